@@ -1,0 +1,26 @@
+"""The `nextarm` command."""
+
+import os
+import sys
+
+
+def run() -> None:
+    # BLAS reads these as NumPy loads. Its threads slow small matrices down many times over,
+    # and would take the core that sessions need.
+    for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+
+    import typer
+    from bandit.errors import BanditError
+    from solvers.errors import SolverError
+
+    from app.cli.serve import serve
+    from app.errors import ServiceError
+
+    cli = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    cli.callback(help="Optimal designs and bandit sessions: what to try next.")(lambda: None)
+    cli.command()(serve)
+    try:
+        cli()
+    except (ServiceError, BanditError, SolverError) as error:
+        sys.exit(f"nextarm: {error}")

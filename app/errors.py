@@ -1,0 +1,33 @@
+"""What a service can refuse, and why. `app.web.problems` gives each its HTTP status."""
+
+
+class ServiceError(Exception):
+    """The message is one sentence for the user, which names the field and the cause."""
+
+
+class InvalidRequest(ServiceError):
+    """The input is malformed or makes no sense."""
+
+
+class TooLarge(InvalidRequest):
+    """The input is past a stated limit of size."""
+
+
+class UnsupportedMediaType(InvalidRequest):
+    """The body is in a format that the route does not read."""
+
+
+class NotFound(ServiceError):
+    """No such session or arm."""
+
+
+class Conflict(ServiceError):
+    """The request contradicts what is already stored."""
+
+
+class Unavailable(ServiceError):
+    """The request is fine but cannot be served now; the same one may succeed later."""
+
+
+class CannotStart(ServiceError):
+    """The settings or the database do not allow the server to run."""

@@ -1,0 +1,34 @@
+"""Configuration, from `NEXTARM_*` environment variables."""
+
+from typing import Self
+
+from platformdirs import user_data_path
+from pydantic import Field, SecretStr, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+def _default_database_url() -> SecretStr:
+    return SecretStr(f"sqlite:///{user_data_path('nextarm', appauthor=False) / 'nextarm.db'}")
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="NEXTARM_",
+        env_ignore_empty=True,
+        hide_input_in_errors=True,
+        str_strip_whitespace=True,
+    )
+
+    database_url: SecretStr = Field(default_factory=_default_database_url)
+    admin_key: SecretStr | None = None
+    client_key: SecretStr | None = None
+
+    @property
+    def has_keys(self) -> bool:
+        return bool(self.admin_key or self.client_key)
+
+    @model_validator(mode="after")
+    def _keys_differ(self) -> Self:
+        if self.admin_key and self.admin_key == self.client_key:
+            raise ValueError("NEXTARM_CLIENT_KEY must differ from NEXTARM_ADMIN_KEY")
+        return self

@@ -1,0 +1,114 @@
+"""Every error becomes an RFC 9457 problem here, and nowhere else."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from bandit.errors import BanditError, StateConflict
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
+from solvers.errors import SolverError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from app import errors
+from app.validation import describe
+
+MEDIA_TYPE = "application/problem+json"
+HUNG_UP = 499
+
+_STATUSES: dict[type[Exception], int] = {
+    errors.InvalidRequest: 422,
+    errors.TooLarge: 413,
+    errors.UnsupportedMediaType: 415,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.Unavailable: 503,
+    StateConflict: 409,
+    BanditError: 422,
+    SolverError: 422,
+}
+_MEANINGS = {
+    401: "The key is missing or wrong.",
+    403: "The key may not do this, or the request came from another site.",
+    404: "No such session or arm.",
+    409: "The request contradicts what is already stored.",
+    413: "The body is past its limit.",
+    415: "The route does not read this content type.",
+    422: "The input is malformed or makes no sense.",
+    503: "Busy, or the database is away. Retry after `Retry-After` seconds.",
+}
+
+
+class Problem(BaseModel):
+    """An error, as RFC 9457 problem details."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str = Field(description="One sentence that names the field and the cause.")
+
+
+def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """A route's `responses`: these problems, and those that any route can answer with."""
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    return {
+        status: {"description": _MEANINGS[status], "content": content}
+        for status in sorted({401, 403, 422, 503, *statuses})
+    }
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
+    retry = {"Retry-After": "1"} if status == 503 else {}
+    return Response(body.model_dump_json(), status, {**retry, **(headers or {})}, MEDIA_TYPE)
+
+
+def explain(request: Request, error: Exception) -> tuple[int, str]:
+    """The status and the sentence for an error of one of the `EXPECTED` kinds."""
+    if isinstance(error, RequestValidationError):
+        return 422, _describe_request(request, error)
+    return next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), str(error)
+
+
+EXPECTED = (RequestValidationError, *_STATUSES)
+
+
+def install(app: FastAPI) -> None:
+    for kind in EXPECTED:
+        app.add_exception_handler(kind, _refusal)
+    app.add_exception_handler(HTTPException, _routing_failure)
+    app.add_exception_handler(ClientDisconnect, _hung_up)
+    app.add_exception_handler(Exception, _fault)
+
+
+def _describe_request(request: Request, error: RequestValidationError) -> str:
+    source = error.errors()[0]["loc"][0]
+    found = [
+        {**item, "loc": item["loc"][1:]} for item in error.errors() if item["loc"][0] == source
+    ]
+    documents = {"body": error.body, "path": request.path_params, "query": request.query_params}
+    return describe(found, documents.get(source), source)
+
+
+async def _refusal(request: Request, error: Exception) -> Response:
+    status, request.state.failure = explain(request, error)
+    return problem(status, request.state.failure)
+
+
+async def _routing_failure(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    detail = {
+        404: "No such route; /docs lists them.",
+        405: f"This route does not take {request.method}; /docs lists the methods.",
+    }.get(error.status_code, error.detail)
+    return problem(error.status_code, detail, error.headers)
+
+
+async def _hung_up(request: Request, error: Exception) -> Response:
+    return Response(status_code=HUNG_UP)
+
+
+async def _fault(request: Request, error: Exception) -> Response:
+    return problem(500, "The server failed; its log has the cause.")

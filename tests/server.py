@@ -1,0 +1,84 @@
+"""A real `nextarm serve` process on loopback, for tests and benchmarks."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=60):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return value
+
+
+def clean_environment(**settings):
+    """This process's environment, with only the given NEXTARM_ settings."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("NEXTARM_")}
+    return kept | {f"NEXTARM_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+class Server:
+    """Keeps its database and log in `folder`. Keywords are settings, such as `admin_key`."""
+
+    def __init__(self, folder, command=("-m", "app", "serve"), **settings):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.log = Path(folder) / f"server-{self.port}.log"
+        self.command = [sys.executable, *command, "--port", str(self.port)]
+        self.environment = clean_environment(
+            **{"database_url": f"sqlite:///{folder}/nextarm.db", **settings}
+        )
+        self.process = None
+
+    def launch(self, **popen_options):
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                self.command, env=self.environment, stdout=log, stderr=log, **popen_options
+            )
+        return self
+
+    def start(self, **popen_options):
+        self.launch(**popen_options)
+        wait_for(self.is_ready)
+        return self
+
+    def is_ready(self):
+        assert self.process.poll() is None, self.log.read_text()
+        try:
+            return httpx.get(f"{self.url}/healthz", verify=False).status_code == 200
+        except httpx.TransportError:
+            return False
+
+    def stop(self, sent=signal.SIGTERM):
+        self.process.send_signal(sent)
+        try:
+            return self.process.wait(60)
+        finally:
+            self.process.kill()
+
+    def kill(self):
+        self.stop(signal.SIGKILL)
+
+    def client(self, **options):
+        return httpx.Client(**{"base_url": self.url, "timeout": 120, "verify": False, **options})
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
