@@ -1,0 +1,72 @@
+"""The worker's side: set the process up, then run jobs until the server goes away."""
+
+import fcntl
+import multiprocessing
+import os
+import pickle
+import signal
+import traceback
+from contextlib import ExitStack, suppress
+from multiprocessing.connection import Connection
+
+from threadpoolctl import threadpool_limits
+
+from app.workers.wire import Done, Failed, Kept, load_job
+
+NICENESS = 10
+THREAD_SETTINGS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "RAYON_NUM_THREADS",
+)
+
+_server: Connection | None = None
+
+
+def keep(value: object, deadline: float) -> None:
+    """Leave `value` as the running job's answer, in case it has not returned by `deadline`.
+
+    The deadline is a reading of `time.monotonic()`. Outside a worker this does nothing.
+    """
+    if _server is not None:
+        _server.send(Kept(value, deadline))
+
+
+def serve_jobs(pipe: Connection) -> None:
+    global _server
+    _server = pipe
+    # Ctrl-C reaches the whole process group, and the server decides what it ends.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _die_with_parent()
+    os.nice(NICENESS)
+    # More threads make solves of this size slower, and would take the cores that sessions need.
+    os.environ.update(dict.fromkeys(THREAD_SETTINGS, "1"))
+    threadpool_limits(1)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            pipe.send_bytes(_run(pipe, pipe.recv_bytes()))
+
+
+def _run(pipe: Connection, payload: bytes) -> bytes:
+    with ExitStack() as files:
+        try:
+            job = load_job(pipe, payload, files)
+            return pickle.dumps(Done(job.function(*job.args)), pickle.HIGHEST_PROTOCOL)
+        except Exception as error:
+            return pickle.dumps(Failed(error, traceback.format_exc()))
+
+
+def _die_with_parent() -> None:
+    """Have the kernel end this process when the parent's end of its sentinel pipe closes.
+
+    A watching thread would not get to run while native code holds the interpreter lock.
+    """
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    if os.uname().sysname != "Linux":  # elsewhere SIGIO is ignored unless it is handled
+        signal.signal(signal.SIGIO, lambda *_: os._exit(1))
+    fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
+    if not parent.is_alive():
+        os._exit(1)

@@ -1,0 +1,170 @@
+"""The server's side: a bounded pool in which any one job can be killed.
+
+The usual executors cannot stop a running job, or lose all their jobs when one worker dies,
+so each worker here has a pipe of its own.
+"""
+
+import asyncio
+import math
+import multiprocessing
+import socket
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar
+
+from app.errors import Unavailable
+from app.workers.job import serve_jobs
+from app.workers.wire import Done, Failed, Job, Kept, send_job
+
+T = TypeVar("T")
+
+# Workers are forked from a clean process that has the libraries loaded, so replacing a killed
+# one takes milliseconds.
+_context = multiprocessing.get_context("forkserver")
+# multiprocessing polls all its children whenever one starts, without a lock of its own.
+_children_lock = threading.Lock()
+
+
+class TimeLimitExceeded(Unavailable):
+    """A job was killed at its time limit, and had kept no answer."""
+
+
+class Workers:
+    """Runs up to `size` jobs at once, and lets `queue` more wait. Processes start on demand."""
+
+    def __init__(self, size: int, queue: int) -> None:
+        self._capacity = size + queue
+        self._slots = asyncio.Semaphore(size)
+        self._threads = ThreadPoolExecutor(size, thread_name_prefix="worker")
+        self._idle: list[_Worker] = []
+        self._busy: set[_Worker] = set()
+        self.jobs = 0
+        """How many jobs are running or waiting."""
+
+    async def start(self, preload: Sequence[str]) -> None:
+        """Import these modules once for all the workers to come, and get the first one ready."""
+        _context.set_forkserver_preload([__name__, *preload])
+        await self.run(int, time_limit=math.inf)
+
+    async def close(self) -> None:
+        """Kill every worker. Running jobs fail as unavailable."""
+        for worker in self._busy:
+            worker.abort()
+        await asyncio.to_thread(self._threads.shutdown)
+        while self._idle:
+            self._idle.pop().kill()
+
+    def check_room(self) -> None:
+        if self.jobs >= self._capacity:
+            raise Unavailable("Every worker is busy and the queue is full; try again shortly.")
+
+    async def run(
+        self,
+        function: Callable[..., T],
+        *args: Any,
+        time_limit: float,
+        on_keep: Callable[[T], None] | None = None,
+    ) -> T:
+        """Return `function(*args)` from a worker, or raise what it raised.
+
+        The worker is killed when the caller is cancelled, after `time_limit` seconds of running,
+        or at the deadline that the job gave to `keep`; the value last kept is then the answer.
+        `on_keep` sees each such value, in another thread.
+        """
+        self.check_room()
+        self.jobs += 1
+        try:
+            async with self._slots:
+                value: T = await self._run(Job(function, args), time_limit, on_keep)
+                return value
+        finally:
+            self.jobs -= 1
+
+    async def _run(self, job: Job, time_limit: float, on_keep: Callable[[Any], None] | None) -> Any:
+        worker = self._take()
+        self._busy.add(worker)
+        call = self._threads.submit(worker.call, job, time_limit, on_keep)
+        try:
+            outcome = await asyncio.wrap_future(call)
+        except BaseException:
+            worker.abort()
+            call.add_done_callback(lambda _: worker.kill())
+            raise
+        finally:
+            self._busy.discard(worker)
+        if not isinstance(outcome, Kept):
+            self._idle.append(worker)
+        if isinstance(outcome, Failed):
+            outcome.error.add_note(f"In the worker:\n{outcome.traceback}")
+            raise outcome.error
+        return outcome.value
+
+    def _take(self) -> "_Worker":
+        """The worker that ran last is the warmest."""
+        while self._idle:
+            worker = self._idle.pop()
+            if not worker.has_died():
+                return worker
+            worker.kill()
+        return _Worker()
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self._socket, self._far_end = socket.socketpair()
+        self._pipe = Connection(self._socket.dup().detach())
+        self._process: multiprocessing.context.ForkServerProcess | None = None
+
+    def call(
+        self, job: Job, time_limit: float, on_keep: Callable[[Any], None] | None
+    ) -> Done | Failed | Kept:
+        """Blocks. The process is still there only if the outcome is `Done` or `Failed`."""
+        kept = None
+        try:
+            if self._process is None:
+                self._start()
+            send_job(self._pipe, job)
+            deadline = limit = time.monotonic() + time_limit
+            while self._pipe.poll(None if deadline == math.inf else deadline - time.monotonic()):
+                message: Done | Failed | Kept = self._pipe.recv()
+                if not isinstance(message, Kept):
+                    return message
+                kept, deadline = message, min(limit, message.deadline)
+                if on_keep is not None:
+                    on_keep(kept.value)
+        except (EOFError, OSError) as error:
+            raise Unavailable(
+                "The worker process ended before it answered, perhaps for want of memory."
+            ) from error
+        self.kill()
+        if kept is None:
+            raise TimeLimitExceeded(f"The job found no answer within {time_limit:g} seconds.")
+        return kept
+
+    def has_died(self) -> bool:
+        """An idle worker sends nothing, so anything to read is the end of its pipe."""
+        return self._pipe.poll()
+
+    def abort(self) -> None:
+        """Make `call` fail at once, from another thread."""
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def kill(self) -> None:
+        if self._process is not None:
+            with _children_lock:
+                if self._process.is_alive():  # a dead one's id may be another process's by now
+                    self._process.kill()
+            self._process = None
+        for end in (self._pipe, self._socket, self._far_end):
+            end.close()
+
+    def _start(self) -> None:
+        with Connection(self._far_end.detach()) as far_end, _children_lock:
+            process = _context.Process(target=serve_jobs, args=(far_end,), daemon=True)
+            process.start()
+        self._process = process

@@ -1,0 +1,30 @@
+"""Jobs for the tests of the pool. Workers import them by name."""
+
+import asyncio
+import os
+import time
+from pathlib import Path
+
+from app.workers import Workers, keep
+
+
+def keep_then_hang(value, seconds):
+    keep("an earlier value", time.monotonic() + 600)
+    keep(value, time.monotonic() + seconds)
+    time.sleep(600)
+
+
+def announce_then_spin(path):
+    """Spins in native code that never lets go of the interpreter lock."""
+    Path(f"{path}.part").write_text(str(os.getpid()))
+    Path(f"{path}.part").rename(path)
+    sum(range(10**14))
+
+
+def read_file(file):
+    file.seek(0)
+    return file.read()
+
+
+def run_a_spinning_job(path):
+    asyncio.run(Workers(1, 0).run(announce_then_spin, path, time_limit=600))
