@@ -1,0 +1,35 @@
+"""Array types, and the few array idioms that the package repeats."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+# As the caller has them: any real type, either order, perhaps a read-only memory map.
+Numbers = NDArray[Any]
+
+_BLOCK_CELLS = 16_384  # a block and its product fit in a core's cache
+
+
+def row_blocks(matrix: Numbers) -> Iterator[slice]:
+    """Cut the rows into runs, so that a pass over them never copies the whole matrix."""
+    step = max(512, _BLOCK_CELLS // matrix.shape[1])
+    return (slice(start, start + step) for start in range(0, len(matrix), step))
+
+
+def squared_norms(rows: Floats) -> Floats:
+    norms: Floats = np.einsum("ij,ij->i", rows, rows)
+    return norms
+
+
+def largest(values: Floats, count: int) -> Ints:
+    """The positions of the `count` largest values, in no particular order."""
+    if count >= len(values):
+        return np.arange(len(values))
+    if count <= 0:
+        return np.arange(0)
+    return np.argpartition(values, -count)[-count:]

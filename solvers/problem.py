@@ -1,0 +1,41 @@
+"""A design problem, as the caller states it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from solvers.arrays import Numbers
+
+Rounding = Literal["ceil", "exact"]
+SolverName = Literal["auto", "newton", "cvxpy"]
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """min ≤ Σ coefficients · weights ≤ max, with one coefficient for each arm."""
+
+    coefficients: Numbers | Sequence[float]
+    min: float | None = None
+    max: float | None = None
+
+
+@dataclass(frozen=True)
+class DesignProblem:
+    """What to solve. `solve_design` checks every field, and their combination."""
+
+    arms: Numbers  # one row an arm; never written to or copied whole
+    criterion: str = "D"  # in either letter case
+    targets: Numbers | None = None  # one row a target
+    budget: int | None = None
+    precision: float | None = None
+    rounding: Rounding = "ceil"
+    max_pulls: int | None = None  # counts existing pulls too
+    existing: Numbers | None = None  # pulls already made, one count for each arm
+    constraints: Sequence[Constraint] = ()
+    variances: Numbers | None = None  # one for each arm
+    sigma: float = 1.0
+    delta: float = 0.05
+    solver: SolverName = "auto"
+    tolerance: float = 1e-6
+    arm_names: Sequence[str] | None = None  # only for messages
+    target_names: Sequence[str] | None = None
