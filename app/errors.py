@@ -9,6 +9,10 @@ class InvalidRequest(ServiceError):
     """The input is malformed or makes no sense."""
 
 
+class MalformedJson(InvalidRequest):
+    """The body cannot be parsed."""
+
+
 class TooLarge(InvalidRequest):
     """The input is past a stated limit of size."""
 

@@ -3,8 +3,11 @@
 from typing import Self
 
 from platformdirs import user_data_path
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from app.errors import CannotStart
+from app.validation import describe
 
 
 def _default_database_url() -> SecretStr:
@@ -32,3 +35,10 @@ class Settings(BaseSettings):
         if self.admin_key and self.admin_key == self.client_key:
             raise ValueError("NEXTARM_CLIENT_KEY must differ from NEXTARM_ADMIN_KEY")
         return self
+
+
+def read_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        raise CannotStart(describe(error.errors(), {}, "settings")) from None

@@ -34,17 +34,14 @@ def describe(errors: Sequence[Mapping[str, Any]], document: object, root: str = 
     return f"{field}: {cause.rstrip('.')}."
 
 
-def _path(error: Mapping[str, Any], document: object) -> list[str | int]:
+def _path(error: Mapping[str, Any], document: Any) -> list[str | int]:
     """The steps of the error's location that are the user's own, without union tags."""
     path: list[str | int] = []
     for step in error["loc"]:
-        if (isinstance(document, Mapping) and step in document) or (
-            isinstance(document, list) and isinstance(step, int) and step < len(document)
-        ):
+        steps = range(len(document)) if isinstance(document, list) else document
+        if isinstance(steps, range | Mapping) and step in steps:
             document = document[step]
-        else:
-            continue
-        path.append(step)
+            path.append(step)
     if error["type"] == "missing" and error["loc"]:
         path.append(error["loc"][-1])
     return path

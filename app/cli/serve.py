@@ -4,11 +4,9 @@ import logging
 from typing import Annotated
 
 import typer
-from pydantic import ValidationError
 
 from app.errors import CannotStart
-from app.settings import Settings
-from app.validation import describe
+from app.settings import Settings, read_settings
 
 Host = Annotated[str, typer.Option(help="Address to listen on. Beyond loopback it needs a key.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="Port to listen on.")]
@@ -16,11 +14,7 @@ Port = Annotated[int, typer.Option(min=0, max=65535, help="Port to listen on.")]
 
 def serve(host: Host = "127.0.0.1", port: Port = 8000) -> None:
     """Run the HTTP service."""
-    try:
-        settings = Settings()
-    except ValidationError as error:
-        raise CannotStart(describe(error.errors(), {}, "settings")) from None
-    run_server(settings, host, port)
+    run_server(read_settings(), host, port)
 
 
 def run_server(settings: Settings, host: str, port: int) -> None:

@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic_core import from_json
 
-from app.errors import InvalidRequest, TooLarge, Unavailable
+from app.errors import InvalidRequest, MalformedJson, TooLarge, Unavailable
 
 MEBIBYTE = 2**20
 MAX_BYTES_IN_FLIGHT = 64 * MEBIBYTE
@@ -27,7 +27,7 @@ class _ParsedRequest(Request):
             # NaN gets through, so that validation can refuse it by its field's name.
             self._document = from_json(body.removeprefix(b"\xef\xbb\xbf")) if body else None
         except ValueError as error:
-            raise InvalidRequest(f"body: not valid JSON ({error}).") from None
+            raise MalformedJson(f"body: not valid JSON ({error}).") from None
 
     async def body(self) -> bytes:
         return self._content
