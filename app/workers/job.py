@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 
 from threadpoolctl import threadpool_limits
 
-from app.workers.wire import Done, Failed, Kept, load_job
+from app.workers.wire import Done, Failed, Kept, Note, load_job
 
 NICENESS = 10
 THREAD_SETTINGS = (
@@ -27,10 +27,17 @@ _server: Connection | None = None
 def keep(value: object, deadline: float) -> None:
     """Leave `value` as the running job's answer, in case it has not returned by `deadline`.
 
-    The deadline is a reading of `time.monotonic()`. Outside a worker this does nothing.
+    The deadline is a reading of `time.monotonic()`. A value of None sets the deadline alone.
+    Outside a worker this does nothing.
     """
     if _server is not None:
         _server.send(Kept(value, deadline))
+
+
+def note(value: object) -> None:
+    """Pass `value` to the caller's `on_note`."""
+    if _server is not None:
+        _server.send(Note(value))
 
 
 def serve_jobs(pipe: Connection) -> None:

@@ -10,15 +10,16 @@ import multiprocessing
 import socket
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 from app.errors import Unavailable
 from app.workers.job import serve_jobs
-from app.workers.wire import Done, Failed, Job, Kept, send_job
+from app.workers.wire import Done, Failed, Job, Kept, Note, send_job
 
 T = TypeVar("T")
 
@@ -33,6 +34,12 @@ class TimeLimitExceeded(Unavailable):
     """A job was killed at its time limit, and had kept no answer."""
 
 
+def preload(*modules: str) -> None:
+    """Start importing these modules, in the background, once for all the workers to come."""
+    _context.set_forkserver_preload([__name__, *modules])
+    forkserver.ensure_running()
+
+
 class Workers:
     """Runs up to `size` jobs at once, and lets `queue` more wait. Processes start on demand."""
 
@@ -45,9 +52,8 @@ class Workers:
         self.jobs = 0
         """How many jobs are running or waiting."""
 
-    async def start(self, preload: Sequence[str]) -> None:
-        """Import these modules once for all the workers to come, and get the first one ready."""
-        _context.set_forkserver_preload([__name__, *preload])
+    async def warm_up(self) -> None:
+        """Wait until a worker is ready."""
         await self.run(int, time_limit=math.inf)
 
     async def close(self) -> None:
@@ -67,27 +73,27 @@ class Workers:
         function: Callable[..., T],
         *args: Any,
         time_limit: float,
-        on_keep: Callable[[T], None] | None = None,
+        on_note: Callable[[Any], None] | None = None,
     ) -> T:
         """Return `function(*args)` from a worker, or raise what it raised.
 
         The worker is killed when the caller is cancelled, after `time_limit` seconds of running,
         or at the deadline that the job gave to `keep`; the value last kept is then the answer.
-        `on_keep` sees each such value, in another thread.
+        `on_note` sees what the job passes to `note`, in another thread.
         """
         self.check_room()
         self.jobs += 1
         try:
             async with self._slots:
-                value: T = await self._run(Job(function, args), time_limit, on_keep)
+                value: T = await self._run(Job(function, args), time_limit, on_note)
                 return value
         finally:
             self.jobs -= 1
 
-    async def _run(self, job: Job, time_limit: float, on_keep: Callable[[Any], None] | None) -> Any:
+    async def _run(self, job: Job, time_limit: float, on_note: Callable[[Any], None] | None) -> Any:
         worker = self._take()
         self._busy.add(worker)
-        call = self._threads.submit(worker.call, job, time_limit, on_keep)
+        call = self._threads.submit(worker.call, job, time_limit, on_note)
         try:
             outcome = await asyncio.wrap_future(call)
         except BaseException:
@@ -120,29 +126,31 @@ class _Worker:
         self._process: multiprocessing.context.ForkServerProcess | None = None
 
     def call(
-        self, job: Job, time_limit: float, on_keep: Callable[[Any], None] | None
+        self, job: Job, time_limit: float, on_note: Callable[[Any], None] | None
     ) -> Done | Failed | Kept:
         """Blocks. The process is still there only if the outcome is `Done` or `Failed`."""
-        kept = None
+        kept = Kept(None, math.inf)
         try:
             if self._process is None:
                 self._start()
             send_job(self._pipe, job)
-            deadline = limit = time.monotonic() + time_limit
+            started = time.monotonic()
+            deadline = started + time_limit
             while self._pipe.poll(None if deadline == math.inf else deadline - time.monotonic()):
-                message: Done | Failed | Kept = self._pipe.recv()
-                if not isinstance(message, Kept):
+                message: Done | Failed | Kept | Note = self._pipe.recv()
+                if isinstance(message, Done | Failed):
                     return message
-                kept, deadline = message, min(limit, message.deadline)
-                if on_keep is not None:
-                    on_keep(kept.value)
+                if isinstance(message, Kept):
+                    kept, deadline = message, min(started + time_limit, message.deadline)
+                elif on_note is not None:
+                    on_note(message.value)
         except (EOFError, OSError) as error:
             raise Unavailable(
                 "The worker process ended before it answered, perhaps for want of memory."
             ) from error
         self.kill()
-        if kept is None:
-            raise TimeLimitExceeded(f"The job found no answer within {time_limit:g} seconds.")
+        if kept.value is None:
+            raise TimeLimitExceeded(f"No answer was found in {deadline - started:.3g} seconds.")
         return kept
 
     def has_died(self) -> bool:

@@ -1,6 +1,6 @@
 """What the server and a worker say to each other.
 
-A job goes down the pipe. Any number of `Kept` messages come back, then `Done` or `Failed`.
+A job goes down the pipe. `Kept` and `Note` messages may come back, then `Done` or `Failed`.
 """
 
 import io
@@ -26,6 +26,11 @@ class Kept:
 
     value: Any
     deadline: float
+
+
+@dataclass(frozen=True)
+class Note:
+    value: Any
 
 
 @dataclass(frozen=True)

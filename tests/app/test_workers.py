@@ -78,10 +78,10 @@ async def test_a_job_is_killed_at_its_time_limit(workers):
 async def test_a_job_past_its_own_deadline_answers_with_what_it_kept_last(workers):
     seen = []
     answer = await workers.run(
-        worker_jobs.keep_then_hang, "best", 0.05, time_limit=600, on_keep=seen.append
+        worker_jobs.keep_then_hang, "best", 0.05, time_limit=600, on_note=seen.append
     )
     assert answer == "best"
-    assert seen == ["an earlier value", "best"]
+    assert seen == ["halfway"]
 
 
 async def test_cancelling_kills_the_worker(workers, tmp_path):

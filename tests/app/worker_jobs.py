@@ -5,11 +5,12 @@ import os
 import time
 from pathlib import Path
 
-from app.workers import Workers, keep
+from app.workers import Workers, keep, note
 
 
 def keep_then_hang(value, seconds):
     keep("an earlier value", time.monotonic() + 600)
+    note("halfway")
     keep(value, time.monotonic() + seconds)
     time.sleep(600)
 
