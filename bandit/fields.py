@@ -1,0 +1,50 @@
+"""The kinds of value that a session's description is made of, and their limits."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic_core import PydanticCustomError
+
+# Squares of these, summed over any real amount of traffic, stay far inside the range of a float.
+LARGEST_VALUE = 1e15
+SMALLEST_SCALE = 1e-15
+LARGEST_COUNT = 10**12
+LONGEST_NAME = 200
+
+_CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f-\x9f]")
+
+
+class StrictModel(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, frozen=True, use_attribute_docstrings=True
+    )
+
+
+def refusal(sentence: str) -> PydanticCustomError:
+    """A validation error whose message is already a whole sentence that names its field."""
+    return PydanticCustomError("refused", "{sentence}", {"sentence": sentence})
+
+
+def _whole(value: object) -> object:
+    """JSON writes ten thousand as 1e4 too."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _printable(name: str) -> str:
+    if _CONTROL_CHARACTER.search(name):
+        raise ValueError("a name must not contain control characters")
+    return name
+
+
+WHOLE_NUMBER = BeforeValidator(_whole)
+
+Number = Annotated[float, Field(strict=True, ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
+Positive = Annotated[float, Field(strict=True, ge=SMALLEST_SCALE, le=LARGEST_VALUE)]
+Count = Annotated[int, Field(strict=True, ge=1, le=LARGEST_COUNT), WHOLE_NUMBER]
+ErrorLevel = Annotated[float, Field(strict=True, ge=1e-30, lt=1)]
+Floor = Annotated[float, Field(strict=True, ge=0, le=1)]
+HalfLife = Annotated[float, Field(strict=True, ge=1, le=LARGEST_COUNT)]
+Name = Annotated[
+    str, Field(strict=True, min_length=1, max_length=LONGEST_NAME), AfterValidator(_printable)
+]

@@ -1,0 +1,49 @@
+"""Checks on what callers hand to a running session."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from bandit.errors import InvalidInput
+from bandit.fields import LARGEST_VALUE, LONGEST_NAME, Name
+from solvers.arrays import Floats
+
+Numbers = Sequence[float] | Floats
+
+_NAME = TypeAdapter(Name)
+
+
+def check_name(name: str) -> None:
+    try:
+        _NAME.validate_python(name)
+    except ValidationError:
+        raise InvalidInput(
+            f"arm must be a name of 1 to {LONGEST_NAME} characters, with no control characters."
+        ) from None
+
+
+def as_context(context: Numbers | None, size: int | None) -> Floats | None:
+    return _as_features(context, size, "context", "the session has no context_size")
+
+
+def as_vector(vector: Numbers | None, vectors: Floats | None) -> Floats | None:
+    size = None if vectors is None else vectors.shape[1]
+    return _as_features(vector, size, "vector", "the session's arms are names")
+
+
+def _as_features(
+    given: Numbers | None, size: int | None, field: str, why_not: str
+) -> Floats | None:
+    if size is None:
+        if given is not None:
+            raise InvalidInput(f"{field} cannot be used, as {why_not}.")
+        return None
+    if given is None:
+        raise InvalidInput(f"{field} is required in this session: a list of {size} numbers.")
+    if len(given) != size:
+        raise InvalidInput(f"{field} must have {size} numbers in this session, not {len(given)}.")
+    features = np.array(given, dtype="<f8")
+    if not np.abs(features).max() <= LARGEST_VALUE:
+        raise InvalidInput(f"{field} must hold finite numbers within ±{LARGEST_VALUE:g}.")
+    return features

@@ -1,0 +1,1 @@
+"""The rules that choose arms. `registry` lists them."""

@@ -1,0 +1,67 @@
+"""A fixed split: the classic A/B test."""
+
+from functools import cached_property
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from bandit.fields import Name, refusal
+from bandit.policies.base import Draw, Policy, PolicyOptions, Setting
+from bandit.policies.split import Split
+from solvers.arrays import Floats, Ints
+
+Share = Annotated[float, Field(strict=True, ge=1e-9, le=1e9)]
+
+
+class UniformOptions(PolicyOptions):
+    """A fixed split. It names a winner soonest, and loses the most reward meanwhile."""
+
+    type: Literal["uniform"] = "uniform"
+    split: list[Share] | dict[Name, Share] | None = None
+    """The arms' shares, in order or by name, in any unit. Equal if left out. An arm that is
+    added later gets their average."""
+
+    def check(self, setting: Setting) -> None:
+        super().check(setting)
+        if isinstance(self.split, dict) and set(self.split) != set(setting.names):
+            odd = min(set(self.split) ^ set(setting.names))
+            raise refusal(f"policy.split must name exactly the arms, but differs in {odd!r}.")
+        if self.split is not None and len(self.split) != len(setting.names):
+            raise refusal(
+                f"policy.split must have a share for each of the {len(setting.names)} arms, "
+                f"not {len(self.split)}."
+            )
+
+
+class Uniform(Policy[UniformOptions]):
+    options_model = UniformOptions
+    randomised = True
+    _live_split: Split | None = None
+
+    def choose(
+        self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
+    ) -> list[Draw]:
+        if allowed is self.arms.live:
+            split = self._live_split = self._live_split or self._split(allowed)
+        else:
+            split = self._split(allowed)
+        return [Draw(split.sample(rng, count), split)]
+
+    def shares(self, rng: np.random.Generator) -> Floats:
+        return self._split(self.arms.live).shares
+
+    def arms_changed(self, arm: int) -> None:
+        self._live_split = None
+
+    @cached_property
+    def _given(self) -> Floats:
+        split = self.options.split or [1.0]
+        if isinstance(split, dict):
+            split = [split[name] for name in self.setting.names]
+        return np.array(split)
+
+    def _split(self, allowed: Ints) -> Split:
+        weights = np.full(len(self.arms), self._given.mean())
+        weights[: len(self._given)] = self._given
+        return Split.over(allowed, len(self.arms), weights[allowed])
