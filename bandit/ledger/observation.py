@@ -1,0 +1,76 @@
+"""What a backend can tell a session."""
+
+import hashlib
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StrictBool, model_validator
+
+from bandit.fields import Count, Number, StrictModel
+from bandit.spec import Vector
+
+MAX_TEXT = 256
+
+Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
+Total = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Status = Literal["accepted", "duplicate", "conflict", "late", "unknown"]
+
+_ARM_ONLY = frozenset({"count", "sum", "sum_squares", "outside", "context"})
+
+
+class Observation(StrictModel):
+    """Names a `decision`, a `unit` or an `arm`, and gives a `reward`, a `cancel` or totals."""
+
+    decision: Text | None = Field(None, description="The id that `next` gave.")
+    unit: Text | None = Field(None, description="Stands for this unit's latest decision.")
+    arm: Text | None = Field(
+        None, description="Stands for its oldest open decision, or else a pull made outside."
+    )
+    reward: Number | None = None
+    cancel: StrictBool = Field(False, description="The decision was never carried out.")
+    count: Count | None = Field(None, description="Totals: the number of pulls.")
+    sum: Total | None = Field(None, description="Totals: the sum of their rewards.")
+    sum_squares: Total | None = Field(None, description="Totals: needed unless rewards are binary.")
+    outside: StrictBool = Field(
+        False, description="These pulls are none of the session's decisions."
+    )
+    context: Vector | None = Field(None, description="The context of a pull made outside.")
+    id: Text | None = Field(
+        None, description="Makes a retry safe. Revenue amounts add up, so they need one."
+    )
+
+    @model_validator(mode="after")
+    def _has_one_meaning(self) -> Self:
+        if (self.decision is None) + (self.unit is None) + (self.arm is None) != 2:
+            raise ValueError("name exactly one of `decision`, `unit` and `arm`")
+        given = self.model_fields_set
+        if self.arm is None and not given.isdisjoint(_ARM_ONLY):
+            for field in sorted(given & _ARM_ONLY):
+                if getattr(self, field) is not None and getattr(self, field) is not False:
+                    raise ValueError(f"`{field}` goes with `arm`, not with a decision or unit")
+        if self.count is not None or self.sum is not None or self.sum_squares is not None:
+            if self.count is None or self.sum is None:
+                raise ValueError("totals need both `count` and `sum`")
+            if self.reward is not None or self.cancel:
+                raise ValueError("totals do not go with `reward` or `cancel`")
+        elif self.cancel:
+            if self.arm is not None or self.reward is not None:
+                raise ValueError("`cancel` goes with a `decision` or `unit`, and no `reward`")
+        elif self.reward is None:
+            raise ValueError("`reward` must be a number; to withdraw a decision, send `cancel`")
+        return self
+
+    @property
+    def is_outside(self) -> bool:
+        return self.outside or self.count is not None or self.context is not None
+
+    def totals(self) -> tuple[int, float, float | None]:
+        """Count, sum and sum of squares."""
+        if self.reward is not None:
+            return 1, self.reward, self.reward * self.reward
+        assert self.count is not None and self.sum is not None
+        return self.count, self.sum, self.sum_squares
+
+    def fingerprint(self) -> bytes:
+        """Tells a retry from another observation under the same `id`. It is stored."""
+        meaning = self.model_dump_json(exclude={"id", "outside"}, exclude_defaults=True)
+        return hashlib.blake2b(meaning.encode(), digest_size=8).digest()
