@@ -1,0 +1,28 @@
+"""A consistent copy of a live SQLite database."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from app.errors import InvalidRequest
+from app.store.database import parse_address, sqlite_path
+
+
+def copy_database(address: str, target: Path) -> Path:
+    """Returns the file that was copied."""
+    source = sqlite_path(parse_address(address))
+    if source is None:
+        raise InvalidRequest("NEXTARM_DATABASE_URL names PostgreSQL: back that up with pg_dump.")
+    if not source.is_file():
+        raise InvalidRequest(f"There is no database at {source}.")
+    try:
+        target.touch(mode=0o600, exist_ok=False)
+    except OSError as error:
+        raise InvalidRequest(f"Cannot create {target}: {error.strerror}.") from None
+    try:
+        with closing(sqlite3.connect(source)) as live, closing(sqlite3.connect(target)) as copy:
+            live.backup(copy)
+    except sqlite3.Error as error:
+        target.unlink()
+        raise InvalidRequest(f"Cannot copy {source}: {error}.") from None
+    return source

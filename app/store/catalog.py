@@ -1,0 +1,87 @@
+"""Which sessions exist: creating, listing and deleting them, and reading their logs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Column, Connection, Row, delete, select, update
+from sqlalchemy.dialects import postgresql, sqlite
+
+from app.store.rows import from_row
+from app.store.session import new_revision
+from app.store.tables import decisions, number_key, receipts, sessions, snapshots, specs, text_key
+from bandit.ledger.log import Decision
+
+_ROWS_PER_PURGE = 5000
+
+
+def create(
+    connection: Connection, name: str, policy: str, spec: str, state: bytes, now: float
+) -> str | None:
+    """None if the session is new. Otherwise the spec of the one that has this name."""
+    stored_spec = (
+        select(specs.c.spec)
+        .join(sessions, sessions.c.id == specs.c.session)
+        .where(sessions.c.name == name)
+    )
+    insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
+    row = {"name": name, "created": now, "policy": policy, "decisions": 0, "state": state}
+    add = insert(sessions).on_conflict_do_nothing().returning(sessions.c.id)
+    # Looking first keeps a repeated PUT from using up ids. Another replica may still be quicker.
+    while (existing := connection.scalar(stored_spec)) is None:
+        if session_id := connection.scalar(add, {**row, "revision": new_revision()}):
+            connection.execute(specs.insert(), {"session": session_id, "spec": spec})
+            return None
+    return str(existing)
+
+
+def page(connection: Connection, after: str, limit: int) -> Sequence[Row[*tuple[Any, ...]]]:
+    columns = sessions.c["name", "created", "policy", "decisions"]
+    query = select(columns).where(sessions.c.name > after).order_by(sessions.c.name).limit(limit)
+    return connection.execute(query).all()
+
+
+def remove(connection: Connection, name: str) -> bool:
+    """Frees the name at once. `purge` clears the log away later, in steps that block nobody."""
+    forget = update(sessions).where(sessions.c.name == name).values(name=None, state=b"", due=0)
+    return bool(connection.execute(forget).rowcount)
+
+
+def purge(connection: Connection, session_id: int) -> None:
+    """Deletes some of a removed session's rows, and with the last of them the session's own."""
+    numbers = number_key(session_id, 0), number_key(session_id + 1, 0)
+    texts = text_key(session_id, ""), text_key(session_id + 1, "")
+    if not (
+        _delete_some(connection, decisions.c.key, *numbers)
+        or _delete_some(connection, snapshots.c.key, *numbers)
+        or _delete_some(connection, receipts.c.key, *texts)
+    ):
+        connection.execute(delete(specs).where(specs.c.session == session_id))
+        connection.execute(delete(sessions).where(sessions.c.id == session_id))
+
+
+def _delete_some(connection: Connection, key: Column[Any], low: object, high: object) -> int:
+    some = select(key).where(key >= low, key < high).order_by(key).limit(_ROWS_PER_PURGE)
+    return connection.execute(delete(key.table).where(key.in_(some))).rowcount
+
+
+def due(connection: Connection, now: float, limit: int) -> Sequence[Row[*tuple[Any, ...]]]:
+    """The id and name of sessions with work to do. A removed one has no name."""
+    query = select(sessions.c.id, sessions.c.name).where(sessions.c.due <= now).limit(limit)
+    return connection.execute(query).all()
+
+
+def probe_read(connection: Connection) -> None:
+    connection.execute(select(sessions.c.id).limit(1)).all()
+
+
+def probe_write(connection: Connection) -> None:
+    """Really writes, yet leaves the data as it was. No session has id 0."""
+    connection.execute(specs.insert(), {"session": 0, "spec": " " * 2**16})
+    connection.execute(delete(specs).where(specs.c.session == 0))
+
+
+def read_decisions(connection: Connection, session_id: int, numbers: range) -> list[Decision]:
+    key = decisions.c.key
+    low, high = number_key(session_id, numbers.start), number_key(session_id, numbers.stop)
+    query = select(decisions).where(key >= low, key < high).order_by(key)
+    return [from_row(row)[1] for row in connection.execute(query).all()]

@@ -1,0 +1,40 @@
+"""Brings a database to this version's format, or refuses it untouched."""
+
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import Connection, inspect
+
+from app.errors import CannotStart
+from app.store.database import Database
+from app.store.tables import metadata
+
+
+def migrate(database: Database) -> None:
+    config = Config()
+    config.set_main_option(
+        "script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%")
+    )
+    known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
+    with database.exclusive() as connection:
+        _check_is_ours(connection, known, database.location)
+        config.attributes["connection"] = connection
+        command.upgrade(config, "head")
+    database.use_write_ahead_log()
+
+
+def _check_is_ours(connection: Connection, known: set[str], location: str) -> None:
+    found = set(MigrationContext.configure(connection).get_current_heads())
+    if found - known:
+        raise CannotStart(
+            f"{location} has format {min(found - known)}, from a newer nextarm or another "
+            "program, and was left untouched: upgrade nextarm, or use another database."
+        )
+    if not found and (taken := set(inspect(connection).get_table_names()) & set(metadata.tables)):
+        raise CannotStart(
+            f"{location} already has another program's table {min(taken)!r}: "
+            "give nextarm a database of its own."
+        )

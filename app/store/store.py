@@ -1,0 +1,59 @@
+"""The database as the event loop sees it."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from sqlalchemy import Connection
+
+from app.errors import CannotStart
+from app.store import catalog
+from app.store.database import Database, DatabaseAway
+from app.store.schema import migrate
+from app.store.writer import Writer, within_patience
+
+T = TypeVar("T")
+
+_TRIES_AT_START = 4
+
+
+class Store:
+    def __init__(self, address: str) -> None:
+        """Connects and migrates, or raises CannotStart."""
+        self._database = Database(address)
+        self.location = self._database.location
+        self._migrate()
+        self._readers = ThreadPoolExecutor(3, "reader")
+        self.writer = Writer(self._database)
+
+    async def read(self, query: Callable[[Connection], T]) -> T:
+        def run() -> T:
+            with self._database.read() as connection:
+                return query(connection)
+
+        return await within_patience(asyncio.wrap_future(self._readers.submit(run)))
+
+    async def check_health(self) -> None:
+        await self.read(catalog.probe_read)
+        # A full disk still reads.
+        if self.writer.last_commit_failed:
+            await self.writer.transact(catalog.probe_write)
+            self.writer.last_commit_failed = False
+
+    async def close(self) -> None:
+        await self.writer.close()
+        self._readers.shutdown(cancel_futures=True)
+        self._database.close()
+
+    def _migrate(self) -> None:
+        # The database may be starting too, or another server may be setting up the same file.
+        for tries_left in reversed(range(_TRIES_AT_START)):
+            try:
+                migrate(self._database)
+                return
+            except DatabaseAway as away:
+                if not tries_left:
+                    raise CannotStart(f"Cannot open {self.location}: {away.cause}.") from None
+                time.sleep(0.5)

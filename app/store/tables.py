@@ -1,0 +1,105 @@
+"""The schema as it is now. `migrations/` says how a database gets here.
+
+Every lookup in a large table goes by one column that holds the session and the key together:
+with two columns, PostgreSQL picks the wrong index for a session newer than its statistics.
+"""
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+
+# In SQLite only INTEGER makes a key the row's own address, and it has 64 bits there.
+_Key = BigInteger().with_variant(Integer, "sqlite")
+NUMBER_BITS = 40
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    # NULL once deleted, until its log has been cleared away.
+    Column("name", Text, unique=True),
+    Column("created", Double, nullable=False),
+    Column("policy", Text, nullable=False),
+    Column("decisions", BigInteger, nullable=False),
+    # Random, and new with each change: a copy in memory is current only if it has the same one.
+    Column("revision", BigInteger, nullable=False),
+    # When the session next has work to do without any request.
+    Column("due", Double, index=True),
+    Column("state", LargeBinary, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+# Apart from the state, so that a large pool is written once.
+specs = Table(
+    "specs",
+    metadata,
+    Column("session", Integer, primary_key=True, autoincrement=False),
+    Column("spec", Text, nullable=False),
+)
+
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("key", _Key, primary_key=True, autoincrement=False),
+    Column("token", BigInteger, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("unit", LargeBinary),
+    Column("arm", Integer, nullable=False),
+    Column("probability", Double, nullable=False),
+    Column("even_share", Double, nullable=False),
+    Column("propensities", LargeBinary),
+    Column("context", LargeBinary),
+    Column("ticket", BigInteger, nullable=False),
+    Column("answer", SmallInteger, nullable=False),
+    Column("reward", Double),
+    Index(
+        "ix_decisions_unit",
+        "unit",
+        sqlite_where=text("unit IS NOT NULL"),
+        postgresql_where=text("unit IS NOT NULL"),
+    ),
+)
+
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("key", LargeBinary, primary_key=True),
+    Column("fingerprint", LargeBinary, nullable=False),
+    Column("number", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+snapshots = Table(
+    "snapshots",
+    metadata,
+    Column("key", _Key, primary_key=True, autoincrement=False),
+    Column("snapshot", LargeBinary, nullable=False),
+)
+
+
+def number_key(session: int, number: int) -> int:
+    return (session << NUMBER_BITS) + number
+
+
+def split_number_key(key: int) -> tuple[int, int]:
+    return divmod(key, 1 << NUMBER_BITS)
+
+
+def text_key(session: int, name: str) -> bytes:
+    return session.to_bytes(4) + name.encode()
+
+
+def split_text_key(key: bytes) -> tuple[int, str]:
+    return int.from_bytes(key[:4]), key[4:].decode()

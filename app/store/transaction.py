@@ -1,0 +1,171 @@
+"""Applies many requests to their sessions in one transaction."""
+
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from cachetools import LRUCache
+from sqlalchemy import Connection, bindparam, insert, select, update
+
+from app.errors import NotFound, ServiceError
+from app.store import history
+from app.store.database import Database, DatabaseAway
+from app.store.log import Logs, SessionLog
+from app.store.session import Session, new_revision
+from app.store.tables import sessions, snapshots, specs
+from bandit.errors import BanditError
+from bandit.ledger.intake import Mentions
+from bandit.spec import SessionSpec
+
+T = TypeVar("T")
+
+CACHE_BYTES = 256 * 2**20
+
+# Every server locks in the order of the ids, so that none waits on another in a circle.
+_LOCK = (
+    select(sessions.c.id, sessions.c.name, sessions.c.created, sessions.c.revision)
+    .where(sessions.c.name.in_(bindparam("names", expanding=True)))
+    .order_by(sessions.c.id)
+    .with_for_update()
+)
+_STATE = select(sessions.c.state).where(sessions.c.id == bindparam("id"))
+_SPEC = select(specs.c.spec).where(specs.c.session == bindparam("id"))
+_SAVE = update(sessions).where(sessions.c.id == bindparam("saved"))
+
+
+@dataclass(slots=True)
+class Locked:
+    """A session that this transaction holds. An action that changes it sets `changed`."""
+
+    id: int
+    session: Session
+    log: SessionLog
+    now: float
+    token: int
+    changed: bool = False
+
+
+class Operation(NamedTuple, Generic[T]):
+    """`action` may refuse, with a ServiceError or BanditError, only while the session is whole."""
+
+    name: str
+    action: Callable[[Locked], T]
+    mentions: Mentions = Mentions()
+    size: int = 1
+
+
+@dataclass(slots=True)
+class _Cached:
+    session: Session
+    revision: int
+    spec_bytes: int
+    state_bytes: int
+
+    @property
+    def memory(self) -> int:
+        # A number in JSON takes a few times its length as a Python object.
+        return min(4 * self.spec_bytes + self.state_bytes + 20_000, CACHE_BYTES)
+
+
+class Transactions:
+    """Not thread-safe: it belongs to the writer's thread."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        # A restored backup may use an id again, but not with the same time of creation.
+        self._cache: LRUCache[tuple[int, float], _Cached] = LRUCache(
+            CACHE_BYTES, lambda cached: cached.memory
+        )
+
+    def commit(self, operations: Sequence[Operation[Any]]) -> list[Any]:
+        """Each operation's result or exception. Whatever succeeded is durable."""
+        try:
+            return self._attempt(operations)
+        except Exception as failure:
+            if len(operations) == 1 or isinstance(failure, DatabaseAway):
+                return [failure] * len(operations)
+        # It was rolled back. Halving finds the request at fault, and spares its neighbours.
+        middle = len(operations) // 2
+        return self.commit(operations[:middle]) + self.commit(operations[middle:])
+
+    def _attempt(self, operations: Sequence[Operation[Any]]) -> list[Any]:
+        # Sessions leave the cache for the transaction, and return only if it commits.
+        taken: dict[tuple[int, float], _Cached] = {}
+        held: dict[str, tuple[Locked, _Cached]] = {}
+        with self._database.write() as connection:
+            names = list({operation.name for operation in operations})
+            rows = connection.execute(_LOCK, {"names": names}).all()
+            now, token, logs = time.time(), secrets.randbits(32), Logs(connection)
+            for session_id, name, created, revision in rows:
+                cached = self._cache.pop((session_id, created), None)
+                if cached is None or cached.revision != revision:
+                    cached = _load(connection, session_id, revision, cached)
+                taken[session_id, created] = cached
+                locked = Locked(session_id, cached.session, logs.open(session_id), now, token)
+                held[name] = locked, cached
+            locks = {name: locked for name, (locked, _) in held.items()}
+            _prefetch(logs, locks, operations)
+            outcomes = [_apply(operation, locks.get(operation.name)) for operation in operations]
+            logs.flush()
+            _save(connection, [pair for pair in held.values() if pair[0].changed])
+        self._cache.update(taken)
+        return outcomes
+
+
+def no_such_session(name: str) -> NotFound:
+    return NotFound(f"name: there is no session {name!r}; create it with PUT.")
+
+
+def _apply(operation: Operation[T], locked: Locked | None) -> T | Exception:
+    if locked is None:
+        return no_such_session(operation.name)
+    try:
+        return operation.action(locked)
+    except (ServiceError, BanditError) as refusal:
+        return refusal
+
+
+def _load(connection: Connection, session_id: int, revision: int, stale: _Cached | None) -> _Cached:
+    if stale:
+        spec, spec_bytes = stale.session.ledger.spec, stale.spec_bytes
+    else:
+        text = connection.execute(_SPEC, {"id": session_id}).scalar_one()
+        spec, spec_bytes = SessionSpec.model_validate_json(text), len(text)
+    state = connection.execute(_STATE, {"id": session_id}).scalar_one()
+    return _Cached(Session.unpack(spec, state), revision, spec_bytes, len(state))
+
+
+def _prefetch(logs: Logs, locks: dict[str, Locked], operations: Sequence[Operation[Any]]) -> None:
+    wanted = []
+    for operation in operations:
+        if locked := locks.get(operation.name):
+            wanted.append((locked.log, operation.mentions))
+            book = locked.session.ledger.book
+            # Answering the first pending decision lets counting look at the one after it.
+            if book.counted + 1 in operation.mentions.numbers and book.counted + 1 < book.made:
+                wanted.append((locked.log, Mentions(numbers=(book.counted + 2,))))
+    logs.fetch(wanted)
+
+
+def _save(connection: Connection, changed: Sequence[tuple[Locked, _Cached]]) -> None:
+    states, new_snapshots = [], []
+    for locked, cached in changed:
+        if snapshot := history.row_if_due(locked.id, locked.session, locked.now):
+            new_snapshots.append(snapshot)
+        state, ledger = locked.session.pack(), locked.session.ledger
+        cached.revision, cached.state_bytes = new_revision(), len(state)
+        states.append(
+            {
+                "saved": locked.id,
+                "decisions": ledger.book.made,
+                "revision": cached.revision,
+                "due": ledger.due,
+                "state": state,
+            }
+        )
+    if states:
+        connection.execute(_SAVE, states)
+    if new_snapshots:
+        connection.execute(insert(snapshots), new_snapshots)
