@@ -1,5 +1,7 @@
 """The application factory."""
 
+import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
@@ -7,18 +9,33 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from app.routes import operations
+from app.routes import ofrep, operations, sessions, traffic
+from app.services.planning import Planner
+from app.services.sessions import Sessions
+from app.services.traffic import Traffic
+from app.services.upkeep import sweep_for_ever
 from app.settings import Settings
+from app.store.store import Store
 from app.web import openapi, problems
 from app.web.access import AccessControl
 from app.web.telemetry import Telemetry
 
 
 def create_app(settings: Settings) -> FastAPI:
+    """Opens the database at once, so that a failure is one clear line and no traceback."""
+    store = Store(settings.database_url.get_secret_value())
+    logging.getLogger("nextarm").info("Sessions are stored in %s", store.location)
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
-            assert stack
+            stack.push_async_callback(store.close)
+            planner = Planner(store)
+            stack.push_async_callback(planner.close)
+            stack.callback(asyncio.create_task(sweep_for_ever(store)).cancel)
+            app.state.store = store
+            app.state.sessions = Sessions(store, planner)
+            app.state.traffic = Traffic(store, planner)
             yield
 
     app = FastAPIOffline(
@@ -32,6 +49,10 @@ def create_app(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
         redirect_slashes=False,
     )
+    # Routes are matched in order, so the busiest come first.
+    app.include_router(traffic.router)
+    app.include_router(ofrep.router)
+    app.include_router(sessions.router)
     app.include_router(operations.router)
     problems.install(app)
     app.add_middleware(AccessControl, settings)

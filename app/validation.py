@@ -20,6 +20,8 @@ def describe(errors: Sequence[Mapping[str, Any]], document: object, root: str = 
     path, error = max(
         located, key=lambda found: (len(found[0]), found[1]["type"] == "extra_forbidden")
     )
+    if error["type"] == "refused":
+        return str(error["msg"])
     cause = _CAUSES.get(error["type"]) or error["msg"].removeprefix("Value error, ")
     if error["type"] == "value_error":
         if not path:

@@ -11,15 +11,17 @@ def run() -> None:
         os.environ.setdefault(variable, "1")
 
     import typer
-    from bandit.errors import BanditError
-    from solvers.errors import SolverError
 
+    from app.cli.backup import backup
     from app.cli.serve import serve
     from app.errors import ServiceError
+    from bandit.errors import BanditError
+    from solvers.errors import SolverError
 
     cli = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     cli.callback(help="Optimal designs and bandit sessions: what to try next.")(lambda: None)
     cli.command()(serve)
+    cli.command()(backup)
     try:
         cli()
     except (ServiceError, BanditError, SolverError) as error:

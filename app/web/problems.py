@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
-from bandit.errors import BanditError, StateConflict
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
-from solvers.errors import SolverError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app import errors
 from app.validation import describe
+from bandit.errors import BanditError, StateConflict
+from solvers.errors import SolverError
 
 MEDIA_TYPE = "application/problem+json"
 HUNG_UP = 499

@@ -1,0 +1,39 @@
+"""Solves a session's next design in a worker, while the session stays unlocked."""
+
+import asyncio
+from collections.abc import Hashable
+
+from app.store.store import Store
+from app.store.transaction import Locked, Operation
+from app.workers import Workers
+from bandit.plans import PlanRequest
+
+_TIME_LIMIT_SECONDS = 300
+
+
+class Planner:
+    def __init__(self, store: Store) -> None:
+        self._writer = store.writer
+        # Its own worker, so that a page view never queues behind someone's long solve.
+        self._workers = Workers(size=1, queue=256)
+        self._running: dict[Hashable, asyncio.Task[None]] = {}
+
+    async def plan(self, name: str, request: PlanRequest) -> None:
+        """Requests that need the same design share one solve."""
+        key = name, request.key
+        if key not in self._running:
+            self._running[key] = asyncio.create_task(self._solve_and_install(name, request))
+            self._running[key].add_done_callback(lambda _: self._running.pop(key))
+        await asyncio.shield(self._running[key])
+
+    async def close(self) -> None:
+        await self._workers.close()
+
+    async def _solve_and_install(self, name: str, request: PlanRequest) -> None:
+        plan = await self._workers.run(request.solve, time_limit=_TIME_LIMIT_SECONDS)
+
+        def install(locked: Locked) -> None:
+            locked.session.ledger.experiment.install_plan(plan)
+            locked.changed = True
+
+        await self._writer.submit(Operation(name, install))

@@ -1,0 +1,131 @@
+"""Creating, reading, changing and deleting sessions."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from app.errors import Conflict, NotFound, Unavailable
+from app.schemas.sessions import History, SessionChange, SessionPage, SessionReport
+from app.services import views
+from app.services.planning import Planner
+from app.services.upkeep import advance, when_caught_up
+from app.store import catalog, history
+from app.store.session import Session
+from app.store.store import Store
+from app.store.transaction import Locked, Operation, no_such_session
+from bandit.errors import BanditError
+from bandit.plans import PlanRequest
+from bandit.spec import SessionSpec
+from solvers.errors import SolverError
+
+T = TypeVar("T")
+
+# A report costs about as much as this many decisions.
+_REPORT_SIZE = 100
+
+
+class Sessions:
+    def __init__(self, store: Store, planner: Planner) -> None:
+        self._store = store
+        self._planner = planner
+
+    async def create(self, name: str, spec: SessionSpec) -> bool:
+        """False if the same session was there already."""
+        text, state = await asyncio.to_thread(
+            lambda: (spec.model_dump_json(), Session.new(spec).pack())
+        )
+        existing = await self._store.writer.transact(
+            lambda connection: catalog.create(
+                connection, name, spec.policy.type, text, state, time.time()
+            )
+        )
+        if existing is None:
+            return True
+        if existing != text and spec != await asyncio.to_thread(
+            SessionSpec.model_validate_json, existing
+        ):
+            raise Conflict(
+                f"name: session {name!r} exists with another body; change it with PATCH, "
+                "delete it, or pick another name."
+            )
+        return False
+
+    async def page(self, after: str, limit: int) -> SessionPage:
+        rows = await self._store.read(partial(catalog.page, after=after, limit=limit + 1))
+        following = rows[limit - 1].name if len(rows) > limit else None
+        found = [row._asdict() for row in rows[:limit]]
+        return SessionPage.model_validate({"sessions": found, "next": following})
+
+    async def delete(self, name: str) -> None:
+        if not await self._store.writer.transact(partial(catalog.remove, name=name)):
+            raise no_such_session(name)
+
+    async def report(self, name: str) -> SessionReport:
+        def read(locked: Locked) -> SessionReport:
+            return views.report(name, locked.session.ledger)
+
+        def read_if_planned(locked: Locked) -> SessionReport | PlanRequest:
+            return locked.session.ledger.experiment.plan_request() or read(locked)
+
+        # The shares come from the design. Without one, the rest of the report still stands.
+        found = await self._run(name, read_if_planned)
+        if isinstance(found, SessionReport):
+            return found
+        with suppress(Unavailable, SolverError):
+            await self._planner.plan(name, found)
+        return await self._run(name, read)
+
+    async def history(self, name: str) -> History:
+        def present(locked: Locked) -> tuple[int, list[str], dict[str, Any] | None]:
+            names = list(locked.session.ledger.experiment.names)
+            return locked.id, names, history.snapshot_of(locked.session, locked.now)
+
+        session_id, names, latest = await self._run(name, present)
+        earlier = await self._store.read(partial(history.read, session_id=session_id))
+        snapshots = [*earlier, latest] if latest else earlier
+        return History.model_validate({"arms": names, "snapshots": snapshots})
+
+    async def change(self, name: str, change: SessionChange) -> None:
+        def action(locked: Locked) -> None:
+            ledger = locked.session.ledger
+            experiment = ledger.experiment
+            served_before = experiment.serving
+            try:
+                if "serve" in change.model_fields_set:
+                    experiment.serve(change.serve)
+                if change.policy:
+                    experiment.set_floor(change.policy.floor)
+            except BanditError:
+                experiment.serving = served_before
+                raise
+            if change.reward:
+                ledger.book.window = change.reward.window
+                advance(locked)
+            locked.changed = True
+
+        await self._run(name, action)
+
+    async def add_arm(self, name: str, arm: str, vector: list[float] | None) -> bool:
+        """False if the arm was active already."""
+
+        def action(locked: Locked) -> bool:
+            is_new = locked.session.ledger.experiment.add_arm(arm, vector)
+            locked.changed |= is_new
+            return is_new
+
+        return await self._run(name, action)
+
+    async def retire_arm(self, name: str, arm: str) -> None:
+        def action(locked: Locked) -> None:
+            experiment = locked.session.ledger.experiment
+            if arm not in experiment.names:
+                raise NotFound(f"arm: session {name!r} has no arm {arm!r}.")
+            locked.changed |= experiment.retire_arm(arm)
+
+        await self._run(name, action)
+
+    async def _run(self, name: str, action: Callable[[Locked], T]) -> T:
+        return await when_caught_up(self._store.writer, Operation(name, action, size=_REPORT_SIZE))

@@ -1,0 +1,87 @@
+"""The two calls that a backend makes all day: asking for arms, and sending observations."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from prometheus_client import Counter
+
+from app.services.planning import Planner
+from app.services.upkeep import STEP, advance, when_caught_up
+from app.services.views import waiting_on
+from app.store.store import Store
+from app.store.transaction import Locked, Operation
+from bandit.ledger.intake import Mentions, take_in
+from bandit.ledger.observation import Observation
+from bandit.plans import PlanRequest
+
+Json = dict[str, Any]
+
+_SERVED = Counter("nextarm_decisions_served", "Arms served, a returning unit's included.")
+_OBSERVED = Counter("nextarm_observations", "Observations received.")
+
+
+class Traffic:
+    """Answers are plain dicts: building models would cost more than the decisions do."""
+
+    def __init__(self, store: Store, planner: Planner) -> None:
+        self._writer = store.writer
+        self._planner = planner
+
+    async def decide(
+        self,
+        name: str,
+        count: int = 1,
+        unit: str | None = None,
+        context: Sequence[float] | None = None,
+        eligible: Sequence[str] | None = None,
+    ) -> list[Json]:
+        def action(locked: Locked) -> list[Json] | PlanRequest:
+            ledger, log = locked.session.ledger, locked.log
+            experiment = ledger.experiment
+            if standing := ledger.standing_decision(log, unit, eligible):
+                experiment.check_request(context, eligible)
+                decisions = [standing]
+            else:
+                # A page view does not wait for a backlog; the sweeper clears that.
+                advance(locked, limit=count + 16)
+                if request := experiment.plan_request():
+                    return request
+                rng, now, token = locked.session.rng, locked.now, locked.token
+                decisions = ledger.decide(log, rng, now, token, count, unit, context, eligible)
+                locked.changed = True
+            names = experiment.names
+            return [
+                {
+                    "decision": decision.id,
+                    "arm": names[decision.choice.arm],
+                    "probability": decision.choice.probability,
+                }
+                for decision in decisions
+            ]
+
+        operation = Operation(name, action, Mentions(units=() if unit is None else (unit,)), count)
+        while not isinstance(answer := await self._writer.submit(operation), list):
+            await self._planner.plan(name, answer)
+        _SERVED.inc(count)
+        return answer
+
+    async def observe(self, name: str, items: Sequence[Observation]) -> Json:
+        mentions = Mentions.of(items)
+
+        def action(locked: Locked) -> Json:
+            ledger = locked.session.ledger
+            results = take_in(ledger, locked.log, items, mentions)
+            locked.changed |= any(status in ("accepted", "late") for status, _ in results)
+            advance(locked, limit=len(items) + STEP)
+            counted = ledger.book.counted
+            return {
+                "results": [
+                    {"status": status, "counted": number is not None and number <= counted}
+                    for status, number in results
+                ],
+                "waiting_on": waiting_on(ledger),
+            }
+
+        answer = await when_caught_up(self._writer, Operation(name, action, mentions, len(items)))
+        _OBSERVED.inc(len(items))
+        return answer

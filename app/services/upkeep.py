@@ -1,0 +1,72 @@
+"""Work that time makes due: counting decisions whose window ended, and clearing deleted logs."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from app.errors import NotFound, Unavailable
+from app.store import catalog
+from app.store.store import Store
+from app.store.transaction import Locked, Operation
+from app.store.writer import Writer
+
+T = TypeVar("T")
+
+log = logging.getLogger("nextarm.upkeep")
+
+# A backlog is counted so many decisions to a transaction, so that other requests get their turn.
+STEP = 1000
+_SWEEP_SECONDS = 1.0
+_SESSIONS_PER_SWEEP = 20
+_BEHIND: Any = object()
+
+
+def advance(locked: Locked, limit: int = STEP) -> bool:
+    """Whether more is still to be counted."""
+    ledger = locked.session.ledger
+    if not ledger.is_behind(locked.now):
+        return False
+    ledger.advance(locked.log, locked.now, limit)
+    locked.changed = True
+    return ledger.is_behind(locked.now)
+
+
+async def when_caught_up(writer: Writer, operation: Operation[T]) -> T:
+    """Runs the operation once every decision past its window has been counted."""
+
+    def action(locked: Locked) -> T:
+        result: T = _BEHIND if advance(locked) else operation.action(locked)
+        return result
+
+    attempt = Operation(operation.name, action, operation.mentions, operation.size)
+    while (result := await writer.submit(attempt)) is _BEHIND:
+        attempt = attempt._replace(size=max(operation.size, STEP))
+    return result
+
+
+async def sweep_for_ever(store: Store) -> None:
+    while True:
+        try:
+            has_more = await _sweep(store)
+        except Unavailable:
+            has_more = False
+        except Exception:
+            log.exception("The sweep failed.")
+            has_more = False
+        await asyncio.sleep(0.005 if has_more else _SWEEP_SECONDS)
+
+
+async def _sweep(store: Store) -> bool:
+    due = await store.read(partial(catalog.due, now=time.time(), limit=_SESSIONS_PER_SWEEP))
+    has_more = len(due) == _SESSIONS_PER_SWEEP
+    for session_id, name in due:
+        if name is None:
+            await store.writer.transact(partial(catalog.purge, session_id=session_id))
+            has_more = True
+        else:
+            with suppress(NotFound):
+                has_more |= await store.writer.submit(Operation(name, advance, size=STEP))
+    return has_more

@@ -1,0 +1,56 @@
+"""A session as its reader sees it."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from app.schemas.sessions import RewardSettings, SessionReport
+from bandit.ledger.ledger import Ledger
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def waiting_on(ledger: Ledger) -> dict[str, Any] | None:
+    book = ledger.book
+    if book.head_time is None:
+        return None
+    return {"decision": book.head_id, "until": timestamp(book.head_time + book.window)}
+
+
+def report(name: str, ledger: Ledger) -> SessionReport:
+    book, spec = ledger.book, ledger.spec
+    # Not the session's generator: reading a report must not change what is served next.
+    findings = dict(ledger.experiment.report(np.random.default_rng(0)))
+    if doubt := ledger.reason_to_doubt():
+        findings |= {"winner": None, "verdict": doubt}
+    return SessionReport(
+        **findings,
+        name=name,
+        decisions=book.made,
+        pending=book.made - book.counted,
+        late=book.late,
+        left_out=book.left_out,
+        waiting_on=waiting_on(ledger),
+        counting=_why_pending(ledger),
+        reward=RewardSettings(type=spec.reward.type, window=book.window, default=ledger.default),
+        alpha=spec.alpha,
+    )
+
+
+def _why_pending(ledger: Ledger) -> str | None:
+    head = waiting_on(ledger)
+    if head is None:
+        return None
+    if ledger.amounts_add_up:
+        return (
+            f"Revenue adds up until a decision's window ends, so counting waits for decision "
+            f"{head['decision']} until {head['until']}; PATCH reward.window to wait less."
+        )
+    fate = "is left out" if ledger.default is None else f"counts as {ledger.default:g}"
+    return (
+        f"Rewards are counted in the order of their decisions, so counting waits until decision "
+        f"{head['decision']} is answered, or until {head['until']}, when it {fate}."
+    )

@@ -1,0 +1,126 @@
+"""The writer and the schema, on both databases."""
+
+import asyncio
+import threading
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from sqlalchemy import func, select
+
+from app.errors import CannotStart, Unavailable
+from app.services.planning import Planner
+from app.services.sessions import Sessions
+from app.services.traffic import Traffic
+from app.services.upkeep import sweep_for_ever
+from app.store import writer
+from app.store.database import Database
+from app.store.store import Store
+from app.store.tables import metadata
+from app.store.transaction import Operation
+from bandit.ledger.observation import Observation
+from bandit.spec import SessionSpec
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+async def store(database_url):
+    store = Store(database_url)
+    await Sessions(store, Planner(store)).create("s", SessionSpec(arms=["a", "b"]))
+    yield store
+    await store.close()
+
+
+@pytest.fixture
+def traffic(store):
+    return Traffic(store, Planner(store))
+
+
+async def test_a_faulty_request_leaves_no_trace_and_spares_its_neighbours(store, traffic):
+    def faulty(locked):
+        locked.session.ledger.decide(locked.log, locked.session.rng, locked.now, 0, count=50)
+        raise ZeroDivisionError
+
+    async def submit_faulty():
+        return await store.writer.submit(Operation("s", faulty))
+
+    group = [traffic.decide("s") for _ in range(6)]
+    group.insert(3, submit_faulty())
+    outcomes = await asyncio.gather(*group, return_exceptions=True)
+    assert isinstance(outcomes.pop(3), ZeroDivisionError)
+    assert [made["decision"][0] for (made,) in outcomes] == list("123456")
+    assert sum(arm.pulls for arm in (await Sessions(store, Planner(store)).report("s")).arms) == 6
+
+
+async def test_a_full_queue_sheds_load_and_keeps_what_it_took(store, traffic):
+    asked = [traffic.decide("s") for _ in range(writer.MAX_WAITING_REQUESTS + 10)]
+    outcomes = await asyncio.gather(*asked, return_exceptions=True)
+    assert sum(isinstance(outcome, Unavailable) for outcome in outcomes) == 10
+    assert (
+        await Sessions(store, Planner(store)).report("s")
+    ).decisions == writer.MAX_WAITING_REQUESTS
+
+
+async def test_a_database_that_hangs_does_not_hang_requests(store, traffic, monkeypatch):
+    release = threading.Event()
+    with monkeypatch.context() as patch:
+        patch.setattr(writer, "STALLED_SECONDS", 0.05)
+        with pytest.raises(Unavailable):
+            await store.writer.submit(Operation("s", lambda _: release.wait()))
+        with pytest.raises(Unavailable):
+            await traffic.decide("s")
+    release.set()
+    assert (await traffic.decide("s"))[0]["decision"].startswith("1-")
+
+
+async def test_a_deleted_session_is_cleared_away_and_no_other(store, traffic):
+    def row_counts(connection):
+        count = select(func.count())
+        return [connection.scalar(count.select_from(table)) for table in metadata.sorted_tables]
+
+    async def fill(name, count):
+        await traffic.decide(name, count)
+        await traffic.observe(name, [Observation(arm="a", reward=1, outside=True, id="x")])
+
+    await fill("s", 3)
+    before = await store.read(row_counts)
+    await Sessions(store, Planner(store)).create("doomed", SessionSpec(arms=["a", "b"]))
+    await fill("doomed", 6000)
+    await Sessions(store, Planner(store)).delete("doomed")
+    sweeper = asyncio.create_task(sweep_for_ever(store))
+    for _ in range(600):
+        await asyncio.sleep(0.05)
+        if await store.read(row_counts) == before:
+            break
+    sweeper.cancel()
+    assert await store.read(row_counts) == before
+
+
+async def test_the_migrations_build_the_tables_that_the_code_expects(store):
+    def differences(connection):
+        return compare_metadata(MigrationContext.configure(connection), metadata)
+
+    assert await store.read(differences) == []
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"), [("alembic_version", "newer nextarm"), ("sessions", "another program")]
+)
+def test_a_database_that_is_not_ours_is_refused_untouched(database_url, tmp_path, table, cause):
+    database = Database(database_url)
+    with database.write() as connection:
+        connection.exec_driver_sql(f"CREATE TABLE {table} (version_num TEXT)")
+        connection.exec_driver_sql(f"INSERT INTO {table} VALUES ('9999')")
+    files = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(CannotStart, match=cause):
+        Store(database_url)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == files
+    with database.read() as connection:
+        assert connection.dialect.get_table_names(connection) == [table]
+    database.close()
