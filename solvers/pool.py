@@ -1,6 +1,7 @@
 """Validation, rank and conditioning of a pool of vectors, whatever the units of its columns."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,10 +37,18 @@ class Span:
         """Whether `coordinates` keeps digits that a plain product with `transform` would lose."""
         return self.condition > _DOUBLE_CONDITION
 
+    @property
+    def rounding_error(self) -> float:
+        """About how far, relatively, `coordinates` can be off."""
+        return self.condition * float(np.finfo(self._precision).eps)
+
+    @property
+    def _precision(self) -> type[np.floating]:
+        return np.longdouble if self.is_delicate else np.float64
+
     def coordinates(self, vectors: Numbers) -> Floats:
         """Express raw vectors (rows) that lie in the span in its coordinates."""
-        precision = np.longdouble if self.is_delicate else np.float64
-        return np.asarray(np.asarray(vectors, precision) @ self.transform, np.float64)
+        return np.asarray(np.asarray(vectors, self._precision) @ self.transform, np.float64)
 
     def contains(self, vectors: Numbers) -> Flags:
         """For each row, whether it is a combination of the pool's vectors."""
@@ -56,6 +65,7 @@ class Span:
             inside[block] = close & ~rows[:, ~used].any(axis=1)
         return inside
 
+    @cached_property
     def orthonormal_axes(self) -> Floats:
         """Coordinates (as columns) of a basis of the span that is orthonormal in raw units."""
         if self.rank == len(self.column_scales):

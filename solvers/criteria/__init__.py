@@ -1,0 +1,1 @@
+"""Optimality criteria: one class each, listed in `registry`."""

@@ -1,0 +1,69 @@
+"""D-optimality."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from solvers.arrays import Floats, squared_norms
+from solvers.criteria.base import ConicModel, SmoothCriterion
+from solvers.criteria.local_model import Expansion, LocalModel, gram
+from solvers.linalg import semidefinite_root
+from solvers.swaps import Swaps
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+
+class DOptimality(SmoothCriterion):
+    """φ = (det M)^(1/d)."""
+
+    name = "D"
+    summary = "the smallest confidence ellipsoid for the coefficients: maximises log det M"
+    step_power = 1.0
+
+    def score_of_root(self, root: Floats) -> float:
+        return _score(root)
+
+    def value(self, score: float) -> float:
+        span = self.arms.span
+        return float(span.rank * np.log(score) - 2 * np.linalg.slogdet(span.orthonormal_axes)[1])
+
+    def gradient(self, root: Floats) -> Floats:
+        return _as_dual(root, _score(root))
+
+    def local_model(self, looseness: float) -> LocalModel:
+        return _DeterminantModel()
+
+    def conic_model(self, matrix: "cp.Expression", root: Floats) -> ConicModel:
+        import cvxpy as cp
+
+        return ConicModel(
+            cp.Maximize(cp.log_det(matrix)),
+            [],
+            lambda: self.gradient(root @ semidefinite_root(np.linalg.pinv(np.array(matrix.value)))),
+        )
+
+    def score_swaps(self, swaps: Swaps) -> Floats:
+        ratios = swaps.determinant_ratios ** (1 / len(swaps.root))
+        return _score(swaps.root) * ratios - swaps.penalty
+
+
+def _score(root: Floats) -> float:
+    return float(np.exp(-2 * np.linalg.slogdet(root)[1] / len(root)))
+
+
+def _as_dual(root: Floats, score: float) -> Floats:
+    dual: Floats = root * np.sqrt(score / len(root))
+    return dual
+
+
+class _DeterminantModel(LocalModel):
+    def expand(self, rows: Floats, root: Floats) -> Expansion:
+        self.whitened = rows @ root
+        self.prices = squared_norms(self.whitened) / len(root)
+        score = _score(root)
+        return Expansion(score, _as_dual(root, score), self.prices, score)
+
+    def curvature(self) -> Floats:
+        kernel = gram(self.whitened * self.whitened.shape[1] ** -0.25)
+        return np.square(kernel, out=kernel)

@@ -1,0 +1,71 @@
+"""A criterion's side of the Newton engine: its score to second order, step by step."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from solvers.arrays import Floats
+from solvers.linalg import smallest_eigenvalue
+
+# One step may cut the information in a direction by this share; past it the expansion misleads.
+_TRUSTED_LOSS = 0.8
+
+
+@dataclass(frozen=True)
+class Expansion:
+    score: float
+    dual: Floats
+    prices: Floats  # ‖rows·dual‖² / unit, which is about 1 on the support
+    unit: float
+
+
+class LocalModel(ABC):
+    """After a step dw, the prices are about `aim(...)` − `curvature()`·dw.
+
+    A smooth criterion needs only `expand` and `curvature`. A minimax criterion keeps slacks and
+    multipliers of its own, `pairs` of each, and moves them along with the weights.
+    """
+
+    pairs = 0
+    whitened: Floats  # the rows in coordinates where M = I
+    prices: Floats
+
+    @abstractmethod
+    def expand(self, rows: Floats, root: Floats) -> Expansion:
+        """Move to the point where M⁻¹ = root·rootᵀ."""
+
+    @abstractmethod
+    def curvature(self) -> Floats:
+        """A fresh positive semidefinite matrix, arms × arms."""
+
+    def aim(self, target: float, corrected: bool) -> Floats:
+        """Prices once each own pair's product is `target`; `corrected` for the last `follow`."""
+        return self.prices
+
+    def follow(self, step: Floats) -> float:
+        """Work out how the own variables follow this step. Returns the longest safe length."""
+        return np.inf
+
+    def complementarity(self, length: float) -> float:
+        """The sum of the own pairs' products, that far along the step."""
+        return 0.0
+
+    def advance(self, length: float) -> None:  # noqa: B027  (a smooth model has nothing to move)
+        """Move the own variables that far along the step."""
+
+    def trusted_length(self, step: Floats) -> float:
+        loss = -smallest_eigenvalue((self.whitened.T * step) @ self.whitened)
+        return _TRUSTED_LOSS / loss if loss > 0 else np.inf
+
+
+def gram(rows: Floats) -> Floats:
+    # Given one array twice, NumPy fills a triangle and mirrors it, which is slower at these sizes.
+    product: Floats = rows @ rows.T.copy()
+    return product
+
+
+def longest_step(values: Floats, steps: Floats) -> float:
+    """How far positive values can follow their steps before one reaches 0."""
+    fastest = -float((steps / values).min())
+    return 1 / fastest if fastest > 0 else np.inf

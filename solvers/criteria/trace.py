@@ -1,0 +1,140 @@
+"""A-, I- and c-optimality: sums of variances, tr(KᵀM⁻K), which differ only in K."""
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from solvers.arrays import Floats, squared_norms
+from solvers.criteria.base import ConicModel, SmoothCriterion
+from solvers.criteria.local_model import Expansion, LocalModel, gram
+from solvers.errors import InvalidProblem
+from solvers.linalg import semidefinite_root
+from solvers.swaps import Swaps
+from solvers.vectors import Vectors
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+
+class TraceCriterion(SmoothCriterion):
+    """φ = 1 / tr(KᵀM⁻K), with K scaled to norm 1."""
+
+    step_power = 0.5
+
+    @abstractmethod
+    def combinations(self) -> Floats:
+        """K: each column is a combination of the coefficients whose variance counts."""
+
+    @cached_property
+    def _size(self) -> float:
+        return float(np.linalg.norm(self.combinations()))
+
+    @cached_property
+    def loadings(self) -> Floats:
+        return self.combinations() / self._size
+
+    def score_of_root(self, root: Floats) -> float:
+        spread = root.T @ self.loadings
+        return 1 / float(np.vdot(spread, spread))
+
+    def value(self, score: float) -> float:
+        return self._size**2 / score
+
+    def gradient(self, root: Floats) -> Floats:
+        spread = root.T @ self.loadings
+        dual: Floats = root @ spread / np.vdot(spread, spread)
+        return dual
+
+    def local_model(self, looseness: float) -> LocalModel:
+        return _TraceModel(self.loadings)
+
+    def conic_model(self, matrix: "cp.Expression", root: Floats) -> ConicModel:
+        import cvxpy as cp
+
+        spread = root.T @ self.loadings
+        covariance, inverts = covariance_bound(matrix, spread / np.linalg.norm(spread))
+        return ConicModel(
+            cp.Minimize(cp.trace(covariance)),
+            [inverts],
+            lambda: dual_from_bound(inverts, root, self.loadings),
+        )
+
+    def score_swaps(self, swaps: Swaps) -> Floats:
+        return 1 / swaps.traces(swaps.root.T @ self.loadings) - swaps.penalty
+
+
+class AOptimality(TraceCriterion):
+    name = "A"
+    summary = "the smallest total variance of the coefficients: minimises tr M⁻¹"
+
+    def combinations(self) -> Floats:
+        return self.arms.span.orthonormal_axes
+
+
+class IOptimality(TraceCriterion):
+    name = "I"
+    summary = "the smallest mean variance of the predictions at the targets (default: the arms)"
+    takes_targets = True
+
+    def combinations(self) -> Floats:
+        return self.targets.moment_root
+
+
+class COptimality(IOptimality):
+    name = "c"
+    summary = "the smallest variance of the prediction at one target: minimises cᵀM⁻c"
+
+    def __init__(self, arms: Vectors, targets: Vectors | None = None) -> None:
+        if not self.accepts(targets):
+            count = 0 if targets is None else len(targets)
+            raise InvalidProblem(
+                f"targets must hold exactly one vector for criterion c, not {count}; "
+                "criteria I and G take several."
+            )
+        super().__init__(arms, targets)
+
+    @classmethod
+    def accepts(cls, targets: Vectors | None) -> bool:
+        return targets is not None and len(targets) == 1
+
+
+def covariance_bound(
+    matrix: "cp.Expression", columns: Floats
+) -> "tuple[cp.Variable, cp.Constraint]":
+    """A variable U, and the constraint U ⪰ columnsᵀ matrix⁻ columns."""
+    import cvxpy as cp
+
+    covariance = cp.Variable((columns.shape[1],) * 2, symmetric=True)
+    return covariance, cp.bmat([[matrix, columns], [columns.T, covariance]]) >> 0
+
+
+def dual_from_bound(inverts: "cp.Constraint", root: Floats, loadings: Floats) -> Floats:
+    """A dual for 1 / tr(KᵀM⁻K), by Cauchy–Schwarz, from `covariance_bound`'s multiplier."""
+    factor = root @ semidefinite_root(np.array(inverts.dual_value)[: len(root), : len(root)])
+    dual: Floats = factor / np.linalg.norm(factor.T @ loadings, "nuc")
+    return dual
+
+
+def trace_curvature(whitened: Floats, gains: Floats) -> Floats:
+    """The Hessian of tr(KᵀM⁻¹K) in the weights, where gains = rows·M⁻¹K."""
+    hessian = gram(whitened)
+    hessian *= gram(gains * np.sqrt(2))
+    return hessian
+
+
+class _TraceModel(LocalModel):
+    def __init__(self, loadings: Floats) -> None:
+        self._loadings = loadings
+
+    def expand(self, rows: Floats, root: Floats) -> Expansion:
+        spread = root.T @ self._loadings
+        score = 1 / float(np.vdot(spread, spread))
+        self.whitened = rows @ root
+        self._gains = self.whitened @ (spread * np.sqrt(score))
+        self.prices = squared_norms(self._gains)
+        return Expansion(score, root @ spread * score, self.prices, score)
+
+    def curvature(self) -> Floats:
+        return trace_curvature(self.whitened, self._gains)

@@ -1,0 +1,179 @@
+"""G-optimality."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from solvers.arrays import Floats, Ints, largest, squared_norms
+from solvers.criteria.base import ConicModel, Criterion, SmoothCriterion
+from solvers.criteria.determinant import DOptimality
+from solvers.criteria.local_model import Expansion, LocalModel, longest_step
+from solvers.criteria.trace import IOptimality, covariance_bound, dual_from_bound, trace_curvature
+from solvers.information import Information
+from solvers.linalg import spanning_rows
+from solvers.space import DesignSpace
+from solvers.swaps import Swaps
+from solvers.vectors import Vectors
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+_FEW_TARGETS = 300  # so many are cheaper to carry along than to choose among
+
+
+class GOptimality(Criterion):
+    """φ = 1 / max zᵀM⁻z over the targets z."""
+
+    name = "G"
+    summary = "the smallest worst variance of a prediction at the targets (default: the arms)"
+    takes_targets = True
+
+    def score_of_root(self, root: Floats) -> float:
+        return 1 / self.targets.largest_form(root)
+
+    def value(self, score: float) -> float:
+        return 1 / score
+
+    def equivalent(self, space: DesignSpace) -> Criterion:
+        by_kiefer_wolfowitz = space.is_plain and self.targets is self.arms
+        return DOptimality(self.arms) if by_kiefer_wolfowitz else self
+
+    def guide(self) -> SmoothCriterion:
+        if self.targets is self.arms:
+            return DOptimality(self.arms)
+        return IOptimality(self.arms, self.targets)
+
+    def narrowed(self, information: Information, previous: Criterion | None) -> Criterion:
+        if len(self.targets) <= _FEW_TARGETS:
+            return self
+        variances = self.targets.forms(information.root)
+        count = max(_FEW_TARGETS // 2, 10 * information.rank)
+        kept = previous.chosen if isinstance(previous, _SomeTargets) else np.arange(0)
+        worse = np.setdiff1d(
+            np.flatnonzero(variances >= 0.98 * variances[kept].max(initial=0)), kept
+        )
+        # The very worst are often neighbours, so add others from all over.
+        scattered = worse[:: max(1, 2 * len(worse) // count)]
+        chosen = np.unique(
+            np.concatenate([kept, worse[largest(variances[worse], count)], scattered])
+        )
+        return _SomeTargets(self, chosen)
+
+    def local_model(self, looseness: float) -> LocalModel:
+        return _WorstPredictionModel(self._rows, looseness)
+
+    def conic_model(self, matrix: "cp.Expression", root: Floats) -> ConicModel:
+        import cvxpy as cp
+
+        basis = np.linalg.qr(root.T @ self.directions)[0]
+        targets = self._rows @ root @ basis
+        targets /= np.sqrt(squared_norms(targets).max())
+        covariance, inverts = covariance_bound(matrix, basis)
+        worst = cp.Variable()
+        products = np.einsum("ti,tj->tij", targets, targets).reshape(len(targets), -1)
+        covers = products @ cp.vec(covariance, order="C") <= worst
+
+        def read_dual() -> Floats:
+            shares = np.maximum(np.array(covers.dual_value), 0)
+            return dual_from_bound(inverts, root, self._rows.T * np.sqrt(shares / shares.sum()))
+
+        return ConicModel(cp.Minimize(worst), [inverts, covers], read_dual)
+
+    def score_swaps(self, swaps: Swaps) -> Floats:
+        targets = self._rows @ swaps.root
+        variances = squared_norms(targets)
+        shares = (variances / variances.max()) ** 4
+        # A mean of the variances is at most the worst, so it tells which swaps deserve a look.
+        hopes = 1 / swaps.traces(_mean_root(targets, shares / shares.sum()))
+        return swaps.refine(hopes, lambda picked: 1 / swaps.variances(picked, targets).max(axis=1))
+
+    @cached_property
+    def _rows(self) -> Floats:
+        return self.targets.rows(slice(None))
+
+
+class _SomeTargets(GOptimality):
+    """G over a working set of the targets, which spans all of them."""
+
+    def __init__(self, whole: GOptimality, chosen: Ints) -> None:
+        for _ in range(whole.directions.shape[1]):
+            rows = whole.targets.rows(chosen) @ whole.directions
+            _, missing = spanning_rows(rows, 1e-9 * float(np.abs(rows).max()))
+            if not missing.size:
+                break
+            outside = whole.targets.forms(whole.directions @ missing)
+            chosen = np.union1d(chosen, largest(outside, missing.shape[1]))
+        super().__init__(whole.arms, Vectors(whole.targets.raw[chosen], whole.arms.span))
+        self.chosen = chosen
+        self.directions = whole.directions
+
+
+def _mean_root(targets: Floats, shares: Floats) -> Floats:
+    """A narrow K with KKᵀ = Σ shares · zzᵀ."""
+    return np.linalg.qr(targets * np.sqrt(shares)[:, None], mode="r").T
+
+
+class _WorstPredictionModel(LocalModel):
+    """Minimises t subject to variance + slack = t for each target, with multipliers `shares`."""
+
+    def __init__(self, targets: Floats, looseness: float) -> None:
+        self._targets = targets
+        self._looseness = looseness
+        self.pairs = len(targets)
+        self._scale = 0.0
+
+    def expand(self, rows: Floats, root: Floats) -> Expansion:
+        targets = self._targets @ root
+        variances = squared_norms(targets)
+        worst = float(variances.max())
+        self._shortfalls = 1 - variances / worst
+        if not self._scale:
+            self._slacks = self._shortfalls + self._looseness
+            self._shares = 1 / self._slacks / (1 / self._slacks).sum()
+        else:
+            self._slacks *= self._scale / worst
+        self._scale = worst
+        self._step = (np.zeros(self.pairs), np.zeros(self.pairs))
+
+        targets /= np.sqrt(worst)
+        self.whitened = rows @ root
+        spread = _mean_root(targets, self._shares / self._shares.sum())
+        mean = float(np.vdot(spread, spread))
+        self._gains = self.whitened @ spread
+        self._slopes = np.square(targets @ self.whitened.T)
+        self.prices = squared_norms(self._gains)
+        unit = 1 / (worst * mean**2)
+        return Expansion(1 / worst, root @ spread * np.sqrt(unit), self.prices, unit)
+
+    def curvature(self) -> Floats:
+        self._stiffness = self._shares / self._slacks
+        # Eliminating t leaves each target's slope relative to their weighted mean.
+        self._relative = self._slopes - self._stiffness @ self._slopes / self._stiffness.sum()
+        scaled = self._relative * np.sqrt(self._stiffness)[:, None]
+        hessian = trace_curvature(self.whitened, self._gains)
+        hessian += scaled.T @ scaled
+        return hessian
+
+    def aim(self, target: float, corrected: bool) -> Floats:
+        second_order = self._step[0] * self._step[1] if corrected else 0
+        self._centred = (target - second_order) / self._slacks
+        drift = self._shortfalls - self._slacks
+        rise = (self._centred.sum() - self._stiffness @ drift - 1) / self._stiffness.sum()
+        self._drift = drift + rise
+        prices: Floats = (self._centred - self._stiffness * self._drift) @ self._slopes
+        return prices
+
+    def follow(self, step: Floats) -> float:
+        slacks = self._drift + self._relative @ step
+        shares = self._centred - self._stiffness * slacks - self._shares
+        self._step = (slacks, shares)
+        return min(longest_step(self._slacks, slacks), longest_step(self._shares, shares))
+
+    def complementarity(self, length: float) -> float:
+        slacks, shares = self._step
+        return float((self._slacks + length * slacks) @ (self._shares + length * shares))
+
+    def advance(self, length: float) -> None:
+        self._slacks = self._slacks + length * self._step[0]
+        self._shares = self._shares + length * self._step[1]

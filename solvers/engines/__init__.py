@@ -1,0 +1,1 @@
+"""Engines, which find the best weights on a working set of arms."""

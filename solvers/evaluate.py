@@ -1,0 +1,74 @@
+"""Score a design that the user already has against the best one under each criterion."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from solvers.answer import broken_constraints
+from solvers.criteria.registry import CRITERIA
+from solvers.errors import InvalidProblem
+from solvers.problem import DesignProblem
+from solvers.result import Evaluation, ShouldStop, Status
+from solvers.setting import Setting
+from solvers.space import Design
+from solvers.validation import checked_counts
+from solvers.working_set import Optimum, WorkingSetSearch
+
+
+def evaluate_design(
+    problem: DesignProblem, pulls: ArrayLike, should_stop: ShouldStop | None = None
+) -> Evaluation:
+    """Evaluate `pulls`, one count for each arm, under every criterion that applies.
+
+    Efficiencies are against the best weights for the problem's targets, variances and constraints.
+    """
+    for field in ("budget", "precision", "max_pulls", "existing"):
+        if getattr(problem, field) is not None:
+            raise InvalidProblem(
+                f"{field} has no part in an evaluation: pulls is the whole design."
+            )
+    setting = Setting(problem)
+    counts = checked_counts(pulls, "pulls", len(setting.arms), problem.arm_names)
+    total = int(counts.sum())
+    if total == 0:
+        raise InvalidProblem("pulls must give at least one arm a pull.")
+    pulled = np.flatnonzero(counts)
+    design = Design(pulled, counts[pulled] / total)
+    for broken in broken_constraints(setting.problem, design):
+        raise InvalidProblem(
+            f"pulls break constraints[{broken.index}]: their shares total {broken.value:g} there."
+        )
+
+    space = setting.space(None)
+    information = space.information(design)
+    values: dict[str, float | None] = {}
+    efficiencies: dict[str, float] = {}
+    optima: dict[str, Optimum] = {}
+    for name, kind in CRITERIA.items():
+        if not kind.accepts(setting.targets):
+            continue
+        criterion = setting.criterion(kind)
+        score = criterion.score(information)
+        values[name], efficiencies[name] = None, 0.0
+        if score == 0:
+            continue
+        solved = criterion.equivalent(space).name
+        if solved not in optima:
+            search = WorkingSetSearch(criterion, space, setting.engine, problem.tolerance)
+            optima[solved] = search.run(should_stop or (lambda: False), lambda *_: None)
+        best = optima[solved].certificate
+        values[name] = criterion.value(space.per_pull(score))
+        efficiencies[name] = min(1.0, best.efficiency * score / criterion.score(best.information))
+
+    unproven: list[Status] = [each.status for each in optima.values() if each.status != "optimal"]
+    error_bound = setting.error_bound(information, total)
+    return Evaluation(
+        status=unproven[-1] if unproven else "optimal",
+        rank=space.rank,
+        design_rank=information.rank,
+        total=total,
+        criteria=values,
+        efficiency=efficiencies,
+        error_bound=error_bound if math.isfinite(error_bound) else None,
+    )

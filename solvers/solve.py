@@ -1,0 +1,164 @@
+"""The entry point: a problem in, a certified design out."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from solvers.answer import build_answer
+from solvers.criteria.registry import find_criterion
+from solvers.errors import InvalidProblem
+from solvers.exchange import NoExactDesign
+from solvers.problem import DesignProblem
+from solvers.result import DesignResult, OnProgress, Progress, ShouldStop
+from solvers.setting import Setting
+from solvers.working_set import Optimum, WorkingSetSearch
+
+_MOST_BUDGETS_TRIED = 50  # by rounding, once the weights reach a precision
+
+
+def solve_design(
+    problem: DesignProblem,
+    should_stop: ShouldStop | None = None,
+    on_progress: OnProgress | None = None,
+) -> DesignResult:
+    """Find the optimal design and prove its efficiency. Raises InvalidProblem.
+
+    Once `should_stop` says so, the best design so far comes back with the status `time_limit`.
+    Otherwise the same problem always gives the same answer.
+    """
+    solve = _Solve(problem, should_stop or (lambda: False), on_progress)
+    if problem.precision is not None:
+        return solve.for_precision(problem.precision)
+    return solve.for_budget(problem.budget)
+
+
+class _Solve:
+    def __init__(
+        self, problem: DesignProblem, should_stop: ShouldStop, on_progress: OnProgress | None
+    ) -> None:
+        kind = find_criterion(problem.criterion)
+        self._setting = Setting(problem)
+        self._setting.check_uses_targets(kind)
+        self._criterion = self._setting.criterion(kind)
+        self._should_stop, self._on_progress = should_stop, on_progress
+        exact = problem.rounding == "exact"
+        self._least = max(1, self._setting.least_budget(self._criterion)) if exact else 1
+
+    def for_budget(self, budget: int | None) -> DesignResult:
+        if budget is not None:
+            self._check_budget(budget)
+        return self._answer(self._optimise(budget), budget, self._should_stop)
+
+    def for_precision(self, precision: float) -> DesignResult:
+        setting = self._setting
+        if setting.depends_on_budget:
+            optimum, budget = self._search_budget(precision)
+        else:
+            optimum = self._optimise(None)
+            budget = self._budget_for(optimum, 1, precision)
+        # Rounding can lose what the weights had reached, or find no design of that size.
+        for attempts_left in reversed(range(_MOST_BUDGETS_TRIED)):
+            try:
+                result = self._answer(optimum, budget, self._should_stop)
+            except NoExactDesign:
+                if not attempts_left or self._should_stop():
+                    raise
+                following = budget + 1
+            else:
+                assert result.allocation is not None
+                excess = result.allocation.error_bound / precision
+                if excess <= 1:
+                    return result
+                if self._should_stop():
+                    return replace(result, status="time_limit")
+                following = max(budget + 1, math.floor(budget * excess**2))
+            if budget >= setting.most_budget:
+                break
+            budget = min(following, setting.most_budget)
+            optimum = self._optimise(budget) if setting.depends_on_budget else optimum
+        raise self._out_of_reach(precision)
+
+    def _search_budget(self, precision: float) -> tuple[Optimum, int]:
+        """The least budget whose own optimal weights reach the precision: double, then bisect."""
+        setting = self._setting
+        if setting.problem.existing is not None:
+            reached = setting.error_bound(setting.existing_information, 1)
+            if reached <= precision:
+                raise InvalidProblem(
+                    f"precision {precision:g} needs no further pulls: the existing ones already "
+                    f"give an error bound of {reached:.4g}."
+                )
+        self._check_budget(self._least)
+        too_few, budget = self._least - 1, self._least
+        enough: tuple[Optimum, int] | None = None
+        while enough is None or enough[1] - too_few > 1:
+            optimum = self._optimise(budget)
+            if setting.error_bound(optimum.certificate.information, budget) <= precision:
+                enough = optimum, budget
+            elif budget == setting.most_budget:
+                raise self._out_of_reach(precision)
+            else:
+                too_few = budget
+            if self._should_stop():
+                optimum, budget = enough or (optimum, budget)
+                return replace(optimum, status="time_limit"), budget
+            budget = (too_few + enough[1]) // 2 if enough else min(4 * budget, setting.most_budget)
+        return enough
+
+    def _budget_for(self, optimum: Optimum, budget: int, precision: float) -> int:
+        """The error bound falls with the square root of the budget."""
+        excess = self._setting.error_bound(optimum.certificate.information, budget) / precision
+        if excess > math.sqrt(self._setting.most_budget / budget):
+            raise self._out_of_reach(precision)
+        return max(self._least, math.ceil(budget * excess**2))
+
+    def _out_of_reach(self, precision: float) -> InvalidProblem:
+        cause = "that max_pulls allows" if self._setting.problem.max_pulls else "allowed"
+        return InvalidProblem(
+            f"precision {precision:g} is out of reach of the {self._setting.most_budget:,} "
+            f"pulls {cause}."
+        )
+
+    def _check_budget(self, budget: int) -> None:
+        setting = self._setting
+        if budget < self._least:
+            wanted = "the targets" if self._criterion.allows_singular else "every coefficient"
+            further = "" if setting.problem.existing is None else " further"
+            raise InvalidProblem(
+                f"budget {budget} is too small for an exact design: at least {self._least}"
+                f"{further} runs are needed to estimate {wanted}."
+            )
+        if budget > setting.most_budget:
+            raise InvalidProblem(
+                f"max_pulls {setting.problem.max_pulls} leaves room for only "
+                f"{setting.most_budget} pulls, and the budget needs {budget}."
+            )
+
+    def _optimise(self, budget: int | None) -> Optimum:
+        setting = self._setting
+
+        def report(
+            round_: int, efficiency: float, blocking: bool, best: Callable[[], Optimum]
+        ) -> None:
+            if self._on_progress is not None:
+                self._on_progress(
+                    Progress(round_, efficiency, blocking, lambda: self._checkpoint(best(), budget))
+                )
+
+        search = WorkingSetSearch(
+            self._criterion, setting.space(budget), setting.engine, setting.problem.tolerance
+        )
+        optimum = search.run(self._should_stop, report)
+        if setting.problem.rounding == "exact":
+            unfinished = replace(optimum, status="time_limit")
+            report(optimum.rounds, optimum.certificate.efficiency, False, lambda: unfinished)
+        return optimum
+
+    def _checkpoint(self, optimum: Optimum, budget: int | None) -> DesignResult:
+        precision = self._setting.problem.precision
+        if budget is None and precision is not None:
+            budget = self._budget_for(optimum, 1, precision)
+        return self._answer(optimum, budget, lambda: True)
+
+    def _answer(self, optimum: Optimum, budget: int | None, stop: ShouldStop) -> DesignResult:
+        return build_answer(self._setting, self._criterion, optimum, budget, stop)
