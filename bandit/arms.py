@@ -16,11 +16,11 @@ class Arms(Stateful):
     saved = ("active", "pulls", "pending", "tally", "recent", "counted")
 
     def __init__(
-        self, names: list[str], vectors: Floats | None, reward: RewardSpec, half_life: float | None
+        self, names: list[str], vectors: Floats, reward: RewardSpec, half_life: float | None
     ) -> None:
         size = len(names)
         self.names = names
-        self.vectors = vectors
+        self.vectors = vectors  # of length 0 for arms that are only names
         self.reward = reward
         self.active: Flags = np.ones(size, dtype=bool)
         self.live: Ints = np.arange(size)  # the active arms, ascending
@@ -38,23 +38,20 @@ class Arms(Stateful):
     def state(self) -> State:
         state = super().state()
         state["added_names"] = self.names[self._original_size :]
-        state["added_vectors"] = (
-            None if self.vectors is None else self.vectors[self._original_size :]
-        )
+        state["added_vectors"] = self.vectors[self._original_size :]
         return state
 
     def load(self, state: State) -> None:
         super().load(state)
         for name in state["added_names"]:
             self._add_name(name)
-        if self.vectors is not None and state["added_names"]:
+        if state["added_names"]:
             self.vectors = np.vstack([self.vectors, state["added_vectors"]])
         self.live = np.flatnonzero(self.active)
 
-    def add(self, name: str, vector: Floats | None) -> None:
+    def add(self, name: str, vector: Floats) -> None:
         self._add_name(name)
-        if self.vectors is not None and vector is not None:
-            self.vectors = np.vstack([self.vectors, vector])
+        self.vectors = np.vstack([self.vectors, vector])
         self.active = np.append(self.active, True)
         self.live = np.flatnonzero(self.active)
         self.pulls, self.pending = np.append(self.pulls, 0), np.append(self.pending, 0)
@@ -84,10 +81,7 @@ class Arms(Stateful):
 
     def revise(self, arm: int, old: float | None, new: float | None, age: int) -> None:
         self.counted += 1
-        if old is not None:
-            self.tally.remove(arm, old)
-        if new is not None:
-            self.tally.add(arm, 1, new)
+        self.tally.replace(arm, old, new)
         if self.recent:
             self.recent.amend(arm, *change(old, new), age)
 

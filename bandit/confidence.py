@@ -19,14 +19,19 @@ _BISECTIONS = 32
 
 def intervals(tally: Tally, reward: RewardSpec, alpha: float) -> tuple[Floats, Floats]:
     """Lower and upper ends, infinite where there are none, that all hold with chance 1 − α."""
+    return arm_intervals(tally, tally.sigmas(), reward, alpha / len(tally.count))
+
+
+def arm_intervals(
+    tally: Tally, sigmas: Floats, reward: RewardSpec, level: float
+) -> tuple[Floats, Floats]:
+    """Intervals that each hold with chance 1 − `level`. `sigmas` serve if σ is not fixed."""
     size = len(tally.count)
-    level = alpha / size
     low, high = reward.limits
     lower = np.full(size, low if reward.type != "real" else -np.inf)
     upper = np.full(size, high if reward.is_bounded else np.inf)
     known = tally.count > 0
     if reward.fixed_sigma is None:
-        sigmas = tally.sigmas()
         known = (tally.nonzero >= FEWEST_NONZERO) & (sigmas > 0)
     count, total = tally.count[known], tally.total[known]
 

@@ -85,7 +85,10 @@ class Evidence(Stateful):
         own += steps[:, _FOR]
         rivals += steps[:, _AGAINST]
 
-        evidence = _log_mean(np.array([own, rivals]))
+        changed = np.array([own, rivals])
+        if changed.max() < self.threshold:
+            return
+        evidence = _log_mean(changed)
         to_pass = np.maximum((self.peak[arm], self.peak[:, arm]), self.threshold)
         if np.count_nonzero(evidence >= to_pass):
             self.peak[arm] = np.maximum(self.peak[arm], evidence[0])

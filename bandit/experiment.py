@@ -38,6 +38,7 @@ class Experiment(Stateful):
         half_life = getattr(spec.policy, "half_life", None)
         self.arms = Arms(spec.arm_names(), spec.arm_vectors(), spec.reward, half_life)
         self.policy = POLICIES[spec.policy.type](spec.policy, spec.setting(), self.arms)
+        self._learner = self.policy.learner
         bets = self.policy.randomised and not spec.context_size
         self.evidence = Evidence(self.arms, spec.alpha) if bets else None
         self.even_split = EvenSplitEstimate()
@@ -136,13 +137,15 @@ class Experiment(Stateful):
         self.settled += len(outcomes)
         for choice, reward in outcomes:
             if choice.ticket & MARK_MASK or choice.context:
-                self.policy.settle(choice.arm, choice.ticket & MARK_MASK, _context(choice), reward)
+                self._learner.settle(
+                    choice.arm, choice.ticket & MARK_MASK, _context(choice), reward
+                )
         if len(outcomes) < _FEWEST_VECTORISED:
             for choice, reward in outcomes:
                 self._count_one(choice, reward)
         else:
             self._count_many(outcomes)
-        self.policy.advance()
+        self._learner.advance()
 
     def _count_one(self, choice: Choice, reward: float | None) -> None:
         self.arms.pending[choice.arm] -= 1
@@ -172,11 +175,11 @@ class Experiment(Stateful):
     def revise(self, choice: Choice, old: float | None, new: float | None) -> None:
         """Replace what was counted for a decision. It is no evidence for the propensity rule."""
         age = max(self.settled - 1 - (choice.ticket >> MARK_BITS), 0)
-        self.policy.revise(choice.arm, choice.ticket & MARK_MASK, _context(choice), old, new, age)
+        self._learner.revise(choice.arm, choice.ticket & MARK_MASK, _context(choice), old, new, age)
         self.arms.revise(choice.arm, old, new, age)
         if choice.even_share:
             self.even_split.revise(choice.even_share / choice.probability, *change(old, new))
-        self.policy.advance()
+        self._learner.advance()
 
     def check_outside(
         self,
@@ -200,9 +203,9 @@ class Experiment(Stateful):
         """Count rewards of pulls that were made outside the session, all at one context."""
         scatter = self.spec.reward.scatter_of_totals(count, total, sum_squares)
         features = as_context(context, self.spec.context_size)
-        self.policy.add_outside(arm, count, total, scatter, features)
+        self._learner.add_outside(arm, count, total, scatter, features)
         self.arms.learn(arm, count, total, scatter)
-        self.policy.advance()
+        self._learner.advance()
 
     def add_arm(self, name: str, vector: Numbers | None = None) -> bool:
         """Add an arm or bring a retired one back. False if it was active already."""
@@ -210,13 +213,11 @@ class Experiment(Stateful):
         if arm is None:
             check_name(name)
             features = as_vector(vector, vectors)
-            pool = None if vectors is None or features is None else np.vstack([vectors, features])
-            self.spec.check_arms(len(self.arms) + 1, pool)
+            self.spec.check_arms(np.vstack([vectors, features]))
             self.arms.add(name, features)
             self._arms_changed(len(self.arms) - 1)
             return True
-        features = None if vector is None else as_vector(vector, vectors)
-        if vectors is not None and features is not None and (features != vectors[arm]).any():
+        if vector is not None and (as_vector(vector, vectors) != vectors[arm]).any():
             raise StateConflict(f"vector differs from the one that arm {name!r} already has.")
         return self._set_active(arm, True)
 
@@ -237,7 +238,8 @@ class Experiment(Stateful):
         return True
 
     def _arms_changed(self, arm: int) -> None:
-        self.policy.arms_changed(arm)
+        self._learner.arms_changed(arm)
+        self.policy.drop_cache()
         if self.evidence:
             self.evidence.arms_changed()
 
@@ -257,13 +259,13 @@ class Experiment(Stateful):
 
     def plan_request(self) -> PlanRequest | None:
         """The design that must be solved and installed before the next `choose`, if any."""
-        return self.policy.plan_request() if self.serving is None else None
+        return self._learner.plan_request() if self.serving is None else None
 
     def install_plan(self, plan: Plan) -> None:
         """Take a solved design, unless the session has moved on since it asked."""
-        request = self.policy.plan_request()
+        request = self._learner.plan_request()
         if request is not None and request.key == plan.key:
-            self.policy.install_plan(plan)
+            self._learner.install_plan(plan)
 
     def totals(self) -> tuple[Ints, Floats, Floats]:
         """Each arm's pulls, counted rewards and mean, which is NaN without any."""

@@ -27,9 +27,17 @@ def as_context(context: Numbers | None, size: int | None) -> Floats | None:
     return _as_features(context, size, "context", "the session has no context_size")
 
 
-def as_vector(vector: Numbers | None, vectors: Floats | None) -> Floats | None:
-    size = None if vectors is None else vectors.shape[1]
-    return _as_features(vector, size, "vector", "the session's arms are names")
+def as_vector(vector: Numbers | None, vectors: Floats) -> Floats:
+    """A further arm for these vectors, which have length 0 if the arms are names."""
+    features = _as_features(
+        vector, vectors.shape[1] or None, "vector", "the session's arms are names"
+    )
+    return np.zeros(0) if features is None else without_dust(features)
+
+
+def without_dust(vectors: Floats) -> Floats:
+    """Zero the entries that no column can notice, lest some arms' span hang on them alone."""
+    return np.where(np.abs(vectors) < 1e-90, 0.0, vectors)
 
 
 def _as_features(

@@ -5,11 +5,11 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 
-class _Described(BaseModel):
+class Described(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
-class ArmReport(_Described):
+class ArmReport(Described):
     arm: str
     active: bool
     """False once the arm is retired."""
@@ -31,7 +31,7 @@ class ArmReport(_Described):
     """With context: the arm's intercept, then a coefficient for each entry of the context."""
 
 
-class Gain(_Described):
+class Gain(Described):
     """The policy beside an even split of the same traffic. An estimate, with no guarantee."""
 
     decisions: int
@@ -46,7 +46,7 @@ class Gain(_Described):
     """The decisions of a real even split that would give an estimate as steady."""
 
 
-class Report(_Described):
+class Report(Described):
     leader: str | None
     """The best guess now, or `null` before any reward."""
     winner: str | None

@@ -8,18 +8,18 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from bandit.errors import InvalidInput
 from bandit.fields import WHOLE_NUMBER, ErrorLevel, Name, Number, StrictModel, refusal
+from bandit.inputs import without_dust
 from bandit.policies.base import PolicyOptions, Setting
 from bandit.policies.registry import POLICIES
 from bandit.rewards import RewardSpec
 from solvers.arrays import Floats
-from solvers.errors import InvalidProblem
-from solvers.pool import find_span
 
 MOST_NAMED_ARMS = 1_000
 MOST_VECTORS = 10_000
 LONGEST_VECTOR = 128
 MOST_FEATURES = 500_000  # arms × the length of a vector
 MOST_CONTEXT_CELLS = 200_000  # arms × (context_size + 1)²
+_SMALLEST_COLUMN = 1e-50
 
 
 def _arms_form(arms: object) -> str | None:
@@ -97,9 +97,15 @@ class SessionSpec(StrictModel):
     def _resolve_policy_type(cls, given: Any) -> Any:
         if not isinstance(given, dict) or not isinstance(policy := given.get("policy", {}), dict):
             return given
-        has_vectors = _arms_form(given.get("arms")) in ("vectors", "named_vectors")
-        default = "lints" if has_vectors or given.get("context_size") else "thompson"
-        return {**given, "policy": {"type": default, **policy}}
+        return {**given, "policy": cls.with_default_type(given, policy)}
+
+    @staticmethod
+    def with_default_type(body: dict[str, Any], policy: dict[str, Any]) -> dict[str, Any]:
+        has_vectors = _arms_form(body.get("arms")) in ("vectors", "named_vectors")
+        return {
+            "type": "lints" if has_vectors or body.get("context_size") else "thompson",
+            **policy,
+        }
 
     @model_validator(mode="after")
     def _check_whole(self) -> Self:
@@ -117,17 +123,17 @@ class SessionSpec(StrictModel):
         if lengths and self.context_size:
             raise refusal("context_size needs arms that are names, not vectors.")
         try:
-            self.check_arms(len(names), self.arm_vectors())
+            self.check_arms(self.arm_vectors())
         except InvalidInput as error:
             raise refusal(str(error)) from None
         self.policy.check(self.setting())
         return self
 
-    def check_arms(self, count: int, vectors: Floats | None) -> None:
+    def check_arms(self, vectors: Floats) -> None:
         """Refuse more arms than a session of this kind may ever have, and unusable vectors."""
-        if vectors is not None:
-            most = min(MOST_VECTORS, MOST_FEATURES // vectors.shape[1])
-            kind = f"vectors of length {vectors.shape[1]}"
+        count, length = vectors.shape
+        if length:
+            most, kind = min(MOST_VECTORS, MOST_FEATURES // length), f"vectors of length {length}"
         elif self.context_size:
             most = min(MOST_NAMED_ARMS, MOST_CONTEXT_CELLS // (self.context_size + 1) ** 2)
             kind = f"a context_size of {self.context_size}"
@@ -137,20 +143,24 @@ class SessionSpec(StrictModel):
             raise InvalidInput(
                 f"arms would number {count:,}, but a session with {kind} may have {most:,}."
             )
-        if vectors is not None:
-            try:
-                find_span(vectors)
-            except InvalidProblem as error:
-                raise InvalidInput(str(error)) from None
+        scales = np.abs(vectors).max(axis=0)
+        if length and not scales.any():
+            raise InvalidInput("arms holds only zeros, so nothing can be learned from it.")
+        for column in np.flatnonzero((scales > 0) & (scales < _SMALLEST_COLUMN)):
+            raise InvalidInput(
+                f"arms has only numbers below {_SMALLEST_COLUMN:g} in column {column} "
+                "(counting from 0): give it in smaller units."
+            )
 
     def arm_names(self) -> list[str]:
         if isinstance(self.arms, dict):
             return list(self.arms)
         return [arm if isinstance(arm, str) else str(place) for place, arm in enumerate(self.arms)]
 
-    def arm_vectors(self) -> Floats | None:
+    def arm_vectors(self) -> Floats:
+        """A row for each arm, of length 0 if the arms are names."""
         vectors = self._vector_lists()
-        return np.array(vectors, dtype=float) if vectors else None
+        return without_dust(np.array(vectors)) if vectors else np.zeros((len(self.arms), 0))
 
     def setting(self) -> Setting:
         has_vectors = _arms_form(self.arms) != "names"

@@ -64,7 +64,13 @@ class Tally(Sums):
         self.total += total
         self.nonzero += np.bincount(arms, rewards != 0, size)
 
-    def remove(self, arm: int, reward: float) -> None:
+    def replace(self, arm: int, old: float | None, new: float | None) -> None:
+        if old is not None:
+            self._remove(arm, old)
+        if new is not None:
+            self.add(arm, 1, new)
+
+    def _remove(self, arm: int, reward: float) -> None:
         count, total = self.count.item(arm), self.total.item(arm)
         if count <= 1:
             self.count[arm] = self.total[arm] = self.scatter[arm] = self.nonzero[arm] = 0.0

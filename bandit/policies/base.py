@@ -45,6 +45,12 @@ class PolicyOptions(StrictModel):
                 f"reward.sigma is required for {what} with {setting.reward.type} rewards."
             )
 
+    def check_gap(self, setting: Setting, gap: float) -> None:
+        self.require_fixed_sigma(setting, "policy.gap")
+        low, high = setting.reward.limits
+        if gap > high - low:
+            raise refusal(f"policy.gap cannot exceed the rewards' range of {high - low:g}.")
+
 
 class Draw(NamedTuple):
     """Consecutive decisions of one kind."""
@@ -62,34 +68,8 @@ class Estimates(NamedTuple):
     arm_thetas: Floats | None = None
 
 
-Options = TypeVar("Options", bound=PolicyOptions)
-
-
-class Policy(Stateful, ABC, Generic[Options]):
-    """A rule that chooses arms. `arms` keeps the counts, so most need only `choose` and `shares`.
-
-    Methods that serve the report must leave the saved state as it is.
-    """
-
-    options_model: ClassVar[type[PolicyOptions]]
-    randomised: ClassVar[bool] = False  # if so, winners come from the propensity rule
-    identifies: ClassVar[bool] = False  # if so, winners come from `identified`
-    takes_eligible: ClassVar[bool] = True
-
-    def __init__(self, options: Options, setting: Setting, arms: Arms) -> None:
-        self.options = options
-        self.setting = setting
-        self.arms = arms
-
-    @abstractmethod
-    def choose(
-        self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
-    ) -> list[Draw]:
-        """Make `count` decisions. `allowed` is `arms.live` itself, unless `eligible` narrows it."""
-
-    @abstractmethod
-    def shares(self, rng: np.random.Generator) -> Floats:
-        """How traffic is split at present: one share for each arm."""
+class Learner(Stateful):
+    """Hooks for what keeps state of its own, beyond the counts in `Arms`."""
 
     def settle(self, arm: int, mark: int, context: Floats | None, reward: float | None) -> None:
         """A decision with a mark or a context was counted, or left out if it has no reward."""
@@ -122,6 +102,44 @@ class Policy(Stateful, ABC, Generic[Options]):
 
     def install_plan(self, plan: Plan) -> None:
         """Take the answer to the present `plan_request`."""
+
+
+Options = TypeVar("Options", bound=PolicyOptions)
+
+
+class Policy(Learner, ABC, Generic[Options]):
+    """A rule that chooses arms. `arms` keeps the counts, so most need only `choose` and `shares`.
+
+    Methods that serve the report must leave the saved state as it is.
+    """
+
+    options_model: ClassVar[type[PolicyOptions]]
+    randomised: ClassVar[bool] = False  # if so, winners come from the propensity rule
+    identifies: ClassVar[bool] = False  # if so, winners come from `identified`
+    takes_eligible: ClassVar[bool] = True
+
+    def __init__(self, options: Options, setting: Setting, arms: Arms) -> None:
+        self.options = options
+        self.setting = setting
+        self.arms = arms
+
+    @abstractmethod
+    def choose(
+        self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
+    ) -> list[Draw]:
+        """Make `count` decisions. `allowed` is `arms.live` itself, unless `eligible` narrows it."""
+
+    @abstractmethod
+    def shares(self, rng: np.random.Generator) -> Floats:
+        """How traffic is split at present: one share for each arm."""
+
+    @property
+    def learner(self) -> Learner:
+        """What is told of rewards, arms and plans: the policy, or a model that it keeps."""
+        return self
+
+    def drop_cache(self) -> None:
+        """The arms or the options have changed."""
 
     def estimates(self) -> Estimates:
         counts, means = self.arms.remembered()

@@ -7,7 +7,7 @@ import numpy as np
 
 from bandit.arms import Arms
 from bandit.fields import Floor, HalfLife
-from bandit.policies.base import Draw, Policy, PolicyOptions, Setting
+from bandit.policies.base import Policy, PolicyOptions, Setting
 from bandit.policies.split import Split
 from solvers.arrays import Floats, Ints
 
@@ -43,23 +43,21 @@ class ProbabilityMatching(Policy[Options]):
     ) -> Floats | None:
         """Each allowed arm's chance of being the best, or None while there is no posterior."""
 
-    def choose(
-        self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
-    ) -> list[Draw]:
+    def split_for(
+        self, rng: np.random.Generator, allowed: Ints, context: Floats | None
+    ) -> Split | None:
+        """The split for a request, or None while there is no posterior."""
         if context is not None or allowed is not self.arms.live:
-            split = self._split(rng, allowed, context)
-        else:
-            split = self._fresh_split() or self._refresh(rng)
-        return [Draw(split.sample(rng, count), split)]
+            return self._split(rng, allowed, context)
+        return self._fresh_split() or self._refresh(rng)
 
     def shares(self, rng: np.random.Generator) -> Floats:
-        return (self._fresh_split() or self._split(rng, self.arms.live, None)).shares
+        live = self.arms.live
+        split = self._fresh_split() or self._split(rng, live, None)
+        return (split or Split.over(live, len(self.arms))).shares
 
     def set_floor(self, floor: float) -> None:
         self.floor = floor
-        self.drop_cache()
-
-    def arms_changed(self, arm: int) -> None:
         self.drop_cache()
 
     def drop_cache(self) -> None:
@@ -72,15 +70,20 @@ class ProbabilityMatching(Policy[Options]):
             self._cached_split = Split(self.cached, len(self.arms.live))
         return self._cached_split
 
-    def _refresh(self, rng: np.random.Generator) -> Split:
-        split = self._cached_split = self._split(rng, self.arms.live, None)
-        self.cached = split.shares
-        self.cached_until = self.arms.counted + self._shelf_life(split)
+    def _refresh(self, rng: np.random.Generator) -> Split | None:
+        split = self._split(rng, self.arms.live, None)
+        if split is not None:
+            self.cached, self._cached_split = split.shares, split
+            self.cached_until = self.arms.counted + self._shelf_life(split)
         return split
 
-    def _split(self, rng: np.random.Generator, allowed: Ints, context: Floats | None) -> Split:
+    def _split(
+        self, rng: np.random.Generator, allowed: Ints, context: Floats | None
+    ) -> Split | None:
         best = self.best_probabilities(rng, allowed, context)
-        weights = None if best is None else (1 - self.floor) * best + self.floor / len(allowed)
+        if best is None:
+            return None
+        weights = (1 - self.floor) * best + self.floor / len(allowed)
         return Split.over(allowed, len(self.arms), weights)
 
     def _shelf_life(self, split: Split) -> float:

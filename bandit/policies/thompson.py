@@ -4,8 +4,10 @@ from typing import Literal
 
 import numpy as np
 
+from bandit.policies.base import Draw
 from bandit.policies.matching import MatchingOptions, ProbabilityMatching
 from bandit.policies.posterior import best_of_betas, best_of_normals
+from bandit.policies.split import Split
 from solvers.arrays import Floats, Ints
 
 
@@ -17,6 +19,12 @@ class ThompsonOptions(MatchingOptions):
 
 class Thompson(ProbabilityMatching[ThompsonOptions]):
     options_model = ThompsonOptions
+
+    def choose(
+        self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
+    ) -> list[Draw]:
+        split = self.split_for(rng, allowed, context) or Split.over(allowed, len(self.arms))
+        return [Draw(split.sample(rng, count), split)]
 
     def best_probabilities(
         self, rng: np.random.Generator, allowed: Ints, context: Floats | None

@@ -51,7 +51,7 @@ class Uniform(Policy[UniformOptions]):
     def shares(self, rng: np.random.Generator) -> Floats:
         return self._split(self.arms.live).shares
 
-    def arms_changed(self, arm: int) -> None:
+    def drop_cache(self) -> None:
         self._live_split = None
 
     @cached_property

@@ -1,0 +1,258 @@
+"""A θ for each arm, over x = (1, the request's context).
+
+Each arm starts from one average observation of all arms together, in place of a ridge, so that
+the context's units and origin change nothing.
+"""
+
+import math
+
+import numpy as np
+
+from bandit.arms import Arms
+from bandit.linear.model import LinearModel, Prediction, inverse_root
+from bandit.policies.base import Draw, Estimates
+from bandit.policies.split import Split
+from bandit.stateful import Stateful
+from solvers.arrays import Floats, Ints, squared_norms
+
+_PENDING = 1
+# A new prior means refitting every arm, while a reward refits only its own.
+_REFRESH_FRACTION = 0.05
+_SMALLEST_EIGENVALUE = 1e-10
+_SMALLEST_SQUARE = 1e-200
+_ROUNDING_RESIDUAL = 1e-12
+_TRAFFIC_MEMORY = 0.999
+
+
+class _Sums(Stateful):
+    """Each arm's V = Σxxᵀ and b = Σxy."""
+
+    saved = ("grams", "moments")
+
+    def __init__(self, size: int, length: int) -> None:
+        self.grams: Floats = np.zeros((size, length, length))
+        self.moments: Floats = np.zeros((size, length))
+
+    @property
+    def count(self) -> float:
+        return float(self.grams[:, 0, 0].sum())
+
+    def add(self, arm: int, x: Floats, count: float, total: float) -> None:
+        self.grams[arm] += np.outer(count * x, x)
+        self.moments[arm] += total * x
+
+    def grow(self) -> None:
+        self.grams = np.pad(self.grams, ((0, 1), (0, 0), (0, 0)))
+        self.moments = np.pad(self.moments, ((0, 1), (0, 0)))
+
+    def prior(self) -> tuple[Floats, Floats]:
+        """A basis in which the mean of xxᵀ is the identity, and the mean of xy."""
+        count = max(self.count, _SMALLEST_SQUARE)
+        gram = self.grams.sum(axis=0) / count
+        squares = gram.diagonal()
+        scales = (squares > _SMALLEST_SQUARE) / np.sqrt(np.maximum(squares, _SMALLEST_SQUARE))
+        eigenvalues, eigenvectors = np.linalg.eigh(gram * scales * scales[:, None])
+        kept = eigenvalues > _SMALLEST_EIGENVALUE * eigenvalues[-1]
+        basis = scales[:, None] * eigenvectors[:, kept] / np.sqrt(eigenvalues[kept])
+        return np.ascontiguousarray(basis), self.moments.sum(axis=0) / count
+
+
+class _Fits:
+    """Each arm's fit under one prior, redone only for the arms that are marked stale."""
+
+    def __init__(self, sums: _Sums, basis: Floats, prior_moment: Floats) -> None:
+        self._sums, self._basis, self._prior_moment = sums, basis, prior_moment
+        self._identity = np.eye(basis.shape[1])
+        size, length = sums.moments.shape
+        self._thetas = np.empty((size, length))
+        self._roots = np.empty((size, length, basis.shape[1]))
+        self._pending_roots: dict[int, Floats] = {}
+        self._stale = set(range(size))
+
+    def reward_came(self, arm: int) -> None:
+        self._stale.add(arm)
+        self.pending_changed(arm)
+
+    def pending_changed(self, arm: int) -> None:
+        self._pending_roots.pop(arm, None)
+
+    def thetas(self) -> Floats:
+        while self._stale:
+            arm = self._stale.pop()
+            self._roots[arm] = self._root(self._sums.grams[arm])
+            root = self._roots[arm]
+            self._thetas[arm] = root @ ((self._sums.moments[arm] + self._prior_moment) @ root)
+        return self._thetas
+
+    def widths(self, x: Floats, pending: _Sums | None) -> Floats:
+        self.thetas()
+        whitened = x @ self._roots
+        if pending:
+            for arm in pending.grams[:, 0, 0].nonzero()[0].tolist():
+                if arm not in self._pending_roots:
+                    gram = self._sums.grams[arm] + pending.grams[arm]
+                    self._pending_roots[arm] = self._root(gram)
+                whitened[arm] = x @ self._pending_roots[arm]
+        return np.sqrt(squared_norms(whitened))
+
+    def _root(self, gram: Floats) -> Floats:
+        return self._basis @ inverse_root(self._basis.T @ gram @ self._basis + self._identity)
+
+
+class ContextModel(LinearModel):
+    """Contexts and rewards are summed about the first ones seen, so an offset costs no digits."""
+
+    saved = (
+        *("sums", "recent", "pending", "squares", "fade", "origin", "reward_origin"),
+        *("basis", "prior_moment", "sigma", "prior_until", "traffic"),
+    )
+
+    def __init__(self, arms: Arms, context_size: int, tracks_pending: bool) -> None:
+        self.arms = arms
+        self._length = context_size + 1
+        self.sums = _Sums(len(arms), self._length)
+        self.recent = _Sums(len(arms), self._length) if arms.recent else None
+        self.pending = _Sums(len(arms), self._length) if tracks_pending else None
+        self.squares = 0.0
+        self.fade = 1.0  # still to be applied to `recent`: a little at a time would refit all arms
+        self.origin: Floats | None = None
+        self.reward_origin: float | None = None
+        self.basis: Floats = np.zeros((self._length, 0))
+        self.prior_moment: Floats = np.zeros(self._length)
+        self.sigma = 0.0
+        self.prior_until = 0.0
+        self.traffic: Floats = np.zeros(len(arms))
+        self._fits: _Fits | None = None
+
+    def predict(self, allowed: Ints, context: Floats | None, pending: bool) -> Prediction | None:
+        if self.arms.counted >= self.prior_until and self.sums.count >= 2 * self._length:
+            self._refresh_prior()
+        if not self.sigma or context is None:
+            return None
+        self._fits = self._fits or _Fits(self.recent or self.sums, self.basis, self.prior_moment)
+        x = self._features(context)
+        widths = self._fits.widths(x, self.pending if pending else None)
+        # Only a context far outside all earlier ones can reach these limits.
+        widths = np.minimum(np.maximum(widths[allowed], 1e-100), 1e100)
+        return Prediction((self._fits.thetas() @ x)[allowed], widths, self.sigma)
+
+    def _refresh_prior(self) -> None:
+        remembered = self.recent or self.sums
+        self.basis, self.prior_moment = remembered.prior()
+        self.prior_until = self.arms.counted + max(1, _REFRESH_FRACTION * remembered.count)
+        self._fits = _Fits(remembered, self.basis, self.prior_moment)
+        reward = self.arms.reward
+        sigma = reward.sigma or self._estimated_sigma(self._fits) or reward.fixed_sigma
+        self.sigma = sigma if sigma and self.basis.size else 0.0
+
+    def _estimated_sigma(self, fits: _Fits) -> float:
+        count = self.sums.count
+        parameters = np.count_nonzero(self.arms.tally.count) * self._length
+        if count < 2 * len(self.arms.live) * self._length or count <= parameters:
+            residual, freedom = self.squares - self.sums.moments[:, 0].sum() ** 2 / count, count - 1
+        else:
+            thetas = (_Fits(self.sums, *self.sums.prior()) if self.recent else fits).thetas()
+            explained = 2 * self.sums.moments - np.einsum("kij,kj->ki", self.sums.grams, thetas)
+            residual, freedom = self.squares - (thetas * explained).sum(), count - parameters
+        return (
+            math.sqrt(residual / freedom) if residual > _ROUNDING_RESIDUAL * self.squares else 0.0
+        )
+
+    def explore(self, rng: np.random.Generator, count: int, allowed: Ints) -> Draw:
+        split = Split.over(allowed, len(self.arms))
+        return Draw(split.sample(rng, count), split)
+
+    def record(self, draw: Draw, context: Floats | None) -> Draw:
+        pulls = np.bincount(draw.arms, minlength=len(self.arms))
+        self.traffic = self.traffic * _TRAFFIC_MEMORY ** len(draw.arms) + pulls
+        if self.pending is None or context is None:
+            return draw
+        x = self._features(context)
+        for arm in set(draw.arms):
+            self._add_pending(self.pending, arm, x, int(pulls[arm]))
+        return draw._replace(mark=_PENDING)
+
+    def _add_pending(self, pending: _Sums, arm: int, x: Floats, count: int) -> None:
+        if pending.grams[arm, 0, 0] + count:
+            pending.add(arm, x, count, 0.0)
+        else:
+            pending.grams[arm] = 0  # rather than the rounding that a subtraction would leave
+        if self._fits:
+            self._fits.pending_changed(arm)
+
+    def shares(self) -> Floats:
+        """The split differs with each context, so this is that of the last thousand or so."""
+        live = self.arms.live
+        served = self.traffic[live] if self.traffic[live].any() else None
+        return Split.over(live, len(self.arms), served).shares
+
+    def settle(self, arm: int, mark: int, context: Floats | None, reward: float | None) -> None:
+        if mark and self.pending and context is not None:
+            self._add_pending(self.pending, arm, self._features(context), -1)
+        if reward is not None:
+            self.add_outside(arm, 1, reward, 0.0, context)
+
+    def add_outside(
+        self, arm: int, count: int, total: float, scatter: float, context: Floats | None
+    ) -> None:
+        if self.recent and self.arms.recent:
+            self.fade *= self.arms.recent.weight(count)
+            if self.fade < 1 - _REFRESH_FRACTION:
+                self.recent.grams *= self.fade
+                self.recent.moments *= self.fade
+                self.fade, self._fits = 1.0, None
+        self.squares += scatter
+        self._add(arm, context, count, total / count, 1.0)
+
+    def revise(
+        self,
+        arm: int,
+        mark: int,
+        context: Floats | None,
+        old: float | None,
+        new: float | None,
+        age: int,
+    ) -> None:
+        weight = self.arms.recent.weight(age) if self.arms.recent else 1.0
+        for count, reward in ((-1, old), (1, new)):
+            if reward is not None:
+                self._add(arm, context, count, reward, weight)
+
+    def _add(
+        self, arm: int, context: Floats | None, count: int, mean: float, weight: float
+    ) -> None:
+        assert context is not None
+        if self.reward_origin is None:
+            self.reward_origin = mean
+        x, y = self._features(context), mean - self.reward_origin
+        self.squares += count * y * y
+        self.sums.add(arm, x, count, count * y)
+        if self.recent:
+            self.recent.add(arm, x, count * weight / self.fade, count * y * weight / self.fade)
+        if self._fits:
+            self._fits.reward_came(arm)
+
+    def _features(self, context: Floats) -> Floats:
+        if self.origin is None:
+            self.origin = context.copy()
+        return np.concatenate([[1.0], context - self.origin])
+
+    def arms_changed(self, arm: int) -> None:
+        if arm < len(self.traffic):
+            return
+        self.traffic = np.append(self.traffic, 0.0)
+        self._fits = None
+        for sums in (self.sums, self.recent, self.pending):
+            if sums:
+                sums.grow()
+
+    def estimates(self) -> Estimates:
+        sums = self.recent or self.sums
+        if self.origin is None or self.reward_origin is None or sums.count < 1e-9:
+            return Estimates(np.full(len(self.arms), np.nan))
+        thetas = _Fits(sums, *sums.prior()).thetas()
+        thetas[:, 0] += self.reward_origin
+        thetas[self.arms.tally.count == 0] = np.nan
+        means = thetas @ sums.grams[:, 0].sum(axis=0) / sums.count
+        thetas[:, 0] -= thetas[:, 1:] @ self.origin
+        return Estimates(means, arm_thetas=thetas)

@@ -1,0 +1,51 @@
+"""UCB with the Bernoulli divergence, whose bounds are far tighter for rare rewards."""
+
+import math
+from typing import Literal
+
+from bandit.fields import HalfLife, refusal
+from bandit.policies.base import PolicyOptions, Setting
+from bandit.policies.optimism import IndexPolicy
+
+
+class KlUcbOptions(PolicyOptions):
+    """Serves the highest rate that an arm's rewards leave plausible. Deterministic."""
+
+    type: Literal["klucb"] = "klucb"
+    half_life: HalfLife | None = None
+    """Forget: a reward's weight halves with every so many rewards that follow it."""
+
+    def check(self, setting: Setting) -> None:
+        super().check(setting)
+        if not setting.reward.is_bounded:
+            raise refusal(
+                f"reward.type must be binary or bounded for klucb, not {setting.reward.type}."
+            )
+
+
+class KlUcb(IndexPolicy[KlUcbOptions]):
+    options_model = KlUcbOptions
+
+    def index(self, mean: float, pulls: float, sigma: float, time: float) -> float:
+        low, high = self.setting.reward.limits
+        rate = min(max((mean - low) / (high - low), 0.0), 1.0)
+        return low + (high - low) * highest_rate(rate, math.log(time) / pulls)
+
+
+def highest_rate(rate: float, divergence: float) -> float:
+    """The highest u with kl(rate, u) ≤ divergence, by Newton's method from above."""
+    if rate == 1 or divergence <= 0:
+        return rate
+    rest = 1 - rate
+    entropy = -rest * math.log(rest) - (rate * math.log(rate) if rate else 0.0)
+    upper = min(
+        rate + divergence + math.sqrt(divergence * (divergence + 2 * rate)),
+        -math.expm1(-(divergence + entropy) / rest),
+    )
+    while rate < upper < 1:
+        excess = -entropy - rate * math.log(upper) - rest * math.log1p(-upper) - divergence
+        step = excess * upper * (1 - upper) / (upper - rate)
+        upper -= step
+        if step < 1e-7 * upper * (1 - upper) + 1e-15:
+            break
+    return max(upper, rate)
