@@ -9,7 +9,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from app.routes import ofrep, operations, sessions, traffic
+from app.routes import dashboard, ofrep, operations, sessions, traffic
 from app.services.planning import Planner
 from app.services.sessions import Sessions
 from app.services.traffic import Traffic
@@ -21,7 +21,7 @@ from app.web.access import AccessControl
 from app.web.telemetry import Telemetry
 
 
-def create_app(settings: Settings) -> FastAPI:
+def create_app(settings: Settings, notice: str = "") -> FastAPI:
     """Opens the database at once, so that a failure is one clear line and no traceback."""
     store = Store(settings.database_url.get_secret_value())
     logging.getLogger("nextarm").info("Sessions are stored in %s", store.location)
@@ -42,18 +42,22 @@ def create_app(settings: Settings) -> FastAPI:
         title="nextarm",
         version=version("nextarm"),
         description=openapi.DESCRIPTION,
+        openapi_tags=openapi.TAGS,
         lifespan=lifespan,
         redoc_url=None,
         static_url="/static/docs",
         # The default asks a validator on the internet for a badge.
         swagger_ui_parameters={"validatorUrl": None},
         redirect_slashes=False,
+        # Looking for an OpenTelemetry provider costs time on every request.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     # Routes are matched in order, so the busiest come first.
     app.include_router(traffic.router)
     app.include_router(ofrep.router)
     app.include_router(sessions.router)
     app.include_router(operations.router)
+    dashboard.install(app, notice)
     problems.install(app)
     app.add_middleware(AccessControl, settings)
     app.add_middleware(Telemetry)

@@ -13,6 +13,7 @@ def run() -> None:
     import typer
 
     from app.cli.backup import backup
+    from app.cli.demo import demo
     from app.cli.serve import serve
     from app.errors import ServiceError
     from bandit.errors import BanditError
@@ -21,6 +22,7 @@ def run() -> None:
     cli = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     cli.callback(help="Optimal designs and bandit sessions: what to try next.")(lambda: None)
     cli.command()(serve)
+    cli.command()(demo)
     cli.command()(backup)
     try:
         cli()

@@ -1,12 +1,17 @@
 """`nextarm serve`."""
 
+import gc
 import logging
-from typing import Annotated
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from app.errors import CannotStart
 from app.settings import Settings, read_settings
+
+if TYPE_CHECKING:
+    import uvicorn
 
 Host = Annotated[str, typer.Option(help="Address to listen on. Beyond loopback it needs a key.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="Port to listen on.")]
@@ -14,10 +19,19 @@ Port = Annotated[int, typer.Option(min=0, max=65535, help="Port to listen on.")]
 
 def serve(host: Host = "127.0.0.1", port: Port = 8000) -> None:
     """Run the HTTP service."""
-    run_server(read_settings(), host, port)
+    run_server(make_server(read_settings(), host, port))
 
 
-def run_server(settings: Settings, host: str, port: int) -> None:
+def run_server(server: "uvicorn.Server") -> None:
+    # Once it has shut down, uvicorn raises the signal again.
+    with suppress(KeyboardInterrupt):
+        server.run()
+    if not server.started:
+        raise CannotStart("The server did not start; the lines above say why.")
+
+
+def make_server(settings: Settings, host: str, port: int, notice: str = "") -> "uvicorn.Server":
+    """`notice` is a line for the top of the dashboard."""
     # Imported here so that the commands that need no server start quickly.
     import uvicorn
 
@@ -32,8 +46,13 @@ def run_server(settings: Settings, host: str, port: int) -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     for name in ("nextarm", "uvicorn"):
         logging.getLogger(name).setLevel(logging.INFO)
-    uvicorn.run(
-        create_app(settings),
+    app = create_app(settings, notice)
+    # Requests that wait for a commit live long enough to set off full collections, which would
+    # walk every module's objects and pause all requests meanwhile.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    config = uvicorn.Config(
+        app,
         host=host,
         port=port,
         log_config=None,
@@ -43,4 +62,7 @@ def run_server(settings: Settings, host: str, port: int) -> None:
         ws="none",
         # Longer than load balancers keep an idle connection, so that they are the ones to close it.
         timeout_keep_alive=75,
+        # Past a solve's default limit. A stalled client must not keep the server up for ever.
+        timeout_graceful_shutdown=130,
     )
+    return uvicorn.Server(config)

@@ -9,7 +9,7 @@ from app.routes.names import SessionName
 from app.schemas.ofrep import BulkFailure, ErrorCode, Flag, FlagFailure, FlagMetadata, FlagRequest
 from app.services.traffic import Traffic
 from app.web import problems
-from app.web.json_route import Handler, JsonRoute
+from app.web.json_route import Handler, HotJsonRoute
 
 
 class _NoTargetingKey(InvalidRequest):
@@ -23,7 +23,7 @@ _CODES: dict[type[Exception], ErrorCode] = {
 }
 
 
-class _OfrepRoute(JsonRoute):
+class _OfrepRoute(HotJsonRoute):
     """Refuses in the protocol's shape, since providers cannot read problem details."""
 
     def get_route_handler(self) -> Handler:
@@ -63,7 +63,7 @@ async def evaluate_flag(
         FlagRequest,
         Body(default_factory=FlagRequest, examples=[{"context": {"targetingKey": "visitor-7"}}]),
     ],
-) -> Flag:
+) -> Response:
     """The same as `next`, with `targetingKey` as the unit. Send rewards by that unit."""
     asked = body.context
     if not (asked and asked.targetingKey):
@@ -71,7 +71,8 @@ async def evaluate_flag(
     traffic: Traffic = request.app.state.traffic
     (made,) = await traffic.decide(name, 1, asked.targetingKey, asked.context, asked.eligible)
     metadata = FlagMetadata(decision=made["decision"], probability=made["probability"])
-    return Flag(key=name, value=made["arm"], variant=made["arm"], metadata=metadata)
+    flag = Flag(key=name, value=made["arm"], variant=made["arm"], metadata=metadata)
+    return Response(flag.model_dump_json(), media_type="application/json")
 
 
 router.add_api_route(
@@ -79,6 +80,7 @@ router.add_api_route(
     evaluate_flag,
     methods=["POST"],
     summary="Evaluate a session as a flag",
+    response_model=Flag,
     responses=_FAILURES,
     route_class_override=_OfrepRoute,
 )

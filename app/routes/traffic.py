@@ -15,13 +15,13 @@ from app.schemas.sessions import (
     ObservationsAnswer,
 )
 from app.services.traffic import Traffic
-from app.web.json_route import JsonRoute
+from app.web.json_route import HotJsonRoute
 from app.web.problems import documented
 
 router = APIRouter(
     prefix="/v1/sessions/{name}",
     tags=["traffic"],
-    route_class=JsonRoute,
+    route_class=HotJsonRoute,
     responses=documented(404, 409, 413),
 )
 
@@ -32,7 +32,7 @@ def _traffic(request: Request) -> Traffic:
 
 
 def _json(answer: object) -> Response:
-    return Response(orjson.dumps(answer), media_type="application/json")
+    return Response(orjson.dumps(answer, option=orjson.OPT_UTC_Z), media_type="application/json")
 
 
 @router.post("/next", summary="Ask which arm to serve", response_model=DecisionAnswer)

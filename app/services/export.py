@@ -4,13 +4,13 @@ import csv
 import io
 from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 
 import numpy as np
 from sqlalchemy import Connection
 
 from app.services.upkeep import when_caught_up
-from app.services.views import timestamp
 from app.spreadsheet import escape_cell
 from app.store import catalog
 from app.store.store import Store
@@ -54,7 +54,7 @@ class _Export:
         choice, is_counted = decision.choice, decision.number <= self.counted
         return [
             decision.id,
-            timestamp(decision.time),
+            datetime.fromtimestamp(decision.time, UTC).isoformat(timespec="milliseconds"),
             None if decision.unit is None else escape_cell(decision.unit),
             escape_cell(self.arms[choice.arm]),
             choice.probability,

@@ -9,15 +9,12 @@ from app.schemas.sessions import RewardSettings, SessionReport
 from bandit.ledger.ledger import Ledger
 
 
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
-
-
 def waiting_on(ledger: Ledger) -> dict[str, Any] | None:
     book = ledger.book
     if book.head_time is None:
         return None
-    return {"decision": book.head_id, "until": timestamp(book.head_time + book.window)}
+    until = datetime.fromtimestamp(book.head_time + book.window, UTC)
+    return {"decision": book.head_id, "until": until}
 
 
 def report(name: str, ledger: Ledger) -> SessionReport:
@@ -44,13 +41,14 @@ def _why_pending(ledger: Ledger) -> str | None:
     head = waiting_on(ledger)
     if head is None:
         return None
+    until = f"{head['until']:%Y-%m-%d %H:%M:%S} UTC"
     if ledger.amounts_add_up:
         return (
             f"Revenue adds up until a decision's window ends, so counting waits for decision "
-            f"{head['decision']} until {head['until']}; PATCH reward.window to wait less."
+            f"{head['decision']} until {until}; PATCH reward.window to wait less."
         )
     fate = "is left out" if ledger.default is None else f"counts as {ledger.default:g}"
     return (
         f"Rewards are counted in the order of their decisions, so counting waits until decision "
-        f"{head['decision']} is answered, or until {head['until']}, when it {fate}."
+        f"{head['decision']} is answered, or until {until}, when it {fate}."
     )

@@ -36,7 +36,7 @@ def create(
 
 def page(connection: Connection, after: str, limit: int) -> Sequence[Row[*tuple[Any, ...]]]:
     columns = sessions.c["name", "created", "policy", "decisions"]
-    query = select(columns).where(sessions.c.name > after).order_by(sessions.c.name).limit(limit)
+    query = select(*columns).where(sessions.c.name > after).order_by(sessions.c.name).limit(limit)
     return connection.execute(query).all()
 
 

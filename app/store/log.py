@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, bindparam, insert, select, update
+from sqlalchemy import BindParameter, Connection, Select, bindparam, insert, select, update
 
 from app.store.rows import from_row, to_row
 from app.store.tables import (
@@ -16,7 +16,7 @@ from app.store.tables import (
 from bandit.ledger.intake import Mentions
 from bandit.ledger.log import Decision, Receipt
 
-_KEYS = bindparam("keys", expanding=True)
+_KEYS: BindParameter[Any] = bindparam("keys", expanding=True)
 _BY_NUMBER = select(decisions).where(decisions.c.key.in_(_KEYS))
 _BY_UNIT = select(decisions).where(decisions.c.unit.in_(_KEYS))
 _RECEIPTS = select(receipts).where(receipts.c.key.in_(_KEYS))
@@ -134,7 +134,9 @@ class Logs:
             if rows:
                 self._connection.execute(statement, rows)
 
-    def _select(self, query: Select[Any], keys: Sequence[object]) -> Iterator[Row[Any]]:
+    def _select(
+        self, query: Select[*tuple[Any, ...]], keys: Sequence[object]
+    ) -> Iterator[Sequence[Any]]:
         for start in range(0, len(keys), _KEYS_PER_QUERY):
             some = keys[start : start + _KEYS_PER_QUERY]
             yield from self._connection.execute(query, {"keys": some}).all()

@@ -17,6 +17,7 @@ from app.store.session import Session, new_revision
 from app.store.tables import sessions, snapshots, specs
 from bandit.errors import BanditError
 from bandit.ledger.intake import Mentions
+from bandit.ledger.log import FIRST_STEP
 from bandit.spec import SessionSpec
 
 T = TypeVar("T")
@@ -138,15 +139,16 @@ def _load(connection: Connection, session_id: int, revision: int, stale: _Cached
 
 
 def _prefetch(logs: Logs, locks: dict[str, Locked], operations: Sequence[Operation[Any]]) -> None:
-    wanted = []
-    for operation in operations:
-        if locked := locks.get(operation.name):
-            wanted.append((locked.log, operation.mentions))
-            book = locked.session.ledger.book
-            # Answering the first pending decision lets counting look at the one after it.
-            if book.counted + 1 in operation.mentions.numbers and book.counted + 1 < book.made:
-                wanted.append((locked.log, Mentions(numbers=(book.counted + 2,))))
-    logs.fetch(wanted)
+    logs.fetch((locks[each.name].log, each.mentions) for each in operations if each.name in locks)
+    # Counting goes on from a first pending decision that is answered now, or has expired.
+    fronts = []
+    for locked in locks.values():
+        ledger = locked.session.ledger
+        head = ledger.book.counted + 1
+        if head in locked.log.numbered or ledger.is_behind(locked.now):
+            front = range(head, min(head + FIRST_STEP, ledger.book.made + 1))
+            fronts.append((locked.log, Mentions(numbers=front)))
+    logs.fetch(fronts)
 
 
 def _save(connection: Connection, changed: Sequence[tuple[Locked, _Cached]]) -> None:

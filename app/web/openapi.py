@@ -9,6 +9,14 @@ nextarm tells you what to try next: it solves optimal designs, and runs bandit s
 
 Errors are RFC 9457 problem details. If the server has keys, press **Authorize** first.
 """
+TAGS = [
+    {"name": "designs", "description": "Plan an experiment, score a plan, and analyse results."},
+    {"name": "sessions", "description": "Run a bandit. Create the example session first."},
+    {"name": "traffic", "description": "What a backend calls. The client key is enough."},
+    {"name": "openfeature", "description": "A session as a string flag, for OpenFeature SDKs."},
+    {"name": "simulations", "description": "Compare policies before you launch."},
+    {"name": "operations", "description": "Health and metrics."},
+]
 
 
 def complete(document: dict[str, Any]) -> dict[str, Any]:

@@ -72,7 +72,7 @@ def explain(request: Request, error: Exception) -> tuple[int, str]:
     return next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), str(error)
 
 
-EXPECTED = (RequestValidationError, *_STATUSES)
+EXPECTED: tuple[type[Exception], ...] = (RequestValidationError, *_STATUSES)
 
 
 def install(app: FastAPI) -> None:

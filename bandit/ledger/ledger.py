@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bandit.experiment import Experiment
+from bandit.experiment import Experiment, Outcome
 from bandit.ledger.log import Answer, Decision, Log, walk
 from bandit.spec import SessionSpec
 
@@ -132,7 +132,8 @@ class Ledger:
         """Counts the settled decisions at the front of the log, `limit` at the most."""
         if not self.is_behind(now):
             return
-        book, outcomes = self.book, []
+        book = self.book
+        outcomes: list[Outcome] = []
         head_id = head_time = None
         for decision in walk(log, book.counted + 1, book.made):
             is_open = self.is_open(decision)

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 from bandit.choice import Choice
 
+FIRST_STEP = 2
 _ID = re.compile(r"([1-9][0-9]{0,11})-[0-9a-f]{8}")
 
 
@@ -77,7 +78,7 @@ class Log(Protocol):
 
 def walk(log: Log, first: int, last: int) -> Iterator[Decision]:
     """Reads in growing steps, since most walks end at once and a few go on for long."""
-    step = 2
+    step = FIRST_STEP
     while first <= last:
         numbers = range(first, min(first + step, last + 1))
         found = log.by_number(numbers)
