@@ -1,0 +1,65 @@
+// Calls the public API. Paths are relative, so a proxy may serve all this under a prefix.
+
+import { askForKey, storedKey } from "./key.js";
+
+/** A failure whose message is written for the user. `status` is the server's, if it answered. */
+export class Problem extends Error {
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** `sessionPath("headline", "arms", "b")`. */
+export function sessionPath(...segments) {
+  // Browsers resolve these even when they are escaped, and would call another route.
+  const dots = segments.find((segment) => segment === "." || segment === "..");
+  if (dots) throw new Problem(`The name “${dots}” cannot be part of a web address.`);
+  return ["v1/sessions", ...segments.map(encodeURIComponent)].join("/");
+}
+
+/**
+ * The answer as JSON, or as a blob with `read: "blob"`. The body is `json`, or a `file` of
+ * the media type `type`. `timeout` is in milliseconds, and does not run while a key is asked for.
+ */
+export async function call(method, path, options = {}) {
+  for (;;) {
+    const key = storedKey();
+    try {
+      return await send(method, path, key, options);
+    } catch (error) {
+      const needsKey = error.status === 401 || (error.status === 403 && key);
+      if (!needsKey) throw error;
+      // Another request may have been given a new key meanwhile.
+      if (key === storedKey() || !storedKey()) await askForKey(complaintAbout(key, error.status));
+    }
+  }
+}
+
+function complaintAbout(key, status) {
+  if (status === 403) return "That is the client key. The dashboard needs the admin key.";
+  return key ? "The server did not accept that key." : "";
+}
+
+async function send(method, path, key, { json, file, type, read = "json", signal, timeout }) {
+  const headers = {};
+  // A header holds bytes, and the server compares the key's UTF-8.
+  if (key)
+    headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}`;
+  if (json || file) headers["Content-Type"] = type ?? "application/json";
+  const body = json ? JSON.stringify(json) : file;
+  const limits = [signal, timeout && AbortSignal.timeout(timeout)].filter(Boolean);
+  let response;
+  try {
+    response = await fetch(path, { method, headers, body, signal: AbortSignal.any(limits) });
+    if (response.ok) return response.status === 204 ? null : await response[read]();
+  } catch (error) {
+    if (signal?.aborted) throw error;
+    // A browser gives the same error for a file that was saved again since it was chosen.
+    const advice = file ? ", or the file has changed and must be chosen again" : "";
+    throw new Problem(`The server cannot be reached${advice}.`);
+  }
+  // A proxy's errors are not problem details.
+  const details = await response.json().catch(() => null);
+  throw new Problem(details?.detail ?? `The server answered ${response.status}.`, response.status);
+}

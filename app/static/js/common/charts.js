@@ -1,0 +1,88 @@
+// Charts, drawn by plotly.js in the page's own colours.
+
+import { Problem } from "./api.js";
+import { h } from "./dom.js";
+
+const CONFIG = { displayModeBar: false, typesetMath: false, showTips: false };
+const LONGEST_LABEL = 32;
+const darkMode = matchMedia("(prefers-color-scheme: dark)");
+let library;
+
+/** It is large, so only pages with a chart fetch it. */
+function loadLibrary() {
+  return (library ??= new Promise((resolve, reject) => {
+    const onerror = () => {
+      library = null;
+      reject(new Problem("The charts could not be loaded."));
+    };
+    const onload = () => resolve(window.Plotly);
+    document.head.append(h("script", { src: "static/plotly.min.js", onload, onerror }));
+  }));
+}
+
+/** The present value of one of the style sheet's variables. */
+export function themed(name) {
+  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+}
+
+/** Plotly reads tags, entities and templates in its labels, so users' text goes through this. */
+export function plainLabel(text) {
+  const letters = [...text];
+  const short =
+    letters.length > LONGEST_LABEL ? `${letters.slice(0, LONGEST_LABEL).join("")}…` : text;
+  return short.replace(/[&<>%]/g, (sign) => `&#${sign.charCodeAt(0)};`);
+}
+
+/**
+ * `draw(figure)` takes a function that gives `{traces, x, y, ...layout}`, and calls it again when
+ * the size or the theme changes. The chart is freed when `signal` aborts.
+ */
+export function chart(description, signal) {
+  const node = h("div.chart", { role: "img", ariaLabel: description });
+  let latest;
+
+  async function draw(figure = latest) {
+    latest = figure;
+    if (!latest) return;
+    const plotly = await loadLibrary();
+    if (signal.aborted || !node.clientWidth) return;
+    const { traces, ...layout } = latest();
+    await plotly.react(node, traces, styled(node, layout), CONFIG);
+  }
+
+  const redraw = () => window.Plotly && draw();
+  const sizes = new ResizeObserver(redraw);
+  sizes.observe(node);
+  darkMode.addEventListener("change", redraw, { signal });
+  signal.addEventListener("abort", () => {
+    sizes.disconnect();
+    window.Plotly?.purge(node);
+  });
+  return { node, draw };
+}
+
+function styled(node, { x, y, ...layout }) {
+  const font = { family: themed("font"), size: 12, color: themed("muted") };
+  const axis = { fixedrange: true, automargin: true, zeroline: false, ticklabelstandoff: 6 };
+  const spike = { spikecolor: themed("muted"), spikethickness: -2, spikedash: "solid" };
+  return {
+    width: node.clientWidth,
+    height: node.clientHeight,
+    margin: { t: 8, r: 12, b: 40, l: 44 },
+    paper_bgcolor: themed("surface"),
+    plot_bgcolor: themed("surface"),
+    font,
+    showlegend: false,
+    dragmode: false,
+    hovermode: "x unified",
+    hoverlabel: {
+      bgcolor: themed("surface"),
+      bordercolor: themed("line"),
+      font: { ...font, color: themed("text") },
+      namelength: -1,
+    },
+    xaxis: { ...axis, ...spike, showgrid: false, nticks: 6, tickangle: 0, ...x },
+    yaxis: { ...axis, gridcolor: themed("line"), nticks: 6, ...y },
+    ...layout,
+  };
+}

@@ -1,0 +1,44 @@
+// Keeps a page fresh, with one request under way at a time.
+
+import { call, Problem } from "./api.js";
+import { h, setText } from "./dom.js";
+
+const PAUSE = 2_000;
+const LONGEST_PAUSE = 15_000;
+const TIMEOUT = 30_000;
+
+/**
+ * Runs `load(get)` again and again until `signal` aborts, and not while the tab is hidden.
+ * Returns the element that shows its failures, and a function that asks for a run soon.
+ */
+export function poll(signal, load) {
+  const failure = h("p.error", { role: "status" });
+  const get = (path) => call("GET", path, { signal, timeout: TIMEOUT });
+  let timer, running, runAgain, loadedAt;
+
+  async function refresh() {
+    clearTimeout(timer);
+    runAgain = running;
+    if (running || signal.aborted || (document.hidden && loadedAt)) return;
+    running = true;
+    const started = performance.now();
+    try {
+      await load(get);
+      loadedAt = new Date();
+      setText(failure, "");
+    } catch (error) {
+      if (signal.aborted) return;
+      if (!(error instanceof Problem)) reportError(error);
+      const age = loadedAt ? ` These figures are from ${loadedAt.toLocaleTimeString()}.` : "";
+      setText(failure, `${error.message}${age} Trying again…`);
+    }
+    running = false;
+    // A report that is slow to make is asked for less often, to leave the server to its traffic.
+    const pause = Math.min(Math.max(PAUSE, 5 * (performance.now() - started)), LONGEST_PAUSE);
+    timer = setTimeout(refresh, runAgain ? 0 : pause);
+  }
+
+  document.addEventListener("visibilitychange", refresh, { signal });
+  timer = setTimeout(refresh);
+  return { failure, refresh };
+}

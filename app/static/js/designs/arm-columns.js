@@ -1,0 +1,13 @@
+// The columns that say which candidate a row is: one for each factor, or else its name.
+
+import { h } from "../common/dom.js";
+
+export function armColumns({ settings }) {
+  if (!settings)
+    return { headers: [h("th", "Candidate")], cells: (row) => [h("td.name", row.arm)] };
+  const factors = Object.keys(settings);
+  return {
+    headers: factors.map((factor) => h("th", factor)),
+    cells: (row) => factors.map((factor) => h("td", String(row.settings[factor]))),
+  };
+}

@@ -1,0 +1,35 @@
+// The fraction-of-design-space plot: prediction variance against the part of the pool below it.
+
+import { themed } from "../common/charts.js";
+
+export function varianceFigure({ prediction_variance: percentiles, rank }) {
+  const accent = themed("series-0");
+  const traces = [
+    {
+      x: percentiles.map((_, percent) => percent / 100),
+      y: percentiles,
+      mode: "lines",
+      fill: "tozeroy",
+      fillcolor: `${accent}1f`,
+      line: { width: 2, color: accent },
+      hovertemplate: "at most %{y:.4~g}<extra></extra>",
+    },
+  ];
+  const label = {
+    text: `Best possible maximum: ${rank}`,
+    textposition: "start",
+    yanchor: "bottom",
+    padding: 4,
+  };
+  const line = { width: 1, dash: "dash", color: themed("muted") };
+  return {
+    traces,
+    x: {
+      range: [0, 1],
+      tickformat: ".0%",
+      title: { text: "Share of the candidates", standoff: 10 },
+    },
+    y: { range: [0, 1.15 * Math.max(rank, ...percentiles)] },
+    shapes: [{ type: "line", x0: 0, x1: 1, y0: rank, y1: rank, line, label }],
+  };
+}

@@ -1,0 +1,66 @@
+// What can be done to a whole session: conclude or resume it, download its log, delete it.
+
+import { call, sessionPath } from "../common/api.js";
+import { confirmed } from "../common/confirm.js";
+import { button, h, saveFile, setText } from "../common/dom.js";
+import { plural } from "../common/format.js";
+import { attempt, field } from "../common/forms.js";
+
+export function sessionActions(name, change, error) {
+  let report;
+  const action = (label, run) =>
+    button("button", label, (event) => attempt(event.target, error, run));
+
+  async function conclude() {
+    const options = report.arms.filter((arm) => arm.active).map(({ arm }) => new Option(arm, arm));
+    const choice = h("select", options);
+    choice.selectedIndex = Math.max(
+      0,
+      options.findIndex((option) => option.value === report.leader),
+    );
+    const warning = report.winner === null ? "There is no winner yet. " : "";
+    const agreed = await confirmed({
+      title: "Conclude the session?",
+      text: `${warning}Everyone will get the arm that you choose, until you resume.`,
+      control: field("Arm to serve", choice),
+      verb: "Conclude",
+    });
+    if (agreed) await change("PATCH", [], { serve: choice.value });
+  }
+
+  async function resume() {
+    await change("PATCH", [], { serve: null });
+  }
+
+  async function download() {
+    const log = await call("GET", sessionPath(name, "decisions"), { read: "blob" });
+    saveFile(`${name}-decisions.csv`, log);
+  }
+
+  async function remove() {
+    const agreed = await confirmed({
+      title: `Delete “${name}”?`,
+      text: `Its results and its log of ${plural(report.decisions, "decision")} will be lost for good.`,
+      verb: "Delete",
+      dangerous: true,
+    });
+    if (!agreed) return;
+    await call("DELETE", sessionPath(name));
+    location.hash = "#/";
+  }
+
+  const serving = action("", () => (report.serve === null ? conclude() : resume()));
+  return {
+    node: h(
+      "div.buttons",
+      { hidden: true },
+      serving,
+      action("Download log", download),
+      action("Delete", remove),
+    ),
+    update(latest) {
+      report = latest;
+      setText(serving, report.serve === null ? "Conclude" : "Resume");
+    },
+  };
+}
