@@ -19,7 +19,7 @@ _NEW_DIRECTION = 1e-8  # the least reach in a direction that counts, where the m
 class Start:
     design: Design
     anchor: Ints  # with these arms, any working set spans and can meet the constraints
-    promising: Ints
+    working: Ints  # the design's arms, and others that look promising
 
 
 def find_start(criterion: Criterion, space: DesignSpace) -> Start:
@@ -37,11 +37,10 @@ def find_start(criterion: Criterion, space: DesignSpace) -> Start:
 
     shortlist = np.union1d(shortlist, anchor)
     rough = _rough_design(criterion.guide(), space, shortlist, anchor)
-    if limits.has_rows:
-        return Start(design, anchor, rough.arms)
-    if limits.on(shortlist).caps is not None:
-        return Start(_capped_design(criterion.guide(), space, anchor), anchor, rough.arms)
-    return Start(rough, anchor, rough.arms)
+    if not limits.has_rows:
+        capped = limits.on(shortlist).caps is not None
+        design = _capped_design(criterion.guide(), space, anchor) if capped else rough
+    return Start(design, anchor, np.union1d(design.arms, rough.arms))
 
 
 def _open(space: DesignSpace, merits: Floats) -> Floats:

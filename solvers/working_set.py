@@ -8,7 +8,7 @@ import numpy as np
 from solvers.arrays import Floats, Ints, largest
 from solvers.certificate import Certificate, certify
 from solvers.criteria.base import Criterion
-from solvers.engines.base import Effort, Engine, Solution
+from solvers.engines.base import Effort, Engine
 from solvers.result import ShouldStop, Status
 from solvers.space import Design, DesignSpace, Subproblem
 from solvers.start import FEW_ARMS, find_start
@@ -49,137 +49,114 @@ class WorkingSetSearch:
     def __init__(
         self, criterion: Criterion, space: DesignSpace, engine: Engine, tolerance: float
     ) -> None:
-        self._criterion = criterion.equivalent(space)
+        self._criterion = criterion = criterion.equivalent(space)
         self._space, self._engine, self._tolerance = space, engine, tolerance
         self._rounds = 0
-        start = find_start(self._criterion, space)
-        self._anchor = start.anchor
+        self._start = start = find_start(criterion, space)
         information = space.information(start.design)
-        self._narrowed = self._criterion.narrowed(information, None)
-        working = np.union1d(start.design.arms, start.promising)
-        dual = self._criterion.guide().gradient(information.root)
-        self._latest = certify(self._criterion, space, start.design, dual, working)
-        # The guide's prices point to good arms, but prove nothing about another criterion.
-        if self._criterion.guide() is not self._criterion:
-            model = self._narrowed.local_model(0.1)
-            self._best = certify(
-                self._criterion,
-                space,
-                start.design,
-                model.expand(information.root.T, information.root).dual,
-                working,
-            )
-        else:
-            self._best = self._latest
+        self._narrowed = criterion.narrowed(information, None)
+        dual = self._narrowed.rough_dual(information.root)
+        self._best = certify(criterion, space, start.design, dual, start.working)
 
     def run(self, should_stop: ShouldStop, on_round: OnRound) -> Optimum:
-        working, final = self._next_working_set(), False
-        gap = 1 - self._best.efficiency
+        latest = self._best
+        working, thorough = self._next_working_set(latest, drop=False), False
         while self._rounds < _MOST_ROUNDS:
-            on_round(
-                self._rounds,
-                self._best.efficiency,
-                not self._engine.interruptible,
-                lambda: self._unfinished("time_limit"),
-            )
+            blocking = not self._engine.interruptible
+            on_round(self._rounds, self._best.efficiency, blocking, self._cut_short)
             if should_stop():
-                return self._unfinished("time_limit")
-            self._rounds += 1
-            # Early rounds only have to find the arms, so they stop well short of the optimum.
-            final = final or gap < 0.01 or len(working) == len(self._space.arms)
-            if not self._solve_round(working, gap, final, should_stop):
                 break
-            latest = self._latest
-            gap = 1 - latest.efficiency
-            if final and gap <= self._tolerance:
-                return self._optimum(latest, "optimal")
-            if latest.efficiency > self._best.efficiency:
-                self._best = latest
+            self._rounds += 1
+            free = self._free_positions(working, latest)
+            holding = len(free) < len(working)
+            # Early rounds only have to find the arms, so they stop well short of the optimum.
+            thorough |= holding or latest.efficiency > 0.97 or len(working) == len(self._space.arms)
+            solved = self._solve_round(latest, working, free, thorough, should_stop)
+            if solved is None:
+                break
+            if thorough and 1 - solved.efficiency <= self._tolerance and not should_stop():
+                return self._optimum(solved, "optimal")
+            if solved.efficiency > self._best.efficiency:
+                self._best = solved
 
-            following = self._next_working_set()
-            overrated = self._narrowed.score(latest.information) > latest.score * (1 + 1e-9)
-            self._narrowed = self._criterion.narrowed(latest.information, self._narrowed)
-            wanted = latest.priced[latest.pricing.surplus > 1e-10]
-            if not overrated and np.isin(wanted, working).all() and not self._held_any:
-                if final:
+            overrated = self._narrowed.score(solved.information) > solved.score * (1 + 1e-9)
+            self._narrowed = self._criterion.narrowed(solved.information, self._narrowed)
+            wanted = solved.priced[solved.pricing.surplus > 1e-10]
+            if not overrated and not holding and np.isin(wanted, working).all():
+                if thorough:
                     break
-                final = True
-            working = following
-        return self._unfinished("time_limit" if should_stop() else "inaccurate")
+                thorough = True
+            # Without a gain, the idle arms may be what pins the dual down.
+            gained = solved.score > latest.score * (1 + (1e-9 if thorough else 1e-3))
+            drop = gained and (holding or self._rounds <= _ROUNDS_THAT_DROP)
+            latest, working = solved, self._next_working_set(solved, drop)
+        return self._cut_short() if should_stop() else self._unfinished("inaccurate")
 
-    def _solve_round(self, working: Ints, gap: float, final: bool, should_stop: ShouldStop) -> bool:
-        latest = self._latest
+    def _solve_round(
+        self,
+        latest: Certificate,
+        working: Ints,
+        free: Ints,
+        thorough: bool,
+        should_stop: ShouldStop,
+    ) -> Certificate | None:
         weights = latest.design.weights_on(working)
-        free = self._free_positions(working, weights)
-        self._held_any = len(free) < len(working)
         subproblem, mass = _holding_the_rest(self._space.on(working), weights, free)
-
         # Next to many existing pulls the budget matters little, but must still be placed well.
         say = max(1 - latest.pricing.fixed / latest.pricing.bound, 1e-4)
-        goal = min(self._tolerance, 1e-6)
-        exactly = final or self._held_any
+        gap, goal = 1 - latest.efficiency, min(self._tolerance, 1e-6)
         effort = Effort(
-            looseness=float(np.clip(gap / say, 0.01, 0.5)),
-            gap=max(1e-3 * goal * say, 1e-13) if exactly else 0.01 * gap,
+            looseness=min(max(gap / say, 0.01), 0.5),
+            gap=max(1e-3 * goal * say, 1e-13) if thorough else 0.02 * gap,
             should_stop=should_stop,
         )
         spanning = subproblem.completed() if self._criterion.allows_singular else subproblem
         start = weights[free] / weights[free].sum()
         solution = self._engine.solve(self._narrowed, spanning, start, effort)
         if solution is None:
-            return False
-        if exactly and not should_stop():
+            return None
+        if thorough and not should_stop():
             solution = tidy(self._narrowed, subproblem, solution, effort, 0.2 * goal)
-        elif final:
-            return self._accept(working, weights, free, mass, solution) and False
-        return self._accept(working, weights, free, mass, solution)
-
-    def _accept(
-        self, working: Ints, weights: Floats, free: Ints, mass: float, solution: Solution
-    ) -> bool:
         weights[free] = mass * solution.weights
         design = Design(working[weights > 0], weights[weights > 0])
-        self._latest = certify(self._criterion, self._space, design, solution.dual, working)
-        return True
+        return certify(self._criterion, self._space, design, solution.dual, working)
 
-    def _free_positions(self, working: Ints, weights: Floats) -> Ints:
+    def _free_positions(self, working: Ints, latest: Certificate) -> Ints:
         """All but the dearest arms at their caps, so that a large subset needs no large matrix."""
         caps = self._space.limits.caps
         everything = np.arange(len(working))
         if caps is None:
             return everything
-        full = np.flatnonzero(weights >= caps[working] * (1 - 1e-4))
+        full = np.flatnonzero(latest.design.weights_on(working) >= caps[working] * (1 - 1e-4))
         if len(full) <= _MOST_AT_CAP:
             return everything
-        latest = self._latest
         surplus = latest.pricing.surplus[latest.priced.searchsorted(working[full])]
         return np.setdiff1d(everything, full[largest(surplus, len(full) - _MOST_AT_CAP)])
 
-    def _next_working_set(self) -> Ints:
-        latest, space = self._latest, self._space
-        if len(space.arms) <= FEW_ARMS:
-            return latest.working if self._rounds else self._open_arms()
+    def _next_working_set(self, latest: Certificate, drop: bool) -> Ints:
+        if len(self._space.arms) <= FEW_ARMS:
+            return latest.working
         priced, surplus = latest.priced, latest.pricing.surplus
         design, gap = latest.design, 1 - latest.efficiency
         inside = priced.searchsorted(latest.working)
         kept = latest.working
-        if 0 < self._rounds <= _ROUNDS_THAT_DROP or space.limits.caps is not None:
+        if drop:
             heavy = design.arms[design.weights > 0.05 / len(design.arms)]
-            kept = np.union1d(heavy, kept[surplus[inside] > -np.clip(gap, 0.02, 0.1)])
+            kept = np.union1d(heavy, kept[surplus[inside] > -min(max(gap, 0.02), 0.1)])
 
         outside = surplus.copy()
         outside[inside] = -np.inf
-        count = max(30, 3 * space.rank, min(len(kept) // 3, 1000))
+        count = max(30, 3 * self._space.rank, min(len(kept) // 3, 600))
         dearest = largest(outside, count)
-        dearest = dearest[outside[dearest] > -np.clip(gap, 0.01, 0.05)]
+        dearest = dearest[outside[dearest] > -min(max(gap, 0.01), 0.05)]
         # The dearest are often neighbours on a grid, so add others from all over.
         helpful = np.flatnonzero(outside > 0)
         scattered = helpful[:: max(1, 3 * len(helpful) // count)]
-        return np.unique(np.concatenate([kept, self._anchor, priced[dearest], priced[scattered]]))
+        added = [self._start.anchor, priced[dearest], priced[scattered]]
+        return np.unique(np.concatenate([kept, *added]))
 
-    def _open_arms(self) -> Ints:
-        caps = self._space.limits.caps
-        return np.arange(len(self._space.arms)) if caps is None else np.flatnonzero(caps)
+    def _cut_short(self) -> Optimum:
+        return self._unfinished("time_limit")
 
     def _unfinished(self, status: Status) -> Optimum:
         best = self._optimum(self._best, status)
@@ -192,7 +169,7 @@ class WorkingSetSearch:
 
     def _optimum(self, certificate: Certificate, status: Status) -> Optimum:
         return Optimum(
-            self._criterion, self._space, certificate, self._anchor, self._rounds, status
+            self._criterion, self._space, certificate, self._start.anchor, self._rounds, status
         )
 
 

@@ -69,6 +69,10 @@ class Criterion(ABC):
         """The dual that the weights themselves imply, if the score has a gradient there."""
         return None
 
+    def rough_dual(self, root: Floats) -> Floats:
+        """A dual that suits a design some way from the optimum."""
+        return self.local_model(0.1).expand(root.T, root).dual
+
     def equivalent(self, space: DesignSpace) -> "Criterion":
         """An easier criterion with the same optimum, whose efficiency bounds hold for this one."""
         return self

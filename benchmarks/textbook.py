@@ -1,0 +1,34 @@
+"""The textbook CVXPY model of an optimal design: one variable for each arm, solved by Clarabel."""
+
+from collections.abc import Sequence
+
+import cvxpy as cp
+import numpy as np
+
+from solvers.arrays import Floats
+from solvers.problem import Constraint
+
+
+def solve_textbook(
+    arms: Floats, criterion: str, constraints: Sequence[Constraint] = ()
+) -> tuple[Floats, float]:
+    """The weights and value of the D-, A- or E-optimal design."""
+    count, columns = arms.shape
+    weights = cp.Variable(count, nonneg=True)
+    # One matrix-vector product: a sum of one expression for each arm would be slower still.
+    products = np.einsum("ki,kj->ijk", arms, arms).reshape(-1, count)
+    information = cp.reshape(products @ weights, (columns, columns), order="C")
+    objective = {
+        "D": lambda: cp.Maximize(cp.log_det(information)),
+        "A": lambda: cp.Minimize(cp.matrix_frac(np.eye(columns), information)),
+        "E": lambda: cp.Maximize(cp.lambda_min(information)),
+    }[criterion]()
+    rules = [cp.sum(weights) == 1]
+    for constraint in constraints:
+        total = np.asarray(constraint.coefficients) @ weights
+        if constraint.min is not None:
+            rules.append(total >= constraint.min)
+        if constraint.max is not None:
+            rules.append(total <= constraint.max)
+    value = float(cp.Problem(objective, rules).solve(solver=cp.CLARABEL, max_threads=1))
+    return np.asarray(weights.value), 1 / value if criterion == "E" else value
