@@ -9,7 +9,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from app.routes import dashboard, ofrep, operations, sessions, traffic
+from app.routes import dashboard, designs, ofrep, operations, sessions, traffic
 from app.services.planning import Planner
 from app.services.sessions import Sessions
 from app.services.traffic import Traffic
@@ -19,10 +19,13 @@ from app.store.store import Store
 from app.web import openapi, problems
 from app.web.access import AccessControl
 from app.web.telemetry import Telemetry
+from app.web.uploads import Uploads
+from app.workers import Workers, preload
 
 
 def create_app(settings: Settings, notice: str = "") -> FastAPI:
     """Opens the database at once, so that a failure is one clear line and no traceback."""
+    preload("app.services.designs", "app.services.estimates", "cvxpy")
     store = Store(settings.database_url.get_secret_value())
     logging.getLogger("nextarm").info("Sessions are stored in %s", store.location)
 
@@ -33,6 +36,10 @@ def create_app(settings: Settings, notice: str = "") -> FastAPI:
             planner = Planner(store)
             stack.push_async_callback(planner.close)
             stack.callback(asyncio.create_task(sweep_for_ever(store)).cancel)
+            app.state.workers = workers = Workers(settings.workers, settings.queue)
+            stack.push_async_callback(workers.close)
+            await workers.warm_up()
+            app.state.uploads = Uploads(workers)
             app.state.store = store
             app.state.sessions = Sessions(store, planner)
             app.state.traffic = Traffic(store, planner)
@@ -56,6 +63,7 @@ def create_app(settings: Settings, notice: str = "") -> FastAPI:
     app.include_router(traffic.router)
     app.include_router(ofrep.router)
     app.include_router(sessions.router)
+    app.include_router(designs.router)
     app.include_router(operations.router)
     dashboard.install(app, notice)
     problems.install(app)

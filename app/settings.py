@@ -1,5 +1,6 @@
 """Configuration, from `NEXTARM_*` environment variables."""
 
+import os
 from typing import Self
 
 from platformdirs import user_data_path
@@ -25,6 +26,9 @@ class Settings(BaseSettings):
     database_url: SecretStr = Field(default_factory=_default_database_url)
     admin_key: SecretStr | None = None
     client_key: SecretStr | None = None
+    # More workers than cores, so that a short solve need not wait behind long ones.
+    workers: int = Field(max(4, os.cpu_count() or 1), ge=1)
+    queue: int = Field(64, ge=0)
 
     @property
     def has_keys(self) -> bool:

@@ -14,6 +14,8 @@ def run() -> None:
 
     from app.cli.backup import backup
     from app.cli.demo import demo
+    from app.cli.design import design, evaluate
+    from app.cli.estimate import estimate
     from app.cli.serve import serve
     from app.errors import ServiceError
     from bandit.errors import BanditError
@@ -23,6 +25,9 @@ def run() -> None:
     cli.callback(help="Optimal designs and bandit sessions: what to try next.")(lambda: None)
     cli.command()(serve)
     cli.command()(demo)
+    cli.command()(design)
+    cli.command()(estimate)
+    cli.command()(evaluate)
     cli.command()(backup)
     try:
         cli()

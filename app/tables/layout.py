@@ -84,7 +84,7 @@ def _first_filled(row: Row) -> int:
     return next(column for column, cell in enumerate(row.cells) if cell)
 
 
-def _is_label(cell: str) -> bool:
+def is_label(cell: str) -> bool:
     return not (is_number(cell) or is_missing(cell) or _ALMOST_NUMBER.fullmatch(cell))
 
 
@@ -112,13 +112,13 @@ def _split_header(
 def _is_text(row: Row, left: int, width: int) -> bool:
     """Whether a row is a title or a header. One mistyped cell does not make it so."""
     filled = [cell for cell in row.cells if cell]
-    if len(row.cells) != width and _is_label(filled[0]):
+    if len(row.cells) != width and is_label(filled[0]):
         return not (len(filled) > 2 and all(map(is_number, filled[1:])))
     if width - left > 1 and not is_number(row.cell(left)):
         filled = [cell for cell in row.cells[left + 1 :] if cell] or filled
         if not any(map(is_number, filled)) and not all(map(is_missing, filled)):
-            return _is_label(row.cell(left)) or any(map(_is_label, filled))
-    return 2 * sum(map(_is_label, filled)) > len(filled)
+            return is_label(row.cell(left)) or any(map(is_label, filled))
+    return 2 * sum(map(is_label, filled)) > len(filled)
 
 
 def _is_numeric_header(rows: list[Row], left: int) -> bool:
@@ -145,7 +145,7 @@ def _is_numeric_header(rows: list[Row], left: int) -> bool:
 
 def _has_row_names(data: list[Row], left: int) -> bool:
     cells = [row.cell(left) for row in data]
-    return len(set(cells)) == len(cells) and all(c.isdigit() or _is_label(c) for c in cells)
+    return len(set(cells)) == len(cells) and all(c.isdigit() or is_label(c) for c in cells)
 
 
 def _has_names(labels: Row | None, data: list[Row], left: int, width: int) -> bool:
@@ -157,4 +157,4 @@ def _has_names(labels: Row | None, data: list[Row], left: int, width: int) -> bo
         return (
             bool(labels.cell(left)) or not any(map(is_number, cells)) or _has_row_names(data, left)
         )
-    return not any(map(is_number, cells)) and any(map(_is_label, cells))
+    return not any(map(is_number, cells)) and any(map(is_label, cells))

@@ -1,6 +1,7 @@
 """Pools as CSV. Large clean blocks go through polars; the rest is read cell by cell."""
 
 import io
+import re
 from typing import BinaryIO
 
 import numpy as np
@@ -10,7 +11,7 @@ from app.errors import InvalidRequest
 from app.spreadsheet import unescape_cell
 from app.tables.arms import MAX_NAME, ArmTable, check_size
 from app.tables.cells import Row, decimal_mark, decoded, read_lines, split_rows, to_number
-from app.tables.layout import Layout, find_layout
+from app.tables.layout import Layout, find_layout, is_label
 
 # Below this size, loading polars takes longer than it saves.
 SMALL_FILE = 2**20
@@ -39,6 +40,14 @@ def read_pool_csv(
     return reader.table()
 
 
+def _ends_in_totals(names: list[str], vectors: NDArray[np.float64]) -> bool:
+    """Totals would look like the most informative arm, and draw the design to themselves."""
+    if len(names) < 3 or not re.search(r"total|sum", names[-1], re.IGNORECASE):
+        return False
+    with np.errstate(all="ignore"):
+        return bool(np.isclose(vectors[:-1].sum(axis=0), vectors[-1], rtol=0.01).mean() > 0.5)
+
+
 class _Reader:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
@@ -49,9 +58,14 @@ class _Reader:
     def table(self) -> ArmTable:
         layout = self._layout
         labels = [layout.label(column) for column in layout.number_columns]
+        vectors, names = np.concatenate(self._blocks), list(self._names)
+        if _ends_in_totals(names, vectors):
+            raise InvalidRequest(
+                f"arms: the last row, {names[-1]!r}, sums up the others; delete it."
+            )
         return ArmTable(
-            np.concatenate(self._blocks),
-            None if layout.name_column is None else list(self._names),
+            vectors,
+            names or None,
             labels if all(labels) and max(map(len, labels)) <= MAX_NAME else None,
         )
 
@@ -139,10 +153,10 @@ class _Reader:
 
     def _hint(self, row: Row, column: int) -> str:
         layout = self._layout
-        if not row.cell(column):
+        if not is_label(row.cell(column)):
             return ""
         if row.number == layout.first_row and layout.labels is None:
             return " (if this row is the header, set header to true)"
         if column == layout.number_columns.start and layout.name_column is None:
             return " (if this column holds names, set names to true)"
-        return ""
+        return " (only the first column may hold text)"

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Generic, TypeVar
 
@@ -50,7 +51,7 @@ def csv_line(cells: Iterable[str | float | None]) -> str:
 
 
 def _loose(text: str) -> str:
-    return " ".join(text.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 class _Lookup(Generic[T]):
@@ -131,7 +132,8 @@ class RunSheet:
             for cell in cells:
                 numbers.append(to_number(cell, mark))
         except ValueError as error:
-            hint = "; delete the row of a run that was not made" if not cell else ""
+            is_unfilled = label == REWARD and not cell
+            hint = "; delete the row of a run that was not made" if is_unfilled else ""
             raise InvalidRequest(f"{self.place(len(numbers), label)}: {error}{hint}.") from None
         return numbers
 

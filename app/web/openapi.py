@@ -3,6 +3,7 @@
 from typing import Any
 
 from app.web.problems import Problem
+from app.web.unparsed import REQUEST_SCHEMAS
 
 DESCRIPTION = """
 nextarm tells you what to try next: it solves optimal designs, and runs bandit sessions.
@@ -22,6 +23,7 @@ TAGS = [
 def complete(document: dict[str, Any]) -> dict[str, Any]:
     components = document.setdefault("components", {})
     components.setdefault("schemas", {})["Problem"] = Problem.model_json_schema()
+    components["schemas"] |= REQUEST_SCHEMAS
     components["securitySchemes"] = {
         "bearer": {"type": "http", "scheme": "bearer"},
         "apiKey": {"type": "apiKey", "in": "header", "name": "X-API-Key"},

@@ -13,6 +13,7 @@ import pytest
 from app.errors import Unavailable
 from app.workers import TimeLimitExceeded, Workers
 from tests.app import worker_jobs
+from tests.app.worker_jobs import has_ended
 
 pytestmark = pytest.mark.anyio
 
@@ -33,13 +34,6 @@ async def until(condition):
     async with asyncio.timeout(60):
         while not condition():  # noqa: ASYNC110
             await asyncio.sleep(0.01)
-
-
-def has_ended(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 async def spinning(workers, path):

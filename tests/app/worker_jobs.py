@@ -5,7 +5,16 @@ import os
 import time
 from pathlib import Path
 
+import psutil
+
 from app.workers import Workers, keep, note
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def keep_then_hang(value, seconds):

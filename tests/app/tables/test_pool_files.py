@@ -101,6 +101,7 @@ def test_a_bad_cell_is_refused_by_row_and_column_wherever_it_is(header, mistake)
         ("a,b,c\n1,rye,2\n3,oat,4\n", r"row 2, column 2 \(b\): 'rye'"),
         ("n,a,b\np,rye,oat\nq,oat,rye\n", "row 2, column 2"),
         (NAMED + "p,1,1,1\n", "row 4, column 1: the name 'p' is used twice"),
+        (NAMED + "Total,4.5,0.5,1249.25\n", "'Total', sums up the others"),
         (NAMED + ",1,1,1\n", "row 4, column 1: the arm's name is empty"),
         ('1,"1,250"\n2,3\n', "thousands or decimals"),
         (SEMICOLONS + "1.5;1;1\n", "row 4, column 1: '1.5' does not use the decimal mark"),

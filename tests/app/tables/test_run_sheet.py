@@ -52,6 +52,7 @@ def test_a_sheet_of_a_trillion_runs_is_refused():
         SHEET.replace(",", ";").replace(".", ","),
         SHEET.replace(",", "\t").replace("1.5\n", "1,5\n"),
         "Bread, week 2\n\n" + SHEET.replace("\n", "\n,,,\n"),
+        SHEET.replace("rye", "ｒｙｅ"),
         SHEET.upper().replace(",", " , "),
         "reward,notes,flour,temp\n1.5,burnt,rye,150.5\n-2,,wheat,200\n",
     ],

@@ -1,0 +1,39 @@
+"""OpenAPI for routes that read their own bodies, of which FastAPI knows nothing."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+REQUEST_SCHEMAS: dict[str, Any] = {}
+"""What the requests described here refer to. It belongs among the document's components."""
+
+_SCALARS = ("string", "integer", "number", "boolean")
+
+
+def describe_request(
+    model: type[BaseModel], examples: Mapping[str, Any], other_formats: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A route's `openapi_extra`: `model` as the JSON body, and each field as a query option."""
+    schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
+    REQUEST_SCHEMAS.update(schema.pop("$defs"), **{model.__name__: schema})
+    json_body = {
+        "schema": {"$ref": f"#/components/schemas/{model.__name__}"},
+        "examples": {name: {"value": value} for name, value in examples.items()},
+    }
+    return {
+        "requestBody": {
+            "required": True,
+            "content": {"application/json": json_body, **other_formats},
+        },
+        "parameters": [_option(name, field) for name, field in schema["properties"].items()],
+    }
+
+
+def _option(name: str, field: dict[str, Any]) -> dict[str, Any]:
+    kind, description = field.get("anyOf", [field])[0], field.get("description", "")
+    if kind.get("type") not in _SCALARS:
+        kind, description = {"type": "string"}, f"As JSON. {description}"
+    # "Try it out" would send a default or an example, which may then clash with the body.
+    schema = {key: kind[key] for key in kind.keys() - {"default", "examples", "description"}}
+    return {"name": name, "in": "query", "description": description, "schema": schema}

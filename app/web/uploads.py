@@ -1,0 +1,143 @@
+"""Bodies that may be huge. They are stored unparsed, and a worker reads them."""
+
+import asyncio
+import io
+import tempfile
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from typing import Any, BinaryIO, TypeVar
+
+from fastapi import Request
+
+from app.errors import InvalidRequest, Unavailable, UnsupportedMediaType
+from app.services.submissions import Format, Submission, check_bytes, first_repeat, parse_option
+from app.tables.npy import MAGIC
+from app.web.hangup import unless_hung_up
+from app.workers import Workers
+
+T = TypeVar("T")
+
+MAX_UPLOADS = 128
+MAX_STORED_BYTES = 4 * 2**30
+IN_MEMORY = 2**20
+STALL_SECONDS = 60
+
+# What curl and other clients send when they are told nothing.
+_UNSTATED = ("", "application/x-www-form-urlencoded", "application/octet-stream", "text/plain")
+_SYNONYMS = {
+    **dict.fromkeys(_UNSTATED, "application/json"),
+    **dict.fromkeys(
+        ("application/csv", "application/vnd.ms-excel", "text/tab-separated-values"), "text/csv"
+    ),
+}
+
+
+class Uploads:
+    """Bounds the memory and the disk that all the bodies take together."""
+
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+        self._count = 0
+        self._bytes = 0
+
+    async def submit(
+        self,
+        request: Request,
+        formats: Mapping[str, Format],
+        service: Callable[..., T],
+        *args: Any,
+        time_limit: float,
+    ) -> T:
+        """Run `service(submission, *args)` in a worker. `formats` is by media type."""
+        stated = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        format = formats.get(_SYNONYMS.get(stated, stated))
+        if format is None:
+            raise UnsupportedMediaType(f"content-type: this route reads {', '.join(formats)}.")
+        query = request.query_params.multi_items()
+        if repeated := first_repeat(name for name, _ in query):
+            raise InvalidRequest(f"{repeated[:80]}: it appears twice in the query.")
+        options = {name: parse_option(name, text) for name, text in query}
+        may_be_npy = stated in _UNSTATED and "npy" in formats.values()
+        self._workers.check_room()
+        async with self._store(request, "npy" if may_be_npy else format) as body:
+            submission = Submission(body, format, options)
+            if may_be_npy and body.read(len(MAGIC)) == MAGIC:
+                submission = replace(submission, format="npy")
+            job = self._workers.run(service, submission, *args, time_limit=time_limit)
+            return await unless_hung_up(request, job)
+
+    @asynccontextmanager
+    async def _store(self, request: Request, format: Format) -> AsyncIterator[BinaryIO]:
+        check_bytes(int(request.headers.get("content-length", 0)), format)
+        if self._count >= MAX_UPLOADS:
+            raise Unavailable("Too many uploads are under way; try again shortly.")
+        spool, size = _Spool(), 0
+        self._count += 1
+        try:
+            async for chunk in _chunks(request):
+                size += len(chunk)
+                self._bytes += len(chunk)
+                check_bytes(size, format)
+                if self._bytes > MAX_STORED_BYTES and size > IN_MEMORY:
+                    raise Unavailable("Too many large uploads are under way; try again shortly.")
+                await spool.write(chunk)
+            yield await spool.finish()
+        finally:
+            self._count -= 1
+            self._bytes -= size
+            spool.discard()
+
+
+async def _chunks(request: Request) -> AsyncIterator[bytes]:
+    stream = request.stream()
+    while True:
+        try:
+            async with asyncio.timeout(STALL_SECONDS):
+                chunk = await anext(stream, None)
+        except TimeoutError:
+            raise InvalidRequest(f"body: nothing arrived for {STALL_SECONDS} seconds.") from None
+        if chunk is None:
+            return
+        yield chunk
+
+
+class _Spool:
+    """A small body stays in memory. A large one goes to a file with no name, which the system
+    removes however the server ends. The disk may stall, so only threads touch it."""
+
+    def __init__(self) -> None:
+        self._chunks: list[bytes] = []
+        self._held = 0
+        self._file: BinaryIO | None = None
+
+    async def write(self, chunk: bytes) -> None:
+        self._chunks.append(chunk)
+        self._held += len(chunk)
+        if self._held > IN_MEMORY:
+            await asyncio.to_thread(self._spill)
+
+    async def finish(self) -> BinaryIO:
+        if self._file is None:
+            return io.BytesIO(b"".join(self._chunks))
+        await asyncio.to_thread(self._spill)
+        self._file.seek(0)
+        return self._file
+
+    def discard(self) -> None:
+        if self._file is not None:
+            asyncio.get_running_loop().run_in_executor(None, self._close, self._file)
+
+    def _spill(self) -> None:
+        try:
+            self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+            self._file.writelines(self._chunks)
+            self._file.flush()
+        except OSError as error:
+            raise Unavailable(f"The server cannot store the upload: {error.strerror}.") from error
+        self._chunks, self._held = [], 0
+
+    @staticmethod
+    def _close(file: BinaryIO) -> None:
+        with suppress(OSError):  # a full disk fails the last flush again
+            file.close()

@@ -1,0 +1,52 @@
+"""Pools and checks that the tests of the design routes share."""
+
+import csv
+import io
+
+import numpy as np
+
+QUADRATIC = [[1, t, t * t] for t in (-1, -0.5, 0, 0.5, 1)]
+BREAD = {"factors": {"temp": [150, 175, 200], "flour": ["rye", "wheat"]}, "model": "quadratic"}
+CSV = {"content-type": "text/csv"}
+NPY = {"content-type": "application/x-npy"}
+
+
+def npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+def answer(response):
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+def refusal(response, status=422):
+    assert response.status_code == status, response.text
+    assert response.headers["content-type"] == "application/problem+json"
+    return response.json()["detail"]
+
+
+def d_efficiency(pool, design):
+    """The equivalence theorem's bound, from the weights in the answer."""
+    rows = pool[[arm["index"] for arm in design["support"]]]
+    information = rows.T * [arm["weight"] for arm in design["support"]] @ rows
+    variances = np.einsum("ij,ij->i", pool @ np.linalg.pinv(information, hermitian=True), pool)
+    return design["rank"] / variances.max()
+
+
+def fill_in(sheet, reward):
+    """The run sheet with `reward(row)` in its last column."""
+    rows = list(csv.DictReader(io.StringIO(sheet)))
+    filled = io.StringIO()
+    writer = csv.DictWriter(filled, rows[0])
+    writer.writeheader()
+    writer.writerows(row | {"reward": reward(row)} for row in rows)
+    return filled.getvalue()
+
+
+def loaf(row):
+    """Its coefficients are 10, 2, 0.5, 0 and −3."""
+    temp = (float(row["temp"]) - 175) / 25
+    return 10 + 2 * temp + (0.5 if row["flour"] == "rye" else -0.5) - 3 * temp**2

@@ -1,0 +1,91 @@
+"""`nextarm design`, `estimate` and `evaluate`, as real processes."""
+
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.app.designs.support import BREAD, QUADRATIC, fill_in, loaf, npy
+
+FACTORS = ["--factor", "temp=150:200:3", "--factor", "flour=rye,wheat", "--model", "quadratic"]
+
+
+@pytest.fixture
+def nextarm(tmp_path):
+    def run(*args, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        command = [sys.executable, "-m", "app", *args]
+        return subprocess.run(command, cwd=tmp_path, timeout=120, **options)
+
+    return run
+
+
+def printed(result):
+    assert result.returncode == 0, result.stderr
+    return result.stdout.decode()
+
+
+def test_a_csv_pool_gives_a_readable_table(nextarm, tmp_path):
+    (tmp_path / "pool.csv").write_text(
+        "dose;a;b;c\n[red];1;-1;1\nmid;1;0;0\nx;1;0,5;0,25\nhigh;1;1;1\n"
+    )
+    lines = printed(
+        nextarm("design", "pool.csv", "--criterion", "A", "--budget", "100")
+    ).splitlines()
+    assert "optimal, value 8" in lines[0]
+    assert [line.split() for line in lines[-4:]] == [
+        ["arm", "weight", "pulls"],
+        ["[red]", "0.25", "25"],
+        ["mid", "0.5", "50"],
+        ["high", "0.25", "25"],
+    ]
+
+
+def test_a_pool_may_come_down_a_pipe_with_options_in_files(nextarm, tmp_path):
+    (tmp_path / "targets.json").write_text("[[1, 2, 4]]")
+    args = ["design", "-", "--criterion", "c", "--targets", "targets.json", "--format", "json"]
+    assert json.loads(printed(nextarm(*args, input=npy(QUADRATIC))))["value"] == pytest.approx(49)
+
+
+def test_plan_run_and_analyse(nextarm, tmp_path):
+    sheet = tmp_path / "runs.csv"
+    exact = ["--budget", "12", "--rounding", "exact", "--exclude", "temp=200,flour=rye"]
+    printed(nextarm("design", *FACTORS, *exact, "-o", "runs.csv"))
+    assert "200,rye" not in sheet.read_text()
+    sheet.write_text(fill_in(sheet.read_text(), loaf))
+    (tmp_path / "plan.json").write_text(json.dumps(BREAD | {"budget": 12, "model": "linear"}))
+    args = ["runs.csv", "--pool", "plan.json", "--model", "quadratic"]
+    lines = [line.split() for line in printed(nextarm("estimate", *args)).splitlines()]
+    assert ["temp^2", "-3"] in [line[:2] for line in lines]
+    assert lines[-6][:3] == ["175", "rye", "10.5"]
+    assert printed(nextarm("evaluate", *args)).startswith("12 runs, rank 5 of 5")
+
+
+@pytest.mark.parametrize(
+    ("args", "line"),
+    [
+        (["pool.csv"], "row 2, column 2: 'x' is not a number"),
+        (["absent.csv"], "absent.csv: No such file"),
+    ],
+)
+def test_bad_input_exits_with_one_line(nextarm, tmp_path, args, line):
+    (tmp_path / "pool.csv").write_text("1,2\n3,x\n")
+    result = nextarm("design", *args)
+    assert result.returncode != 0 and not result.stdout
+    (message,) = result.stderr.decode().splitlines()
+    assert line in message
+
+
+def test_a_terminal_sees_progress_and_the_time_limit_holds(nextarm, tmp_path):
+    np.save(tmp_path / "pool.npy", np.random.default_rng(0).normal(size=(4000, 70)))
+    screen, terminal = pty.openpty()
+    args = ["design", "pool.npy", "--solver", "cvxpy", "--time-limit", "1", "--format", "json"]
+    result = nextarm(*args, stderr=terminal, env={**os.environ, "TERM": "xterm"})
+    assert json.loads(printed(result))["status"] == "time_limit"
+    assert b"efficiency at least" in os.read(screen, 2**16).partition(b"time_limit")[0]
+    os.close(screen)
+    os.close(terminal)
