@@ -3,13 +3,14 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import BindParameter, Connection, Select, bindparam, insert, select, update
+from sqlalchemy import BindParameter, Connection, Select, bindparam, func, insert, select, update
 
 from app.store.rows import from_row, to_row
 from app.store.tables import (
     decisions,
     number_key,
     receipts,
+    split_number_key,
     split_text_key,
     text_key,
 )
@@ -18,7 +19,9 @@ from bandit.ledger.log import Decision, Receipt
 
 _KEYS: BindParameter[Any] = bindparam("keys", expanding=True)
 _BY_NUMBER = select(decisions).where(decisions.c.key.in_(_KEYS))
-_BY_UNIT = select(decisions).where(decisions.c.unit.in_(_KEYS))
+_LATEST_OF_UNIT = (
+    select(func.max(decisions.c.key)).where(decisions.c.unit.in_(_KEYS)).group_by(decisions.c.unit)
+)
 _RECEIPTS = select(receipts).where(receipts.c.key.in_(_KEYS))
 _ADD_DECISION = insert(decisions)
 _ANSWER = update(decisions).where(decisions.c.key == bindparam("changed"))
@@ -80,12 +83,10 @@ class Logs:
 
     def fetch(self, wanted: Iterable[tuple[SessionLog, Mentions]]) -> None:
         """One query for each kind of lookup, however many sessions ask."""
-        numbers, units, ids = [], [], []
+        numbers: set[tuple[SessionLog, int]] = set()
+        units, ids = [], []
         for log, mentions in wanted:
-            for number in mentions.numbers:
-                if number not in log.numbered:
-                    log.numbered[number] = None
-                    numbers.append(number_key(log.session, number))
+            numbers.update((log, number) for number in mentions.numbers)
             for unit in mentions.units:
                 if unit not in log.latest:
                     log.latest[unit] = None
@@ -93,17 +94,12 @@ class Logs:
             for name in mentions.ids:
                 log.receipted.setdefault(name)
                 ids.append(text_key(log.session, name))
-        for row in self._select(_BY_NUMBER, numbers):
-            session, decision = from_row(row)
-            self._logs[session].numbered[decision.number] = decision
-        for row in self._select(_BY_UNIT, units):
-            session, decision = from_row(row)
-            log = self._logs[session]
-            decision = log.numbered[decision.number] = log.numbered.get(decision.number) or decision
-            assert decision.unit is not None
-            latest = log.latest[decision.unit]
-            if latest is None or latest.number < decision.number:
-                log.latest[decision.unit] = decision
+        latest = [self._locate(key) for (key,) in self._select(_LATEST_OF_UNIT, units)]
+        self._fetch_numbered(numbers.union(latest))
+        for log, number in latest:
+            decision = log.numbered[number]
+            assert decision and decision.unit is not None
+            log.latest[decision.unit] = decision
         for key, fingerprint, number in self._select(_RECEIPTS, ids):
             session, name = split_text_key(key)
             self._logs[session].receipted[name] = Receipt(fingerprint, number)
@@ -133,6 +129,20 @@ class Logs:
         for statement, rows in writes:
             if rows:
                 self._connection.execute(statement, rows)
+
+    def _locate(self, key: int) -> tuple[SessionLog, int]:
+        session, number = split_number_key(key)
+        return self._logs[session], number
+
+    def _fetch_numbered(self, wanted: Iterable[tuple[SessionLog, int]]) -> None:
+        keys = []
+        for log, number in wanted:
+            if number not in log.numbered:
+                log.numbered[number] = None
+                keys.append(number_key(log.session, number))
+        for row in self._select(_BY_NUMBER, sorted(keys)):
+            session, decision = from_row(row)
+            self._logs[session].numbered[decision.number] = decision
 
     def _select(
         self, query: Select[*tuple[Any, ...]], keys: Sequence[object]
