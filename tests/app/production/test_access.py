@@ -1,3 +1,4 @@
+import socket
 import subprocess
 import sys
 
@@ -120,3 +121,9 @@ def test_metrics_have_no_label_that_a_client_chose(client):
     metrics = client.get("/metrics").text
     assert 'method="POST",route="/v1/sessions/{name}/next",status="404"' in metrics
     assert "chosen" not in metrics.lower()
+
+
+def test_endless_headers_are_cut_off(server):
+    with socket.create_connection(("127.0.0.1", server.port), timeout=30) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nX: ".ljust(2**16 + 1, b"a"))
+        assert connection.recv(100).startswith(b"HTTP/1.1 400")
