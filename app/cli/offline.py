@@ -74,7 +74,7 @@ def run(
         progress.update(task, description=f"efficiency at least {efficiency:.6f}")
 
     async def work(submission: "Submission") -> T:
-        workers = Workers(size=1, queue=0)
+        workers = Workers(size=1, queue=0, niceness=0)
         try:
             return await workers.run(
                 service, submission, *args, time_limit=time_limit, on_note=show

@@ -2,10 +2,12 @@
 
 import math
 import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 import numpy as np
+from solvers.errors import SolverError
 from solvers.evaluate import evaluate_design
 from solvers.solve import solve_design
 
@@ -86,7 +88,8 @@ def design(submission: Submission, view: View = "json") -> DesignAnswer:
             note(progress.efficiency)
         is_due = time.monotonic() - last_kept > request.time_limit / 4
         if progress.blocking or (is_due and not deadline.has_passed()):
-            keep(answer(progress.result()), deadline.kill)
+            with suppress(SolverError):  # a hasty search may find no exact design yet
+                keep(answer(progress.result()), deadline.kill)
             last_kept = time.monotonic()
 
     return answer(solve_design(problem, deadline.has_passed, on_progress))

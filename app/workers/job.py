@@ -13,7 +13,6 @@ from threadpoolctl import threadpool_limits
 
 from app.workers.wire import Done, Failed, Kept, Note, load_job
 
-NICENESS = 10
 THREAD_SETTINGS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -40,13 +39,13 @@ def note(value: object) -> None:
         _server.send(Note(value))
 
 
-def serve_jobs(pipe: Connection) -> None:
+def serve_jobs(pipe: Connection, niceness: int) -> None:
     global _server
     _server = pipe
     # Ctrl-C reaches the whole process group, and the server decides what it ends.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     _die_with_parent()
-    os.nice(NICENESS)
+    os.nice(niceness)
     # More threads make solves of this size slower, and would take the cores that sessions need.
     os.environ.update(dict.fromkeys(THREAD_SETTINGS, "1"))
     threadpool_limits(1)

@@ -43,7 +43,8 @@ def preload(*modules: str) -> None:
 class Workers:
     """Runs up to `size` jobs at once, and lets `queue` more wait. Processes start on demand."""
 
-    def __init__(self, size: int, queue: int) -> None:
+    def __init__(self, size: int, queue: int, niceness: int = 10) -> None:
+        self._niceness = niceness
         self._capacity = size + queue
         self._slots = asyncio.Semaphore(size)
         self._threads = ThreadPoolExecutor(size, thread_name_prefix="worker")
@@ -116,11 +117,12 @@ class Workers:
             if not worker.has_died():
                 return worker
             worker.kill()
-        return _Worker()
+        return _Worker(self._niceness)
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, niceness: int) -> None:
+        self._niceness = niceness
         self._socket, self._far_end = socket.socketpair()
         self._pipe = Connection(self._socket.dup().detach())
         self._process: multiprocessing.context.ForkServerProcess | None = None
@@ -173,6 +175,6 @@ class _Worker:
 
     def _start(self) -> None:
         with Connection(self._far_end.detach()) as far_end, _children_lock:
-            process = _context.Process(target=serve_jobs, args=(far_end,), daemon=True)
+            process = _context.Process(target=serve_jobs, args=(far_end, self._niceness), daemon=True)
             process.start()
         self._process = process

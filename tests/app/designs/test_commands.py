@@ -81,7 +81,7 @@ def test_bad_input_exits_with_one_line(nextarm, tmp_path, args, line):
 
 
 def test_a_terminal_sees_progress_and_the_time_limit_holds(nextarm, tmp_path):
-    np.save(tmp_path / "pool.npy", np.random.default_rng(0).normal(size=(4000, 70)))
+    np.save(tmp_path / "pool.npy", np.random.default_rng(0).normal(size=(4000, 60)))
     screen, terminal = pty.openpty()
     args = ["design", "pool.npy", "--solver", "cvxpy", "--time-limit", "1", "--format", "json"]
     result = nextarm(*args, stderr=terminal, env={**os.environ, "TERM": "xterm"})

@@ -17,7 +17,7 @@ from tests.server import Server, wait_for
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 # CVXPY takes minutes over this pool.
-POOL = np.random.default_rng(0).normal(size=(4000, 70))
+POOL = np.random.default_rng(0).normal(size=(4000, 60))
 
 
 @pytest.fixture(scope="module")
