@@ -123,7 +123,7 @@ def _options(parameters: Mapping[str, Any]) -> dict[str, Any]:
         if value not in (None, (), []) and name not in _NOT_FIELDS
     }
     for name in options.keys() & _JSON_FIELDS:
-        options[name] = _structure(name, options[name])
+        options[name] = read_json_option(name, options[name])
     if "factor" in options:
         options["factors"] = _factors(options.pop("factor"))
     if "exclude" in options:
@@ -162,7 +162,7 @@ def _format_of(file: BinaryIO) -> "Format":
     return "json" if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[[")) else "csv"
 
 
-def _structure(name: str, text: str) -> Any:
+def read_json_option(name: str, text: str) -> Any:
     from app.services.submissions import parse_option
 
     if not text.lstrip().startswith(("[", "{")):
