@@ -26,7 +26,7 @@ class Arms(Stateful):
         self.live: Ints = np.arange(size)  # the active arms, ascending
         self.pulls: Ints = np.zeros(size, dtype=np.int64)
         self.pending: Ints = np.zeros(size, dtype=np.int64)
-        self.tally = Tally(size)
+        self.tally = Tally(size, mostly_zeros=reward.type == "revenue")
         self.recent = FadingSums(size, half_life) if half_life else None
         self.counted = 0.0  # rewards counted or revised so far: the clock of policies' caches
         self.index = {name: arm for arm, name in enumerate(names)}

@@ -5,6 +5,7 @@ however the base rate drifts. So its capital ever reaches K/α with chance at mo
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from solvers.arrays import Flags, Floats, Ints
 
 FEWEST_REAL_REWARDS = 30  # for each arm of a pair, before bets on unbounded rewards begin
 
+# A decision moves the pulled arm's bets against each rival, and each rival's against it.
 _SIGNED_BETS = np.concatenate([BETS, -BETS])
 _FOR, _AGAINST = slice(len(BETS)), slice(len(BETS), None)
 _EVEN_WEIGHTS = np.full(len(BETS), 1 / len(BETS))
@@ -37,10 +39,11 @@ class Evidence(Stateful):
         self._range = high - low if arms.reward.is_bounded else None
         size = len(arms) if len(arms) <= MOST_LOGGED_ARMS else 0
         self.log_capital: Floats = np.zeros((size, size, len(BETS)))
-        # The highest log of each pair's mean capital. It is exact only from `threshold`, below
-        # which it decides nothing, up to `_ceiling`, the highest that added arms can make that.
+        # The highest log of each pair's mean capital, where it can decide anything: it is 0 until
+        # it reaches `threshold`, and stops at the highest threshold that added arms can bring.
         self.peak: Floats = np.zeros((size, size))
         self.winner: int | None = None
+        self._headroom = 0.0  # no log capital is nearer than this to the threshold
         self._ceiling = math.log(MOST_LOGGED_ARMS / alpha)
 
     @property
@@ -71,30 +74,35 @@ class Evidence(Stateful):
         if not self.peak.size:
             return
         tally = self._arms.tally
-        shares = np.frombuffer(propensities.ljust(8 * len(self.peak), b"\0"), "<f8")
-        rival_shares = shares / (shares + shares.item(arm))
-        rival_shares[arm] = 0
+        rival_shares, stakes = _stakes(propensities, arm, len(self.peak))
         count = sum(tally.count.tolist())
         surprise = reward - (sum(tally.total.tolist()) / count if count else self._first_baseline)
         if self._range:
-            steps = _bounded_steps(rival_shares * (surprise / self._range))
+            steps = np.log1p(stakes * (surprise / self._range))
+            self._headroom -= abs(surprise) / self._range / 2
         else:
             sigmas = self._usable_sigmas(tally.count, tally.total, tally.scatter)
             steps = _real_steps(rival_shares, surprise, np.maximum(sigmas, sigmas[arm]))
+            self._headroom = 0.0
         own, rivals = self.log_capital[arm], self.log_capital[:, arm]
         own += steps[:, _FOR]
         rivals += steps[:, _AGAINST]
+        if self._headroom <= 0:
+            self._headroom = self.threshold - self.log_capital.max()
+        if self._headroom <= 0:
+            self._check_pairs(arm, _log_mean(np.array([own, rivals])))
 
-        changed = np.array([own, rivals])
-        if changed.max() < self.threshold:
-            return
-        evidence = _log_mean(changed)
-        to_pass = np.maximum((self.peak[arm], self.peak[:, arm]), self.threshold)
-        if np.count_nonzero(evidence >= to_pass):
-            self.peak[arm] = np.maximum(self.peak[arm], evidence[0])
-            self.peak[:, arm] = np.maximum(self.peak[:, arm], evidence[1])
+    def _check_pairs(self, arm: int, evidence: Floats) -> None:
+        """`evidence` is that of the arm against each rival, then of each against it."""
+        peaks = self._as_peaks(evidence)
+        if np.count_nonzero(peaks > (self.peak[arm], self.peak[:, arm])):
+            self.peak[arm] = np.maximum(self.peak[arm], peaks[0])
+            self.peak[:, arm] = np.maximum(self.peak[:, arm], peaks[1])
             if self.winner is None:
                 self.winner = self._first_winner(np.where(self.beaten(), 0, np.inf))
+
+    def _as_peaks(self, evidence: Floats) -> Floats:
+        return np.where(evidence >= self.threshold, np.minimum(evidence, self._ceiling), 0.0)
 
     def add_each(self, arms: Ints, propensities: list[bytes | None], rewards: Floats) -> None:
         """Decisions in order. One without propensities is no evidence, but moves the baseline."""
@@ -113,7 +121,8 @@ class Evidence(Stateful):
         for start in range(0, len(arms), _CHUNK):
             part = slice(start, start + _CHUNK)
             if self._range:
-                steps = _bounded_steps(rival_shares[part] * (surprises[part] / self._range))
+                scores = rival_shares[part] * (surprises[part] / self._range)
+                steps = np.log1p(scores[..., None] * _SIGNED_BETS)
             else:
                 steps = _real_steps(rival_shares[part], surprises[part], sigmas[part])
             self._take_steps(arms[part], steps)
@@ -164,6 +173,7 @@ class Evidence(Stateful):
             paths = _log_mean(self.log_capital[firsts, seconds] + (own + rival).cumsum(axis=0))
             self._follow(firsts, seconds, paths)
         self.log_capital += by_pair(steps)
+        self._headroom = 0.0
 
     def _follow(self, firsts: Ints, seconds: Ints, paths: Floats) -> None:
         crossed = paths >= self.threshold
@@ -172,7 +182,8 @@ class Evidence(Stateful):
             times[firsts, seconds] = np.where(crossed.any(axis=0), crossed.argmax(axis=0), np.inf)
             times[self.beaten()] = -1
             self.winner = self._first_winner(times)
-        self.peak[firsts, seconds] = np.maximum(self.peak[firsts, seconds], paths.max(axis=0))
+        peaks = self._as_peaks(paths.max(axis=0))
+        self.peak[firsts, seconds] = np.maximum(self.peak[firsts, seconds], peaks)
 
     def _first_winner(self, times: Floats) -> int | None:
         """The arm that first beat all its rivals, given when each pair was decided."""
@@ -186,9 +197,13 @@ class Evidence(Stateful):
         return int(live[finished.argmin()]) if np.isfinite(finished.min()) else None
 
 
-def _bounded_steps(scores: Floats) -> Floats:
-    """Changes in log capital: of the pulled arm against each rival, then of each against it."""
-    return np.log1p(scores[..., None] * _SIGNED_BETS)
+@lru_cache(maxsize=1024)
+def _stakes(propensities: bytes, arm: int, size: int) -> tuple[Floats, Floats]:
+    """Each rival's part of its pair with the pulled arm, and those parts times the bets."""
+    shares = np.frombuffer(propensities.ljust(8 * size, b"\0"), "<f8")
+    rival_shares = shares / (shares + shares.item(arm))
+    rival_shares[arm] = 0
+    return rival_shares, np.dot(rival_shares[:, None], _SIGNED_BETS[None])
 
 
 def _real_steps(rival_shares: Floats, surprises: Floats | float, sigmas: Floats) -> Floats:

@@ -116,8 +116,7 @@ class Experiment(Stateful):
 
     def _issue(self, draw: Draw, context: bytes | None) -> list[Choice]:
         arms, split, mark = draw
-        first = self.decisions << MARK_BITS | mark
-        tickets = range(first, first + (len(arms) << MARK_BITS), 1 << MARK_BITS)
+        ticket = self.decisions << MARK_BITS | mark
         self.decisions += len(arms)
         if len(arms) == 1:
             self.arms.pulls[arms[0]] += 1
@@ -126,11 +125,13 @@ class Experiment(Stateful):
             pulls = np.bincount(arms, minlength=len(self.arms))
             self.arms.pulls += pulls
             self.arms.pending += pulls
-        pairs = zip(arms, tickets, strict=True)
-        if split is None:
-            return [Choice(arm, 1.0, 0.0, None, context, ticket) for arm, ticket in pairs]
-        shares, even, logged = split.probabilities, split.even_share, split.logged
-        return [Choice(arm, shares[arm], even, logged, context, ticket) for arm, ticket in pairs]
+        even, logged = (split.even_share, split.logged) if split else (0.0, None)
+        choices = []
+        for arm in arms:
+            probability = split.probabilities[arm] if split else 1.0
+            choices.append(Choice._make((arm, probability, even, logged, context, ticket)))
+            ticket += 1 << MARK_BITS
+        return choices
 
     def count(self, outcomes: Sequence[Outcome]) -> None:
         """Count settled decisions, in the order in which they were made. None is left out."""

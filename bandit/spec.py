@@ -123,7 +123,7 @@ class SessionSpec(StrictModel):
         if lengths and self.context_size:
             raise refusal("context_size needs arms that are names, not vectors.")
         try:
-            self.check_arms(self.arm_vectors())
+            self.check_arms(np.array(self._vector_lists()).reshape(len(names), -1))
         except InvalidInput as error:
             raise refusal(str(error)) from None
         self.policy.check(self.setting())

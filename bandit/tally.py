@@ -35,8 +35,9 @@ class Tally(Sums):
 
     saved = (*Sums.saved, "scatter", "nonzero")
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, mostly_zeros: bool = False) -> None:
         super().__init__(size)
+        self._mostly_zeros = mostly_zeros
         self.scatter: Floats = np.zeros(size)
         self.nonzero: Floats = np.zeros(size)
 
@@ -49,7 +50,9 @@ class Tally(Sums):
         self.total[arm] = total_before + total
         if scatter:
             self.scatter[arm] += scatter
-            self.nonzero[arm] += _nonzero_in_totals(count, total, scatter)
+            # Totals do not say how many rewards were non-zero, but prove that s²/q of them were.
+            proven = total * total / (scatter + total * total / count)
+            self.nonzero[arm] += proven if self._mostly_zeros else count
         elif total:
             self.nonzero[arm] += count
 
@@ -95,13 +98,6 @@ def estimated_sigmas(count: Floats, total: Floats, scatter: Floats) -> Floats:
     variances = np.maximum(scatter / np.maximum(freedom, 1), pooled)
     sigmas: Floats = np.sqrt(variances * (all_scatter > ROUNDING_VARIANCE * squares))
     return sigmas
-
-
-def _nonzero_in_totals(count: float, total: float, scatter: float) -> float:
-    """Totals do not say how many rewards were non-zero, but prove that s²/q of them were."""
-    proven = total * total / (scatter + total * total / count)
-    # Signed rewards may cancel. A mean this small beside the spread proves nothing either way.
-    return count if proven < 1 else proven
 
 
 class FadingSums(Sums):

@@ -48,8 +48,9 @@ def describe(
     names = policy.arms.names
     if winner is not None:
         level = getattr(policy.options, "delta", None) if policy.identifies else None
+        roughly = "" if policy.setting.reward.fixed_sigma else "about "
         verdict = (
-            f"{names[winner]!r} is the winner, with at most a "
+            f"{names[winner]!r} is the winner, with at most {roughly}a "
             f"{100 * (level or policy.setting.alpha):g}% chance of a wrong call"
         )
         if leader is not None and leader != winner:

@@ -110,7 +110,7 @@ def coverage(seeds):
     ):
         flags = [
             ever_misses({"type": reward}, draw(np.random.default_rng(seed)), mean)
-            for seed in seeds(1000)
+            for seed in seeds(6000)
         ]
         show_rate(f"interval ever misses in 10,000 rewards: {reward}", "≤ 5%", flags)
 

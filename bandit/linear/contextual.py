@@ -9,94 +9,17 @@ import math
 import numpy as np
 
 from bandit.arms import Arms
-from bandit.linear.model import LinearModel, Prediction, inverse_root
+from bandit.linear.model import LinearModel, Prediction
+from bandit.linear.regressions import Moments, Regressions
 from bandit.policies.base import Draw, Estimates
 from bandit.policies.split import Split
-from bandit.stateful import Stateful
-from solvers.arrays import Floats, Ints, squared_norms
+from solvers.arrays import Floats, Ints
 
 _PENDING = 1
 # A new prior means refitting every arm, while a reward refits only its own.
 _REFRESH_FRACTION = 0.05
-_SMALLEST_EIGENVALUE = 1e-10
-_SMALLEST_SQUARE = 1e-200
 _ROUNDING_RESIDUAL = 1e-12
 _TRAFFIC_MEMORY = 0.999
-
-
-class _Sums(Stateful):
-    """Each arm's V = Σxxᵀ and b = Σxy."""
-
-    saved = ("grams", "moments")
-
-    def __init__(self, size: int, length: int) -> None:
-        self.grams: Floats = np.zeros((size, length, length))
-        self.moments: Floats = np.zeros((size, length))
-
-    @property
-    def count(self) -> float:
-        return float(self.grams[:, 0, 0].sum())
-
-    def add(self, arm: int, x: Floats, count: float, total: float) -> None:
-        self.grams[arm] += np.outer(count * x, x)
-        self.moments[arm] += total * x
-
-    def grow(self) -> None:
-        self.grams = np.pad(self.grams, ((0, 1), (0, 0), (0, 0)))
-        self.moments = np.pad(self.moments, ((0, 1), (0, 0)))
-
-    def prior(self) -> tuple[Floats, Floats]:
-        """A basis in which the mean of xxᵀ is the identity, and the mean of xy."""
-        count = max(self.count, _SMALLEST_SQUARE)
-        gram = self.grams.sum(axis=0) / count
-        squares = gram.diagonal()
-        scales = (squares > _SMALLEST_SQUARE) / np.sqrt(np.maximum(squares, _SMALLEST_SQUARE))
-        eigenvalues, eigenvectors = np.linalg.eigh(gram * scales * scales[:, None])
-        kept = eigenvalues > _SMALLEST_EIGENVALUE * eigenvalues[-1]
-        basis = scales[:, None] * eigenvectors[:, kept] / np.sqrt(eigenvalues[kept])
-        return np.ascontiguousarray(basis), self.moments.sum(axis=0) / count
-
-
-class _Fits:
-    """Each arm's fit under one prior, redone only for the arms that are marked stale."""
-
-    def __init__(self, sums: _Sums, basis: Floats, prior_moment: Floats) -> None:
-        self._sums, self._basis, self._prior_moment = sums, basis, prior_moment
-        self._identity = np.eye(basis.shape[1])
-        size, length = sums.moments.shape
-        self._thetas = np.empty((size, length))
-        self._roots = np.empty((size, length, basis.shape[1]))
-        self._pending_roots: dict[int, Floats] = {}
-        self._stale = set(range(size))
-
-    def reward_came(self, arm: int) -> None:
-        self._stale.add(arm)
-        self.pending_changed(arm)
-
-    def pending_changed(self, arm: int) -> None:
-        self._pending_roots.pop(arm, None)
-
-    def thetas(self) -> Floats:
-        while self._stale:
-            arm = self._stale.pop()
-            self._roots[arm] = self._root(self._sums.grams[arm])
-            root = self._roots[arm]
-            self._thetas[arm] = root @ ((self._sums.moments[arm] + self._prior_moment) @ root)
-        return self._thetas
-
-    def widths(self, x: Floats, pending: _Sums | None) -> Floats:
-        self.thetas()
-        whitened = x @ self._roots
-        if pending:
-            for arm in pending.grams[:, 0, 0].nonzero()[0].tolist():
-                if arm not in self._pending_roots:
-                    gram = self._sums.grams[arm] + pending.grams[arm]
-                    self._pending_roots[arm] = self._root(gram)
-                whitened[arm] = x @ self._pending_roots[arm]
-        return np.sqrt(squared_norms(whitened))
-
-    def _root(self, gram: Floats) -> Floats:
-        return self._basis @ inverse_root(self._basis.T @ gram @ self._basis + self._identity)
 
 
 class ContextModel(LinearModel):
@@ -110,9 +33,9 @@ class ContextModel(LinearModel):
     def __init__(self, arms: Arms, context_size: int, tracks_pending: bool) -> None:
         self.arms = arms
         self._length = context_size + 1
-        self.sums = _Sums(len(arms), self._length)
-        self.recent = _Sums(len(arms), self._length) if arms.recent else None
-        self.pending = _Sums(len(arms), self._length) if tracks_pending else None
+        self.sums = Moments(len(arms), self._length)
+        self.recent = Moments(len(arms), self._length) if arms.recent else None
+        self.pending = Moments(len(arms), self._length) if tracks_pending else None
         self.squares = 0.0
         self.fade = 1.0  # still to be applied to `recent`: a little at a time would refit all arms
         self.origin: Floats | None = None
@@ -122,14 +45,16 @@ class ContextModel(LinearModel):
         self.sigma = 0.0
         self.prior_until = 0.0
         self.traffic: Floats = np.zeros(len(arms))
-        self._fits: _Fits | None = None
+        self._fits: Regressions | None = None
 
     def predict(self, allowed: Ints, context: Floats | None, pending: bool) -> Prediction | None:
         if self.arms.counted >= self.prior_until and self.sums.count >= 2 * self._length:
             self._refresh_prior()
         if not self.sigma or context is None:
             return None
-        self._fits = self._fits or _Fits(self.recent or self.sums, self.basis, self.prior_moment)
+        self._fits = self._fits or Regressions(
+            self.recent or self.sums, self.basis, self.prior_moment
+        )
         x = self._features(context)
         widths = self._fits.widths(x, self.pending if pending else None)
         # Only a context far outside all earlier ones can reach these limits.
@@ -140,18 +65,18 @@ class ContextModel(LinearModel):
         remembered = self.recent or self.sums
         self.basis, self.prior_moment = remembered.prior()
         self.prior_until = self.arms.counted + max(1, _REFRESH_FRACTION * remembered.count)
-        self._fits = _Fits(remembered, self.basis, self.prior_moment)
+        self._fits = Regressions(remembered, self.basis, self.prior_moment)
         reward = self.arms.reward
         sigma = reward.sigma or self._estimated_sigma(self._fits) or reward.fixed_sigma
         self.sigma = sigma if sigma and self.basis.size else 0.0
 
-    def _estimated_sigma(self, fits: _Fits) -> float:
+    def _estimated_sigma(self, fits: Regressions) -> float:
         count = self.sums.count
         parameters = np.count_nonzero(self.arms.tally.count) * self._length
         if count < 2 * len(self.arms.live) * self._length or count <= parameters:
             residual, freedom = self.squares - self.sums.moments[:, 0].sum() ** 2 / count, count - 1
         else:
-            thetas = (_Fits(self.sums, *self.sums.prior()) if self.recent else fits).thetas()
+            thetas = (Regressions(self.sums, *self.sums.prior()) if self.recent else fits).thetas()
             explained = 2 * self.sums.moments - np.einsum("kij,kj->ki", self.sums.grams, thetas)
             residual, freedom = self.squares - (thetas * explained).sum(), count - parameters
         return (
@@ -172,7 +97,7 @@ class ContextModel(LinearModel):
             self._add_pending(self.pending, arm, x, int(pulls[arm]))
         return draw._replace(mark=_PENDING)
 
-    def _add_pending(self, pending: _Sums, arm: int, x: Floats, count: int) -> None:
+    def _add_pending(self, pending: Moments, arm: int, x: Floats, count: int) -> None:
         if pending.grams[arm, 0, 0] + count:
             pending.add(arm, x, count, 0.0)
         else:
@@ -250,7 +175,7 @@ class ContextModel(LinearModel):
         sums = self.recent or self.sums
         if self.origin is None or self.reward_origin is None or sums.count < 1e-9:
             return Estimates(np.full(len(self.arms), np.nan))
-        thetas = _Fits(sums, *sums.prior()).thetas()
+        thetas = Regressions(sums, *sums.prior()).thetas()
         thetas[:, 0] += self.reward_origin
         thetas[self.arms.tally.count == 0] = np.nan
         means = thetas @ sums.grams[:, 0].sum(axis=0) / sums.count

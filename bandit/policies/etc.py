@@ -62,7 +62,7 @@ class ExploreThenCommit(Policy[EtcOptions]):
         super().__init__(options, setting, arms)
         self.pulls_each = options.pulls_each(setting)
         self.quota = Quota(np.full(len(arms), float(self.pulls_each)))
-        self.rotation = Tally(len(arms))
+        self.rotation = Tally(len(arms), mostly_zeros=setting.reward.type == "revenue")
         self.extras: Floats = np.zeros(len(arms))
 
     def choose(

@@ -5,7 +5,7 @@ from typing import Literal
 
 from bandit.fields import HalfLife, refusal
 from bandit.policies.base import PolicyOptions, Setting
-from bandit.policies.optimism import IndexPolicy
+from bandit.policies.optimism import Index, IndexPolicy
 
 
 class KlUcbOptions(PolicyOptions):
@@ -26,10 +26,14 @@ class KlUcbOptions(PolicyOptions):
 class KlUcb(IndexPolicy[KlUcbOptions]):
     options_model = KlUcbOptions
 
-    def index(self, mean: float, pulls: float, sigma: float, time: float) -> float:
-        low, high = self.setting.reward.limits
-        rate = min(max((mean - low) / (high - low), 0.0), 1.0)
-        return low + (high - low) * highest_rate(rate, math.log(time) / pulls)
+    def index_at(self, time: float) -> Index:
+        (low, high), confidence = self.setting.reward.limits, math.log(time)
+
+        def index(mean: float, pulls: float, sigma: float) -> float:
+            rate = min(max((mean - low) / (high - low), 0.0), 1.0)
+            return low + (high - low) * highest_rate(rate, confidence / pulls)
+
+        return index
 
 
 def highest_rate(rate: float, divergence: float) -> float:

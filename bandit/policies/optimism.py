@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,13 +12,16 @@ from solvers.arrays import Floats, Ints
 
 SHARE_SAMPLE = 100  # a deterministic policy's split is that of so many requests at once
 
+# An upper bound for an arm's mean, from its mean so far, its pulls (above 0) and its σ.
+Index = Callable[[float, float, float], float]
+
 
 class IndexPolicy(Policy[Options]):
     """Pending pulls narrow an arm's index as counted ones do, but never change its mean."""
 
     @abstractmethod
-    def index(self, mean: float, pulls: float, sigma: float, time: float) -> float:
-        """An upper bound for an arm's mean after `pulls` > 0 of the session's `time` − 1."""
+    def index_at(self, time: float) -> Index:
+        """The index of the decision that is the `time`-th, pending ones included."""
 
     def choose(
         self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
@@ -33,16 +37,17 @@ class IndexPolicy(Policy[Options]):
         sigmas = self._sigmas(allowed)
         if sigmas is None:
             return self._serve_evenly(count, allowed, pulls[allowed])
-        known = counts > 0
-        if not known.all():
+        if np.count_nonzero(counts) < len(counts):
+            known = counts > 0
             means = np.where(known, means, means[known].max() if known.any() else 0.0)
         centres = means[allowed].tolist()
-        time = float(pulls.sum()) + count
-
-        def index(place: int, made: float) -> float:
-            return self.index(centres[place], made, sigmas[place], time) if made else math.inf
-
-        return serve_greedily(index, allowed, pulls[allowed], count)
+        bound = self.index_at(sum(pulls.tolist()) + count)
+        return serve_greedily(
+            lambda place, made: bound(centres[place], made, sigmas[place]) if made else math.inf,
+            allowed,
+            pulls[allowed],
+            count,
+        )
 
     def _sigmas(self, allowed: Ints) -> list[float] | None:
         if fixed := self.setting.reward.fixed_sigma:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from bandit.fields import Count, ErrorLevel, HalfLife, Positive, refusal
 from bandit.policies.base import PolicyOptions, Setting
-from bandit.policies.optimism import IndexPolicy
+from bandit.policies.optimism import Index, IndexPolicy
 
 
 class UcbOptions(PolicyOptions):
@@ -35,8 +35,9 @@ class UcbOptions(PolicyOptions):
 class Ucb(IndexPolicy[UcbOptions]):
     options_model = UcbOptions
 
-    def index(self, mean: float, pulls: float, sigma: float, time: float) -> float:
-        return mean + sigma * math.sqrt(2 * self._confidence(time) / pulls)
+    def index_at(self, time: float) -> Index:
+        width = math.sqrt(2 * self._confidence(time))
+        return lambda mean, pulls, sigma: mean + sigma * width / math.sqrt(pulls)
 
     def _confidence(self, time: float) -> float:
         """log(1/δ)."""

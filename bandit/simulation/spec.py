@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
 from bandit.experiment import LARGEST_BATCH
 from bandit.fields import WHOLE_NUMBER, Name, Number, Positive, refusal
@@ -17,6 +17,8 @@ MOST_RUNS = 10_000
 MOST_POLICIES = 10
 
 _Whole = Annotated[int, Field(strict=True), WHOLE_NUMBER]
+_Horizon = Annotated[_Whole, Field(ge=1, le=LONGEST_HORIZON)]
+_HORIZON = TypeAdapter(_Horizon)
 _Numbers = Annotated[list[Number], Field(max_length=MOST_VECTORS, fail_fast=True)]
 
 
@@ -35,7 +37,7 @@ class SimulationSpec(SessionSpec):
     noise: Positive | None = None
     """The rewards' true standard deviation, unless they are binary. It defaults to
     `reward.sigma`, or else 1; for bounded rewards, to half the most that each mean allows."""
-    horizon: Annotated[_Whole, Field(ge=1, le=LONGEST_HORIZON)]
+    horizon: _Horizon
     """The decisions in each run. An `etc` policy with no options plans for these."""
     runs: Annotated[_Whole, Field(ge=1, le=MOST_RUNS)] = 20
     """How often each policy is run."""
@@ -57,7 +59,10 @@ class SimulationSpec(SessionSpec):
                 return policy
             policy = cls.with_default_type(given, policy)
             if policy["type"] == "etc" and not policy.keys() & {"m", "horizon"}:
-                return {**policy, "horizon": given.get("horizon")}
+                try:
+                    policy["horizon"] = _HORIZON.validate_python(given.get("horizon"))
+                except ValidationError:
+                    policy["m"] = 1  # so that the error is the horizon's own
             return policy
 
         if not isinstance(policies := given.get("policies"), list):
@@ -121,6 +126,10 @@ class SimulationSpec(SessionSpec):
         if context is None:
             return np.asarray(self.arm_vectors() @ theta)
         return np.asarray(np.clip(theta[:, 0] + theta[:, 1:] @ context, *self.reward.limits))
+
+    @property
+    def decisions(self) -> int:
+        return self.horizon * self.runs * len(self.compared())
 
     def compared(self) -> list[PolicyOptions]:
         return self.policies or [self.policy]

@@ -1,0 +1,200 @@
+"""`nextarm simulate`."""
+
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from app.cli import offline
+from app.cli.tables import table
+from app.errors import InvalidRequest
+
+if TYPE_CHECKING:
+    from bandit.simulation.result import PolicyResult, SimulationResult
+    from bandit.simulation.spec import SimulationSpec
+
+_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+
+
+def simulate(
+    body: Annotated[
+        str | None,
+        typer.Argument(help=f"A request body, which the options override. {offline.AS_JSON}"),
+    ] = None,
+    means: Annotated[
+        str | None, typer.Option(help="The arms' true means: 0.03,0.04 or old=3%,new=4%.")
+    ] = None,
+    policy: Annotated[
+        list[str] | None,
+        typer.Option(
+            help='A type, or JSON such as {"type": "etc", "m": 500}; one for each to compare. '
+            "Without a body, the default is thompson and uniform."
+        ),
+    ] = None,
+    horizon: Annotated[int | None, typer.Option(help="The decisions in each run.")] = None,
+    runs: Annotated[int | None, typer.Option(help="Runs of each policy; default 20.")] = None,
+    delay: Annotated[
+        int | None, typer.Option(help="The decisions made while a reward waits to be counted.")
+    ] = None,
+    reward: Annotated[
+        str | None, typer.Option(help="binary (the default), revenue, real, or JSON.")
+    ] = None,
+    noise: Annotated[float | None, typer.Option(help="The rewards' standard deviation.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Makes the answer repeatable.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Draw the regret curves to a .png, .svg or .pdf file.")
+    ] = None,
+    format: Literal["table", "json"] = "table",
+) -> None:
+    """Compare policies on simulated traffic, without a server."""
+    if plot:
+        _check_plot(plot)
+    document = (
+        offline.read_json_option("body", body)
+        if body
+        else {"policies": [{"type": "thompson"}, {"type": "uniform"}]}
+    )
+    if not isinstance(document, dict):
+        raise InvalidRequest("body: it must be a JSON object.")
+    if means:
+        document["means"] = parsed = _means(means)
+        names = list(parsed) if isinstance(parsed, dict) else map(str, range(len(parsed)))
+        document.setdefault("arms", list(names))
+    elif not body:
+        raise InvalidRequest("Give --means, or a request body.")
+    if policy:
+        document.pop("policy", None)
+        document["policies"] = [_typed("--policy", text) for text in policy]
+    if reward:
+        document["reward"] = _typed("--reward", reward)
+    numbers = {"horizon": horizon, "runs": runs, "delay": delay, "noise": noise, "seed": seed}
+    document |= {name: value for name, value in numbers.items() if value is not None}
+
+    result = _run_with_progress(_validated(document))
+    offline.write(result.model_dump_json() + "\n" if format == "json" else _table(result), None)
+    if plot:
+        _draw(result, plot)
+
+
+def _means(text: str) -> list[float] | dict[str, float]:
+    names, values = [], []
+    for part in text.split(","):
+        name, _, number = (piece.strip() for piece in part.rpartition("="))
+        try:
+            values.append(float(number[:-1]) / 100 if number.endswith("%") else float(number))
+        except ValueError:
+            raise InvalidRequest(f"--means: {number!r} is not a number.") from None
+        names.append(name)
+    if not any(names):
+        return values
+    if not all(names) or len(set(names)) < len(names):
+        raise InvalidRequest("--means: give each arm its own name, or name none.")
+    return dict(zip(names, values, strict=True))
+
+
+def _typed(option: str, text: str) -> Any:
+    return (
+        offline.read_json_option(option, text) if text.lstrip().startswith("{") else {"type": text}
+    )
+
+
+def _validated(document: dict[str, Any]) -> "SimulationSpec":
+    from pydantic import ValidationError
+
+    from app.validation import describe
+    from bandit.simulation.spec import SimulationSpec
+
+    try:
+        return SimulationSpec.model_validate(document)
+    except ValidationError as error:
+        raise InvalidRequest(describe(error.errors(), document)) from None
+
+
+def _run_with_progress(spec: "SimulationSpec") -> "SimulationResult":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from app.services import simulations
+
+    with Progress(
+        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    ) as progress:
+        task = progress.add_task("simulating", total=spec.decisions)
+
+        def advance(decisions: int) -> bool:
+            progress.advance(task, decisions)
+            return True
+
+        return simulations.run(spec, advance)
+
+
+def _label(found: "PolicyResult") -> str:
+    options = (f"{name}={value}" for name, value in found.policy.items() if name != "type")
+    return " ".join([found.policy["type"], *options])
+
+
+def _rounded(value: float, digits: int) -> str:
+    return f"{value:.{digits}g}" if value < 10 ** (digits - 1) else f"{value:,.0f}"
+
+
+def _table(result: "SimulationResult") -> str:
+    rows = []
+    for found in result.results:
+        arm = max(found.shares, key=found.shares.__getitem__)
+        error = "" if found.regret_error is None else f" ± {_rounded(found.regret_error, 2)}"
+        median = found.winner.median_decisions
+        rows.append(
+            (
+                _label(found),
+                _rounded(found.regret, 3) + error,
+                f"{arm} ({found.shares[arm]:.0%})",
+                f"{found.winner.named:.0%}",
+                f"{found.winner.wrong:.0%}",
+                f"{median:,}" if median else f"over {result.horizon:,}",
+            )
+        )
+    labels = [
+        "policy",
+        "regret",
+        "most served",
+        "winner named",
+        "wrongly",
+        "median decisions to it",
+    ]
+    return (
+        f"{result.runs:,} runs of {result.horizon:,} decisions, delay {result.delay:,}, "
+        f"seed {result.seed}\n\n"
+        + table(labels, rows)
+        + "".join(f"\n{note}\n" for note in result.notes)
+    )
+
+
+def _check_plot(path: Path) -> None:
+    """Before the runs, which may be long."""
+    if path.suffix.lower() not in _PLOT_SUFFIXES:
+        raise InvalidRequest(f"--plot: the name must end in one of {', '.join(_PLOT_SUFFIXES)}.")
+    if not path.parent.is_dir():
+        raise InvalidRequest(f"--plot: there is no folder {path.parent}.")
+    if find_spec("matplotlib") is None:
+        raise InvalidRequest("--plot needs matplotlib: install nextarm with its `plot` extra.")
+
+
+def _draw(result: "SimulationResult", path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 5), layout="constrained")
+    axes = figure.subplots()
+    for found in result.results:
+        (line,) = axes.plot(result.times, found.curve.mean, label=_label(found))
+        band = (found.curve.low, found.curve.high)
+        axes.fill_between(result.times, *band, color=line.get_color(), alpha=0.15, linewidth=0)
+    axes.set(xlabel="decisions", ylabel="regret", xlim=(0, result.horizon), ylim=(0, None))
+    axes.set_title(f"Mean regret of {result.runs:,} runs, and the middle 80% of them")
+    for text in axes.legend(loc="upper left").get_texts():
+        text.set_parse_math(False)
+    try:
+        figure.savefig(path, dpi=150)
+    except OSError as error:
+        raise InvalidRequest(f"{path}: {error.strerror}.") from None

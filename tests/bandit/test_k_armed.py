@@ -1,0 +1,209 @@
+import math
+
+import numpy as np
+import pytest
+from scipy import integrate, optimize, special, stats
+
+from bandit.policies.klucb import highest_rate
+from bandit.policies.posterior import best_of_betas, best_of_normals
+from tests.bandit import worlds
+from tests.bandit.worlds import UNIT_NOISE, session
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def served(experiment, rng, count=1, **request):
+    return [choice.arm for choice in experiment.choose(rng, count, **request)]
+
+
+def shares(experiment):
+    return [arm.share for arm in experiment.report(np.random.default_rng(0)).arms]
+
+
+def test_etc_lengths():
+    known_gap = session(2, {"type": "etc", "gap": 0.1, "horizon": 10_000}, reward=UNIT_NOISE)
+    assert known_gap.policy.pulls_each == 1288
+    assert session(5, {"type": "etc", "horizon": 100_000}).policy.pulls_each == 2155
+    assert session(2, {"type": "etc", "horizon": 1000}).policy.pulls_each == 100
+
+
+@pytest.mark.parametrize(
+    ("policy", "bound", "batch", "runs"), [("etc", 158.46, 1288, 100), ("ucb", 1473.95, 50, 8)]
+)
+def test_regret_stays_within_its_bound(policy, bound, batch, runs, rng):
+    def fresh():
+        return session(2, {"type": policy, "gap": 0.1, "horizon": 10_000}, reward=UNIT_NOISE)
+
+    assert fresh().report(rng).regret_bound == pytest.approx(bound, abs=0.005)
+    means = [0, 0.1]
+    regrets = [
+        worlds.regret(fresh(), means, worlds.normal(means), 10_000, seed, batch=batch)
+        for seed in range(runs)
+    ]
+    assert 100 < np.mean(regrets) < bound
+
+
+@pytest.mark.parametrize("policy", ["etc", "ucb"])
+def test_the_bound_for_unknown_gaps_covers_every_gap(policy, rng):
+    options = {"type": policy, "horizon": 10_000}
+    bound = session(2, options).report(rng).regret_bound
+    assert bound < 10_000 / 2
+    for gap in (0.02, 0.1, 0.9):
+        rates = [0.05, 0.05 + gap]
+        assert (
+            worlds.regret(session(2, options), rates, worlds.clicks(rates), 10_000, batch=31)
+            < bound
+        )
+
+
+def test_ucb_index_and_burst(rng):
+    experiment = session(2, {"type": "ucb", "horizon": 10_000})
+    assert experiment.policy.index_at(1)(0.03, 100, 0.5) == pytest.approx(0.33349, abs=5e-6)
+    experiment.add_outside(0, 100, 50, None)
+    experiment.add_outside(1, 100, 45, None)
+    assert np.bincount(served(experiment, rng, 100)).tolist() == [79, 21]
+
+
+def test_an_arm_with_only_pending_pulls_borrows_the_best_mean(rng):
+    experiment = session(3, {"type": "ucb", "horizon": 1000})
+    experiment.add_outside(0, 10, 9, None)
+    experiment.add_outside(1, 10, 0, None)
+    assert served(experiment, rng, 12) == [2] * 10 + [0, 2]
+
+
+def test_ucb_splits_evenly_until_it_knows_the_noise(rng):
+    experiment = session(2, {"type": "ucb"}, reward={"type": "real"})
+    worlds.run(experiment, worlds.normal([0, 1]), 200)
+    experiment.add_arm("new")
+    assert np.bincount(served(experiment, rng, 92)).tolist() == [30, 30, 32]
+
+
+def test_klucb_index():
+    assert session(2, {"type": "klucb"}).policy.index_at(1000)(0.03, 100, 0.5) == pytest.approx(
+        0.13840, abs=5e-6
+    )
+
+
+@pytest.mark.parametrize("rate", [0, 1e-9, 0.03, 0.5, 0.999])
+@pytest.mark.parametrize("divergence", [1e-11, 1e-4, 0.01])
+def test_klucb_solves_its_equation(rate, divergence):
+    def excess(upper):
+        return special.rel_entr([rate, 1 - rate], [upper, 1 - upper]).sum() - divergence
+
+    root = optimize.brentq(excess, rate, 1 - 1e-15, xtol=1e-18)
+    assert highest_rate(rate, divergence) - rate == pytest.approx(root - rate, rel=1e-3)
+
+
+def test_etc_rotates_until_its_planned_pulls_are_counted(rng):
+    experiment = session(2, {"type": "etc", "m": 2})
+    choices = experiment.choose(rng, 8)
+    assert [choice.arm for choice in choices] == [0, 1] * 4
+    experiment.count(list(zip(choices, [1, 0, 0, None, 0, 1, 0, 1], strict=True)))
+    (again,) = experiment.choose(rng)
+    assert again.arm == 1
+    experiment.count([(again, 0)])
+    assert served(experiment, rng, 3) == [0] * 3  # the extra pulls favoured the other arm
+    experiment.revise(choices[1], 0, 1)
+    experiment.revise(again, 0, 1)
+    assert served(experiment, rng) == [1]
+
+
+def test_etc_is_judged_on_its_rotation_alone(rng):
+    experiment = session(2, {"type": "etc", "m": 30})
+    experiment.count(
+        [(choice, float(n % 12 == 0)) for n, choice in enumerate(experiment.choose(rng, 60))]
+    )
+    assert experiment.winner() is None
+    experiment.count([(choice, 1.0) for choice in experiment.choose(rng, 5000)])
+    report = experiment.report(rng)
+    assert report.arms[0].lower > report.arms[1].upper
+    assert report.winner is None
+
+
+def test_thompson_probability():
+    experiment = session(2)
+    experiment.add_outside(0, 1000, 30, None)
+    experiment.add_outside(1, 1000, 40, None)
+    assert shares(experiment)[1] == pytest.approx(0.84800, abs=5e-6)
+    experiment.set_floor(1.0)
+    assert shares(experiment) == [0.5, 0.5]
+
+
+def chances_of_best(posteriors):
+    def chance(own):
+        rivals = [other for other in posteriors if other is not own]
+        quantiles = special.expit(np.linspace(-16, 16, 4001))
+        return integrate.trapezoid(
+            math.prod(other.cdf(own.ppf(quantiles)) for other in rivals), quantiles
+        )
+
+    return [chance(own) for own in posteriors]
+
+
+@pytest.mark.parametrize(
+    ("wins", "losses"),
+    [
+        ([0, 0, 1], [0, 1000, 999]),
+        ([3e7, 0, 30], [97e7, 50, 970]),
+        ([1000, 5, 998], [0, 0, 2]),
+        ([0.3, 2.5], [7.1, 40.2]),
+    ],
+)
+def test_beta_quadrature(wins, losses, rng):
+    expected = chances_of_best(
+        [stats.beta(1 + a, 1 + b) for a, b in zip(wins, losses, strict=True)]
+    )
+    found = best_of_betas(rng, np.array(wins, float), np.array(losses, float))
+    assert found == pytest.approx(expected, abs=2e-3)
+
+
+@pytest.mark.parametrize("spreads", [[1, 1, 1], [1e-6, 1, 1e3], [1e-12, 1e-12, 0.1]])
+def test_normal_quadrature(spreads, rng):
+    means = [0.5, 0.2, 0.4]
+    expected = chances_of_best([stats.norm(*pair) for pair in zip(means, spreads, strict=True)])
+    found = best_of_normals(rng, np.array(means) + 1e6, np.array(spreads, float))
+    assert found == pytest.approx(expected, abs=2e-3)
+
+
+def test_thompson_samples_what_it_logs(rng):
+    experiment = session(3)
+    for arm, wins in enumerate([30, 35, 40]):
+        experiment.add_outside(arm, 1000, wins, None)
+    choices = experiment.choose(rng, 5000) + [experiment.choose(rng)[0] for _ in range(5000)]
+    pulls = np.bincount([choice.arm for choice in choices])
+    assert stats.chisquare(pulls, 10_000 * np.frombuffer(choices[0].propensities)).pvalue > 0.01
+
+
+def test_a_bad_new_arm_in_an_old_session_soon_loses_its_share():
+    experiment = session(1)
+    experiment.add_outside(0, 10**7, 10**6, None)
+    experiment.add_arm("bad")
+    assert worlds.run(experiment, worlds.clicks([0.1, 0]), 1000).sum() < 150
+
+
+def test_thompson_with_many_arms_keeps_learning_and_names_no_winner(rng):
+    experiment, rates = session(60), np.r_[0.9, np.full(59, 0.1)]
+    assert (worlds.run(experiment, worlds.clicks(rates), 3000, batch=100)[-500:] == 0).mean() > 0.8
+    report = experiment.report(rng)
+    assert experiment.choose(rng)[0].propensities is None
+    assert (report.leader, report.winner) == ("arm0", None)
+    assert "more than 50 arms" in report.verdict
+
+
+def test_forgetting_follows_a_swap():
+    forgetful, steady = (
+        np.mean([worlds.swap_regret(half_life, 20_000, seed) for seed in range(3)])
+        for half_life in (1000, None)
+    )
+    assert forgetful < steady / 2
+
+
+def test_uniform_keeps_its_split(rng):
+    experiment = session(["a", "b"], {"type": "uniform", "split": {"b": 10, "a": 90}})
+    assert shares(experiment) == pytest.approx([0.9, 0.1])
+    assert np.mean(served(experiment, rng, 10_000)) == pytest.approx(0.1, abs=0.01)
+    experiment.add_arm("c")
+    assert shares(experiment) == pytest.approx([0.6, 0.1 / 1.5, 1 / 3])
