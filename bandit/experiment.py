@@ -12,7 +12,7 @@ from bandit.evidence import Evidence
 from bandit.gain import EvenSplitEstimate
 from bandit.inputs import Numbers, as_context, as_vector, check_name
 from bandit.plans import Plan, PlanRequest
-from bandit.policies.base import Draw
+from bandit.policies.base import Draw, Revision
 from bandit.policies.matching import ProbabilityMatching
 from bandit.policies.registry import POLICIES
 from bandit.report import Report
@@ -176,7 +176,8 @@ class Experiment(Stateful):
     def revise(self, choice: Choice, old: float | None, new: float | None) -> None:
         """Replace what was counted for a decision. It is no evidence for the propensity rule."""
         age = max(self.settled - 1 - (choice.ticket >> MARK_BITS), 0)
-        self._learner.revise(choice.arm, choice.ticket & MARK_MASK, _context(choice), old, new, age)
+        mark = choice.ticket & MARK_MASK
+        self._learner.revise(Revision(choice.arm, mark, _context(choice), old, new, age))
         self.arms.revise(choice.arm, old, new, age)
         if choice.even_share:
             self.even_split.revise(choice.even_share / choice.probability, *change(old, new))

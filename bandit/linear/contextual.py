@@ -11,7 +11,7 @@ import numpy as np
 from bandit.arms import Arms
 from bandit.linear.model import LinearModel, Prediction
 from bandit.linear.regressions import Moments, Regressions
-from bandit.policies.base import Draw, Estimates
+from bandit.policies.base import Draw, Estimates, Revision
 from bandit.policies.split import Split
 from solvers.arrays import Floats, Ints
 
@@ -129,19 +129,11 @@ class ContextModel(LinearModel):
         self.squares += scatter
         self._add(arm, context, count, total / count, 1.0)
 
-    def revise(
-        self,
-        arm: int,
-        mark: int,
-        context: Floats | None,
-        old: float | None,
-        new: float | None,
-        age: int,
-    ) -> None:
-        weight = self.arms.recent.weight(age) if self.arms.recent else 1.0
-        for count, reward in ((-1, old), (1, new)):
+    def revise(self, revision: Revision) -> None:
+        weight = self.arms.recent.weight(revision.age) if self.arms.recent else 1.0
+        for count, reward in ((-1, revision.old), (1, revision.new)):
             if reward is not None:
-                self._add(arm, context, count, reward, weight)
+                self._add(revision.arm, revision.context, count, reward, weight)
 
     def _add(
         self, arm: int, context: Floats | None, count: int, mean: float, weight: float

@@ -60,6 +60,15 @@ class Draw(NamedTuple):
     mark: int = 0  # up to 65,535; if not 0, the policy's `settle` gets it back
 
 
+class Revision(NamedTuple):
+    arm: int
+    mark: int
+    context: Floats | None
+    old: float | None  # None, here and in `new`, is a decision that is left out
+    new: float | None
+    age: int  # the decisions that have been settled since
+
+
 class Estimates(NamedTuple):
     """What a model adds to the report."""
 
@@ -74,16 +83,8 @@ class Learner(Stateful):
     def settle(self, arm: int, mark: int, context: Floats | None, reward: float | None) -> None:
         """A decision with a mark or a context was counted, or left out if it has no reward."""
 
-    def revise(
-        self,
-        arm: int,
-        mark: int,
-        context: Floats | None,
-        old: float | None,
-        new: float | None,
-        age: int,
-    ) -> None:
-        """What was counted for a decision, `age` decisions ago, has been replaced."""
+    def revise(self, revision: Revision) -> None:
+        """What was counted for a decision has been replaced."""
 
     def add_outside(
         self, arm: int, count: int, total: float, scatter: float, context: Floats | None

@@ -7,7 +7,7 @@ import numpy as np
 
 from bandit.arms import Arms
 from bandit.fields import Count, Positive, refusal
-from bandit.policies.base import Draw, Policy, PolicyOptions, Setting
+from bandit.policies.base import Draw, Policy, PolicyOptions, Revision, Setting
 from bandit.policies.greedy import serve_greedily
 from bandit.policies.quota import Quota
 from bandit.policies.split import Split
@@ -93,19 +93,11 @@ class ExploreThenCommit(Policy[EtcOptions]):
         if reward is not None:
             self.rotation.add(arm, 1, reward)
 
-    def revise(
-        self,
-        arm: int,
-        mark: int,
-        context: Floats | None,
-        old: float | None,
-        new: float | None,
-        age: int,
-    ) -> None:
-        if mark == _PLANNED:
-            self.quota.revise(arm, old, new)
-        if mark:
-            self.rotation.replace(arm, old, new)
+    def revise(self, revision: Revision) -> None:
+        if revision.mark == _PLANNED:
+            self.quota.revise(revision.arm, revision.old, revision.new)
+        if revision.mark:
+            self.rotation.replace(revision.arm, revision.old, revision.new)
 
     def add_outside(
         self, arm: int, count: int, total: float, scatter: float, context: Floats | None

@@ -10,7 +10,7 @@ from bandit.choice import MARK_MASK
 from bandit.fields import ErrorLevel, refusal
 from bandit.linear.shared import least_squares
 from bandit.plans import Plan, PlanRequest
-from bandit.policies.base import Draw, Estimates, Policy, PolicyOptions, Setting
+from bandit.policies.base import Draw, Estimates, Policy, PolicyOptions, Revision, Setting
 from bandit.policies.quota import Quota
 from bandit.policies.split import Split
 from bandit.verdict import best_estimate
@@ -120,17 +120,9 @@ class PhasedPolicy(Policy[Options]):
         if mark == self.stage:
             self.quota.settle(arm, reward)
 
-    def revise(
-        self,
-        arm: int,
-        mark: int,
-        context: Floats | None,
-        old: float | None,
-        new: float | None,
-        age: int,
-    ) -> None:
-        if mark == self.stage:
-            self.quota.revise(arm, old, new)
+    def revise(self, revision: Revision) -> None:
+        if revision.mark == self.stage:
+            self.quota.revise(revision.arm, revision.old, revision.new)
 
     def add_outside(
         self, arm: int, count: int, total: float, scatter: float, context: Floats | None
