@@ -10,7 +10,7 @@ from bandit.gain import EvenSplitEstimate
 from bandit.policies.base import AnyPolicy
 from bandit.policies.matching import ProbabilityMatching
 from bandit.report import ArmReport, Gain, Report
-from bandit.verdict import best_estimate, describe, find_winner
+from bandit.verdict import best_estimate, describe, established, find_winner
 from solvers.arrays import Floats
 
 
@@ -29,7 +29,7 @@ def build_report(
     guesses = (
         None if arms.recent else winner,
         policy.favourite(),
-        best_estimate(estimates.means, arms.live),
+        best_estimate(estimates.means, arms.live if setting.has_vectors else established(arms)),
         winner,
     )
     leader = next((arm for arm in guesses if arm is not None), None)

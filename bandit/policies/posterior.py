@@ -23,7 +23,10 @@ def best_of_betas(rng: np.random.Generator, wins: Floats, losses: Floats) -> Flo
     """For independent Beta(1 + wins, 1 + losses)."""
     size = len(wins)
     if size > _MOST_INTEGRATED_ARMS:
-        return best_of_draws(rng.beta(1 + wins, 1 + losses, (draw_count(size), size)))
+        chances = best_of_draws(rng.beta(1 + wins, 1 + losses, (draw_count(size), size)))
+        # Arms with the same record have the same chance, whichever of them the draws favoured.
+        _, records, sizes = np.unique(wins + 1j * losses, return_inverse=True, return_counts=True)
+        return np.asarray((np.bincount(records, chances) / sizes)[records])
     trials = wins + losses + 2
     means = (wins + 1) / trials
     spreads = np.sqrt(means * (losses + 1) / (trials * (trials + 1)))

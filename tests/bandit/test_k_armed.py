@@ -193,6 +193,18 @@ def test_thompson_with_many_arms_keeps_learning_and_names_no_winner(rng):
     assert "more than 50 arms" in report.verdict
 
 
+def test_untried_arms_share_alike():
+    assert shares(session(200)) == pytest.approx([1 / 200] * 200)
+
+
+def test_one_lucky_click_does_not_lead(rng):
+    experiment = session(2)
+    experiment.add_outside(1, 1, 1, None)
+    assert experiment.report(rng).leader == "arm1"
+    experiment.add_outside(0, 1000, 40, None)
+    assert experiment.report(rng).leader == "arm0"
+
+
 def test_forgetting_follows_a_swap():
     forgetful, steady = (
         np.mean([worlds.swap_regret(half_life, 20_000, seed) for seed in range(3)])
