@@ -84,6 +84,9 @@ class NewArm(StrictModel):
 
 class RewardSettings(BaseModel):
     type: str
+    low: float | None
+    high: float | None
+    sigma: float | None
     window: float
     default: float | None
 
@@ -98,6 +101,8 @@ class SessionReport(Report):
     counting: str | None = Field(description="Why the pending decisions are not counted yet.")
     reward: RewardSettings
     alpha: float
+    context_size: int | None
+    vector_size: int | None = Field(description="The length of an arm's vector.")
 
 
 class SessionSummary(BaseModel):

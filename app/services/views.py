@@ -18,7 +18,7 @@ def waiting_on(ledger: Ledger) -> dict[str, Any] | None:
 
 
 def report(name: str, ledger: Ledger) -> SessionReport:
-    book, spec = ledger.book, ledger.spec
+    book, spec, vectors = ledger.book, ledger.spec, ledger.experiment.arms.vectors
     # Not the session's generator: reading a report must not change what is served next.
     findings = dict(ledger.experiment.report(np.random.default_rng(0)))
     if doubt := ledger.reason_to_doubt():
@@ -32,8 +32,10 @@ def report(name: str, ledger: Ledger) -> SessionReport:
         left_out=book.left_out,
         waiting_on=waiting_on(ledger),
         counting=_why_pending(ledger),
-        reward=RewardSettings(type=spec.reward.type, window=book.window, default=ledger.default),
+        reward=RewardSettings(**{**dict(spec.reward), "window": book.window}),
         alpha=spec.alpha,
+        context_size=spec.context_size,
+        vector_size=None if vectors is None else vectors.shape[1],
     )
 
 

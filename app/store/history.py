@@ -37,8 +37,9 @@ def row_if_due(session_id: int, session: Session, now: float) -> dict[str, Any] 
     snapshot = snapshot_of(session, now)
     if snapshot is None or not events:
         return None
+    session.snapshots += 1
     session.snapshot_events = events
-    return {"key": number_key(session_id, events), "snapshot": pack(snapshot)}
+    return {"key": number_key(session_id, session.snapshots), "snapshot": pack(snapshot)}
 
 
 def read(connection: Connection, session_id: int) -> list[dict[str, Any]]:

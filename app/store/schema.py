@@ -1,7 +1,5 @@
 """Brings a database to this version's format, or refuses it untouched."""
 
-from pathlib import Path
-
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
@@ -14,16 +12,18 @@ from app.store.tables import metadata
 
 
 def migrate(database: Database) -> None:
-    config = Config()
-    config.set_main_option(
-        "script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%")
-    )
-    known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
     with database.exclusive() as connection:
+        config = alembic_config(connection)
+        known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
         _check_is_ours(connection, known, database.location)
-        config.attributes["connection"] = connection
         command.upgrade(config, "head")
     database.use_write_ahead_log()
+
+
+def alembic_config(connection: Connection) -> Config:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "app.store:migrations")
+    return config
 
 
 def _check_is_ours(connection: Connection, known: set[str], location: str) -> None:

@@ -18,7 +18,8 @@ STATE_FORMAT = 1
 class Session:
     ledger: Ledger
     rng: np.random.Generator
-    # The history's last snapshot was taken after this many decisions and counted rewards.
+    # How many snapshots the history has, and the decisions and rewards at the time of the last.
+    snapshots: int = 0
     snapshot_events: int = 0
 
     @classmethod
@@ -39,7 +40,7 @@ class Session:
             "uinteger": uinteger,
         }
         ledger = Ledger.restore(spec, state["ledger"])
-        return cls(ledger, np.random.Generator(bits), state["snapshot_events"])
+        return cls(ledger, np.random.Generator(bits), state["snapshots"], state["snapshot_events"])
 
     def pack(self) -> bytes:
         bits = self.rng.bit_generator.state
@@ -50,6 +51,7 @@ class Session:
                 "format": STATE_FORMAT,
                 "ledger": self.ledger.state(),
                 "rng": [*wide, bits["has_uint32"], bits["uinteger"]],
+                "snapshots": self.snapshots,
                 "snapshot_events": self.snapshot_events,
             }
         )

@@ -154,7 +154,7 @@ class _Intake:
         if waiting:
             return self._answer(waiting[0], item.reward)
         self._experiment.add_outside(arm, *item.totals(), item.context)
-        self._book.outside += 1
+        self._book.outside += item.count or 1
         return Result("accepted", 0)
 
     def _answer(self, decision: Decision, reward: float | None) -> Result:

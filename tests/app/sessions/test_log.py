@@ -40,3 +40,13 @@ def test_the_history_thins_out_and_ends_at_the_present(new_session):
     assert history["arms"] == ["a", "b"]
     assert totals == [5000, 5110, 5230, 5300]
     assert history["snapshots"][-1]["means"] == [None, None]
+
+
+def test_daily_totals_leave_a_daily_history(new_session):
+    session = new_session()
+    for _ in range(5):
+        session.observe([{"arm": arm, "count": 10**12, "sum": 10**10} for arm in "ab"])
+    observed = [
+        snapshot["observed"][0] for snapshot in session.call("GET", "/history")["snapshots"]
+    ]
+    assert observed == [day * 10**12 for day in (1, 2, 3, 4, 5, 5)]
