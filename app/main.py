@@ -9,7 +9,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from app.routes import dashboard, designs, ofrep, operations, sessions, traffic
+from app.routes import dashboard, designs, ofrep, operations, sessions, simulations, traffic
 from app.services.planning import Planner
 from app.services.sessions import Sessions
 from app.services.traffic import Traffic
@@ -20,12 +20,11 @@ from app.web import openapi, problems
 from app.web.access import AccessControl
 from app.web.telemetry import Telemetry
 from app.web.uploads import Uploads
-from app.workers import Workers, preload
+from app.workers import Workers
 
 
 def create_app(settings: Settings, notice: str = "") -> FastAPI:
     """Opens the database at once, so that a failure is one clear line and no traceback."""
-    preload("app.services.designs", "app.services.estimates", "cvxpy")
     store = Store(settings.database_url.get_secret_value())
     logging.getLogger("nextarm").info("Sessions are stored in %s", store.location)
 
@@ -64,6 +63,7 @@ def create_app(settings: Settings, notice: str = "") -> FastAPI:
     app.include_router(ofrep.router)
     app.include_router(sessions.router)
     app.include_router(designs.router)
+    app.include_router(simulations.router)
     app.include_router(operations.router)
     dashboard.install(app, notice)
     problems.install(app)

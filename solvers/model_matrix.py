@@ -52,11 +52,13 @@ class Model:
         ]
 
     def rows(self, codes: Codes) -> NDArray[np.float64]:
-        values = {part: part.values(codes) for part in set().union(*self._columns)}
         columns = np.ones((len(self._columns), len(codes)))
-        for column, parts in zip(columns, self._columns, strict=True):
-            for part in parts:
-                column *= values[part]
+        # Settings far off the grid overflow, and are refused where the rows are checked.
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = {part: part.values(codes) for part in set().union(*self._columns)}
+            for column, parts in zip(columns, self._columns, strict=True):
+                for part in parts:
+                    column *= values[part]
         return columns.T
 
     def arms(self, grid: Grid) -> NDArray[np.float64]:

@@ -17,6 +17,7 @@ def run() -> None:
     from app.cli.design import design, evaluate
     from app.cli.estimate import estimate
     from app.cli.serve import serve
+    from app.cli.simulate import simulate
     from app.errors import ServiceError
     from bandit.errors import BanditError
     from solvers.errors import SolverError
@@ -28,8 +29,14 @@ def run() -> None:
     cli.command()(design)
     cli.command()(estimate)
     cli.command()(evaluate)
+    cli.command()(simulate)
     cli.command()(backup)
     try:
-        cli()
+        sys.exit(cli(standalone_mode=False))
+    except typer.TyperException as error:
+        # With no arguments, the help has been shown and the message is empty.
+        if message := error.format_message():
+            typer.echo(f"nextarm: {message}", err=True)
+        sys.exit(error.exit_code)
     except (ServiceError, BanditError, SolverError) as error:
         sys.exit(f"nextarm: {error}")

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, TypeVar
 import typer
 
 from app.errors import InvalidRequest
+from app.workers import Workers, preload
 
 if TYPE_CHECKING:
     from app.services.submissions import Format, Submission
@@ -48,8 +49,6 @@ _JSON_FIELDS = ("variances", "targets", "constraints", "existing")
 
 def start_worker() -> None:
     """Call first: the worker then loads its libraries while this process loads its own."""
-    from app.workers import preload
-
     preload("app.services.designs", "app.services.estimates")
 
 
@@ -59,8 +58,6 @@ def run(
     """Run a service on a command's parameters, with progress if a person is watching."""
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
-    from app.workers import Workers
 
     progress = Progress(
         *(SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}")),

@@ -9,6 +9,7 @@ import typer
 
 from app.errors import CannotStart
 from app.settings import Settings, read_settings
+from app.workers import preload
 
 if TYPE_CHECKING:
     import uvicorn
@@ -32,6 +33,8 @@ def run_server(server: "uvicorn.Server") -> None:
 
 def make_server(settings: Settings, host: str, port: int, notice: str = "") -> "uvicorn.Server":
     """`notice` is a line for the top of the dashboard."""
+    # First, so that the workers load their libraries while this process loads its own.
+    preload("app.services.designs", "app.services.estimates", "cvxpy")
     # Imported here so that the commands that need no server start quickly.
     import uvicorn
 

@@ -4,13 +4,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from app.schemas.pools import MAX_PULLS, GoalRequest, Pulls
+from app.schemas.pools import GoalRequest, Pulls
 from app.tables.run_sheet import MAX_SHEET_BYTES
 from solvers.criteria.registry import CRITERIA
 from solvers.problem import Rounding, SolverName
 from solvers.result import Status
+from solvers.validation import MOST_PULLS
 
-Positive = Annotated[int, Field(ge=1, le=MAX_PULLS)]
+Positive = Annotated[int, Field(ge=1, le=MOST_PULLS)]
 SheetText = Annotated[str, Field(max_length=MAX_SHEET_BYTES)]
 
 

@@ -12,8 +12,8 @@ from pydantic import (
 )
 
 from app.tables.arms import MAX_NAME
+from solvers.validation import MOST_CONSTRAINTS, MOST_PULLS
 
-MAX_PULLS = 10**12
 MAX_FACTORS = 22
 MAX_LEVELS = 10_000
 
@@ -42,7 +42,7 @@ Level = Annotated[
     _one_error(f"a level is a finite number, or text of 1 to {MAX_NAME} characters"),
 ]
 Settings = Annotated[dict[str, Level], Field(max_length=MAX_FACTORS)]
-Count = Annotated[int, Field(ge=0, le=MAX_PULLS)]
+Count = Annotated[int, Field(ge=0, le=MOST_PULLS)]
 Sigma = Annotated[float, Field(gt=0, le=1e50)]
 Delta = Annotated[float, Field(gt=0, lt=1)]
 TimeLimit = Annotated[float, Field(gt=0, le=3600)]
@@ -135,9 +135,9 @@ class GoalRequest(PoolRequest):
         description="The vectors whose predictions matter, for G, I and c (exactly one). "
         "With `factors` they may be settings.",
     )
-    constraints: Annotated[list[WeightLimit], Field(max_length=1000), FirstError] | None = Field(
-        None, description="Linear limits on the weights."
-    )
+    constraints: (
+        Annotated[list[WeightLimit], Field(max_length=MOST_CONSTRAINTS), FirstError] | None
+    ) = Field(None, description="Linear limits on the weights.")
     sigma: Sigma = Field(1.0, description="The noise's standard deviation, for `error_bound`.")
     delta: Delta = Field(0.05, description="The chance that `error_bound` fails.")
     time_limit: TimeLimit = Field(60.0, description="Seconds until the best answer so far is sent.")

@@ -7,9 +7,6 @@ from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 import numpy as np
-from solvers.errors import SolverError
-from solvers.evaluate import evaluate_design
-from solvers.solve import solve_design
 
 from app.errors import InvalidRequest
 from app.schemas.designs import (
@@ -24,9 +21,12 @@ from app.services.candidates import Candidates
 from app.services.submissions import Submission, parse
 from app.tables.run_sheet import ARM, RunSheet, csv_line, write_run_sheet
 from app.workers import keep, note
+from solvers.errors import SolverError
+from solvers.evaluate import evaluate_design
 from solvers.least_squares import Information
 from solvers.problem import DesignProblem
 from solvers.result import DesignResult, Progress
+from solvers.solve import solve_design
 
 View = Literal["json", "run_sheet", "csv"]
 """`csv` is the run sheet, or the weights when there is no budget."""
@@ -35,7 +35,7 @@ LONGEST_JOB = 2 * 3600
 # A solve that has not stopped by itself at this multiple of its time limit is killed.
 _KILL_AT = 1.6
 # However short the limit, the first design gets this many seconds: any design beats an error.
-_FIRST_DESIGN = 30
+_FIRST_DESIGN = 120
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class _Deadline:
 
 
 def design(submission: Submission, view: View = "json") -> DesignAnswer:
-    started = last_kept = time.monotonic()
+    started = time.monotonic()
     request, file = parse(submission, DesignRequest)
     if (view == "run_sheet" or request.run_sheet) and not (request.budget or request.precision):
         raise InvalidRequest("budget: a run sheet needs a budget or a precision.")
@@ -82,15 +82,17 @@ def design(submission: Submission, view: View = "json") -> DesignAnswer:
             text = _csv(pool, result, request)
         return DesignAnswer(text.encode(), result.status, (result.allocation or result).efficiency)
 
+    # Checkpoints cost passes over the pool, so quick solves take none.
+    due = started + min(request.time_limit / 20, 1)
+
     def on_progress(progress: Progress) -> None:
-        nonlocal last_kept
+        nonlocal due
         if progress.blocking or time.monotonic() - started > 0.2:
             note(progress.efficiency)
-        is_due = time.monotonic() - last_kept > request.time_limit / 4
-        if progress.blocking or (is_due and not deadline.has_passed()):
+        if progress.blocking or (time.monotonic() > due and not deadline.has_passed()):
             with suppress(SolverError):  # a hasty search may find no exact design yet
                 keep(answer(progress.result()), deadline.kill)
-            last_kept = time.monotonic()
+            due = time.monotonic() + request.time_limit / 4
 
     return answer(solve_design(problem, deadline.has_passed, on_progress))
 

@@ -4,12 +4,14 @@ import csv
 import io
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from app.errors import InvalidRequest, TooLarge
 from app.spreadsheet import escape_cell, unescape_cell
+from app.tables.arms import MAX_COLUMNS
 from app.tables.cells import SEPARATORS, Row, decimal_mark, split_rows, to_number
 
 RUN, ARM, REWARD = "run", "arm", "reward"
@@ -47,7 +49,8 @@ def can_be_labels(labels: Sequence[str]) -> bool:
 def csv_line(cells: Iterable[str | float | None]) -> str:
     line = io.StringIO()
     csv.writer(line).writerow(escape_cell(c) if isinstance(c, str) else c for c in cells)
-    return line.getvalue()
+    # The writer's own line end makes it quote both CR and LF, but shell tools trip over CR.
+    return line.getvalue().removesuffix("\r\n") + "\n"
 
 
 def _loose(text: str) -> str:
@@ -82,7 +85,7 @@ class RunSheet:
             raise TooLarge(f"run_sheet: it may have at most {MAX_RUNS:,} runs.")
         self._separator, self._header, missing = min(
             (
-                (separator, row, [name for name in required if not _labels(row).find(name)])
+                (separator, row, _absent(required, _labels(row)))
                 for separator in SEPARATORS
                 for row in split_rows(lines[:_TITLE_LINES], separator)
             ),
@@ -91,6 +94,9 @@ class RunSheet:
         )
         if missing:
             raise InvalidRequest(f"run_sheet: no column is headed {missing[0]!r}{hint}.")
+        self._labels = _labels(self._header)
+        if len(self._header.cells) > 2 * MAX_COLUMNS:
+            raise TooLarge(f"run_sheet: it may have at most {2 * MAX_COLUMNS:,} columns.")
         first = self._header.number
         self.rows = list(split_rows(lines[first - 1 :], self._separator, first))[1:]
         if not self.rows:
@@ -107,7 +113,7 @@ class RunSheet:
                 )
 
     def has(self, label: str) -> bool:
-        return bool(_labels(self._header).find(label))
+        return bool(self._labels.find(label))
 
     def labels_between(self, left: str, right: str) -> list[str]:
         cells = self._header.cells[self._column(left) + 1 : self._column(right)]
@@ -124,9 +130,7 @@ class RunSheet:
         column = self._column(label)
         cells = [row.cell(column) for row in self.rows]
         # Typed rewards may use another mark than the settings, so a column's own cells go first.
-        mark = decimal_mark(cells, self._separator) or decimal_mark(
-            (cell for row in self.rows for cell in row.cells), self._separator
-        )
+        mark = decimal_mark(cells, self._separator) or self._mark
         numbers: list[float] = []
         try:
             for cell in cells:
@@ -140,7 +144,10 @@ class RunSheet:
     def choices(self, label: str, options: Iterable[str], what: str) -> list[int]:
         """For each run, the position in `options` of its cell."""
         column = self._column(label)
-        lookup = _Lookup((option, position) for position, option in enumerate(options))
+        # The options may be a million arms, of which the sheet names a few.
+        cells = {row.cell(column) for row in self.rows}
+        wanted = {_loose(text) for cell in cells for text in (cell, unescape_cell(cell))}
+        lookup = _Lookup((text, at) for at, text in enumerate(options) if _loose(text) in wanted)
         positions = []
         for run, row in enumerate(self.rows):
             found = lookup.find(row.cell(column))
@@ -152,11 +159,19 @@ class RunSheet:
             positions.append(found[0])
         return positions
 
+    @cached_property
+    def _mark(self) -> str | None:
+        return decimal_mark((cell for row in self.rows for cell in row.cells), self._separator)
+
     def _column(self, label: str) -> int:
-        columns = _labels(self._header).find(label)
+        columns = self._labels.find(label)
         if len(columns) > 1:
             raise InvalidRequest(f"run_sheet: more than one column is headed {label!r}.")
         return columns[0]
+
+
+def _absent(names: Sequence[str], labels: _Lookup[int]) -> list[str]:
+    return [name for name in names if not labels.find(name)]
 
 
 def _labels(header: Row) -> _Lookup[int]:

@@ -43,7 +43,7 @@ def preload(*modules: str) -> None:
 class Workers:
     """Runs up to `size` jobs at once, and lets `queue` more wait. Processes start on demand."""
 
-    def __init__(self, size: int, queue: int, niceness: int = 10) -> None:
+    def __init__(self, size: int, queue: int, niceness: int = 5) -> None:
         self._niceness = niceness
         self._capacity = size + queue
         self._slots = asyncio.Semaphore(size)
@@ -175,6 +175,8 @@ class _Worker:
 
     def _start(self) -> None:
         with Connection(self._far_end.detach()) as far_end, _children_lock:
-            process = _context.Process(target=serve_jobs, args=(far_end, self._niceness), daemon=True)
+            process = _context.Process(
+                target=serve_jobs, args=(far_end, self._niceness), daemon=True
+            )
             process.start()
         self._process = process

@@ -19,11 +19,6 @@ pytestmark = pytest.mark.anyio
 
 
 @pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture
 async def workers():
     pool = Workers(size=2, queue=1)
     yield pool
@@ -46,7 +41,7 @@ async def test_jobs_run_in_one_reused_process_of_low_priority(workers):
     pid = await workers.run(os.getpid, time_limit=60)
     assert pid != os.getpid()
     assert await workers.run(os.getpid, time_limit=60) == pid
-    assert psutil.Process(pid).nice() == min(19, os.nice(0) + 10)
+    assert psutil.Process(pid).nice() == min(19, os.nice(0) + 5)
 
 
 async def test_a_jobs_exception_reaches_the_caller_and_spares_the_worker(workers):

@@ -69,6 +69,7 @@ def test_plan_run_and_analyse(nextarm, tmp_path):
     ("args", "line"),
     [
         (["pool.csv"], "row 2, column 2: 'x' is not a number"),
+        (["pool.csv", "--budget", "many"], "'--budget'"),
         (["absent.csv"], "absent.csv: No such file"),
     ],
 )

@@ -26,6 +26,7 @@ def test_a_sheet_has_a_row_for_each_run_in_a_seeded_order():
     rows = list(csv.DictReader(io.StringIO(write(0))))
     assert [row["run"] for row in rows] == [str(n) for n in range(1, 16)]
     assert Counter((row["temp"], row["reward"]) for row in rows) == {("-1.5", ""): 10, ("2", ""): 5}
+    assert "\r" not in write(0)
     assert write(0) == write(0) != write(1)
 
 
