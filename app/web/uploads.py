@@ -1,10 +1,8 @@
 """Bodies that may be huge. They are stored unparsed, and a worker reads them."""
 
 import asyncio
-import io
-import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any, BinaryIO, TypeVar
 
@@ -14,13 +12,14 @@ from app.errors import InvalidRequest, Unavailable, UnsupportedMediaType
 from app.services.submissions import Format, Submission, check_bytes, first_repeat, parse_option
 from app.tables.npy import MAGIC
 from app.web.hangup import unless_hung_up
+from app.web.spool import SMALL, Spool
 from app.workers import Workers
 
 T = TypeVar("T")
 
 MAX_UPLOADS = 128
 MAX_STORED_BYTES = 4 * 2**30
-IN_MEMORY = 2**20
+MAX_BYTES_IN_MEMORY = 512 * 2**20
 STALL_SECONDS = 60
 
 # What curl and other clients send when they are told nothing.
@@ -72,16 +71,16 @@ class Uploads:
         check_bytes(int(request.headers.get("content-length", 0)), format)
         if self._count >= MAX_UPLOADS:
             raise Unavailable("Too many uploads are under way; try again shortly.")
-        spool, size = _Spool(), 0
+        spool, size = Spool(), 0
         self._count += 1
         try:
             async for chunk in _chunks(request):
                 size += len(chunk)
                 self._bytes += len(chunk)
                 check_bytes(size, format)
-                if self._bytes > MAX_STORED_BYTES and size > IN_MEMORY:
+                if self._bytes > MAX_STORED_BYTES and size > SMALL:
                     raise Unavailable("Too many large uploads are under way; try again shortly.")
-                await spool.write(chunk)
+                await spool.write(chunk, use_disk=self._bytes > MAX_BYTES_IN_MEMORY)
             yield await spool.finish()
         finally:
             self._count -= 1
@@ -100,44 +99,3 @@ async def _chunks(request: Request) -> AsyncIterator[bytes]:
         if chunk is None:
             return
         yield chunk
-
-
-class _Spool:
-    """A small body stays in memory. A large one goes to a file with no name, which the system
-    removes however the server ends. The disk may stall, so only threads touch it."""
-
-    def __init__(self) -> None:
-        self._chunks: list[bytes] = []
-        self._held = 0
-        self._file: BinaryIO | None = None
-
-    async def write(self, chunk: bytes) -> None:
-        self._chunks.append(chunk)
-        self._held += len(chunk)
-        if self._held > IN_MEMORY:
-            await asyncio.to_thread(self._spill)
-
-    async def finish(self) -> BinaryIO:
-        if self._file is None:
-            return io.BytesIO(b"".join(self._chunks))
-        await asyncio.to_thread(self._spill)
-        self._file.seek(0)
-        return self._file
-
-    def discard(self) -> None:
-        if self._file is not None:
-            asyncio.get_running_loop().run_in_executor(None, self._close, self._file)
-
-    def _spill(self) -> None:
-        try:
-            self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-            self._file.writelines(self._chunks)
-            self._file.flush()
-        except OSError as error:
-            raise Unavailable(f"The server cannot store the upload: {error.strerror}.") from error
-        self._chunks, self._held = [], 0
-
-    @staticmethod
-    def _close(file: BinaryIO) -> None:
-        with suppress(OSError):  # a full disk fails the last flush again
-            file.close()

@@ -9,7 +9,7 @@ from fastapi import FastAPI
 
 from app.routes import designs
 from app.services import submissions
-from app.web import problems, uploads
+from app.web import problems, spool, uploads
 from app.workers import Workers
 from tests.app.designs.support import NPY, QUADRATIC, answer, npy, refusal
 
@@ -19,7 +19,10 @@ pytestmark = pytest.mark.anyio
 @pytest.fixture
 async def post(monkeypatch):
     """Sends a small pool in pieces with no stated length, as if it were a large one."""
-    monkeypatch.setattr(uploads, "IN_MEMORY", 10)
+    for module in (spool, uploads):
+        monkeypatch.setattr(module, "SMALL", 10)
+    # So that the body moves to the disk partway.
+    monkeypatch.setattr(uploads, "MAX_BYTES_IN_MEMORY", 160)
     app, workers = FastAPI(), Workers(1, 0)
     app.include_router(designs.router)
     problems.install(app)
@@ -45,7 +48,7 @@ async def test_room_for_uploads_is_shared_and_comes_back(post, monkeypatch):
     assert "Too many large uploads" in refusal(await post(), 503)
     monkeypatch.setattr(uploads, "MAX_STORED_BYTES", len(npy(QUADRATIC)))
     for _ in range(2):
-        assert answer(await post())["rank"] == 3
+        assert answer(await post())["criteria"]["G"] == pytest.approx(3)
 
 
 async def test_a_full_disk_is_a_passing_failure(post, monkeypatch):
