@@ -31,9 +31,11 @@ def _whole(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _printable(name: str) -> str:
+def _usable(name: str) -> str:
     if _CONTROL_CHARACTER.search(name):
         raise ValueError("a name must not contain control characters")
+    if name in (".", ".."):
+        raise ValueError("a name must not be '.' or '..', which a URL cannot address")
     return name
 
 
@@ -46,5 +48,5 @@ ErrorLevel = Annotated[float, Field(strict=True, ge=1e-30, lt=1)]
 Floor = Annotated[float, Field(strict=True, ge=0, le=1)]
 HalfLife = Annotated[float, Field(strict=True, ge=1, le=LARGEST_COUNT)]
 Name = Annotated[
-    str, Field(strict=True, min_length=1, max_length=LONGEST_NAME), AfterValidator(_printable)
+    str, Field(strict=True, min_length=1, max_length=LONGEST_NAME), AfterValidator(_usable)
 ]

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from bandit.errors import InvalidInput
-from bandit.fields import LARGEST_VALUE, LONGEST_NAME, Name
+from bandit.fields import LARGEST_VALUE, Name
 from solvers.arrays import Floats
 
 Numbers = Sequence[float] | Floats
@@ -17,10 +17,9 @@ _NAME = TypeAdapter(Name)
 def check_name(name: str) -> None:
     try:
         _NAME.validate_python(name)
-    except ValidationError:
-        raise InvalidInput(
-            f"arm must be a name of 1 to {LONGEST_NAME} characters, with no control characters."
-        ) from None
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise InvalidInput(f"arm: {cause[0].lower()}{cause[1:]}.") from None
 
 
 def as_context(context: Numbers | None, size: int | None) -> Floats | None:

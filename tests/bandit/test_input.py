@@ -33,6 +33,7 @@ def test_defaults():
         ({"arms": ["a", "a"]}, "'a' 2 times"),
         ({"arms": ["a", 1]}, "valid string"),
         ({"arms": ["a\x00"]}, "control"),
+        ({"arms": ["a", ".."]}, "URL"),
         ({"arms": [str(n) for n in range(1001)]}, "at most 1000"),
         ({"arms": [[1, 0], [1]]}, "one length"),
         ({"arms": [[0, 0]]}, "only zeros"),
