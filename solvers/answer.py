@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from solvers.arrays import Ints
+from solvers.arrays import Ints, union
 from solvers.certificate import Certificate
 from solvers.criteria.base import Criterion
 from solvers.criteria.registry import REPORTED
@@ -29,7 +29,7 @@ def build_answer(
         if problem.rounding == "exact":
             arms, counts = exact_design(criterion, optimum, budget, should_stop)
             status = "time_limit" if should_stop() else status
-            support = np.union1d(support, arms)
+            support = union(support, arms)
             pulls = np.zeros(len(support), dtype=np.int64)
             pulls[support.searchsorted(arms)] = counts
         else:

@@ -22,8 +22,27 @@ def row_blocks(matrix: Numbers) -> Iterator[slice]:
 
 
 def squared_norms(rows: Floats) -> Floats:
-    norms: Floats = np.einsum("ij,ij->i", rows, rows)
+    count, columns = rows.shape
+    narrow = count > 200 and columns < 32  # then a dot product for each row is mostly overhead
+    norms: Floats = np.square(rows) @ np.ones(columns) if narrow else np.vecdot(rows, rows)
     return norms
+
+
+def union(*indices: Ints) -> Ints:
+    """Ascending and without repeats. NumPy's own hashes first, which takes ten times as long."""
+    merged = np.sort(np.concatenate(indices))
+    first = np.ones(len(merged), dtype=bool)
+    first[1:] = merged[1:] != merged[:-1]
+    return merged[first]
+
+
+def assorted(values: Floats, count: int, floor: float) -> Ints:
+    """The positions of the `count` largest values, and of some others from all over above `floor`.
+
+    On a grid, the largest values tend to be neighbours, and all say the same.
+    """
+    above = np.flatnonzero(values > floor)
+    return union(largest(values, count), above[:: max(1, 3 * len(above) // count)])
 
 
 def largest(values: Floats, count: int) -> Ints:

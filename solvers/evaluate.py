@@ -40,6 +40,7 @@ def evaluate_design(
             f"pulls break constraints[{broken.index}]: their shares total {broken.value:g} there."
         )
 
+    should_stop = should_stop or (lambda: False)
     space = setting.space(None)
     information = space.information(design)
     values: dict[str, float | None] = {}
@@ -55,8 +56,10 @@ def evaluate_design(
             continue
         solved = criterion.equivalent(space).name
         if solved not in optima:
-            search = WorkingSetSearch(criterion, space, setting.engine, problem.tolerance)
-            optima[solved] = search.run(should_stop or (lambda: False), lambda *_: None)
+            search = WorkingSetSearch(
+                criterion, space, setting.engine, problem.tolerance, should_stop
+            )
+            optima[solved] = search.run(lambda *_: None)
         best = optima[solved].certificate
         values[name] = criterion.value(space.per_pull(score))
         efficiencies[name] = min(1.0, best.efficiency * score / criterion.score(best.information))

@@ -4,7 +4,7 @@ from itertools import count
 
 import numpy as np
 
-from solvers.arrays import Floats, Ints, largest
+from solvers.arrays import Floats, Ints, largest, union
 from solvers.criteria.base import Criterion
 from solvers.errors import InvalidProblem
 from solvers.information import Information
@@ -17,7 +17,8 @@ from solvers.tabu import Allowance, TabuSearch
 from solvers.working_set import Optimum
 
 _WORK = 1e6  # about a second
-_ENOUGH_REPEATS = 20  # runs that end at the same best design, after which no better is expected
+_ENOUGH_REPEATS = 25  # fresh starts that end at the best design, after which no better is expected
+_MOST_KINDS = 500
 
 
 class NoExactDesign(InvalidProblem):
@@ -30,7 +31,7 @@ def exact_design(
     """The arms of the best design found, ascending, and their pulls."""
     search = _Exchange(criterion, optimum, budget)
     search.explore(should_stop)
-    if search.best is None:
+    if search.best is None and optimum.space.limits.has_rows:
         search.repair()
         search.explore(should_stop)
     if search.best is None:
@@ -73,14 +74,17 @@ class _Exchange:
         allowance = Allowance(_WORK, should_stop)
         guide = self._criterion.guide()
         for run in count():
-            pulls = self._start(run)
+            # Half of the runs start afresh, and half from the best design, shaken up.
+            afresh = self.best is None or run % 2 == 0
+            pulls = self._rounded() if run == 0 else self._random_start(afresh, run % 8 < 4)
             self._consider(pulls)
-            if run % 2 and guide is not self._criterion:
+            if run % 3 == 1 and guide is not self._criterion:
                 # A worst case is flat in most directions; a smooth criterion finds the region.
                 guided = self._tabu.run(guide, pulls, self._random, allowance)
                 pulls = pulls if guided is None else guided
-            self._consider(self._tabu.run(self._narrowed, pulls, self._random, allowance))
-            allowance.work -= 300 + 2e-4 * self._novelty.size * self._novelty.shape[1]
+            if self._consider(self._tabu.run(self._narrowed, pulls, self._random, allowance)):
+                self._repeats += afresh
+            allowance.work -= 500 + 2e-4 * self._novelty.size * self._novelty.shape[1]
             proven = self._best_score >= self._ceiling * (1 - 1e-7)
             hopeless = self.best is None and run >= 10
             if proven or hopeless or self._repeats >= _ENOUGH_REPEATS or allowance.is_spent():
@@ -88,54 +92,50 @@ class _Exchange:
 
     def repair(self) -> None:
         """Find any design that obeys the constraints, by integer programming."""
-        space = self._optimum.space
-        if not space.limits.has_rows:
-            return
+        limits = self._optimum.space.limits
+        # Whole numbers may need arms that no weights would: add some of every kind.
+        open_arms = limits.open_arms
+        kinds = open_arms[np.unique(limits.matrix[:, open_arms], axis=1, return_index=True)[1]]
+        self._use(union(self.arms, kinds[:: 1 + len(kinds) // _MOST_KINDS]))
         for least in (self._spanning(self._weights + 1e-9), np.zeros_like(self._most)):
-            pulls = _whole_solution(self._candidates.limits, self._budget, least)
+            pulls = _whole_solution(self._candidates.limits, self._budget, least, self._most)
             if pulls is not None:
-                break
-        else:
-            everywhere = _whole_solution(space.limits, self._budget, np.zeros(len(space.arms), int))
-            if everywhere is None:
-                raise NoExactDesign(
-                    f"constraints can be met by weights, but no design of exactly {self._budget} "
-                    "runs was found that meets them: change the budget or loosen them."
-                )
-            self._use(np.union1d(self.arms, np.flatnonzero(everywhere)))
-            pulls = everywhere[self.arms]
-        self._consider(pulls)
-        allowance = Allowance(_WORK / 10, lambda: False)
-        self._consider(self._tabu.run(self._narrowed, pulls, self._random, allowance))
+                self._consider(pulls)
+                allowance = Allowance(_WORK / 10, lambda: False)
+                self._consider(self._tabu.run(self._narrowed, pulls, self._random, allowance))
+                return
+        raise NoExactDesign(
+            f"constraints can be met by weights, but no design of exactly {self._budget} runs "
+            "was found that meets them: change the budget or loosen them."
+        )
 
-    def _start(self, run: int) -> Ints:
-        """Efficient rounding; then, in turn, random designs and the best one shaken up."""
-        weights, random = self._weights, self._random
-        if run == 0:
-            return apportion(weights, self._budget, self._spanning(weights + 1e-12), self._most)
-        # Half of the draws follow the optimal weights, and the rest explore.
-        odds = weights + (1 if run % 4 < 2 else 0.1) / len(weights)
-        if self.best is not None and (run % 3 or self._budget > 5 * np.count_nonzero(weights)):
-            kept = self.best.copy()
-            shaken = min(self._budget, int(random.integers(2, 4 + min(self._budget // 3, 12))))
-            np.subtract.at(kept, random.choice(np.flatnonzero(kept), shaken), 1)
-            kept = np.maximum(kept, 0)
+    def _rounded(self) -> Ints:
+        least = self._spanning(self._weights + 1e-12)
+        return apportion(self._weights, self._budget, least, self._most)
+
+    def _random_start(self, afresh: bool, daring: bool) -> Ints:
+        """Keep some pulls, add what it takes to span, and draw the rest by the optimal weights."""
+        weights, random, budget = self._weights, self._random, self._budget
+        if afresh or self.best is None:
+            kept = np.floor(weights * max(budget - 3 * int((weights > 0).sum()), 0)).astype(int)
         else:
-            kept = np.floor(weights * max(self._budget - len(weights), 0)).astype(np.int64)
-        order = random.exponential(size=len(odds)) / odds
-        least = self._spanning(np.where(kept > 0, 1.0, 1e-4 * order.min() / order))
-        pulls = np.maximum(kept, least)
-        if pulls.sum() >= self._budget:
-            return apportion(pulls / pulls.sum(), self._budget, least, self._most)
-        while (missing := self._budget - int(pulls.sum())) > 0:
+            shaken = random.integers(2, 4 + min(budget // 3, 12))
+            dropped = random.choice(np.flatnonzero(self.best), shaken)
+            kept = np.maximum(self.best - np.bincount(dropped, minlength=len(weights)), 0)
+        odds = weights + (1 if daring else 0.1) / len(weights)
+        draws = random.exponential(size=len(odds)) / odds
+        least = self._spanning(np.where(kept > 0, 1.0, 1e-4 * draws.min() / draws))
+        pulls: Ints = np.maximum(kept, least)
+        if pulls.sum() >= budget:
+            return apportion(pulls / pulls.sum(), budget, least, self._most)
+        while (missing := budget - int(pulls.sum())) > 0:
             chances = odds * (pulls < self._most)
-            pulls = np.minimum(
-                pulls + random.multinomial(missing, chances / chances.sum()), self._most
-            )
+            drawn = random.multinomial(missing, chances / chances.sum())
+            pulls = np.minimum(pulls + drawn, self._most)
         return pulls
 
     def _spanning(self, priorities: Floats) -> Ints:
-        """One pull each for arms that span as much as the budget can, preferring high priorities."""
+        """One pull each for arms that span as much as the budget can, by priority."""
         least = np.zeros(len(self.arms), dtype=np.int64)
         if self._criterion.allows_singular:
             priorities = np.where(self._weights > 0, priorities, 0)
@@ -144,22 +144,22 @@ class _Exchange:
             least[spanning_rows(rows, 1e-13)[0][: self._budget]] = 1
         return least
 
-    def _consider(self, pulls: Ints | None) -> None:
-        """Keep a design if it is the best so far, judged without the search's shortcuts."""
+    def _consider(self, pulls: Ints | None) -> bool:
+        """Whether a design is as good as the best, judged without the search's shortcuts."""
         if pulls is None or not self._candidates.limits.allow(pulls / self._budget):
-            return
+            return False
         pulled = np.flatnonzero(pulls)
         design = Design(self.arms[pulled], pulls[pulled] / self._budget)
         information = self._optimum.space.information(design)
-        if self._narrowed.score(information) <= self._best_score * (1 - 1e-9):
-            return
+        hoped = self._narrowed.score(information)
+        if hoped <= self._best_score * (1 - 1e-9):
+            return False
         score = self._criterion.score(information)
-        if score < self._narrowed.score(information) * (1 - 1e-9) and score > 0:
+        if 0 < score < hoped * (1 - 1e-9):
             self._narrowed = self._criterion.narrowed(information, self._narrowed)
         if score > self._best_score * (1 + 1e-9):
             self.best, self._best_score, self._repeats = pulls, score, 0
-        elif score >= self._best_score * (1 - 1e-9) and score > 0:
-            self._repeats += 1
+        return score > self._best_score * (1 - 1e-9)
 
 
 def _candidates(optimum: Optimum, budget: int) -> Ints:
@@ -171,7 +171,7 @@ def _candidates(optimum: Optimum, budget: int) -> Ints:
     support = certificate.design.arms
     net[support] = -np.inf
     others = largest(net, int(np.clip(30_000 / min(budget, len(support)), 300, 2500)))
-    return np.unique(np.concatenate([support, optimum.anchor, others[np.isfinite(net[others])]]))
+    return union(support, optimum.anchor, others[np.isfinite(net[others])])
 
 
 def _most_pulls(limits: Limits, budget: int) -> Ints:
@@ -179,7 +179,7 @@ def _most_pulls(limits: Limits, budget: int) -> Ints:
     return np.round(caps * budget).astype(np.int64)
 
 
-def _whole_solution(limits: Limits, budget: int, least: Ints) -> Ints | None:
+def _whole_solution(limits: Limits, budget: int, least: Ints, most: Ints) -> Ints | None:
     from scipy.optimize import Bounds, LinearConstraint, milp  # slow to load, and rarely needed
 
     upper = np.append(limits.bounds, 1.0) * budget
@@ -187,8 +187,8 @@ def _whole_solution(limits: Limits, budget: int, least: Ints) -> Ints | None:
     answer = milp(
         np.zeros(len(least)),
         integrality=np.ones(len(least), dtype=np.int64),
-        bounds=Bounds(least, _most_pulls(limits, budget)),
+        bounds=Bounds(least, most),
         constraints=LinearConstraint(np.vstack([limits.matrix, np.ones(len(least))]), lower, upper),
-        options={"node_limit": 2000},
+        options={"node_limit": 200},
     )
     return None if answer.x is None else np.round(answer.x).astype(np.int64)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.arrays import Floats
-from solvers.linalg import inverse_root
+from solvers.linalg import compressed, inverse_root
 
 _SINGULAR = 1e-10  # relative to the largest singular value of the weighted arms
 _ESTIMABLE = 1e-9  # the part of a unit vector that may lie outside the range of M
@@ -24,7 +24,7 @@ class Information:
             root = inverse_root(rows)
             if np.vdot(root, root) * np.vdot(rows, rows) * _SINGULAR**2 < 1:
                 return cls(root, root[:, :0])
-        _, singular, right = np.linalg.svd(np.linalg.qr(rows, mode="r"))
+        _, singular, right = np.linalg.svd(compressed(rows))
         rank = int((singular > _SINGULAR * singular[0]).sum())
         return cls(right[:rank].T / singular[:rank], right[rank:].T)
 

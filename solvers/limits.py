@@ -1,7 +1,7 @@
 """The weights that a design may have: shares that sum to 1, under caps and linear constraints."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -43,11 +43,16 @@ class Limits:
     def has_rows(self) -> bool:
         return len(self.bounds) > 0
 
+    @property
+    def open_arms(self) -> Ints:
+        """Those that may have weight."""
+        return np.arange(self.matrix.shape[1]) if self.caps is None else np.flatnonzero(self.caps)
+
     def on(self, arms: Ints) -> "Limits":
         caps = None if self.caps is None else self.caps[arms]
         if caps is not None and caps.min() >= 1:
             caps = None
-        return replace(self, matrix=self.matrix[:, arms], caps=caps)
+        return Limits(self.matrix[:, arms], self.bounds, self.is_equality, caps)
 
     def excess(self, totals: Floats) -> Floats:
         """By how much each row is broken, where `totals` (last axis) is matrix·w."""
@@ -62,8 +67,8 @@ class Limits:
     def fill(self, prices: Floats) -> tuple[Ints, Floats]:
         """The dearest weights under the caps alone: arms by falling price, and their weights."""
         if self.caps is None:
-            return prices.argmax(keepdims=True), np.ones(1)
-        open_arms = np.flatnonzero(self.caps > 0)
+            return np.array([prices.argmax()]), np.ones(1)
+        open_arms = self.open_arms
         top = open_arms[largest(prices[open_arms], int(1 / self.caps[open_arms].min()) + 2)]
         order = top[np.argsort(-prices[top])]
         left = 1 - (np.cumsum(self.caps[order]) - self.caps[order])
@@ -76,7 +81,7 @@ class Limits:
 
         equal, scale = self.is_equality, max(float(np.abs(prices).max()), 1e-300)
         caps = np.full(len(prices), np.inf) if self.caps is None else self.caps
-        answer = linprog(
+        answer = linprog(  # type: ignore[call-overload]  # the stubs lack array bounds
             -prices / scale,
             A_ub=self.matrix[~equal],
             b_ub=self.bounds[~equal],

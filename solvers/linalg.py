@@ -3,30 +3,34 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import lapack, qr
+from scipy.linalg import blas, lapack, qr
 
 from solvers.arrays import Floats, Ints
+
+
+def compressed(*blocks: Floats) -> Floats:
+    """A triangular R with RᵀR = rowsᵀrows, for the rows of all the blocks."""
+    return np.asarray(np.linalg.qr(np.vstack(blocks), mode="r"))
 
 
 def inverse_root(rows: Floats) -> Floats:
     """A triangular W with Wᵀ(rowsᵀrows)W = I. Raises LinAlgError if the rows do not span."""
     gram = rows.T @ rows
     factor, failed = lapack.dpotrf(gram)
-    root: Floats
     if not failed:
         root, failed = lapack.dtrtri(factor)
         if not failed and np.vdot(root, root) * gram.trace() < 1e7:
-            return root
+            return np.asarray(root)
     # Forming the product squared the condition number; QR does not.
     if len(rows) >= len(gram):
-        root, failed = lapack.dtrtri(np.linalg.qr(rows, mode="r"))
+        root, failed = lapack.dtrtri(compressed(rows))
         if not failed:
-            return root
+            return np.asarray(root)
     raise np.linalg.LinAlgError("The rows do not span.")
 
 
 def semidefinite_solver(matrix: Floats) -> Callable[[Floats], Floats]:
-    """Factorise a matrix that is positive definite but for rounding. It is overwritten."""
+    """Factorise a matrix, positive definite but for rounding, from its upper triangle."""
     diagonal = matrix.diagonal().copy()
     for jitter in (1e-14, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4):
         factor, failed = lapack.dpotrf(matrix.T, lower=1, clean=0)
@@ -37,10 +41,25 @@ def semidefinite_solver(matrix: Floats) -> Callable[[Floats], Floats]:
         raise np.linalg.LinAlgError("The matrix is not positive semidefinite.")
 
     def solve(right: Floats) -> Floats:
-        solution: Floats = lapack.dpotrs(factor, right, lower=1)[0]
+        solution: Floats
+        if right.ndim == 1:
+            solution = blas.dtrsv(factor, blas.dtrsv(factor, right, lower=1), lower=1, trans=1)
+        else:
+            solution = lapack.dpotrs(factor, right, lower=1)[0]
         return solution
 
     return solve
+
+
+def upper_gram(rows: Floats) -> Floats:
+    """The upper triangle of rows·rowsᵀ, with zeros below it."""
+    product: Floats = blas.dsyrk(1.0, rows.T, trans=1, lower=1).T
+    return product
+
+
+def log_determinant(matrix: Floats) -> float:
+    """log |det|."""
+    return float(np.log(np.abs(lapack.dgetrf(matrix)[0].diagonal())).sum())
 
 
 def smallest_eigenvalue(matrix: Floats) -> float:

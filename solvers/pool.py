@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from solvers.arrays import Flags, Floats, Numbers, row_blocks, squared_norms
 from solvers.errors import InvalidProblem
+from solvers.linalg import compressed
 
 # Variances go as the square of these, and must stay inside the range of a float.
 LARGEST_ENTRY = 1e100
@@ -73,7 +74,7 @@ class Span:
         # Householder QR keeps the small columns' digits only if the large ones come first.
         graded = self.inverse.T[np.argsort(-self.column_scales)]
         _, _, rotation = np.linalg.svd(graded, full_matrices=False)
-        axes: Floats = rotation.T @ np.linalg.inv(np.linalg.qr(graded @ rotation.T, mode="r"))
+        axes: Floats = rotation.T @ np.linalg.inv(compressed(graded @ rotation.T))
         return axes
 
 
@@ -161,9 +162,9 @@ def _triangular_factor(matrix: Numbers, used: Flags, norms: Floats) -> Floats:
     """R of the scaled pool's QR factorisation, merged pairwise so that noise stays small."""
     factors: list[tuple[int, Floats]] = []
     for block in row_blocks(matrix):
-        depth, factor = 0, np.linalg.qr(matrix[block][:, used] / norms, mode="r")
+        depth, factor = 0, compressed(matrix[block][:, used] / norms)
         while factors and factors[-1][0] == depth:
-            factor = np.linalg.qr(np.vstack([factors.pop()[1], factor]), mode="r")
+            factor = compressed(factors.pop()[1], factor)
             depth += 1
         factors.append((depth, factor))
     return np.vstack([factor for _, factor in factors])

@@ -65,4 +65,4 @@ def apportion(weights: Floats, budget: int, least: Ints, most: Ints) -> Ints:
 def _first(ranks: Floats, wanted: int) -> Ints:
     """The highest-ranked arm; many at a time while thousands of pulls are still to be moved."""
     order = np.argsort(-ranks, kind="stable")[: 1 + wanted // 50]
-    return order[np.isfinite(ranks[order]) | (np.arange(len(order)) == 0)]
+    return order[: max(1, int(np.isfinite(ranks[order]).sum()))]

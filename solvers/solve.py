@@ -76,10 +76,10 @@ class _Solve:
                 break
             budget = min(following, setting.most_budget)
             optimum = self._optimise(budget) if setting.depends_on_budget else optimum
-        raise self._out_of_reach(precision)
+        raise self._out_of_reach(precision, budget)
 
     def _search_budget(self, precision: float) -> tuple[Optimum, int]:
-        """The least budget whose own optimal weights reach the precision: double, then bisect."""
+        """The least budget whose own optimal weights reach the precision: grow, then bisect."""
         setting = self._setting
         if setting.problem.existing is not None:
             reached = setting.error_bound(setting.existing_information, 1)
@@ -89,34 +89,39 @@ class _Solve:
                     f"give an error bound of {reached:.4g}."
                 )
         self._check_budget(self._least)
-        too_few, budget = self._least - 1, self._least
+        too_few, too_many, budget = self._least - 1, setting.most_budget + 1, self._least
         enough: tuple[Optimum, int] | None = None
-        while enough is None or enough[1] - too_few > 1:
-            optimum = self._optimise(budget)
-            if setting.error_bound(optimum.certificate.information, budget) <= precision:
-                enough = optimum, budget
-            elif budget == setting.most_budget:
-                raise self._out_of_reach(precision)
+        while too_many - too_few > 1:
+            try:
+                optimum = self._optimise(budget)
+            except InvalidProblem:
+                if budget == self._least:
+                    raise
+                too_many = budget  # max_pulls leaves the constraints no room for so many
             else:
-                too_few = budget
-            if self._should_stop():
-                optimum, budget = enough or (optimum, budget)
-                return replace(optimum, status="time_limit"), budget
-            budget = (too_few + enough[1]) // 2 if enough else min(4 * budget, setting.most_budget)
+                if setting.error_bound(optimum.certificate.information, budget) <= precision:
+                    enough, too_many = (optimum, budget), budget
+                else:
+                    too_few = budget
+                if self._should_stop():
+                    optimum, budget = enough or (optimum, budget)
+                    return replace(optimum, status="time_limit"), budget
+            budget = min(4 * budget, (too_few + too_many) // 2)
+        if enough is None:
+            raise self._out_of_reach(precision, too_few)
         return enough
 
     def _budget_for(self, optimum: Optimum, budget: int, precision: float) -> int:
         """The error bound falls with the square root of the budget."""
         excess = self._setting.error_bound(optimum.certificate.information, budget) / precision
         if excess > math.sqrt(self._setting.most_budget / budget):
-            raise self._out_of_reach(precision)
+            raise self._out_of_reach(precision, self._setting.most_budget)
         return max(self._least, math.ceil(budget * excess**2))
 
-    def _out_of_reach(self, precision: float) -> InvalidProblem:
-        cause = "that max_pulls allows" if self._setting.problem.max_pulls else "allowed"
+    def _out_of_reach(self, precision: float, budget: int) -> InvalidProblem:
+        limit = "max_pulls allows" if self._setting.problem.max_pulls else "can be planned"
         return InvalidProblem(
-            f"precision {precision:g} is out of reach of the {self._setting.most_budget:,} "
-            f"pulls {cause}."
+            f"precision {precision:g} is out of reach of the {budget:,} pulls that {limit}."
         )
 
     def _check_budget(self, budget: int) -> None:
@@ -146,9 +151,13 @@ class _Solve:
                 )
 
         search = WorkingSetSearch(
-            self._criterion, setting.space(budget), setting.engine, setting.problem.tolerance
+            self._criterion,
+            setting.space(budget),
+            setting.engine,
+            setting.problem.tolerance,
+            self._should_stop,
         )
-        optimum = search.run(self._should_stop, report)
+        optimum = search.run(report)
         if setting.problem.rounding == "exact":
             unfinished = replace(optimum, status="time_limit")
             report(optimum.rounds, optimum.certificate.efficiency, False, lambda: unfinished)

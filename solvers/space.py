@@ -7,6 +7,7 @@ import numpy as np
 from solvers.arrays import Floats, Ints, row_blocks
 from solvers.information import Information
 from solvers.limits import Limits
+from solvers.linalg import compressed
 from solvers.vectors import Vectors
 
 
@@ -78,7 +79,7 @@ class DesignSpace:
             shares = (existing if gains is None else existing * gains)[pulled] / budget
             for block in row_blocks(arms.raw[: len(pulled)]):
                 rows = arms.rows(pulled[block]) * np.sqrt(shares[block])[:, None]
-                base = np.linalg.qr(np.vstack([base, rows]), mode="r")
+                base = compressed(base, rows)
             earlier = float(existing.sum()) / budget
         return cls(arms, gains, base, limits, variance, earlier)
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import lapack, qr, solve_triangular
 
 from solvers.arrays import Flags, Floats, squared_norms
+from solvers.caratheodory import reduce_support
 from solvers.certificate import price
 from solvers.criteria.base import Criterion
 from solvers.engines.base import Effort, Solution
@@ -49,7 +49,7 @@ def _sparser_weights(
             continue
         yield reduce_support(subproblem, weights)
         smaller = subproblem.on(np.flatnonzero(kept)).completed()
-        polished = NEWTON.solve(criterion, smaller, weights[kept], replace(effort, looseness=1e-3))
+        polished = NEWTON.solve(criterion, smaller, weights[kept], replace(effort, looseness=1e-4))
         if polished is not None:
             weights = np.zeros(len(kept))
             weights[kept] = polished.weights
@@ -70,60 +70,3 @@ def _supports(subproblem: Subproblem, solution: Solution) -> Iterator[Flags]:
         yield needed
     if not needed.all():
         yield weights > 0
-
-
-def reduce_support(subproblem: Subproblem, weights: Floats) -> Floats:
-    """Carathéodory: weights with no less information, on arms whose xxᵀ are independent.
-
-    With constraints, their totals are kept too, at the cost of an arm or so each.
-    """
-    support = np.flatnonzero(weights)
-    limits = subproblem.limits.on(support)
-    if limits.caps is not None or len(support) == 1:
-        return weights
-    # Whitened by the design itself, every direction of M is kept to the same relative accuracy.
-    rows = subproblem.rows[support] @ subproblem.information(weights).root
-    totals = np.vstack([limits.matrix, np.ones((int(limits.has_rows), len(support)))])
-    sizes = np.sqrt(squared_norms(rows) ** 2 + squared_norms(totals.T))
-    if not sizes.any():
-        return np.where(np.arange(len(weights)) == support[0], 1.0, 0.0)
-    sizes[sizes == 0] = 1
-    rows, totals = rows / np.sqrt(sizes)[:, None], totals / sizes
-
-    overlaps = np.square(rows @ rows.T) + totals.T @ totals
-    if lapack.dpstrf(overlaps, tol=1e-12)[2] == len(support):
-        return weights
-    first, second = np.triu_indices(rows.shape[1])
-    moments = np.vstack([(rows[:, first] * rows[:, second]).T, totals])
-    reduced = np.zeros(len(weights))
-    reduced[support] = _basic_solution(moments, weights[support] * sizes, 1 / sizes) / sizes
-    return reduced / reduced.sum()
-
-
-def _basic_solution(matrix: Floats, amounts: Floats, costs: Floats) -> Floats:
-    """Amounts ≥ 0 on independent columns, with the same matrix·amounts and no more cost."""
-    triangle, order = qr(matrix, mode="r", pivoting=True, check_finite=False)
-    rank = int((np.abs(triangle.diagonal()) > 1e-11).sum())
-    basic, others = order[:rank].copy(), order[rank:]
-    # Row k says how the basic columns combine into column others[k].
-    recipes = solve_triangular(triangle[:rank, :rank], triangle[:rank, rank:]).T.copy()
-    amounts, before = amounts.copy(), amounts
-    for position, column in enumerate(others):
-        recipe = recipes[position]
-        recipe[np.abs(recipe) < 1e-11] = 0
-        # Hand this column's amount to the basic ones, unless the reverse is cheaper.
-        sign = 1.0 if costs[basic] @ recipe <= costs[column] * (1 + 1e-9) else -1.0
-        falling = np.flatnonzero(sign * recipe < 0)
-        room = amounts[basic[falling]] / np.abs(recipe[falling])
-        moved = min(room.min(initial=np.inf), amounts[column] if sign > 0 else np.inf)
-        amounts[basic] = np.maximum(amounts[basic] + sign * moved * recipe, 0)
-        amounts[column] -= sign * moved
-        if amounts[column] > 0:
-            pivot = falling[room.argmin()]
-            amounts[basic[pivot]], basic[pivot] = 0, column
-            later = recipes[position + 1 :]
-            multiples = later[:, pivot] / recipe[pivot]
-            later -= np.outer(multiples, recipe)
-            later[:, pivot] = multiples
-    # Columns that ran out together are left with rounding errors.
-    return np.where(amounts > 1e-8 * before, amounts, 0)

@@ -6,8 +6,7 @@ import numpy as np
 
 from solvers.arrays import Floats, Ints, largest, squared_norms
 
-_LEAST_RATIO = 1e-10  # keeps the formulas finite for a swap that makes M singular
-_LOOKS = 24  # swaps in each batch that `refine` scores exactly
+_LOOKS = 32  # swaps that `refine` scores exactly
 
 
 class Swaps:
@@ -16,29 +15,47 @@ class Swaps:
     All vectors are in coordinates where M = I, which `root` maps to.
     """
 
-    def __init__(self, root: Floats, leaving: Floats, entering: Floats) -> None:
+    def __init__(
+        self,
+        root: Floats,
+        leaving: Floats,
+        entering: Floats,
+        idle: tuple[Ints, Ints],
+        penalty: Floats | None,
+    ) -> None:
+        """`idle` lists the cells that swap an arm for itself. `penalty` is a share of the score."""
         self.root = root
         self._leaving, self._entering = leaving, entering
-        self._out = 1 - squared_norms(leaving)
+        self._idle, self._penalty = idle, penalty
+        self._out = 1 - np.vecdot(leaving, leaving)
         self._in = 1 + squared_norms(entering)
         self._cross = leaving @ entering.T
-        ratios = np.square(self._cross)
-        ratios += self._out[:, None] * self._in
-        self.determinant_ratios = np.maximum(ratios, _LEAST_RATIO, out=ratios)
-        self.penalty: Floats = np.zeros(ratios.shape)  # infinite for a swap that is not allowed
+        # Never quite 0, which keeps the formulas finite for a swap that makes M singular.
+        self.determinant_ratios = np.einsum("i,j->ij", np.maximum(self._out, 1e-12), self._in)
+        self.determinant_ratios += np.square(self._cross)
         self.extra_cost = 0.0  # of exact scores, in the units of the search's allowance
 
-    def traces(self, spread: Floats) -> Floats:
-        """tr(KᵀM⁻¹K) after each swap, where spread = rootᵀK."""
+    def charged(self, gains: Floats, power: float = 1) -> Floats:
+        """A table of gains, overwritten with what is left after the penalties."""
+        if self._penalty is not None:
+            gains -= power * self._penalty
+        gains[self._idle] = -np.inf
+        return gains
+
+    def trace_gains(self, spread: Floats) -> Floats:
+        """tr(KᵀM⁻¹K) now over its value after each swap, where spread = rootᵀK."""
+        spread = spread / np.sqrt(np.vdot(spread, spread))
         leaving, entering = self._leaving @ spread, self._entering @ spread
-        change = (2 * leaving) @ entering.T
-        change *= self._cross
-        change += np.array([self._out, -squared_norms(leaving)]).T @ np.array(
+        # By the Woodbury identity, this is the new trace times the determinant ratio.
+        traces: Floats = (-2 * leaving) @ entering.T
+        traces *= self._cross
+        traces += np.array([-self._out, np.vecdot(leaving, leaving)]).T @ np.array(
             [squared_norms(entering), self._in]
         )
-        change /= self.determinant_ratios
-        total = float(np.vdot(spread, spread))
-        traces: Floats = np.maximum(total - change, _LEAST_RATIO * total)
+        traces += self.determinant_ratios
+        np.abs(traces, out=traces)
+        traces += 1e-200
+        np.divide(self.determinant_ratios, traces, out=traces)
         return traces
 
     def variances(self, picked: Ints, targets: Floats) -> Floats:
@@ -57,13 +74,12 @@ class Swaps:
         covariances: Floats = spread.T @ spread + change
         return covariances
 
-    def refine(self, hopes: Floats, score: Callable[[Ints], Floats]) -> Floats:
-        """Exact scores, less the penalty, for the swaps with the highest hopes; -inf elsewhere."""
-        hoped = (hopes - self.penalty).ravel()
-        picked = largest(hoped, _LOOKS)
-        scores = np.full(hoped.shape, -np.inf)
-        scores[picked] = score(picked) - self.penalty.ravel()[picked]
-        return scores.reshape(hopes.shape)
+    def refine(self, hopes: Floats, gains: Callable[[Ints], Floats]) -> Floats:
+        """Charged, exact gains for the swaps with the highest hopes; -inf for the rest."""
+        picked = largest(self.charged(hopes).ravel(), _LOOKS)
+        exact = np.full(hopes.shape, -np.inf)
+        exact.ravel()[picked] = gains(picked)
+        return self.charged(exact)
 
     def _rank_two(self, picked: Ints) -> tuple[Floats, Floats]:
         """g and l with M⁻¹ = I − ggᵀ + llᵀ after each picked swap."""

@@ -7,7 +7,7 @@ import numpy as np
 from solvers.arrays import Floats, Ints, largest, squared_norms
 from solvers.criteria.base import Criterion
 from solvers.limits import FEASIBLE
-from solvers.linalg import inverse_root
+from solvers.linalg import compressed, inverse_root
 from solvers.result import ShouldStop
 from solvers.space import Subproblem
 from solvers.swaps import Swaps
@@ -37,7 +37,7 @@ class TabuSearch:
         # A trace of information in every direction lets the search pass through singular designs.
         spread = candidates.completed().weighted_rows(np.full(len(most), 1 / len(most)))
         ridge = (1e-6 if allows_singular else 1e-10) / budget
-        self._base = np.linalg.qr(np.vstack([candidates.base, spread * np.sqrt(ridge)]), mode="r")
+        self._base = compressed(candidates.base, spread * np.sqrt(ridge))
 
     def run(
         self, criterion: Criterion, pulls: Ints, random: np.random.Generator, allowance: Allowance
@@ -52,7 +52,7 @@ class TabuSearch:
         step = 0
         while step - best_step <= patience:
             step += 1
-            pulled = np.flatnonzero(pulls)
+            pulled = pulls.nonzero()[0]
             rows = self._rows[pulled] * np.sqrt(pulls[pulled])[:, None]
             root = inverse_root(np.concatenate([rows, self._base]))
             score = criterion.score_of_root(root)
@@ -60,36 +60,44 @@ class TabuSearch:
             obeys = not len(totals) or self._limits.excess(totals).max() <= FEASIBLE
             if obeys and score > best_score * (1 + 1e-9):
                 best, best_score, best_step = pulls.copy(), score, step
-            entering = np.flatnonzero(pulls < self._most)
+            entering = (pulls < self._most).nonzero()[0]
             if allowance.is_spent() or not len(entering):
                 break
 
-            leaving = self._leaving(criterion, pulled, root)
-            swaps = Swaps(root, self._rows[leaving] @ root, self._rows[entering] @ root)
+            leaving, penalty = self._leaving(criterion, pulled, root), None
             if len(totals):
                 strictness = min(strictness * (0.8 if obeys else 1.5), 1e9)
-                swaps.penalty += score * strictness * self._excess(totals, leaving, entering)
-            if not self._allows_singular:
-                swaps.penalty[swaps.determinant_ratios < _SINGULAR_RATIO] = np.inf
-            _, same_out, same_in = np.intersect1d(leaving, entering, True, return_indices=True)
-            swaps.penalty[same_out, same_in] = np.inf
-            scores = criterion.score_swaps(swaps)
-            allowance.work -= self._cost(criterion, swaps)
+                penalty = strictness * self._excess(totals, leaving, entering)
+            both = (pulls[leaving] < self._most[leaving]).nonzero()[0]
+            idle = both, entering.searchsorted(leaving[both])
+            enterers = self._rows if len(entering) == len(pulls) else self._rows[entering]
+            swaps = Swaps(root, self._rows[leaving] @ root, enterers @ root, idle, penalty)
+            gains = criterion.swap_gains(swaps)
+            allowance.work -= self._cost(swaps)
 
-            out, into = divmod(int(scores.argmax()), len(entering))
-            if best is None or scores[out, into] <= best_score * (1 + 1e-6) or not obeys:
-                scores[leaves_from[leaving] > step] = -np.inf
-                scores[:, enters_from[entering] > step] = -np.inf
-                out, into = divmod(int(scores.argmax()), len(entering))
-            if scores[out, into] == -np.inf:
+            out, into = self._best_swap(swaps, gains)
+            # A tabu swap is allowed if it sets a record.
+            record = min(best_score / score * (1 + 1e-6), 2) ** min(criterion.swap_power, 1000)
+            if not obeys or gains[out, into] <= record:
+                gains[leaves_from[leaving] > step] = -np.inf
+                gains[:, (enters_from[entering] > step).nonzero()[0]] = -np.inf
+                out, into = self._best_swap(swaps, gains)
+            if gains[out, into] == -np.inf:
                 if max(leaves_from.max(), enters_from.max()) <= step:
                     break
                 continue
             pulls[leaving[out]] -= 1
             pulls[entering[into]] += 1
-            tenure = int(random.integers(3, 10))
-            enters_from[leaving[out]] = step + 1 + min(tenure, len(entering) // 2)
-            leaves_from[entering[into]] = step + 1 + min(tenure, len(leaving) // 3)
+            tenure = 3 + int(9 * random.random())
+            enters_from[leaving[out]] = step + 1 + min(2 * tenure, len(entering) // 2)
+            leaves_from[entering[into]] = step + 1 + min(tenure, len(leaving) // 2)
+        return best
+
+    def _best_swap(self, swaps: Swaps, gains: Floats) -> tuple[int, int]:
+        best = divmod(int(gains.argmax()), len(gains.T))
+        if not self._allows_singular and swaps.determinant_ratios[best] < _SINGULAR_RATIO:
+            gains[swaps.determinant_ratios < _SINGULAR_RATIO] = -np.inf
+            best = divmod(int(gains.argmax()), len(gains.T))
         return best
 
     def _leaving(self, criterion: Criterion, pulled: Ints, root: Floats) -> Ints:
@@ -110,9 +118,9 @@ class TabuSearch:
                 excess += np.abs(after) if equal else np.maximum(after, 0)
         return excess
 
-    def _cost(self, criterion: Criterion, swaps: Swaps) -> float:
+    def _cost(self, swaps: Swaps) -> float:
         """Roughly the microseconds that a step of this size takes."""
-        rank, table = len(swaps.root), swaps.penalty.size
-        cost = 90 + table * (0.008 + 1.5e-4 * rank + 0.002 * len(self._limits.bounds))
+        rank, table = len(swaps.root), swaps.determinant_ratios.size
+        cost = 120 + table * (0.006 + 1.5e-4 * rank + 0.002 * len(self._limits.bounds))
         cost += 1.5e-4 * len(self._rows) * rank * (rank + 20)
-        return cost + swaps.extra_cost
+        return float(cost) + swaps.extra_cost

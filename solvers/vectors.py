@@ -1,10 +1,12 @@
 """Many vectors (arms or targets), seen in the coordinates of a span and read in blocks."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from solvers.arrays import Flags, Floats, Ints, Numbers, largest, row_blocks, squared_norms
+from solvers.linalg import compressed
 from solvers.pool import Span
 
 _KEPT_CELLS = 1_000_000  # up to here, coordinates are worked out once and kept
@@ -31,14 +33,32 @@ class Vectors:
 
     @cached_property
     def moment_root(self) -> Floats:
-        """K, with independent columns, such that KKᵀ is the mean of xxᵀ."""
-        factor = np.zeros((0, self.span.rank))
+        """K with KKᵀ the mean of xxᵀ."""
+        return self._root_of(self.rows) / float(np.sqrt(len(self)))
+
+    @cached_property
+    def directions(self) -> Floats:
+        """An orthonormal basis of what the vectors span, however short some of them are."""
+
+        def unit_rows(block: slice) -> Floats:
+            return self.rows(block) / np.sqrt(np.maximum(self.lengths[block], 1e-300))[:, None]
+
+        root = self._root_of(unit_rows)
+        return root / np.sqrt(squared_norms(root.T))
+
+    def _root_of(self, read: Callable[[slice], Floats]) -> Floats:
+        """K, with orthogonal columns and none that is mere rounding, such that KKᵀ = Σ xxᵀ."""
+        gram = np.asarray(sum(rows.T @ rows for rows in map(read, row_blocks(self.raw))))
+        eigenvalues, eigenvectors = np.linalg.eigh(gram)
+        if eigenvalues[0] > 1e-4 * eigenvalues[-1]:
+            return np.asarray(eigenvectors * np.sqrt(eigenvalues))
+        # Only QR can tell a faint direction from one that is missing.
+        factor = gram[:0]
         for block in row_blocks(self.raw):
-            factor = np.linalg.qr(np.vstack([factor, self.rows(block)]), mode="r")
+            factor = compressed(factor, read(block))
         _, singular, right = np.linalg.svd(factor, full_matrices=False)
-        real = singular > 1e-12 * singular[0]
-        root: Floats = right[real].T * singular[real] / np.sqrt(len(self))
-        return root
+        real = singular > max(1e-12, 10 * self.span.rounding_error) * singular[0]
+        return np.asarray(right[real].T * singular[real])
 
     def forms(self, factor: Floats, which: Ints | None = None) -> Floats:
         """‖xᵀ factor‖² for the given vectors, or for all."""
@@ -58,8 +78,8 @@ class Vectors:
 
     def may_reach(self, factor: Floats, floor: float | Floats) -> Flags:
         """Which vectors' forms may reach `floor`; ‖xᵀF‖² ≤ ‖x‖²‖F‖² rules out the rest."""
-        stretch = np.linalg.eigvalsh(factor.T @ factor)[-1] * (1 + 1e-6)
-        return np.greater_equal(self.lengths, floor / stretch)
+        stretch = float(np.linalg.eigvalsh(factor.T @ factor)[-1]) * (1 + 1e-6)
+        return self.lengths >= floor / stretch
 
     def largest_form(self, factor: Floats) -> float:
         if len(self) <= len(self._longest):

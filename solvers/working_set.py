@@ -5,18 +5,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from solvers.arrays import Floats, Ints, largest
+from solvers.arrays import Floats, Ints, assorted, largest, union
+from solvers.caratheodory import reduce_support, support_bound
 from solvers.certificate import Certificate, certify
 from solvers.criteria.base import Criterion
 from solvers.engines.base import Effort, Engine
+from solvers.linalg import compressed
 from solvers.result import ShouldStop, Status
 from solvers.space import Design, DesignSpace, Subproblem
 from solvers.start import FEW_ARMS, find_start
-from solvers.support import reduce_support, tidy
+from solvers.support import tidy
 
 _MOST_ROUNDS = 300
 _ROUNDS_THAT_DROP = 8  # after these the working set only grows, which rules out cycles
-_MOST_AT_CAP = 200  # more arms at their caps than this are held there for a round
+_MOST_AT_CAP = 200  # more arms at their caps than this, and most are held there for a round
+_MOST_FREE = 4000
 
 
 @dataclass(frozen=True)
@@ -31,14 +34,11 @@ class Optimum:
     status: Status
 
     def certify(self, design: Design) -> Certificate:
-        """Certify another design on the same arms, the way that this one was."""
-        own = self.certificate
-        implied = self.criterion.dual(own.information)
-        dual = own.dual
-        if implied is not None and np.allclose(implied, dual, rtol=1e-6, atol=0):
-            implied = self.criterion.dual(self.space.information(design))
-            dual = dual if implied is None else implied
-        return certify(self.criterion, self.space, design, dual, own.working)
+        """Certify a design close to this one, by the dual that it implies if that is reliable."""
+        own, criterion = self.certificate, self.criterion
+        implied = criterion.dual(self.space.information(design))
+        dual = own.dual if implied is None or criterion.allows_singular else implied
+        return certify(criterion, self.space, design, dual, own.working)
 
 
 # Given the round, the efficiency, whether the next step blocks, and a way to the best so far.
@@ -47,19 +47,24 @@ OnRound = Callable[[int, float, bool, Callable[[], Optimum]], None]
 
 class WorkingSetSearch:
     def __init__(
-        self, criterion: Criterion, space: DesignSpace, engine: Engine, tolerance: float
+        self,
+        criterion: Criterion,
+        space: DesignSpace,
+        engine: Engine,
+        tolerance: float,
+        should_stop: ShouldStop,
     ) -> None:
         self._criterion = criterion = criterion.equivalent(space)
         self._space, self._engine, self._tolerance = space, engine, tolerance
-        self._rounds = 0
-        self._start = start = find_start(criterion, space)
+        self._should_stop, self._rounds = should_stop, 0
+        self._start = start = find_start(criterion, space, should_stop)
         information = space.information(start.design)
         self._narrowed = criterion.narrowed(information, None)
         dual = self._narrowed.rough_dual(information.root)
         self._best = certify(criterion, space, start.design, dual, start.working)
 
-    def run(self, should_stop: ShouldStop, on_round: OnRound) -> Optimum:
-        latest = self._best
+    def run(self, on_round: OnRound) -> Optimum:
+        latest, should_stop = self._best, self._should_stop
         working, thorough = self._next_working_set(latest, drop=False), False
         while self._rounds < _MOST_ROUNDS:
             blocking = not self._engine.interruptible
@@ -71,7 +76,7 @@ class WorkingSetSearch:
             holding = len(free) < len(working)
             # Early rounds only have to find the arms, so they stop well short of the optimum.
             thorough |= holding or latest.efficiency > 0.97 or len(working) == len(self._space.arms)
-            solved = self._solve_round(latest, working, free, thorough, should_stop)
+            solved = self._solve_round(latest, working, free, thorough)
             if solved is None:
                 break
             if thorough and 1 - solved.efficiency <= self._tolerance and not should_stop():
@@ -93,12 +98,7 @@ class WorkingSetSearch:
         return self._cut_short() if should_stop() else self._unfinished("inaccurate")
 
     def _solve_round(
-        self,
-        latest: Certificate,
-        working: Ints,
-        free: Ints,
-        thorough: bool,
-        should_stop: ShouldStop,
+        self, latest: Certificate, working: Ints, free: Ints, thorough: bool
     ) -> Certificate | None:
         weights = latest.design.weights_on(working)
         subproblem, mass = _holding_the_rest(self._space.on(working), weights, free)
@@ -107,31 +107,41 @@ class WorkingSetSearch:
         gap, goal = 1 - latest.efficiency, min(self._tolerance, 1e-6)
         effort = Effort(
             looseness=min(max(gap / say, 0.01), 0.5),
-            gap=max(1e-3 * goal * say, 1e-13) if thorough else 0.02 * gap,
-            should_stop=should_stop,
+            gap=max(1e-4 * goal * say, 1e-13) if thorough else 0.05 * gap,
+            should_stop=self._should_stop,
         )
         spanning = subproblem.completed() if self._criterion.allows_singular else subproblem
         start = weights[free] / weights[free].sum()
         solution = self._engine.solve(self._narrowed, spanning, start, effort)
         if solution is None:
             return None
-        if thorough and not should_stop():
+        if thorough and not self._should_stop():
             solution = tidy(self._narrowed, subproblem, solution, effort, 0.2 * goal)
         weights[free] = mass * solution.weights
         design = Design(working[weights > 0], weights[weights > 0])
         return certify(self._criterion, self._space, design, solution.dual, working)
 
     def _free_positions(self, working: Ints, latest: Certificate) -> Ints:
-        """All but the dearest arms at their caps, so that a large subset needs no large matrix."""
-        caps = self._space.limits.caps
-        everything = np.arange(len(working))
-        if caps is None:
-            return everything
-        full = np.flatnonzero(latest.design.weights_on(working) >= caps[working] * (1 - 1e-4))
-        if len(full) <= _MOST_AT_CAP:
-            return everything
-        surplus = latest.pricing.surplus[latest.priced.searchsorted(working[full])]
-        return np.setdiff1d(everything, full[largest(surplus, len(full) - _MOST_AT_CAP)])
+        """The arms whose weights this round may change: all, unless their matrix would be huge."""
+        caps, free = self._space.limits.caps, np.arange(len(working))
+        weights = latest.design.weights_on(working)
+        if len(working) <= _MOST_AT_CAP:
+            return free
+        surplus = latest.pricing.surplus[latest.priced.searchsorted(working)]
+        full = free[:0] if caps is None else np.flatnonzero(weights >= caps[working] * (1 - 1e-4))
+        if len(full) > _MOST_AT_CAP:
+            idle = np.flatnonzero(weights == 0)
+            free = union(
+                np.delete(free, union(full, idle)),
+                full[assorted(-surplus[full], _MOST_AT_CAP, floor=0)],
+                idle[assorted(surplus[idle], _MOST_AT_CAP, floor=0)],
+            )
+        if len(free) > _MOST_FREE:
+            # Those furthest from the price that the optimum gives every arm that has weight.
+            excess = surplus[free] - np.average(surplus[free], weights=weights[free])
+            misplaced = np.where(weights[free] > 0, np.abs(excess), excess)
+            free = np.sort(free[largest(misplaced, _MOST_FREE)])
+        return free
 
     def _next_working_set(self, latest: Certificate, drop: bool) -> Ints:
         if len(self._space.arms) <= FEW_ARMS:
@@ -142,18 +152,14 @@ class WorkingSetSearch:
         kept = latest.working
         if drop:
             heavy = design.arms[design.weights > 0.05 / len(design.arms)]
-            kept = np.union1d(heavy, kept[surplus[inside] > -min(max(gap, 0.02), 0.1)])
+            kept = union(heavy, kept[surplus[inside] > -min(max(gap, 0.02), 0.1)])
 
         outside = surplus.copy()
         outside[inside] = -np.inf
-        count = max(30, 3 * self._space.rank, min(len(kept) // 3, 600))
-        dearest = largest(outside, count)
+        count = max(30, 4 * self._space.rank, min(len(kept) // 2, 600))
+        dearest = assorted(outside, count, floor=0)
         dearest = dearest[outside[dearest] > -min(max(gap, 0.01), 0.05)]
-        # The dearest are often neighbours on a grid, so add others from all over.
-        helpful = np.flatnonzero(outside > 0)
-        scattered = helpful[:: max(1, 3 * len(helpful) // count)]
-        added = [self._start.anchor, priced[dearest], priced[scattered]]
-        return np.unique(np.concatenate([kept, *added]))
+        return union(kept, self._start.anchor, priced[dearest])
 
     def _cut_short(self) -> Optimum:
         return self._unfinished("time_limit")
@@ -161,9 +167,9 @@ class WorkingSetSearch:
     def _unfinished(self, status: Status) -> Optimum:
         best = self._optimum(self._best, status)
         design = self._best.design
-        weights = reduce_support(self._space.on(design.arms), design.weights)
-        if weights.all():
+        if len(design.arms) <= support_bound(self._space.rank):
             return best
+        weights = reduce_support(self._space.on(design.arms), design.weights)
         reduced = Design(design.arms[weights > 0], weights[weights > 0])
         return replace(best, certificate=best.certify(reduced))
 
@@ -186,5 +192,5 @@ def _holding_the_rest(whole: Subproblem, weights: Floats, free: Ints) -> tuple[S
         bounds=(limits.bounds - whole.limits.matrix @ held) / mass,
         caps=None if limits.caps is None else limits.caps / mass,
     )
-    base = np.linalg.qr(whole.weighted_rows(held), mode="r")
+    base = compressed(whole.weighted_rows(held))
     return Subproblem(whole.rows[free] * np.sqrt(mass), base, limits), mass

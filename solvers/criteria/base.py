@@ -50,15 +50,16 @@ class Criterion(ABC):
     @cached_property
     def directions(self) -> Floats:
         """An orthonormal basis of what a design must be able to estimate."""
-        if self.targets is self.arms:
-            return np.eye(self.arms.span.rank)
-        root = self.targets.moment_root
-        basis: Floats = root / np.linalg.norm(root, axis=0)
-        return basis
+        return np.eye(self.arms.span.rank) if self.targets is self.arms else self.targets.directions
 
     @property
     def allows_singular(self) -> bool:
-        return self.directions.shape[1] < self.arms.span.rank
+        return len(self.directions.T) < self.arms.span.rank
+
+    @property
+    def swap_power(self) -> float:
+        """Lets `swap_gains` skip a root, which would cost more than all the rest."""
+        return 1
 
     def score(self, information: Information) -> float:
         if not information.estimates(self.directions):
@@ -78,7 +79,7 @@ class Criterion(ABC):
         return self
 
     def narrowed(self, information: Information, previous: "Criterion | None") -> "Criterion":
-        """A cheaper criterion that agrees with this one near `information` and never scores less."""
+        """A cheaper criterion that agrees with this near `information`, and never scores less."""
         return self
 
     @abstractmethod
@@ -102,8 +103,8 @@ class Criterion(ABC):
         """For the CVXPY engine, in terms of `matrix` = rootᵀ M root."""
 
     @abstractmethod
-    def score_swaps(self, swaps: Swaps) -> Floats:
-        """For the exchange search: the score after each swap, less `swaps.penalty`."""
+    def swap_gains(self, swaps: Swaps) -> Floats:
+        """For the exchange search: `swaps.charged` of (new score / score) ** `swap_power`."""
 
 
 class SmoothCriterion(Criterion):

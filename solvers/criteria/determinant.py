@@ -6,8 +6,8 @@ import numpy as np
 
 from solvers.arrays import Floats, squared_norms
 from solvers.criteria.base import ConicModel, SmoothCriterion
-from solvers.criteria.local_model import Expansion, LocalModel, gram
-from solvers.linalg import semidefinite_root
+from solvers.criteria.local_model import Expansion, LocalModel
+from solvers.linalg import log_determinant, semidefinite_root, upper_gram
 from solvers.swaps import Swaps
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class DOptimality(SmoothCriterion):
 
     def value(self, score: float) -> float:
         span = self.arms.span
-        return float(span.rank * np.log(score) - 2 * np.linalg.slogdet(span.orthonormal_axes)[1])
+        return float(span.rank * np.log(score) - 2 * log_determinant(span.orthonormal_axes))
 
     def gradient(self, root: Floats) -> Floats:
         return _as_dual(root, _score(root))
@@ -43,13 +43,16 @@ class DOptimality(SmoothCriterion):
             lambda: self.gradient(root @ semidefinite_root(np.linalg.pinv(np.array(matrix.value)))),
         )
 
-    def score_swaps(self, swaps: Swaps) -> Floats:
-        ratios = swaps.determinant_ratios ** (1 / len(swaps.root))
-        return _score(swaps.root) * ratios - swaps.penalty
+    @property
+    def swap_power(self) -> float:
+        return self.arms.span.rank
+
+    def swap_gains(self, swaps: Swaps) -> Floats:
+        return swaps.charged(swaps.determinant_ratios.copy(), self.swap_power)
 
 
 def _score(root: Floats) -> float:
-    return float(np.exp(-2 * np.linalg.slogdet(root)[1] / len(root)))
+    return float(np.exp(-2 * log_determinant(root) / len(root)))
 
 
 def _as_dual(root: Floats, score: float) -> Floats:
@@ -65,5 +68,5 @@ class _DeterminantModel(LocalModel):
         return Expansion(score, _as_dual(root, score), self.prices, score)
 
     def curvature(self) -> Floats:
-        kernel = gram(self.whitened * self.whitened.shape[1] ** -0.25)
+        kernel = upper_gram(self.whitened * self.whitened.shape[1] ** -0.25)
         return np.square(kernel, out=kernel)

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from solvers.arrays import Floats, squared_norms
+from solvers.arrays import Floats, Ints, squared_norms
 from solvers.criteria.base import ConicModel, Criterion
-from solvers.criteria.local_model import Expansion, LocalModel, gram
+from solvers.criteria.local_model import Expansion, LocalModel
 from solvers.criteria.trace import AOptimality
-from solvers.linalg import semidefinite_root, smallest_eigenvalue
+from solvers.linalg import semidefinite_root, smallest_eigenvalue, upper_gram
 from solvers.swaps import Swaps
 
 if TYPE_CHECKING:
@@ -49,15 +49,18 @@ class EOptimality(Criterion):
             lambda: _as_dual(root @ semidefinite_root(np.array(dominates.dual_value)), axes),
         )
 
-    def score_swaps(self, swaps: Swaps) -> Floats:
+    def swap_gains(self, swaps: Swaps) -> Floats:
         spread = swaps.root.T @ self._total_variance.loadings
         variances, axes = np.linalg.eigh(spread.T @ spread)
         shares = np.square(variances / variances[-1])
         # A mean of the variances is at most the worst, so it tells which swaps deserve a look.
-        hopes = 1 / swaps.traces(spread @ axes * np.sqrt(shares / shares.sum()))
-        return swaps.refine(
-            hopes, lambda picked: 1 / np.linalg.eigvalsh(swaps.covariances(picked, spread))[:, -1]
-        )
+        hopes = swaps.trace_gains(spread @ axes * np.sqrt(shares))
+
+        def gains(picked: Ints) -> Floats:
+            worst = np.linalg.eigvalsh(swaps.covariances(picked, spread))[:, -1]
+            return np.asarray(variances[-1] / worst)
+
+        return swaps.refine(hopes, gains)
 
     @cached_property
     def _total_variance(self) -> AOptimality:
@@ -110,8 +113,8 @@ class _EigenvalueModel(LocalModel):
         )
         self._stiffness = float(self._multiplier.diagonal() @ self._load**2)
         self._inverse_root = np.linalg.inv(self._root)
-        hessian = gram(self._rows)
-        hessian *= gram(self._gains)
+        hessian = upper_gram(self._rows)
+        hessian *= upper_gram(self._gains)
         # Eliminating t cancels large terms, so allow for what that rounds away.
         rounding = 1e-15 * hessian.diagonal()
         hessian -= np.outer(self._coupling, self._coupling / self._stiffness)

@@ -37,7 +37,7 @@ class LocalModel(ABC):
 
     @abstractmethod
     def curvature(self) -> Floats:
-        """A fresh positive semidefinite matrix, arms × arms."""
+        """A fresh positive semidefinite matrix, arms × arms. Only its upper triangle is read."""
 
     def aim(self, target: float, corrected: bool) -> Floats:
         """Prices once each own pair's product is `target`; `corrected` for the last `follow`."""
@@ -55,14 +55,11 @@ class LocalModel(ABC):
         """Move the own variables that far along the step."""
 
     def trusted_length(self, step: Floats) -> float:
-        loss = -smallest_eigenvalue((self.whitened.T * step) @ self.whitened)
+        change = (self.whitened.T * step) @ self.whitened
+        if np.vdot(change, change) <= _TRUSTED_LOSS**2:
+            return 1.0
+        loss = -smallest_eigenvalue(change)
         return _TRUSTED_LOSS / loss if loss > 0 else np.inf
-
-
-def gram(rows: Floats) -> Floats:
-    # Given one array twice, NumPy fills a triangle and mirrors it, which is slower at these sizes.
-    product: Floats = rows @ rows.T.copy()
-    return product
 
 
 def longest_step(values: Floats, steps: Floats) -> float:

@@ -8,9 +8,9 @@ import numpy as np
 
 from solvers.arrays import Floats, squared_norms
 from solvers.criteria.base import ConicModel, SmoothCriterion
-from solvers.criteria.local_model import Expansion, LocalModel, gram
+from solvers.criteria.local_model import Expansion, LocalModel
 from solvers.errors import InvalidProblem
-from solvers.linalg import semidefinite_root
+from solvers.linalg import semidefinite_root, upper_gram
 from solvers.swaps import Swaps
 from solvers.vectors import Vectors
 
@@ -61,8 +61,8 @@ class TraceCriterion(SmoothCriterion):
             lambda: dual_from_bound(inverts, root, self.loadings),
         )
 
-    def score_swaps(self, swaps: Swaps) -> Floats:
-        return 1 / swaps.traces(swaps.root.T @ self.loadings) - swaps.penalty
+    def swap_gains(self, swaps: Swaps) -> Floats:
+        return swaps.charged(swaps.trace_gains(swaps.root.T @ self.loadings))
 
 
 class AOptimality(TraceCriterion):
@@ -119,8 +119,8 @@ def dual_from_bound(inverts: "cp.Constraint", root: Floats, loadings: Floats) ->
 
 def trace_curvature(whitened: Floats, gains: Floats) -> Floats:
     """The Hessian of tr(KᵀM⁻¹K) in the weights, where gains = rows·M⁻¹K."""
-    hessian = gram(whitened)
-    hessian *= gram(gains * np.sqrt(2))
+    hessian = upper_gram(whitened)
+    hessian *= upper_gram(gains * np.sqrt(2))
     return hessian
 
 

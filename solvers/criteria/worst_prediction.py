@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from solvers.arrays import Floats, Ints, largest, squared_norms
+from solvers.arrays import Floats, Ints, assorted, largest, squared_norms, union
 from solvers.criteria.base import ConicModel, Criterion, SmoothCriterion
 from solvers.criteria.determinant import DOptimality
 from solvers.criteria.local_model import Expansion, LocalModel, longest_step
 from solvers.criteria.trace import IOptimality, covariance_bound, dual_from_bound, trace_curvature
 from solvers.information import Information
-from solvers.linalg import spanning_rows
+from solvers.linalg import compressed, spanning_rows, upper_gram
 from solvers.space import DesignSpace
 from solvers.swaps import Swaps
 from solvers.vectors import Vectors
@@ -50,15 +50,10 @@ class GOptimality(Criterion):
         variances = self.targets.forms(information.root)
         count = max(_FEW_TARGETS // 2, 10 * information.rank)
         kept = previous.chosen if isinstance(previous, _SomeTargets) else np.arange(0)
-        worse = np.setdiff1d(
-            np.flatnonzero(variances >= 0.98 * variances[kept].max(initial=0)), kept
-        )
-        # The very worst are often neighbours, so add others from all over.
-        scattered = worse[:: max(1, 2 * len(worse) // count)]
-        chosen = np.unique(
-            np.concatenate([kept, worse[largest(variances[worse], count)], scattered])
-        )
-        return _SomeTargets(self, chosen)
+        floor = 0.98 * variances[kept].max(initial=0)
+        variances[kept] = 0
+        worse = assorted(variances, count, floor)
+        return _SomeTargets(self, union(kept, worse[variances[worse] >= floor]))
 
     def local_model(self, looseness: float) -> LocalModel:
         return _WorstPredictionModel(self._rows, looseness)
@@ -80,13 +75,15 @@ class GOptimality(Criterion):
 
         return ConicModel(cp.Minimize(worst), [inverts, covers], read_dual)
 
-    def score_swaps(self, swaps: Swaps) -> Floats:
+    def swap_gains(self, swaps: Swaps) -> Floats:
         targets = self._rows @ swaps.root
         variances = squared_norms(targets)
         shares = (variances / variances.max()) ** 4
         # A mean of the variances is at most the worst, so it tells which swaps deserve a look.
-        hopes = 1 / swaps.traces(_mean_root(targets, shares / shares.sum()))
-        return swaps.refine(hopes, lambda picked: 1 / swaps.variances(picked, targets).max(axis=1))
+        hopes = swaps.trace_gains(_mean_root(targets, shares))
+        return swaps.refine(
+            hopes, lambda picked: variances.max() / swaps.variances(picked, targets).max(axis=1)
+        )
 
     @cached_property
     def _rows(self) -> Floats:
@@ -103,7 +100,7 @@ class _SomeTargets(GOptimality):
             if not missing.size:
                 break
             outside = whole.targets.forms(whole.directions @ missing)
-            chosen = np.union1d(chosen, largest(outside, missing.shape[1]))
+            chosen = union(chosen, largest(outside, missing.shape[1]))
         super().__init__(whole.arms, Vectors(whole.targets.raw[chosen], whole.arms.span))
         self.chosen = chosen
         self.directions = whole.directions
@@ -111,7 +108,7 @@ class _SomeTargets(GOptimality):
 
 def _mean_root(targets: Floats, shares: Floats) -> Floats:
     """A narrow K with KKᵀ = Σ shares · zzᵀ."""
-    return np.linalg.qr(targets * np.sqrt(shares)[:, None], mode="r").T
+    return compressed(targets * np.sqrt(shares)[:, None]).T
 
 
 class _WorstPredictionModel(LocalModel):
@@ -152,7 +149,7 @@ class _WorstPredictionModel(LocalModel):
         self._relative = self._slopes - self._stiffness @ self._slopes / self._stiffness.sum()
         scaled = self._relative * np.sqrt(self._stiffness)[:, None]
         hessian = trace_curvature(self.whitened, self._gains)
-        hessian += scaled.T @ scaled
+        hessian += upper_gram(scaled.T)
         return hessian
 
     def aim(self, target: float, corrected: bool) -> Floats:

@@ -43,7 +43,7 @@ def _solve(
             return None
     if weights.value is None:
         return None
-    found = np.maximum(weights.value, 0)
+    found = np.maximum(np.asarray(weights.value), 0)
     return Solution(found / found.sum(), model.read_dual())
 
 

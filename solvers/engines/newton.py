@@ -81,7 +81,7 @@ class _Path:
 
         prices = self.point.prices
         level = float(prices[limits.fill(prices)[0][-1]])
-        centre = max(looseness, model.complementarity(0)) / arms
+        centre = 0.5 * max(looseness, model.complementarity(0)) / arms
         self.dual = centre / self.primal
         self.dual[self.arms] += np.maximum(level - prices, 0)
         self.dual[self.rooms] += np.maximum(prices - level, 0)[: len(self.caps)]
@@ -103,9 +103,9 @@ class _Path:
         prices, bound = point.prices, 0.0
         if limits.has_rows:
             prices = prices - self.multipliers[1:] @ limits.matrix
-            bound += self.multipliers[1:] @ limits.bounds
+            bound += float(self.multipliers[1:] @ limits.bounds)
         dearest, weights = limits.fill(prices)
-        bound += prices[dearest] @ weights
+        bound += float(prices[dearest] @ weights)
         if len(self.subproblem.base):
             bound += np.square(self.subproblem.base @ point.dual).sum() / point.unit
         return float(abs(1 - point.score / (point.unit * bound)))
@@ -126,7 +126,7 @@ class _Path:
         if step.length < 0.5 * length:
             step = self._direction(max(share, 0.3) * total / pairs, None)
 
-        margin = min(0.1, max(share, 0.002))
+        margin = min(0.1, max(share, 0.001))
         length = min(
             1.0, (1 - margin) * step.length, self.model.trusted_length(step.primal[self.arms])
         )
@@ -144,9 +144,10 @@ class _Path:
     def _factorise(self) -> None:
         self.stiffness = self.dual / self.primal
         hessian = self.model.curvature()
-        diagonal = hessian.reshape(-1)[:: len(hessian) + 1]
+        diagonal = np.einsum("ii->i", hessian)  # a view that can be written to
         diagonal += self.stiffness[self.arms]
-        diagonal[: len(self.caps)] += self.stiffness[self.rooms]
+        if len(self.caps):
+            diagonal += self.stiffness[self.rooms]
         self.solve_arms = semidefinite_solver(hessian)
         self.responses = self.solve_arms(self.matrix.T)
         schur = self.matrix @ self.responses
@@ -159,22 +160,25 @@ class _Path:
         """The Newton step towards products of `target`, corrected for the probe's curvature."""
         second_order = 0.0 if probe is None else probe.primal * probe.dual
         centred = (target - second_order) / self.primal
-        capped = len(self.caps)
-        overflow = self.caps - self.weights[:capped] - self.primal[self.rooms]
+        primal = np.zeros(len(centred))
 
         pull = self.model.aim(target, probe is not None) - self.multipliers @ self.matrix
         pull += centred[self.arms]
-        pull[:capped] -= centred[self.rooms] - self.stiffness[self.rooms] * overflow
+        if len(self.caps):
+            primal[self.rooms] = self.caps - self.weights - self.primal[self.rooms]
+            pull -= (centred - self.stiffness * primal)[self.rooms]
         free = self.solve_arms(pull)
         broken = self.matrix @ (self.weights + free) - self.bounds
-        broken[self.inequalities] += centred[self.slacks] / self.stiffness[self.slacks]
+        if len(self.inequalities):
+            broken[self.inequalities] += centred[self.slacks] / self.stiffness[self.slacks]
         multipliers = self.solve_rows(broken)
-        weights = free - self.responses @ multipliers
 
-        slacks = centred[self.slacks] - self.dual[self.slacks] - multipliers[self.inequalities]
-        primal = np.concatenate(
-            [weights, overflow - weights[:capped], slacks / self.stiffness[self.slacks]]
-        )
+        primal[self.arms] = weights = free - self.responses @ multipliers
+        if len(self.caps):
+            primal[self.rooms] -= weights
+        if len(self.inequalities):
+            slacks = (centred - self.dual)[self.slacks] - multipliers[self.inequalities]
+            primal[self.slacks] = slacks / self.stiffness[self.slacks]
         dual = centred - self.dual - self.stiffness * primal
         length = min(
             longest_step(self.primal, primal),
