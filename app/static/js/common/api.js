@@ -18,8 +18,15 @@ export function sessionPath(...segments) {
   return ["v1/sessions", ...segments.map(encodeURIComponent)].join("/");
 }
 
+/** Fields to go beside a file. The API reads whatever is not text as JSON. */
+export function queryOf(fields) {
+  const given = Object.entries(fields).filter(([, value]) => value !== undefined);
+  const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+  return new URLSearchParams(given.map(([name, value]) => [name, asText(value)]));
+}
+
 /**
- * The answer as JSON, or as a blob with `read: "blob"`. The body is `json`, or a `file` of
+ * The answer as JSON, or as `read(response)` gives it. The body is `json`, or a `file` of
  * the media type `type`. `timeout` is in milliseconds, and does not run while a key is asked for.
  */
 export async function call(method, path, options = {}) {
@@ -41,7 +48,20 @@ function complaintAbout(key, status) {
   return key ? "The server did not accept that key." : "";
 }
 
-async function send(method, path, key, { json, file, type, read = "json", signal, timeout }) {
+const readJson = (response) => (response.status === 204 ? null : response.json());
+
+/** A `read` for `call` that gives a blob, and tells `onProgress` how many bytes have come. */
+export function readBlob(onProgress) {
+  let bytes = 0;
+  const transform = (chunk, next) => {
+    onProgress((bytes += chunk.length));
+    next.enqueue(chunk);
+  };
+  return (response) =>
+    new Response(response.body.pipeThrough(new TransformStream({ transform }))).blob();
+}
+
+async function send(method, path, key, { json, file, type, read = readJson, signal, timeout }) {
   const headers = {};
   // A header holds bytes, and the server compares the key's UTF-8.
   if (key)
@@ -52,7 +72,7 @@ async function send(method, path, key, { json, file, type, read = "json", signal
   let response;
   try {
     response = await fetch(path, { method, headers, body, signal: AbortSignal.any(limits) });
-    if (response.ok) return response.status === 204 ? null : await response[read]();
+    if (response.ok) return await read(response);
   } catch (error) {
     if (signal?.aborted) throw error;
     // A browser gives the same error for a file that was saved again since it was chosen.

@@ -62,8 +62,8 @@ export function figures(items) {
   );
 }
 
-export function saveFile(name, blob) {
-  const href = URL.createObjectURL(blob);
+export function saveCsv(name, content) {
+  const href = URL.createObjectURL(new Blob([content], { type: "text/csv" }));
   h("a", { href, download: name }).click();
   // The browser reads it some time after the click.
   setTimeout(() => URL.revokeObjectURL(href), 60_000);

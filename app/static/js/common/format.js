@@ -8,7 +8,7 @@ const formatter = (options) => {
 };
 
 export const count = formatter({ maximumFractionDigits: 0, signDisplay: "negative" });
-export const percent = formatter({ style: "percent", maximumFractionDigits: 1 });
+export const percent = formatter({ style: "percent", minimumFractionDigits: 1 });
 export const exactPercent = formatter({ style: "percent", maximumSignificantDigits: 12 });
 
 /** Rounded down, because a proven bound must not be overstated. */

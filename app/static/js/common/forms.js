@@ -43,7 +43,7 @@ export function showFields(fieldset, shown) {
   fieldset.hidden = fieldset.disabled = !shown;
 }
 
-/** A list such as `1, 2.5, rye` or `0,5; 1,5`, with numbers as numbers. */
+/** A list such as `1, 2.5, rye` or `0,5; 1,5`, with numbers as numbers unless they are quoted. */
 export function parseList(text, label) {
   const hasSemicolons = text.includes(";");
   if (!hasSemicolons && /\d,\d/.test(text) && /,\s/.test(text)) {
@@ -53,6 +53,7 @@ export function parseList(text, label) {
   }
   const items = text.split(hasSemicolons ? ";" : /[,\t]/).map((item) => item.trim());
   return items.filter(Boolean).map((item) => {
+    if (/^(".+"|“.+”)$/.test(item)) return item.slice(1, -1);
     if (/^[-+]?[1-9]\d{0,2},\d{3}$/.test(item)) {
       throw new Problem(
         `${label}: the comma in ${item} may mark decimals or thousands; write it with a point or with neither.`,

@@ -15,6 +15,8 @@ export const storedKey = () => sessionStorage.getItem(STORED_AS);
 /** Resolves once a key is entered. The page is only hidden meanwhile, so it keeps what was typed. */
 export function askForKey(complaint) {
   asking ??= new Promise((resolve) => {
+    // An open dialog would keep the form out of reach.
+    page.querySelector("dialog")?.close();
     const focused = document.activeElement;
     sessionStorage.removeItem(STORED_AS);
     error.textContent = complaint;

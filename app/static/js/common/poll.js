@@ -15,6 +15,7 @@ export function poll(signal, load) {
   const failure = h("p.error", { role: "status" });
   const get = (path) => call("GET", path, { signal, timeout: TIMEOUT });
   let timer, running, runAgain, loadedAt;
+  let tookBefore = 0;
 
   async function refresh() {
     clearTimeout(timer);
@@ -33,8 +34,10 @@ export function poll(signal, load) {
       setText(failure, `${error.message}${age} Trying again…`);
     }
     running = false;
-    // A report that is slow to make is asked for less often, to leave the server to its traffic.
-    const pause = Math.min(Math.max(PAUSE, 5 * (performance.now() - started)), LONGEST_PAUSE);
+    // A report that is slow time after time is asked for less often, to spare the server.
+    const took = performance.now() - started;
+    const pause = Math.min(Math.max(PAUSE, 5 * Math.min(took, tookBefore)), LONGEST_PAUSE);
+    tookBefore = took;
     timer = setTimeout(refresh, runAgain ? 0 : pause);
   }
 

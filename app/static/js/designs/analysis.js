@@ -1,6 +1,6 @@
 // The way back: a filled-in run sheet becomes effects and the most promising candidates.
 
-import { call } from "../common/api.js";
+import { call, queryOf } from "../common/api.js";
 import { card, h } from "../common/dom.js";
 import { exactPercent, toResolution } from "../common/format.js";
 import { attempt, errorLine } from "../common/forms.js";
@@ -10,18 +10,15 @@ import { fileDrop } from "./file-drop.js";
 
 const BEST_SHOWN = 5;
 
-export function analysisCard(readModel) {
+export function analysisCard(readPool) {
   const [error, findings] = [errorLine(), h("div.stack.compact")];
 
   async function analyse(file) {
     findings.replaceChildren();
-    const { factors, model } = readModel();
-    const query = new URLSearchParams({
-      top: BEST_SHOWN,
-      ...(factors && { factors: JSON.stringify(factors), model }),
-    });
+    const pool = readPool();
+    const query = queryOf({ ...pool, top: BEST_SHOWN });
     const estimate = await call("POST", `v1/estimates?${query}`, { file, type: "text/csv" });
-    findings.append(...tables(estimate, Boolean(factors)));
+    findings.append(...tables(estimate, Boolean(pool.factors)));
   }
 
   const drop = fileDrop(
@@ -56,7 +53,7 @@ function tables({ coefficients, predictions, delta, reason }, hasFactors) {
     );
   }
 
-  const arm = armColumns(predictions[0]);
+  const arm = armColumns(predictions);
   const coding = hasFactors ? " Numeric factors are scaled to run from −1 to 1." : "";
   return [
     section(

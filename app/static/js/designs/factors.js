@@ -39,9 +39,7 @@ export function factorRows() {
       if (!name && !levels) continue;
       if (!name) throw new Problem(`Factors: the levels “${levels}” need a name.`);
       if (factors.has(name)) throw new Problem(`Factors: “${name}” appears twice.`);
-      factors.set(name, parseList(levels, name));
-      if (factors.get(name).length < 2)
-        throw new Problem(`${name}: give at least two levels, with commas between them.`);
+      factors.set(name, parseLevels(levels, name));
     }
     if (!factors.size) throw new Problem("Factors: give at least one, with its levels.");
     return Object.fromEntries(factors);
@@ -55,4 +53,18 @@ export function factorRows() {
     h("div.label", h("span", "Factor"), h("span", "Levels, with commas")),
   );
   return { node: h("div.field", labels, rows, h("div.buttons", add)), read, fillInExample };
+}
+
+function parseLevels(text, name) {
+  const levels = parseList(text, name);
+  if (levels.length < 2) {
+    throw new Problem(`${name}: give at least two levels, with commas between them.`);
+  }
+  const word = levels.find((level) => typeof level === "string");
+  if (word && levels.some((level) => typeof level === "number")) {
+    throw new Problem(
+      `${name}: “${word}” is not a number; if these are categories, quote the numbers.`,
+    );
+  }
+  return levels;
 }

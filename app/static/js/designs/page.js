@@ -1,6 +1,6 @@
 // Planning an experiment: the form, and beside it the design.
 
-import { call, Problem } from "../common/api.js";
+import { call, Problem, queryOf } from "../common/api.js";
 import { curl, snippet } from "../common/curl.js";
 import { button, card, h, pageHeading } from "../common/dom.js";
 import { errorLine, form } from "../common/forms.js";
@@ -33,15 +33,22 @@ export function designsPage() {
     stop.hidden = false;
     result.classList.add("stale");
     try {
-      const design = await requestDesign({ ...asked, ...more }, file, solving.signal);
+      const request = { ...asked, ...more };
+      const design = await requestDesign(request, file, solving.signal);
       showing.abort();
       showing = new AbortController();
       result.classList.remove("stale");
-      await showDesign(result, design, showing.signal);
+      showDesign(result, request, design, showing.signal);
     } finally {
       if (document.activeElement === stop) submit.focus();
       stop.hidden = true;
     }
+  }
+
+  /** So that the analysis never recommends a combination that cannot be run. */
+  function readPool() {
+    const { exclude, variances } = goal.readMore();
+    return { ...pool.readModel(), exclude, variances };
   }
 
   function tryExample() {
@@ -63,18 +70,14 @@ export function designsPage() {
     "p.hint",
     "Choose the runs that tell you the most, with a proof of how good they are.",
   );
-  const outcome = h("div.stack", result, analysisCard(pool.readModel));
+  const outcome = h("div.stack", result, analysisCard(readPool));
   return h("div.stack", pageHeading("Designs", subtitle), h("div.workbench", plan, outcome));
 }
 
 function requestDesign(fields, file, signal) {
   if (!file) return call("POST", PATH, { json: fields, signal });
-  const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-  const query = new URLSearchParams(
-    Object.entries(fields).map(([name, value]) => [name, asText(value)]),
-  );
   const type = /\.npy$/i.test(file.name) ? "application/x-npy" : "text/csv";
-  return call("POST", `${PATH}?${query}`, { file, type, signal });
+  return call("POST", `${PATH}?${queryOf(fields)}`, { file, type, signal });
 }
 
 function emptyState(tryExample) {

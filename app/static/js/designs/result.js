@@ -1,8 +1,9 @@
 // A design: its certificate, its runs and its prediction variance.
 
 import { chart } from "../common/charts.js";
-import { button, card, figures, h, saveFile } from "../common/dom.js";
+import { button, card, figures, h, saveCsv } from "../common/dom.js";
 import { boundPercent, count, exactPercent, number, percent, plural } from "../common/format.js";
+import { attempt, errorLine } from "../common/forms.js";
 import { pagedTable } from "../common/tables.js";
 import { armColumns } from "./arm-columns.js";
 import { varianceFigure } from "./variance.js";
@@ -14,19 +15,22 @@ const STATUSES = {
 };
 
 /** Fills `parent`, and moves the focus there. The chart lasts until `signal` aborts. */
-export async function showDesign(parent, design, signal) {
+export function showDesign(parent, request, design, signal) {
   const variance = chart(
     "Prediction variance over the candidates, from the lowest to the highest",
     signal,
   );
+  const hasEqualNoise = !request.variances;
+  const error = errorLine();
   const proof = certificate(design);
   parent.replaceChildren(
     proof,
     runs(design),
-    card("Prediction variance", varianceNote(design), variance.node),
+    card("Prediction variance", varianceNote(design, hasEqualNoise), error, variance.node),
   );
   proof.focus();
-  await variance.draw(() => varianceFigure(design));
+  // Not awaited: the form must not stay busy while the chart library loads.
+  attempt(variance.node, error, () => variance.draw(() => varianceFigure(design, hasEqualNoise)));
 }
 
 function certificate({
@@ -73,25 +77,24 @@ function certificate({
 
 function runs({ support, run_sheet: sheet }) {
   const pulled = support.filter((arm) => arm.pulls);
-  const arm = armColumns(pulled[0]);
+  const arm = armColumns(pulled);
   const columns = [...arm.headers, h("th.number", "Runs"), h("th.number", "Ideal share")];
   const cells = (row) => [
     ...arm.cells(row),
     h("td.number", count(row.pulls)),
     h("td.number.muted", percent(row.weight)),
   ];
-  const download = button("button.primary", "Download run sheet", () =>
-    saveFile("runs.csv", new Blob([sheet], { type: "text/csv" })),
-  );
+  const download = button("button.primary", "Download run sheet", () => saveCsv("runs.csv", sheet));
   const note = h("p.hint", "The sheet has them in random order, with a column for your results.");
   const header = h("header.heading", h("div", h("h2", "Runs"), note), download);
   return h("section.card.stack.compact", header, pagedTable("Runs", columns, pulled, cells));
 }
 
-function varianceNote({ prediction_variance: percentiles }) {
-  const note =
-    "How uncertain each candidate's prediction will be, times runs / σ². Lower and flatter is better.";
-  return percentiles.includes(null)
-    ? `${note} Where the line ends, these runs cannot predict.`
-    : note;
+function varianceNote({ prediction_variance: percentiles, rank }, hasEqualNoise) {
+  const sentences = [
+    "How uncertain the predictions will be, in units of σ²/runs. Lower and flatter is better.",
+    hasEqualNoise && `No design can peak below the dashed line, at ${rank}.`,
+    percentiles.includes(null) && "Where the curve ends, these runs cannot predict.",
+  ];
+  return sentences.filter(Boolean).join(" ");
 }

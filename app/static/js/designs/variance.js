@@ -2,7 +2,8 @@
 
 import { themed } from "../common/charts.js";
 
-export function varianceFigure({ prediction_variance: percentiles, rank }) {
+/** With equal noise, no design has a maximum below the rank (Kiefer and Wolfowitz). */
+export function varianceFigure({ prediction_variance: percentiles, rank }, hasEqualNoise) {
   const accent = themed("series-0");
   const traces = [
     {
@@ -15,12 +16,6 @@ export function varianceFigure({ prediction_variance: percentiles, rank }) {
       hovertemplate: "at most %{y:.4~g}<extra></extra>",
     },
   ];
-  const label = {
-    text: `Best possible maximum: ${rank}`,
-    textposition: "start",
-    yanchor: "bottom",
-    padding: 4,
-  };
   const line = { width: 1, dash: "dash", color: themed("muted") };
   return {
     traces,
@@ -30,6 +25,6 @@ export function varianceFigure({ prediction_variance: percentiles, rank }) {
       title: { text: "Share of the candidates", standoff: 10 },
     },
     y: { range: [0, 1.15 * Math.max(rank, ...percentiles)] },
-    shapes: [{ type: "line", x0: 0, x1: 1, y0: rank, y1: rank, line, label }],
+    shapes: [{ type: "line", visible: hasEqualNoise, x0: 0, x1: 1, y0: rank, y1: rank, line }],
   };
 }

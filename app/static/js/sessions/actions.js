@@ -1,10 +1,12 @@
 // What can be done to a whole session: conclude or resume it, download its log, delete it.
 
-import { call, sessionPath } from "../common/api.js";
+import { call, readBlob, sessionPath } from "../common/api.js";
 import { confirmed } from "../common/confirm.js";
-import { button, h, saveFile, setText } from "../common/dom.js";
-import { plural } from "../common/format.js";
+import { button, h, saveCsv, setText } from "../common/dom.js";
+import { count, plural } from "../common/format.js";
 import { attempt, field } from "../common/forms.js";
+
+const DOWNLOAD = "Download log";
 
 export function sessionActions(name, change, error) {
   let report;
@@ -33,8 +35,13 @@ export function sessionActions(name, change, error) {
   }
 
   async function download() {
-    const log = await call("GET", sessionPath(name, "decisions"), { read: "blob" });
-    saveFile(`${name}-decisions.csv`, log);
+    const read = readBlob((bytes) => setText(downloading, `${count(bytes / 1e6)} MB so far…`));
+    try {
+      const log = await call("GET", sessionPath(name, "decisions"), { read });
+      saveCsv(`${name}-decisions.csv`, log);
+    } finally {
+      setText(downloading, DOWNLOAD);
+    }
   }
 
   async function remove() {
@@ -49,15 +56,10 @@ export function sessionActions(name, change, error) {
     location.hash = "#/";
   }
 
+  const downloading = action(DOWNLOAD, download);
   const serving = action("", () => (report.serve === null ? conclude() : resume()));
   return {
-    node: h(
-      "div.buttons",
-      { hidden: true },
-      serving,
-      action("Download log", download),
-      action("Delete", remove),
-    ),
+    node: h("div.buttons", { hidden: true }, serving, downloading, action("Delete", remove)),
     update(latest) {
       report = latest;
       setText(serving, report.serve === null ? "Conclude" : "Resume");

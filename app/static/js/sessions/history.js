@@ -2,7 +2,8 @@
 
 const MOST_STEPS = 40;
 const LEAST_STEP = 20;
-const SETTLED_PART = 0.04;
+const NOISY_START = 0.04;
+const FEW_REWARDS = 20;
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
@@ -29,7 +30,7 @@ export function splits(points) {
   let before = { served: [], total: 0 };
   for (const point of points) {
     const traffic = point.total - before.total;
-    const leavesEnough = point.total === total || total - point.total >= step;
+    const leavesEnough = point === last || total - point.total >= step;
     if (!traffic || traffic < step || !leavesEnough) continue;
     const shares = point.served.map(
       (served, arm) => (served - (before.served[arm] ?? 0)) / traffic,
@@ -38,18 +39,19 @@ export function splits(points) {
     before = point;
   }
   // The first step reaches back to the start.
-  return kept.length && points[0].total < kept[0].total
+  return kept.length && points[0].served !== kept[0].served
     ? [{ ...kept[0], ...points[0] }, ...kept]
     : kept;
 }
 
-/** The points at which an arm's mean is worth drawing. The first few rewards would set the scale. */
+/** The points at which an arm's mean is worth drawing. The first rewards would set the scale. */
 export function settled(points, arm) {
-  const enough = SETTLED_PART * points.at(-1).observed[arm];
+  const last = points.at(-1);
+  const isSteady = ({ observed, means }) =>
+    means[arm] != null &&
+    sum(observed) >= NOISY_START * sum(last.observed) &&
+    observed[arm] >= Math.min(FEW_REWARDS, last.observed[arm] / 4);
   const isNews = (point, place) =>
-    String(point.means) !== String(points[place - 1]?.means) || point === points.at(-1);
-  return points.filter(
-    (point, place) =>
-      point.means[arm] != null && point.observed[arm] >= enough && isNews(point, place),
-  );
+    point === last || String(point.means) !== String(points[place - 1]?.means);
+  return points.filter((point, place) => isSteady(point) && isNews(point, place));
 }

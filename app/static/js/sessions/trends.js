@@ -83,7 +83,9 @@ const positions = (points, axis) =>
 
 function horizontal(points, axis) {
   const range = positions([points[0], points.at(-1)], axis);
-  return axis === "time" ? { type: "date", range } : { type: "linear", range, hoverformat: ",d" };
+  return axis === "time"
+    ? { type: "date", range, hoverformat: "%b %-d, %H:%M:%S" }
+    : { type: "linear", range, hoverformat: ",d" };
 }
 
 function splitFigure(points, series, axis) {
