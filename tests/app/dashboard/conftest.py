@@ -1,0 +1,60 @@
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.server import Server
+
+expect.set_options(timeout=30_000)
+
+
+# Not for the whole run: Playwright's event loop would keep other tests from starting their own.
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        pytest.skip("Chromium is not installed (no chromium on PATH)")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def tolerated():
+    """Patterns of the console errors that a test provokes. Chromium logs every failed request."""
+    return []
+
+
+@pytest.fixture
+def page(browser, tolerated):
+    """Fails its test on any other console error, and on any request to another origin."""
+    errors, strays = [], []
+    context = browser.new_context(viewport={"width": 1280, "height": 900})
+    page = context.new_page()
+
+    def note_message(message):
+        if message.type in ("error", "warning"):
+            errors.append(message.text)
+
+    def note_request(request):
+        if request.is_navigation_request() and page.url == "about:blank":
+            return
+        origin = re.match(r"http://[^/]+/", page.url)[0]
+        if not request.url.removeprefix("blob:").startswith((origin, "data:")):
+            strays.append(request.url)
+
+    page.on("console", note_message)
+    page.on("pageerror", lambda error: errors.append(str(error)))
+    page.on("dialog", lambda dialog: (errors.append("a script ran"), dialog.dismiss()))
+    context.on("request", note_request)
+    yield page
+    context.close()
+    assert not strays
+    assert not [text for text in errors if not any(re.search(ok, text) for ok in tolerated)]
+
+
+@pytest.fixture
+def own_server(tmp_path):
+    """A server with no sessions, that a test may stop."""
+    with Server(tmp_path) as running:
+        yield running
