@@ -24,7 +24,7 @@ def describe(errors: Sequence[Mapping[str, Any]], document: object, root: str = 
         return str(error["msg"])
     cause = _CAUSES.get(error["type"]) or error["msg"].removeprefix("Value error, ")
     if error["type"] == "value_error":
-        if not path:
+        if not path and root == "body":
             return f"{cause.rstrip('.')}."
     else:
         cause = cause[0].lower() + cause[1:]

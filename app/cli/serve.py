@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import signal
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,7 +25,9 @@ def serve(host: Host = "127.0.0.1", port: Port = 8000) -> None:
 
 
 def run_server(server: "uvicorn.Server") -> None:
-    # Once it has shut down, uvicorn raises the signal again.
+    # Once it has shut down, uvicorn raises the signal again. Left to its default, SIGTERM would
+    # then end the process before its temporary files are removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         server.run()
     if not server.started:

@@ -35,11 +35,10 @@ class _OfrepRoute(HotJsonRoute):
             except Unavailable:
                 raise
             except problems.EXPECTED as error:
-                _, request.state.failure = problems.explain(request, error)
                 failure = FlagFailure(
                     key=request.path_params["name"],
                     errorCode=_CODES.get(type(error), "INVALID_CONTEXT"),
-                    errorDetails=request.state.failure,
+                    errorDetails=problems.explain(request, error)[1],
                 )
                 status = 404 if isinstance(error, NotFound) else 400
                 return Response(failure.model_dump_json(), status, media_type="application/json")

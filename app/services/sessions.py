@@ -81,10 +81,13 @@ class Sessions:
     async def history(self, name: str) -> History:
         def present(locked: Locked) -> tuple[int, list[str], dict[str, Any] | None]:
             names = list(locked.session.ledger.experiment.names)
-            return locked.id, names, history.snapshot_of(locked.session, locked.now)
+            last_decided = locked.session.ledger.book.latest_time or locked.now
+            return locked.id, names, history.snapshot_of(locked.session, last_decided)
 
         session_id, names, latest = await self._run(name, present)
         earlier = await self._store.read(partial(history.read, session_id=session_id))
+        if latest and earlier:
+            latest["time"] = max(latest["time"], earlier[-1]["time"])
         snapshots = [*earlier, latest] if latest else earlier
         return History.model_validate({"arms": names, "snapshots": snapshots})
 

@@ -35,7 +35,7 @@ def report(name: str, ledger: Ledger) -> SessionReport:
         reward=RewardSettings(**{**dict(spec.reward), "window": book.window}),
         alpha=spec.alpha,
         context_size=spec.context_size,
-        vector_size=None if vectors is None else vectors.shape[1],
+        vector_size=vectors.shape[1] or None,
     )
 
 

@@ -93,8 +93,7 @@ def _describe_request(request: Request, error: RequestValidationError) -> str:
 
 
 async def _refusal(request: Request, error: Exception) -> Response:
-    status, request.state.failure = explain(request, error)
-    return problem(status, request.state.failure)
+    return problem(*explain(request, error))
 
 
 async def _routing_failure(request: Request, error: Exception) -> Response:

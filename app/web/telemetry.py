@@ -26,11 +26,13 @@ class Telemetry:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        started, status = time.perf_counter(), 500
+        started, status, cause = time.perf_counter(), 500, b""
 
         async def note_status(message: Message) -> None:
-            nonlocal status
+            nonlocal status, cause
             status = message.get("status", status)
+            if status >= 400:
+                cause = cause or message.get("body", b"")
             await send(message)
 
         try:
@@ -44,10 +46,10 @@ class Telemetry:
             if status >= 400:
                 log.log(
                     logging.ERROR if status >= 500 else logging.WARNING,
-                    "%s %.300r answered %d in %.0f ms: %.500r",
+                    "%s %.300r answered %d in %.0f ms: %.600s",
                     method,
                     scope["path"],
                     status,
                     elapsed * 1000,
-                    scope.get("state", {}).get("failure", ""),
+                    cause.decode(errors="replace"),
                 )

@@ -57,6 +57,7 @@ def test_the_log_names_a_failed_request_but_no_key(keyed):
         http.get("/metrics", headers={"x-api-key": CLIENT})
     log = keyed.log.read_text()
     assert "GET '/v1/sessions/absent' answered 422" in log
+    assert "The client key may only" in log
     assert ADMIN not in log
     assert CLIENT not in log
 

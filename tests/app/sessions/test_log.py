@@ -19,6 +19,7 @@ def test_the_log_has_every_decision_with_its_probabilities(new_session):
 def test_the_log_has_the_contexts(new_session):
     session = new_session(context_size=2, policy={"type": "linucb"})
     session.next(context=[0.5, -3])
+    assert (session.report()["context_size"], session.report()["vector_size"]) == (2, None)
     (row,) = session.log()
     assert (row["context_0"], row["context_1"]) == ("0.5", "-3.0")
 
