@@ -1,16 +1,14 @@
 """A request before it is parsed, and its parsing, which may take long and runs in a worker."""
 
 import io
-import json
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, Literal, TypeVar
 
 from pydantic import ValidationError
-from pydantic_core import from_json
 
 from app.errors import InvalidRequest, TooLarge
+from app.json_text import parse_json
 from app.schemas.designs import DesignRequest
 from app.schemas.pools import GoalRequest, PoolRequest
 from app.tables.arms import MAX_ARMS, ArmTable
@@ -112,25 +110,7 @@ def _load_json(content: bytes, name: str) -> Any:
             f"{name}: JSON may hold at most {MAX_JSON_VALUES:,} values and {MAX_ARMS:,} lists, "
             "objects and keys; send a pool this large as .npy."
         )
-
-    def refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
-        if repeated := first_repeat(key for key, _ in pairs):
-            raise InvalidRequest(f"{name}: the key {repeated[:80]!r} appears twice in one object.")
-
-    try:
-        # NaN gets through, so that validation can refuse it by its field's name.
-        document = from_json(content)
-        # That parser keeps the last of two equal keys. The slow one shows them, and is not needed
-        # when every colon is accounted for.
-        if content.count(b":") != (len(document) if isinstance(document, dict) else 0):
-            json.loads(content, object_pairs_hook=refuse_repeats, parse_float=len, parse_int=len)
-    except ValueError as error:
-        raise InvalidRequest(f"{name}: not valid JSON ({error}).") from None
-    return document
-
-
-def first_repeat(names: Iterable[str]) -> str | None:
-    return next((name for name, count in Counter(names).items() if count > 1), None)
+    return parse_json(content, name)
 
 
 def _read_pool(submission: Submission, request: PoolRequest) -> ArmTable | None:

@@ -1,15 +1,14 @@
 """Routes whose body is JSON of bounded size, whatever content type the client names."""
 
-import codecs
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, ClassVar, get_type_hints
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import from_json
 
-from app.errors import InvalidRequest, MalformedJson, TooLarge, Unavailable
+from app.errors import InvalidRequest, TooLarge, Unavailable
+from app.json_text import parse_json
 from app.validation import describe
 
 MEBIBYTE = 2**20
@@ -27,7 +26,7 @@ class _ParsedRequest(Request):
         headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
         headers.append((b"content-type", b"application/json"))
         super().__init__({**request.scope, "headers": headers}, request.receive)
-        self._content, self._document = content, _parse(content) if content else None
+        self._content, self._document = content, parse_json(content, "body") if content else None
 
     async def body(self) -> bytes:
         return self._content
@@ -92,19 +91,11 @@ class HotJsonRoute(JsonRoute):
 
         def respond(request: Request, content: bytes) -> Awaitable[Response]:
             name = _validated(check_name, request.path_params["name"], "name")
-            body = _validated(check_body, _parse(content or b"{}"), "body")
+            body = _validated(check_body, parse_json(content or b"{}", "body"), "body")
             answer: Awaitable[Response] = self.endpoint(request, name, body)
             return answer
 
         return respond
-
-
-def _parse(content: bytes) -> Any:
-    try:
-        # NaN gets through, so that validation can refuse it by its field's name.
-        return from_json(content.removeprefix(codecs.BOM_UTF8))
-    except ValueError as error:
-        raise MalformedJson(f"body: not valid JSON ({error}).") from None
 
 
 def _validated(check: Callable[[object], Any], document: object, root: str) -> Any:

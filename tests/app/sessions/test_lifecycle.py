@@ -105,6 +105,7 @@ def test_a_refused_patch_changes_nothing(new_session):
         ('{"arms": ["a", "b"], "reward": {"type": "bounded", "low": 0, "high": 5}}', "default"),
         ('{"arms": ["a", "b"', "not valid JSON"),
         ("[" * 5000, "not valid JSON"),
+        ('{"arms": {"a": [1, 0], "a": [0, 1], "b": [1, 1]}}', "'a' appears twice"),
         ("", "body"),
     ],
 )

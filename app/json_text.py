@@ -1,0 +1,34 @@
+"""The one way in which users' JSON is parsed."""
+
+import codecs
+import json
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic_core import from_json
+
+from app.errors import MalformedJson
+
+
+def parse_json(content: bytes, field: str) -> Any:
+    """NaN gets through, so that validation can refuse it by its own field's name."""
+
+    def refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
+        if len(dict(pairs)) < len(pairs):
+            repeated = first_repeat(key for key, _ in pairs)
+            raise MalformedJson(f"{field}: the key {repeated!r:.80} appears twice in one object.")
+
+    try:
+        document = from_json(content.removeprefix(codecs.BOM_UTF8))
+        # That parser keeps the last of two equal keys. The slow one shows them, and is not needed
+        # when every colon is accounted for.
+        if content.count(b":") != (len(document) if isinstance(document, dict) else 0):
+            json.loads(content, object_pairs_hook=refuse_repeats, parse_float=len, parse_int=len)
+    except ValueError as error:
+        raise MalformedJson(f"{field}: not valid JSON ({error}).") from None
+    return document
+
+
+def first_repeat(names: Iterable[str]) -> str | None:
+    return next((name for name, count in Counter(names).items() if count > 1), None)
