@@ -7,6 +7,7 @@ from solvers.certificate import Certificate
 from solvers.criteria.base import Criterion
 from solvers.criteria.registry import REPORTED
 from solvers.exchange import exact_design
+from solvers.limits import FEASIBLE
 from solvers.problem import DesignProblem
 from solvers.result import Allocation, BrokenConstraint, DesignResult, ShouldStop
 from solvers.rounding import round_up
@@ -91,7 +92,7 @@ def broken_constraints(problem: DesignProblem, design: Design) -> tuple[BrokenCo
     for index, constraint in enumerate(problem.constraints):
         coefficients = np.asarray(constraint.coefficients)[design.arms]
         value = float(coefficients @ design.weights)
-        slack = 2e-9 * float(np.abs(coefficients) @ design.weights)
+        slack = max(2 * FEASIBLE * float(np.abs(coefficients) @ design.weights), 1e-300)
         below = constraint.min is not None and value < constraint.min - slack
         if below or (constraint.max is not None and value > constraint.max + slack):
             broken.append(BrokenConstraint(index, value, constraint.min, constraint.max))

@@ -35,13 +35,12 @@ def exact_design(
         search.repair()
         search.explore(should_stop)
     if search.best is None:
-        wanted = "the targets" if criterion.allows_singular else "every coefficient"
         obeying = " and obeys the constraints" if optimum.space.limits.has_rows else ""
         enough = len(optimum.certificate.design.arms)
         advice = "try a larger one" if obeying or enough <= budget else f"{enough} are enough"
         raise NoExactDesign(
             f"budget is too small: no design of {budget} runs was found that estimates "
-            f"{wanted}{obeying}; {advice}."
+            f"{criterion.estimand}{obeying}; {advice}."
         )
     pulled = np.flatnonzero(search.best)
     return search.arms[pulled], search.best[pulled]
@@ -146,7 +145,7 @@ class _Exchange:
 
     def _consider(self, pulls: Ints | None) -> bool:
         """Whether a design is as good as the best, judged without the search's shortcuts."""
-        if pulls is None or not self._candidates.limits.allow(pulls / self._budget):
+        if pulls is None or not self._candidates.limits.allow(pulls / self._budget, leeway=0):
             return False
         pulled = np.flatnonzero(pulls)
         design = Design(self.arms[pulled], pulls[pulled] / self._budget)

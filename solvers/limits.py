@@ -54,15 +54,15 @@ class Limits:
             caps = None
         return Limits(self.matrix[:, arms], self.bounds, self.is_equality, caps)
 
-    def excess(self, totals: Floats) -> Floats:
-        """By how much each row is broken, where `totals` (last axis) is matrix·w."""
-        over = totals - self.bounds
-        return np.where(self.is_equality, np.abs(over), np.maximum(over, 0))
-
-    def allow(self, weights: Floats) -> bool:
+    def allow(self, weights: Floats, leeway: float = FEASIBLE) -> bool:
+        """Whether weights obey the limits, but for `leeway` and rounding in their own terms."""
         if self.caps is not None and (weights > self.caps + FEASIBLE).any():
             return False
-        return not self.has_rows or self.excess(self.matrix @ weights).max() <= FEASIBLE
+        if not self.has_rows:
+            return True
+        over = self.matrix @ weights - self.bounds
+        excess = np.where(self.is_equality, np.abs(over), over)
+        return bool((excess <= np.maximum(leeway, FEASIBLE * np.abs(self.matrix) @ weights)).all())
 
     def fill(self, prices: Floats) -> tuple[Ints, Floats]:
         """The dearest weights under the caps alone: arms by falling price, and their weights."""
@@ -108,7 +108,7 @@ def _one_sided(constraint: Constraint, index: int) -> list[tuple[Floats, float, 
     least, most = float(coefficients.min()), float(coefficients.max())
     low = -np.inf if constraint.min is None else constraint.min
     high = np.inf if constraint.max is None else constraint.max
-    size = max(abs(least), abs(most), 1e-300)
+    size = max(abs(least), abs(most)) or 1.0
     if low > most + 1e-14 * size or high < least - 1e-14 * size:
         raise InvalidProblem(
             f"constraints[{index}] is impossible: the weights sum to 1, so its total lies "

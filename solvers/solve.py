@@ -127,11 +127,10 @@ class _Solve:
     def _check_budget(self, budget: int) -> None:
         setting = self._setting
         if budget < self._least:
-            wanted = "the targets" if self._criterion.allows_singular else "every coefficient"
             further = "" if setting.problem.existing is None else " further"
             raise InvalidProblem(
                 f"budget {budget} is too small for an exact design: at least {self._least}"
-                f"{further} runs are needed to estimate {wanted}."
+                f"{further} runs are needed to estimate {self._criterion.estimand}."
             )
         if budget > setting.most_budget:
             raise InvalidProblem(

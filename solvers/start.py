@@ -34,8 +34,14 @@ def find_start(criterion: Criterion, space: DesignSpace, should_stop: ShouldStop
         anchor = _spanning_arms(space, shortlist)
         design = Design(anchor, np.full(len(anchor), 1 / len(anchor)))
     if criterion.score(space.information(design)) == 0:
-        wanted = "the targets" if criterion.allows_singular else "every coefficient"
-        raise InvalidProblem(f"constraints leave no design that can estimate {wanted}.")
+        if limits.has_rows or limits.caps is not None:
+            raise InvalidProblem(
+                f"constraints leave no design that can estimate {criterion.estimand}."
+            )
+        raise InvalidProblem(
+            "existing and variances are too uneven: some directions would have 1e20 times the "
+            "information of others."
+        )
 
     shortlist = union(shortlist, anchor)
     rough = _rough_design(criterion.guide(), space, shortlist, anchor, should_stop)

@@ -6,7 +6,6 @@ import numpy as np
 
 from solvers.arrays import Floats, Ints, largest, squared_norms
 from solvers.criteria.base import Criterion
-from solvers.limits import FEASIBLE
 from solvers.linalg import compressed, inverse_root
 from solvers.result import ShouldStop
 from solvers.space import Subproblem
@@ -57,7 +56,7 @@ class TabuSearch:
             root = inverse_root(np.concatenate([rows, self._base]))
             score = criterion.score_of_root(root)
             totals = self._limits.matrix @ pulls / self._budget
-            obeys = not len(totals) or self._limits.excess(totals).max() <= FEASIBLE
+            obeys = not len(totals) or self._limits.allow(pulls / self._budget, leeway=0)
             if obeys and score > best_score * (1 + 1e-9):
                 best, best_score, best_step = pulls.copy(), score, step
             entering = (pulls < self._most).nonzero()[0]

@@ -57,6 +57,11 @@ class Criterion(ABC):
         return len(self.directions.T) < self.arms.span.rank
 
     @property
+    def estimand(self) -> str:
+        """What a design must estimate, for messages."""
+        return "the targets" if self.allows_singular else "every coefficient"
+
+    @property
     def swap_power(self) -> float:
         """Lets `swap_gains` skip a root, which would cost more than all the rest."""
         return 1

@@ -23,7 +23,7 @@ REPORTED: tuple[type[Criterion], ...] = (DOptimality, GOptimality, AOptimality, 
 
 def find_criterion(name: str) -> type[Criterion]:
     """Look a criterion up by its name, in either letter case."""
-    for criterion in _CLASSES:
+    for criterion in CRITERIA.values():
         if criterion.name.lower() == name.lower():
             return criterion
     raise InvalidProblem(f"criterion must be one of {', '.join(CRITERIA)}, not {name[:20]!r}.")

@@ -127,6 +127,13 @@ def test_a_huge_budget_follows_the_weights():
     assert pulls == pytest.approx([1e9, 0, 2e9, 0, 1e9], rel=1e-6)
 
 
+@pytest.mark.parametrize("unit", [1e-310, 1, 1e80])
+def test_a_few_huge_coefficients_do_not_loosen_a_constraint(unit, short_search):
+    costs = np.array([0, 1, 1e9, 0, 1, 0, 1]) * unit
+    _, pulls = exact(TINY, budget=10**9, constraints=[Constraint(costs, max=2.5 * unit)])
+    assert costs / unit @ pulls <= 2.5e9 * (1 + 1e-8)
+
+
 def test_the_same_request_gives_the_same_answer(short_search):
     problem = DesignProblem(quadratic_grid(4), "A", budget=17, rounding="exact")
     first, second = solve_design(problem), solve_design(replace(problem))

@@ -86,6 +86,11 @@ def test_many_targets_give_the_same_worst_case_as_those_that_matter():
     )
 
 
+def test_a_tiny_target_is_still_estimated():
+    result = solve_design(DesignProblem(np.eye(3), "I", np.array([[1, 0, 0], [0, 1e-14, 0]])))
+    assert result.status == "optimal" and {0, 1} <= set(result.support)
+
+
 def test_equal_variances_only_scale_the_information():
     plain = solve_design(DesignProblem(ARMS, "G", budget=50))
     noisy = solve_design(DesignProblem(ARMS, "G", budget=50, variances=np.full(24, 4.0)))

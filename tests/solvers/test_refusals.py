@@ -47,6 +47,10 @@ REFUSALS = [
     ({"variances": [1, 1]}, "variances must have one number for each of the 4 arms"),
     ({"variances": [1, 0, 1, 1]}, "variances must be positive.* arm 1"),
     ({"variances": [1e-9, 1e9, 1, 1]}, "variances may differ by a factor"),
+    (
+        {"existing": [10**12, 0, 0, 0], "variances": [1, 1e12, 1e12, 1e12], "budget": 1},
+        "existing and variances are too uneven",
+    ),
     ({"targets": ARMS}, "targets have no part in criterion D"),
     ({"criterion": "c"}, "targets must hold exactly one vector"),
     ({"criterion": "c", "targets": ARMS}, "targets must hold exactly one vector"),
