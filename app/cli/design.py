@@ -54,8 +54,10 @@ def design(
         typer.Option(help="csv is the run sheet. Default: by the output's suffix, else table."),
     ] = None,
     output: offline.Output = None,
+    force: offline.Force = False,
 ) -> None:
     """Find an optimal design, without a server."""
+    offline.check_output(output, force)
     offline.start_worker()
     from app.schemas.designs import Design
     from app.services import designs
@@ -68,7 +70,11 @@ def design(
         return
     offline.write(answer.content.decode() + ("\n" if shape == "json" else ""), output)
     if output or answer.status != "optimal":
-        typer.echo(f"{answer.status}: {_at_least(answer.efficiency)}", err=True)
+        size = f"{answer.runs:,} runs" if answer.runs else "weights"
+        status = "" if answer.status == "optimal" else f" ({answer.status})"
+        typer.echo(f"{size}, {_at_least(answer.efficiency)}{status}", err=True)
+    for note in answer.notes:
+        typer.echo(note, err=True)
 
 
 def evaluate(
@@ -133,4 +139,4 @@ def _design_table(found: "Design") -> str:
             f"Rounding up breaks constraints[{broken.index}]: its sum is {show(broken.value)}."
             for broken in runs.broken_constraints
         ]
-    return "\n".join([*summary, "", table(labels, rows)])
+    return "\n".join([*summary, *found.notes, "", table(labels, rows)])

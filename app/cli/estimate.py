@@ -35,8 +35,10 @@ def estimate(
         typer.Option(help="csv is the predictions. Default: by the output's suffix, else table."),
     ] = None,
     output: offline.Output = None,
+    force: offline.Force = False,
 ) -> None:
     """Estimate a model from a filled-in run sheet."""
+    offline.check_output(output, force)
     offline.start_worker()
     from app.schemas.estimates import Estimate
     from app.services import estimates
@@ -59,10 +61,11 @@ def estimate(
         ["coefficient", "estimate", "error", "lower", "upper"],
         [(c.name, c.estimate, c.standard_error, c.lower, c.upper) for c in found.coefficients],
     )
-    summary = found.reason or (
+    noise = found.sigma is not None and (
         f"sigma {show(found.sigma)}, {found.degrees_of_freedom} degrees of freedom; "
         f"each table's intervals hold together with chance {1 - found.delta:g}"
     )
+    summary = "\n".join(line for line in (noise, found.reason) if line)
     offline.write(
         f"{summary}\n\n{coefficients}\nHighest predictions:\n{table(labels, rows)}", output
     )

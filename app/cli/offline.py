@@ -42,8 +42,9 @@ Delta = Annotated[float | None, typer.Option(help="The chance that a bound fails
 Header = Annotated[bool | None, typer.Option(help="Whether an ambiguous CSV pool has a header.")]
 Names = Annotated[bool | None, typer.Option(help="Whether its first column holds names.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace the output file if it exists.")]
 
-_NOT_FIELDS = ("pool", "sheet", "format", "output")
+_NOT_FIELDS = ("pool", "sheet", "format", "output", "force")
 _JSON_FIELDS = ("variances", "targets", "constraints", "existing")
 
 
@@ -81,6 +82,16 @@ def run(
 
     with _submission(parameters) as submission, progress:
         return asyncio.run(work(submission))
+
+
+def check_output(output: Path | None, force: bool) -> None:
+    """A run sheet is filled in where it lies, so writing over it could lose the measurements."""
+    if output is None:
+        return
+    if output.suffix.lower() in (".xls", ".xlsx", ".ods"):
+        raise InvalidRequest(f"{output}: write a .csv file instead, which spreadsheets open.")
+    if not force and output.is_file() and output.stat().st_size:
+        raise InvalidRequest(f"{output}: it exists; pick another name, or replace it with --force.")
 
 
 def choose_format(format: str | None, output: Path | None) -> str:

@@ -6,12 +6,13 @@ from pydantic import BaseModel, Field, model_validator
 
 from app.schemas.pools import GoalRequest, Pulls
 from app.tables.run_sheet import MAX_SHEET_BYTES
+from bandit.fields import WHOLE_NUMBER
 from solvers.criteria.registry import CRITERIA
 from solvers.problem import Rounding, SolverName
 from solvers.result import Status
 from solvers.validation import MOST_PULLS
 
-Positive = Annotated[int, Field(ge=1, le=MOST_PULLS)]
+Positive = Annotated[int, Field(ge=1, le=MOST_PULLS), WHOLE_NUMBER]
 SheetText = Annotated[str, Field(max_length=MAX_SHEET_BYTES)]
 
 
@@ -98,6 +99,9 @@ class Design(BaseModel):
     sigma: float
     delta: float
     arm_count: int = Field(description="How many arms the pool has.")
+    notes: list[str] = Field(
+        [], description="What to know before running it.", exclude_if=lambda notes: not notes
+    )
     columns: list[str] | None = optional("The model's columns, or the labels in a CSV header.")
     seed: int | None = optional("As given.")
     run_sheet: str | None = optional("On request: the CSV that `Accept: text/csv` returns.")

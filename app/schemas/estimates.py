@@ -77,4 +77,4 @@ class Estimate(BaseModel):
     delta: float
     rank: int = Field(description="Of the observed arms.")
     degrees_of_freedom: int
-    reason: str | None = optional("Why there are no intervals.")
+    reason: str | None = optional("Why there are no intervals, or no value for a coefficient.")

@@ -12,6 +12,7 @@ from pydantic import (
 )
 
 from app.tables.arms import MAX_NAME
+from bandit.fields import WHOLE_NUMBER
 from solvers.validation import MOST_CONSTRAINTS, MOST_PULLS
 
 MAX_FACTORS = 22
@@ -42,7 +43,7 @@ Level = Annotated[
     _one_error(f"a level is a finite number, or text of 1 to {MAX_NAME} characters"),
 ]
 Settings = Annotated[dict[str, Level], Field(max_length=MAX_FACTORS)]
-Count = Annotated[int, Field(ge=0, le=MOST_PULLS)]
+Count = Annotated[int, Field(ge=0, le=MOST_PULLS), WHOLE_NUMBER]
 Sigma = Annotated[float, Field(gt=0, le=1e50)]
 Delta = Annotated[float, Field(gt=0, lt=1)]
 TimeLimit = Annotated[float, Field(gt=0, le=3600)]

@@ -9,7 +9,7 @@ import numpy as np
 from app.errors import InvalidRequest
 from app.schemas.pools import GoalRequest, Levels, PoolRequest, Range, Runs
 from app.tables.arms import ArmTable, check_size
-from app.tables.run_sheet import ARM, REWARD, RunSheet, can_be_labels
+from app.tables.run_sheet import ARM, REWARD, VARIANCE, RunSheet, can_be_labels
 from solvers.arrays import Floats
 from solvers.factors import Factor, Grid, Level
 from solvers.model_matrix import Model
@@ -167,7 +167,7 @@ class Candidates:
 
 
 def _factor(name: str, levels: Levels) -> Factor:
-    if name.strip().casefold() in (REWARD, ""):
+    if name.strip().casefold() in (REWARD, VARIANCE, ""):
         raise InvalidRequest(f"factors: {name!r} cannot head a column of the run sheet; rename it.")
     if isinstance(levels, Range):
         return Factor.spanning(name, levels.low, levels.high, levels.levels)

@@ -19,7 +19,7 @@ from app.schemas.designs import (
 )
 from app.services.candidates import Candidates
 from app.services.submissions import Submission, parse
-from app.tables.run_sheet import ARM, RunSheet, csv_line, write_run_sheet
+from app.tables.run_sheet import ARM, VARIANCE, RunSheet, csv_line, write_run_sheet
 from app.workers import keep, note
 from solvers.errors import SolverError
 from solvers.evaluate import evaluate_design
@@ -43,6 +43,8 @@ class DesignAnswer:
     content: bytes
     status: str
     efficiency: float
+    runs: int | None
+    notes: list[str]
 
 
 class _Deadline:
@@ -80,7 +82,10 @@ def design(submission: Submission, view: View = "json") -> DesignAnswer:
             text = _describe(pool, problem, result, request).model_dump_json()
         else:
             text = _csv(pool, result, request)
-        return DesignAnswer(text.encode(), result.status, (result.allocation or result).efficiency)
+        efficiency = (result.allocation or result).efficiency
+        runs = result.allocation.total if result.allocation else None
+        notes = _notes(pool, problem, result)
+        return DesignAnswer(text.encode(), result.status, efficiency, runs, notes)
 
     # Checkpoints cost passes over the pool, so quick solves take none.
     due = started + min(request.time_limit / 20, 1)
@@ -134,11 +139,29 @@ def _describe(
         sigma=request.sigma,
         delta=request.delta,
         arm_count=len(pool),
+        notes=_notes(pool, problem, result),
         columns=pool.columns,
         seed=request.seed,
         run_sheet=_csv(pool, result, request) if request.run_sheet else None,
         prediction_variance=_percentiles(problem, result) if request.prediction_variance else None,
     )
+
+
+def _notes(pool: Candidates, problem: DesignProblem, result: DesignResult) -> list[str]:
+    """What an experimenter would otherwise find out only after the runs."""
+    notes = []
+    if pool.factorial and result.rank < len(pool.labels):
+        notes.append(
+            f"The combinations that can be run tell apart only {result.rank} of the model's "
+            f"{len(pool.labels)} terms, so some coefficients cannot be estimated: drop a term, "
+            "add a level, or exclude less."
+        )
+    if result.allocation and problem.existing is None and result.allocation.total == result.rank:
+        notes.append(
+            f"The model may use up all {result.rank} runs, leaving none to measure the noise: "
+            "for intervals, add runs or know sigma."
+        )
+    return notes
 
 
 def _csv(pool: Candidates, result: DesignResult, request: DesignRequest) -> str:
@@ -149,6 +172,9 @@ def _csv(pool: Candidates, result: DesignResult, request: DesignRequest) -> str:
     else:
         labels = [ARM, *pool.labels]
         cells = [[pool.name(arm), *pool.vectors[arm].tolist()] for arm in arms]
+    if (variances := pool.variances(request)) is not None:
+        labels = [*labels, VARIANCE]
+        cells = [[*row, float(variances[arm])] for row, arm in zip(cells, arms, strict=True)]
     if result.allocation is None:
         rows = ([*row, weight] for row, weight in zip(cells, result.weights.tolist(), strict=True))
         return csv_line([*labels, "weight"]) + "".join(map(csv_line, rows))

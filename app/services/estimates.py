@@ -18,7 +18,7 @@ from app.schemas.estimates import (
 from app.services.candidates import Candidates, Factorial
 from app.services.submissions import Submission, parse
 from app.tables.arms import ArmTable, check_size
-from app.tables.run_sheet import ARM, REWARD, RunSheet
+from app.tables.run_sheet import ARM, REWARD, VARIANCE, RunSheet
 from solvers.arrays import Floats
 from solvers.factors import Level
 from solvers.least_squares import Fit, interval_multiplier
@@ -40,6 +40,7 @@ class _Run:
     arm: int | Mapping[str, Level]
     reward: float
     place: str
+    variance: float | None = None
 
 
 def estimate(submission: Submission) -> bytes:
@@ -48,7 +49,11 @@ def estimate(submission: Submission) -> bytes:
         pool = Candidates.of(request, file)
         runs = [_run(pool, item, n) for n, item in enumerate(request.observations or ())]
     elif file is None and request.arms is None and request.factors is None:
-        sheet = RunSheet(request.run_sheet, [ARM, REWARD], "; did you leave out the factors?")
+        sheet = RunSheet(
+            request.run_sheet,
+            [ARM, REWARD],
+            "; for a sheet of factors, give the factors and the model too",
+        )
         pool = _pool_in(sheet)
         runs = _runs_in(sheet, pool)
     else:
@@ -100,7 +105,11 @@ def _runs_in(sheet: RunSheet, pool: Candidates) -> list[_Run]:
     for run, reward in enumerate(rewards):
         if abs(reward) > LARGEST_REWARD:
             raise InvalidRequest(f"{sheet.place(run, REWARD)}: {reward:g} is too large.")
-    return [_Run(arms[n], rewards[n], f"row {row.number}") for n, row in enumerate(sheet.rows)]
+    variances = sheet.numbers(VARIANCE) if sheet.has(VARIANCE) else [None] * len(rewards)
+    return [
+        _Run(arms[n], rewards[n], f"row {row.number}", variances[n])
+        for n, row in enumerate(sheet.rows)
+    ]
 
 
 def _check_vectors(sheet: RunSheet, pool: Candidates, arms: list[int]) -> None:
@@ -143,9 +152,9 @@ def _code(factorial: Factorial, settings: Mapping[str, Level], place: str) -> li
 def _variances(pool: Candidates, runs: list[_Run], request: EstimateRequest) -> Floats | None:
     variances = pool.variances(request)
     if variances is None:
-        return None
-    if not (variances.min() >= 1e-50 and variances.max() <= 1e50):
-        raise InvalidRequest("variances: each must be positive, between 1e-50 and 1e50.")
+        written = np.array([run.variance for run in runs if run.variance is not None])
+        return _checked_variances(written, VARIANCE) if len(written) else None
+    _checked_variances(variances, "variances")
     arms = [
         run.arm
         if isinstance(run.arm, int)
@@ -153,6 +162,12 @@ def _variances(pool: Candidates, runs: list[_Run], request: EstimateRequest) -> 
         for run in runs
     ]
     return variances[arms]
+
+
+def _checked_variances(variances: Floats, field: str) -> Floats:
+    if not (variances.min() >= 1e-50 and variances.max() <= 1e50):
+        raise InvalidRequest(f"{field}: each must be positive, between 1e-50 and 1e50.")
+    return variances
 
 
 def _describe(pool: Candidates, fit: Fit, request: EstimateRequest) -> Estimate:
@@ -172,6 +187,12 @@ def _describe(pool: Candidates, fit: Fit, request: EstimateRequest) -> Estimate:
     if request.top:
         arms = np.argsort(-predictions[:, 0], kind="stable")[: request.top].tolist()
     rows = zip(arms, pool.settings(arms), predictions[arms].tolist(), strict=True)
+    reasons = [_NO_INTERVALS] if sigma is None else []
+    if fit.rank < len(pool.labels):
+        reasons.append(
+            f"The runs tell apart only {fit.rank} of the {len(pool.labels)} coefficients, "
+            "so those that are mixed up with others have no value."
+        )
     # NaN is written as null.
     return Estimate(
         theta=fit.theta.tolist(),
@@ -188,5 +209,5 @@ def _describe(pool: Candidates, fit: Fit, request: EstimateRequest) -> Estimate:
         delta=request.delta,
         rank=fit.rank,
         degrees_of_freedom=fit.degrees_of_freedom,
-        reason=_NO_INTERVALS if sigma is None else None,
+        reason=" ".join(reasons) or None,
     )

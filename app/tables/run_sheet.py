@@ -14,7 +14,7 @@ from app.spreadsheet import escape_cell, unescape_cell
 from app.tables.arms import MAX_COLUMNS
 from app.tables.cells import SEPARATORS, Row, decimal_mark, split_rows, to_number
 
-RUN, ARM, REWARD = "run", "arm", "reward"
+RUN, ARM, VARIANCE, REWARD = "run", "arm", "noise_variance", "reward"
 MAX_RUNS = 1_000_000
 MAX_SHEET_BYTES = 64 * 2**20
 
@@ -43,7 +43,7 @@ def write_run_sheet(
 
 def can_be_labels(labels: Sequence[str]) -> bool:
     """Whether a pool's own column labels can stand beside the sheet's."""
-    return len({RUN, ARM, REWARD, *map(_loose, labels)}) == len(labels) + 3
+    return len({RUN, ARM, VARIANCE, REWARD, *map(_loose, labels)}) == len(labels) + 4
 
 
 def csv_line(cells: Iterable[str | float | None]) -> str:
@@ -117,7 +117,7 @@ class RunSheet:
 
     def labels_between(self, left: str, right: str) -> list[str]:
         cells = self._header.cells[self._column(left) + 1 : self._column(right)]
-        return [unescape_cell(cell) for cell in cells if cell]
+        return [unescape_cell(cell) for cell in cells if cell and _loose(cell) != VARIANCE]
 
     def place(self, run: int, label: str) -> str:
         return self.rows[run].place(self._column(label), label)

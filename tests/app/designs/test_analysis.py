@@ -102,7 +102,7 @@ def test_a_sheet_of_vectors_can_be_analysed_alone_but_not_with_another_pool(clie
         ({"arms": [[0], [1]], "observations": OBSERVED[:1]}, "observations"),
         ({"arms": [[1], [1e308]], "observations": OBSERVED[:1]}, "arms"),
         ({"arms": [[1]], "observations": OBSERVED[:1], "variances": [0]}, "variances"),
-        ({"run_sheet": "temp,flour,reward\n150,rye,1\n"}, "leave out the factors"),
+        ({"run_sheet": "temp,flour,reward\n150,rye,1\n"}, "give the factors"),
         (BREAD | {"run_sheet": "temp,flour,reward\n1750,rye,1\n"}, "row 2: temp is 1750, far"),
     ],
 )
@@ -133,3 +133,32 @@ def test_a_singular_design_scores_zero_and_an_unknown_arm_is_refused(client):
     assert (found["design_rank"], found["criteria"]["A"], found["efficiency"]["A"]) == (1, None, 0)
     unknown = client.post("/v1/evaluations", json={"arms": QUADRATIC, "pulls": {"x": 9}})
     assert "pulls: no arm is named 'x'" in refusal(unknown)
+
+
+def test_a_run_sheet_carries_the_variances_back(client):
+    arms, variances = np.array([[1, -1], [1, 0], [1, 1]]), np.array([1, 2, 4])
+    plan = {"arms": arms.tolist(), "variances": variances.tolist(), "budget": 6.0}
+    design = client.post("/v1/designs", json={**plan, "run_sheet": True}).json()
+    sheet = design["run_sheet"].replace(",\n", ",1\n")
+    found = client.post("/v1/estimates", json={"run_sheet": sheet, "sigma": 1}).json()
+    information = sum(
+        row["pulls"] * np.outer(*[arms[row["index"]]] * 2) / variances[row["index"]]
+        for row in design["support"]
+    )
+    assert found["covariance"] == pytest.approx(np.linalg.inv(information))
+
+
+def test_terms_that_cannot_be_told_apart_are_named_before_and_after_the_runs(client):
+    plan = {
+        "factors": {"a": [1, 2], "b": ["x", "y"]},
+        "model": "interactions",
+        "exclude": [{"a": 2, "b": "y"}],
+    }
+    exact = {"budget": 3, "rounding": "exact", "run_sheet": True}
+    design = client.post("/v1/designs", json=plan | exact).json()
+    lost, saturated = design["notes"]
+    assert "only 3 of the model's 4 terms" in lost
+    assert "all 3 runs" in saturated
+    sheet = design["run_sheet"].replace(",\n", ",1\n")
+    found = client.post("/v1/estimates", json={**plan, "run_sheet": sheet, "sigma": 1}).json()
+    assert "only 3 of the 4 coefficients" in found["reason"]

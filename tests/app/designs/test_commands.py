@@ -90,3 +90,15 @@ def test_a_terminal_sees_progress_and_the_time_limit_holds(nextarm, tmp_path):
     assert b"efficiency at least" in os.read(screen, 2**16).partition(b"time_limit")[0]
     os.close(screen)
     os.close(terminal)
+
+
+def test_a_filled_in_sheet_is_replaced_only_by_force(nextarm, tmp_path):
+    sheet = tmp_path / "runs.csv"
+    sheet.write_text("run,temp,flour,reward\n1,150,rye,7.5\n")
+    plan = ["design", *FACTORS, "--budget", "12", "-o", "runs.csv"]
+    for command in (plan, ["estimate", "runs.csv", *FACTORS, "-o", "runs.csv"]):
+        refused = nextarm(*command)
+        assert (refused.returncode, b"--force" in refused.stderr) == (1, True)
+        assert "7.5" in sheet.read_text()
+    forced = nextarm(*plan, "--force")
+    assert forced.stderr.decode().startswith(f"{len(sheet.read_text().splitlines()) - 1} runs")

@@ -42,6 +42,7 @@ function certificate({
   rank,
   sigma,
   delta,
+  notes = [],
 }) {
   const badge = h(
     status === "optimal" ? "span.badge.good" : "span.badge.warning",
@@ -72,6 +73,7 @@ function certificate({
     lead,
     h("dl.figures", totals),
     broken,
+    notes.map((note) => h("p.hint", note)),
   );
 }
 
