@@ -116,7 +116,7 @@ class Transactions:
 
 
 def no_such_session(name: str) -> NotFound:
-    return NotFound(f"name: there is no session {name!r}; create it with PUT.")
+    return NotFound(f"name: there is no session {name!r}.")
 
 
 def _apply(operation: Operation[T], locked: Locked | None) -> T | Exception:

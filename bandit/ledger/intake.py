@@ -22,7 +22,7 @@ class Mentions(NamedTuple):
         return cls(
             [number_in(item.decision) for item in items if item.decision is not None],
             [item.unit for item in items if item.unit is not None],
-            [item.id for item in items if item.id is not None],
+            [key for item in items if (key := item.receipt_key)],
         )
 
 
@@ -85,7 +85,7 @@ class _Intake:
         if item.arm is None:
             return
         arm = self._experiment.index_of(item.arm)
-        if item.id is not None and self._receipts[item.id]:
+        if (key := item.receipt_key) and self._receipts[key]:
             return
         if item.count is not None and self._book.made and not item.outside:
             raise InvalidInput(
@@ -107,7 +107,8 @@ class _Intake:
         oldest_open = self._find_oldest_open()
         results = []
         for item, decision in zip(self._items, self._named, strict=True):
-            if item.id is not None and (receipt := self._log.receipts((item.id,))[item.id]):
+            key = item.receipt_key
+            if key and (receipt := self._log.receipts((key,))[key]):
                 is_retry = receipt.fingerprint == item.fingerprint()
                 results.append(Result("duplicate", receipt.number) if is_retry else _CONFLICT)
                 continue
@@ -115,8 +116,8 @@ class _Intake:
                 result = self._answer_arm(item, self._experiment.index_of(item.arm), oldest_open)
             else:
                 result = _UNKNOWN if decision is None else self._answer(decision, item.reward)
-            if item.id is not None and result.number is not None:
-                self._log.add_receipt(item.id, Receipt(item.fingerprint(), result.number))
+            if key and result.number is not None:
+                self._log.add_receipt(key, Receipt(item.fingerprint(), result.number))
             results.append(result)
         return results
 

@@ -62,7 +62,7 @@ class Ledger:
     ) -> Decision | None:
         """The unit's earlier decision, if it may still be served."""
         decision = None if unit is None else log.latest_by_unit((unit,))[unit]
-        if decision is None or decision.cancelled:
+        if decision is None:
             return None
         arm, experiment = decision.choice.arm, self.experiment
 
@@ -157,9 +157,15 @@ class Ledger:
                 f"came after their window: raise reward.window (now {book.window:g} s) with PATCH."
             )
         if book.left_out > MAX_LOST_SHARE * book.counted:
+            remedy = (
+                "cancelled or never answered: send a reward for every decision, or start a "
+                "session whose reward.default says what silence means"
+                if self.default is None
+                else "as they were cancelled: carry out more of them, until that is under 10%"
+            )
+            share = book.left_out / book.counted
             return (
-                f"No winner can be named while {book.left_out / book.counted:.0%} of the decisions "
-                "were left out, cancelled or never answered: send a reward for every decision, "
-                "or start a session whose reward.default says what silence means."
+                f"No winner can be named while {share:.0%} of the decisions "
+                f"were left out, {remedy}."
             )
         return None

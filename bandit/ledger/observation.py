@@ -3,14 +3,22 @@
 import hashlib
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StrictBool, model_validator
+from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from bandit.fields import Count, Number, StrictModel
 from bandit.spec import Vector
 
 MAX_TEXT = 256
 
-Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
+_Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
+# Backends number their visitors and orders, and unnamed arms have their index as a name.
+Text = Annotated[
+    _Text,
+    BeforeValidator(
+        lambda given: str(given) if type(given) is int else given,
+        json_schema_input_type=_Text | int,
+    ),
+]
 Total = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Status = Literal["accepted", "duplicate", "conflict", "late", "unknown"]
 
@@ -62,6 +70,11 @@ class Observation(StrictModel):
     @property
     def is_outside(self) -> bool:
         return self.outside or self.count is not None or self.context is not None
+
+    @property
+    def receipt_key(self) -> str | None:
+        """Totals have an `id` for each arm, so that one date can serve for all. It is stored."""
+        return self.id if self.id is None or self.count is None else f"{self.arm}\0{self.id}"
 
     def totals(self) -> tuple[int, float, float | None]:
         """Count, sum and sum of squares."""

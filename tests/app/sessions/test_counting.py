@@ -98,7 +98,24 @@ def test_an_id_makes_totals_safe_to_retry(new_session):
     assert session.statuses(totals, totals) == ["accepted", "duplicate"]
     session.next()
     assert session.statuses(totals, {**totals, "sum": 32}) == ["duplicate", "conflict"]
-    assert session.per_arm("observed")["a"] == 900
+    assert session.statuses({**totals, "arm": "b", "outside": True}) == ["accepted"]
+    assert session.per_arm("observed") == {"a": 900, "b": 900}
+
+
+def test_a_number_is_the_same_unit_as_its_text(new_session):
+    session = new_session()
+    assert session.next(unit=123) == session.next(unit="123")
+    assert session.statuses({"unit": 123, "reward": 1, "id": 1001}) == ["accepted"]
+    assert "unit" in session.refusal("/next", {"unit": True})
+
+
+def test_a_cancel_by_unit_is_safe_to_retry_and_too_many_are_named(new_session):
+    session = new_session()
+    first, cancel = session.next(unit="u"), {"unit": "u", "cancel": True}
+    assert session.statuses(cancel) == ["accepted"]
+    assert session.next(unit="u") == first
+    assert session.statuses(cancel) == ["duplicate"]
+    assert "as they were cancelled" in session.report()["verdict"]
 
 
 def test_a_unit_keeps_its_decision_in_a_race_and_separately_in_each_session(new_session):
