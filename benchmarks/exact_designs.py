@@ -94,6 +94,8 @@ def main() -> None:
         ("quadratic, 4 factors", quadratic_grid(4), 24),
         ("quadratic, 6 factors", quadratic_grid(6), 34),
         ("quadratic, 11 levels³", quadratic_grid(3, 11), 12),
+        ("quadratic, 7 factors", quadratic_grid(7), 40),
+        ("main effects, 13 factors", main_effects(13), 14),
         ("interactions, 7 factors", interactions(7), 36),
         ("degree 6 on 201 points", polynomial(np.linspace(-1, 1, 201), 6), 10),
         ("Gaussian 5,000 × 12", gaussian(5000, 12), 15),

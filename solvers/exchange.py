@@ -18,6 +18,7 @@ from solvers.working_set import Optimum
 
 _WORK = 1e6  # about a second
 _ENOUGH_REPEATS = 25  # fresh starts that end at the best design, after which no better is expected
+_TABLE = 30_000  # swaps scored at each step
 _MOST_KINDS = 500
 
 
@@ -42,6 +43,7 @@ def exact_design(
             f"budget is too small: no design of {budget} runs was found that estimates "
             f"{criterion.estimand}{obeying}; {advice}."
         )
+    search.widen(should_stop)
     pulled = np.flatnonzero(search.best)
     return search.arms[pulled], search.best[pulled]
 
@@ -55,7 +57,7 @@ class _Exchange:
         self._narrowed = criterion.narrowed(certificate.information, None)
         self.best: Ints | None = None
         self._best_score, self._repeats = 0.0, 0
-        self._use(_candidates(optimum, budget))
+        self._use(_candidates(optimum, budget, _TABLE))
 
     def _use(self, arms: Ints) -> None:
         self.arms = arms
@@ -84,10 +86,26 @@ class _Exchange:
             if self._consider(self._tabu.run(self._narrowed, pulls, self._random, allowance)):
                 self._repeats += afresh
             allowance.work -= 500 + 2e-4 * self._novelty.size * self._novelty.shape[1]
-            proven = self._best_score >= self._ceiling * (1 - 1e-7)
             hopeless = self.best is None and run >= 10
-            if proven or hopeless or self._repeats >= _ENOUGH_REPEATS or allowance.is_spent():
+            settled = self._is_proven() or self._repeats >= _ENOUGH_REPEATS
+            if settled or hopeless or allowance.is_spent():
                 return
+
+    def widen(self, should_stop: ShouldStop) -> None:
+        """One more run from the best design, among many more arms than there was time for."""
+        if self.best is None or self._is_proven() or should_stop():
+            return
+        arms, best = self.arms, self.best
+        wider = union(arms, _candidates(self._optimum, self._budget, 10 * _TABLE))
+        if len(wider) > len(arms):
+            self._use(wider)
+            self.best = np.zeros(len(wider), dtype=np.int64)
+            self.best[wider.searchsorted(arms)] = best
+            allowance = Allowance(_WORK / 3, should_stop)
+            self._consider(self._tabu.run(self._narrowed, self.best, self._random, allowance))
+
+    def _is_proven(self) -> bool:
+        return self._best_score >= self._ceiling * (1 - 1e-7)
 
     def repair(self) -> None:
         """Find any design that obeys the constraints, by integer programming."""
@@ -161,15 +179,20 @@ class _Exchange:
         return score > self._best_score * (1 - 1e-9)
 
 
-def _candidates(optimum: Optimum, budget: int) -> Ints:
-    """The arms that the optimal weights' prices leave in the running."""
+def _candidates(optimum: Optimum, budget: int, table: int) -> Ints:
+    """The support, and the dearest other arms: enough for a table of swaps of about this size."""
     space, certificate = optimum.space, optimum.certificate
     net = space.prices(certificate.dual) - certificate.pricing.multipliers @ space.limits.matrix
     if space.limits.caps is not None:
         net[space.limits.caps == 0] = -np.inf
     support = certificate.design.arms
     net[support] = -np.inf
-    others = largest(net, int(np.clip(30_000 / min(budget, len(support)), 300, 2500)))
+    leaving = max(min(budget, len(support), 100), 12)
+    # Prices cannot choose among arms that tie, as all do on a two-level grid, so take more of
+    # them, and at random: in the pool's order, they would share the levels of its first factors.
+    tied = int((net >= certificate.pricing.level - 1e-6 * certificate.pricing.scale).sum())
+    net += 1e-6 * certificate.pricing.scale * np.random.default_rng(0).random(len(net))
+    others = largest(net, max(table // leaving, min(tied, 4 * table // leaving)))
     return union(support, optimum.anchor, others[np.isfinite(net[others])])
 
 

@@ -61,7 +61,7 @@ class Swaps:
     def variances(self, picked: Ints, targets: Floats) -> Floats:
         """zᵀM⁻¹z for each picked swap (a flat position in the table) and each target."""
         gain, loss = self._rank_two(picked)
-        self.extra_cost += 100 + len(targets) * (0.3 + 0.03 * len(self.root))
+        self.extra_cost += 100 + len(targets) * (0.3 + 0.05 * len(self.root))
         variances: Floats = np.square(loss @ targets.T) - np.square(gain @ targets.T)
         variances += squared_norms(targets)
         return variances
@@ -69,7 +69,7 @@ class Swaps:
     def covariances(self, picked: Ints, spread: Floats) -> Floats:
         """KᵀM⁻¹K for each picked swap, where spread = rootᵀK."""
         gain, loss = (part @ spread for part in self._rank_two(picked))
-        self.extra_cost += 100 + 0.08 * len(picked) * len(spread) ** 2
+        self.extra_cost += 100 + 0.12 * len(picked) * len(spread) ** 2
         change = loss[:, :, None] * loss[:, None, :] - gain[:, :, None] * gain[:, None, :]
         covariances: Floats = spread.T @ spread + change
         return covariances

@@ -47,5 +47,5 @@ def _solve(
     return Solution(found / found.sum(), model.read_dual())
 
 
-# Its memory grows with the fourth power of the rank: about a gigabyte at this limit.
+# Its memory grows with the fourth power of the rank, and near this limit a solve takes minutes.
 CVXPY = Engine("cvxpy", _solve, interruptible=False, largest_rank=64)

@@ -100,6 +100,14 @@ def test_is_never_singular_with_as_few_runs_as_the_rank(kind, criterion, monkeyp
     assert solve_design(DesignProblem(arms[pulls > 0])).rank == rank
 
 
+def test_no_swap_with_any_arm_of_a_large_tied_pool_helps():
+    arms = main_effects(14)
+    _, pulls = exact(arms, budget=15)
+    runs = np.repeat(arms, pulls.astype(int), axis=0)
+    # Replacing a row of a square matrix multiplies its determinant by these coefficients.
+    assert np.abs(arms @ np.linalg.inv(runs)).max() <= 1 + 1e-9
+
+
 def test_eighty_distinct_digits_keep_their_rank(short_search):
     arms = load_digits().data
     _, pulls = exact(arms, budget=80, max_pulls=1)
