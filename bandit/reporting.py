@@ -25,9 +25,9 @@ def build_report(
     bounds = intervals(arms.tally, setting.reward, setting.alpha)
     estimates = policy.estimates()
     winner = find_winner(policy, evidence, bounds)
-    # A session that forgets expects the best arm to change, so its leader may not be its winner.
+    # A first verdict stands, and a policy that forgets moves on, so the leader may be another arm.
     guesses = (
-        None if arms.recent else winner,
+        None if evidence or arms.recent else winner,
         policy.favourite(),
         best_estimate(estimates.means, arms.live if setting.has_vectors else established(arms)),
         winner,

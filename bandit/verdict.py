@@ -62,7 +62,7 @@ def describe(
             f"{100 * (level or policy.setting.alpha):g}% chance of a wrong call"
         )
         if leader is not None and leader != winner:
-            verdict += f", though {names[leader]!r} has done better lately"
+            verdict += f", but {names[leader]!r} now looks better, so the means may have changed"
         return verdict
     if leader is None:
         return "No winner yet: no reward has been counted for an active arm"

@@ -9,8 +9,8 @@ from bandit.arms import Arms
 from bandit.fields import Count, Positive, refusal
 from bandit.policies.base import Draw, Policy, PolicyOptions, Revision, Setting
 from bandit.policies.greedy import serve_greedily
+from bandit.policies.optimism import SHARE_SAMPLE, shares_of
 from bandit.policies.quota import Quota
-from bandit.policies.split import Split
 from bandit.tally import Tally
 from solvers.arrays import Floats, Ints
 
@@ -71,7 +71,7 @@ class ExploreThenCommit(Policy[EtcOptions]):
         if (best := self._committed(allowed)) is not None:
             return [Draw([best] * count)]
         planned = self.quota.issue(count, allowed)
-        extra = serve_greedily(lambda *_: 0, allowed, self.extras[allowed], count - len(planned))
+        extra = self._extra(count - len(planned), allowed)
         if extra:
             self.extras += np.bincount(extra, minlength=len(self.extras))
         return [Draw(planned, mark=_PLANNED), Draw(extra, mark=_EXTRA)]
@@ -82,10 +82,15 @@ class ExploreThenCommit(Policy[EtcOptions]):
         return int(allowed[(self.quota.total[allowed] / self.quota.count[allowed]).argmax()])
 
     def shares(self, rng: np.random.Generator) -> Floats:
-        best = self.favourite()
-        return Split.over(
-            self.arms.live if best is None else np.array([best]), len(self.arms)
-        ).shares
+        live, size = self.arms.live, len(self.arms)
+        if (best := self.favourite()) is not None:
+            return shares_of([best], size)
+        count = len(live) * math.ceil(SHARE_SAMPLE / len(live))  # whole rounds
+        planned = self.quota.upcoming(count, live)
+        return shares_of(planned + self._extra(count - len(planned), live), size)
+
+    def _extra(self, count: int, allowed: Ints) -> list[int]:
+        return serve_greedily(lambda *_: 0, allowed, self.extras[allowed], count)
 
     def settle(self, arm: int, mark: int, context: Floats | None, reward: float | None) -> None:
         if mark == _PLANNED:

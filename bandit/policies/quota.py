@@ -18,8 +18,11 @@ class Quota(Sums):
         self.planned = planned
         self.pending: Floats = np.zeros(len(planned))
 
+    def upcoming(self, count: int, allowed: Ints) -> list[int]:
+        return serve_plan(self.planned, self.count + self.pending, allowed, count)
+
     def issue(self, count: int, allowed: Ints) -> list[int]:
-        arms = serve_plan(self.planned, self.count + self.pending, allowed, count)
+        arms = self.upcoming(count, allowed)
         if arms:
             self.pending += np.bincount(arms, minlength=len(self.pending))
         return arms

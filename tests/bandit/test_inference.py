@@ -160,6 +160,15 @@ def test_equal_arms_seldom_have_a_winner(reward, rewards, delay):
     assert np.isfinite(times).mean() <= 0.05
 
 
+def test_the_leader_moves_on_from_a_standing_winner(rng):
+    experiment = session(["a", "b"])
+    worlds.run(experiment, worlds.clicks([0.1, 0.3]), 1200, batch=600)
+    worlds.run(experiment, worlds.clicks([0.6, 0.1]), 6000, batch=100)
+    report = experiment.report(rng)
+    assert (report.winner, report.leader) == ("b", "a")
+    assert "'a' now looks better" in report.verdict
+
+
 def test_a_winner_is_judged_again_when_the_arms_change(rng):
     experiment = session(["a", "b"], {"type": "uniform"})
     worlds.run(experiment, worlds.clicks([0.1, 0.5]), 1000, batch=100)

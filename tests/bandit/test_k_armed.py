@@ -111,6 +111,17 @@ def test_etc_rotates_until_its_planned_pulls_are_counted(rng):
     assert served(experiment, rng) == [1]
 
 
+def test_etc_reports_the_split_that_it_serves(rng):
+    experiment = session(2, {"type": "etc", "m": 300})
+    assert shares(experiment) == [0.5, 0.5]
+    worlds.run(experiment, worlds.clicks([0.1, 0.3]), 600, batch=600)
+    assert shares(experiment) == [0, 1]
+    experiment.add_arm("c")
+    assert shares(experiment) == [0, 0, 1]
+    assert served(experiment, rng, 300) == [2] * 300
+    assert shares(experiment) == pytest.approx([1 / 3] * 3)
+
+
 def test_etc_is_judged_on_its_rotation_alone(rng):
     experiment = session(2, {"type": "etc", "m": 30})
     experiment.count(
