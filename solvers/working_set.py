@@ -18,7 +18,6 @@ from solvers.support import tidy
 
 _MOST_ROUNDS = 300
 _ROUNDS_THAT_DROP = 8  # after these the working set only grows, which rules out cycles
-_MOST_AT_CAP = 200  # more arms at their caps than this, and most are held there for a round
 _MOST_FREE = 4000
 
 
@@ -57,6 +56,7 @@ class WorkingSetSearch:
         self._criterion = criterion = criterion.equivalent(space)
         self._space, self._engine, self._tolerance = space, engine, tolerance
         self._should_stop, self._rounds = should_stop, 0
+        self._movable = 200  # of the arms at their caps; any more are held there for a round
         self._start = start = find_start(criterion, space, should_stop)
         information = space.information(start.design)
         self._narrowed = criterion.narrowed(information, None)
@@ -91,6 +91,8 @@ class WorkingSetSearch:
                 if thorough:
                     break
                 thorough = True
+            if holding and 1 - solved.efficiency > (1 - latest.efficiency) / 3:
+                self._movable = min(self._movable * 3 // 2, _MOST_FREE // 3)
             # Without a gain, the idle arms may be what pins the dual down.
             gained = solved.score > latest.score * (1 + (1e-9 if thorough else 1e-3))
             drop = gained and (holding or self._rounds <= _ROUNDS_THAT_DROP)
@@ -125,16 +127,16 @@ class WorkingSetSearch:
         """The arms whose weights this round may change: all, unless their matrix would be huge."""
         caps, free = self._space.limits.caps, np.arange(len(working))
         weights = latest.design.weights_on(working)
-        if len(working) <= _MOST_AT_CAP:
+        if len(working) <= self._movable:
             return free
         surplus = latest.pricing.surplus[latest.priced.searchsorted(working)]
         full = free[:0] if caps is None else np.flatnonzero(weights >= caps[working] * (1 - 1e-4))
-        if len(full) > _MOST_AT_CAP:
+        if len(full) > self._movable:
             idle = np.flatnonzero(weights == 0)
             free = union(
                 np.delete(free, union(full, idle)),
-                full[assorted(-surplus[full], _MOST_AT_CAP, floor=0)],
-                idle[assorted(surplus[idle], _MOST_AT_CAP, floor=0)],
+                full[assorted(-surplus[full], self._movable, floor=-np.inf)],
+                idle[assorted(surplus[idle], self._movable, floor=-np.inf)],
             )
         if len(free) > _MOST_FREE:
             # Those furthest from the price that the optimum gives every arm that has weight.
