@@ -56,7 +56,7 @@ class Limits:
 
     def allow(self, weights: Floats, leeway: float = FEASIBLE) -> bool:
         """Whether weights obey the limits, but for `leeway` and rounding in their own terms."""
-        if self.caps is not None and (weights > self.caps + FEASIBLE).any():
+        if self.caps is not None and (weights > self.caps * (1 + 10 * FEASIBLE)).any():
             return False
         if not self.has_rows:
             return True

@@ -107,8 +107,10 @@ class WorkingSetSearch:
         # Next to many existing pulls the budget matters little, but must still be placed well.
         say = max(1 - latest.pricing.fixed / latest.pricing.bound, 1e-4)
         gap, goal = 1 - latest.efficiency, min(self._tolerance, 1e-6)
+        # Weights at their caps sit in a corner, which an interior-point method leaves slowly.
+        least_looseness = 0.01 if subproblem.limits.caps is None else 0.5
         effort = Effort(
-            looseness=min(max(gap / say, 0.01), 0.5),
+            looseness=min(max(gap / say, least_looseness), 0.5),
             gap=max(1e-4 * goal * say, 1e-13) if thorough else 0.05 * gap,
             should_stop=self._should_stop,
         )

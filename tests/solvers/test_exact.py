@@ -125,6 +125,15 @@ def test_a_large_subset_meets_the_optimality_condition(short_search):
     assert pulls.max() == 1 and result.allocation.efficiency > 0.9999
 
 
+def test_a_subset_of_a_fine_grid_moves_every_cluster(short_search):
+    arms = polynomial(np.linspace(-1, 1, 8001), 4)
+    result, _ = exact(arms, "A", budget=400, max_pulls=1)
+    inverse = np.linalg.inv(arms.T * reference.dense(result, arms) @ arms)
+    prices = np.square(arms @ inverse).sum(axis=1)
+    assert result.iterations < 15 and result.weights.max() <= (1 + 1e-8) / 400
+    assert np.trace(inverse) / np.sort(prices)[-400:].mean() >= 1 - 1e-6
+
+
 def test_the_whole_pool_can_be_the_subset():
     result, pulls = exact(gaussian(300, 3), "A", budget=300, max_pulls=1)
     assert result.status == "optimal" and (pulls == 1).all()
