@@ -28,6 +28,12 @@ def server(tmp_path_factory):
         yield running
 
 
+@pytest.fixture(autouse=True)
+def no_solve_left_over(server):
+    """A worker that the last test had killed takes a moment to let go of its upload."""
+    wait_for(lambda: not solving(server))
+
+
 def connect(server):
     return closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=120))
 
