@@ -58,6 +58,10 @@ class Evidence(Stateful):
         """Whether the row's arm has beaten the column's."""
         return self.peak >= self.threshold
 
+    def restart(self) -> None:
+        self.log_capital, self.peak = np.zeros_like(self.log_capital), np.zeros_like(self.peak)
+        self.winner, self._headroom = None, 0.0
+
     def arms_changed(self) -> None:
         size = len(self._arms)
         if size > MOST_LOGGED_ARMS:

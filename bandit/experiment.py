@@ -183,6 +183,11 @@ class Experiment(Stateful):
             self.even_split.revise(choice.even_share / choice.probability, *change(old, new))
         self._learner.advance()
 
+    def discard_evidence(self) -> None:
+        """Start the propensity rule's bets afresh. The arms' sums stay."""
+        if self.evidence:
+            self.evidence.restart()
+
     def check_outside(
         self,
         arm: int,

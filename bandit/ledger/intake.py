@@ -170,17 +170,15 @@ class _Intake:
         counted_as = decision.value(ledger.default)
         is_late = decision.number <= book.counted
         decision.reward = reward
+        book.received += reward is not None
         if is_late:
             decision.answer = Answer.LATE_CANCEL if reward is None else Answer.LATE_REWARD
             self._experiment.revise(decision.choice, counted_as, reward)
-            book.left_out += (reward is None) - (counted_as is None)
+            ledger.note_losses((reward is None) - (counted_as is None), late=reward is not None)
         else:
             decision.answer = Answer.CANCEL if reward is None else Answer.REWARD
             if not ledger.is_open(decision):
                 ledger.close(decision)
-        if reward is not None:
-            book.received += 1
-            book.late += is_late
         self._log.mark_changed(decision)
         return Result("late" if is_late else "accepted", holder)
 

@@ -145,8 +145,15 @@ class Ledger:
             outcomes.append((decision.choice, decision.value(self.default)))
         self.experiment.count(outcomes)
         book.counted += len(outcomes)
-        book.left_out += sum(reward is None for _, reward in outcomes)
         book.head_id, book.head_time = head_id, head_time
+        self.note_losses(left_out=sum(reward is None for _, reward in outcomes))
+
+    def note_losses(self, left_out: int, late: int = 0) -> None:
+        """Bets settled amid too many losses must not name a winner once that share has fallen."""
+        self.book.left_out += left_out
+        self.book.late += late
+        if (left_out > 0 or late) and self.reason_to_doubt():
+            self.experiment.discard_evidence()
 
     def reason_to_doubt(self) -> str | None:
         """Why no winner may be named: the rewards that came in time may not be typical."""

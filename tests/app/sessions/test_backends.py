@@ -76,6 +76,18 @@ def test_one_whose_results_come_a_day_later_gets_true_means_and_advice(new_sessi
     assert "raise reward.window" in report["verdict"]
 
 
+def test_an_arm_that_was_only_quicker_does_not_win_once_the_window_is_raised(new_session, rng):
+    session = new_session(policy={"type": "uniform"})
+    clicks = [made for made in session.batch(600) if rng.random() < 0.5]
+    session.answer([made for made in clicks if made["arm"] == "a"], lambda arm: 1)
+    session.end_windows()
+    session.answer([made for made in clicks if made["arm"] == "b"], lambda arm: 1)
+    session.answer(session.batch(2000), lambda arm: int(rng.random() < 0.5))
+    report = session.report()
+    assert report["winner"] is None
+    assert "could still be chance" in report["verdict"]
+
+
 def test_one_that_leaves_measurements_out_gets_no_winner(new_session, rng):
     session = new_session(reward={"type": "real", "sigma": 1})
     decisions = session.batch(1000)
