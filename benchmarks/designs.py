@@ -61,8 +61,9 @@ class Bench:
         return total
 
     def peak_above_idle(self, work: Callable[[], object]) -> int:
+        """Over several runs, since the samples of one short request can miss its peak."""
         idle = self.resident_bytes()
-        return int(highest_during(work, self.resident_bytes)) - idle
+        return int(max(highest_during(work, self.resident_bytes) for _ in range(10))) - idle
 
     def slowest_other_answer(self, work: Callable[[], object]) -> float:
         with self.server.client() as other:
