@@ -105,15 +105,20 @@ def small_requests(bench: Bench, textbook: dict[str, float]) -> None:
         )
 
 
+def peak_on_new_server(body: bytes, criterion: str) -> int:
+    """A used server's idle memory holds space that a small request reuses, and so hides."""
+    with tempfile.TemporaryDirectory() as folder, Server(folder) as server, server.client() as http:
+        bench = Bench(server, http)
+        bench.post(EXAMPLE, JSON)
+        return bench.peak_above_idle(lambda: bench.post(body, criterion=criterion))
+
+
 def large_requests(bench: Bench, pricing_pass: float) -> None:
     print("Gaussian 1,000,000 × 20, the whole .npy request")
     pool = gaussian(1_000_000, 20)
     whole, tenth = npy(pool), npy(pool[:100_000])
     for criterion in "DA":
-        small_peak, peak = (
-            bench.peak_above_idle(lambda b=body, c=criterion: bench.post(b, criterion=c))
-            for body in (tenth, whole)
-        )
+        small_peak, peak = (peak_on_new_server(body, criterion) for body in (tenth, whole))
         small, taken = (bench.median(5, body, criterion=criterion) for body in (tenth, whole))
         print(
             f"  {criterion}: {taken * 1e3:.0f} ms, {taken / pricing_pass:.1f} passes (target 20); "

@@ -52,7 +52,8 @@ def pricing_pass(arms: Floats) -> float:
         products = (arms[start : start + 2048] @ factor for start in range(0, len(arms), 2048))
         return max(np.einsum("ij,ij->i", product, product).max() for product in products)
 
-    return seconds(price, 5)
+    # The quickest, so that a disturbed pass cannot flatter the solver.
+    return min(seconds(price) for _ in range(25))
 
 
 def peak_bytes(problem: DesignProblem) -> int:
