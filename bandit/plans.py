@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from solvers.arrays import Floats, Ints
-from solvers.least_squares import Information
+from solvers.least_squares import Regressors
 from solvers.pool import find_span
 from solvers.problem import DesignProblem
 
@@ -49,7 +49,7 @@ class PlanRequest:
                 focused = _g_optimal(pool, targets / np.abs(targets).max())
                 weights = (1 - _SPANNING_SHARE) * focused + _SPANNING_SHARE * weights
         used = weights > 0
-        variance = Information(pool[used], weights[used]).variances(targets).max()
+        variance = Regressors(pool[used], weights[used]).variances(targets).max()
         return Plan(self.key, weights, float(variance))
 
 

@@ -10,8 +10,8 @@ from solvers.errors import InvalidProblem
 from solvers.pool import find_span
 
 
-class Information:
-    """V = Σ weight · xxᵀ over the given rows, on their span."""
+class Regressors:
+    """Weighted rows in raw units, and what V = Σ weight · xxᵀ says of predictions on their span."""
 
     def __init__(self, rows: Numbers, weights: Floats, field: str = "arms") -> None:
         self._span = find_span(rows, field)
@@ -31,7 +31,7 @@ class Information:
         return whitened
 
 
-class Fit(Information):
+class Fit(Regressors):
     """The fit of `rewards` to `rows`, one row for each observation, of these noise variances."""
 
     def __init__(self, rows: Numbers, rewards: Floats, variances: Floats | None = None) -> None:

@@ -23,7 +23,7 @@ from app.tables.run_sheet import ARM, VARIANCE, RunSheet, csv_line, write_run_sh
 from app.workers import keep, note
 from solvers.errors import SolverError
 from solvers.evaluate import evaluate_design
-from solvers.least_squares import Information
+from solvers.least_squares import Regressors
 from solvers.problem import DesignProblem
 from solvers.result import DesignResult, Progress
 from solvers.solve import solve_design
@@ -188,6 +188,6 @@ def _percentiles(problem: DesignProblem, result: DesignResult) -> list[float | N
         pulls += problem.existing
     weights = pulls / pulls.sum() / (1 if problem.variances is None else problem.variances)
     used = np.flatnonzero(weights)
-    ordered = np.sort(Information(problem.arms[used], weights[used]).variances(problem.arms))
+    ordered = np.sort(Regressors(problem.arms[used], weights[used]).variances(problem.arms))
     picked = ordered[np.rint(np.linspace(0, len(ordered) - 1, 101)).astype(int)]
     return [variance if math.isfinite(variance) else None for variance in picked.tolist()]

@@ -43,7 +43,7 @@ class LinearModel(Learner, ABC):
         return draw
 
 
-def inverse_root(gram: Floats) -> Floats:
+def inverse_root_of_gram(gram: Floats) -> Floats:
     """R with R·Rᵀ = gram⁻¹, for a matrix that is at least the identity."""
     factor, failed = lapack.dpotrf(gram)
     if failed:  # huge entries have rounded the identity away

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bandit.linear.model import inverse_root
+from bandit.linear.model import inverse_root_of_gram
 from bandit.stateful import Stateful
 from solvers.arrays import Floats, squared_norms
 
@@ -82,4 +82,6 @@ class Regressions:
         return np.sqrt(squared_norms(whitened))
 
     def _root(self, gram: Floats) -> Floats:
-        return self._basis @ inverse_root(self._basis.T @ gram @ self._basis + self._identity)
+        return self._basis @ inverse_root_of_gram(
+            self._basis.T @ gram @ self._basis + self._identity
+        )

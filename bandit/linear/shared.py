@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bandit.arms import Arms
-from bandit.linear.model import LinearModel, Prediction, inverse_root
+from bandit.linear.model import LinearModel, Prediction, inverse_root_of_gram
 from bandit.plans import Plan, PlanRequest
 from bandit.policies.base import Draw, Estimates
 from bandit.policies.greedy import serve_plan
@@ -163,7 +163,7 @@ class SharedModel(LinearModel):
         return gram
 
     def _factors(self, counts: Floats) -> Floats:
-        return self._spanned().coordinates @ inverse_root(self._gram(counts))
+        return self._spanned().coordinates @ inverse_root_of_gram(self._gram(counts))
 
     def _spanned(self) -> _Space:
         if self._space is None:
