@@ -1,7 +1,13 @@
 """Pydantic's list of errors as one sentence that names the field and the cause."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from app.errors import InvalidRequest
+
+T = TypeVar("T")
 
 _LONGEST_NAME = 80
 _CAUSES = {
@@ -10,6 +16,14 @@ _CAUSES = {
     "model_type": "input should be a JSON object",
     "model_attributes_type": "input should be a JSON object",
 }
+
+
+def validated(check: Callable[[Any], T], document: object, root: str = "body") -> T:
+    try:
+        return check(document)
+    except ValidationError as error:
+        found = error.errors(include_url=False, include_input=False)
+        raise InvalidRequest(describe(found, document, root)) from None
 
 
 def describe(errors: Sequence[Mapping[str, Any]], document: object, root: str = "body") -> str:

@@ -19,11 +19,7 @@ class EvenSplitEstimate(Stateful):
         self.weighted_rewards = 0.0
 
     def add(self, weight: float, reward: float) -> None:
-        self.decisions += 1
-        self.rewards += reward
-        self.weights += weight
-        self.squared_weights += weight * weight
-        self.weighted_rewards += weight * reward
+        self.revise(weight, 1, reward)
 
     def add_each(self, weights: Floats, rewards: Floats) -> None:
         """A weight of 0 marks a decision that says nothing about an even split."""

@@ -14,6 +14,7 @@ from solvers.engines.conic import CVXPY
 from solvers.engines.newton import NEWTON
 from solvers.errors import InvalidProblem
 from solvers.information import Information
+from solvers.least_squares import interval_multiplier
 from solvers.limits import Limits
 from solvers.pool import find_span
 from solvers.problem import DesignProblem
@@ -92,8 +93,8 @@ class Setting:
         if score == 0:
             return math.inf
         variance = 1.0 if problem.variances is None else float(problem.variances.min())
-        multiplier = 2 * (math.log(2 * len(worst.targets)) - math.log(problem.delta))
-        return problem.sigma * math.sqrt(multiplier * variance / (score * budget))
+        multiplier = interval_multiplier(len(worst.targets), problem.delta)
+        return problem.sigma * multiplier * math.sqrt(variance / (score * budget))
 
     @cached_property
     def _room(self) -> Floats | None:

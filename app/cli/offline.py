@@ -16,6 +16,8 @@ from app.errors import InvalidRequest
 from app.workers import Workers, preload
 
 if TYPE_CHECKING:
+    from rich.progress import Progress, ProgressColumn
+
     from app.services.submissions import Format, Submission
 
 T = TypeVar("T")
@@ -53,18 +55,24 @@ def start_worker() -> None:
     preload("app.services.designs", "app.services.estimates")
 
 
+def terminal_progress(*columns: "ProgressColumn") -> "Progress":
+    """Shown only if a person is watching. With no columns, it is a bar."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    return Progress(
+        *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    )
+
+
 def run(
     service: Callable[..., T], parameters: Mapping[str, Any], *args: Any, time_limit: float
 ) -> T:
     """Run a service on a command's parameters, with progress if a person is watching."""
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+    from rich.progress import SpinnerColumn, TextColumn, TimeElapsedColumn
 
-    progress = Progress(
-        *(SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}")),
-        console=Console(stderr=True),
-        transient=True,
-        disable=not sys.stderr.isatty(),
+    progress = terminal_progress(
+        SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
     )
     task = progress.add_task("working")
 

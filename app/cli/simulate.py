@@ -1,6 +1,5 @@
 """`nextarm simulate`."""
 
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -10,6 +9,7 @@ import typer
 from app.cli import offline
 from app.cli.tables import table
 from app.errors import InvalidRequest
+from app.validation import validated
 
 if TYPE_CHECKING:
     from bandit.simulation.result import PolicyResult, SimulationResult
@@ -72,7 +72,9 @@ def simulate(
     numbers = {"horizon": horizon, "runs": runs, "delay": delay, "noise": noise, "seed": seed}
     document |= {name: value for name, value in numbers.items() if value is not None}
 
-    result = _run_with_progress(_validated(document))
+    from bandit.simulation.spec import SimulationSpec
+
+    result = _run_with_progress(validated(SimulationSpec.model_validate, document))
     offline.write(result.model_dump_json() + "\n" if format == "json" else _table(result), None)
     if plot:
         _draw(result, plot)
@@ -100,27 +102,10 @@ def _typed(option: str, text: str) -> Any:
     )
 
 
-def _validated(document: dict[str, Any]) -> "SimulationSpec":
-    from pydantic import ValidationError
-
-    from app.validation import describe
-    from bandit.simulation.spec import SimulationSpec
-
-    try:
-        return SimulationSpec.model_validate(document)
-    except ValidationError as error:
-        raise InvalidRequest(describe(error.errors(), document)) from None
-
-
 def _run_with_progress(spec: "SimulationSpec") -> "SimulationResult":
-    from rich.console import Console
-    from rich.progress import Progress
-
     from app.services import simulations
 
-    with Progress(
-        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
-    ) as progress:
+    with offline.terminal_progress() as progress:
         task = progress.add_task("simulating", total=spec.decisions)
 
         def advance(decisions: int) -> bool:

@@ -81,7 +81,7 @@ def design(submission: Submission, view: View = "json") -> DesignAnswer:
         if view == "json":
             text = _describe(pool, problem, result, request).model_dump_json()
         else:
-            text = _csv(pool, result, request)
+            text = _csv(pool, problem, result, request)
         efficiency = (result.allocation or result).efficiency
         runs = result.allocation.total if result.allocation else None
         notes = _notes(pool, problem, result)
@@ -142,7 +142,7 @@ def _describe(
         notes=_notes(pool, problem, result),
         columns=pool.columns,
         seed=request.seed,
-        run_sheet=_csv(pool, result, request) if request.run_sheet else None,
+        run_sheet=_csv(pool, problem, result, request) if request.run_sheet else None,
         prediction_variance=_percentiles(problem, result) if request.prediction_variance else None,
     )
 
@@ -164,7 +164,9 @@ def _notes(pool: Candidates, problem: DesignProblem, result: DesignResult) -> li
     return notes
 
 
-def _csv(pool: Candidates, result: DesignResult, request: DesignRequest) -> str:
+def _csv(
+    pool: Candidates, problem: DesignProblem, result: DesignResult, request: DesignRequest
+) -> str:
     arms = result.support.tolist()
     if pool.factorial:
         labels = pool.sheet_labels
@@ -172,7 +174,7 @@ def _csv(pool: Candidates, result: DesignResult, request: DesignRequest) -> str:
     else:
         labels = [ARM, *pool.labels]
         cells = [[pool.name(arm), *pool.vectors[arm].tolist()] for arm in arms]
-    if (variances := pool.variances(request)) is not None:
+    if (variances := problem.variances) is not None:
         labels = [*labels, VARIANCE]
         cells = [[*row, float(variances[arm])] for row, arm in zip(cells, arms, strict=True)]
     if result.allocation is None:

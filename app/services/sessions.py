@@ -11,7 +11,7 @@ from app.errors import Conflict, NotFound, Unavailable
 from app.schemas.sessions import History, SessionChange, SessionPage, SessionReport
 from app.services import views
 from app.services.planning import Planner
-from app.services.upkeep import advance, when_caught_up
+from app.services.upkeep import when_caught_up
 from app.store import catalog, history
 from app.store.session import Session
 from app.store.store import Store
@@ -106,7 +106,6 @@ class Sessions:
                 raise
             if change.reward:
                 ledger.book.window = change.reward.window
-                advance(locked)
             locked.changed = True
 
         await self._run(name, action)

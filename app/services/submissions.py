@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, Literal, TypeVar
 
-from pydantic import ValidationError
-
 from app.errors import InvalidRequest, TooLarge
 from app.json_text import parse_json
 from app.schemas.designs import DesignRequest
@@ -16,7 +14,7 @@ from app.tables.cells import decoded
 from app.tables.npy import read_npy
 from app.tables.pool_csv import read_pool_csv
 from app.tables.run_sheet import MAX_SHEET_BYTES
-from app.validation import describe
+from app.validation import validated
 
 Format = Literal["json", "csv", "npy", "run_sheet"]
 Request = TypeVar("Request", bound=PoolRequest)
@@ -76,11 +74,7 @@ def parse(submission: Submission, kind: type[Request]) -> tuple[Request, ArmTabl
         if name in document and not submission.is_plan:
             raise InvalidRequest(f"{name}: it is given both in the body and in the query.")
     document |= submission.options
-    try:
-        request = kind.model_validate(document)
-    except ValidationError as error:
-        found = error.errors(include_url=False, include_input=False)
-        raise InvalidRequest(describe(found, document)) from None
+    request = validated(kind.model_validate, document)
     return request, _read_pool(submission, request)
 
 

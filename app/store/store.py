@@ -1,6 +1,5 @@
 """The database as the event loop sees it."""
 
-import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,7 @@ from app.errors import CannotStart
 from app.store import catalog
 from app.store.database import Database, DatabaseAway
 from app.store.schema import migrate
-from app.store.writer import Writer, within_patience
+from app.store.writer import Writer, in_thread
 
 T = TypeVar("T")
 
@@ -29,11 +28,7 @@ class Store:
         self.writer = Writer(self._database)
 
     async def read(self, query: Callable[[Connection], T]) -> T:
-        def run() -> T:
-            with self._database.read() as connection:
-                return query(connection)
-
-        return await within_patience(asyncio.wrap_future(self._readers.submit(run)))
+        return await in_thread(self._readers, self._database.read, query)
 
     async def check_health(self) -> None:
         await self.read(catalog.probe_read)

@@ -5,6 +5,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 from prometheus_client import Gauge, Histogram
@@ -19,7 +20,7 @@ log = logging.getLogger("nextarm.store")
 T = TypeVar("T")
 _Waiting = tuple[Operation[Any], asyncio.Future[Any]]
 
-# Sizes count decisions and observations. Each limit is about a second's work.
+# Sizes count decisions and observations.
 MAX_WAITING_REQUESTS = 4096
 MAX_WAITING_SIZE = 200_000
 MAX_GROUP_SIZE = 4000
@@ -57,12 +58,7 @@ class Writer:
 
     async def transact(self, work: Callable[[Connection], T]) -> T:
         """A transaction of its own, between two groups, for work on no session's state."""
-
-        def run() -> T:
-            with self._database.write() as connection:
-                return work(connection)
-
-        return await within_patience(asyncio.wrap_future(self._thread.submit(run)))
+        return await in_thread(self._thread, self._database.write, work)
 
     async def close(self) -> None:
         if self._draining:
@@ -96,9 +92,19 @@ class Writer:
         return group
 
 
-async def within_patience(work: asyncio.Future[T]) -> T:
+async def in_thread(
+    threads: ThreadPoolExecutor,
+    connect: Callable[[], AbstractContextManager[Connection]],
+    work: Callable[[Connection], T],
+) -> T:
+    """Gives up on a database that hangs."""
+
+    def run() -> T:
+        with connect() as connection:
+            return work(connection)
+
     try:
-        return await asyncio.wait_for(work, STALLED_SECONDS)
+        return await asyncio.wait_for(asyncio.wrap_future(threads.submit(run)), STALLED_SECONDS)
     except TimeoutError:
         raise DatabaseAway() from None
 

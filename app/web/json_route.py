@@ -5,11 +5,11 @@ from typing import Any, ClassVar, get_type_hints
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from app.errors import InvalidRequest, TooLarge, Unavailable
 from app.json_text import parse_json
-from app.validation import describe
+from app.validation import validated
 
 MEBIBYTE = 2**20
 MAX_BYTES_IN_FLIGHT = 64 * MEBIBYTE
@@ -90,16 +90,9 @@ class HotJsonRoute(JsonRoute):
         check_body = TypeAdapter(hints["body"]).validator.validate_python
 
         def respond(request: Request, content: bytes) -> Awaitable[Response]:
-            name = _validated(check_name, request.path_params["name"], "name")
-            body = _validated(check_body, parse_json(content or b"{}", "body"), "body")
+            name = validated(check_name, request.path_params["name"], "name")
+            body = validated(check_body, parse_json(content or b"{}", "body"))
             answer: Awaitable[Response] = self.endpoint(request, name, body)
             return answer
 
         return respond
-
-
-def _validated(check: Callable[[object], Any], document: object, root: str) -> Any:
-    try:
-        return check(document)
-    except ValidationError as error:
-        raise InvalidRequest(describe(error.errors(), document, root)) from None

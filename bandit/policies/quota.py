@@ -29,9 +29,7 @@ class Quota(Sums):
 
     def settle(self, arm: int, reward: float | None) -> None:
         self.pending[arm] -= 1
-        if reward is not None:
-            self.count[arm] += 1
-            self.total[arm] += reward
+        self.revise(arm, None, reward)
 
     def revise(self, arm: int, old: float | None, new: float | None) -> None:
         count, total = change(old, new)
