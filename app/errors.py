@@ -21,6 +21,10 @@ class UnsupportedMediaType(InvalidRequest):
     """The body is in a format that the route does not read."""
 
 
+class UnsupportedCoding(UnsupportedMediaType):
+    """The body is compressed."""
+
+
 class NotFound(ServiceError):
     """No such session, arm or study."""
 
@@ -31,6 +35,16 @@ class Conflict(ServiceError):
 
 class Unavailable(ServiceError):
     """The request is fine but cannot be served now; the same one may succeed later."""
+
+
+class Uncertain(ServiceError):
+    """A write that is not safe to repeat may or may not have been stored."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The database was lost during the commit, so this may have been stored: look before "
+            "you send it again. A `unit`, an `id` or a `round` makes a retry safe."
+        )
 
 
 class CannotStart(ServiceError):

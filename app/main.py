@@ -7,7 +7,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
-from fastapi_offline import FastAPIOffline
 
 from app.comparisons import routes as comparison_routes
 from app.designs import routes as design_routes
@@ -22,7 +21,7 @@ from app.simulations import routes as simulation_routes
 from app.store.store import Store
 from app.studies import routes as study_routes
 from app.studies.service import Studies
-from app.web import dashboard, openapi, operations, problems
+from app.web import api_page, dashboard, openapi, operations, problems
 from app.web.access import AccessControl
 from app.web.shortcut import Shortcut
 from app.web.telemetry import Telemetry
@@ -53,16 +52,14 @@ def create_app(settings: ServerSettings, notice: str = "") -> FastAPI:
             app.state.traffic = Traffic(store, planner)
             yield
 
-    app = FastAPIOffline(
+    app = FastAPI(
         title="nextarm",
         version=version("nextarm"),
         description=openapi.DESCRIPTION,
         openapi_tags=openapi.TAGS,
         lifespan=lifespan,
         redoc_url=None,
-        static_url="/static/docs",
-        # The default asks a validator on the internet for a badge.
-        swagger_ui_parameters={"validatorUrl": None},
+        docs_url=None,
         redirect_slashes=False,
         # Looking for an OpenTelemetry provider costs time on every request.
         telemetry={"tracing": False, "metrics": False, "logs": False},
@@ -76,6 +73,7 @@ def create_app(settings: ServerSettings, notice: str = "") -> FastAPI:
     app.include_router(study_routes.router)
     app.include_router(simulation_routes.router)
     app.include_router(operations.router)
+    api_page.install(app)
     dashboard.install(app, notice)
     problems.install(app)
     app.add_middleware(Shortcut, [*traffic_routes.router.routes, *ofrep_routes.router.routes])

@@ -1,12 +1,12 @@
 """Configuration, from `NEXTARM_*` environment variables."""
 
-import os
 from typing import Self
 
 from platformdirs import user_data_path
 from pydantic import Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from app.cores import usable_cores
 from app.errors import CannotStart
 from solvers.validation import describe
 
@@ -27,7 +27,7 @@ class ServerSettings(BaseSettings):
     admin_key: SecretStr | None = None
     client_key: SecretStr | None = None
     # More workers than cores, so that a short solve need not wait behind long ones.
-    workers: int = Field(max(4, os.cpu_count() or 1), ge=1)
+    workers: int = Field(max(4, usable_cores()), ge=1)
     queue: int = Field(64, ge=0)
     preload: bool = True
 

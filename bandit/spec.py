@@ -82,6 +82,13 @@ def _check_policy_fields(policy: Any) -> Any:
     return policy
 
 
+def _not_too_many(named: Any) -> Any:
+    """Pydantic would check every entry of an object before it counts them."""
+    if isinstance(named, dict) and len(named) > MOST_VECTORS:
+        raise ValueError(f"it may name {MOST_VECTORS:,} arms, not {len(named):,}")
+    return named
+
+
 Vector = Annotated[list[Number], Field(min_length=1, max_length=LONGEST_VECTOR, fail_fast=True)]
 ArmList = Annotated[
     Annotated[
@@ -89,7 +96,10 @@ ArmList = Annotated[
     ]
     | Annotated[list[Vector], Field(max_length=MOST_VECTORS, fail_fast=True), Tag("vectors")]
     | Annotated[
-        dict[Name, Vector], Field(min_length=1, max_length=MOST_VECTORS), Tag("named_vectors")
+        dict[Name, Vector],
+        Field(min_length=1, max_length=MOST_VECTORS),
+        BeforeValidator(_not_too_many),
+        Tag("named_vectors"),
     ],
     Discriminator(
         _arms_form,
@@ -140,7 +150,10 @@ class SessionSpec(StrictModel):
     """Of each attribute. Those that appear after so many are pooled as `(other)`."""
     traffic: Share = 1.0
     """The part of the units that take part. The rest get the control, and are not stored."""
-    values: Annotated[dict[Name, Value], Field(max_length=MOST_VECTORS)] | None = None
+    values: (
+        Annotated[dict[Name, Value], Field(max_length=MOST_VECTORS), BeforeValidator(_not_too_many)]
+        | None
+    ) = None
     """Each arm's payload, which comes with it as `value`."""
     factors: FactorLevels | None = None
     """Instead of `arms`: each factor's levels. The arms are their combinations."""

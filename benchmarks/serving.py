@@ -1,4 +1,5 @@
-"""Session throughput and latency, beside a route that does nothing. Needs wrk and PostgreSQL.
+"""Session throughput and latency, beside a route that does nothing. Needs wrk, PostgreSQL
+and PgBouncer.
 
 python -m benchmarks.serving [--seconds 5] [--rounds 3] [CASE ...]
 """
@@ -19,6 +20,7 @@ import httpx
 import orjson
 import psutil
 
+from tests.neighbours import pooled
 from tests.postgres import Postgres
 from tests.server import Server
 
@@ -93,6 +95,11 @@ def sqlite(bench: Bench) -> None:
 def postgresql(bench: Bench) -> None:
     with Postgres() as postgres, serving(database_url=postgres.new_database()) as server:
         bench.compare("next, PostgreSQL", lambda: bench.wrk(server))
+
+
+def pgbouncer(bench: Bench) -> None:
+    with Postgres() as postgres, pooled(postgres) as url, serving(database_url=url) as server:
+        bench.compare("next, through PgBouncer", lambda: bench.wrk(server))
 
 
 def mixed(bench: Bench) -> None:
@@ -173,7 +180,8 @@ def growth(bench: Bench) -> None:
 
 
 CASES = {
-    case.__name__: case for case in (sqlite, postgresql, mixed, metrics, single, batch, growth)
+    case.__name__: case
+    for case in (sqlite, postgresql, pgbouncer, mixed, metrics, single, batch, growth)
 }
 
 

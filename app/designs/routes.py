@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from app.designs import service
 from app.designs.submissions import Format
 from app.formats import form, npy, xlsx
-from app.web.accept import preferred
+from app.web.negotiation import preferred
 from app.web.problems import documented
 from app.web.unparsed import BINARY, csv_of, describe_request, form_of
 from app.web.uploads import uploads_of

@@ -8,8 +8,19 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from app.errors import MalformedJson
+from app.errors import MalformedJson, TooLarge
 from solvers.quoting import quoted
+
+_MOST_ITEMS = 2**21
+_MOST_NESTS_AND_KEYS = 500_000
+
+
+def check_count(content: bytes, field: str) -> None:
+    """Counting marks is far quicker than parsing what they mark."""
+    if sum(map(content.count, (b":", b"[", b"{"))) > _MOST_NESTS_AND_KEYS:
+        raise TooLarge(f"{field}: it may have {_MOST_NESTS_AND_KEYS:,} lists, objects and keys.")
+    if content.count(b",") > _MOST_ITEMS:
+        raise TooLarge(f"{field}: it may have {_MOST_ITEMS:,} items in all.")
 
 
 def parse_json(content: bytes, field: str) -> Any:

@@ -11,9 +11,9 @@ from functools import partial
 from sqlalchemy import Connection
 
 from app.sessions.upkeep import when_caught_up
+from app.store.operation import Locked, Operation, no_such_session
 from app.store.rows import read_decisions
 from app.store.store import Store
-from app.store.transaction import Locked, Operation, no_such_session
 from bandit.arms.split import Split
 from bandit.inference.slots import MOST_COMPARED_ARMS
 from bandit.session.log import Answer, Decision

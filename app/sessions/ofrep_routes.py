@@ -16,7 +16,7 @@ from app.sessions.ofrep_schemas import (
 from app.sessions.paths import SessionName
 from app.sessions.traffic import Traffic
 from app.web import problems
-from app.web.json_route import Handler, HotJsonRoute
+from app.web.json_route import DirectJsonRoute, Handler
 from bandit.session.session import Ask
 
 
@@ -31,7 +31,7 @@ _CODES: dict[type[Exception], ErrorCode] = {
 }
 
 
-class _OfrepRoute(HotJsonRoute):
+class _OfrepRoute(DirectJsonRoute):
     """Refuses in the protocol's shape, since providers cannot read problem details."""
 
     def get_route_handler(self) -> Handler:

@@ -3,19 +3,21 @@
 import asyncio
 from collections.abc import Hashable
 
+from app.store.operation import Operation
 from app.store.store import Store
-from app.store.transaction import Operation
 from app.workers import Workers
 from bandit.policies.common.plans import PlanRequest
 
 _TIME_LIMIT_SECONDS = 300
+_MOST_SMALL_FEATURES = 1000
 
 
 class Planner:
     def __init__(self, store: Store) -> None:
         self._writer = store.writer
-        # Its own worker, so that a page view never queues behind someone's long solve.
-        self._workers = Workers(size=1, queue=256)
+        # Workers of its own, so that a page view never queues behind someone's long solve.
+        self._for_small = Workers(size=2, queue=256)
+        self._for_large = Workers(size=2, queue=256, niceness=10)
         self._running: dict[Hashable, asyncio.Task[None]] = {}
 
     async def plan(self, name: str, request: PlanRequest) -> None:
@@ -27,8 +29,11 @@ class Planner:
         await asyncio.shield(self._running[key])
 
     async def close(self) -> None:
-        await self._workers.close()
+        await self._for_small.close()
+        await self._for_large.close()
 
     async def _solve_and_install(self, name: str, request: PlanRequest) -> None:
-        plan = await self._workers.run(request.solve, time_limit=_TIME_LIMIT_SECONDS)
+        is_small = request.vectors.size <= _MOST_SMALL_FEATURES
+        workers = self._for_small if is_small else self._for_large
+        plan = await workers.run(request.solve, time_limit=_TIME_LIMIT_SECONDS)
         await self._writer.submit(Operation(name, lambda locked: locked.session.install_plan(plan)))

@@ -17,7 +17,7 @@ from app.sessions.schemas import (
     SessionReport,
 )
 from app.sessions.service import Sessions
-from app.web.json_route import LargeJsonRoute
+from app.web.json_route import JsonRoute, LargeJsonRoute
 from app.web.problems import documented
 from bandit.report.shape import SegmentsReport
 from bandit.session.changes import SessionChange
@@ -26,14 +26,14 @@ from bandit.spec import SessionSpec
 router = APIRouter(
     prefix="/v1/sessions",
     tags=["sessions"],
-    route_class=LargeJsonRoute,
-    responses=documented(404, 413),
+    route_class=JsonRoute,
+    responses=documented(404, 413, 415),
 )
 units = APIRouter(
     prefix="/v1/units",
     tags=["sessions"],
-    route_class=LargeJsonRoute,
-    responses=documented(404, 413),
+    route_class=JsonRoute,
+    responses=documented(404, 413, 415),
 )
 
 
@@ -49,17 +49,28 @@ _CREATED_OR_FOUND = {
 }
 
 
-@router.put("/{name}", summary="Create a session", status_code=201, responses=_CREATED_OR_FOUND)
 async def create(
-    sessions: Service,
     request: Request,
-    response: Response,
     name: SessionName,
-    spec: Annotated[SessionSpec, Body(examples=[{"arms": ["a", "b"]}])],
-) -> SessionReport:
+    body: Annotated[SessionSpec, Body(examples=[{"arms": ["a", "b"]}])],
+) -> Response:
     """Safe to repeat: the same body again answers 200, and another body 409."""
-    response.status_code = 201 if await sessions.create(name, spec, await request.json()) else 200
-    return await sessions.report(name)
+    sessions = await _sessions(request)
+    is_new = await sessions.create(name, body, request.scope["document"])
+    report = (await sessions.report(name)).model_dump_json()
+    return Response(report, 201 if is_new else 200, media_type="application/json")
+
+
+router.add_api_route(
+    "/{name}",
+    create,
+    methods=["PUT"],
+    summary="Create a session",
+    status_code=201,
+    response_model=SessionReport,
+    responses=_CREATED_OR_FOUND,
+    route_class_override=LargeJsonRoute,
+)
 
 
 @router.get("", summary="List the sessions")

@@ -17,9 +17,9 @@ from app.sessions.upkeep import when_caught_up
 from app.store import catalog, history
 from app.store.catalog import StoredSpec
 from app.store.log import sessions_with
-from app.store.state import PlanNeeded
+from app.store.operation import Locked, Operation, no_such_session
+from app.store.state import PlanNeeded, first_state_bytes
 from app.store.store import Store
-from app.store.transaction import Locked, Operation, no_such_session
 from bandit.errors import UnknownArm
 from bandit.report.shape import SegmentsReport
 from bandit.session.changes import SessionChange
@@ -42,9 +42,9 @@ class Sessions:
     async def create(self, name: str, spec: SessionSpec, body: dict[str, Any]) -> bool:
         """False if the same session was there already. `spec` was made from `body`."""
         new = StoredSpec(await asyncio.to_thread(spec.model_dump_json), DEFAULT_POLICY)
-        existing = await self._store.writer.transact(
-            lambda connection: catalog.create(connection, name, spec.policy.type, new, time.time())
-        )
+        size = len(new.spec) + await asyncio.to_thread(first_state_bytes, spec)
+        row = name, spec.policy.type, new, size, time.time()
+        existing = await self._store.write(lambda connection: catalog.create(connection, *row))
         if existing is None:
             return True
         if existing != new and not await asyncio.to_thread(_is_same, existing, spec, body):
@@ -59,7 +59,7 @@ class Sessions:
         return SessionPage.model_validate({"sessions": found, "next": following})
 
     async def delete(self, name: str) -> None:
-        if not await self._store.writer.transact(partial(catalog.remove, name=name)):
+        if not await self._store.write(partial(catalog.remove, name=name)):
             raise no_such_session(name)
 
     async def report(self, name: str) -> SessionReport:
@@ -118,7 +118,7 @@ class Sessions:
         for name in names:
             with suppress(NotFound):
                 await self._store.writer.submit(Operation(name, forget, Mentions(units=(unit,))))
-        await self._store.writer.drop_old_pages()
+        await self._store.drop_old_pages()
 
     async def retire_arm(self, name: str, arm: str) -> None:
         try:

@@ -8,9 +8,9 @@ from prometheus_client import Counter
 from app.sessions.planning import Planner
 from app.sessions.upkeep import when_caught_up
 from app.sessions.views import waiting_on
+from app.store.operation import Locked, Operation
 from app.store.state import PlanNeeded
 from app.store.store import Store
-from app.store.transaction import Locked, Operation
 from bandit.experiment import Experiment
 from bandit.session.intake import Mentions
 from bandit.session.log import Bystander, Decision
@@ -42,7 +42,7 @@ class Traffic:
             [ask.unit for ask in asks if ask.unit is not None],
             sum(ask.count for ask in asks),
         )
-        operation = Operation(name, action, Mentions(units=units), count)
+        operation = Operation(name, action, Mentions(units=units), count, len(units) == count)
         while True:
             try:
                 answer = await self._writer.submit(operation)
@@ -62,7 +62,9 @@ class Traffic:
                 "waiting_on": waiting_on(locked.session.ledger),
             }
 
-        answer = await when_caught_up(self._writer, Operation(name, action, mentions, len(items)))
+        is_repeatable = all(item.arm is None or item.id for item in items)
+        operation = Operation(name, action, mentions, len(items), is_repeatable)
+        answer = await when_caught_up(self._writer, operation)
         _OBSERVED.inc(len(items))
         return answer
 

@@ -15,14 +15,14 @@ from app.sessions.schemas import (
     ObservationsAnswer,
 )
 from app.sessions.traffic import Traffic
-from app.web.json_route import HotJsonRoute
+from app.web.json_route import DirectJsonRoute
 from app.web.problems import documented
 
 router = APIRouter(
     prefix="/v1/sessions/{name}",
     tags=["traffic"],
-    route_class=HotJsonRoute,
-    responses=documented(404, 409, 413),
+    route_class=DirectJsonRoute,
+    responses=documented(404, 409, 413, 415, 504),
 )
 
 

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from app.errors import NotFound, Unavailable
 from app.store import catalog
 from app.store.database import DatabaseAway
+from app.store.operation import Locked, Operation
 from app.store.store import Store
-from app.store.transaction import Locked, Operation
 from app.store.writer import Writer
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ async def when_caught_up(writer: Writer, operation: Operation[T]) -> T:
         result: T = _BEHIND if advance(locked) else operation.action(locked)
         return result
 
-    attempt = Operation(operation.name, action, operation.mentions, operation.size)
+    attempt = Operation(operation.name, action, *operation[2:])
     while (result := await writer.submit(attempt)) is _BEHIND:
         attempt = attempt._replace(size=max(operation.size, STEP))
     return result
@@ -67,7 +67,7 @@ async def _sweep(store: Store, retry_at: dict[int, float]) -> bool:
     for session_id, name in due:
         try:
             if name is None:
-                await store.writer.transact(partial(catalog.purge, session_id=session_id))
+                await store.write(partial(catalog.purge, session_id=session_id))
                 has_more = True
             else:
                 with suppress(NotFound):

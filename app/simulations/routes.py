@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Request
+from fastapi import APIRouter, Body, Request, Response
 
 from app.simulations.schemas import MOST_DECISIONS, SimulationRequest
 from app.simulations.service import LONGEST_JOB, TIME_LIMIT, run_in_time
@@ -13,7 +13,7 @@ from app.workers import Workers
 from bandit.simulation.result import SimulationResult
 
 router = APIRouter(
-    prefix="/v1", tags=["simulations"], route_class=LargeJsonRoute, responses=documented(413)
+    prefix="/v1", tags=["simulations"], route_class=LargeJsonRoute, responses=documented(413, 415)
 )
 
 _EXAMPLE = {
@@ -27,6 +27,7 @@ _EXAMPLE = {
 
 @router.post(
     "/simulations",
+    response_model=SimulationResult,
     summary="Compare policies on simulated traffic",
     description=(
         "Runs the policies that serve sessions, at true means that you give. Nothing is stored. "
@@ -35,7 +36,8 @@ _EXAMPLE = {
     ),
 )
 async def create_simulation(
-    request: Request, spec: Annotated[SimulationRequest, Body(examples=[_EXAMPLE])]
-) -> SimulationResult:
+    request: Request, body: Annotated[SimulationRequest, Body(examples=[_EXAMPLE])]
+) -> Response:
     workers: Workers = request.app.state.workers
-    return await unless_hung_up(request, workers.run(run_in_time, spec, time_limit=LONGEST_JOB))
+    result = await unless_hung_up(request, workers.run(run_in_time, body, time_limit=LONGEST_JOB))
+    return Response(result.model_dump_json(), media_type="application/json")

@@ -5,12 +5,12 @@ from contextlib import closing
 from pathlib import Path
 
 from app.errors import InvalidRequest
-from app.store.database import parse_address, sqlite_path
+from app.store.engines import sqlite_path
 
 
 def copy_database(address: str, target: Path) -> Path:
     """Returns the file that was copied."""
-    source = sqlite_path(parse_address(address))
+    source = sqlite_path(address)
     if source is None:
         raise InvalidRequest("NEXTARM_DATABASE_URL names PostgreSQL: back that up with pg_dump.")
     if not source.is_file():

@@ -7,56 +7,72 @@ from typing import Any
 
 from sqlalchemy import Connection, Table
 
-# Each number of rows is a statement of its own, and sqlite3 keeps 128 of those.
+Rows = list[tuple[Any, ...]]
+
+# Each number of rows is a statement of its own, and sqlite3 keeps only so many of those.
 _MOST_ROWS = 64
 _MOST_KEYS = 5000
 
 
 class BulkWrite:
-    def __init__(self, statement: str) -> None:
-        self._by_dialect = {"sqlite": statement, "postgresql": statement.replace("?", "%s")}
+    """`for_many` has `{rows}` in the place of a list of VALUES."""
 
-    def run(self, connection: Connection, rows: list[tuple[Any, ...]]) -> None:
-        if rows:
-            connection.exec_driver_sql(self._by_dialect[connection.dialect.name], rows)
+    def __init__(self, width: int, for_many: str, for_one: str | None = None) -> None:
+        self._row, self._for_many = f"({', '.join('?' * width)})", for_many
+        self._for_one = (for_one or for_many.format(rows=self._row)).replace("?", "%s")
 
-
-class BulkUpdate(BulkWrite):
-    """Each row ends with its primary key."""
-
-    def __init__(self, table: Table, columns: Sequence[str]) -> None:
-        (key,) = table.primary_key
-        super().__init__(
-            f"UPDATE {table.name} SET {' = ?, '.join(columns)} = ? WHERE {key.name} = ?"
-        )
-
-
-class BulkInsert(BulkWrite):
-    def __init__(self, table: Table, columns: Sequence[str]) -> None:
-        self._row = f"({', '.join('?' * len(columns))})"
-        self._start = f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES "
-        super().__init__(self._start + self._row)
-
-    def run(self, connection: Connection, rows: list[tuple[Any, ...]]) -> None:
+    def run(self, connection: Connection, rows: Rows) -> None:
         if connection.dialect.name != "sqlite":
-            super().run(connection, rows)
+            connection.exec_driver_sql(self._for_one, rows)
             return
         # sqlite3 gives up the interpreter's lock for each statement, and must wait to get it back.
         for first in range(0, len(rows), _MOST_ROWS):
             some = rows[first : first + _MOST_ROWS]
-            statement = self._start + ", ".join([self._row] * len(some))
+            statement = self._for_many.format(rows=", ".join([self._row] * len(some)))
             connection.exec_driver_sql(statement, tuple(chain.from_iterable(some)))
 
 
-class BulkLookup:
-    """A query in which `{keys}` stands for a list of them."""
+Writes = list[tuple[BulkWrite, Rows]]
 
-    def __init__(self, query: str) -> None:
-        self._query = query
+
+def write_all(connection: Connection, writes: Writes) -> None:
+    for statement, rows in writes:
+        if rows:
+            statement.run(connection, rows)
+
+
+def bulk_insert(table: Table, columns: Sequence[str], on_conflict: str = "") -> BulkWrite:
+    statement = f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES {{rows}} {on_conflict}"
+    return BulkWrite(len(columns), statement)
+
+
+def bulk_update(table: Table, columns: Sequence[str]) -> BulkWrite:
+    """Each row ends with its primary key."""
+    (key,), width = table.primary_key, len(columns) + 1
+    changes = ", ".join(f"{name} = new.column{at}" for at, name in enumerate(columns, 1))
+    return BulkWrite(
+        width,
+        f"UPDATE {table.name} SET {changes} FROM (VALUES {{rows}}) AS new "
+        f"WHERE {key.name} = new.column{width}",
+        f"UPDATE {table.name} SET {' = ?, '.join(columns)} = ? WHERE {key.name} = ?",
+    )
+
+
+def bulk_delete(table: Table) -> BulkWrite:
+    (key,) = table.primary_key
+    return BulkWrite(1, f"DELETE FROM {table.name} WHERE {key.name} IN (VALUES {{rows}})")
+
+
+class BulkLookup:
+    """A query in which `{keys}` stands for a list of them. Only PostgreSQL gets the `locking`."""
+
+    def __init__(self, query: str, locking: str = "") -> None:
+        self._query, self._locking = query, locking
 
     def run(self, connection: Connection, keys: Sequence[object]) -> Iterator[Sequence[Any]]:
-        place = "?" if connection.dialect.name == "sqlite" else "%s"
+        is_sqlite = connection.dialect.name == "sqlite"
+        place, locking = ("?", "") if is_sqlite else ("%s", self._locking)
         for first in range(0, len(keys), _MOST_KEYS):
             some = tuple(keys[first : first + _MOST_KEYS])
             query = self._query.format(keys=", ".join([place] * len(some)))
-            yield from connection.exec_driver_sql(query, some).all()
+            yield from connection.exec_driver_sql(f"{query} {locking}", some).all()

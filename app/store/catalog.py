@@ -27,7 +27,7 @@ class StoredSpec(NamedTuple):
 
 
 def create(
-    connection: Connection, name: str, policy: str, spec: StoredSpec, now: float
+    connection: Connection, name: str, policy: str, spec: StoredSpec, size: int, now: float
 ) -> StoredSpec | None:
     """None if the session is new. Otherwise the spec of the one that has this name."""
     stored_spec = (
@@ -39,7 +39,7 @@ def create(
     add = insert_for(connection, sessions).on_conflict_do_nothing().returning(sessions.c.id)
     # Looking first keeps a repeated PUT from using up ids. Another replica may still be quicker.
     while (existing := connection.execute(stored_spec).first()) is None:
-        if session_id := connection.scalar(add, {**row, "revision": new_revision()}):
+        if session_id := connection.scalar(add, {**row, "revision": new_revision(), "size": size}):
             connection.execute(specs.insert(), {"session": session_id, **spec._asdict()})
             return None
     return StoredSpec(*existing)

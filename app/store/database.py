@@ -1,35 +1,32 @@
-"""Connections and transactions: all that differs between SQLite and PostgreSQL."""
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
 
-import sqlite3
+import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
-from sqlalchemy import (
-    URL,
-    Connection,
-    Engine,
-    Table,
-    create_engine,
-    event,
-    exc,
-    func,
-    make_url,
-    select,
-)
+from sqlalchemy import Connection, Table, exc, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from app.errors import CannotStart, Unavailable
+from app.errors import Unavailable
+from app.store.engines import (
+    PATIENCE_SECONDS,
+    PatientConnection,
+    postgresql_engine,
+    sqlite_engine,
+    sqlite_path,
+)
 
-PATIENCE_SECONDS = 5
+log = logging.getLogger("nextarm.store")
+
+LONGEST_WORK_SECONDS = 300
 _MIGRATION_LOCK = int.from_bytes(b"nextarm")
-_OLDEST_SQLITE = (3, 35)  # for RETURNING
 
 # Each transaction sets these for itself, since a pooler hands it any of its connections. A frozen
-# replica must not hold a session's lock for ever, and a commit must not be answered from memory.
+# replica must not hold a session's lock for long, and a commit must not be answered from memory.
 _POSTGRESQL_SETTINGS = f"""SELECT
     set_config('statement_timeout', '{2 * PATIENCE_SECONDS}s', true),
-    set_config('idle_in_transaction_session_timeout', '{6 * PATIENCE_SECONDS}s', true),
+    set_config('idle_in_transaction_session_timeout', '{3 * PATIENCE_SECONDS}s', true),
     CASE current_setting('synchronous_commit')
         WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"""
 
@@ -42,17 +39,33 @@ class DatabaseAway(Unavailable):
         self.cause = cause
 
 
+class CommitInDoubt(DatabaseAway):
+    """The commit was sent, and no answer came."""
+
+
+class Gate:
+    """Either a write goes on to commit or its request is refused, whichever is first."""
+
+    def __init__(self) -> None:
+        self._first: dict[None, bool] = {}
+
+    def enter(self) -> bool:
+        return self._first.setdefault(None, True)
+
+    def shut(self) -> bool:
+        return not self._first.setdefault(None, False)
+
+
 class Database:
     def __init__(self, address: str) -> None:
-        url = parse_address(address)
-        path = sqlite_path(url)
+        path = sqlite_path(address)
         self.is_sqlite = path is not None
-        if path:
-            self.location, self._engine = str(path), _sqlite_engine(path)
-        else:
-            # The query may hold a password too.
-            self.location = url.set(query={}).render_as_string(hide_password=True)
-            self._engine = _postgresql_engine(url)
+        self._engine, self.location = (
+            (sqlite_engine(path), str(path)) if path else postgresql_engine(address)
+        )
+        # SQLite has one writer, and those who wait for it poll: a busy thread would starve them.
+        self._turn = threading.Lock()
+        self._logged_cause: str | None = None
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -62,16 +75,49 @@ class Database:
         except (exc.IntegrityError, exc.DataError, exc.ProgrammingError):
             raise
         except (exc.DBAPIError, exc.TimeoutError) as error:
-            raise DatabaseAway(str(getattr(error, "orig", error)).partition("\n")[0]) from None
+            raise DatabaseAway(_cause(error)) from None
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
+    def write(self, gate: Gate | None = None) -> Iterator[Connection]:
         """One transaction, durable when the block ends. Lock rows with FOR UPDATE."""
-        with self.read() as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+        with self.read() as connection, self.writing(connection, gate):
             yield connection
+
+    @contextmanager
+    def writing(self, connection: Connection, gate: Gate | None) -> Iterator[None]:
+        """Goes on from `read`. SQLite lets others write until here, and nobody from here on."""
+        with self._one_at_a_time():
+            try:
+                if self.is_sqlite:
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                yield
+                if gate and not gate.enter():
+                    raise DatabaseAway("a transaction took too long, and was rolled back")
+                self._commit(connection)
+            finally:
+                if self.is_sqlite:  # before the next writer's turn
+                    connection.rollback()
+
+    @contextmanager
+    def _one_at_a_time(self) -> Iterator[None]:
+        if self.is_sqlite and not self._turn.acquire(timeout=2 * PATIENCE_SECONDS):
+            raise DatabaseAway("another write does not end")
+        try:
+            yield
+        finally:
+            if self.is_sqlite:
+                self._turn.release()
+
+    def _commit(self, connection: Connection) -> None:
+        try:
             connection.commit()
+        except exc.DBAPIError as error:
+            if self.is_sqlite:
+                raise
+            raise CommitInDoubt(_cause(error)) from None
+        if self._logged_cause is not None:
+            self._logged_cause = None
+            log.info("The database takes commits again.")
 
     def _connect(self) -> Connection:
         """On PostgreSQL, its transaction has begun."""
@@ -88,14 +134,34 @@ class Database:
                     raise
         return connection
 
+    def log_failure(self, failure: DatabaseAway) -> None:
+        """Once for an outage, however many requests it fails."""
+        if self._logged_cause != failure.cause:
+            self._logged_cause = failure.cause
+            log.error("The database failed: %s", failure.cause)
+
+    def allow_long_work(self, connection: Connection) -> None:
+        if not self.is_sqlite:
+            connection.exec_driver_sql(
+                f"SET LOCAL idle_in_transaction_session_timeout = '{LONGEST_WORK_SECONDS}s'"
+            )
+
     @contextmanager
     def exclusive(self) -> Iterator[Connection]:
         """A transaction of any length, that servers which start together take in turn."""
         with self.write() as connection:
-            if not self.is_sqlite:
-                connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
+            driver = connection.connection.driver_connection
+            if not isinstance(driver, PatientConnection):
+                yield connection
+                return
+            connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
+            self.allow_long_work(connection)
+            driver.patience = None
+            try:
                 connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-            yield connection
+                yield connection
+            finally:
+                del driver.patience
 
     def use_write_ahead_log(self) -> None:
         """This changes the file for good, so it waits until the file is known to be ours."""
@@ -106,7 +172,7 @@ class Database:
     def drop_old_pages(self) -> None:
         """SQLite's log keeps them until it is overwritten. PostgreSQL leaves that to VACUUM."""
         if self.is_sqlite:
-            with self.read() as connection:
+            with self.read() as connection, self._one_at_a_time():
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
 
     def close(self) -> None:
@@ -118,73 +184,5 @@ def insert_for(connection: Connection, table: Table) -> sqlite.Insert | postgres
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 
-def parse_address(address: str) -> URL:
-    expected = CannotStart(
-        "NEXTARM_DATABASE_URL must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME, "
-        "with any @ in the password written as %40."
-    )
-    try:
-        url = make_url(address)
-    except (exc.ArgumentError, ValueError):
-        raise expected from None
-    is_file = url.drivername == "sqlite" and url.database not in (None, "", ":memory:")
-    # After a bare @, the rest of a password would be taken for the host, and then be logged.
-    is_server = url.drivername in ("postgresql", "postgres") and "@" not in (
-        f"{url.host}{url.database}"
-    )
-    if not ((is_file and not url.host) or is_server):
-        raise expected
-    return url
-
-
-def sqlite_path(url: URL) -> Path | None:
-    return Path(url.database or "").expanduser().resolve() if url.drivername == "sqlite" else None
-
-
-def _sqlite_engine(path: Path) -> Engine:
-    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
-        raise CannotStart(
-            f"This Python has SQLite {sqlite3.sqlite_version}: use one with 3.35 or later, "
-            "or PostgreSQL."
-        )
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not path.exists():
-            # Units may be personal data, so the file is its owner's alone.
-            path.touch(mode=0o600)
-    except OSError as error:
-        raise CannotStart(f"Cannot create the database {path}: {error.strerror}.") from None
-    engine = create_engine(
-        URL.create("sqlite", database=str(path)),
-        connect_args={"isolation_level": None, "timeout": PATIENCE_SECONDS},
-        hide_parameters=True,
-        # The writer gets the same connection each time, and so keeps its cache of pages.
-        pool_use_lifo=True,
-    )
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA fullfsync = ON")  # macOS's fsync stops at the drive's cache
-        # Or a unit that was forgotten would linger in the file's free space.
-        connection.execute("PRAGMA secure_delete = ON")
-        connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
-
-    return engine
-
-
-def _postgresql_engine(url: URL) -> Engine:
-    milliseconds = PATIENCE_SECONDS * 1000
-    defaults = {
-        "connect_timeout": str(PATIENCE_SECONDS),
-        "tcp_user_timeout": str(2 * milliseconds),
-        "keepalives_idle": str(PATIENCE_SECONDS),
-    }
-    return create_engine(
-        url.set(drivername="postgresql+psycopg", query={**defaults, **url.query}),
-        # A prepared plan dates from when its table was tiny, and scans it for ever after.
-        connect_args={"prepare_threshold": None},
-        isolation_level="READ COMMITTED",
-        hide_parameters=True,
-        pool_timeout=PATIENCE_SECONDS,
-    )
+def _cause(error: Exception) -> str:
+    return str(getattr(error, "orig", error)).partition("\n")[0]

@@ -3,11 +3,13 @@
 They come further apart as a session grows, so a million decisions leave some hundreds of them.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection, select
 
+from app.store.bulk import Writes, bulk_insert
 from app.store.packing import pack, unpack
 from app.store.state import StoredSession
 from app.store.tables import number_key, snapshots
@@ -16,6 +18,7 @@ from bandit.session.session import Session
 
 _GROWTH = 1.02
 _LEAST_STEP = 10
+_ADD = bulk_insert(snapshots, ("key", "snapshot"))
 
 
 def snapshot_of(session: Session, now: float) -> dict[str, Any] | None:
@@ -51,7 +54,11 @@ def narrowed(snapshot: dict[str, Any], arms: list[int]) -> dict[str, Any]:
     return {"time": snapshot["time"], **columns}
 
 
-def row_if_due(stored: StoredSession, now: float) -> dict[str, Any] | None:
+def changes_of(changed: Sequence[StoredSession], now: float) -> Writes:
+    return [(_ADD, [row for stored in changed if (row := _row_if_due(stored, now))])]
+
+
+def _row_if_due(stored: StoredSession, now: float) -> tuple[int, bytes] | None:
     ledger = stored.session.ledger
     events = ledger.made + ledger.counted + ledger.outside
     if events < stored.snapshot_events * _GROWTH + _LEAST_STEP * bool(stored.snapshot_events):
@@ -61,7 +68,7 @@ def row_if_due(stored: StoredSession, now: float) -> dict[str, Any] | None:
         return None
     stored.snapshots += 1
     stored.snapshot_events = events
-    return {"key": number_key(stored.id, stored.snapshots), "snapshot": pack(snapshot)}
+    return number_key(stored.id, stored.snapshots), pack(snapshot)
 
 
 def read(connection: Connection, session_id: int) -> list[dict[str, Any]]:

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable, Mapping
 
 from sqlalchemy import Connection, select
 
-from app.store.bulk import BulkInsert, BulkLookup, BulkUpdate
+from app.store.bulk import BulkLookup, Writes, bulk_insert, bulk_update
+from app.store.operation import Heavy
 from app.store.rows import (
     ANSWER_COLUMNS,
     COLUMNS,
@@ -12,6 +13,7 @@ from app.store.rows import (
     answer_of,
     from_row,
     personal_part,
+    read_numbers,
     to_row,
 )
 from app.store.tables import (
@@ -24,15 +26,17 @@ from app.store.tables import (
     text_key,
 )
 from bandit.session.intake import Mentions
-from bandit.session.log import Decision, Receipt
+from bandit.session.log import Decision, Receipt, Wanted
+
+_MOST_SCANNED = 20_000  # rows, in a transaction of the main lane
 
 _BY_NUMBER = BulkLookup(f"SELECT {', '.join(COLUMNS)} FROM decisions WHERE key IN ({{keys}})")
 _LATEST_OF_UNIT = BulkLookup("SELECT max(key) FROM decisions WHERE unit IN ({keys}) GROUP BY unit")
 _RECEIPTS = BulkLookup("SELECT key, fingerprint, number FROM receipts WHERE key IN ({keys})")
-_ADD_DECISIONS = BulkInsert(decisions, COLUMNS)
-_ANSWER = BulkUpdate(decisions, ANSWER_COLUMNS)
-_FORGET = BulkUpdate(decisions, PERSONAL_COLUMNS)
-_ADD_RECEIPTS = BulkInsert(receipts, ("key", "fingerprint", "number"))
+_ADD_DECISIONS = bulk_insert(decisions, COLUMNS)
+_ANSWER = bulk_update(decisions, ANSWER_COLUMNS)
+_FORGET = bulk_update(decisions, PERSONAL_COLUMNS)
+_ADD_RECEIPTS = bulk_insert(receipts, ("key", "fingerprint", "number"))
 
 
 def sessions_with(connection: Connection, unit: str) -> list[str]:
@@ -82,6 +86,12 @@ class SessionLog:
             self._logs.fetch([(self, Mentions(units=unknown))])
         return self.latest
 
+    def search(self, numbers: range, wanted: Wanted) -> list[int]:
+        changed = {**self.changed, **self.added}
+        stored = self._logs.scan(self.session, numbers, wanted)
+        own = (at for at, decision in changed.items() if at in numbers and wanted.fits(decision))
+        return sorted([*own, *(number for number in stored if number not in changed)])
+
     def receipts(self, ids: Collection[str]) -> Mapping[str, Receipt | None]:
         if unknown := [name for name in ids if name not in self.receipted]:
             self._logs.fetch([(self, Mentions(ids=unknown))])
@@ -92,8 +102,8 @@ class SessionLog:
 
 
 class Logs:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, is_bounded: bool) -> None:
+        self._connection, self._is_bounded, self._scanned = connection, is_bounded, 0
         self._logs: dict[int, SessionLog] = {}
 
     def open(self, session: int) -> SessionLog:
@@ -102,12 +112,6 @@ class Logs:
 
     def of(self, session: int) -> SessionLog:
         return self._logs[session]
-
-    def close(self) -> None:
-        """A session stays in memory, and must not keep the rows of its last transaction there."""
-        for log in self._logs.values():
-            log.clear()
-        self._logs.clear()
 
     def fetch(self, wanted: Iterable[tuple[SessionLog, Mentions]]) -> None:
         """One query for each kind of lookup, however many sessions ask."""
@@ -132,7 +136,14 @@ class Logs:
             session, name = split_text_key(key)
             self._logs[session].receipted[name] = Receipt(fingerprint, number)
 
-    def flush(self) -> None:
+    def scan(self, session: int, numbers: range, wanted: Wanted) -> list[int]:
+        if self._is_bounded and self._scanned + len(numbers) > _MOST_SCANNED:
+            raise Heavy
+        self._scanned += len(numbers)
+        return read_numbers(self._connection, session, numbers, wanted)
+
+    def close(self) -> Writes:
+        """What has changed. A session stays in memory, and must not keep these rows there."""
         added, changed, forgotten, added_receipts = [], [], [], []
         for session, log in self._logs.items():
             added += [to_row(session, decision) for decision in log.added.values()]
@@ -144,10 +155,14 @@ class Logs:
                 added_receipts.append(
                     (text_key(session, name), receipt.fingerprint, receipt.number)
                 )
-        _ADD_DECISIONS.run(self._connection, added)
-        _ANSWER.run(self._connection, changed)
-        _FORGET.run(self._connection, forgotten)
-        _ADD_RECEIPTS.run(self._connection, added_receipts)
+            log.clear()
+        self._logs.clear()
+        return [
+            (_ADD_DECISIONS, added),
+            (_ANSWER, changed),
+            (_FORGET, forgotten),
+            (_ADD_RECEIPTS, added_receipts),
+        ]
 
     def _locate(self, key: int) -> tuple[SessionLog, int]:
         session, number = split_number_key(key)

@@ -1,12 +1,11 @@
 """A state's large arrays, kept in pages, so that a commit writes only those that changed."""
 
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy import Connection, select
 
-from app.store.database import insert_for
+from app.store.bulk import Rows, Writes, bulk_delete, bulk_insert
 from app.store.packing import Paged
 from app.store.tables import pages, split_text_key, text_key
 from bandit.records import Record
@@ -15,7 +14,10 @@ from bandit.records import Record
 LARGEST_INLINE = 4096
 PAGE_BYTES = 4096
 
-_DELETE = delete(pages).where(pages.c.key == bindparam("dropped"))
+_WRITE = bulk_insert(
+    pages, ("key", "content"), "ON CONFLICT (key) DO UPDATE SET content = excluded.content"
+)
+_DROP = bulk_delete(pages)
 
 
 class Pages:
@@ -79,21 +81,14 @@ class PageWrites:
     """The pages that a transaction changes, of any number of sessions."""
 
     def __init__(self) -> None:
-        self._written: list[dict[str, Any]] = []
-        self._dropped: list[dict[str, Any]] = []
+        self._written: Rows = []
+        self._dropped: Rows = []
 
     def note(self, key: bytes, content: bytes) -> None:
         if content:
-            self._written.append({"key": key, "content": content})
+            self._written.append((key, content))
         else:
-            self._dropped.append({"dropped": key})
+            self._dropped.append((key,))
 
-    def flush(self, connection: Connection) -> None:
-        if self._written:
-            add = insert_for(connection, pages)
-            replace = {"content": add.excluded.content}
-            connection.execute(
-                add.on_conflict_do_update(index_elements=["key"], set_=replace), self._written
-            )
-        if self._dropped:
-            connection.execute(_DELETE, self._dropped)
+    def all(self) -> Writes:
+        return [(_WRITE, self._written), (_DROP, self._dropped)]

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, select
 from app.store.tables import decisions, number_key, split_number_key, split_text_key, text_key
 from bandit.arms.choice import Choice
 from bandit.arms.split import Split
-from bandit.session.log import Answer, Decision
+from bandit.session.log import Answer, Decision, Wanted
 
 _ANSWERS = tuple(Answer)
 
@@ -84,6 +84,24 @@ def read_decisions(connection: Connection, session_id: int, numbers: range) -> l
     low, high = number_key(session_id, numbers.start), number_key(session_id, numbers.stop)
     query = select(*decisions.c[COLUMNS]).where(key >= low, key < high).order_by(key)
     return [from_row(row)[1] for row in connection.execute(query).all()]
+
+
+def read_numbers(
+    connection: Connection, session_id: int, numbers: range, wanted: Wanted
+) -> list[int]:
+    """The database sifts the rows, but for a metric's answers, which it cannot read."""
+    key, first = decisions.c.key, number_key(session_id, 0)
+    query = select(key - first, decisions.c.metrics).where(
+        key >= first + numbers.start, key < first + numbers.stop, decisions.c.arm == wanted.arm
+    )
+    if wanted.metric is None:
+        return list(connection.scalars(query.where(decisions.c.answer.in_(wanted.answers))))
+
+    def answer_in(packed: bytes | None) -> int:
+        views = msgpack.unpackb(packed) if packed else ()
+        return next((view[1] for view in views if view[0] == wanted.metric), Answer.NONE)
+
+    return [at for at, packed in connection.execute(query) if answer_in(packed) in wanted.answers]
 
 
 @lru_cache(maxsize=256)

@@ -8,7 +8,7 @@ from typing import Any, Self
 from sqlalchemy import Connection, bindparam, select
 
 from app.errors import Unavailable
-from app.store.bulk import BulkUpdate
+from app.store.bulk import Writes, bulk_update, write_all
 from app.store.migrations import format_1
 from app.store.packing import pack, unpack
 from app.store.pages import Pages, PageWrites
@@ -20,7 +20,7 @@ from bandit.spec import SessionSpec
 # A new format comes with a migration, so that older servers refuse to start.
 STATE_FORMAT = 2
 
-_SAVE = BulkUpdate(sessions, ("decisions", "revision", "due", "state"))
+_SAVE = bulk_update(sessions, ("decisions", "revision", "due", "state", "size"))
 _STATE = select(sessions.c.state).where(sessions.c.id == bindparam("id"))
 _SPEC = select(specs.c.spec).where(specs.c.session == bindparam("id"))
 
@@ -78,6 +78,10 @@ class StoredSession:
         return stored
 
     @property
+    def size(self) -> int:
+        return self.spec_bytes + self.state_bytes + self.pages.size
+
+    @property
     def is_changed(self) -> bool:
         return self.session.changes != self.saved_changes
 
@@ -87,13 +91,16 @@ class StoredSession:
         state = packed_state(record, self.snapshots, self.snapshot_events)
         self.revision, self.state_bytes = new_revision(), len(state)
         self.saved_changes = self.session.changes
-        return self.session.ledger.made, self.revision, self.session.due, state, self.id
+        return self.session.ledger.made, self.revision, self.session.due, state, self.size, self.id
 
 
-def save(connection: Connection, changed: Sequence[StoredSession]) -> None:
+def changes_of(changed: Sequence[StoredSession]) -> Writes:
     writes = PageWrites()
-    _SAVE.run(connection, [stored.as_row(writes) for stored in changed])
-    writes.flush(connection)
+    return [(_SAVE, [stored.as_row(writes) for stored in changed]), *writes.all()]
+
+
+def first_state_bytes(spec: SessionSpec) -> int:
+    return len(pack(Session(spec).record()))
 
 
 def packed_state(record: object = None, snapshots: int = 0, snapshot_events: int = 0) -> bytes:
@@ -116,7 +123,7 @@ def rewrite_all(connection: Connection) -> None:
         .order_by(sessions.c.id)
     )
     for session_id, name in connection.execute(named.with_for_update()).all():
-        save(connection, [StoredSession.load(connection, session_id, name, 0)])
+        write_all(connection, changes_of([StoredSession.load(connection, session_id, name, 0)]))
 
 
 def new_revision() -> int:

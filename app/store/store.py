@@ -1,5 +1,6 @@
 """The database as the event loop sees it."""
 
+import asyncio
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,11 +9,13 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Row, exc
 
-from app.errors import CannotStart
+from app.errors import CannotStart, Uncertain
 from app.store import catalog
-from app.store.database import Database, DatabaseAway
+from app.store.database import CommitInDoubt, Database, DatabaseAway, Gate
+from app.store.engines import PATIENCE_SECONDS
+from app.store.lane import unless_stalled
 from app.store.schema import migrate
-from app.store.writer import Writer, in_thread
+from app.store.writer import STALLED_SECONDS, Writer
 
 T = TypeVar("T")
 
@@ -25,11 +28,29 @@ class Store:
         self._database = Database(address)
         self.location = self._database.location
         self._migrate()
-        self._readers = ThreadPoolExecutor(3, "reader")
+        self._threads = ThreadPoolExecutor(4, "store")
         self.writer = Writer(self._database)
 
     async def read(self, query: Callable[[Connection], T]) -> T:
-        return await in_thread(self._readers, self._database.read, query)
+        return await self._wait(self._threads, partial(self._read, query), Gate(), STALLED_SECONDS)
+
+    async def write(self, work: Callable[[Connection], T], is_repeatable: bool = True) -> T:
+        """A transaction of its own, for work on no session's state."""
+        gate = Gate()
+
+        def run() -> T:
+            with self._database.write(gate) as connection:
+                return work(connection)
+
+        try:
+            return await self._wait(self._threads, run, gate, STALLED_SECONDS)
+        except CommitInDoubt:
+            if is_repeatable:
+                raise
+            raise Uncertain from None
+
+    async def drop_old_pages(self) -> None:
+        await self._wait(self._threads, self._database.drop_old_pages, Gate(), STALLED_SECONDS)
 
     async def page(
         self, query: Callable[..., Sequence[Row[*tuple[Any, ...]]]], after: str, limit: int
@@ -40,16 +61,31 @@ class Store:
         return [row._asdict() for row in rows[:limit]], following
 
     async def check_health(self) -> None:
-        await self.read(catalog.probe_read)
+        """In the thread that makes the decisions, so that it fails when they do."""
+        probe = partial(self._read, catalog.probe_read)
+        await self._wait(self.writer.main.thread, probe, Gate(), PATIENCE_SECONDS)
         # A full disk still reads.
         if self.writer.last_commit_failed:
-            await self.writer.transact(catalog.probe_write)
+            await self.write(catalog.probe_write)
             self.writer.last_commit_failed = False
 
     async def close(self) -> None:
         await self.writer.close()
-        self._readers.shutdown(cancel_futures=True)
+        self._threads.shutdown(cancel_futures=True)
         self._database.close()
+
+    def _read(self, query: Callable[[Connection], T]) -> T:
+        with self._database.read() as connection:
+            return query(connection)
+
+    async def _wait(
+        self, threads: ThreadPoolExecutor, work: Callable[[], T], gate: Gate, patience: float
+    ) -> T:
+        try:
+            return await unless_stalled(asyncio.wrap_future(threads.submit(work)), gate, patience)
+        except DatabaseAway as away:
+            self._database.log_failure(away)
+            raise
 
     def _migrate(self) -> None:
         # The database may be starting too, or another server may be setting up the same file.

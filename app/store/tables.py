@@ -39,6 +39,8 @@ sessions = Table(
     # When the session next has work to do without any request.
     Column("due", Double, index=True),
     Column("state", LargeBinary, nullable=False),
+    # The bytes of its body, state and pages, which tell the writer how much work it is.
+    Column("size", BigInteger, nullable=False, server_default="0"),
     sqlite_autoincrement=True,
 )
 

@@ -2,123 +2,176 @@
 
 import secrets
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
-from cachetools import LRUCache
-from sqlalchemy import Connection, bindparam, insert, select
+from sqlalchemy import Connection
 
-from app.errors import NotFound, ServiceError
+from app.errors import ServiceError
 from app.store import history
-from app.store.database import Database, DatabaseAway
+from app.store.bulk import BulkLookup, Writes, write_all
+from app.store.cache import Cache, Head
+from app.store.database import CommitInDoubt, Database, DatabaseAway, Gate
 from app.store.log import Logs
-from app.store.state import PlanNeeded, StoredSession, save
-from app.store.tables import sessions, snapshots
+from app.store.operation import (
+    MOST_WORK,
+    Busy,
+    Heavy,
+    Locked,
+    Operation,
+    no_such_session,
+    too_heavy,
+)
+from app.store.state import PlanNeeded, StoredSession, changes_of
 from bandit.errors import BanditError
 from bandit.session.intake import Mentions
 from bandit.session.log import FIRST_STEP
-from bandit.session.session import Session
-from solvers.quoting import quoted
 
-T = TypeVar("T")
+# Of the processor, for one session in a transaction of the main lane.
+_TURN_SECONDS = 0.05
 
-CACHE_BYTES = 256 * 2**20
-
-# Every server locks in the order of the ids, so that none waits on another in a circle.
-_LOCK = (
-    select(sessions.c.id, sessions.c.name, sessions.c.created, sessions.c.revision)
-    .where(sessions.c.name.in_(bindparam("names", expanding=True)))
-    .order_by(sessions.c.id)
-    .with_for_update()
+# A session that another server holds must not keep the rest of a group waiting.
+_LOCK = BulkLookup(
+    f"SELECT {', '.join(Head._fields)} FROM sessions WHERE name IN ({{keys}})",
+    "FOR UPDATE SKIP LOCKED",
+)
+_EXISTING = BulkLookup("SELECT name FROM sessions WHERE name IN ({keys})")
+_REVISIONS = BulkLookup(
+    "SELECT revision FROM sessions WHERE id IN ({keys}) ORDER BY id", "FOR UPDATE"
 )
 
-
-@dataclass(slots=True)
-class Locked:
-    """A session that this transaction holds."""
-
-    id: int
-    session: Session
-    now: float
-    token: int
-
-
-class Operation(NamedTuple, Generic[T]):
-    """`action` may refuse, with a ServiceError or BanditError, only while the session is whole."""
-
-    name: str
-    action: Callable[[Locked], T]
-    mentions: Mentions = Mentions()
-    size: int = 1
-
-
-def _memory(stored: StoredSession) -> int:
-    # A number in JSON takes a few times its length as a Python object, and pages are held twice.
-    size = 4 * stored.spec_bytes + stored.state_bytes + 2 * stored.pages.size
-    return min(size + 40_000, CACHE_BYTES)
+Operations = Mapping[int, Operation[Any]]  # by their places in the group
+Taken = dict[Head, StoredSession]
 
 
 class Transactions:
-    """Not thread-safe: it belongs to the writer's thread."""
+    """One lane's. Not thread-safe."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        # A restored backup may use an id again, but not with the same time of creation.
-        self._cache: LRUCache[tuple[int, float], StoredSession] = LRUCache(CACHE_BYTES, _memory)
+    def __init__(self, database: Database, cache: Cache, is_main: bool) -> None:
+        self._database, self._cache, self._is_main = database, cache, is_main
 
-    def commit(self, operations: Sequence[Operation[Any]]) -> list[Any]:
+    def commit(self, operations: Sequence[Operation[Any]], gate: Gate) -> list[Any]:
         """Each operation's result or exception. Whatever succeeded is durable."""
         try:
-            return self._attempt(operations)
+            return self._attempt(dict(enumerate(operations)), gate)
         except Exception as failure:
-            if len(operations) == 1 or isinstance(failure, DatabaseAway):
+            if len(operations) == 1 or isinstance(failure, DatabaseAway | Busy):
                 return [failure] * len(operations)
         # It was rolled back. Halving finds the request at fault, and spares its neighbours.
         middle = len(operations) // 2
-        return self.commit(operations[:middle]) + self.commit(operations[middle:])
+        return self.commit(operations[:middle], gate) + self.commit(operations[middle:], gate)
 
-    def _attempt(self, operations: Sequence[Operation[Any]]) -> list[Any]:
-        # Sessions leave the cache for the transaction, and return only if it commits.
-        taken: dict[tuple[int, float], StoredSession] = {}
-        locks: dict[str, Locked] = {}
-        with self._database.write() as connection:
-            names = list({operation.name for operation in operations})
-            rows = connection.execute(_LOCK, {"names": names}).all()
-            now, token, logs = time.time(), secrets.randbits(32), Logs(connection)
-            for session_id, name, created, revision in rows:
-                stored = self._cache.pop((session_id, created), None)
-                if stored is None or stored.revision != revision:
-                    stored = StoredSession.load(connection, session_id, name, revision, stored)
-                taken[session_id, created] = stored
-                stored.session.log = logs.open(session_id)
-                locks[name] = Locked(session_id, stored.session, now, token)
-            _prefetch(logs, locks, operations)
-            outcomes = [_apply(operation, locks.get(operation.name)) for operation in operations]
-            logs.flush()
-            _save(connection, [stored for stored in taken.values() if stored.is_changed], now)
-        logs.close()
-        self._cache.update(taken)
-        return outcomes
+    def _attempt(self, operations: Operations, gate: Gate) -> list[Any]:
+        taken: Taken = {}
+        outcomes: dict[int, Any] = {}
+        run = self._run_locked if self._is_main or not self._database.is_sqlite else self._run_open
+        try:
+            run(operations, taken, outcomes, gate)
+        except CommitInDoubt as doubt:
+            self._confirm(taken, doubt)
+        self._cache.put_back(taken)
+        return [outcomes[place] for place in operations]
+
+    def _run_locked(
+        self, operations: Operations, taken: Taken, outcomes: dict[int, Any], gate: Gate
+    ) -> None:
+        with self._database.write(gate) as connection:
+            write_all(connection, self._prepare(connection, operations, taken, outcomes))
+
+    def _run_open(
+        self, operations: Operations, taken: Taken, outcomes: dict[int, Any], gate: Gate
+    ) -> None:
+        """SQLite can lock only the whole file, so the work comes first, and a check after it."""
+
+        def check_unchanged() -> None:
+            if set(_lock(connection, {head.name for head in taken})) != taken.keys():
+                raise Busy
+
+        with self._database.read() as connection:
+            try:
+                writes = self._prepare(connection, operations, taken, outcomes)
+            except Exception:
+                check_unchanged()  # a session that is deleted meanwhile loses its rows
+                raise
+            with self._database.writing(connection, gate):
+                check_unchanged()
+                write_all(connection, writes)
+
+    def _confirm(self, taken: Taken, doubt: CommitInDoubt) -> None:
+        """Returns if the commit happened. The lock waits for a transaction that has not ended."""
+        changed = {head: held for head, held in taken.items() if held.revision != head.revision}
+        found = set()
+        with suppress(DatabaseAway), self._database.read() as connection:
+            found = {row[0] for row in _REVISIONS.run(connection, [head.id for head in changed])}
+        if not changed or any(head.revision in found for head in changed):
+            raise DatabaseAway(doubt.cause)
+        if not any(stored.revision in found for stored in changed.values()):
+            raise doubt
+
+    def _prepare(
+        self, connection: Connection, operations: Operations, taken: Taken, outcomes: dict[int, Any]
+    ) -> Writes:
+        heads = _lock(connection, {each.name for each in operations.values()})
+        outcomes.update(self._refusals(connection, operations, heads))
+        admitted = {place: each for place, each in operations.items() if place not in outcomes}
+        if not self._is_main and sum(each.size for each in admitted.values()) > MOST_WORK:
+            self._database.allow_long_work(connection)
+        names, locks = {each.name for each in admitted.values()}, {}
+        now, token, logs = time.time(), secrets.randbits(32), Logs(connection, self._is_main)
+        for head in (head for head in heads if head.name in names):
+            stored = self._cache.take(head)
+            if stored is None or stored.revision != head.revision:
+                stored = StoredSession.load(connection, head.id, head.name, head.revision, stored)
+            taken[head], stored.session.log = stored, logs.open(head.id)
+            locks[head.name] = Locked(head.id, stored.session, now, token)
+        _prefetch(logs, locks, admitted.values())
+        self._apply(admitted, locks, outcomes)
+        changed = [stored for stored in taken.values() if stored.is_changed]
+        return [*logs.close(), *history.changes_of(changed, now), *changes_of(changed)]
+
+    def _refusals(
+        self, connection: Connection, operations: Operations, heads: Sequence[Head]
+    ) -> dict[int, Exception]:
+        sizes = {head.name: head.size for head in heads}
+        missed = {place: each.name for place, each in operations.items() if each.name not in sizes}
+        existing = {row[0] for row in _EXISTING.run(connection, list(set(missed.values())))}
+        refusals: dict[int, Exception] = {
+            place: Busy() if name in existing else no_such_session(name)
+            for place, name in missed.items()
+        }
+        if self._is_main:
+            held = {place: each for place, each in operations.items() if place not in missed}
+            refusals |= dict.fromkeys(too_heavy(held, sizes, self._cache.lacks(heads)), Heavy())
+        return refusals
+
+    def _apply(
+        self, operations: Operations, locks: Mapping[str, Locked], outcomes: dict[int, Any]
+    ) -> None:
+        """A size does not always tell the cost, so a session that is slow gets a turn."""
+        spent: dict[str, float] = defaultdict(float)
+        last = time.thread_time()
+        for place, operation in operations.items():
+            if self._is_main and spent[operation.name] > _TURN_SECONDS:
+                outcomes[place] = Busy()
+                continue
+            try:
+                outcomes[place] = operation.action(locks[operation.name])
+            except (ServiceError, BanditError, PlanNeeded, Heavy) as refusal:
+                outcomes[place] = refusal
+            before, last = last, time.thread_time()
+            spent[operation.name] += last - before
 
 
-def no_such_session(name: str) -> NotFound:
-    return NotFound(f"name: there is no session {quoted(name)}.")
+def _lock(connection: Connection, names: Collection[str]) -> list[Head]:
+    return list(map(Head._make, _LOCK.run(connection, list(names))))
 
 
-def _apply(operation: Operation[T], locked: Locked | None) -> T | Exception:
-    if locked is None:
-        return no_such_session(operation.name)
-    try:
-        return operation.action(locked)
-    except (ServiceError, BanditError, PlanNeeded) as refusal:
-        return refusal
-
-
-def _prefetch(logs: Logs, locks: dict[str, Locked], operations: Sequence[Operation[Any]]) -> None:
-    logs.fetch(
-        (logs.of(locks[each.name].id), each.mentions) for each in operations if each.name in locks
-    )
+def _prefetch(
+    logs: Logs, locks: Mapping[str, Locked], operations: Iterable[Operation[Any]]
+) -> None:
+    logs.fetch((logs.of(locks[each.name].id), each.mentions) for each in operations)
     # Counting goes on from a first pending decision that is answered now, or has expired.
     fronts = []
     for locked in locks.values():
@@ -128,10 +181,3 @@ def _prefetch(logs: Logs, locks: dict[str, Locked], operations: Sequence[Operati
                 front = range(head, min(head + FIRST_STEP, ledger.made + 1))
                 fronts.append((logs.of(locked.id), Mentions(numbers=front)))
     logs.fetch(fronts)
-
-
-def _save(connection: Connection, changed: Sequence[StoredSession], now: float) -> None:
-    new_snapshots = [row for stored in changed if (row := history.row_if_due(stored, now))]
-    save(connection, changed)
-    if new_snapshots:
-        connection.execute(insert(snapshots), new_snapshots)

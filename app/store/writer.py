@@ -1,31 +1,35 @@
-"""Group commit: one thread takes all waiting requests, commits once, and only then answers."""
+"""Group commit: a thread takes all waiting requests, commits once, and only then answers.
+
+That main lane does only light work. What it finds heavy goes to a side lane, where sessions take
+turns. A session is in one lane at a time.
+"""
 
 import asyncio
-import logging
+import time
 from collections import deque
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from prometheus_client import Gauge, Histogram
-from sqlalchemy import Connection
 
-from app.errors import Unavailable
-from app.store.database import PATIENCE_SECONDS, Database, DatabaseAway
-from app.store.transaction import Operation, Transactions
-
-log = logging.getLogger("nextarm.store")
+from app.errors import Unavailable, Uncertain
+from app.store.cache import Cache
+from app.store.database import LONGEST_WORK_SECONDS, CommitInDoubt, Database, DatabaseAway
+from app.store.engines import PATIENCE_SECONDS
+from app.store.lane import Lane
+from app.store.operation import MOST_WORK, Busy, Heavy, Operation
+from app.store.transaction import Transactions
 
 T = TypeVar("T")
-Held = TypeVar("Held")
-_Waiting = tuple[Operation[Any], asyncio.Future[Any]]
 
-# Sizes count decisions and observations.
+# For the main lane, and for each session beside it. Sizes count decisions and observations.
 MAX_WAITING_REQUESTS = 4096
 MAX_WAITING_SIZE = 200_000
-MAX_GROUP_SIZE = 4000
 STALLED_SECONDS = 2 * PATIENCE_SECONDS
+_GROUP_SIZE = MOST_WORK // 2
+_RETRY_SECONDS = 0.002
+_FULL = "The server has more requests than it can store now; retry shortly."
 
 _WAITING = Gauge("nextarm_store_waiting_requests", "Requests that wait for a commit.")
 _GROUPS = Histogram(
@@ -33,93 +37,137 @@ _GROUPS = Histogram(
 )
 
 
-class Writer:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._transactions = Transactions(database)
-        self._thread = ThreadPoolExecutor(1, "writer")
-        self._waiting: deque[_Waiting] = deque()
-        self._waiting_size = 0
-        self._draining: asyncio.Task[None] | None = None
-        self.last_commit_failed = False
-        _WAITING.set_function(self._waiting.__len__)
+@dataclass(slots=True)
+class _Request:
+    operation: Operation[Any]
+    answer: asyncio.Future[Any]
+    busy_since: float | None = None
 
-    def submit(self, operation: Operation[T]) -> asyncio.Future[T]:
-        """The action's result, once it is durable."""
-        size = self._waiting_size + operation.size
-        if len(self._waiting) >= MAX_WAITING_REQUESTS or size > MAX_WAITING_SIZE:
-            raise Unavailable("The server has more requests than it can store now; retry shortly.")
-        loop = asyncio.get_running_loop()
-        answer: asyncio.Future[T] = loop.create_future()
-        self._waiting.append((operation, answer))
-        self._waiting_size = size
-        if self._draining is None:
-            self._draining = loop.create_task(self._drain())
-        return answer
+    def finish(self, outcome: Any) -> None:
+        if self.answer.done():
+            return
+        if not isinstance(outcome, Exception):
+            self.answer.set_result(outcome)
+        elif isinstance(outcome, CommitInDoubt) and not self.operation.is_repeatable:
+            self.answer.set_exception(Uncertain())
+        else:
+            self.answer.set_exception(outcome)
 
-    async def transact(self, work: Callable[[Connection], T]) -> T:
-        """A transaction of its own, between two groups, for work on no session's state."""
-        return await in_thread(self._thread, self._database.write, work)
 
-    async def drop_old_pages(self) -> None:
-        await in_thread(self._thread, nullcontext, lambda _: self._database.drop_old_pages())
+class _Queue:
+    def __init__(self) -> None:
+        self.requests: deque[_Request] = deque()
+        self._size = 0
 
-    async def close(self) -> None:
-        if self._draining:
-            await self._draining
-        self._thread.shutdown()
+    def add(self, request: _Request) -> None:
+        size = self._size + request.operation.size
+        if len(self.requests) >= MAX_WAITING_REQUESTS or size > MAX_WAITING_SIZE:
+            request.finish(Unavailable(_FULL))
+            return
+        self.requests.append(request)
+        self._size = size
 
-    async def _drain(self) -> None:
-        loop = asyncio.get_running_loop()
-        while self._waiting:
-            group = self._take(MAX_GROUP_SIZE)
-            _GROUPS.observe(len(group))
-            operations = [operation for operation, _ in group]
-            commit = loop.run_in_executor(self._thread, self._transactions.commit, operations)
-            # A database that hangs must not hang the requests too.
-            while not (await asyncio.wait([commit], timeout=STALLED_SECONDS))[0]:
-                stalled = group + self._take(MAX_WAITING_SIZE)
-                _answer(stalled, (DatabaseAway() for _ in stalled))
-            outcomes = commit.result()
-            if isinstance(away := outcomes[-1], DatabaseAway):
-                self.last_commit_failed = True
-                log.error("A commit of %d requests failed: %s", len(group), away.cause)
-            _answer(group, outcomes)
-        self._draining = None
-
-    def _take(self, most: int) -> list[_Waiting]:
+    def take(self, most: int = MAX_WAITING_SIZE) -> list[_Request]:
         group, size = [], 0
-        while self._waiting and size < most:
-            group.append(self._waiting.popleft())
-            size += group[-1][0].size
-        self._waiting_size -= size
+        while self.requests and size < most:
+            group.append(self.requests.popleft())
+            size += group[-1].operation.size
+        self._size -= size
         return group
 
 
-async def in_thread(
-    threads: ThreadPoolExecutor,
-    connect: Callable[[], AbstractContextManager[Held]],
-    work: Callable[[Held], T],
-) -> T:
-    """Gives up on a database that hangs."""
+class Writer:
+    def __init__(self, database: Database) -> None:
+        self._database, cache = database, Cache()
+        self.main = Lane("writer", Transactions(database, cache, True), STALLED_SECONDS)
+        self._side = Lane("aside", Transactions(database, cache, False), LONGEST_WORK_SECONDS)
+        self._waiting = _Queue()
+        self._heavy: dict[str, _Queue] = {}
+        # The session whose turn it is in the side lane, and its requests that come meanwhile.
+        self._aside: str | None = None
+        self._parked = _Queue()
+        self._main_group = asyncio.Lock()
+        self._main_task: asyncio.Task[None] | None = None
+        self._side_task: asyncio.Task[None] | None = None
+        self.last_commit_failed = False
+        _WAITING.set_function(self._count_waiting)
 
-    def run() -> T:
-        with connect() as connection:
-            return work(connection)
+    def submit(self, operation: Operation[T]) -> asyncio.Future[T]:
+        """The action's result, once it is durable."""
+        request = _Request(operation, asyncio.get_running_loop().create_future())
+        self._enqueue((request,))
+        return request.answer
 
-    try:
-        # Python 3.11's `wait_for` loses a cancellation that comes just as the work ends.
-        async with asyncio.timeout(STALLED_SECONDS):
-            return await asyncio.wrap_future(threads.submit(run))
-    except TimeoutError:
-        raise DatabaseAway() from None
+    async def close(self) -> None:
+        while task := self._main_task or self._side_task:
+            await task
+        for lane in (self.main, self._side):
+            lane.thread.shutdown()
 
+    def _enqueue(self, requests: Iterable[_Request]) -> None:
+        for request in requests:
+            is_aside = request.operation.name == self._aside
+            (self._parked if is_aside else self._waiting).add(request)
+        if self._main_task is None and self._waiting.requests:
+            self._main_task = asyncio.create_task(self._drain_main())
 
-def _answer(group: Iterable[_Waiting], outcomes: Iterable[Any]) -> None:
-    for (_, answer), outcome in zip(group, outcomes, strict=True):
-        if answer.done():
-            continue
-        if isinstance(outcome, Exception):
-            answer.set_exception(outcome)
-        else:
-            answer.set_result(outcome)
+    async def _drain_main(self) -> None:
+        while self._waiting.requests:
+            async with self._main_group:
+                await self._commit(self.main, self._waiting.take(_GROUP_SIZE))
+        self._main_task = None
+
+    async def _drain_side(self) -> None:
+        while self._heavy:
+            name = self._aside = next(iter(self._heavy))
+            async with self._main_group:
+                self._enqueue(self._waiting.take())  # which parks this session's
+            queue = self._heavy.pop(name, None) or _Queue()
+            group = queue.take(_GROUP_SIZE)
+            if queue.requests:
+                self._heavy[name] = queue
+            await self._commit(self._side, group)
+            self._aside = None
+            self._enqueue(self._parked.take())
+        self._side_task = None
+
+    async def _commit(self, lane: Lane, taken: Sequence[_Request]) -> None:
+        if not (group := [request for request in taken if not request.answer.done()]):
+            return
+        _GROUPS.observe(len(group))
+        outcomes, busy = await lane.commit([request.operation for request in group]), []
+        for request, outcome in zip(group, outcomes, strict=True):
+            if isinstance(outcome, Heavy):
+                self._heavy.setdefault(request.operation.name, _Queue()).add(request)
+            elif isinstance(outcome, Busy):
+                busy.append(request)
+            else:
+                request.finish(outcome)
+        if isinstance(outcomes[-1], DatabaseAway):
+            self._refuse_all(outcomes[-1])
+        if busy:
+            self._retry(busy)
+        if self._heavy and self._side_task is None:
+            self._side_task = asyncio.create_task(self._drain_side())
+
+    def _retry(self, requests: Sequence[_Request]) -> None:
+        now, least = time.monotonic(), float(STALLED_SECONDS)
+        for request in requests:
+            request.busy_since = request.busy_since or now
+            least = min(least, waited := now - request.busy_since)
+            if waited > STALLED_SECONDS:
+                request.finish(Unavailable("The session is busy; retry shortly."))
+        delay = max(_RETRY_SECONDS, least / 10)
+        asyncio.get_running_loop().call_later(delay, self._enqueue, requests)
+
+    def _refuse_all(self, failure: DatabaseAway) -> None:
+        """Those that wait would each meet the same failure in turn."""
+        self.last_commit_failed = True
+        self._database.log_failure(failure)
+        for queue in (self._waiting, *self._heavy.values()):
+            for request in queue.take():
+                request.finish(DatabaseAway(failure.cause))
+        self._heavy.clear()
+
+    def _count_waiting(self) -> int:
+        return sum(len(q.requests) for q in (self._waiting, self._parked, *self._heavy.values()))

@@ -10,9 +10,9 @@ from app.sessions.schemas import PageQuery
 from app.studies import jobs
 from app.studies.schemas import StudyPage
 from app.studies.service import Studies
-from app.web.accept import preferred
 from app.web.hangup import unless_hung_up
 from app.web.json_route import JsonRoute
+from app.web.negotiation import preferred
 from app.web.problems import documented
 from app.web.unparsed import BINARY, csv_of, describe_request, form_of
 from app.web.uploads import uploads_of
@@ -125,7 +125,7 @@ async def change(
     "/{name}/runs",
     summary="Add the best further runs",
     response_model=StudyReport,
-    responses=documented(409),
+    responses=documented(409, 504),
 )
 async def add_round(
     studies: Service,

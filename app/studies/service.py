@@ -32,9 +32,7 @@ class Studies:
         new = await propose(found is not None)
         if new.first is not None:
             row = name, new.fingerprint, new.pool, new.first, time.time()
-            if await self._store.writer.transact(
-                lambda connection: studies.create(connection, *row)
-            ):
+            if await self._store.write(lambda connection: studies.create(connection, *row)):
                 return True
         if (found or await self._load(name)).fingerprint != new.fingerprint:
             raise Conflict(
@@ -48,7 +46,7 @@ class Studies:
         return StudyPage.model_validate({"studies": found, "next": following})
 
     async def delete(self, name: str) -> None:
-        if not await self._store.writer.transact(partial(studies.remove, name=name)):
+        if not await self._store.write(partial(studies.remove, name=name)):
             raise _no_such_study(name)
 
     async def report(self, name: str, notes: list[str] | None = None) -> bytes:
@@ -82,7 +80,7 @@ class Studies:
             ), after.is_measured - before.is_measured
 
         write = partial(studies.change_runs, study_id=stored.id, numbers=entries, change=change)
-        if not await self._store.writer.transact(write):
+        if not await self._store.write(write):
             raise _no_such_study(name)
         return notes + [
             f"Corrected since the sheet was taken, and kept so: {listed(outlasted)}. "
@@ -90,20 +88,24 @@ class Studies:
         ] * bool(outlasted)
 
     async def add_round(self, name: str, request: RoundSpec) -> None:
-        await self._replan(name, jobs.add_round, request)
+        await self._replan(name, jobs.add_round, request, request.round is not None)
 
     async def change(self, name: str, request: StudyChange) -> None:
-        await self._replan(name, jobs.change, request)
+        await self._replan(name, jobs.change, request, True)
 
     async def _replan(
-        self, name: str, job: Callable[[StoredStudy, Any], NewRuns | None], request: StudyChange
+        self,
+        name: str,
+        job: Callable[[StoredStudy, Any], NewRuns | None],
+        request: StudyChange,
+        is_repeatable: bool,
     ) -> None:
         """The study is not locked during the job, which starts again if the plan has changed."""
         for _ in range(_TRIES):
             seen = await self._load(name)
             more = await self._workers.run(job, seen, request, time_limit=LONGEST_JOB)
-            if more is None or await self._store.writer.transact(
-                partial(studies.extend, seen=seen, more=more)
+            if more is None or await self._store.write(
+                partial(studies.extend, seen=seen, more=more), is_repeatable
             ):
                 return
         raise Unavailable("The study's plan keeps being changed by others; retry shortly.")

@@ -60,20 +60,27 @@ class AccessControl:
     def _check_origin(self, scope: Scope, headers: Headers) -> Response | None:
         host = headers.get(b"host", b"")
         if host != self._last_good_host:
-            parts = _HOST.fullmatch(host.decode("latin-1"))
-            if not (parts and is_loopback(parts["bracketed"] or parts["plain"])):
+            if not _names_loopback(host):
                 return problem(
                     403, "Host: without NEXTARM_ADMIN_KEY, the server answers only to localhost."
                 )
             self._last_good_host = host
-        own_origin = b"http://" + host
-        foreign = headers.get(b"origin", own_origin) != own_origin or (
-            headers.get(b"sec-fetch-site", b"none") not in (b"none", b"same-origin")
-        )
+        # A proxy may change the scheme and the Host, but only the browser sets Sec-Fetch-Site.
+        site, origin = headers.get(b"sec-fetch-site"), headers.get(b"origin")
+        if site == b"same-origin":
+            foreign = origin is not None and not _names_loopback(origin.partition(b"://")[2])
+        else:
+            own_origins = None, b"http://" + host, b"https://" + host
+            foreign = site not in (None, b"none") or origin not in own_origins
         follows_link = headers.get(b"sec-fetch-dest") == b"document" and _is_public(scope)
         if foreign and not follows_link:
             return problem(403, "Origin: requests from another site's pages are refused.")
         return None
+
+
+def _names_loopback(authority: bytes) -> bool:
+    parts = _HOST.fullmatch(authority.decode("latin-1"))
+    return bool(parts and is_loopback(parts["bracketed"] or parts["plain"]))
 
 
 def _is_public(scope: Scope) -> bool:

@@ -1,32 +1,54 @@
 """Routes whose body is JSON of bounded size, whatever content type the client names."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, ClassVar, get_type_hints
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, ClassVar, TypeVar, get_type_hints
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic import TypeAdapter
 
 from app.errors import InvalidRequest, TooLarge, Unavailable
-from app.formats.json_text import parse_json
+from app.formats.json_text import check_count, parse_json
+from app.web.negotiation import check_coding
 from solvers.validation import validated
 
 MEBIBYTE = 2**20
 MAX_BYTES_IN_FLIGHT = 64 * MEBIBYTE
 _SMALL_BYTES = 4096
+_MOST_READ_INLINE = 32 * 2**10
+
+T = TypeVar("T")
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 Responder = Callable[[Request, bytes], Awaitable[Response]]
 
 
+# One, since each further thread would slow the event loop down as much again.
+_reader = ThreadPoolExecutor(1, "json")
+
+
+async def _read(content: bytes, read: Callable[[bytes], T]) -> T:
+    if len(content) <= _MOST_READ_INLINE:
+        return read(content)
+
+    def check_and_read() -> T:
+        check_count(content, "body")
+        return read(content)
+
+    return await asyncio.wrap_future(_reader.submit(check_and_read))
+
+
 class _ParsedRequest(Request):
     """Hands FastAPI a body that has been read already, as JSON."""
 
-    def __init__(self, request: Request, content: bytes) -> None:
+    def __init__(self, request: Request, content: bytes, document: Any) -> None:
         headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
         headers.append((b"content-type", b"application/json"))
         super().__init__({**request.scope, "headers": headers}, request.receive)
-        self._content, self._document = content, parse_json(content, "body") if content else None
+        self._content, self._document = content, document
 
     async def body(self) -> bytes:
         return self._content
@@ -46,7 +68,8 @@ class JsonRoute(APIRoute):
         async def read_and_respond(request: Request) -> Response:
             if request.scope["query_string"] and not takes_query:
                 raise InvalidRequest("query: this route takes no query parameters.")
-            declared = int(dict(request.scope["headers"]).get(b"content-length", 0))
+            check_coding(headers := dict(request.scope["headers"]))
+            declared = int(headers.get(b"content-length", 0))
             self._check_size(declared)
             chunks, size = [], 0
             try:
@@ -67,35 +90,52 @@ class JsonRoute(APIRoute):
 
     def responder(self) -> Responder:
         handle = super().get_route_handler()
-        return lambda request, content: handle(_ParsedRequest(request, content))
+
+        async def respond(request: Request, content: bytes) -> Response:
+            document = await _read(content, partial(parse_json, field="body")) if content else None
+            return await handle(_ParsedRequest(request, content, document))
+
+        return respond
 
     def _check_size(self, size: int) -> None:
         if size > self.max_bytes:
             raise TooLarge(f"body: this route takes at most {self.max_bytes // MEBIBYTE} MiB.")
 
 
-class LargeJsonRoute(JsonRoute):
-    """For bodies that hold a pool of vectors."""
+class DirectJsonRoute(JsonRoute):
+    """For endpoints of the form `(request, body, [name]) -> Response`.
 
-    max_bytes = 32 * MEBIBYTE
-
-
-class HotJsonRoute(JsonRoute):
-    """For endpoints of the form `(request, name, body) -> Response` that every page view calls.
-
-    FastAPI's general way to fill in parameters costs more than a stored decision does. This
-    validates the same two declared types directly.
+    FastAPI's general way to fill in parameters costs more than a stored decision does, and holds
+    up the event loop for a large body. This validates the same declared types directly.
     """
 
     def responder(self) -> Responder:
         hints = get_type_hints(self.endpoint, include_extras=True)
-        check_name = TypeAdapter(hints["name"]).validator.validate_python
-        check_body = TypeAdapter(hints["body"]).validator.validate_python
+        checks = {
+            name: TypeAdapter(hints[name]).validator.validate_python
+            for name in ("body", *self.param_convertors)
+        }
+        needs_body = self.body_field and self.body_field.field_info.is_required()
 
-        def respond(request: Request, content: bytes) -> Awaitable[Response]:
-            name = validated(check_name, request.path_params["name"], "name")
-            body = validated(check_body, parse_json(content or b"{}", "body"))
-            answer: Awaitable[Response] = self.endpoint(request, name, body)
+        async def respond(request: Request, content: bytes) -> Response:
+            if needs_body and not content:
+                raise InvalidRequest("body: this field is required.")
+
+            def read(content: bytes) -> object:
+                document = request.scope["document"] = parse_json(content or b"{}", "body")
+                return validated(checks["body"], document)
+
+            path = {
+                name: validated(checks[name], value, name)
+                for name, value in request.path_params.items()
+            }
+            answer: Response = await self.endpoint(request, body=await _read(content, read), **path)
             return answer
 
         return respond
+
+
+class LargeJsonRoute(DirectJsonRoute):
+    """For bodies that hold a pool of vectors."""
+
+    max_bytes = 32 * MEBIBYTE

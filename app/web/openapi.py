@@ -34,6 +34,8 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
         for operation in operations.values():
             refusal = operation["responses"].setdefault("400", {"description": _BAD_HEAD})
             refusal.setdefault("content", {})["text/plain"] = {"schema": {"type": "string"}}
+    # Beside this document, wherever a proxy has put it.
+    document["servers"] = [{"url": "."}]
     # The empty requirement is a server without keys.
     document["security"] = [{"bearer": []}, {"apiKey": []}, {}]
     return document

@@ -9,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.routing import Match, Mount
 
 from app import errors
 from bandit.errors import BanditError, StateConflict
@@ -26,6 +27,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.NotFound: 404,
     errors.Conflict: 409,
     errors.Unavailable: 503,
+    errors.Uncertain: 504,
     StateConflict: 409,
     BanditError: 422,
     SolverError: 422,
@@ -36,9 +38,10 @@ _MEANINGS = {
     404: "No such session, arm or study.",
     409: "The request contradicts what is already stored.",
     413: "The body is past its limit.",
-    415: "The route does not read this content type.",
+    415: "The route does not read this content type, or the body is compressed.",
     422: "The input is malformed or makes no sense.",
     503: "Busy, or the database is away. Retry after `Retry-After` seconds.",
+    504: "It is not known whether this was stored, and repeating it could count it twice.",
 }
 
 
@@ -94,7 +97,8 @@ def _describe_request(request: Request, error: RequestValidationError) -> str:
 
 
 async def refusal(request: Request, error: Exception) -> Response:
-    return problem(*explain(request, error))
+    is_coded = isinstance(error, errors.UnsupportedCoding)
+    return problem(*explain(request, error), {"Accept-Encoding": "identity"} if is_coded else None)
 
 
 async def _routing_failure(request: Request, error: Exception) -> Response:
@@ -103,7 +107,20 @@ async def _routing_failure(request: Request, error: Exception) -> Response:
         404: "No such route; /docs lists them.",
         405: f"This route does not take {request.method}; /docs lists the methods.",
     }.get(error.status_code, error.detail)
-    return problem(error.status_code, detail, error.headers)
+    headers = {"Allow": _allowed(request)} if error.status_code == 405 else error.headers
+    return problem(error.status_code, detail, headers)
+
+
+def _allowed(request: Request) -> str:
+    """The router names only the first route's. What no route takes is a static file."""
+    scope = {"type": "http", "path": request.scope["path"], "headers": []}
+    routes = [route for route in request.app.routes if not isinstance(route, Mount)]
+    methods = [
+        method
+        for method in ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
+        if any(route.matches({**scope, "method": method})[0] is Match.FULL for route in routes)
+    ]
+    return ", ".join(methods or ["GET", "HEAD"])
 
 
 async def hung_up(request: Request, error: Exception) -> Response:

@@ -8,7 +8,7 @@ from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.web import problems
-from app.web.json_route import HotJsonRoute
+from app.web.json_route import DirectJsonRoute
 
 
 class Shortcut:
@@ -22,7 +22,7 @@ class Shortcut:
         self._routes = [
             (route, route.get_route_handler())
             for route in routes
-            if isinstance(route, HotJsonRoute)
+            if isinstance(route, DirectJsonRoute)
         ]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -12,6 +12,7 @@ from app.formats import npy, xlsx
 from app.formats.files import first_bytes
 from app.formats.json_text import first_repeat
 from app.web.hangup import unless_hung_up
+from app.web.negotiation import check_coding
 from app.web.spool import SMALL, Spool
 from app.workers import Workers
 
@@ -48,6 +49,7 @@ class Uploads:
         time_limit: float,
     ) -> T:
         """Run `service(submission, *args)` in a worker. `formats` is by media type."""
+        check_coding(dict(request.scope["headers"]))
         content_type = request.headers.get("content-type", "")
         stated = content_type.partition(";")[0].strip().lower()
         format = formats.get(_SYNONYMS.get(stated, stated))

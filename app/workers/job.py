@@ -18,6 +18,7 @@ THREAD_SETTINGS = (
     "OPENBLAS_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
     "RAYON_NUM_THREADS",
+    "POLARS_MAX_THREADS",
 )
 
 _server: Connection | None = None

@@ -1,6 +1,6 @@
 """Matches a request's observations to decisions, so that each is counted at most once."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from bandit.errors import InvalidInput
 from bandit.rewards.totals import Totals
 from bandit.session.answers import Answers
 from bandit.session.ledger import Ledger
-from bandit.session.log import Decision, Log, Receipt, number_in, walk
+from bandit.session.log import Decision, Log, Receipt, WholeLog, number_in
 from bandit.session.observation import Observation, Status
 from solvers.quoting import listed, quoted
 
@@ -53,7 +53,7 @@ class Book(NamedTuple):
 
 
 def take_in(
-    books: Mapping[str | None, Book], items: Sequence[Observation], now: float
+    whole: WholeLog, books: Mapping[str | None, Book], items: Sequence[Observation], now: float
 ) -> list[_Taken]:
     """All of the items, or none if one is refused. `books` are by metric, and None is the reward.
 
@@ -62,7 +62,7 @@ def take_in(
     places: dict[str | None, list[int]] = {}
     for place, item in enumerate(items):
         places.setdefault(item.metric, []).append(place)
-    named = _named(books[None].log, items)
+    named = _named(whole, items)
     intakes = {
         metric: _Intake(books[metric], [items[at] for at in own], [named[at] for at in own], now)
         for metric, own in places.items()
@@ -81,6 +81,9 @@ def take_in(
             if item.metric is not None:
                 sentence = sentence.replace("reward.type", f"metrics.{item.metric}.type")
             raise type(error)(f"body[{place}]: " * (len(items) > 1) + sentence) from None
+    # Before anything changes, since a log may refuse a long search.
+    for intake in intakes.values():
+        intake.find_oldest_open()
     taken: dict[int, _Taken] = {}
     for metric, intake in intakes.items():
         taken.update(zip(places[metric], intake.apply(), strict=True))
@@ -90,7 +93,7 @@ def take_in(
     return [taken[place] for place in range(len(items))]
 
 
-def _named(log: Log, items: Sequence[Observation]) -> list[Decision | None]:
+def _named(log: WholeLog, items: Sequence[Observation]) -> list[Decision | None]:
     """The decision that each item names by its id or unit, if there is one."""
     mentions = Mentions.of(items)
     log.receipts(mentions.ids)  # all at once, for later
@@ -115,6 +118,7 @@ class _Intake:
         self.cancelled: list[Decision] = []
         self._named = [found and view(found) for found in named]
         self._by_arm: dict[int, int] = {}
+        self._oldest_open: dict[int, deque[Decision]] = {}
 
     @cached_property
     def _named_per_arm(self) -> Counter[int]:
@@ -154,7 +158,6 @@ class _Intake:
     def apply(self) -> list[_Taken]:
         if returned := [each for each in self._named if each and each.previous]:
             self._answers.fetch_earlier(returned)
-        oldest_open = self._find_oldest_open() if self._by_arm else {}
         results = []
         for item, decision in zip(self._items, self._named, strict=True):
             key = item.id and item.receipt_key
@@ -165,7 +168,7 @@ class _Intake:
                 )
                 continue
             if item.arm is not None:
-                result = self._answer_arm(item, self._sums.arms.find(item.arm), oldest_open)
+                result = self._answer_arm(item, self._sums.arms.find(item.arm))
             else:
                 result = self._answer(self._meant(item, decision), item.reward)
             if key and result.status not in ("conflict", "unknown"):
@@ -180,32 +183,14 @@ class _Intake:
     def _open_count(self, arm: int) -> int:
         return self._ledger.open[arm][0] if arm in self._ledger.open else 0
 
-    def _find_oldest_open(self) -> dict[int, deque[Decision]]:
+    def find_oldest_open(self) -> None:
         """For each arm that items name, as many of its open decisions as they could use up."""
-        needed = {
-            arm: min(count + self._named_per_arm[arm], self._open_count(arm))
-            for arm, count in self._by_arm.items()
-            if self._open_count(arm)
-        }
-        found: dict[int, deque[Decision]] = defaultdict(deque)
-        if not needed:
-            return found
-        first = max(self._ledger.counted + 1, min(self._ledger.open[arm][1] for arm in needed))
-        for decision in walk(self._log, first, self._ledger.made):
-            arm = decision.choice.arm
-            if arm in needed and self._ledger.is_open(decision):
-                found[arm].append(decision)
-                if len(found[arm]) == needed[arm]:
-                    self._ledger.open[arm][1] = found[arm][0].number
-                    del needed[arm]
-                    if not needed:
-                        break
-        return found
+        for arm, count in self._by_arm.items():
+            needed = count + self._named_per_arm[arm]
+            self._oldest_open[arm] = deque(self._ledger.oldest_open(self._log, arm, needed))
 
-    def _answer_arm(
-        self, item: Observation, arm: int, oldest_open: dict[int, deque[Decision]]
-    ) -> _Taken:
-        waiting = deque() if item.is_outside else oldest_open.get(arm, deque())
+    def _answer_arm(self, item: Observation, arm: int) -> _Taken:
+        waiting = deque() if item.is_outside else self._oldest_open.get(arm, deque())
         while waiting and not self._ledger.is_open(waiting[0]):
             waiting.popleft()
         if waiting:

@@ -13,8 +13,9 @@ from bandit.arms.choice import Outcome
 from bandit.experiment import Experiment
 from bandit.metric import Metric
 from bandit.records import Record, Recorded
-from bandit.session.log import Answer, Decision, Log, history, walk
+from bandit.session.log import Answer, Decision, Log, Wanted, first_wanted, history, walk
 
+_UNCANCELLED = (Answer.NONE, Answer.REWARD, Answer.LATE_REWARD, Answer.IGNORED)
 _MOST_PAGES = 10
 _MOST_SKEW = 300.0  # seconds; a clock that is further behind an earlier reading has been set back
 
@@ -32,13 +33,15 @@ class Ledger(Recorded):
         self.experiment = experiment
         self.sums = metric or experiment  # what it counts into
         self.default, self.family = self.sums.reward.default, self.sums.arms.family
+        self._open_answers = _UNCANCELLED if self.family.adds_up else (Answer.NONE,)
         self.outside = 0  # pulls
         self.latest_time = 0.0
         self._set_back_at: float | None = None
         # The first decision that is not counted: its id, and when it was made (None once settled).
         self.head_id: str | None = None
         self.head_time: float | None = None
-        # For each arm with unsettled decisions: how many, and a number that none of them is below.
+        # For each arm with unsettled decisions: how many, a number that none of them is below,
+        # and the XOR of their numbers, which names the last one without a search.
         self.open: dict[int, list[int]] = {}
 
     def record(self) -> Record:
@@ -105,7 +108,12 @@ class Ledger(Recorded):
         if (first := decisions[0]).number == self.counted + 1:
             self.head_id, self.head_time = first.id, first.time
         for decision in decisions:
-            self.open.setdefault(decision.choice.arm, [0, decision.number])[0] += 1
+            self.note_open(decision)
+
+    def note_open(self, decision: Decision) -> None:
+        number = decision.choice.serial + 1
+        entry = self.open.setdefault(decision.choice.arm, [0, number, 0])
+        entry[:] = entry[0] + 1, min(entry[1], number), entry[2] ^ number
 
     def reopen(self, decision: Decision, now: float) -> None:
         """A cancelled decision is carried out after all, and has a whole window from now."""
@@ -114,16 +122,24 @@ class Ledger(Recorded):
             if (value := self.value(decision)) is not None:
                 self.sums.revise(decision.choice, None, value, delay=None)
             return
-        entry = self.open.setdefault(decision.choice.arm, [0, decision.number])
-        entry[:] = entry[0] + 1, min(entry[1], decision.number)
+        self.note_open(decision)
         if decision.number == self.counted + 1:
             self.head_time = self._start(decision)
 
     def is_open(self, decision: Decision) -> bool:
         """Whether it still waits for its observation or its window."""
-        if decision.number <= self.counted:
-            return False
-        return not decision.cancelled if self.family.adds_up else decision.answer is Answer.NONE
+        return decision.number > self.counted and decision.answer in self._open_answers
+
+    def oldest_open(self, log: Log, arm: int, count: int) -> list[Decision]:
+        """Up to `count` of the arm's open decisions."""
+        if (entry := self.open.get(arm)) is None:
+            return []
+        still_open, least, folded = entry
+        first = folded if still_open == 1 else max(least, self.counted + 1)
+        wanted = Wanted(arm, self._open_answers)
+        found = first_wanted(log, range(first, self.made + 1), wanted, min(count, still_open))
+        entry[1] = found[0].number
+        return found
 
     def delay(self, decision: Decision, now: float) -> float | None:
         """The seconds that an answer has taken if it is late, or else None."""
@@ -138,6 +154,7 @@ class Ledger(Recorded):
         """Notes that an open decision has been settled."""
         arm = decision.choice.arm
         self.open[arm][0] -= 1
+        self.open[arm][2] ^= decision.number
         if not self.open[arm][0]:
             del self.open[arm]
         if decision.number == self.counted + 1:

@@ -10,6 +10,7 @@ from bandit.arms.attributes import Traits
 from bandit.arms.choice import Choice
 
 FIRST_STEP = 2
+_LONGEST_SEARCH = 50_000
 _ID = re.compile(r"([1-9][0-9]{0,11})-[0-9a-f]{8}")
 
 
@@ -89,6 +90,18 @@ class Receipt(NamedTuple):
     number: int
 
 
+class Wanted(NamedTuple):
+    """An arm's decisions that have one of these answers, for the reward or for a metric."""
+
+    arm: int
+    answers: Collection[Answer]
+    metric: int | None = None
+
+    def fits(self, decision: Decision) -> bool:
+        view = decision if self.metric is None else decision.for_metric(self.metric)
+        return decision.choice.arm == self.arm and view.answer in self.answers
+
+
 class Log(Protocol):
     """One session's decisions, numbered from 1. Asking twice gives the same objects."""
 
@@ -96,7 +109,7 @@ class Log(Protocol):
 
     def by_number(self, numbers: Collection[int]) -> Mapping[int, Decision | None]: ...
 
-    def latest_by_unit(self, units: Collection[str]) -> Mapping[str, Decision | None]: ...
+    def search(self, numbers: range, wanted: Wanted) -> list[int]: ...
 
     def receipts(self, ids: Collection[str]) -> Mapping[str, Receipt | None]: ...
 
@@ -105,6 +118,8 @@ class Log(Protocol):
 
 class WholeLog(Log, Protocol):
     """Decisions are also made and forgotten in it."""
+
+    def latest_by_unit(self, units: Collection[str]) -> Mapping[str, Decision | None]: ...
 
     def add(self, decisions: Collection[Decision]) -> None: ...
 
@@ -122,6 +137,16 @@ def walk(log: Log, first: int, last: int) -> Iterator[Decision]:
             assert decision is not None
             yield decision
         first, step = first + step, min(step * 8, 1000)
+
+
+def first_wanted(log: Log, numbers: range, wanted: Wanted, count: int) -> list[Decision]:
+    """Up to `count` of them. The log sifts, so that the rest are never made into decisions."""
+    found, step = list[int](), count
+    while numbers and len(found) < count:
+        found += log.search(numbers[:step], wanted)
+        numbers, step = numbers[step:], min(step * 8, _LONGEST_SEARCH)
+    decisions = log.by_number(found := found[:count])
+    return [decision for number in found if (decision := decisions[number])]
 
 
 def history(log: Log, latest: Decision) -> Iterator[Decision]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from bandit.session.log import Decision, Receipt
+from bandit.session.log import Decision, Receipt, Wanted
 
 
 class MemoryLog:
@@ -30,6 +30,9 @@ class MemoryLog:
 
     def latest_by_unit(self, units: Collection[str]) -> Mapping[str, Decision | None]:
         return {unit: self._latest.get(unit) for unit in units}
+
+    def search(self, numbers: range, wanted: Wanted) -> list[int]:
+        return [number for number in numbers if wanted.fits(self._numbered[number])]
 
     def receipts(self, ids: Collection[str]) -> Mapping[str, Receipt | None]:
         return {name: self._receipts.get(name) for name in ids}

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from bandit.session.log import Decision, Log, Receipt
+from bandit.session.log import Decision, Log, Receipt, Wanted
 
 
 class MetricLog:
@@ -20,9 +20,8 @@ class MetricLog:
         found = self._log.by_number(numbers)
         return {number: (whole := found[number]) and self.view(whole) for number in numbers}
 
-    def latest_by_unit(self, units: Collection[str]) -> Mapping[str, Decision | None]:
-        found = self._log.latest_by_unit(units)
-        return {unit: (whole := found[unit]) and self.view(whole) for unit in units}
+    def search(self, numbers: range, wanted: Wanted) -> list[int]:
+        return self._log.search(numbers, wanted._replace(metric=self._metric))
 
     def receipts(self, ids: Collection[str]) -> Mapping[str, Receipt | None]:
         return self._log.receipts(ids)

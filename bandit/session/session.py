@@ -175,7 +175,7 @@ class Session(Recorded):
     def tell(self, now: float, observations: Sequence[Observation]) -> list[Result]:
         self.advance(now)
         books = self._books()
-        found = take_in(books, observations, now)
+        found = take_in(self.log, books, observations, now)
         self.changes += any(status in ("accepted", "late") for status, _ in found)
         self.advance(now, len(observations) + _COUNTED_BY_TELL)
         return [

@@ -11,6 +11,7 @@ from bandit.arms.choice import Revision, in_cohorts
 from bandit.arms.tally import Sums
 from bandit.experiment import Experiment
 from bandit.records import Record
+from bandit.session.ledger import Ledger
 from bandit.session.log import Answer, Decision
 from bandit.session.session import Session
 
@@ -26,6 +27,7 @@ def upgrade(connection: Connection, session_id: int, session: Session, state: Re
     for _ in range(len(experiment.arms) - len(session.spec.arm_names())):
         experiment.comparison.grow()
     _replay(connection, session_id, session)
+    _find_open(connection, session_id, session.ledger)
     experiment.comparison.arms_changed(experiment.settings.control, experiment.settled)
     is_vetoed = (
         book["late"] > _VETO_SHARE * book["received"]
@@ -57,7 +59,7 @@ def _as_record(session: Session, state: Record) -> Record:
         **{key: book[key] for key in ("left_out", "late")},
     }
     generator = {"state": position, "inc": increment, "spare": spare if has_spare else None}
-    ledger = {**book, "set_back_at": None}
+    ledger: Record = {**book, "set_back_at": None, "open": {}}
     return {"experiment": experiment, "ledger": ledger, "pcg64": generator}
 
 
@@ -80,6 +82,14 @@ def _replay(connection: Connection, session_id: int, session: Session) -> None:
     for arm in np.flatnonzero(counts > 0).tolist():
         unfaded = arms.recent.count[arm] / arms.tally.count[arm] if arms.recent else 1.0
         experiment.comparison.add_unpaired(arm, counts[arm], totals[arm], unfaded)
+
+
+def _find_open(connection: Connection, session_id: int, ledger: Ledger) -> None:
+    pending = range(ledger.counted + 1, ledger.made + 1)
+    for first in range(0, len(pending), _ROWS_PER_PAGE):
+        page = read_decisions(connection, session_id, pending[first : first + _ROWS_PER_PAGE])
+        for decision in filter(ledger.is_open, page):
+            ledger.note_open(decision)
 
 
 def _delays(connection: Connection, session_id: int, until: float) -> dict[int, float]:

@@ -1,12 +1,9 @@
 """Poolers, other people's database settings, stalled clients and broken sessions."""
 
-import os
-import shutil
 import socket
 import sqlite3
-import subprocess
 import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 
 import psycopg
 import pytest
@@ -15,11 +12,11 @@ from app.errors import CannotStart
 from app.store.database import Database
 from app.store.store import Store
 from tests.app.sessions.driver import SessionDriver
+from tests.neighbours import PGBOUNCER, pooled
 from tests.postgres import PASSWORD
-from tests.server import Server, free_port, wait_for
+from tests.server import Server, wait_for
 from tests.traffic import Traffic
 
-PGBOUNCER = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
 IMPATIENT = (
     "import app.web.protocol as p; p.PERIOD_SECONDS = 3; from app.cli.main import run; run()"
 )
@@ -29,30 +26,6 @@ def administer(url, *statements):
     with psycopg.connect(url, autocommit=True) as connection:
         for statement in statements:
             connection.execute(statement)
-
-
-@contextmanager
-def pooled(postgres):
-    """A new database's address, through PgBouncer with its defaults but for the mode."""
-    port, folder = free_port(), postgres.folder
-    (folder / "users").write_text(f'"nextarm" "{PASSWORD}"\n')
-    (folder / "pgbouncer.ini").write_text(
-        f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n[pgbouncer]\n"
-        f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
-        "auth_type = scram-sha-256\nauth_file = users\npool_mode = transaction\n"
-    )
-    user = "nobody" if os.geteuid() == 0 else None
-    with subprocess.Popen([PGBOUNCER, "-q", "pgbouncer.ini"], cwd=folder, user=user) as process:
-        try:
-            wait_for(lambda: is_listening(port))
-            yield postgres.new_database().replace(f":{postgres.port}/", f":{port}/")
-        finally:
-            process.terminate()
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @pytest.mark.skipif(not PGBOUNCER, reason="PgBouncer is not installed")

@@ -2,22 +2,20 @@
 
 import asyncio
 from concurrent.futures import Future
-from contextlib import nullcontext
-from types import SimpleNamespace
 
 import pytest
 
-from app.store.writer import in_thread
+from app.store.database import Gate
+from app.store.lane import unless_stalled
 
 
 @pytest.mark.parametrize("turns", range(4))
 def test_a_read_that_is_cancelled_as_it_ends_is_cancelled(turns):
     async def cancel_after_so_many_turns():
         work = Future()
-        threads = SimpleNamespace(submit=lambda _: work)
 
         async def read_and_go_on():
-            await in_thread(threads, nullcontext, list)
+            await unless_stalled(asyncio.wrap_future(work), Gate(), 60)
             await asyncio.sleep(0.2)
 
         task = asyncio.create_task(read_and_go_on())

@@ -17,13 +17,14 @@ from app.sessions.service import Sessions
 from app.sessions.traffic import Traffic
 from app.sessions.upkeep import sweep_for_ever
 from app.store import writer
+from app.store.bulk import write_all
 from app.store.database import Database
+from app.store.operation import Operation
 from app.store.packing import pack, unpack
 from app.store.pages import Pages, PageWrites
 from app.store.schema import migrate
 from app.store.store import Store
 from app.store.tables import metadata, pages
-from app.store.transaction import Operation
 from bandit.session.observation import Observation
 from bandit.session.session import Ask
 from bandit.spec import SessionSpec
@@ -81,7 +82,7 @@ async def test_a_database_that_hangs_does_not_hang_requests(store, traffic, monk
     release = threading.Event()
     with ExitStack() as stack, monkeypatch.context() as patch:
         stack.callback(release.set)
-        patch.setattr(writer, "STALLED_SECONDS", 0.05)
+        patch.setattr(store.writer.main, "patience", 0.05)
         with pytest.raises(Unavailable):
             await store.writer.submit(Operation("s", lambda _: release.wait()))
         with pytest.raises(Unavailable):
@@ -166,7 +167,7 @@ def test_pages_follow_an_array_as_it_grows_changes_and_shrinks(database_url):
         record, writes = {"part": {"values": values[:size], "text": b"x" * 5 * size}}, PageWrites()
         packed = pack(saved.take_out(record, writes))
         with database.write() as connection:
-            writes.flush(connection)
+            write_all(connection, writes.all())
             found = unpack(packed, partial(Pages(1).fill_in, connection=connection))["part"]
         assert (found["values"].tolist(), found["text"]) == (
             values[:size].tolist(),

@@ -76,6 +76,7 @@ def _reshape_sessions() -> None:
     )
     if op.get_bind().dialect.name == "postgresql":
         op.execute("ALTER TABLE pages ALTER COLUMN content SET STORAGE PLAIN")
+    op.add_column("sessions", sa.Column("size", sa.BigInteger, nullable=False, server_default="0"))
     # The default is for the sessions so far, and those that an old server makes until it stops.
     op.add_column(
         "specs", sa.Column("default_policy", sa.Text, nullable=False, server_default="thompson")

@@ -1,0 +1,58 @@
+"""The sessions that stay in memory between transactions, for both lanes of the writer."""
+
+import threading
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from cachetools import LRUCache
+
+from app.store.state import StoredSession
+
+CACHE_BYTES = 256 * 2**20
+
+
+class Head(NamedTuple):
+    """What a session's row says without its state."""
+
+    id: int
+    name: str
+    created: float
+    revision: int
+    size: int
+
+    @property
+    def key(self) -> tuple[int, float]:
+        """A restored backup may use an id again, but not with the same time of creation."""
+        return self.id, self.created
+
+
+def _memory(stored: StoredSession) -> int:
+    # A number in JSON takes about three times its length in memory, and pages are held twice.
+    return min(stored.spec_bytes + 2 * stored.size + 40_000, CACHE_BYTES)
+
+
+class Cache:
+    """A session leaves for a transaction, and returns only if that commits."""
+
+    def __init__(self) -> None:
+        self._sessions: LRUCache[tuple[int, float], StoredSession] = LRUCache(CACHE_BYTES, _memory)
+        self._lock = threading.Lock()
+
+    def lacks(self, heads: Iterable[Head]) -> list[str]:
+        """The names of those that would have to be loaded."""
+        with self._lock:
+            return [
+                head.name
+                for head in heads
+                if (held := self._sessions.get(head.key)) is None or held.revision != head.revision
+            ]
+
+    def take(self, head: Head) -> StoredSession | None:
+        """It may be stale."""
+        with self._lock:
+            return self._sessions.pop(head.key, None)
+
+    def put_back(self, taken: Mapping[Head, StoredSession]) -> None:
+        with self._lock:
+            for head, stored in taken.items():
+                self._sessions[head.key] = stored

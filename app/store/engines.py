@@ -1,0 +1,121 @@
+"""From an address to an engine whose commits are durable, and whose every wait ends."""
+
+import re
+import sqlite3
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import unquote
+
+import psycopg
+from psycopg.abc import PQGen
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import URL, Engine, create_engine, event, exc, make_url
+
+from app.errors import CannotStart
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 5
+_OLDEST_SQLITE = (3, 35)  # for RETURNING
+# libpq never sees the password, so that no message of its own can hold it. After a bare @, the
+# rest of a password would be taken for the host.
+_POSTGRESQL = re.compile(
+    r"(?P<scheme>postgres(?:ql)?://)(?:(?P<user>[^:/@]*)(?::(?P<password>[^@]*))?@)?"
+    r"(?P<place>[^@?]*)(?P<query>\?.*)?"
+)
+_EXPECTED = (
+    "NEXTARM_DATABASE_URL must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME, "
+    "with any @ in the password written as %40."
+)
+
+
+class PatientConnection(psycopg.Connection[Any]):
+    """Closes itself when the server says nothing, which TCP does not notice behind a proxy."""
+
+    # Past the server's own limit on a statement, whose error says more.
+    patience: float | None = 2.4 * PATIENCE_SECONDS
+
+    def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
+        try:
+            return super().wait(gen, interval, timeout or self.patience)
+        except psycopg.errors._WaitTimeout:
+            self.close()
+            raise psycopg.OperationalError(f"no answer in {self.patience:g} s") from None
+
+
+def sqlite_path(address: str) -> Path | None:
+    """None for PostgreSQL."""
+    if _POSTGRESQL.fullmatch(address):
+        return None
+    try:
+        url = make_url(address)
+    except (exc.ArgumentError, ValueError):
+        raise CannotStart(_EXPECTED) from None
+    if url.drivername != "sqlite" or url.host or not url.database or url.database == ":memory:":
+        raise CannotStart(_EXPECTED)
+    return Path(url.database).expanduser().resolve()
+
+
+def sqlite_engine(path: Path) -> Engine:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise CannotStart(
+            f"This Python has SQLite {sqlite3.sqlite_version}: use one with 3.35 or later, "
+            "or PostgreSQL."
+        )
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not path.exists():
+            # Units may be personal data, so the file is its owner's alone.
+            path.touch(mode=0o600)
+    except OSError as error:
+        raise CannotStart(f"Cannot create the database {path}: {error.strerror}.") from None
+    engine = create_engine(
+        URL.create("sqlite", database=str(path)),
+        connect_args={"isolation_level": None, "timeout": PATIENCE_SECONDS},
+        hide_parameters=True,
+        # The writer gets the same connection each time, and so keeps its cache of pages.
+        pool_use_lifo=True,
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA fullfsync = ON")  # macOS's fsync stops at the drive's cache
+        # Or a unit that was forgotten would linger in the file's free space.
+        connection.execute("PRAGMA secure_delete = ON")
+        connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
+
+    return engine
+
+
+def postgresql_engine(address: str) -> tuple[Engine, str]:
+    """And the address without its password or query, which may hold one too."""
+    parts = _POSTGRESQL.fullmatch(address)
+    assert parts is not None
+    try:
+        given = conninfo_to_dict(f"{parts['scheme']}{parts['place']}{parts['query'] or ''}")
+    except psycopg.ProgrammingError:
+        raise CannotStart(f"{_EXPECTED} libpq cannot read its hosts or its options.") from None
+    parameters = {
+        "connect_timeout": PATIENCE_SECONDS,
+        "tcp_user_timeout": 2000 * PATIENCE_SECONDS,
+        "keepalives_idle": PATIENCE_SECONDS,
+        **({"target_session_attrs": "read-write"} if "," in str(given.get("host")) else {}),
+        **{name: unquote(parts[name]) for name in ("user", "password") if parts[name]},
+        **given,
+    }
+    engine = create_engine(
+        "postgresql+psycopg://",
+        # A prepared plan dates from when its table was tiny, and scans it for ever after.
+        connect_args={**parameters, "prepare_threshold": None},
+        isolation_level="READ COMMITTED",
+        hide_parameters=True,
+        pool_timeout=PATIENCE_SECONDS,
+    )
+
+    @event.listens_for(engine, "do_connect")
+    def connect(_: object, __: object, ___: object, options: dict[str, Any]) -> PatientConnection:
+        return PatientConnection.connect(**options)
+
+    user = f"{parts['user']}@" if parts["user"] else ""
+    return engine, f"{parts['scheme']}{user}{parts['place']}"

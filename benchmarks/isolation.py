@@ -1,0 +1,195 @@
+"""What a small session's `next` suffers from its neighbours. Needs PostgreSQL, and Linux.
+
+python -m benchmarks.isolation [--postgresql] [CASE ...]
+"""
+
+import argparse
+import multiprocessing
+import socket
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing.connection import Connection
+from statistics import median
+
+import httpx
+import numpy as np
+import orjson
+import psutil
+
+from tests.neighbours import Relay
+from tests.postgres import Postgres
+from tests.server import Server
+
+SMALL = {"arms": ["a", "b"]}
+
+
+def call(http: httpx.Client, method: str, path: str, body: object = None) -> httpx.Response:
+    content = None if body is None else orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
+    return http.request(method, f"/v1/sessions/{path}", content=content).raise_for_status()
+
+
+def _keep_asking(url: str, pipe: Connection) -> None:
+    waits = []
+    with httpx.Client(base_url=url, timeout=120) as http:
+        while not pipe.poll(0.005):
+            started = time.perf_counter()
+            call(http, "POST", "small/next")
+            waits.append(time.perf_counter() - started)
+            if len(waits) == 1:
+                pipe.send(None)
+    pipe.send(waits)
+
+
+@contextmanager
+def beside(label: str, server: Server) -> Iterator[None]:
+    """From another process, so that this one's work is not taken for the server's."""
+    near, far = multiprocessing.Pipe()
+    asker = multiprocessing.Process(target=_keep_asking, args=(server.url, far), daemon=True)
+    asker.start()
+    far.close()
+    near.recv()
+    started = time.perf_counter()
+    yield
+    took = time.perf_counter() - started
+    near.send(None)
+    waits = near.recv()
+    print(
+        f"{label} ({took:.3f} s): longest wait {1e3 * max(waits):.0f} ms, "
+        f"median {1e3 * median(waits):.1f}",
+        flush=True,
+    )
+
+
+def stalled(server: Server, http: httpx.Client) -> None:
+    head = b"PUT /v1/sessions/s HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9000000\r\n\r\n"
+    with beside("eight uploads stall at 8 MiB", server), ExitStack() as stack:
+        address = "127.0.0.1", server.port
+        clients = [stack.enter_context(socket.create_connection(address)) for _ in range(8)]
+        for client in clients:
+            client.sendall(head + b" " * 8 * 2**20)
+        assert all(client.recv(12) == b"HTTP/1.1 400" for client in clients)
+
+
+def by_arm(server: Server, http: httpx.Client) -> None:
+    call(http, "PUT", "long", SMALL | {"reward": {"type": "real"}})
+    for _ in range(2):
+        call(http, "POST", "long/next", {"eligible": ["a"]})
+        with beside("a million decisions, in batches of 10,000", server):
+            for _ in range(100):
+                call(http, "POST", "long/batch", {"count": 10_000, "eligible": ["b"]})
+    call(http, "POST", "long/next", {"eligible": ["a"]})
+    for place in ("first", "second", "last"):
+        with beside(f"a reward by arm, for the {place} of three a million apart", server):
+            call(http, "POST", "long/observations", {"arm": "a", "reward": 1})
+
+
+def huge_body(server: Server, http: httpx.Client) -> None:
+    body = orjson.dumps({"arms": {str(arm): [1] for arm in range(2_000_000)}})
+    with beside("a body of 2 million named vectors", server):
+        assert http.put("/v1/sessions/huge", content=body).status_code == 413
+
+
+def planning(server: Server, http: httpx.Client) -> None:
+    pool, rage = np.random.default_rng(0).normal(size=(3900, 128)), {"policy": {"type": "rage"}}
+    with beside("a 3,900 × 128 rage session is created", server):
+        with suppress(httpx.ReadTimeout):
+            http.put("/v1/sessions/rage", json=rage | {"arms": pool.tolist()}, timeout=5)
+        started = time.perf_counter()
+        call(http, "PUT", "three", rage | {"arms": [[1, 0], [0, 1], [0.9, 0.3]]})
+        call(http, "POST", "three/next")
+        print(f"meanwhile, one of three arms plans in {time.perf_counter() - started:.3f} s")
+        call(http, "POST", "rage/next")
+
+
+def large(server: Server, http: httpx.Client) -> None:
+    rng = np.random.default_rng(0)
+    with beside("seven sessions of 10,000 × 50 are created", server):
+        for number in range(7):
+            call(http, "PUT", f"large{number}", {"arms": rng.normal(size=(10_000, 50))})
+    with beside("they are served in turn", server):
+        for turn in range(21):
+            made = call(http, "POST", f"large{turn % 7}/next").json()
+            reward = {"decision": made["decision"], "reward": turn % 2}
+            call(http, "POST", f"large{turn % 7}/observations", reward)
+    with beside("their reports are read", server):
+        for number in range(7):
+            call(http, "GET", f"large{number}")
+
+
+def written(server: Server, http: httpx.Client) -> None:
+    """All bytes that the server hands to the system: to its files, or to PostgreSQL."""
+    rng, process = np.random.default_rng(0), psutil.Process(server.process.pid)
+    for arms, size, policy in ((1000, 13, "lints"), (1000, 13, "linucb"), (50, None, "top_two")):
+        names = [f"arm-{number}" for number in range(arms)]
+        call(http, "PUT", policy, {"arms": names, "context_size": size, "policy": {"type": policy}})
+        counts = []
+        for turn in range(300):
+            body = {"unit": str(turn), "context": size and rng.normal(size=size)}
+            before = process.io_counters().write_chars
+            call(http, "POST", f"{policy}/next", body)
+            counts.append(process.io_counters().write_chars - before)
+            reward = {"unit": str(turn), "reward": int(rng.random() < 0.3)}
+            call(http, "POST", f"{policy}/observations", reward)
+        print(
+            f"a next on {arms:,} arms under {policy} writes {median(counts) / 1e3:.0f} KB; "
+            f"the mean, with SQLite's checkpoints, is {np.mean(counts[100:]) / 1e3:.0f} KB"
+        )
+
+
+def hang(postgres: Postgres) -> None:
+    def answered(path: str, method: str = "POST") -> bool:
+        return http.request(method, path).status_code == 200
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Relay(postgres) as relay,
+        Server(folder, database_url=relay.new_database()) as server,
+        server.client() as http,
+    ):
+        call(http, "PUT", "small", SMALL)
+        for moment in ("between transactions", "at a commit"):
+            started = time.perf_counter()
+            if moment == "at a commit":
+                relay.at_commit = lambda _: relay.hang()
+            else:
+                relay.hang()
+                assert not answered("/healthz", "GET")
+            while not answered("/v1/sessions/small/next"):
+                pass
+            print(f"connections hang {moment}: resumes in {time.perf_counter() - started:.1f} s")
+        relay.hang()
+        started = time.perf_counter()
+        answered("/healthz", "GET")
+        server.stop()
+        print(f"SIGTERM has ended it {time.perf_counter() - started:.1f} s after a hang")
+
+
+CASES: dict[str, Callable[[Server, httpx.Client], None]] = {
+    case.__name__: case for case in (stalled, by_arm, huge_body, planning, large, written)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"hang, or any of {', '.join(CASES)}")
+    parser.add_argument("--postgresql", action="store_true", help="instead of SQLite")
+    options = parser.parse_args()
+    with Postgres() as postgres:
+        for name in options.cases or [*CASES, "hang"]:
+            if name == "hang":
+                hang(postgres)
+                continue
+            settings = {"database_url": postgres.new_database()} if options.postgresql else {}
+            with (
+                tempfile.TemporaryDirectory() as folder,
+                Server(folder, preload=True, **settings) as server,
+                server.client() as http,
+            ):
+                call(http, "PUT", "small", SMALL)
+                CASES[name](server, http)
+
+
+if __name__ == "__main__":
+    main()
