@@ -3,6 +3,7 @@
 import gc
 import logging
 import signal
+import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
@@ -61,6 +62,8 @@ def make_server(
     # walk every module's objects and pause all requests meanwhile.
     gc.freeze()
     gc.set_threshold(20_000)
+    # A page view needs the interpreter a dozen times, and waits this long each time for heavy work.
+    sys.setswitchinterval(0.001)
     config = uvicorn.Config(
         app,
         host=host,

@@ -43,6 +43,8 @@ def _as_record(session: Session, state: Record) -> Record:
     arms, policy, fresh = old["arms"], old["policy"], session.experiment.record()
     position, increment, has_spare, spare = state["rng"]
     options = {"floor": policy["floor"]} if "floor" in policy else {}
+    if "traffic" in (policy.get("model") or ()):
+        policy["model"]["traffic_unit"] = 1.0
     experiment = {
         **fresh,
         "settings": {

@@ -26,6 +26,7 @@ _PENDING = 1
 _REFRESH_FRACTION = 0.05
 _ROUNDING_RESIDUAL = 1e-12
 _TRAFFIC_MEMORY = 0.999
+_LEAST_WORTH = 1e-30
 
 
 class ContextModel(LinearModel):
@@ -45,6 +46,7 @@ class ContextModel(LinearModel):
         "sigma": "sigma",
         "prior_until": "prior_until",
         "traffic": "traffic",
+        "traffic_unit": "traffic_unit",
     }
 
     def __init__(self, arms: Arms, context_size: int, tracks_pending: bool, caution: float) -> None:
@@ -61,6 +63,7 @@ class ContextModel(LinearModel):
         self.sigma = 0.0
         self.prior_until = 0.0
         self.traffic: Floats = np.zeros(len(arms))
+        self.traffic_unit = 1.0
         self._fits: Regressions | None = None
 
     @property
@@ -134,9 +137,14 @@ class ContextModel(LinearModel):
         return _PENDING if self.pending and self.origin is not None else 0
 
     def decided(self, pulls: Mapping[int, int], mark: int, context: Floats) -> None:
-        self.traffic *= _TRAFFIC_MEMORY ** sum(pulls.values())
+        # A decision weighs more than the last, so that the other arms' entries need not change.
+        unit_worth = _TRAFFIC_MEMORY ** sum(pulls.values()) / self.traffic_unit
+        if unit_worth < _LEAST_WORTH:
+            self.traffic *= unit_worth
+            unit_worth = 1.0
+        self.traffic_unit = 1 / unit_worth
         for arm, count in pulls.items():
-            self.traffic[arm] += count
+            self.traffic[arm] += count * self.traffic_unit
             if mark and self.pending:
                 self._add_pending(self.pending, arm, self._features(context), count)
 
