@@ -1,30 +1,81 @@
 """What is lost or counted twice when servers and databases die under traffic.
 
-python -m benchmarks.crashes [--kills 50]
+python -m benchmarks.crashes [--kills 300]
 """
 
 import argparse
+import itertools
 import random
 import tempfile
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
 
 from tests.postgres import Postgres
-from tests.server import Server
+from tests.server import Server, wait_for
 from tests.traffic import Traffic
+
+
+class Laboratory:
+    """Adds a round of two runs to a study, enters their results, and so on. It retries both."""
+
+    ROUNDS = 20
+
+    def __init__(self, traffic: Traffic) -> None:
+        self.traffic, self.stopping = traffic, threading.Event()
+        self.promised: dict[str, list[float | None]] = {}
+        self.writes = 0
+
+    def work(self) -> None:
+        rng, plan = random.Random(1), {"factors": {"dose": [0, 1]}, "budget": 2}
+        with httpx.Client(timeout=60) as http:
+            for turn in itertools.takewhile(
+                lambda _: not self.stopping.is_set(), itertools.count()
+            ):
+                study, done = divmod(turn, self.ROUNDS)
+                path = f"studies/{study}"
+                if done:
+                    self.traffic.send(http, rng, f"{path}/runs", {"budget": 2, "round": done + 1})
+                else:
+                    self.traffic.send(http, rng, path, plan, "PUT")
+                rewards = [rng.random(), rng.random()]
+                results = [{"run": 2 * done + at, "reward": y} for at, y in enumerate(rewards, 1)]
+                self.traffic.send(http, rng, f"{path}/results", results)
+                self.promised.setdefault(path, []).extend(rewards)
+                self.writes += 2
+
+    def audit(self, http: httpx.Client) -> tuple[int, int]:
+        lost = doubled = 0
+        for path, rewards in self.promised.items():
+            runs = http.get(f"/v1/{path}").json()["runs"]
+            lost += len(set(rewards) - {run.get("reward") for run in runs})
+            doubled += max(len(runs) - len(rewards), 0) + sum(bool(r.get("replaced")) for r in runs)
+        return lost, doubled
 
 
 def endure(label: str, servers: list[Server], blows: list[Callable[[], None]]) -> None:
     rng = random.Random(0)
-    with Traffic([server.url for server in servers], backends=16) as traffic:
-        for blow in blows:
-            traffic.wait_for_progress(rng.randint(20, 300))
-            blow()
-        traffic.wait_for_progress()
+    with Traffic([each.url for each in servers], 16) as traffic, ThreadPoolExecutor() as threads:
+        laboratory = Laboratory(traffic)
+        working = threads.submit(laboratory.work)
+        try:
+            for blow in blows:
+                before = laboratory.writes
+                wait_for(lambda before=before: laboratory.writes > before or working.done(), 120)
+                traffic.wait_for_progress(rng.randint(20, 100))
+                blow()
+            traffic.wait_for_progress()
+        finally:
+            laboratory.stopping.set()
+        working.result()
     with servers[0].client() as http:
-        lost, doubled = traffic.audit(http)
+        lost, doubled = map(sum, zip(traffic.audit(http), laboratory.audit(http), strict=True))
     print(
-        f"{label}: {len(traffic.acknowledged):,} decisions and rewards acknowledged, "
-        f"{traffic.retries:,} retries, {lost} lost, {doubled} doubled",
+        f"{label}: {len(traffic.acknowledged):,} decisions with their rewards and metrics, and "
+        f"{laboratory.writes:,} writes to studies acknowledged; {traffic.retries:,} retries, "
+        f"{lost} lost, {doubled} doubled",
         flush=True,
     )
 
@@ -39,10 +90,10 @@ def killing(server: Server) -> Callable[[], None]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--kills", type=int, default=300)
     kills = parser.parse_args().kills
     with tempfile.TemporaryDirectory() as folder, Postgres() as postgres:
-        with Server(folder) as server:
+        with Server(folder, preload=True) as server:
             endure(f"SQLite, {kills} kills", [server], [killing(server)] * kills)
 
         def crash_database() -> None:

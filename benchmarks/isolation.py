@@ -105,16 +105,16 @@ def planning(server: Server, http: httpx.Client) -> None:
 
 def large(server: Server, http: httpx.Client) -> None:
     rng = np.random.default_rng(0)
-    with beside("seven sessions of 10,000 × 50 are created", server):
-        for number in range(7):
+    with beside("ten sessions of 10,000 × 50 are created", server):
+        for number in range(10):
             call(http, "PUT", f"large{number}", {"arms": rng.normal(size=(10_000, 50))})
-    with beside("they are served in turn", server):
-        for turn in range(21):
-            made = call(http, "POST", f"large{turn % 7}/next").json()
+    with beside("more than the cache holds, they are served in turn", server):
+        for turn in range(30):
+            made = call(http, "POST", f"large{turn % 10}/next").json()
             reward = {"decision": made["decision"], "reward": turn % 2}
-            call(http, "POST", f"large{turn % 7}/observations", reward)
+            call(http, "POST", f"large{turn % 10}/observations", reward)
     with beside("their reports are read", server):
-        for number in range(7):
+        for number in range(10):
             call(http, "GET", f"large{number}")
 
 
@@ -133,7 +133,7 @@ def written(server: Server, http: httpx.Client) -> None:
             reward = {"unit": str(turn), "reward": int(rng.random() < 0.3)}
             call(http, "POST", f"{policy}/observations", reward)
         print(
-            f"a next on {arms:,} arms under {policy} writes {median(counts) / 1e3:.0f} KB; "
+            f"a next on {arms:,} arms under {policy} writes {median(counts) / 1e3:.1f} KB; "
             f"the mean, with SQLite's checkpoints, is {np.mean(counts[100:]) / 1e3:.0f} KB"
         )
 

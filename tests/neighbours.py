@@ -109,7 +109,7 @@ class Relay:
     def _carry(self, source, target):
         with suppress(OSError):
             while data := source.recv(2**16):
-                if self.at_commit and data.startswith(b"Q") and b"COMMIT" in data:
+                if self.at_commit and data.endswith(b"COMMIT\0"):
                     fault, self.at_commit = self.at_commit, None
                     fault(lambda data=data: target.sendall(data))
                 elif source not in self._hung:

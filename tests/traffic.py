@@ -12,7 +12,7 @@ import httpx
 from tests.app.sessions.driver import SessionDriver
 
 NAME = "audited"
-SPEC = {"arms": ["a", "b", "c"]}
+SPEC = {"arms": ["a", "b", "c"], "metrics": {"refund": {}}}
 
 
 class Traffic:
@@ -50,19 +50,22 @@ class Traffic:
                 lambda _: not self._stopping.is_set(), itertools.count()
             ):
                 unit, reward = f"{seed}-{visit}", int(rng.random() < 0.3)
-                decision = self._post(http, rng, "next", {"unit": unit})
-                items = [{"decision": decision["decision"], "reward": reward}]
+                decision = self.send(http, rng, f"sessions/{NAME}/next", {"unit": unit})
+                items = [
+                    {"decision": decision["decision"], "reward": reward},
+                    {"unit": unit, "metric": "refund", "reward": 1 - reward},
+                ]
                 if visit % 5 == 0:
                     items.append({"arm": "a", "count": 2, "sum": 1, "outside": True, "id": unit})
                     self.outside.append(unit)
-                self._post(http, rng, "observations", items)
+                self.send(http, rng, f"sessions/{NAME}/observations", items)
                 self.acknowledged[unit] = (decision["decision"], decision["arm"], reward)
 
-    def _post(self, http, rng, route, body):
+    def send(self, http, rng, route, body, method="POST"):
         deadline = time.monotonic() + 60
         while time.monotonic() < deadline:
             try:
-                answer = http.post(f"{rng.choice(self.urls)}/v1/sessions/{NAME}/{route}", json=body)
+                answer = http.request(method, f"{rng.choice(self.urls)}/v1/{route}", json=body)
                 if answer.status_code != 503:
                     return answer.raise_for_status().json()
             except httpx.TransportError:
@@ -82,8 +85,11 @@ class Traffic:
         sums = Counter({("a", "observed"): 2 * len(self.outside), ("a", "sum"): len(self.outside)})
         for _, arm, reward in self.acknowledged.values():
             sums.update({(arm, "pulls"): 1, (arm, "observed"): 1, (arm, "sum"): reward})
-        reported = Counter()
-        for arm in session.report()["arms"]:
+            sums[arm, "refunds"] += 1 - reward
+        reported, report = Counter(), session.report()
+        for arm in report["metrics"]["refund"]["arms"]:
+            reported[arm["arm"], "refunds"] = arm["sum"]
+        for arm in report["arms"]:
             reported.update(
                 {(arm["arm"], part): arm[part] for part in ("pulls", "observed", "sum")}
             )

@@ -24,3 +24,8 @@ def http(request, tmp_path_factory):
         settings["database_url"] = request.getfixturevalue("postgres").new_database()
     with Server(tmp_path_factory.mktemp("stored"), **settings) as server, server.client() as http:
         yield http
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"

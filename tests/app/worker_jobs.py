@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 
 from app.workers import Workers, keep, note
+from bandit.policies.common.plans import PlanRequest
 
 
 def has_ended(pid):
@@ -38,3 +39,8 @@ def read_file(file):
 
 def run_a_spinning_job(path):
     asyncio.run(Workers(1, 0).run(announce_then_spin, path, time_limit=600))
+
+
+class EndlessPlan(PlanRequest):
+    def solve(self):
+        time.sleep(600)

@@ -29,7 +29,7 @@ def tolerated():
 def page(browser, tolerated):
     """Fails its test on any other console error, and on any request to another origin."""
     errors, strays = [], []
-    context = browser.new_context(viewport={"width": 1280, "height": 900})
+    context = browser.new_context(viewport={"width": 1280, "height": 900}, ignore_https_errors=True)
     page = context.new_page()
 
     def note_message(message):
@@ -39,7 +39,7 @@ def page(browser, tolerated):
     def note_request(request):
         if request.is_navigation_request() and page.url == "about:blank":
             return
-        origin = re.match(r"http://[^/]+/", page.url)[0]
+        origin = re.match(r"https?://[^/]+/", page.url)[0]
         if not request.url.removeprefix("blob:").startswith((origin, "data:")):
             strays.append(request.url)
 

@@ -3,6 +3,7 @@
 import json
 import os
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.app.dashboard.browsing import (
@@ -14,6 +15,7 @@ from tests.app.dashboard.browsing import (
     path_of,
     run_commands,
 )
+from tests.neighbours import NGINX, proxied
 from tests.server import Server
 
 ADMIN_KEY, CLIENT_KEY = "sécret-admin-key-0123456789", "client-key-0123456789abcdef"
@@ -89,8 +91,20 @@ def test_requests_do_not_pile_up_or_outlive_their_page(page, server, client):
     assert len(held) == before
 
 
-def test_the_api_reference_works_offline(page, server, client):
-    page.goto(f"{server.url}/docs")
+@pytest.mark.skipif(not NGINX, reason="nginx is not installed")
+def test_the_pages_work_under_a_path_of_a_proxy_with_tls(page, server, client, tmp_path):
+    with proxied(server, tmp_path) as address:
+        page.goto(f"{address}#/designs")
+        button(page, "Try this example").click()
+        assert len(download(page, "Download run sheet")) == 12
+        page.get_by_role("link", name="API").click()
+        try_out_the_api(page)
+        page.goto(f"{address}#/session?name=tried+out")
+        assert address in page.locator(".snippet code").first.text_content()
+    assert client.get(path_of("tried out")).status_code == 200
+
+
+def try_out_the_api(page):
     operation = page.locator(".opblock", has_text="Create a session")
     operation.get_by_text("Create a session").click()
     operation.get_by_role("button", name="Try it out").click()
@@ -99,7 +113,6 @@ def test_the_api_reference_works_offline(page, server, client):
     expect(operation.locator(".live-responses-table tbody .response-col_status")).to_have_text(
         "201"
     )
-    assert client.get(path_of("tried out")).status_code == 200
 
 
 def test_files_forbid_foreign_code_and_framing_and_are_never_stale(client):

@@ -1,20 +1,23 @@
 """Poolers, other people's database settings, stalled clients and broken sessions."""
 
+import os
 import socket
 import sqlite3
 import time
 from contextlib import ExitStack, closing
+from urllib.parse import quote, unquote
 
 import psycopg
 import pytest
 
+from app.cores import usable_cores
 from app.errors import CannotStart
 from app.store.database import Database
 from app.store.store import Store
 from tests.app.sessions.driver import SessionDriver
 from tests.neighbours import PGBOUNCER, pooled
 from tests.postgres import PASSWORD
-from tests.server import Server, wait_for
+from tests.server import Server, free_port, wait_for
 from tests.traffic import Traffic
 
 IMPATIENT = (
@@ -60,6 +63,56 @@ def test_a_role_that_may_not_create_tables_gets_one_line(postgres):
     administer(url, guest, "REVOKE CREATE ON SCHEMA public FROM PUBLIC")
     with pytest.raises(CannotStart, match=r"permission denied for schema public\.$"):
         Store(url.replace("nextarm:", "guest:"))
+
+
+def test_addresses_mean_what_they_do_to_libpq(postgres):
+    url, here = postgres.new_database(), f"127.0.0.1:{postgres.port}"
+    for place in (
+        f"127.0.0.1:{free_port()},{here}",
+        f"{quote(str(postgres.folder), '')}:{postgres.port}",
+    ):
+        with closing(Database(url.replace(here, place))) as database, database.read() as connection:
+            assert connection.exec_driver_sql("SELECT current_user").scalar() == "nextarm"
+            assert PASSWORD not in database.location
+
+
+@pytest.mark.parametrize("password", ["a/b+c=", "p%40ss", "50%?#:"])
+def test_a_password_may_hold_any_mark(postgres, password):
+    url, role = postgres.new_database(), f"role{len(password)}{ord(password[0])}"
+    administer(url, f"CREATE ROLE {role} LOGIN PASSWORD '{unquote(password)}'")
+    address = url.replace(f"nextarm:{PASSWORD}", f"{role}:{password}")
+    with closing(Database(address)) as database, database.read() as connection:
+        assert connection.exec_driver_sql("SELECT current_user").scalar() == role
+
+
+def test_sqlite_flushes_the_drive_and_an_old_one_gets_one_line(tmp_path, monkeypatch):
+    url = f"sqlite:///{tmp_path}/a.db"
+    with closing(Database(url)) as database, database.read() as connection:
+        found = [
+            connection.exec_driver_sql(f"PRAGMA {p}").scalar() for p in ("synchronous", "fullfsync")
+        ]
+        assert found == [2, 1]
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(CannotStart, match=r"3\.35 or later"):
+        Store(url)
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"cpu.max": "max 100000"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "300000", "cpu/cpu.cfs_period_us": "100000"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+        ({}, 64),
+    ],
+)
+def test_a_container_has_the_cores_of_its_quota(tmp_path, monkeypatch, files, cores):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(f"{text}\n")
+    assert usable_cores(tmp_path) == cores
 
 
 def test_stalled_requests_are_cut_off_and_give_their_room_back(tmp_path):

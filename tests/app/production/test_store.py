@@ -36,11 +36,6 @@ pytestmark = pytest.mark.anyio
 
 
 @pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture
 async def store(database_url):
     store = Store(database_url)
     await Sessions(store, Planner(store)).create("s", SessionSpec(**BODY), BODY)
