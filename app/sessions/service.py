@@ -18,7 +18,7 @@ from app.store import catalog, history
 from app.store.catalog import StoredSpec
 from app.store.log import sessions_with
 from app.store.operation import Locked, Operation, no_such_session
-from app.store.state import PlanNeeded, first_state_bytes
+from app.store.state import PlanNeeded, first_state_bytes, read_spec
 from app.store.store import Store
 from bandit.errors import UnknownArm
 from bandit.report.shape import SegmentsReport
@@ -138,4 +138,4 @@ def _is_same(stored: StoredSpec, spec: SessionSpec, body: dict[str, Any]) -> boo
             spec = SessionSpec.model_validate({**body, "policy": policy})
         except ValidationError:
             return False
-    return spec.with_defaults() == SessionSpec.model_validate_json(stored.spec).with_defaults()
+    return spec.with_defaults() == read_spec(stored.spec).with_defaults()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from pydantic_core import from_json
 from sqlalchemy import Connection, bindparam, select
 
 from app.errors import Unavailable
@@ -62,7 +63,7 @@ class StoredSession:
             spec, spec_bytes = stale.session.spec, stale.spec_bytes
         else:
             text = connection.execute(_SPEC, {"id": session_id}).scalar_one()
-            spec, spec_bytes = SessionSpec.model_validate_json(text), len(text)
+            spec, spec_bytes = read_spec(text), len(text)
         packed = connection.execute(_STATE, {"id": session_id}).scalar_one()
         session, pages = Session(spec, _leave_to_a_worker, name), Pages(session_id)
         stored = cls(session_id, session, pages, revision, spec_bytes, len(packed))
@@ -92,6 +93,11 @@ class StoredSession:
         self.revision, self.state_bytes = new_revision(), len(state)
         self.saved_changes = self.session.changes
         return self.session.ledger.made, self.revision, self.session.due, state, self.size, self.id
+
+
+def read_spec(text: str) -> SessionSpec:
+    """In two steps, since neither lets another thread run, and a large pool makes both long."""
+    return SessionSpec.model_validate(from_json(text))
 
 
 def changes_of(changed: Sequence[StoredSession]) -> Writes:
