@@ -104,18 +104,20 @@ def planning(server: Server, http: httpx.Client) -> None:
 
 
 def large(server: Server, http: httpx.Client) -> None:
+    """Seven stay in memory. Of ten, each is loaded anew at its turn."""
     rng = np.random.default_rng(0)
-    with beside("ten sessions of 10,000 × 50 are created", server):
-        for number in range(10):
-            call(http, "PUT", f"large{number}", {"arms": rng.normal(size=(10_000, 50))})
-    with beside("more than the cache holds, they are served in turn", server):
-        for turn in range(30):
-            made = call(http, "POST", f"large{turn % 10}/next").json()
-            reward = {"decision": made["decision"], "reward": turn % 2}
-            call(http, "POST", f"large{turn % 10}/observations", reward)
-    with beside("their reports are read", server):
-        for number in range(10):
-            call(http, "GET", f"large{number}")
+    for made_before, count in ((0, 7), (7, 10)):
+        with beside(f"{count} sessions of 10,000 × 50 are created", server):
+            for number in range(made_before, count):
+                call(http, "PUT", f"large{number}", {"arms": rng.normal(size=(10_000, 50))})
+        with beside("they are served in turn", server):
+            for turn in range(3 * count):
+                made = call(http, "POST", f"large{turn % count}/next").json()
+                reward = {"decision": made["decision"], "reward": turn % 2}
+                call(http, "POST", f"large{turn % count}/observations", reward)
+        with beside("their reports are read", server):
+            for number in range(count):
+                call(http, "GET", f"large{number}")
 
 
 def written(server: Server, http: httpx.Client) -> None:

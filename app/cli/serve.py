@@ -62,7 +62,7 @@ def make_server(
     # walk every module's objects and pause all requests meanwhile.
     gc.freeze()
     gc.set_threshold(20_000)
-    # A page view needs the interpreter a dozen times, and waits this long each time for heavy work.
+    # Beside heavy work, a page view waits this long each time that it needs the interpreter.
     sys.setswitchinterval(0.001)
     config = uvicorn.Config(
         app,

@@ -20,6 +20,7 @@ from app.store.log import sessions_with
 from app.store.operation import Locked, Operation, no_such_session
 from app.store.state import PlanNeeded, first_state_bytes, read_spec
 from app.store.store import Store
+from app.yielding import give_way
 from bandit.errors import UnknownArm
 from bandit.report.shape import SegmentsReport
 from bandit.session.changes import SessionChange
@@ -41,8 +42,7 @@ class Sessions:
 
     async def create(self, name: str, spec: SessionSpec, body: dict[str, Any]) -> bool:
         """False if the same session was there already. `spec` was made from `body`."""
-        new = StoredSpec(await asyncio.to_thread(spec.model_dump_json), DEFAULT_POLICY)
-        size = len(new.spec) + await asyncio.to_thread(first_state_bytes, spec)
+        new, size = await asyncio.to_thread(_as_stored, spec)
         row = name, spec.policy.type, new, size, time.time()
         existing = await self._store.write(lambda connection: catalog.create(connection, *row))
         if existing is None:
@@ -128,6 +128,13 @@ class Sessions:
 
     async def _run(self, name: str, action: Callable[[Locked], T]) -> T:
         return await when_caught_up(self._store.writer, Operation(name, action, size=_REPORT_SIZE))
+
+
+def _as_stored(spec: SessionSpec) -> tuple[StoredSpec, int]:
+    """And the bytes that it will take, with its state."""
+    text = spec.model_dump_json()
+    give_way(len(text))
+    return StoredSpec(text, DEFAULT_POLICY), len(text) + first_state_bytes(spec)
 
 
 def _is_same(stored: StoredSpec, spec: SessionSpec, body: dict[str, Any]) -> bool:

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import Connection, Table
+import psycopg
+from sqlalchemy import Connection, Table, exc
 
 Rows = list[tuple[Any, ...]]
 
@@ -32,6 +33,26 @@ class BulkWrite:
             connection.exec_driver_sql(statement, tuple(chain.from_iterable(some)))
 
 
+class _BulkAppend(BulkWrite):
+    """PostgreSQL's COPY takes rows at a fraction of what a statement for each costs."""
+
+    def __init__(self, width: int, target: str) -> None:
+        super().__init__(width, f"INSERT INTO {target} VALUES {{rows}}")
+        self._copy = f"COPY {target} FROM STDIN"
+
+    def run(self, connection: Connection, rows: Rows) -> None:
+        driver = connection.connection.driver_connection
+        if not isinstance(driver, psycopg.Connection) or len(rows) == 1:
+            super().run(connection, rows)
+            return
+        try:
+            with driver.cursor() as cursor, cursor.copy(self._copy) as copy:
+                for row in rows:
+                    copy.write_row(row)
+        except psycopg.Error as error:
+            raise exc.DBAPIError.instance(self._copy, None, error, psycopg.Error) from None
+
+
 Writes = list[tuple[BulkWrite, Rows]]
 
 
@@ -42,8 +63,10 @@ def write_all(connection: Connection, writes: Writes) -> None:
 
 
 def bulk_insert(table: Table, columns: Sequence[str], on_conflict: str = "") -> BulkWrite:
-    statement = f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES {{rows}} {on_conflict}"
-    return BulkWrite(len(columns), statement)
+    target = f"{table.name} ({', '.join(columns)})"
+    if not on_conflict:
+        return _BulkAppend(len(columns), target)
+    return BulkWrite(len(columns), f"INSERT INTO {target} VALUES {{rows}} {on_conflict}")
 
 
 def bulk_update(table: Table, columns: Sequence[str]) -> BulkWrite:

@@ -84,7 +84,7 @@ def sqlite_engine(path: Path) -> Engine:
         # Or a unit that was forgotten would linger in the file's free space.
         connection.execute("PRAGMA secure_delete = ON")
         # Commits change the same pages again and again, which a checkpoint then writes only once.
-        connection.execute("PRAGMA wal_autocheckpoint = 8000")
+        connection.execute("PRAGMA wal_autocheckpoint = 4000")
         connection.execute("PRAGMA cache_size = -16000")  # KiB
         connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
 

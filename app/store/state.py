@@ -14,6 +14,7 @@ from app.store.migrations import format_1
 from app.store.packing import pack, unpack
 from app.store.pages import Pages, PageWrites
 from app.store.tables import sessions, specs
+from app.yielding import give_way
 from bandit.policies.common.plans import Plan, PlanRequest
 from bandit.session.session import Session
 from bandit.spec import SessionSpec
@@ -67,6 +68,7 @@ class StoredSession:
         packed = connection.execute(_STATE, {"id": session_id}).scalar_one()
         session, pages = Session(spec, _leave_to_a_worker, name), Pages(session_id)
         stored = cls(session_id, session, pages, revision, spec_bytes, len(packed))
+        give_way(spec_bytes)
         state = unpack(packed, lambda paged: pages.fill_in(paged, connection))
         if state["format"] > STATE_FORMAT:
             raise Unavailable("A newer nextarm has changed this session; upgrade this server.")
@@ -96,8 +98,12 @@ class StoredSession:
 
 
 def read_spec(text: str) -> SessionSpec:
-    """In two steps, since neither lets another thread run, and a large pool makes both long."""
-    return SessionSpec.model_validate(from_json(text))
+    give_way(len(text))
+    document = from_json(text)
+    give_way(len(text))
+    spec = SessionSpec.model_validate(document)
+    give_way(len(text))
+    return spec
 
 
 def changes_of(changed: Sequence[StoredSession]) -> Writes:

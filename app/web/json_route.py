@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from app.errors import InvalidRequest, TooLarge, Unavailable
 from app.formats.json_text import check_count, parse_json
 from app.web.negotiation import check_coding
+from app.yielding import give_way
 from solvers.validation import validated
 
 MEBIBYTE = 2**20
@@ -36,7 +37,10 @@ async def _read(content: bytes, read: Callable[[bytes], T]) -> T:
 
     def check_and_read() -> T:
         check_count(content, "body")
-        return read(content)
+        give_way(len(content))
+        body = read(content)
+        give_way(len(content))
+        return body
 
     return await asyncio.wrap_future(_reader.submit(check_and_read))
 
@@ -123,6 +127,7 @@ class DirectJsonRoute(JsonRoute):
 
             def read(content: bytes) -> object:
                 document = request.scope["document"] = parse_json(content or b"{}", "body")
+                give_way(len(content))
                 return validated(checks["body"], document)
 
             path = {
