@@ -55,6 +55,7 @@ class Workers:
         self._threads = ThreadPoolExecutor(size, thread_name_prefix="worker")
         self._idle: list[_Worker] = []
         self._busy: set[_Worker] = set()
+        self._is_closed = False
         self.jobs = 0
         """How many jobs are running or waiting."""
 
@@ -63,7 +64,8 @@ class Workers:
         await self.run(int, time_limit=math.inf)
 
     async def close(self) -> None:
-        """Kill every worker. Running jobs fail as unavailable."""
+        """Kill every worker. Running and waiting jobs fail as unavailable."""
+        self._is_closed = True
         for worker in self._busy:
             worker.abort()
         await asyncio.to_thread(self._threads.shutdown)
@@ -97,6 +99,8 @@ class Workers:
             self.jobs -= 1
 
     async def _run(self, job: Job, time_limit: float, on_note: Callable[[Any], None] | None) -> Any:
+        if self._is_closed:
+            raise Unavailable("The server is shutting down.")
         worker = self._take()
         self._busy.add(worker)
         call = self._threads.submit(worker.call, job, time_limit, on_note)
