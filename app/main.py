@@ -10,6 +10,7 @@ from fastapi import FastAPI
 
 from app.comparisons import routes as comparison_routes
 from app.designs import routes as design_routes
+from app.forms import routes as form_routes
 from app.sessions import ofrep_routes, traffic_routes
 from app.sessions import routes as session_routes
 from app.sessions.planning import Planner
@@ -72,6 +73,7 @@ def create_app(settings: ServerSettings, notice: str = "") -> FastAPI:
     app.include_router(design_routes.router)
     app.include_router(study_routes.router)
     app.include_router(simulation_routes.router)
+    app.include_router(form_routes.router)
     app.include_router(operations.router)
     api_page.install(app)
     dashboard.install(app, notice)

@@ -8,6 +8,7 @@ from solvers.errors import CannotFit, ProblemTooLarge
 from solvers.findings import notes, tables
 from solvers.findings.choice import Best, Choice
 from solvers.findings.fitting import FittedResponse, fit_response, omitted_factors
+from solvers.findings.profiles import profiles
 from solvers.inputs.pools import model_notes
 from solvers.inputs.results import Results, read_results
 from solvers.inputs.runs import left_out_notes
@@ -88,6 +89,8 @@ def _describe(
         left_out=[*results.left_out, *lacking],
         read_as=results.read_as,
     )
+    if spec.profiles and best and best.values is not None:
+        answer.profiles = profiles(response, results, best.values)
     answer.notes = [
         *notes.chosen_model_notes(spec, results, response),
         *results.notes,

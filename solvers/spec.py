@@ -491,6 +491,7 @@ class EstimateSpec(PoolSpec, ResponseSpec):
     top: Annotated[int, Field(ge=1, le=MAX_PREDICTIONS)] | None = Field(
         None, description="Predict only this many arms: those that meet the goal best."
     )
+    profiles: bool = Field(False, description="Add the mean along each factor, for plots.")
 
     @model_validator(mode="after")
     def _one_kind_of_data(self) -> Self:

@@ -38,6 +38,7 @@ def _send_traffic(server: "uvicorn.Server") -> None:
     # Imported here so that the other commands start quickly.
     import httpx
 
+    from app.cli.bakery import run_study
     from app.cli.visitors import Visitors
 
     # Until then the port may be another server's, whose data must not be touched.
@@ -48,6 +49,7 @@ def _send_traffic(server: "uvicorn.Server") -> None:
     with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
         try:
             visitors = Visitors(client)
+            run_study(client)
             typer.echo(f"\n{NOTICE}\nOpen {url}/ in a browser. Press Ctrl-C to stop.\n")
             while not server.should_exit:
                 visitors.arrive()

@@ -1,16 +1,18 @@
 """The demo's made-up experiments, and visitors who take part in them through the public API."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import httpx
 
-# Visitors come quickly at first, to have something to show, and then ever more slowly, so that a
+# A head start gives each test something to say. Visitors then come ever more slowly, so that a
 # demo that is left running does not fill the disk.
-_MOST_VISITORS = 120
-_FEWEST_VISITORS = 2
+_HEAD_START_ROUND = 500
+_MOST_VISITORS = 20
+_FEWEST_VISITORS = 1
 _BUSY_ROUNDS = 240
+_DEVICES = {"phone": 0.8, "tablet": 1.0, "desktop": 1.2}  # how much likelier each is to act
 
 
 @dataclass(frozen=True)
@@ -18,33 +20,36 @@ class Scenario:
     name: str
     rates: dict[str, float]
     """Each arm's true chance that a visitor clicks or buys."""
-    options: dict[str, Any]
-    basket: float | None = None
-    """What a purchase is worth on average, where the reward is revenue."""
+    head_start: int
+    options: dict[str, Any] = field(default_factory=dict)
+    crashes: dict[str, float] = field(default_factory=dict)
+    """Each arm's true chance of a crash, where that is a guardrail."""
 
 
 SCENARIOS = (
     Scenario(
         "simulated-headline",
-        {
-            "Welcome to our shop": 0.06,
-            "Fresh bread, daily": 0.08,
-            "Baked this morning": 0.10,
-            "Save 10% today": 0.07,
-        },
-        {},
+        {"Welcome to our shop": 0.06, "Fresh bread, daily": 0.07, "Baked this morning": 0.10},
+        12_000,
+    ),
+    Scenario(
+        "simulated-button",
+        {"Buy now": 0.40, "Add to basket": 0.40},
+        10_000,
+        {"policy": {"type": "uniform"}, "margin": 0.1},
     ),
     Scenario(
         "simulated-checkout",
-        {"Three steps": 0.20, "One page": 0.23},
-        {"policy": {"type": "uniform"}},
+        {"Three steps": 0.20, "One page": 0.26},
+        6000,
+        {
+            "policy": {"type": "uniform"},
+            "metrics": {"crash": {"goal": "min", "tolerance": 0.1}},
+            "attributes": {"device": "category"},
+        },
+        crashes={"Three steps": 0.02, "One page": 0.07},
     ),
-    Scenario(
-        "simulated-shipping",
-        {"Flat fee": 0.10, "Free over 30": 0.14, "Free pick-up": 0.11},
-        {"reward": {"type": "revenue", "window": 2}},
-        basket=25,
-    ),
+    Scenario("simulated-banner", {"Free delivery": 0.030, "Save 10% today": 0.034}, 2000),
 )
 
 
@@ -57,6 +62,8 @@ class Visitors:
         for scenario in SCENARIOS:
             body = {"arms": list(scenario.rates), "seed": 1, **scenario.options}
             client.put(f"/v1/sessions/{scenario.name}", json=body).raise_for_status()
+            for _ in range(scenario.head_start // _HEAD_START_ROUND):
+                self._visit(scenario, _HEAD_START_ROUND)
 
     def arrive(self) -> None:
         """One round of visitors for each session."""
@@ -73,18 +80,30 @@ class Visitors:
 
     def _visit(self, scenario: Scenario, count: int) -> None:
         path = f"/v1/sessions/{scenario.name}"
-        batch = self._client.post(f"{path}/batch", json={"count": count}).raise_for_status()
-        observations = [self._react(scenario, made) for made in batch.json()["decisions"]]
+        devices = self._random.choices(list(_DEVICES), k=count)
+        asked: dict[str, Any] = {"count": count}
+        if "attributes" in scenario.options:
+            asked = {"requests": [{"attributes": {"device": device}} for device in devices]}
+        batch = self._client.post(f"{path}/batch", json=asked).raise_for_status()
+        observations = [
+            observation
+            for made, device in zip(batch.json()["decisions"], devices, strict=True)
+            if made["decision"]  # the user may have lowered the ramp
+            for observation in self._react(scenario, made["decision"], made["arm"], device)
+        ]
         self._client.post(f"{path}/observations", json=observations).raise_for_status()
 
-    def _react(self, scenario: Scenario, made: dict[str, Any]) -> dict[str, Any]:
-        decision, arm = made["decision"], made["arm"]
+    def _react(
+        self, scenario: Scenario, decision: str, arm: str, device: str
+    ) -> list[dict[str, Any]]:
         # An arm that the user adds gets a rate of its own, near the best one.
         rate = scenario.rates.get(arm) or (
             max(scenario.rates.values()) * random.Random(arm).uniform(0.6, 1.4)
         )
-        acts = self._random.random() < rate
-        if scenario.basket is None:
-            return {"decision": decision, "reward": int(acts)}
-        spent = self._random.gammavariate(4, scenario.basket / 4) if acts else 0
-        return {"decision": decision, "reward": round(spent, 2), "id": f"order-{decision}"}
+        chances: dict[str | None, float] = {None: rate * _DEVICES[device]}
+        if scenario.crashes:
+            chances["crash"] = scenario.crashes.get(arm, min(scenario.crashes.values()))
+        return [
+            {"decision": decision, "metric": metric, "reward": int(self._random.random() < chance)}
+            for metric, chance in chances.items()
+        ]

@@ -125,7 +125,7 @@ async def retire_arm(sessions: Service, name: SessionName, arm: ArmName) -> Sess
     return await sessions.report(name)
 
 
-@router.get("/{name}/history", summary="Read each arm's totals over time")
+@router.get("/{name}/history", summary="Read each arm's totals and lift over time")
 async def history(sessions: Service, name: SessionName) -> History:
     """Snapshots about 2% of the traffic apart, while up to 50 arms are active."""
     return await sessions.history(name)

@@ -9,12 +9,15 @@ from bandit.arms.attributes import Kind
 from bandit.arms.payloads import Value
 from bandit.experiment import LARGEST_BATCH
 from bandit.fields import StrictModel
-from bandit.report.shape import ArmReport, Report
+from bandit.report.shape import ArmReport, Effect, Report
 from bandit.session.observation import Observation, Status, Text
 from bandit.session.session import Ask
 from bandit.spec import MOST_ARMS_EVER, MOST_ATTRIBUTES, MOST_VECTORS, Vector
+from solvers.fields import optional
 from solvers.models.factors import Level
 from solvers.validation import WHOLE_NUMBER
+
+_AGAINST_CONTROL = "Against the present control. Only some snapshots have them, the last always."
 
 
 class Audience(StrictModel):
@@ -179,6 +182,8 @@ class Snapshot(BaseModel):
     pulls: list[float]
     observed: list[float]
     means: list[float | None]
+    differences: list[Effect | None] | None = optional(_AGAINST_CONTROL)
+    lifts: list[Effect | None] | None = optional(_AGAINST_CONTROL)
 
 
 class History(BaseModel):

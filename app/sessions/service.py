@@ -86,18 +86,24 @@ class Sessions:
         return await self._run(name, read)
 
     async def history(self, name: str) -> History:
-        def present(locked: Locked) -> tuple[int, dict[int, str], dict[str, Any] | None]:
+        def present(locked: Locked) -> tuple[int, int, dict[int, str], dict[str, Any] | None]:
             session, names = locked.session, locked.session.experiment.names
             latest = history.snapshot_of(session, session.ledger.latest_time or locked.now)
             arms = history.arms_in(latest) if latest else session.experiment.arms.live.tolist()
-            return locked.id, {arm: names[arm] for arm in arms}, latest
+            control = session.experiment.settings.control
+            return locked.id, control, {arm: names[arm] for arm in arms}, latest
 
-        session_id, names, latest = await self._run(name, present)
+        session_id, control, names, latest = await self._run(name, present)
         earlier = await self._store.read(partial(history.read, session_id=session_id))
         if latest and earlier:
             latest["time"] = max(latest["time"], earlier[-1]["time"])
-        snapshots = [history.narrowed(each, list(names)) for each in [*earlier, latest] if each]
-        return History.model_validate({"arms": list(names.values()), "snapshots": snapshots})
+
+        def written() -> History:
+            whole = filter(None, [*earlier, latest])
+            snapshots = [history.narrowed(each, list(names), control) for each in whole]
+            return History.model_validate({"arms": list(names.values()), "snapshots": snapshots})
+
+        return await asyncio.to_thread(written)
 
     async def change(self, name: str, change: SessionChange) -> None:
         await self._run(name, lambda locked: locked.session.configure(locked.now, change))

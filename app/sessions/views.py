@@ -43,7 +43,7 @@ def _why_pending(ledger: Ledger) -> str | None:
     if ledger.family.adds_up:
         return (
             f"Revenue adds up until a decision's window ends, so counting waits for decision "
-            f"{head['decision']} until {until}; PATCH reward.window to wait less."
+            f"{head['decision']} until {until}; lower reward.window to wait less."
         )
     fate = "is left out" if ledger.default is None else f"counts as {ledger.default:g}"
     return (

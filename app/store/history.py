@@ -13,15 +13,20 @@ from app.store.bulk import Writes, bulk_insert
 from app.store.packing import pack, unpack
 from app.store.state import StoredSession
 from app.store.tables import number_key, snapshots
+from bandit.inference.contrast import Contrast, Interval
 from bandit.inference.slots import MOST_COMPARED_ARMS
+from bandit.report.figures import effects
 from bandit.session.session import Session
 
 _GROWTH = 1.02
 _LEAST_STEP = 10
+# Lifts cost far more than totals, and the first ones say nothing.
+_LIFTS_EVERY = 2
+_FEWEST_FOR_LIFTS = 200
 _ADD = bulk_insert(snapshots, ("key", "snapshot"))
 
 
-def snapshot_of(session: Session, now: float) -> dict[str, Any] | None:
+def snapshot_of(session: Session, now: float, has_lifts: bool = True) -> dict[str, Any] | None:
     """Of all arms; or, once they are too many, of the active ones, which it then lists."""
     arms = session.experiment.arms
     if len(arms.live) > MOST_COMPARED_ARMS:
@@ -35,7 +40,14 @@ def snapshot_of(session: Session, now: float) -> dict[str, Any] | None:
         "observed": arms.tally.count[among].tolist(),
         "means": np.where(counts > 0, means, np.nan).tolist(),
         **({} if is_whole else {"arms": among.tolist()}),
+        **(_lifts(session, among.tolist()) if has_lifts else {}),
     }
+
+
+def _lifts(session: Session, arms: list[int]) -> dict[str, Any]:
+    judge, control = session.experiment.judge(), session.experiment.settings.control
+    contrasts = (None if arm == control else judge.contrast(arm, control) for arm in arms)
+    return {"control": control, "contrasts": [each and [*map(list, each)] for each in contrasts]}
 
 
 def arms_in(snapshot: dict[str, Any]) -> list[int]:
@@ -43,7 +55,7 @@ def arms_in(snapshot: dict[str, Any]) -> list[int]:
     return arms
 
 
-def narrowed(snapshot: dict[str, Any], arms: list[int]) -> dict[str, Any]:
+def narrowed(snapshot: dict[str, Any], arms: list[int], control: int) -> dict[str, Any]:
     """With an entry for each of these arms that had been added by then."""
     places = {arm: place for place, arm in enumerate(arms_in(snapshot))}
     wanted = [places.get(arm) for arm in arms if arm <= max(places)]
@@ -51,6 +63,10 @@ def narrowed(snapshot: dict[str, Any], arms: list[int]) -> dict[str, Any]:
         column: [missing if place is None else snapshot[column][place] for place in wanted]
         for column, missing in (("pulls", 0), ("observed", 0), ("means", None))
     }
+    if snapshot.get("control") == control:
+        stored = (None if place is None else snapshot["contrasts"][place] for place in wanted)
+        rows = [effects(each and Contrast(*map(Interval._make, each))) for each in stored]
+        columns |= {f"{name}s": [row[name] for row in rows] for name in ("difference", "lift")}
     return {"time": snapshot["time"], **columns}
 
 
@@ -63,7 +79,8 @@ def _row_if_due(stored: StoredSession, now: float) -> tuple[int, bytes] | None:
     events = ledger.made + ledger.counted + ledger.outside
     if events < stored.snapshot_events * _GROWTH + _LEAST_STEP * bool(stored.snapshot_events):
         return None
-    snapshot = snapshot_of(stored.session, now)
+    has_lifts = ledger.counted >= _FEWEST_FOR_LIFTS and not stored.snapshots % _LIFTS_EVERY
+    snapshot = snapshot_of(stored.session, now, has_lifts)
     if snapshot is None or not events:
         return None
     stored.snapshots += 1

@@ -17,6 +17,7 @@ TAGS = [
     {"name": "traffic", "description": "What a backend calls. The client key is enough."},
     {"name": "openfeature", "description": "A session as a flag, for OpenFeature SDKs."},
     {"name": "simulations", "description": "Compare policies before you launch."},
+    {"name": "forms", "description": "What a form can offer."},
     {"name": "operations", "description": "Health and metrics."},
 ]
 _BAD_HEAD = "The request is not HTTP, or its URL and headers are too long."

@@ -22,6 +22,7 @@ class Arms(Recorded):
         "retired": "retired",
         "pulls": "pulls",
         "pending": "pending",
+        "pending_sum": "pending_sum",
         "tally": "tally",
         "recent": "recent",
         "counted": "counted",
@@ -36,6 +37,7 @@ class Arms(Recorded):
         self.retired: Ints = np.zeros(size, dtype=np.int64)  # 0, or higher the later it was
         self.pulls: Ints = np.zeros(size, dtype=np.int64)
         self.pending: Ints = np.zeros(size, dtype=np.int64)
+        self.pending_sum: Floats = np.zeros(size)  # of the rewards that those have had
         self.tally = Tally(size)
         self.recent = Sums(size) if forgets else None
         self.counted = 0.0  # rewards counted or revised so far: the clock of policies' caches
@@ -71,6 +73,7 @@ class Arms(Recorded):
         self.vectors = np.vstack([self.vectors, vector])
         self.retired = np.append(self.retired, 0)
         self.pulls, self.pending = np.append(self.pulls, 0), np.append(self.pending, 0)
+        self.pending_sum = np.append(self.pending_sum, 0.0)
         self.tally.grow()
         if self.recent:
             self.recent.grow()

@@ -82,6 +82,8 @@ class Reporter:
             "active": arms.active[among].tolist(),
             "share": [self._split.probabilities.get(arm, 0.0) for arm in indices],
             "pulls": arms.pulls[among].tolist(),
+            # With none pending, what is left there is rounding.
+            "received": (arms.tally.total + arms.pending_sum * (arms.pending > 0))[among].tolist(),
         }
         if payloads := self._extras.payloads:
             columns["value"] = [payloads.values[arm] for arm in indices]

@@ -67,6 +67,8 @@ class ArmReport(ArmFigures):
     """Its part of the traffic at present."""
     pulls: int
     """Decisions that chose it."""
+    received: float
+    """The sum of its rewards so far: `sum`, and those of decisions that are not counted yet."""
     value: Any = _if_any()
     """Its payload."""
     settings: dict[str, Level] | None = _if_any()

@@ -20,6 +20,12 @@ from bandit.rewards.real import Real
 from bandit.rewards.revenue import CappedRevenue, Revenue
 
 LONGEST_WINDOW = 366 * 24 * 3600
+REWARD_TYPES = {
+    "binary": "Clicks or conversions (0 or 1)",
+    "revenue": "Revenue",
+    "bounded": "A score within a range",
+    "real": "Any measurement",
+}
 
 Window = Annotated[float, Field(strict=True, gt=0, le=LONGEST_WINDOW)]
 Tolerance = Annotated[float, Field(strict=True, ge=0, le=LARGEST_VALUE)]

@@ -82,10 +82,14 @@ class Answers:
         else:
             decision.answer = Answer.REWARD if delay is None else Answer.LATE_REWARD
             reward += (decision.reward or 0.0) * ledger.family.adds_up
-        decision.reward = reward
         if decision.number <= ledger.counted:
+            decision.reward = reward
             ledger.sums.revise(decision.choice, before, ledger.value(decision), delay)
-        elif was_open and not ledger.is_open(decision):
-            ledger.close(decision)
+        else:
+            ledger.note_received(decision, -1)
+            decision.reward = reward
+            ledger.note_received(decision, 1)
+            if was_open and not ledger.is_open(decision):
+                ledger.close(decision)
         self._log.mark_changed(decision)
         return reward is not None

@@ -68,6 +68,12 @@ class Ledger(Recorded):
         value = decision.value(self.default)
         return None if value is None else self.family.counted(value)
 
+    def note_received(self, decision: Decision, sign: int) -> None:
+        """Adds or takes away a pending decision's reward, so that a report can show it."""
+        if decision.reward and self.sums is self.experiment and not decision.choice.concluded:
+            amount = self.family.counted(decision.reward)
+            self.experiment.arms.pending_sum[decision.choice.arm] += sign * amount
+
     def standing(
         self, log: Log, latest: Decision, eligible: Sequence[str] | None
     ) -> Decision | None:
@@ -184,6 +190,7 @@ class Ledger(Recorded):
                 break
             if is_open:
                 self.close(decision)
+            self.note_received(decision, -1)
             arrivals.counted_through = start
             outcomes.append((decision.choice, self.value(decision)))
         self.sums.count(outcomes)

@@ -81,6 +81,13 @@ class Prediction(BaseModel):
     )
 
 
+class ProfilePoint(BaseModel):
+    level: int | float | str
+    mean: float | None
+    lower: float | None
+    upper: float | None
+
+
 class FactorCoding(BaseModel):
     low: float | None = optional("Of a numeric factor: coded as −1, if the model has an intercept.")
     high: float | None = optional("Likewise, coded as 1.")
@@ -118,6 +125,9 @@ class Estimate(Tabular, BaseModel):
     residuals: list[float | None] = Field(description="Likewise: the response less that.")
     outliers: Rows[Outlier] = Field(description="With none, the chance of naming any is `delta`.")
     factors: dict[str, FactorCoding] | None = optional("With factors: how each is coded.")
+    profiles: dict[str, list[ProfilePoint]] | None = optional(
+        "On request: the mean along each factor, with the others as in `best`."
+    )
     reason: str | None = optional("Why there are no intervals, or no value for a coefficient.")
     left_out: list[str] = optional_list("The runs that have no response.")
     notes: list[str] = optional_list("What to know before acting on it.")

@@ -31,7 +31,11 @@ _Sets = list[int]
 
 MAX_TERMS = 1000
 MAX_NESTING = 20
-NAMED_MODELS = ("linear", "interactions", "quadratic")
+NAMED_MODELS = {
+    "linear": "Each factor's own effect",
+    "interactions": "Effects, and how pairs interact",
+    "quadratic": "Effects, pairs and curvature",
+}
 
 _MOST_PRODUCTS = 5_000_000  # under a second
 _TOKEN = re.compile(r"`[^`]+`|[^\W\d][\w.]*|[0-9]+|\*\*|%in%|\S")

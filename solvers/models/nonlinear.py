@@ -14,6 +14,11 @@ from solvers.numerics.arrays import Flags, Floats
 from solvers.quoting import listed, quoted
 
 Family = Literal["gaussian", "binomial", "poisson"]
+FAMILIES = {
+    "gaussian": "A measurement",
+    "binomial": "Success or failure (1 or 0)",
+    "poisson": "A count",
+}
 
 _LEAST_VARIANCE = 1e-15  # 1 − μ has no digits left below this
 

@@ -25,7 +25,7 @@ _PLAINLY = 1e-3
 def analysis_request(study: Study, responses: list[str]) -> EstimateSpec:
     """The plan's `sigma` was a guess, so the noise comes from the results."""
     fields = study.plan.fields
-    more = {"delta": fields.get("delta", 0.05), "top": _PREDICTIONS}
+    more = {"delta": fields.get("delta", 0.05), "top": _PREDICTIONS, "profiles": True}
     if isinstance(fields.get("response"), list):
         more["response"] = responses
     if isinstance(fields.get("goal"), dict) and responses != study.responses:

@@ -1,28 +1,35 @@
 // Shows the page that the address names.
 
-import { designsPage } from "./designs/page.js";
+import { analysePage } from "./analysis/page.js";
+import { withChoices } from "./common/choices.js";
+import { comparePage } from "./sessions/compare.js";
 import { createPage } from "./sessions/create.js";
-import { listPage } from "./sessions/list.js";
+import { sessionsPage } from "./sessions/list.js";
 import { sessionPage } from "./sessions/page.js";
+import { studiesPage } from "./studies/list.js";
+import { studyPage } from "./studies/page.js";
+import { planningPage } from "./studies/planning.js";
 
+// Each is its part of the site, and a function of the address's query and of a signal.
+const PAGES = {
+  "/": ["sessions", sessionsPage],
+  "/new": ["sessions", withChoices("New session", createPage)],
+  "/session": ["sessions", sessionPage],
+  "/compare": ["sessions", comparePage],
+  "/studies": ["studies", studiesPage],
+  "/plan": ["studies", withChoices("New study", planningPage)],
+  "/study": ["studies", studyPage],
+  "/analyse": ["studies", withChoices("Analyse a table", analysePage)],
+};
 let visit = new AbortController();
-// Built once, so that a look at the sessions does not lose a half-typed plan.
-let designs;
-
-function pageFor(path, query, signal) {
-  if (path === "/designs") return (designs ??= designsPage());
-  if (path === "/new") return createPage();
-  if (path === "/session" && query.get("name")) return sessionPage(query.get("name"), signal);
-  return listPage(query.getAll("after"), signal);
-}
 
 function show() {
   visit.abort();
   visit = new AbortController();
   const [path, query] = location.hash.slice(1).split("?");
-  const page = pageFor(path, new URLSearchParams(query), visit.signal);
+  const [section, build] = PAGES[path] ?? PAGES["/"];
+  const page = build(new URLSearchParams(query), visit.signal);
   document.getElementById("page").replaceChildren(page);
-  const section = path === "/designs" ? "designs" : "sessions";
   for (const link of document.querySelectorAll("[data-section]")) {
     link.ariaCurrent = link.dataset.section === section ? "page" : null;
   }

@@ -27,7 +27,7 @@ def upgrade(connection: Connection, session_id: int, session: Session, state: Re
     for _ in range(len(experiment.arms) - len(session.spec.arm_names())):
         experiment.comparison.grow()
     _replay(connection, session_id, session)
-    _find_open(connection, session_id, session.ledger)
+    _replay_pending(connection, session_id, session.ledger)
     experiment.comparison.arms_changed(experiment.settings.control, experiment.settled)
     is_vetoed = (
         book["late"] > _VETO_SHARE * book["received"]
@@ -53,6 +53,7 @@ def _as_record(session: Session, state: Record) -> Record:
         },
         "arms": {
             **arms,
+            "pending_sum": np.zeros(len(arms["active"])),
             "retired": np.cumsum(~arms["active"]) * ~arms["active"],
             "added_names": "".join(f"{name}\n" for name in arms["added_names"]).encode(),
         },
@@ -86,12 +87,14 @@ def _replay(connection: Connection, session_id: int, session: Session) -> None:
         experiment.comparison.add_unpaired(arm, counts[arm], totals[arm], unfaded)
 
 
-def _find_open(connection: Connection, session_id: int, ledger: Ledger) -> None:
+def _replay_pending(connection: Connection, session_id: int, ledger: Ledger) -> None:
     pending = range(ledger.counted + 1, ledger.made + 1)
     for first in range(0, len(pending), _ROWS_PER_PAGE):
         page = read_decisions(connection, session_id, pending[first : first + _ROWS_PER_PAGE])
-        for decision in filter(ledger.is_open, page):
-            ledger.note_open(decision)
+        for decision in page:
+            ledger.note_received(decision, 1)
+            if ledger.is_open(decision):
+                ledger.note_open(decision)
 
 
 def _delays(connection: Connection, session_id: int, until: float) -> dict[int, float]:

@@ -1,21 +1,40 @@
 // Calls the public API. Paths are relative, so a proxy may serve all this under a prefix.
 
 import { askForKey, storedKey } from "./key.js";
+import { rewordedRefusal } from "./wording.js";
 
-/** A failure whose message is written for the user. `status` is the server's, if it answered. */
+/** A failure whose message is written for the user. `status` is the server's, or 0 for none. */
 export class Problem extends Error {
   constructor(message, status) {
     super(message);
     this.status = status;
+    this.isOutage = [0, 502, 503].includes(status);
   }
 }
 
+/** It has the event `back`, at the first answer after an outage. */
+export const server = new EventTarget();
+let isAway = false;
+
+const pathUnder =
+  (root) =>
+  (...segments) => {
+    // Browsers resolve these even when they are escaped, and would call another route.
+    const dots = segments.find((segment) => segment === "." || segment === "..");
+    if (dots) throw new Problem(`The name “${dots}” cannot be part of a web address.`);
+    return [root, ...segments.map(encodeURIComponent)].join("/");
+  };
+
 /** `sessionPath("headline", "arms", "b")`. */
-export function sessionPath(...segments) {
-  // Browsers resolve these even when they are escaped, and would call another route.
-  const dots = segments.find((segment) => segment === "." || segment === "..");
-  if (dots) throw new Problem(`The name “${dots}” cannot be part of a web address.`);
-  return ["v1/sessions", ...segments.map(encodeURIComponent)].join("/");
+export const sessionPath = pathUnder("v1/sessions");
+export const studyPath = pathUnder("v1/studies");
+
+/** A PUT that must make something new. The API takes the same body twice without a word. */
+export async function createNew(path, noun, options) {
+  const status = await call("PUT", path, { ...options, read: (answer) => answer.status }).catch(
+    (problem) => (problem.status === 409 ? 409 : Promise.reject(problem)),
+  );
+  if (status !== 201) throw new Problem(`Name: a ${noun} has this name already; choose another.`);
 }
 
 /** Files, and the fields beside them. The API reads whatever else is not text as JSON. */
@@ -64,8 +83,8 @@ export function readBlob(onProgress) {
     new Response(response.body.pipeThrough(new TransformStream({ transform }))).blob();
 }
 
-async function send(method, path, key, { json, form, read = readJson, signal, timeout }) {
-  const headers = {};
+async function send(method, path, key, { json, form, accept, read = readJson, signal, timeout }) {
+  const headers = accept ? { Accept: accept } : {};
   // A header holds bytes, and the server compares the key's UTF-8.
   if (key)
     headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}`;
@@ -75,14 +94,18 @@ async function send(method, path, key, { json, form, read = readJson, signal, ti
   let response;
   try {
     response = await fetch(path, { method, headers, body, signal: AbortSignal.any(limits) });
+    if (isAway && response.ok) server.dispatchEvent(new Event("back"));
+    isAway = response.status >= 502;
     if (response.ok) return await read(response);
   } catch (error) {
     if (signal?.aborted) throw error;
     // A browser gives the same error for a file that was saved again since it was chosen.
     const advice = form ? ", or the file has changed and must be chosen again" : "";
-    throw new Problem(`The server cannot be reached${advice}.`);
+    isAway = true;
+    throw new Problem(`The server cannot be reached${advice}.`, 0);
   }
   // A proxy's errors are not problem details.
   const details = await response.json().catch(() => null);
-  throw new Problem(details?.detail ?? `The server answered ${response.status}.`, response.status);
+  const detail = details?.detail ?? `The server answered ${response.status}.`;
+  throw new Problem(rewordedRefusal(detail), response.status);
 }

@@ -33,6 +33,33 @@ export function plainLabel(text) {
   return short.replace(/[&<>%]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 }
 
+/** The traces of a line inside its interval. `points` have `x`, `mean`, `lower` and `upper`. */
+export function band(points, colour, line) {
+  const column = (name) => points.map((point) => point[name]);
+  const edge = { x: column("x"), mode: "lines", line: { width: 0 }, hoverinfo: "skip" };
+  return [
+    { ...edge, y: column("lower") },
+    { ...edge, y: column("upper"), fill: "tonexty", fillcolor: `${colour}29` },
+    {
+      x: column("x"),
+      y: column("mean"),
+      mode: "lines",
+      line: { width: 2, color: colour },
+      ...line,
+    },
+  ];
+}
+
+/** For an axis on which 0 is what the eye compares with. */
+export const fromZero = () => ({ zeroline: true, zerolinecolor: themed("edge") });
+
+/** A chart that is drawn once, and says so in its own place if it cannot be. */
+export function stillChart(description, signal, figure) {
+  const { node, draw } = chart(description, signal);
+  draw(figure).catch((problem) => node.replaceWith(h("p.error", problem.message)));
+  return node;
+}
+
 /**
  * `draw(figure)` takes a function that gives `{traces, x, y, ...layout}`, and calls it again when
  * the size or the theme changes. The chart is freed when `signal` aborts.

@@ -18,7 +18,7 @@ export function setText(node, text) {
 /** The same, for children that hold no state of their own. */
 export function setChildren(node, ...children) {
   const fresh = node.cloneNode(false);
-  fresh.append(...children);
+  fresh.append(...children.flat().filter(Boolean));
   if (!fresh.isEqualNode(node)) node.replaceChildren(...fresh.childNodes);
 }
 
@@ -55,6 +55,12 @@ export function card(title, note, ...children) {
   return h("section.card.stack", header, ...children);
 }
 
+/** `tone` is good, warning or bad, or empty. */
+export const badge = (text, tone) => h(tone ? `span.badge.${tone}` : "span.badge", text);
+
+export const notFound = (noun, href) =>
+  card(`No such ${noun}`, "It may have been deleted.", h("a", { href }, "See the list"));
+
 /** A row of figures, each `[label, value, note]`. */
 export function figures(items) {
   return items.map(([label, value, note]) =>
@@ -62,8 +68,8 @@ export function figures(items) {
   );
 }
 
-export function saveCsv(name, content) {
-  const href = URL.createObjectURL(new Blob([content], { type: "text/csv" }));
+export function saveFile(name, blob) {
+  const href = URL.createObjectURL(blob);
   h("a", { href, download: name }).click();
   // The browser reads it some time after the click.
   setTimeout(() => URL.revokeObjectURL(href), 60_000);

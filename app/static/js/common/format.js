@@ -9,6 +9,7 @@ const formatter = (options) => {
 
 export const count = formatter({ maximumFractionDigits: 0, signDisplay: "negative" });
 export const percent = formatter({ style: "percent", minimumFractionDigits: 1 });
+export const wholePercent = formatter({ style: "percent" });
 export const exactPercent = formatter({ style: "percent", maximumSignificantDigits: 12 });
 
 /** Rounded down, because a proven bound must not be overstated. */
@@ -31,17 +32,21 @@ export function number(value) {
 }
 
 /** A format with enough decimals to show `resolution`, the same for all the values of a table. */
-export function toResolution(resolution, style = "decimal") {
+export function toResolution(resolution, style = "decimal", signDisplay = "negative") {
   const shown = style === "percent" ? 100 * resolution : resolution;
-  if (!(shown > 1e-7 && shown < 1e9)) return style === "percent" ? percent : number;
-  const decimals = Math.max(0, 1 - Math.floor(Math.log10(shown)));
+  const isUsable = shown > 1e-7 && shown < 1e9;
+  if (!isUsable && style !== "percent") return number;
+  const decimals = isUsable ? Math.max(0, 1 - Math.floor(Math.log10(shown))) : 1;
   return formatter({
     style,
     minimumFractionDigits: decimals,
     maximumFractionDigits: decimals,
-    signDisplay: "negative",
+    signDisplay,
   });
 }
+
+export const listed = (items) => new Intl.ListFormat("en-GB").format(items);
+export const quoted = (name) => `“${name}”`;
 
 export const plural = (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 

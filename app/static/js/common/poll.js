@@ -11,7 +11,7 @@ const TIMEOUT = 30_000;
  * Runs `load(get)` again and again until `signal` aborts, and not while the tab is hidden.
  * Returns the element that shows its failures, and a function that asks for a run soon.
  */
-export function poll(signal, load) {
+export function poll(signal, load, usualPause = PAUSE) {
   const failure = h("p.error", { role: "status" });
   const get = (path) => call("GET", path, { signal, timeout: TIMEOUT });
   let timer, running, runAgain, loadedAt;
@@ -23,9 +23,10 @@ export function poll(signal, load) {
     if (running || signal.aborted || (document.hidden && loadedAt)) return;
     running = true;
     const started = performance.now();
+    let least = PAUSE;
     try {
       await load(get);
-      loadedAt = new Date();
+      [loadedAt, least] = [new Date(), usualPause];
       setText(failure, "");
     } catch (error) {
       if (signal.aborted) return;
@@ -36,7 +37,7 @@ export function poll(signal, load) {
     running = false;
     // A report that is slow time after time is asked for less often, to spare the server.
     const took = performance.now() - started;
-    const pause = Math.min(Math.max(PAUSE, 5 * Math.min(took, tookBefore)), LONGEST_PAUSE);
+    const pause = Math.max(least, Math.min(5 * Math.min(took, tookBefore), LONGEST_PAUSE));
     tookBefore = took;
     timer = setTimeout(refresh, runAgain ? 0 : pause);
   }

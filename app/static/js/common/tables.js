@@ -1,6 +1,6 @@
 // Tables, their pages, and the bars drawn in their cells.
 
-import { button, h, setText } from "./dom.js";
+import { button, h, setChildren, setText } from "./dom.js";
 import { count } from "./format.js";
 
 export const PAGE_SIZE = 25;
@@ -13,7 +13,7 @@ export function table(label, columns, body) {
 export const rowHeader = (...children) => h("th.name", { scope: "row" }, ...children);
 
 /** Previous and Next under a table. `show(items)` passes the present page's items to `render`. */
-export function pager(render) {
+export function pager(render, size = PAGE_SIZE) {
   let all = [];
   let page = 0;
   const position = h("span.hint");
@@ -23,10 +23,10 @@ export function pager(render) {
 
   function show(items, wanted = page) {
     all = items;
-    const last = Math.max(0, Math.ceil(all.length / PAGE_SIZE) - 1);
+    const last = Math.max(0, Math.ceil(all.length / size) - 1);
     page = Math.min(Math.max(wanted, 0), last);
-    const first = page * PAGE_SIZE;
-    const shown = all.slice(first, first + PAGE_SIZE);
+    const first = page * size;
+    const shown = all.slice(first, first + size);
     node.hidden = last === 0;
     previous.ariaDisabled = page === 0;
     next.ariaDisabled = page === last;
@@ -40,21 +40,37 @@ export function pager(render) {
   return { node, show };
 }
 
-/** A fixed list of items, a page at a time. `cellsOf(item)` gives a row's cells. */
-export function pagedTable(label, columns, items, cellsOf) {
+/** A page at a time. `show(items, cellsOf)` takes a function that gives a row's cells. */
+export function liveTable(label, columns) {
+  let cells;
   const body = h("tbody");
   const pages = pager((shown) =>
-    body.replaceChildren(...shown.map((item) => h("tr", cellsOf(item)))),
+    setChildren(
+      body,
+      shown.map((item) => h("tr", cells(item))),
+    ),
   );
-  pages.show(items);
-  return [table(label, columns, body), pages.node];
+  return {
+    node: h("div.stack.compact", table(label, columns, body), pages.node),
+    show(items, cellsOf) {
+      cells = cellsOf;
+      pages.show(items);
+    },
+  };
+}
+
+/** The same, for a list that does not change. */
+export function pagedTable(label, columns, items, cellsOf) {
+  const { node, show } = liveTable(label, columns);
+  show(items, cellsOf);
+  return node;
 }
 
 /**
  * Returns a function that draws `{mean, lower, upper}` as a bar, on one scale for all of `rows`.
- * A bound that is missing, or beyond the scale, runs off the edge.
+ * A bound that is missing, or beyond the scale, runs off the edge. `mark` is a value to show too.
  */
-export function intervalBars(rows) {
+export function intervalBars(rows, mark) {
   const known = rows.filter((row) => row.mean != null);
   const widths = known
     .filter(isBounded)
@@ -62,12 +78,20 @@ export function intervalBars(rows) {
     .sort((a, b) => a - b);
   // An arm that has just been added has a huge interval, which would squeeze all the others.
   const reach = 2 * (widths[(widths.length - 1) >> 1] ?? 0);
-  const low = Math.min(...known.map(({ mean, lower }) => Math.max(lower ?? mean, mean - reach)));
-  const high = Math.max(...known.map(({ mean, upper }) => Math.min(upper ?? mean, mean + reach)));
+  const marks = mark === undefined ? [] : [mark];
+  const low = Math.min(
+    ...marks,
+    ...known.map(({ mean, lower }) => Math.max(lower ?? mean, mean - reach)),
+  );
+  const high = Math.max(
+    ...marks,
+    ...known.map(({ mean, upper }) => Math.min(upper ?? mean, mean + reach)),
+  );
   const place = (value) => (high > low ? 4 + (92 * (value - low)) / (high - low) : 50);
 
   return ({ mean, lower, upper }) => {
     const bar = h("div.interval", { ariaHidden: true });
+    if (marks.length) bar.appendChild(h("span.mark")).style.left = `${place(mark)}%`;
     if (mean == null) return bar;
     const from = lower == null ? 0 : Math.max(place(lower), 0);
     const to = upper == null ? 100 : Math.min(place(upper), 100);

@@ -1,65 +1,81 @@
-// What can be done to a whole session: conclude or resume it, download its log, delete it.
+// What can be done to a session: conclude or resume it, change it, download its log, delete it.
 
 import { call, readBlob, sessionPath } from "../common/api.js";
-import { confirmed } from "../common/confirm.js";
-import { button, h, saveCsv, setText } from "../common/dom.js";
-import { count, plural } from "../common/format.js";
-import { attempt, field } from "../common/forms.js";
+import { loadChoices } from "../common/choices.js";
+import { ask } from "../common/dialogs.js";
+import { h, saveFile, setText } from "../common/dom.js";
+import { count, plural, quoted } from "../common/format.js";
+import { actionButton, field, select } from "../common/forms.js";
+import { breaching } from "./advice.js";
+import { settingsFields } from "./settings.js";
 
 const DOWNLOAD = "Download log";
 
 export function sessionActions(name, change, error) {
   let report;
-  const action = (label, run) =>
-    button("button", label, (event) => attempt(event.target, error, run));
+  const action = (label, run) => actionButton("button", label, error, run);
 
-  async function conclude() {
-    const options = report.arms.filter((arm) => arm.active).map(({ arm }) => new Option(arm, arm));
-    const choice = h("select", options);
-    choice.selectedIndex = Math.max(
-      0,
-      options.findIndex((option) => option.value === report.leader),
-    );
-    const warning = report.winner === null ? "There is no winner yet. " : "";
-    const agreed = await confirmed({
+  function conclude(chosen) {
+    const active = report.arms.filter((arm) => arm.active).map(({ arm }) => arm);
+    const advised = breaching(report).includes(report.leader) ? report.control : report.leader;
+    const choice = select(active, chosen ?? advised);
+    const warning = report.advice.stop || chosen ? "" : "It is too early to tell which is best. ";
+    const question = {
       title: "Conclude the session?",
       text: `${warning}Everyone will get the arm that you choose, until you resume.`,
-      control: field("Arm to serve", choice),
+      controls: field("Arm to serve", choice),
       verb: "Conclude",
-    });
-    if (agreed) await change("PATCH", [], { serve: choice.value });
+    };
+    ask(question, () => change("PATCH", [], { serve: choice.value }));
   }
 
-  async function resume() {
-    await change("PATCH", [], { serve: null });
+  function retire(arm) {
+    const question = {
+      title: `Retire ${quoted(arm)}?`,
+      text: "Nobody will get it any more. It keeps its results, and you can restore it.",
+      verb: "Retire",
+    };
+    ask(question, () => change("DELETE", ["arms", arm]));
+  }
+
+  async function configure() {
+    const { controls, read } = settingsFields(report, await loadChoices());
+    ask({ title: "Settings", controls, verb: "Save" }, () => change("PATCH", [], read()));
   }
 
   async function download() {
     const read = readBlob((bytes) => setText(downloading, `${count(bytes / 1e6)} MB so far…`));
     try {
       const log = await call("GET", sessionPath(name, "decisions"), { read });
-      saveCsv(`${name}-decisions.csv`, log);
+      saveFile(`${name}-decisions.csv`, log);
     } finally {
       setText(downloading, DOWNLOAD);
     }
   }
 
-  async function remove() {
-    const agreed = await confirmed({
-      title: `Delete “${name}”?`,
+  function remove() {
+    const question = {
+      title: `Delete ${quoted(name)}?`,
       text: `Its results and its log of ${plural(report.decisions, "decision")} will be lost for good.`,
       verb: "Delete",
       dangerous: true,
+    };
+    ask(question, async () => {
+      await call("DELETE", sessionPath(name));
+      location.hash = "#/";
     });
-    if (!agreed) return;
-    await call("DELETE", sessionPath(name));
-    location.hash = "#/";
   }
 
+  const resume = () => change("PATCH", [], { serve: null });
   const downloading = action(DOWNLOAD, download);
   const serving = action("", () => (report.serve === null ? conclude() : resume()));
+  const buttons = [action("Settings", configure), serving, downloading, action("Delete", remove)];
   return {
-    node: h("div.buttons", { hidden: true }, serving, downloading, action("Delete", remove)),
+    node: h("div.buttons", { hidden: true }, buttons),
+    conclude,
+    retire,
+    restore: (arm) => change("PUT", ["arms", arm], {}),
+    configure,
     update(latest) {
       report = latest;
       setText(serving, report.serve === null ? "Conclude" : "Resume");

@@ -1,16 +1,17 @@
 // The table of arms.
 
 import { h, keyedList, setChildren, setText } from "../common/dom.js";
-import { count, exactPercent, percent, toResolution } from "../common/format.js";
 import { errorLine, textInput } from "../common/forms.js";
-import { intervalBars, PAGE_SIZE, pager, resolutionOf, table } from "../common/tables.js";
+import { PAGE_SIZE, pager, table } from "../common/tables.js";
 import { addArmForm } from "./add-arm.js";
+import { armColumns } from "./arm-columns.js";
 import { armRow } from "./arm-row.js";
 import { coloursOf } from "./series.js";
 
-const PROMISE = "The intervals hold for all arms at once, however often you look.";
+const PROMISE =
+  "A reward is received at once, and counted when those before it are in or have had their wait. The intervals hold however often you look.";
 
-export function armsCard(change) {
+export function armsCard(change, actions) {
   let report;
   let ranks = new Map();
   const error = errorLine();
@@ -18,7 +19,7 @@ export function armsCard(change) {
   const showRows = keyedList(
     body,
     ({ arm }) => arm.arm,
-    ({ arm }) => armRow(arm.arm, change, error),
+    ({ arm }) => armRow(arm.arm, actions, error),
   );
   const pages = pager(showPage);
   const search = textInput({
@@ -39,23 +40,10 @@ export function armsCard(change) {
   }
 
   function showPage(shown) {
-    const isRate = report.reward.type === "binary";
-    const format = toResolution(resolutionOf(shown), isRate ? "percent" : "decimal");
-    const columns = numberColumns(report, isRate ? "Rate" : "Mean", format);
-    setChildren(
-      arms.querySelector("thead tr"),
-      h("th", "Arm"),
-      ...columns.map(({ label }) => h("th.number", label)),
-      h("th", { colSpan: 2 }, `${exactPercent(1 - report.alpha)} interval`),
-      h("th", h("span.unseen", "Action")),
-    );
-    const shared = {
-      report,
-      columns,
-      format,
-      bar: intervalBars(shown),
-      colours: coloursOf(report.arms),
-    };
+    const { headers, cellsOf } = armColumns(report, shown);
+    const last = h("th", h("span.unseen", "Action"));
+    setChildren(arms.querySelector("thead tr"), h("th", "Arm"), headers, last);
+    const shared = { report, cellsOf, colours: coloursOf(report.arms) };
     showRows(shown.map((arm) => ({ arm, ...shared })));
   }
 
@@ -73,18 +61,6 @@ export function armsCard(change) {
       pages.show(matching());
     },
   };
-}
-
-function numberColumns({ arms }, meanLabel, format) {
-  const hasOutsideResults = arms.some((arm) => arm.observed > arm.pulls);
-  const hasPredictions = arms.some((arm) => arm.predicted !== null);
-  return [
-    { label: "Traffic now", text: (arm) => percent(arm.share) },
-    { label: "Decisions", text: (arm) => count(arm.pulls) },
-    hasOutsideResults && { label: "Counted", text: (arm) => count(arm.observed) },
-    { label: meanLabel, text: (arm) => format(arm.mean) },
-    hasPredictions && { label: "Predicted", text: (arm) => format(arm.predicted) },
-  ].filter(Boolean);
 }
 
 function bestFirst({ arms, leader }) {

@@ -1,73 +1,83 @@
 // The form for a new session.
 
-import { call, Problem, sessionPath } from "../common/api.js";
-import { h, pageHeading } from "../common/dom.js";
+import { createNew, Problem, sessionPath } from "../common/api.js";
+import { h } from "../common/dom.js";
+import { quoted } from "../common/format.js";
 import {
   errorLine,
   field,
+  folded,
   form,
+  numberIn,
   numberInput,
+  percentInput,
+  repeated,
   select,
+  shareIn,
   showFields,
   textInput,
 } from "../common/forms.js";
-import { sessionLink } from "./links.js";
+import { sessionLink } from "../common/links.js";
+import { parseName, splitList } from "../common/typed.js";
+import { aimFields } from "./aim.js";
+import { rampField, rewardWait } from "./fields.js";
+import { forecastCard } from "./forecast.js";
 
-const POLICIES = {
-  top_two: "Top two: earn the most, and still decide",
-  uniform: "Even split: name a winner soonest",
-  thompson: "Thompson: earn, and decide slowly",
-  klucb: "KL-UCB: no randomness, for rates",
-  ucb: "UCB: no randomness",
-  etc: "Explore, then commit",
-};
-const REWARDS = {
-  binary: "Clicks or conversions (0 or 1)",
-  revenue: "Revenue",
-  bounded: "A score within a range",
-  real: "Any measurement",
-};
-const SECONDS = { seconds: 1, minutes: 60, hours: 3_600, days: 86_400 };
+const HOUR = 3600;
+const HARMS = { min: "It must not rise", max: "It must not fall" };
 
-export function createPage() {
+export function createPage(choices, signal) {
   const name = textInput({ required: true, placeholder: "headline" });
-  const arms = h("textarea", {
-    required: true,
-    rows: 4,
-    spellcheck: false,
-    placeholder: "control\nnew wording",
-  });
-  const [policy, reward] = [policyFields(), rewardFields()];
+  const arms = h("textarea", { required: true, rows: 3, placeholder: "control\nnew wording" });
+  const [aim, reward, ramp] = [aimFields(choices), rewardFields(choices), rampField(1)];
+  const guardrails = repeated("guardrail", guardrailRow);
+  const segments = textInput({ placeholder: "country, device" });
   const error = errorLine();
-
-  async function create() {
-    const session = name.value.trim();
-    if (!session || session.includes("/"))
-      throw new Problem("Name: give some text without a slash.");
-    const names = arms.value
+  const armNames = () =>
+    arms.value
       .split("\n")
       .map((line) => line.trim())
       .filter(Boolean);
-    if (names.length < 2) throw new Problem("Arms: give at least two, each on its own line.");
-    const json = { arms: names, policy: policy.read(), reward: reward.read() };
-    await call("PUT", sessionPath(session), { json });
+
+  function read() {
+    if (armNames().length < 2) throw new Problem("Arms: give at least two, each on its own line.");
+    return { arms: armNames(), policy: aim.read(), reward: reward.read(), traffic: ramp.read() };
+  }
+
+  async function create() {
+    const [session, body] = [parseName(name.value), read()];
+    const metrics = new Map();
+    for (const [metric, rule] of guardrails.items.map((row) => row.read())) {
+      if (metrics.has(metric)) throw new Problem(`Guardrails: ${quoted(metric)} appears twice.`);
+      metrics.set(metric, { ...rule, window: body.reward.window });
+    }
+    const attributes = splitList(segments.value, "Segments").map((each) => [each, "category"]);
+    const more = {
+      metrics: Object.fromEntries(metrics),
+      attributes: Object.fromEntries(attributes),
+    };
+    await createNew(sessionPath(session), "session", { json: { ...body, ...more } });
     location.hash = sessionLink(session);
   }
 
-  const subtitle = h(
-    "p.hint",
-    "For arms that are vectors, context and other options, use ",
-    h("a", { href: "docs" }, "the API"),
-    ".",
-  );
   const fields = form(
     "form.card.stack",
     error,
     create,
     field("Name", name),
-    field("Arms", arms, "The variants to compare, one on each line."),
-    policy.nodes,
+    field("Arms", arms, "The variants, one on each line. The first is the control."),
+    aim.nodes,
     reward.nodes,
+    h(
+      "div",
+      folded(
+        "Guardrails and segments",
+        h("p.hint", "A guardrail is an event, such as a crash, that no arm may make much worse."),
+        guardrails.node,
+        field("Segments", segments, "What your backend will say of a visitor."),
+      ),
+      folded("Ramp and policy", ramp.node, aim.own),
+    ),
     error,
     h(
       "div.buttons",
@@ -75,26 +85,20 @@ export function createPage() {
       h("a.button", { href: "#/" }, "Cancel"),
     ),
   );
-  return h("div.stack.narrow", pageHeading("New session", subtitle), fields);
+  const forecast = forecastCard(read, signal);
+
+  function update(event) {
+    if (event?.target === name) return;
+    aim.update(armNames());
+    forecast.update(reward.update());
+  }
+
+  update();
+  return h("div.pair.creating", { oninput: update }, fields, forecast.node);
 }
 
-function policyFields() {
-  const type = select(POLICIES);
-  const horizon = numberInput({ required: true, min: 1, step: 1 });
-  const planned = h(
-    "fieldset",
-    field("Planned decisions", horizon, "How many the whole test will make."),
-  );
-  type.onchange = () => showFields(planned, type.value === "etc");
-  type.onchange();
-  return {
-    nodes: [field("Policy", type), planned],
-    read: () => ({ type: type.value, ...(!planned.hidden && { horizon: horizon.valueAsNumber }) }),
-  };
-}
-
-function rewardFields() {
-  const type = select(REWARDS);
+function rewardFields(choices) {
+  const [type, wait] = [select(choices.rewards), rewardWait(HOUR, choices)];
   const [low, high] = [numberInput({ required: true }), numberInput({ required: true })];
   const fallback = numberInput({ placeholder: "leave out" });
   const range = h(
@@ -103,32 +107,36 @@ function rewardFields() {
     field("Highest", high),
     field("If none comes", fallback),
   );
-  type.onchange = () => showFields(range, type.value === "bounded");
-  type.onchange();
-
-  const wait = numberInput({ required: true, min: 0, value: 1 });
-  const unit = select(Object.fromEntries(Object.keys(SECONDS).map((name) => [name, name])));
-  Object.assign(unit, { value: "hours", ariaLabel: "Unit of time" });
-  const waitField = field(
-    "Wait for a reward",
-    wait,
-    "If your backend sends only clicks or purchases, results appear this much later.",
-  );
-  const row = h("div.columns");
-  wait.replaceWith(row);
-  row.append(wait, unit);
-
+  const cap = numberInput({ min: 0, placeholder: "no limit" });
+  const capHint = "Near your largest ordinary order, so that one huge order cannot decide.";
+  const capped = h("fieldset", field("Largest amount that counts", cap, capHint));
   const limits = () => ({
-    low: low.valueAsNumber,
-    high: high.valueAsNumber,
-    default: fallback.value ? fallback.valueAsNumber : null,
+    low: numberIn(low),
+    high: numberIn(high),
+    default: numberIn(fallback) ?? null,
   });
   return {
-    nodes: [field("Reward", type), range, waitField],
+    nodes: [field("Reward", type), range, capped, wait.node],
+    update() {
+      showFields(range, type.value === "bounded");
+      showFields(capped, type.value === "revenue");
+      return type.value;
+    },
     read: () => ({
       type: type.value,
-      window: wait.valueAsNumber * SECONDS[unit.value],
+      window: wait.read(),
       ...(!range.hidden && limits()),
+      ...(!capped.hidden && { cap: numberIn(cap) }),
     }),
+  };
+}
+
+function guardrailRow() {
+  const name = textInput({ required: true, placeholder: "crash" });
+  const [goal, tolerance] = [select(HARMS), percentInput(0.1, { required: true, max: "" })];
+  const fields = [field("Event", name), field("Rule", goal), field("By over, in %", tolerance)];
+  return {
+    node: h("div.wrapped", fields),
+    read: () => [name.value.trim(), { goal: goal.value, tolerance: shareIn(tolerance) }],
   };
 }

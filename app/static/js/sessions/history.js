@@ -18,7 +18,9 @@ export function withTraffic(snapshots) {
   }));
   // The last snapshot is the present, which says nothing new if the session is idle.
   const counted = (point) => point.total + sum(point.observed);
-  return points.filter((point, place) => !place || counted(point) !== counted(points[place - 1]));
+  const [before, now] = points.slice(-2);
+  if (!now || counted(now) !== counted(before)) return points;
+  return [...points.slice(0, -2), { ...now, time: before.time }];
 }
 
 /** Each arm's `shares` of the traffic since the point before. Short steps are merged: they are noise. */

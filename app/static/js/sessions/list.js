@@ -1,70 +1,64 @@
-// The list of sessions.
+// The list of sessions, and how each stands.
 
 import { sessionPath } from "../common/api.js";
 import { curl, snippet } from "../common/curl.js";
-import { card, h, keyedList, pageHeading, setText } from "../common/dom.js";
+import { badge, card, h, pageHeading, setChildren, setText } from "../common/dom.js";
 import { count, moment } from "../common/format.js";
-import { poll } from "../common/poll.js";
-import { PAGE_SIZE, rowHeader, table } from "../common/tables.js";
-import { listLink, sessionLink } from "./links.js";
+import { sessionLink } from "../common/links.js";
+import { listing } from "../common/listing.js";
+import { rowHeader } from "../common/tables.js";
+import { featuredLift, standing } from "./advice.js";
 
-export function listPage(trail, signal) {
-  const body = h("tbody");
-  const showRows = keyedList(body, (session) => session.name, row);
+const FRESH_FOR = 10_000;
+const SLOW_REPORTS = 100; // times as long as one took
+
+export function sessionsPage(query, signal) {
+  const rows = new Map();
+
+  function row({ name }) {
+    const [state, lift] = [h("td"), h("td.number.optional")];
+    const [created, decisions] = [h("td.optional"), h("td.number")];
+    rows.set(name, { state, lift, staleAt: 0 });
+    const title = rowHeader(h("a", { href: sessionLink(name) }, name));
+    return {
+      node: h("tr", title, state, lift, decisions, created),
+      update(session) {
+        setText(created, moment(session.created));
+        setText(decisions, count(session.decisions));
+      },
+    };
+  }
+
+  async function loadStates(sessions, get) {
+    for (const { name } of sessions) {
+      const [shown, started] = [rows.get(name), performance.now()];
+      if (started < shown.staleAt) continue;
+      // One that was deleted meanwhile, or is broken, must not hide the others' states.
+      const report = await get(sessionPath(name)).catch((problem) => {
+        if (!problem.status) throw problem;
+      });
+      const { state, tone } = report ? standing(report) : { state: "Cannot be read" };
+      setChildren(shown.state, badge(state, tone));
+      setText(shown.lift, (report && featuredLift(report)?.size) ?? "–");
+      shown.staleAt = started + Math.max(FRESH_FOR, SLOW_REPORTS * (performance.now() - started));
+    }
+  }
+
   const columns = [
     h("th", "Session"),
-    h("th.optional", "Policy"),
-    h("th.optional", "Created"),
+    h("th", "State"),
+    h("th.number.optional", "Against the control"),
     h("th.number", "Decisions"),
+    h("th.optional", "Created"),
   ];
-  const previous = h(
-    "a.button",
-    { href: listLink(trail.slice(0, -1)), hidden: !trail.length },
-    "Previous",
-  );
-  const next = h("a.button", "Next");
-  const pages = h("div.pager", previous, next);
-  const listing = h(
-    "section.card.stack",
-    { hidden: true },
-    table("Sessions", columns, body),
-    pages,
-  );
-  const empty = h("div", { hidden: true });
-
-  const { failure } = poll(signal, async (get) => {
-    const query = new URLSearchParams({ after: trail.at(-1) ?? "", limit: PAGE_SIZE });
-    const page = await get(`${sessionPath()}?${query}`);
-    showRows(page.sessions);
-    next.hidden = page.next === null;
-    next.href = listLink([...trail, page.next]);
-    pages.hidden = previous.hidden && next.hidden;
-    listing.hidden = !page.sessions.length && !trail.length;
-    empty.hidden = !listing.hidden;
-    if (!empty.hidden && !empty.firstChild) empty.append(emptyState());
-  });
-
   const heading = pageHeading(
     "Sessions",
-    h(
-      "p.hint",
-      "Live experiments that choose an arm for each visitor, and learn from the rewards.",
-    ),
+    h("p.hint", "Live tests that choose an arm for each visitor, and learn from the rewards."),
+    h("a.button", { href: "#/compare" }, "Compare a finished test"),
     h("a.button.primary", { href: "#/new" }, "New session"),
   );
-  return h("div.stack", heading, failure, listing, empty);
-}
-
-function row({ name }) {
-  const [policy, created, decisions] = [h("td.optional"), h("td.optional"), h("td.number")];
-  return {
-    node: h("tr", rowHeader(h("a", { href: sessionLink(name) }, name)), policy, created, decisions),
-    update(session) {
-      setText(policy, session.policy);
-      setText(created, moment(session.created));
-      setText(decisions, count(session.decisions));
-    },
-  };
+  const list = { label: "Sessions", path: sessionPath(), columns, row, emptyState };
+  return h("div.stack", heading, listing({ ...list, then: loadStates }, query, signal));
 }
 
 function emptyState() {
@@ -72,6 +66,6 @@ function emptyState() {
     "No sessions yet",
     "Press New session, or create one from a shell:",
     snippet(curl("PUT", sessionPath("headline"), { arms: ["a", "b"] })),
-    h("p.hint", "To watch one with simulated traffic first, run ", h("code", "nextarm demo"), "."),
+    h("p.hint", "To watch some with simulated traffic first, run ", h("code", "nextarm demo"), "."),
   );
 }

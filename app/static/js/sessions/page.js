@@ -1,18 +1,21 @@
 // One session: loads its report, and hands it to the parts of the page.
 
 import { call, sessionPath } from "../common/api.js";
-import { card, h, pageHeading, setText } from "../common/dom.js";
-import { duration, plural } from "../common/format.js";
+import { h, notFound, pageHeading, setText } from "../common/dom.js";
+import { duration, exactPercent, plural } from "../common/format.js";
 import { errorLine } from "../common/forms.js";
 import { poll } from "../common/poll.js";
 import { sessionActions } from "./actions.js";
 import { armsCard } from "./arms.js";
+import { factorsCard, guardrailsCard, segmentsCard } from "./breakdowns.js";
 import { firstSteps } from "./first-steps.js";
 import { summaryCard } from "./summary.js";
 import { trends } from "./trends.js";
 
-export function sessionPage(name, signal) {
+export function sessionPage(query, signal) {
+  const name = query.get("name") ?? "";
   let changes = 0;
+  let loadedFor;
 
   /** Every change answers with the new report. */
   async function change(method, segments, json) {
@@ -22,23 +25,19 @@ export function sessionPage(name, signal) {
     refresh();
   }
 
-  const error = errorLine();
-  const subtitle = h("p.hint");
+  const [error, subtitle] = [errorLine(), h("p.hint")];
   const actions = sessionActions(name, change, error);
-  const parts = [summaryCard(), firstSteps(), armsCard(change)];
-  const charts = trends(name, signal);
-  const content = h(
-    "div.stack",
-    { hidden: true },
-    parts.map((part) => part.node),
-    charts.node,
-  );
-  const missing = card(
-    "No such session",
-    "It may have been deleted.",
-    h("a", { href: "#/" }, "See all sessions"),
-  );
-  missing.hidden = true;
+  const [charts, segments] = [trends(name, signal), segmentsCard(name)];
+  const parts = [
+    summaryCard(actions, charts.liftNode, error),
+    firstSteps(),
+    factorsCard(),
+    armsCard(change, actions),
+    guardrailsCard(),
+  ];
+  const nodes = [...parts, segments, charts].map((part) => part.node);
+  const content = h("div.stack", { hidden: true }, nodes);
+  const missing = Object.assign(notFound("session", "#/"), { hidden: true });
 
   function show(report) {
     missing.hidden = Boolean(report);
@@ -54,27 +53,27 @@ export function sessionPage(name, signal) {
       // A report that set out before a change would undo it on the screen.
       if (changes !== changesBefore) return;
       show(report);
-      await charts.update(report, get);
+      const figures = JSON.stringify([report.control, report.serve, report.arms]);
+      if (figures === loadedFor) return;
+      await segments.load(report, get);
+      await charts.load(report, get);
+      loadedFor = figures;
     } catch (problem) {
       if (problem.status !== 404) throw problem;
       show(null);
     }
   });
 
-  return h(
-    "div.stack",
-    pageHeading(name, subtitle, actions.node),
-    failure,
-    error,
-    missing,
-    content,
-  );
+  const heading = pageHeading(name, subtitle, actions.node);
+  return h("div.stack", heading, failure, error, missing, content);
 }
 
-function describe({ policy, reward, arms }) {
-  return [
-    `${policy.type} policy`,
+function describe({ policy, reward, arms, traffic }) {
+  const parts = [
     plural(arms.filter((arm) => arm.active).length, "arm"),
+    policy.type === "uniform" ? "a fixed split" : `${policy.type} policy`,
+    traffic < 1 && `${exactPercent(traffic)} of the visitors`,
     `${reward.type} rewards, awaited for ${duration(reward.window)}`,
-  ].join(" · ");
+  ];
+  return parts.filter(Boolean).join(" · ");
 }

@@ -1,37 +1,51 @@
-// The verdict and the session's totals.
+// The advice, the way to follow it, and the session's totals.
 
 import { figures, h, setChildren, setText } from "../common/dom.js";
-import { count, number, plural } from "../common/format.js";
+import { count, number, plural, quoted } from "../common/format.js";
+import { actionButton } from "../common/forms.js";
+import { reworded } from "../common/wording.js";
+import { adviceNodes, breaching } from "./advice.js";
 
-export function summaryCard() {
-  const [state, sentence] = [h("span.badge"), h("p.verdict")];
-  const totals = h("dl.figures");
-  const reason = h("p");
+export function summaryCard(actions, liftChart, error) {
+  let step;
+  const [advice, totals, reason] = [h("div.stack.tight"), h("dl.figures"), h("p")];
+  const follow = actionButton("button.primary.wrapping", "", error, () => step.run());
   const waiting = h("details.hint", h("summary", "Why are decisions pending?"), reason);
+  const words = h("div.stack", advice, h("div.buttons", follow));
+  const top = h("div.advice", words, liftChart);
   return {
-    node: h(
-      "section.card.stack",
-      { ariaLabel: "Verdict" },
-      h("div.lead", state, sentence),
-      totals,
-      waiting,
-    ),
+    node: h("section.card.stack", { ariaLabel: "Advice" }, top, totals, waiting),
     update(report) {
-      setText(state, stateOf(report));
-      state.classList.toggle("good", report.winner !== null);
-      setText(sentence, report.verdict);
-      setChildren(totals, ...figures(totalsOf(report)));
+      setChildren(advice, adviceNodes(report));
+      step = nextStep(report, actions);
+      follow.parentNode.hidden = !step;
+      if (step) setText(follow, step.label);
+      setChildren(totals, figures(totalsOf(report)));
       // It stays once it has appeared, or the page would jump as decisions come and go.
       waiting.hidden = !report.counting && !reason.textContent;
-      if (!waiting.hidden) setText(reason, report.counting ?? "None is pending now.");
+      if (!waiting.hidden) setText(reason, reworded(report.counting ?? "None is pending now."));
     },
   };
 }
 
-function stateOf({ serve, winner, decisions, leader }) {
-  if (serve !== null) return "Concluded";
-  if (winner !== null) return "Winner found";
-  return decisions || leader !== null ? "Running" : "Waiting for traffic";
+function nextStep(report, actions) {
+  const { advice, serve, control, arms } = report;
+  const broken = breaching(report);
+  const conclude = (arm) => ({
+    label: `Serve ${quoted(arm)} to all`,
+    run: () => actions.conclude(arm),
+  });
+  if (serve !== null) return undefined;
+  if (advice.stop) return conclude(advice.arm);
+  if (broken.length) {
+    const rest = arms.filter(({ arm, active }) => active && !broken.includes(arm));
+    if (rest.length === 1 && rest[0].arm === control) return conclude(control);
+    return { label: `Retire ${quoted(broken[0])}`, run: () => actions.retire(broken[0]) };
+  }
+  if (advice.reason === "doubt" && report.late) {
+    return { label: "Change the wait for a reward", run: actions.configure };
+  }
+  return undefined;
 }
 
 function totalsOf({ arms, decisions, pending, late, left_out: leftOut, gain, reward, policy }) {
@@ -45,7 +59,8 @@ function totalsOf({ arms, decisions, pending, late, left_out: leftOut, gain, rew
     ],
     ["Pending", count(pending), "not counted yet"],
   ];
-  if (gain && (policy.type !== "uniform" || policy.split)) {
+  // A fixed split does not try to gain anything.
+  if (gain && "floor" in policy) {
     const isCount = reward.type === "binary" || Math.abs(gain.total) >= 100;
     const amount = isCount ? count(gain.total) : number(gain.total);
     const sign = gain.total > 0 && amount !== "0" ? "+" : "";

@@ -1,17 +1,27 @@
-// The charts of the traffic split and of the rates, over time.
+// The charts of the lift, of the traffic split and of the rates, over time.
 
 import { sessionPath } from "../common/api.js";
 import { chart, plainLabel, themed } from "../common/charts.js";
 import { h, setChildren, setText } from "../common/dom.js";
-import { toggle } from "../common/forms.js";
+import { radios } from "../common/forms.js";
+import { featured } from "./advice.js";
 import { settled, splits, withTraffic } from "./history.js";
+import { liftFigure, liftPoints } from "./lift-chart.js";
+import { measureOf } from "./lifts.js";
 import { coloursOf, OTHERS } from "./series.js";
 
+const AXES = { time: "By time", traffic: "By traffic" };
+const HOUR = 3_600_000;
+
 export function trends(name, signal) {
-  let loadedFor, points, series, isRate;
+  let report, names, points, series, isAxisChosen;
+  const lift = chart("The lift over time, with its interval", signal);
   const split = chart("Each arm's share of the traffic over time", signal);
   const rates = chart("Each arm's mean reward over time", signal);
-  const axis = toggle("Horizontal axis", { time: "By time", traffic: "By traffic" }, () => draw());
+  const axis = radios("toggle", "Horizontal axis", AXES, () => {
+    isAxisChosen = true;
+    draw();
+  });
   const [legend, ratesTitle, note] = [h("ul.legend"), h("h3"), h("p.hint")];
   const pair = h(
     "div.pair",
@@ -21,51 +31,60 @@ export function trends(name, signal) {
   const charts = h("div.stack", pair, legend);
   const header = h("header.heading", h("h2", "Over time"), axis);
   const node = h("section.card.stack", { hidden: true }, header, note, charts);
+  const liftNode = h("div", { hidden: true }, lift.node);
+
+  function drawLift() {
+    const [arm, measure] = [featured(report)?.arm, measureOf(report.reward)];
+    const position = (point) => positions([point], axis.value)[0];
+    const drawn = liftPoints(points, names.indexOf(arm), measure, position);
+    liftNode.hidden = drawn.length < 2;
+    if (liftNode.hidden) return undefined;
+    const colour = coloursOf(report.arms).get(arm) ?? OTHERS;
+    const title = { text: axis.value === "time" ? "" : "Decisions", standoff: 8 };
+    const x = { ...horizontal(points, axis.value), title };
+    return lift.draw(() => liftFigure(drawn, arm, colour, measure, x));
+  }
 
   function draw() {
+    const isRate = report.reward.type === "binary";
+    setText(ratesTitle, isRate ? "Rate so far" : "Mean reward so far");
     return Promise.all([
+      drawLift(),
       split.draw(() => splitFigure(points, series, axis.value)),
       rates.draw(() => ratesFigure(points, series, axis.value, isRate)),
     ]);
   }
 
-  async function update(report, get) {
-    const totals = JSON.stringify(
-      report.arms.map((arm) => [arm.arm, arm.pulls, arm.observed, arm.mean]),
-    );
-    if (totals === loadedFor) return;
+  async function load(latest, get) {
     const history = await get(sessionPath(name, "history"));
-    points = withTraffic(history.snapshots);
-    series = seriesOf(report.arms);
-    isRate = report.reward.type === "binary";
-    const obstacle = obstacleTo(points, report.arms);
+    [report, names, points] = [latest, history.arms, withTraffic(history.snapshots)];
+    series = seriesOf(report.arms, names);
+    const obstacle = obstacleTo(points, names);
     node.hidden = !report.decisions && !report.arms.some((arm) => arm.observed);
     setText(note, obstacle);
     note.hidden = !obstacle;
-    charts.hidden = axis.hidden = Boolean(obstacle);
-    setText(ratesTitle, isRate ? "Rate so far" : "Mean reward so far");
-    setChildren(legend, ...series.map(legendEntry));
-    if (!obstacle) await draw();
-    loadedFor = totals;
+    charts.hidden = axis.hidden = liftNode.hidden = Boolean(obstacle);
+    if (obstacle) return;
+    const age = new Date(points.at(-1).time) - new Date(points[0].time);
+    if (!isAxisChosen) axis.value = age > HOUR ? "time" : "traffic";
+    setChildren(legend, series.map(legendEntry));
+    await draw();
   }
 
-  return { node, update };
+  return { node, liftNode, load };
 }
 
-function obstacleTo(points, arms) {
-  if (arms.length > 50) return "History is kept for sessions of up to 50 arms.";
+function obstacleTo(points, names) {
+  if (names.length > 50) return "History is kept for sessions of up to 50 active arms.";
   return points.length < 2 ? "The charts appear after a little more traffic." : "";
 }
 
-/** A series for each arm that has a colour, and one for all the rest. `arms` are their indices. */
-function seriesOf(arms) {
+/** A series for each arm that has a colour, and one for all the rest. `arms` index `names`. */
+function seriesOf(arms, names) {
   const colours = coloursOf(arms);
-  const names = arms.map((arm) => arm.arm);
-  const series = [...colours].map(([label, colour]) => ({
-    label,
-    colour,
-    arms: [names.indexOf(label)],
-  }));
+  const series = [...colours]
+    .filter(([label]) => names.includes(label))
+    .map(([label, colour]) => ({ label, colour, arms: [names.indexOf(label)] }));
   const rest = [...names.keys()].filter((arm) => !colours.has(names[arm]));
   const label = rest.length === 1 ? names[rest[0]] : `${rest.length} other arms`;
   return rest.length ? [...series, { label, colour: OTHERS, arms: rest }] : series;
@@ -120,8 +139,10 @@ function ratesFigure(points, series, axis, isRate) {
         cliponaxis: false,
       };
     });
-  const y = isRate
-    ? { tickformat: ".3~%", hoverformat: ".3p", rangemode: "nonnegative" }
-    : { hoverformat: ",.6~r" };
+  const means = traces.flatMap((trace) => trace.y);
+  const [low, high] = [Math.min(...means), Math.max(...means)];
+  const room = (high - low) / 10 || 0.05;
+  const range = means.length ? [Math.max(low - room, 0), Math.min(high + room, 1)] : [0, 1];
+  const y = isRate ? { tickformat: ".3~%", hoverformat: ".3p", range } : { hoverformat: ",.6~r" };
   return { traces, x: horizontal(points, axis), y };
 }

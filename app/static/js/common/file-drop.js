@@ -1,6 +1,6 @@
 // A place to drop a file, or to choose one.
 
-import { h } from "../common/dom.js";
+import { h } from "./dom.js";
 
 // A file dropped beside its target would otherwise replace the page, and all that was typed.
 for (const type of ["dragover", "drop"]) {

@@ -4,9 +4,9 @@ import { h } from "../common/dom.js";
 
 export function armColumns(rows) {
   const factors = Object.keys(rows[0].settings ?? {});
-  const isNamed = rows.some((row) => !/^\d+$/.test(row.arm));
+  const isNamed = rows.some((row) => row.arm !== undefined && !/^\d+$/.test(row.arm));
   // An unnamed arm's number counts from 0, which no spreadsheet does.
-  const nameOf = ({ arm, row }) => (isNamed || !row ? arm : `${arm} (row ${row})`);
+  const nameOf = ({ arm, row }) => (isNamed || !row ? arm : `row ${row}`);
   const hasName = isNamed || rows[0].row || !factors.length;
   return {
     headers: [...(hasName ? ["Candidate"] : []), ...factors].map((text) => h("th", text)),

@@ -1,0 +1,50 @@
+"""The registries and the limits, in words for a form."""
+
+import inspect
+
+from pydantic import BaseModel, Field
+
+from bandit.policies.common.base import PolicyOptions
+from bandit.policies.registry import POLICIES
+from bandit.rewards.spec import LONGEST_WINDOW, REWARD_TYPES
+from solvers.criteria.registry import CRITERIA
+from solvers.models.formulas import NAMED_MODELS
+from solvers.models.nonlinear import FAMILIES
+
+Labels = dict[str, str]
+
+
+class PolicyChoice(BaseModel):
+    summary: str
+    options: list[str]
+    needs_vectors: bool
+
+
+class Choices(BaseModel):
+    """Each is by the value that a request takes."""
+
+    policies: dict[str, PolicyChoice]
+    rewards: Labels
+    longest_window: int = Field(description="In seconds.")
+    criteria: Labels
+    models: Labels
+    families: Labels
+
+
+def choices() -> Choices:
+    return Choices(
+        policies={name: _policy(kind.options_model) for name, kind in POLICIES.items()},
+        rewards=REWARD_TYPES,
+        longest_window=LONGEST_WINDOW,
+        criteria={name: kind.summary.partition(":")[0] for name, kind in CRITERIA.items()},
+        models=NAMED_MODELS,
+        families=FAMILIES,
+    )
+
+
+def _policy(options: type[PolicyOptions]) -> PolicyChoice:
+    return PolicyChoice(
+        summary=" ".join((inspect.getdoc(options) or "").split()).replace("`", ""),
+        options=[name for name in options.model_fields if name != "type"],
+        needs_vectors=options.takes_vectors and not options.takes_context,
+    )

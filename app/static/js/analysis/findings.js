@@ -1,0 +1,159 @@
+// An analysis: the best settings, which factors matter, and whether the model fits.
+
+import { armColumns } from "../common/arm-columns.js";
+import { card, figures, h } from "../common/dom.js";
+import { exactPercent, number, toResolution, wholePercent } from "../common/format.js";
+import { folded, radios } from "../common/forms.js";
+import { intervalText, pagedTable, resolutionOf } from "../common/tables.js";
+import { reworded } from "../common/wording.js";
+import { effectsPlot, residualsPlot, responsePlots } from "./plots.js";
+import { termLabel, whatMatters } from "./terms.js";
+
+const MOST_PLOTTED_RUNS = 5000;
+const BEST_LISTED = 10;
+
+/** `show(analysis, note)` takes an estimate of one response or of several, or null. */
+export function findingsView(signal) {
+  let shownFor, response;
+  let showing = new AbortController();
+  const node = h("div.stack");
+
+  function render(analysis, note) {
+    showing.abort();
+    showing = new AbortController();
+    node.replaceChildren(...[note].filter(Boolean));
+    if (!analysis) return;
+    const estimates = analysis.responses ?? { [analysis.response]: analysis };
+    const names = Object.keys(estimates);
+    if (!names.includes(response)) [response] = names;
+    const labels = Object.fromEntries(names.map((name) => [name, name]));
+    const choice = radios("toggle", "Result", labels, () => {
+      response = choice.value;
+      render(analysis, note);
+      node.querySelector(":checked").focus();
+    });
+    choice.value = response;
+    const cards = detailCards(estimates[response], AbortSignal.any([signal, showing.signal]));
+    node.append(bestCard(analysis, estimates), ...(names.length > 1 ? [choice] : []), ...cards);
+  }
+
+  function show(analysis, note) {
+    const content = JSON.stringify([analysis, note?.textContent]);
+    if (content !== shownFor) render(analysis, note);
+    shownFor = content;
+  }
+
+  return { node, show };
+}
+
+const wanted = ({ goal, response }) =>
+  ({ max: `the highest ${response}`, min: `the lowest ${response}` })[goal] ??
+  `${response} at ${goal}`;
+
+function bestCard({ best, responses }, estimates) {
+  const all = Object.values(estimates);
+  const texts = new Set(
+    all.flatMap(({ reason, notes = [] }) => [reason, ...notes]).filter(Boolean),
+  );
+  const notes = [...texts].map((text) => h("p.hint", reworded(text)));
+  if (!best) return card("Best settings", "These runs do not show which are best.", notes);
+  const candidate = best.row || !best.settings || !/^\d*$/.test(best.arm ?? "");
+  const settings = Object.entries(best.settings ?? {}).map(([name, level]) => [
+    name,
+    String(level),
+  ]);
+  if (candidate) settings.unshift(["Candidate", armColumns([best]).cells(best)[0].textContent]);
+  const predicted = all.map(({ response, delta }) => {
+    const of = (name) => (responses ? best[name][response] : best[name]);
+    const interval = { lower: of("lower"), upper: of("upper") };
+    const format = toResolution(resolutionOf([interval]));
+    const note = `${exactPercent(1 - delta)} interval: ${intervalText(interval, format)}`;
+    return [`Predicted ${response}`, format(of("mean")), note];
+  });
+  const note = `For ${all.map(wanted).join(" and ")}, within what was run.`;
+  const shown = h("dl.figures.best", figures([...settings, ...predicted]));
+  return Object.assign(card("Best settings", note, shown, notes), { ariaLabel: "Best settings" });
+}
+
+function detailCards(estimate, signal) {
+  const { profiles, fitted, columns, model } = estimate;
+  const sentences = whatMatters(estimate).map(({ kind, text }) =>
+    h(kind === "sure" ? "p.verdict" : "p.muted", text),
+  );
+  const scale =
+    model && columns.includes("intercept") && estimate.family === "gaussian"
+      ? "A number's effect is the change from its middle to its high end. A category's is from the average."
+      : "These are the model's coefficients.";
+  const effects = card(
+    "Which factors matter",
+    undefined,
+    h("div.field", sentences),
+    effectsPlot(estimate, signal),
+    h("p.hint", scale),
+    folded("The figures", termsTable(estimate), coefficientsTable(estimate)),
+  );
+  const fit = card(
+    "Does the model fit?",
+    undefined,
+    h("p", fitText(estimate)),
+    fitted.length <= MOST_PLOTTED_RUNS && residualsPlot(estimate, signal),
+    h("p.hint", "Each dot is what a run missed the model by. They should show no pattern."),
+  );
+  const response = card(
+    `How ${estimate.response} responds`,
+    profiles && "Along each factor, with the others at their best for it.",
+    profiles && responsePlots(estimate, signal),
+    folded("The best candidates", predictionsTable(estimate)),
+  );
+  return [response, h("div.pair.even", effects, fit)];
+}
+
+function fitText({
+  r_squared: explained,
+  sigma,
+  block_sigma: blockSigma,
+  lack_of_fit: misfit,
+  delta,
+  outliers,
+}) {
+  const sentences = [
+    explained !== null && `It explains ${wholePercent(explained)} of the variation.`,
+    sigma !== null && `One run varies by about ${number(Number(sigma.toPrecision(2)))}.`,
+    blockSigma && `Blocks vary by about ${number(Number(blockSigma.toPrecision(2)))}.`,
+    misfit?.p_value < delta && "It misses something: repeated runs agree better than it does.",
+    outliers.length > 0 && `Too far off for chance: ${outliers.map(({ run }) => run).join(", ")}.`,
+  ];
+  return sentences.filter(Boolean).join(" ");
+}
+
+const pText = (p) => (p === null ? "–" : p < 0.001 ? "< 0.001" : p.toFixed(3));
+
+function termsTable({ terms }) {
+  const columns = [h("th", "Term"), h("th.number", "F"), h("th.number", "p")];
+  return pagedTable("Terms", columns, terms, ({ term, f, p_value: p }) => [
+    h("td.name", termLabel(term)),
+    h("td.number", number(f)),
+    h("td.number", pText(p)),
+  ]);
+}
+
+function intervalTable(label, headers, rows, cellsOf) {
+  const format = toResolution(resolutionOf(rows));
+  const columns = [...headers, h("th.number", "Estimate"), h("th.number", "Interval")];
+  return pagedTable(label, columns, rows, (row) => [
+    ...cellsOf(row),
+    h("td.number", format(row.mean ?? row.estimate)),
+    h("td.number.muted", intervalText(row, format)),
+  ]);
+}
+
+const coefficientsTable = ({ coefficients }) =>
+  intervalTable("Effects", [h("th", "Effect")], coefficients, ({ name }) => [
+    h("td.name", termLabel(name)),
+  ]);
+
+function predictionsTable({ predictions }) {
+  const rows = predictions.filter((row) => !row.extrapolated).slice(0, BEST_LISTED);
+  const arm = armColumns(predictions);
+  return intervalTable("The best candidates", arm.headers, rows, arm.cells);
+}

@@ -1,0 +1,32 @@
+// Which of a model's terms matter, in words.
+
+import { listed } from "../common/format.js";
+
+export const termLabel = (term) =>
+  term.replaceAll(":", " × ").replace(/\^2\b/g, "²").replace(/\^3\b/g, "³");
+
+const inWords = (term) => termLabel(term.replace(/^([^:]+)\^2$/, "the curvature in $1"));
+
+/** Of many terms that do nothing, one often passes alone, so `sure` allows for how many there are. */
+export function evidence({ p_value: p }, { terms, delta }) {
+  if (p === null) return "unknown";
+  return p * terms.length < delta ? "sure" : p < delta ? "likely" : "none";
+}
+
+const SENTENCES = {
+  sure: (names) => `What clearly matters: ${names}.`,
+  likely: (names) => `What probably matters: ${names}.`,
+  none: (names) => `No effect was shown for ${names}.`,
+  unknown: (names) => `These runs cannot judge ${names}.`,
+};
+const MOST_NAMED = 12;
+
+export function whatMatters(estimate) {
+  const strongestFirst = estimate.terms.toSorted((a, b) => a.p_value - b.p_value);
+  return Object.entries(SENTENCES).flatMap(([kind, sentence]) => {
+    const terms = strongestFirst.filter((term) => evidence(term, estimate) === kind);
+    const names = terms.slice(0, MOST_NAMED).map(({ term }) => inWords(term));
+    if (terms.length > MOST_NAMED) names.push(`${terms.length - MOST_NAMED} more`);
+    return names.length ? [{ kind, text: sentence(listed(names)) }] : [];
+  });
+}

@@ -1,0 +1,4 @@
+// Addresses of the pages, as main.js reads them.
+
+export const sessionLink = (name) => `#/session?${new URLSearchParams({ name })}`;
+export const studyLink = (name) => `#/study?${new URLSearchParams({ name })}`;
