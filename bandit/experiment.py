@@ -14,7 +14,7 @@ from bandit.arms.inputs import Numbers, as_context
 from bandit.arms.payloads import Payloads
 from bandit.arms.split import Split
 from bandit.errors import InvalidInput, StateConflict
-from bandit.inference.comparison import Comparison
+from bandit.inference.comparison import PairwiseComparison
 from bandit.inference.factor_judge import FactorJudge
 from bandit.inference.gain import EvenSplitEstimate
 from bandit.inference.interval_judge import IntervalJudge, SurvivorJudge
@@ -74,7 +74,7 @@ class Experiment(Recorded):
             self.arms.index[str(start.control)], start.margin, spec.reward.window, spec.traffic
         )
         self.fading = Fading(half_life) if half_life else None
-        self.comparison = Comparison(self.arms, spec.alpha, kind.randomised)
+        self.comparison = PairwiseComparison(self.arms, spec.alpha, kind.randomised)
         self.has_context = bool(traits.context_size)
         self.attributes = Attributes(spec.attributes, spec.max_categories)
         if self.attributes.categorical:

@@ -7,7 +7,7 @@ from bandit.arms.arm_set import Arms, OtherRewards
 from bandit.arms.choice import Choice, Cohort, Outcome, Revision, in_cohorts
 from bandit.arms.held import Held
 from bandit.arms.inputs import Numbers
-from bandit.inference.comparison import Comparison
+from bandit.inference.comparison import PairwiseComparison
 from bandit.inference.guardrails import Guardrail
 from bandit.inference.judge import Judge
 from bandit.inference.judges import plain_judge
@@ -35,7 +35,7 @@ class Metric(Recorded):
     def __init__(self, spec: MetricSpec, arms: Arms, alpha: float, randomised: bool) -> None:
         self.reward, self._served, self._alpha, self._randomised = spec, arms, alpha, randomised
         self.arms = OtherRewards(arms, spec.family)
-        self.comparison = Comparison(self.arms, alpha, randomised)
+        self.comparison = PairwiseComparison(self.arms, alpha, randomised)
         self.comparison.names_winners = False
         self.window, self.goal = spec.window, spec.goal
         self.tolerance, self.absolute_tolerance = spec.tolerance, spec.absolute_tolerance

@@ -10,7 +10,7 @@ from bandit.arms.arm_set import Arms
 from bandit.arms.inputs import Numbers, as_vector, check_name
 from bandit.arms.payloads import NO_VALUE, Payloads
 from bandit.errors import InvalidInput, StateConflict
-from bandit.inference.comparison import Comparison
+from bandit.inference.comparison import PairwiseComparison
 from bandit.policies.common.base import Policy
 from bandit.policies.uniform import Uniform
 from bandit.report.settings import Settings
@@ -26,7 +26,7 @@ class Roster:
     arms: Arms
     settings: Settings
     policy: Policy[Any]
-    comparison: Comparison
+    comparison: PairwiseComparison
     payloads: Payloads | None
     compare_afresh: Callable[[], None]
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from bandit.inference.guardrails import Status
+from bandit.inference.guardrails import GuardrailStatus
 from bandit.metric import Metric
 from bandit.records import Recorded
 
@@ -22,9 +22,9 @@ class Watch(Recorded):
         self.open: list[int] = []
         self._due: list[float] = []
 
-    def statuses(self, arms: list[int], control: int) -> dict[int, dict[str, Status]]:
+    def statuses(self, arms: list[int], control: int) -> dict[int, dict[str, GuardrailStatus]]:
         """Of each arm but the control, by guardrail."""
-        found: dict[int, dict[str, Status]] = {arm: {} for arm in arms if arm != control}
+        found: dict[int, dict[str, GuardrailStatus]] = {arm: {} for arm in arms if arm != control}
         for name, metric in self._metrics.items():
             if guardrail := metric.guardrail:
                 judge = metric.judge(self._has_context)

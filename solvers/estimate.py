@@ -5,10 +5,10 @@ import numpy as np
 from solvers.answers.display import finite
 from solvers.answers.estimate import Compromise, Estimate, Estimates, LackOfFit, Prediction
 from solvers.errors import CannotFit, ProblemTooLarge
-from solvers.findings import notes, tables
-from solvers.findings.choice import Best, Choice
+from solvers.findings import figures, notes
 from solvers.findings.fitting import FittedResponse, fit_response, omitted_factors
 from solvers.findings.profiles import profiles
+from solvers.findings.selection import Best, Selection
 from solvers.inputs.pools import model_notes
 from solvers.inputs.results import Results, read_results
 from solvers.inputs.runs import left_out_notes
@@ -43,7 +43,7 @@ def estimate_model(spec: EstimateSpec) -> Estimate | Estimates:
         responses = [_one_of_several(spec, results, name) for name in results.responses]
         return Estimates(
             responses={each.name: _describe(spec, results, each, top) for each in responses},
-            best=_compromise(responses, Choice(responses, results).best()),
+            best=_compromise(responses, Selection(responses, results).best()),
         )
 
 
@@ -58,8 +58,8 @@ def _describe(
     spec: EstimateSpec, results: Results, response: FittedResponse, top: int | None
 ) -> Estimate:
     pool, fitted, fixed = response.pool, response.fitted, response.block_columns
-    choice, misfit = Choice([response], results), fitted.lack_of_fit
-    best, shown = choice.best(), choice.ranking()[:top] if top else np.arange(len(pool))
+    selection, misfit = Selection([response], results), fitted.lack_of_fit
+    best, shown = selection.best(), selection.ranking()[:top] if top else np.arange(len(pool))
     lacking = map(results.runs.place, np.flatnonzero(~response.is_measured).tolist())
     answer = Estimate(
         response=response.name,
@@ -68,8 +68,8 @@ def _describe(
         family=spec.family,
         method=fitted.method,
         best=_prediction(pool, best),
-        terms=tables.term_tests(response),
-        coefficients=tables.coefficients(response),
+        terms=figures.term_tests(response),
+        coefficients=figures.coefficients(response),
         r_squared=finite(fitted.r_squared),
         lack_of_fit=LackOfFit.model_validate(misfit, from_attributes=True) if misfit else None,
         sigma=fitted.sigma,
@@ -78,13 +78,13 @@ def _describe(
         rank=fitted.fit.rank - fixed if fitted.fit.rank > fixed else fitted.fit.rank,
         degrees_of_freedom=fitted.fit.degrees_of_freedom,
         theta=fitted.fit.theta[: pool.vectors.shape[1]].tolist(),
-        columns=tables.column_names(pool),
-        covariance=tables.covariance(response),
-        predictions=tables.predictions(response, shown, choice.count, choice.is_outside),
-        fitted=tables.for_each_run(response.responses - fitted.residuals, response, results),
-        residuals=tables.for_each_run(fitted.residuals, response, results),
-        outliers=tables.outlying_runs(response, results, spec.delta),
-        factors=tables.factor_codings(pool),
+        columns=figures.column_names(pool),
+        covariance=figures.covariance(response),
+        predictions=figures.predictions(response, shown, selection.count, selection.is_outside),
+        fitted=figures.for_each_run(response.responses - fitted.residuals, response, results),
+        residuals=figures.for_each_run(fitted.residuals, response, results),
+        outliers=figures.outlying_runs(response, results, spec.delta),
+        factors=figures.factor_codings(pool),
         reason=notes.reason(response),
         left_out=[*results.left_out, *lacking],
         read_as=results.read_as,
@@ -98,7 +98,7 @@ def _describe(
         *left_out_notes(answer.left_out),
         *notes.fit_notes(spec, response, answer),
         *notes.best_notes(response, best, omitted_factors(spec, results, response)),
-        *_prediction_notes(pool, int(choice.is_outside.sum()), top != spec.top),
+        *_prediction_notes(pool, int(selection.is_outside.sum()), top != spec.top),
     ]
     return answer
 
@@ -134,8 +134,8 @@ def _compromise(responses: list[FittedResponse], best: Best | None) -> Compromis
         return None
     arm, row, settings = _naming(responses[0].pool, best)
     mean, lower, upper = (
-        {response.name: finite(figure) for response, figure in zip(responses, figures, strict=True)}
-        for figures in zip(*best.intervals, strict=True)
+        {response.name: finite(figure) for response, figure in zip(responses, column, strict=True)}
+        for column in zip(*best.intervals, strict=True)
     )
     return Compromise(
         arm=arm,

@@ -7,7 +7,7 @@ import numpy as np
 from bandit.arms.choice import Choice, Cohort
 from bandit.arms.split import Split
 from bandit.compare.spec import ComparisonSpec
-from bandit.compare.units import ArmNames, Kinds, rewards_in, tables
+from bandit.compare.units import ArmNames, SeenRewards, rewards_in, tables
 from bandit.errors import InvalidInput
 from bandit.rewards.totals import Totals
 from solvers.numerics.arrays import Floats, Ints, distinct_rows
@@ -33,14 +33,14 @@ class Replay:
             at for at, heading in enumerate(first.headings) if heading.startswith("p_")
         ]
         self._names = ArmNames([first.headings[at][2:] for at in self._columns])
-        self.names, kinds, splits = self._names.names, Kinds(), set[bytes]()
+        self.names, seen, splits = self._names.names, SeenRewards(), set[bytes]()
         self.has_context = any(heading == "context_0" for heading in first.headings)
         for table in tables(spec):
-            kinds.note(rewards_in(table, spec))
+            seen.note(rewards_in(table, spec))
             if len(splits) < 2 and table.seen[self._columns[0]] & NUMBER:
                 shares = self._shares(table)
                 splits |= {row.tobytes() for row in shares[distinct_rows(shares)[0][:2]]}
-        self.reward = spec.reward or kinds.reward()
+        self.reward = spec.reward or seen.reward()
         self.is_randomised, self.has_one_split = bool(splits), len(splits) == 1
 
     def cohorts(self, next_cut: Callable[[int], int]) -> Iterator[list[Cohort]]:

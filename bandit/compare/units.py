@@ -66,7 +66,7 @@ def rewards_in(table: Table, spec: ComparisonSpec) -> Floats:
     return family.clip_each(rewards)
 
 
-class Kinds:
+class SeenRewards:
     """What rewards have been seen, and so which type they are."""
 
     def __init__(self) -> None:
@@ -124,7 +124,7 @@ class Sample:
 
 
 def sample_of_units(spec: ComparisonSpec, pieces: Iterator[Table]) -> Sample:
-    names, kinds, repeats = ArmNames([]), Kinds(), _Repeats()
+    names, seen, repeats = ArmNames([]), SeenRewards(), _Repeats()
     tally, sizes = Tally(MOST_COMPARED_ARMS), np.zeros(MOST_COMPARED_ARMS, dtype=np.int64)
     ends, notes = np.tile([np.inf, -np.inf], (MOST_COMPARED_ARMS, 1)), list[str]()
     for table in pieces:
@@ -136,7 +136,7 @@ def sample_of_units(spec: ComparisonSpec, pieces: Iterator[Table]) -> Sample:
                 cause = f"{quoted(name[:40])} is no arm, but sums up the others; delete the row"
                 table.refuse(row, table.need(spec.arm), cause)
         rewards = rewards_in(table, spec)
-        kinds.note(rewards)
+        seen.note(rewards)
         repeats.note(table)
         notes += table.notes
         sizes += np.bincount(arms, minlength=len(sizes))
@@ -154,7 +154,7 @@ def sample_of_units(spec: ComparisonSpec, pieces: Iterator[Table]) -> Sample:
     columns = np.column_stack([tally.count, tally.total, tally.scatter, tally.nonzero, ends])
     count = len(names.names)
     totals = [Totals(*row) if row[0] else None for row in columns[:count].tolist()]
-    reward = spec.reward or kinds.reward()
+    reward = spec.reward or seen.reward()
     return Sample(names.names, sizes[:count].tolist(), totals, reward, notes + repeats.notes())
 
 

@@ -13,6 +13,7 @@ from bandit.inference.arrivals import Arrivals
 from bandit.inference.baseline import Baseline
 from bandit.inference.contrast import Contrast
 from bandit.inference.frozen import FrozenFigures
+from bandit.inference.increments import Increment, add_increments
 from bandit.inference.means import adjusted_means
 from bandit.inference.pair import Pair
 from bandit.inference.pair_sums import PairSums
@@ -20,7 +21,6 @@ from bandit.inference.personalising import Personalising
 from bandit.inference.segments import Segments
 from bandit.inference.slots import MOST_COMPARED_ARMS, Slots
 from bandit.inference.standings import Standings
-from bandit.inference.terms import Term, add_terms
 from bandit.records import Recorded
 from solvers.numerics.arrays import Floats, Ints
 
@@ -37,7 +37,7 @@ class _Evidence(Recorded):
         self.fit: tuple[int, list[float], list[float]] = -1, [], []
 
 
-class Comparison(Recorded):
+class PairwiseComparison(Recorded):
     """Under a policy with no randomness it keeps no pairs, and its means are the raw ones."""
 
     stored: ClassVar[Mapping[str, str]] = {
@@ -139,7 +139,7 @@ class Comparison(Recorded):
             serial = cohorts[0].choice.serial
             baseline = self._baseline.at(serial, size, total) if size else 0.0
             for split, alike in by_split.items():
-                self._add(split, serial, [Term.of(each, baseline) for each in alike], 1.0)
+                self._add(split, serial, [Increment.of(each, baseline) for each in alike], 1.0)
             if self.names_winners:
                 self.standings.update(self._whole.pairs, self._alpha, served)
         self._baseline.learn(size, total)
@@ -152,8 +152,8 @@ class Comparison(Recorded):
             self.add_unpaired(choice.arm, count, total, revision.weight)
         if choice.split and self.randomised:
             baseline = self._baseline.at(choice.serial, 1, revision.new or 0.0)
-            term = Term.revising(revision, baseline)
-            self._add(choice.split, choice.serial, [term], revision.weight)
+            increment = Increment.revising(revision, baseline)
+            self._add(choice.split, choice.serial, [increment], revision.weight)
             if self.names_winners:
                 self.standings.update(self._whole.pairs, self._alpha, {choice.arm})
         self._baseline.learn(count, total)
@@ -178,13 +178,17 @@ class Comparison(Recorded):
         for evidence in self._all:
             evidence.pairs.forget_late()
 
-    def _add(self, split: Split, serial: int, terms: Sequence[Term], weight: float) -> None:
+    def _add(
+        self, split: Split, serial: int, increments: Sequence[Increment], weight: float
+    ) -> None:
         factors, is_open_ended = self.slots.factors(split, serial), not self._family.is_bounded
         for evidence in self._all:
             left = 1.0 if evidence is self._whole else weight
-            add_terms(evidence.pairs, factors, terms, self.slots, serial, is_open_ended, left)
+            add_increments(
+                evidence.pairs, factors, increments, self.slots, serial, is_open_ended, left
+            )
         if self.personalising:
-            self.personalising.add(split, terms)
+            self.personalising.add(split, increments)
 
     def pair(self, arm: int, rival: int, remembered: bool = False) -> Pair | None:
         """None if one of them has no sums. `remembered` is the pair as the policy sees it."""
@@ -216,11 +220,11 @@ class Comparison(Recorded):
 
         return Pair(own, rival, (own_step, rival_step), to_come, self._family, level)
 
-    def within(self, segment: int, alpha: float) -> "tuple[Arms, Comparison]":
+    def within(self, segment: int, alpha: float) -> "tuple[Arms, PairwiseComparison]":
         """The arms and their comparison in a segment, for reading."""
         assert self.segments is not None
         arms = OtherRewards(self._arms, self._family, self.segments.tally(segment))
-        part = Comparison(arms, alpha, self.randomised)
+        part = PairwiseComparison(arms, alpha, self.randomised)
         part.slots, part._whole.pairs = self.slots, self.segments.pairs(segment)
         return arms, part
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from bandit.inference.contrast import Interval
 from bandit.inference.judge import Judge
 
-Status = Literal["clear", "breached", "open"]
+GuardrailStatus = Literal["clear", "breached", "open"]
 
 
 class Guardrail(NamedTuple):
@@ -13,7 +13,7 @@ class Guardrail(NamedTuple):
     tolerance: float | None  # as a part of the control's mean
     absolute_tolerance: float | None
 
-    def status(self, judge: Judge, arm: int, control: int) -> Status:
+    def status(self, judge: Judge, arm: int, control: int) -> GuardrailStatus:
         """Clear once the harm is proven within either tolerance; breached once beyond all given.
 
         Late or lost values that could hide harm count against being clear.

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bandit.arms.arm_set import Arms
-from bandit.inference.comparison import Comparison
+from bandit.inference.comparison import PairwiseComparison
 from bandit.inference.contrast import Contrast
 from bandit.inference.doubt import Doubt
-from bandit.inference.progress import Estimates, Phases, Progress, Rotation
+from bandit.inference.progress import ModelEstimates, Phases, Progress, Rotation
 from bandit.inference.sequences import Bounds, Samples, intervals
 from solvers.numerics.arrays import Ints
 
@@ -29,11 +29,11 @@ class Objection(NamedTuple):
 @dataclass
 class Judge(ABC):
     arms: Arms
-    comparison: Comparison
+    comparison: PairwiseComparison
     alpha: float
     has_context: bool  # so the best arm depends on the visitor, and there is no winner
     progress: Progress
-    estimate: Callable[[], Estimates | None]  # by the policy's model, if it has one
+    estimate: Callable[[], ModelEstimates | None]  # by the policy's model, if it has one
 
     @abstractmethod
     def contrast(self, arm: int, rival: int) -> Contrast | None:
@@ -76,7 +76,7 @@ class Judge(ABC):
         return None
 
     @cached_property
-    def estimates(self) -> Estimates | None:
+    def estimates(self) -> ModelEstimates | None:
         return self.estimate()
 
     @cached_property

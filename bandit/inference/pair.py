@@ -44,7 +44,7 @@ class Pair:
 
     @property
     def is_ready(self) -> bool:
-        """An arm that sells rarely, but dearly, looks worse and surer than it is at first."""
+        """An arm with rare but large rewards looks worse and surer than it is at first."""
         own, rival = self._own, self._rival
         return self.overlaps and (
             self._family.is_bounded

@@ -124,12 +124,12 @@ class PairSums(Recorded):
         return side, float(self.largest_step[slots, besides].max())
 
     def add(
-        self, factors: Floats, terms: Iterable[tuple[int | None, Side]], weight: float = 1.0
+        self, factors: Floats, sides: Iterable[tuple[int | None, Side]], weight: float = 1.0
     ) -> None:
         """Decisions under one split, by their arms' slots. An arm with none adds to W and C."""
         rows = np.zeros((len(factors), 1, len(_FACTORS)))
         size = baseline = 0.0
-        for slot, side in terms:
+        for slot, side in sides:
             size, baseline = size + side.weight, baseline + side.baseline
             if slot is not None:
                 rows[slot, 0] += side[:]  # NumPy reads a plain tuple far sooner

@@ -10,9 +10,9 @@ from typing import ClassVar
 import numpy as np
 
 from bandit.arms.split import Split
+from bandit.inference.increments import Increment
 from bandit.inference.pair import Pair
 from bandit.inference.pair_sums import SHARED_SUMS, Side, side_factors
-from bandit.inference.terms import Term
 from bandit.records import Recorded
 from bandit.rewards.family import Family
 from solvers.numerics.arrays import Floats
@@ -34,11 +34,11 @@ class Personalising(Recorded):
         self._sums = np.pad(self._sums, ((0, 1), (0, 0), (0, 0)))
         self._steps = np.pad(self._steps, ((0, 1), (0, 0)))
 
-    def add(self, split: Split, terms: Sequence[Term]) -> None:
+    def add(self, split: Split, increments: Sequence[Increment]) -> None:
         overlaps = np.minimum(split.shares, self._floor / len(split.arms))
         ratios = np.column_stack([overlaps, overlaps / np.maximum(split.shares, 1e-300)])
         factors = side_factors(np.column_stack([overlaps, overlaps]), ratios)
-        for arm, side, reach in terms:
+        for arm, side, reach in increments:
             took = np.column_stack([np.ones(len(overlaps)), split.arms == arm])
             rows = took[..., None] * side[:]
             rows[..., :SHARED_SUMS] = side[:SHARED_SUMS]

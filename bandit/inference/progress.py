@@ -7,7 +7,7 @@ from bandit.arms.tally import Tally
 from solvers.numerics.arrays import Floats, Ints
 
 
-class Estimates(NamedTuple):
+class ModelEstimates(NamedTuple):
     means: Floats  # one for each arm; NaN where there is no estimate
     theta: Floats | None = None
     arm_thetas: Floats | None = None

@@ -11,9 +11,9 @@ from bandit.arms.held import Held
 from bandit.arms.split import Split
 from bandit.arms.tally import Tally
 from bandit.inference.baseline import Baseline
+from bandit.inference.increments import Increment, add_increments
 from bandit.inference.pair_sums import PairSums, Side
 from bandit.inference.slots import Slots
-from bandit.inference.terms import Term, add_terms
 from bandit.records import Recorded
 from solvers.numerics.arrays import Floats
 
@@ -90,7 +90,7 @@ class Segments(Recorded):
                     size, total = size + cohort.rewards.size, total + cohort.rewards.total
             baseline = self._baseline.at(serial, size, total, segment) if size else 0.0
             for split, alike in by_split.items():
-                self._add(segment, split, serial, [Term.of(each, baseline) for each in alike])
+                self._add(segment, split, serial, [Increment.of(each, baseline) for each in alike])
             self._baseline.learn(size, total, segment)
 
     def revise(self, revision: Revision) -> None:
@@ -99,16 +99,22 @@ class Segments(Recorded):
         for segment in choice.segments:
             self.tally(segment).replace(choice.arm, revision.old, revision.new)
             baseline = self._baseline.at(choice.serial, 1, revision.new or 0.0, segment)
-            self._add(segment, choice.split, choice.serial, [Term.revising(revision, baseline)])
+            self._add(
+                segment, choice.split, choice.serial, [Increment.revising(revision, baseline)]
+            )
             self._baseline.learn(*revision.change, segment)
 
-    def _add(self, segment: int, split: Split | None, serial: int, terms: list[Term]) -> None:
+    def _add(
+        self, segment: int, split: Split | None, serial: int, increments: list[Increment]
+    ) -> None:
         if split and self._slots.arms:
             factors, is_open_ended = (
                 self._slots.factors(split, serial),
                 not self._arms.family.is_bounded,
             )
-            add_terms(self.pairs(segment), factors, terms, self._slots, serial, is_open_ended)
+            add_increments(
+                self.pairs(segment), factors, increments, self._slots, serial, is_open_ended
+            )
 
     def _make_room(self, count: int) -> None:
         if count > len(self):

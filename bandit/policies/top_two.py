@@ -13,7 +13,7 @@ from solvers.numerics.arrays import Floats, Ints
 
 # These were tuned on real headline tests, and on the views that a winner takes.
 _PRIOR_EVENTS = 4.0
-_KEENNESS = 1.5
+_SHARPENING_POWER = 1.5
 _EVENTS_TO_CHALLENGE = 100  # for each arm; with far fewer, no lead of a likely size can be proven
 _TIE = 1e-9
 
@@ -56,14 +56,14 @@ class TopTwo(IndependentArms[TopTwoOptions]):
         """(1 − β)·w + β·h, with w ∝ chance^1.5. β grows to `challenge` with the first rewards."""
         if self._is_thompson:
             return chances
-        keen = chances**_KEENNESS
-        keen /= sum(weights := keen.tolist())
+        sharpened = chances**_SHARPENING_POWER
+        sharpened /= sum(weights := sharpened.tolist())
         challengers = self._challengers(arms.tolist(), weights)
         if challengers is None:
-            return keen
+            return sharpened
         events = sum(self.arms.tally.nonzero[arms].tolist()) / len(arms)
         challenge = self.options.challenge * min(events / _EVENTS_TO_CHALLENGE, 1.0)
-        mixed: Floats = (1 - challenge) * keen + challenge * challengers
+        mixed: Floats = (1 - challenge) * sharpened + challenge * challengers
         return mixed
 
     def _challengers(self, arms: list[int], weights: list[float]) -> Floats | None:

@@ -2,7 +2,7 @@
 
 import math
 
-from bandit.inference.guardrails import Status
+from bandit.inference.guardrails import GuardrailStatus
 from bandit.inference.judge import Judge
 from bandit.report.shape import Advice, Reason
 
@@ -18,7 +18,7 @@ def arm_to_stop_with(judge: Judge, margin: float | None) -> int | None:
     return leader if leader is not None and judge.risk_is_within(leader, margin) else None
 
 
-def guarded(advice: Advice, guardrails: dict[str, Status]) -> Advice:
+def guarded(advice: Advice, guardrails: dict[str, GuardrailStatus]) -> Advice:
     """No arm is shipped until its guardrails are all clear."""
     statuses = set(guardrails.values())
     is_held_back = "breached" in statuses or (advice.stop and "open" in statuses)

@@ -9,21 +9,15 @@ import numpy as np
 from bandit.arms.combinations import Combinations
 from bandit.arms.payloads import Payloads
 from bandit.inference.factor_judge import FactorJudge
-from bandit.inference.guardrails import Status
+from bandit.inference.guardrails import GuardrailStatus
 from bandit.inference.judge import Judge
 from bandit.metric import Metric
 from bandit.report.figures import effects, figures
-from bandit.report.shape import (
-    FactorReport,
-    FixedArm,
-    LevelReport,
-    MetricArm,
-    MetricReport,
-)
+from bandit.report.shape import FactorReport, FixedArm, LevelReport, MetricArm, MetricReport
 from bandit.watch import Watch
 from solvers.numerics.arrays import Ints
 
-Statuses = dict[int, dict[str, Status]]
+Statuses = dict[int, dict[str, GuardrailStatus]]
 
 
 @dataclass(frozen=True)

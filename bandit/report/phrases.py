@@ -27,10 +27,10 @@ def duration(seconds: float) -> str:
 def by_how_much(contrast: Contrast, is_signed: bool) -> str:
     """The lift; or the difference, where a part of the rival's mean says nothing."""
     is_relative = not is_signed and math.isfinite(contrast.lift.estimate)
-    (estimate, lower, upper), say = (
+    (estimate, lower, upper), show = (
         (contrast.lift, percent) if is_relative else (contrast.difference, figure)
     )
     if math.isinf(lower) or (math.isinf(upper) and lower < 0):
-        return say(estimate)
-    ends = f"{say(lower)} or more" if math.isinf(upper) else f"{say(lower)} to {say(upper)}"
-    return f"{say(estimate)} ({ends})"
+        return show(estimate)
+    ends = f"{show(lower)} or more" if math.isinf(upper) else f"{show(lower)} to {show(upper)}"
+    return f"{show(estimate)} ({ends})"

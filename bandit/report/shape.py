@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from bandit.inference.guardrails import Status
+from bandit.inference.guardrails import GuardrailStatus
 from solvers.models.factors import Level
 
 Reason = Literal["winner", "within_margin", "guardrail", "doubt", "too_early"]
@@ -38,7 +38,7 @@ class Advice(Described):
     has breached one, or has only an open one left in its way."""
     risk: float | None
     """The most by which another arm may beat `arm`, in the units of `margin`."""
-    guardrails: dict[str, Status] | None = _if_any()
+    guardrails: dict[str, GuardrailStatus] | None = _if_any()
     """Those of `arm`, unless it is the control."""
 
 
@@ -80,7 +80,7 @@ class ArmReport(ArmFigures):
 
 
 class MetricArm(ArmFigures):
-    guardrail: Status | None
+    guardrail: GuardrailStatus | None
     """`null` for the control, and for a metric with no tolerance."""
 
 

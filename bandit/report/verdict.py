@@ -63,10 +63,10 @@ def _victory(findings: Findings, winner: int) -> str:
 
 def _safety(findings: Findings, leader: int, is_held_back: bool) -> str:
     family, objection = findings.judge.arms.family, findings.judge.objection()
-    say, risk = figure if family.is_signed else percent, findings.advice.risk
-    better = f"is over {say(risk)} better" if risk else "is better"
+    show, risk = figure if family.is_signed else percent, findings.advice.risk
+    better = f"is over {show(risk)} better" if risk else "is better"
     if risk and family.counts_failures(findings.mean(leader)):
-        better = f"has over {say(risk)} fewer failures"
+        better = f"has over {show(risk)} fewer failures"
     name = findings.name(leader)
     outcome = (
         f"on the reward alone {name} would do"
@@ -75,7 +75,7 @@ def _safety(findings: Findings, leader: int, is_held_back: bool) -> str:
     )
     return (
         f"No winner, but {outcome}: {_terms(findings, after=', ')}"
-        f"no other arm {better}, and the margin is {say(findings.settings.margin or 0.0)}"
+        f"no other arm {better}, and the margin is {show(findings.settings.margin or 0.0)}"
         + _assumption(findings)
         + (f"; that allows for how {findings.unevenness(leader, objection)}" if objection else "")
     )

@@ -31,7 +31,7 @@ class Mentions(NamedTuple):
         )
 
 
-class Result(NamedTuple):
+class ObservationResult(NamedTuple):
     status: Status
     counted: bool  # whether the policy and the report have this reward yet
 
@@ -44,18 +44,21 @@ class _Taken(NamedTuple):
     holder: int = _NOWHERE  # the number of the decision that holds the reward
 
 
-class Book(NamedTuple):
-    """Of the reward, or of a metric."""
+class LedgerView(NamedTuple):
+    """The ledger of the reward or of a metric, and the log as that ledger sees it."""
 
     ledger: Ledger
     log: Log
-    view: Callable[[Decision], Decision]  # of a decision in the reward's log
+    own_copy: Callable[[Decision], Decision]  # of a decision in the reward's log
 
 
 def take_in(
-    whole: WholeLog, books: Mapping[str | None, Book], items: Sequence[Observation], now: float
+    whole: WholeLog,
+    views: Mapping[str | None, LedgerView],
+    items: Sequence[Observation],
+    now: float,
 ) -> list[_Taken]:
-    """All of the items, or none if one is refused. `books` are by metric, and None is the reward.
+    """All of the items, or none if one is refused. `views` are by metric, and None is the reward.
 
     No ledger may be behind, so that every decision past its window has been counted.
     """
@@ -64,14 +67,14 @@ def take_in(
         places.setdefault(item.metric, []).append(place)
     named = _named(whole, items)
     intakes = {
-        metric: _Intake(books[metric], [items[at] for at in own], [named[at] for at in own], now)
+        metric: _Intake(views[metric], [items[at] for at in own], [named[at] for at in own], now)
         for metric, own in places.items()
-        if metric in books
+        if metric in views
     }
     for place, item in enumerate(items):
         try:
             if item.metric not in intakes:
-                known = listed([name for name in books if name]) or "it has none"
+                known = listed([name for name in views if name]) or "it has none"
                 raise InvalidInput(
                     f"metric: {quoted(item.metric)} is not one of the session's ({known})."
                 )
@@ -88,8 +91,8 @@ def take_in(
     for metric, intake in intakes.items():
         taken.update(zip(places[metric], intake.apply(), strict=True))
     for decision in intakes[None].cancelled if None in intakes else ():
-        for ledger, log, view in (book for metric, book in books.items() if metric is not None):
-            Answers(ledger, log, now).give(view(decision), None)
+        for ledger, log, own_copy in (view for metric, view in views.items() if metric is not None):
+            Answers(ledger, log, now).give(own_copy(decision), None)
     return [taken[place] for place in range(len(items))]
 
 
@@ -110,13 +113,17 @@ def _named(log: WholeLog, items: Sequence[Observation]) -> list[Decision | None]
 
 class _Intake:
     def __init__(
-        self, book: Book, items: Sequence[Observation], named: list[Decision | None], now: float
+        self,
+        view: LedgerView,
+        items: Sequence[Observation],
+        named: list[Decision | None],
+        now: float,
     ) -> None:
-        (ledger, log, view), self._items = book, items
+        (ledger, log, own_copy), self._items = view, items
         self._ledger, self._log = ledger, log
         self._sums, self._answers = ledger.sums, Answers(ledger, log, now)
         self.cancelled: list[Decision] = []
-        self._named = [found and view(found) for found in named]
+        self._named = [found and own_copy(found) for found in named]
         self._by_arm: dict[int, int] = {}
         self._oldest_open: dict[int, deque[Decision]] = {}
 

@@ -19,7 +19,7 @@ from bandit.records import Record, Recorded
 from bandit.report.segments import segments_report
 from bandit.report.shape import ArmReport, Report, SegmentsReport
 from bandit.session.changes import SessionChange
-from bandit.session.intake import Book, Result, take_in
+from bandit.session.intake import LedgerView, ObservationResult, take_in
 from bandit.session.ledger import Ledger
 from bandit.session.log import Bystander, Decision, WholeLog, history
 from bandit.session.memory_log import MemoryLog
@@ -172,14 +172,14 @@ class Session(Recorded):
         self.changes += 1
         return decisions
 
-    def tell(self, now: float, observations: Sequence[Observation]) -> list[Result]:
+    def tell(self, now: float, observations: Sequence[Observation]) -> list[ObservationResult]:
         self.advance(now)
-        books = self._books()
-        found = take_in(self.log, books, observations, now)
+        views = self._ledger_views()
+        found = take_in(self.log, views, observations, now)
         self.changes += any(status in ("accepted", "late") for status, _ in found)
         self.advance(now, len(observations) + _COUNTED_BY_TELL)
         return [
-            Result(status, 0 <= holder <= books[item.metric].ledger.counted)
+            ObservationResult(status, 0 <= holder <= views[item.metric].ledger.counted)
             for item, (status, holder) in zip(observations, found, strict=True)
         ]
 
@@ -193,12 +193,14 @@ class Session(Recorded):
             self.log.mark_forgotten(decision, unit)
             self.changes += 1
 
-    def _books(self) -> dict[str | None, Book]:
-        books: dict[str | None, Book] = {None: Book(self.ledger, self.log, lambda same: same)}
+    def _ledger_views(self) -> dict[str | None, LedgerView]:
+        views: dict[str | None, LedgerView] = {
+            None: LedgerView(self.ledger, self.log, lambda same: same)
+        }
         for at, name in enumerate(self.experiment.metrics):
             log = MetricLog(self.log, at)
-            books[name] = Book(self.metric_ledgers[at], log, log.view)
-        return books
+            views[name] = LedgerView(self.metric_ledgers[at], log, log.view)
+        return views
 
     def ask_cohorts(
         self,

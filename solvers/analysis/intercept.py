@@ -7,7 +7,7 @@ from solvers.analysis.fitted import Measurements
 from solvers.analysis.least_squares import Fit
 from solvers.numerics.arrays import Flags, Numbers
 
-_PLAINLY = 1e-3  # the chance of refusing a fit that truly has no intercept
+_TEST_LEVEL = 1e-3  # the chance of refusing a fit that truly has no intercept
 _ROUNDING = 1e-9
 
 
@@ -47,7 +47,7 @@ def lacks_intercept(data: Measurements, sigma: float | None) -> bool:
         return False
     explained = max(1 - (wider.residual / fit.residual) ** 2, 0)
     if sigma is not None:
-        return bool(chdtrc(1, explained * min(fit.residual / sigma, 1e100) ** 2) < _PLAINLY)
+        return bool(chdtrc(1, explained * min(fit.residual / sigma, 1e100) ** 2) < _TEST_LEVEL)
     degrees = wider.degrees_of_freedom
     ratio = degrees * explained / max(1 - explained, 1e-100)
-    return degrees > 0 and bool(fdtrc(1, degrees, ratio) < _PLAINLY)
+    return degrees > 0 and bool(fdtrc(1, degrees, ratio) < _TEST_LEVEL)

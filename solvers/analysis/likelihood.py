@@ -22,7 +22,7 @@ _AIMED_AT, _ACCEPTED = 1e-9, 1e-4
 _MOST_STEPS, _MOST_HALVINGS = 200, 20
 _CERTAIN = 1e-7  # a run's variance below which it says nothing of the estimates
 _LEAST_VARIANCE = 1e-14
-_PLAINLY = 1e-4  # the chance of widening the intervals of counts that scatter as they should
+_TEST_LEVEL = 1e-4  # the chance of widening the intervals of counts that scatter as they should
 
 _SEPARATED = (
     "family: the results separate. In some group or beyond some setting every run came out 0, or "
@@ -62,7 +62,7 @@ def fit_likelihood(
 
     noise, notes = Noise(1.0, math.inf), []
     scatter = _pearson(replace(data, groups=np.arange(len(room))), family, point.means, fit.rank)
-    if scatter is not None and scatter.p_value < _PLAINLY:
+    if scatter is not None and scatter.p_value < _TEST_LEVEL:
         noise = Noise(math.sqrt(scatter.f), scatter.df)
         notes = [
             f"The runs scatter {noise.sigma:.3g} times as widely about the model as {family} "

@@ -11,7 +11,7 @@ from scipy.special import fdtri, ncfdtr
 from solvers.analysis.least_squares import Regressors
 from solvers.analysis.mixed import BlockNoise
 from solvers.analysis.noise import Noise
-from solvers.analysis.terms import Term
+from solvers.analysis.terms import TermHypothesis
 from solvers.models.blocks import Blocking
 from solvers.numerics.arrays import Floats
 
@@ -20,7 +20,7 @@ _SURE = 1e6  # a noncentrality beyond which the distribution function is slow, a
 
 
 def term_powers(
-    terms: Sequence[Term],
+    terms: Sequence[TermHypothesis],
     rows: Floats,
     weights: Floats,
     runs: int,
@@ -43,7 +43,7 @@ def term_powers(
     if blocking is not None and blocking.ratio is not None:
         noise = BlockNoise.of(noise, design, blocking)
 
-    def power(term: Term) -> float | None:
+    def power(term: TermHypothesis) -> float | None:
         whitened = design.whiten(term.contrasts(columns.shape[1]))
         parts = None if np.isnan(whitened).any() else noise.independent_parts(whitened)
         if parts is None:
@@ -58,7 +58,7 @@ def term_powers(
     return list(map(power, terms))
 
 
-def _span(term: Term, rows: Floats) -> float:
+def _span(term: TermHypothesis, rows: Floats) -> float:
     """How far the response moves for coefficients of ±1."""
     if term.is_coded:
         return 2.0
@@ -66,7 +66,7 @@ def _span(term: Term, rows: Floats) -> float:
     return 2 * widest if term.is_blend else widest
 
 
-def _least_favourable(term: Term, root: Floats) -> float:
+def _least_favourable(term: TermHypothesis, root: Floats) -> float:
     """The least ‖root·β‖², where in each category one level is at 1, one at −1 and the rest 0."""
     patterns: Any = sparse.eye_array(1, format="csr")
     for levels, columns in term.categories:

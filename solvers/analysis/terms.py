@@ -12,7 +12,7 @@ from solvers.numerics.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Term:
+class TermHypothesis:
     name: str
     columns: list[int]
     categories: list[tuple[int, int]] = field(default_factory=list)  # levels, and columns
@@ -32,22 +32,24 @@ class Term:
         return rows
 
 
-def terms_of(pool: Pool) -> list[Term]:
+def terms_of(pool: Pool) -> list[TermHypothesis]:
     """Each column of vectors but the ones is a term, and so is each parameter of a mean."""
     if pool.factorial is None:
         named = zip(vector_headings(pool), columns_of_ones(pool.vectors), strict=True)
-        return [Term(name, [at]) for at, (name, is_ones) in enumerate(named) if not is_ones]
+        return [
+            TermHypothesis(name, [at]) for at, (name, is_ones) in enumerate(named) if not is_ones
+        ]
     model = pool.factorial.model
     if isinstance(model, NonlinearModel):
-        return [Term(name, [at]) for at, name in enumerate(model.names)]
+        return [TermHypothesis(name, [at]) for at, name in enumerate(model.names)]
     every = model.term_columns()
     blend = [term for term in every if term.is_component and not model.has_intercept]
     terms = [
-        Term(term.name, list(term.columns), term.categories, term.is_coded)
+        TermHypothesis(term.name, list(term.columns), term.categories, term.is_coded)
         for term in every
         if term not in blend
     ]
     if blend:
         name, columns = " + ".join(t.name for t in blend), [t.columns[0] for t in blend]
-        terms.insert(0, Term(name, columns, [(len(blend), len(blend))], is_blend=True))
+        terms.insert(0, TermHypothesis(name, columns, [(len(blend), len(blend))], is_blend=True))
     return terms

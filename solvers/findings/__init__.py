@@ -1,1 +1,1 @@
-"""From results to findings: the fit that suits them, its tables, the best settings, and notes."""
+"""From results to findings: the fit that suits them, its figures, the best settings, and notes."""

@@ -25,7 +25,7 @@ from solvers.numerics.span import find_span
 from solvers.sizes import check_size
 from solvers.spec import MAX_LEVELS, EstimateSpec
 
-_PLAINLY = 1e-3  # the chance of taking a larger model that has nothing to add
+_TEST_LEVEL = 1e-3  # the chance of taking a larger model that has nothing to add
 _MOST_TRIED_COLUMNS = 20  # of the linear model, whose pairs then make about 200
 
 
@@ -142,7 +142,7 @@ def fit_response(spec: EstimateSpec, results: Results, name: str) -> FittedRespo
             ):
                 larger = FittedResponse(spec, results, name, with_model(results.pool, model))
                 fit, test = larger.fitted.fit, larger.fitted.test(np.eye(len(is_new))[is_new])
-                if fit.rank == len(fit.theta) and test and test.p_value < _PLAINLY:
+                if fit.rank == len(fit.theta) and test and test.p_value < _TEST_LEVEL:
                     chosen = larger
     return chosen
 
@@ -184,5 +184,5 @@ def omitted_factors(spec: EstimateSpec, results: Results, response: FittedRespon
             test = FittedResponse(spec, results, response.name, pool).fitted.test(
                 np.eye(len(is_new))[is_new]
             )
-            found += [name] * bool(test and test.p_value < _PLAINLY)
+            found += [name] * bool(test and test.p_value < _TEST_LEVEL)
     return found

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from solvers.answers.estimate import Estimate
-from solvers.findings.choice import Best
 from solvers.findings.fitting import FittedResponse
+from solvers.findings.selection import Best
 from solvers.inputs.results import Results
 from solvers.models.formulas import is_named
 from solvers.quoting import listed

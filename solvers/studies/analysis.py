@@ -19,7 +19,7 @@ from solvers.spec import EstimateSpec
 from solvers.studies.records import Study
 
 _PREDICTIONS = 100
-_PLAINLY = 1e-3
+_TEST_LEVEL = 1e-3
 
 
 def analysis_request(study: Study, responses: list[str]) -> EstimateSpec:
@@ -86,7 +86,7 @@ def _is_plainly_better(larger: Estimate, smaller: Estimate) -> bool:
     if larger.reason or not (larger.sigma and smaller.sigma and spent):
         return False
     gain = (smaller.sigma / larger.sigma) ** 2 * (left + spent) - left
-    return bool(fdtrc(spent, left, gain / spent) < _PLAINLY)
+    return bool(fdtrc(spent, left, gain / spent) < _TEST_LEVEL)
 
 
 def _ready_responses(study: Study) -> list[str]:

@@ -12,8 +12,8 @@ from bandit.arms.choice import Choice, Cohort, Revision
 from bandit.arms.combinations import Combinations
 from bandit.arms.split import Split
 from bandit.fields import StrictModel, refusal
-from bandit.inference.comparison import Comparison
-from bandit.inference.progress import Estimates, Progress
+from bandit.inference.comparison import PairwiseComparison
+from bandit.inference.progress import ModelEstimates, Progress
 from bandit.policies.common.plans import Plan, PlanRequest
 from bandit.records import Recorded
 from bandit.rewards.family import Family
@@ -127,7 +127,7 @@ class Policy(Learner, ABC, Generic[Options]):
     takes_eligible: ClassVar[bool] = True
 
     def __init__(
-        self, options: Options, traits: SessionTraits, arms: Arms, comparison: Comparison
+        self, options: Options, traits: SessionTraits, arms: Arms, comparison: PairwiseComparison
     ) -> None:
         self.options = options
         self.traits = traits
@@ -157,7 +157,7 @@ class Policy(Learner, ABC, Generic[Options]):
     def drop_cache(self) -> None:
         """The arms or the options have changed."""
 
-    def estimates(self) -> Estimates | None:
+    def estimates(self) -> ModelEstimates | None:
         """For a policy that has a model of the arms' vectors or of the context."""
         return None
 

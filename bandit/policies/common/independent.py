@@ -46,7 +46,7 @@ class IndependentArms(ProbabilityMatching[Options]):
         return chances
 
     def _too_early(self, allowed: Ints) -> Flags:
-        """Arms with too few sales to tell a rare and dear one from a poor one.
+        """Arms with too few sales to tell rare, large rewards from poor ones.
 
         The wait ends once the best seller would have sold `LONGEST_WAIT` times in their place.
         """

@@ -9,7 +9,7 @@ import numpy as np
 from bandit.arms.choice import Cohort, Revision
 from bandit.arms.split import Split
 from bandit.fields import ErrorLevel, refusal
-from bandit.inference.progress import Estimates, Phases
+from bandit.inference.progress import ModelEstimates, Phases
 from bandit.policies.common.base import Draw, Policy, PolicyOptions, SessionTraits
 from bandit.policies.common.plans import Plan, PlanRequest
 from bandit.policies.common.quota import Quota
@@ -158,7 +158,7 @@ class PhasedPolicy(Policy[Options]):
         elif self.design is None or self.design[arm] > 0:
             self._drop_plan()
 
-    def estimates(self) -> Estimates:
+    def estimates(self) -> ModelEstimates:
         return least_squares(self.arms)
 
     def progress(self) -> Phases:

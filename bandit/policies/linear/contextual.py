@@ -14,7 +14,7 @@ import numpy as np
 from bandit.arms.arm_set import Arms
 from bandit.arms.choice import Choice, Cohort, Revision
 from bandit.arms.split import Split
-from bandit.inference.progress import Estimates
+from bandit.inference.progress import ModelEstimates
 from bandit.policies.linear.model import Forecast, LinearModel
 from bandit.policies.linear.regressions import Moments, Regressions
 from bandit.policies.linear.shrinkage import shrunk_prior
@@ -225,13 +225,13 @@ class ContextModel(LinearModel):
             if sums:
                 sums.grow()
 
-    def estimates(self) -> Estimates:
+    def estimates(self) -> ModelEstimates:
         sums = self.recent or self.sums
         if self.origin is None or self.reward_origin is None or sums.count < 1e-9:
-            return Estimates(np.full(len(self.arms), np.nan))
+            return ModelEstimates(np.full(len(self.arms), np.nan))
         thetas = Regressions(sums, *sums.prior()).thetas()
         thetas[:, 0] += self.reward_origin
         thetas[self.arms.tally.count == 0] = np.nan
         means = thetas @ sums.grams[:, 0].sum(axis=0) / sums.count
         thetas[:, 0] -= thetas[:, 1:] @ self.origin
-        return Estimates(means, arm_thetas=thetas)
+        return ModelEstimates(means, arm_thetas=thetas)

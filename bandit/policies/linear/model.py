@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from bandit.arms.split import Split
-from bandit.inference.progress import Estimates
+from bandit.inference.progress import ModelEstimates
 from bandit.policies.common.base import Learner
 from solvers.numerics.arrays import Floats, Ints
 
@@ -34,7 +34,7 @@ class LinearModel(Learner, ABC):
         """The split of the traffic, unless the policy can tell it from `predict`."""
 
     @abstractmethod
-    def estimates(self) -> Estimates: ...
+    def estimates(self) -> ModelEstimates: ...
 
     def planned_pulls(self, count: int, allowed: Ints) -> list[int]:
         """Up to `count` pulls that come before any others."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from bandit.arms.split import Split
 from bandit.fields import refusal
-from bandit.inference.progress import Estimates, WarmUp
+from bandit.inference.progress import ModelEstimates, WarmUp
 from bandit.policies.common.base import Draw, Options, Policy, PolicyOptions, SessionTraits
 from bandit.policies.linear.contextual import ContextModel
 from bandit.policies.linear.model import LinearModel
@@ -62,7 +62,7 @@ class LinearPolicy(Policy[Options]):
             draws.append(Draw(source, rest, self.model.mark))
         return draws
 
-    def estimates(self) -> Estimates:
+    def estimates(self) -> ModelEstimates:
         return self.model.estimates()
 
     def progress(self) -> WarmUp | None:

@@ -12,7 +12,7 @@ import numpy as np
 from bandit.arms.arm_set import Arms
 from bandit.arms.split import Split
 from bandit.arms.tally import ROUNDING_VARIANCE
-from bandit.inference.progress import Estimates
+from bandit.inference.progress import ModelEstimates
 from bandit.policies.common.greedy import serve_plan
 from bandit.policies.common.plans import Plan, PlanRequest
 from bandit.policies.linear.model import Forecast, LinearModel, inverse_root_of_gram
@@ -108,7 +108,7 @@ class SharedModel(LinearModel):
         counts = np.maximum(self.arms.tally.count, self.warm_up)
         return max(float(np.linalg.slogdet(self._gram(counts))[1]), 0.0)
 
-    def estimates(self) -> Estimates:
+    def estimates(self) -> ModelEstimates:
         return least_squares(self.arms)
 
     def _fitted(self) -> tuple[_Solution, float] | None:
@@ -174,7 +174,7 @@ class SharedModel(LinearModel):
         return self._space
 
 
-def least_squares(arms: Arms) -> Estimates:
+def least_squares(arms: Arms) -> ModelEstimates:
     """θ̂ in the features' own units, and the means of the arms that the rewards so far determine."""
     counts, means = arms.remembered()
     seen = counts > 0
@@ -184,5 +184,5 @@ def least_squares(arms: Arms) -> Estimates:
         except InvalidProblem:  # only zero vectors have rewards
             pass
         else:
-            return Estimates(fit.means(arms.vectors), fit.theta)
-    return Estimates(np.where(seen, 0.0, np.nan))
+            return ModelEstimates(fit.means(arms.vectors), fit.theta)
+    return ModelEstimates(np.where(seen, 0.0, np.nan))

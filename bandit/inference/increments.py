@@ -10,7 +10,7 @@ from bandit.rewards.totals import Totals
 from solvers.numerics.arrays import Floats
 
 
-class Term(NamedTuple):
+class Increment(NamedTuple):
     """Of some of an arm's decisions."""
 
     arm: int
@@ -18,12 +18,12 @@ class Term(NamedTuple):
     reach: float  # the largest |y − c|
 
     @classmethod
-    def of(cls, cohort: Cohort, baseline: float) -> "Term":
+    def of(cls, cohort: Cohort, baseline: float) -> "Increment":
         side = Side.of(cohort.rewards, cohort.left_out, baseline)
         return cls(cohort.choice.arm, side, _reach(cohort.rewards, baseline))
 
     @classmethod
-    def revising(cls, revision: Revision, baseline: float) -> "Term":
+    def revising(cls, revision: Revision, baseline: float) -> "Increment":
         old, new = (None if y is None else Totals.of([y]) for y in (revision.old, revision.new))
         before, after = (Side.of(y, y is None, baseline) for y in (old, new))
         late = revision.late_amount
@@ -32,21 +32,21 @@ class Term(NamedTuple):
         return cls(revision.choice.arm, change, _reach(new, baseline))
 
 
-def add_terms(
+def add_increments(
     sums: PairSums,
     factors: Floats,
-    terms: Sequence[Term],
+    increments: Sequence[Increment],
     slots: Slots,
     serial: int,
     notes_steps: bool,
     weight: float = 1.0,
 ) -> None:
     """Decisions under the split that gave `factors`. Only unbounded rewards need their steps."""
-    sides = [(slots.holding(term.arm, serial), term.side) for term in terms]
+    sides = [(slots.holding(increment.arm, serial), increment.side) for increment in increments]
     sums.add(factors, sides, weight)
-    for (slot, _), term in zip(sides, terms, strict=True) if notes_steps else ():
+    for (slot, _), increment in zip(sides, increments, strict=True) if notes_steps else ():
         if slot is not None:
-            sums.note_step(factors, slot, weight * term.reach)
+            sums.note_step(factors, slot, weight * increment.reach)
 
 
 def _reach(rewards: Totals | None, baseline: float) -> float:

@@ -1,4 +1,4 @@
-"""A fitted response as the tables of an answer."""
+"""A fitted response as the figures of an answer."""
 
 import math
 

@@ -27,7 +27,7 @@ class Best:
     at_an_end: list[str]  # the ranges that it lies at an end of
 
 
-class Choice:
+class Selection:
     """The intervals hold for all that could have been chosen, and so for what was."""
 
     def __init__(self, responses: Sequence[FittedResponse], results: Results) -> None:
