@@ -10,7 +10,7 @@ from bandit.arms.inputs import Numbers
 from bandit.inference.comparison import PairwiseComparison
 from bandit.inference.guardrails import Guardrail
 from bandit.inference.judge import Judge
-from bandit.inference.judges import plain_judge
+from bandit.inference.plain_judge import plain_judge
 from bandit.records import Record, Recorded
 from bandit.rewards.spec import Goal, MetricSpec
 from bandit.rewards.totals import Totals

@@ -11,11 +11,11 @@ from solvers.errors import InvalidProblem, ProblemTooLarge
 from solvers.exact.without_grid import orthogonal_design, score_runs
 from solvers.fewest_runs import FewestRuns
 from solvers.inputs.goals import pulls_elsewhere, with_region_moments
-from solvers.inputs.pools import fine_grid, is_listable, pool_of, read_pool, refuse_if_given
+from solvers.inputs.pools import is_listable, pool_of, read_pool, refuse_if_given
 from solvers.inputs.regions import read_model, read_region
 from solvers.models.candidates import NOT_FOUND, Points, grid_size
 from solvers.models.factors import Values
-from solvers.models.lattice import FINE_STEPS, Lattice
+from solvers.models.lattice import FINE_STEPS, Lattice, fine_grid
 from solvers.models.model_matrix import Model
 from solvers.models.region import Region
 from solvers.numerics.arrays import Ints

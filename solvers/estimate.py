@@ -9,7 +9,7 @@ from solvers.findings import figures, notes
 from solvers.findings.fitting import FittedResponse, fit_response, omitted_factors
 from solvers.findings.profiles import profiles
 from solvers.findings.selection import Best, Selection
-from solvers.inputs.pools import model_notes
+from solvers.inputs.model_notes import model_notes
 from solvers.inputs.results import Results, read_results
 from solvers.inputs.runs import left_out_notes
 from solvers.models.candidates import NOT_FOUND

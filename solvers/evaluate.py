@@ -11,28 +11,23 @@ from solvers.errors import InvalidProblem
 from solvers.exact.without_grid import score_runs
 from solvers.findings.planned_power import planned_power, power_notes
 from solvers.inputs.goals import pulls_elsewhere, read_problem, with_region_moments
-from solvers.inputs.pools import (
-    fine_grid,
-    is_listable,
-    model_notes,
-    pool_of,
-    pool_of_points,
-    read_pool,
-    refuse_if_given,
-)
+from solvers.inputs.model_notes import model_notes
+from solvers.inputs.pools import is_listable, pool_of, pool_of_points, read_pool, refuse_if_given
 from solvers.inputs.regions import read_model, read_region
-from solvers.inputs.runs import read_pulls, refuse_far_settings
+from solvers.inputs.run_checks import refuse_far_settings
+from solvers.inputs.runs import read_pulls
+from solvers.inputs.sampled_problems import problem_on_list, problem_on_region
 from solvers.inputs.strata import hard_factors
 from solvers.models.blocks import Blocking
 from solvers.models.candidates import Points
 from solvers.models.factors import settings_of
+from solvers.models.lattice import fine_grid
 from solvers.models.pool import Pool
 from solvers.models.region import Region
 from solvers.models.runs import Runs
 from solvers.numerics.arrays import Ints
 from solvers.pipeline.scoring import evaluate_design
 from solvers.quoting import listed, quoted
-from solvers.searched import problem_on_list, problem_on_region
 from solvers.sizes import MAX_RUNS
 from solvers.spec import EvaluationSpec
 from solvers.stopping import ShouldStop

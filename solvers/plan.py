@@ -14,8 +14,9 @@ from solvers.exact.classical import constructions
 from solvers.exact.without_grid import least_aliased
 from solvers.findings.planned_power import planned_power, power_notes
 from solvers.inputs.goals import pulls_elsewhere, read_problem
-from solvers.inputs.pools import model_notes
-from solvers.inputs.runs import read_pulls, refuse_other_totals
+from solvers.inputs.model_notes import model_notes
+from solvers.inputs.run_checks import refuse_other_totals
+from solvers.inputs.runs import read_pulls
 from solvers.models.aliasing import Aliasing
 from solvers.models.candidates import NOT_FOUND, Grid
 from solvers.models.pool import Pool

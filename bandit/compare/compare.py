@@ -10,10 +10,11 @@ from scipy.special import chdtrc
 
 from bandit.arms.choice import Choice, Cohort
 from bandit.arms.split import Split
+from bandit.compare.reading import Sample, tables
 from bandit.compare.replay import Replay, is_log
 from bandit.compare.spec import ComparedArm, Comparison, ComparisonSpec, Pieces, SampleRatio
 from bandit.compare.totals import count_column, sample_of_sums, sample_of_totals
-from bandit.compare.units import Sample, sample_of_units, tables
+from bandit.compare.units import sample_of_units
 from bandit.errors import InvalidInput
 from bandit.experiment import Experiment
 from bandit.inference.one_look import OneLookJudge

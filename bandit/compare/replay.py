@@ -6,8 +6,8 @@ import numpy as np
 
 from bandit.arms.choice import Choice, Cohort
 from bandit.arms.split import Split
+from bandit.compare.reading import ArmNames, SeenRewards, rewards_in, tables
 from bandit.compare.spec import ComparisonSpec
-from bandit.compare.units import ArmNames, SeenRewards, rewards_in, tables
 from bandit.errors import InvalidInput
 from bandit.rewards.totals import Totals
 from solvers.numerics.arrays import Floats, Ints, distinct_rows

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from bandit.compare.reading import ArmNames, Sample, unit_heading
 from bandit.compare.spec import ArmTotals, ComparisonSpec
-from bandit.compare.units import ArmNames, Sample, unit_heading
 from bandit.errors import InvalidInput
 from bandit.fields import LARGEST_VALUE
 from bandit.inference.slots import MOST_COMPARED_ARMS

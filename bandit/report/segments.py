@@ -4,7 +4,7 @@ import numpy as np
 
 from bandit.arms.attributes import Attributes
 from bandit.inference.judge import Judge
-from bandit.inference.judges import plain_judge
+from bandit.inference.plain_judge import plain_judge
 from bandit.report.figures import figures
 from bandit.report.shape import ArmFigures, Segment, SegmentsReport
 from solvers.numerics.arrays import union

@@ -1,12 +1,11 @@
 """The pool that a request offers: vectors, a grid of factors, or a table of candidates."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from solvers.analysis.intercept import columns_of_ones, has_intercept
+from solvers.analysis.intercept import columns_of_ones
 from solvers.errors import InvalidProblem
 from solvers.inputs.columns import columns_named, read_factors, role_notes
 from solvers.inputs.regions import inequalities, read_model, read_region
@@ -22,15 +21,13 @@ from solvers.models.candidates import (
 from solvers.models.expressions import factors_in
 from solvers.models.factors import Values
 from solvers.models.formulas import is_named, names_in, response_in
-from solvers.models.lattice import FINE_STEPS, Lattice, lattice
+from solvers.models.lattice import lattice
 from solvers.models.model_matrix import INTERCEPT, Model
-from solvers.models.moves import Moves
 from solvers.models.pool import Factorial, Pool
 from solvers.models.region import Region
 from solvers.models.run_sheet import REWARD, VARIANCE
 from solvers.numerics.arrays import Numbers
 from solvers.numerics.span import as_matrix
-from solvers.quoting import listed, quoted
 from solvers.sizes import MAX_NAME, MAX_NUMBERS, check_size
 from solvers.spec import MAX_LEVELS, PoolSpec
 from solvers.tables.cells import Cells
@@ -41,14 +38,7 @@ from solvers.tables.sheet import free_heading
 from solvers.tables.summaries import refuse_summary_rows
 from solvers.tables.table import Table
 
-_MOST_GRID_POINTS = 170_000
-_FEWEST_POINTS = 100  # for each term
-_MOST_DRAWN, _MOST_CORNERS = 3000, 600
 _MOST_PREDICTED = 2000
-_NO_INTERCEPT = (
-    "The arms have no intercept, so the response is taken to be 0 where all their numbers are. If "
-    "it is not, set intercept to true, or give a table with a model; if it is, set it to false."
-)
 
 
 def read_pool(spec: PoolSpec, any_powers: bool = False) -> Pool:
@@ -105,37 +95,6 @@ def is_listable(region: Region, model: Model) -> bool:
     return size <= MAX_COMBINATIONS and size * len(model.names) <= MAX_NUMBERS
 
 
-def fine_grid(region: Region, model: Model, most: int = _MOST_GRID_POINTS) -> Lattice | None:
-    """None if even one of three levels is too large, or too coarse for the model."""
-    terms = len(model.names)
-    grid = lattice(
-        region, min(most, 40 * most // terms), curve=None if model.is_linear else model.rows
-    )
-    if grid is None and not region.components:
-        grid = lattice(region, min(MAX_COMBINATIONS, MAX_NUMBERS // terms), finest=3)
-    needed = int(np.max(model.terms)) if model.is_linear and not region.components else FINE_STEPS
-    if grid is None or grid.steps < needed:
-        return None
-    return _with_edges(grid, region, _FEWEST_POINTS * terms) if len(region.coupled) else grid
-
-
-def _with_edges(grid: Lattice, region: Region, fewest: int) -> Lattice:
-    """Good runs lie at corners, which a grid misses where limits slant, and mid-way between."""
-    random, everything = np.random.default_rng(0), range(len(region.factors))
-    drawn = region.sample(min(fewest, _MOST_DRAWN), random)
-    corners = Moves(region, everything, 2).shuffled(
-        drawn[:_MOST_CORNERS], random, 3 * len(everything)
-    )
-    if len(grid.values) >= fewest:
-        values = np.unique(np.vstack([grid.values, corners.round(12)]), axis=0)
-        return replace(grid, values=values, description=f"{grid.description}, plus corners")
-    # The region is too thin for the grid.
-    moved, allowed = Moves(region, everything, 3).of(np.unique(corners.round(12), axis=0), None)
-    middles = random.permutation(np.unique(moved[allowed].round(12), axis=0))[:_MOST_DRAWN]
-    values = np.unique(np.vstack([grid.values, drawn, corners, middles]).round(12), axis=0)
-    return Lattice(values, 10, f"{len(values):,} settings from the region's edges and inside")
-
-
 def refuse_if_given(spec: PoolSpec, fields: Sequence[str], cause: str) -> None:
     for field in fields:
         if getattr(spec, field, None):
@@ -147,41 +106,6 @@ def _model(spec: PoolSpec, region: Region, any_powers: bool) -> Model:
     return read_model(
         spec, region.factors, [MAX_LEVELS] * len(region.factors) if has_formula else None
     )
-
-
-def model_notes(pool: Pool, intercept: bool | None) -> list[str]:
-    """Where the model may not be the one that the user has in mind."""
-    if pool.factorial is None:
-        return [] if intercept is not None or has_intercept(pool.vectors) else [_NO_INTERCEPT]
-    model = pool.factorial.model
-    notes = [
-        f"The model lacks a lower term of {quoted(factor.name)}, so it matters that this is "
-        f"counted from its middle, {factor.middle:g}, and not from 0."
-        for factor in model.origins_that_matter()
-    ]
-    if model.text.strip().lower() == "quadratic":
-        powers = zip(model.factors, np.max(model.terms, axis=0), strict=True)
-        if flat := [
-            factor.name
-            for factor, power in powers
-            if factor.is_numeric
-            and power == 1
-            and model.factors.index(factor) not in model.components
-        ]:
-            notes.append(
-                f"With under three levels, there is no curvature for: {listed(flat)}. For that, "
-                "run a third, or give a range."
-            )
-    return notes + [
-        f"The levels of {quoted(factor.name)} are text, so it is a category; for a quantity, write "
-        "them with no unit."
-        for factor in model.factors
-        if not factor.is_labelled and all(map(_has_unit, factor.levels))
-    ]
-
-
-def _has_unit(level: object) -> bool:
-    return isinstance(level, str) and bool(re.fullmatch(r"[-+$€£]?[\d.,]+ ?[^\d\s.,]{1,4}", level))
 
 
 def with_intercept(pool: Pool) -> Pool:

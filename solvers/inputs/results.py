@@ -1,6 +1,5 @@
 """What an analysis is given: runs with their responses, and the pool to predict."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,12 +9,8 @@ from solvers.inputs.own_pool import own_candidates, own_vectors
 from solvers.inputs.pools import pool_of, pool_to_predict
 from solvers.inputs.regions import read_region
 from solvers.inputs.result_sheet import ResultSheet
-from solvers.inputs.runs import (
-    refuse_far_settings,
-    refuse_other_totals,
-    runs_in_list,
-    runs_in_sheet,
-)
+from solvers.inputs.run_checks import check_counts, refuse_far_settings, refuse_other_totals
+from solvers.inputs.runs import runs_in_list, runs_in_sheet
 from solvers.models.candidates import Points, nearest
 from solvers.models.factors import Factor
 from solvers.models.model_matrix import Model
@@ -130,19 +125,6 @@ def _levels_run(factor: Factor, values: Floats) -> int:
     planned = factor.level_values[nearest(factor.level_values, distinct)]
     is_planned = np.abs(planned - distinct) <= _SAME_LEVEL * factor.half_width
     return len(np.unique(np.where(is_planned, planned, distinct)))
-
-
-def check_counts(
-    name: str, counts: Floats, trials: Floats | None, place: Callable[[int], str]
-) -> None:
-    is_wrong = (counts < 0) | (counts % 1 > 0) | (counts > (np.inf if trials is None else trials))
-    if is_wrong.any():
-        run = int(is_wrong.argmax())
-        wanted = "a whole number from 0 up"
-        if trials is not None:
-            wanted = f"the successes in its {trials[run]:g} trials"
-            wanted = "0 or 1, unless you give trials" if (trials == 1).all() else wanted
-        raise InvalidProblem(f"{place(run)}: {name} is {counts[run]:g}, but must be {wanted}.")
 
 
 def _variances(spec: EstimateSpec, pool: Pool, runs: Runs) -> Floats | None:

@@ -26,9 +26,6 @@ from solvers.tables.sheet import free_heading
 from solvers.tables.summaries import refuse_summary_rows
 from solvers.tables.table import Table
 
-# A setting may stray from its factor's range by half that range. More is a typing mistake.
-_FURTHEST_CODE = 2
-_WEIGHING_ERROR = 0.05  # of a blend
 _SHOWN_DIGITS = 0.01  # what a spreadsheet may round away, as a share of a column's size
 
 
@@ -163,29 +160,6 @@ def names_heading(sheet: Table, pool: Pool) -> str | None:
 
 def _named_arms(sheet: Table, column: int, pool: Pool) -> Ints:
     return _choices(sheet, column, [pool.name(arm) for arm in range(len(pool))], "arms")
-
-
-def refuse_far_settings(runs: Runs, pool: Pool) -> None:
-    if pool.factorial is None or runs.settings is None:
-        return
-    for factor, values in zip(pool.factorial.model.factors, runs.settings.T, strict=True):
-        if factor.is_numeric and (far := np.abs(factor.coded(values)) > _FURTHEST_CODE).any():
-            run = int(far.argmax())
-            raise InvalidProblem(
-                f"{runs.place(run)}: {factor.name} is {values[run]:g}, far outside its levels "
-                f"of {min(factor.levels)} to {max(factor.levels)}."
-            )
-
-
-def refuse_other_totals(runs: Runs, pool: Pool, total: float) -> None:
-    if runs.settings is not None:
-        sums = runs.settings[:, list(pool.need_factors("mixture").model.components)].sum(axis=1)
-        if (is_off := np.abs(sums / total - 1) > _WEIGHING_ERROR).any():
-            run = int(is_off.argmax())
-            raise InvalidProblem(
-                f"{runs.place(run)}: the components add up to {sums[run]:g}, but the mixture's "
-                f"total is {total:g}."
-            )
 
 
 def filled_texts(sheet: Table, column: int) -> list[str]:

@@ -2,20 +2,27 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from solvers.models.candidates import MAX_COMBINATIONS
 from solvers.models.factors import Factor, Values
+from solvers.models.model_matrix import Model
+from solvers.models.moves import Moves
 from solvers.models.region import Region
 from solvers.models.steepness import subdivided
 from solvers.numerics.arrays import Floats
+from solvers.sizes import MAX_NUMBERS
 
 FINE_STEPS = 4  # with fewer, neighbouring points are different runs
 
 # Odd, so that they have the middle, and with round steps.
 _POINTS = (10_001, 2001, 401, 201, 101, 51, 41, 21, 11, 5, 3)
 _PARTS = (1200, 600, 240, 120, 60, 24, 12, 6, 4, 2)  # of a blend, so that thirds are among them
+_MOST_GRID_POINTS = 170_000
+_FEWEST_POINTS = 100  # for each term
+_MOST_DRAWN, _MOST_CORNERS = 3000, 600
 
 
 @dataclass(frozen=True)
@@ -85,3 +92,34 @@ def _compositions(total: int, count: int) -> Values:
         starts = np.repeat(np.cumsum(choices) - choices, choices)
         rows = np.column_stack([np.repeat(rows, choices, axis=0), np.arange(len(starts)) - starts])
     return np.column_stack([rows, total - rows.sum(axis=1)]).astype(float)
+
+
+def fine_grid(region: Region, model: Model, most: int = _MOST_GRID_POINTS) -> Lattice | None:
+    """None if even one of three levels is too large, or too coarse for the model."""
+    terms = len(model.names)
+    grid = lattice(
+        region, min(most, 40 * most // terms), curve=None if model.is_linear else model.rows
+    )
+    if grid is None and not region.components:
+        grid = lattice(region, min(MAX_COMBINATIONS, MAX_NUMBERS // terms), finest=3)
+    needed = int(np.max(model.terms)) if model.is_linear and not region.components else FINE_STEPS
+    if grid is None or grid.steps < needed:
+        return None
+    return _with_edges(grid, region, _FEWEST_POINTS * terms) if len(region.coupled) else grid
+
+
+def _with_edges(grid: Lattice, region: Region, fewest: int) -> Lattice:
+    """Good runs lie at corners, which a grid misses where limits slant, and mid-way between."""
+    random, everything = np.random.default_rng(0), range(len(region.factors))
+    drawn = region.sample(min(fewest, _MOST_DRAWN), random)
+    corners = Moves(region, everything, 2).shuffled(
+        drawn[:_MOST_CORNERS], random, 3 * len(everything)
+    )
+    if len(grid.values) >= fewest:
+        values = np.unique(np.vstack([grid.values, corners.round(12)]), axis=0)
+        return replace(grid, values=values, description=f"{grid.description}, plus corners")
+    # The region is too thin for the grid.
+    moved, allowed = Moves(region, everything, 3).of(np.unique(corners.round(12), axis=0), None)
+    middles = random.permutation(np.unique(moved[allowed].round(12), axis=0))[:_MOST_DRAWN]
+    values = np.unique(np.vstack([grid.values, drawn, corners, middles]).round(12), axis=0)
+    return Lattice(values, 10, f"{len(values):,} settings from the region's edges and inside")

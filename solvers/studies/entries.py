@@ -14,8 +14,8 @@ from solvers.errors import InvalidProblem
 from solvers.fields import Count, FirstError, Levels, PositiveCount, Strict
 from solvers.inputs.columns import retyped
 from solvers.inputs.pools import pool_to_predict
-from solvers.inputs.results import check_counts
-from solvers.inputs.runs import open_sheet, refuse_far_settings, refuse_other_totals, setting_values
+from solvers.inputs.run_checks import check_counts, refuse_far_settings, refuse_other_totals
+from solvers.inputs.runs import open_sheet, setting_values
 from solvers.models.factors import Factor, Level, check_names
 from solvers.models.pool import Pool
 from solvers.models.run_sheet import ARM, BLOCK, RUN

@@ -12,7 +12,7 @@ from solvers.answers.estimate import Estimate
 from solvers.errors import InvalidProblem, ProblemTooLarge
 from solvers.fields import Count, Delta, FirstError, Levels, Name, PositiveCount, Sigma, Strict
 from solvers.inputs.regions import read_region
-from solvers.inputs.runs import refuse_far_settings
+from solvers.inputs.run_checks import refuse_far_settings
 from solvers.inputs.strata import earlier_blocks
 from solvers.models.candidates import NOT_FOUND
 from solvers.models.factors import Level, settings_of

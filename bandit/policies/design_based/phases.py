@@ -11,9 +11,9 @@ from bandit.arms.split import Split
 from bandit.fields import ErrorLevel, refusal
 from bandit.inference.progress import ModelEstimates, Phases
 from bandit.policies.common.base import Draw, Policy, PolicyOptions, SessionTraits
+from bandit.policies.common.least_squares import least_squares
 from bandit.policies.common.plans import Plan, PlanRequest
 from bandit.policies.common.quota import Quota
-from bandit.policies.linear.shared import least_squares
 from bandit.rewards.totals import Totals
 from solvers.analysis.least_squares import Fit
 from solvers.numerics.arrays import Flags, Floats, Ints

@@ -14,10 +14,9 @@ from bandit.arms.split import Split
 from bandit.arms.tally import ROUNDING_VARIANCE
 from bandit.inference.progress import ModelEstimates
 from bandit.policies.common.greedy import serve_plan
+from bandit.policies.common.least_squares import least_squares
 from bandit.policies.common.plans import Plan, PlanRequest
 from bandit.policies.linear.model import Forecast, LinearModel, inverse_root_of_gram
-from solvers.analysis.least_squares import Fit
-from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Flags, Floats, Ints
 from solvers.numerics.span import find_span
 
@@ -172,17 +171,3 @@ class SharedModel(LinearModel):
             coordinates = span.coordinates(vectors) * inside[:, None] / math.sqrt(planned.sum())
             self._space = _Space(coordinates, inside)
         return self._space
-
-
-def least_squares(arms: Arms) -> ModelEstimates:
-    """θ̂ in the features' own units, and the means of the arms that the rewards so far determine."""
-    counts, means = arms.remembered()
-    seen = counts > 0
-    if seen.any():
-        try:
-            fit = Fit(arms.vectors[seen], means[seen], 1 / counts[seen])
-        except InvalidProblem:  # only zero vectors have rewards
-            pass
-        else:
-            return ModelEstimates(fit.means(arms.vectors), fit.theta)
-    return ModelEstimates(np.where(seen, 0.0, np.nan))
