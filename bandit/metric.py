@@ -33,7 +33,7 @@ class Metric(Recorded):
     context_size = None
 
     def __init__(self, spec: MetricSpec, arms: Arms, alpha: float, randomised: bool) -> None:
-        self.reward, self._served, self._alpha, self._randomised = spec, arms, alpha, randomised
+        self.reward, self._served, self._alpha = spec, arms, alpha
         self.arms = OtherRewards(arms, spec.family)
         self.comparison = PairwiseComparison(self.arms, alpha, randomised)
         self.comparison.names_winners = False

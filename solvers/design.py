@@ -22,12 +22,11 @@ from solvers.numerics.arrays import Ints
 from solvers.pipeline.result import Progress
 from solvers.plan import Plan
 from solvers.refine import refined_support
-from solvers.searched import BlockedListPlan, UnlistedPlan, find_runs
+from solvers.searched import CHANGE_THE_OPTIMUM, BlockedListPlan, UnlistedPlan, find_runs
 from solvers.spec import MAX_SEARCHED_RUNS, DesignSpec
 from solvers.stopping import ShouldStop, first_half
 
 _NEED_A_POOL = ("precision", "constraints", "variances", "max_pulls")
-_CHANGE_THE_OPTIMUM = ("existing", "targets", "ridge", "blocks")
 _SMALL_GRID = 2000  # on one as small, any run may as well be swapped for any other
 _FEW_LEVELS = 3
 
@@ -57,9 +56,9 @@ def _sized_plan(spec: DesignSpec) -> Plan:
 
     model = read_model(spec, region.factors)
     is_sized = spec.size > 0 and spec.rounding != "ceil"
-    is_free = is_sized and all(getattr(spec, name) is None for name in _NEED_A_POOL)
+    is_free = is_sized and spec.omits(*_NEED_A_POOL)
     is_plain = is_free and region.is_whole_grid and model.is_multilinear and spec.solver == "auto"
-    is_plain &= all(getattr(spec, name) is None for name in _CHANGE_THE_OPTIMUM)
+    is_plain &= spec.omits(*CHANGE_THE_OPTIMUM)
     if is_plain and not spec.center_points:
         runs = orthogonal_design(model, spec.size)
         if runs is not None and criterion in score_runs(model, runs).efficiency:
@@ -134,7 +133,7 @@ class _RegionPlan(Plan):
         was_stopped = self._searches and first_half(should_stop)()
         if self._grid is not None:
             self._problem = with_region_moments(self._problem, model, region)
-            is_free = all(getattr(spec, name) is None for name in _NEED_A_POOL[1:])
+            is_free = spec.omits(*_NEED_A_POOL[1:])
             if is_free and self._grid.steps >= FINE_STEPS:
                 found["likely_support"] = self._refined(self._grid, first_half(should_stop))
         if found:

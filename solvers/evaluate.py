@@ -99,7 +99,7 @@ def _without_bounds(
 ) -> Evaluation:
     """In blocks, or on a grid too large to list: the values, and only bounds of closed form."""
     refuse_if_given(spec, ["constraints", "variances"], "it needs a listed pool, and no blocks")
-    repeats = np.ones(len(runs)) if runs.repeats is None else runs.repeats
+    repeats = runs.counts
     if not 0 < repeats.sum() <= MAX_RUNS or (region is not None and runs.settings is None):
         raise InvalidProblem(f"pulls: give from 1 to {MAX_RUNS:,} runs, by their settings.")
     which = runs.each_repeat()

@@ -116,7 +116,7 @@ class Plan:
         if made is not None:
             earlier = candidates.values(made.arms) if made.settings is None else made.settings
             values = np.vstack([values, earlier])
-            counts = np.append(counts, np.ones(len(made)) if made.repeats is None else made.repeats)
+            counts = np.append(counts, made.counts)
         return self._aliases.of(values, counts)
 
     @cached_property
@@ -225,9 +225,8 @@ class Plan:
     def _power(self, result: DesignResult) -> Rows[TermPower] | None:
         if self.spec.effect is None or result.allocation is None:
             return None
-        arms, pulls, factorial = result.support, result.allocation.pulls, self.pool.factorial
-        settings = factorial.candidates.values(arms) if factorial else None
-        runs = Runs(arms, settings, repeats=pulls.astype(float))
+        arms, pulls = result.support, result.allocation.pulls
+        runs = Runs(arms, self.pool.values(arms), repeats=pulls.astype(float))
         planned = self._in_order(arms, pulls) if self.spec.blocks else runs
         return planned_power(self.spec, self.pool, [self.made, planned])
 

@@ -29,6 +29,8 @@ from solvers.solve import solve_design
 from solvers.spec import DesignSpec
 from solvers.stopping import ShouldStop, Status, first_half
 
+# With any of these fields, an orthogonal design need not be the best.
+CHANGE_THE_OPTIMUM = ("existing", "targets", "ridge", "blocks")
 _SAMPLED_FOR_PERCENTILES = 5000
 _MOST_LISTED_CHOICES = 300
 
@@ -160,11 +162,8 @@ class UnlistedPlan(_SearchedPlan):
             return self._describe(self._bounded(self._constructed, self._constructed, False))
         spec, model, region = self.spec, self._model, self._region
         runs, problem = find_runs(spec, model, region, self.made, should_stop)
-        is_plain = all(
-            getattr(spec, name) is None for name in ("blocks", "ridge", "existing", "targets")
-        )
         if (
-            is_plain
+            spec.omits(*CHANGE_THE_OPTIMUM)
             and region.is_whole_grid
             and model.is_multilinear
             and find_criterion(spec.criterion).name in score_runs(model, runs).efficiency

@@ -153,6 +153,10 @@ _AnyLevels = Annotated[
     Discriminator(_form_of_levels),
 ]
 FactorLevels = Annotated[dict[Name, _AnyLevels], Field(min_length=1, max_length=MAX_FACTORS)]
+Formula = Annotated[str, Field(max_length=10_000)]
+Guesses = Annotated[dict[Name, Moderate], Field(max_length=MAX_RANK)]
+Exclusions = Annotated[list[Levels], Field(max_length=10_000), FirstError]
+RegionLimits = Annotated[list[RegionLimit], Field(max_length=MAX_INEQUALITIES)]
 
 
 class PoolSpec(Strict):
@@ -172,7 +176,7 @@ class PoolSpec(Strict):
         | AnyCells
         | None
     ) = Field(None, description="Instead: a list of settings, the only runs allowed.")
-    model: Annotated[str, Field(max_length=10_000)] | None = Field(
+    model: Formula | None = Field(
         None,
         description="`linear` (the default), `interactions`, `quadratic`, or a formula such as "
         "`temp * flour + I(temp^2)`. It makes a pool in a file a table of `candidates`.",
@@ -180,19 +184,17 @@ class PoolSpec(Strict):
     categories: Annotated[list[Name], Field(max_length=MAX_RANK), FirstError] | None = Field(
         None, description="Factors or columns whose numbers are only labels."
     )
-    exclude: Annotated[list[Levels], Field(max_length=10_000), FirstError] | None = Field(
+    exclude: Exclusions | None = Field(
         None, description="Combinations of levels that cannot be run."
     )
-    region: Annotated[list[RegionLimit], Field(max_length=MAX_INEQUALITIES)] | None = Field(
-        None, description="Limits on sums of numeric settings."
-    )
+    region: RegionLimits | None = Field(None, description="Limits on sums of numeric settings.")
     mixture: Mixture | None = Field(None, description="It makes the named models Scheffé's.")
-    mean: Annotated[str, Field(max_length=10_000)] | None = Field(
+    mean: Formula | None = Field(
         None,
         description="Instead of `model`: a nonlinear mean in the factors' own units, such as "
         "`e0 + emax*dose/(ed50 + dose)`.",
     )
-    parameters: Annotated[dict[Name, Moderate], Field(max_length=MAX_RANK)] | None = Field(
+    parameters: Guesses | None = Field(
         None, description="Guesses: of the `mean`'s parameters, or of a `model`'s columns."
     )
     family: Family = Field("gaussian", description="With `model`, the link is the canonical one.")
@@ -257,7 +259,10 @@ class PoolSpec(Strict):
 
     @property
     def has_pool(self) -> bool:
-        return any(getattr(self, name) is not None for name in POOL_FIELDS)
+        return not self.omits(*POOL_FIELDS)
+
+    def omits(self, *fields: str) -> bool:
+        return all(getattr(self, name) is None for name in fields)
 
 
 class WeightLimit(Strict):

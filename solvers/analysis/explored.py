@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from solvers.models.candidates import Candidates
 from solvers.models.factors import Values
 from solvers.models.pool import Factorial
 from solvers.numerics.arrays import Flags, Floats
@@ -10,7 +9,6 @@ from solvers.numerics.arrays import Flags, Floats
 _SLACK = 0.1  # of the runs' half range: a level of 200 that came out as 199 was still run
 _THIN = 0.2  # an eigenvalue of the settings' correlations; that of two factors with ρ = 0.8
 _SAMPLED = 5000
-_BLOCK_ROWS = 65_536
 
 
 class Explored:
@@ -54,10 +52,6 @@ class Explored:
         for at, seen in self._seen.items():
             outside |= ~np.isin(values[:, at], seen)
         return outside
-
-    def excludes_arms(self, candidates: Candidates) -> Flags:
-        blocks = (slice(at, at + _BLOCK_ROWS) for at in range(0, len(candidates), _BLOCK_ROWS))
-        return np.concatenate([self.excludes(candidates.values(block)) for block in blocks])
 
 
 def _thin_directions(coded: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from solvers.criteria.base import Criterion
 from solvers.errors import TooFewRuns
 from solvers.exact.guidance import Guidance
-from solvers.exact.rounding import apportion
+from solvers.exact.rounding import apportion, most_pulls
 from solvers.exact.tabu import Allowance, TabuSearch
 from solvers.exact.wide import wide_design
 from solvers.numerics.arrays import Floats, Ints, union
@@ -78,7 +78,7 @@ class _Exchange:
         self.arms = arms
         self._candidates = self._guidance.space.on(arms)
         self._weights = self._guidance.design.weights_on(arms)
-        self._most = _most_pulls(self._candidates.limits, self._budget)
+        self._most = most_pulls(self._candidates.limits.caps, len(arms), self._budget)
         self._tabu = TabuSearch(
             self._candidates, self._budget, self._most, self._criterion.allows_singular
         )
@@ -215,11 +215,6 @@ class _Exchange:
             return False
         new, old = (rate(self.arms[each > 0], each[each > 0]) for each in (pulls, best))
         return new < old - 1e-9
-
-
-def _most_pulls(limits: Limits, budget: int) -> Ints:
-    caps = np.ones(limits.matrix.shape[1]) if limits.caps is None else np.minimum(limits.caps, 1)
-    return np.round(caps * budget).astype(np.int64)
 
 
 def _whole_solution(

@@ -47,6 +47,12 @@ def _snapped(weights: Floats, budget: int, reach: float) -> Floats | None:
     return moved
 
 
+def most_pulls(caps: Floats | None, arms: int, budget: int) -> Ints:
+    """Each arm's cap on its weight, as whole pulls."""
+    shares = np.ones(arms) if caps is None else np.minimum(caps, 1)
+    return np.round(shares * budget).astype(np.int64)
+
+
 def apportion(weights: Floats, budget: int, least: Ints, most: Ints) -> Ints:
     """Efficient rounding (Pukelsheim and Rieder) to exactly `budget` pulls, within bounds."""
     shares = np.maximum(weights, 1e-200)

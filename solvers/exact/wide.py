@@ -6,7 +6,7 @@ from solvers.approximate.start import spanning_arms
 from solvers.criteria.base import Criterion
 from solvers.exact.annealing import anneal
 from solvers.exact.guidance import Guidance
-from solvers.exact.rounding import apportion
+from solvers.exact.rounding import apportion, most_pulls
 from solvers.numerics.arrays import Floats, Ints, largest, row_blocks, union
 from solvers.numerics.information import Information
 from solvers.numerics.linalg import spanning_rows
@@ -21,8 +21,7 @@ def wide_design(
 ) -> DesignMeasure | None:
     """Its weights are whole pulls. None if no design was found that estimates everything."""
     space, random = guidance.space, np.random.default_rng(0)
-    caps = np.ones(len(space.arms)) if space.limits.caps is None else space.limits.caps
-    most = np.round(np.minimum(caps, 1) * budget).astype(np.int64)
+    most = most_pulls(space.limits.caps, len(space.arms), budget)
 
     def score(design: DesignMeasure) -> float:
         shares = DesignMeasure(design.arms, design.weights / budget)

@@ -58,7 +58,7 @@ def chosen_model_notes(spec: EstimateSpec, results: Results, response: FittedRes
 
 
 def fit_notes(spec: EstimateSpec, response: FittedResponse, answer: Estimate) -> list[str]:
-    notes = [*response.fitted.notes, *_block_notes(spec, response)]
+    notes = [*response.fitted.notes, *_block_notes(response)]
     if spec.family == "gaussian" and set(np.unique(response.responses)[:3].tolist()) == {0, 1}:
         notes.append(
             "The response is only ever 0 or 1. If it marks success, set family to binomial, so "
@@ -111,7 +111,7 @@ def best_notes(response: FittedResponse, best: Best | None, omitted: list[str]) 
     return notes
 
 
-def _block_notes(spec: EstimateSpec, response: FittedResponse) -> list[str]:
+def _block_notes(response: FittedResponse) -> list[str]:
     if response.blocking is None:
         return []
     count = len(response.blocking.sizes)

@@ -28,7 +28,7 @@ def planned_power(spec: GoalSpec, pool: Pool, parts: Sequence[Runs | None]) -> R
     variances = None if spec.variances is None else pool.per_arm(spec.variances, 1, "variances")
     rows, weights, blocks, total = [], [], [np.full(1, -1)], 0
     for runs in filter(None, parts):
-        repeats = np.ones(len(runs)) if runs.repeats is None else runs.repeats
+        repeats = runs.counts
         which, total = np.flatnonzero(repeats), total + int(repeats.sum())
         if spec.blocks is not None:
             check_size(total, pool.vectors.shape[1], "blocks")

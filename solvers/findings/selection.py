@@ -41,7 +41,7 @@ class Selection:
             self._settings = settings[shared] if 0 < shared.sum() < len(shared) else settings
             self._explored = Explored(factorial, self._settings)
             if not (results.is_own_pool and shared.all()):
-                self.is_outside = self._explored.excludes_arms(factorial.candidates)
+                self.is_outside = factorial.candidates.where(self._explored.excludes)
             if results.region is not None:
                 search = SettingsSearch(results.region, self._explored, factorial.model.used)
                 is_whole = not (self._pool.is_partial or results.is_own_pool or search.sliding)
@@ -62,10 +62,9 @@ class Selection:
         arms = self.ranking()[:1]
         if self.is_outside[arms[0]] or not np.isfinite(self._merits[arms[0]]):
             return None
-        factorial = self._pool.factorial
         return Best(
             int(arms[0]),
-            factorial.candidates.values(arms) if factorial else None,
+            self._pool.values(arms),
             [r.predictor.arm_intervals(arms, self.count)[0].tolist() for r in self._responses],
             float(self._merits[arms[0]]),
             [],

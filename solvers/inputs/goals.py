@@ -70,11 +70,10 @@ def pulls_elsewhere(runs: Runs, pool: Pool, every: bool = False) -> OtherPulls |
     if not len(which):
         return None
     check_size(len(which), pool.vectors.shape[1], "settings")
-    ones = np.ones(len(which))
     return OtherPulls(
         runs.vectors(pool, which),
-        ones if runs.repeats is None else runs.repeats[which],
-        ones if runs.variances is None else runs.variances[which],
+        runs.counts[which],
+        np.ones(len(which)) if runs.variances is None else runs.variances[which],
     )
 
 

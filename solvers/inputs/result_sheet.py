@@ -75,10 +75,7 @@ class ResultSheet:
     def has_vectors(self) -> bool:
         """As the sheet of a design on vectors has."""
         spec, arm = self._spec, self.table.find(ARM)
-        is_unstated = all(
-            getattr(spec, name) is None
-            for name in ("model", "categories", "mean", "mixture", "region")
-        )
+        is_unstated = spec.omits("model", "categories", "mean", "mixture", "region")
         return is_unstated and arm is not None and arm + 1 < (self._reward or 0)
 
     def block_column(self, pool: Pool) -> int | None:

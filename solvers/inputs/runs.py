@@ -11,7 +11,15 @@ from solvers.inputs.columns import retyped
 from solvers.models.candidates import NOT_FOUND
 from solvers.models.factors import Factor, Values, values_of
 from solvers.models.pool import Pool
-from solvers.models.run_sheet import ARM, BLOCK, REWARD, VARIANCE, arm_heading, vector_headings
+from solvers.models.run_sheet import (
+    ARM,
+    BLOCK,
+    REWARD,
+    VARIANCE,
+    arm_heading,
+    pool_headings,
+    vector_headings,
+)
 from solvers.models.runs import Runs
 from solvers.numerics.arrays import Flags, Floats, Ints
 from solvers.quoting import listed, quoted
@@ -115,7 +123,7 @@ def runs_in_list(
 
 def block_column(sheet: Table, pool: Pool) -> int | None:
     """As our own sheets head it."""
-    return sheet.find(free_heading(BLOCK, pool.factor_names or vector_headings(pool)))
+    return sheet.find(free_heading(BLOCK, pool_headings(pool)))
 
 
 def conditions_in_sheet(sheet: Table, block: int | None) -> Runs:
@@ -130,7 +138,7 @@ def conditions_in_sheet(sheet: Table, block: int | None) -> Runs:
 
 
 def runs_in_sheet(sheet: Table, pool: Pool, block: int | None = None) -> Runs:
-    own = pool.factor_names or vector_headings(pool)
+    own = pool_headings(pool)
     runs = conditions_in_sheet(sheet, block_column(sheet, pool) if block is None else block)
     if pool.factorial is None:
         arms = _named_arms(sheet, sheet.need(names_heading(sheet, pool) or ARM), pool)

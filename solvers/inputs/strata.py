@@ -58,7 +58,7 @@ def knowledge(spec: GoalSpec, pool: Pool, made: Runs | None) -> Knowledge:
     prior = prior_rows(spec, pool)
     if made is None or not len(made):
         return Knowledge(np.zeros((0, pool.vectors.shape[1])), 0, prior)
-    repeats = np.ones(len(made)) if made.repeats is None else made.repeats
+    repeats = made.counts
     if spec.blocks is None:
         return Knowledge(made.vectors(pool) * np.sqrt(repeats)[:, None], repeats.sum(), prior)
     check_size(int(repeats.sum()), pool.vectors.shape[1], "existing")

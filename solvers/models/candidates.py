@@ -36,6 +36,11 @@ class Candidates(ABC):
     def matching(self, settings: Mapping[str, Level], field: str) -> Flags:
         """Which arms have these levels, whatever their other factors are."""
 
+    def where(self, test: Callable[[Values], Flags]) -> Flags:
+        """Which arms pass. A block at a time, as a grid's settings may not fit in memory."""
+        starts = range(0, len(self), _BLOCK_ROWS)
+        return np.concatenate([test(self.values(slice(at, at + _BLOCK_ROWS))) for at in starts])
+
 
 class Grid(Candidates):
     """Every combination of levels that is not excluded. The last factor changes fastest."""
@@ -60,10 +65,7 @@ class Grid(Candidates):
         if not self._cells.size:
             raise InvalidProblem("exclude: no combination is left to run.")
         if allows is not None:
-            blocks = (
-                slice(start, start + _BLOCK_ROWS) for start in range(0, len(self), _BLOCK_ROWS)
-            )
-            self._cells = self._cells[np.concatenate([allows(self.values(b)) for b in blocks])]
+            self._cells = self._cells[self.where(allows)]
             if not self._cells.size:
                 raise InvalidProblem(
                     "region: no combination of the factors' levels is left to run."

@@ -13,7 +13,7 @@ from solvers.errors import InvalidProblem
 from solvers.models.candidates import Candidates
 from solvers.models.factors import Factor, Values
 from solvers.models.formulas import MAX_TERMS, Term, parse_model
-from solvers.numerics.arrays import Floats, Ints
+from solvers.numerics.arrays import Floats, Ints, row_blocks
 
 INTERCEPT = "intercept"
 
@@ -219,8 +219,7 @@ class Model:
 
     def arms(self, candidates: Candidates) -> Floats:
         arms = np.empty((len(candidates), len(self.names)))
-        for start in range(0, len(arms), _BLOCK_ROWS):
-            block = slice(start, start + _BLOCK_ROWS)
+        for block in row_blocks(arms, _BLOCK_ROWS):
             arms[block] = self.rows(candidates.values(block))
         return arms
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from solvers.errors import InvalidProblem
 from solvers.models.candidates import Candidates
-from solvers.models.factors import Level, settings_of
+from solvers.models.factors import Level, Values, settings_of
 from solvers.models.model_matrix import Model
 from solvers.numerics.arrays import Floats, Ints, Numbers
 from solvers.quoting import quoted
@@ -46,6 +46,10 @@ class Pool:
 
     def row(self, arm: int) -> int | None:
         return None if self.rows is None else int(self.rows[arm])
+
+    def values(self, arms: Ints) -> Values | None:
+        """These arms' settings as numbers, if there are factors."""
+        return self.factorial.candidates.values(arms) if self.factorial else None
 
     def settings(self, arms: Ints) -> Sequence[dict[str, Level] | None]:
         if self.factorial is None:

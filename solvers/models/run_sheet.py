@@ -30,10 +30,15 @@ def vector_headings(pool: Pool) -> list[str]:
     return [f"x{column}" for column in range(pool.vectors.shape[1])]
 
 
+def pool_headings(pool: Pool) -> list[str]:
+    """Of the columns that describe an arm: its factors, or else its vector's entries."""
+    return pool.factor_names or vector_headings(pool)
+
+
 def describe_arms(pool: Pool, arms: Ints, variances: Floats | None = None) -> Sheet:
     """A row for each of these arms, which says all that it takes to run or to analyse it."""
     heading = arm_heading(pool)
-    headings = [*([heading] if heading else []), *(pool.factor_names or vector_headings(pool))]
+    headings = [*([heading] if heading else []), *pool_headings(pool)]
     rows: list[list[Cell]] = [
         [
             *([pool.name(arm)] if heading else []),

@@ -32,7 +32,7 @@ class Runs:
     @classmethod
     def in_random_order(cls, pool: Pool, arms: Ints, pulls: Ints, seed: int) -> "Runs":
         order = random_order(arms, pulls, seed)
-        return cls(order, pool.factorial.candidates.values(order) if pool.factorial else None)
+        return cls(order, pool.values(order))
 
     @classmethod
     def in_blocks(
@@ -44,8 +44,7 @@ class Runs:
         turns[np.lexsort((random.random(len(sizes)), sizes))] = np.argsort(sizes, kind="stable")
         order = np.lexsort((random.random(len(arms)), turns[blocking.blocks]))
         first = 0 if earlier is None or earlier.blocks is None else int(earlier.blocks.max()) + 1
-        settings = pool.factorial.candidates.values(arms[order]) if pool.factorial else None
-        return cls(arms[order], settings, first + turns[blocking.blocks][order])
+        return cls(arms[order], pool.values(arms[order]), first + turns[blocking.blocks][order])
 
     def __len__(self) -> int:
         return len(self.arms)
@@ -54,6 +53,11 @@ class Runs:
     def elsewhere(self) -> Ints:
         """The runs at settings outside the pool."""
         return np.flatnonzero(self.arms == NOT_FOUND)
+
+    @property
+    def counts(self) -> Floats:
+        """How many runs each entry stands for."""
+        return np.ones(len(self)) if self.repeats is None else self.repeats
 
     def each_repeat(self) -> Ints:
         """Each entry's position, once for every run that it stands for."""

@@ -69,14 +69,12 @@ class Span:
         """A basis of those combinations of these independent rows that lie in the span."""
         if self.contains(rows).all():
             return rows
-        used = self.column_scales > 0
-        scaled = rows[:, used] / self.column_scales[used]
-        outside = np.hstack([self._outside(scaled), rows[:, ~used]])
+        scaled, outside = self._scaled_and_outside(rows)
         mixes, singular, _ = np.linalg.svd(outside, full_matrices=False)
         inside = (
             mixes[:, singular <= 0.1 * self._tolerance * np.abs(scaled).max(initial=0)].T @ rows
         )
-        inside[:, ~used] = 0
+        inside[:, self.column_scales == 0] = 0
         return np.asarray(inside)
 
     def informative_part(self, rows: Floats) -> Floats:
@@ -88,9 +86,7 @@ class Span:
         coordinates = self.coordinates(rows)
         if self.contains(rows).all():
             return coordinates
-        used = self.column_scales > 0
-        scaled = rows[:, used] / self.column_scales[used]
-        outside = np.hstack([self._outside(scaled), rows[:, ~used]])
+        scaled, outside = self._scaled_and_outside(rows)
         basis, singular, _ = np.linalg.svd(outside, full_matrices=False)
         basis = basis[:, singular > self._tolerance * np.abs(scaled).max()]
         coordinates -= basis @ (basis.T @ coordinates)
@@ -117,6 +113,12 @@ class Span:
     @property
     def _tolerance(self) -> float:
         return max(1e-9, 1e-14 * self.condition)
+
+    def _scaled_and_outside(self, rows: Floats) -> tuple[Floats, Floats]:
+        """The rows in the scaled columns, and their parts that the span lacks."""
+        used = self.column_scales > 0
+        scaled = rows[:, used] / self.column_scales[used]
+        return scaled, np.hstack([self._outside(scaled), rows[:, ~used]])
 
     def _outside(self, scaled: Floats) -> Floats:
         return scaled - scaled @ self.directions @ self.directions.T

@@ -34,10 +34,15 @@ def analysis_request(study: Study, responses: list[str]) -> EstimateSpec:
     return study.request(EstimateSpec, run_sheet=study.cells(), **more)
 
 
+def analysis_pool(study: Study) -> tuple[EstimateSpec, Pool]:
+    """The request to analyse every response, and the pool that it would predict."""
+    spec = analysis_request(study, study.responses)
+    return spec, pool_to_predict(spec.model_copy(update={"family": "gaussian"}))
+
+
 def planned_runs(study: Study) -> tuple[Pool, Runs]:
     """All of them, in the pool that an analysis would have."""
-    spec = analysis_request(study, study.responses)
-    pool = pool_to_predict(spec.model_copy(update={"family": "gaussian"}))
+    spec, pool = analysis_pool(study)
     return pool, runs_in_sheet(open_sheet(study.cells(), "runs", spec, ()), pool)
 
 

@@ -13,7 +13,6 @@ from pydantic import ConfigDict, Field, TypeAdapter
 from solvers.errors import InvalidProblem
 from solvers.fields import Count, FirstError, Levels, PositiveCount, Strict
 from solvers.inputs.columns import retyped
-from solvers.inputs.pools import pool_to_predict
 from solvers.inputs.run_checks import check_counts, refuse_far_settings, refuse_other_totals
 from solvers.inputs.runs import open_sheet, setting_values
 from solvers.models.factors import Factor, Level, check_names
@@ -23,7 +22,7 @@ from solvers.models.runs import Runs
 from solvers.numerics.arrays import Floats
 from solvers.quoting import listed, quoted
 from solvers.spec import EstimateSpec, Response
-from solvers.studies.analysis import analysis_request
+from solvers.studies.analysis import analysis_pool
 from solvers.studies.records import MAX_STUDY_RUNS, RunRecord, Study
 from solvers.tables.cells import Cells
 from solvers.tables.header import loose
@@ -77,7 +76,7 @@ def entries_in_list(study: Study, document: object) -> Entries:
     given = validated(
         _RESULTS.validate_python, [document] if isinstance(document, dict) else document
     )
-    spec, pool = _plan_of(study)
+    spec, pool = analysis_pool(study)
     columns, entries = {loose(name): name for name in study.result_columns}, []
     places = [f"body[{at}]" for at in range(len(given))]
     for place, result in zip(places, given, strict=True):
@@ -98,7 +97,7 @@ def entries_in_list(study: Study, document: object) -> Entries:
 
 def entries_in_sheet(study: Study, cells: Cells, decimal: Mark | None) -> Entries:
     """An empty cell changes nothing."""
-    spec, pool = _plan_of(study)
+    spec, pool = analysis_pool(study)
     heading, wanted = study.own_heading(RUN), study.result_columns
     sheet = open_sheet(
         cells, "run_sheet", spec.model_copy(update={"decimal": decimal}), [*wanted, heading]
@@ -167,11 +166,6 @@ def enter(run: RunRecord, entry: Entry) -> tuple[RunRecord, list[str]]:
         name = free_heading(BLOCK, run.settings or ())
         changes["block"] = merged({name: run.block or 0}, {name: entry.block})[name] or None
     return run.model_copy(update=changes | {"replaced": replaced}), kept
-
-
-def _plan_of(study: Study) -> tuple[EstimateSpec, Pool]:
-    spec = analysis_request(study, study.responses)
-    return spec, pool_to_predict(spec.model_copy(update={"family": "gaussian"}))
 
 
 def _run(study: Study, number: int, place: str) -> RunRecord:

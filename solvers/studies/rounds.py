@@ -10,25 +10,26 @@ from pydantic import Field, model_validator
 from solvers.answers.design import Design
 from solvers.answers.estimate import Estimate
 from solvers.errors import InvalidProblem, ProblemTooLarge
-from solvers.fields import Count, Delta, FirstError, Levels, Name, PositiveCount, Sigma, Strict
+from solvers.fields import Count, Delta, PositiveCount, Sigma, Strict
 from solvers.inputs.regions import read_region
 from solvers.inputs.run_checks import refuse_far_settings
 from solvers.inputs.strata import earlier_blocks
 from solvers.models.candidates import NOT_FOUND
 from solvers.models.factors import Level, settings_of
-from solvers.models.run_sheet import ARM, BLOCK, RUN, VARIANCE, arm_heading, vector_headings
+from solvers.models.run_sheet import ARM, BLOCK, RUN, VARIANCE, arm_heading, pool_headings
 from solvers.models.runs import Runs
 from solvers.plan import FURTHER_RUNS, MOST_RECORDED_NUMBERS, Plan
 from solvers.quoting import quoted
 from solvers.spec import (
-    MAX_INEQUALITIES,
     MAX_TIME_LIMIT,
     Blocks,
     DesignSpec,
+    Exclusions,
     FactorLevels,
+    Formula,
     Goals,
-    Moderate,
-    RegionLimit,
+    Guesses,
+    RegionLimits,
     StudySpec,
 )
 from solvers.studies.analysis import analyse, planned_runs
@@ -42,8 +43,8 @@ _OUR_NAMES = (RUN, BLOCK, ARM, VARIANCE, "round", "settings", "failed", "replace
 class StudyChange(Strict):
     """Each replaces the plan's."""
 
-    model: Annotated[str, Field(max_length=10_000)] | None = None
-    parameters: Annotated[dict[Name, Moderate], Field(max_length=1000)] | None = None
+    model: Formula | None = None
+    parameters: Guesses | None = None
     goal: Goals | None = None
     fixed_blocks: bool | None = None
     factors: FactorLevels | None = Field(None, description="New levels, for some of the factors.")
@@ -64,8 +65,8 @@ class RoundSpec(StudyChange):
     power: Delta | None = None
     blocks: Blocks | None = Field(None, description="By default, like the plan's, if it has any.")
     center_points: Count | None = None
-    exclude: Annotated[list[Levels], Field(max_length=10_000), FirstError] | None = None
-    region: Annotated[list[RegionLimit], Field(max_length=MAX_INEQUALITIES)] | None = None
+    exclude: Exclusions | None = None
+    region: RegionLimits | None = None
     criterion: Annotated[str, Field(max_length=40)] | None = None
     effect: Sigma | None = None
     sigma: Sigma | None = None
@@ -95,7 +96,7 @@ def first_round(spec: StudySpec, plan: Plan, design: Design) -> Study:
     fields |= {"power": spec.power} if spec.power else {}
     table = None if pool is None else PoolTable.model_validate(pool, from_attributes=True)
     study = Study(StudyPlan(fields=fields, rounds=[]), table, [])
-    taken = {*_OUR_NAMES, *map(loose, plan.pool.factor_names or vector_headings(plan.pool))}
+    taken = {*_OUR_NAMES, *map(loose, pool_headings(plan.pool))}
     for name in study.result_columns:
         if loose(name) in taken:
             raise InvalidProblem(f"response: the run sheet has another column {quoted(name)}.")
@@ -197,7 +198,7 @@ def _with_round(
 
 
 def _earlier_runs(study: Study, plan: Plan, made: Runs) -> list[RunRecord]:
-    _check_room(len(made) if made.repeats is None else int(made.repeats.sum()))
+    _check_room(int(made.counts.sum()))
     refuse_far_settings(made, plan.pool)
     which, blocks = made.each_repeat(), None
     if plan.spec.blocks is not None or made.blocks is not None:
