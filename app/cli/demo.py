@@ -44,7 +44,9 @@ def _send_traffic(server: "uvicorn.Server") -> None:
     # Until then the port may be another server's, whose data must not be touched.
     while not server.started:
         time.sleep(0.05)
-    url = f"http://{_HOST}:{server.servers[0].sockets[0].getsockname()[1]}"
+    if not (sockets := server.servers[0].sockets):  # it is being stopped already
+        return
+    url = f"http://{_HOST}:{sockets[0].getsockname()[1]}"
     # A proxy named in the environment cannot reach this machine's loopback.
     with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
         try:
@@ -54,6 +56,6 @@ def _send_traffic(server: "uvicorn.Server") -> None:
             while not server.should_exit:
                 visitors.arrive()
                 time.sleep(_SECONDS_PER_ROUND)
-        except httpx.TransportError:
+        except httpx.HTTPError:
             if not server.should_exit:
                 raise

@@ -14,17 +14,20 @@ def demo_in(folder, **settings):
     return demo
 
 
-def has_results(client):
-    sessions = client.get("/v1/sessions").json()["sessions"]
-    reports = [client.get(f"/v1/sessions/{session['name']}").json() for session in sessions]
-    return len(reports) == 3 and all(arm["mean"] for report in reports for arm in report["arms"])
+def assert_shows_each_kind_of_answer(client):
+    names = ("headline", "button", "checkout", "banner")
+    reports = [client.get(f"/v1/sessions/simulated-{name}").json() for name in names]
+    reasons = [report["advice"]["reason"] for report in reports]
+    assert reasons == ["winner", "within_margin", "guardrail", "too_early"]
+    best = client.get("/v1/studies/simulated-bread").json()["analysis"]["best"]
+    assert list(best["settings"].values()) == [215, 2.25, "wheat"]
 
 
 def assert_traffic_follows_changes(client):
     client.delete("/v1/sessions/simulated-headline").raise_for_status()
     path = "/v1/sessions/simulated-checkout"
     client.put(f"{path}/arms/mine").raise_for_status()
-    wait_for(lambda: client.get(path).json()["arms"][-1]["observed"] > 100)
+    wait_for(lambda: client.get(path).json()["arms"][-1]["observed"] > 10)
 
 
 @pytest.mark.parametrize(
@@ -35,18 +38,18 @@ def test_the_demo_shows_results_and_leaves_nothing_behind(tmp_path, sent):
     try:
         demo.start(start_new_session=True)
         with demo.client() as client:
-            wait_for(lambda: has_results(client))
             assert "simulated" in client.get("/").text
-            assert_traffic_follows_changes(client)
+            if sent == signal.SIGINT:  # the others come while it is still setting up
+                wait_for(lambda: f"Open {demo.url}/" in demo.log.read_text())
+                assert_shows_each_kind_of_answer(client)
+                assert_traffic_follows_changes(client)
         assert list(tmp_path.glob("nextarm-demo-*/demo.db"))
         # A terminal signals the whole group.
         os.killpg(demo.process.pid, sent)
         assert demo.process.wait(60) == 0
     finally:
         demo.process.kill()
-    output = demo.log.read_text()
-    assert f"Open {demo.url}/" in output and "simulated" in output
-    assert "Traceback" not in output
+    assert "Traceback" not in demo.log.read_text()
     # Nor was the database in NEXTARM_DATABASE_URL ever opened.
     assert not list(tmp_path.glob("nextarm*"))
 

@@ -9,6 +9,11 @@ from playwright.sync_api import expect
 
 MARKUP = "<b>x</b><img src=x onerror=alert(1)>"
 AWKWARD = 'it\'s "50%" & $(echo no) `id` #1?+\\ é'
+DROP = """(node, [name, text]) => {
+  const dataTransfer = new DataTransfer();
+  dataTransfer.items.add(new File([text], name));
+  node.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
+}"""
 
 
 def path_of(name):
@@ -35,6 +40,18 @@ def play(client, name, rewards, rounds=4, count=100):
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
+
+
+def unfold(page, title):
+    page.locator("summary", has_text=title).click()
+
+
+def drop(page, name, text, target=None):
+    (target or page.get_by_role("heading", level=1)).evaluate(DROP, [name, text])
+
+
+def percent(text):
+    return float(text.removesuffix("%").replace("−", "-")) / 100
 
 
 def row_of(page, name):

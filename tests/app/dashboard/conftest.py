@@ -43,9 +43,9 @@ def page(browser, tolerated):
         if not request.url.removeprefix("blob:").startswith((origin, "data:")):
             strays.append(request.url)
 
-    page.on("console", note_message)
-    page.on("pageerror", lambda error: errors.append(str(error)))
-    page.on("dialog", lambda dialog: (errors.append("a script ran"), dialog.dismiss()))
+    context.on("console", note_message)
+    context.on("weberror", lambda found: errors.append(str(found.error)))
+    context.on("dialog", lambda dialog: (errors.append("a script ran"), dialog.dismiss()))
     context.on("request", note_request)
     yield page
     context.close()

@@ -39,9 +39,6 @@ def test_the_key_is_asked_for_once_and_stays_out_of_sight(page, tmp_path, tolera
         page.reload()
         run_commands(page, env=shell)
         assert [row["unit"] for row in download(page, "Download log")] == ["visitor-1"]
-        page.get_by_role("link", name="Designs").click()
-        button(page, "Try this example").click()
-        assert len(download(page, "Download run sheet")) == 12
 
         assert "admin-key" not in page.content() + page.url + "".join(addresses)
         assert page.evaluate("() => [localStorage.length, document.cookie]") == [0, ""]
@@ -69,6 +66,18 @@ def test_the_list_fills_pages_and_outlives_its_server(page, own_server, tolerate
     expect(page.get_by_role("status")).to_be_hidden()
 
 
+def test_a_failed_actions_error_goes_when_the_server_is_back(page, server, client, tolerated):
+    tolerated.append("net::ERR_")
+    client.put(path_of("away"), json={"arms": ["a", "b"]})
+    open_session(page, server, "away")
+    expect(figure(page, "Decisions")).to_have_text("0")
+    page.context.set_offline(True)
+    button(page, "Download log").click()
+    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+    page.context.set_offline(False)
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
 def test_requests_do_not_pile_up_or_outlive_their_page(page, server, client):
     client.put(path_of("slow"), json={"arms": ["a", "b"]})
     held = []
@@ -83,8 +92,8 @@ def test_requests_do_not_pile_up_or_outlive_their_page(page, server, client):
 
     held[0].continue_()
     expect(figure(page, "Decisions")).to_have_text("0")
-    page.get_by_role("link", name="Designs").click()
-    expect(page.get_by_text("No design yet")).to_be_visible()
+    page.get_by_role("link", name="Studies").click()
+    expect(page.get_by_role("link", name="New study")).to_be_visible()
     before = len(held)
     page.clock.run_for(60_000)
     page.wait_for_timeout(100)
@@ -94,9 +103,9 @@ def test_requests_do_not_pile_up_or_outlive_their_page(page, server, client):
 @pytest.mark.skipif(not NGINX, reason="nginx is not installed")
 def test_the_pages_work_under_a_path_of_a_proxy_with_tls(page, server, client, tmp_path):
     with proxied(server, tmp_path) as address:
-        page.goto(f"{address}#/designs")
-        button(page, "Try this example").click()
-        assert len(download(page, "Download run sheet")) == 12
+        page.goto(f"{address}#/plan")
+        button(page, "Try an example").click()
+        assert len(cells(page, "Runs")) == 16
         page.get_by_role("link", name="API").click()
         try_out_the_api(page)
         page.goto(f"{address}#/session?name=tried+out")

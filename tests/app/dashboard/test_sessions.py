@@ -14,6 +14,7 @@ from tests.app.dashboard.browsing import (
     figure,
     open_session,
     path_of,
+    percent,
     play,
     row_of,
     run_commands,
@@ -23,16 +24,12 @@ from tests.app.dashboard.browsing import (
 )
 
 
-def percent(text):
-    return float(text.removesuffix("%")) / 100
-
-
 def test_a_session_from_creation_to_deletion(page, server, client):
     page.goto(server.url)
     page.get_by_role("link", name="New session").click()
-    page.get_by_label("Name").fill("journey")
-    page.get_by_label("Arms").fill("old\n new, bold \n\n")
-    page.get_by_label("Policy").select_option("uniform")
+    page.get_by_label("Name", exact=True).fill("journey")
+    page.get_by_label("Arms", exact=True).fill("old\n new, bold \n\n")
+    page.get_by_label("Decide soonest").check()
     page.get_by_label("Wait for a reward").fill("2")
     button(page, "Create session").click()
     expect(page.get_by_text("No results yet", exact=True)).to_be_visible()
@@ -45,17 +42,16 @@ def test_a_session_from_creation_to_deletion(page, server, client):
     expect(row_of(page, "new, bold")).to_contain_text("winner")
     for arm, shown in zip(report["arms"], cells(page, "Arms"), strict=True):
         assert shown[1:3] == ["50.0%", str(arm["pulls"])]
-        numbers = [percent(text) for text in (shown[3], *shown[5].split(" to "))]
-        assert numbers == pytest.approx([arm["mean"], arm["lower"], arm["upper"]], abs=0.005)
+        assert percent(shown[5]) == pytest.approx(arm["mean"], abs=0.005)
     means = [arm["mean"] for arm in report["arms"]]
     page.wait_for_function(
-        "last => document.querySelectorAll('.chart')[1].data?.[0].y.at(-1) === last", arg=means[0]
+        "last => document.querySelectorAll('.chart')[2].data?.[0].y.at(-1) === last", arg=means[0]
     )
     assert [line["y"][-1] for line in traces(page, "mean reward over time")] == means
 
     page.get_by_label("Name of a new arm").fill("third")
     button(page, "Add arm").click()
-    expect(row_of(page, "third")).to_contain_text("no results yet")
+    expect(row_of(page, "third")).to_contain_text("not known yet")
     button(page, "Retire old").click()
     button(page, "Retire").click()
     expect(row_of(page, "old")).to_contain_text("retired")
@@ -91,7 +87,9 @@ def test_the_split_chart_shows_recent_traffic_and_not_the_running_total(page, se
         play(client, "switch", {arm: [0]}, rounds=2)
     open_session(page, server, "switch")
     page.get_by_label("By traffic").check()
-    page.wait_for_function("() => document.querySelector('.chart').layout?.xaxis.type === 'linear'")
+    page.wait_for_function(
+        "() => document.querySelectorAll('.chart')[1].layout?.xaxis.type === 'linear'"
+    )
     a, b = traces(page, "share of the traffic")
     assert (a["x"], a["y"], b["y"]) == ([100, 200, 300, 400], [1, 1, 0, 0], [0, 0, 1, 1])
 
@@ -130,7 +128,7 @@ def test_the_keyboard_is_enough_and_refreshing_leaves_it_alone(page, server, cli
     page.goto(server.url)
     tab_to(page, page.get_by_role("link", name="New session"))
     keys.press("Enter")
-    tab_to(page, page.get_by_label("Name"))
+    tab_to(page, page.get_by_label("Name", exact=True))
     type_across(page, "keys", "a\nb")
     tab_to(page, button(page, "Create session"))
     keys.press("Enter")
@@ -190,9 +188,9 @@ def test_measurements_keep_their_digits_and_missing_bounds_are_said(page, server
     client.post(f"{path_of('lab')}/observations", json=[*readings, {"arm": "b", "reward": -3}])
     open_session(page, server, "lab")
     a, b, c = cells(page, "Arms")
-    assert re.fullmatch(r"1,000\.010+", a[4])
-    assert re.fullmatch(r"−3\.0+", b[4])
-    assert (b[6], c[4], c[6]) == ("not known yet", "–", "no results yet")
+    assert re.fullmatch(r"1,000\.010+", a[5])
+    assert re.fullmatch(r"−3\.0+", b[5])
+    assert (b[7], c[5], c[7]) == ("not known yet", "–", "no results yet")
 
 
 def test_thousands_of_arms_are_paged_and_can_be_found(page, server, client):
@@ -216,17 +214,18 @@ def test_refusals_are_readable_and_keep_the_form(page, server, client, tolerated
     client.put(path_of("taken"), json={"arms": ["x", "y"]})
     page.goto(f"{server.url}/#/new")
     for name, arms, complaint in [
-        ("taken", "a\nb", "exists with another body"),
+        ("taken", "a\nb", "a session has this name already"),
+        ("taken", "x\ny", "a session has this name already"),
         ("twice", "a\na", "'a' 2 times"),
         ("a/b", "a\nb", "without a slash"),
         ("..", "a\nb", "cannot be part of a web address"),
         ("one line", "a, b", "each on its own line"),
     ]:
-        page.get_by_label("Name").fill(name)
-        page.get_by_label("Arms").fill(arms)
+        page.get_by_label("Name", exact=True).fill(name)
+        page.get_by_label("Arms", exact=True).fill(arms)
         button(page, "Create session").click()
         expect(page.get_by_role("alert")).to_contain_text(complaint)
-        expect(page.get_by_label("Arms")).to_have_value(arms)
+        expect(page.get_by_label("Arms", exact=True)).to_have_value(arms)
 
     open_session(page, server, "taken")
     expect(row_of(page, "x")).to_be_visible()

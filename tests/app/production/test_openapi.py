@@ -23,9 +23,10 @@ def operations(http):
 
 
 def json_examples(operation):
-    content = operation.get("requestBody", {}).get("content", {}).get("application/json")
-    if content is None:
+    if "requestBody" not in operation:
         return [None]
+    if (content := operation["requestBody"]["content"].get("application/json")) is None:
+        return []
     named = [example["value"] for example in content.get("examples", {}).values()]
     return named or content["schema"].get("examples") or [content["example"]]
 

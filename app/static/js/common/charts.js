@@ -90,7 +90,16 @@ export function chart(description, signal) {
 
 function styled(node, { x, y, ...layout }) {
   const font = { family: themed("font"), size: 12, color: themed("muted") };
-  const axis = { fixedrange: true, automargin: true, zeroline: false, ticklabelstandoff: 6 };
+  const axis = {
+    fixedrange: true,
+    automargin: true,
+    zeroline: false,
+    ticklabelstandoff: 6,
+    // Raised exponents come with inline styles, which the page forbids.
+    exponentformat: "e",
+    minexponent: 6,
+    separatethousands: true,
+  };
   const spike = { spikecolor: themed("muted"), spikethickness: -2, spikedash: "solid" };
   return {
     width: node.clientWidth,

@@ -64,7 +64,7 @@ const PHRASES = {
 };
 const escaped = Object.keys(PHRASES).map((phrase) => phrase.replaceAll(".", "\\."));
 const PHRASE = new RegExp(`\\b(?:${escaped.join("|")})(?!\\w)|(?<!\\w)'[^']*'`, "g");
-const FIELD = /^([a-z_]+)(?:\[(\d+)\])?(?:\.[^:]*)?: /;
+const FIELD = /^([a-z_]+)(?:\[(\d+)\])?(?:(?:\.[^:]*)?: | (?=\d))/;
 
 export const reworded = (text) => text.replace(PHRASE, (found) => PHRASES[found] ?? found);
 

@@ -5,7 +5,7 @@ import { quoted } from "../common/format.js";
 import { parseList, parseNumber } from "../common/typed.js";
 
 const NUMERAL = String.raw`[-+−]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?`;
-const UNIT = String.raw`[^\d\s,;.:"“–-][^\s,;:–-]*`;
+const UNIT = String.raw`(?!to\b|by\b)[^\d\s,;.:"“–-][^\s,;:–-]*`;
 const AMOUNT = String.raw`([$€£¥]?)(${NUMERAL})\s?(${UNIT})??`;
 const WITH_UNIT = new RegExp(`^${AMOUNT}$`, "i");
 const RANGE = new RegExp(
@@ -28,7 +28,9 @@ export function parseLevels(text, name) {
     throw new Problem(`${name}: give at least two levels, as in 1, 2; or a range, as in 1 to 2.`);
   }
   const amounts = levels.map((level) => WITH_UNIT.exec(level)?.slice(1));
-  if (amounts.every(Boolean) && !/["“]/.test(text)) {
+  // In `100, 2OO` the letters are a slip, and no unit.
+  const isSlip = levels.some(Number.isFinite) && levels.some((level) => /\d[a-z]+$/i.test(level));
+  if (amounts.every(Boolean) && !isSlip && !/["“]/.test(text)) {
     const { numbers, unit } = inOneUnit(amounts, name);
     return { spec: numbers, unit };
   }

@@ -1,0 +1,169 @@
+"""By how much an arm wins, whether to ship it, and doing what the page advises."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.app.dashboard.browsing import (
+    assert_fits_the_screen,
+    button,
+    cells,
+    drop,
+    figure,
+    open_session,
+    path_of,
+    percent,
+    play,
+    row_of,
+    traces,
+    unfold,
+)
+
+EVEN = {"arms": ["old", "new"], "policy": {"type": "uniform"}, "seed": 1}
+
+
+def advice(page):
+    return page.get_by_role("region", name="Advice")
+
+
+def agree(page, verb):
+    page.get_by_role("dialog").get_by_role("button", name=verb).click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def test_a_winner_is_shown_with_its_lift_and_shipped_from_the_page(page, server, client):
+    client.put(path_of("won"), json=EVEN)
+    play(client, "won", {"old": [1, 0, 0, 0, 0], "new": [1, 0, 1, 0, 0]}, rounds=10, count=200)
+    lift = client.get(path_of("won")).json()["arms"][1]["lift"]
+    page.goto(f"{server.url}/#/?after=wom")
+    expect(row_of(page, "won")).to_contain_text("Winner")
+    page.get_by_role("link", name="won", exact=True).click()
+    expect(advice(page).get_by_role("heading")).to_have_text("Ship “new”.")
+    size, interval = advice(page).locator(".lift dd").all_text_contents()
+    shown = [size, *interval.removeprefix("95% interval: ").split(" to ")]
+    assert list(map(percent, shown)) == pytest.approx(list(lift.values()), abs=6e-4)
+    assert lift["estimate"] == pytest.approx(1, abs=0.02)
+    lower, upper, line = (trace["y"] for trace in traces(page, "lift over time"))
+    assert [line[-1], lower[-1], upper[-1]] == list(lift.values()) and len(line) > 5
+    expect(figure(page, "Reward gained")).to_have_count(0)
+
+    button(page, "Serve “new” to all").click()
+    agree(page, "Conclude")
+    expect(advice(page)).to_contain_text("Everyone gets “new”.")
+    button(page, "Resume").dblclick(delay=300)
+    expect(button(page, "Conclude")).to_be_visible()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def test_a_broken_guardrail_leads_and_segments_follow(page, server, client):
+    guarded = {"metrics": {"crash": {"goal": "min", "tolerance": 0.1}}}
+    client.put(path_of("harm"), json=EVEN | guarded | {"attributes": {"os": "category"}})
+    asked = [{"attributes": {"os": "ab"[turn % 2]}} for turn in range(2000)]
+    made = client.post(f"{path_of('harm')}/batch", json={"requests": asked}).json()["decisions"]
+    observations = [
+        {"decision": each["decision"], "metric": metric, "reward": int(turn % period == 0)}
+        for turn, each in enumerate(made)
+        for metric, period in zip(
+            (None, "crash"), (3, 5) if each["arm"] == "new" else (7, 31), strict=True
+        )
+    ]
+    client.post(f"{path_of('harm')}/observations", json=observations).raise_for_status()
+    open_session(page, server, "harm")
+    expect(advice(page).get_by_role("heading")).to_have_text("Do not ship “new”.")
+    assert [row[-1] for row in cells(page, "The metric crash")] == ["", "broken"]
+    segments = client.get(f"{path_of('harm')}/segments").json()["segments"]["os"]
+    for row, (name, segment) in zip(cells(page, "Segments"), segments.items(), strict=True):
+        assert row[0] == f"os: {name}"
+        assert percent(row[4]) == pytest.approx(segment["arms"][1]["lift"]["estimate"], abs=6e-4)
+    expect(button(page, "Serve “old” to all")).to_be_visible()
+    page.set_viewport_size({"width": 320, "height": 640})
+    assert_fits_the_screen(page)
+
+
+def test_a_fixed_split_is_created_forecast_and_changed(page, server, client, tolerated):
+    def shares():
+        return [arm["share"] for arm in client.get(path_of("ramp")).json()["arms"]]
+
+    page.goto(f"{server.url}/#/new")
+    page.get_by_label("Name", exact=True).fill("ramp")
+    page.get_by_label("Arms", exact=True).fill("old\nnew")
+    page.get_by_label("A fixed split").check()
+    days = figure(page, "A winner")
+    even = int(days.text_content().split()[0])
+    page.get_by_label("old", exact=True).fill("90")
+    button(page, "Create session").click()
+    expect(page.get_by_role("alert")).to_contain_text("add up to 140%")
+    page.get_by_label("new", exact=True).fill("10")
+    assert int(days.text_content().split()[0]) > 1.5 * even
+    unfold(page, "Guardrails and segments")
+    button(page, "Add a guardrail").click()
+    page.get_by_label("Event").fill("crash")
+    button(page, "Create session").click()
+    expect(page.get_by_text("It may rise by 10%.")).to_be_visible()
+    assert shares() == pytest.approx([0.9, 0.1])
+
+    page.get_by_label("Name of a new arm").fill("third")
+    page.get_by_label("Its share").fill("20")
+    button(page, "Add arm").click()
+    expect(row_of(page, "third").first).to_contain_text("20.0%")
+    assert shares() == pytest.approx([0.72, 0.08, 0.2])
+
+    button(page, "Settings").click()
+    changes = {
+        "Wait for a reward": "400",
+        "old": "50",
+        "new": "30",
+        "Visitors who take part, in %": "25",
+    }
+    for name, value in changes.items():
+        page.get_by_label(name, exact=True).fill(value)
+    page.get_by_label("Unit of time").first.select_option("days")
+    button(page, "Save").click()
+    expect(page.get_by_role("alert")).to_contain_text(
+        "Wait for a reward: give more than 0, and at most 366 days"
+    )
+    page.get_by_label("Wait for a reward").fill("2")
+    agree(page, "Save")
+    report = client.get(path_of("ramp")).json()
+    assert (report["reward"]["window"], report["traffic"], report["margin"]) == (
+        172_800,
+        0.25,
+        0.05,
+    )
+    assert shares() == pytest.approx([0.5, 0.3, 0.2])
+
+
+def test_clicks_show_as_received_before_they_are_counted(page, server, client):
+    client.put(path_of("clicks"), json={"arms": ["a", "b"]})
+    asked = client.post(f"{path_of('clicks')}/batch", json={"count": 14, "eligible": ["a"]})
+    clicks = [
+        {"decision": asked.json()["decisions"][at]["decision"], "reward": 1} for at in (0, 5, 9)
+    ]
+    client.post(f"{path_of('clicks')}/observations", json=clicks)
+    open_session(page, server, "clicks")
+    assert cells(page, "Arms")[0][2:6] == ["14", "3", "1 in 1", "–"]
+    page.get_by_text("Why are decisions pending?").click()
+    expect(advice(page)).not_to_contain_text("reward.window")
+
+
+def test_a_rate_axis_ends_at_all(page, server, client):
+    client.put(path_of("always"), json=EVEN)
+    play(client, "always", {"old": [1], "new": [1]})
+    open_session(page, server, "always")
+    traces(page, "mean reward")
+    assert page.get_by_role("img", name="mean reward").evaluate("n => n.layout.yaxis.range[1]") == 1
+
+
+def test_a_finished_tests_file_is_compared(page, server, client):
+    rows = [
+        f"{n};{'B' if n % 2 else 'A'};{int(n // 2 % (5 if n % 2 else 10) == 0)}"
+        for n in range(4000)
+    ]
+    page.goto(f"{server.url}/#/compare")
+    drop(page, "test.csv", "\n".join(["user_id;Variant;converted", *rows]))
+    expect(advice(page).get_by_role("heading")).to_have_text("Ship “B”.")
+    expect(advice(page).locator(".figure")).to_have_text("+100.0%")
+    page.get_by_label("Control").select_option("B")
+    expect(advice(page).locator(".figure")).to_have_text("−50.0%")
+    page.get_by_label("Intended split").fill("90, 10")
+    page.keyboard.press("Tab")
+    expect(advice(page).get_by_role("heading")).to_have_text("Do not act on these figures.")
