@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from app.cli import offline
+from app.cli.output import write
 
 
 # The parameters are named after the request's fields, and reach it through `context.params`.
@@ -41,4 +42,4 @@ def compare(
 
     as_json = format == "json"
     content = offline.run(service.compare, context.params, as_json, time_limit=service.TIME_LIMIT)
-    offline.write(content + b"\n", None)
+    write(content + b"\n", None)

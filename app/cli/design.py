@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from app.cli import offline
+from app.cli.output import check_output, choose_format, write
 
 TimeLimit = Annotated[
     float | None, typer.Option(help="Seconds until the best answer so far is given; default 60.")
@@ -69,14 +70,14 @@ def design(
     force: offline.Force = False,
 ) -> None:
     """Find an optimal design, without a server."""
-    offline.check_output(output, force)
+    check_output(output, force)
     offline.start_worker()
     from app.designs import service
     from solvers.answers.display import at_least
 
-    view = offline.choose_format(format, output)
+    view = choose_format(format, output)
     answer = offline.run(service.design, context.params, view, time_limit=service.LONGEST_JOB)
-    offline.write(answer.content + b"\n" * (view == "json"), output)
+    write(answer.content + b"\n" * (view == "json"), output)
     if view == "table":
         return
     if output or answer.status != "optimal":
@@ -122,4 +123,4 @@ def evaluate(
     from app.designs import service
 
     content = offline.run(service.evaluate, context.params, format, time_limit=service.LONGEST_JOB)
-    offline.write(content + b"\n" * (format == "json"), None)
+    write(content + b"\n" * (format == "json"), None)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from app.cli import offline
+from app.cli.output import check_output, choose_format, write
 
 _ROWS_IN_TABLE = 10
 
@@ -57,16 +58,16 @@ def estimate(
     force: offline.Force = False,
 ) -> None:
     """Analyse an experiment's results, and find the best settings."""
-    offline.check_output(output, force)
+    check_output(output, force)
     offline.start_worker()
     from app.designs import service
 
-    view = offline.choose_format(format, output)
+    view = choose_format(format, output)
     given = context.params | ({"top": _ROWS_IN_TABLE} if view == "table" and not top else {})
     if response is not None and len(response) == 1:
         given["response"] = response[0]
     limit = service.ESTIMATE_TIME_LIMIT
     answer = offline.run(service.estimate, given, view, time_limit=limit)
-    offline.write(answer.content + b"\n" * (view == "json"), output)
+    write(answer.content + b"\n" * (view == "json"), output)
     for note in answer.notes if view in ("csv", "xlsx") else ():
         typer.echo(note, err=True)

@@ -1,4 +1,4 @@
-"""What the commands that work on files share: options, reading, running and writing."""
+"""What the commands that work on files share: options, reading and running."""
 
 import asyncio
 import io
@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, TypeVar
 
 import typer
 
+from app.cli.short_forms import SHORT_FORMS, read_factors, read_names, read_settings
 from app.errors import InvalidRequest
 from app.workers import Workers, preload
-from solvers.quoting import quoted
 
 if TYPE_CHECKING:
     from rich.progress import Progress, ProgressColumn
@@ -80,7 +80,6 @@ Force = Annotated[bool, typer.Option("--force", help="Replace the output file if
 
 _NOT_FIELDS = ("pool", "sheet", "existing", "format", "output", "force")
 _JSON_FIELDS = ("variances", "targets", "constraints", "region", "reward")
-_SUFFIXES = {".csv": "csv", ".json": "json", ".xlsx": "xlsx"}
 
 
 def start_worker(service: str = "app.designs.service") -> None:
@@ -125,34 +124,6 @@ def run(
         return asyncio.run(work(submission))
 
 
-def check_output(output: Path | None, force: bool) -> None:
-    """A run sheet is filled in where it lies, so writing over it could lose the measurements."""
-    if output is None:
-        return
-    if output.suffix.lower() in (".xls", ".ods"):
-        raise InvalidRequest(f"{output}: write .xlsx or .csv instead, which spreadsheets open.")
-    if not force and output.is_file() and output.stat().st_size:
-        raise InvalidRequest(f"{output}: it exists; pick another name, or replace it with --force.")
-
-
-def choose_format(format: str | None, output: Path | None) -> str:
-    suffix = output.suffix.lower() if output else ""
-    if format == "xlsx" and output is None and sys.stdout.isatty():
-        raise InvalidRequest("--format: a workbook needs a file; give one with -o.")
-    return format or _SUFFIXES.get(suffix, "table")
-
-
-def write(answer: str | bytes, output: Path | None) -> None:
-    content = answer.encode() if isinstance(answer, str) else answer
-    if output is None:
-        sys.stdout.buffer.write(content)
-        return
-    try:
-        output.write_bytes(content)
-    except OSError as error:
-        raise InvalidRequest(f"{output}: {error.strerror}.") from None
-
-
 @contextmanager
 def _submission(parameters: Mapping[str, Any]) -> Iterator["Submission"]:
     from app.designs.submissions import Submission, parse_option
@@ -163,6 +134,8 @@ def _submission(parameters: Mapping[str, Any]) -> Iterator["Submission"]:
         def opened(name: str) -> BinaryIO:
             return stack.enter_context(_open(Path(parameters[name])))
 
+        if "split" in options:
+            options["split"] = parse_option("split", options["split"])
         if "sheet" in parameters:
             files["run_sheet"] = opened("sheet")
         if (existing := parameters.get("existing")) is not None:
@@ -186,30 +159,15 @@ def _options(parameters: Mapping[str, Any]) -> dict[str, Any]:
     for name in options.keys() & _JSON_FIELDS:
         options[name] = read_json_option(name, options[name])
     if "factor" in options:
-        options["factors"] = _factors(options.pop("factor"))
+        options["factors"] = read_factors(options.pop("factor"))
     if "exclude" in options:
-        options["exclude"] = [_settings(text) for text in options["exclude"]]
+        options["exclude"] = [read_settings(text) for text in options["exclude"]]
     for name in options.keys() & {"categories", "hard_to_change"}:
-        options[name] = _names(",".join(options[name]))
-    for name, from_list in _SHORT_FORMS.items():
+        options[name] = read_names(",".join(options[name]))
+    for name, from_list in SHORT_FORMS.items():
         if (text := options.get(name)) is not None:
             options[name] = read_json_option(name, text) if "{" in text else from_list(text)
     return options
-
-
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
-
-
-_SHORT_FORMS: dict[str, Callable[[str], Any]] = {
-    "mixture": lambda text: {"components": _names(text)},
-    "blocks": lambda text: {"sizes": [_level(size) for size in text.split(",")]},
-    "parameters": lambda text: _settings(text, "--parameters", "e0=0,emax=0.5"),
-    "split": lambda text: (
-        _settings(text, "--split") if "=" in text else [_level(share) for share in text.split(",")]
-    ),
-    "goal": lambda text: _settings(text, "--goal") if "=" in text else _level(text),
-}
 
 
 @contextmanager
@@ -252,44 +210,3 @@ def read_json_option(name: str, text: str) -> Any:
         with _open(Path(text)) as file:
             text = _text(file)
     return parse_option(name, text)
-
-
-def _factors(texts: list[str]) -> dict[str, Any]:
-    factors: dict[str, Any] = {}
-    for text in texts:
-        name, levels = _assignment(text, "--factor", "temp=150,175,200")
-        if name in factors:
-            raise InvalidRequest(f"--factor: {quoted(name)} is given twice.")
-        if "," not in levels and 1 <= levels.count(":") <= 2:
-            ends = map(_level, levels.split(":"))
-            factors[name] = dict(zip(("low", "high", "levels"), ends, strict=False))
-        else:
-            factors[name] = [_level(level) for level in levels.split(",")]
-    return factors
-
-
-def _settings(
-    text: str, option: str = "--exclude", example: str = "temp=200,flour=rye"
-) -> dict[str, Any]:
-    pairs = [_assignment(part, option, example) for part in text.split(",")]
-    if len(dict(pairs)) < len(pairs):
-        raise InvalidRequest(f"{option}: {quoted(text)} has a name twice; repeat {option} instead.")
-    return {name: _level(level) for name, level in pairs}
-
-
-def _assignment(text: str, option: str, example: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise InvalidRequest(f"{option}: write it as {example}, not {quoted(text)}.")
-    return name.strip(), value
-
-
-def _level(text: str) -> int | float | str:
-    """Quotes that reach this far make a number a category's name."""
-    from solvers.tables.notation import TEXT, read_number, tidy
-
-    text = text.strip()
-    if len(text) > 2 and text[0] == text[-1] and text[0] in "'\"":
-        return text[1:-1]
-    number, kind = read_number(text)
-    return text if kind == TEXT or "," in text else tidy(number)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from app.cli import offline
+from app.cli.output import write
 from app.errors import InvalidRequest
 from solvers.quoting import quoted
 from solvers.validation import validated
@@ -75,7 +76,7 @@ def simulate(
     from bandit.simulation.spec import SimulationSpec
 
     result = _run_with_progress(validated(SimulationSpec.model_validate, document))
-    offline.write(result.model_dump_json() + "\n" if format == "json" else _table(result), None)
+    write(result.model_dump_json() + "\n" if format == "json" else _table(result), None)
     if plot:
         _draw(result, plot)
 

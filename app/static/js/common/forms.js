@@ -125,7 +125,7 @@ export function showFailure(error, failure) {
 }
 
 /** Runs `action` for `control`, once at a time. It is not disabled, which would drop the focus. */
-export async function attempt(control, error, action) {
+async function attempt(control, error, action) {
   if (control.ariaBusy) return;
   control.ariaBusy = "true";
   error.textContent = "";

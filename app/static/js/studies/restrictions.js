@@ -16,7 +16,7 @@ import {
 import { isNumeric, levelsOf } from "./levels.js";
 
 /** A control for each factor, which keeps its value as long as the factor is there. */
-export function forEachFactor(build) {
+function forEachFactor(build) {
   let factors = [];
   const controls = new Map();
   const node = h("div.wrapped");

@@ -1,0 +1,36 @@
+"""Where a command's answer goes, and in which format."""
+
+import sys
+from pathlib import Path
+
+from app.errors import InvalidRequest
+
+_SUFFIXES = {".csv": "csv", ".json": "json", ".xlsx": "xlsx"}
+
+
+def check_output(output: Path | None, force: bool) -> None:
+    """A run sheet is filled in where it lies, so writing over it could lose the measurements."""
+    if output is None:
+        return
+    if output.suffix.lower() in (".xls", ".ods"):
+        raise InvalidRequest(f"{output}: write .xlsx or .csv instead, which spreadsheets open.")
+    if not force and output.is_file() and output.stat().st_size:
+        raise InvalidRequest(f"{output}: it exists; pick another name, or replace it with --force.")
+
+
+def choose_format(format: str | None, output: Path | None) -> str:
+    suffix = output.suffix.lower() if output else ""
+    if format == "xlsx" and output is None and sys.stdout.isatty():
+        raise InvalidRequest("--format: a workbook needs a file; give one with -o.")
+    return format or _SUFFIXES.get(suffix, "table")
+
+
+def write(answer: str | bytes, output: Path | None) -> None:
+    content = answer.encode() if isinstance(answer, str) else answer
+    if output is None:
+        sys.stdout.buffer.write(content)
+        return
+    try:
+        output.write_bytes(content)
+    except OSError as error:
+        raise InvalidRequest(f"{output}: {error.strerror}.") from None
