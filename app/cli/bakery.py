@@ -14,6 +14,7 @@ _PLAN = {
     },
     "model": "quadratic",
     "blocks": {"sizes": [6, 6, 6, 6]},
+    "fixed_blocks": True,
     "response": "height (cm)",
     "effect": 1,
     "sigma": 0.25,

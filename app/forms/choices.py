@@ -1,6 +1,7 @@
 """The registries and the limits, in words for a form."""
 
 import inspect
+import re
 
 from pydantic import BaseModel, Field
 
@@ -36,7 +37,7 @@ def choices() -> Choices:
         policies={name: _policy(kind.options_model) for name, kind in POLICIES.items()},
         rewards=REWARD_TYPES,
         longest_window=LONGEST_WINDOW,
-        criteria={name: kind.summary.partition(":")[0] for name, kind in CRITERIA.items()},
+        criteria={name: re.split(r":| \(", kind.summary)[0] for name, kind in CRITERIA.items()},
         models=NAMED_MODELS,
         families=FAMILIES,
     )

@@ -14,6 +14,7 @@ from tests.app.dashboard.browsing import (
     percent,
     play,
     row_of,
+    run_commands,
     traces,
     unfold,
 )
@@ -75,6 +76,10 @@ def test_a_broken_guardrail_leads_and_segments_follow(page, server, client):
         assert row[0] == f"os: {name}"
         assert percent(row[4]) == pytest.approx(segment["arms"][1]["lift"]["estimate"], abs=6e-4)
     expect(button(page, "Serve “old” to all")).to_be_visible()
+    button(page, "Retire new").click()
+    agree(page, "Retire")
+    expect(advice(page).get_by_role("heading")).to_have_text("Only “old” is left.")
+    expect(button(page, "Serve “old” to all")).to_be_visible()
     page.set_viewport_size({"width": 320, "height": 640})
     assert_fits_the_screen(page)
 
@@ -100,6 +105,7 @@ def test_a_fixed_split_is_created_forecast_and_changed(page, server, client, tol
     button(page, "Create session").click()
     expect(page.get_by_text("It may rise by 10%.")).to_be_visible()
     assert shares() == pytest.approx([0.9, 0.1])
+    assert [b"accepted" in answer for answer in run_commands(page)] == [False, True, True]
 
     page.get_by_label("Name of a new arm").fill("third")
     page.get_by_label("Its share").fill("20")

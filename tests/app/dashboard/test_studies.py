@@ -168,6 +168,7 @@ def test_mixtures_limits_and_hard_factors_have_controls(planning, client):
     block, oil, wax, resin, oven = np.array(plan(page), float).T[1:]
     assert oil + wax + resin == pytest.approx(1) and (oil + 2 * wax).max() < 1.2 + 1e-9
     assert len(set(zip(block, oven, strict=True))) == 4
+    expect(page.get_by_role("heading", name="Power")).to_have_count(0)
 
 
 def test_a_dropped_pool_gets_an_intercept_and_rows_as_a_spreadsheet_counts(planning, tolerated):

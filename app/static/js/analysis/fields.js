@@ -36,7 +36,7 @@ export function goalField(goal = "max", label = "Goal") {
 }
 
 export const fixedBlocksCheck = (checked) =>
-  checkbox("Predict for the average of only these blocks", checked);
+  checkbox("Only these blocks: predict for their average, not for any day", checked);
 
 /** A request's `response` and `goal`, from pairs of a name and its goal. */
 export function responseFields(pairs) {

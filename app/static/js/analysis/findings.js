@@ -50,6 +50,14 @@ const wanted = ({ goal, response }) =>
   ({ max: `the highest ${response}`, min: `the lowest ${response}` })[goal] ??
   `${response} at ${goal}`;
 
+/** To about a thousandth of the factor's range. */
+function settingText(level, { low, high } = {}) {
+  if (!(high > low) || String(level).length < 7) return String(level);
+  return String(
+    Number(level.toFixed(Math.min(Math.max(2 - Math.floor(Math.log10(high - low)), 0), 100))),
+  );
+}
+
 function bestCard({ best, responses }, estimates) {
   const all = Object.values(estimates);
   const texts = new Set(
@@ -60,7 +68,7 @@ function bestCard({ best, responses }, estimates) {
   const candidate = best.row || !best.settings || !/^\d*$/.test(best.arm ?? "");
   const settings = Object.entries(best.settings ?? {}).map(([name, level]) => [
     name,
-    String(level),
+    settingText(level, all[0].factors?.[name]),
   ]);
   if (candidate) settings.unshift(["Candidate", armColumns([best]).cells(best)[0].textContent]);
   const predicted = all.map(({ response, delta }) => {
@@ -82,14 +90,17 @@ function detailCards(estimate, signal) {
   );
   const scale =
     model && columns.includes("intercept") && estimate.family === "gaussian"
-      ? "A number's effect is the change from its middle to its high end. A category's is from the average."
+      ? "A number's effect is its slope in the middle, over half its range, and ² is its curvature. A category's is from the average."
       : "These are the model's coefficients.";
   const effects = card(
     "Which factors matter",
     undefined,
     h("div.field", sentences),
-    effectsPlot(estimate, signal),
-    h("p.hint", scale),
+    // A mixture's coefficients are for pure ingredients, which may be far from any run.
+    !estimate.terms.some(({ term }) => term.includes(" + ")) && [
+      effectsPlot(estimate, signal),
+      h("p.hint", scale),
+    ],
     folded("The figures", termsTable(estimate), coefficientsTable(estimate)),
   );
   const fit = card(
@@ -101,7 +112,8 @@ function detailCards(estimate, signal) {
   );
   const response = card(
     `How ${estimate.response} responds`,
-    profiles && "Along each factor, with the others at their best for it.",
+    profiles &&
+      `Along each factor, from the best settings for ${estimate.response}, which the orange dot marks.`,
     profiles && responsePlots(estimate, signal),
     folded("The best candidates", predictionsTable(estimate)),
   );

@@ -5,7 +5,10 @@ import { listed } from "../common/format.js";
 export const termLabel = (term) =>
   term.replaceAll(":", " × ").replace(/\^2\b/g, "²").replace(/\^3\b/g, "³");
 
-const inWords = (term) => termLabel(term.replace(/^([^:]+)\^2$/, "the curvature in $1"));
+const inWords = (term) =>
+  termLabel(
+    term.includes(" + ") ? "the proportions" : term.replace(/^([^:]+)\^2$/, "the curvature in $1"),
+  );
 
 /** Of many terms that do nothing, one often passes alone, so `sure` allows for how many there are. */
 export function evidence({ p_value: p }, { terms, delta }) {
@@ -22,7 +25,12 @@ const SENTENCES = {
 const MOST_NAMED = 12;
 
 export function whatMatters(estimate) {
-  const strongestFirst = estimate.terms.toSorted((a, b) => a.p_value - b.p_value);
+  const shown = estimate.terms.filter((term) => evidence(term, estimate) !== "none");
+  // A factor with a peak in the middle has no slope there, and matters all the same.
+  const involved = new Set(shown.flatMap(({ term }) => term.replace(/\^\d+/g, "").split(":")));
+  const strongestFirst = estimate.terms
+    .filter((term) => shown.includes(term) || !involved.has(term.term))
+    .sort((a, b) => a.p_value - b.p_value);
   return Object.entries(SENTENCES).flatMap(([kind, sentence]) => {
     const terms = strongestFirst.filter((term) => evidence(term, estimate) === kind);
     const names = terms.slice(0, MOST_NAMED).map(({ term }) => inWords(term));

@@ -166,5 +166,7 @@ export function form(selector, error, action, ...children) {
     event.preventDefault();
     attempt(event.submitter ?? event.target, error, action);
   };
-  return h(selector, { onsubmit }, ...children);
+  const node = h(selector, { onsubmit }, ...children);
+  node.addEventListener("input", () => error.replaceChildren());
+  return node;
 }

@@ -53,8 +53,17 @@ const PHRASES = {
   "set decimal to '.' or ','": "choose the decimal mark",
   "first send its settings as JSON": "first correct its settings in the table",
   "the budget": "the number of runs",
-  "set missing to": "set “Empty results” to",
-  "set fixed_blocks": "tick that beside the model",
+  "set fixed_blocks": "tick “Only these blocks”, by the model and goal",
+  "give a range in factors": "give the factor a range, as in 20 to 40, under Add runs",
+  "; if not, set names to false": "",
+  "or if one of these is no factor, give model": "or if one of these is no factor, choose a Model",
+  "name it in block": "choose it as the column of days or batches",
+  "list it in categories": "mark it as labels",
+  "set missing to zero": "set “Empty results” to “Count as 0”",
+  "or else to skip": "or else to “Leave out”",
+  "set total": "change its total",
+  "add plots": "add blocks",
+  plots: "blocks",
   "give intercept": "choose a model",
   max_pulls: "“No repeats”",
   hard_to_change: "“Hard to change”",
@@ -63,8 +72,8 @@ const PHRASES = {
   pulls: "runs",
 };
 const escaped = Object.keys(PHRASES).map((phrase) => phrase.replaceAll(".", "\\."));
-const PHRASE = new RegExp(`\\b(?:${escaped.join("|")})(?!\\w)|(?<!\\w)'[^']*'`, "g");
-const FIELD = /^([a-z_]+)(?:\[(\d+)\])?(?:(?:\.[^:]*)?: | (?=\d))/;
+const PHRASE = new RegExp(`(?:\\b|(?=;))(?:${escaped.join("|")})(?!\\w)|(?<!\\w)'[^']*'`, "g");
+const FIELD = /^([a-z_]+)(?:\[(\d+)\])?(?:(?:\.[^:]*)?: | (?=\d|must))/;
 
 export const reworded = (text) => text.replace(PHRASE, (found) => PHRASES[found] ?? found);
 
@@ -72,6 +81,6 @@ export function rewordedRefusal(text) {
   const [start, field, place] = FIELD.exec(text) ?? [];
   if (field === "body") return reworded(text.slice(start.length));
   if (!Object.hasOwn(LABELS, field ?? "")) return reworded(text);
-  const row = place === undefined ? "" : `, row ${Number(place) + 1}`;
+  const row = place === undefined || field === "split" ? "" : `, row ${Number(place) + 1}`;
   return `${LABELS[field]}${row}: ${reworded(text.slice(start.length))}`;
 }

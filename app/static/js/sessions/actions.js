@@ -19,7 +19,10 @@ export function sessionActions(name, change, error) {
     const active = report.arms.filter((arm) => arm.active).map(({ arm }) => arm);
     const advised = breaching(report).includes(report.leader) ? report.control : report.leader;
     const choice = select(active, chosen ?? advised);
-    const warning = report.advice.stop || chosen ? "" : "It is too early to tell which is best. ";
+    const warning =
+      report.advice.stop || chosen || active.length === 1
+        ? ""
+        : "It is too early to tell which is best. ";
     const question = {
       title: "Conclude the session?",
       text: `${warning}Everyone will get the arm that you choose, until you resume.`,

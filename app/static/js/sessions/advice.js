@@ -6,6 +6,9 @@ import { intervalText } from "../common/tables.js";
 import { reworded } from "../common/wording.js";
 import { effectFormat, effectOf, measureOf } from "./lifts.js";
 
+// The page shows only the direct comparison, so there is no overlap to explain.
+const OWN_INTERVALS = / The arms' own intervals overlap, but [^.]*\./;
+
 const isActive = (arm) => arm.active !== false;
 
 /** The names of the active arms that have breached a guardrail. */
@@ -15,12 +18,20 @@ export function breaching({ arms, metrics = {} }) {
   return arms.filter((arm) => isActive(arm) && names.has(arm.arm)).map(({ arm }) => arm);
 }
 
+/** The name of the only active arm, if there is no other and it does no harm. */
+export function lastArm(report) {
+  const active = report.arms.filter(isActive);
+  return active.length === 1 && !breaching(report).length ? active[0].arm : undefined;
+}
+
 /** Its `state`, a `tone` for that, and a `headline`. A comparison is a test that is over. */
 export function standing(report) {
   const { advice, serve, control, decisions } = report;
   const [arm, broken] = [quoted(advice.arm), breaching(report)];
   const is = (state, tone, headline) => ({ state, tone, headline });
   if (serve) return is("Concluded", "", `Everyone gets ${quoted(serve)}.`);
+  if (lastArm(report))
+    return is("One arm left", "warning", `Only ${quoted(lastArm(report))} is left.`);
   if (advice.reason === "winner") {
     return is("Winner", "good", advice.arm === control ? `Keep ${arm}.` : `Ship ${arm}.`);
   }
@@ -72,6 +83,6 @@ export function adviceNodes(report) {
         h("dd.figure", lift.size),
         h("dd.muted", `${confidence} interval: ${lift.interval}`),
       ),
-    h("p.muted.reasons", reworded(report.verdict)),
+    h("p.muted.reasons", reworded(report.verdict.replace(OWN_INTERVALS, ""))),
   ];
 }

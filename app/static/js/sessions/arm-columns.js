@@ -18,8 +18,11 @@ export function armColumns(report, shown) {
   const numbers = [
     ["Traffic now", (arm) => percent(arm.share)],
     ["Decisions", (arm) => count(arm.pulls)],
-    ["Received", (arm) => amount(arm.received)],
-    ["Counted", (arm) => `${amount(arm.sum)} in ${count(arm.observed)}`],
+    [isRate ? "Received" : "Sum received", (arm) => amount(arm.received)],
+    [
+      isRate ? "Counted" : "Sum counted",
+      (arm) => `${amount(arm.sum)} ${isRate ? "in" : "from"} ${count(arm.observed)}`,
+    ],
     [isRate ? "Rate" : "Mean", (arm) => format(mean(arm))],
     report.arms.some((arm) => arm.predicted !== null) && [
       "Predicted",

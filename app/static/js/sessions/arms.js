@@ -9,7 +9,7 @@ import { armRow } from "./arm-row.js";
 import { coloursOf } from "./series.js";
 
 const PROMISE =
-  "A reward is received at once, and counted when those before it are in or have had their wait. The intervals hold however often you look.";
+  "A reward is received at once, and counted when those before it are in or have had their wait. Rates and means are adjusted for changes of the split, and the intervals hold however often you look.";
 
 export function armsCard(change, actions) {
   let report;

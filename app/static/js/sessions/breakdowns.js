@@ -3,6 +3,7 @@
 import { sessionPath } from "../common/api.js";
 import { badge, card, h, keyedList, setText } from "../common/dom.js";
 import { exactPercent, number } from "../common/format.js";
+import { askingStep, metricStep } from "./first-steps.js";
 import { liftTable } from "./lifts.js";
 
 const STATUSES = {
@@ -32,10 +33,14 @@ export function guardrailsCard() {
 
 function metricPart({ name }) {
   const [rule, table] = [h("p.hint"), liftTable(`The metric ${name}`, ["Arm"], true)];
+  const help = h("div");
   return {
-    node: h("div.stack.tight", h("header", h("h3", name), rule), table.node),
+    node: h("div.stack.tight", h("header", h("h3", name), rule), table.node, help),
     update({ metric, report }) {
       setText(rule, ruleOf(metric));
+      help.hidden = !report.decisions || metric.arms.some((arm) => arm.sum);
+      const text = "No such event has been counted. If there were some, send each like this:";
+      if (!help.hidden && !help.firstChild) help.append(metricStep(report, name, text));
       const rows = metric.arms.filter(activeIn(report)).map((arm) => ({
         titles: [arm.arm],
         arm,
@@ -59,8 +64,9 @@ function ruleOf({ type, goal, tolerance, absolute_tolerance: absolute }) {
 
 export function segmentsCard(name) {
   const table = liftTable("Segments", ["Segment", "Arm"]);
+  const help = h("div");
   const note = "These intervals hold together, so one that leaves out 0 can be believed.";
-  const node = Object.assign(card("Segments", note, table.node), { hidden: true });
+  const node = Object.assign(card("Segments", note, table.node, help), { hidden: true });
 
   async function load(report, get) {
     if (!Object.values(report.attributes).includes("category")) return;
@@ -75,6 +81,9 @@ export function segmentsCard(name) {
       ),
     );
     node.hidden = !rows.length;
+    help.hidden = rows.some(({ titles }) => !titles[0].endsWith(": (missing)"));
+    const text = "No visitor has come with a segment. Send it when you ask for an arm:";
+    if (!help.hidden && !help.firstChild) help.append(askingStep(report, text));
     table.show(rows, report.reward);
   }
 

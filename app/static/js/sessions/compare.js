@@ -19,6 +19,7 @@ import { adviceNodes } from "./advice.js";
 import { liftTable } from "./lifts.js";
 
 const ARMS = /^(arm|variant|variation|group|version|treatment|bucket)$/i;
+const CONTROLS = /^(control|old|original|baseline|current|a)$/i;
 const RESULTS = /^(reward|convert|conversion|click|bought|purchase|order|revenue|success)/i;
 const EMPTY = { "": "Leave out, if they are few", zero: "Count as 0", skip: "Leave out" };
 
@@ -55,11 +56,17 @@ export function comparePage(_, signal) {
       offerColumns();
     }
     const names = columns.find(({ heading }) => heading === arm.value)?.values ?? [];
-    setOptions(control, [["", "The one named control, or the first"], ...names]);
+    const usual = names.find((name) => CONTROLS.test(name));
+    setOptions(
+      control,
+      [["", "The first"], ...names],
+      names.includes(control.value) ? control.value : usual,
+    );
     const stated = Object.entries({ arm, response, control, missing, split })
       .map(([name, input]) => [name, input.value.trim()])
       .filter(([, value]) => value);
     const fields = { ...Object.fromEntries(stated), ...reading.read(), peeked: !once.checked };
+    fields.split &&= fields.split.replace(/\s*[/:;]\s*/g, ",").replaceAll("%", "");
     const form = formOf({ table: file, ...fields });
     result.append(...answerCards(await call("POST", "v1/comparisons", { form, signal: stop })));
   });

@@ -1,38 +1,62 @@
-// What a session with no results shows: the two commands that give it some.
+// The calls that a backend makes. They lead until the session has results.
 
 import { sessionPath } from "../common/api.js";
 import { curl, snippet } from "../common/curl.js";
 import { card, h } from "../common/dom.js";
+import { quoted } from "../common/format.js";
+
+const UNIT = "visitor-1";
 
 export function firstSteps() {
   const steps = h("div.stack");
   const node = card(
     "No results yet",
-    "Your backend makes these two calls. Try them from a shell.",
+    "Your backend makes these calls. Try them from a shell.",
     steps,
   );
   return {
     node,
     update(report) {
-      // It stays after the first command, so that the second can still be copied.
+      // It stays after the first command, so that the others can still be copied.
       node.hidden = report.decisions > 10 || report.arms.some((arm) => arm.observed);
       if (!node.hidden && !steps.firstChild) steps.append(...commands(report));
     },
   };
 }
 
-function commands({ name, reward, context_size: contextSize }) {
-  const unit = "visitor-1";
-  const request = { unit, ...(contextSize && { context: Array(contextSize).fill(0) }) };
-  const observation = {
-    unit,
-    reward: reward.high ?? 1,
-    ...(reward.type === "revenue" && { id: "order-1" }),
-  };
-  const step = (text, route, body) =>
-    h("div.field", h("p", text), snippet(curl("POST", sessionPath(name, route), body)));
-  return [
-    step("Ask which arm a visitor should get:", "next", request),
-    step("Then send that visitor's reward:", "observations", observation),
-  ];
+const step = (session, text, route, body) =>
+  h("div.field", h("p", text), snippet(curl("POST", sessionPath(session, route), body)));
+
+const observation = ({ type, high }, id) => ({
+  unit: UNIT,
+  reward: high ?? 1,
+  ...(type === "revenue" && { id }),
+});
+
+export function askingStep({ name, attributes, context_size: contextSize }, text) {
+  const known = Object.entries(attributes).map(([own, kind]) => [
+    own,
+    kind === "number" ? 1 : "some",
+  ]);
+  return step(name, text, "next", {
+    unit: UNIT,
+    ...(contextSize && { context: Array(contextSize).fill(0) }),
+    ...(known.length && { attributes: Object.fromEntries(known) }),
+  });
 }
+
+export const metricStep = ({ name, metrics }, metric, text) =>
+  step(name, text, "observations", { metric, ...observation(metrics[metric], "event-1") });
+
+const commands = (report) => [
+  askingStep(report, "Ask which arm a visitor should get:"),
+  step(
+    report.name,
+    "Then send that visitor's reward:",
+    "observations",
+    observation(report.reward, "order-1"),
+  ),
+  ...Object.keys(report.metrics).map((metric) =>
+    metricStep(report, metric, `And any ${quoted(metric)}:`),
+  ),
+];

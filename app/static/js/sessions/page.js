@@ -71,7 +71,7 @@ export function sessionPage(query, signal) {
 function describe({ policy, reward, arms, traffic }) {
   const parts = [
     plural(arms.filter((arm) => arm.active).length, "arm"),
-    policy.type === "uniform" ? "a fixed split" : `${policy.type} policy`,
+    policy.type === "uniform" ? "a fixed split" : "traffic follows the results",
     traffic < 1 && `${exactPercent(traffic)} of the visitors`,
     `${reward.type} rewards, awaited for ${duration(reward.window)}`,
   ];

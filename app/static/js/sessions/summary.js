@@ -4,7 +4,7 @@ import { figures, h, setChildren, setText } from "../common/dom.js";
 import { count, number, plural, quoted } from "../common/format.js";
 import { actionButton } from "../common/forms.js";
 import { reworded } from "../common/wording.js";
-import { adviceNodes, breaching } from "./advice.js";
+import { adviceNodes, breaching, lastArm } from "./advice.js";
 
 export function summaryCard(actions, liftChart, error) {
   let step;
@@ -36,6 +36,7 @@ function nextStep(report, actions) {
     run: () => actions.conclude(arm),
   });
   if (serve !== null) return undefined;
+  if (lastArm(report)) return conclude(lastArm(report));
   if (advice.stop) return conclude(advice.arm);
   if (broken.length) {
     const rest = arms.filter(({ arm, active }) => active && !broken.includes(arm));
@@ -50,8 +51,10 @@ function nextStep(report, actions) {
 
 function totalsOf({ arms, decisions, pending, late, left_out: leftOut, gain, reward, policy }) {
   const observed = arms.reduce((sum, arm) => sum + arm.observed, 0);
+  const uncounted = Math.max(decisions - pending - observed, leftOut);
+  const why = uncounted > leftOut ? "served while concluded, or left out" : "left out";
   const totals = [
-    ["Decisions", count(decisions), leftOut ? `${count(leftOut)} left out` : "arms served"],
+    ["Decisions", count(decisions), uncounted > 0 ? `${count(uncounted)} ${why}` : "arms served"],
     [
       "Counted",
       count(observed),

@@ -20,7 +20,7 @@ import { factorRows } from "./factors.js";
 import { powerFields, rareFields } from "./options.js";
 import { restrictionFields } from "./restrictions.js";
 import { likelyModel, likelyRuns } from "./suggestions.js";
-import { blockFields, mixtureFields } from "./structure.js";
+import { analysisOfBlocks, blockFields, mixtureFields } from "./structure.js";
 
 const SOURCES = { factors: "Type factors", file: "Use a file of candidates" };
 
@@ -56,26 +56,31 @@ export function planForm(choices) {
       ? pool.read()
       : { factors: factors.read(), ...restrictions.read(), ...mixture.read() };
     const [stated, more] = [rare.read(), rare.readMore()];
-    const isLinear = !(stated.family || more.mean);
+    // Among amounts that add up, no term can be changed alone, so its power would mislead.
+    const hasPower = !(stated.family || more.mean || candidates.mixture);
     const design = {
       ...candidates,
       model: modelled.hidden || more.mean ? undefined : model.read(),
       rounding: "exact",
-      ...sizeFields(),
-      ...(isLinear && power.read()),
+      ...sizeFields(hasPower && power.findsRuns()),
+      ...(hasPower && power.read()),
       ...stated,
     };
     const taken = Object.keys(more).find((name) => design[name] !== undefined);
     if (taken) throw new Problem(`Other fields: the form sets ${taken} already.`);
     if (!responses.items.length) throw new Problem("What you measure: add a result.");
     const measured = responseFields(responses.items.map((row) => row.read()));
-    return { file, design: { ...design, ...more }, study: measured };
+    return {
+      file,
+      design: { ...design, ...more },
+      study: { ...measured, ...analysisOfBlocks(design) },
+    };
   }
 
   /** For a power, one block is repeated as often as it takes. */
-  function sizeFields() {
+  function sizeFields(findsRuns) {
     const blocked = blocks.read(runs.valueAsNumber);
-    if (!power.findsRuns()) return { budget: runs.valueAsNumber, ...blocked };
+    if (!findsRuns) return { budget: runs.valueAsNumber, ...blocked };
     return blocked.blocks
       ? { ...blocked, blocks: { sizes: blocked.blocks.sizes.slice(0, 1) } }
       : {};

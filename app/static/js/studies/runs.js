@@ -31,12 +31,12 @@ export function runsTable(save, error, signal) {
     async function store() {
       const text = input.value;
       if (!unsaved.has(input) || input.ariaBusy) return;
-      [input.ariaBusy, input.ariaInvalid] = ["true", null];
+      [input.ariaBusy, input.ariaInvalid, input.title] = ["true", null, ""];
       try {
         if (text !== input.defaultValue) await save(entryOf(text.trim()));
         if (input.value === text) unsaved.delete(input);
       } catch (failure) {
-        input.ariaInvalid = "true";
+        [input.ariaInvalid, input.title] = ["true", failure.message];
         showFailure(error, failure);
       }
       input.ariaBusy = null;

@@ -6,12 +6,19 @@ import { field, folded, group, numberIn, numberInput } from "../common/forms.js"
 import { isNumeric } from "./levels.js";
 import { factorChecks } from "./restrictions.js";
 
+const FEW_BLOCKS = 4;
+
 const names = (checks) => checks.read().map(([name]) => name);
 
 /** As even as can be. */
 export function blockSizes(runs, blocks) {
   if (2 * blocks > runs) throw new Problem("Blocks: each needs at least two of the runs.");
   return Array.from({ length: blocks }, (_, place) => Math.ceil((runs - place) / blocks));
+}
+
+/** A few days say so little of how days vary that intervals for any day would hide the effects. */
+export function analysisOfBlocks({ blocks, budget, hard_to_change: hard }) {
+  return budget && !hard && blocks?.sizes.length <= FEW_BLOCKS ? { fixed_blocks: true } : {};
 }
 
 export function blockFields() {
