@@ -29,8 +29,9 @@ class Scenario:
 SCENARIOS = (
     Scenario(
         "simulated-headline",
-        {"Welcome to our shop": 0.06, "Fresh bread, daily": 0.07, "Baked this morning": 0.10},
+        {"Welcome to our shop": 0.12, "Fresh bread, daily": 0.13, "Baked this morning": 0.18},
         12_000,
+        {"policy": {"type": "uniform"}},
     ),
     Scenario(
         "simulated-button",

@@ -5,9 +5,11 @@ import { listed } from "../common/format.js";
 export const termLabel = (term) =>
   term.replaceAll(":", " × ").replace(/\^2\b/g, "²").replace(/\^3\b/g, "³");
 
-const inWords = (term) =>
+const inWords = (term, matters) =>
   termLabel(
-    term.includes(" + ") ? "the proportions" : term.replace(/^([^:]+)\^2$/, "the curvature in $1"),
+    term.includes(" + ")
+      ? "the proportions"
+      : term.replace(/^([^:]+)\^2$/, matters ? "$1 with its curvature" : "curvature in $1"),
   );
 
 /** Of many terms that do nothing, one often passes alone, so `sure` allows for how many there are. */
@@ -32,8 +34,11 @@ export function whatMatters(estimate) {
     .filter((term) => shown.includes(term) || !involved.has(term.term))
     .sort((a, b) => a.p_value - b.p_value);
   return Object.entries(SENTENCES).flatMap(([kind, sentence]) => {
-    const terms = strongestFirst.filter((term) => evidence(term, estimate) === kind);
-    const names = terms.slice(0, MOST_NAMED).map(({ term }) => inWords(term));
+    const alike = strongestFirst.filter((term) => evidence(term, estimate) === kind);
+    const terms = alike.filter(
+      ({ term }) => kind === "none" || !alike.some((other) => other.term === `${term}^2`),
+    );
+    const names = terms.slice(0, MOST_NAMED).map(({ term }) => inWords(term, kind !== "none"));
     if (terms.length > MOST_NAMED) names.push(`${terms.length - MOST_NAMED} more`);
     return names.length ? [{ kind, text: sentence(listed(names)) }] : [];
   });
