@@ -45,7 +45,7 @@ def sample_of_sums(spec: ComparisonSpec, pieces: Iterator[Table], counts: int) -
     """An arm's rows, such as its days, are added up."""
     names, sums = ArmNames([]), np.zeros((MOST_COMPARED_ARMS, 3))
     for table in pieces:
-        refuse_summary_rows(table)
+        refuse_summary_rows(table, least_data=2)
         headings = [loose(heading) for heading in table.headings]
         response = "sum" if "sum" in headings and spec.response == "reward" else spec.response
         columns = [

@@ -24,9 +24,9 @@ def is_summary_label(text: str) -> bool:
     return bool(_LABEL.search(text))
 
 
-def refuse_summary_rows(table: Table) -> None:
+def refuse_summary_rows(table: Table, least_data: int = _LEAST_DATA) -> None:
     """One of the last rows has such a label, and most of its numbers bear it out."""
-    for row in range(max(len(table) - _MOST_ROWS, _LEAST_DATA), len(table)):
+    for row in range(max(len(table) - _MOST_ROWS, least_data), len(table)):
         texts = (table.text(row, column) for column in table.columns_of(row, TEXT))
         label = next(filter(is_summary_label, texts), None)
         if label is not None and _sums_up(table, row):

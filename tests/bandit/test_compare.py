@@ -136,6 +136,8 @@ def test_a_table_of_daily_totals_is_added_up_and_not_taken_for_units():
 def test_a_row_of_totals_is_no_arm():
     with pytest.raises(nextarm.InvalidProblem, match="'Total' is no arm"):
         nextarm.compare("arm,reward\n" + "a,TRUE\nb,FALSE\n" * 20 + "Total,20\n")
+    with pytest.raises(nextarm.InvalidProblem, match="'Total' sums up the others"):
+        nextarm.compare("arm,visitors,reward\na,10000,500\nb,10050,600\nTotal,20050,1100\n")
 
 
 def test_a_listed_split_starts_with_the_control_whatever_the_rows_order():

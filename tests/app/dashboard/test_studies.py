@@ -101,7 +101,9 @@ def test_a_blocked_study_is_there_in_a_new_tab_and_finds_the_best_settings(plann
     expect(page.get_by_text("15 with results")).to_be_visible()
     expect(figure(page, "oven (°C)")).to_have_text("205")
     expect(figure(page, "flour")).to_have_text("seigle")
-    expect(page.get_by_text("What clearly matters:")).to_contain_text("oven (°C) with its curvature")
+    expect(page.get_by_text("What clearly matters:")).to_contain_text(
+        "oven (°C) with its curvature"
+    )
     stored = client.get("/v1/studies/bread").json()
     assert [run["höhe"] for run in stored["runs"]] == [height(run) for run in sheet]
 

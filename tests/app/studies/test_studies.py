@@ -253,3 +253,13 @@ def test_screening_then_curvature_finds_the_peak_across_a_kill(database_url, tmp
         best = study.measure(process, more)["analysis"]["best"]
     assert {name: best["settings"][name] for name in peak} == pytest.approx(peak, abs=0.2)
     assert best["lower"] < 80 < best["upper"]
+
+
+def test_a_sheet_as_libreoffice_saves_it_with_decimal_commas(client):
+    """It leaves 2.5 as text, and takes the point in 1.125 for a mark of thousands."""
+    study = Study(client, {"factors": {"durée": [1.125, 2.5]}, "budget": 4})
+    cells = {1.125: '1125,"14,05"', 2.5: '"2.5","18,301"'}
+    rows = [f"{run['run']},{cells[run['settings']['durée']]}" for run in study.runs]
+    runs = study.enter("\n".join(["run,durée,reward", *rows]))["runs"]
+    entered = {(run["settings"]["durée"], run["reward"]) for run in runs}
+    assert entered == {(1.125, 14.05), (2.5, 18.301)}
