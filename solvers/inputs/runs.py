@@ -15,6 +15,7 @@ from solvers.models.run_sheet import (
     ARM,
     BLOCK,
     REWARD,
+    RUN,
     VARIANCE,
     arm_heading,
     pool_headings,
@@ -43,6 +44,7 @@ def open_sheet(given: str | Cells, field: str, spec: PoolSpec, wanted: Sequence[
     sheet = Table(given, field, header=True, decimal=spec.decimal, wanted=wanted)
     if len(sheet) > MAX_RUNS:
         raise ProblemTooLarge(f"{field}: it may have at most {MAX_RUNS:,} runs.")
+    sheet.has_our_points = RUN in map(loose, sheet.headings)
     refuse_stray_cells(sheet)
     refuse_summary_rows(sheet)
     return sheet

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Annotated, Any, NamedTuple, TypeGuard
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import ConfigDict, Field, TypeAdapter
@@ -254,13 +254,11 @@ def _check_arms(study: Study, sheet: Table, runs: Sequence[RunRecord]) -> None:
 def _levels_in(sheet: Table, factor: Factor, runs: Sequence[RunRecord]) -> list[Level]:
     """One that is far from any that its run has had shows a wrong sheet, or one sorted in part."""
     levels = []
-    for row, (read, run) in enumerate(
+    for row, (value, run) in enumerate(
         zip(setting_values(sheet, factor).tolist(), runs, strict=True)
     ):
         earlier = (old for old in run.replaced.get(factor.name, ()) if old is not None)
         known = [(run.settings or {})[factor.name], *earlier]
-        # A spreadsheet with decimal commas opens a CSV file's 1.125 as 1125.
-        value = next((own for own in known if _lost_its_point(own, read)), read)
         gaps = [
             abs(factor.value(level, factor.name) - value) / factor.half_width for level in known
         ]
@@ -272,11 +270,6 @@ def _levels_in(sheet: Table, factor: Factor, runs: Sequence[RunRecord]) -> list[
             sheet.refuse(row, sheet.need(factor.name), cause)
         levels.append(known[int(np.argmin(gaps))] if min(gaps) < 1e-6 else factor.level(value))
     return levels
-
-
-def _lost_its_point(level: Level, value: float) -> TypeGuard[float]:
-    digits = re.fullmatch(r"(-?\d{1,3})\.(\d{3})", str(level))
-    return isinstance(level, float) and bool(digits and int(digits[1] + digits[2]) == value)
 
 
 def _is_same(one: Level | None, other: Level | None) -> bool:

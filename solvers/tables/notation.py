@@ -109,6 +109,12 @@ def is_almost_number(text: str) -> bool:
     return bool(_ALMOST_NUMBER.fullmatch(text))
 
 
+def written_plainly(number: float) -> str:
+    """1.1250, since a spreadsheet with decimal commas opens 1.125 as 1125."""
+    text = str(number)
+    return f"{text}0" if text[-4:-3] == "." and re.match(_UNCLEAR, text) else text
+
+
 def tidy(number: float) -> int | float:
     """As a person would write it: 150, not 150.0."""
     return int(number) if abs(number) <= 2**53 and number == int(number) else number

@@ -11,6 +11,7 @@ from typing import Any
 from solvers.quoting import printable
 from solvers.tables.escaping import escape_cell
 from solvers.tables.header import loose
+from solvers.tables.notation import written_plainly
 
 Cell = str | float | None
 
@@ -32,10 +33,12 @@ class Sheet:
                 lines.append(line.removesuffix("\r\n") + "\n")
                 return len(line)
 
-        csv.writer(Lines()).writerows(
-            [escape_cell(cell) if isinstance(cell, str) else cell for cell in row]
-            for row in (self.headings, *self.rows)
-        )
+        def written(cell: Cell) -> str | None:
+            if cell is None:
+                return None
+            return escape_cell(cell) if isinstance(cell, str) else written_plainly(cell)
+
+        csv.writer(Lines()).writerows(map(written, row) for row in (self.headings, *self.rows))
         return "".join(lines)
 
     def to_text(self) -> str:

@@ -47,6 +47,8 @@ class Table:
         self.field, self._cells, self._decimal = field, cells, decimal
         self.is_file = cells.headings is None
         self.separator = cells.separator
+        self.has_our_points = False
+        """Whether we may have written some cells, whose points then say nothing of the others."""
         self.notes = list(cells.notes)
         self._rows = np.arange(len(cells.kinds))
         headings = list(cells.headings or ())
@@ -168,7 +170,7 @@ class Table:
         """Those that mark thousands in the column's unclear cells. Refuses what stays unclear."""
         seen = int(self.seen[column])
         shown = _decimal_marks(seen)
-        if len({*shown, *(self._decimal or "")}) > 1:
+        if len({*shown, *(self._decimal or "")}) > 1 and not self.has_our_points:
             self._refuse_mixed_marks(column)
         marks = []
         for mark in (mark for mark, kind in UNCLEAR.items() if seen & kind):
@@ -187,9 +189,12 @@ class Table:
     def _is_decimal(self, mark: str, seen: int) -> bool | None:
         """Of 1.250 or 1,250, by its column, and else by the rest of the table."""
         other, separator = OTHER_MARK[mark], self._cells.separator
-        shown, elsewhere = _decimal_marks(seen), self._marks_anywhere
         if self._decimal:
             return mark == self._decimal
+        ours = DECIMAL["."] * self.has_our_points
+        has_comma = seen & (DECIMAL[","] | UNCLEAR[","])
+        shown = _decimal_marks(seen & ~ours if has_comma else seen)
+        elsewhere = _decimal_marks(self._seen_anywhere & ~ours)
         if mark in shown:
             return True
         if seen & GROUPED[other] or (mark == separator and elsewhere == other):
@@ -212,8 +217,8 @@ class Table:
         self.refuse(row, column, f"{quoted(self.text(row, column))} {cause}")
 
     @cached_property
-    def _marks_anywhere(self) -> str:
-        return _decimal_marks(int(np.bitwise_or.reduce(self.seen[self.seen & TEXT == 0])))
+    def _seen_anywhere(self) -> int:
+        return int(np.bitwise_or.reduce(self.seen[self.seen & TEXT == 0]))
 
     @cached_property
     def _by_heading(self) -> dict[str, list[int]]:

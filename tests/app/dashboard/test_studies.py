@@ -128,6 +128,20 @@ def test_a_blocked_study_is_there_in_a_new_tab_and_finds_the_best_settings(plann
     assert cells(page, "Studies")[0][:3] == ["bread", "Under way", "15 of 20"]
 
 
+def test_a_sheet_that_leaves_doubt_opens_the_choice_of_mark(page, server, client, tolerated):
+    tolerated.append("422")
+    body = {"factors": {"dose": [0.5, 1.5]}, "budget": 4}
+    client.put("/v1/studies/doses", json=body).raise_for_status()
+    page.goto(f"{server.url}/#/study?name=doses")
+    text = as_text([run | {"reward": "11,625"} for run in download(page, "Download CSV")])
+    drop(page, "doses.csv", text)
+    expect(page.get_by_role("alert")).to_contain_text("choose the decimal mark")
+    label(page, "Decimal mark").select_option(",")
+    drop(page, "doses.csv", text)
+    expect(page.get_by_text("4 with results")).to_be_visible()
+    assert {run["reward"] for run in client.get("/v1/studies/doses").json()["runs"]} == {11.625}
+
+
 def test_the_keyboard_is_enough_and_a_changed_plan_loses_its_runs(planning, tolerated):
     page, keys = planning, planning.keyboard
     tab_to(page, label(page, "Factor").first)

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -256,10 +257,11 @@ def test_screening_then_curvature_finds_the_peak_across_a_kill(database_url, tmp
 
 
 def test_a_sheet_as_libreoffice_saves_it_with_decimal_commas(client):
-    """It leaves 2.5 as text, and takes the point in 1.125 for a mark of thousands."""
+    """It leaves our numbers as text, but would take the point in 1.125 for a mark of thousands."""
     study = Study(client, {"factors": {"durée": [1.125, 2.5]}, "budget": 4})
-    cells = {1.125: '1125,"14,05"', 2.5: '"2.5","18,301"'}
-    rows = [f"{run['run']},{cells[run['settings']['durée']]}" for run in study.runs]
-    runs = study.enter("\n".join(["run,durée,reward", *rows]))["runs"]
-    entered = {(run["settings"]["durée"], run["reward"]) for run in runs}
-    assert entered == {(1.125, 14.05), (2.5, 18.301)}
+    study.enter([{"run": 1, "reward": 11.625}])
+    header, first, *rest = re.sub(r"\b(\d+)\.(\d{3})\b", r"\1\2", study.sheet()).splitlines()
+    rest = [f'{row}"{typed}"' for row, typed in zip(rest, ("14,05", "18,301", "7"), strict=True)]
+    entered = study.enter("\n".join([header, first, *rest]))
+    assert rewards(entered) == [11.625, 14.05, 18.301, 7]
+    assert {run["settings"]["durée"] for run in entered["runs"]} == {1.125, 2.5}

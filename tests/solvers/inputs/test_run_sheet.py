@@ -64,6 +64,44 @@ def test_a_point_that_may_mark_thousands_is_refused_until_it_is_settled():
     assert runs_in(text, decimal=",").responses["reward"].tolist() == [950, 1250, 980]
 
 
+def with_our_points(separator, *typed):
+    rows = [f'{run},150.5,rye,"{cell}"' for run, cell in enumerate(typed, 1)]
+    return "\n".join(row.replace(",", separator, 3) for row in ["run,temp,flour,reward", *rows])
+
+
+@pytest.mark.parametrize(
+    ("separator", "typed", "rewards"),
+    [
+        (";", ("11,625", "9,375"), [11.625, 9.375]),
+        (";", ("11.6250", "9,375"), [11.625, 9.375]),
+        (";", ("11.5", "9.375"), [11.5, 9.375]),
+        (",", ("11.625", "9.375"), [11.625, 9.375]),
+        (",", ("11.5", "9,375", "8,25"), [11.5, 9.375, 8.25]),
+        (",", ("1,234.5", "9,375"), [1234.5, 9375]),
+    ],
+)
+def test_results_may_have_another_mark_than_the_settings(separator, typed, rewards):
+    assert read(with_our_points(separator, *typed))[-1] == rewards
+
+
+@pytest.mark.parametrize(
+    ("separator", "typed", "with_commas", "with_points"),
+    [
+        (",", ("11,625", "9,375"), [11.625, 9.375], [11625, 9375]),
+        ("\t", ("11,625", "9,375"), [11.625, 9.375], [11625, 9375]),
+        (",", ("11.5", "9,375"), [11.5, 9.375], [11.5, 9375]),
+        (";", ("11.625", "9.375"), [11625, 9375], [11.625, 9.375]),
+        (";", ("11.5", "8,25", "9.375"), [11.5, 8.25, 9375], [11.5, 8.25, 9.375]),
+    ],
+)
+def test_our_own_points_settle_no_doubt(separator, typed, with_commas, with_points):
+    text = with_our_points(separator, *typed)
+    with pytest.raises(InvalidProblem, match=r"\(reward\).*ambiguous"):
+        runs_in(text)
+    assert runs_in(text, decimal=",").responses["reward"].tolist() == with_commas
+    assert runs_in(text, decimal=".").responses["reward"].tolist() == with_points
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -67,10 +67,12 @@ export function studyPage(query, signal) {
   const drop = fileDrop("Or drop the filled-in sheet here, or choose it", TABLES, (file) => {
     entryNote.textContent = "";
     const form = formOf({ run_sheet: file, ...reading.read() });
-    enter({ form }, `${quoted(file.name)} is saved.`).catch((failure) =>
-      showFailure(entryError, failure),
-    );
+    enter({ form }, `${quoted(file.name)} is saved.`).catch((failure) => {
+      showFailure(entryError, failure);
+      more.open ||= /decimal mark|worksheet/i.test(entryError.textContent);
+    });
   });
+  const more = folded("More options", runs.correcting, reading.node);
 
   const download = (format) => async () => {
     const options = { accept: SHEETS[format], read: (answer) => answer.blob() };
@@ -108,7 +110,7 @@ export function studyPage(query, signal) {
     entryError,
     entryNote,
     drop.node,
-    folded("More options", runs.correcting, reading.node),
+    more,
   );
   const content = h("div.stack");
   const missing = Object.assign(notFound("study", "#/studies"), { hidden: true });
