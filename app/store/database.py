@@ -24,9 +24,13 @@ _MIGRATION_LOCK = int.from_bytes(b"nextarm")
 
 # Each transaction sets these for itself, since a pooler hands it any of its connections. A frozen
 # replica must not hold a session's lock for long, and a commit must not be answered from memory.
+# With no statistics yet, the planner would read a whole table to find a few dozen keys. It steers
+# clear of that by a huge cost, which would in turn have it compile the scans that are left.
 _POSTGRESQL_SETTINGS = f"""SELECT
     set_config('statement_timeout', '{2 * PATIENCE_SECONDS}s', true),
     set_config('idle_in_transaction_session_timeout', '{3 * PATIENCE_SECONDS}s', true),
+    set_config('enable_seqscan', 'off', true),
+    set_config('jit', 'off', true),
     CASE current_setting('synchronous_commit')
         WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"""
 

@@ -19,12 +19,14 @@ from app.sessions.upkeep import sweep_for_ever
 from app.store import writer
 from app.store.bulk import write_all
 from app.store.database import Database
+from app.store.log import Logs
 from app.store.operation import Operation
 from app.store.packing import pack, unpack
 from app.store.pages import Pages, PageWrites
 from app.store.schema import migrate
 from app.store.store import Store
 from app.store.tables import metadata, pages
+from bandit.session.intake import Mentions
 from bandit.session.observation import Observation
 from bandit.session.session import Ask
 from bandit.spec import SessionSpec
@@ -83,6 +85,21 @@ async def test_a_database_that_hangs_does_not_hang_requests(store, traffic, monk
         with pytest.raises(Unavailable):
             await traffic.decide("s", [Ask()])
     assert (await traffic.decide("s", [Ask()]))[0]["decision"].startswith("1-")
+
+
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+async def test_a_log_with_no_statistics_is_not_read_whole(store, traffic):
+    units = [f"visitor-{number}" for number in range(2000)]
+    await traffic.decide("s", [Ask(unit=unit) for unit in units])
+
+    def look_up(connection):
+        scanned = "SELECT seq_tup_read FROM pg_stat_xact_user_tables WHERE relname = 'decisions'"
+        before, logs = connection.exec_driver_sql(scanned).scalar(), Logs(connection, True)
+        logs.fetch([(logs.open(1), Mentions(units=units[::10]))])
+        found = [decision.number for decision in logs.of(1).latest.values()]
+        return found, connection.exec_driver_sql(scanned).scalar() - before
+
+    assert await store.read(look_up) == (list(range(1, 2001, 10)), 0)
 
 
 async def test_a_deleted_session_is_cleared_away_and_no_other(store, traffic):
