@@ -13,7 +13,7 @@ from solvers.numerics.arrays import Floats
 from solvers.quoting import listed, quoted
 from solvers.sizes import MAX_NAME, MAX_RANK, check_size
 from solvers.tables.header import NAME_HEADINGS, loose
-from solvers.tables.notation import EMPTY, MISSING, PLAIN, TEXT, read_number, tidy
+from solvers.tables.notation import EMPTY, MISSING, TEXT, read_number, tidy
 from solvers.tables.roles import Role
 from solvers.tables.table import Table
 
@@ -92,7 +92,7 @@ def role_notes(table: Table, roles: Sequence[Role], has_factors: bool) -> list[s
 
 
 def _only_counts(table: Table, column: int) -> bool:
-    if table.seen[column] != PLAIN or len(table) < 5:
+    if not table.has_clear_numbers(column) or len(table) < 5:
         return False
     return bool((np.diff(table.numbers([column])[:, 0]) == 1).all())
 

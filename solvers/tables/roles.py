@@ -9,7 +9,7 @@ import numpy as np
 from solvers.quoting import quoted
 from solvers.sizes import MAX_NAME
 from solvers.tables.header import NAME_HEADINGS, loose
-from solvers.tables.notation import EMPTY, MISSING, NUMBER, PLAIN, TEXT, is_almost_number
+from solvers.tables.notation import EMPTY, MISSING, NUMBER, TEXT, is_almost_number
 from solvers.tables.table import Table
 
 Role = Literal["number", "category", "names", "response", "block", "trials", "ignored"]
@@ -76,7 +76,7 @@ def counts_rows(table: Table, column: int) -> bool:
     """Whole numbers, all different, under a heading such as `run`, `nr` or `sample_id`."""
     heading = table.headings[column]
     is_identifier = loose(heading) in NAME_HEADINGS or _IDENTIFIER.fullmatch(heading)
-    if table.seen[column] != PLAIN or not (is_identifier or _COUNTER.fullmatch(heading)):
+    if not table.has_clear_numbers(column) or not (is_identifier or _COUNTER.fullmatch(heading)):
         return False
     values = table.numbers([column])[:, 0]
     if (values % 1).any() or len(np.unique(values)) < len(values):

@@ -111,6 +111,10 @@ class Table:
         self._rows = self._rows[kept]
         self.seen = np.bitwise_or.reduce(self._cells.kinds[self._rows], axis=0)[self._columns]
 
+    def has_clear_numbers(self, column: int) -> bool:
+        """Only such as 2, or 2.0 with one decimal mark throughout."""
+        return any(self.seen[column] | PLAIN | kind == PLAIN | kind for kind in DECIMAL.values())
+
     def is_given_as_text(self, column: int) -> bool:
         return int(self._columns[column]) in self._cells.text_columns
 

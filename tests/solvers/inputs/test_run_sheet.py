@@ -64,6 +64,13 @@ def test_a_point_that_may_mark_thousands_is_refused_until_it_is_settled():
     assert runs_in(text, decimal=",").responses["reward"].tolist() == [950, 1250, 980]
 
 
+@pytest.mark.parametrize("decimals", ["", ".0", ",00"])
+def test_run_numbers_are_no_factor_however_they_are_formatted(decimals):
+    rows = [f"{run}{decimals};{run % 2};{3 + 2 * (run % 2)}" for run in range(1, 7)]
+    found = nextarm.estimate(run_sheet="\n".join(["run;dose;reward", *rows]))
+    assert found.read_as == {"run": "names", "dose": "number", "reward": "response"}
+
+
 def with_our_points(separator, *typed):
     rows = [f'{run},150.5,rye,"{cell}"' for run, cell in enumerate(typed, 1)]
     return "\n".join(row.replace(",", separator, 3) for row in ["run,temp,flour,reward", *rows])
