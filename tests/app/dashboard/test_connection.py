@@ -45,6 +45,7 @@ def test_the_key_is_asked_for_once_and_stays_out_of_sight(page, tmp_path, tolera
         page.get_by_role("link", name="Sessions").click()
         button(page, "Forget key").click()
         expect(page.get_by_label("Admin key")).to_be_visible()
+        page.close()  # before its server
 
 
 def test_the_list_fills_pages_and_outlives_its_server(page, own_server, tolerated):
@@ -110,6 +111,7 @@ def test_the_pages_work_under_a_path_of_a_proxy_with_tls(page, server, client, t
         try_out_the_api(page)
         page.goto(f"{address}#/session?name=tried+out")
         assert address in page.locator(".snippet code").first.text_content()
+        page.close()  # or its next request would find the proxy gone
     assert client.get(path_of("tried out")).status_code == 200
 
 
