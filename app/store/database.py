@@ -24,8 +24,8 @@ _MIGRATION_LOCK = int.from_bytes(b"nextarm")
 
 # Each transaction sets these for itself, since a pooler hands it any of its connections. A frozen
 # replica must not hold a session's lock for long, and a commit must not be answered from memory.
-# With no statistics yet, the planner would read a whole table to find a few dozen keys. It steers
-# clear of that by a huge cost, which would in turn have it compile the scans that are left.
+# With no statistics yet, the planner would read a whole table to find a few dozen keys. Turning
+# such scans off gives them a huge cost, which would set off JIT for any that cannot be avoided.
 _POSTGRESQL_SETTINGS = f"""SELECT
     set_config('statement_timeout', '{2 * PATIENCE_SECONDS}s', true),
     set_config('idle_in_transaction_session_timeout', '{3 * PATIENCE_SECONDS}s', true),

@@ -92,7 +92,7 @@ def role_notes(table: Table, roles: Sequence[Role], has_factors: bool) -> list[s
 
 
 def _only_counts(table: Table, column: int) -> bool:
-    if not table.has_clear_numbers(column) or len(table) < 5:
+    if not table.has_whole_numbers(column) or len(table) < 5:
         return False
     return bool((np.diff(table.numbers([column])[:, 0]) == 1).all())
 

@@ -76,10 +76,10 @@ def counts_rows(table: Table, column: int) -> bool:
     """Whole numbers, all different, under a heading such as `run`, `nr` or `sample_id`."""
     heading = table.headings[column]
     is_identifier = loose(heading) in NAME_HEADINGS or _IDENTIFIER.fullmatch(heading)
-    if not table.has_clear_numbers(column) or not (is_identifier or _COUNTER.fullmatch(heading)):
+    if not (is_identifier or _COUNTER.fullmatch(heading)) or not table.has_whole_numbers(column):
         return False
     values = table.numbers([column])[:, 0]
-    if (values % 1).any() or len(np.unique(values)) < len(values):
+    if len(np.unique(values)) < len(values):
         return False
     # NO is also a gas.
     return bool(is_identifier or (np.diff(values) > 0).all() or np.ptp(values) < 2 * len(values))

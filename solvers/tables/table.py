@@ -111,9 +111,13 @@ class Table:
         self._rows = self._rows[kept]
         self.seen = np.bitwise_or.reduce(self._cells.kinds[self._rows], axis=0)[self._columns]
 
-    def has_clear_numbers(self, column: int) -> bool:
+    def has_whole_numbers(self, column: int) -> bool:
         """Only such as 2, or 2.0 with one decimal mark throughout."""
-        return any(self.seen[column] | PLAIN | kind == PLAIN | kind for kind in DECIMAL.values())
+        if int(self.seen[column]) & ~PLAIN not in (0, *DECIMAL.values()):
+            return False
+        values = self._cells.numbers[:, self._columns[column]]
+        # The first row rules out most columns of a large pool.
+        return not any((values[rows] % 1).any() for rows in (self._rows[:1], self._rows))
 
     def is_given_as_text(self, column: int) -> bool:
         return int(self._columns[column]) in self._cells.text_columns

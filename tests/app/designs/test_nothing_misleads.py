@@ -322,6 +322,7 @@ def test_what_may_not_be_meant_gets_a_note(client):
     assert "no unit" in notes(factors={"temp": ["180°C", "205°C"]})
     assert "no curvature for: t" in notes(factors={"t": [1, 2]}, model="quadratic")
     assert "only counts the rows" in notes(candidates=[{"loaf": n} for n in range(1, 7)])
+    assert "notes" not in design(client, candidates=[{"dose": n + 0.5} for n in range(6)])
     two_points = "arm,temp,pressure,reward\na,100,3,96\nb,200,1,82\n"
     assert "no intercept" in " ".join(estimate(client, two_points)["notes"])
 
