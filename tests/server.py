@@ -82,3 +82,23 @@ class Server:
 
     def __exit__(self, *_):
         self.stop()
+
+
+class ClockedServer(Server):
+    """A server whose clock stands still until the test sets it, so that weeks take no time."""
+
+    def __init__(self, folder, now, **settings):
+        self._clock = Path(folder) / "clock"
+        self.set_clock(now)
+        start = (
+            "import pathlib, time\n"
+            f"time.time = lambda: float(pathlib.Path({str(self._clock)!r}).read_text())\n"
+            "from app.cli.main import run\n"
+            "run()"
+        )
+        super().__init__(folder, ("-c", start, "serve"), **settings)
+
+    def set_clock(self, now):
+        self.now, draft = now, self._clock.with_suffix(".new")
+        draft.write_text(repr(float(now)))
+        draft.replace(self._clock)
