@@ -1,20 +1,37 @@
 """Learning state as plain data, for whoever stores it."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+import inspect
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
 
+T = TypeVar("T")
 Record = dict[str, Any]
+
+_STORED = object()
+Stored = Annotated[T, _STORED]
+"""Marks an attribute of a `Recorded` class as part of its record."""
 
 
 class Recorded:
-    """`stored` maps each key of the record to an attribute. Only the keys are a stored format."""
+    """An object whose `Stored` attributes can be saved as a dict, and restored from one.
 
-    stored: ClassVar[Mapping[str, str]] = {}
+    The keys are the attributes' names without leading underscores. Renaming a stored attribute
+    therefore changes the stored format, and needs a migration.
+    """
+
+    stored: ClassVar[dict[str, str]] = {}  # each key's attribute
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.stored = cls.stored | {
+            name.lstrip("_"): name
+            for name, kind in inspect.get_annotations(cls).items()
+            if _STORED in getattr(kind, "__metadata__", ())
+        }
 
     def record(self) -> Record:
-        """The present state. Its arrays are shared, not copied."""
+        """Return the present state. Its arrays are shared, not copied."""
         record = {}
         for key, attribute in self.stored.items():
             value = getattr(self, attribute)
@@ -22,6 +39,7 @@ class Recorded:
         return record
 
     def restore(self, record: Record) -> None:
+        """Take on a recorded state. The object must be new, and made as the recorded one was."""
         for key, attribute in self.stored.items():
             part, value = getattr(self, attribute), record[key]
             if isinstance(part, Recorded):

@@ -20,12 +20,11 @@ from pydantic import (
 
 from bandit.arms.attributes import Kind
 from bandit.arms.combinations import Combinations
-from bandit.arms.inputs import without_dust
-from bandit.arms.payloads import Value
+from bandit.arms.inputs import Value, without_dust
 from bandit.errors import InvalidInput
 from bandit.fields import ErrorLevel, Margin, Name, Number, Share, StrictModel, refusal
 from bandit.inference.slots import SLOTS
-from bandit.policies.common.base import PolicyOptions, SessionTraits
+from bandit.policies.base import PolicyOptions, SessionTraits
 from bandit.policies.registry import POLICIES
 from bandit.rewards.spec import MetricSpec, RewardSpec
 from solvers.errors import InvalidProblem

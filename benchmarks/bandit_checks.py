@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from bandit.policies.common.plans import Plan
+from bandit.models.plans import PullPlan
 from benchmarks.checks import run_checks, show_mean, show_rate
 from tests.bandit import worlds
 from tests.bandit.coverage import ever_misses
@@ -69,7 +69,7 @@ def equal_weights(request):
     differences = contenders[:, None] - contenders
     inverse = np.linalg.inv(vectors.T @ vectors / len(vectors))
     variance = (differences @ inverse * differences).sum(axis=-1).max()
-    return Plan(request.key, np.full(len(vectors), 1 / len(vectors)), variance)
+    return PullPlan(request.key, np.full(len(vectors), 1 / len(vectors)), variance)
 
 
 def identification(seeds):

@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 
-from bandit.report.advice import arm_to_stop_with
+from bandit.inference.advice import arm_to_stop_with
 from benchmarks.checks import run_checks, show_mean, show_median, show_rate
 from tests.bandit import untidy, worlds
 from tests.bandit.untidy import DAY, PACE

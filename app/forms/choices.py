@@ -5,7 +5,7 @@ import re
 
 from pydantic import BaseModel, Field
 
-from bandit.policies.common.base import PolicyOptions
+from bandit.policies.base import PolicyOptions
 from bandit.policies.registry import POLICIES
 from bandit.rewards.spec import LONGEST_WINDOW, REWARD_TYPES
 from solvers.criteria.registry import CRITERIA

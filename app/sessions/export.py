@@ -14,18 +14,19 @@ from app.sessions.upkeep import when_caught_up
 from app.store.operation import Locked, Operation, no_such_session
 from app.store.rows import read_decisions
 from app.store.store import Store
-from bandit.arms.split import Split
+from bandit.arms.choice import Propensities
 from bandit.inference.slots import MOST_COMPARED_ARMS
-from bandit.session.log import Answer, Decision
+from bandit.outcomes.outcome import REWARD
+from bandit.session.log import Decision, Reply
 from solvers.tables.escaping import escape_cell
 
 _ROWS_PER_PAGE = 500
 _STATUSES = {
-    Answer.REWARD: "observed",
-    Answer.LATE_REWARD: "late",
-    Answer.IGNORED: "ignored",
-    Answer.CANCEL: "cancelled",
-    Answer.LATE_CANCEL: "cancelled",
+    Reply.REWARD: "observed",
+    Reply.LATE_REWARD: "late",
+    Reply.IGNORED: "ignored",
+    Reply.CANCEL: "cancelled",
+    Reply.LATE_CANCEL: "cancelled",
 }
 
 
@@ -67,7 +68,10 @@ class _Export:
 
     def _row(self, decision: Decision) -> list[object]:
         choice, is_counted = decision.choice, decision.number <= self.counted
-        features, reward = choice.features, decision.value(self.default if is_counted else None)
+        features, reward = (
+            choice.features,
+            decision.answers[REWARD].value(self.default if is_counted else None),
+        )
         traits = map((decision.traits or {}).get, self.attributes)
         return [
             decision.id,
@@ -78,7 +82,7 @@ class _Export:
             None if reward is None else max(reward, self.least),
             self._status(decision, is_counted),
             "true" if is_counted and not choice.concluded else "false",
-            *self._shares(choice.split),
+            *self._shares(choice.propensities),
             *(
                 [None] * self.context_size
                 if features is None
@@ -86,25 +90,25 @@ class _Export:
             ),
             *(escape_cell(each) if isinstance(each, str) else each for each in traits),
             *(
-                decision.for_metric(at).value(default if decision.number <= counted else None)
-                for at, (_, counted, default) in enumerate(self.metrics)
+                decision.answers[at].value(default if decision.number <= counted else None)
+                for at, (_, counted, default) in enumerate(self.metrics, REWARD + 1)
             ),
-            *([self._whole_split(choice.split)] if self._has_more_arms else []),
+            *([self._whole_split(choice.propensities)] if self._has_more_arms else []),
         ]
 
-    def _shares(self, split: Split | None) -> list[float | None]:
+    def _shares(self, split: Propensities | None) -> list[float | None]:
         arms = range(min(len(self.arms), MOST_COMPARED_ARMS))
         return [split.probabilities.get(arm, 0.0) if split else None for arm in arms]
 
-    def _whole_split(self, split: Split | None) -> str | None:
+    def _whole_split(self, split: Propensities | None) -> str | None:
         if split is None:
             return None
         named = {self.arms[arm]: share for arm, share in split.probabilities.items()}
         return json.dumps(named, ensure_ascii=False)
 
     def _status(self, decision: Decision, is_counted: bool) -> str:
-        if decision.answer is not Answer.NONE:
-            return _STATUSES[decision.answer]
+        if (reply := decision.answers[REWARD].reply) is not Reply.NONE:
+            return _STATUSES[reply]
         if not is_counted:
             return "open"
         return "expired" if self.default is None else "defaulted"
@@ -115,7 +119,7 @@ async def export_log(store: Store, name: str) -> AsyncIterator[bytes]:
 
     def begin(locked: Locked) -> _Export:
         session, ledger = locked.session, locked.session.ledger
-        named = zip(session.spec.metrics, session.metric_ledgers, strict=True)
+        named = zip(session.spec.metrics, session.ledgers[1:], strict=True)
         return _Export(
             name,
             locked.id,

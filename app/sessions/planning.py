@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from app.store.operation import Operation
 from app.store.store import Store
 from app.workers import Workers
-from bandit.policies.common.plans import PlanRequest
+from bandit.models.plans import PlanRequest
 
 _TIME_LIMIT_SECONDS = 300
 _MOST_SMALL_FEATURES = 1000

@@ -19,7 +19,7 @@ from app.sessions.schemas import (
 from app.sessions.service import Sessions
 from app.web.json_route import JsonRoute, LargeJsonRoute
 from app.web.problems import documented
-from bandit.report.shape import SegmentsReport
+from bandit.report.schema import SegmentsReport
 from bandit.session.changes import SessionChange
 from bandit.spec import SessionSpec
 

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
 from bandit.arms.attributes import Kind
-from bandit.arms.payloads import Value
+from bandit.arms.inputs import Value
 from bandit.experiment import LARGEST_BATCH
 from bandit.fields import StrictModel
-from bandit.report.shape import ArmReport, Effect, Report
-from bandit.session.observation import Observation, Status, Text
+from bandit.report.schema import ArmReport, Effect, Report
+from bandit.session.observation import Observation, ObservationStatus, Text
 from bandit.session.session import Ask
 from bandit.spec import MOST_ARMS_EVER, MOST_ATTRIBUTES, MOST_VECTORS, Vector
 from solvers.fields import optional
@@ -99,7 +99,7 @@ class WaitingOn(BaseModel):
 
 
 class ObservationResult(BaseModel):
-    status: Status
+    status: ObservationStatus
     counted: bool = Field(description="Whether the policy and the report have this reward yet.")
 
 

@@ -22,7 +22,7 @@ from app.store.state import PlanNeeded, first_state_bytes, read_spec
 from app.store.store import Store
 from app.yielding import give_way
 from bandit.errors import UnknownArm
-from bandit.report.shape import SegmentsReport
+from bandit.report.schema import SegmentsReport
 from bandit.session.changes import SessionChange
 from bandit.session.intake import Mentions
 from bandit.spec import DEFAULT_POLICY, SessionSpec
@@ -88,7 +88,7 @@ class Sessions:
     async def history(self, name: str) -> History:
         def present(locked: Locked) -> tuple[int, int, dict[int, str], dict[str, Any] | None]:
             session, names = locked.session, locked.session.experiment.names
-            latest = history.snapshot_of(session, session.ledger.latest_time or locked.now)
+            latest = history.snapshot_of(session, session.clock.latest_time or locked.now)
             arms = history.arms_in(latest) if latest else session.experiment.arms.live.tolist()
             control = session.experiment.settings.control
             return locked.id, control, {arm: names[arm] for arm in arms}, latest

@@ -13,7 +13,7 @@ from app.store.state import PlanNeeded
 from app.store.store import Store
 from bandit.experiment import Experiment
 from bandit.session.intake import Mentions
-from bandit.session.log import Bystander, Decision
+from bandit.session.log import Decision, NotEnrolled
 from bandit.session.observation import Observation
 from bandit.session.session import Ask
 
@@ -69,9 +69,9 @@ class Traffic:
         return answer
 
 
-def _served(experiment: Experiment, made: Decision | Bystander) -> Json:
+def _served(experiment: Experiment, made: Decision | NotEnrolled) -> Json:
     answer: Json
-    if isinstance(made, Bystander):
+    if isinstance(made, NotEnrolled):
         arm = made.arm
         answer = {"decision": None, "arm": experiment.names[arm]}
     else:

@@ -33,11 +33,11 @@ def snapshot_of(session: Session, now: float, has_lifts: bool = True) -> dict[st
         return None
     is_whole = len(arms) <= MOST_COMPARED_ARMS
     among = np.arange(len(arms)) if is_whole else arms.live
-    counts, means = session.experiment.comparison.means(among)
+    counts, means = session.experiment.evidence.means(among)
     return {
         "time": now,
         "pulls": arms.pulls[among].tolist(),
-        "observed": arms.tally.count[among].tolist(),
+        "observed": session.experiment.evidence.tally.count[among].tolist(),
         "means": np.where(counts > 0, means, np.nan).tolist(),
         **({} if is_whole else {"arms": among.tolist()}),
         **(_lifts(session, among.tolist()) if has_lifts else {}),

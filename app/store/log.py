@@ -47,7 +47,7 @@ def sessions_with(connection: Connection, unit: str) -> list[str]:
 
 
 class SessionLog:
-    """Implements `bandit.session.log.WholeLog`. A None in a lookup is a row that is not there."""
+    """Implements `bandit.session.log.Log`. A None in a lookup is a row that is not there."""
 
     def __init__(self, logs: "Logs", session: int) -> None:
         self._logs = logs

@@ -9,11 +9,11 @@ import numpy as np
 from sqlalchemy import Connection, select
 
 from app.store.tables import decisions, number_key, split_number_key, split_text_key, text_key
-from bandit.arms.choice import Choice
-from bandit.arms.split import Split
-from bandit.session.log import Answer, Decision, Wanted
+from bandit.arms.choice import Choice, Propensities
+from bandit.outcomes.outcome import REWARD
+from bandit.session.log import Answer, Decision, Reply, Wanted
 
-_ANSWERS = tuple(Answer)
+_REPLIES = tuple(Reply)
 
 # Those that an answer changes, those that forgetting does, and all; as the tuples here have them.
 ANSWER_COLUMNS = ("answer", "reward", "inherited", "reopened", "metrics")
@@ -25,9 +25,9 @@ COLUMNS = (
 
 
 def to_row(session: int, decision: Decision) -> tuple[Any, ...]:
-    arm, probability, even_share, split, _, _, _, concluded, serial = decision.choice
+    arm, probability, even_share, split, _, _, _, concluded, serial, time = decision.choice
     return (
-        *(number_key(session, serial + 1), decision.token, decision.time),
+        *(number_key(session, serial + 1), decision.token, time),
         *(arm, probability, even_share, *(_pack_split(split) if split else (None, None))),
         *(concluded, decision.previous, *personal_part(session, decision), *answer_of(decision)),
     )
@@ -41,13 +41,15 @@ def personal_part(session: int, decision: Decision) -> tuple[Any, ...]:
 
 
 def answer_of(decision: Decision) -> tuple[Any, ...]:
-    metrics = decision.metrics and [
-        (metric, int(view.answer), view.reward, view.inherited, view.reopened)
-        for metric, view in decision.metrics.items()
-        if view.answer or view.reopened
+    """The reward's answer has columns of its own. The metrics', numbered from 0, share one."""
+    own = decision.answers[REWARD]
+    metrics = len(decision.answers) > 1 and [
+        (place - 1, int(each.reply), each.reward, each.inherited, each.reopened)
+        for place, each in decision.answers.items()
+        if place != REWARD and (each.reply or each.reopened)
     ]
     packed = msgpack.packb(metrics) if metrics else None
-    return int(decision.answer), decision.reward, decision.inherited, decision.reopened, packed
+    return int(own.reply), own.reward, own.inherited, own.reopened, packed
 
 
 def from_row(row: Sequence[Any]) -> tuple[int, Decision]:
@@ -57,25 +59,13 @@ def from_row(row: Sequence[Any]) -> tuple[int, Decision]:
     session, number = split_number_key(key)
     split = _unpack_split(offered, propensities) if propensities else None
     traits, segments = msgpack.unpackb(visitor, use_list=False) if visitor else (None, ())
-    choice = Choice(
-        arm, probability, even_share, split, context, segments, mark, bool(concluded), number - 1
-    )
+    drawn = arm, probability, even_share, split
+    choice = Choice(*drawn, context, segments, mark, bool(concluded), number - 1, time)
     unit = None if unit is None else split_text_key(unit)[1]
-    decision = Decision(
-        token,
-        time,
-        unit,
-        choice,
-        _ANSWERS[answer],
-        reward,
-        previous,
-        bool(inherited),
-        reopened,
-        traits,
-    )
-    for metric, answer, *rest in msgpack.unpackb(metrics) if metrics else ():
-        view = decision.for_metric(metric)
-        view.answer, (view.reward, view.inherited, view.reopened) = _ANSWERS[answer], rest
+    decision = Decision(token, unit, choice, previous, traits)
+    decision.answers[REWARD] = Answer(_REPLIES[answer], reward, bool(inherited), reopened)
+    for metric, reply, *rest in msgpack.unpackb(metrics) if metrics else ():
+        decision.answers[metric + 1] = Answer(_REPLIES[reply], *rest)
     return session, decision
 
 
@@ -94,18 +84,18 @@ def read_numbers(
     query = select(key - first, decisions.c.metrics).where(
         key >= first + numbers.start, key < first + numbers.stop, decisions.c.arm == wanted.arm
     )
-    if wanted.metric is None:
-        return list(connection.scalars(query.where(decisions.c.answer.in_(wanted.answers))))
+    if wanted.outcome == REWARD:
+        return list(connection.scalars(query.where(decisions.c.answer.in_(wanted.replies))))
 
     def answer_in(packed: bytes | None) -> int:
         views = msgpack.unpackb(packed) if packed else ()
-        return next((view[1] for view in views if view[0] == wanted.metric), Answer.NONE)
+        return next((view[1] for view in views if view[0] == wanted.outcome - 1), Reply.NONE)
 
-    return [at for at, packed in connection.execute(query) if answer_in(packed) in wanted.answers]
+    return [at for at, packed in connection.execute(query) if answer_in(packed) in wanted.replies]
 
 
 @lru_cache(maxsize=256)
-def _pack_split(split: Split) -> tuple[bytes | None, bytes]:
+def _pack_split(split: Propensities) -> tuple[bytes | None, bytes]:
     """Arms 0, 1, … need not be listed."""
     is_first = split.arms[-1] == len(split.arms) - 1
     offered = None if is_first else split.arms.astype("<i4").tobytes()
@@ -113,7 +103,7 @@ def _pack_split(split: Split) -> tuple[bytes | None, bytes]:
 
 
 @lru_cache(maxsize=1024)
-def _unpack_split(offered: bytes | None, propensities: bytes) -> Split:
+def _unpack_split(offered: bytes | None, propensities: bytes) -> Propensities:
     shares = np.frombuffer(propensities, "<f8")
     arms = np.frombuffer(offered, "<i4").astype(np.int64) if offered else np.arange(len(shares))
-    return Split(arms, shares)
+    return Propensities(arms, shares)

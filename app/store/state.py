@@ -10,17 +10,17 @@ from sqlalchemy import Connection, bindparam, select
 
 from app.errors import Unavailable
 from app.store.bulk import Writes, bulk_update, write_all
-from app.store.migrations import format_1
+from app.store.migrations import format_1, format_2
 from app.store.packing import pack, unpack
 from app.store.pages import Pages, PageWrites
 from app.store.tables import sessions, specs
 from app.yielding import give_way
-from bandit.policies.common.plans import Plan, PlanRequest
+from bandit.models.plans import PlanRequest, PullPlan
 from bandit.session.session import Session
 from bandit.spec import SessionSpec
 
 # A new format comes with a migration, so that older servers refuse to start.
-STATE_FORMAT = 2
+STATE_FORMAT = 3
 
 _SAVE = bulk_update(sessions, ("decisions", "revision", "due", "state", "size"))
 _STATE = select(sessions.c.state).where(sessions.c.id == bindparam("id"))
@@ -34,7 +34,7 @@ class PlanNeeded(Exception):
         self.request = request
 
 
-def _leave_to_a_worker(request: PlanRequest) -> Plan:
+def _leave_to_a_worker(request: PlanRequest) -> PullPlan:
     raise PlanNeeded(request)
 
 
@@ -74,6 +74,9 @@ class StoredSession:
             raise Unavailable("A newer nextarm has changed this session; upgrade this server.")
         if state["format"] == 1:
             format_1.upgrade(connection, session_id, session, state)
+            session.changes += 1
+        elif state["session"] and state["format"] == 2:
+            format_2.upgrade(connection, session_id, session, state["session"])
             session.changes += 1
         elif state["session"]:
             session.restore(state["session"])

@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Mapping
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 
 from bandit.errors import InvalidInput
 from bandit.fields import LARGEST_VALUE
-from bandit.records import Record, Recorded
+from bandit.records import Record, Recorded, Stored
 from solvers.numerics.arrays import Floats, Ints
 from solvers.quoting import listed, quoted
 
@@ -21,9 +21,10 @@ LONGEST_CATEGORY = 256
 
 
 class Attributes(Recorded):
-    """Segments are numbered as they first appear."""
+    """A session's declared attributes, and their segments, numbered as they first appear."""
 
-    stored: ClassVar[Mapping[str, str]] = {"segments": "_lines", "visitors": "_visitors"}
+    _segment_lines: Stored[bytes]  # of JSON, so that a record need not list the segments anew
+    _visitors: Stored[Ints]  # by segment
 
     def __init__(self, kinds: Mapping[str, Kind], most_categories: int) -> None:
         self._kinds, self._most = kinds, most_categories
@@ -32,8 +33,8 @@ class Attributes(Recorded):
             name: {} for name in kinds if name not in self._numbers
         }
         self.segments: list[tuple[str, str | None]] = []  # None once it is forgotten
-        self._visitors: Ints = np.zeros(0, np.int64)
-        self._lines = b""  # of JSON, so that a record need not list them anew
+        self._visitors = np.zeros(0, np.int64)
+        self._segment_lines = b""
 
     @property
     def categorical(self) -> list[str]:
@@ -41,7 +42,7 @@ class Attributes(Recorded):
 
     def restore(self, record: Record) -> None:
         super().restore(record)
-        for line in self._lines.splitlines():
+        for line in self._segment_lines.splitlines():
             self._note(*json.loads(line))
 
     def read(self, given: Mapping[str, object], ignores_others: bool = False) -> Traits:
@@ -67,7 +68,7 @@ class Attributes(Recorded):
                     category = OTHER
                 if category not in known:
                     self._note(name, category)
-                    self._lines += json.dumps([name, category]).encode() + b"\n"
+                    self._segment_lines += json.dumps([name, category]).encode() + b"\n"
                     self._visitors = np.append(self._visitors, 0)
             found.append(known[category])
             self._visitors[found[-1]] += 1
@@ -82,7 +83,9 @@ class Attributes(Recorded):
                 known = self._known[name]
                 known[segment] = known.pop(str(category))
                 self.segments[segment] = name, None
-                self._lines = b"".join(json.dumps(each).encode() + b"\n" for each in self.segments)
+                self._segment_lines = b"".join(
+                    json.dumps(each).encode() + b"\n" for each in self.segments
+                )
 
     def features(self, traits: Traits, segments: tuple[int, ...], most: int) -> Floats:
         """Each number and whether it is missing; then a mark for each segment that has room."""

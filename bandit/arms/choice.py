@@ -1,43 +1,106 @@
-"""One decision, as it is logged and later handed back."""
+"""A choice of an arm, the chances that it was drawn with, and how choices are counted."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from bandit.arms.split import Split
 from bandit.rewards.totals import Totals
-from solvers.numerics.arrays import Floats
+from solvers.numerics.arrays import Floats, Ints
+
+
+class Propensities:
+    """Each offered arm's chance of being chosen, ready to be sampled and logged."""
+
+    def __init__(self, arms: Ints, shares: Floats) -> None:
+        self.arms = arms
+        self.shares = shares
+        self.probabilities: dict[int, float] = dict(
+            zip(arms.tolist(), shares.tolist(), strict=True)
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Propensities) and self.probabilities == other.probabilities
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self.shares.tobytes())
+
+    @classmethod
+    def over(cls, arms: Ints, weights: Floats | None = None) -> "Propensities":
+        """Shares in proportion to the `weights`, or even ones."""
+        if weights is None:
+            return cls(arms, np.full(len(arms), 1 / len(arms)))
+        return cls(arms, weights / weights.sum())
+
+    @classmethod
+    def of_served(cls, served: list[int]) -> "Propensities":
+        arms, pulls = np.unique(served, return_counts=True)
+        return cls(arms, pulls / len(served))
+
+    @cached_property
+    def even_share(self) -> float:
+        """An arm's chance under an even split, or 0 if this split says nothing about one."""
+        return 1 / len(self.arms) if all(self.probabilities.values()) else 0.0
+
+    @cached_property
+    def _edges(self) -> list[float]:
+        # Ending on exactly 1 keeps every draw off the arms that have no share.
+        edges = list(accumulate(self.probabilities.values()))
+        return [edge / edges[-1] for edge in edges]
+
+    def sample(self, rng: np.random.Generator, count: int) -> list[int]:
+        if count == 1:
+            return [self.arms.item(bisect_right(self._edges, rng.random()))]
+        arms: list[int] = self.arms[
+            np.searchsorted(self._edges, rng.random(count), "right")
+        ].tolist()
+        return arms
+
+    def sample_pulls(self, rng: np.random.Generator, count: int) -> dict[int, int]:
+        """How many of `count` decisions each arm gets, if it gets any."""
+        pulls = rng.multinomial(count, self.shares).tolist()
+        return {arm: made for arm, made in zip(self.probabilities, pulls, strict=True) if made}
 
 
 class Choice(NamedTuple):
+    """One decision's arm, and all that is needed to count its reward later."""
+
     arm: int
     probability: float
     # The arm's chance under an even split, or 0 if the decision says nothing about one.
-    even_share: float
+    even_share: float = 0.0
     # What it was sampled from. None if it was not sampled, or among too many arms to compare.
-    split: Split | None
-    context: bytes | None  # little-endian float64
-    segments: tuple[int, ...]  # the visitor's, one for each categorical attribute
-    mark: int  # the policy's own; if not 0, the policy is told of the reward
-    concluded: bool  # it was made after the conclusion, and so changes no estimate
-    serial: int  # the decisions that were made before it
+    propensities: Propensities | None = None
+    context: bytes | None = None  # little-endian float64
+    segments: tuple[int, ...] = ()  # the visitor's, one for each categorical attribute
+    mark: int = 0  # tells the policy's model which of its plans the decision belongs to
+    concluded: bool = False  # it was made after the conclusion, and so changes no estimate
+    serial: int = 0  # the decisions that were made before it
+    time: float = 0.0  # when it was made, in seconds
 
     def without_visitor(self) -> "Choice":
-        return Choice._make((*self[:4], None, (), 0, *self[7:]))
+        return self._replace(context=None, segments=(), mark=0)
 
     @property
     def features(self) -> Floats | None:
         return None if self.context is None else np.frombuffer(self.context, "<f8")
 
 
-Outcome = tuple[Choice, float | None]  # None is a decision that is left out
+Settled = tuple[Choice, float | None]
+"""A decision and the value that it counts for. None is a decision that is left out."""
 
 
 class Cohort(NamedTuple):
-    """Decisions that are alike but for their serials. Those without a reward are left out."""
+    """Decisions that are alike but for their serials and times. Any with no reward are left out."""
 
-    choice: Choice  # the first of them
+    choice: Choice  # the first of them, with the time of the latest decision in its batch
     size: int
     rewards: Totals | None
 
@@ -47,27 +110,29 @@ class Cohort(NamedTuple):
 
 
 def in_cohorts(
-    outcomes: Sequence[Outcome], next_cut: Callable[[int], int]
+    settled: Sequence[Settled], next_cut: Callable[[int], int]
 ) -> Iterator[list[Cohort]]:
-    """Runs of outcomes, each of which ends before the `next_cut` after its first serial."""
+    """Group decisions into batches of cohorts, each up to the `next_cut` after its start."""
     alike: dict[tuple[object, ...], tuple[Choice, list[float | None]]] = {}
-    cut = 0
-    for choice, reward in outcomes:
+    cut, latest = 0, 0.0
+    for choice, reward in settled:
         if choice.serial >= cut:
             if alike:
-                yield [_cohort(*members) for members in alike.values()]
+                yield [_cohort(*members, latest) for members in alike.values()]
             alike, cut = {}, next_cut(choice.serial)
-        if (members := alike.get(key := choice[:-1])) is None:
+        if (members := alike.get(key := choice[:-2])) is None:
             alike[key] = choice, [reward]
         else:
             members[1].append(reward)
+        latest = choice.time
     if alike:
-        yield [_cohort(*members) for members in alike.values()]
+        yield [_cohort(*members, latest) for members in alike.values()]
 
 
-def _cohort(choice: Choice, rewards: list[float | None]) -> Cohort:
+def _cohort(choice: Choice, rewards: list[float | None], time: float) -> Cohort:
     kept = [reward for reward in rewards if reward is not None]
-    return Cohort(choice, len(rewards), Totals.of(kept) if kept else None)
+    dated = choice if choice.time == time else choice._replace(time=time)
+    return Cohort(dated, len(rewards), Totals.of(kept) if kept else None)
 
 
 class Revision(NamedTuple):

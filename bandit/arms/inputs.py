@@ -1,16 +1,22 @@
-"""Checks on what callers hand to a running session."""
+"""What callers hand to a running session: arms' names, vectors and payloads, and contexts."""
 
+import json
 from collections.abc import Sequence
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
+from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
 from bandit.errors import InvalidInput
 from bandit.fields import LARGEST_VALUE, Name
+from bandit.records import Record, Recorded, Stored
 from solvers.numerics.arrays import Floats
 
 Numbers = Sequence[float] | Floats
 
+LONGEST_VALUE = 65_536
+DEEPEST_VALUE = 32
+NO_VALUE: Any = object()  # since null is one
 _NAME = TypeAdapter(Name)
 
 
@@ -54,3 +60,40 @@ def _as_features(
     if not np.abs(features).max() <= LARGEST_VALUE:
         raise InvalidInput(f"{field} must hold finite numbers within ±{LARGEST_VALUE:g}.")
     return features
+
+
+def _storable(value: Any) -> Any:
+    level = [value]
+    for _ in range(DEEPEST_VALUE + 1):
+        nests = (
+            each.values() if isinstance(each, dict) else each
+            for each in level
+            if isinstance(each, dict | list)
+        )
+        level = [inner for nest in nests for inner in nest]
+    if level:
+        raise ValueError(f"a value may nest at most {DEEPEST_VALUE} deep")
+    if len(json.dumps(value, allow_nan=False, ensure_ascii=False)) > LONGEST_VALUE:
+        raise ValueError(f"a value may have at most {LONGEST_VALUE:,} characters, as JSON")
+    return value
+
+
+Value = Annotated[Any, AfterValidator(_storable), Field(description="Any JSON.")]
+
+
+class Payloads(Recorded):
+    """What a backend is to show for each arm: any JSON."""
+
+    _added: Stored[bytes]  # a line of JSON for each arm that was added
+
+    def __init__(self, values: list[Any]) -> None:
+        self.values = values  # by arm
+        self._added = b""
+
+    def restore(self, record: Record) -> None:
+        super().restore(record)
+        self.values += map(json.loads, self._added.splitlines())
+
+    def add(self, value: Any) -> None:
+        self.values.append(value)
+        self._added += json.dumps(value).encode() + b"\n"

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
-from bandit.arms.choice import Choice, Cohort
-from bandit.arms.split import Split
+from bandit.arms.choice import Choice, Cohort, Propensities
 from bandit.compare.reading import Sample, tables
 from bandit.compare.replay import Replay, is_log
 from bandit.compare.spec import ComparedArm, Comparison, ComparisonSpec, Pieces, SampleRatio
@@ -68,7 +67,7 @@ def compare_arms(spec: ComparisonSpec) -> Comparison:
         )
     experiment = _experiment(spec, log.names, log.reward, "uniform" if log.is_randomised else "ucb")
     experiment.has_context = log.has_context
-    _count(experiment, log.cohorts(experiment.next_cut))
+    _count(experiment, log.cohorts(experiment.reward.next_cut))
     has_metrics = any(heading.startswith("metric_") for heading in first.headings)
     unjudged = ["The log's other metrics, and so its guardrails, are not judged."] * has_metrics
     return _judged(spec, experiment, first.notes + unjudged)
@@ -77,11 +76,9 @@ def compare_arms(spec: ComparisonSpec) -> Comparison:
 def _of_sample(spec: ComparisonSpec, sample: Sample) -> Comparison:
     """The split is taken to be the one that was observed."""
     experiment = _experiment(spec, sample.names, sample.reward, "uniform")
-    split = Split.over(experiment.arms.live, np.array(sample.sizes, dtype=float))
+    split = Propensities.over(experiment.arms.live, np.array(sample.sizes, dtype=float))
     cohorts = [
-        Cohort(
-            Choice(arm, split.probabilities[arm], 0.0, split, None, (), 0, False, 0), size, rewards
-        )
+        Cohort(Choice(arm, split.probabilities[arm], 0.0, split), size, rewards)
         for arm, (size, rewards) in enumerate(zip(sample.sizes, sample.rewards, strict=True))
     ]
     _count(experiment, [cohorts])
@@ -120,7 +117,7 @@ def _experiment(
     body = {"arms": names, "policy": {"type": policy}, "reward": reward, "alpha": spec.alpha}
     body |= {"control": _control(spec, names) or names[0], "margin": spec.margin}
     experiment = Experiment(validated(SessionSpec.model_validate, body))
-    experiment.settings.window = math.inf
+    experiment.reward.configure(0.0, {"window": math.inf})
     return experiment
 
 
@@ -135,8 +132,8 @@ def _count(experiment: Experiment, batches: Iterable[Sequence[Cohort]]) -> None:
 def _judged(spec: ComparisonSpec, experiment: Experiment, notes: list[str]) -> Comparison:
     arms, control, one_look = experiment.arms, experiment.settings.control, None
     if not spec.peeked:
-        one_look = OneLookJudge(arms, experiment.comparison, spec.alpha, False, None, lambda: None)
-    report = experiment.reporter(np.random.default_rng(0), one_look).report(experiment.even_split)
+        one_look = OneLookJudge(experiment.evidence)
+    report = experiment.reporter(np.random.default_rng(0), one_look).report()
     shares = (arms.pulls / max(arms.pulls.sum(), 1)).tolist()
     answer = Comparison(
         **{
@@ -155,7 +152,7 @@ def _judged(spec: ComparisonSpec, experiment: Experiment, notes: list[str]) -> C
             )
             for arm, row in enumerate(report.arms)
         ),
-        reward_type=experiment.reward.type,
+        reward_type=experiment.spec.reward.type,
         peeked=spec.peeked,
         sample_ratio=None,
         notes=notes,

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from bandit.arms.choice import Choice, Cohort
-from bandit.arms.split import Split
+from bandit.arms.choice import Choice, Cohort, Propensities
 from bandit.compare.reading import ArmNames, SeenRewards, rewards_in, tables
 from bandit.compare.spec import ComparisonSpec
 from bandit.errors import InvalidInput
@@ -81,7 +80,7 @@ def _cohorts(arms: Ints, rewards: Floats, shares: Floats, serial: int) -> list[C
     for first, own in zip(firsts.tolist(), members, strict=True):
         arm, given = arms.item(first), own[~np.isnan(own)]
         chance = shares.item(first, arm) if arm < shares.shape[1] else 0
-        split = Split(np.arange(shares.shape[1]), shares[first]) if chance else None
-        choice = Choice(arm, chance or 1.0, 0.0, split, None, (), 0, False, serial)
+        split = Propensities(np.arange(shares.shape[1]), shares[first]) if chance else None
+        choice = Choice(arm, chance or 1.0, 0.0, split, serial=serial)
         cohorts.append(Cohort(choice, len(own), Totals.of(given) if len(given) else None))
     return cohorts

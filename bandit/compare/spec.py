@@ -10,7 +10,7 @@ from pydantic.json_schema import SkipJsonSchema
 from bandit.fields import Count, ErrorLevel, Margin, StrictModel, refusal
 from bandit.inference.slots import MOST_COMPARED_ARMS
 from bandit.policies.uniform import Shares
-from bandit.report.shape import Advice, ArmFigures, Described, Effect
+from bandit.report.schema import Advice, ArmFigures, Described, Effect
 from bandit.rewards.spec import RewardSpec
 from bandit.session.observation import Text, Total
 from solvers.answers.display import Rows, Section, Tabular

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bandit.arms.tally import Tally
 from bandit.compare.reading import ArmNames, Sample, SeenRewards, rewards_in, unit_heading
 from bandit.compare.spec import ComparisonSpec
 from bandit.errors import InvalidInput
 from bandit.inference.slots import MOST_COMPARED_ARMS
-from bandit.rewards.totals import Totals
+from bandit.rewards.totals import Tally, Totals
 from solvers.numerics.arrays import Flags, Ints
 from solvers.quoting import quoted
 from solvers.tables.summaries import is_summary_label

@@ -1,22 +1,22 @@
 """How each arm's rewards arrive: in time, late or never."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from bandit.arms.choice import Cohort, Revision
-from bandit.arms.tally import Sums
 from bandit.inference.pair_sums import Side
-from bandit.inference.timeline import Timeline
-from bandit.records import Record, Recorded
+from bandit.records import Record, Recorded, Stored
+from bandit.rewards.totals import Sums
 from solvers.numerics.arrays import Floats, Ints
 
 _MOST_TO_COME = 20.0  # times the late rewards so far; the first of them say nothing of the rest
 _PATIENCE = 4.0  # times the mean delay: a trial's period
 _FEW = 0.03  # of all late rewards
+_GROWTH = 1.15
+_LEAST_STEP = 20
 
 
 @dataclass
@@ -31,11 +31,11 @@ class WindowTrial:
 
 
 class _Moments(Sums):
-    stored: ClassVar[Mapping[str, str]] = {**Sums.stored, "squares": "squares"}
+    squares: Stored[Floats]
 
     def __init__(self, size: int) -> None:
         super().__init__(size)
-        self.squares: Floats = np.zeros(size)
+        self.squares = np.zeros(size)
 
     def note(self, arm: int, value: float) -> None:
         self.amend(arm, 1, value)
@@ -45,26 +45,23 @@ class _Moments(Sums):
 class Arrivals(Recorded):
     """Late rewards are those since the window was last made long enough for them."""
 
-    stored: ClassVar[Mapping[str, str]] = {
-        "losses": "_losses",
-        "timeline": "_timeline",
-        "late_amounts": "_amounts",
-        "late_delays": "_delays",
-        "late_since": "_since",
-        "longest_delay": "longest_delay",
-        "settled": "settled",
-        "counted_through": "counted_through",
-        "is_tidy": "is_tidy",
-    }
+    _losses: Stored[Sums]  # each arm's settled decisions, and how many of them were left out
+    _timeline: Stored["Timeline"]
+    _late_amounts: Stored[_Moments]
+    _late_delays: Stored[_Moments]
+    _late_since: Stored[float]
+    longest_delay: Stored[float]
+    settled: Stored[int]
+    counted_through: Stored[float]  # the time of the latest counted decision
+    is_tidy: Stored[bool]  # nothing was ever late or left out
 
     def __init__(self, size: int) -> None:
-        self._losses = Sums(size)  # of the settled decisions, how many were left out
+        self._losses = Sums(size)
         self._timeline = Timeline()
         self.trial: WindowTrial | None = None
         self.settled = 0
-        # Whoever has a clock keeps these two: the present, and the latest counted decision's time.
         self.now = self.counted_through = 0.0
-        self.is_tidy = True  # nothing was ever late or left out
+        self.is_tidy = True
         self.forget_late()
 
     def record(self) -> Record:
@@ -76,20 +73,21 @@ class Arrivals(Recorded):
 
     def forget_late(self) -> None:
         size = len(self._losses.count)
-        self._amounts = _Moments(size)
-        self._delays = _Moments(size)
-        self._since = self.now
+        self._late_amounts = _Moments(size)
+        self._late_delays = _Moments(size)
+        self._late_since = self.now
         self.longest_delay = 0.0
         self.trial = None
 
     def grow(self) -> None:
-        for sums in (self._losses, self._amounts, self._delays):
+        for sums in (self._losses, self._late_amounts, self._late_delays):
             sums.grow()
 
     def count(self, cohort: Cohort) -> None:
         left_out = cohort.left_out
         self._losses.amend(cohort.choice.arm, cohort.size, left_out)
         self.settled += cohort.size
+        self.counted_through = cohort.choice.time
         self.is_tidy = self.is_tidy and not left_out
 
     def note_traffic(self, arms: Iterable[int]) -> None:
@@ -105,8 +103,8 @@ class Arrivals(Recorded):
         arm, (regained, _) = revision.choice.arm, revision.change
         self._losses.amend(arm, 0, -regained)
         if revision.late_amount:
-            self._amounts.note(arm, revision.late_amount)
-            self._delays.note(arm, delay)
+            self._late_amounts.note(arm, revision.late_amount)
+            self._late_delays.note(arm, delay)
             self.longest_delay = max(self.longest_delay, delay)
             if self.trial:
                 self.trial.arrived += 1
@@ -115,8 +113,8 @@ class Arrivals(Recorded):
 
     def note_window(self, window: float, now: float) -> None:
         """A window that may be long enough is put on trial."""
-        count, self.trial, self.now = self._delays.count.sum(), None, now
-        if count and window >= (mean := self._delays.total.sum() / count):
+        count, self.trial, self.now = self._late_delays.count.sum(), None, now
+        if count and window >= (mean := self._late_delays.total.sum() / count):
             period = float(min(window, _PATIENCE * mean))
             self.trial = WindowTrial(window, period, self.now + period)
 
@@ -125,7 +123,7 @@ class Arrivals(Recorded):
         trial = self.trial
         if trial is None or self.now < trial.until:
             return False
-        count = self._delays.count.sum()
+        count = self._late_delays.count.sum()
         if trial.too_slow > _FEW * count + 1:
             self.trial = None
         elif trial.arrived > _FEW * count + 1:
@@ -138,11 +136,13 @@ class Arrivals(Recorded):
         That is the traffic of the last lag, which has had none, over the traffic that has. The
         lag is taken on the long side, as the late rewards' mean delay and two standard deviations.
         """
-        count = self._delays.count.item(arm)
-        if not (count and (mean := self._delays.total.item(arm) / count)):
+        count = self._late_delays.count.item(arm)
+        if not (count and (mean := self._late_delays.total.item(arm) / count)):
             return 0.0
-        lag = mean + 2 * math.sqrt(max(self._delays.squares.item(arm) / count - mean * mean, 0.0))
-        marks = [self._since - lag, self.now - lag, math.inf]
+        lag = mean + 2 * math.sqrt(
+            max(self._late_delays.squares.item(arm) / count - mean * mean, 0.0)
+        )
+        marks = [self._late_since - lag, self.now - lag, math.inf]
         counts = {one: self.decisions(one) for one in (arm, beside) if one is not None}
         forgotten, mature, whole = self._timeline.shared(counts, self.counted_through, marks)
         young = whole - mature
@@ -160,6 +160,53 @@ class Arrivals(Recorded):
             kept_squares=weight**2 * kept,
             left_out=weight * left_out,
             left_out_squares=weight**2 * left_out,
-            late=weight * self._amounts.total.item(arm),
-            late_squares=weight**2 * self._amounts.squares.item(arm),
+            late=weight * self._late_amounts.total.item(arm),
+            late_squares=weight**2 * self._late_amounts.squares.item(arm),
         )
+
+
+class Timeline(Recorded):
+    """When each arm had its traffic, to tell how much of it is too young for late rewards.
+
+    It has a point whenever an arm's decisions have grown by 15%.
+    """
+
+    _points: Stored[Floats]  # an arm, a time, and the arm's decisions by then
+
+    def __init__(self) -> None:
+        self._points = np.zeros((0, 3))
+        self._next: dict[int, float] = {}
+
+    def restore(self, record: Record) -> None:
+        super().restore(record)
+        self._next = {int(arm): _next_after(count) for arm, _, count in self._points.tolist()}
+
+    def note(self, arm: int, time: float, count: float) -> None:
+        if count >= self._next.get(arm, 0):
+            self._points = np.concatenate([self._points, [(arm, time, count)]])
+            self._next[arm] = _next_after(count)
+
+    def keep(self, arms: Ints) -> None:
+        self._points = self._points[np.isin(self._points[:, 0], arms)]
+        self._next = {arm: self._next[arm] for arm in arms.tolist() if arm in self._next}
+
+    def shared(
+        self, counts: Mapping[int, float], until: float, times: Sequence[float]
+    ) -> list[float]:
+        """By each of `times`, the traffic that all these arms had: at each time, the thinnest's.
+
+        `counts` are the arms' decisions `until` the latest.
+        """
+        curves = []
+        for arm, count in counts.items():
+            points = self._points[self._points[:, 0] == arm, 1:]
+            curves.append(np.concatenate([[(0, 0)], points, [(until, count)]]).T)
+        grid = np.concatenate([curve[0] for curve in curves])
+        grid = np.union1d(grid, np.nextafter(grid, -np.inf))  # so that a burst stays a step
+        steps = np.diff([np.interp(grid, *curve) for curve in curves], prepend=0).min(axis=0)
+        traffic: list[float] = np.interp(times, grid, steps.cumsum()).tolist()
+        return traffic
+
+
+def _next_after(count: float) -> float:
+    return _GROWTH * count + _LEAST_STEP

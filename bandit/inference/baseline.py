@@ -1,12 +1,9 @@
 """The baseline c that is taken from each reward, so that only its surprise adds variance."""
 
-from collections.abc import Mapping
-from typing import ClassVar
-
 import numpy as np
 
-from bandit.records import Recorded
-from bandit.rewards.family import Family
+from bandit.records import Recorded, Stored
+from bandit.rewards.families import RewardFamily
 from solvers.numerics.arrays import Floats
 
 _BLOCK_BITS = 2  # four blocks for each doubling of the decisions; it is part of the stored format
@@ -20,11 +17,11 @@ class Baseline(Recorded):
     So a late reward finds its decision's own c here, and the log need not keep it.
     """
 
-    stored: ClassVar[Mapping[str, str]] = {"count_total_blocks": "_rows"}
+    _rows: Stored[Floats]  # each has the count and the sum so far, and then each block's c
 
-    def __init__(self, family: Family, rows: int = 1) -> None:
+    def __init__(self, family: RewardFamily, rows: int = 1) -> None:
         self._family = family
-        self._rows: Floats = np.zeros((rows, _FIRST_BLOCK))
+        self._rows = np.zeros((rows, _FIRST_BLOCK))
 
     def grow(self, rows: int) -> None:
         added = np.full((rows - len(self._rows), self._rows.shape[1]), _UNSET)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from scipy.optimize import brentq
 
-from bandit.rewards.family import Family
+from bandit.rewards.families import RewardFamily
 
 _BETS = [2.0**-k for k in range(1, 10)]
 _LOG_PRIOR = [math.log(weight / 32) for weight in (2, 4, 6, 6, 6, 4, 2, 1, 1)]
@@ -75,7 +75,7 @@ class NormalMixture(Boundary):
         return (math.sqrt(variance) + self._steps * largest_step) * self._width
 
 
-def boundary_for(family: Family, count: float, level: float) -> Boundary:
+def boundary_for(family: RewardFamily, count: float, level: float) -> Boundary:
     if family.is_bounded:
         return BernsteinMixture(family.high - family.low, level)
     return NormalMixture(count, level, family.has_light_tails)

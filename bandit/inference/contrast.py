@@ -3,6 +3,13 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
+from bandit.records import Recorded, Stored
+from solvers.numerics.arrays import Floats, Ints
+
+_NOBODY = -1
+
 
 class Interval(NamedTuple):
     """NaN is no estimate, and an infinite end is no bound."""
@@ -30,4 +37,49 @@ class Contrast(NamedTuple):
         return cls(
             Interval.holding(mean - rival_mean, *gaps),
             Interval.holding(lift, ratios[0] - 1, ratios[1] - 1),
+        )
+
+
+class FrozenFigures(Recorded):
+    """The last figures of retired arms whose sums have made way for newer arms', a row an arm."""
+
+    _counts: Stored[Floats]
+    _means: Stored[Floats]
+    _controls: Stored[Ints]
+    _differences: Stored[Floats]  # an estimate, a lower and an upper bound
+    _lifts: Stored[Floats]
+
+    def __init__(self) -> None:
+        self._counts = np.zeros(0)
+        self._means = np.zeros(0)
+        self._controls = np.zeros(0, dtype=np.int64)
+        self._differences = np.zeros((0, 3))
+        self._lifts = np.zeros((0, 3))
+
+    def keep(
+        self, arm: int, count: float, mean: float, control: int, contrast: Contrast | None
+    ) -> None:
+        if (missing := arm + 1 - len(self._counts)) > 0:
+            for name in self.stored.values():
+                rows = getattr(self, name)
+                setattr(self, name, np.pad(rows, [(0, missing), (0, 0)][: rows.ndim]))
+        self._counts[arm], self._means[arm] = count, mean
+        self._controls[arm] = control if contrast else _NOBODY
+        if contrast:
+            self._differences[arm], self._lifts[arm] = contrast
+
+    def drop(self, arms: list[int]) -> None:
+        self._counts[[arm for arm in arms if arm < len(self._counts)]] = 0
+
+    def mean(self, arm: int) -> tuple[float, float] | None:
+        """Its effective count and its mean."""
+        if arm >= len(self._counts) or not self._counts.item(arm):
+            return None
+        return self._counts.item(arm), self._means.item(arm)
+
+    def contrast(self, arm: int, control: int) -> Contrast | None:
+        if self.mean(arm) is None or self._controls.item(arm) != control:
+            return None
+        return Contrast(
+            Interval(*self._differences[arm].tolist()), Interval(*self._lifts[arm].tolist())
         )

@@ -14,10 +14,11 @@ from scipy.special import softmax
 from bandit.arms.combinations import Combinations
 from bandit.inference.pair import Pair
 from bandit.inference.pair_judge import PairJudge
+from bandit.inference.verdict import Guarantee
 from solvers.numerics.arrays import Floats, Ints
 
 
-@dataclass
+@dataclass(kw_only=True)
 class FactorJudge(PairJudge):
     """Where the model says that effects add up, the best levels make the best arm."""
 
@@ -25,7 +26,7 @@ class FactorJudge(PairJudge):
 
     def level_pair(self, factor: int, level: int, rival: int) -> Pair | None:
         """None with no sums, or if no two arms differ only so."""
-        if not self.comparison.is_on:
+        if not self.evidence.compares_pairs:
             return None
         if (key := (factor, level, rival)) not in self._pairs:
             levels = self.combinations.levels
@@ -34,7 +35,7 @@ class FactorJudge(PairJudge):
                 for arm in np.flatnonzero(levels[:, factor] == level).tolist()
             )
             pairs = [(arm, twin) for arm, twin in twins if twin is not None]
-            self._pairs[key] = self.comparison.pooled_pair(pairs, self._level)
+            self._pairs[key] = self.evidence.pooled_pair(pairs, self._level)
         return self._pairs[key]
 
     def settled_level(self, factor: int) -> int | None:
@@ -72,12 +73,13 @@ class FactorJudge(PairJudge):
         return arm if arm is not None and self.arms.active[arm] else None
 
     @property
-    def assumption(self) -> str:
+    def guarantee(self) -> Guarantee:
         is_direct = not self.combinations.is_additive or super()._find_winner() is not None
-        return "" if is_direct else "the factors' effects add up"
+        direct = super().guarantee
+        return direct if is_direct else direct._replace(basis="model", assumption="additive")
 
     def named_after(self) -> int | None:
-        return None if self.assumption else super().named_after()
+        return None if self.guarantee.assumption else super().named_after()
 
     def _find_winner(self) -> int | None:
         direct = super()._find_winner()

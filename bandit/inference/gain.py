@@ -1,22 +1,17 @@
 """What an even split would have earned on the same traffic, by importance weighting."""
 
-from collections.abc import Mapping
-from typing import ClassVar
-
 from bandit.arms.choice import Choice
-from bandit.records import Recorded
+from bandit.records import Recorded, Stored
 
 
 class EvenSplitEstimate(Recorded):
     """Sums over the randomised decisions, each weighted by its even share over its probability."""
 
-    stored: ClassVar[Mapping[str, str]] = {
-        "decisions": "decisions",
-        "rewards": "rewards",
-        "weights": "weights",
-        "squared_weights": "squared_weights",
-        "weighted_rewards": "weighted_rewards",
-    }
+    decisions: Stored[int]
+    rewards: Stored[float]
+    weights: Stored[float]
+    squared_weights: Stored[float]
+    weighted_rewards: Stored[float]
 
     def __init__(self) -> None:
         self.decisions = 0

@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from bandit.arms.tally import Tally
 from bandit.inference.contrast import Contrast
 from bandit.inference.doubt import Doubt, slower_rival, uneven_loss
-from bandit.inference.judge import Judge, Objection
-from bandit.inference.progress import Phases, Rotation
+from bandit.inference.judge import Judge
 from bandit.inference.sequences import Samples, intervals
+from bandit.inference.stages import Phases, Rotation
+from bandit.inference.verdict import Basis, Guarantee, Objection, Obstacle
+from bandit.rewards.totals import Tally
 
 _REACH = 3.0  # σ: how far a reward that was lost is taken to lie from its mean, without a range
 
@@ -19,8 +20,16 @@ class IntervalJudge(Judge):
     """An arm wins while its interval lies above all the others."""
 
     @property
+    def guarantee(self) -> Guarantee:
+        basis: Basis = "rotation" if isinstance(self.stage, Rotation) else "intervals"
+        return Guarantee(basis, self.alpha, self.family.fixed_sigma is not None, "constant_means")
+
+    def obstacle(self, leader: int) -> Obstacle:
+        return Obstacle("overlap")
+
+    @property
     def _rewards(self) -> Tally:
-        return self.progress.rewards if isinstance(self.progress, Rotation) else self.arms.tally
+        return self.stage.rewards if isinstance(self.stage, Rotation) else self.evidence.tally
 
     @cached_property
     def _samples(self) -> Samples:
@@ -28,7 +37,7 @@ class IntervalJudge(Judge):
 
     @cached_property
     def _ends(self) -> tuple[list[float], list[float]]:
-        lower, upper = intervals(self._samples, self.arms.family, self.alpha / len(self.arms))
+        lower, upper = intervals(self._samples, self.family, self.alpha / len(self.arms))
         return lower.tolist(), upper.tolist()
 
     def _find_winner(self) -> int | None:
@@ -53,13 +62,13 @@ class IntervalJudge(Judge):
         ratios = -math.inf, math.inf
         if other[0] > 0:
             ratios = own[0] / other[own[0] > 0], own[1] / other[own[1] < 0]
-        elif not self.arms.family.is_signed:
+        elif not self.family.is_signed:
             ratios = own[0] / other[1], math.inf
         gaps = own[0] - other[1], own[1] - other[0]
         return Contrast.of(means.item(arm), means.item(rival), gaps, ratios)
 
     def risk(self, arm: int) -> float:
-        (lower, upper), family = self._ends, self.arms.family
+        (lower, upper), family = self._ends, self.family
         highest = (upper[rival] + self.allowance(arm, rival) for rival in self.rivals(arm))
         gap = max(highest, default=math.inf) - lower[arm]
         if family.is_signed:
@@ -73,24 +82,24 @@ class IntervalJudge(Judge):
 
     def objection(self) -> Objection | None:
         leader = self.leader
-        if leader is None or self.comparison.arrivals.is_tidy or self.has_context:
+        if leader is None or self.evidence.arrivals.is_tidy or self.has_context:
             return None
         for rival in self.rivals(leader):
             doubts = self._doubts(leader, rival)
             if doubts and not self._has_beaten(leader, rival):
-                return Objection(rival, doubts[0])
+                return self._objecting(rival, doubts[0])
         return None
 
     def allowance(self, arm: int, rival: int) -> float:
         if not (doubts := self._doubts(arm, rival)):
             return 0.0
-        arrivals = self.comparison.arrivals
+        arrivals = self.evidence.arrivals
         shared = min(arrivals.decisions(arm), arrivals.decisions(rival))
         return sum(doubt.allowance for doubt in doubts) / shared
 
     def _doubts(self, arm: int, rival: int) -> list[Doubt]:
         """As for a pair whose split had always been what it is overall."""
-        arrivals, family = self.comparison.arrivals, self.arms.family
+        arrivals, family = self.evidence.arrivals, self.family
         if arrivals.is_tidy or not (
             shared := min(arrivals.decisions(arm), arrivals.decisions(rival))
         ):
@@ -108,17 +117,17 @@ class IntervalJudge(Judge):
 class SurvivorJudge(IntervalJudge):
     """The winner is the last arm that a policy's phases have not ruled out."""
 
-    progress: Phases
+    stage: Phases
 
     @property
-    def error_level(self) -> float:
-        return self.progress.delta
+    def guarantee(self) -> Guarantee:
+        return super().guarantee._replace(basis="model", error_level=self.stage.delta)
 
     def _find_winner(self) -> int | None:
-        if len(self.progress.survivors) > 1 or self.progress.phase == 1:
+        if len(self.stage.survivors) > 1 or self.stage.phase == 1:
             return None
-        last = int(self.progress.survivors[0])
-        if self.comparison.arrivals.is_tidy:
+        last = int(self.stage.survivors[0])
+        if self.evidence.arrivals.is_tidy:
             return last
         return last if all(self._has_beaten(last, rival) for rival in self.rivals(last)) else None
 

@@ -4,36 +4,40 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from bandit.arms.arm_set import Arms
-from bandit.inference.comparison import PairwiseComparison
 from bandit.inference.contrast import Contrast
 from bandit.inference.doubt import Doubt
-from bandit.inference.progress import ModelEstimates, Phases, Progress, Rotation
+from bandit.inference.evidence import Evidence
 from bandit.inference.sequences import Bounds, Samples, intervals
+from bandit.inference.stages import ModelEstimates, Phases, Rotation, Stage
+from bandit.inference.verdict import Guarantee, Objection, Obstacle
 from solvers.numerics.arrays import Ints
 
 _ENOUGH_TO_LEAD = 10
 
 
-class Objection(NamedTuple):
-    """A doubt that keeps the leader from beating this rival."""
-
-    rival: int
-    doubt: Doubt
-
-
 @dataclass
 class Judge(ABC):
-    arms: Arms
-    comparison: PairwiseComparison
-    alpha: float
-    has_context: bool  # so the best arm depends on the visitor, and there is no winner
-    progress: Progress
-    estimate: Callable[[], ModelEstimates | None]  # by the policy's model, if it has one
+    """Reads one outcome's evidence. It is stale after any change to that."""
+
+    evidence: Evidence
+    has_context: bool = False  # so the best arm depends on the visitor, and there is no winner
+    stage: Stage = None
+    estimate: Callable[[], ModelEstimates | None] = lambda: None  # by the policy's model
+
+    def __post_init__(self) -> None:
+        evidence = self.evidence
+        self.arms, self.family, self.alpha = evidence.arms, evidence.family, evidence.alpha
+
+    @property
+    @abstractmethod
+    def guarantee(self) -> Guarantee: ...
+
+    @abstractmethod
+    def obstacle(self, leader: int) -> Obstacle:
+        """Say what keeps a leader from winning, where that is no doubt and no unfinished plan."""
 
     @abstractmethod
     def contrast(self, arm: int, rival: int) -> Contrast | None:
@@ -56,21 +60,6 @@ class Judge(ABC):
     @abstractmethod
     def _find_winner(self) -> int | None: ...
 
-    @property
-    def error_level(self) -> float:
-        """The chance of ever naming a wrong winner."""
-        return self.alpha
-
-    @property
-    def is_exact(self) -> bool:
-        """Whether that chance is a proven bound."""
-        return self.arms.family.fixed_sigma is not None
-
-    @property
-    def assumption(self) -> str:
-        """What its findings rest on, to follow "if"."""
-        return "the arms' means are constant"
-
     def named_after(self) -> int | None:
         """The decisions that had been counted when the winner was named, if that is kept."""
         return None
@@ -86,17 +75,17 @@ class Judge(ABC):
     @cached_property
     def leader(self) -> int | None:
         # A policy that forgets moves on, so its leader may be another arm than the winner.
-        if self.winner is not None and not self.arms.recent:
+        if self.winner is not None and not self.evidence.recent:
             return self.winner
-        if isinstance(self.progress, Rotation) and self.progress.committed is not None:
-            return self.progress.committed
-        progress = self.progress
-        best = self.best(progress.survivors if isinstance(progress, Phases) else self.arms.live)
+        if isinstance(self.stage, Rotation) and self.stage.committed is not None:
+            return self.stage.committed
+        stage = self.stage
+        best = self.best(stage.survivors if isinstance(stage, Phases) else self.arms.live)
         return self.winner if best is None else best
 
     def best(self, among: Ints) -> int | None:
         """The highest estimate, but not of a lucky reward or two beside well-tried arms."""
-        counts, means = self.comparison.means(among, remembered=True)
+        counts, means = self.evidence.means(among, remembered=True)
         fewest = min(_ENOUGH_TO_LEAD, counts.max() / _ENOUGH_TO_LEAD)
         known = counts >= fewest if fewest else counts > 0
         if self.estimates:
@@ -105,18 +94,39 @@ class Judge(ABC):
             known = ~np.isnan(means) & (known | bool(self.arms.vectors.size))
         return int(among[np.where(known, means, -np.inf).argmax()]) if known.any() else None
 
+    def _objecting(self, rival: int, doubt: Doubt) -> Objection:
+        arrivals = self.evidence.arrivals
+        return Objection(rival, doubt, arrivals.longest_delay, arrivals.trial is not None)
+
     def mean(self, arm: int) -> float:
-        return float(self.comparison.means(np.array([arm]))[1][0])
+        return float(self.evidence.means(np.array([arm]))[1][0])
 
     def rivals(self, arm: int) -> list[int]:
         return [rival for rival in self.arms.live.tolist() if rival != arm]
 
+    def is_apart(self, arm: int, rival: int) -> bool:
+        """Whether an active arm's own interval lies above its rival's."""
+        (lower, upper), (own, other) = (
+            self._live_intervals,
+            self.arms.live.searchsorted([arm, rival]),
+        )
+        return bool(lower[own] > upper[other])
+
+    @cached_property
+    def _live_intervals(self) -> Bounds:
+        return self._own_intervals(self.arms.live)
+
     def own_intervals(self, among: Ints) -> Bounds:
+        """Return the confidence sequences of these arms' own means."""
+        is_live = np.array_equal(among, self.arms.live)
+        return self._live_intervals if is_live else self._own_intervals(among)
+
+    def _own_intervals(self, among: Ints) -> Bounds:
         """About each adjusted mean, on its effective count, and widened to hold the raw one's."""
-        raw, family = Samples.of(self.arms.tally, among), self.arms.family
+        raw, family = Samples.of(self.evidence.tally, among), self.family
         level = self.alpha / len(self.arms)
         lower, upper = intervals(raw, family, level)
-        if not self.comparison.is_on:
+        if not self.evidence.compares_pairs:
             return lower, upper
-        adjusted = intervals(raw.reweighted(*self.comparison.means(among)), family, level)
+        adjusted = intervals(raw.reweighted(*self.evidence.means(among)), family, level)
         return np.minimum(lower, adjusted[0]), np.maximum(upper, adjusted[1])

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy.linalg import lapack
 
-from bandit.arms.tally import FORGOTTEN
 from bandit.inference.pair_sums import PairSums
-from bandit.rewards.family import Family
+from bandit.rewards.families import RewardFamily
+from bandit.rewards.totals import FORGOTTEN
 from solvers.numerics.arrays import Flags, Floats
 
 _TINY = 1e-100
@@ -17,7 +17,7 @@ _LEVELLING_ROUNDS = 8
 _LEVEL_ENOUGH = 0.01  # a correction so small leaves far less than itself
 
 
-def adjusted_means(sums: PairSums, family: Family) -> tuple[Floats, Floats]:
+def adjusted_means(sums: PairSums, family: RewardFamily) -> tuple[Floats, Floats]:
     """Each slot's effective count, its largest Nᵢⱼ²/Σa², and its mean. A lone arm has count 0.
 
     Arm i's mean beside j is Yᵢⱼ/Nᵢⱼ. The means θ fit the pairs' differences by least squares with
@@ -37,7 +37,7 @@ def adjusted_means(sums: PairSums, family: Family) -> tuple[Floats, Floats]:
     return counts.max(axis=1, initial=0.0), means
 
 
-def _typical_reward(sums: PairSums, family: Family) -> float:
+def _typical_reward(sums: PairSums, family: RewardFamily) -> float:
     """The size of a reward that is not 0."""
     if not family.adds_up:
         return family.high - family.low
@@ -45,7 +45,12 @@ def _typical_reward(sums: PairSums, family: Family) -> float:
 
 
 def _steps(
-    sums: PairSums, family: Family, linked: Flags, counts: Floats, pair_means: Floats, means: Floats
+    sums: PairSums,
+    family: RewardFamily,
+    linked: Flags,
+    counts: Floats,
+    pair_means: Floats,
+    means: Floats,
 ) -> Floats:
     """On the link, the x that minimises ΣWᵢⱼ·(xᵢ − xⱼ − dᵢⱼ)² + Σrᵢ·xᵢ².
 
@@ -82,7 +87,7 @@ def _groups(linked: Flags) -> Floats:
     return groups
 
 
-def _levelled(family: Family, means: Floats, steps: Floats, weights: Floats) -> Floats:
+def _levelled(family: RewardFamily, means: Floats, steps: Floats, weights: Floats) -> Floats:
     """The means after their steps, shifted so that each row of `weights` keeps its average."""
     averaging = weights / (weights.sum(axis=1, keepdims=True) + _TINY)
     target = family.link(family.clip_each(averaging @ means), _TINY)

@@ -16,7 +16,8 @@ from bandit.inference.boundaries import crossing
 from bandit.inference.contrast import Contrast
 from bandit.inference.interval_judge import IntervalJudge
 from bandit.inference.sequences import Bounds
-from bandit.rewards.bounded import Binary
+from bandit.inference.verdict import Guarantee, Obstacle
+from bandit.rewards.families import Binary
 from solvers.numerics.arrays import Ints
 
 _RIGHT_ANGLE = math.pi / 2
@@ -24,13 +25,14 @@ _EDGE = 1e-15
 
 
 class OneLookJudge(IntervalJudge):
-    @property
-    def is_exact(self) -> bool:
-        return False
+    """Judges by a fixed-sample test, which holds for one look alone."""
 
     @property
-    def assumption(self) -> str:
-        return "this is the one look that was planned"
+    def guarantee(self) -> Guarantee:
+        return Guarantee("intervals", self.alpha, False, "one_look")
+
+    def obstacle(self, leader: int) -> Obstacle:
+        return Obstacle("one_look")
 
     def p_value(self, arm: int, rival: int) -> float | None:
         """Two-sided, for this pair alone."""
@@ -66,7 +68,7 @@ class OneLookJudge(IntervalJudge):
         def by_angle(angle: float) -> float:
             return self._score(arm, rival, math.cos(angle), math.sin(angle), 0)
 
-        is_signed, ratios = self.arms.family.is_signed, unknown
+        is_signed, ratios = self.family.is_signed, unknown
         if not is_signed or (other > 0 and abs(by_angle(_RIGHT_ANGLE)) > limit):
             lower, upper = ends(
                 by_angle, math.atan2(own, other), -_RIGHT_ANGLE * is_signed, _RIGHT_ANGLE
@@ -74,7 +76,7 @@ class OneLookJudge(IntervalJudge):
             ratios = math.tan(lower), math.inf if upper == _RIGHT_ANGLE else math.tan(upper)
         return Contrast.of(own, other, gaps, ratios)
 
-    def own_intervals(self, among: Ints) -> Bounds:
+    def _own_intervals(self, among: Ints) -> Bounds:
         """Wilson's for rates, and Student's otherwise."""
         counts, means, variances = (column[among] for column in self._samples[:3])
         level = self.alpha / (2 * len(self.arms))
@@ -86,13 +88,13 @@ class OneLookJudge(IntervalJudge):
             else:
                 widths = np.sqrt(variances / (counts - 1))
                 widths *= -stdtrit(counts - 1, level)
-        return np.maximum(means - widths, self.arms.family.low), means + widths
+        return np.maximum(means - widths, self.family.low), means + widths
 
     def risk(self, arm: int) -> float:
         return max((self._risk(arm, rival) for rival in self.rivals(arm)), default=math.inf)
 
     def _risk(self, arm: int, rival: int) -> float:
-        contrast, family, own = self.contrast(rival, arm), self.arms.family, self.mean(arm)
+        contrast, family, own = self.contrast(rival, arm), self.family, self.mean(arm)
         if contrast is None:
             return math.inf
         hidden = self.allowance(arm, rival)
@@ -113,7 +115,7 @@ class OneLookJudge(IntervalJudge):
 
     @cached_property
     def _is_binary(self) -> bool:
-        return isinstance(self.arms.family, Binary)
+        return isinstance(self.family, Binary)
 
     def _can_compare(self, arm: int, rival: int) -> bool:
         if self._samples.counts[[arm, rival]].min() < 2:

@@ -3,13 +3,13 @@
 import math
 from functools import cached_property
 
-from bandit.arms.tally import FORGOTTEN
 from bandit.inference.boundaries import boundary_for, crossing
 from bandit.inference.contrast import Contrast
 from bandit.inference.doubt import Doubt, ToCome, slower_rival, uneven_loss
 from bandit.inference.pair_sums import Side
 from bandit.inference.sequences import FEWEST_NONZERO
-from bandit.rewards.family import Family
+from bandit.rewards.families import RewardFamily
+from bandit.rewards.totals import FORGOTTEN
 
 # An arm that never sells is compared all the same, once its rival has sold this often beside it.
 LONGEST_WAIT = 1000
@@ -26,7 +26,7 @@ class Pair:
         rival: Side,
         steps: tuple[float, float],
         to_come: ToCome,
-        family: Family,
+        family: RewardFamily,
         level: float,
     ) -> None:
         self._own, self._rival, self._steps, self._to_come = own, rival, steps, to_come

@@ -3,7 +3,8 @@
 import math
 
 from bandit.inference.contrast import Contrast
-from bandit.inference.judge import Judge, Objection
+from bandit.inference.judge import Judge
+from bandit.inference.verdict import Guarantee, Objection, Obstacle
 
 _MATERIAL = 0.5  # standard deviations of a lead; late rewards that could move it less are let be
 
@@ -12,23 +13,43 @@ class PairJudge(Judge):
     """The winner has beaten every active rival, and at least one arm."""
 
     @property
-    def is_exact(self) -> bool:
-        return self.arms.family.is_bounded
+    def guarantee(self) -> Guarantee:
+        return Guarantee("pairs", self.alpha, self.family.is_bounded, None)
 
-    @property
-    def assumption(self) -> str:
-        return ""
+    def obstacle(self, leader: int) -> Obstacle:
+        evidence, scores = self.evidence, {}
+        if not evidence.compares_pairs:
+            return Obstacle("too_many_arms")
+        if not (self.arms.pulls - self.arms.pending).any():
+            return Obstacle("only_outside")
+        if self.guarantee.assumption:
+            return Obstacle("levels")
+        for rival in self.rivals(leader):
+            if evidence.standings.has_beaten(leader, rival):
+                continue
+            pair = evidence.pair(leader, rival)
+            if not (pair and pair.overlaps):
+                return Obstacle("never_together", rival)
+            if not pair.is_ready:
+                return Obstacle("too_few_amounts", rival)
+            scores[rival] = pair.score
+        closest = min(scores, key=scores.__getitem__)
+        contrast = evidence.contrast(leader, closest)
+        if contrast and contrast.difference.estimate < 0:
+            return Obstacle("trails_of_old" if evidence.recent else "trails", closest)
+        is_apart = self.is_apart(leader, closest)
+        return Obstacle("chance_though_apart" if is_apart else "chance", closest)
 
     def _find_winner(self) -> int | None:
-        comparison = self.comparison
-        for arm in comparison.standings.victors() if comparison.is_on else ():
+        evidence = self.evidence
+        for arm in evidence.standings.victors() if evidence.compares_pairs else ():
             if not self.arms.active[arm]:
                 continue
             if rivals := self.rivals(arm):
-                if all(comparison.standings.has_beaten(arm, rival) for rival in rivals):
+                if all(evidence.standings.has_beaten(arm, rival) for rival in rivals):
                     return arm
             elif any(
-                comparison.standings.has_beaten(arm, retired) for retired in comparison.slots.arms
+                evidence.standings.has_beaten(arm, retired) for retired in evidence.slots.arms
             ):
                 return arm
         return None
@@ -36,40 +57,42 @@ class PairJudge(Judge):
     def named_after(self) -> int | None:
         if self.winner is None:
             return None
-        rivals = self.rivals(self.winner) or self.comparison.slots.arms
-        return max(self.comparison.standings.beaten_at(self.winner, rival) for rival in rivals)
+        rivals = self.rivals(self.winner) or self.evidence.slots.arms
+        return max(self.evidence.standings.beaten_at(self.winner, rival) for rival in rivals)
 
     def contrast(self, arm: int, rival: int) -> Contrast | None:
-        return self.comparison.contrast(arm, rival) if self.comparison.is_on else None
+        return self.evidence.contrast(arm, rival) if self.evidence.compares_pairs else None
 
     def objection(self) -> Objection | None:
-        comparison, leader = self.comparison, self.leader
-        if leader is None or comparison.arrivals.is_tidy or not comparison.is_on:
+        evidence, leader = self.evidence, self.leader
+        if leader is None or evidence.arrivals.is_tidy or not evidence.compares_pairs:
             return None
         for rival in self.rivals(leader):
-            pair = comparison.pair(leader, rival)
-            if pair is None or comparison.standings.has_beaten(leader, rival):
+            pair = evidence.pair(leader, rival)
+            if pair is None or evidence.standings.has_beaten(leader, rival):
                 continue
             for doubt in pair.doubts:
                 is_material = doubt.allowance > _MATERIAL * math.sqrt(pair.variance)
                 if (
                     is_material
                     or doubt.cause == "left_out"
-                    or comparison.standings.beaten_at(leader, rival)
+                    or evidence.standings.beaten_at(leader, rival)
                 ):
-                    return Objection(rival, doubt)
+                    return self._objecting(rival, doubt)
         return None
 
     def allowance(self, arm: int, rival: int) -> float:
-        pair = self.comparison.pair(arm, rival)
+        pair = self.evidence.pair(arm, rival)
         return pair.allowance / pair.weight if pair and pair.overlaps else 0.0
 
     def risk(self, arm: int) -> float:
-        if not self.comparison.is_on:
+        if not self.evidence.compares_pairs:
             return math.inf
-        pairs = (self.comparison.pair(arm, rival) for rival in self.rivals(arm))
+        pairs = (self.evidence.pair(arm, rival) for rival in self.rivals(arm))
         return max((pair.risk() if pair else math.inf for pair in pairs), default=math.inf)
 
     def risk_is_within(self, arm: int, margin: float) -> bool:
-        pairs = (self.comparison.pair(arm, rival) for rival in self.rivals(arm))
-        return self.comparison.is_on and all(pair and pair.risk_is_within(margin) for pair in pairs)
+        pairs = (self.evidence.pair(arm, rival) for rival in self.rivals(arm))
+        return self.evidence.compares_pairs and all(
+            pair and pair.risk_is_within(margin) for pair in pairs
+        )

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bandit.arms.choice import Cohort, Revision
 from bandit.records import Record, Recorded
 from bandit.rewards.totals import Totals
 from solvers.numerics.arrays import Floats
@@ -164,3 +165,29 @@ def cleared(by_pair: Floats, slots: list[int]) -> Floats:
     copy[:before, :before] = by_pair
     copy[slots] = copy[:, slots] = 0
     return copy
+
+
+class Increment(NamedTuple):
+    """What some of an arm's decisions add to pair sums."""
+
+    arm: int
+    side: Side  # at m = a = 1
+    reach: float  # the largest |y − c|
+
+    @classmethod
+    def of(cls, cohort: Cohort, baseline: float) -> "Increment":
+        side = Side.of(cohort.rewards, cohort.left_out, baseline)
+        return cls(cohort.choice.arm, side, _reach(cohort.rewards, baseline))
+
+    @classmethod
+    def revising(cls, revision: Revision, baseline: float) -> "Increment":
+        old, new = (None if y is None else Totals.of([y]) for y in (revision.old, revision.new))
+        before, after = (Side.of(y, y is None, baseline) for y in (old, new))
+        late = revision.late_amount
+        change = Side._make([now - then for now, then in zip(after, before, strict=True)])
+        change = change._replace(late=late, late_squares=late * late)
+        return cls(revision.choice.arm, change, _reach(new, baseline))
+
+
+def _reach(rewards: Totals | None, baseline: float) -> float:
+    return max(rewards.greatest - baseline, baseline - rewards.least) if rewards else 0.0

@@ -1,44 +1,40 @@
 """The pair sums again, for each segment of the visitors."""
 
-from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from collections.abc import Sequence
 
 import numpy as np
 
 from bandit.arms.arm_set import Arms
-from bandit.arms.choice import Cohort, Outcome, Revision, in_cohorts
-from bandit.arms.held import Held
-from bandit.arms.split import Split
-from bandit.arms.tally import Tally
+from bandit.arms.choice import Cohort, Propensities, Revision, Settled, in_cohorts
+from bandit.inference.backlog import Backlog
 from bandit.inference.baseline import Baseline
-from bandit.inference.increments import Increment, add_increments
-from bandit.inference.pair_sums import PairSums, Side
+from bandit.inference.pair_sums import Increment, PairSums, Side
 from bandit.inference.slots import Slots
-from bandit.records import Recorded
+from bandit.records import Recorded, Stored
+from bandit.rewards.families import RewardFamily
+from bandit.rewards.totals import Tally
 from solvers.numerics.arrays import Floats
 
 
 class Segments(Recorded):
-    """All are in a few arrays, whose first axis is the segment, so that a record stays cheap.
+    """Each segment's tally and pair sums, in arrays whose first axis is the segment.
 
     Call `catch_up` before reading them, and before the slots change.
     """
 
-    stored: ClassVar[Mapping[str, str]] = {
-        "baseline": "_baseline",
-        "held": "_held",
-        "tallies": "_tallies",
-        "sums": "_sums",
-        "largest_steps": "_steps",
-    }
+    _baseline: Stored[Baseline]
+    _backlog: Stored[Backlog]
+    _tallies: Stored[Floats]
+    _sums: Stored[Floats]
+    _largest_steps: Stored[Floats]
 
-    def __init__(self, arms: Arms, slots: Slots) -> None:
-        self._arms, self._slots = arms, slots
-        self._baseline = Baseline(arms.family, rows=0)
-        self._held = Held()
-        self._tallies: Floats = np.zeros((0, len(Tally.stored), len(arms)))
-        self._sums: Floats = np.zeros((0, 0, 0, len(Side._fields)))
-        self._steps: Floats = np.zeros((0, 0, 0))
+    def __init__(self, arms: Arms, family: RewardFamily, slots: Slots) -> None:
+        self._family, self._slots = family, slots
+        self._baseline = Baseline(family, rows=0)
+        self._backlog = Backlog()
+        self._tallies = np.zeros((0, len(Tally.stored), len(arms)))
+        self._sums = np.zeros((0, 0, 0, len(Side._fields)))
+        self._largest_steps = np.zeros((0, 0, 0))
 
     def __len__(self) -> int:
         """Up to the last one that has had a decision counted."""
@@ -48,7 +44,7 @@ class Segments(Recorded):
         return Tally.over(self._tallies[segment])
 
     def pairs(self, segment: int) -> PairSums:
-        return PairSums.over(self._sums[segment], self._steps[segment])
+        return PairSums.over(self._sums[segment], self._largest_steps[segment])
 
     def grow(self) -> None:
         """Make room for an arm that was added."""
@@ -58,16 +54,16 @@ class Segments(Recorded):
         more = (0, max(max(slots) + 1 - self._sums.shape[1], 0))
         if more[1]:
             self._sums = np.pad(self._sums, ((0, 0), more, more, (0, 0)))
-            self._steps = np.pad(self._steps, ((0, 0), more, more))
-        for by_pair in (self._sums, self._steps):
+            self._largest_steps = np.pad(self._largest_steps, ((0, 0), more, more))
+        for by_pair in (self._sums, self._largest_steps):
             by_pair[:, slots] = by_pair[:, :, slots] = 0
 
-    def hold(self, outcomes: Sequence[Outcome]) -> None:
-        if self._held.add(outcomes):
+    def hold(self, settled: Sequence[Settled]) -> None:
+        if self._backlog.add(settled):
             self.catch_up()
 
     def catch_up(self) -> None:
-        for cohorts in in_cohorts(self._held.take(), self._next_cut):
+        for cohorts in in_cohorts(self._backlog.take(), self._next_cut):
             self.count(cohorts)
 
     def _next_cut(self, serial: int) -> int:
@@ -82,9 +78,9 @@ class Segments(Recorded):
         serial = cohorts[0].choice.serial
         for segment, own in members.items():
             tally, size, total = self.tally(segment), 0.0, 0.0
-            by_split: dict[Split | None, list[Cohort]] = {}
+            by_split: dict[Propensities | None, list[Cohort]] = {}
             for cohort in own:
-                by_split.setdefault(cohort.choice.split, []).append(cohort)
+                by_split.setdefault(cohort.choice.propensities, []).append(cohort)
                 if cohort.rewards:
                     tally.add(cohort.choice.arm, cohort.rewards)
                     size, total = size + cohort.rewards.size, total + cohort.rewards.total
@@ -100,26 +96,24 @@ class Segments(Recorded):
             self.tally(segment).replace(choice.arm, revision.old, revision.new)
             baseline = self._baseline.at(choice.serial, 1, revision.new or 0.0, segment)
             self._add(
-                segment, choice.split, choice.serial, [Increment.revising(revision, baseline)]
+                segment,
+                choice.propensities,
+                choice.serial,
+                [Increment.revising(revision, baseline)],
             )
             self._baseline.learn(*revision.change, segment)
 
     def _add(
-        self, segment: int, split: Split | None, serial: int, increments: list[Increment]
+        self, segment: int, split: Propensities | None, serial: int, increments: list[Increment]
     ) -> None:
         if split and self._slots.arms:
-            factors, is_open_ended = (
-                self._slots.factors(split, serial),
-                not self._arms.family.is_bounded,
-            )
-            add_increments(
-                self.pairs(segment), factors, increments, self._slots, serial, is_open_ended
-            )
+            is_open_ended = not self._family.is_bounded
+            self._slots.add(self.pairs(segment), split, serial, increments, is_open_ended)
 
     def _make_room(self, count: int) -> None:
         if count > len(self):
             self._baseline.grow(count)
-            self._tallies, self._sums, self._steps = (
+            self._tallies, self._sums, self._largest_steps = (
                 np.concatenate([array, np.zeros((count - len(array), *array.shape[1:]))])
-                for array in (self._tallies, self._sums, self._steps)
+                for array in (self._tallies, self._sums, self._largest_steps)
             )

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaln, expit
 
-from bandit.arms.tally import Tally
-from bandit.rewards.bounded import Binary, Bounded
-from bandit.rewards.family import Family
+from bandit.rewards.families import Binary, Bounded, RewardFamily
+from bandit.rewards.totals import Tally
 from solvers.numerics.arrays import Flags, Floats, Ints
 
 FEWEST_NONZERO = 10  # rewards, before their spread is trusted
@@ -43,7 +42,7 @@ class Samples(NamedTuple):
         return self._replace(counts=counts, means=means, nonzero=nonzero)
 
 
-def intervals(samples: Samples, family: Family, level: float) -> Bounds:
+def intervals(samples: Samples, family: RewardFamily, level: float) -> Bounds:
     """Ends that each hold with chance 1 − `level`, and are infinite where there are none."""
     size = len(samples.counts)
     lower = np.full(size, family.low if family.is_bounded or not family.is_signed else -np.inf)
@@ -60,7 +59,7 @@ def intervals(samples: Samples, family: Family, level: float) -> Bounds:
 
 
 @singledispatch
-def _ends(family: Family, samples: Samples, level: float) -> Bounds:
+def _ends(family: RewardFamily, samples: Samples, level: float) -> Bounds:
     # Skewed rewards make σ̂ too small just when the mean is, so it is widened while young.
     sigma = family.sigma or samples.sigmas * (1 + 6 / np.sqrt(samples.nonzero))
     radii = sigma * normal_radius(samples.counts, level)

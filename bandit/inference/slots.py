@@ -1,14 +1,13 @@
 """Which arms have pair sums. They cost the square of their number, so only a few arms can."""
 
-from collections.abc import Mapping
-from typing import ClassVar
+from collections.abc import Sequence
 
 import numpy as np
 
 from bandit.arms.arm_set import Arms
-from bandit.arms.split import Split
-from bandit.inference.pair_sums import cleared, pair_factors
-from bandit.records import Record, Recorded
+from bandit.arms.choice import Propensities
+from bandit.inference.pair_sums import Increment, PairSums, cleared, pair_factors
+from bandit.records import Record, Recorded, Stored
 from solvers.numerics.arrays import Floats
 
 MOST_COMPARED_ARMS = 50  # that are active
@@ -16,20 +15,21 @@ SLOTS = 64  # the rest are for retired arms, whose rewards may still be on their
 
 
 class Slots(Recorded):
-    stored: ClassVar[Mapping[str, str]] = {
-        "arms": "arms",
-        "since": "_since",
-        "rivals": "rivals",
-    }
+    """Gives each compared arm a row and a column in the arrays of pair sums."""
+
+    arms: Stored[list[int]]  # by slot
+    _since: Stored[list[int]]  # the first decision that each slot's sums can hold
+    rivals: Stored[
+        Floats
+    ]  # by pair: one less than the most arms that were active at once in its life
 
     def __init__(self) -> None:
-        self.arms: list[int] = []  # by slot
-        self._since: list[int] = []  # the first decision that each slot's sums can hold
-        # For each pair: one less than the most arms that were active at once in its life.
-        self.rivals: Floats = np.zeros((0, 0))
+        self.arms = []
+        self._since = []
+        self.rivals = np.zeros((0, 0))
         self.of: dict[int, int] = {}
         self.settled_from = 0  # from this decision on, every slot holds what it holds now
-        self._last_factors: tuple[Split | None, Floats] = None, np.zeros(0)
+        self._last_factors: tuple[Propensities | None, Floats] = None, np.zeros(0)
 
     def restore(self, record: Record) -> None:
         super().restore(record)
@@ -64,7 +64,7 @@ class Slots(Recorded):
         slot = self.of.get(arm)
         return slot if slot is not None and serial >= self._since[slot] else None
 
-    def factors(self, split: Split, serial: int) -> Floats:
+    def factors(self, split: Propensities, serial: int) -> Floats:
         """What the sums multiply this decision's terms by."""
         is_settled = serial >= self.settled_from
         last, factors = self._last_factors
@@ -73,7 +73,24 @@ class Slots(Recorded):
             self._last_factors = split if is_settled else None, factors
         return factors
 
-    def _probabilities(self, split: Split, serial: int) -> Floats:
+    def add(
+        self,
+        sums: PairSums,
+        split: Propensities,
+        serial: int,
+        increments: Sequence[Increment],
+        notes_steps: bool,
+        weight: float = 1.0,
+    ) -> None:
+        """Add decisions under one split to the sums. Only unbounded rewards need their steps."""
+        factors = self.factors(split, serial)
+        sides = [(self.holding(each.arm, serial), each.side) for each in increments]
+        sums.add(factors, sides, weight)
+        for (slot, _), increment in zip(sides, increments, strict=True) if notes_steps else ():
+            if slot is not None:
+                sums.note_step(factors, slot, weight * increment.reach)
+
+    def _probabilities(self, split: Propensities, serial: int) -> Floats:
         shares = split.probabilities
         return np.array(
             [

@@ -1,7 +1,6 @@
 """Which arm has beaten which."""
 
-from collections.abc import Callable, Mapping
-from typing import ClassVar
+from collections.abc import Callable
 
 import numpy as np
 
@@ -9,21 +8,21 @@ from bandit.inference.arrivals import Arrivals
 from bandit.inference.pair import Pair
 from bandit.inference.pair_sums import PairSums, cleared
 from bandit.inference.slots import Slots
-from bandit.records import Recorded
+from bandit.records import Recorded, Stored
 from solvers.numerics.arrays import Floats
 
 
 class Standings(Recorded):
     """An arm has beaten another from when its lower bound passes 0, until its lead is gone."""
 
-    stored: ClassVar[Mapping[str, str]] = {"beaten_at": "_beaten_at"}
+    # The decisions that were settled when the row's arm beat the column's; 0 if it has not.
+    _beaten_at: Stored[Floats]
 
     def __init__(
         self, slots: Slots, arrivals: Arrivals, pair: Callable[[int, int], Pair | None]
     ) -> None:
         self._slots, self._arrivals, self._pair = slots, arrivals, pair
-        # The decisions that were settled when the row's arm beat the column's; 0 if it has not.
-        self._beaten_at: Floats = np.zeros((0, 0))
+        self._beaten_at = np.zeros((0, 0))
 
     def open_slots(self, slots: list[int]) -> None:
         self._beaten_at = cleared(self._beaten_at, slots)

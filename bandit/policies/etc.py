@@ -1,24 +1,16 @@
 """Explore, then commit."""
 
 import math
-from collections.abc import Mapping
-from typing import ClassVar, Literal
+from typing import Literal, cast
 
 import numpy as np
 
-from bandit.arms.choice import Cohort, Revision
-from bandit.arms.split import Split
-from bandit.arms.tally import Tally
+from bandit.arms.choice import Propensities
 from bandit.fields import Count, Positive, refusal
-from bandit.inference.progress import Rotation
-from bandit.policies.common.base import Draw, Policy, PolicyOptions, SessionTraits
-from bandit.policies.common.greedy import serve_greedily
-from bandit.policies.common.optimism import SHARE_SAMPLE
-from bandit.policies.common.quota import Quota
-from bandit.rewards.totals import Totals
+from bandit.models.base import Draw
+from bandit.models.rotation import RotationModel
+from bandit.policies.base import SHARE_SAMPLE, Policy, PolicyOptions, SessionTraits
 from solvers.numerics.arrays import Floats, Ints
-
-_PLANNED, _EXTRA = 1, 2
 
 
 class EtcOptions(PolicyOptions):
@@ -56,77 +48,27 @@ class EtcOptions(PolicyOptions):
         return max(1, min(math.ceil(scale * math.log(self.horizon / scale)), self.horizon // size))
 
 
-class ExploreThenCommit(Policy[EtcOptions]):
-    """Rotation goes on while planned pulls are pending; the extra pulls only help to judge."""
+class ExploreThenCommit(Policy[EtcOptions, RotationModel]):
+    """Rotates until the planned pulls are counted, and then serves the best of their means."""
 
     options_model = EtcOptions
-    stored: ClassVar[Mapping[str, str]] = {
-        "quota": "quota",
-        "rotation": "rotation",
-        "extras": "extras",
-    }
 
-    def start(self) -> None:
-        arms = self.arms
-        self.pulls_each = self.options.pulls_each(self.traits)
-        self.quota = Quota(np.full(len(arms), float(self.pulls_each)))
-        self.rotation = Tally(len(arms))
-        self.extras: Floats = np.zeros(len(arms))
+    def new_model(self) -> RotationModel:
+        return RotationModel(self.evidence, self.options.pulls_each(self.traits))
 
-    def choose(
+    def select(
         self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
-    ) -> list[Draw]:
-        if (best := self._committed(allowed)) is not None:
-            return [Draw.of([best] * count)]
-        planned = self.quota.issue(count, allowed)
-        extra = self._extra(count - len(planned), allowed)
-        if extra:
-            self.extras += np.bincount(extra, minlength=len(self.extras))
-        return [Draw.of(planned, _PLANNED), Draw.of(extra, _EXTRA)]
+    ) -> Draw:
+        best = self.model.best(allowed)
+        return self.model.extra_pulls(count, allowed) if best is None else Draw.of([best] * count)
 
-    def _committed(self, allowed: Ints) -> int | None:
-        if not self.quota.is_met(allowed):
-            return None
-        return int(allowed[(self.quota.total[allowed] / self.quota.count[allowed]).argmax()])
-
-    def shares(self, rng: np.random.Generator) -> Split:
+    def shares(self, rng: np.random.Generator) -> Propensities:
         live = self.arms.live
-        if (best := self._committed(live)) is not None:
-            return Split.of_served([best])
         count = len(live) * math.ceil(SHARE_SAMPLE / len(live))  # whole rounds
-        planned = self.quota.upcoming(count, live)
-        return Split.of_served(planned + self._extra(count - len(planned), live))
-
-    def _extra(self, count: int, allowed: Ints) -> list[int]:
-        return serve_greedily(lambda *_: 0, allowed, self.extras[allowed], count)
-
-    def settle(self, cohort: Cohort) -> None:
-        if cohort.choice.mark == _PLANNED:
-            self.quota.settle(cohort)
-        if cohort.rewards:
-            self.rotation.add(cohort.choice.arm, cohort.rewards)
-
-    def revise(self, revision: Revision) -> None:
-        choice = revision.choice
-        if choice.mark == _PLANNED:
-            self.quota.amend(choice.arm, *revision.change)
-        if choice.mark:
-            self.rotation.replace(choice.arm, revision.old, revision.new)
-
-    def add_outside(self, arm: int, rewards: Totals, context: Floats | None) -> None:
-        if not self.quota.is_met(self.arms.live):
-            self.quota.fill(arm, rewards)
-            self.rotation.add(arm, rewards)
-
-    def arms_changed(self, arm: int) -> None:
-        self.extras = np.zeros(len(self.arms))
-        if arm == len(self.quota.planned):
-            self.quota.grow()
-            self.quota.planned[arm] = self.pulls_each
-            self.rotation.grow()
-
-    def progress(self) -> Rotation:
-        return Rotation(self.rotation, self.pulls_each, self._committed(self.arms.live))
+        draws = self.choose(rng, count, live, None)
+        return Propensities.of_served(
+            [arm for draw in draws for arm in cast(list[int], draw.source)]
+        )
 
     def regret_bound(self) -> float | None:
         horizon, family = self.options.horizon, self.traits.family
@@ -139,7 +81,7 @@ class ExploreThenCommit(Policy[EtcOptions]):
             gaps = 2 * sigma * np.geomspace(1e-7, 1, 2000)
         else:
             return None
-        size, pulls = len(self.arms), self.pulls_each
+        size, pulls = len(self.arms), self.model.pulls_each
         mistakes = np.exp(-pulls * gaps**2 / (4 * sigma**2))
         return float(
             (size - 1) * (gaps * (pulls + max(horizon - pulls * size, 0) * mistakes)).max()

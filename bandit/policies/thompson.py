@@ -1,16 +1,110 @@
-"""Thompson sampling over independent arms."""
+"""Thompson sampling over independent arms, plain and with a challenge to the leader."""
 
-from typing import Literal
+import math
+from typing import ClassVar, Literal
 
-from bandit.policies.common.independent import IndependentArms
-from bandit.policies.common.matching import MatchingOptions
+import numpy as np
+
+from bandit.arms.choice import Propensities
+from bandit.fields import Share
+from bandit.models.base import Draw
+from bandit.models.independent import IndependentArms
+from bandit.policies.base import PolicyOptions
+from bandit.policies.sampling import Options, SamplingOptions, SamplingPolicy
+from solvers.numerics.arrays import Floats, Ints
+
+# These were tuned on real headline tests, and on the views that a winner takes.
+_PRIOR_EVENTS = 4.0
+_SHARPENING_POWER = 1.5
+_EVENTS_TO_CHALLENGE = 100  # for each arm; with far fewer, no lead of a likely size can be proven
+_TIE = 1e-9
 
 
-class ThompsonOptions(MatchingOptions):
+class ThompsonOptions(SamplingOptions):
     """Serves each arm as often as it is likely to be the best. It is slow to name a winner."""
 
     type: Literal["thompson"] = "thompson"
 
 
-class Thompson(IndependentArms[ThompsonOptions]):
-    options_model = ThompsonOptions
+class Thompson(SamplingPolicy[Options, IndependentArms]):
+    """Serves each arm with its chance of being the best."""
+
+    options_model: ClassVar[type[PolicyOptions]] = ThompsonOptions
+
+    def new_model(self) -> IndependentArms:
+        return IndependentArms(self.evidence)
+
+    def select(
+        self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
+    ) -> Draw:
+        return Draw(self.split_for(rng, allowed, context) or Propensities.over(allowed), count)
+
+    def weights(
+        self, rng: np.random.Generator, allowed: Ints, context: Floats | None
+    ) -> Floats | None:
+        known = self.model.known(allowed)
+        shares = self.share_out(rng, known) if len(known) else None
+        if shares is None or known is allowed:
+            return shares
+        # An arm that cannot be judged yet keeps an even share.
+        weights = np.full(len(allowed), 1 / len(allowed))
+        weights[allowed.searchsorted(known)] = shares * len(known) / len(allowed)
+        return weights
+
+    def share_out(self, rng: np.random.Generator, known: Ints) -> Floats | None:
+        """Return the shares of arms that all have a posterior."""
+        return self.model.chances(rng, known)
+
+
+class TopTwoOptions(SamplingOptions):
+    """Serves the likely best arm, and tests it against its closest rivals until it has beaten
+    them. It earns as much as `thompson` and decides far sooner. The default for named arms."""
+
+    type: Literal["top_two"] = "top_two"
+    floor: Share = 0.02
+    """The part of the traffic that is always split evenly."""
+    challenge: Share = 0.2
+    """The part of the traffic for the rivals that the leader has not beaten. More names a winner
+    sooner, and loses more reward meanwhile."""
+
+
+class TopTwo(Thompson[TopTwoOptions]):
+    """Thompson sampling starves the runner-up, whose rewards are what a verdict needs."""
+
+    options_model = TopTwoOptions
+
+    def share_out(self, rng: np.random.Generator, known: Ints) -> Floats | None:
+        """(1 − β)·w + β·h, with w ∝ chance^1.5. β grows to `challenge` with the first rewards."""
+        if not self.evidence.compares_pairs:
+            return super().share_out(rng, known)
+        if (chances := self.model.chances(rng, known, _PRIOR_EVENTS)) is None:
+            return None
+        sharpened = chances**_SHARPENING_POWER
+        sharpened /= sum(weights := sharpened.tolist())
+        challengers = self._challengers(known.tolist(), weights)
+        if challengers is None:
+            return sharpened
+        events = sum(self.evidence.tally.nonzero[known].tolist()) / len(known)
+        challenge = self.options.challenge * min(events / _EVENTS_TO_CHALLENGE, 1.0)
+        mixed: Floats = (1 - challenge) * sharpened + challenge * challengers
+        return mixed
+
+    def _challengers(self, arms: list[int], weights: list[float]) -> Floats | None:
+        """h ∝ exp(−z²/2), over the rivals that a leader is z ahead of and has not beaten."""
+        evidence, top = self.evidence, max(weights) * (1 - _TIE)
+        if not evidence.has_pairs:
+            return None  # totals from outside prove nothing, however the traffic is split
+        logs = [-math.inf] * len(arms)
+        for leader in (arm for arm, weight in zip(arms, weights, strict=True) if weight >= top):
+            for place, rival in enumerate(arms):
+                if logs[place] == 0 or rival == leader:
+                    continue
+                if not evidence.remembers_beating(leader, rival):
+                    pair = evidence.pair(leader, rival, remembered=True)
+                    score = max(pair.score, 0.0) if pair else 0.0
+                    logs[place] = max(logs[place], -score * score / 2)
+        if (closest := max(logs)) == -math.inf:
+            return None
+        closeness = [math.exp(log - closest) for log in logs]
+        shares: Floats = np.array(closeness) / sum(closeness)
+        return shares

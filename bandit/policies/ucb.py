@@ -1,11 +1,73 @@
-"""The upper confidence bound policy."""
+"""Upper confidence bounds: serve the arm whose mean could plausibly be the highest."""
 
 import math
+from abc import abstractmethod
+from collections.abc import Callable
 from typing import Literal
 
+import numpy as np
+
+from bandit.arms.choice import Propensities
 from bandit.fields import Count, ErrorLevel, HalfLife, Positive, refusal
-from bandit.policies.common.base import PolicyOptions, SessionTraits
-from bandit.policies.common.optimism import Index, IndexPolicy
+from bandit.models.base import Draw
+from bandit.models.independent import IndependentArms
+from bandit.models.plans import serve_greedily
+from bandit.policies.base import SHARE_SAMPLE, Options, Policy, PolicyOptions, SessionTraits
+from solvers.numerics.arrays import Floats, Ints
+
+# An upper bound for an arm's mean, from its mean so far, its pulls (above 0) and its σ.
+Index = Callable[[float, float, float], float]
+
+
+class IndexPolicy(Policy[Options, IndependentArms]):
+    """Serves the arm with the highest upper bound, which is its index.
+
+    Pending pulls narrow an index as counted ones do, but never change its mean.
+    """
+
+    @abstractmethod
+    def index_at(self, time: float) -> Index:
+        """The index of the decision that is the `time`-th, pending ones included."""
+
+    def new_model(self) -> IndependentArms:
+        return IndependentArms(self.evidence)
+
+    def select(
+        self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
+    ) -> Draw:
+        return Draw.of(self._serve(count, allowed))
+
+    def shares(self, rng: np.random.Generator) -> Propensities:
+        return Propensities.of_served(self._serve(SHARE_SAMPLE, self.arms.live))
+
+    def _serve(self, count: int, allowed: Ints) -> list[int]:
+        counts, means = self.evidence.raw_means()
+        pulls = counts + self.arms.pending
+        sigmas = self._sigmas(allowed)
+        if sigmas is None:
+            return self._serve_evenly(count, allowed, pulls[allowed])
+        if np.count_nonzero(counts) < len(counts):
+            known = counts > 0
+            means = np.where(known, means, means[known].max() if known.any() else 0.0)
+        centres = means[allowed].tolist()
+        bound = self.index_at(float(np.add.reduce(pulls)) + count)
+        return serve_greedily(
+            lambda place, made: bound(centres[place], made, sigmas[place]) if made else math.inf,
+            allowed,
+            pulls[allowed],
+            count,
+        )
+
+    def _sigmas(self, allowed: Ints) -> list[float] | None:
+        if fixed := self.traits.family.fixed_sigma:
+            return [fixed] * len(allowed)
+        estimated = self.model.estimated_sigmas(allowed)
+        return None if estimated is None else list(estimated.tolist())
+
+    def _serve_evenly(self, count: int, allowed: Ints, pulls: Floats) -> list[int]:
+        # An arm's past beyond the two rewards that σ̂ needs must not send all traffic to a new one.
+        past = np.maximum(pulls - self.arms.pending[allowed] - 2, 0).tolist()
+        return serve_greedily(lambda place, made: past[place] - made, allowed, pulls, count)
 
 
 class UcbOptions(PolicyOptions):
@@ -64,3 +126,52 @@ class Ucb(IndexPolicy[UcbOptions]):
         widest = 2 * sigma
         any_gaps = 2 * math.sqrt(cost * size * horizon) + spare * (size - 1) * widest
         return min(any_gaps, horizon * widest)
+
+
+class KlUcbOptions(PolicyOptions):
+    """Serves the highest rate that an arm's rewards leave plausible. Deterministic."""
+
+    type: Literal["klucb"] = "klucb"
+    half_life: HalfLife | None = None
+    """Forget: a reward's weight halves with every so many decisions that follow it."""
+
+    def check(self, traits: SessionTraits) -> None:
+        super().check(traits)
+        if not traits.family.is_bounded:
+            raise refusal(
+                f"reward.type must be binary or bounded for klucb, not {traits.family.name}."
+            )
+
+
+class KlUcb(IndexPolicy[KlUcbOptions]):
+    """UCB with the Bernoulli divergence, whose bounds are far tighter for rare rewards."""
+
+    options_model = KlUcbOptions
+
+    def index_at(self, time: float) -> Index:
+        (low, high), confidence = self.traits.family.limits, math.log(time)
+
+        def index(mean: float, pulls: float, sigma: float) -> float:
+            rate = min(max((mean - low) / (high - low), 0.0), 1.0)
+            return low + (high - low) * highest_rate(rate, confidence / pulls)
+
+        return index
+
+
+def highest_rate(rate: float, divergence: float) -> float:
+    """The highest u with kl(rate, u) ≤ divergence, by Newton's method from above."""
+    if rate == 1 or divergence <= 0:
+        return rate
+    rest = 1 - rate
+    entropy = -rest * math.log(rest) - (rate * math.log(rate) if rate else 0.0)
+    upper = min(
+        rate + divergence + math.sqrt(divergence * (divergence + 2 * rate)),
+        -math.expm1(-(divergence + entropy) / rest),
+    )
+    while rate < upper < 1:
+        excess = -entropy - rate * math.log(upper) - rest * math.log1p(-upper) - divergence
+        step = excess * upper * (1 - upper) / (upper - rate)
+        upper -= step
+        if step < 1e-7 * upper * (1 - upper) + 1e-15:
+            break
+    return max(upper, rate)

@@ -1,14 +1,15 @@
 """A fixed split: the classic A/B test."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from bandit.arms.split import Split
+from bandit.arms.choice import Propensities
 from bandit.errors import InvalidInput
 from bandit.fields import Name, refusal
-from bandit.policies.common.base import Draw, Policy, PolicyOptions, SessionTraits
+from bandit.models.base import Draw, Model
+from bandit.policies.base import Policy, PolicyOptions, SessionTraits
 from solvers.numerics.arrays import Floats, Ints
 from solvers.quoting import quoted
 
@@ -31,21 +32,26 @@ class UniformOptions(PolicyOptions):
             raise refusal(fault)
 
 
-class Uniform(Policy[UniformOptions]):
+class Uniform(Policy[UniformOptions, Model]):
+    """Serves a fixed split, whatever the rewards."""
+
     options_model = UniformOptions
     randomised = True
-    _live_split: Split | None = None
+    _live_split: Propensities | None = None
 
-    def choose(
+    def new_model(self) -> Model:
+        return Model(self.evidence)
+
+    def select(
         self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
-    ) -> list[Draw]:
+    ) -> Draw:
         if allowed is self.arms.live:
             split = self._live_split = self._live_split or self._split(allowed)
         else:
             split = self._split(allowed)
-        return [Draw(split, count)]
+        return Draw(split, count)
 
-    def shares(self, rng: np.random.Generator) -> Split:
+    def shares(self, rng: np.random.Generator) -> Propensities:
         return self._split(self.arms.live)
 
     def drop_cache(self) -> None:
@@ -58,19 +64,18 @@ class Uniform(Policy[UniformOptions]):
             split = [split[name] for name in self.traits.names]
         return np.append(split, [sum(split) / len(split)] * (len(self.arms) - len(split)))
 
-    def changed_split(self, split: Shares) -> list[float]:
-        """Every arm's weight, where `split` has the active arms'. A retired one keeps its share."""
-        arms, weights = self.arms, self.weights()
+    def checked_options(self, changes: dict[str, Any]) -> dict[str, Any]:
+        """Turn a split of the active arms into one of all arms. A retired one keeps its share."""
+        arms, weights, split = self.arms, self.weights(), super().checked_options(changes)["split"]
         active = [arms.names[arm] for arm in arms.live.tolist()]
         if fault := fault_in_split(split, active, "active arms"):
             raise InvalidInput(fault)
         given = [split[name] for name in active] if isinstance(split, dict) else split
         weights *= sum(given) / weights[arms.live].sum()
         weights[arms.live] = given
-        return list(weights.tolist())
+        return {"split": weights.tolist()}
 
-    def split_with(self, arm: int, share: float | None) -> list[float] | None:
-        """The same once an arm is added or brought back; None if the split can stay as it is."""
+    def options_with(self, arm: int, share: float | None) -> dict[str, Any]:
         weights = self.weights()
         active = weights[self.arms.live]
         if share is None and arm == len(weights) and np.ptp(active) > _EVEN * active.max():
@@ -79,12 +84,12 @@ class Uniform(Policy[UniformOptions]):
                 'arm is to get, as in {"share": 0.05}.'
             )
         if share is None and (arm < len(weights) or self.options.split is None):
-            return None
+            return {}
         own = active.mean() if share is None else active.sum() * share / (1 - share)
-        return [*weights[:arm].tolist(), float(own), *weights[arm + 1 :].tolist()]
+        return {"split": [*weights[:arm].tolist(), float(own), *weights[arm + 1 :].tolist()]}
 
-    def _split(self, allowed: Ints) -> Split:
-        return Split.over(allowed, self.weights()[allowed])
+    def _split(self, allowed: Ints) -> Propensities:
+        return Propensities.over(allowed, self.weights()[allowed])
 
 
 def fault_in_split(split: Shares, names: list[str], arms: str) -> str | None:

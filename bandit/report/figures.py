@@ -1,25 +1,44 @@
-"""Arms' figures as a report's rows, whichever sums they come from."""
+"""The numbers of a report: of arms, metrics, segments, factors and personalising."""
 
 import math
 from typing import Any
 
 import numpy as np
 
+from bandit.arms.attributes import Attributes
+from bandit.arms.combinations import Combinations
 from bandit.inference.contrast import Contrast, Interval
+from bandit.inference.evidence import Evidence
+from bandit.inference.factor_judge import FactorJudge
+from bandit.inference.gain import EvenSplitEstimate
 from bandit.inference.judge import Judge
-from bandit.report.shape import Effect
-from solvers.numerics.arrays import Floats, Ints
+from bandit.inference.verdict import Statuses
+from bandit.outcomes.outcome import Outcome, judge_of
+from bandit.report.schema import (
+    ArmFigures,
+    Effect,
+    FactorReport,
+    FixedArm,
+    Gain,
+    LevelReport,
+    MetricArm,
+    MetricReport,
+    Segment,
+    SegmentsReport,
+)
+from bandit.rewards.spec import MetricSpec
+from solvers.numerics.arrays import Floats, Ints, union
 
 
 def figures(judge: Judge, among: Ints, control: int) -> list[dict[str, Any]]:
-    """The fields of `ArmFigures`."""
-    arms, indices = judge.arms, among.tolist()
-    counts, means = judge.comparison.means(among)
+    """Return the fields of `ArmFigures` for each of these arms, whichever sums the judge reads."""
+    arms, tally, indices = judge.arms, judge.evidence.tally, among.tolist()
+    counts, means = judge.evidence.means(among)
     lower, upper = judge.own_intervals(among)
     columns = {
         "arm": [arms.names[arm] for arm in indices],
-        "observed": [round(count) for count in arms.tally.count[among].tolist()],
-        "sum": arms.tally.total[among].tolist(),
+        "observed": [round(count) for count in tally.count[among].tolist()],
+        "sum": tally.total[among].tolist(),
         "mean": numbers(np.where(counts > 0, means, np.nan)),
         "lower": numbers(lower),
         "upper": numbers(upper),
@@ -32,7 +51,7 @@ def figures(judge: Judge, among: Ints, control: int) -> list[dict[str, Any]]:
 
 
 def effects(contrast: Contrast | None) -> dict[str, Any]:
-    """Its `difference` and its `lift`."""
+    """Return a contrast as a row's `difference` and `lift`."""
     return {
         "difference": contrast and _effect(contrast.difference),
         "lift": contrast and _effect(contrast.lift),
@@ -46,3 +65,91 @@ def numbers(values: Floats) -> list[float | None]:
 def _effect(interval: Interval) -> Effect:
     estimate, lower, upper = (value if math.isfinite(value) else None for value in interval)
     return Effect(estimate=estimate, lower=lower, upper=upper)
+
+
+def metric_report(
+    metric: Outcome, main: Judge, among: Ints, control: int, statuses: Statuses
+) -> MetricReport:
+    spec = metric.spec
+    assert isinstance(spec, MetricSpec)
+    metric.catch_up()
+    rows = figures(judge_of(metric.evidence, main.has_context), among, control)
+    return MetricReport(
+        **spec.model_dump(include={"type", "goal", "tolerance", "absolute_tolerance", "window"}),
+        pending=int(main.arms.pulls.sum()) - metric.counted,
+        late=metric.late,
+        arms=[
+            MetricArm(**row, guardrail=statuses.get(arm, {}).get(str(metric.name)))
+            for arm, row in zip(among.tolist(), rows, strict=True)
+        ],
+    )
+
+
+def segments_report(whole: Judge, attributes: Attributes, control: int) -> SegmentsReport:
+    """Compare the active arms in each segment. `alpha` is divided among the segments."""
+    found: dict[str, dict[str, Segment]] = {name: {} for name in attributes.categorical}
+    if (segments := whole.evidence.segments) is not None:
+        segments.catch_up()
+    count = len(segments or ())
+    among, alpha = union(whole.arms.live, np.array([control])), whole.alpha / max(count, 1)
+    for segment, (name, category) in enumerate(attributes.segments[:count]):
+        if category is not None:
+            judge = judge_of(whole.evidence.within(segment, alpha), whole.has_context)
+            rows = figures(judge, among, control)
+            found[name][category] = Segment(arms=[ArmFigures(**row) for row in rows])
+    return SegmentsReport(control=whole.arms.names[control], segments=found)
+
+
+def factor_reports(
+    judge: Judge, combinations: Combinations, control: int
+) -> dict[str, FactorReport]:
+    """Compare each factor's levels with the control's."""
+    reports, leader = {}, judge.leader
+    means = judge.estimates.means if judge.estimates else np.full(len(judge.arms), np.nan)
+    by_level = FactorJudge(judge.evidence, combinations=combinations)
+    for at, factor in enumerate(combinations.factors):
+        levels, rows = combinations.levels[:, at], []
+        for level in np.unique(levels).tolist():
+            is_controls = level == levels[control]
+            pair = None if is_controls else by_level.level_pair(at, level, int(levels[control]))
+            predicted = float(means[levels == level].mean())
+            rows.append(
+                LevelReport(
+                    level=factor.levels[level],
+                    pulls=int(judge.arms.pulls[levels == level].sum()),
+                    predicted=predicted if math.isfinite(predicted) else None,
+                    **effects(pair.contrast() if pair else None),
+                )
+            )
+        settled = by_level.settled_level(at) if judge.evidence.randomised else None
+        reports[factor.name] = FactorReport(
+            leader=None if leader is None else factor.levels[levels[leader]],
+            winner=None if settled is None else factor.levels[settled],
+            levels=rows,
+        )
+    return reports
+
+
+def fixed_arms(evidence: Evidence) -> list[FixedArm] | None:
+    """Compare personalising with serving each active arm to everyone."""
+    if (sums := evidence.personalising) is None or not evidence.compares_pairs:
+        return None
+    live = evidence.arms.live.tolist()
+    pairs = (sums.beside(arm, evidence.alpha / (2 * len(live))) for arm in live)
+    return [
+        FixedArm(arm=evidence.arms.names[arm], beaten=pair.is_ahead(), **effects(pair.contrast()))
+        for arm, pair in zip(live, pairs, strict=True)
+    ]
+
+
+def gain(sums: EvenSplitEstimate) -> Gain | None:
+    if min(sums.decisions, sums.weights, sums.squared_weights) <= 0:
+        return None
+    mean, even_mean = sums.rewards / sums.decisions, sums.weighted_rewards / sums.weights
+    return Gain(
+        decisions=sums.decisions,
+        mean=mean,
+        even_split_mean=even_mean,
+        total=(mean - even_mean) * sums.decisions,
+        effective_size=sums.weights**2 / sums.squared_weights,
+    )

@@ -14,10 +14,7 @@ from bandit.fields import (
     StrictModel,
     refusal,
 )
-from bandit.rewards.bounded import Binary, Bounded
-from bandit.rewards.family import Family
-from bandit.rewards.real import Real
-from bandit.rewards.revenue import CappedRevenue, Revenue
+from bandit.rewards.families import Binary, Bounded, CappedRevenue, Real, Revenue, RewardFamily
 
 LONGEST_WINDOW = 366 * 24 * 3600
 REWARD_TYPES = {
@@ -97,7 +94,7 @@ class RewardSpec(StrictModel):
             )
 
     @cached_property
-    def family(self) -> Family:
+    def family(self) -> RewardFamily:
         if self.low is not None and self.high is not None:
             return Bounded(self.low, self.high)
         if self.type == "revenue":
@@ -117,3 +114,7 @@ class MetricSpec(RewardSpec):
     """The harm that is acceptable, as a part of the control's mean: 0.1 is 10%."""
     absolute_tolerance: Tolerance | None = None
     """The same in the metric's own units, for rare events. With both, either will do."""
+
+    @property
+    def is_guardrail(self) -> bool:
+        return self.tolerance is not None or self.absolute_tolerance is not None

@@ -1,14 +1,21 @@
-"""All that a session needs to know of a batch of one arm's rewards."""
+"""Sufficient statistics of rewards: of one batch, and running for each arm."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from solvers.numerics.arrays import Floats
+from bandit.records import Recorded, Stored
+from solvers.numerics.arrays import Floats, Ints
+
+# A spread this small beside the mean is rounding in the sums, not noise in the rewards.
+ROUNDING_VARIANCE = 1e-24
+FORGOTTEN = 1e-9  # a faded count below which an arm is as good as untried
 
 
 class Totals(NamedTuple):
+    """All that a session needs to know of a batch of one arm's rewards."""
+
     size: float
     total: float
     scatter: float  # Σ(y − mean)², so that a large offset costs no digits
@@ -41,3 +48,100 @@ class Totals(NamedTuple):
     @property
     def mean(self) -> float:
         return self.total / self.size
+
+
+class Sums(Recorded):
+    """A count and a sum for each arm."""
+
+    count: Stored[Floats]
+    total: Stored[Floats]
+
+    def __init__(self, size: int) -> None:
+        self.count = np.zeros(size)
+        self.total = np.zeros(size)
+
+    def grow(self) -> None:
+        for column in self.stored.values():
+            setattr(self, column, np.append(getattr(self, column), 0.0))
+
+    def amend(self, arm: int, count: float, total: float, weight: float = 1.0) -> None:
+        self.count[arm] = max(self.count.item(arm) + weight * count, 0.0)
+        self.total[arm] += weight * total
+
+    def fade(self, factor: float) -> None:
+        self.count *= factor
+        self.total *= factor
+
+    def means(self, missing: float = np.nan) -> Floats:
+        means = np.full(len(self.count), missing)
+        np.divide(self.total, self.count, out=means, where=self.count > 0)
+        return means
+
+
+class Tally(Sums):
+    """Each arm's count, sum, and squares about its mean, so that an offset costs no digits."""
+
+    scatter: Stored[Floats]
+    nonzero: Stored[Floats]
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self.scatter = np.zeros(size)
+        self.nonzero = np.zeros(size)
+
+    @classmethod
+    def over(cls, rows: Floats) -> "Tally":
+        """One that changes these rows in place: one for each of its stored sums."""
+        tally = cls.__new__(cls)
+        tally.count, tally.total, tally.scatter, tally.nonzero = rows
+        return tally
+
+    def add(self, arm: int, rewards: Totals) -> None:
+        before, total_before = self.count.item(arm), self.total.item(arm)
+        count, total, scatter = rewards.size, rewards.total, rewards.scatter
+        if before:
+            shift = total / count - total_before / before
+            scatter += shift * shift * before * count / (before + count)
+        self.count[arm] = before + count
+        self.total[arm] = total_before + total
+        self.scatter[arm] += scatter
+        self.nonzero[arm] += rewards.nonzero
+
+    def replace(self, arm: int, old: float | None, new: float | None) -> None:
+        if old is not None:
+            self._remove(arm, old)
+        if new is not None:
+            self.add(arm, Totals.of([new]))
+
+    def _remove(self, arm: int, reward: float) -> None:
+        count, total = self.count.item(arm), self.total.item(arm)
+        if count <= 1:
+            self.count[arm] = self.total[arm] = self.scatter[arm] = self.nonzero[arm] = 0.0
+            return
+        removed = (reward - total / count) ** 2 * count / (count - 1)
+        self.scatter[arm] = max(self.scatter[arm] - removed, 0.0)
+        self.count[arm] -= 1
+        self.total[arm] -= reward
+        self.nonzero[arm] -= reward != 0
+
+    def sigmas(self, among: Ints) -> Floats:
+        """The larger of an arm's own and the pooled standard deviation.
+
+        While no arm's rewards have varied, the spread between the arms stands in for it.
+        """
+        freedom, scatter = np.maximum(self.count - 1, 0), self.scatter.sum()
+        if scatter <= self._rounding():
+            return np.full(len(among), self.spread() if freedom.any() else 0.0)
+        own = self.scatter[among] / np.maximum(freedom[among], 1)
+        sigmas: Floats = np.sqrt(np.maximum(own, scatter / max(freedom.sum(), 1)))
+        return sigmas
+
+    def spread(self) -> float:
+        """The standard deviation of all arms' rewards together."""
+        count = max(self.count.sum(), 1)
+        between = self.count @ (self.means(0.0) - self.total.sum() / count) ** 2
+        scatter = between + self.scatter.sum()
+        return float(np.sqrt(scatter / count)) if scatter > self._rounding() else 0.0
+
+    def _rounding(self) -> float:
+        return ROUNDING_VARIANCE * float(self.total @ (self.total / np.maximum(self.count, 1)))

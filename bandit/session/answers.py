@@ -1,22 +1,24 @@
-"""What a reward or a cancellation does to its decision, and to the unit's earlier ones."""
+"""What a value or a cancellation does to its decision, and to the unit's earlier ones."""
 
 from collections.abc import Iterable
 from itertools import islice, takewhile
 
 from bandit.session.ledger import Ledger
-from bandit.session.log import Answer, Decision, Log, history
-from bandit.session.observation import Status
+from bandit.session.log import Answer, Decision, Log, Reply, history
+from bandit.session.observation import ObservationStatus
 
 MOST_EARLIER_DECISIONS = 100
 
 
 class Answers:
+    """Writes one outcome's answers into the log, and keeps its ledger in step."""
+
     def __init__(self, ledger: Ledger, log: Log, now: float) -> None:
-        self._ledger, self._log, self._now = ledger, log, now
-        self._ignores_late = ledger.sums.reward.late == "ignore"
+        self._ledger, self._log, self._now, self._place = ledger, log, now, ledger.place
+        self._ignores_late = ledger.outcome.spec.late == "ignore"
 
     def fetch_earlier(self, decisions: Iterable[Decision]) -> None:
-        """All units' earlier decisions a step at a time, so that no walk has to ask for each."""
+        """Fetch all units' earlier decisions a step at a time, so that no walk asks for each."""
         for _ in range(MOST_EARLIER_DECISIONS):
             if not (numbers := {each.previous for each in decisions if each.previous}):
                 return
@@ -25,16 +27,17 @@ class Answers:
             decisions = [each for each in earlier if each and self._passes_on(each)]
 
     def carried_out(self, latest: Decision) -> Decision:
-        """The decision that a reward by unit is for."""
+        """Return the decision that a reward by unit is for."""
         recent = islice(history(self._log, latest), MOST_EARLIER_DECISIONS)
-        return next((each for each in recent if not each.cancelled), latest)
+        return next((each for each in recent if not each.answers[self._place].cancelled), latest)
 
-    def give(self, decision: Decision, reward: float | None) -> tuple[Status, bool]:
-        """The status, and whether the decision holds this reward. A `reward` of None cancels."""
-        if not self._takes(decision, reward):
-            if reward != decision.reward:
+    def give(self, decision: Decision, reward: float | None) -> tuple[ObservationStatus, bool]:
+        """Answer a decision, or cancel it with None. Return whether it now holds the value too."""
+        answer = decision.answers[self._place]
+        if not self._takes(answer, reward):
+            if reward != answer.reward:
                 return "conflict", False
-            return "duplicate", reward is not None and decision.answer is not Answer.IGNORED
+            return "duplicate", reward is not None and answer.reply is not Reply.IGNORED
         is_late = self._ledger.delay(decision, self._now) is not None
         is_held = self._write(decision, reward, inherited=False)
         if reward is not None:
@@ -42,52 +45,55 @@ class Answers:
         return "late" if is_late else "accepted", is_held
 
     def _pass_back(self, decision: Decision, reward: float) -> None:
-        """Else a unit that moved would count as a miss for the arm that it left."""
+        """Give the value to the unit's earlier decisions, lest they count as misses."""
         if decision.previous is None:
             return
         earlier = islice(history(self._log, decision), 1, MOST_EARLIER_DECISIONS + 1)
         for each in takewhile(self._passes_on, earlier):
-            if self._takes(each, reward):
+            if self._takes(each.answers[self._place], reward):
                 self._write(each, reward, inherited=True)
 
     def _passes_on(self, earlier: Decision) -> bool:
-        """A decision with a final reward has given it to all before it."""
-        if self._ledger.family.adds_up or earlier.reward is None:
+        """A decision with a final value has given it to all before it."""
+        answer = earlier.answers[self._place]
+        if self._ledger.family.adds_up or answer.reward is None:
             return True
-        return earlier.inherited and earlier.reward == self._ledger.default
+        return answer.inherited and answer.reward == self._ledger.default
 
-    def _takes(self, decision: Decision, reward: float | None) -> bool:
-        if decision.answer is Answer.NONE:
+    def _takes(self, answer: Answer, reward: float | None) -> bool:
+        if answer.reply is Reply.NONE:
             return True
-        if decision.cancelled or decision.answer is Answer.IGNORED:
+        if answer.cancelled or answer.reply is Reply.IGNORED:
             return False
         if self._ledger.family.adds_up and reward is not None:
             return True
         # An inherited reward gives way to the decision's own, unless that says "nothing happened".
-        says_more = reward is None or reward not in (self._ledger.default, decision.reward)
-        return decision.inherited and says_more
+        says_more = reward is None or reward not in (self._ledger.default, answer.reward)
+        return answer.inherited and says_more
 
     def _write(self, decision: Decision, reward: float | None, inherited: bool) -> bool:
-        ledger, delay = self._ledger, self._ledger.delay(decision, self._now)
+        ledger, answer = self._ledger, decision.answers[self._place]
+        delay = ledger.delay(decision, self._now)
         if delay is not None and reward is not None and self._ignores_late:
-            ledger.sums.late += not inherited
-            if decision.answer is Answer.NONE and not (inherited or ledger.family.adds_up):
-                decision.answer, decision.reward = Answer.IGNORED, reward
+            ledger.outcome.late += not inherited
+            if answer.reply is Reply.NONE and not (inherited or ledger.family.adds_up):
+                answer.reply, answer.reward = Reply.IGNORED, reward
                 self._log.mark_changed(decision)
             return False
         was_open, before = ledger.is_open(decision), ledger.value(decision)
-        decision.inherited = inherited and (decision.inherited or decision.answer is Answer.NONE)
+        answer.inherited = inherited and (answer.inherited or answer.reply is Reply.NONE)
         if reward is None:
-            decision.answer = Answer.CANCEL if delay is None else Answer.LATE_CANCEL
+            answer.reply = Reply.CANCEL if delay is None else Reply.LATE_CANCEL
         else:
-            decision.answer = Answer.REWARD if delay is None else Answer.LATE_REWARD
-            reward += (decision.reward or 0.0) * ledger.family.adds_up
+            answer.reply = Reply.REWARD if delay is None else Reply.LATE_REWARD
+            reward += (answer.reward or 0.0) * ledger.family.adds_up
         if decision.number <= ledger.counted:
-            decision.reward = reward
-            ledger.sums.revise(decision.choice, before, ledger.value(decision), delay)
+            answer.reward = reward
+            after = ledger.value(decision)
+            ledger.experiment.revise(decision.choice, before, after, delay, self._place)
         else:
             ledger.note_received(decision, -1)
-            decision.reward = reward
+            answer.reward = reward
             ledger.note_received(decision, 1)
             if was_open and not ledger.is_open(decision):
                 ledger.close(decision)

@@ -1,7 +1,7 @@
 """Matches a request's observations to decisions, so that each is counted at most once."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,8 +10,8 @@ from bandit.errors import InvalidInput
 from bandit.rewards.totals import Totals
 from bandit.session.answers import Answers
 from bandit.session.ledger import Ledger
-from bandit.session.log import Decision, Log, Receipt, WholeLog, number_in
-from bandit.session.observation import Observation, Status
+from bandit.session.log import Decision, Log, Receipt, number_in
+from bandit.session.observation import Observation, ObservationStatus
 from solvers.quoting import listed, quoted
 
 
@@ -32,7 +32,7 @@ class Mentions(NamedTuple):
 
 
 class ObservationResult(NamedTuple):
-    status: Status
+    status: ObservationStatus
     counted: bool  # whether the policy and the report have this reward yet
 
 
@@ -40,41 +40,32 @@ _OUTSIDE, _NOWHERE = 0, -1
 
 
 class _Taken(NamedTuple):
-    status: Status
+    status: ObservationStatus
     holder: int = _NOWHERE  # the number of the decision that holds the reward
 
 
-class LedgerView(NamedTuple):
-    """The ledger of the reward or of a metric, and the log as that ledger sees it."""
-
-    ledger: Ledger
-    log: Log
-    own_copy: Callable[[Decision], Decision]  # of a decision in the reward's log
-
-
 def take_in(
-    whole: WholeLog,
-    views: Mapping[str | None, LedgerView],
-    items: Sequence[Observation],
-    now: float,
+    log: Log, ledgers: Mapping[str | None, Ledger], items: Sequence[Observation], now: float
 ) -> list[_Taken]:
-    """All of the items, or none if one is refused. `views` are by metric, and None is the reward.
+    """Take all of the items, or none if one is refused. `ledgers` are by their outcomes' names.
 
     No ledger may be behind, so that every decision past its window has been counted.
     """
     places: dict[str | None, list[int]] = {}
     for place, item in enumerate(items):
         places.setdefault(item.metric, []).append(place)
-    named = _named(whole, items)
+    named = _named(log, items)
     intakes = {
-        metric: _Intake(views[metric], [items[at] for at in own], [named[at] for at in own], now)
+        metric: _Intake(
+            ledgers[metric], log, [items[at] for at in own], [named[at] for at in own], now
+        )
         for metric, own in places.items()
-        if metric in views
+        if metric in ledgers
     }
     for place, item in enumerate(items):
         try:
             if item.metric not in intakes:
-                known = listed([name for name in views if name]) or "it has none"
+                known = listed([name for name in ledgers if name]) or "it has none"
                 raise InvalidInput(
                     f"metric: {quoted(item.metric)} is not one of the session's ({known})."
                 )
@@ -83,7 +74,9 @@ def take_in(
             sentence = str(error)
             if item.metric is not None:
                 sentence = sentence.replace("reward.type", f"metrics.{item.metric}.type")
-            raise type(error)(f"body[{place}]: " * (len(items) > 1) + sentence) from None
+            raise type(error)(
+                f"body[{place}]: {sentence}" if len(items) > 1 else sentence
+            ) from None
     # Before anything changes, since a log may refuse a long search.
     for intake in intakes.values():
         intake.find_oldest_open()
@@ -91,12 +84,12 @@ def take_in(
     for metric, intake in intakes.items():
         taken.update(zip(places[metric], intake.apply(), strict=True))
     for decision in intakes[None].cancelled if None in intakes else ():
-        for ledger, log, own_copy in (view for metric, view in views.items() if metric is not None):
-            Answers(ledger, log, now).give(own_copy(decision), None)
+        for ledger in (each for metric, each in ledgers.items() if metric is not None):
+            Answers(ledger, log, now).give(decision, None)
     return [taken[place] for place in range(len(items))]
 
 
-def _named(log: WholeLog, items: Sequence[Observation]) -> list[Decision | None]:
+def _named(log: Log, items: Sequence[Observation]) -> list[Decision | None]:
     """The decision that each item names by its id or unit, if there is one."""
     mentions = Mentions.of(items)
     log.receipts(mentions.ids)  # all at once, for later
@@ -112,18 +105,19 @@ def _named(log: WholeLog, items: Sequence[Observation]) -> list[Decision | None]
 
 
 class _Intake:
+    """The items of a request that are for one outcome."""
+
     def __init__(
         self,
-        view: LedgerView,
+        ledger: Ledger,
+        log: Log,
         items: Sequence[Observation],
         named: list[Decision | None],
         now: float,
     ) -> None:
-        (ledger, log, own_copy), self._items = view, items
-        self._ledger, self._log = ledger, log
-        self._sums, self._answers = ledger.sums, Answers(ledger, log, now)
+        self._ledger, self._log, self._items, self._named = ledger, log, items, named
+        self._experiment, self._answers = ledger.experiment, Answers(ledger, log, now)
         self.cancelled: list[Decision] = []
-        self._named = [found and own_copy(found) for found in named]
         self._by_arm: dict[int, int] = {}
         self._oldest_open: dict[int, deque[Decision]] = {}
 
@@ -142,7 +136,7 @@ class _Intake:
                 )
         if item.arm is None:
             return
-        arm = self._sums.arms.find(item.arm)
+        arm = self._experiment.arms.find(item.arm)
         if (key := item.receipt_key) and self._log.receipts((key,))[key]:
             return
         if item.count is not None and self._ledger.made and not item.outside:
@@ -160,7 +154,10 @@ class _Intake:
             self._by_arm[arm] = self._by_arm.get(arm, 0) + 1
         if item.is_outside or self._by_arm[arm] + self._named_per_arm[arm] > still_open:
             self._outside_totals(item)
-            as_context(item.context, self._sums.context_size)
+            if item.metric is None or item.context is not None:
+                as_context(
+                    item.context, None if item.metric else self._experiment.spec.context_size
+                )
 
     def apply(self) -> list[_Taken]:
         if returned := [each for each in self._named if each and each.previous]:
@@ -175,7 +172,7 @@ class _Intake:
                 )
                 continue
             if item.arm is not None:
-                result = self._answer_arm(item, self._sums.arms.find(item.arm))
+                result = self._answer_arm(item, self._experiment.arms.find(item.arm))
             else:
                 result = self._answer(self._meant(item, decision), item.reward)
             if key and result.status not in ("conflict", "unknown"):
@@ -202,7 +199,8 @@ class _Intake:
             waiting.popleft()
         if waiting:
             return self._answer(waiting[0], item.reward)
-        self._sums.add_outside(arm, self._outside_totals(item), item.context)
+        totals = self._outside_totals(item)
+        self._experiment.add_outside(arm, totals, item.context, self._ledger.place)
         self._ledger.outside += item.count or 1
         return _Taken("accepted", _OUTSIDE)
 

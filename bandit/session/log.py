@@ -1,8 +1,9 @@
-"""Decisions, and what the ledger needs from whoever keeps them."""
+"""Decisions with their answers, and the log that keeps them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple, Protocol
 
@@ -14,8 +15,8 @@ _LONGEST_SEARCH = 50_000
 _ID = re.compile(r"([1-9][0-9]{0,11})-[0-9a-f]{8}")
 
 
-class Answer(IntEnum):
-    """What the backend has said about a decision. The values are stored."""
+class Reply(IntEnum):
+    """What the backend has said of one outcome of a decision. The values are stored."""
 
     NONE = 0
     REWARD = 1
@@ -26,28 +27,38 @@ class Answer(IntEnum):
 
 
 @dataclass(slots=True)
+class Answer:
+    """What is known of one outcome of a decision."""
+
+    reply: Reply = Reply.NONE
+    reward: float | None = None
+    inherited: bool = False  # the value was sent for one of the unit's later decisions
+    reopened: float | None = None  # when the decision was served again, after a cancel
+
+    @property
+    def cancelled(self) -> bool:
+        return self.reply in (Reply.CANCEL, Reply.LATE_CANCEL)
+
+    def value(self, default: float | None) -> float | None:
+        """Return the value once it is counted. None is left out."""
+        return default if self.reply in (Reply.NONE, Reply.IGNORED) else self.reward
+
+
+@dataclass(slots=True)
 class Decision:
+    """A row of the log: a choice, whom it was for, and its answers."""
+
     token: int
-    time: float
     unit: str | None
     choice: Choice
-    answer: Answer = Answer.NONE
-    reward: float | None = None
     previous: int | None = None  # the number of the unit's decision before this one
-    inherited: bool = False  # its reward was sent for one of the unit's later decisions
-    reopened: float | None = None  # when it was served again, after it had been cancelled
     traits: Traits | None = None
-    metrics: "dict[int, Decision] | None" = None  # the same decision, with each one's answer
+    # By the outcome's place. Asking for one that is missing makes it, with no reply.
+    answers: defaultdict[int, Answer] = field(default_factory=lambda: defaultdict(Answer))
 
-    def for_metric(self, metric: int) -> "Decision":
-        if self.metrics is None:
-            self.metrics = {}
-        if (view := self.metrics.get(metric)) is None:
-            sibling = next(iter(self.metrics.values()), None)
-            choice = sibling.choice if sibling else self.choice.without_visitor()
-            view = self.metrics[metric] = Decision(self.token, self.time, None, choice)
-            view.previous = self.previous
-        return view
+    @property
+    def time(self) -> float:
+        return self.choice.time
 
     @property
     def number(self) -> int:
@@ -59,16 +70,8 @@ class Decision:
         # token keeps an old id from answering a new decision.
         return f"{self.number}-{self.token:08x}"
 
-    @property
-    def cancelled(self) -> bool:
-        return self.answer in (Answer.CANCEL, Answer.LATE_CANCEL)
 
-    def value(self, default: float | None) -> float | None:
-        """Its reward once it is counted. None is left out."""
-        return default if self.answer in (Answer.NONE, Answer.IGNORED) else self.reward
-
-
-class Bystander(NamedTuple):
+class NotEnrolled(NamedTuple):
     """Someone outside the session's `traffic`, of whom nothing is kept."""
 
     arm: int
@@ -91,15 +94,15 @@ class Receipt(NamedTuple):
 
 
 class Wanted(NamedTuple):
-    """An arm's decisions that have one of these answers, for the reward or for a metric."""
+    """An arm's decisions that have one of these replies for an outcome."""
 
     arm: int
-    answers: Collection[Answer]
-    metric: int | None = None
+    replies: Collection[Reply]
+    outcome: int
 
     def fits(self, decision: Decision) -> bool:
-        view = decision if self.metric is None else decision.for_metric(self.metric)
-        return decision.choice.arm == self.arm and view.answer in self.answers
+        is_arms = decision.choice.arm == self.arm
+        return is_arms and decision.answers[self.outcome].reply in self.replies
 
 
 class Log(Protocol):
@@ -114,10 +117,6 @@ class Log(Protocol):
     def receipts(self, ids: Collection[str]) -> Mapping[str, Receipt | None]: ...
 
     def add_receipt(self, observation_id: str, receipt: Receipt) -> None: ...
-
-
-class WholeLog(Log, Protocol):
-    """Decisions are also made and forgotten in it."""
 
     def latest_by_unit(self, units: Collection[str]) -> Mapping[str, Decision | None]: ...
 
@@ -156,3 +155,39 @@ def history(log: Log, latest: Decision) -> Iterator[Decision]:
         yield decision
         number = decision.previous
         decision = None if number is None else log.by_number((number,))[number]
+
+
+class MemoryLog:
+    """A log for a session that has no database."""
+
+    def __init__(self) -> None:
+        self._numbered: dict[int, Decision] = {}
+        self._latest: dict[str, Decision] = {}
+        self._receipts: dict[str, Receipt] = {}
+
+    def add(self, decisions: Collection[Decision]) -> None:
+        for decision in decisions:
+            self._numbered[decision.number] = decision
+            if decision.unit is not None:
+                self._latest[decision.unit] = decision
+
+    def mark_changed(self, decision: Decision) -> None:
+        """The decision is the very object that is kept here."""
+
+    def mark_forgotten(self, decision: Decision, unit: str) -> None:
+        self._latest.pop(unit, None)
+
+    def by_number(self, numbers: Collection[int]) -> Mapping[int, Decision | None]:
+        return {number: self._numbered.get(number) for number in numbers}
+
+    def latest_by_unit(self, units: Collection[str]) -> Mapping[str, Decision | None]:
+        return {unit: self._latest.get(unit) for unit in units}
+
+    def search(self, numbers: range, wanted: Wanted) -> list[int]:
+        return [number for number in numbers if wanted.fits(self._numbered[number])]
+
+    def receipts(self, ids: Collection[str]) -> Mapping[str, Receipt | None]:
+        return {name: self._receipts.get(name) for name in ids}
+
+    def add_receipt(self, observation_id: str, receipt: Receipt) -> None:
+        self._receipts[observation_id] = receipt

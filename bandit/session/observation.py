@@ -21,7 +21,7 @@ Text = Annotated[
     ),
 ]
 Total = Annotated[float, Field(strict=True, allow_inf_nan=False)]
-Status = Literal["accepted", "duplicate", "conflict", "late", "unknown"]
+ObservationStatus = Literal["accepted", "duplicate", "conflict", "late", "unknown"]
 
 _ARM_ONLY = frozenset({"count", "sum", "sum_squares", "outside", "context"})
 

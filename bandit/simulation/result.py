@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bandit.report.shape import Described
+from bandit.report.schema import Described
 
 
 class RegretCurve(Described):

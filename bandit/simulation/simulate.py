@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bandit.errors import InvalidInput
-from bandit.policies.common.base import PolicyOptions
-from bandit.report.advice import arm_to_stop_with
+from bandit.inference.advice import arm_to_stop_with
+from bandit.policies.base import PolicyOptions
 from bandit.session.session import Session
 from bandit.simulation.result import CallTimes, PolicyResult, RegretCurve, SimulationResult
 from bandit.simulation.spec import SimulationSpec

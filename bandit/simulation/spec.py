@@ -7,8 +7,8 @@ from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
 from bandit.experiment import LARGEST_BATCH
 from bandit.fields import Name, Number, Positive, refusal
-from bandit.policies.common.base import PolicyOptions
-from bandit.rewards.bounded import Binary
+from bandit.policies.base import PolicyOptions
+from bandit.rewards.families import Binary
 from bandit.spec import MOST_VECTORS, AnyOptions, SessionSpec, Vector
 from solvers.numerics.arrays import Floats
 from solvers.quoting import quoted

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bandit.arms.choice import Cohort
-from bandit.policies.common.plans import Plan, PlanRequest
+from bandit.models.plans import PlanRequest, PullPlan
 from bandit.rewards.totals import Totals
 from bandit.session.session import Session
 from solvers.numerics.arrays import Floats
@@ -23,9 +23,9 @@ class PlanCache:
     """Solves designs in this process, once each."""
 
     def __init__(self) -> None:
-        self._plans: dict[bytes, Plan] = {}
+        self._plans: dict[bytes, PullPlan] = {}
 
-    def __call__(self, request: PlanRequest) -> Plan:
+    def __call__(self, request: PlanRequest) -> PullPlan:
         if request.key not in self._plans:
             if len(self._plans) == _MOST_KEPT_PLANS:
                 self._plans.clear()
@@ -51,7 +51,7 @@ class SimulatedTraffic:
 
     def play(self, session: Session, rng: np.random.Generator) -> Iterator[Batch]:
         waiting: deque[Batch] = deque()
-        context_size, fading = session.spec.context_size, session.experiment.fading
+        context_size, fading = session.spec.context_size, session.experiment.reward.fading
         made = 0
         while made < self.horizon:
             context = rng.standard_normal(context_size) if context_size else None

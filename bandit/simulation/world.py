@@ -4,10 +4,7 @@ from functools import singledispatch
 
 import numpy as np
 
-from bandit.rewards.bounded import Binary, Bounded
-from bandit.rewards.family import Family
-from bandit.rewards.real import Real
-from bandit.rewards.revenue import Revenue
+from bandit.rewards.families import Binary, Bounded, Real, Revenue, RewardFamily
 from bandit.rewards.totals import Totals
 from bandit.simulation.spec import SimulationSpec
 from solvers.numerics.arrays import Floats
@@ -46,7 +43,7 @@ class World:
 
 @singledispatch
 def _draw(
-    family: Family, rng: np.random.Generator, mean: float, noise: float | None, count: int
+    family: RewardFamily, rng: np.random.Generator, mean: float, noise: float | None, count: int
 ) -> Totals:
     raise NotImplementedError(family.name)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 
 from app.workers import Workers, keep, note
-from bandit.policies.common.plans import PlanRequest
+from bandit.models.plans import PlanRequest
 
 
 def has_ended(pid):

@@ -94,7 +94,7 @@ class Driver:
 
     def add_arm(self):
         vector = [0.3, 0.3, 0.45] if self.experiment.arms.vectors.size else None
-        assert self.experiment.roster.add_arm("e", vector)
+        assert self.session.add_arm("e", vector)
 
     def report(self):
         return self.experiment.report(np.random.default_rng(0))
@@ -145,7 +145,7 @@ def test_a_restored_session_continues_identically(driver):
             if step == 10:
                 run.add_arm()
             if step == 16:
-                run.experiment.roster.retire_arm("b")
+                run.session.retire_arm("b")
         return seen, plain(run.experiment.record()), run.report()
 
     assert history(reload=True) == history(reload=False)
@@ -156,12 +156,12 @@ def test_probabilities_are_valid(driver):
         choices = driver.choose(20)
         for choice in choices:
             assert 0 < choice.probability <= 1
-            if choice.split is None:
+            if choice.propensities is None:
                 assert (choice.probability, choice.even_share) == (1, 0)
             else:
-                shares = choice.split.shares
+                shares = choice.propensities.shares
                 assert shares.min() >= 0 and shares.sum() == pytest.approx(1)
-                assert choice.split.probabilities[choice.arm] == choice.probability
+                assert choice.propensities.probabilities[choice.arm] == choice.probability
         driver.experiment.count(driver.outcomes(choices))
         assert sum(arm.share for arm in driver.report().arms) == pytest.approx(1)
 
@@ -170,7 +170,7 @@ def test_probabilities_are_valid(driver):
 def test_a_retired_arm_is_never_served_but_takes_its_rewards(driver, rounds):
     driver.run(rounds)
     waiting = driver.choose(20)
-    driver.experiment.roster.retire_arm("c")
+    driver.session.retire_arm("c")
     driver.experiment.count(driver.outcomes(waiting))
     assert 2 not in driver.run(10)
     report = driver.report()
@@ -196,7 +196,7 @@ def test_an_added_arm_is_explored(driver):
     driver.add_arm()
     served = driver.run(20)
     # A design may learn all about an arm from the others.
-    assert 4 in served or 4 in driver.experiment.policy.survivors or driver.report().winner == "c"
+    assert 4 in served or 4 in driver.experiment.model.survivors or driver.report().winner == "c"
 
 
 def test_a_burst_before_any_reward_is_spread(driver):
@@ -268,10 +268,10 @@ def test_a_refusal_changes_nothing(driver):
         lambda: experiment.choose(driver.rng, context=[1, np.nan]),
         lambda: outside(driver.session, 0, 10, 3, 0.1, driver.context()),
         lambda: outside(driver.session, 0, 1, 1, 1, [1e308, 0]),
-        lambda: experiment.roster.add_arm("e", [1, 2]),
-        lambda: experiment.roster.add_arm("a", [9, 9, 9]),
-        lambda: experiment.roster.add_arm("new\nline"),
-        lambda: experiment.roster.retire_arm("nobody"),
+        lambda: driver.session.add_arm("e", [1, 2]),
+        lambda: driver.session.add_arm("a", [9, 9, 9]),
+        lambda: driver.session.add_arm("new\nline"),
+        lambda: driver.session.retire_arm("nobody"),
         lambda: configure(driver.session, serve="nobody"),
         lambda: configure(driver.session, control="nobody", policy={"floor": 0.5}),
         lambda: configure(driver.session, serve="nobody", control="b", margin=0.5),

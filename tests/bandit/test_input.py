@@ -116,7 +116,7 @@ def test_real_totals_are_accepted(rewards, kind):
 def test_changing_arms():
     running, rng = session(["a", "b", "c"]), np.random.default_rng(0)
     experiment = running.experiment
-    assert experiment.roster.retire_arm("c") and not experiment.roster.retire_arm("c")
+    assert running.retire_arm("c") and not running.retire_arm("c")
     with pytest.raises(StateConflict):
         experiment.choose(rng, eligible=["c"])
     with pytest.raises(StateConflict):
@@ -124,12 +124,12 @@ def test_changing_arms():
     configure(running, serve="a")
     assert experiment.choose(rng, eligible=["b", "c"])[0].arm == 1
     with pytest.raises(StateConflict, match="served to everyone"):
-        experiment.roster.retire_arm("a")
+        running.retire_arm("a")
     configure(running, serve=None)
-    experiment.roster.retire_arm("a")
+    running.retire_arm("a")
     with pytest.raises(StateConflict, match="last active"):
-        experiment.roster.retire_arm("b")
-    assert experiment.roster.add_arm("c") and not experiment.roster.add_arm("c")
+        running.retire_arm("b")
+    assert running.add_arm("c") and not running.add_arm("c")
     assert experiment.names == ["a", "b", "c"]
 
 
@@ -188,10 +188,8 @@ def abuse(spec, seed, steps):
     actions = [
         *(choose, count) * 4,
         *(revise, revise, add_outside),
-        lambda: experiment.roster.add_arm(
-            f"new{rng.integers(3)}", numbers(experiment.arms.vectors.shape[1])
-        ),
-        lambda: experiment.roster.retire_arm(any_arm()),
+        lambda: running.add_arm(f"new{rng.integers(3)}", numbers(experiment.arms.vectors.shape[1])),
+        lambda: running.retire_arm(any_arm()),
     ]
     for step in range(steps):
         try:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import integrate, optimize, special, stats
 
-from bandit.policies.common.posterior import best_of_betas, best_of_normals
-from bandit.policies.klucb import highest_rate
+from bandit.models.posterior import best_of_betas, best_of_normals
+from bandit.policies.ucb import highest_rate
 from tests.bandit import worlds
 from tests.bandit.worlds import THOMPSON, UNIT_NOISE, configure, outside, session, winner
 
@@ -25,9 +25,9 @@ def shares(running):
 
 def test_etc_lengths():
     known_gap = session(2, {"type": "etc", "gap": 0.1, "horizon": 10_000}, reward=UNIT_NOISE)
-    assert known_gap.experiment.policy.pulls_each == 1288
-    assert session(5, {"type": "etc", "horizon": 100_000}).experiment.policy.pulls_each == 2155
-    assert session(2, {"type": "etc", "horizon": 1000}).experiment.policy.pulls_each == 100
+    assert known_gap.experiment.model.pulls_each == 1288
+    assert session(5, {"type": "etc", "horizon": 100_000}).experiment.model.pulls_each == 2155
+    assert session(2, {"type": "etc", "horizon": 1000}).experiment.model.pulls_each == 100
 
 
 @pytest.mark.parametrize(
@@ -191,7 +191,7 @@ def test_it_samples_what_it_logs(policy, rng):
         running.experiment.choose(rng)[0] for _ in range(5000)
     ]
     pulls = np.bincount([choice.arm for choice in choices])
-    assert stats.chisquare(pulls, 10_000 * choices[0].split.shares).pvalue > 0.01
+    assert stats.chisquare(pulls, 10_000 * choices[0].propensities.shares).pvalue > 0.01
 
 
 def test_a_bad_new_arm_in_an_old_session_soon_loses_its_share():
@@ -205,7 +205,7 @@ def test_a_session_with_many_arms_keeps_learning_and_names_no_winner(rng):
     running, rates = session(60), np.r_[0.9, np.full(59, 0.1)]
     assert (worlds.run(running, worlds.clicks(rates), 3000, batch=100)[-500:] == 0).mean() > 0.8
     report = running.report(0)
-    assert running.experiment.choose(rng)[0].split is None
+    assert running.experiment.choose(rng)[0].propensities is None
     assert (report.leader, report.winner) == ("arm0", None)
     assert "more than 50 active arms" in report.verdict
 

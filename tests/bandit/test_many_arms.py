@@ -44,7 +44,7 @@ def test_an_arm_that_gives_up_its_sums_keeps_its_figures():
     pass_through(running, ["early"], views=300)
     before = running.report(0).arms[2]
     pass_through(running, map(str, range(80)))
-    assert running.experiment.comparison.pair(2, 0) is None
+    assert running.experiment.evidence.pair(2, 0) is None
     assert running.report(0).arms[2].model_dump(include={"mean", "lift", "difference"}) == (
         before.model_dump(include={"mean", "lift", "difference"})
     )

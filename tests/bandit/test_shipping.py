@@ -122,7 +122,7 @@ def test_outcomes_that_wait_to_be_summed_survive_in_the_record(policy):
             [Observation(unit=now, **each) for each in (told if now % 7 else [{"cancel": True}])],
         )
         record = running.record()
-    assert record["experiment"]["metrics"][0]["held"]["lines"]
+    assert record["experiment"]["outcomes"][1]["backlog"]["lines"]
     twin = session(3, {"type": policy}, **body)
     twin.restore(record)
     assert (twin.report(700), twin.segments(700)) == (running.report(700), running.segments(700))
@@ -151,7 +151,7 @@ def test_attributes_that_do_not_matter_change_no_visitors_split():
     asked = (
         running.ask_cohorts(1, traits={"x": x, "y": y, "z": "0"}) for x in "0123" for y in "012"
     )
-    assert np.ptp([made[0][0].split.shares[0] for made in asked]) < 0.05
+    assert np.ptp([made[0][0].propensities.shares[0] for made in asked]) < 0.05
     assert not any(each.beaten and each.arm == "arm1" for each in running.report(0).personalising)
 
 

@@ -81,7 +81,7 @@ def test_each_eligible_set_has_a_split_of_its_own():
     stage(running, (1 / 3,) * 3, (3000, 10_000), (2000, 10_000), (1000, 10_000))
     assert shares(running)[0] > 0.98
     (made,) = running.ask(0, eligible=["fair", "poor"])
-    assert made.choice.split.probabilities == pytest.approx({1: 0.99, 2: 0.01})
+    assert made.choice.propensities.probabilities == pytest.approx({1: 0.99, 2: 0.01})
 
 
 def test_a_new_arm_in_an_old_session_gets_its_turn_and_no_more():

@@ -107,9 +107,9 @@ def pulls_to_identify(session, means, seed):
     rng = np.random.default_rng(seed)
     while winner(session) is None:
         session.plan()
-        planned = session.experiment.policy.quota.planned
+        planned = session.experiment.model.quota.planned
         for arm in np.flatnonzero(planned):
             count = int(planned[arm])
             total = rng.normal(count * means[arm], np.sqrt(count))
             outside(session, arm, count, total, total**2 / count + count - 1)
-    return session.experiment.arms.tally.count.sum()
+    return session.experiment.evidence.tally.count.sum()

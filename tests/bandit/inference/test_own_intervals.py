@@ -82,9 +82,7 @@ def test_importance_weights(rng):
     running = session(2)
     # All of the target split on the second arm: the first arm's rows weigh nothing.
     rows = [(0, 0.8, 1), (1, 0.2, 1), (0, 0.5, 0), (1, 0.5, 0)]
-    running.experiment.count(
-        [(Choice(arm, p, float(arm), None, None, (), 0, False, 0), y) for arm, p, y in rows]
-    )
+    running.experiment.count([(Choice(arm, p, float(arm)), y) for arm, p, y in rows])
     assert running.experiment.even_split.weighted_rewards / len(rows) == 1.25
     assert running.report(0).gain.even_split_mean == pytest.approx(0.71429, abs=5e-6)
 

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
-from bandit.arms.choice import Choice, Cohort
-from bandit.arms.split import Split
+from bandit.arms.choice import Choice, Cohort, Propensities
 from bandit.inference.boundaries import BernsteinMixture, NormalMixture
 from bandit.rewards.totals import Totals
 from tests.bandit import worlds
@@ -27,15 +26,19 @@ def boundary(variance, level):
 
 
 def logged(arm, shares, serial):
-    split = Split(np.arange(len(shares)), np.array(shares))
-    return Choice(arm, shares[arm], split.even_share, split, None, (), 0, False, serial)
+    split = Propensities(np.arange(len(shares)), np.array(shares))
+    return Choice(arm, shares[arm], split.even_share, split, serial=serial)
 
 
 def stage(running, shares, *clicks_and_views):
     """One batch under a split of the test's choosing."""
     experiment = running.experiment
     cohorts = [
-        Cohort(logged(arm, shares, experiment.settled), views, Totals.of_successes(views, clicks))
+        Cohort(
+            logged(arm, shares, experiment.reward.counted),
+            views,
+            Totals.of_successes(views, clicks),
+        )
         for arm, (clicks, views) in enumerate(clicks_and_views)
         if views
     ]
@@ -61,7 +64,7 @@ def test_a_change_of_split_does_not_pass_for_an_effect():
     assert (first.mean, second.mean) == pytest.approx((0.06, 0.08))
     assert (second.difference.estimate, second.lift.estimate) == pytest.approx((0.02, 1 / 3))
     assert (first.difference, first.lift) == (None, None)
-    assert running.experiment.comparison.means(np.arange(2))[0] == pytest.approx([2000, 3600])
+    assert running.experiment.evidence.means(np.arange(2))[0] == pytest.approx([2000, 3600])
     assert second.lower < 0.08 and second.upper > 0.112
 
 

@@ -136,7 +136,7 @@ def test_a_window_that_defines_the_metric_ignores_what_comes_after_it():
     report = running.report(day * DAY)
     assert report.winner == "a"
     assert report.arms[1].mean == pytest.approx(0.1, abs=0.03)
-    assert running.experiment.late > 0
+    assert running.experiment.reward.late > 0
 
 
 @pytest.mark.parametrize("policy", [{}, UNIFORM, {"type": "etc", "m": 5000}])

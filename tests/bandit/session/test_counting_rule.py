@@ -92,9 +92,9 @@ def test_the_ledger_agrees_with_the_plain_rule(reward, seed):
         session.restore(record)
         session.log, experiment = log, session.experiment
         counted = rule.counted(now)
-        assert experiment.settled == len(counted)
-        assert experiment.left_out == sum(value is None for _, value in counted)
-        observed, means = experiment.arms.tally.count, experiment.arms.tally.means()
+        assert experiment.reward.counted == len(counted)
+        assert experiment.reward.left_out == sum(value is None for _, value in counted)
+        observed, means = experiment.evidence.tally.count, experiment.evidence.tally.means()
         for arm in range(3):
             values = [y for a, y in counted + rule.outside if a == arm and y is not None]
             assert observed[arm] == len(values)

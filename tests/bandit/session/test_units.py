@@ -34,7 +34,7 @@ def test_where_the_window_has_closed_it_counts_as_late():
     for late, expected in (("count", [1, 1, None]), ("ignore", [0, 1, None])):
         running, _ = moved(0, DAY, late=late)
         assert tell(running, DAY, {"unit": "u", "reward": 1}) == ["accepted"]
-        assert (sums(running), running.experiment.late) == (expected, late == "count")
+        assert (sums(running), running.experiment.reward.late) == (expected, late == "count")
 
 
 def test_amounts_add_up_in_each_of_them_once():
@@ -62,7 +62,7 @@ def test_its_own_reward_may_come_second_unless_it_says_nothing(reward, sent, sta
     running, (first, second) = moved(0, 1, **reward)
     tell(running, 2, {**second, "reward": sent[0]})
     assert tell(running, 3, {**first, "reward": sent[1]}) == [status]
-    assert (sums(running)[:2], running.experiment.late) == (expected, 0)
+    assert (sums(running)[:2], running.experiment.reward.late) == (expected, 0)
 
 
 def test_a_cancel_is_for_one_decision_and_a_reward_passes_over_it():
@@ -85,23 +85,23 @@ def test_a_cancelled_unit_that_comes_back_and_buys_is_counted(reward, is_held_up
     assert tell(running, back + 1, cancel) == ["duplicate"]
     assert tell(running, back + 2, {"unit": "u", "reward": 1, "id": "order"}) == ["accepted"]
     arm = running.report(10 * DAY).arms[0]
-    assert (arm.pulls, arm.observed, arm.sum, running.experiment.late) == (1, 1, 1, 0)
+    assert (arm.pulls, arm.observed, arm.sum, running.experiment.reward.late) == (1, 1, 1, 0)
 
 
 def test_and_so_is_one_that_comes_back_and_does_not_buy():
     running = session(["a", "b"])
     running.ask(0, unit="u", eligible=["a"])
     tell(running, 1, {"unit": "u", "cancel": True})
-    assert (sums(running), running.experiment.left_out) == ([None, None], 1)
+    assert (sums(running), running.experiment.reward.left_out) == ([None, None], 1)
     running.ask(2, unit="u")
-    assert (sums(running), running.experiment.left_out) == ([0, None], 0)
+    assert (sums(running), running.experiment.reward.left_out) == ([0, None], 0)
 
 
 def test_a_reward_that_is_ignored_is_late_once_and_never_counted():
     running, (first,) = moved(0, late="ignore")
     click = {**first, "reward": 1}
     assert tell(running, DAY, click, click) == ["late", "duplicate"]
-    assert (sums(running), running.experiment.late) == ([0, None, None], 1)
+    assert (sums(running), running.experiment.reward.late) == ([0, None, None], 1)
 
 
 def test_logged_decisions_and_cohorts_do_not_overtake_each_other():

@@ -1,0 +1,100 @@
+"""What a session has found, as plain data. The report only puts it into words."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from bandit.inference.contrast import Contrast
+from bandit.inference.doubt import Doubt
+from bandit.inference.stages import Stage
+
+Reason = Literal["winner", "within_margin", "guardrail", "doubt", "too_early"]
+GuardrailStatus = Literal["clear", "breached", "open"]
+Statuses = dict[int, dict[str, GuardrailStatus]]
+"""Each guardrail's status by its metric's name, for each arm but the control."""
+Basis = Literal["pairs", "intervals", "rotation", "model"]
+"""What decides between two arms."""
+
+
+class Lead(NamedTuple):
+    """By how much an arm is ahead of a rival."""
+
+    rival: int
+    contrast: Contrast
+
+
+class Objection(NamedTuple):
+    """A doubt that keeps the leader from beating this rival."""
+
+    rival: int
+    doubt: Doubt
+    longest_delay: float  # the seconds that a late reward has taken so far
+    is_window_on_trial: bool  # the window was raised, and late rewards may have stopped
+
+
+class Obstacle(NamedTuple):
+    """What keeps the leader from winning, and against which rival."""
+
+    kind: Literal[
+        "context",  # the best arm depends on the visitor
+        "lone_arm",
+        "doubt",  # see the verdict's `objection`
+        "stage",  # the policy's plan has not got that far
+        "one_look",
+        "overlap",  # of the arms' own intervals
+        "too_many_arms",
+        "only_outside",  # no decision of the session's own has been counted
+        "levels",
+        "never_together",
+        "too_few_amounts",
+        "trails_of_old",  # it leads only in the rewards that the policy remembers
+        "trails",  # it leads only with rewards that the two arms do not share
+        "chance",
+        "chance_though_apart",  # as above, though the arms' own intervals do not overlap
+    ]
+    rival: int | None = None
+
+
+class Puzzle(NamedTuple):
+    """A figure in the report that seems to contradict its winner, and the arm that has it."""
+
+    kind: Literal[
+        "overtaken", "better_control", "unbeaten_control", "higher_mean", "reaches_zero", "overlap"
+    ]
+    arm: int | None = None
+
+
+class Guarantee(NamedTuple):
+    """What stands behind a winner."""
+
+    basis: Basis
+    error_level: float  # the chance of ever naming a wrong winner
+    is_exact: bool  # whether that chance is a proven bound
+    assumption: Literal["constant_means", "one_look", "additive"] | None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Arms are by index."""
+
+    leader: int | None
+    winner: int | None
+    named_after: int | None  # the decisions that had been counted when the winner was named
+    lead: Lead | None  # the winner's, or else the leader's
+    guarantee: Guarantee
+    stage: Stage
+
+    reason: Reason
+    suffices: bool  # on the reward alone, the test could stop with the leader
+    risk: float | None  # the most by which a rival may beat the leader, in the units of a margin
+    risk_is_of_failures: bool
+    objection: Objection | None
+    obstacle: Obstacle | None
+    puzzles: list[Puzzle]
+
+    guardrails: Statuses
+    breaching: list[int]  # the active arms that have breached a guardrail
+    substitute: int | None  # what could be shipped in place of a leader that has
+
+    @property
+    def stop(self) -> bool:
+        return self.reason in ("winner", "within_margin")

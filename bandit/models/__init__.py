@@ -1,0 +1,1 @@
+"""What is believed about the arms. A policy turns a model's beliefs into choices."""

@@ -1,0 +1,61 @@
+"""Arms that share nothing: each has a posterior of its own, about its adjusted mean."""
+
+import numpy as np
+
+from bandit.inference.pair import LONGEST_WAIT
+from bandit.inference.sequences import FEWEST_NONZERO
+from bandit.models.base import Model
+from bandit.models.posterior import best_of_betas, best_of_normals
+from bandit.rewards.families import Binary
+from solvers.numerics.arrays import Floats, Ints
+
+
+class IndependentArms(Model):
+    """Beliefs that follow from each arm's own count, mean and spread."""
+
+    def known(self, allowed: Ints) -> Ints:
+        """Return those of the arms that have a posterior.
+
+        Where amounts may be rare and large, an arm needs a few that are not 0. That wait ends
+        once the best seller would have sold `LONGEST_WAIT` times in its place.
+        """
+        if isinstance(self.family, Binary):
+            return allowed
+        is_known = self.evidence.means(allowed, remembered=True)[0] > 0
+        if not self.family.has_light_tails:
+            counts, sales = self.evidence.tally.count[allowed], self.evidence.tally.nonzero[allowed]
+            fastest = (sales / np.maximum(counts, 1)).max()
+            is_known &= (sales >= FEWEST_NONZERO) | (fastest * counts >= LONGEST_WAIT)
+        known: Ints = allowed[is_known]
+        return known
+
+    def chances(
+        self, rng: np.random.Generator, known: Ints, prior_events: float = 0.0
+    ) -> Floats | None:
+        """Return each arm's chance of being the best, or None while the noise is unknown.
+
+        Rates have a uniform prior; or with `prior_events`, one at the pooled rate r that is worth
+        `prior_events`/min(r, 1 − r) views.
+        """
+        counts, means = self.evidence.means(known, remembered=True)
+        if not isinstance(self.family, Binary):
+            sigmas = self.family.sigma or self.estimated_sigmas(known)
+            if sigmas is None and (sigmas := self.family.fixed_sigma) is None:
+                return None
+            return best_of_normals(rng, means, sigmas / np.sqrt(counts))
+        if not prior_events:
+            return best_of_betas(rng, counts * means, counts * (1 - means))
+        pooled = (float(counts @ means) + 0.5) / (sum(counts.tolist()) + 1)
+        prior = prior_events / min(pooled, 1 - pooled)
+        views = counts + prior
+        # Such a Beta posterior of n views is close to normal in arcsin √rate, with variance 1/4n.
+        angles = np.arcsin(np.sqrt((counts * means + prior * pooled) / views))
+        return best_of_normals(rng, angles, 0.5 / np.sqrt(views))
+
+    def estimated_sigmas(self, among: Ints) -> Floats | None:
+        """Return these arms' σ̂, once each has two rewards and not all rewards are the same."""
+        tally = self.evidence.tally
+        if tally.count[among].min() < 2:
+            return None
+        sigmas = tally.sigmas(among)
+        return sigmas if sigmas[0] > 0 else None

@@ -1,0 +1,78 @@
+"""The model of explore-then-commit: each arm's rewards from the time when all took turns."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bandit.arms.choice import Cohort, Revision
+from bandit.inference.evidence import Evidence
+from bandit.inference.stages import Rotation
+from bandit.models.base import Draw, Model
+from bandit.models.plans import Quota, serve_greedily
+from bandit.records import Stored
+from bandit.rewards.totals import Tally, Totals
+from solvers.numerics.arrays import Floats, Ints
+
+_PLANNED, _EXTRA = 1, 2
+
+
+class RotationModel(Model):
+    """The planned pulls choose the arm. Extra ones, made while those are pending, help to judge."""
+
+    quota: Stored[Quota]
+    rotation: Stored[Tally]  # of the planned and the extra pulls
+    extras: Stored[Floats]
+
+    def __init__(self, evidence: Evidence, pulls_each: int) -> None:
+        super().__init__(evidence)
+        self.pulls_each = pulls_each
+        self.quota = Quota(np.full(len(self.arms), float(pulls_each)))
+        self.rotation = Tally(len(self.arms))
+        self.extras = np.zeros(len(self.arms))
+
+    def best(self, allowed: Ints) -> int | None:
+        """Return the arm with the best mean, once all these have their planned rewards."""
+        if not self.quota.is_met(allowed):
+            return None
+        return int(allowed[(self.quota.total[allowed] / self.quota.count[allowed]).argmax()])
+
+    def planned_pulls(self, count: int, allowed: Ints) -> Draw:
+        return Draw.of(self.quota.upcoming(count, allowed), _PLANNED)
+
+    def extra_pulls(self, count: int, allowed: Ints) -> Draw:
+        return Draw.of(serve_greedily(lambda *_: 0, allowed, self.extras[allowed], count), _EXTRA)
+
+    def decided(self, pulls: Mapping[int, int], mark: int, context: Floats | None) -> None:
+        if mark == _PLANNED:
+            self.quota.issue(pulls)
+        else:
+            self.extras[list(pulls)] += list(pulls.values())
+
+    def count(self, cohorts: Sequence[Cohort]) -> None:
+        for cohort in cohorts:
+            if cohort.choice.mark == _PLANNED:
+                self.quota.settle(cohort)
+            if cohort.choice.mark and cohort.rewards:
+                self.rotation.add(cohort.choice.arm, cohort.rewards)
+
+    def revise(self, revision: Revision) -> None:
+        choice = revision.choice
+        if choice.mark == _PLANNED:
+            self.quota.amend(choice.arm, *revision.change)
+        if choice.mark:
+            self.rotation.replace(choice.arm, revision.old, revision.new)
+
+    def add_outside(self, arm: int, rewards: Totals, context: Floats | None) -> None:
+        if not self.quota.is_met(self.arms.live):
+            self.quota.fill(arm, rewards)
+            self.rotation.add(arm, rewards)
+
+    def arms_changed(self, arm: int) -> None:
+        self.extras = np.zeros(len(self.arms))
+        if arm == len(self.quota.planned):
+            self.quota.grow()
+            self.quota.planned[arm] = self.pulls_each
+            self.rotation.grow()
+
+    def stage(self) -> Rotation:
+        return Rotation(self.rotation, self.pulls_each, self.best(self.arms.live))

@@ -1,0 +1,1 @@
+"""What is measured of each decision: the reward and each metric alike."""

@@ -1,0 +1,171 @@
+"""One thing that is measured of each decision: the reward, or a metric."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from bandit.arms.arm_set import Arms
+from bandit.arms.choice import Choice, Cohort, Revision, Settled, in_cohorts
+from bandit.inference.backlog import Backlog
+from bandit.inference.evidence import Evidence
+from bandit.inference.interval_judge import IntervalJudge, SurvivorJudge
+from bandit.inference.judge import Judge
+from bandit.inference.pair_judge import PairJudge
+from bandit.inference.stages import ModelEstimates, Phases, Stage
+from bandit.records import Record, Recorded, Stored
+from bandit.rewards.spec import RewardSpec
+from bandit.rewards.totals import Sums
+from solvers.numerics.arrays import Floats
+
+REWARD = 0
+"""The reward's place among a session's outcomes. The metrics follow it."""
+
+_STEPS_PER_HALF_LIFE = 64
+
+
+class Fading(Recorded):
+    """The clock by which a policy forgets.
+
+    Weights halve with every `half_life` decisions, in small steps so that batches share one.
+    """
+
+    _step: Stored[int]
+
+    def __init__(self, half_life: float) -> None:
+        self.half_life = half_life
+        self._stride = max(1, int(half_life / _STEPS_PER_HALF_LIFE))
+        self._step = 0
+
+    def after(self, decisions: float) -> float:
+        """Return what is left of a weight after so many further decisions."""
+        return float(2.0 ** (-decisions / self.half_life))
+
+    def next_cut(self, serial: int) -> int:
+        return (serial // self._stride + 1) * self._stride
+
+    def advance(self, serial: int) -> float:
+        """Move on to this decision, and return the factor by which all earlier ones fade."""
+        steps = max(serial // self._stride - self._step, 0)
+        self._step += steps
+        return self.after(steps * self._stride)
+
+    def weight(self, serial: int) -> float:
+        return self.after(max(self._step - serial // self._stride, 0) * self._stride)
+
+
+class Outcome(Recorded):
+    """An outcome's description as it now stands, and the sums of its counted values."""
+
+    evidence: Stored[Evidence]
+    fading: Stored[Fading | None]
+    counted: Stored[int]  # the decisions, from the first on, that it is done with
+    left_out: Stored[int]
+    late: Stored[int]
+    uncounted: Stored[Sums]  # each arm's values that have come, and are in no other sum
+    _backlog: Stored[Backlog]
+    _changes: Stored[dict[str, Any]]  # to the description that it began with
+
+    def __init__(
+        self,
+        name: str | None,
+        spec: RewardSpec,
+        arms: Arms,
+        alpha: float,
+        randomised: bool,
+        half_life: float | None = None,
+    ) -> None:
+        """`name` is a metric's, and None for the reward."""
+        self.name, self.spec, self.family = name, spec, spec.family
+        self.evidence = Evidence(arms, spec.family, alpha, randomised, bool(half_life))
+        self.evidence.names_winners = randomised and name is None
+        self.fading = Fading(half_life) if half_life else None
+        self.counted = self.left_out = self.late = 0
+        self.uncounted = Sums(len(arms))
+        self._backlog, self._changes = Backlog(), {}
+
+    def restore(self, record: Record) -> None:
+        super().restore(record)
+        self.spec = self.spec.model_copy(update=self._changes)
+
+    def configure(self, now: float, changes: dict[str, Any]) -> None:
+        """Change fields of the description, such as the window."""
+        if changes.get("window", self.spec.window) != self.spec.window:
+            self.catch_up()
+            self.evidence.arrivals.note_window(changes["window"], now)
+        self._changes |= changes
+        self.spec = self.spec.model_copy(update=changes)
+
+    def arms_changed(self, control: int, serial: int) -> None:
+        """Follow a change of the arms, which holds from the decision `serial` on."""
+        self.catch_up()
+        self.make_room()
+        self.evidence.arms_changed(control, serial)
+
+    def make_room(self) -> None:
+        """Give the arms that were added their places in the sums."""
+        while len(self.uncounted.count) < len(self.evidence.arms):
+            self.uncounted.grow()
+            self.evidence.grow()
+
+    def next_cut(self, serial: int) -> int:
+        """Return the first decision that cannot be counted together with this one."""
+        cut = self.evidence.next_cut(serial)
+        return min(cut, self.fading.next_cut(serial)) if self.fading else cut
+
+    def hold(self, settled: Sequence[Settled]) -> None:
+        """Count decisions whose sums may wait until there are many, or someone looks."""
+        self.counted += len(settled)
+        if self._backlog.add(settled):
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        """Sum the decisions that were held."""
+        for cohorts in in_cohorts(self._backlog.take(), self.next_cut):
+            self._sum(cohorts)
+
+    def count(self, cohorts: Sequence[Cohort]) -> list[Cohort]:
+        """Count a batch of decisions now. Return those that are evidence."""
+        self.counted += sum(cohort.size for cohort in cohorts)
+        return self._sum(cohorts)
+
+    def _sum(self, cohorts: Sequence[Cohort]) -> list[Cohort]:
+        self.left_out += int(sum(cohort.left_out for cohort in cohorts))
+        if evidence := [cohort for cohort in cohorts if not cohort.choice.concluded]:
+            self.evidence.count(evidence)
+        return evidence
+
+    def revise(
+        self, choice: Choice, old: float | None, new: float | None, delay: float | None
+    ) -> Revision | None:
+        """Replace what was counted for a decision. Return the change, if it is one of evidence.
+
+        `delay` is the seconds that a late value took, or None for a change that is in time.
+        """
+        self.catch_up()
+        is_late = delay is not None and new is not None
+        self.late += is_late
+        self.left_out += (new is None) - (old is None)
+        if choice.concluded:
+            return None
+        weight = self.fading.weight(choice.serial) if self.fading else 1.0
+        revision = Revision(choice, old, new, is_late, weight)
+        self.evidence.revise(revision, delay or 0.0)
+        return revision
+
+    def received(self) -> Floats:
+        """Return the sum of each arm's values so far, counted or not."""
+        self.catch_up()
+        # With no value waiting, what is left in that sum is rounding.
+        return self.evidence.tally.total + self.uncounted.total * (self.uncounted.count > 0)
+
+
+def judge_of(
+    evidence: Evidence,
+    has_context: bool,
+    stage: Stage = None,
+    estimate: Callable[[], ModelEstimates | None] = lambda: None,
+) -> Judge:
+    """Return the judge that suits the way in which the arms were chosen."""
+    if isinstance(stage, Phases):
+        return SurvivorJudge(evidence, has_context, stage, estimate)
+    kind = PairJudge if evidence.randomised else IntervalJudge
+    return kind(evidence, has_context, stage, estimate)

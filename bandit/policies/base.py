@@ -1,0 +1,148 @@
+"""What every policy is given, and what it must do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from bandit.arms.choice import Propensities
+from bandit.arms.combinations import Combinations
+from bandit.errors import InvalidInput
+from bandit.fields import StrictModel, refusal
+from bandit.inference.evidence import Evidence
+from bandit.models.base import Draw, Model
+from bandit.records import Recorded, Stored
+from bandit.rewards.families import RewardFamily
+from solvers.numerics.arrays import Floats, Ints
+
+SHARE_SAMPLE = 100  # a deterministic policy's split is that of so many requests at once
+
+
+@dataclass(frozen=True)
+class SessionTraits:
+    """The parts of a session's description that are not the policy's own."""
+
+    names: list[str]
+    has_vectors: bool
+    context_size: int | None  # at first: attributes add to it as their categories appear
+    family: RewardFamily
+    alpha: float
+    combinations: Combinations | None
+
+
+class PolicyOptions(StrictModel):
+    """What a user can say about a policy."""
+
+    type: str
+    takes_vectors: ClassVar[bool] = False
+    takes_context: ClassVar[bool] = False
+
+    def check(self, traits: SessionTraits) -> None:
+        """Refuse a session that the policy cannot serve. By default it takes plain names."""
+        if traits.has_vectors:
+            raise refusal(
+                f"arms must be names for policy.type {self.type}, which would ignore vectors."
+            )
+        if traits.context_size:
+            raise refusal(f"context_size cannot be used by policy.type {self.type}.")
+
+    def require_fixed_sigma(self, traits: SessionTraits, what: str) -> None:
+        if traits.family.fixed_sigma is None:
+            raise refusal(f"reward.sigma is required for {what} with {traits.family.name} rewards.")
+
+    def check_gap(self, traits: SessionTraits, gap: float) -> None:
+        self.require_fixed_sigma(traits, "policy.gap")
+        low, high = traits.family.limits
+        if gap > high - low:
+            raise refusal(f"policy.gap cannot exceed the rewards' range of {high - low:g}.")
+
+
+class LinearOptions(PolicyOptions):
+    """The options of a policy whose model is linear in the arms' vectors, or in the context."""
+
+    takes_vectors: ClassVar[bool] = True
+    takes_context: ClassVar[bool] = True
+
+    def check(self, traits: SessionTraits) -> None:
+        if not traits.has_vectors and not traits.context_size:
+            raise refusal(
+                f"arms must be vectors for policy.type {self.type}, unless context_size is given, "
+                "or attributes."
+            )
+
+
+class Caution(NamedTuple):
+    """What the guardrails say of the arms."""
+
+    control: int = 0
+    breached: Collection[int] = ()
+    open: Collection[int] = ()
+
+
+Options = TypeVar("Options", bound=PolicyOptions)
+Beliefs = TypeVar("Beliefs", bound=Model)
+
+
+class Policy(Recorded, ABC, Generic[Options, Beliefs]):
+    """A rule that turns a model's beliefs into choices. The model does all the learning.
+
+    Methods that serve the report must leave the stored state as it is.
+    """
+
+    options_model: ClassVar[type[PolicyOptions]]
+    randomised: ClassVar[bool] = False  # if so, the arms are compared pair by pair
+    takes_eligible: ClassVar[bool] = True
+
+    model: Stored[Beliefs]
+
+    def __init__(self, options: Options, traits: SessionTraits, evidence: Evidence) -> None:
+        self.options, self.traits = options, traits
+        self.evidence, self.arms = evidence, evidence.arms
+        self.caution = Caution()
+        self.model = self.new_model()
+
+    @abstractmethod
+    def new_model(self) -> Beliefs: ...
+
+    @abstractmethod
+    def select(
+        self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
+    ) -> Draw:
+        """Make `count` decisions. `allowed` is `arms.live` itself, unless `eligible` narrows it."""
+
+    @abstractmethod
+    def shares(self, rng: np.random.Generator) -> Propensities:
+        """Return how the traffic is split at present."""
+
+    def choose(
+        self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
+    ) -> list[Draw]:
+        """Make `count` decisions: first those that the model has planned, then the rule's own."""
+        planned = self.model.planned_pulls(count, allowed)
+        if not (planned and planned.size):
+            return [self.select(rng, count, allowed, context)]
+        rest = count - planned.size
+        return [planned, self.select(rng, rest, allowed, context)] if rest else [planned]
+
+    def checked_options(self, changes: dict[str, Any]) -> dict[str, Any]:
+        """Return changes to a running policy's options as they are to be kept, or refuse them."""
+        for name in changes.keys() - type(self.options).model_fields.keys():
+            raise InvalidInput(f"policy.{name} is not an option of {self.options.type}.")
+        return changes
+
+    def options_with(self, arm: int, share: float | None) -> dict[str, Any]:
+        """Return the options that change when an arm is added, or brought back, with this share."""
+        if share is not None:
+            raise InvalidInput(f"share is for a fixed split, not for {self.options.type}.")
+        return {}
+
+    def drop_cache(self) -> None:
+        """Forget what was worked out from the arms or the options, which have changed."""
+
+    def regret_bound(self) -> float | None:
+        return None
+
+
+AnyPolicy = Policy[Any, Any]

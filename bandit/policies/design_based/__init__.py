@@ -1,1 +1,0 @@
-"""Policies that follow an optimal design in phases, to find the best arm."""

@@ -1,0 +1,135 @@
+"""What the policies that sample from a posterior share: a floor, and splits that are cached."""
+
+import math
+from abc import abstractmethod
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from bandit.arms.choice import Propensities
+from bandit.fields import HalfLife, Share
+from bandit.inference.evidence import Evidence
+from bandit.policies.base import Beliefs, Policy, PolicyOptions, SessionTraits
+from bandit.records import Record
+from bandit.rewards.families import Binary
+from solvers.numerics.arrays import Floats, Ints
+
+_REFRESH_FRACTION = 0.01
+_SPARE_SHARES = 256  # cached for eligible sets, beside twice the active arms'
+
+
+class SamplingOptions(PolicyOptions):
+    floor: Share = 0.1
+    """The part of the traffic that is always split evenly."""
+    half_life: HalfLife | None = None
+    """Forget: a reward's weight halves with every so many decisions that follow it."""
+
+
+Options = TypeVar("Options", bound=SamplingOptions)
+
+
+class _Cached(NamedTuple):
+    split: Propensities
+    until: float  # on the clock of `Evidence.updates`
+
+
+class SamplingPolicy(Policy[Options, Beliefs]):
+    """Serves (1 − floor)·weights + floor/K, among the K eligible arms.
+
+    Each eligible set has a split of its own: one cut down from all arms' would not know which of
+    the rest is best.
+    """
+
+    randomised = True
+
+    def __init__(self, options: Options, traits: SessionTraits, evidence: Evidence) -> None:
+        super().__init__(options, traits, evidence)
+        self._cache: dict[bytes, _Cached] = {}
+
+    def record(self) -> Record:
+        splits = {
+            place: {"arms": split.arms, "shares": split.shares, "until": until}
+            for place, (split, until) in enumerate(self._cache.values())
+        }
+        return {**super().record(), "splits": splits}
+
+    def restore(self, record: Record) -> None:
+        super().restore(record)
+        for cached in record["splits"].values():
+            split = Propensities(cached["arms"], cached["shares"])
+            self._cache[split.arms.tobytes()] = _Cached(split, cached["until"])
+
+    @abstractmethod
+    def weights(
+        self, rng: np.random.Generator, allowed: Ints, context: Floats | None
+    ) -> Floats | None:
+        """The allowed arms' shares before the floor, or None while there is no posterior."""
+
+    def split_for(
+        self, rng: np.random.Generator, allowed: Ints, context: Floats | None
+    ) -> Propensities | None:
+        """The split for a request, or None while there is no posterior."""
+        if context is not None:
+            return self._split(rng, allowed, context)
+        return self._cached(allowed) or self._refresh(rng, allowed)
+
+    def shares(self, rng: np.random.Generator) -> Propensities:
+        live = self.arms.live
+        return self._cached(live) or self._split(rng, live, None) or Propensities.over(live)
+
+    def drop_cache(self) -> None:
+        self._cache.clear()
+
+    def _cached(self, allowed: Ints) -> Propensities | None:
+        cached = self._cache.get(allowed.tobytes())
+        return cached.split if cached and self.evidence.updates < cached.until else None
+
+    def _refresh(self, rng: np.random.Generator, allowed: Ints) -> Propensities | None:
+        split, key = self._split(rng, allowed, None), allowed.tobytes()
+        self._cache.pop(key, None)
+        if split is not None:
+            room = 2 * len(self.arms.live) + _SPARE_SHARES - len(allowed)
+            while sum(len(cached.split.arms) for cached in self._cache.values()) > room:
+                del self._cache[next(iter(self._cache))]
+            self._cache[key] = _Cached(split, self.evidence.updates + self._shelf_life(split))
+        return split
+
+    def _split(
+        self, rng: np.random.Generator, allowed: Ints, context: Floats | None
+    ) -> Propensities | None:
+        weights, floor = self._cautious_weights(rng, allowed, context), self.options.floor
+        if weights is None:
+            return None
+        return Propensities.over(allowed, (1 - floor) * weights + floor / len(allowed))
+
+    def _cautious_weights(
+        self, rng: np.random.Generator, allowed: Ints, context: Floats | None
+    ) -> Floats | None:
+        """An arm that breaches a guardrail gets none. While the leader's is open, the control
+        gets half, since clearing it takes the control's traffic as much as the leader's."""
+        control, breached, still_open = self.caution
+        if not (breached or still_open):
+            return self.weights(rng, allowed, context)
+        is_safe = np.array([arm not in breached for arm in allowed.tolist()])
+        is_safe |= not is_safe.any()
+        own = self.weights(rng, allowed[is_safe], context)
+        if own is None and is_safe.all():
+            return None
+        weights = np.zeros(len(allowed))
+        weights[is_safe] = 1 / is_safe.sum() if own is None else own
+        is_control = allowed == control
+        is_waiting = context is None and allowed[weights.argmax()] in still_open
+        if is_waiting and is_control.any() and (share := weights[is_control].item()) < 0.5:
+            weights = np.where(is_control, 0.5, weights * 0.5 / (1 - share))
+        return weights
+
+    def _shelf_life(self, split: Propensities) -> float:
+        """Rewards until the split is stale: 1% more data, or twice as much for any one arm,
+        lest a new arm in an old session keep its first, optimistic share for long."""
+        counts = (self.evidence.recent or self.evidence.tally).count[split.arms].tolist()
+        shares = split.probabilities.values()
+        doubling = 1 / max(share / (count + 1) for share, count in zip(shares, counts, strict=True))
+        growth = _REFRESH_FRACTION * sum(counts)
+        if isinstance(self.evidence.family, Binary):  # of which a single one says little
+            growth = max(growth, math.sqrt(sum(counts)))
+        return max(1.0, min(growth, doubling))

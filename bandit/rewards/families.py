@@ -1,0 +1,241 @@
+"""The families of rewards: which values each can take, and on what scale its means move."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from bandit.errors import InvalidInput
+from bandit.fields import LARGEST_COUNT, LARGEST_VALUE
+from bandit.rewards.totals import Totals
+from solvers.numerics.arrays import Floats
+
+_SLACK = 1e-9  # totals are added up elsewhere, in floating point
+
+
+class RewardFamily(ABC):
+    """The values that a reward or a metric can take, and what is known of their noise."""
+
+    name: ClassVar[str]
+    adds_up: ClassVar[bool] = False  # a decision may have several amounts, and is mostly 0
+    is_bounded: ClassVar[bool] = False  # so its inference is exact
+
+    def __init__(self, low: float, high: float, sigma: float | None = None) -> None:
+        self.low, self.high = low, high  # what one decision can count for
+        self.sigma = sigma  # as the user gave it
+
+    @property
+    def described(self) -> str:
+        return self.name
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return self.low, self.high
+
+    @property
+    def fixed_sigma(self) -> float | None:
+        """A sub-Gaussian constant in the rewards' own units, if one is known in advance."""
+        return self.sigma
+
+    @property
+    def is_signed(self) -> bool:
+        """Whether a mean can be negative, so that a part of it measures nothing."""
+        return self.low < 0
+
+    @property
+    def has_light_tails(self) -> bool:
+        """Whether it is known that no rare and very large reward makes up much of a mean."""
+        return self.fixed_sigma is not None and not self.adds_up
+
+    @abstractmethod
+    def link(self, means: Floats, padding: Floats | float) -> Floats:
+        """The scale on which a change of audience moves all arms alike.
+
+        `padding`, in the rewards' units, keeps a mean at the edge of its range finite.
+        """
+
+    @abstractmethod
+    def slope(self, means: Floats, padding: Floats) -> Floats | float:
+        """The link's derivative."""
+
+    @abstractmethod
+    def shifted(self, means: Floats, steps: Floats) -> Floats:
+        """link⁻¹(link(means) + steps)."""
+
+    def likely_shift(self, spread: float) -> float:
+        """How far audiences tend to differ on the link, given the rewards' standard deviation."""
+        return 0.5
+
+    def clip(self, mean: float) -> float:
+        return min(max(mean, self.low), self.high)
+
+    def clip_each(self, means: Floats) -> Floats:
+        clipped: Floats = np.minimum(np.maximum(means, self.low), self.high)
+        return clipped
+
+    def room(self, mean: float, reach: float) -> tuple[float, float]:
+        """How far below and above the mean a reward can lie: `reach`, where no limit says."""
+        return min(mean - self.low, reach), reach
+
+    def counts_failures(self, mean: float) -> bool:
+        """Whether a margin at this mean is a part of the failures, lest 93% pass for 95%."""
+        return False
+
+    def counted(self, reward: float) -> float:
+        """What a decision with this reward counts for. Refunds never take it below 0."""
+        return self.clip(reward)
+
+    def check(self, reward: float, field: str = "reward") -> None:
+        """Refuse a value that this family cannot produce. An amount may be a refund."""
+        if not (self.adds_up or self.low <= reward <= self.high):
+            raise InvalidInput(
+                f"{field} must be from {self.low:g} to {self.high:g} where reward.type is "
+                f"{self.name}, not {reward}."
+            )
+
+    def totals(self, count: int, total: float, sum_squares: float | None) -> Totals:
+        """Totals as a user gives them. Those that no rewards have are refused."""
+        if not 1 <= count <= LARGEST_COUNT:
+            raise InvalidInput(f"count must be from 1 to {LARGEST_COUNT:,}, not {count}.")
+        scatter = self._scatter(count, total, sum_squares)
+        mean = total / count
+        nonzero = count if scatter or total else 0.0
+        if scatter and self.adds_up:
+            # Totals do not say how many rewards were non-zero, but prove that s²/q of them were.
+            nonzero = total * total / (scatter + total * mean)
+        reach = scatter**0.5
+        least, greatest = max(mean - reach, self.low), min(mean + reach, self.high)
+        return Totals(count, total, scatter, nonzero, least, greatest)
+
+    def _scatter(self, count: int, total: float, sum_squares: float | None) -> float:
+        low, high, slack = self.low, self.high, _SLACK * count
+        if not count * low - slack * abs(low) <= total <= count * high + slack * abs(high):
+            raise InvalidInput(
+                f"sum must be from {count * low:g} to {count * high:g} for {count} "
+                f"{self.described} rewards, not {total}."
+            )
+        if sum_squares is None:
+            raise InvalidInput(f"sum_squares is required with totals of {self.name} rewards.")
+        mean = total / count
+        least = total * mean
+        room = max(mean - low, 0.0) * max(high - mean, 0.0)
+        most = least + count * min(room, (count - 1) * min(mean - low, high - mean) ** 2)
+        if not least * (1 - _SLACK) <= sum_squares <= most * (1 + _SLACK):
+            raise InvalidInput(
+                f"sum_squares must be from {least:.12g} to {most:.12g} for {count} "
+                f"{self.described} rewards with this sum, not {sum_squares}."
+            )
+        return max(sum_squares - least, 0.0)
+
+
+def growth(steps: Floats) -> Floats:
+    """exp, kept well short of overflow."""
+    factors: Floats = np.exp(np.minimum(np.maximum(steps, -50.0), 50.0))
+    return factors
+
+
+class Bounded(RewardFamily):
+    """Rewards within a known range, for which the inference is exact."""
+
+    name = "bounded"
+    is_bounded = True
+
+    @property
+    def fixed_sigma(self) -> float:
+        return (self.high - self.low) / 2
+
+    def room(self, mean: float, reach: float) -> tuple[float, float]:
+        return mean - self.low, self.high - mean
+
+    def link(self, means: Floats, padding: Floats | float) -> Floats:
+        """The log-odds of the mean's place in the range."""
+        odds: Floats = np.log((means - self.low + padding) / (self.high - means + padding))
+        return odds
+
+    def slope(self, means: Floats, padding: Floats) -> Floats:
+        return 1 / (means - self.low + padding) + 1 / (self.high - means + padding)
+
+    def shifted(self, means: Floats, steps: Floats) -> Floats:
+        above = (means - self.low) * growth(steps)
+        moved: Floats = self.low + (self.high - self.low) * above / (above + (self.high - means))
+        return moved
+
+
+class Binary(Bounded):
+    """Rewards of 0 or 1, such as clicks."""
+
+    name = "binary"
+
+    def __init__(self) -> None:
+        super().__init__(0.0, 1.0)
+
+    def counts_failures(self, mean: float) -> bool:
+        return mean > 0.5
+
+    def check(self, reward: float, field: str = "reward") -> None:
+        if reward not in (0, 1):
+            raise InvalidInput(f"{field} must be 0 or 1 where reward.type is binary, not {reward}.")
+
+    def _scatter(self, count: int, total: float, sum_squares: float | None) -> float:
+        if not (0 <= total <= count and total == int(total)):
+            raise InvalidInput(
+                f"sum must be a whole number from 0 to count for binary rewards, not {total}."
+            )
+        if sum_squares not in (None, total):
+            raise InvalidInput("sum_squares must equal sum for binary rewards, or be left out.")
+        return total * (count - total) / count
+
+
+class Real(RewardFamily):
+    """Measurements of any size and sign."""
+
+    name = "real"
+
+    def __init__(self, sigma: float | None) -> None:
+        super().__init__(-LARGEST_VALUE, LARGEST_VALUE, sigma)
+
+    def link(self, means: Floats, padding: Floats | float) -> Floats:
+        return means
+
+    def slope(self, means: Floats, padding: Floats) -> float:
+        return 1.0
+
+    def likely_shift(self, spread: float) -> float:
+        return spread
+
+    def shifted(self, means: Floats, steps: Floats) -> Floats:
+        return means + steps
+
+
+class Revenue(RewardFamily):
+    """Amounts that add up: mostly nothing, and now and then a great deal."""
+
+    name = "revenue"
+    adds_up = True
+
+    def __init__(self, sigma: float | None) -> None:
+        super().__init__(0.0, LARGEST_VALUE, sigma)
+
+    def link(self, means: Floats, padding: Floats | float) -> Floats:
+        return np.log(means + padding)
+
+    def slope(self, means: Floats, padding: Floats) -> Floats:
+        return 1 / (means + padding)
+
+    def shifted(self, means: Floats, steps: Floats) -> Floats:
+        moved: Floats = means * growth(steps)
+        return moved
+
+
+class CappedRevenue(Bounded):
+    """Revenue of which any amount is taken, while a decision counts for no more than the cap."""
+
+    name = "revenue"
+    adds_up = True
+
+    def __init__(self, cap: float) -> None:
+        super().__init__(0.0, cap)
+
+    @property
+    def described(self) -> str:
+        return f"revenue (capped at {self.high:g})"
