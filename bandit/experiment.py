@@ -1,17 +1,18 @@
 """One session's learning state: it chooses arms, counts their outcomes and reports."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bandit.advice import Adviser
 from bandit.arms.arm_set import Arms
 from bandit.arms.attributes import Attributes, Traits
-from bandit.arms.choice import Choice, Cohort, Propensities, Settled, in_cohorts
+from bandit.arms.choice import Batch, Choice, Cohort, Propensities, Settled, in_batches
 from bandit.arms.inputs import Numbers, Payloads, as_context
 from bandit.errors import InvalidInput, StateConflict
-from bandit.inference.factor_judge import FactorJudge
+from bandit.inference.covariates import Covariates
 from bandit.inference.gain import EvenSplitEstimate
 from bandit.inference.judge import Judge
 from bandit.inference.personalising import Personalising
@@ -26,12 +27,15 @@ from bandit.policies.registry import POLICIES
 from bandit.records import Record, Recorded, Stored
 from bandit.report.build import Reporter
 from bandit.report.schema import Report
+from bandit.rewards.spec import MetricSpec, OutcomeSpec
 from bandit.rewards.totals import Totals
 from bandit.settings import Settings
 from bandit.spec import SessionSpec
 from solvers.numerics.arrays import Floats, Ints
 
 LARGEST_BATCH = 10_000
+
+Solver = Callable[[PlanRequest], PullPlan]
 
 
 class _Visit(NamedTuple):
@@ -40,6 +44,7 @@ class _Visit(NamedTuple):
     allowed: Ints
     features: Floats | None
     segments: tuple[int, ...]
+    numbers: tuple[float | None, ...]
     time: float
 
 
@@ -55,37 +60,67 @@ class Experiment(Recorded):
     attributes: Stored[Attributes]
     policy: Stored[AnyPolicy]
     guardrails: Stored[Guardrails]
+    adviser: Stored[Adviser]
     even_split: Stored[EvenSplitEstimate]
     decisions: Stored[int]
+    last_decision: Stored[float]  # its time
+    _added_metrics: Stored[list[Any]]  # each one's name, its fields, and the decisions before it
 
-    def __init__(self, spec: SessionSpec) -> None:
-        self.spec, traits, start = spec, spec.traits(), spec.with_defaults()
+    def __init__(self, spec: SessionSpec, solve: Solver = PlanRequest.solve) -> None:
+        """`solve` finds the designs that some policies need before they can choose."""
+        self.spec, self._solve, traits, start = spec, solve, spec.traits(), spec.with_defaults()
         kind, half_life = POLICIES[spec.policy.type], getattr(spec.policy, "half_life", None)
         self.arms = arms = Arms(spec.arm_names(), spec.arm_vectors())
         self.payloads = Payloads([spec.values[n] for n in arms.names]) if spec.values else None
-        self.settings = Settings(arms.index[str(start.control)], start.margin, spec.traffic)
+        control, fallback = arms.find(str(start.control)), arms.find(str(start.fallback))
+        self.settings = Settings(
+            control, start.margin, start.duration or 0.0, fallback, spec.traffic
+        )
         self.attributes = Attributes(spec.attributes, spec.max_categories)
-        self.has_context = bool(traits.context_size)
-        self.decisions = 0
+        self.has_context, self._is_randomised = bool(traits.context_size), kind.randomised
+        self.decisions, self.last_decision, self._added_metrics = 0, 0.0, []
 
-        self.reward = Outcome(None, spec.reward, arms, spec.alpha, kind.randomised, half_life)
-        self.outcomes = [self.reward] + [
-            Outcome(name, metric, arms, spec.alpha, kind.randomised)
-            for name, metric in spec.metrics.items()
-        ]
+        self.outcomes: list[Outcome] = []
+        self.reward = self._add_outcome(None, spec.reward, half_life)
+        for name, metric in spec.metrics.items():
+            self._add_outcome(name, metric)
         self.evidence = evidence = self.reward.evidence
         if self.attributes.categorical:
-            evidence.segments = Segments(arms, traits.family, evidence.slots)
+            evidence.segments = Segments(arms, traits.family, evidence.sign, evidence.slots)
         if self.has_context and kind.randomised:
             floor = getattr(spec.policy, "floor", 1.0)
             evidence.personalising = Personalising(len(arms), floor, traits.family)
-        self.guardrails = Guardrails(self.outcomes, self.has_context)
+        self.guardrails = Guardrails(self.outcomes, self.settings, self.has_context)
+        self.adviser = Adviser(self.settings, self.guardrails)
         self.even_split = EvenSplitEstimate()
         self.compare_afresh()
 
         self.policy = kind(spec.policy, traits, evidence)
+        self.policy.caution = self._caution()
         self.model: Model = self.policy.model
         self._most_features = spec.most_context_size - (spec.context_size or 0)
+
+    def _add_outcome(
+        self, name: str | None, spec: OutcomeSpec, half_life: float | None = None, first: int = 0
+    ) -> Outcome:
+        randomised = self._is_randomised
+        outcome = Outcome(name, spec, self.arms, self.spec.alpha, randomised, half_life, first)
+        outcome.evidence.periods.suit(self.settings.duration)
+        if self.spec.attributes and randomised:
+            outcome.evidence.covariates = Covariates(len(self.attributes.numeric), first)
+        self.outcomes.append(outcome)
+        return outcome
+
+    def add_metric(self, name: str, spec: MetricSpec) -> None:
+        """Add a metric, which counts from the next decision on."""
+        self._added_metrics.append([name, spec.model_dump(), self.decisions])
+        metric = self._add_outcome(name, spec, first=self.decisions)
+        metric.arms_changed(self.settings.control, self.decisions)
+
+    def set_duration(self, duration: float) -> None:
+        self.settings.duration = duration
+        for outcome in self.outcomes:
+            outcome.evidence.periods.suit(duration)
 
     def record(self) -> Record:
         outcomes = {place: outcome.record() for place, outcome in enumerate(self.outcomes)}
@@ -93,8 +128,11 @@ class Experiment(Recorded):
 
     def restore(self, record: Record) -> None:
         super().restore(record)
+        for name, fields, first in self._added_metrics:
+            self._add_outcome(name, MetricSpec.model_validate(fields), first=first)
         for place, outcome in enumerate(self.outcomes):
             outcome.restore(record["outcomes"][place])
+        self.set_duration(self.settings.duration)
         self.policy.options = self.spec.policy.model_copy(update=self.settings.options)
         self.policy.caution = self._caution()
 
@@ -106,10 +144,11 @@ class Experiment(Recorded):
         as_context(context, self.spec.context_size)
         self._allowed(eligible)
 
-    def default_arm(self, eligible: Sequence[str] | None) -> int:
-        """Return the arm for those who take no part: the control, if it may be served."""
-        allowed = self._allowed(eligible)
-        return self.settings.control if self.settings.control in allowed else int(allowed[0])
+    def fallback_arm(self, eligible: Sequence[str] | None) -> int:
+        """Return the arm for those who take no part: the fallback, unless it is not eligible."""
+        allowed, settings = self._allowed(eligible), self.settings
+        usual = (arm for arm in (settings.fallback, settings.control) if arm in allowed)
+        return next(usual, int(allowed[0]))
 
     def choose(
         self,
@@ -163,13 +202,15 @@ class Experiment(Recorded):
         now: float,
     ) -> _Visit:
         allowed, features = self._allowed(eligible), as_context(context, self.spec.context_size)
+        self.plan()
+        self.last_decision = now
         if not self.spec.attributes:
-            return _Visit(allowed, features, (), now)
+            return _Visit(allowed, features, (), (), now)
         segments = self.attributes.segments_of(traits or {})
         if self.spec.personalises:
             own = self.attributes.features(traits or {}, segments, self._most_features)
             features = own if features is None else np.concatenate([features, own])
-        return _Visit(allowed, features, segments, now)
+        return _Visit(allowed, features, segments, self.attributes.numbers_of(traits or {}), now)
 
     def _allowed(self, eligible: Sequence[str] | None) -> Ints:
         if eligible is None:
@@ -198,14 +239,27 @@ class Experiment(Recorded):
         return [Draw.of([serving] * count)]
 
     def _heed_guardrails(self) -> None:
-        if len(self.outcomes) > 1 and self.guardrails.is_stale:
-            self.guardrails.renew(self.arms.live.tolist(), self.settings.control)
-            if (caution := self._caution()) != self.policy.caution:
-                self.policy.caution = caution
-                self.policy.drop_cache()
+        if self.guardrails.is_stale:
+            self.guardrails.renew(self.arms.live.tolist(), self.adviser.advised)
+            self._pass_on_caution()
+
+    def review_advice(self) -> None:
+        """Let the adviser note whether the test can stop, which changes what the policy serves."""
+        before = self.adviser.advised
+        if self.settings.duration:
+            self.adviser.review(self.judge())
+        if self.adviser.advised != before:
+            self.guardrails.expire()
+        self._pass_on_caution()
+
+    def _pass_on_caution(self) -> None:
+        if (caution := self._caution()) != self.policy.caution:
+            self.policy.caution = caution
+            self.policy.drop_cache()
 
     def _caution(self) -> Caution:
-        return Caution(self.settings.control, self.guardrails.breached, self.guardrails.open)
+        statuses = self.guardrails.breached, self.guardrails.open
+        return Caution(self.settings.control, *statuses, self.adviser.awaits_stop)
 
     def _issue(self, draw: Draw, pulls: Mapping[int, int], visit: _Visit) -> list[Choice]:
         """Note the draw's pulls. Return a choice for each arm that has any, with one serial."""
@@ -219,7 +273,7 @@ class Experiment(Recorded):
             split.even_share if split else 0.0,
             split if len(self.arms.live) <= MOST_COMPARED_ARMS else None,
             None if context is None else context.tobytes(),
-            *(visit.segments, draw.mark, is_concluded, serial, visit.time),
+            *(visit.segments, visit.numbers, draw.mark, is_concluded, serial, visit.time),
         )
         choices = []
         for arm, made in pulls.items():
@@ -233,32 +287,29 @@ class Experiment(Recorded):
         if outcome != REWARD:
             self.outcomes[outcome].hold(settled)
             return
-        for cohorts in in_cohorts(settled, self.reward.next_cut):
-            self._learn(cohorts)
-        if self.evidence.segments is not None:
-            self.evidence.segments.hold(settled)
+        for batch in in_batches(settled, self.reward.next_cut):
+            self._learn(batch)
 
     def count_cohorts(self, cohorts: Sequence[Cohort], outcome: int = REWARD) -> None:
         """Count an outcome's values for decisions that were made together."""
-        if outcome != REWARD:
-            self.outcomes[outcome].count(cohorts)
-        elif (counted := self._learn(cohorts)) and (segments := self.evidence.segments) is not None:
-            segments.catch_up()
-            segments.count(counted)
+        count = self._learn if outcome == REWARD else self.outcomes[outcome].count
+        if cohorts:
+            count(Batch.of(cohorts))
 
-    def _learn(self, cohorts: Sequence[Cohort]) -> list[Cohort]:
-        """Count the reward, and let the policy's model learn from it."""
-        for choice, size, _ in cohorts:
+    def _learn(self, batch: Batch) -> None:
+        """Count the reward, and let the policy's model and the adviser learn from it."""
+        for choice, size, _ in batch.cohorts:
             self.arms.pending[choice.arm] -= size
         if fading := self.reward.fading:
-            first = next((each.choice for each in cohorts if not each.choice.concluded), None)
+            first = next((each.choice for each in batch.cohorts if not each.choice.concluded), None)
             self._fade(fading.advance(first.serial) if first else 1.0)
-        counted = self.reward.count(cohorts)
+        counted = self.reward.count(batch)
         for choice, _, rewards in counted:
             if rewards:
                 self.even_split.amend(choice, rewards.size, rewards.total)
         self.model.count(counted)
-        return counted
+        if self.adviser.is_due(self.evidence):
+            self.review_advice()
 
     def _fade(self, factor: float) -> None:
         if factor < 1:
@@ -297,11 +348,11 @@ class Experiment(Recorded):
 
     def forget(self, choice: Choice, is_pending: bool) -> Choice:
         """Return the choice without what it holds of the visitor. What is counted stays so."""
-        if self.evidence.segments is not None:
-            self.evidence.segments.catch_up()
+        for outcome in self.outcomes:
+            outcome.catch_up()
         self.attributes.forget(choice.segments)
         if choice.context is None:
-            return choice._replace(segments=())
+            return choice._replace(segments=(), numbers=())
         if is_pending and not choice.concluded:
             self.model.count([Cohort(choice, 1, None)])
         return choice.without_visitor()
@@ -313,8 +364,16 @@ class Experiment(Recorded):
         self.guardrails.expire()
 
     def plan_request(self) -> PlanRequest | None:
-        """Return the design that must be solved and installed before the next `choose`, if any."""
+        """Return the design that is needed before the next `choose`, if any."""
         return self.model.plan_request() if self.settings.serving is None else None
+
+    def plan(self) -> bool:
+        """Solve the designs that the policy needs before it can choose. Say if there were any."""
+        has_planned = False
+        while request := self.plan_request():
+            self.install_plan(self._solve(request))
+            has_planned = True
+        return has_planned
 
     def install_plan(self, plan: PullPlan) -> None:
         """Take a solved design, unless the session has moved on since it asked."""
@@ -324,10 +383,7 @@ class Experiment(Recorded):
 
     def judge(self) -> Judge:
         """Return the leader, the winner and the risks as they stand."""
-        given = self.evidence, self.has_context, self.model.stage(), self.model.estimates
-        if self.spec.combinations and self.policy.randomised:
-            return FactorJudge(*given, combinations=self.spec.combinations)
-        return judge_of(*given)
+        return judge_of(self.evidence, self.has_context, self.model.stage(), self.model.estimates)
 
     def reporter(self, rng: np.random.Generator, judge: Judge | None = None) -> Reporter:
         self._heed_guardrails()
@@ -335,7 +391,7 @@ class Experiment(Recorded):
         return Reporter(
             judge or self.judge(),
             self.outcomes,
-            self.guardrails,
+            self.adviser,
             self.settings,
             self.policy,
             self.policy.shares(rng) if serving is None else Propensities.of_served([serving]),
@@ -344,5 +400,5 @@ class Experiment(Recorded):
             shows_slopes=not self.spec.personalises,
         )
 
-    def report(self, rng: np.random.Generator) -> Report:
-        return self.reporter(rng).report()
+    def report(self, rng: np.random.Generator, now: float = 0.0) -> Report:
+        return self.reporter(rng).report(self.last_decision, now)

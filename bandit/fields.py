@@ -13,6 +13,10 @@ LARGEST_VALUE = 1e15
 SMALLEST_SCALE = 1e-15
 LARGEST_COUNT = 10**12
 LONGEST_NAME = 200
+HOUR = 3600.0
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+LONGEST_TIME = 366 * 24 * 3600
 
 _CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f-\x9f]")
 
@@ -42,6 +46,7 @@ Count = Annotated[int, Field(strict=True, ge=1, le=LARGEST_COUNT), WHOLE_NUMBER]
 ErrorLevel = Annotated[float, Field(strict=True, ge=1e-30, lt=1)]
 Share = Annotated[float, Field(strict=True, ge=0, le=1)]
 Margin = Annotated[float, Field(strict=True, ge=0, le=LARGEST_VALUE)]
+Duration = Annotated[float, Field(strict=True, ge=0, le=LONGEST_TIME)]
 HalfLife = Annotated[float, Field(strict=True, ge=1, le=LARGEST_COUNT)]
 Name = Annotated[
     str, Field(strict=True, min_length=1, max_length=LONGEST_NAME), AfterValidator(_usable)

@@ -45,5 +45,10 @@ class Recorded:
             if isinstance(part, Recorded):
                 part.restore(value)
             else:
-                is_mutable = isinstance(value, np.ndarray | list | dict)
-                setattr(self, attribute, value.copy() if is_mutable else value)
+                setattr(self, attribute, _copied(value))
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _copied(each) for key, each in value.items()}
+    return value.copy() if isinstance(value, np.ndarray | list) else value

@@ -12,6 +12,8 @@ class Settings(Recorded):
 
     control: Stored[int]
     margin: Stored[float | None]
+    duration: Stored[float]
+    fallback: Stored[int]
     traffic: Stored[float] = 1.0
     serving: Stored[int | None] = None  # the arm that everyone gets, once the session is concluded
     winner_at_conclusion: Stored[int | None] = None

@@ -1,16 +1,16 @@
 """The description of a session: its arms, policy and rewards."""
 
 import math
-import re
 from collections import Counter
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Self, Union
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, Union
 
 import numpy as np
 from pydantic import (
     BeforeValidator,
     Discriminator,
     Field,
+    StrictBool,
     Tag,
     ValidationError,
     ValidatorFunctionWrapHandler,
@@ -22,11 +22,11 @@ from bandit.arms.attributes import Kind
 from bandit.arms.combinations import Combinations
 from bandit.arms.inputs import Value, without_dust
 from bandit.errors import InvalidInput
-from bandit.fields import ErrorLevel, Margin, Name, Number, Share, StrictModel, refusal
+from bandit.fields import Duration, ErrorLevel, Margin, Name, Number, Share, StrictModel, refusal
 from bandit.inference.slots import SLOTS
 from bandit.policies.base import PolicyOptions, SessionTraits
 from bandit.policies.registry import POLICIES
-from bandit.rewards.spec import MetricSpec, RewardSpec
+from bandit.rewards.spec import MetricSpec, RewardSpec, about_metric, goal_needed
 from solvers.errors import InvalidProblem
 from solvers.fields import Levels
 from solvers.numerics.arrays import Floats
@@ -37,12 +37,10 @@ from solvers.validation import WHOLE_NUMBER
 DEFAULT_POLICY = "top_two"
 DEFAULT_MARGIN = 0.05
 _COMBINATIONS_FLOOR = 0.02
+_UNCAPPED_CHALLENGE = 0.35
 MOST_METRICS = MOST_ATTRIBUTES = 20
 MOST_SEGMENT_CELLS = 500_000  # segments × the pairs of arms
 _NO_ATTRIBUTES = {"targetingKey", "context", "eligible"}
-_SOUNDS_BAD = re.compile(
-    "(?i)crash|error|fail|refund|latency|slow|bounce|churn|cancel|complain|unsubscri|abandon|cost"
-)
 
 # These limits count the active arms.
 MOST_NAMED_ARMS = 1_000
@@ -134,6 +132,13 @@ class SessionSpec(StrictModel):
     margin: Margin | None = None
     """A difference too small to matter, as a part of the advised arm's mean: 0.05 by default.
     For rewards that can be negative it is in their own units, and has no default."""
+    duration: Duration | None = None
+    """The seconds of counted traffic before `advice.stop` can be true: a week by default, and 0
+    under `ucb`, `klucb`, `etc`, `rage` and `elimination`. 0 also turns off the checks over time,
+    for something as short-lived as a headline."""
+    sticky: StrictBool = True
+    """Whether a unit gets the same decision again. With false, every request is a new decision,
+    as in a feed."""
     context_size: (
         Annotated[int, Field(strict=True, ge=1, le=LONGEST_VECTOR), WHOLE_NUMBER] | None
     ) = None
@@ -143,12 +148,14 @@ class SessionSpec(StrictModel):
     metrics: Annotated[dict[Name, MetricSpec], Field(max_length=MOST_METRICS)] = Field({})
     """Further outcomes, by name. Each has a reward's fields, and may be a guardrail."""
     attributes: Annotated[dict[Name, Kind], Field(max_length=MOST_ATTRIBUTES)] = Field({})
-    """What may be known of a visitor. Categories are the segments; `lints` and `linucb` learn
-    from all of them."""
+    """What may be known of a visitor. All of it sharpens the comparisons (CUPED). Categories are
+    the segments, and `lints` and `linucb` personalise."""
     max_categories: Annotated[int, Field(strict=True, ge=1, le=1000), WHOLE_NUMBER] = 30
     """Of each attribute. Those that appear after so many are pooled as `(other)`."""
     traffic: Share = 1.0
-    """The part of the units that take part. The rest get the control, and are not stored."""
+    """The part of the units that take part. The rest get `fallback`, and are not stored."""
+    fallback: Name | None = None
+    """The arm of the units that take no part. By default the first control."""
     values: (
         Annotated[dict[Name, Value], Field(max_length=MOST_VECTORS), BeforeValidator(_not_too_many)]
         | None
@@ -161,6 +168,8 @@ class SessionSpec(StrictModel):
     exclude: Annotated[list[Levels], Field(max_length=1000)] = Field([])
     """With `factors`: combinations that are never served."""
 
+    requires_goals: ClassVar[bool] = True
+
     @field_validator("metrics", mode="wrap")
     @classmethod
     def _name_the_metric(cls, given: Any, handler: ValidatorFunctionWrapHandler) -> Any:
@@ -170,7 +179,7 @@ class SessionSpec(StrictModel):
         except ValidationError as error:
             if (first := error.errors()[0])["type"] != "refused":
                 raise
-            raise refusal(first["msg"].replace("reward.", f"metrics.{first['loc'][0]}.")) from None
+            raise refusal(about_metric(first["msg"], str(first["loc"][0]))) from None
 
     @model_validator(mode="before")
     @classmethod
@@ -186,9 +195,14 @@ class SessionSpec(StrictModel):
         has_vectors = _arms_form(body.get("arms")) in ("vectors", "named_vectors")
         is_linear = has_vectors or body.get("context_size") or body.get("factors")
         kind = policy.get("type", "lints" if is_linear else for_names)
-        # Combinations share their rewards, so each needs little traffic of its own.
-        is_combined = kind == "lints" and body.get("factors")
-        return {"type": kind, **({"floor": _COMBINATIONS_FLOOR} if is_combined else {}), **policy}
+        reward, defaults = body.get("reward"), {"type": kind}
+        if kind == "lints" and body.get("factors"):
+            # Combinations share their rewards, so each needs little traffic of its own.
+            defaults["floor"] = _COMBINATIONS_FLOOR
+        elif kind == "top_two" and isinstance(reward, dict) and reward.get("type") == "revenue":
+            # A verdict waits for so many of the rival's orders, at whatever pace they come.
+            defaults |= {} if reward.get("cap") else {"challenge": _UNCAPPED_CHALLENGE}
+        return defaults | policy
 
     @model_validator(mode="after")
     def _check_whole(self) -> Self:
@@ -216,12 +230,8 @@ class SessionSpec(StrictModel):
             raise refusal(f"model: it has {lengths[0]} terms, and may have {LONGEST_VECTOR}.")
         if self.values is not None and (odd := set(self.values) ^ set(names)):
             raise refusal(f"values must name exactly the arms, but differs in {quoted(min(odd))}.")
-        for name, metric in self.metrics.items():
-            is_guardrail = (metric.tolerance, metric.absolute_tolerance) != (None, None)
-            if is_guardrail and "goal" not in metric.model_fields_set and _SOUNDS_BAD.search(name):
-                raise refusal(
-                    f"metrics.{name}.goal: give min if less of it is better, or else max."
-                )
+        for name in self.guardrails_with_no_goal() if self.requires_goals else ():
+            raise refusal(goal_needed(name))
         for name in self.attributes.keys() & _NO_ATTRIBUTES:
             raise refusal(f"attributes: OpenFeature's context has a {name} of its own; rename it.")
         if (self.first_context_size or 0) > LONGEST_VECTOR:
@@ -233,10 +243,14 @@ class SessionSpec(StrictModel):
             self.check_margin(self.margin)
         except InvalidInput as error:
             raise refusal(str(error)) from None
-        if self.control is not None and self.control not in names:
-            raise refusal(f"control names {quoted(self.control)}, which is not one of the arms.")
+        for field, arm in (("control", self.control), ("fallback", self.fallback)):
+            if arm is not None and arm not in names:
+                raise refusal(f"{field} names {quoted(arm)}, which is not one of the arms.")
         self.policy.check(self.traits())
         return self
+
+    def guardrails_with_no_goal(self) -> list[str]:
+        return [name for name, each in self.metrics.items() if each.is_guardrail and not each.goal]
 
     def check_margin(self, margin: float | None) -> None:
         if margin is not None and margin > 1 and not self.reward.family.is_signed:
@@ -248,10 +262,19 @@ class SessionSpec(StrictModel):
     def margin_or_default(self, margin: float | None) -> float | None:
         return margin if margin is not None or self.reward.family.is_signed else DEFAULT_MARGIN
 
+    def duration_or_default(self, duration: float | None) -> float:
+        return self.policy.default_duration if duration is None else duration
+
     def with_defaults(self) -> Self:
-        """The same session, with the `control` and `margin` that it starts with."""
-        control, margin = self.control or self.arm_names()[0], self.margin_or_default(self.margin)
-        return self.model_copy(update={"control": control, "margin": margin})
+        """Return the same session, with the defaults that depend on other fields filled in."""
+        control = self.control or self.arm_names()[0]
+        filled = {
+            "control": control,
+            "fallback": self.fallback or control,
+            "margin": self.margin_or_default(self.margin),
+            "duration": self.duration_or_default(self.duration),
+        }
+        return self.model_copy(update=filled)
 
     def check_arms(self, vectors: Floats, active: int) -> None:
         """Refuse more arms than a session of this kind may have, and unusable vectors."""

@@ -2,15 +2,15 @@
 
     python -m benchmarks.comparisons [--share 0.1] [CHECK ...]
 
-The policy is the default unless a line names another. Reports are read after every update, and
-those come at every 2% of growth, or at every round of a scenario that has rounds.
+The policy is the default unless a line names another, and `duration` is 0 but for revenue.
+Reports are read after every update, and those come at every 2% of growth, or at every round of a
+scenario that has rounds.
 """
 
 import time
 
 import numpy as np
 
-from bandit.inference.advice import arm_to_stop_with
 from benchmarks.checks import run_checks, show_mean, show_median, show_rate
 from tests.bandit import untidy, worlds
 from tests.bandit.untidy import DAY, PACE
@@ -38,13 +38,22 @@ def amounts(seeds):
         show_rate(
             f"price test, {visitors:,} visitors: the cheap arm wins", SELDOM, np.equal(winners, 0)
         )
-    for sigma, expected in ((1.5, SELDOM), (2.0, "no promise")):
-        for name, policy in (("top_two", None), ("uniform", UNIFORM)):
-            winners = [
-                untidy.skewed_against_fixed(seed, sigma, policy=policy) for seed in seeds(1000)
-            ]
-            label = f"lognormal(σ = {sigma}) against a fixed price, {name}: false winners"
-            show_rate(label, expected, np.not_equal(winners, None))
+    skewed = [name for name in untidy.AMOUNTS if name != "a fixed price"]
+    for name in skewed:
+        for label, rival in (("in both arms", name), ("against a fixed price", "a fixed price")):
+            winners = [untidy.shop(seed, (rival, name))[0] for seed in seeds(400)]
+            show_rate(f"{name} {label}: false winners", SELDOM, np.not_equal(winners, None))
+    lifted = {"rates": (0.05, 0.05 * 4 / 3), "visitors": 10**6}
+    views = [untidy.shop(seed, [skewed[0]] * 2, **lifted)[1] for seed in seeds(400)]
+    show_median(f"views to a winner, +33% with {skewed[0]}", "≤ 90,000", views)
+
+
+def no_randomness(seeds):
+    for policy in ("ucb", "klucb"):
+        winners = [untidy.rising_rates(seed, {"type": policy}) for seed in seeds(400)]
+        show_rate(f"{policy}, rates double: false winners", SELDOM, np.not_equal(winners, None))
+    looks_worse = [untidy.best_of_sixty_looks_worse(seed) for seed in seeds(200)]
+    show_rate("60 arms, rates triple: the best is ever wholly below another", SELDOM, looks_worse)
 
 
 def moved_units(seeds):
@@ -106,7 +115,7 @@ def views_to_a_stop(seeds):
     def views(seed):
         running = session(2)
         for batch in worlds.play(running, worlds.clicks([0.1, 0.1]), 10**7, seed, **PACE):
-            if arm_to_stop_with(running.experiment.judge(), 0.05) is not None:
+            if worlds.advised(running) is not None:
                 return batch.decisions.stop
         return np.inf
 
@@ -135,6 +144,6 @@ def many_arms(seeds):
 if __name__ == "__main__":
     run_checks(
         __doc__,
-        *(drift, amounts, moved_units, late_rewards, lost_rewards),
+        *(drift, amounts, no_randomness, moved_units, late_rewards, lost_rewards),
         *(views_to_a_winner, views_to_a_stop, many_arms),
     )

@@ -1,4 +1,4 @@
-"""The first release's code, taken from this clone's history, as a yardstick."""
+"""A release's code, taken from this clone's history, as a yardstick."""
 
 import io
 import subprocess
@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-COMMIT = "f9acf5d"
+COMMITS = {"0.1.0": "f9acf5d", "0.2.0": "acf3393"}
 
 
 @contextmanager
-def released():
-    """A folder in which `python -m app` is version 0.1.0."""
-    archive = subprocess.check_output(["git", "archive", COMMIT], cwd=ROOT)
+def released(version):
+    """A folder in which `python -m app` is that version."""
+    archive = subprocess.check_output(["git", "archive", COMMITS[version]], cwd=ROOT)
     with tempfile.TemporaryDirectory() as folder, tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         tar.extractall(folder, filter="data")
         yield Path(folder)

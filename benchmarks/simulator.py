@@ -35,7 +35,7 @@ def seconds_a_run(folder, means, runs, **fields):
 
 
 def main():
-    with released() as old:
+    with released("0.1.0") as old:
         for label, means, fields in (
             ("the default, two arms", TWO, {}),
             ("the default, five arms", FIVE, {}),

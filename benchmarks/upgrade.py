@@ -1,6 +1,6 @@
-"""A million decisions that version 0.1.0 stored open whole, and carry on. Needs PostgreSQL.
+"""A million decisions that a release stored open whole, and carry on. Needs PostgreSQL.
 
-python -m benchmarks.upgrade [--decisions 1000000]
+python -m benchmarks.upgrade [--version 0.2.0] [--decisions 1000000]
 """
 
 import argparse
@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks.released import released
+from benchmarks.released import COMMITS, released
 from tests.app.sessions.driver import SessionDriver
 from tests.postgres import Postgres, copy_into
 from tests.server import Server
@@ -26,10 +26,10 @@ def play(session, decisions, rng):
         session.answer(session.batch(2000), lambda arm: int(rng.random() < RATES[arm]))
 
 
-def record(folder, decisions):
+def record(folder, version, decisions):
     """The old server's last report."""
     server = Server(folder)
-    with released() as code:
+    with released(version) as code:
         server.start(cwd=code)
         try:
             with server.client() as http:
@@ -59,7 +59,7 @@ def upgrade(label, server, then):
             for old, new in zip(then["arms"], now["arms"], strict=True):
                 assert (new["observed"], new["sum"]) == (
                     old["observed"],
-                    round(old["mean"] * old["observed"]),
+                    old.get("sum", round(old["mean"] * old["observed"])),
                 )
             assert (now["policy"], now["winner"]) == (then["policy"], then["winner"])
             play(session, 4000, np.random.default_rng(1))
@@ -78,9 +78,11 @@ def upgrade(label, server, then):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--decisions", type=int, default=1_000_000)
+    parser.add_argument("--version", choices=COMMITS, default=max(COMMITS))
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Postgres() as postgres:
-        then = record(folder, parser.parse_args().decisions)
-        print(f"0.1.0, after {then['decisions']:,} decisions: {then['verdict']}", flush=True)
+        then = record(folder, arguments.version, arguments.decisions)
+        print(f"After {then['decisions']:,} decisions: {then['verdict']}", flush=True)
         url = postgres.new_database()
         copy_into(url, shutil.copy(Path(folder, "nextarm.db"), Path(folder, "copy.db")))
         upgrade("SQLite", Server(folder), then)

@@ -13,7 +13,7 @@ from solvers.quoting import quoted
 from solvers.validation import validated
 
 if TYPE_CHECKING:
-    from bandit.simulation.result import PolicyResult, SimulationResult
+    from bandit.simulation.result import CallTimes, PolicyResult, SimulationResult
     from bandit.simulation.spec import SimulationSpec
 
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
@@ -36,6 +36,16 @@ def simulate(
     ] = None,
     horizon: Annotated[int | None, typer.Option(help="The decisions in each run.")] = None,
     runs: Annotated[int | None, typer.Option(help="Runs of each policy; default 20.")] = None,
+    per_day: Annotated[
+        float | None, typer.Option(help="The decisions of a day, to see how many days it takes.")
+    ] = None,
+    duration: Annotated[
+        float | None,
+        typer.Option(help="The seconds before a stop; default a week. Needs --per-day."),
+    ] = None,
+    goal: Annotated[
+        str | None, typer.Option(help="max (the default), or min if less is better.")
+    ] = None,
     delay: Annotated[
         int | None, typer.Option(help="The decisions made while a reward waits to be counted.")
     ] = None,
@@ -70,7 +80,10 @@ def simulate(
         document["policies"] = [_typed("--policy", text) for text in policy]
     if reward:
         document["reward"] = _typed("--reward", reward)
+    if goal and isinstance(described := document.setdefault("reward", {}), dict):
+        described["goal"] = goal
     numbers = {"horizon": horizon, "runs": runs, "delay": delay, "noise": noise, "seed": seed}
+    numbers |= {"per_day": per_day, "duration": duration}
     document |= {name: value for name, value in numbers.items() if value is not None}
 
     from bandit.simulation.spec import SimulationSpec
@@ -125,8 +138,11 @@ def _rounded(value: float, digits: int) -> str:
     return f"{value:.{digits}g}" if value < 10 ** (digits - 1) else f"{value:,.0f}"
 
 
-def _median(decisions: int | None, horizon: int) -> str:
-    return f"{decisions:,}" if decisions else f"over {horizon:,}"
+def _median(calls: "CallTimes", horizon: int) -> str:
+    if calls.median_decisions is None:
+        return f"over {horizon:,}"
+    days = "" if calls.median_days is None else f" ({calls.median_days:,.1f} days)"
+    return f"{calls.median_decisions:,}{days}"
 
 
 def _table(result: "SimulationResult") -> str:
@@ -143,8 +159,8 @@ def _table(result: "SimulationResult") -> str:
                 f"{arm} ({found.shares[arm]:.0%})",
                 f"{found.winner.named:.0%}",
                 f"{found.winner.wrong:.0%}",
-                _median(found.winner.median_decisions, result.horizon),
-                _median(found.stop.median_decisions, result.horizon),
+                _median(found.winner, result.horizon),
+                _median(found.stop, result.horizon),
             )
         )
     labels = [

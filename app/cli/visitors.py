@@ -31,13 +31,13 @@ SCENARIOS = (
         "simulated-headline",
         {"Welcome to our shop": 0.12, "Fresh bread, daily": 0.13, "Baked this morning": 0.18},
         12_000,
-        {"policy": {"type": "uniform"}},
+        {"policy": {"type": "uniform"}, "duration": 0},
     ),
     Scenario(
         "simulated-button",
         {"Buy now": 0.40, "Add to basket": 0.40},
         10_000,
-        {"policy": {"type": "uniform"}, "margin": 0.1},
+        {"policy": {"type": "uniform"}, "margin": 0.1, "duration": 0},
     ),
     Scenario(
         "simulated-checkout",

@@ -5,9 +5,10 @@ import re
 
 from pydantic import BaseModel, Field
 
+from bandit.fields import LONGEST_TIME
 from bandit.policies.base import PolicyOptions
 from bandit.policies.registry import POLICIES
-from bandit.rewards.spec import LONGEST_WINDOW, REWARD_TYPES
+from bandit.rewards.spec import REWARD_TYPES
 from solvers.criteria.registry import CRITERIA
 from solvers.models.formulas import NAMED_MODELS
 from solvers.models.nonlinear import FAMILIES
@@ -36,7 +37,7 @@ def choices() -> Choices:
     return Choices(
         policies={name: _policy(kind.options_model) for name, kind in POLICIES.items()},
         rewards=REWARD_TYPES,
-        longest_window=LONGEST_WINDOW,
+        longest_window=LONGEST_TIME,
         criteria={name: re.split(r":| \(", kind.summary)[0] for name, kind in CRITERIA.items()},
         models=NAMED_MODELS,
         families=FAMILIES,

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
@@ -17,7 +18,7 @@ from app.store.store import Store
 from bandit.arms.choice import Propensities
 from bandit.inference.slots import MOST_COMPARED_ARMS
 from bandit.outcomes.outcome import REWARD
-from bandit.session.log import Decision, Reply
+from bandit.session.log import Answer, Decision, Reply
 from solvers.tables.escaping import escape_cell
 
 _ROWS_PER_PAGE = 500
@@ -30,6 +31,21 @@ _STATUSES = {
 }
 
 
+class _Column(NamedTuple):
+    """An outcome as it stood when the export began."""
+
+    name: str | None
+    first: int
+    counted: int
+    default: float | None
+    least: float  # that a value counts for
+
+    def value(self, decision: Decision, answer: Answer) -> float | None:
+        is_counted = self.first < decision.number <= self.counted and not answer.excluded
+        value = answer.value(self.default if is_counted else None)
+        return None if value is None else max(value, self.least)
+
+
 @dataclass(frozen=True)
 class _Export:
     """The session as it stood when the export began. Later decisions are not in it."""
@@ -37,13 +53,10 @@ class _Export:
     name: str
     session_id: int
     made: int
-    counted: int
-    default: float | None
     arms: Sequence[str]
     context_size: int
     attributes: Sequence[str]
-    metrics: Sequence[tuple[str, int, float | None]]  # each one's name, `counted` and default
-    least: float  # that a reward counts for
+    outcomes: Sequence[_Column]
 
     @property
     def _has_more_arms(self) -> bool:
@@ -55,7 +68,7 @@ class _Export:
         shares = [f"p_{arm}" for arm in self.arms[:MOST_COMPARED_ARMS]]
         contexts = [f"context_{i}" for i in range(self.context_size)]
         own = [f"attribute_{name}" for name in self.attributes]
-        own += [f"metric_{name}" for name, _, _ in self.metrics]
+        own += [f"metric_{name}" for name, *_ in self.outcomes[1:]]
         return _as_csv([first + shares + contexts + own + ["split"] * self._has_more_arms])
 
     def page(self, connection: Connection, first: int) -> bytes:
@@ -67,10 +80,14 @@ class _Export:
         return _as_csv(map(self._row, decisions))
 
     def _row(self, decision: Decision) -> list[object]:
-        choice, is_counted = decision.choice, decision.number <= self.counted
-        features, reward = (
-            choice.features,
-            decision.answers[REWARD].value(self.default if is_counted else None),
+        choice, answer, features = (
+            decision.choice,
+            decision.answers[REWARD],
+            decision.choice.features,
+        )
+        is_counted = decision.number <= self.outcomes[REWARD].counted
+        reward, *metrics = (
+            column.value(decision, decision.answers[at]) for at, column in enumerate(self.outcomes)
         )
         traits = map((decision.traits or {}).get, self.attributes)
         return [
@@ -79,9 +96,9 @@ class _Export:
             None if decision.unit is None else escape_cell(decision.unit),
             escape_cell(self.arms[choice.arm]),
             choice.probability,
-            None if reward is None else max(reward, self.least),
-            self._status(decision, is_counted),
-            "true" if is_counted and not choice.concluded else "false",
+            reward,
+            self._status(answer, is_counted),
+            "true" if is_counted and not (choice.concluded or answer.excluded) else "false",
             *self._shares(choice.propensities),
             *(
                 [None] * self.context_size
@@ -89,10 +106,7 @@ class _Export:
                 else features[: self.context_size].tolist()
             ),
             *(escape_cell(each) if isinstance(each, str) else each for each in traits),
-            *(
-                decision.answers[at].value(default if decision.number <= counted else None)
-                for at, (_, counted, default) in enumerate(self.metrics, REWARD + 1)
-            ),
+            *metrics,
             *([self._whole_split(choice.propensities)] if self._has_more_arms else []),
         ]
 
@@ -106,31 +120,32 @@ class _Export:
         named = {self.arms[arm]: share for arm, share in split.probabilities.items()}
         return json.dumps(named, ensure_ascii=False)
 
-    def _status(self, decision: Decision, is_counted: bool) -> str:
-        if (reply := decision.answers[REWARD].reply) is not Reply.NONE:
-            return _STATUSES[reply]
-        if not is_counted:
+    def _status(self, answer: Answer, is_counted: bool) -> str:
+        if answer.reply is not Reply.NONE:
+            return _STATUSES[answer.reply]
+        if not (is_counted or answer.excluded):
             return "open"
-        return "expired" if self.default is None else "defaulted"
+        return (
+            "expired" if answer.excluded or self.outcomes[REWARD].default is None else "defaulted"
+        )
 
 
 async def export_log(store: Store, name: str) -> AsyncIterator[bytes]:
     """An unknown session is refused here, before the first byte is sent."""
 
     def begin(locked: Locked) -> _Export:
-        session, ledger = locked.session, locked.session.ledger
-        named = zip(session.spec.metrics, session.ledgers[1:], strict=True)
+        session, experiment = locked.session, locked.session.experiment
         return _Export(
             name,
             locked.id,
-            ledger.made,
-            ledger.counted,
-            ledger.default,
-            list(ledger.experiment.names),
+            experiment.decisions,
+            list(experiment.names),
             session.spec.context_size or 0,
             list(session.spec.attributes),
-            [(metric, own.counted, own.default) for metric, own in named],
-            ledger.family.low,
+            [
+                _Column(each.name, each.first, each.counted, each.spec.default, each.family.low)
+                for each in experiment.outcomes
+            ],
         )
 
     export = await when_caught_up(store.writer, Operation(name, begin))

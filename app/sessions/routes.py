@@ -12,6 +12,7 @@ from app.sessions.schemas import (
     ArmsQuery,
     History,
     NewArm,
+    NewSession,
     PageQuery,
     SessionPage,
     SessionReport,
@@ -21,7 +22,6 @@ from app.web.json_route import JsonRoute, LargeJsonRoute
 from app.web.problems import documented
 from bandit.report.schema import SegmentsReport
 from bandit.session.changes import SessionChange
-from bandit.spec import SessionSpec
 
 router = APIRouter(
     prefix="/v1/sessions",
@@ -52,7 +52,7 @@ _CREATED_OR_FOUND = {
 async def create(
     request: Request,
     name: SessionName,
-    body: Annotated[SessionSpec, Body(examples=[{"arms": ["a", "b"]}])],
+    body: Annotated[NewSession, Body(examples=[{"arms": ["a", "b"]}])],
 ) -> Response:
     """Safe to repeat: the same body again answers 200, and another body 409."""
     sessions = await _sessions(request)

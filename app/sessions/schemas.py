@@ -1,7 +1,7 @@
 """Requests and answers of the session routes. The body of a new session is `bandit.spec`'s."""
 
 from datetime import datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
@@ -9,15 +9,22 @@ from bandit.arms.attributes import Kind
 from bandit.arms.inputs import Value
 from bandit.experiment import LARGEST_BATCH
 from bandit.fields import StrictModel
-from bandit.report.schema import ArmReport, Effect, Report
+from bandit.report.schema import Advice, ArmReport, Effect, Report
 from bandit.session.observation import Observation, ObservationStatus, Text
 from bandit.session.session import Ask
-from bandit.spec import MOST_ARMS_EVER, MOST_ATTRIBUTES, MOST_VECTORS, Vector
+from bandit.spec import MOST_ARMS_EVER, MOST_ATTRIBUTES, MOST_VECTORS, SessionSpec, Vector
 from solvers.fields import optional
 from solvers.models.factors import Level
 from solvers.validation import WHOLE_NUMBER
 
 _AGAINST_CONTROL = "Against the present control. Only some snapshots have them, the last always."
+
+
+class NewSession(SessionSpec):
+    """A session. Only `arms`, or `factors`, is required."""
+
+    # The service asks for them, unless this is the first body of a session that had none.
+    requires_goals: ClassVar[bool] = False
 
 
 class Audience(StrictModel):
@@ -38,7 +45,8 @@ class Visit(Audience):
 
 class NextRequest(Visit):
     unit: Text | None = Field(
-        None, description="A visitor's id. The same unit gets the same decision again."
+        None,
+        description="A visitor's id. Unless `sticky` is false, it gets the same decision again.",
     )
 
 
@@ -118,6 +126,8 @@ class NewArm(StrictModel):
 
 class RewardSettings(BaseModel):
     type: str
+    goal: str
+    aggregate: str
     low: float | None
     high: float | None
     sigma: float | None
@@ -127,7 +137,14 @@ class RewardSettings(BaseModel):
     default: float | None
 
 
+class DatedAdvice(Advice):
+    earliest: datetime | None = optional(  # type: ignore[assignment]
+        "With `too_short`: when the test will have had its `duration`, if the traffic goes on."
+    )
+
+
 class SessionReport(Report):
+    advice: DatedAdvice
     name: str
     decisions: int
     pending: int = Field(description="Decisions that are not counted yet.")
@@ -137,6 +154,7 @@ class SessionReport(Report):
     counting: str | None = Field(description="Why the pending decisions are not counted yet.")
     reward: RewardSettings
     alpha: float
+    sticky: bool
     context_size: int | None
     attributes: dict[str, Kind]
     vector_size: int | None = Field(description="The length of an arm's vector.")

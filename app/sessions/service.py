@@ -9,23 +9,33 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from app.errors import Conflict, NotFound, Unavailable
+from app.errors import Conflict, InvalidRequest, NotFound, Unavailable
 from app.sessions import views
 from app.sessions.planning import Planner
-from app.sessions.schemas import ArmsPage, ArmsQuery, History, NewArm, SessionPage, SessionReport
+from app.sessions.schemas import (
+    ArmsPage,
+    ArmsQuery,
+    History,
+    NewArm,
+    NewSession,
+    SessionPage,
+    SessionReport,
+)
 from app.sessions.upkeep import when_caught_up
 from app.store import catalog, history
 from app.store.catalog import StoredSpec
 from app.store.log import sessions_with
+from app.store.migrations.defaults import policy_as_of
 from app.store.operation import Locked, Operation, no_such_session
-from app.store.state import PlanNeeded, first_state_bytes, read_spec
+from app.store.state import STATE_FORMAT, PlanNeeded, first_state_bytes, read_spec
 from app.store.store import Store
 from app.yielding import give_way
 from bandit.errors import UnknownArm
 from bandit.report.schema import SegmentsReport
+from bandit.rewards.spec import goal_needed
 from bandit.session.changes import SessionChange
 from bandit.session.intake import Mentions
-from bandit.spec import DEFAULT_POLICY, SessionSpec
+from bandit.spec import SessionSpec
 from solvers.errors import SolverError
 from solvers.quoting import quoted
 
@@ -44,6 +54,12 @@ class Sessions:
         """False if the same session was there already. `spec` was made from `body`."""
         new, size = await asyncio.to_thread(_as_stored, spec)
         row = name, spec.policy.type, new, size, time.time()
+        for metric in spec.guardrails_with_no_goal():
+            stored = await self._store.read(partial(catalog.stored_spec, name=name))
+            is_same = stored is not None and await asyncio.to_thread(_is_same, stored, spec, body)
+            if not is_same:
+                raise InvalidRequest(goal_needed(metric))
+            return False
         existing = await self._store.write(lambda connection: catalog.create(connection, *row))
         if existing is None:
             return True
@@ -140,15 +156,20 @@ def _as_stored(spec: SessionSpec) -> tuple[StoredSpec, int]:
     """And the bytes that it will take, with its state."""
     text = spec.model_dump_json()
     give_way(len(text))
-    return StoredSpec(text, DEFAULT_POLICY), len(text) + first_state_bytes(spec)
+    return StoredSpec(text, STATE_FORMAT), len(text) + first_state_bytes(spec)
 
 
 def _is_same(stored: StoredSpec, spec: SessionSpec, body: dict[str, Any]) -> bool:
     """Whether the body, read with the defaults of the session's own day, describes it."""
-    policy = SessionSpec.with_default_type(body, body.get("policy", {}), stored.default_policy)
-    if policy["type"] != spec.policy.type:
+    if stored.format < STATE_FORMAT:
         try:
-            spec = SessionSpec.model_validate({**body, "policy": policy})
+            spec = NewSession.model_validate({**body, "policy": policy_as_of(stored.format, body)})
         except ValidationError:
             return False
-    return spec.with_defaults() == read_spec(stored.spec).with_defaults()
+    return _meaning(spec) == _meaning(read_spec(stored.spec))
+
+
+def _meaning(spec: SessionSpec) -> dict[str, Any]:
+    metrics = {name: each.model_dump() | {"goal": each.sign} for name, each in spec.metrics.items()}
+    filled = spec.with_defaults()
+    return {name: getattr(filled, name) for name in SessionSpec.model_fields} | {"metrics": metrics}

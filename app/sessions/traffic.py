@@ -31,8 +31,11 @@ class Traffic:
         self._planner = planner
 
     async def decide(self, name: str, asks: Sequence[Ask]) -> list[Json]:
+        is_sticky = False
+
         def action(locked: Locked) -> list[Json]:
-            experiment = locked.session.experiment
+            nonlocal is_sticky
+            experiment, is_sticky = locked.session.experiment, locked.session.spec.sticky
             return [
                 _served(experiment, each)
                 for each in locked.session.serve(locked.now, asks, locked.token)
@@ -42,7 +45,9 @@ class Traffic:
             [ask.unit for ask in asks if ask.unit is not None],
             sum(ask.count for ask in asks),
         )
-        operation = Operation(name, action, Mentions(units=units), count, len(units) == count)
+        operation = Operation(
+            name, action, Mentions(units=units), count, lambda: is_sticky and len(units) == count
+        )
         while True:
             try:
                 answer = await self._writer.submit(operation)
@@ -53,16 +58,19 @@ class Traffic:
                 return answer
 
     async def observe(self, name: str, items: Sequence[Observation]) -> Json:
-        mentions = Mentions.of(items)
+        mentions, is_sticky = Mentions.of(items), False
 
         def action(locked: Locked) -> Json:
-            results = locked.session.tell(locked.now, items)
+            nonlocal is_sticky
+            results, is_sticky = locked.session.tell(locked.now, items), locked.session.spec.sticky
             return {
                 "results": [{"status": status, "counted": counted} for status, counted in results],
                 "waiting_on": waiting_on(locked.session.ledger),
             }
 
-        is_repeatable = all(item.arm is None or item.id for item in items)
+        def is_repeatable() -> bool:
+            return all(item.id or item.decision or (item.unit and is_sticky) for item in items)
+
         operation = Operation(name, action, mentions, len(items), is_repeatable)
         answer = await when_caught_up(self._writer, operation)
         _OBSERVED.inc(len(items))

@@ -17,6 +17,7 @@ def waiting_on(ledger: Ledger) -> dict[str, Any] | None:
 
 def report(name: str, session: Session, now: float) -> SessionReport:
     findings, ledger = dict(session.report(now)), session.ledger
+    findings["advice"] = dict(findings["advice"])
     spec, experiment = session.spec, session.experiment
     return SessionReport(
         **findings,
@@ -29,6 +30,7 @@ def report(name: str, session: Session, now: float) -> SessionReport:
         counting=_why_pending(ledger),
         reward=RewardSettings(**experiment.reward.spec.model_dump()),
         alpha=spec.alpha,
+        sticky=spec.sticky,
         context_size=spec.context_size,
         attributes=spec.attributes,
         vector_size=experiment.arms.vectors.shape[1] or None,
@@ -40,9 +42,10 @@ def _why_pending(ledger: Ledger) -> str | None:
     if head is None:
         return None
     until = f"{head['until']:%Y-%m-%d %H:%M:%S} UTC"
-    if ledger.family.adds_up:
+    if ledger.outcome.spec.accumulates:
+        what = "Revenue adds up" if ledger.family.is_amount else "Values are aggregated"
         return (
-            f"Revenue adds up until a decision's window ends, so counting waits for decision "
+            f"{what} until a decision's window ends, so counting waits for decision "
             f"{head['decision']} until {until}; lower reward.window to wait less."
         )
     fate = "is left out" if ledger.default is None else f"counts as {ledger.default:g}"

@@ -23,26 +23,27 @@ _ROWS_PER_PURGE = 5000
 
 class StoredSpec(NamedTuple):
     spec: str
-    default_policy: str
+    format: int
+
+
+def stored_spec(connection: Connection, name: str) -> StoredSpec | None:
+    query = select(specs.c.spec, specs.c.format).join(sessions, sessions.c.id == specs.c.session)
+    row = connection.execute(query.where(sessions.c.name == name)).first()
+    return None if row is None else StoredSpec(*row)
 
 
 def create(
     connection: Connection, name: str, policy: str, spec: StoredSpec, size: int, now: float
 ) -> StoredSpec | None:
     """None if the session is new. Otherwise the spec of the one that has this name."""
-    stored_spec = (
-        select(specs.c.spec, specs.c.default_policy)
-        .join(sessions, sessions.c.id == specs.c.session)
-        .where(sessions.c.name == name)
-    )
     row = {"name": name, "created": now, "policy": policy, "decisions": 0, "state": packed_state()}
     add = insert_for(connection, sessions).on_conflict_do_nothing().returning(sessions.c.id)
     # Looking first keeps a repeated PUT from using up ids. Another replica may still be quicker.
-    while (existing := connection.execute(stored_spec).first()) is None:
+    while (existing := stored_spec(connection, name)) is None:
         if session_id := connection.scalar(add, {**row, "revision": new_revision(), "size": size}):
             connection.execute(specs.insert(), {"session": session_id, **spec._asdict()})
             return None
-    return StoredSpec(*existing)
+    return existing
 
 
 def page(connection: Connection, after: str, limit: int) -> Sequence[Row[*tuple[Any, ...]]]:
@@ -90,5 +91,5 @@ def probe_read(connection: Connection) -> None:
 
 def probe_write(connection: Connection) -> None:
     """Really writes, yet leaves the data as it was. No session has id 0."""
-    connection.execute(specs.insert(), {"session": 0, "spec": " " * 2**16, "default_policy": ""})
+    connection.execute(specs.insert(), {"session": 0, "spec": " " * 2**16, "format": 0})
     connection.execute(delete(specs).where(specs.c.session == 0))

@@ -13,6 +13,7 @@ from app.store.rows import (
     answer_of,
     from_row,
     personal_part,
+    read_latest_of_arm,
     read_numbers,
     to_row,
 )
@@ -86,6 +87,12 @@ class SessionLog:
             self._logs.fetch([(self, Mentions(units=unknown))])
         return self.latest
 
+    def latest_of_arm(self, unit: str, arm: int) -> Decision | None:
+        added = (n for n, each in self.added.items() if (each.unit, each.choice.arm) == (unit, arm))
+        number = max(added, default=0) or self._logs.latest_of_arm(self.session, unit, arm)
+        decision = self.by_number((number,))[number]
+        return decision if decision and decision.unit == unit else None  # or it was just forgotten
+
     def search(self, numbers: range, wanted: Wanted) -> list[int]:
         changed = {**self.changed, **self.added}
         stored = self._logs.scan(self.session, numbers, wanted)
@@ -135,6 +142,9 @@ class Logs:
         for key, fingerprint, number in _RECEIPTS.run(self._connection, ids):
             session, name = split_text_key(key)
             self._logs[session].receipted[name] = Receipt(fingerprint, number)
+
+    def latest_of_arm(self, session: int, unit: str, arm: int) -> int:
+        return read_latest_of_arm(self._connection, session, unit, arm)
 
     def scan(self, session: int, numbers: range, wanted: Wanted) -> list[int]:
         if self._is_bounded and self._scanned + len(numbers) > _MOST_SCANNED:

@@ -35,7 +35,8 @@ class Operation(NamedTuple, Generic[T]):
     action: Callable[[Locked], T]
     mentions: Mentions = Mentions()
     size: int = 1  # in decisions or observations
-    is_repeatable: bool = True  # whether doing it twice is the same as doing it once
+    # Whether doing it twice is the same as doing it once. It is asked after the action has run.
+    is_repeatable: Callable[[], bool] = lambda: True
 
 
 class Heavy(Exception):

@@ -16,27 +16,32 @@ from bandit.session.log import Answer, Decision, Reply, Wanted
 _REPLIES = tuple(Reply)
 
 # Those that an answer changes, those that forgetting does, and all; as the tuples here have them.
-ANSWER_COLUMNS = ("answer", "reward", "inherited", "reopened", "metrics")
+ANSWER_COLUMNS = ("answer", "reward", "inherited", "reopened", "parts", "excluded", "metrics")
 PERSONAL_COLUMNS = ("unit", "context", "mark", "visitor")
 COLUMNS = (
     *("key", "token", "time", "arm", "probability", "even_share", "offered", "propensities"),
-    *("concluded", "previous", *PERSONAL_COLUMNS, *ANSWER_COLUMNS),
+    *("concluded", "previous", "by_eligible", *PERSONAL_COLUMNS, *ANSWER_COLUMNS),
 )
 
 
 def to_row(session: int, decision: Decision) -> tuple[Any, ...]:
-    arm, probability, even_share, split, _, _, _, concluded, serial, time = decision.choice
+    arm, probability, even_share, split, *_, concluded, serial, time = decision.choice
     return (
         *(number_key(session, serial + 1), decision.token, time),
         *(arm, probability, even_share, *(_pack_split(split) if split else (None, None))),
-        *(concluded, decision.previous, *personal_part(session, decision), *answer_of(decision)),
+        *(concluded, decision.previous, decision.by_eligible),
+        *(*personal_part(session, decision), *answer_of(decision)),
     )
 
 
 def personal_part(session: int, decision: Decision) -> tuple[Any, ...]:
     choice, traits = decision.choice, decision.traits
     unit = None if decision.unit is None else text_key(session, decision.unit)
-    visitor = msgpack.packb((traits, choice.segments)) if traits or choice.segments else None
+    visitor = (
+        msgpack.packb((traits, choice.segments, choice.numbers))
+        if traits or choice.segments
+        else None
+    )
     return unit, choice.context, choice.mark, visitor
 
 
@@ -44,26 +49,33 @@ def answer_of(decision: Decision) -> tuple[Any, ...]:
     """The reward's answer has columns of its own. The metrics', numbered from 0, share one."""
     own = decision.answers[REWARD]
     metrics = len(decision.answers) > 1 and [
-        (place - 1, int(each.reply), each.reward, each.inherited, each.reopened)
+        (place - 1, *_fields(each))
         for place, each in decision.answers.items()
-        if place != REWARD and (each.reply or each.reopened)
+        if place != REWARD and (each.reply or each.reopened or each.excluded)
     ]
-    packed = msgpack.packb(metrics) if metrics else None
-    return int(own.reply), own.reward, own.inherited, own.reopened, packed
+    return *_fields(own), msgpack.packb(metrics) if metrics else None
+
+
+def _fields(answer: Answer) -> tuple[Any, ...]:
+    reply = int(answer.reply)
+    return reply, answer.reward, answer.inherited, answer.reopened, answer.parts, answer.excluded
 
 
 def from_row(row: Sequence[Any]) -> tuple[int, Decision]:
     """The session's id, and the decision."""
     key, token, time, arm, probability, even_share, offered, propensities, concluded = row[:9]
-    previous, unit, context, mark, visitor, answer, reward, inherited, reopened, metrics = row[9:]
+    previous, by_eligible, unit, context, mark, visitor = row[9:15]
+    reply, reward, inherited, reopened, parts, excluded, metrics = row[15:]
     session, number = split_number_key(key)
     split = _unpack_split(offered, propensities) if propensities else None
-    traits, segments = msgpack.unpackb(visitor, use_list=False) if visitor else (None, ())
+    traits, *known = msgpack.unpackb(visitor, use_list=False) if visitor else (None,)
+    segments, numbers = (*known, (), ())[:2]  # a row of format 2 has no numbers
     drawn = arm, probability, even_share, split
-    choice = Choice(*drawn, context, segments, mark, bool(concluded), number - 1, time)
+    choice = Choice(*drawn, context, segments, numbers, mark, bool(concluded), number - 1, time)
     unit = None if unit is None else split_text_key(unit)[1]
-    decision = Decision(token, unit, choice, previous, traits)
-    decision.answers[REWARD] = Answer(_REPLIES[answer], reward, bool(inherited), reopened)
+    decision = Decision(token, unit, choice, traits, previous, bool(by_eligible))
+    own = Answer(_REPLIES[reply], reward, bool(inherited), reopened, parts, bool(excluded))
+    decision.answers[REWARD] = own
     for metric, reply, *rest in msgpack.unpackb(metrics) if metrics else ():
         decision.answers[metric + 1] = Answer(_REPLIES[reply], *rest)
     return session, decision
@@ -85,13 +97,23 @@ def read_numbers(
         key >= first + numbers.start, key < first + numbers.stop, decisions.c.arm == wanted.arm
     )
     if wanted.outcome == REWARD:
-        return list(connection.scalars(query.where(decisions.c.answer.in_(wanted.replies))))
+        is_wanted = decisions.c.answer.in_(wanted.replies) & ~decisions.c.excluded
+        return list(connection.scalars(query.where(is_wanted)))
 
-    def answer_in(packed: bytes | None) -> int:
-        views = msgpack.unpackb(packed) if packed else ()
-        return next((view[1] for view in views if view[0] == wanted.outcome - 1), Reply.NONE)
+    def is_wanted_in(packed: bytes | None) -> bool:
+        entries = msgpack.unpackb(packed) if packed else ()
+        answer = Answer(*next((each[1:] for each in entries if each[0] == wanted.outcome - 1), ()))
+        return answer.reply in wanted.replies and not answer.excluded
 
-    return [at for at, packed in connection.execute(query) if answer_in(packed) in wanted.replies]
+    return [at for at, packed in connection.execute(query) if is_wanted_in(packed)]
+
+
+def read_latest_of_arm(connection: Connection, session_id: int, unit: str, arm: int) -> int:
+    """Return the number of the unit's latest decision for this arm, or 0 if it has none."""
+    is_its = (decisions.c.unit == text_key(session_id, unit)) & (decisions.c.arm == arm)
+    # With max() or an order, PostgreSQL may walk the primary key in place of the units' index.
+    keys = connection.scalars(select(decisions.c.key).where(is_its))
+    return split_number_key(max(keys, default=0))[1]
 
 
 @lru_cache(maxsize=256)

@@ -75,7 +75,7 @@ class StoredSession:
         if state["format"] == 1:
             format_1.upgrade(connection, session_id, session, state)
             session.changes += 1
-        elif state["session"] and state["format"] == 2:
+        elif state["format"] == 2:
             format_2.upgrade(connection, session_id, session, state["session"])
             session.changes += 1
         elif state["session"]:

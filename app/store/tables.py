@@ -50,8 +50,8 @@ specs = Table(
     metadata,
     Column("session", Integer, primary_key=True, autoincrement=False),
     Column("spec", Text, nullable=False),
-    # What named arms got without a `policy.type` when it was made: its first body still means that.
-    Column("default_policy", Text, nullable=False),
+    # The stored format when it was made. Its first body still means what it did under that one.
+    Column("format", SmallInteger, nullable=False),
 )
 
 # The large arrays of a state, by session, name and place.
@@ -79,11 +79,14 @@ decisions = Table(
     Column("mark", Integer, nullable=False),
     Column("concluded", Boolean, nullable=False),
     Column("previous", BigInteger),
+    Column("by_eligible", Boolean, nullable=False),
     Column("answer", SmallInteger, nullable=False),
     Column("reward", Double),
     Column("inherited", Boolean, nullable=False),
     Column("reopened", Double),
-    # As MessagePack: the visitor's attributes and segments; and each metric's answer.
+    Column("parts", Integer, nullable=False),
+    Column("excluded", Boolean, nullable=False),
+    # As MessagePack: the visitor's attributes, segments and numbers; and each metric's answer.
     Column("visitor", LargeBinary),
     Column("metrics", LargeBinary),
     Index(

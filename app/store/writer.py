@@ -48,7 +48,7 @@ class _Request:
             return
         if not isinstance(outcome, Exception):
             self.answer.set_result(outcome)
-        elif isinstance(outcome, CommitInDoubt) and not self.operation.is_repeatable:
+        elif isinstance(outcome, CommitInDoubt) and not self.operation.is_repeatable():
             self.answer.set_exception(Uncertain())
         else:
             self.answer.set_exception(outcome)

@@ -28,6 +28,11 @@ class Arms(Recorded):
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def has_grown(self) -> bool:
+        """Whether any arm was added after the start."""
+        return len(self.names) > self._original_size
+
     def record(self) -> Record:
         return {**super().record(), "added_vectors": self.vectors[self._original_size :]}
 

@@ -28,9 +28,9 @@ class Attributes(Recorded):
 
     def __init__(self, kinds: Mapping[str, Kind], most_categories: int) -> None:
         self._kinds, self._most = kinds, most_categories
-        self._numbers = [name for name, kind in kinds.items() if kind == "number"]
+        self.numeric = [name for name, kind in kinds.items() if kind == "number"]
         self._known: dict[str, dict[str | int, int]] = {
-            name: {} for name in kinds if name not in self._numbers
+            name: {} for name in kinds if name not in self.numeric
         }
         self.segments: list[tuple[str, str | None]] = []  # None once it is forgotten
         self._visitors = np.zeros(0, np.int64)
@@ -74,6 +74,10 @@ class Attributes(Recorded):
             self._visitors[found[-1]] += 1
         return tuple(found)
 
+    def numbers_of(self, traits: Traits) -> tuple[float | None, ...]:
+        """Return the value of each attribute that is a number, or None where it is missing."""
+        return tuple(float(traits[name]) if name in traits else None for name in self.numeric)
+
     def forget(self, segments: tuple[int, ...]) -> None:
         """A category that nobody else had could name the visitor, so its text goes too."""
         for segment in segments:
@@ -89,9 +93,9 @@ class Attributes(Recorded):
 
     def features(self, traits: Traits, segments: tuple[int, ...], most: int) -> Floats:
         """Each number and whether it is missing; then a mark for each segment that has room."""
-        first = 2 * len(self._numbers)
+        first = 2 * len(self.numeric)
         features = np.zeros(min(first + len(self.segments), most))
-        for at, name in enumerate(self._numbers):
+        for at, name in enumerate(self.numeric):
             features[2 * at : 2 * at + 2] = traits.get(name, 0.0), name not in traits
         features[[first + each for each in segments if first + each < most]] = 1
         return features

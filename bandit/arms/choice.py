@@ -80,13 +80,14 @@ class Choice(NamedTuple):
     propensities: Propensities | None = None
     context: bytes | None = None  # little-endian float64
     segments: tuple[int, ...] = ()  # the visitor's, one for each categorical attribute
+    numbers: tuple[float | None, ...] = ()  # and one for each attribute that is a number
     mark: int = 0  # tells the policy's model which of its plans the decision belongs to
     concluded: bool = False  # it was made after the conclusion, and so changes no estimate
     serial: int = 0  # the decisions that were made before it
     time: float = 0.0  # when it was made, in seconds
 
     def without_visitor(self) -> "Choice":
-        return self._replace(context=None, segments=(), mark=0)
+        return self._replace(context=None, segments=(), numbers=(), mark=0)
 
     @property
     def features(self) -> Floats | None:
@@ -95,12 +96,14 @@ class Choice(NamedTuple):
 
 Settled = tuple[Choice, float | None]
 """A decision and the value that it counts for. None is a decision that is left out."""
+Cut = tuple[int, float]
+"""The serial and the time from which decisions cannot be counted with an earlier one."""
 
 
 class Cohort(NamedTuple):
     """Decisions that are alike but for their serials and times. Any with no reward are left out."""
 
-    choice: Choice  # the first of them, with the time of the latest decision in its batch
+    choice: Choice  # the first of them
     size: int
     rewards: Totals | None
 
@@ -109,30 +112,42 @@ class Cohort(NamedTuple):
         return self.size - self.rewards.size if self.rewards else self.size
 
 
-def in_cohorts(
-    settled: Sequence[Settled], next_cut: Callable[[int], int]
-) -> Iterator[list[Cohort]]:
-    """Group decisions into batches of cohorts, each up to the `next_cut` after its start."""
-    alike: dict[tuple[object, ...], tuple[Choice, list[float | None]]] = {}
-    cut, latest = 0, 0.0
-    for choice, reward in settled:
-        if choice.serial >= cut:
-            if alike:
-                yield [_cohort(*members, latest) for members in alike.values()]
-            alike, cut = {}, next_cut(choice.serial)
-        if (members := alike.get(key := choice[:-2])) is None:
-            alike[key] = choice, [reward]
-        else:
-            members[1].append(reward)
-        latest = choice.time
-    if alike:
-        yield [_cohort(*members, latest) for members in alike.values()]
+class Batch(NamedTuple):
+    """Consecutive decisions that are counted together."""
+
+    cohorts: Sequence[Cohort]
+    until: float  # the time of the last of them
+    settled: Sequence[Settled] = ()  # the same one by one, if they came so
+
+    @classmethod
+    def of(cls, cohorts: Sequence[Cohort]) -> "Batch":
+        return cls(cohorts, cohorts[-1].choice.time)
 
 
-def _cohort(choice: Choice, rewards: list[float | None], time: float) -> Cohort:
+def in_batches(settled: Sequence[Settled], next_cut: Callable[[Choice], Cut]) -> Iterator[Batch]:
+    """Group decisions into batches, each of which ends at the `next_cut` after its first."""
+    start = 0
+    while start < len(settled):
+        serial, time = next_cut(settled[start][0])
+        alike: dict[tuple[object, ...], tuple[Choice, list[float | None]]] = {}
+        stop = start
+        while stop < len(settled):
+            choice, reward = settled[stop]
+            if alike and (choice.serial >= serial or choice.time >= time):
+                break
+            if (members := alike.get(key := choice[:-2])) is None:
+                alike[key] = choice, [reward]
+            else:
+                members[1].append(reward)
+            stop += 1
+        cohorts = [_cohort(*members) for members in alike.values()]
+        yield Batch(cohorts, settled[stop - 1][0].time, settled[start:stop])
+        start = stop
+
+
+def _cohort(choice: Choice, rewards: list[float | None]) -> Cohort:
     kept = [reward for reward in rewards if reward is not None]
-    dated = choice if choice.time == time else choice._replace(time=time)
-    return Cohort(dated, len(rewards), Totals.of(kept) if kept else None)
+    return Cohort(choice, len(rewards), Totals.of(kept) if kept else None)
 
 
 class Revision(NamedTuple):

@@ -38,7 +38,6 @@ class Combinations:
             read_model(spec, self.factors),
             Grid(self.factors, exclude).values(slice(None)),
         )
-        self.is_additive = all(np.count_nonzero(term) <= 1 for term in fitted.terms)
         self.vectors: Floats = np.ascontiguousarray(fitted.rows(values))
         self.settings = settings_of(self.factors, values)
         self.levels: Ints = np.column_stack(

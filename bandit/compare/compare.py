@@ -67,9 +67,16 @@ def compare_arms(spec: ComparisonSpec) -> Comparison:
         )
     experiment = _experiment(spec, log.names, log.reward, "uniform" if log.is_randomised else "ucb")
     experiment.has_context = log.has_context
-    _count(experiment, log.cohorts(experiment.reward.next_cut))
+    _count(
+        experiment,
+        log.cohorts(lambda serial: experiment.reward.next_cut(Choice(0, 1, serial=serial))[0]),
+    )
     has_metrics = any(heading.startswith("metric_") for heading in first.headings)
     unjudged = ["The log's other metrics, and so its guardrails, are not judged."] * has_metrics
+    if any(heading.startswith("attribute_") for heading in first.headings):
+        unjudged.append(
+            "The log's attributes are not used, so the session's own lifts are sharper."
+        )
     return _judged(spec, experiment, first.notes + unjudged)
 
 
@@ -115,7 +122,7 @@ def _experiment(
     if len(names) < 2:
         raise InvalidInput(f"arm: there is only {quoted(names[0])}, and so nothing to compare.")
     body = {"arms": names, "policy": {"type": policy}, "reward": reward, "alpha": spec.alpha}
-    body |= {"control": _control(spec, names) or names[0], "margin": spec.margin}
+    body |= {"control": _control(spec, names) or names[0], "margin": spec.margin, "duration": 0}
     experiment = Experiment(validated(SessionSpec.model_validate, body))
     experiment.reward.configure(0.0, {"window": math.inf})
     return experiment
@@ -133,7 +140,7 @@ def _judged(spec: ComparisonSpec, experiment: Experiment, notes: list[str]) -> C
     arms, control, one_look = experiment.arms, experiment.settings.control, None
     if not spec.peeked:
         one_look = OneLookJudge(experiment.evidence)
-    report = experiment.reporter(np.random.default_rng(0), one_look).report()
+    report = experiment.reporter(np.random.default_rng(0), one_look).report(0.0, 0.0)
     shares = (arms.pulls / max(arms.pulls.sum(), 1)).tolist()
     answer = Comparison(
         **{
@@ -177,6 +184,7 @@ def _with_sample_ratio(answer: Comparison, spec: ComparisonSpec) -> Comparison:
             update={"stop": False, "reason": "doubt", "risk": None}
         )
         answer.verdict = (
+            "Do not act on these figures. "
             f"No winner: the sample ratio is off, as {quoted(names[arm])} has "
             f"{percent(answer.arms[arm].share)} of the units where the split gives it "
             f"{percent(intended[arm])} (p = {p_value:.1g}). Units were lost or misassigned, which "

@@ -23,6 +23,7 @@ def sample_of_units(spec: ComparisonSpec, pieces: Iterator[Table]) -> Sample:
     names, seen, repeats = ArmNames([]), SeenRewards(), _Repeats()
     tally, sizes = Tally(MOST_COMPARED_ARMS), np.zeros(MOST_COMPARED_ARMS, dtype=np.int64)
     ends, notes = np.tile([np.inf, -np.inf], (MOST_COMPARED_ARMS, 1)), list[str]()
+    roots = np.zeros(MOST_COMPARED_ARMS)
     for table in pieces:
         arms = names.read(table, spec.arm)
         # A piece cannot show whether a row sums up the whole table, so its label must do.
@@ -40,6 +41,7 @@ def sample_of_units(spec: ComparisonSpec, pieces: Iterator[Table]) -> Sample:
         for arm in np.unique(arms[is_given]).tolist():
             tally.add(arm, own := Totals.of(rewards[is_given & (arms == arm)]))
             ends[arm] = min(ends[arm, 0], own.least), max(ends[arm, 1], own.greatest)
+            roots[arm] += own.roots
     if empty := int(sizes.sum() - tally.count.sum()):
         if spec.missing is None and empty > _MOST_MISSING * sizes.sum():
             raise InvalidInput(
@@ -47,7 +49,7 @@ def sample_of_units(spec: ComparisonSpec, pieces: Iterator[Table]) -> Sample:
                 "empty; set missing to zero if they are no purchase or click, or else to skip."
             )
         notes.append(f"{empty:,} rows have no result, and are left out.")
-    columns = np.column_stack([tally.count, tally.total, tally.scatter, tally.nonzero, ends])
+    columns = np.column_stack([tally.count, tally.total, tally.scatter, tally.nonzero, ends, roots])
     count = len(names.names)
     totals = [Totals(*row) if row[0] else None for row in columns[:count].tolist()]
     reward = spec.reward or seen.reward()

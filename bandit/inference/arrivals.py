@@ -1,4 +1,4 @@
-"""How each arm's rewards arrive: in time, late or never."""
+"""How each arm's values arrive: in time, late, or never."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,8 +6,11 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from bandit.arms.choice import Cohort, Revision
-from bandit.inference.pair_sums import Side
+from bandit.arms.arm_set import Arms
+from bandit.arms.choice import Choice, Cohort, Revision
+from bandit.inference.doubt import Omission, Terms
+from bandit.inference.pair_sums import Side, cleared, ratios_in
+from bandit.inference.slots import Slots
 from bandit.records import Record, Recorded, Stored
 from bandit.rewards.totals import Sums
 from solvers.numerics.arrays import Floats, Ints
@@ -17,6 +20,8 @@ _PATIENCE = 4.0  # times the mean delay: a trial's period
 _FEW = 0.03  # of all late rewards
 _GROWTH = 1.15
 _LEAST_STEP = 20
+
+ByCause = dict[Omission, tuple[Terms, Terms]]
 
 
 @dataclass
@@ -47,13 +52,12 @@ class Arrivals(Recorded):
 
     _losses: Stored[Sums]  # each arm's settled decisions, and how many of them were left out
     _timeline: Stored["Timeline"]
-    _late_amounts: Stored[_Moments]
     _late_delays: Stored[_Moments]
     _late_since: Stored[float]
     longest_delay: Stored[float]
     settled: Stored[int]
     counted_through: Stored[float]  # the time of the latest counted decision
-    is_tidy: Stored[bool]  # nothing was ever late or left out
+    is_tidy: Stored[bool]  # nothing was ever left out or omitted
 
     def __init__(self, size: int) -> None:
         self._losses = Sums(size)
@@ -73,21 +77,19 @@ class Arrivals(Recorded):
 
     def forget_late(self) -> None:
         size = len(self._losses.count)
-        self._late_amounts = _Moments(size)
         self._late_delays = _Moments(size)
         self._late_since = self.now
         self.longest_delay = 0.0
         self.trial = None
 
     def grow(self) -> None:
-        for sums in (self._losses, self._late_amounts, self._late_delays):
+        for sums in (self._losses, self._late_delays):
             sums.grow()
 
     def count(self, cohort: Cohort) -> None:
         left_out = cohort.left_out
         self._losses.amend(cohort.choice.arm, cohort.size, left_out)
         self.settled += cohort.size
-        self.counted_through = cohort.choice.time
         self.is_tidy = self.is_tidy and not left_out
 
     def note_traffic(self, arms: Iterable[int]) -> None:
@@ -103,7 +105,6 @@ class Arrivals(Recorded):
         arm, (regained, _) = revision.choice.arm, revision.change
         self._losses.amend(arm, 0, -regained)
         if revision.late_amount:
-            self._late_amounts.note(arm, revision.late_amount)
             self._late_delays.note(arm, delay)
             self.longest_delay = max(self.longest_delay, delay)
             if self.trial:
@@ -160,8 +161,6 @@ class Arrivals(Recorded):
             kept_squares=weight**2 * kept,
             left_out=weight * left_out,
             left_out_squares=weight**2 * left_out,
-            late=weight * self._late_amounts.total.item(arm),
-            late_squares=weight**2 * self._late_amounts.squares.item(arm),
         )
 
 
@@ -210,3 +209,63 @@ class Timeline(Recorded):
 
 def _next_after(count: float) -> float:
     return _GROWTH * count + _LEAST_STEP
+
+
+class Omissions(Recorded):
+    """Sums of what the evidence lacked, for each cause. Most sessions have none, and keep none."""
+
+    _by_arm: Stored[dict[Omission, Floats]]  # Σx and Σx²
+    _by_pair: Stored[dict[Omission, Floats]]  # Σa·x and Σ(a·x)², by the two arms' slots
+    moves_cost: Stored[bool]  # a reward by decision has been kept from a decision before a move
+
+    def __init__(self, arms: Arms, slots: Slots) -> None:
+        self._arms, self._slots = arms, slots
+        self._by_arm, self._by_pair, self.moves_cost = {}, {}, False
+
+    def note(self, cause: Omission, choice: Choice, amount: float) -> None:
+        """Add a term x for this decision."""
+        if cause not in self._by_arm:
+            self._by_arm[cause] = np.zeros((len(self._arms), 2))
+            self._by_pair[cause] = np.zeros((len(self._slots.arms), len(self._slots.arms), 2))
+        self._by_arm[cause][choice.arm] += amount, amount * amount
+        slot = self._slots.holding(choice.arm, choice.serial)
+        if choice.propensities and slot is not None:
+            factors = self._slots.factors(choice.propensities, choice.serial)
+            terms, sums = amount * ratios_in(factors)[slot], self._by_pair[cause][slot]
+            sums[:, 0] += terms
+            sums[:, 1] += terms * terms
+
+    def forget(self, cause: Omission) -> None:
+        self._by_arm.pop(cause, None)
+        self._by_pair.pop(cause, None)
+
+    def grow(self) -> None:
+        self._by_arm = {
+            cause: np.pad(sums, ((0, 1), (0, 0))) for cause, sums in self._by_arm.items()
+        }
+
+    def open_slots(self, slots: list[int]) -> None:
+        self._by_pair = {cause: cleared(sums, slots) for cause, sums in self._by_pair.items()}
+
+    def of_pair(self, slots: list[int], besides: list[int], weight: float) -> ByCause:
+        """Return the terms of these pairs of slots together, each times `weight`."""
+        return {
+            cause: (
+                _weighted(sums[slots, besides].sum(axis=0), weight),
+                _weighted(sums[besides, slots].sum(axis=0), weight),
+            )
+            for cause, sums in self._by_pair.items()
+            if cause != "moved" or self.moves_cost
+        }
+
+    def of_arms(self, arm: int, rival: int, weights: Sequence[float]) -> ByCause:
+        """Return what a pair would hold, if each arm's decisions all had that arm's weight."""
+        return {
+            cause: (_weighted(sums[arm], weights[0]), _weighted(sums[rival], weights[1]))
+            for cause, sums in self._by_arm.items()
+            if cause != "moved" or self.moves_cost
+        }
+
+
+def _weighted(sums: Floats, weight: float) -> Terms:
+    return Terms(weight * sums.item(0), weight**2 * sums.item(1))

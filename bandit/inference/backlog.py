@@ -40,7 +40,7 @@ class Backlog(Recorded):
             is_same = at and split is self._settled[at - 1][0].propensities
             shares = _SAME_SPLIT if is_same else split and split.probabilities
             self._lines += msgpack.packb(
-                (value, shares, *choice[:2], choice.segments, choice.serial, choice.time),
+                (value, shares, *choice[:2], choice.segments, choice.numbers, *choice[-2:]),
                 default=np.generic.item,
             )
         self._written = len(self._settled)
@@ -49,9 +49,11 @@ class Backlog(Recorded):
     def restore(self, record: Record) -> None:
         lines, split = msgpack.Unpacker(use_list=False, strict_map_key=False), None
         lines.feed(record["lines"])
-        for value, shares, arm, chance, segments, serial, time in lines:
+        for value, shares, arm, chance, segments, numbers, serial, time in lines:
             if shares != _SAME_SPLIT:
                 split = shares and Propensities(np.array([*shares]), np.array([*shares.values()]))
-            choice = Choice(arm, chance, 0.0, split, segments=segments, serial=serial, time=time)
+            choice = Choice(
+                arm, chance, 0.0, split, None, segments, numbers, serial=serial, time=time
+            )
             self._settled.append((choice, value))
         self._lines, self._written = bytearray(record["lines"]), len(self._settled)

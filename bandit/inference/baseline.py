@@ -1,7 +1,16 @@
-"""The baseline c that is taken from each reward, so that only its surprise adds variance."""
+"""The baseline c that is taken from each reward, so that only its surprise adds variance.
+
+It is the mean of the earlier rewards, plus an effect δ that the visitor's attributes predict
+(CUPED). Both are held fixed over blocks of decisions, so that a late reward finds its decision's
+own c here, and the log need not keep it.
+"""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from bandit.arms.choice import Choice, Cohort, Propensities, Revision
+from bandit.inference.pair_sums import Increment
 from bandit.records import Recorded, Stored
 from bandit.rewards.families import RewardFamily
 from solvers.numerics.arrays import Floats
@@ -10,17 +19,35 @@ _BLOCK_BITS = 2  # four blocks for each doubling of the decisions; it is part of
 _UNSET = 1e300  # beyond any reward
 _COUNT, _TOTAL, _FIRST_BLOCK = range(3)
 
+Effects = Callable[[Choice], float]
+"""Gives δ for a decision's visitor."""
+
+
+def block_of(serial: int) -> int:
+    """Return the number of the block that holds a decision."""
+    shift = _shift(serial)
+    return (shift << _BLOCK_BITS) + (serial >> shift)
+
+
+def block_end(serial: int) -> int:
+    """Return the first decision of the next block."""
+    shift = _shift(serial)
+    return (serial >> shift) + 1 << shift
+
+
+def _shift(serial: int) -> int:
+    return max(serial.bit_length() - 1 - _BLOCK_BITS, 0)
+
 
 class Baseline(Recorded):
-    """The mean of the earlier rewards, held fixed over blocks of decisions; a row an audience.
+    """The earlier rewards' mean in each block, less the attributes' effects; a row an audience."""
 
-    So a late reward finds its decision's own c here, and the log need not keep it.
-    """
+    _rows: Stored[Floats]  # each has the count and the sum so far, and then each block's mean
 
-    _rows: Stored[Floats]  # each has the count and the sum so far, and then each block's c
-
-    def __init__(self, family: RewardFamily, rows: int = 1) -> None:
-        self._family = family
+    def __init__(self, family: RewardFamily, sign: int, first: int, rows: int = 1) -> None:
+        """`first` is the serial of the first decision that it will see."""
+        self._family, self._first = family, first
+        self._worst = family.low if sign > 0 else family.high
         self._rows = np.zeros((rows, _FIRST_BLOCK))
 
     def grow(self, rows: int) -> None:
@@ -28,31 +55,51 @@ class Baseline(Recorded):
         added[:, :_FIRST_BLOCK] = 0
         self._rows = np.vstack([self._rows, added])
 
-    def learn(self, count: float, total: float, row: int = 0) -> None:
+    def next_cut(self, serial: int) -> int:
+        return self._first + block_end(serial - self._first)
+
+    def increments(
+        self, cohorts: Sequence[Cohort], effects: Effects | None, row: int = 0
+    ) -> dict[Propensities | None, list[Increment]]:
+        """Return what a batch adds to pair sums, under each split, and learn from its rewards."""
+        shifts = [effects(each.choice) for each in cohorts] if effects else [0.0] * len(cohorts)
+        size = total = 0.0
+        for (_, _, rewards), effect in zip(cohorts, shifts, strict=True):
+            if rewards:
+                size, total = size + rewards.size, total + rewards.total - rewards.size * effect
+        mean = self._mean(cohorts[0].choice.serial, size, total, row) if size else 0.0
+        self._learn(size, total, row)
+        by_split: dict[Propensities | None, list[Increment]] = {}
+        for cohort, effect in zip(cohorts, shifts, strict=True):
+            increment = Increment.of(cohort, self._family.clip(mean + effect), effect)
+            by_split.setdefault(cohort.choice.propensities, []).append(increment)
+        return by_split
+
+    def revising(self, revision: Revision, effects: Effects | None, row: int = 0) -> Increment:
+        """Return what a revision adds to pair sums, and learn from it."""
+        effect, (count, total) = effects(revision.choice) if effects else 0.0, revision.change
+        mean = self._mean(revision.choice.serial, 1, (revision.new or 0.0) - effect, row)
+        self._learn(count, total - count * effect, row)
+        return Increment.revising(revision, self._family.clip(mean + effect), effect)
+
+    def _learn(self, count: float, total: float, row: int) -> None:
         self._rows[row, _COUNT] += count
         self._rows[row, _TOTAL] += total
 
-    def at(self, serial: int, count: float, total: float, row: int = 0) -> float:
-        """For these rewards. An exact bound needs a c that is known beforehand, so the very first
-        stand for themselves only where no range offers one, or if they come as one long batch."""
-        shift, family = _shift(serial), self._family
-        block = _FIRST_BLOCK + (shift << _BLOCK_BITS) + (serial >> shift)
+    def _mean(self, serial: int, count: float, total: float, row: int) -> float:
+        """Return the mean for these rewards' block, which is fixed when it is first asked for.
+
+        An exact bound needs a c that is known beforehand. So the very first rewards stand for
+        themselves only where no range offers one, or if they come as one long batch.
+        """
+        block = _FIRST_BLOCK + block_of(serial - self._first)
         if (missing := block + 1 - self._rows.shape[1]) > 0:
             self._rows = np.hstack([self._rows, np.full((len(self._rows), missing), _UNSET)])
-        if (baseline := self._rows.item(row, block)) == _UNSET:
+        if (mean := self._rows.item(row, block)) == _UNSET:
             if (earlier := self._rows.item(row, _COUNT)) > 0:
-                baseline = self._rows.item(row, _TOTAL) / earlier
+                mean = self._rows.item(row, _TOTAL) / earlier
             else:
-                is_exact = family.is_bounded and serial + count <= self.next_cut(serial)
-                baseline = family.low if is_exact else total / count
-            self._rows[row, block] = baseline
-        return family.clip(baseline)
-
-    @staticmethod
-    def next_cut(serial: int) -> int:
-        shift = _shift(serial)
-        return (serial >> shift) + 1 << shift
-
-
-def _shift(serial: int) -> int:
-    return max(serial.bit_length() - 1 - _BLOCK_BITS, 0)
+                is_exact = self._family.is_bounded and serial + count <= self.next_cut(serial)
+                mean = self._worst if is_exact else total / count
+            self._rows[row, block] = mean
+        return float(mean)

@@ -7,10 +7,12 @@ nonasymptotic confidence sequences" (arXiv:1810.08240).
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 from scipy.optimize import brentq
 
 from bandit.rewards.families import RewardFamily
+from solvers.numerics.arrays import Floats
 
 _BETS = [2.0**-k for k in range(1, 10)]
 _LOG_PRIOR = [math.log(weight / 32) for weight in (2, 4, 6, 6, 6, 4, 2, 1, 1)]
@@ -19,16 +21,31 @@ _MIXTURE = [
     for bet, log_prior in zip(_BETS, _LOG_PRIOR, strict=True)
 ]
 
+# For revenue with no cap. These were tuned on lognormal and Pareto amounts, and on shops in which
+# one order in 200 is 100 times the usual: 600 orders lack such a one in 5% of tests.
+_UNSEEN_ORDERS = 350
+_UNSEEN_STEPS = 4
+
+Radius = TypeVar("Radius", float, Floats)
+
+
+class Noise(NamedTuple):
+    """What is known of the steps of a sum of surprises."""
+
+    variance: float  # the sum of their squares
+    largest_step: float = 0.0
+    mean_order: float = 0.0  # for revenue with no cap: the mean step of a purchase
+
 
 class Boundary(ABC):
-    """A sum of steps whose squares add up to `variance` ever passes it with chance `level`."""
+    """A line that a sum of surprises ever passes with chance `level`."""
 
     @abstractmethod
-    def evidence(self, distance: float, variance: float, largest_step: float) -> float:
+    def evidence(self, distance: float, noise: Noise) -> float:
         """Above 0 exactly if `distance` is past the boundary."""
 
     @abstractmethod
-    def radius(self, variance: float, largest_step: float) -> float: ...
+    def radius(self, noise: Noise) -> float: ...
 
 
 class BernsteinMixture(Boundary):
@@ -40,20 +57,20 @@ class BernsteinMixture(Boundary):
     def __init__(self, scale: float, level: float) -> None:
         self._scale, self._log_level = scale, math.log(level)
 
-    def evidence(self, distance: float, variance: float, largest_step: float = 0.0) -> float:
-        distance, variance = distance / self._scale, variance / self._scale**2
+    def evidence(self, distance: float, noise: Noise) -> float:
+        distance, variance = distance / self._scale, noise.variance / self._scale**2
         logs = [prior + bet * distance - penalty * variance for bet, penalty, prior in _MIXTURE]
         top = max(logs)
         return top + math.log(sum([math.exp(log - top) for log in logs])) + self._log_level
 
-    def radius(self, variance: float, largest_step: float = 0.0) -> float:
-        scaled = variance / self._scale**2
+    def radius(self, noise: Noise) -> float:
+        scaled = noise.variance / self._scale**2
         # Where one bet alone is twice enough.
         beyond = self._scale * min(
             (penalty * scaled - prior - self._log_level + 1) / bet
             for bet, penalty, prior in _MIXTURE
         )
-        return crossing(lambda distance: self.evidence(distance, variance), 0.0, beyond)
+        return crossing(lambda distance: self.evidence(distance, noise), 0.0, beyond)
 
 
 class NormalMixture(Boundary):
@@ -64,20 +81,52 @@ class NormalMixture(Boundary):
     """
 
     def __init__(self, count: float, level: float, has_light_tails: bool = False) -> None:
-        part = max(count, 1e-9) / (100 if has_light_tails else 1000)
-        self._width = math.sqrt((1 + 1 / part) * (math.log1p(part) - 2 * math.log(2 * level)))
+        self._width = _normal_width(count / (100 if has_light_tails else 1000), level)
         self._steps = 0 if has_light_tails else 2
 
-    def evidence(self, distance: float, variance: float, largest_step: float) -> float:
-        return distance - self.radius(variance, largest_step)
+    def evidence(self, distance: float, noise: Noise) -> float:
+        return distance - self.radius(noise)
 
-    def radius(self, variance: float, largest_step: float) -> float:
-        return (math.sqrt(variance) + self._steps * largest_step) * self._width
+    def radius(self, noise: Noise) -> float:
+        return (math.sqrt(noise.variance) + self._steps * noise.largest_step) * self._width
 
 
-def boundary_for(family: RewardFamily, count: float, level: float) -> Boundary:
+class HeavyTailMixture(Boundary):
+    """u = √((w·√V + 4b)² + (350·m)²), with w = √((1 + 200/n)·log((1 + n/200)/4ε²)) for n orders.
+
+    The arm that looks worse may have large orders that are still unseen. So b is its largest step
+    and m its mean order, and its part of V allows for the tail that its amounts suggest.
+    """
+
+    def __init__(self, orders: float, level: float) -> None:
+        self._width = _normal_width(orders / 200, level)
+
+    def evidence(self, distance: float, noise: Noise) -> float:
+        return distance - self.radius(noise)
+
+    def radius(self, noise: Noise) -> float:
+        seen = self._width * math.sqrt(noise.variance) + _UNSEEN_STEPS * noise.largest_step
+        return with_unseen_orders(seen, noise.mean_order)
+
+
+def with_unseen_orders(radius: Radius, mean_order: Radius) -> Radius:
+    """Widen a sum's radius for orders of about 100 times the mean, which may not have come yet."""
+    widened: Radius = (radius**2 + (_UNSEEN_ORDERS * mean_order) ** 2) ** 0.5
+    return widened
+
+
+def _normal_width(part: float, level: float) -> float:
+    """Return a normal mixture's radius in standard deviations, at a part of its tuned count."""
+    part = max(part, 1e-12)
+    return math.sqrt((1 + 1 / part) * (math.log1p(part) - 2 * math.log(2 * level)))
+
+
+def boundary_for(family: RewardFamily, count: float, nonzero: float, level: float) -> Boundary:
+    """Return the boundary for so many rewards, of which so many were not 0."""
     if family.is_bounded:
         return BernsteinMixture(family.high - family.low, level)
+    if family.has_heavy_tail:
+        return HeavyTailMixture(nonzero, level)
     return NormalMixture(count, level, family.has_light_tails)
 
 

@@ -24,8 +24,14 @@ class Interval(NamedTuple):
             return cls(estimate, lower, upper)
         return cls(estimate, min(lower, estimate), max(upper, estimate))
 
+    def signed(self, sign: int) -> "Interval":
+        """Return the interval of the same quantity times 1 or −1."""
+        return self if sign > 0 else Interval(-self.estimate, -self.upper, -self.lower)
+
 
 class Contrast(NamedTuple):
+    """An arm's mean against a rival's. Both parts keep their plain sign, whatever the goal."""
+
     difference: Interval
     lift: Interval  # the ratio, less 1
 

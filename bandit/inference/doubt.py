@@ -1,29 +1,74 @@
-"""Whether rewards that came late, or never, could explain a lead."""
+"""Whether values that came late, never came, or were not taken could explain a lead."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from bandit.inference.boundaries import BernsteinMixture
+from bandit.inference.boundaries import BernsteinMixture, Noise
 from bandit.inference.pair_sums import Side
+from bandit.rewards.families import RewardFamily
 
-# What the arm and the rival are still owed, for each late reward that they have had.
-ToCome = Callable[[], tuple[float, float]]
+Omission = Literal["late", "moved", "conflict"]
+"""What the sums lacked or lack: a value that came after its window, a unit's rewards after
+`eligible` gave it another arm, or a decision's values after its first."""
+
+
+class Terms(NamedTuple):
+    """The sum of some weighted terms, and that of their squares."""
+
+    total: float = 0.0
+    squares: float = 0.0
 
 
 @dataclass(frozen=True)
 class Doubt:
-    cause: Literal["late", "left_out"]
-    allowance: float  # the most that they could take from the lead, in the units of S
-    shares: tuple[float, float] = (0.0, 0.0)  # of the arm's and the rival's decisions left out
+    """One way in which an arm's lead over a rival could be false."""
+
+    cause: Omission | Literal["left_out"]
+    allowance: float  # the most that it could take from the lead, in the units of S
+    shares: tuple[float, float] = (0.0, 0.0)  # of the arm's and the rival's decisions that it hit
 
 
-def uneven_loss(own: Side, rival: Side, level: float, room: tuple[float, float]) -> Doubt | None:
+class Omitted(NamedTuple):
+    """The omissions of an arm and of its rival."""
+
+    terms: Mapping[Omission, tuple[Terms, Terms]]
+    # What the arm and the rival are still owed, for each late value that they have had.
+    to_come: Callable[[], tuple[float, float]]
+    default: float | None  # what a decision with no value counts for
+
+
+def doubts_about(
+    sides: tuple[Side, Side],
+    omitted: Omitted,
+    family: RewardFamily,
+    sign: int,
+    level: float,
+    mean: float,
+    reach: float,
+) -> list[Doubt]:
+    """Return the doubts about an arm's lead over its rival.
+
+    A value that is missing may lie `reach` from the `mean`, where the family sets no limit.
+    """
+    terms, found = omitted.terms, [_uneven_loss(*sides, level, family.room(mean, reach)[::sign])]
+    if "late" in terms:
+        found.append(_slower_rival(*terms["late"], omitted.to_come, sign))
+    if "moved" in terms and omitted.default is not None:
+        room = family.room(omitted.default, reach)[::sign]
+        found.append(_uneven_moves(*terms["moved"], sides, level, room))
+    if "conflict" in terms:
+        excess, error = _excess(*terms["conflict"], sign)
+        found.append(Doubt("conflict", excess + error) if excess > error else None)
+    return [doubt for doubt in found if doubt]
+
+
+def _uneven_loss(own: Side, rival: Side, level: float, room: tuple[float, ...]) -> Doubt | None:
     """One arm's decisions are provably left out more often than the other's.
 
-    At worst, the arm lost its lowest rewards or the rival its highest. `room` is how far those
-    can lie below and above the mean.
+    At worst, the arm lost its worst rewards or the rival its best. `room` is how much worse and
+    how much better than the mean those can be.
     """
     lost, kept = own.left_out + rival.left_out, own.kept + rival.kept
     if lost <= 0 or min(own.left_out + own.kept, rival.left_out + rival.kept) <= 0:
@@ -33,7 +78,7 @@ def uneven_loss(own: Side, rival: Side, level: float, room: tuple[float, float])
     excess = (1 - rate) * (own.left_out - rival.left_out) - rate * (own.kept - rival.kept)
     variance = (1 - rate) ** 2 * (own.left_out_squares + rival.left_out_squares)
     variance += rate**2 * (own.kept_squares + rival.kept_squares)
-    if BernsteinMixture(1.0, level).evidence(abs(excess), max(variance, 0.0)) <= 0:
+    if not _is_beyond_chance(excess, variance, level):
         return None
     shares = (
         own.left_out / (own.left_out + own.kept),
@@ -42,20 +87,44 @@ def uneven_loss(own: Side, rival: Side, level: float, room: tuple[float, float])
     return Doubt("left_out", abs(excess) * room[excess < 0], shares)
 
 
-def slower_rival(own: Side, rival: Side, owed: ToCome) -> Doubt | None:
-    """More of the rival's rewards came late, or are still to come, by two standard errors.
+def _uneven_moves(
+    own: Terms, rival: Terms, sides: tuple[Side, Side], level: float, room: tuple[float, ...]
+) -> Doubt | None:
+    """One arm's units provably move on to another arm more often, and take their rewards along.
+
+    `room` is how much worse and how much better than the default those rewards can be.
+    """
+    excess, counts = own.total - rival.total, [side.kept + side.left_out for side in sides]
+    if not (room[excess < 0] and _is_beyond_chance(excess, own.squares + rival.squares, level)):
+        return None
+    shares = own.total / max(counts[0], own.total, 1), rival.total / max(counts[1], rival.total, 1)
+    return Doubt("moved", abs(excess) * room[excess < 0], shares)
+
+
+def _is_beyond_chance(excess: float, variance: float, level: float) -> bool:
+    return BernsteinMixture(1.0, level).evidence(abs(excess), Noise(max(variance, 0.0))) > 0
+
+
+def _slower_rival(
+    own: Terms, rival: Terms, to_come: Callable[[], tuple[float, float]], sign: int
+) -> Doubt | None:
+    """Late values favour the rival, so far or in those still to come, by two standard errors.
 
     The bar is low, as a rival that looks beaten gets little traffic to prove it with. The
     allowance is what it is still owed beyond the arm, and two standard errors more.
     """
-    if not (own.late_squares or rival.late_squares):
+    if not (own.squares or rival.squares):
         return None
-
-    def excess(own_scale: float, rival_scale: float) -> tuple[float, float]:
-        variance = own_scale**2 * own.late_squares + rival_scale**2 * rival.late_squares
-        return rival_scale * rival.late - own_scale * own.late, 2 * math.sqrt(variance)
-
-    (arrived, arrived_error), (coming, coming_error) = excess(1, 1), excess(*owed())
+    arrived, arrived_error = _excess(own, rival, sign)
+    coming, coming_error = _excess(own, rival, sign, to_come())
     if arrived > arrived_error or coming > coming_error:
         return Doubt("late", max(coming + coming_error, 0.0))
     return None
+
+
+def _excess(
+    own: Terms, rival: Terms, sign: int, scales: tuple[float, float] = (1.0, 1.0)
+) -> tuple[float, float]:
+    """Return by how much the scaled terms favour the rival, and two standard errors of that."""
+    variance = scales[0] ** 2 * own.squares + scales[1] ** 2 * rival.squares
+    return sign * (scales[1] * rival.total - scales[0] * own.total), 2 * math.sqrt(variance)

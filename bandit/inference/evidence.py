@@ -1,23 +1,28 @@
 """The sums of one outcome: each arm's own, and those that compare the arms pair by pair."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from bandit.arms.arm_set import Arms
-from bandit.arms.choice import Choice, Cohort, Propensities, Revision
-from bandit.inference.arrivals import Arrivals
-from bandit.inference.baseline import Baseline
+from bandit.arms.choice import Choice, Cohort, Cut, Propensities, Revision
+from bandit.inference.arrivals import Arrivals, Omissions
+from bandit.inference.baseline import Baseline, Effects
 from bandit.inference.contrast import Contrast, FrozenFigures
+from bandit.inference.covariates import Covariates
+from bandit.inference.doubt import Omission, Omitted
+from bandit.inference.drift import Drift
 from bandit.inference.means import adjusted_means
 from bandit.inference.pair import Pair
 from bandit.inference.pair_sums import Increment, PairSums
+from bandit.inference.periods import Periods
 from bandit.inference.personalising import Personalising
 from bandit.inference.segments import Segments
 from bandit.inference.slots import MOST_COMPARED_ARMS, Slots
 from bandit.inference.standings import Standings
 from bandit.records import Recorded, Stored
-from bandit.rewards.families import RewardFamily
+from bandit.rewards.spec import OutcomeSpec
 from bandit.rewards.totals import FORGOTTEN, Sums, Tally, Totals
 from solvers.numerics.arrays import Floats, Ints
 
@@ -38,7 +43,8 @@ class _Memory(Recorded):
 class Evidence(Recorded):
     """All that the counted values of one outcome say about the arms.
 
-    Under a policy with no randomness it keeps no pairs, and its means are the raw ones.
+    Under a policy with no randomness it keeps no pairs, and its means are the raw ones. The sums
+    by attribute are its *details*: no policy waits for them, so they can be added later.
     """
 
     tally: Stored[Tally]
@@ -51,27 +57,53 @@ class Evidence(Recorded):
     standings: Stored[Standings]
     _frozen: Stored[FrozenFigures]
     arrivals: Stored[Arrivals]
+    _omissions: Stored[Omissions]
+    periods: Stored[Periods]
+    drift: Stored[Drift]
+    _next_serial: Stored[int]
+    covariates: Stored[Covariates | None]
     segments: Stored[Segments | None]
     personalising: Stored[Personalising | None]
 
     def __init__(
-        self, arms: Arms, family: RewardFamily, alpha: float, randomised: bool, fades: bool = False
+        self,
+        arms: Arms,
+        spec: OutcomeSpec,
+        alpha: float,
+        randomised: bool,
+        fades: bool = False,
+        first: int = 0,
     ) -> None:
-        self.arms, self.family, self.alpha = arms, family, alpha
+        """`first` is the serial of the first decision that it will see."""
+        self.arms, self.spec, self.family, self.alpha = arms, spec, spec.family, alpha
         self.randomised = self.names_winners = randomised
         self.tally, self.recent = Tally(len(arms)), Sums(len(arms)) if fades else None
         self.updates = 0.0
         self.slots = Slots()
         self.arrivals = Arrivals(len(arms))
-        self._baseline = Baseline(family)
+        self._baseline = Baseline(spec.family, spec.sign, first)
         self._whole = _Memory(self.tally)
         self._faded = _Memory(self.recent) if self.recent else None
         self._all = [self._whole, self._faded] if self._faded else [self._whole]
         self.standings = Standings(self.slots, self.arrivals, self.pair)
         self._frozen = FrozenFigures()
-        # A session that has either sets it, before any arm is admitted.
-        self.segments = None
-        self.personalising = None
+        self._omissions = Omissions(arms, self.slots)
+        self.periods, self.drift, self._next_serial = (
+            Periods(self.slots),
+            Drift(self.tally, spec.sign),
+            first,
+        )
+        # A session that has any of these sets it, before any arm is admitted.
+        self.covariates = self.segments = self.personalising = None
+
+    @property
+    def sign(self) -> int:
+        """1 if higher values are better, and −1 if lower ones are."""
+        return self.spec.sign
+
+    def merits(self, means: Floats) -> Floats:
+        """Return the means, mirrored if need be so that the highest is the best."""
+        return means if self.spec.sign > 0 else self.family.mirrored(means)
 
     @property
     def compares_pairs(self) -> bool:
@@ -88,11 +120,10 @@ class Evidence(Recorded):
 
     def grow(self) -> None:
         """Make room for an arm that was added."""
-        self.arrivals.grow()
         for memory in self._all:
             memory.raw.grow()
             memory.unpaired.grow()
-        for part in (self.segments, self.personalising):
+        for part in (self.arrivals, self._omissions, self.drift, self.segments, self.personalising):
             if part is not None:
                 part.grow()
 
@@ -102,14 +133,14 @@ class Evidence(Recorded):
         self.arrivals.note_active(arms.live if self._is_few else arms.live[:0])
         if self.compares_pairs:
             self.admit(arms.live.tolist(), control, serial)
+        elif self.randomised and len(arms.live) == MOST_COMPARED_ARMS + 1 and self.has_pairs:
+            self.drift.restart(serial)  # nothing has watched the means so far
         self.slots.note_rivals([arm for arm in self.slots.arms if arms.active[arm]], len(arms.live))
 
     def admit(self, arms: Sequence[int], control: int, serial: int) -> None:
         """Give these arms sums, for the decisions from `serial` on."""
         if not (new := [arm for arm in arms if arm not in self.slots.of]):
             return
-        if self.segments is not None:
-            self.segments.catch_up()
         slots = self.slots.spare(len(new), self.arms, control)
         for slot in slots:
             if slot < len(self.slots.arms) and self._whole.pairs["kept"][slot].any():
@@ -120,25 +151,43 @@ class Evidence(Recorded):
         self.slots.assign(slots, new, serial)
         for memory in self._all:
             memory.pairs.open_slots(slots)
-        self.standings.open_slots(slots)
-        if self.segments is not None:
-            self.segments.open_slots(slots)
+        for part in (self.standings, self._omissions, self.periods, self.segments):
+            if part is not None:
+                part.open_slots(slots)
 
-    def next_cut(self, serial: int) -> int:
-        """The decisions from `serial` up to this one can be counted together."""
-        return self.slots.next_cut(serial, self._baseline.next_cut(serial))
+    def next_cut(self, choice: Choice) -> Cut:
+        """Return the serial and the time from which decisions cannot be counted with this one."""
+        serial = self.slots.next_cut(choice.serial, self._baseline.next_cut(choice.serial))
+        return serial, self.periods.next_cut(choice.time)
 
-    def count(self, cohorts: Sequence[Cohort]) -> None:
-        """Add a batch of decisions, which must end before the `next_cut` after its first."""
+    def count(self, cohorts: Sequence[Cohort], until: float) -> None:
+        """Add a batch of decisions, the last made at `until`, to all but the details."""
         for choice, _, rewards in cohorts:
             if rewards:
                 self._add_own(choice.arm, rewards)
-        self.compare(cohorts)
+        self.compare(cohorts, until)
+
+    @property
+    def has_details(self) -> bool:
+        return self.covariates is not None or self.segments is not None
+
+    def count_details(self, cohorts: Sequence[Cohort]) -> None:
+        """Add a batch that has been counted to the details too."""
+        if self.segments is not None:
+            self.segments.count(cohorts, self._effects)
+        if self.covariates:
+            self.covariates.learn(cohorts)
+
+    @property
+    def _effects(self) -> Effects | None:
+        return self.covariates.effect if self.covariates else None
 
     def add_outside(self, arm: int, rewards: Totals) -> None:
         """Add rewards of pulls that were made outside the session."""
         self._add_own(arm, rewards)
         self.add_unpaired(arm, rewards.size, rewards.total)
+        if not self.compares_pairs:
+            self.drift.add_outside(arm, rewards, self._next_serial)
 
     def _add_own(self, arm: int, rewards: Totals) -> None:
         self.updates += rewards.size
@@ -146,30 +195,26 @@ class Evidence(Recorded):
         if self.recent:
             self.recent.amend(arm, rewards.size, rewards.total)
 
-    def compare(self, cohorts: Sequence[Cohort]) -> None:
-        """Add such a batch to all the sums but the arms' own."""
-        by_split: dict[Propensities, list[Cohort]] = {}
-        size = total = 0.0
+    def compare(self, cohorts: Sequence[Cohort], until: float) -> None:
+        """Add such a batch to the sums that compare the arms, and not to their own."""
+        first, served = cohorts[0].choice, {cohort.choice.arm for cohort in cohorts}
+        self._next_serial = first.serial + sum(cohort.size for cohort in cohorts)
         for cohort in cohorts:
             choice, _, rewards = cohort
             self.arrivals.count(cohort)
-            if choice.propensities:
-                by_split.setdefault(choice.propensities, []).append(cohort)
-            if rewards:
-                size, total = size + rewards.size, total + rewards.total
-                if _is_unpaired(choice):
-                    self.add_unpaired(choice.arm, rewards.size, rewards.total)
-        served = {cohort.choice.arm for cohort in cohorts}
+            if rewards and _is_unpaired(choice):
+                self.add_unpaired(choice.arm, rewards.size, rewards.total)
+        self.arrivals.counted_through = until
         if self._is_few:
             self.arrivals.note_traffic(served)
-        if by_split and self.randomised:
-            serial = cohorts[0].choice.serial
-            baseline = self._baseline.at(serial, size, total) if size else 0.0
-            for split, alike in by_split.items():
-                self._add(split, serial, [Increment.of(each, baseline) for each in alike], 1.0)
-            if self.names_winners:
-                self.standings.update(self._whole.pairs, self.alpha, served)
-        self._baseline.learn(size, total)
+        self.periods.advance(first.serial, first.time)
+        for split, increments in self._baseline.increments(cohorts, self._effects).items():
+            self._add(split, first.serial, increments, 1.0)
+        self.periods.latest = max(self.periods.latest, until)
+        if self.names_winners and self.slots.arms:
+            self.standings.update(self._whole.pairs, self.sign, self.alpha, served)
+        if not self.compares_pairs:
+            self.drift.count(cohorts, self._next_serial)
 
     def revise(self, revision: Revision, delay: float) -> None:
         """Replace what was counted for a decision, whose new reward took `delay` seconds."""
@@ -181,19 +226,31 @@ class Evidence(Recorded):
 
     def compare_revised(self, revision: Revision, delay: float) -> None:
         """Revise all the sums but the arms' own, with the decision's own chances and baseline."""
-        choice, (count, total) = revision.choice, revision.change
+        choice = revision.choice
         self.arrivals.revise(revision, delay)
+        if revision.late_amount:
+            self.note_omission("late", choice, revision.late_amount)
         if _is_unpaired(choice):
-            self.add_unpaired(choice.arm, count, total, revision.weight)
-        if choice.propensities and self.randomised:
-            baseline = self._baseline.at(choice.serial, 1, revision.new or 0.0)
-            increment = Increment.revising(revision, baseline)
-            self._add(choice.propensities, choice.serial, [increment], revision.weight)
-            if self.names_winners:
-                self.standings.update(self._whole.pairs, self.alpha, {choice.arm})
-        self._baseline.learn(count, total)
+            self.add_unpaired(choice.arm, *revision.change, revision.weight)
+        increment = self._baseline.revising(revision, self._effects)
+        self._add(choice.propensities, choice.serial, [increment], revision.weight)
+        if self.names_winners and choice.propensities:
+            self.standings.update(self._whole.pairs, self.sign, self.alpha, {choice.arm})
+        self.drift.revise(revision)
         if self.segments is not None:
-            self.segments.revise(revision)
+            self.segments.revise(revision, self._effects)
+        if self.covariates:
+            self.covariates.revise(revision)
+
+    def note_omission(self, cause: Omission, choice: Choice, amount: float) -> None:
+        """Note something that the sums lacked or lack of this decision."""
+        self._omissions.note(cause, choice, amount)
+        if cause != "moved":
+            self.arrivals.is_tidy = False
+
+    def note_that_moves_cost(self) -> None:
+        """From now on, uneven moves are a doubt: a reward was kept from a decision before one."""
+        self._omissions.moves_cost, self.arrivals.is_tidy = True, False
 
     def add_unpaired(self, arm: int, count: float, total: float, weight: float = 1.0) -> None:
         """`weight` is what is left of these rewards in the faded sums."""
@@ -218,12 +275,19 @@ class Evidence(Recorded):
         """Drop the record of late rewards. What they put in doubt must be proven anew."""
         self.standings.drop_doubted()
         self.arrivals.forget_late()
-        for memory in self._all:
-            memory.pairs.forget_late()
+        self._omissions.forget("late")
 
     def _add(
-        self, split: Propensities, serial: int, increments: Sequence[Increment], weight: float
+        self,
+        split: Propensities | None,
+        serial: int,
+        increments: Sequence[Increment],
+        weight: float,
     ) -> None:
+        split = split if self.randomised else None
+        self.periods.add(split, serial, increments)
+        if split is None:
+            return
         is_open_ended = not self.family.is_bounded
         for memory in self._all:
             left = 1.0 if memory is self._whole else weight
@@ -232,42 +296,76 @@ class Evidence(Recorded):
             self.personalising.add(split, increments)
 
     def pair(self, arm: int, rival: int, remembered: bool = False) -> Pair | None:
-        """None if one of them has no sums. `remembered` is the pair as the policy sees it."""
+        """Return the pair, if both have sums. `remembered` is the pair as the policy sees it."""
         slot, beside = self.slots.of.get(arm), self.slots.of.get(rival)
         if slot is None or beside is None:
             return None
-        sums, arrivals = self._all[-1 if remembered else 0].pairs, self.arrivals
+        sums = self._all[-1 if remembered else 0].pairs
+        own = sums.side(slot, beside)
+
+        def omitted() -> Omitted:
+            unfaded = own.weight / max(self._whole.pairs["weight"].item(slot, beside), FORGOTTEN)
+            return self._omitted([(arm, rival)], unfaded)
+
         return Pair(
-            sums.side(slot, beside),
+            own,
             sums.side(beside, slot),
             (sums.largest_step.item(slot, beside), sums.largest_step.item(beside, slot)),
-            lambda: (arrivals.to_come(arm, rival), arrivals.to_come(rival, arm)),
             self.family,
+            self.sign,
             self.alpha / (2 * self.slots.rivals.item(slot, beside)),
+            None if self.arrivals.is_tidy else omitted,
         )
 
     def pooled_pair(self, pairs: Sequence[tuple[int, int]], level: float) -> Pair | None:
-        """These pairs of an arm and its rival as one. No arm may be in two of them."""
+        """Return these pairs of an arm and its rival as one. No arm may be in two of them."""
         held = [pair for pair in pairs if all(arm in self.slots.of for arm in pair)]
         if not held:
             return None
-        slots, besides = ([self.slots.of[pair[side]] for pair in held] for side in (0, 1))
+        slots, besides = self._slots_of(held)
         own, own_step = self._whole.pairs.pooled(slots, besides)
         rival, rival_step = self._whole.pairs.pooled(besides, slots)
+        omitted = None if self.arrivals.is_tidy else partial(self._omitted, held, 1.0)
+        return Pair(own, rival, (own_step, rival_step), self.family, self.sign, level, omitted)
 
+    def _slots_of(self, pairs: Sequence[tuple[int, int]]) -> tuple[list[int], list[int]]:
+        slots, besides = ([self.slots.of[pair[side]] for pair in pairs] for side in (0, 1))
+        return slots, besides
+
+    def _omitted(self, pairs: Sequence[tuple[int, int]], weight: float) -> Omitted:
         def to_come() -> tuple[float, float]:
+            """Of several pairs, the least for the side that late values help."""
+            own, rivals = (min, max)[:: self.sign]
             owed = self.arrivals.to_come
-            return min(owed(*pair) for pair in held), max(owed(*pair[::-1]) for pair in held)
+            return own(owed(*pair) for pair in pairs), rivals(owed(*pair[::-1]) for pair in pairs)
 
-        return Pair(own, rival, (own_step, rival_step), to_come, self.family, level)
+        terms = self._omissions.of_pair(*self._slots_of(pairs), weight)
+        return Omitted(terms, to_come, self.spec.default)
+
+    def omitted_overall(self, arm: int, rival: int, weights: Sequence[float]) -> Omitted:
+        """Return two arms' omissions, as a pair would have them at these constant weights."""
+        owed, terms = self.arrivals.to_come, self._omissions.of_arms(arm, rival, weights)
+        return Omitted(terms, lambda: (owed(arm), owed(rival)), self.spec.default)
 
     def within(self, segment: int, alpha: float) -> "Evidence":
         """Return the evidence of one segment of the visitors, for reading."""
         assert self.segments is not None
-        part = Evidence(self.arms, self.family, alpha, self.randomised)
+        part = Evidence(self.arms, self.spec, alpha, self.randomised)
         part.tally = part._whole.raw = self.segments.tally(segment)
+        part.drift = Drift(part.tally, self.sign)
         part.slots, part._whole.pairs = self.slots, self.segments.pairs(segment)
         return part
+
+    def champion(self, arm: int, among: Sequence[int]) -> int:
+        """Return the arm; or if one of the others has beaten it, the champion from there on.
+
+        A model can be wrong for good, as when factors interact. Direct evidence overrules it.
+        """
+        for _ in among if self.compares_pairs else ():  # since beating may go round in a circle
+            if (victor := self.standings.victor_over(arm, among)) is None:
+                break
+            arm = victor
+        return arm
 
     def remembers_beating(self, arm: int, rival: int) -> bool:
         """Whether the arm has beaten the rival, as a policy that may forget sees it."""

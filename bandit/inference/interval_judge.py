@@ -1,4 +1,4 @@
-"""The rules for policies with no randomness. They assume that each arm's mean is constant."""
+"""The rules for policies with no randomness, which compare the arms by their own intervals."""
 
 import math
 from functools import cached_property
@@ -6,30 +6,39 @@ from functools import cached_property
 import numpy as np
 
 from bandit.inference.contrast import Contrast
-from bandit.inference.doubt import Doubt, slower_rival, uneven_loss
+from bandit.inference.doubt import Doubt, doubts_about
 from bandit.inference.judge import Judge
 from bandit.inference.sequences import Samples, intervals
 from bandit.inference.stages import Phases, Rotation
-from bandit.inference.verdict import Basis, Guarantee, Objection, Obstacle
+from bandit.inference.verdict import Assumption, Guarantee, Objection, Obstacle
 from bandit.rewards.totals import Tally
 
 _REACH = 3.0  # σ: how far a reward that was lost is taken to lie from its mean, without a range
 
 
 class IntervalJudge(Judge):
-    """An arm wins while its interval lies above all the others."""
+    """An arm wins while its interval is wholly better than all the others.
+
+    The intervals are of the rewards since the means were last seen to move; or under `etc`, of
+    those of the rotation, in which all arms met the same changes.
+    """
 
     @property
     def guarantee(self) -> Guarantee:
-        basis: Basis = "rotation" if isinstance(self.stage, Rotation) else "intervals"
-        return Guarantee(basis, self.alpha, self.family.fixed_sigma is not None, "constant_means")
+        is_exact = self.family.fixed_sigma is not None and not self.family.has_heavy_tail
+        if not isinstance(self.stage, Rotation):
+            return Guarantee("intervals", self.alpha, is_exact, None)
+        assumption: Assumption = "no_change_since_rotation" if self.arms.has_grown else None
+        return Guarantee("rotation", self.alpha, is_exact, assumption)
 
     def obstacle(self, leader: int) -> Obstacle:
-        return Obstacle("overlap")
+        return Obstacle("moving_means" if self.evidence.drift.restarts else "overlap")
 
     @property
     def _rewards(self) -> Tally:
-        return self.stage.rewards if isinstance(self.stage, Rotation) else self.evidence.tally
+        return (
+            self.stage.rewards if isinstance(self.stage, Rotation) else self.evidence.drift.steady
+        )
 
     @cached_property
     def _samples(self) -> Samples:
@@ -40,8 +49,16 @@ class IntervalJudge(Judge):
         lower, upper = intervals(self._samples, self.family, self.alpha / len(self.arms))
         return lower.tolist(), upper.tolist()
 
-    def _find_winner(self) -> int | None:
+    @cached_property
+    def _merits(self) -> tuple[list[float], list[float]]:
+        """The worst and the best that each mean can be, signed so that higher is better."""
         lower, upper = self._ends
+        if self.sign > 0:
+            return lower, upper
+        return [-end for end in upper], [-end for end in lower]
+
+    def _find_winner(self) -> int | None:
+        lower, upper = self._merits
         best: int = max(self.arms.live.tolist(), key=lower.__getitem__)
         if rivals := self.rivals(best):
             return best if all(self._has_beaten(best, rival) for rival in rivals) else None
@@ -49,7 +66,7 @@ class IntervalJudge(Judge):
         return best if self._has_beaten(best, upper.index(min(upper))) else None
 
     def _has_beaten(self, arm: int, rival: int) -> bool:
-        gap = self._ends[0][arm] - self._ends[1][rival]
+        gap = self._merits[0][arm] - self._merits[1][rival]
         return gap > 0 and gap > self.allowance(arm, rival)
 
     def contrast(self, arm: int, rival: int) -> Contrast | None:
@@ -68,14 +85,14 @@ class IntervalJudge(Judge):
         return Contrast.of(means.item(arm), means.item(rival), gaps, ratios)
 
     def risk(self, arm: int) -> float:
-        (lower, upper), family = self._ends, self.family
+        lower, upper = self._merits
         highest = (upper[rival] + self.allowance(arm, rival) for rival in self.rivals(arm))
         gap = max(highest, default=math.inf) - lower[arm]
-        if family.is_signed:
+        if self.family.is_signed:
             return gap
-        is_high = family.counts_failures(self._samples.means.item(arm))
-        base = 1 - lower[arm] if is_high else lower[arm]
-        return gap / base if base > 0 else math.inf
+        worst, is_high = self.sign * lower[arm], self.family.counts_failures(self.mean(arm))
+        base = 1 - worst if is_high else worst
+        return gap / base if 0 < base < math.inf else math.inf
 
     def risk_is_within(self, arm: int, margin: float) -> bool:
         return self.risk(arm) <= margin
@@ -104,14 +121,13 @@ class IntervalJudge(Judge):
             shared := min(arrivals.decisions(arm), arrivals.decisions(rival))
         ):
             return []
-        own, other = (arrivals.side(one, shared / arrivals.decisions(one)) for one in (arm, rival))
+        weights = [shared / arrivals.decisions(one) for one in (arm, rival)]
+        sides = arrivals.side(arm, weights[0]), arrivals.side(rival, weights[1])
         level = self.alpha / (2 * max(len(self.arms.live) - 1, 1))
         reach = _REACH * float(self._samples.sigmas[[arm, rival]].max())
-        found = (
-            uneven_loss(own, other, level, family.room(self._samples.means.item(arm), reach)),
-            slower_rival(own, other, lambda: (arrivals.to_come(arm), arrivals.to_come(rival))),
-        )
-        return [doubt for doubt in found if doubt and doubt.allowance]
+        omitted, mean = self.evidence.omitted_overall(arm, rival, weights), self.mean(arm)
+        found = doubts_about(sides, omitted, family, self.sign, level, mean, reach)
+        return [doubt for doubt in found if doubt.allowance]
 
 
 class SurvivorJudge(IntervalJudge):
@@ -121,7 +137,9 @@ class SurvivorJudge(IntervalJudge):
 
     @property
     def guarantee(self) -> Guarantee:
-        return super().guarantee._replace(basis="model", error_level=self.stage.delta)
+        return super().guarantee._replace(
+            basis="model", error_level=self.stage.delta, assumption="linear_means"
+        )
 
     def _find_winner(self) -> int | None:
         if len(self.stage.survivors) > 1 or self.stage.phase == 1:
@@ -133,5 +151,5 @@ class SurvivorJudge(IntervalJudge):
 
     def _has_beaten(self, arm: int, rival: int) -> bool:
         """The phases keep no bound, so doubts may take up to half of the estimated lead."""
-        allowance, means = self.allowance(arm, rival), self._samples.means
-        return not allowance or bool(allowance < (means[arm] - means[rival]) / 2)
+        allowance = self.allowance(arm, rival)
+        return not allowance or allowance < self.sign * (self.mean(arm) - self.mean(rival)) / 2

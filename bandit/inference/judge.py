@@ -30,6 +30,7 @@ class Judge(ABC):
     def __post_init__(self) -> None:
         evidence = self.evidence
         self.arms, self.family, self.alpha = evidence.arms, evidence.family, evidence.alpha
+        self.sign = evidence.sign
 
     @property
     @abstractmethod
@@ -80,11 +81,22 @@ class Judge(ABC):
         if isinstance(self.stage, Rotation) and self.stage.committed is not None:
             return self.stage.committed
         stage = self.stage
+        if self.is_level:
+            return self.winner
         best = self.best(stage.survivors if isinstance(stage, Phases) else self.arms.live)
+        if best is not None and self.estimates and not self.evidence.recent:
+            return self.evidence.champion(best, self.arms.live.tolist())
         return self.winner if best is None else best
 
+    @cached_property
+    def is_level(self) -> bool:
+        """Whether all the rewards so far are 0, or several arms' are all the same."""
+        tally = self.evidence.tally
+        tried = np.count_nonzero(tally.count)
+        return bool(tried and (not tally.nonzero.any() or (tried > 1 and not tally.spread())))
+
     def best(self, among: Ints) -> int | None:
-        """The highest estimate, but not of a lucky reward or two beside well-tried arms."""
+        """Return the arm with the best estimate, unless that is of a lucky reward or two."""
         counts, means = self.evidence.means(among, remembered=True)
         fewest = min(_ENOUGH_TO_LEAD, counts.max() / _ENOUGH_TO_LEAD)
         known = counts >= fewest if fewest else counts > 0
@@ -92,7 +104,11 @@ class Judge(ABC):
             means = self.estimates.means[among]
             # Vectors share their rewards, so an untried one may lead.
             known = ~np.isnan(means) & (known | bool(self.arms.vectors.size))
-        return int(among[np.where(known, means, -np.inf).argmax()]) if known.any() else None
+        return (
+            int(among[np.where(known, self.sign * means, -np.inf).argmax()])
+            if known.any()
+            else None
+        )
 
     def _objecting(self, rival: int, doubt: Doubt) -> Objection:
         arrivals = self.evidence.arrivals
@@ -105,12 +121,12 @@ class Judge(ABC):
         return [rival for rival in self.arms.live.tolist() if rival != arm]
 
     def is_apart(self, arm: int, rival: int) -> bool:
-        """Whether an active arm's own interval lies above its rival's."""
+        """Whether an active arm's own interval is wholly better than its rival's."""
         (lower, upper), (own, other) = (
             self._live_intervals,
             self.arms.live.searchsorted([arm, rival]),
         )
-        return bool(lower[own] > upper[other])
+        return bool(lower[own] > upper[other] if self.sign > 0 else upper[own] < lower[other])
 
     @cached_property
     def _live_intervals(self) -> Bounds:
@@ -122,11 +138,16 @@ class Judge(ABC):
         return self._live_intervals if is_live else self._own_intervals(among)
 
     def _own_intervals(self, among: Ints) -> Bounds:
-        """About each adjusted mean, on its effective count, and widened to hold the raw one's."""
-        raw, family = Samples.of(self.evidence.tally, among), self.family
-        level = self.alpha / len(self.arms)
-        lower, upper = intervals(raw, family, level)
-        if not self.evidence.compares_pairs:
-            return lower, upper
-        adjusted = intervals(raw.reweighted(*self.evidence.means(among)), family, level)
-        return np.minimum(lower, adjusted[0]), np.maximum(upper, adjusted[1])
+        """Each is widened to hold that of the raw mean; or once the means have moved, that mean."""
+        evidence, family, level = self.evidence, self.family, self.alpha / len(self.arms)
+        counts, means = evidence.means(among)
+        if evidence.compares_pairs:
+            raw = Samples.of(evidence.tally, among)
+            lower, upper = intervals(raw, family, level)
+            adjusted = intervals(raw.reweighted(counts, means), family, level)
+            return np.minimum(lower, adjusted[0]), np.maximum(upper, adjusted[1])
+        lower, upper = intervals(Samples.of(evidence.drift.steady, among), family, level)
+        is_tried = counts > 0
+        np.minimum(lower, means, out=lower, where=is_tried)
+        np.maximum(upper, means, out=upper, where=is_tried)
+        return lower, upper

@@ -26,7 +26,7 @@ def adjusted_means(sums: PairSums, family: RewardFamily) -> tuple[Floats, Floats
     """
     kept = sums["kept"]
     linked = np.minimum(kept, kept.T) > FORGOTTEN
-    kept, totals = kept * linked, sums["total"] * linked
+    kept, totals = kept * linked, sums.adjusted_totals() * linked
     counts = kept * kept / np.maximum(sums["kept_squares"], FORGOTTEN**2)
     weights = kept.sum(axis=1)
     means = family.clip_each(totals.sum(axis=1) / (weights + _TINY))
@@ -39,7 +39,7 @@ def adjusted_means(sums: PairSums, family: RewardFamily) -> tuple[Floats, Floats
 
 def _typical_reward(sums: PairSums, family: RewardFamily) -> float:
     """The size of a reward that is not 0."""
-    if not family.adds_up:
+    if not family.is_amount:
         return family.high - family.low
     return max(float(sums["total"].sum() / max(sums["nonzero_weight"].sum(), _TINY)), _TINY)
 

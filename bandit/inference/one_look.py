@@ -97,12 +97,11 @@ class OneLookJudge(IntervalJudge):
         contrast, family, own = self.contrast(rival, arm), self.family, self.mean(arm)
         if contrast is None:
             return math.inf
-        hidden = self.allowance(arm, rival)
+        hidden, sign = self.allowance(arm, rival), self.sign
         if family.is_signed or family.counts_failures(own):
-            return (contrast.difference.upper + hidden) / (
-                1 if family.is_signed else max(1 - own, _EDGE)
-            )
-        return contrast.lift.upper + hidden / max(own, _EDGE)
+            gap = contrast.difference.signed(sign).upper + hidden
+            return gap / max(family.margin_unit(own), _EDGE)
+        return contrast.lift.signed(sign).upper + hidden / max(own, _EDGE)
 
     def _find_winner(self) -> int | None:
         best = self.best(self.arms.live)
@@ -111,7 +110,9 @@ class OneLookJudge(IntervalJudge):
 
     def _has_beaten(self, arm: int, rival: int) -> bool:
         contrast = self.contrast(arm, rival)
-        return contrast is not None and contrast.difference.lower > self.allowance(arm, rival)
+        return bool(
+            contrast and contrast.difference.signed(self.sign).lower > self.allowance(arm, rival)
+        )
 
     @cached_property
     def _is_binary(self) -> bool:

@@ -1,11 +1,12 @@
 """What two arms' pair sums prove. The lift, the winner and the risk all ask one boundary."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 
-from bandit.inference.boundaries import boundary_for, crossing
+from bandit.inference.boundaries import Noise, boundary_for, crossing
 from bandit.inference.contrast import Contrast
-from bandit.inference.doubt import Doubt, ToCome, slower_rival, uneven_loss
+from bandit.inference.doubt import Doubt, Omitted, doubts_about
 from bandit.inference.pair_sums import Side
 from bandit.inference.sequences import FEWEST_NONZERO
 from bandit.rewards.families import RewardFamily
@@ -15,27 +16,38 @@ from bandit.rewards.totals import FORGOTTEN
 LONGEST_WAIT = 1000
 
 _RIGHT_ANGLE = math.pi / 2
+# A lognormal's mean square is m²·(m/r²)⁴, where r is its mean root. A sample that lacks its large
+# amounts understates that too, hence a higher power. A few set prices have no tail, however far
+# apart they are, hence a limit in squares of the largest step.
+_SKEW_POWER = 5
+_MOST_UNSEEN_SQUARES = 50
 
 
 class Pair:
-    """`level` is the chance ε that any one bound ever fails."""
+    """An arm beside a rival, on the traffic that either could have got.
+
+    `sign` is −1 if lower values are better, and `level` is the chance ε that any one bound ever
+    fails. The lead, the score and the risk follow the goal. A contrast does not.
+    """
 
     def __init__(
         self,
         own: Side,
         rival: Side,
         steps: tuple[float, float],
-        to_come: ToCome,
         family: RewardFamily,
+        sign: int,
         level: float,
+        omitted: Callable[[], Omitted] | None = None,
     ) -> None:
-        self._own, self._rival, self._steps, self._to_come = own, rival, steps, to_come
-        self._family, self._level = family, level
-        self._boundary = boundary_for(family, own.kept + rival.kept, level)
+        self._own, self._rival, self._steps, self._omitted = own, rival, steps, omitted
+        self._family, self._sign, self._level = family, sign, level
+        counts = own.kept + rival.kept, own.nonzero + rival.nonzero
+        self._boundary = boundary_for(family, *counts, level)
         # A revision can leave a sum of squares a hair below 0.
         self._squares = max(own.squares, 0.0), max(rival.squares, 0.0)
         self.weight = own.weight
-        self.lead = own.surprise - rival.surprise
+        self.lead = sign * (own.surprise - rival.surprise)
         self.variance = self._squares[0] + self._squares[1]
 
     @property
@@ -58,20 +70,19 @@ class Pair:
         return self.lead / math.sqrt(self.variance) if self.variance else 0.0
 
     def is_ahead(self, allowance: float = 0.0) -> bool:
-        """Whether the difference's lower bound is above 0, with so much taken from the lead."""
-        lead, step = self.lead - allowance, max(self._steps)
-        return self.is_ready and self._boundary.evidence(lead, self.variance, step) > 0
+        """Whether the lead is proven, with so much taken from it."""
+        if not self.is_ready:
+            return False
+        return self._boundary.evidence(self.lead - allowance, self._noise(self._sign > 0)) > 0
 
     @cached_property
     def doubts(self) -> list[Doubt]:
-        own, rival, family, step = self._own, self._rival, self._family, max(self._steps)
+        if self._omitted is None:
+            return []
+        own = self._own
         centre = own.baseline / own.weight if own.weight > FORGOTTEN else 0.0
-        room = family.room(centre, step)
-        found = (
-            uneven_loss(own, rival, self._level, room),
-            slower_rival(own, rival, self._to_come),
-        )
-        return [doubt for doubt in found if doubt]
+        given = self._family, self._sign, self._level, centre, max(self._steps)
+        return doubts_about((own, self._rival), self._omitted(), *given)
 
     @property
     def allowance(self) -> float:
@@ -83,23 +94,44 @@ class Pair:
             return None
         if not self.is_ready:
             return Contrast.of(*self._means, (-math.inf, math.inf), (-math.inf, math.inf))
-        span, radius = self._family.high - self._family.low, self._radius()
-        lower, upper = ((self.lead + side * radius) / self._own.weight for side in (-1, 1))
+        span, gap = self._family.high - self._family.low, self._sign * self.lead
+        below = self._radius(is_own_higher=True)
+        above = self._radius(is_own_higher=False) if self._family.has_heavy_tail else below
+        lower, upper = (gap - below) / self.weight, (gap + above) / self.weight
         gaps = max(lower, -span), min(upper, span)
         return Contrast.of(*self._means, gaps, self._ratios(*self._totals))
 
     @property
     def _means(self) -> tuple[float, float]:
         own, rival, family = self._own, self._rival, self._family
-        return family.clip(own.total / own.kept), family.clip(rival.total / rival.kept)
+        return family.clip(own.mean), family.clip(rival.mean)
 
     @property
     def _totals(self) -> tuple[float, float]:
         """C + S of each arm: unbiased for Σm·μ."""
         return self._own.baseline + self._own.surprise, self._own.baseline + self._rival.surprise
 
-    def _radius(self) -> float:
-        return self._boundary.radius(self.variance, max(self._steps))
+    def _radius(self, is_own_higher: bool) -> float:
+        return self._boundary.radius(self._noise(is_own_higher))
+
+    def _noise(self, is_own_higher: bool, factors: tuple[float, float] = (1.0, 1.0)) -> Noise:
+        """Return the noise of the two sides' difference, with each times its factor.
+
+        It is for showing that one of them is the higher, as the other may have unseen orders.
+        """
+        squares, steps = self._squares, self._steps
+        if not self._family.has_heavy_tail:
+            variance = factors[0] ** 2 * squares[0] + factors[1] ** 2 * squares[1]
+            return Noise(variance, max(factors[0] * steps[0], factors[1] * steps[1]))
+        high, low = (0, 1) if is_own_higher else (1, 0)
+        tail, scale = self._tails[low], factors[low]
+        variance = factors[high] ** 2 * squares[high] + scale**2 * tail.variance
+        return Noise(variance, scale * tail.largest_step, scale * tail.mean_order)
+
+    @cached_property
+    def _tails(self) -> tuple[Noise, Noise]:
+        own, rival, steps = self._own, self._rival, self._steps
+        return _with_tail(own, rival, steps[0]), _with_tail(rival, own, steps[1])
 
     def _ratios(self, own: float, rival: float) -> tuple[float, float]:
         """Fieller's method: the ρ that `_against` does not rule out, sought as angles."""
@@ -121,48 +153,55 @@ class Pair:
         """Above 0 if ρ = above/below is ruled out: |own − ρ·rival| > k·u((Qᵢⱼ + ρ²Qⱼᵢ)/k²)."""
         scale = max(abs(above), below)
         own_factor, rival_factor = below / scale, above / scale
+        gap = own_factor * own - rival_factor * rival
         return self._boundary.evidence(
-            abs(own_factor * own - rival_factor * rival),
-            own_factor**2 * self._squares[0] + rival_factor**2 * self._squares[1],
-            max(own_factor * self._steps[0], abs(rival_factor) * self._steps[1]),
+            abs(gap), self._noise(gap > 0, (own_factor, abs(rival_factor)))
         )
 
     def risk(self) -> float:
-        """The most by which the rival may be better, in the units of a margin."""
+        """Return the most by which the rival may be better, in the units of a margin."""
         if not self.is_ready:
             return math.inf
-        own, rival = self._worst_totals()
         if self._family.is_signed:
-            gap = (rival - own + self._radius()) / self._own.weight
-            return min(gap, self._family.high - self._family.low)
-        if self._counts_failures:
-            least = 1 / highest if (highest := self._ratios(*self._failures(own, rival))[1]) else 1
-            return 1 - least
-        lowest = self._ratios(own, rival)[0]
+            gap = self.allowance - self.lead + self._radius(self._sign > 0)
+            return min(gap / self.weight, self._family.high - self._family.low)
+        own, rival, sign = self._worst_totals()
+        lowest, highest = self._ratios(own, rival)
+        if sign < 0:
+            return 1 - 1 / highest if highest else 0.0
         return 1 / lowest - 1 if lowest > 0 else math.inf
 
     def risk_is_within(self, margin: float) -> bool:
         """`risk() <= margin`, at the cost of one test. Doubts alone must not fill the margin."""
         if not self.is_ready:
             return False
-        own, rival = self._worst_totals()
         if self._family.is_signed:
-            room = margin * self._own.weight
-            return self.allowance <= room and own + room - rival >= self._radius()
-        if self._counts_failures:
-            own, rival = self._failures(own, rival)
-            is_below, ratio = (1 - margin) * own < rival, (1.0, 1 - margin)
-        else:
-            is_below, ratio = rival < (1 + margin) * own, (1.0, 1 + margin)
-        return is_below and self.allowance <= margin * own and self._against(own, rival, *ratio) > 0
+            room = margin * self.weight - self.allowance
+            return room >= 0 and room + self.lead >= self._radius(self._sign > 0)
+        own, rival, sign = self._worst_totals()
+        limit = 1 + sign * margin
+        is_within = sign * (limit * own - rival) > 0 and self.allowance <= margin * own
+        return is_within and self._against(own, rival, 1.0, limit) > 0
 
-    def _worst_totals(self) -> tuple[float, float]:
-        own, rival = self._totals
-        return own, rival + self.allowance
+    def _worst_totals(self) -> tuple[float, float, int]:
+        """Return the totals that a margin is a part of, with the doubts going the rival's way.
 
-    @property
-    def _counts_failures(self) -> bool:
-        return self._family.counts_failures(self._means[0])
+        Where those are the failures, the sign that comes with them is the goal's opposite.
+        """
+        (own, rival), sign = self._totals, self._sign
+        rival += sign * self.allowance
+        if self._family.counts_failures(self._means[0]):
+            return self.weight - own, self.weight - rival, -sign
+        return own, rival, sign
 
-    def _failures(self, own: float, rival: float) -> tuple[float, float]:
-        return self._own.weight - own, self._own.weight - rival
+
+def _with_tail(side: Side, other: Side, step: float) -> Noise:
+    """Return a side's noise, with the squares that its amounts' skew suggests, if they are more."""
+    squares, ratio = max(side.squares, 0.0), side.kept_squares / max(side.kept, FORGOTTEN)
+    if side.nonzero_weight <= FORGOTTEN:  # it has sold nothing, so its orders are as the other's
+        return Noise(squares, step, ratio * other.total / max(other.nonzero_weight, FORGOTTEN))
+    order, root = side.total / side.nonzero_weight, side.roots / side.nonzero_weight
+    skew = min(order / root**2, 1e6) if root > 1e-100 else 1.0
+    likely = ratio * side.total * order * skew**_SKEW_POWER
+    most = squares + _MOST_UNSEEN_SQUARES * step**2
+    return Noise(min(max(likely, squares), most), step, side.total / max(side.nonzero, FORGOTTEN))

@@ -22,8 +22,6 @@ class PairJudge(Judge):
             return Obstacle("too_many_arms")
         if not (self.arms.pulls - self.arms.pending).any():
             return Obstacle("only_outside")
-        if self.guarantee.assumption:
-            return Obstacle("levels")
         for rival in self.rivals(leader):
             if evidence.standings.has_beaten(leader, rival):
                 continue
@@ -35,7 +33,7 @@ class PairJudge(Judge):
             scores[rival] = pair.score
         closest = min(scores, key=scores.__getitem__)
         contrast = evidence.contrast(leader, closest)
-        if contrast and contrast.difference.estimate < 0:
+        if contrast and self.sign * contrast.difference.estimate < 0:
             return Obstacle("trails_of_old" if evidence.recent else "trails", closest)
         is_apart = self.is_apart(leader, closest)
         return Obstacle("chance_though_apart" if is_apart else "chance", closest)
@@ -75,7 +73,7 @@ class PairJudge(Judge):
                 is_material = doubt.allowance > _MATERIAL * math.sqrt(pair.variance)
                 if (
                     is_material
-                    or doubt.cause == "left_out"
+                    or doubt.cause != "late"
                     or evidence.standings.beaten_at(leader, rival)
                 ):
                     return self._objecting(rival, doubt)

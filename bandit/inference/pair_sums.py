@@ -11,64 +11,59 @@ from typing import NamedTuple
 import numpy as np
 
 from bandit.arms.choice import Cohort, Revision
-from bandit.records import Record, Recorded
-from bandit.rewards.totals import Totals
+from bandit.records import Recorded, Stored
+from bandit.rewards.totals import FORGOTTEN, Totals
 from solvers.numerics.arrays import Floats
 
 
 class Side(NamedTuple):
-    """Arm i's sums beside arm j. All but the first two are over the decisions with A = i."""
+    """Arm i's sums beside arm j. All but the first three are over the decisions with A = i."""
 
     weight: float = 0.0  # W = Σm
     baseline: float = 0.0  # C = Σm·c
+    shared_effect: float = 0.0  # Σm·δ, where δ is the part of c that the attributes predict
     surprise: float = 0.0  # S = Σa·(y − c)
     squares: float = 0.0  # Q = Σa²·(y − c)²
     kept: float = 0.0  # N = Σa
     kept_squares: float = 0.0  # Σa²
     total: float = 0.0  # Y = Σa·y
+    effect: float = 0.0  # Σa·δ
+    roots: float = 0.0  # Σa·√|y|
     nonzero: float = 0.0  # how many rewards were not 0
     nonzero_weight: float = 0.0  # Σa over those
     left_out: float = 0.0  # Σa over the decisions that were left out
     left_out_squares: float = 0.0  # Σa² over those
-    late: float = 0.0  # Σa·(what a late reward added)
-    late_squares: float = 0.0  # and the sum of those terms' squares
 
     @classmethod
-    def of(cls, rewards: Totals | None, left_out: float, baseline: float) -> "Side":
-        """The sums of these decisions at m = a = 1."""
+    def of(cls, rewards: Totals | None, left_out: float, baseline: float, effect: float) -> "Side":
+        """Return the sums of these decisions at m = a = 1."""
         if rewards is None:
             return cls(left_out=left_out, left_out_squares=left_out)
         size, total, nonzero = rewards.size, rewards.total, rewards.nonzero
         surprise = total - size * baseline
         squares = rewards.scatter + surprise * surprise / size
         return cls(
-            *(size, size * baseline, surprise, squares, size, size, total),
-            *(nonzero, nonzero, left_out, left_out),
+            *(size, size * baseline, size * effect, surprise, squares, size, size, total),
+            *(size * effect, rewards.roots, nonzero, nonzero, left_out, left_out),
         )
 
+    @property
+    def mean(self) -> float:
+        """Y/N, less what the arm owes to having had other visitors than the pair as a whole."""
+        return (self.total - self.effect) / self.kept + self.shared_effect / self.weight
 
-# For each sum: its stored name, and what a decision's term is multiplied by.
+
+# What a decision's term in each sum is multiplied by, where that is not a.
 _M, _A, _A_SQUARED, _OVERLAPS = range(4)
-_LAYOUT = {
-    "weight": ("W", _M),
-    "baseline": ("C", _M),
-    "surprise": ("S", _A),
-    "squares": ("Q", _A_SQUARED),
-    "kept": ("N", _A),
-    "kept_squares": ("N2", _A_SQUARED),
-    "total": ("Y", _A),
-    "nonzero": ("nonzero", _OVERLAPS),
-    "nonzero_weight": ("nonzero_N", _A),
-    "left_out": ("left_out", _A),
-    "left_out_squares": ("left_out_2", _A_SQUARED),
-    "late": ("late", _A),
-    "late_squares": ("late_2", _A_SQUARED),
+_OTHER_FACTORS = {
+    **dict.fromkeys(["weight", "baseline", "shared_effect"], _M),
+    **dict.fromkeys(["squares", "kept_squares", "left_out_squares"], _A_SQUARED),
+    "nonzero": _OVERLAPS,
 }
-_STORED_NAMES = [_LAYOUT[field][0] for field in Side._fields]
-_FACTORS = np.array([_LAYOUT[field][1] for field in Side._fields])
+_FACTORS = np.array([_OTHER_FACTORS.get(field, _A) for field in Side._fields])
 _FADING_POWERS = np.where(_FACTORS == _A_SQUARED, 2.0, 1.0)
 _COLUMNS = {field: column for column, field in enumerate(Side._fields)}
-SHARED_SUMS = 2  # W and C take every decision, whichever arm it chose
+SHARED_SUMS = 3  # those with m take every decision, whichever arm it chose
 _TINY = np.finfo(float).tiny
 
 
@@ -84,6 +79,11 @@ def pair_factors(probabilities: Floats) -> Floats:
     return factors.transpose(1, 2, 0).take(_FACTORS, axis=2)
 
 
+def ratios_in(factors: Floats) -> Floats:
+    """Return each ordered pair's a."""
+    return factors[..., _COLUMNS["kept"]]
+
+
 def side_factors(overlaps: Floats, ratios: Floats) -> Floats:
     """The same from each side's m and a, along a new last axis."""
     return np.stack([overlaps, ratios, ratios * ratios, np.sign(overlaps)], -1).take(_FACTORS, -1)
@@ -92,9 +92,12 @@ def side_factors(overlaps: Floats, ratios: Floats) -> Floats:
 class PairSums(Recorded):
     """A `Side` for each ordered pair of slots, and its largest single step a·|y − c|."""
 
+    _values: Stored[Floats]  # the last axis has the fields of `Side`, in their order
+    largest_step: Stored[Floats]
+
     def __init__(self) -> None:
-        self._values: Floats = np.zeros((0, 0, len(_FACTORS)))
-        self.largest_step: Floats = np.zeros((0, 0))
+        self._values = np.zeros((0, 0, len(_FACTORS)))
+        self.largest_step = np.zeros((0, 0))
         self.version = 0  # changes with the sums, for those who keep what they derive from them
 
     @classmethod
@@ -104,17 +107,15 @@ class PairSums(Recorded):
         sums._values, sums.largest_step, sums.version = values, largest_step, 0
         return sums
 
-    def record(self) -> Record:
-        return {"names": _STORED_NAMES, "sums": self._values, "largest_step": self.largest_step}
-
-    def restore(self, record: Record) -> None:
-        self._values = record["sums"].take([record["names"].index(n) for n in _STORED_NAMES], 2)
-        self.largest_step = record["largest_step"].copy()
-        self.version += 1
-
     def __getitem__(self, field: str) -> Floats:
         """One of `Side`'s sums, for all pairs."""
         return self._values[..., _COLUMNS[field]]
+
+    def adjusted_totals(self) -> Floats:
+        """Return N times `Side.mean`, for all pairs."""
+        shared = self["shared_effect"] / np.maximum(self["weight"], FORGOTTEN)
+        totals: Floats = self["total"] - self["effect"] + self["kept"] * shared
+        return totals
 
     def side(self, slot: int, beside: int) -> Side:
         return Side._make(self._values[slot, beside].tolist())
@@ -127,14 +128,15 @@ class PairSums(Recorded):
     def add(
         self, factors: Floats, sides: Iterable[tuple[int | None, Side]], weight: float = 1.0
     ) -> None:
-        """Decisions under one split, by their arms' slots. An arm with none adds to W and C."""
+        """Decisions under one split, by their arms' slots. An arm with none adds to the shared."""
         rows = np.zeros((len(factors), 1, len(_FACTORS)))
-        size = baseline = 0.0
+        size = baseline = effect = 0.0
         for slot, side in sides:
             size, baseline = size + side.weight, baseline + side.baseline
+            effect += side.shared_effect
             if slot is not None:
                 rows[slot, 0] += side[:]  # NumPy reads a plain tuple far sooner
-        rows[..., :SHARED_SUMS] = size, baseline
+        rows[..., :SHARED_SUMS] = size, baseline, effect
         if weight != 1:
             rows *= weight**_FADING_POWERS
         self._values += factors * rows
@@ -142,15 +144,12 @@ class PairSums(Recorded):
 
     def note_step(self, factors: Floats, slot: int, surprise: float) -> None:
         steps = self.largest_step[slot]
-        np.maximum(steps, factors[slot, :, _COLUMNS["surprise"]] * surprise, out=steps)
+        np.maximum(steps, ratios_in(factors)[slot] * surprise, out=steps)
 
     def fade(self, factor: float) -> None:
         self._values *= factor**_FADING_POWERS
         self.largest_step *= factor
         self.version += 1
-
-    def forget_late(self) -> None:
-        self["late"][:] = self["late_squares"][:] = 0
 
     def open_slots(self, slots: list[int]) -> None:
         self._values = cleared(self._values, slots)
@@ -175,17 +174,15 @@ class Increment(NamedTuple):
     reach: float  # the largest |y − c|
 
     @classmethod
-    def of(cls, cohort: Cohort, baseline: float) -> "Increment":
-        side = Side.of(cohort.rewards, cohort.left_out, baseline)
+    def of(cls, cohort: Cohort, baseline: float, effect: float) -> "Increment":
+        side = Side.of(cohort.rewards, cohort.left_out, baseline, effect)
         return cls(cohort.choice.arm, side, _reach(cohort.rewards, baseline))
 
     @classmethod
-    def revising(cls, revision: Revision, baseline: float) -> "Increment":
+    def revising(cls, revision: Revision, baseline: float, effect: float) -> "Increment":
         old, new = (None if y is None else Totals.of([y]) for y in (revision.old, revision.new))
-        before, after = (Side.of(y, y is None, baseline) for y in (old, new))
-        late = revision.late_amount
+        before, after = (Side.of(y, y is None, baseline, effect) for y in (old, new))
         change = Side._make([now - then for now, then in zip(after, before, strict=True)])
-        change = change._replace(late=late, late_squares=late * late)
         return cls(revision.choice.arm, change, _reach(new, baseline))
 
 

@@ -46,7 +46,7 @@ class Personalising(Recorded):
                 self._largest_steps[split.arms], took * ratios * reach
             )
 
-    def beside(self, arm: int, level: float) -> Pair:
+    def beside(self, arm: int, sign: int, level: float) -> Pair:
         policy, fixed = map(Side._make, self._sums[arm].tolist())
         steps = self._largest_steps.item(arm, _POLICY), self._largest_steps.item(arm, _ARM)
-        return Pair(policy, fixed, steps, lambda: (0.0, 0.0), self._family, level)
+        return Pair(policy, fixed, steps, self._family, sign, level)

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from bandit.arms.arm_set import Arms
-from bandit.arms.choice import Cohort, Propensities, Revision, Settled, in_cohorts
-from bandit.inference.backlog import Backlog
-from bandit.inference.baseline import Baseline
+from bandit.arms.choice import Cohort, Propensities, Revision
+from bandit.inference.baseline import Baseline, Effects
 from bandit.inference.pair_sums import Increment, PairSums, Side
 from bandit.inference.slots import Slots
 from bandit.records import Recorded, Stored
@@ -17,21 +16,16 @@ from solvers.numerics.arrays import Floats
 
 
 class Segments(Recorded):
-    """Each segment's tally and pair sums, in arrays whose first axis is the segment.
-
-    Call `catch_up` before reading them, and before the slots change.
-    """
+    """Each segment's tally and pair sums, in arrays whose first axis is the segment."""
 
     _baseline: Stored[Baseline]
-    _backlog: Stored[Backlog]
     _tallies: Stored[Floats]
     _sums: Stored[Floats]
     _largest_steps: Stored[Floats]
 
-    def __init__(self, arms: Arms, family: RewardFamily, slots: Slots) -> None:
+    def __init__(self, arms: Arms, family: RewardFamily, sign: int, slots: Slots) -> None:
         self._family, self._slots = family, slots
-        self._baseline = Baseline(family, rows=0)
-        self._backlog = Backlog()
+        self._baseline = Baseline(family, sign, first=0, rows=0)
         self._tallies = np.zeros((0, len(Tally.stored), len(arms)))
         self._sums = np.zeros((0, 0, 0, len(Side._fields)))
         self._largest_steps = np.zeros((0, 0, 0))
@@ -58,18 +52,7 @@ class Segments(Recorded):
         for by_pair in (self._sums, self._largest_steps):
             by_pair[:, slots] = by_pair[:, :, slots] = 0
 
-    def hold(self, settled: Sequence[Settled]) -> None:
-        if self._backlog.add(settled):
-            self.catch_up()
-
-    def catch_up(self) -> None:
-        for cohorts in in_cohorts(self._backlog.take(), self._next_cut):
-            self.count(cohorts)
-
-    def _next_cut(self, serial: int) -> int:
-        return self._slots.next_cut(serial, self._baseline.next_cut(serial))
-
-    def count(self, cohorts: Sequence[Cohort]) -> None:
+    def count(self, cohorts: Sequence[Cohort], effects: Effects | None) -> None:
         members: dict[int, list[Cohort]] = {}
         for cohort in cohorts:
             for segment in cohort.choice.segments:
@@ -77,31 +60,19 @@ class Segments(Recorded):
         self._make_room(max(members, default=0) + 1)
         serial = cohorts[0].choice.serial
         for segment, own in members.items():
-            tally, size, total = self.tally(segment), 0.0, 0.0
-            by_split: dict[Propensities | None, list[Cohort]] = {}
-            for cohort in own:
-                by_split.setdefault(cohort.choice.propensities, []).append(cohort)
-                if cohort.rewards:
-                    tally.add(cohort.choice.arm, cohort.rewards)
-                    size, total = size + cohort.rewards.size, total + cohort.rewards.total
-            baseline = self._baseline.at(serial, size, total, segment) if size else 0.0
-            for split, alike in by_split.items():
-                self._add(segment, split, serial, [Increment.of(each, baseline) for each in alike])
-            self._baseline.learn(size, total, segment)
+            tally = self.tally(segment)
+            for choice, _, rewards in own:
+                if rewards:
+                    tally.add(choice.arm, rewards)
+            for split, increments in self._baseline.increments(own, effects, segment).items():
+                self._add(segment, split, serial, increments)
 
-    def revise(self, revision: Revision) -> None:
-        self.catch_up()
+    def revise(self, revision: Revision, effects: Effects | None) -> None:
         choice = revision.choice
         for segment in choice.segments:
             self.tally(segment).replace(choice.arm, revision.old, revision.new)
-            baseline = self._baseline.at(choice.serial, 1, revision.new or 0.0, segment)
-            self._add(
-                segment,
-                choice.propensities,
-                choice.serial,
-                [Increment.revising(revision, baseline)],
-            )
-            self._baseline.learn(*revision.change, segment)
+            increment = self._baseline.revising(revision, effects, segment)
+            self._add(segment, choice.propensities, choice.serial, [increment])
 
     def _add(
         self, segment: int, split: Propensities | None, serial: int, increments: list[Increment]

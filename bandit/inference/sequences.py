@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaln, expit
 
+from bandit.inference.boundaries import with_unseen_orders
 from bandit.rewards.families import Binary, Bounded, RewardFamily
 from bandit.rewards.totals import Tally
 from solvers.numerics.arrays import Flags, Floats, Ints
@@ -63,7 +64,9 @@ def _ends(family: RewardFamily, samples: Samples, level: float) -> Bounds:
     # Skewed rewards make σ̂ too small just when the mean is, so it is widened while young.
     sigma = family.sigma or samples.sigmas * (1 + 6 / np.sqrt(samples.nonzero))
     radii = sigma * normal_radius(samples.counts, level)
-    return samples.means - radii, samples.means + radii
+    # Unseen orders can only raise a mean. Each of them adds mean/nonzero to it.
+    above = with_unseen_orders(radii, samples.means / np.maximum(samples.nonzero, 1))
+    return samples.means - radii, samples.means + (above if family.has_heavy_tail else radii)
 
 
 @_ends.register

@@ -69,7 +69,7 @@ class Slots(Recorded):
         is_settled = serial >= self.settled_from
         last, factors = self._last_factors
         if split is not last or not is_settled:
-            factors = pair_factors(self._probabilities(split, serial))
+            factors = pair_factors(self.probabilities(split, serial))
             self._last_factors = split if is_settled else None, factors
         return factors
 
@@ -90,7 +90,8 @@ class Slots(Recorded):
             if slot is not None:
                 sums.note_step(factors, slot, weight * increment.reach)
 
-    def _probabilities(self, split: Propensities, serial: int) -> Floats:
+    def probabilities(self, split: Propensities, serial: int) -> Floats:
+        """Return each slot's chance in this decision."""
         shares = split.probabilities
         return np.array(
             [

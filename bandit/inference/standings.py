@@ -1,6 +1,6 @@
 """Which arm has beaten which."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -27,10 +27,10 @@ class Standings(Recorded):
     def open_slots(self, slots: list[int]) -> None:
         self._beaten_at = cleared(self._beaten_at, slots)
 
-    def update(self, sums: PairSums, alpha: float, changed: set[int]) -> None:
+    def update(self, sums: PairSums, sign: int, alpha: float, changed: set[int]) -> None:
         """After the sums of the `changed` arms have moved."""
         surprises, squares = sums["surprise"], sums["squares"]
-        leads = np.maximum(surprises - surprises.T, 0)
+        leads = np.maximum(sign * (surprises - surprises.T), 0)
         self._beaten_at *= leads > 0
         # No boundary lies within √(2·log(1/2ε)) standard deviations.
         near = leads * leads > (squares + squares.T) * 2 * np.log(self._slots.rivals / alpha)
@@ -59,6 +59,13 @@ class Standings(Recorded):
     def victors(self) -> list[int]:
         """The arms that have beaten another, doubts aside."""
         return [self._slots.arms[slot] for slot in set(self._beaten_at.nonzero()[0].tolist())]
+
+    def victor_over(self, arm: int, among: Iterable[int]) -> int | None:
+        """Return one of these arms that has beaten the arm, if any has."""
+        slot = self._slots.of.get(arm)
+        if slot is None or not self._beaten_at[:, slot].any():
+            return None
+        return next((rival for rival in among if self.has_beaten(rival, arm)), None)
 
     def has_beaten(self, arm: int, rival: int) -> bool:
         """Amid doubts, a lead must stand proven now and not just once."""

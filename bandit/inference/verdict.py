@@ -7,12 +7,15 @@ from bandit.inference.contrast import Contrast
 from bandit.inference.doubt import Doubt
 from bandit.inference.stages import Stage
 
-Reason = Literal["winner", "within_margin", "guardrail", "doubt", "too_early"]
+Reason = Literal[
+    "winner", "within_margin", "guardrail", "doubt", "too_early", "too_short", "unsteady"
+]
 GuardrailStatus = Literal["clear", "breached", "open"]
 Statuses = dict[int, dict[str, GuardrailStatus]]
 """Each guardrail's status by its metric's name, for each arm but the control."""
 Basis = Literal["pairs", "intervals", "rotation", "model"]
 """What decides between two arms."""
+Assumption = Literal["linear_means", "no_change_since_rotation", "one_look"] | None
 
 
 class Lead(NamedTuple):
@@ -42,8 +45,8 @@ class Obstacle(NamedTuple):
         "one_look",
         "overlap",  # of the arms' own intervals
         "too_many_arms",
+        "moving_means",  # which set the arms' own intervals back
         "only_outside",  # no decision of the session's own has been counted
-        "levels",
         "never_together",
         "too_few_amounts",
         "trails_of_old",  # it leads only in the rewards that the policy remembers
@@ -54,11 +57,26 @@ class Obstacle(NamedTuple):
     rival: int | None = None
 
 
+class Unsteady(NamedTuple):
+    """The check over time that the leader fails, and against which rival."""
+
+    check: Literal["weeks", "later_half", "fading"]
+    rival: int
+
+
+class Wait(NamedTuple):
+    """How far a test is from its `duration`."""
+
+    missing: float  # seconds of counted traffic
+    earliest: float  # the time by which it could have had them
+    has_dwindled: bool  # decisions have ceased, or become too few for their days to count
+
+
 class Puzzle(NamedTuple):
     """A figure in the report that seems to contradict its winner, and the arm that has it."""
 
     kind: Literal[
-        "overtaken", "better_control", "unbeaten_control", "higher_mean", "reaches_zero", "overlap"
+        "overtaken", "better_control", "unbeaten_control", "better_mean", "reaches_zero", "overlap"
     ]
     arm: int | None = None
 
@@ -69,7 +87,7 @@ class Guarantee(NamedTuple):
     basis: Basis
     error_level: float  # the chance of ever naming a wrong winner
     is_exact: bool  # whether that chance is a proven bound
-    assumption: Literal["constant_means", "one_look", "additive"] | None
+    assumption: Assumption
 
 
 @dataclass(frozen=True)
@@ -77,6 +95,7 @@ class Verdict:
     """Arms are by index."""
 
     leader: int | None
+    is_level: bool  # there is no leader because all rewards so far are the same
     winner: int | None
     named_after: int | None  # the decisions that had been counted when the winner was named
     lead: Lead | None  # the winner's, or else the leader's
@@ -84,7 +103,9 @@ class Verdict:
     stage: Stage
 
     reason: Reason
-    suffices: bool  # on the reward alone, the test could stop with the leader
+    suffices: bool  # by the rewards so far, the leader is the winner or within the margin
+    wait: Wait | None
+    unsteady: Unsteady | None
     risk: float | None  # the most by which a rival may beat the leader, in the units of a margin
     risk_is_of_failures: bool
     objection: Objection | None

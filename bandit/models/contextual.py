@@ -91,7 +91,7 @@ class ContextModel(LinearModel):
         widths = self._fits.widths(x, self.pending if pending else None)
         # Only a context far outside all earlier ones can reach these limits.
         widths = np.minimum(np.maximum(widths[allowed], 1e-100), 1e100)
-        return Forecast((self._fits.thetas() @ x)[allowed], widths, self.sigma)
+        return Forecast(self.evidence.sign * (self._fits.thetas() @ x)[allowed], widths, self.sigma)
 
     def _refresh_prior(self) -> None:
         remembered = self.recent or self.sums

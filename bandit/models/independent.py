@@ -38,6 +38,7 @@ class IndependentArms(Model):
         `prior_events`/min(r, 1 − r) views.
         """
         counts, means = self.evidence.means(known, remembered=True)
+        means = self.evidence.merits(means)
         if not isinstance(self.family, Binary):
             sigmas = self.family.sigma or self.estimated_sigmas(known)
             if sigmas is None and (sigmas := self.family.fixed_sigma) is None:

@@ -16,7 +16,10 @@ from solvers.numerics.arrays import Floats, Ints
 
 
 class Forecast(NamedTuple):
-    """The allowed arms' estimated means. Their errors are `sigma` × `factors` × white noise."""
+    """The allowed arms' estimated means, signed so that the highest is the best.
+
+    Their errors are `sigma` × `factors` × white noise.
+    """
 
     means: Floats
     factors: Floats  # a row for each arm; or just one number each, if their errors are independent

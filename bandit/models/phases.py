@@ -38,7 +38,7 @@ class PhaseRule(ABC):
 
     @abstractmethod
     def ruled_out(self, fit: Fit, survivors: Floats, phase: int) -> Flags:
-        """Say which of the survivors' vectors the phase's fit rules out."""
+        """Say which of the survivors' vectors a fit rules out. Its higher means are better."""
 
 
 class PhasedModel(Model):
@@ -124,7 +124,8 @@ class PhasedModel(Model):
         coordinates = find_span(vectors).coordinates(vectors)
         counts = self.quota.count[pool]
         pulled = counts > 0
-        fit = Fit(coordinates[pulled], self.quota.means()[pool][pulled], 1 / counts[pulled])
+        merits = self.evidence.sign * self.quota.means()[pool]
+        fit = Fit(coordinates[pulled], merits[pulled], 1 / counts[pulled])
         survivors = coordinates[pool.searchsorted(self.survivors)]
         dropped = self._rule.ruled_out(fit, survivors, self.phase)
         self.phase = min(self.phase + 1, _LAST_PHASE)

@@ -34,7 +34,8 @@ class RotationModel(Model):
         """Return the arm with the best mean, once all these have their planned rewards."""
         if not self.quota.is_met(allowed):
             return None
-        return int(allowed[(self.quota.total[allowed] / self.quota.count[allowed]).argmax()])
+        means = self.quota.total[allowed] / self.quota.count[allowed]
+        return int(allowed[self.evidence.merits(means).argmax()])
 
     def planned_pulls(self, count: int, allowed: Ints) -> Draw:
         return Draw.of(self.quota.upcoming(count, allowed), _PLANNED)

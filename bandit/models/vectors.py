@@ -104,7 +104,7 @@ class VectorModel(LinearModel):
         (counts, factors, means), sigma = fitted
         if pending and np.count_nonzero(self.arms.pending):
             factors = self._factors(counts + self.arms.pending)
-        return Forecast(means[allowed], factors[allowed], sigma)
+        return Forecast(self.evidence.sign * means[allowed], factors[allowed], sigma)
 
     def log_growth(self) -> float:
         """log(det V / det V₀), over the counted pulls."""

@@ -2,43 +2,48 @@
 
 from collections.abc import Sequence
 
-from bandit.inference.contrast import Interval
+from bandit.fields import WEEK
 from bandit.inference.judge import Judge
+from bandit.inference.steadiness import missing_time, over_whole_weeks
 from bandit.inference.verdict import GuardrailStatus, Statuses
 from bandit.outcomes.outcome import Outcome, judge_of
 from bandit.records import Recorded, Stored
 from bandit.rewards.spec import MetricSpec
+from bandit.settings import Settings
 
 _GROWTH = 1.1
 _LEAST_STEP = 50
 
 
-def guardrail_status(spec: MetricSpec, judge: Judge, arm: int, control: int) -> GuardrailStatus:
+def guardrail_status(
+    spec: MetricSpec, judge: Judge, arm: int, control: int, by_weeks: bool
+) -> GuardrailStatus:
     """Return `clear` once the harm is proven within either tolerance, `breached` beyond both.
 
-    Late or lost values that could hide harm count against being clear.
+    Late, lost or refused values that could hide harm count against being clear. With `by_weeks`,
+    so does harm that shows when every visitor of the last whole weeks is weighted alike.
     """
-    contrast, wants_more = judge.contrast(arm, control), spec.goal == "max"
-    if contrast is None:
+    if (contrast := judge.contrast(arm, control)) is None:
         return "open"
-
-    def harm(change: Interval) -> tuple[float, float]:
-        """The least and the most that it can be."""
-        return (-change.upper, -change.lower) if wants_more else (change.lower, change.upper)
-
-    safe, other = (arm, control) if wants_more else (control, arm)
-    hidden = judge.allowance(safe, other)
+    usual = max(judge.mean(control), 1e-300)
+    # Each is the harm, the tolerance, and what those two are parts of.
     limits = [
-        (harm(interval), tolerance, margin)
-        for interval, tolerance, margin in (
-            (contrast.lift, spec.tolerance, hidden / max(judge.mean(control), 1e-300)),
-            (contrast.difference, spec.absolute_tolerance, hidden),
+        (change.signed(-spec.sign), tolerance, unit)
+        for change, tolerance, unit in (
+            (contrast.lift, spec.tolerance, usual),
+            (contrast.difference, spec.absolute_tolerance, 1.0),
         )
         if tolerance is not None
     ]
-    if any(most + margin <= tolerance for (_, most), tolerance, margin in limits):
-        return "clear"
-    return "breached" if all(least > tolerance for (least, _), tolerance, _ in limits) else "open"
+    if all(harm.lower > tolerance for harm, tolerance, _ in limits):
+        return "breached"
+    hidden = judge.allowance(arm, control)
+    weekly_gain = over_whole_weeks(judge.evidence, arm, control) if by_weeks else None
+    is_clear = any(
+        harm.upper + hidden / unit <= tolerance and -(weekly_gain or 0.0) / unit <= tolerance
+        for harm, tolerance, unit in limits
+    )
+    return "clear" if is_clear else "open"
 
 
 class Guardrails(Recorded):
@@ -51,41 +56,62 @@ class Guardrails(Recorded):
     open: Stored[list[int]]  # and those that have any still open
     _due: Stored[list[float]]  # by guardrail: the count of values at which to look again
 
-    def __init__(self, outcomes: Sequence[Outcome], has_context: bool) -> None:
-        self._outcomes, self._has_context = outcomes, has_context
+    def __init__(self, outcomes: Sequence[Outcome], settings: Settings, has_context: bool) -> None:
+        self._outcomes, self._settings, self._has_context = outcomes, settings, has_context
         self.breached, self.open, self._due = [], [], []
 
-    def statuses(self, arms: list[int], control: int) -> Statuses:
-        """Judge each of these arms but the control by each guardrail."""
+    def statuses(self, arms: list[int], advised: int | None) -> Statuses:
+        """Judge each of these arms but the control by each guardrail.
+
+        An arm that is `advised` has passed the check over whole weeks. It is not asked again, since
+        the control then gets too little traffic to pass it with.
+        """
+        control, by_weeks = self._settings.control, self._settings.duration >= WEEK
         found: Statuses = {arm: {} for arm in arms if arm != control}
         for metric, spec in self._guarded():
             metric.catch_up()
             judge = judge_of(metric.evidence, self._has_context)
             for arm, own in found.items():
-                own[str(metric.name)] = guardrail_status(spec, judge, arm, control)
+                status = guardrail_status(spec, judge, arm, control, by_weeks and arm != advised)
+                own[str(metric.name)] = status
         return found
+
+    def missing_time(self, arm: int) -> float:
+        """Return the seconds of counted traffic that the arm's youngest guardrail still lacks."""
+        control, duration, missing = self._settings.control, self._settings.duration, 0.0
+        for metric, _ in self._guarded() if arm != control else ():
+            metric.catch_up()
+            missing = max(missing, missing_time(metric.evidence, arm, [control], duration))
+        return missing
+
+    def rules(self) -> set[tuple[object, ...]]:
+        """Return what each guardrail asks, so that a change to them can be noticed."""
+        return {
+            (metric.name, spec.goal, spec.tolerance, spec.absolute_tolerance)
+            for metric, spec in self._guarded()
+        }
 
     @property
     def is_stale(self) -> bool:
-        clocks = self._clocks()
+        clocks = self._clocks() if len(self._outcomes) > 1 else []
         return len(clocks) != len(self._due) or any(map(float.__ge__, clocks, self._due))
 
     def expire(self) -> None:
-        self._due = []
+        self._due = [-1.0]  # which is stale even if no guardrail is left
 
-    def renew(self, arms: list[int], control: int) -> None:
+    def renew(self, arms: list[int], advised: int | None) -> None:
         """Bring `breached` and `open` up to date."""
-        statuses = self.statuses(arms, control)
+        statuses = self.statuses(arms, advised)
         self.breached = [arm for arm, own in statuses.items() if "breached" in own.values()]
         self.open = [arm for arm, own in statuses.items() if "open" in own.values()]
         self._due = [clock * _GROWTH + _LEAST_STEP for clock in self._clocks()]
 
     def _guarded(self) -> list[tuple[Outcome, MetricSpec]]:
         return [
-            (each, each.spec)
+            (each, spec)
             for each in self._outcomes
-            if isinstance(each.spec, MetricSpec) and each.spec.is_guardrail
+            if isinstance(spec := each.spec, MetricSpec) and spec.is_guardrail
         ]
 
     def _clocks(self) -> list[float]:
-        return [float(metric.counted + metric.late) for metric, _ in self._guarded()]
+        return [float(each.counted - each.first + each.late) for each, _ in self._guarded()]

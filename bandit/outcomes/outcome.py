@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from bandit.arms.arm_set import Arms
-from bandit.arms.choice import Choice, Cohort, Revision, Settled, in_cohorts
+from bandit.arms.choice import Batch, Choice, Cohort, Cut, Revision, Settled, in_batches
 from bandit.inference.backlog import Backlog
 from bandit.inference.evidence import Evidence
 from bandit.inference.interval_judge import IntervalJudge, SurvivorJudge
@@ -12,9 +14,10 @@ from bandit.inference.judge import Judge
 from bandit.inference.pair_judge import PairJudge
 from bandit.inference.stages import ModelEstimates, Phases, Stage
 from bandit.records import Record, Recorded, Stored
-from bandit.rewards.spec import RewardSpec
+from bandit.rewards.families import Binary
+from bandit.rewards.spec import OutcomeSpec
 from bandit.rewards.totals import Sums
-from solvers.numerics.arrays import Floats
+from solvers.numerics.arrays import Floats, Ints
 
 REWARD = 0
 """The reward's place among a session's outcomes. The metrics follow it."""
@@ -53,7 +56,11 @@ class Fading(Recorded):
 
 
 class Outcome(Recorded):
-    """An outcome's description as it now stands, and the sums of its counted values."""
+    """An outcome's description as it now stands, and the sums of its counted values.
+
+    The policy waits for the reward's main sums. All others go through a backlog, which must be
+    caught up before they are read.
+    """
 
     evidence: Stored[Evidence]
     fading: Stored[Fading | None]
@@ -61,30 +68,36 @@ class Outcome(Recorded):
     left_out: Stored[int]
     late: Stored[int]
     uncounted: Stored[Sums]  # each arm's values that have come, and are in no other sum
+    conflicts: Stored[Ints]  # by arm: the values that were refused, as another had come first
     _backlog: Stored[Backlog]
     _changes: Stored[dict[str, Any]]  # to the description that it began with
 
     def __init__(
         self,
         name: str | None,
-        spec: RewardSpec,
+        spec: OutcomeSpec,
         arms: Arms,
         alpha: float,
         randomised: bool,
         half_life: float | None = None,
+        first: int = 0,
     ) -> None:
-        """`name` is a metric's, and None for the reward."""
-        self.name, self.spec, self.family = name, spec, spec.family
-        self.evidence = Evidence(arms, spec.family, alpha, randomised, bool(half_life))
+        """`name` is a metric's, and None for the reward. It skips the `first` so many decisions."""
+        self.name, self.family, self.first = name, spec.family, first
+        self.evidence = Evidence(arms, spec, alpha, randomised, bool(half_life), first)
         self.evidence.names_winners = randomised and name is None
         self.fading = Fading(half_life) if half_life else None
-        self.counted = self.left_out = self.late = 0
-        self.uncounted = Sums(len(arms))
+        self.counted, self.left_out, self.late = first, 0, 0
+        self.uncounted, self.conflicts = Sums(len(arms)), np.zeros(len(arms), dtype=np.int64)
         self._backlog, self._changes = Backlog(), {}
+
+    @property
+    def spec(self) -> OutcomeSpec:
+        return self.evidence.spec
 
     def restore(self, record: Record) -> None:
         super().restore(record)
-        self.spec = self.spec.model_copy(update=self._changes)
+        self.evidence.spec = self.spec.model_copy(update=self._changes)
 
     def configure(self, now: float, changes: dict[str, Any]) -> None:
         """Change fields of the description, such as the window."""
@@ -92,7 +105,7 @@ class Outcome(Recorded):
             self.catch_up()
             self.evidence.arrivals.note_window(changes["window"], now)
         self._changes |= changes
-        self.spec = self.spec.model_copy(update=changes)
+        self.evidence.spec = self.spec.model_copy(update=changes)
 
     def arms_changed(self, control: int, serial: int) -> None:
         """Follow a change of the arms, which holds from the decision `serial` on."""
@@ -104,34 +117,54 @@ class Outcome(Recorded):
         """Give the arms that were added their places in the sums."""
         while len(self.uncounted.count) < len(self.evidence.arms):
             self.uncounted.grow()
+            self.conflicts = np.append(self.conflicts, 0)
             self.evidence.grow()
 
-    def next_cut(self, serial: int) -> int:
-        """Return the first decision that cannot be counted together with this one."""
-        cut = self.evidence.next_cut(serial)
-        return min(cut, self.fading.next_cut(serial)) if self.fading else cut
+    def next_cut(self, choice: Choice) -> Cut:
+        """Return the serial and the time from which decisions cannot be counted with this one."""
+        serial, time = self.evidence.next_cut(choice)
+        return min(serial, self.fading.next_cut(choice.serial)) if self.fading else serial, time
 
     def hold(self, settled: Sequence[Settled]) -> None:
-        """Count decisions whose sums may wait until there are many, or someone looks."""
+        """Count a metric's values, whose sums wait until there are many, or someone looks."""
         self.counted += len(settled)
         if self._backlog.add(settled):
             self.catch_up()
 
-    def catch_up(self) -> None:
-        """Sum the decisions that were held."""
-        for cohorts in in_cohorts(self._backlog.take(), self.next_cut):
-            self._sum(cohorts)
-
-    def count(self, cohorts: Sequence[Cohort]) -> list[Cohort]:
+    def count(self, batch: Batch) -> list[Cohort]:
         """Count a batch of decisions now. Return those that are evidence."""
+        evidence, cohorts = self.evidence, batch.cohorts
+        if not batch.settled or (evidence.covariates and evidence.covariates.is_due(self.counted)):
+            self.catch_up()
         self.counted += sum(cohort.size for cohort in cohorts)
-        return self._sum(cohorts)
+        counted = self._sum(batch)
+        if counted and evidence.has_details:
+            if not batch.settled:
+                evidence.count_details(counted)
+            elif self._backlog.add(batch.settled):
+                self.catch_up()
+        return counted
 
-    def _sum(self, cohorts: Sequence[Cohort]) -> list[Cohort]:
-        self.left_out += int(sum(cohort.left_out for cohort in cohorts))
-        if evidence := [cohort for cohort in cohorts if not cohort.choice.concluded]:
-            self.evidence.count(evidence)
-        return evidence
+    def catch_up(self) -> None:
+        """Add the decisions in the backlog to the sums that lack them."""
+        for batch in in_batches(self._backlog.take(), self.next_cut):
+            if self.name is not None:
+                self._sum(batch)
+            self.evidence.count_details(batch.cohorts)
+
+    def _sum(self, batch: Batch) -> list[Cohort]:
+        self.left_out += int(sum(cohort.left_out for cohort in batch.cohorts))
+        if counted := [cohort for cohort in batch.cohorts if not cohort.choice.concluded]:
+            self.evidence.count(counted, batch.until)
+        return counted
+
+    def note_conflict(self, choice: Choice, held: float, refused: float) -> None:
+        """Note a value that was refused, as the decision has another. It may hide harm."""
+        self.conflicts[choice.arm] += 1
+        # An event that has happened is not undone by a later report of none.
+        change = max(refused - held, 0.0) if isinstance(self.family, Binary) else refused - held
+        if change and self.name is not None and not choice.concluded:
+            self.evidence.note_omission("conflict", choice, change)
 
     def revise(
         self, choice: Choice, old: float | None, new: float | None, delay: float | None

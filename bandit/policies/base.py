@@ -10,7 +10,7 @@ import numpy as np
 from bandit.arms.choice import Propensities
 from bandit.arms.combinations import Combinations
 from bandit.errors import InvalidInput
-from bandit.fields import StrictModel, refusal
+from bandit.fields import WEEK, StrictModel, refusal
 from bandit.inference.evidence import Evidence
 from bandit.models.base import Draw, Model
 from bandit.records import Recorded, Stored
@@ -38,6 +38,7 @@ class PolicyOptions(StrictModel):
     type: str
     takes_vectors: ClassVar[bool] = False
     takes_context: ClassVar[bool] = False
+    default_duration: ClassVar[float] = WEEK
 
     def check(self, traits: SessionTraits) -> None:
         """Refuse a session that the policy cannot serve. By default it takes plain names."""
@@ -74,11 +75,12 @@ class LinearOptions(PolicyOptions):
 
 
 class Caution(NamedTuple):
-    """What the guardrails say of the arms."""
+    """What the guardrails and the advice ask of the traffic."""
 
     control: int = 0
     breached: Collection[int] = ()
     open: Collection[int] = ()
+    awaits_stop: bool = False  # the checks over time need traffic on every arm, beaten or not
 
 
 Options = TypeVar("Options", bound=PolicyOptions)

@@ -19,6 +19,7 @@ _MOST_PAIRS = 20_000  # among more, only the leading survivors get to rule other
 
 class PhasedOptions(PolicyOptions):
     takes_vectors: ClassVar[bool] = True
+    default_duration: ClassVar[float] = 0.0
     delta: ErrorLevel | None = None
     """The chance of dropping the best arm. It defaults to the session's `alpha`."""
 

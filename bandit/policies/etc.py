@@ -1,7 +1,7 @@
 """Explore, then commit."""
 
 import math
-from typing import Literal, cast
+from typing import ClassVar, Literal, cast
 
 import numpy as np
 
@@ -17,6 +17,7 @@ class EtcOptions(PolicyOptions):
     """Serves the arms in rotation, `m` times each, and then only the one with the best mean."""
 
     type: Literal["etc"] = "etc"
+    default_duration: ClassVar[float] = 0.0
     m: Count | None = None
     """Rewards to collect for each arm before committing. Found from `horizon` if left out."""
     horizon: Count | None = None

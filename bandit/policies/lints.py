@@ -5,24 +5,26 @@ from typing import Literal
 import numpy as np
 
 from bandit.arms.choice import Propensities
-from bandit.inference.factor_judge import FactorJudge
+from bandit.inference.levels import LevelComparison
 from bandit.models.base import Draw
 from bandit.models.contextual import ContextModel
 from bandit.models.linear import LinearModel
 from bandit.models.posterior import best_of_draws, best_of_normals, draw_count
 from bandit.models.vectors import VectorModel
 from bandit.policies.base import LinearOptions
+from bandit.policies.challenge import by_closeness, challengers, readiness
 from bandit.policies.sampling import SamplingOptions, SamplingPolicy
 from solvers.numerics.arrays import Floats, Ints
 
 # Where visitors or combinations share what they teach, draws from the whole posterior explore more
 # than it takes. This was tuned on the digits, and on simulated clicks.
 _NARROWING = 0.65
-# Among combinations, the part of the traffic that proves the leader's levels, as in `top_two`.
-# That explores too, so the draws are narrower still.
-_CHALLENGE = 0.15
+# Among combinations, the parts of the traffic that challenge the leader's levels, and the leader
+# itself as in `top_two`. That explores too, so the draws are narrower still.
+_LEVEL_CHALLENGE = 0.1
+_ARM_CHALLENGE = 0.1
+_ARM_PATIENCE = 5  # the model learns far sooner than single arms can, so their challenge waits
 _NARROWING_BESIDE_CHALLENGE = 0.4
-_EVENTS_TO_CHALLENGE = 100  # for each level
 _SLOPE_CAUTION = 10.0  # see `shrunk_prior`
 
 
@@ -69,13 +71,28 @@ class LinearThompson(SamplingPolicy[LinTsOptions, LinearModel]):
         return self._challenged(allowed, best_of_draws(means + noise @ (sigma * factors.T)))
 
     def _challenged(self, allowed: Ints, chances: Floats) -> Floats:
-        """Sampling alone soon drops a poor level, before it can be proven poor."""
-        combinations, tally = self.traits.combinations, self.evidence.tally
-        if combinations is None or not self.evidence.compares_pairs:
+        """Mix in traffic for the leader's rivals, which sampling drops before they are proven poor.
+
+        The model may be wrong about a combination, so each must be beaten directly as well.
+        """
+        combinations, evidence, arms = self.traits.combinations, self.evidence, allowed.tolist()
+        if combinations is None or not evidence.compares_pairs:
             return chances
-        judge = FactorJudge(self.evidence, combinations=combinations)
-        rivals = judge.challengers(int(allowed[chances.argmax()]))[allowed]
-        events = tally.nonzero.sum() / sum(len(each.levels) for each in combinations.factors)
-        part = _CHALLENGE * min(events / _EVENTS_TO_CHALLENGE, 1.0) / len(combinations.factors)
-        mixed: Floats = (1 - part * rivals.sum()) * chances + part * rivals
+        weights = np.zeros(len(arms))
+        for place in np.flatnonzero(chances).tolist():
+            weights[arms.index(evidence.champion(arms[place], arms))] += chances[place]
+        levels, factors = LevelComparison(evidence, combinations), combinations.factors
+        part = _LEVEL_CHALLENGE * readiness(evidence, allowed, sum(len(f.levels) for f in factors))
+        leader = arms[weights.argmax()]
+        challenges = [
+            (part / len(factors), by_closeness(arms, levels.unbeaten_twins(leader, factor)))
+            for factor in range(len(factors))
+        ]
+        rivals = challengers(evidence, allowed, weights, self.caution.awaits_stop)
+        ready = readiness(evidence, allowed, _ARM_PATIENCE * len(arms))
+        challenges.append((_ARM_CHALLENGE * ready, rivals))
+        extra = sum(
+            (part * shares for part, shares in challenges if shares is not None), 0 * weights
+        )
+        mixed: Floats = (1 - extra.sum()) * weights + extra
         return mixed

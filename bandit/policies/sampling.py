@@ -107,7 +107,7 @@ class SamplingPolicy(Policy[Options, Beliefs]):
     ) -> Floats | None:
         """An arm that breaches a guardrail gets none. While the leader's is open, the control
         gets half, since clearing it takes the control's traffic as much as the leader's."""
-        control, breached, still_open = self.caution
+        control, breached, still_open, _ = self.caution
         if not (breached or still_open):
             return self.weights(rng, allowed, context)
         is_safe = np.array([arm not in breached for arm in allowed.tolist()])

@@ -1,6 +1,5 @@
 """Thompson sampling over independent arms, plain and with a challenge to the leader."""
 
-import math
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -10,14 +9,13 @@ from bandit.fields import Share
 from bandit.models.base import Draw
 from bandit.models.independent import IndependentArms
 from bandit.policies.base import PolicyOptions
+from bandit.policies.challenge import challengers, readiness
 from bandit.policies.sampling import Options, SamplingOptions, SamplingPolicy
 from solvers.numerics.arrays import Floats, Ints
 
 # These were tuned on real headline tests, and on the views that a winner takes.
 _PRIOR_EVENTS = 4.0
 _SHARPENING_POWER = 1.5
-_EVENTS_TO_CHALLENGE = 100  # for each arm; with far fewer, no lead of a likely size can be proven
-_TIE = 1e-9
 
 
 class ThompsonOptions(SamplingOptions):
@@ -64,8 +62,8 @@ class TopTwoOptions(SamplingOptions):
     floor: Share = 0.02
     """The part of the traffic that is always split evenly."""
     challenge: Share = 0.2
-    """The part of the traffic for the rivals that the leader has not beaten. More names a winner
-    sooner, and loses more reward meanwhile."""
+    """The part of the traffic for the leader's rivals, until the test can stop. More decides
+    sooner, and loses more reward meanwhile. For `revenue` with no `cap`, it is 0.35 by default."""
 
 
 class TopTwo(Thompson[TopTwoOptions]):
@@ -80,31 +78,10 @@ class TopTwo(Thompson[TopTwoOptions]):
         if (chances := self.model.chances(rng, known, _PRIOR_EVENTS)) is None:
             return None
         sharpened = chances**_SHARPENING_POWER
-        sharpened /= sum(weights := sharpened.tolist())
-        challengers = self._challengers(known.tolist(), weights)
-        if challengers is None:
+        sharpened /= sum(sharpened.tolist())
+        rivals = challengers(self.evidence, known, sharpened, self.caution.awaits_stop)
+        if rivals is None:
             return sharpened
-        events = sum(self.evidence.tally.nonzero[known].tolist()) / len(known)
-        challenge = self.options.challenge * min(events / _EVENTS_TO_CHALLENGE, 1.0)
-        mixed: Floats = (1 - challenge) * sharpened + challenge * challengers
+        challenge = self.options.challenge * readiness(self.evidence, known, len(known))
+        mixed: Floats = (1 - challenge) * sharpened + challenge * rivals
         return mixed
-
-    def _challengers(self, arms: list[int], weights: list[float]) -> Floats | None:
-        """h ∝ exp(−z²/2), over the rivals that a leader is z ahead of and has not beaten."""
-        evidence, top = self.evidence, max(weights) * (1 - _TIE)
-        if not evidence.has_pairs:
-            return None  # totals from outside prove nothing, however the traffic is split
-        logs = [-math.inf] * len(arms)
-        for leader in (arm for arm, weight in zip(arms, weights, strict=True) if weight >= top):
-            for place, rival in enumerate(arms):
-                if logs[place] == 0 or rival == leader:
-                    continue
-                if not evidence.remembers_beating(leader, rival):
-                    pair = evidence.pair(leader, rival, remembered=True)
-                    score = max(pair.score, 0.0) if pair else 0.0
-                    logs[place] = max(logs[place], -score * score / 2)
-        if (closest := max(logs)) == -math.inf:
-            return None
-        closeness = [math.exp(log - closest) for log in logs]
-        shares: Floats = np.array(closeness) / sum(closeness)
-        return shares

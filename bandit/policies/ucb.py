@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class IndexPolicy(Policy[Options, IndependentArms]):
 
     def _serve(self, count: int, allowed: Ints) -> list[int]:
         counts, means = self.evidence.raw_means()
-        pulls = counts + self.arms.pending
+        means, pulls = self.evidence.merits(means), counts + self.arms.pending
         sigmas = self._sigmas(allowed)
         if sigmas is None:
             return self._serve_evenly(count, allowed, pulls[allowed])
@@ -74,6 +74,7 @@ class UcbOptions(PolicyOptions):
     """Serves the highest mean + σ·√(2·log(1/δ)/pulls). Deterministic."""
 
     type: Literal["ucb"] = "ucb"
+    default_duration: ClassVar[float] = 0.0
     horizon: Count | None = None
     """The decisions expected in all. Without it or `delta`, the bound widens slowly with time."""
     delta: ErrorLevel | None = None
@@ -132,6 +133,7 @@ class KlUcbOptions(PolicyOptions):
     """Serves the highest rate that an arm's rewards leave plausible. Deterministic."""
 
     type: Literal["klucb"] = "klucb"
+    default_duration: ClassVar[float] = 0.0
     half_life: HalfLife | None = None
     """Forget: a reward's weight halves with every so many decisions that follow it."""
 

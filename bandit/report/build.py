@@ -6,15 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from bandit.advice import Adviser
 from bandit.arms.choice import Propensities
 from bandit.arms.inputs import Payloads
-from bandit.inference.advice import reach_verdict
 from bandit.inference.gain import EvenSplitEstimate
 from bandit.inference.judge import Judge
-from bandit.outcomes.guardrails import Guardrails
-from bandit.outcomes.outcome import Outcome
+from bandit.outcomes.outcome import REWARD, Outcome
 from bandit.policies.base import AnyPolicy
-from bandit.report.figures import factor_reports, figures, fixed_arms, gain, metric_report, numbers
+from bandit.report.figures import (
+    factor_reports,
+    fixed_arms,
+    gain,
+    metric_report,
+    numbers,
+    outcome_figures,
+)
 from bandit.report.schema import Advice, ArmReport, Report
 from bandit.report.sentences import Wording
 from bandit.settings import Settings
@@ -31,7 +37,7 @@ class Reporter:
 
     judge: Judge  # of the reward
     outcomes: Sequence[Outcome]
-    guardrails: Guardrails
+    adviser: Adviser
     settings: Settings
     policy: AnyPolicy
     shares: Propensities
@@ -39,7 +45,7 @@ class Reporter:
     payloads: Payloads | None
     shows_slopes: bool  # not where attributes are in the context, whose entries then change
 
-    def report(self) -> Report:
+    def report(self, last_decision: float, now: float) -> Report:
         judge, policy, settings, names = (
             self.judge,
             self.policy,
@@ -47,8 +53,8 @@ class Reporter:
             self.judge.arms.names,
         )
         listed, control, (reward, *metrics) = self._listed(), settings.control, self.outcomes
-        statuses = self.guardrails.statuses(listed.tolist(), control)
-        verdict = reach_verdict(judge, control, settings.margin, statuses)
+        verdict = self.adviser.verdict(judge, listed.tolist(), last_decision, now)
+        statuses = verdict.guardrails
         combinations = policy.traits.combinations
 
         def name(arm: int | None) -> str | None:
@@ -62,23 +68,28 @@ class Reporter:
                 stop=verdict.stop,
                 arm=name(verdict.leader),
                 reason=verdict.reason,
+                earliest=verdict.wait.earliest
+                if verdict.wait and verdict.reason == "too_short"
+                else None,
                 risk=verdict.risk,
                 guardrails=None if verdict.leader is None else statuses.get(verdict.leader) or None,
             ),
             control=names[control],
             margin=settings.margin,
+            duration=settings.duration,
             serve=name(settings.serving),
             policy=policy.options.model_dump(mode="json", exclude_none=True),
             arms=self.rows(listed),
             unlisted_arms=len(names) - len(listed),
             traffic=settings.traffic,
+            fallback=names[settings.fallback],
             metrics={
                 str(metric.name): metric_report(metric, judge, listed, control, statuses)
                 for metric in metrics
             },
             factors=factor_reports(judge, combinations, control) if combinations else None,
             personalising=fixed_arms(judge.evidence),
-            gain=gain(self.even_split) if policy.randomised else None,
+            gain=gain(self.even_split, judge.sign) if policy.randomised else None,
             regret_bound=policy.regret_bound(),
             theta=_vector(judge.estimates.theta) if judge.estimates else None,
         )
@@ -91,7 +102,6 @@ class Reporter:
             "active": arms.active[among].tolist(),
             "share": [self.shares.probabilities.get(arm, 0.0) for arm in indices],
             "pulls": arms.pulls[among].tolist(),
-            "received": self.outcomes[0].received()[among].tolist(),
         }
         if self.payloads:
             columns["value"] = [self.payloads.values[arm] for arm in indices]
@@ -101,11 +111,10 @@ class Reporter:
             columns["predicted"] = numbers(estimates.means[among])
             if estimates.arm_thetas is not None and self.shows_slopes:
                 columns["theta"] = [_vector(theta) for theta in estimates.arm_thetas[among]]
+        shared = outcome_figures(self.outcomes[REWARD], judge, among, self.settings.control)
         return [
             ArmReport(**own, **dict(zip(columns, row, strict=True)))
-            for own, *row in zip(
-                figures(judge, among, self.settings.control), *columns.values(), strict=True
-            )
+            for own, *row in zip(shared, *columns.values(), strict=True)
         ]
 
     def _listed(self) -> Ints:

@@ -9,9 +9,9 @@ from bandit.arms.attributes import Attributes
 from bandit.arms.combinations import Combinations
 from bandit.inference.contrast import Contrast, Interval
 from bandit.inference.evidence import Evidence
-from bandit.inference.factor_judge import FactorJudge
 from bandit.inference.gain import EvenSplitEstimate
 from bandit.inference.judge import Judge
+from bandit.inference.levels import LevelComparison
 from bandit.inference.verdict import Statuses
 from bandit.outcomes.outcome import Outcome, judge_of
 from bandit.report.schema import (
@@ -50,6 +50,17 @@ def figures(judge: Judge, among: Ints, control: int) -> list[dict[str, Any]]:
     ]
 
 
+def outcome_figures(
+    outcome: Outcome, judge: Judge, among: Ints, control: int
+) -> list[dict[str, Any]]:
+    """Return the fields of `OutcomeFigures` for each of these arms."""
+    extras = outcome.received()[among].tolist(), outcome.conflicts[among].tolist()
+    return [
+        row | {"received": received, "conflicts": conflicts}
+        for row, received, conflicts in zip(figures(judge, among, control), *extras, strict=True)
+    ]
+
+
 def effects(contrast: Contrast | None) -> dict[str, Any]:
     """Return a contrast as a row's `difference` and `lift`."""
     return {
@@ -73,9 +84,12 @@ def metric_report(
     spec = metric.spec
     assert isinstance(spec, MetricSpec)
     metric.catch_up()
-    rows = figures(judge_of(metric.evidence, main.has_context), among, control)
+    rows = outcome_figures(metric, judge_of(metric.evidence, main.has_context), among, control)
     return MetricReport(
-        **spec.model_dump(include={"type", "goal", "tolerance", "absolute_tolerance", "window"}),
+        **spec.model_dump(
+            include={"type", "aggregate", "tolerance", "absolute_tolerance", "window"}
+        ),
+        goal=spec.goal or "max",
         pending=int(main.arms.pulls.sum()) - metric.counted,
         late=metric.late,
         arms=[
@@ -88,9 +102,7 @@ def metric_report(
 def segments_report(whole: Judge, attributes: Attributes, control: int) -> SegmentsReport:
     """Compare the active arms in each segment. `alpha` is divided among the segments."""
     found: dict[str, dict[str, Segment]] = {name: {} for name in attributes.categorical}
-    if (segments := whole.evidence.segments) is not None:
-        segments.catch_up()
-    count = len(segments or ())
+    count = len(whole.evidence.segments or ())
     among, alpha = union(whole.arms.live, np.array([control])), whole.alpha / max(count, 1)
     for segment, (name, category) in enumerate(attributes.segments[:count]):
         if category is not None:
@@ -106,12 +118,12 @@ def factor_reports(
     """Compare each factor's levels with the control's."""
     reports, leader = {}, judge.leader
     means = judge.estimates.means if judge.estimates else np.full(len(judge.arms), np.nan)
-    by_level = FactorJudge(judge.evidence, combinations=combinations)
+    by_level = LevelComparison(judge.evidence, combinations)
     for at, factor in enumerate(combinations.factors):
         levels, rows = combinations.levels[:, at], []
         for level in np.unique(levels).tolist():
             is_controls = level == levels[control]
-            pair = None if is_controls else by_level.level_pair(at, level, int(levels[control]))
+            pair = None if is_controls else by_level.pair(at, level, int(levels[control]))
             predicted = float(means[levels == level].mean())
             rows.append(
                 LevelReport(
@@ -121,7 +133,7 @@ def factor_reports(
                     **effects(pair.contrast() if pair else None),
                 )
             )
-        settled = by_level.settled_level(at) if judge.evidence.randomised else None
+        settled = by_level.best_level(at) if judge.evidence.randomised else None
         reports[factor.name] = FactorReport(
             leader=None if leader is None else factor.levels[levels[leader]],
             winner=None if settled is None else factor.levels[settled],
@@ -135,14 +147,14 @@ def fixed_arms(evidence: Evidence) -> list[FixedArm] | None:
     if (sums := evidence.personalising) is None or not evidence.compares_pairs:
         return None
     live = evidence.arms.live.tolist()
-    pairs = (sums.beside(arm, evidence.alpha / (2 * len(live))) for arm in live)
+    pairs = (sums.beside(arm, evidence.sign, evidence.alpha / (2 * len(live))) for arm in live)
     return [
         FixedArm(arm=evidence.arms.names[arm], beaten=pair.is_ahead(), **effects(pair.contrast()))
         for arm, pair in zip(live, pairs, strict=True)
     ]
 
 
-def gain(sums: EvenSplitEstimate) -> Gain | None:
+def gain(sums: EvenSplitEstimate, sign: int) -> Gain | None:
     if min(sums.decisions, sums.weights, sums.squared_weights) <= 0:
         return None
     mean, even_mean = sums.rewards / sums.decisions, sums.weighted_rewards / sums.weights
@@ -150,6 +162,6 @@ def gain(sums: EvenSplitEstimate) -> Gain | None:
         decisions=sums.decisions,
         mean=mean,
         even_split_mean=even_mean,
-        total=(mean - even_mean) * sums.decisions,
+        total=sign * (mean - even_mean) * sums.decisions,
         effective_size=sums.weights**2 / sums.squared_weights,
     )

@@ -24,12 +24,11 @@ def duration(seconds: float) -> str:
     return f"{count} {unit}" + "s" * (count != "1")
 
 
-def by_how_much(contrast: Contrast, is_signed: bool) -> str:
-    """The lift; or the difference, where a part of the rival's mean says nothing."""
+def by_how_much(contrast: Contrast, is_signed: bool, sign: int) -> str:
+    """Say by how much an arm is better: its lift, or where a part says nothing, the difference."""
     is_relative = not is_signed and math.isfinite(contrast.lift.estimate)
-    (estimate, lower, upper), show = (
-        (contrast.lift, percent) if is_relative else (contrast.difference, figure)
-    )
+    change, show = (contrast.lift, percent) if is_relative else (contrast.difference, figure)
+    estimate, lower, upper = change.signed(sign)
     if math.isinf(lower) or (math.isinf(upper) and lower < 0):
         return show(estimate)
     ends = f"{show(lower)} or more" if math.isinf(upper) else f"{show(lower)} to {show(upper)}"

@@ -30,10 +30,14 @@ class Advice(Described):
     stop: bool
     """Whether it is safe to end the test and serve `arm`."""
     arm: str | None
-    """The winner, or else the leader."""
+    """The arm to stop with, or else the leader."""
     reason: Reason
-    """`doubt` is late or lost rewards that could explain the lead. `guardrail` is that the arm
-    has breached one, or has only an open one left in its way."""
+    """`too_early`: the lead could be chance. `too_short`: it is not, but the test has not had its
+    `duration`. `unsteady`: it does not hold over whole weeks, or has faded. `doubt`: late or lost
+    rewards could explain it. `guardrail`: the arm has breached one, or has only an open one left in
+    its way."""
+    earliest: float | None = _if_any()
+    """With `too_short`: when the test will have had its `duration`, if the traffic goes on."""
     risk: float | None
     """The most by which another arm may beat `arm`, in the units of `margin`."""
     guardrails: dict[str, GuardrailStatus] | None = _if_any()
@@ -58,15 +62,20 @@ class ArmFigures(Described):
     """The same as a part of the control's mean: 0.335 is +33.5%."""
 
 
-class ArmReport(ArmFigures):
+class OutcomeFigures(ArmFigures):
+    received: float
+    """The sum of all its values so far, counted or not."""
+    conflicts: int
+    """Values that were answered `conflict`, as their decision had another already."""
+
+
+class ArmReport(OutcomeFigures):
     active: bool
     """False once the arm is retired."""
     share: float
     """Its part of the traffic at present."""
     pulls: int
     """Decisions that chose it."""
-    received: float
-    """The sum of its rewards so far: `sum`, and those of decisions that are not counted yet."""
     value: Any = _if_any()
     """Its payload."""
     settings: dict[str, Level] | None = _if_any()
@@ -77,7 +86,7 @@ class ArmReport(ArmFigures):
     """With context: the arm's intercept, then a coefficient for each entry of the context."""
 
 
-class MetricArm(ArmFigures):
+class MetricArm(OutcomeFigures):
     guardrail: GuardrailStatus | None
     """`null` for the control, and for a metric with no tolerance."""
 
@@ -85,6 +94,7 @@ class MetricArm(ArmFigures):
 class MetricReport(Described):
     type: str
     goal: str
+    aggregate: str
     tolerance: float | None
     absolute_tolerance: float | None
     window: float
@@ -119,7 +129,7 @@ class LevelReport(Described):
 class FactorReport(Described):
     leader: Level | None
     winner: Level | None
-    """A level that is proven ahead of each other one."""
+    """A level that is proven ahead of each other one, on average over the other factors."""
     levels: list[LevelReport]
 
 
@@ -142,23 +152,26 @@ class Gain(Described):
     even_split_mean: float
     """The mean reward that an even split would have had (self-normalised importance weighting)."""
     total: float
-    """The reward gained over all these decisions."""
+    """The reward gained over all these decisions; or if less is better, that saved."""
     effective_size: float
     """The decisions of a real even split that would give an estimate as steady."""
 
 
 class Report(Described):
     leader: str | None
-    """The best guess now, or `null` before any reward."""
+    """The best guess now, or `null` while the rewards favour no arm."""
     winner: str | None
-    """`null` until the evidence holds at the session's `alpha`, however often this is read."""
+    """`null` until the evidence holds at the session's `alpha`, however often this is read. It is
+    about the traffic so far: act on `advice`."""
     verdict: str
-    """Who won and by how much, or why nobody has yet."""
+    """What to do; and who has won and by how much, or why nobody has yet."""
     advice: Advice
     control: str
     margin: float | None
     """A difference too small to matter: a part of the advised arm's mean, or in the reward's own
     units if rewards can be negative."""
+    duration: float
+    """The seconds of counted traffic that are needed before `advice.stop` can be true."""
     serve: str | None
     """The arm that everyone gets, once the session is concluded."""
     policy: dict[str, Any]
@@ -168,6 +181,8 @@ class Report(Described):
     """Arms that were retired too long ago to be in `arms`. The session's `/arms` has them all."""
     traffic: float
     """The part of the units that take part."""
+    fallback: str
+    """The arm of the rest."""
     metrics: dict[str, MetricReport]
     factors: dict[str, FactorReport] | None = _if_any()
     personalising: list[FixedArm] | None = _if_any()

@@ -9,22 +9,23 @@ from bandit.inference.slots import MOST_COMPARED_ARMS
 from bandit.inference.stages import Phases, Rotation, Stage
 from bandit.inference.verdict import GuardrailStatus, Objection, Verdict
 from bandit.report.phrases import by_how_much, duration, figure, percent
-from bandit.report.schema import FactorReport, FixedArm, MetricReport, Report
-from bandit.rewards.spec import RewardSpec
+from bandit.report.schema import FactorReport, FixedArm, MetricReport, OutcomeFigures, Report
+from bandit.rewards.spec import OutcomeSpec
 from bandit.settings import Settings
 from solvers.quoting import quoted
 
 _MOST_NAMED = 3
-_GO_ON = ", so keep the test running"
+_UNSEEN = ", allowing for unseen orders of about 100 times the usual"
+_MANY_CONFLICTS = 0.01  # of the counted values
 _OTHER_REWARDS = "rewards from outside, or from visitors who could not have got either"
 
-# For each kind of obstacle: why the leader has not won, and what to do while the test runs.
+# For each kind of obstacle: why the leader has not won, and what would help while the test runs.
 _OBSTACLES = {
     "context": (
         "a session with context names no winner, as the best arm depends on the context",
         "",
     ),
-    "lone_arm": ("it is the only active arm", ", so conclude with it, or add another"),
+    "lone_arm": ("it is the only active arm", ""),
     "one_look": ("its lead could be chance", ""),
     "overlap": (
         "its interval overlaps another arm's",
@@ -40,48 +41,59 @@ _OBSTACLES = {
         "from outside feed only the policy, the means and their intervals",
         "",
     ),
-    "levels": ("not all of its levels are proven the best yet", _GO_ON),
+    "moving_means": (
+        "the arms' means have moved, and this policy did not serve them side by side, so only the "
+        "rewards since then are compared",
+        "; top_two and uniform compare arms under any change",
+    ),
     "never_together": (
         "it and {rival} lack rewards from visitors who could have got either",
-        ", so keep the test running with both of them eligible",
+        ", so keep both of them eligible",
     ),
     "too_few_amounts": (
         f"it and {{rival}} are compared only once each has {FEWEST_NONZERO} rewards that are not 0",
-        _GO_ON,
+        "",
     ),
     "trails_of_old": (
         "compared directly it trails {rival}, as it has done better only of late",
-        _GO_ON,
+        "",
     ),
     "trails": (
         f"compared directly it trails {{rival}}, as its mean also holds {_OTHER_REWARDS}",
-        _GO_ON,
+        "",
     ),
-    "chance": ("its lead over {rival} could be chance", _GO_ON),
+    "chance": ("its lead over {rival} could be chance", ""),
     "chance_though_apart": (
         "its lead over {rival} could be chance "
         f"(their own intervals are apart, but those also hold {_OTHER_REWARDS})",
-        _GO_ON,
+        "",
     ),
 }
 _PUZZLES = {
     "overtaken": "{arm} has done better of late, so the means may have changed",
     "better_control": "The control, {arm}, did better, but it is retired and so no rival",
     "unbeaten_control": "The control, {arm}, was not beaten, but it is retired and so no rival",
-    "higher_mean": "{arm} has the higher mean, but {basis}",
+    "better_mean": "{arm} has the better mean, but {basis}",
     "reaches_zero": "Its interval against {arm} now reaches 0, "
     "but a lead that was once proven stands until it is gone",
     "overlap": "The arms' own intervals overlap, but {basis}",
 }
-_DIRECT = "what decides is the direct comparison, on visitors who could have got either arm"
 _BASES = {
+    "pairs": "what decides is the direct comparison, on visitors who could have got either arm",
+    "intervals": "only the rewards since the means last moved decide",
     "model": "the model decides, in which the arms share their rewards",
     "rotation": "only the rotation decides, in which all arms took turns",
 }
 _ASSUMPTIONS = {
-    "constant_means": "the arms' means are constant",
+    "linear_means": "the means are linear in the vectors",
+    "no_change_since_rotation": "the rates were the same in the turns of the arms that were added",
     "one_look": "this is the one look that was planned",
-    "additive": "the factors' effects add up",
+}
+_UNSTEADY = {
+    "weeks": "its lead over {rival} has not been shown to hold over whole weeks",
+    "later_half": "its lead over {rival} has not been shown in the later half of the test",
+    "fading": "its lead over {rival} looked larger at first, as that of a novelty does, "
+    "which holds up advice until the lead steadies or the test is three weeks old",
 }
 
 
@@ -92,17 +104,19 @@ class Wording:
     verdict: Verdict
     report: Report
     names: Sequence[str]
-    reward: RewardSpec
+    reward: OutcomeSpec
     settings: Settings
 
     def text(self) -> str:
-        """Return the finding, and a sentence for each figure that seems to contradict it."""
+        """Return what to do, what was found, and what else a reader could trip over."""
         report = self.report
         sentences = [
-            *self._on_breaches(),
+            *self._what_to_do(),
             self._finding(),
+            *self._on_time(),
             *self._on_puzzles(),
             *self._on_guardrails(),
+            *self._on_conflicts(),
             *_on_factors(report.factors or {}),
             *(_on_personalising(report.personalising) if report.personalising else ()),
         ]
@@ -111,31 +125,71 @@ class Wording:
     def _name(self, arm: int | None) -> str:
         return "" if arm is None else quoted(self.names[arm])
 
-    def _finding(self) -> str:
-        verdict, serving = self.verdict, self.settings.serving
-        is_running, is_held_back = serving is None, verdict.reason == "guardrail"
-        if verdict.winner is not None:
-            finding = "On the reward alone, " * is_held_back + self._victory()
-        elif verdict.leader is None:
-            finding = (
-                f"No winner{' yet' * is_running}: no reward has been counted for an active arm"
-            )
-        elif verdict.suffices:
-            finding = self._safety(is_held_back)
-        else:
-            (reason, remedy), lead = self._obstacle(), self._lead()
-            finding = f"{self._name(verdict.leader)} leads" + (f" {lead}" if lead else "")
-            finding += f", but {reason}{remedy * (is_running and not is_held_back)}"
+    @property
+    def _is_running(self) -> bool:
+        """Whether more traffic can come. A test that ran elsewhere has no window."""
+        return self.settings.serving is None and self.reward.window < math.inf
+
+    def _what_to_do(self) -> Iterator[str]:
+        verdict, serving, name = (
+            self.verdict,
+            self.settings.serving,
+            self._name(self.verdict.leader),
+        )
         if serving is not None:
-            finding += f"; the session is concluded, and everyone gets {self._name(serving)}"
-        return finding
+            yield f"The session is concluded: everyone gets {self._name(serving)}"
+        elif verdict.stop:
+            action = "Ship" if verdict.winner is not None else "Stop with"
+            yield f"{'Keep' if verdict.leader == self.settings.control else action} {name}"
+        elif not verdict.breaching:
+            yield self._while_undecided(name)
+        yield from self._on_breaches()
+        if verdict.breaching and self._is_running and not verdict.stop:
+            if verdict.leader not in verdict.breaching:
+                yield self._while_undecided(name)
+            elif verdict.substitute is None:
+                yield "Keep the test running with the others"
+
+    def _while_undecided(self, leader: str) -> str:
+        verdict = self.verdict
+        if not self._is_running:
+            return "Do not ship on this evidence"
+        if verdict.reason == "guardrail":
+            return f"Do not ship {leader} yet"
+        if verdict.reason == "doubt":
+            return "Do not act on these figures yet"
+        if verdict.wait:
+            return f"Keep the test running for at least another {duration(verdict.wait.missing)}"
+        if verdict.obstacle and verdict.obstacle.kind == "lone_arm":
+            return f"Conclude with {leader}, or add another arm"
+        if isinstance(verdict.stage, Rotation) and verdict.stage.committed is not None:
+            return f"Go on serving {leader}"
+        return "Keep the test running"
+
+    def _finding(self) -> str:
+        verdict = self.verdict
+        if verdict.winner is not None:
+            return self._victory()
+        if verdict.leader is None:
+            yet = " yet" if self._is_running else ""
+            if verdict.is_level:
+                return f"No arm leads{yet}: all the rewards so far are the same"
+            return f"No winner{yet}: no reward has been counted for an active arm"
+        if verdict.suffices:
+            return self._safety()
+        (reason, remedy), lead = self._obstacle(), self._lead()
+        finding = f"{self._name(verdict.leader)} leads" + (f" {lead}" if lead else "")
+        return f"{finding}, but {reason}{remedy if self._is_running else ''}"
 
     def _victory(self) -> str:
         verdict, lead = self.verdict, self._lead()
         named_after = self.reward.window < math.inf and verdict.named_after
         level, is_exact = verdict.guarantee.error_level, verdict.guarantee.is_exact
+        scope = "" if verdict.stop else " on the traffic so far"
+        if verdict.reason == "guardrail":
+            scope = " on the reward alone"
         return (
-            f"{self._name(verdict.winner)} is the winner"
+            f"{self._name(verdict.winner)} is the winner{scope}"
             + (f", named after {named_after:,} decisions" if named_after else "")
             + (f": it beats {lead}" if lead else "")
             + self._terms(before=", ")
@@ -143,19 +197,20 @@ class Wording:
             + f"{100 * level:g}%{self._assumption()}"
         )
 
-    def _safety(self, is_held_back: bool) -> str:
-        verdict, risk = self.verdict, self.verdict.risk
+    def _safety(self) -> str:
+        verdict, risk, objection = self.verdict, self.verdict.risk, self.verdict.objection
         show = figure if self.reward.family.is_signed else percent
         better = f"is over {show(risk)} better" if risk else "is better"
         if risk and verdict.risk_is_of_failures:
-            better = f"has over {show(risk)} fewer failures"
+            rare = "fewer failures" if self.reward.sign > 0 else "more zeros"
+            better = f"has over {show(risk)} {rare}"
         name = self._name(verdict.leader)
-        outcome = (
-            f"on the reward alone {name} would do"
-            if is_held_back
-            else f"it is safe to stop with {name}"
-        )
-        objection = verdict.objection
+        if verdict.stop:
+            action = "stop with" if self.settings.serving is None else "serve"
+            outcome = f"it is safe to {action} {name}"
+        else:
+            scope = "reward alone" if verdict.reason == "guardrail" else "traffic so far"
+            outcome = f"on the {scope} {name} would do"
         return (
             f"No winner, but {outcome}: {self._terms(after=', ')}"
             f"no other arm {better}, and the margin is {show(self.settings.margin or 0.0)}"
@@ -163,11 +218,27 @@ class Wording:
             + (f"; that allows for how {self._unevenness(objection)}" if objection else "")
         )
 
+    def _on_time(self) -> Iterator[str]:
+        verdict, needed = self.verdict, self.settings.duration
+        if not self._is_running or verdict.reason == "guardrail":
+            return
+        if verdict.unsteady:
+            check, rival = verdict.unsteady
+            yield f"That may not last: {_UNSTEADY[check].format(rival=self._name(rival))}"
+        if verdict.wait:
+            yield (
+                "That may not last, since visitors differ from day to day and novelty wears off, "
+                f"so advice waits for a duration of {duration(needed)} of counted traffic"
+            )
+            if verdict.wait.has_dwindled:
+                yield "Decisions have all but ceased: if it is over, duration 0 gives advice now"
+
     def _lead(self) -> str | None:
         if (lead := self.verdict.lead) is None:
             return None
-        amount = by_how_much(lead.contrast, self.reward.family.is_signed)
-        return f"{self._name(lead.rival)} by {amount}"
+        amount = by_how_much(lead.contrast, self.reward.family.is_signed, self.reward.sign)
+        direction = "" if self.reward.sign > 0 else ", where lower is better"
+        return f"{self._name(lead.rival)} by {amount}{direction}"
 
     def _terms(self, before: str = "", after: str = "") -> str:
         """Say what the rewards were, as far as that could change the answer."""
@@ -180,10 +251,10 @@ class Wording:
         family = self.reward.family
         if assumption := self.verdict.guarantee.assumption:
             return f", if {_ASSUMPTIONS[assumption]}"
-        if family.has_light_tails or family.is_bounded:
-            return ""
-        remedy = " (reward.cap rules that out)" if family.adds_up else ""
-        return f", unless rare and very large rewards are still unseen{remedy}"
+        if family.has_heavy_tail:
+            return _UNSEEN
+        is_tame = family.has_light_tails or family.is_bounded
+        return "" if is_tame else ", unless rare and very large values are still unseen"
 
     def _obstacle(self) -> tuple[str, str]:
         obstacle, objection = self.verdict.obstacle, self.verdict.objection
@@ -193,18 +264,24 @@ class Wording:
         if obstacle.kind == "stage":
             return _unfinished(self.verdict.stage)
         reason, remedy = _OBSTACLES[obstacle.kind]
+        if self.reward.family.has_heavy_tail and obstacle.kind.startswith("chance"):
+            reason += _UNSEEN
+            remedy = "; a test with a reward.cap ends sooner"
         return reason.format(rival=self._name(obstacle.rival)), remedy
 
     def _unevenness(self, objection: Objection) -> str:
         leader, rival = self._name(self.verdict.leader), self._name(objection.rival)
         if objection.doubt.cause == "late":
-            return f"more of the rewards of {rival} come late"
+            return f"more of the rewards of {rival if self.reward.sign > 0 else leader} come late"
         own, other = map(percent, objection.doubt.shares)
-        return f"decisions were left out unevenly ({own} of {leader} and {other} of {rival})"
+        what = "units moved on" if objection.doubt.cause == "moved" else "decisions were left out"
+        return f"{what} unevenly ({own} of {leader} and {other} of {rival})"
 
     def _cure(self, objection: Objection) -> str:
         if objection.doubt.cause == "left_out":
             return ": find out why they are cancelled or go unanswered"
+        if objection.doubt.cause == "moved":
+            return ": send the rewards by unit, or make a session whose sticky is false"
         if objection.is_window_on_trial:
             return ": with the new window, that is judged afresh once they are in"
         remedy = f": raise reward.window from {duration(self.reward.window)}"
@@ -213,27 +290,29 @@ class Wording:
         return remedy
 
     def _on_puzzles(self) -> Iterator[str]:
-        basis = _BASES.get(self.verdict.guarantee.basis, _DIRECT)
+        basis = _BASES[self.verdict.guarantee.basis]
         for kind, arm in self.verdict.puzzles:
             yield _PUZZLES[kind].format(arm=self._name(arm), basis=basis)
         then = self.settings.winner_at_conclusion
         if then is not None and then != self.verdict.winner:
-            yield (
-                f"At the conclusion {self._name(then)} was the winner; rewards that came since "
-                "still count for earlier decisions, also where the visitor has seen another arm"
-            )
+            yield f"At the conclusion {self._name(then)} was the winner, but rewards came since"
 
     def _on_breaches(self) -> Iterator[str]:
         """The leader's comes first, and then what could be shipped in its place."""
         verdict = self.verdict
         for arm in sorted(verdict.breaching, key=lambda arm: arm != verdict.leader)[:_MOST_NAMED]:
             names = self._guardrails(arm, "breached")
-            yield f"{self._name(arm)} has breached {names}, so do not ship it: retire it"
+            if self.settings.serving is None:
+                yield f"Retire {self._name(arm)}, and do not ship it: it has breached {names}"
+            else:
+                yield f"{self._name(arm)} has breached {names}"
+        if verdict.substitute is None or self.settings.serving is not None:
+            return
+        name = self._name(verdict.substitute)
         if verdict.substitute == self.settings.control:
-            yield f"That leaves only the control, so conclude with {self._name(verdict.substitute)}"
-        elif verdict.substitute is not None:
-            name = self._name(verdict.substitute)
-            yield f"{name} has beaten the control and cleared its guardrails"
+            yield f"That leaves only the control, so conclude with {name}"
+        else:
+            yield f"So far, {name} has beaten the control and cleared its guardrails"
 
     def _on_guardrails(self) -> Iterator[str]:
         """Those of a leader that has breached none."""
@@ -241,7 +320,8 @@ class Wording:
         if leader is None or not own or "breached" in own.values():
             return
         if "open" not in own.values():
-            yield f"{self._name(leader)} has cleared {self._guardrails(leader, 'clear')}"
+            so_far = "" if self.verdict.stop else " so far"
+            yield f"{self._name(leader)} has{so_far} cleared {self._guardrails(leader, 'clear')}"
             return
         remedy, metrics = "", self.report.metrics
         if not any(arm.active for arm in self.report.arms if arm.arm == self.report.control):
@@ -249,7 +329,24 @@ class Wording:
         elif any(_is_too_rare(metrics[name]) for name, status in own.items() if status == "open"):
             remedy = "; for an event so rare, set an absolute_tolerance"
         names = self._guardrails(leader, "open")
-        yield f"Do not ship {self._name(leader)} yet: it has not cleared {names}{remedy}"
+        yield f"{self._name(leader)} has not cleared {names}{remedy}"
+
+    def _on_conflicts(self) -> Iterator[str]:
+        """Say where many values were dropped because only a decision's first one counts."""
+        outcomes: list[tuple[str, str, Sequence[OutcomeFigures]]] = [
+            ("the reward", self.reward.type, self.report.arms),
+            *((quoted(name), each.type, each.arms) for name, each in self.report.metrics.items()),
+        ]
+        for name, kind, arms in outcomes:
+            dropped = sum(arm.conflicts for arm in arms)
+            if dropped > _MANY_CONFLICTS * sum(arm.observed for arm in arms):
+                remedy = "to use them all, measure it with an aggregate such as mean"
+                if kind == "binary":
+                    remedy = "send a 0 only once no 1 can follow, or send only the 1s"
+                yield (
+                    f"Only a decision's first value of {name} counts, so {dropped:,} later "
+                    f"{'one was' if dropped == 1 else 'ones were'} dropped: {remedy}"
+                )
 
     def _guardrails(self, arm: int, wanted: GuardrailStatus) -> str:
         """Name those of the arm's guardrails that have this status, each with its rule."""
@@ -307,7 +404,7 @@ def _on_factors(factors: dict[str, FactorReport]) -> Iterator[str]:
         proven.append(f"{name} {quoted(factor.winner)}{by}")
     if proven:
         rest = f"; still open: {', '.join(undecided)}" if undecided else ""
-        yield f"Proven best: {', '.join(proven)}{rest}"
+        yield f"Proven best, on average over the other factors: {', '.join(proven)}{rest}"
 
 
 def _on_personalising(fixed: list[FixedArm]) -> Iterator[str]:

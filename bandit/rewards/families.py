@@ -17,7 +17,7 @@ class RewardFamily(ABC):
     """The values that a reward or a metric can take, and what is known of their noise."""
 
     name: ClassVar[str]
-    adds_up: ClassVar[bool] = False  # a decision may have several amounts, and is mostly 0
+    is_amount: ClassVar[bool] = False  # mostly 0, and a negative value is a refund
     is_bounded: ClassVar[bool] = False  # so its inference is exact
 
     def __init__(self, low: float, high: float, sigma: float | None = None) -> None:
@@ -45,7 +45,16 @@ class RewardFamily(ABC):
     @property
     def has_light_tails(self) -> bool:
         """Whether it is known that no rare and very large reward makes up much of a mean."""
-        return self.fixed_sigma is not None and not self.adds_up
+        return self.fixed_sigma is not None and not self.is_amount
+
+    @property
+    def has_heavy_tail(self) -> bool:
+        """Whether amounts have no limit, so that the largest may well be still unseen."""
+        return self.is_amount and not self.is_bounded
+
+    def mirrored(self, means: Floats) -> Floats:
+        """Return the means in reverse order, and still within the range if that is bounded."""
+        return self.low + self.high - means if self.is_bounded else -means
 
     @abstractmethod
     def link(self, means: Floats, padding: Floats | float) -> Floats:
@@ -81,13 +90,19 @@ class RewardFamily(ABC):
         """Whether a margin at this mean is a part of the failures, lest 93% pass for 95%."""
         return False
 
+    def margin_unit(self, mean: float) -> float:
+        """Return what a margin is a part of, for an arm with this mean."""
+        if self.is_signed:
+            return 1.0
+        return 1 - mean if self.counts_failures(mean) else mean
+
     def counted(self, reward: float) -> float:
         """What a decision with this reward counts for. Refunds never take it below 0."""
         return self.clip(reward)
 
     def check(self, reward: float, field: str = "reward") -> None:
         """Refuse a value that this family cannot produce. An amount may be a refund."""
-        if not (self.adds_up or self.low <= reward <= self.high):
+        if not (self.is_amount or self.low <= reward <= self.high):
             raise InvalidInput(
                 f"{field} must be from {self.low:g} to {self.high:g} where reward.type is "
                 f"{self.name}, not {reward}."
@@ -100,7 +115,7 @@ class RewardFamily(ABC):
         scatter = self._scatter(count, total, sum_squares)
         mean = total / count
         nonzero = count if scatter or total else 0.0
-        if scatter and self.adds_up:
+        if scatter and self.is_amount:
             # Totals do not say how many rewards were non-zero, but prove that s²/q of them were.
             nonzero = total * total / (scatter + total * mean)
         reach = scatter**0.5
@@ -211,7 +226,7 @@ class Revenue(RewardFamily):
     """Amounts that add up: mostly nothing, and now and then a great deal."""
 
     name = "revenue"
-    adds_up = True
+    is_amount = True
 
     def __init__(self, sigma: float | None) -> None:
         super().__init__(0.0, LARGEST_VALUE, sigma)
@@ -231,7 +246,7 @@ class CappedRevenue(Bounded):
     """Revenue of which any amount is taken, while a decision counts for no more than the cap."""
 
     name = "revenue"
-    adds_up = True
+    is_amount = True
 
     def __init__(self, cap: float) -> None:
         super().__init__(0.0, cap)

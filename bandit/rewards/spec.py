@@ -1,4 +1,4 @@
-"""A reward as its user describes it."""
+"""The reward and the metrics, as their user describes them."""
 
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from bandit.errors import InvalidInput
 from bandit.fields import (
     LARGEST_VALUE,
+    LONGEST_TIME,
     SMALLEST_SCALE,
     Number,
     Positive,
@@ -16,7 +17,6 @@ from bandit.fields import (
 )
 from bandit.rewards.families import Binary, Bounded, CappedRevenue, Real, Revenue, RewardFamily
 
-LONGEST_WINDOW = 366 * 24 * 3600
 REWARD_TYPES = {
     "binary": "Clicks or conversions (0 or 1)",
     "revenue": "Revenue",
@@ -24,16 +24,34 @@ REWARD_TYPES = {
     "real": "Any measurement",
 }
 
-Window = Annotated[float, Field(strict=True, gt=0, le=LONGEST_WINDOW)]
+Goal = Literal["max", "min"]
+Aggregate = Literal["first", "mean", "max", "sum"]
+RewardType = Literal["binary", "revenue", "bounded", "real"]
+Late = Literal["count", "ignore"]
+Window = Annotated[float, Field(strict=True, gt=0, le=LONGEST_TIME)]
 Tolerance = Annotated[float, Field(strict=True, ge=0, le=LARGEST_VALUE)]
 
 
-class RewardSpec(StrictModel):
-    """What a reward is, and what happens when none comes."""
+_AGGREGATES = {
+    "binary": ["first"],
+    "revenue": ["sum"],
+    "bounded": ["first", "mean", "max"],
+    "real": ["first", "mean", "max", "sum"],
+}
 
-    type: Literal["binary", "revenue", "bounded", "real"] = "binary"
+
+class OutcomeSpec(StrictModel):
+    """What is measured of each decision, and what happens when no value comes."""
+
+    type: RewardType = "binary"
     """`binary`: 0 or 1. `revenue`: amounts that add up. `bounded`: from `low` to `high`.
     `real`: any measurement."""
+    goal: Goal | None = None
+    """`max` if more of it is better, and `min` if less is. A guardrail must say which."""
+    aggregate: Aggregate = "first"
+    """What a decision with several values counts for: the `first`, or for `real` and `bounded`
+    their `mean` or `max`, or for `real` their `sum`, as for `revenue`. All but `first` need an `id`
+    on each value, and wait for the end of the window."""
     low: Number | None = None
     """The least `bounded` reward."""
     high: Number | None = None
@@ -44,7 +62,7 @@ class RewardSpec(StrictModel):
     """For `revenue`: the most that one decision counts for. It makes the inference exact."""
     window: Window = 3600.0
     """Seconds for which a decision waits for its reward."""
-    late: Literal["count", "ignore"] = "count"
+    late: Late = "count"
     """What becomes of a reward after its window. `ignore` is for a window that defines the
     metric, as in "purchases within 30 days"."""
     default: Number | None = Field(default_factory=float)
@@ -53,10 +71,11 @@ class RewardSpec(StrictModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _resolve_default(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("type") == "real":
-            return {"default": None, **given}
-        return given
+    def _resolve_defaults(cls, given: Any) -> Any:
+        kind = given.get("type") if isinstance(given, dict) else None
+        if kind == "revenue":
+            return {"aggregate": "sum", **given}
+        return {"default": None, **given} if kind == "real" else given
 
     @model_validator(mode="after")
     def _check_family(self) -> Self:
@@ -64,6 +83,11 @@ class RewardSpec(StrictModel):
             self._check_bounded()
         elif self.low is not None or self.high is not None:
             raise refusal(f"reward.low and reward.high are for bounded rewards, not {self.type}.")
+        if self.aggregate not in (allowed := _AGGREGATES[self.type]):
+            raise refusal(
+                f"reward.aggregate must be {' or '.join(allowed)} for {self.type} values, "
+                f"not {self.aggregate}."
+            )
         if self.cap is not None and self.type != "revenue":
             raise refusal(f"reward.cap is for revenue, not {self.type} rewards.")
         if self.sigma is not None and self.cap is not None:
@@ -73,7 +97,7 @@ class RewardSpec(StrictModel):
                 f"reward.sigma is for real and revenue rewards, as the range of {self.type} "
                 "rewards already bounds their noise."
             )
-        if self.family.adds_up and (self.default or 0) < 0:
+        if self.family.is_amount and (self.default or 0) < 0:
             raise refusal(f"reward.default must be from 0 up for revenue, not {self.default}.")
         if self.default is not None:
             try:
@@ -93,6 +117,16 @@ class RewardSpec(StrictModel):
                 "that never comes, or null to leave such decisions out."
             )
 
+    @property
+    def sign(self) -> int:
+        """1 if more is better, and −1 if less is."""
+        return -1 if self.goal == "min" else 1
+
+    @property
+    def accumulates(self) -> bool:
+        """Whether a decision may have several values, so that only its window settles it."""
+        return self.aggregate != "first"
+
     @cached_property
     def family(self) -> RewardFamily:
         if self.low is not None and self.high is not None:
@@ -102,14 +136,16 @@ class RewardSpec(StrictModel):
         return Real(self.sigma) if self.type == "real" else Binary()
 
 
-Goal = Literal["max", "min"]
-
-
-class MetricSpec(RewardSpec):
-    """A further outcome. With either tolerance it is a guardrail."""
+class RewardSpec(OutcomeSpec):
+    """What a reward is, and what happens when none comes."""
 
     goal: Goal = "max"
-    """Whether more of it is good."""
+    """`max` if a higher reward is better, and `min` if a lower one is."""
+
+
+class MetricSpec(OutcomeSpec):
+    """A further outcome. With either tolerance it is a guardrail."""
+
     tolerance: Tolerance | None = None
     """The harm that is acceptable, as a part of the control's mean: 0.1 is 10%."""
     absolute_tolerance: Tolerance | None = None
@@ -118,3 +154,12 @@ class MetricSpec(RewardSpec):
     @property
     def is_guardrail(self) -> bool:
         return self.tolerance is not None or self.absolute_tolerance is not None
+
+
+def about_metric(sentence: str, name: str) -> str:
+    """Reword a refusal of a reward's field as one of the same field of this metric."""
+    return sentence.replace("reward.", f"metrics.{name}.")
+
+
+def goal_needed(name: str) -> str:
+    return f"metrics.{name}.goal: a guardrail needs one; give min if less is better, or else max."

@@ -22,12 +22,13 @@ class Totals(NamedTuple):
     nonzero: float
     least: float
     greatest: float
+    roots: float = 0.0  # Σ√|y|, which shows how skewed amounts are; 0 if that is not known
 
     @classmethod
     def of(cls, rewards: Sequence[float] | Floats) -> Self:
         if len(rewards) == 1:
             (reward,) = rewards
-            return cls(1, reward, 0.0, float(reward != 0), reward, reward)
+            return cls(1, reward, 0.0, float(reward != 0), reward, reward, abs(reward) ** 0.5)
         values = np.asarray(rewards, dtype=float)
         total = float(values.sum())
         deviations = values - total / len(values)
@@ -38,6 +39,7 @@ class Totals(NamedTuple):
             int(np.count_nonzero(values)),
             float(values.min()),
             float(values.max()),
+            float(np.sqrt(np.abs(values)).sum()),
         )
 
     @classmethod
@@ -130,18 +132,23 @@ class Tally(Sums):
         While no arm's rewards have varied, the spread between the arms stands in for it.
         """
         freedom, scatter = np.maximum(self.count - 1, 0), self.scatter.sum()
-        if scatter <= self._rounding():
+        if scatter <= self.rounding():
             return np.full(len(among), self.spread() if freedom.any() else 0.0)
         own = self.scatter[among] / np.maximum(freedom[among], 1)
         sigmas: Floats = np.sqrt(np.maximum(own, scatter / max(freedom.sum(), 1)))
         return sigmas
+
+    def pooled_variance(self) -> float:
+        """Return the variance of the rewards about their own arms' means."""
+        return float(self.scatter.sum() / max(self.count.sum() - np.count_nonzero(self.count), 1))
 
     def spread(self) -> float:
         """The standard deviation of all arms' rewards together."""
         count = max(self.count.sum(), 1)
         between = self.count @ (self.means(0.0) - self.total.sum() / count) ** 2
         scatter = between + self.scatter.sum()
-        return float(np.sqrt(scatter / count)) if scatter > self._rounding() else 0.0
+        return float(np.sqrt(scatter / count)) if scatter > self.rounding() else 0.0
 
-    def _rounding(self) -> float:
+    def rounding(self) -> float:
+        """Return a sum of squares that is so small beside the rewards as to be mere rounding."""
         return ROUNDING_VARIANCE * float(self.total @ (self.total / np.maximum(self.count, 1)))

@@ -1,8 +1,9 @@
 """What a value or a cancellation does to its decision, and to the unit's earlier ones."""
 
-from collections.abc import Iterable
-from itertools import islice, takewhile
+from collections.abc import Iterable, Iterator
+from itertools import islice, pairwise
 
+from bandit.rewards.spec import Aggregate
 from bandit.session.ledger import Ledger
 from bandit.session.log import Answer, Decision, Log, Reply, history
 from bandit.session.observation import ObservationStatus
@@ -15,11 +16,11 @@ class Answers:
 
     def __init__(self, ledger: Ledger, log: Log, now: float) -> None:
         self._ledger, self._log, self._now, self._place = ledger, log, now, ledger.place
-        self._ignores_late = ledger.outcome.spec.late == "ignore"
+        self._spec, self._is_sticky = ledger.outcome.spec, ledger.experiment.spec.sticky
 
     def fetch_earlier(self, decisions: Iterable[Decision]) -> None:
         """Fetch all units' earlier decisions a step at a time, so that no walk asks for each."""
-        for _ in range(MOST_EARLIER_DECISIONS):
+        for _ in range(MOST_EARLIER_DECISIONS if self._is_sticky else 0):
             if not (numbers := {each.previous for each in decisions if each.previous}):
                 return
             found = self._log.by_number(numbers)
@@ -31,8 +32,12 @@ class Answers:
         recent = islice(history(self._log, latest), MOST_EARLIER_DECISIONS)
         return next((each for each in recent if not each.answers[self._place].cancelled), latest)
 
-    def give(self, decision: Decision, reward: float | None) -> tuple[ObservationStatus, bool]:
+    def give(
+        self, decision: Decision, reward: float | None, by_unit: bool = False
+    ) -> tuple[ObservationStatus, bool]:
         """Answer a decision, or cancel it with None. Return whether it now holds the value too."""
+        if decision.number <= self._ledger.outcome.first:
+            return "unknown", False
         answer = decision.answers[self._place]
         if not self._takes(answer, reward):
             if reward != answer.reward:
@@ -40,32 +45,53 @@ class Answers:
             return "duplicate", reward is not None and answer.reply is not Reply.IGNORED
         is_late = self._ledger.delay(decision, self._now) is not None
         is_held = self._write(decision, reward, inherited=False)
-        if reward is not None:
-            self._pass_back(decision, reward)
+        if reward is not None and decision.previous and self._is_sticky:
+            self._pass_back(decision, reward, by_unit)
         return "late" if is_late else "accepted", is_held
 
-    def _pass_back(self, decision: Decision, reward: float) -> None:
-        """Give the value to the unit's earlier decisions, lest they count as misses."""
-        if decision.previous is None:
-            return
-        earlier = islice(history(self._log, decision), 1, MOST_EARLIER_DECISIONS + 1)
-        for each in takewhile(self._passes_on, earlier):
-            if self._takes(each.answers[self._place], reward):
-                self._write(each, reward, inherited=True)
+    def _pass_back(self, decision: Decision, reward: float, by_unit: bool) -> None:
+        """Give the value to the unit's earlier decisions, lest they count as misses.
+
+        A value that names its decision stops where the unit had moved by `eligible`: it is about
+        the page that it names, and not about the one before.
+        """
+        for later, earlier in self._steps_back(decision):
+            is_taken = self._takes(earlier.answers[self._place], reward)
+            if later.by_eligible and not by_unit:
+                if is_taken and reward != self._ledger.default:
+                    self._ledger.outcome.evidence.note_that_moves_cost()
+                return
+            if is_taken:
+                self._write(earlier, reward, inherited=True)
+
+    def _steps_back(self, decision: Decision) -> Iterator[tuple[Decision, Decision]]:
+        """Yield each decision with the unit's one before it, for as far as a value could reach.
+
+        What a unit does after it has been served the concluded arm says nothing of the test.
+        """
+        chain = islice(history(self._log, decision), MOST_EARLIER_DECISIONS + 1)
+        for later, earlier in pairwise(chain):
+            is_older = earlier.number <= self._ledger.outcome.first
+            if later.choice.concluded or is_older or not self._passes_on(earlier):
+                return
+            yield later, earlier
 
     def _passes_on(self, earlier: Decision) -> bool:
-        """A decision with a final value has given it to all before it."""
+        """Whether a value may still be needed at or before this decision.
+
+        A final value has been given to all before it, unless a move by `eligible` stopped it.
+        """
         answer = earlier.answers[self._place]
-        if self._ledger.family.adds_up or answer.reward is None:
+        if self._spec.accumulates or answer.reward is None:
             return True
-        return answer.inherited and answer.reward == self._ledger.default
+        return answer.reward == self._ledger.default if answer.inherited else earlier.by_eligible
 
     def _takes(self, answer: Answer, reward: float | None) -> bool:
         if answer.reply is Reply.NONE:
             return True
         if answer.cancelled or answer.reply is Reply.IGNORED:
             return False
-        if self._ledger.family.adds_up and reward is not None:
+        if self._spec.accumulates and reward is not None:
             return True
         # An inherited reward gives way to the decision's own, unless that says "nothing happened".
         says_more = reward is None or reward not in (self._ledger.default, answer.reward)
@@ -74,28 +100,42 @@ class Answers:
     def _write(self, decision: Decision, reward: float | None, inherited: bool) -> bool:
         ledger, answer = self._ledger, decision.answers[self._place]
         delay = ledger.delay(decision, self._now)
-        if delay is not None and reward is not None and self._ignores_late:
+        if delay is not None and reward is not None and self._spec.late == "ignore":
             ledger.outcome.late += not inherited
-            if answer.reply is Reply.NONE and not (inherited or ledger.family.adds_up):
+            if answer.reply is Reply.NONE and not (inherited or self._spec.accumulates):
                 answer.reply, answer.reward = Reply.IGNORED, reward
                 self._log.mark_changed(decision)
             return False
         was_open, before = ledger.is_open(decision), ledger.value(decision)
+        is_counted = decision.number <= ledger.counted
+        is_apart = not (is_counted and ledger.is_evidence(decision))
+        if is_apart:
+            ledger.note_received(decision, -1)
         answer.inherited = inherited and (answer.inherited or answer.reply is Reply.NONE)
         if reward is None:
-            answer.reply = Reply.CANCEL if delay is None else Reply.LATE_CANCEL
+            answer.reply, answer.reward = Reply.CANCEL if delay is None else Reply.LATE_CANCEL, None
         else:
             answer.reply = Reply.REWARD if delay is None else Reply.LATE_REWARD
-            reward += (answer.reward or 0.0) * ledger.family.adds_up
-        if decision.number <= ledger.counted:
-            answer.reward = reward
+            _aggregate(answer, reward, self._spec.aggregate)
+        if is_apart:
+            ledger.note_received(decision, 1)
+        if is_counted and not answer.excluded:
             after = ledger.value(decision)
             ledger.experiment.revise(decision.choice, before, after, delay, self._place)
-        else:
-            ledger.note_received(decision, -1)
-            answer.reward = reward
-            ledger.note_received(decision, 1)
-            if was_open and not ledger.is_open(decision):
-                ledger.close(decision)
+        elif was_open and not ledger.is_open(decision):
+            ledger.close(decision)
         self._log.mark_changed(decision)
         return reward is not None
+
+
+def _aggregate(answer: Answer, value: float, aggregate: Aggregate) -> None:
+    """Make one more value a part of the answer's."""
+    held = answer.reward
+    if aggregate == "mean":
+        answer.parts = 1 if held is None else answer.parts + 1
+    if held is None or aggregate == "first":
+        answer.reward = value
+    elif aggregate == "mean":
+        answer.reward = held + (value - held) / answer.parts
+    else:
+        answer.reward = max(held, value) if aggregate == "max" else held + value

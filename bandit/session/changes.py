@@ -3,13 +3,24 @@
 from collections.abc import Collection
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from bandit.errors import InvalidInput, StateConflict
 from bandit.experiment import Experiment
-from bandit.fields import Margin, Share, StrictModel, refusal
+from bandit.fields import Duration, Margin, Name, Number, Positive, Share, StrictModel, refusal
+from bandit.outcomes.outcome import Outcome
 from bandit.policies.uniform import Shares
-from bandit.rewards.spec import Goal, Tolerance, Window
+from bandit.rewards.spec import (
+    Aggregate,
+    Goal,
+    Late,
+    MetricSpec,
+    RewardType,
+    Tolerance,
+    Window,
+    about_metric,
+    goal_needed,
+)
 from bandit.session.observation import Text
 from bandit.session.roster import set_policy_options
 from bandit.spec import MOST_METRICS
@@ -52,52 +63,135 @@ class PolicyChange(StrictModel):
         return self
 
 
+_CHANGEABLE = ("window", "goal", "tolerance", "absolute_tolerance")
+
+
 class MetricChange(StrictModel):
+    """A change to a metric; or with its `type` and any of a metric's fields, a new one."""
+
     window: Window | None = None
     goal: Goal | None = None
-    tolerance: Tolerance | None = None
-    absolute_tolerance: Tolerance | None = None
+    tolerance: Tolerance | None = Field(None, description="`null` removes it.")
+    absolute_tolerance: Tolerance | None = Field(None, description="`null` removes it.")
+    type: RewardType | None = None
+    aggregate: Aggregate | None = None
+    low: Number | None = None
+    high: Number | None = None
+    sigma: Positive | None = None
+    cap: Positive | None = None
+    late: Late | None = None
+    default: Number | None = None
+
+    def given(self) -> dict[str, Any]:
+        """Return the fields that say something: a `null` does only where it is a value."""
+        return {
+            name: value
+            for name, value in self.model_dump(exclude_unset=True).items()
+            if value is not None or name in ("tolerance", "absolute_tolerance", "default")
+        }
 
 
 class SessionChange(StrictModel):
     reward: RewardChange | None = None
     policy: PolicyChange | None = None
-    metrics: dict[Text, MetricChange] = Field({}, max_length=MOST_METRICS)
+    metrics: dict[Name, MetricChange] = Field({}, max_length=MOST_METRICS)
     traffic: Share | None = Field(None, description="Raising it only adds units.")
     control: Text | None = Field(None, description="The arm that lifts are measured against.")
     margin: Margin | None = Field(None, description="`null` is the default.")
+    duration: Duration | None = Field(None, description="In seconds. `null` is the default.")
+    fallback: Text | None = Field(None, description="The arm of the units outside the ramp.")
     serve: Text | None = Field(None, description="Gives everyone this arm. `null` resumes.")
 
 
 def apply_change(experiment: Experiment, change: SessionChange, now: float) -> None:
     """Make all of a change, or none of it if a part is refused."""
-    arms, settings = experiment.arms, experiment.settings
-    control, serving = settings.control, settings.serving
-    if change.control is not None:
-        control = arms.find(change.control, "control")
-    if "serve" in change.model_fields_set:
-        serving = None if change.serve is None else arms.find(change.serve, "serve")
-    if serving is not None and not arms.active[serving]:
-        raise StateConflict(
-            f"serve names {quoted(change.serve)}, which is retired: add it again first."
-        )
-    experiment.spec.check_margin(change.margin)
-    outcomes = {outcome.name: outcome for outcome in experiment.outcomes}
-    for name in change.metrics.keys() - outcomes.keys():
-        raise InvalidInput(f"metrics: {quoted(name)} is not one of the session's.")
+    settings, spec, given = experiment.settings, experiment.spec, change.model_fields_set
+    control, serving, fallback = _arms_after(experiment, change)
+    spec.check_margin(change.margin)
+    metrics = {str(outcome.name): outcome for outcome in experiment.outcomes[1:]}
+    changed, added = {}, {}
+    for name, fields in change.metrics.items():
+        if name in metrics:
+            changed[name] = _checked_changes(metrics[name], fields.given())
+        else:
+            added[name] = _new_metric(name, fields.given())
+    if len(metrics) + len(added) > MOST_METRICS:
+        raise InvalidInput(f"metrics: a session may have {MOST_METRICS}, with those it has.")
     if change.policy:
         options = experiment.policy.checked_options(change.policy.model_dump(exclude_none=True))
         set_policy_options(experiment, options)
 
+    terms = settings.control, settings.margin, settings.duration
     if serving is None or settings.serving is None:
         settings.winner_at_conclusion = None if serving is None else experiment.judge().winner
-    settings.control, settings.serving = control, serving
-    if "margin" in change.model_fields_set:
-        settings.margin = experiment.spec.margin_or_default(change.margin)
+    settings.control, settings.serving, settings.fallback = control, serving, fallback
+    if "margin" in given:
+        settings.margin = spec.margin_or_default(change.margin)
+    if "duration" in given:
+        experiment.set_duration(spec.duration_or_default(change.duration))
     if change.traffic is not None:
         settings.traffic = change.traffic
     if change.reward:
         experiment.reward.configure(now, change.reward.model_dump())
-    for name, changed in change.metrics.items():
-        outcomes[name].configure(now, changed.model_dump(exclude_none=True))
+    guardrails = experiment.guardrails.rules()
+    for name, changes in changed.items():
+        metrics[name].configure(now, changes)
+    for name, metric in added.items():
+        experiment.add_metric(name, metric)
+    has_new_rule = not experiment.guardrails.rules() <= guardrails
+    if has_new_rule or terms != (settings.control, settings.margin, settings.duration):
+        experiment.adviser.advised = None  # it was given on other terms
     experiment.guardrails.expire()
+    experiment.review_advice()
+
+
+def _arms_after(experiment: Experiment, change: SessionChange) -> tuple[int, int | None, int]:
+    """Return the control, the arm that everyone gets, and the fallback."""
+    arms, settings = experiment.arms, experiment.settings
+    control, serving, fallback = settings.control, settings.serving, settings.fallback
+    if change.control is not None:
+        control = arms.find(change.control, "control")
+    if "serve" in change.model_fields_set:
+        serving = None if change.serve is None else arms.find(change.serve, "serve")
+    if change.fallback is not None:
+        fallback = arms.find(change.fallback, "fallback")
+    if serving is not None and not arms.active[serving]:
+        raise StateConflict(
+            f"serve names {quoted(change.serve)}, which is retired: add it again first."
+        )
+    is_ramped = change.traffic is not None and change.traffic < 1
+    if (is_ramped or change.fallback is not None) and not arms.active[fallback]:
+        raise StateConflict(
+            f"fallback is for the units outside the ramp, but {quoted(arms.names[fallback])} is "
+            "retired: name an active arm as fallback."
+        )
+    return control, serving, fallback
+
+
+def _checked_changes(metric: Outcome, fields: dict[str, Any]) -> dict[str, Any]:
+    """Return those that can change. The rest may be repeated, so that a retry is safe."""
+    name, spec = str(metric.name), metric.spec
+    for field, value in fields.items():
+        if field not in _CHANGEABLE and value != getattr(spec, field):
+            raise InvalidInput(
+                f"metrics.{name}.{field} cannot be changed: add a metric of another name."
+            )
+    changes = {field: value for field, value in fields.items() if field in _CHANGEABLE}
+    after = spec.model_copy(update=changes)
+    if isinstance(after, MetricSpec) and after.is_guardrail and not after.goal:
+        raise InvalidInput(goal_needed(name))
+    return changes
+
+
+def _new_metric(name: str, fields: dict[str, Any]) -> MetricSpec:
+    if "type" not in fields:
+        raise InvalidInput(
+            f"metrics: {quoted(name)} is not one of the session's; to add it, give its type."
+        )
+    try:
+        metric = MetricSpec.model_validate(fields)
+    except ValidationError as error:
+        raise InvalidInput(about_metric(error.errors()[0]["msg"], name)) from None
+    if metric.is_guardrail and not metric.goal:
+        raise InvalidInput(goal_needed(name))
+    return metric

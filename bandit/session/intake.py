@@ -5,13 +5,16 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from bandit.arms.arm_set import Arms
 from bandit.arms.inputs import as_context
 from bandit.errors import InvalidInput
+from bandit.experiment import Experiment
+from bandit.rewards.spec import about_metric
 from bandit.rewards.totals import Totals
 from bandit.session.answers import Answers
 from bandit.session.ledger import Ledger
 from bandit.session.log import Decision, Log, Receipt, number_in
-from bandit.session.observation import Observation, ObservationStatus
+from bandit.session.observation import ArmNumber, Observation, ObservationStatus, hashed_key
 from solvers.quoting import listed, quoted
 
 
@@ -42,6 +45,11 @@ _OUTSIDE, _NOWHERE = 0, -1
 class _Taken(NamedTuple):
     status: ObservationStatus
     holder: int = _NOWHERE  # the number of the decision that holds the reward
+    is_noted: bool = False  # it was not taken, but the session has counted that
+
+    @property
+    def changes_state(self) -> bool:
+        return self.is_noted or self.status in ("accepted", "late")
 
 
 def take_in(
@@ -54,7 +62,7 @@ def take_in(
     places: dict[str | None, list[int]] = {}
     for place, item in enumerate(items):
         places.setdefault(item.metric, []).append(place)
-    named = _named(log, items)
+    named = _named(log, ledgers[None].experiment, items)
     intakes = {
         metric: _Intake(
             ledgers[metric], log, [items[at] for at in own], [named[at] for at in own], now
@@ -73,7 +81,7 @@ def take_in(
         except InvalidInput as error:
             sentence = str(error)
             if item.metric is not None:
-                sentence = sentence.replace("reward.type", f"metrics.{item.metric}.type")
+                sentence = about_metric(sentence, item.metric)
             raise type(error)(
                 f"body[{place}]: {sentence}" if len(items) > 1 else sentence
             ) from None
@@ -89,7 +97,7 @@ def take_in(
     return [taken[place] for place in range(len(items))]
 
 
-def _named(log: Log, items: Sequence[Observation]) -> list[Decision | None]:
+def _named(log: Log, experiment: Experiment, items: Sequence[Observation]) -> list[Decision | None]:
     """The decision that each item names by its id or unit, if there is one."""
     mentions = Mentions.of(items)
     log.receipts(mentions.ids)  # all at once, for later
@@ -100,8 +108,17 @@ def _named(log: Log, items: Sequence[Observation]) -> list[Decision | None]:
         if item.decision is not None:
             decision = by_number[next(numbers)]
             decision = decision if decision and decision.id == item.decision else None
+        elif decision and item.unit is not None and item.arm is not None:
+            arm = _index_of(experiment.arms, item.arm)
+            if arm is not None and arm != decision.choice.arm:
+                decision = log.latest_of_arm(item.unit, arm)
         named.append(decision)
     return named
+
+
+def _index_of(arms: Arms, arm: str) -> int | None:
+    is_index = isinstance(arm, ArmNumber) and 0 <= int(arm) < len(arms)
+    return arms.index.get(arm, int(arm) if is_index else None)
 
 
 class _Intake:
@@ -129,14 +146,22 @@ class _Intake:
         ledger = self._ledger
         if item.reward is not None:
             ledger.family.check(item.reward)
-            if ledger.family.adds_up and item.id is None:
+            if ledger.outcome.spec.accumulates and item.id is None:
+                example = ", such as the order number" if ledger.family.is_amount else ""
                 raise InvalidInput(
-                    "id: revenue amounts add up, so each needs an id of its own, such as the "
-                    "order number, lest a retry count twice."
+                    f"id: a decision may have several of these values, so each needs an id of its "
+                    f"own{example}, lest a retry count twice."
                 )
         if item.arm is None:
             return
-        arm = self._experiment.arms.find(item.arm)
+        if item.unit is not None and self._experiment.spec.sticky:
+            raise InvalidInput(
+                "arm: name exactly one of `decision`, `unit` and `arm`; `unit` and `arm` go "
+                "together only in a session whose sticky is false."
+            )
+        arm = self._arm(item.arm)
+        if not item.is_by_arm:
+            return
         if (key := item.receipt_key) and self._log.receipts((key,))[key]:
             return
         if item.count is not None and self._ledger.made and not item.outside:
@@ -146,7 +171,7 @@ class _Intake:
             )
         still_open = self._open_count(arm)
         if not item.is_outside:
-            if still_open > 1 and ledger.default is not None:
+            if still_open > 1 and (ledger.default is not None or ledger.outcome.spec.accumulates):
                 raise InvalidInput(
                     f"arm: {quoted(item.arm)} has {still_open} open decisions, and a guess at "
                     "which one this answers would bias its rate; send the `decision` or the `unit`."
@@ -159,9 +184,16 @@ class _Intake:
                     item.context, None if item.metric else self._experiment.spec.context_size
                 )
 
+    def _arm(self, arm: str) -> int:
+        arms = self._experiment.arms
+        return arms.find(arm) if (index := _index_of(arms, arm)) is None else index
+
     def apply(self) -> list[_Taken]:
-        if returned := [each for each in self._named if each and each.previous]:
-            self._answers.fetch_earlier(returned)
+        self._answers.fetch_earlier(
+            each
+            for item, each in zip(self._items, self._named, strict=True)
+            if each and each.previous and (item.unit is not None or not each.by_eligible)
+        )
         results = []
         for item, decision in zip(self._items, self._named, strict=True):
             key = item.id and item.receipt_key
@@ -171,17 +203,17 @@ class _Intake:
                     _Taken("duplicate", receipt.number) if is_retry else _Taken("conflict")
                 )
                 continue
-            if item.arm is not None:
-                result = self._answer_arm(item, self._experiment.arms.find(item.arm))
+            if item.arm is not None and item.is_by_arm:
+                result = self._answer_arm(item, self._arm(item.arm))
             else:
-                result = self._answer(self._meant(item, decision), item.reward)
+                result = self._answer(self._meant(item, decision), item)
             if key and result.status not in ("conflict", "unknown"):
                 self._log.add_receipt(key, Receipt(item.fingerprint(), result.holder))
             results.append(result)
         return results
 
     def _meant(self, item: Observation, named: Decision | None) -> Decision | None:
-        is_reward_by_unit = item.unit is not None and item.reward is not None
+        is_reward_by_unit = item.unit is not None and item.arm is None and item.reward is not None
         return self._answers.carried_out(named) if named and is_reward_by_unit else named
 
     def _open_count(self, arm: int) -> int:
@@ -198,7 +230,7 @@ class _Intake:
         while waiting and not self._ledger.is_open(waiting[0]):
             waiting.popleft()
         if waiting:
-            return self._answer(waiting[0], item.reward)
+            return self._answer(waiting[0], item)
         totals = self._outside_totals(item)
         self._experiment.add_outside(arm, totals, item.context, self._ledger.place)
         self._ledger.outside += item.count or 1
@@ -206,7 +238,7 @@ class _Intake:
 
     def _outside_totals(self, item: Observation) -> Totals:
         family = self._ledger.family
-        if family.adds_up and (item.reward or 0) < 0:
+        if family.is_amount and (item.reward or 0) < 0:
             raise InvalidInput(
                 "reward: a refund needs the `decision` or the `unit` that it is for."
             )
@@ -215,12 +247,27 @@ class _Intake:
         assert item.count is not None and item.sum is not None
         return family.totals(item.count, item.sum, item.sum_squares)
 
-    def _answer(self, decision: Decision | None, reward: float | None) -> _Taken:
+    def _answer(self, decision: Decision | None, item: Observation) -> _Taken:
         if decision is None:
             return _Taken("unknown")
-        status, is_held = self._answers.give(decision, reward)
-        if reward is None and status in ("accepted", "late"):
+        status, is_held = self._answers.give(decision, item.reward, item.unit is not None)
+        if item.reward is None and status in ("accepted", "late"):
             self.cancelled.append(decision)
-        return _Taken(
-            status, decision.number if is_held and not decision.choice.concluded else _NOWHERE
-        )
+        if status == "conflict":
+            return _Taken(status, is_noted=self._note_conflict(decision, item))
+        is_evidence = is_held and self._ledger.is_evidence(decision)
+        return _Taken(status, decision.number if is_evidence else _NOWHERE)
+
+    def _note_conflict(self, decision: Decision, item: Observation) -> bool:
+        """Count a value that came second to another, but not its retries. Say if it was new."""
+        held = self._ledger.value(decision)
+        if item.reward is None or held is None:
+            return False
+        if item.receipt_key:
+            # Its own id stays free, for a corrected observation.
+            key = hashed_key(f"{item.receipt_key}\0{item.fingerprint().hex()}")
+            if self._log.receipts((key,))[key]:
+                return False
+            self._log.add_receipt(key, Receipt(b"", _NOWHERE))
+        self._ledger.outcome.note_conflict(decision.choice, held, item.reward)
+        return True

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from bandit.arms.choice import Settled
 from bandit.experiment import Experiment
-from bandit.records import Record, Recorded, Stored
+from bandit.records import Recorded, Stored
 from bandit.session.log import Decision, Log, Reply, Wanted, first_wanted, walk
 
 _UNCANCELLED = (Reply.NONE, Reply.REWARD, Reply.LATE_REWARD, Reply.IGNORED)
@@ -51,12 +51,8 @@ class Ledger(Recorded):
         self.experiment, self.place, self._clock = experiment, place, clock
         self.outcome = experiment.outcomes[place]
         self.default, self.family = self.outcome.spec.default, self.outcome.family
-        self._open_replies = _UNCANCELLED if self.family.adds_up else (Reply.NONE,)
+        self._open_replies = _UNCANCELLED if self.outcome.spec.accumulates else (Reply.NONE,)
         self.outside, self.head_id, self.head_time, self.open = 0, None, None, {}
-
-    def restore(self, record: Record) -> None:
-        super().restore(record)
-        self.open = {arm: list(entry) for arm, entry in self.open.items()}
 
     @property
     def made(self) -> int:
@@ -72,14 +68,26 @@ class Ledger(Recorded):
 
     def value(self, decision: Decision) -> float | None:
         """Return what stands in its arm's sums once it is counted. None is left out."""
-        value = decision.answers[self.place].value(self.default)
+        answer = decision.answers[self.place]
+        value = None if answer.excluded else answer.value(self.default)
         return None if value is None else self.family.counted(value)
 
+    def is_evidence(self, decision: Decision) -> bool:
+        """Whether its value goes into the sums once it is counted."""
+        return not (decision.choice.concluded or decision.answers[self.place].excluded)
+
     def note_received(self, decision: Decision, sign: int) -> None:
-        """Add or take away a pending decision's value, so that a report can show it."""
-        if (reward := decision.answers[self.place].reward) and not decision.choice.concluded:
-            amount = self.family.counted(reward)
+        """Add or take away a value that is in no other sum, so that a report can show it."""
+        answer = decision.answers[self.place]
+        if answer.reward and answer.reply is not Reply.IGNORED:
+            amount = self.family.counted(answer.reward)
             self.outcome.uncounted.amend(decision.choice.arm, sign, sign * amount)
+
+    def exclude(self, decision: Decision) -> None:
+        """Leave a decision out, unless it has been counted."""
+        if self.is_open(decision):
+            self.close(decision)
+        decision.answers[self.place].excluded |= decision.number > self.counted
 
     def enter(self, decisions: Sequence[Decision]) -> None:
         """Open the windows of decisions that were just made."""
@@ -103,14 +111,16 @@ class Ledger(Recorded):
             if (value := self.value(decision)) is not None:
                 self.experiment.revise(decision.choice, None, value, None, self.place)
             return
+        if answer.excluded:
+            return
         self.note_open(decision)
         if decision.number == self.counted + 1:
             self.head_time = self._clock.corrected(decision.time)
 
     def is_open(self, decision: Decision) -> bool:
         """Whether it still waits for its observation or its window."""
-        is_pending = decision.number > self.counted
-        return is_pending and decision.answers[self.place].reply in self._open_replies
+        answer, is_pending = decision.answers[self.place], decision.number > self.counted
+        return is_pending and answer.reply in self._open_replies and not answer.excluded
 
     def oldest_open(self, log: Log, arm: int, count: int) -> list[Decision]:
         """Return up to `count` of the arm's open decisions."""
@@ -166,7 +176,8 @@ class Ledger(Recorded):
                 break
             if is_open:
                 self.close(decision)
-            self.note_received(decision, -1)
+            if self.is_evidence(decision):
+                self.note_received(decision, -1)
             dated = choice if start == choice.time else choice._replace(time=start)
             settled.append((dated, self.value(decision)))
         self.experiment.count(settled, self.place)

@@ -34,6 +34,8 @@ class Answer:
     reward: float | None = None
     inherited: bool = False  # the value was sent for one of the unit's later decisions
     reopened: float | None = None  # when the decision was served again, after a cancel
+    parts: int = 0  # the values that make up `reward`, where that is their mean
+    excluded: bool = False  # it is left out, as the unit came back after the conclusion
 
     @property
     def cancelled(self) -> bool:
@@ -51,8 +53,9 @@ class Decision:
     token: int
     unit: str | None
     choice: Choice
-    previous: int | None = None  # the number of the unit's decision before this one
     traits: Traits | None = None
+    previous: int | None = None  # the number of the unit's decision before this one
+    by_eligible: bool = False  # that one could have stood, had its arm been eligible
     # By the outcome's place. Asking for one that is missing makes it, with no reply.
     answers: defaultdict[int, Answer] = field(default_factory=lambda: defaultdict(Answer))
 
@@ -94,15 +97,17 @@ class Receipt(NamedTuple):
 
 
 class Wanted(NamedTuple):
-    """An arm's decisions that have one of these replies for an outcome."""
+    """An arm's decisions that have one of these replies for an outcome, and are not excluded."""
 
     arm: int
     replies: Collection[Reply]
     outcome: int
 
     def fits(self, decision: Decision) -> bool:
-        is_arms = decision.choice.arm == self.arm
-        return is_arms and decision.answers[self.outcome].reply in self.replies
+        answer = decision.answers[self.outcome]
+        return (
+            decision.choice.arm == self.arm and answer.reply in self.replies and not answer.excluded
+        )
 
 
 class Log(Protocol):
@@ -119,6 +124,8 @@ class Log(Protocol):
     def add_receipt(self, observation_id: str, receipt: Receipt) -> None: ...
 
     def latest_by_unit(self, units: Collection[str]) -> Mapping[str, Decision | None]: ...
+
+    def latest_of_arm(self, unit: str, arm: int) -> Decision | None: ...
 
     def add(self, decisions: Collection[Decision]) -> None: ...
 
@@ -182,6 +189,10 @@ class MemoryLog:
 
     def latest_by_unit(self, units: Collection[str]) -> Mapping[str, Decision | None]:
         return {unit: self._latest.get(unit) for unit in units}
+
+    def latest_of_arm(self, unit: str, arm: int) -> Decision | None:
+        decisions = history(self, self._latest[unit]) if unit in self._latest else ()
+        return next((each for each in decisions if each.choice.arm == arm), None)
 
     def search(self, numbers: range, wanted: Wanted) -> list[int]:
         return [number for number in numbers if wanted.fits(self._numbered[number])]

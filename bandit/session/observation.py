@@ -4,7 +4,14 @@ import hashlib
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, StrictBool, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    StrictBool,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from bandit.fields import Count, Number, StrictModel
 from bandit.spec import Vector
@@ -18,6 +25,24 @@ Text = Annotated[
     BeforeValidator(
         lambda given: str(given) if type(given) is int else given,
         json_schema_input_type=_Text | int,
+    ),
+]
+
+
+class ArmNumber(str):
+    """An arm that was given as a whole number: its name, or if no arm has that name, its index."""
+
+
+def _keep_numbers_apart(given: object, as_text: ValidatorFunctionWrapHandler) -> str:
+    text: str = as_text(given)
+    return ArmNumber(text) if type(given) is int else text
+
+
+Reward = Annotated[
+    Number,
+    BeforeValidator(
+        lambda given: float(given) if type(given) is bool else given,
+        json_schema_input_type=Number | bool,
     ),
 ]
 Total = Annotated[float, Field(strict=True, allow_inf_nan=False)]
@@ -36,10 +61,14 @@ class Observation(StrictModel):
 
     decision: Text | None = Field(None, description="The id that `next` gave.")
     unit: Text | None = Field(None, description="Stands for this unit's decisions.")
-    arm: Text | None = Field(
-        None, description="Stands for its oldest open decision, or else a pull made outside."
+    arm: Annotated[Text, WrapValidator(_keep_numbers_apart)] | None = Field(
+        None,
+        description="A name or an index. It stands for the arm's oldest open decision, or else a "
+        "pull made outside. With `unit`, where `sticky` is false: the unit's latest of that arm.",
     )
-    reward: Number | None = Field(None, description="A negative amount of revenue is a refund.")
+    reward: Reward | None = Field(
+        None, description="true is 1, and false 0. A negative amount of revenue is a refund."
+    )
     metric: Text | None = Field(None, description="The metric that it is for, if not the reward.")
     cancel: StrictBool = Field(False, description="The decision was never carried out.")
     count: Count | None = Field(None, description="Totals: the number of pulls.")
@@ -50,31 +79,37 @@ class Observation(StrictModel):
     )
     context: Vector | None = Field(None, description="The context of a pull made outside.")
     id: Text | None = Field(
-        None, description="Makes a retry safe. Revenue amounts add up, so they need one."
+        None, description="Makes a retry safe. Values that add up or are aggregated need one."
     )
 
     @model_validator(mode="after")
     def _has_one_meaning(self) -> Self:
-        if (self.decision is None) + (self.unit is None) + (self.arm is None) != 2:
+        if (self.decision is None) == (self.unit is None and self.arm is None):
             raise ValueError("name exactly one of `decision`, `unit` and `arm`")
         given = self.model_fields_set
-        if self.arm is None and not given.isdisjoint(_ARM_ONLY):
+        if not self.is_by_arm and not given.isdisjoint(_ARM_ONLY):
             for field in sorted(given & _ARM_ONLY):
                 if getattr(self, field) is not None and getattr(self, field) is not False:
-                    raise ValueError(f"`{field}` goes with `arm`, not with a decision or unit")
+                    raise ValueError(
+                        f"`{field}` goes with `arm` alone, not with a decision or unit"
+                    )
         if self.count is not None or self.sum is not None or self.sum_squares is not None:
             if self.count is None or self.sum is None:
                 raise ValueError("totals need both `count` and `sum`")
             if self.reward is not None or self.cancel:
                 raise ValueError("totals do not go with `reward` or `cancel`")
         elif self.cancel:
-            if self.arm is not None or self.reward is not None:
+            if self.is_by_arm or self.reward is not None:
                 raise ValueError("`cancel` goes with a `decision` or `unit`, and no `reward`")
             if self.metric is not None:
                 raise ValueError("`cancel` is for the whole decision, so it takes no `metric`")
         elif self.reward is None:
             raise ValueError("`reward` must be a number; to withdraw a decision, send `cancel`")
         return self
+
+    @property
+    def is_by_arm(self) -> bool:
+        return self.arm is not None and self.unit is None
 
     @property
     def is_outside(self) -> bool:

@@ -48,6 +48,10 @@ def retire_arm(experiment: Experiment, name: str) -> bool:
     arm = arms.find(name)
     if arm == experiment.settings.serving:
         raise StateConflict(f"arm {quoted(name)} is served to everyone: change serve first.")
+    if arm == experiment.settings.fallback and experiment.settings.traffic < 1 and arms.active[arm]:
+        raise StateConflict(
+            f"arm {quoted(name)} is for the units outside the ramp: change fallback first."
+        )
     if arms.live.tolist() == [arm]:
         raise StateConflict(f"arm {quoted(name)} is the last active arm: add another first.")
     if not arms.active[arm]:
@@ -80,3 +84,6 @@ def _follow(experiment: Experiment, arm: int) -> None:
     experiment.compare_afresh()
     experiment.model.arms_changed(arm)
     experiment.policy.drop_cache()
+    if experiment.arms.active[arm]:  # a new rival, against which nothing has been checked
+        experiment.adviser.advised = None
+    experiment.review_advice()

@@ -2,7 +2,7 @@
 
 import hashlib
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -13,21 +13,20 @@ from bandit.arms.attributes import Traits
 from bandit.arms.choice import Choice, Cohort
 from bandit.arms.inputs import NO_VALUE, Numbers
 from bandit.errors import BanditError, StateConflict
-from bandit.experiment import Experiment
+from bandit.experiment import Experiment, Solver
 from bandit.models.plans import PlanRequest, PullPlan
 from bandit.outcomes.outcome import REWARD
 from bandit.records import Record, Recorded, Stored
 from bandit.report.figures import segments_report
 from bandit.report.schema import ArmReport, Report, SegmentsReport
 from bandit.session import roster
+from bandit.session.answers import MOST_EARLIER_DECISIONS
 from bandit.session.changes import SessionChange, apply_change
 from bandit.session.intake import ObservationResult, take_in
 from bandit.session.ledger import Clock, Ledger
 from bandit.session.log import Decision, Log, MemoryLog, NotEnrolled, history
 from bandit.session.observation import Observation
 from bandit.spec import SessionSpec
-
-Solver = Callable[[PlanRequest], PullPlan]
 
 # A request counts only so many more decisions than its own, and leaves a backlog to `advance`.
 _COUNTED_BY_ASK = 16
@@ -62,14 +61,18 @@ class Session(Recorded):
         """Sessions of different names admit different units."""
         self.spec, self._salt = spec, name.encode() + b"\0"
         self.log: Log = MemoryLog()
-        self.experiment = Experiment(spec)
+        self.experiment = Experiment(spec, solve)
         self.clock = Clock()
-        places = range(len(self.experiment.outcomes))
-        self.ledgers = [Ledger(self.experiment, place, self.clock) for place in places]
+        self.ledgers: list[Ledger] = []
+        self._open_ledgers()
         self.ledger = self.ledgers[REWARD]
         self.rng = np.random.Generator(np.random.PCG64(spec.seed))
         self.changes = 0  # rises whenever there is something new to store
-        self._solve = solve
+
+    def _open_ledgers(self) -> None:
+        """Give a ledger to each outcome that has none."""
+        places = range(len(self.ledgers), len(self.experiment.outcomes))
+        self.ledgers += [Ledger(self.experiment, place, self.clock) for place in places]
 
     def record(self) -> Record:
         bits = self.rng.bit_generator.state
@@ -81,6 +84,7 @@ class Session(Recorded):
 
     def restore(self, record: Record) -> None:
         super().restore(record)
+        self._open_ledgers()
         for at, ledger in enumerate(self.ledgers):
             ledger.restore(record["ledgers"][at])
         generator = record["pcg64"]
@@ -128,7 +132,7 @@ class Session(Recorded):
                     self._get_ready(now, ask.count)
                 made = self._decide(now, sum(admitted), ask, own, token)
             if not all(admitted):
-                outside, inside = NotEnrolled(experiment.default_arm(ask.eligible)), iter(made)
+                outside, inside = NotEnrolled(experiment.fallback_arm(ask.eligible)), iter(made)
                 served += [next(inside) if is_in else outside for is_in in admitted]
             else:
                 served += made
@@ -151,7 +155,7 @@ class Session(Recorded):
         A unit that goes to and fro between pages with different eligible arms keeps one on each.
         """
         latest = None if ask.unit is None else self.log.latest_by_unit((ask.unit,))[ask.unit]
-        if latest is None:
+        if latest is None or not self.spec.sticky:
             return None
         is_in_play = ask.eligible is not None and self.experiment.arms.active[latest.choice.arm]
         for decision in islice(history(self.log, latest), _MOST_PAGES if is_in_play else 1):
@@ -168,8 +172,11 @@ class Session(Recorded):
             return (eligible is None or arms.names[arm] in eligible) and bool(arms.active[arm])
 
         arm = decision.choice.arm
-        is_overruled = serving is not None and serving != arm and is_allowed(serving)
-        return is_allowed(arm) and not is_overruled
+        if serving is not None and is_allowed(serving):
+            # Its own arm's units get a new decision too. Else only their rewards would go on
+            # counting for the test, and that arm would look ever better.
+            return arm == serving and decision.choice.concluded
+        return is_allowed(arm)
 
     def _reopen(self, decision: Decision, now: float) -> None:
         for ledger in self.ledgers:
@@ -189,24 +196,48 @@ class Session(Recorded):
     ) -> list[Decision]:
         unit, now = ask.unit, self.clock.stamp(now)
         choices = self.experiment.choose(self.rng, count, ask.context, ask.eligible, traits, now)
-        decisions = [Decision(token, unit, each, None, traits or None) for each in choices]
+        decisions = [Decision(token, unit, each, traits or None) for each in choices]
         latest = None if unit is None else self.log.latest_by_unit((unit,))[unit]
-        decisions[0].previous = latest.number if latest else None
+        if latest:
+            self._link(decisions[0], latest)
         for ledger in self.ledgers:
             ledger.enter(decisions)
         self.log.add(decisions)
         self.changes += 1
         return decisions
 
+    def _link(self, decision: Decision, before: Decision) -> None:
+        """Tie a unit's new decision to its one before, and note what the move means for that."""
+        decision.previous = before.number
+        if not self.spec.sticky or before.choice.concluded:
+            return
+        if decision.choice.concluded:
+            self._exclude_pending(before)
+        elif self.experiment.arms.active[before.choice.arm]:
+            decision.by_eligible = True
+            for outcome in self.experiment.outcomes:
+                if before.number > outcome.first:
+                    outcome.evidence.note_omission("moved", before.choice, 1.0)
+
+    def _exclude_pending(self, latest: Decision) -> None:
+        """Leave out a unit's uncounted decisions, whose windows the conclusion has cut short."""
+        counted = min(ledger.counted for ledger in self.ledgers)
+        for decision in islice(history(self.log, latest), MOST_EARLIER_DECISIONS):
+            if decision.number <= counted or decision.choice.concluded:
+                return
+            for ledger in self.ledgers:
+                ledger.exclude(decision)
+            self.log.mark_changed(decision)
+
     def tell(self, now: float, observations: Sequence[Observation]) -> list[ObservationResult]:
         self.advance(now)
         ledgers = {ledger.outcome.name: ledger for ledger in self.ledgers}
         found = take_in(self.log, ledgers, observations, now)
-        self.changes += any(status in ("accepted", "late") for status, _ in found)
+        self.changes += any(each.changes_state for each in found)
         self.advance(now, len(observations) + _COUNTED_BY_TELL)
         return [
             ObservationResult(status, 0 <= holder <= ledgers[item.metric].counted)
-            for item, (status, holder) in zip(observations, found, strict=True)
+            for item, (status, holder, _) in zip(observations, found, strict=True)
         ]
 
     def forget(self, unit: str) -> None:
@@ -259,13 +290,14 @@ class Session(Recorded):
     def segments(self, now: float) -> SegmentsReport:
         self.advance(now)
         experiment = self.experiment
+        experiment.reward.catch_up()
         return segments_report(
             experiment.judge(), experiment.attributes, experiment.settings.control
         )
 
     def report(self, now: float) -> Report:
         self.advance(now)
-        return self.experiment.report(_generator_for_reading())
+        return self.experiment.report(_generator_for_reading(), now)
 
     def arm_reports(self, now: float, first: int, count: int) -> list[ArmReport]:
         """Arms in the order in which they were added, however long ago they were retired."""
@@ -275,6 +307,7 @@ class Session(Recorded):
 
     def configure(self, now: float, change: SessionChange) -> None:
         apply_change(self.experiment, change, now)
+        self._open_ledgers()
         self.changes += 1
 
     def add_arm(
@@ -297,8 +330,7 @@ class Session(Recorded):
 
     def plan(self) -> None:
         """Solve the designs that the policy needs before it can choose."""
-        while request := self.experiment.plan_request():
-            self.install_plan(self._solve(request))
+        self.changes += self.experiment.plan()
 
     def install_plan(self, plan: PullPlan) -> None:
         self.experiment.install_plan(plan)

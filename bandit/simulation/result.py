@@ -22,6 +22,8 @@ class CallTimes(Described):
     """The part of the runs whose first call was wrong."""
     median_decisions: int | None
     """The decisions by which half the runs had made it, if that many did."""
+    median_days: float | None = None
+    """The same in days, given `per_day`."""
 
 
 class PolicyResult(Described):

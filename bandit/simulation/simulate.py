@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bandit.errors import InvalidInput
-from bandit.inference.advice import arm_to_stop_with
 from bandit.policies.base import PolicyOptions
 from bandit.session.session import Session
 from bandit.simulation.result import CallTimes, PolicyResult, RegretCurve, SimulationResult
@@ -37,7 +36,7 @@ class _Run(NamedTuple):
     stop: _Call
 
 
-def _summary(policy: PolicyOptions, runs: list[_Run], names: list[str]) -> PolicyResult:
+def _summary(policy: PolicyOptions, runs: list[_Run], spec: SimulationSpec) -> PolicyResult:
     regrets = np.array([run.regret for run in runs])
     pulls = np.sum([run.pulls for run in runs], axis=0)
     low, high = np.quantile(regrets, [0.1, 0.9], axis=0).tolist()
@@ -47,18 +46,19 @@ def _summary(policy: PolicyOptions, runs: list[_Run], names: list[str]) -> Polic
         regret=regrets[:, -1].mean(),
         regret_error=error,
         curve=RegretCurve(mean=regrets.mean(axis=0).tolist(), low=low, high=high),
-        shares=dict(zip(names, (pulls / pulls.sum()).tolist(), strict=True)),
-        winner=_times([run.winner for run in runs]),
-        stop=_times([run.stop for run in runs]),
+        shares=dict(zip(spec.arm_names(), (pulls / pulls.sum()).tolist(), strict=True)),
+        winner=_times([run.winner for run in runs], spec.per_day),
+        stop=_times([run.stop for run in runs], spec.per_day),
     )
 
 
-def _times(calls: list[_Call]) -> CallTimes:
+def _times(calls: list[_Call], per_day: float | None) -> CallTimes:
     median = sorted(calls)[(len(calls) - 1) // 2].at
     return CallTimes(
         named=sum(math.isfinite(call.at) for call in calls) / len(calls),
         wrong=sum(call.is_wrong for call in calls) / len(calls),
         median_decisions=int(median) if math.isfinite(median) else None,
+        median_days=median / per_day if per_day and math.isfinite(median) else None,
     )
 
 
@@ -69,11 +69,12 @@ def simulate(
     world, plans, policies = World(spec), PlanCache(), spec.compared()
     growth = 0.0 if spec.batch else _BATCH_GROWTH
     batch = spec.batch or min(world.smallest_batch, math.ceil(spec.horizon / _CURVE_POINTS))
-    traffic = SimulatedTraffic(world.rewards, spec.horizon, spec.delay, batch, growth)
+    traffic = SimulatedTraffic(world.rewards, spec.horizon, spec.delay, batch, growth, spec.per_day)
     times = np.unique(np.ceil(np.arange(1, _CURVE_POINTS + 1) * spec.horizon / _CURVE_POINTS))
 
     def run_once(policy: PolicyOptions, number: int) -> _Run | None:
-        session = Session(spec.model_copy(update={"policy": policy}), plans)
+        timeless = {"duration": 0.0} if spec.per_day is None else {}
+        session = Session(spec.model_copy(update={"policy": policy, **timeless}), plans)
         session.rng = np.random.default_rng([seed, number])
         return _run(session, traffic, world, times, keep_going)
 
@@ -95,7 +96,7 @@ def simulate(
         seed=seed,
         times=times.astype(int).tolist(),
         results=[
-            _summary(policy, [runs[place] for runs in rounds], spec.arm_names())
+            _summary(policy, [runs[place] for runs in rounds], spec)
             for place, policy in enumerate(policies)
         ],
         notes=_notes(spec, finished),
@@ -106,30 +107,33 @@ def _run(
     session: Session, traffic: SimulatedTraffic, world: World, times: Floats, keep_going: KeepGoing
 ) -> _Run | None:
     experiment, margin = session.experiment, session.experiment.settings.margin
-    regret, curve = 0.0, np.zeros(len(times))
+    sign, regret, curve = experiment.evidence.sign, 0.0, np.zeros(len(times))
     winner, stop, reached = _Call(), _Call(), 0
     for decisions, cohorts, context in traffic.play(session, session.rng):
         if not keep_going(len(decisions)):
             return None
-        means, made = world.means(context), decisions.stop
-        best = means.max()
-        lost = sum((best - means.item(choice.arm)) * size for choice, size, _ in cohorts)
+        merits, made = sign * world.means(context), decisions.stop
+        best = merits.max()
+        lost = sum((best - merits.item(choice.arm)) * size for choice, size, _ in cohorts)
         regret += lost
         while reached < len(times) and times.item(reached) <= made:
             curve[reached] = regret - lost * (made - times.item(reached)) / len(decisions)
             reached += 1
-        if winner.at < math.inf or context is not None:
+        if max(winner.at, stop.at) < math.inf or context is not None:
             continue
         # Looks that are 10% apart see a call about 10% later than constant looks would.
-        judge, called_at = experiment.judge(), round(made / (1 + traffic.growth))
-        if stop.at == math.inf and (arm := arm_to_stop_with(judge, margin)) is not None:
-            allowed = world.tolerance(means.item(arm), margin)
-            stop = _Call(called_at, bool(best - means[arm] > allowed))
-        if (arm := judge.winner) is not None:
+        judge = experiment.judge()
+        called_at = max(
+            round(made / (1 + traffic.growth)), decisions.start if traffic.growth else 0
+        )
+        if stop.at == math.inf and (arm := experiment.adviser.arm_to_stop_with(judge)) is not None:
+            allowed = (margin or 0.0) * judge.family.margin_unit(sign * merits.item(arm))
+            stop = _Call(called_at, bool(best - merits[arm] > allowed))
+        if winner.at == math.inf and (arm := judge.winner) is not None:
             vectors = experiment.arms.vectors
             # Arms with one vector are one arm to a linear policy; named arms have none.
             twins = (vectors == vectors[arm]).all(axis=1).sum() if vectors.size else 1
-            winner = _Call(called_at, bool((means >= means[arm]).sum() > twins))
+            winner = _Call(called_at, bool((merits >= merits[arm]).sum() > twins))
     return _Run(curve, experiment.arms.pulls, winner, stop)
 
 
@@ -142,6 +146,12 @@ def _notes(spec: SimulationSpec, finished: int) -> list[str]:
             "Rewards were counted at once: to simulate reward.window, "
             "set delay to the decisions made in that time."
         )
+    if (
+        spec.per_day is None
+        and spec.duration is None
+        and any(p.default_duration for p in spec.compared())
+    ):
+        notes.append("A stop did not wait for the week of duration: give per_day to see the days.")
     if not (spec.reward.family.is_bounded or spec.noise or spec.reward.family.sigma):
         notes.append("The rewards' standard deviation was taken to be 1: set noise to change it.")
     return notes

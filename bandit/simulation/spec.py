@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
 from bandit.experiment import LARGEST_BATCH
-from bandit.fields import Name, Number, Positive, refusal
+from bandit.fields import LARGEST_COUNT, Name, Number, Positive, refusal
 from bandit.policies.base import PolicyOptions
 from bandit.rewards.families import Binary
 from bandit.spec import MOST_VECTORS, AnyOptions, SessionSpec, Vector
@@ -18,6 +18,7 @@ LONGEST_HORIZON = 10_000_000
 LONGEST_DELAY = 1_000_000
 MOST_RUNS = 10_000
 MOST_POLICIES = 10
+_LIVE_ONLY = {"metrics", "attributes", "traffic", "fallback", "sticky", "values"}
 
 _Whole = Annotated[int, Field(strict=True), WHOLE_NUMBER]
 _Horizon = Annotated[_Whole, Field(ge=1, le=LONGEST_HORIZON)]
@@ -44,6 +45,8 @@ class SimulationSpec(SessionSpec):
     """The decisions in each run. An `etc` policy with no options plans for these."""
     runs: Annotated[_Whole, Field(ge=1, le=MOST_RUNS)] = 20
     """How often each policy is run."""
+    per_day: Annotated[float, Field(strict=True, ge=1, le=LARGEST_COUNT)] | None = None
+    """The decisions of a day. With it, `duration` applies, and the answer has days."""
     delay: Annotated[_Whole, Field(ge=0, le=LONGEST_DELAY)] = 0
     """The decisions made while one waits to be counted. For a backend that sends only clicks,
     that is the traffic of one `reward.window`."""
@@ -76,8 +79,10 @@ class SimulationSpec(SessionSpec):
 
     @model_validator(mode="after")
     def _check_truth(self) -> Self:
-        for name in self.model_fields_set & {"metrics", "attributes", "traffic", "values"}:
+        for name in self.model_fields_set & _LIVE_ONLY:
             raise refusal(f"{name} has no part in a simulation.")
+        if self.duration and self.per_day is None:
+            raise refusal("per_day is required with duration: give the decisions of a day.")
         for policy in self.policies or ():
             policy.check(self.traits())
         if (self.means is None) == (self.theta is None):

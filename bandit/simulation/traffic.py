@@ -1,5 +1,6 @@
 """The loop that plays a session against a source of rewards."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,12 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bandit.arms.choice import Cohort
+from bandit.fields import DAY
 from bandit.models.plans import PlanRequest, PullPlan
 from bandit.rewards.totals import Totals
 from bandit.session.session import Session
 from solvers.numerics.arrays import Floats
 
 _MOST_KEPT_PLANS = 256
+_BATCHES_A_DAY = 4
 
 # The totals of so many of an arm's rewards, among these decisions, at a context.
 Rewards = Callable[[np.random.Generator, int, int, range, Floats | None], Totals]
@@ -48,6 +51,7 @@ class SimulatedTraffic:
     delay: int = 0  # decisions that are made before a batch's rewards are counted
     batch: int = 1
     growth: float = 0.0
+    per_day: float | None = None  # decisions; without it, all are made at one time
 
     def play(self, session: Session, rng: np.random.Generator) -> Iterator[Batch]:
         waiting: deque[Batch] = deque()
@@ -57,12 +61,22 @@ class SimulatedTraffic:
             context = rng.standard_normal(context_size) if context_size else None
             memory = min(made, fading.half_life) if fading else made
             count = 1 if context_size else max(self.batch, int(self.growth * memory))
+            now = 0.0 if self.per_day is None else made / self.per_day * DAY
+            if self.per_day is not None and session.experiment.adviser.awaits_stop:
+                count = min(count, self._largest_batch(made, session.experiment.settings.duration))
             decisions = range(made, made := min(made + count, self.horizon))
             cohorts = [
                 Cohort(choice, size, self.rewards(rng, choice.arm, size, decisions, context))
-                for choice, size in session.ask_cohorts(len(decisions), context)
+                for choice, size in session.ask_cohorts(len(decisions), context, now=now)
             ]
             waiting.append(batch := Batch(decisions, cohorts, context))
             while waiting and waiting[0].decisions.stop + self.delay <= made:
                 session.tell_cohorts(waiting.popleft().cohorts)
             yield batch
+
+    def _largest_batch(self, made: int, duration: float) -> int:
+        """A batch is made at one time, so a large one would leave days that look like pauses."""
+        assert self.per_day is not None
+        is_young = made < self.per_day * 2 * duration / DAY
+        step = min(duration, DAY) / DAY / _BATCHES_A_DAY
+        return math.ceil(self.per_day * step) if is_young else self.horizon

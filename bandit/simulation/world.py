@@ -29,12 +29,6 @@ class World:
         rarer = np.minimum(self._fixed_means, 1 - self._fixed_means).max()
         return int(min(len(self._fixed_means), 5) / max(rarer, np.ptp(self._fixed_means), 1e-3))
 
-    def tolerance(self, mean: float, margin: float | None) -> float:
-        """By how much another arm may beat one with this mean, within the margin."""
-        if self._family.is_signed:
-            return margin or 0.0
-        return (margin or 0.0) * (1 - mean if self._family.counts_failures(mean) else mean)
-
     def rewards(
         self, rng: np.random.Generator, arm: int, count: int, made: range, context: Floats | None
     ) -> Totals:
@@ -78,6 +72,10 @@ def _(
 def _(
     family: Revenue, rng: np.random.Generator, mean: float, noise: float | None, count: int
 ) -> Totals:
-    # A gamma whose spread is well above its mean is mostly next to nothing, as revenue is.
+    """Orders of exponential size, by as few buyers as the spread takes; or if it is less, gamma."""
     shape = max((mean / (noise or 1.0)) ** 2, _TINY)
-    return Totals.of(family.clip_each(rng.gamma(shape, mean / shape, count)))
+    if shape >= 1:
+        return Totals.of(family.clip_each(rng.gamma(shape, mean / shape, count)))
+    buyers = 2 * shape / (1 + shape)
+    orders = rng.exponential(mean / buyers, count) * (rng.random(count) < buyers)
+    return Totals.of(family.clip_each(orders))

@@ -54,7 +54,8 @@ def test_the_time_limit_ends_the_runs():
 def test_the_table_and_the_plot(tmp_path):
     plot = tmp_path / "regret.svg"
     done = simulate("--means", "old=10%, new=50%", "--horizon", 5000, "--runs", 2, "--plot", plot)
-    default, uniform = done.stdout.splitlines()[-2:]
+    default, uniform, _, note = done.stdout.splitlines()[-4:]
+    assert "per_day" in note
     assert default.startswith("top_two") and "new (9" in default
     assert uniform.startswith("uniform")
     assert "uniform" in plot.read_text()

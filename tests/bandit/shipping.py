@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from bandit.arms.choice import Cohort
+from bandit.inference.levels import LevelComparison
 from bandit.rewards.totals import Totals
 from bandit.session.session import Session
 from bandit.spec import SessionSpec
@@ -89,7 +90,10 @@ def views_to_prove_a_level(seed, rate, policy="lints"):
     rates = [rate if "headline=b" in name else 0.1 for name in running.experiment.names]
     for size, made in batches(10**6, 0.05):
         running.tell_cohorts(coins(random, running.ask_cohorts(size), rates))
-        if running.experiment.judge().settled_level(0) == 1:
+        if (
+            LevelComparison(running.experiment.evidence, running.spec.combinations).best_level(0)
+            == 1
+        ):
             return made
     return np.inf
 
@@ -97,7 +101,7 @@ def views_to_prove_a_level(seed, rate, policy="lints"):
 def multivariate(seed, rates, horizon, as_names=False, until_advised=False):
     """The session, and its regret."""
     body = {"arms": list(map(str, range(36)))} if as_names else {"factors": LEVELS}
-    running = Session(SessionSpec.model_validate(body | {"seed": seed}), PLANS)
+    running = Session(SessionSpec.model_validate(body | {"seed": seed, "duration": 0}), PLANS)
     random, regret = np.random.default_rng(seed), 0
     for at, (size, _) in enumerate(batches(horizon, 0.03, 50)):
         asked = running.ask_cohorts(size)
@@ -106,3 +110,24 @@ def multivariate(seed, rates, horizon, as_names=False, until_advised=False):
         if until_advised and at % 4 == 0 and running.experiment.judge().winner is not None:
             break
     return running, regret
+
+
+def with_attributes(seed, attributes, horizon=10**6, growth=0.03, **body):
+    """Yields the views so far and the session, at 3% against 4% and with default settings.
+
+    Only `buyer` says anything of the reward: its correlation with it is 0.7. `x`, `y` and `z` have
+    five categories each. Visitors come in groups that are alike, in no fixed order.
+    """
+    body |= {"attributes": dict.fromkeys(attributes, "category"), "duration": None, "seed": seed}
+    running = session(2, **body)
+    random, rates = np.random.default_rng([seed, 1]), 0.506 * np.array([1, 4 / 3])
+    for size, made in batches(horizon, growth):
+        sizes = random.multinomial(size, np.repeat([1 - 0.0593, 0.0593], 3) / 3).tolist()
+        for group in random.permutation(6).tolist():
+            traits = dict(zip("xyz", map(str, random.integers(5, size=3)), strict=True))
+            if sizes[group]:
+                asked = running.ask_cohorts(
+                    sizes[group], traits=traits | {"buyer": str(group // 3)}
+                )
+                running.tell_cohorts(coins(random, asked, rates * (group // 3)))
+        yield made, running

@@ -82,6 +82,13 @@ def test_a_table_in_pieces_and_in_any_form_gives_what_its_totals_do(monkeypatch)
         )
 
 
+@pytest.mark.parametrize("peeked", [True, False])
+def test_where_less_is_better_the_lower_rate_wins_with_a_negative_lift(peeked):
+    found = nextarm.compare(totals((9000, 513), (9000, 117)), reward={"goal": "min"}, peeked=peeked)
+    assert (found.winner, found.advice.stop) == ("b", True) and found.arms[1].lift.upper < -0.5
+    assert "beats 'a' by 77.2%" in found.verdict and "lower is better" in found.verdict
+
+
 def test_a_sample_ratio_that_is_off_withholds_the_winner():
     arms = totals((10_000, 300), (9000, 500))
     assert nextarm.compare(arms).winner == nextarm.compare(arms, split=[10, 9]).winner == "b"

@@ -71,7 +71,6 @@ class Driver:
         return self.rng.normal(size=2).tolist() if self.experiment.spec.context_size else None
 
     def choose(self, count=1, eligible=None):
-        self.session.plan()
         return self.experiment.choose(self.rng, count, self.context(), eligible)
 
     def reward(self, arm):
@@ -125,6 +124,43 @@ def test_it_finds_the_best_arm(driver):
     if report.policy["type"] != "uniform":
         assert late.count(2) > 300
         assert max(report.arms, key=lambda arm: arm.share).arm == "c"
+
+
+@pytest.mark.parametrize("name", [name for name in SPECS if "revenue" not in name])
+def test_a_test_of_min_mirrors_one_of_max(name):
+    """Each vector's entries add up to 1, so a linear model can mirror a rate too."""
+    spec = SPECS[name].model_copy(update={"duration": 0.0})
+    shift = 1 if spec.reward.type == "binary" else 0
+    more = Driver(spec)
+    less = Driver(
+        spec.model_copy(update={"reward": spec.reward.model_copy(update={"goal": "min"})})
+    )
+    less.reward = lambda arm: shift - Driver.reward(less, arm)
+    for count in (5, 60):
+        assert less.run(12, count) == more.run(12, count)
+        high, low = more.report(), less.report()
+        assert (low.leader, low.winner) == (high.leader, high.winner)
+        assert low.advice.model_dump(exclude={"risk"}) == high.advice.model_dump(exclude={"risk"})
+        assert low.advice.risk == pytest.approx(high.advice.risk, abs=1e-6)
+        assert (low.gain and low.gain.total) == pytest.approx(high.gain and high.gain.total)
+        for up, down in zip(high.arms, low.arms, strict=True):
+            assert down.share == pytest.approx(up.share, abs=1e-6)
+            if gap := up.difference:
+                mirrored = [end and -end for end in (gap.estimate, gap.upper, gap.lower)]
+                assert list(dict(down.difference).values()) == pytest.approx(mirrored, abs=1e-6)
+    assert low.leader == "c"
+
+
+@pytest.mark.parametrize("name", [name for name in SPECS if "revenue-plain" in name])
+def test_the_lowest_cost_is_found(name):
+    spec = SPECS[name]
+    driver = Driver(
+        spec.model_copy(update={"reward": spec.reward.model_copy(update={"goal": "min"})})
+    )
+    driver.reward = lambda arm: float(driver.rng.random() < [0.9, 0.8, 0.2, 0.85][arm])
+    late = driver.run(40, 25)[-300:]
+    assert driver.report().leader == "c"
+    assert spec.policy.type == "uniform" or late.count(2) > 150
 
 
 def test_a_restored_session_continues_identically(driver):
@@ -219,7 +255,7 @@ def test_the_cut_of_the_outcomes_does_not_matter(driver):
 def assert_close(found, expected):
     if isinstance(expected, dict):
         # These are looked at once for each call, so they are dated by the cut.
-        for key in expected.keys() - {"beaten_at", "timeline"}:
+        for key in expected.keys() - {"beaten_at", "timeline", "drift"}:
             assert_close(found[key], expected[key])
     elif isinstance(expected, list):
         for pair in zip(found, expected, strict=True):

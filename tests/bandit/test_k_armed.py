@@ -133,7 +133,7 @@ def test_etc_is_judged_on_its_rotation_alone(rng):
     assert winner(running) is None
     running.experiment.count([(choice, 1.0) for choice in running.experiment.choose(rng, 5000)])
     report = running.report(0)
-    assert report.arms[0].lower > report.arms[1].upper
+    assert report.arms[0].mean > 0.99 and report.arms[1].mean == 0
     assert report.winner is None
 
 

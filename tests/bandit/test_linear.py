@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer
 
+from bandit.experiment import Experiment
+from bandit.spec import SessionSpec
 from tests.bandit import worlds
 from tests.bandit.worlds import (
     CIRCLE,
@@ -117,6 +119,16 @@ def test_an_arm_that_is_never_eligible_does_not_stall_the_warm_up(rng):
         running.experiment.count([(choice, rng.normal(3 * choice.arm))])
     assert running.experiment.arms.pulls[1] > 150
     assert running.experiment.choose(rng)[0].arm == 2
+
+
+@pytest.mark.parametrize("policy", ["lints", "linucb", "rage", "elimination"])
+def test_an_experiment_on_vectors_learns_with_no_session(policy, rng):
+    body = {"arms": {"a": [1, 0], "b": [0, 1]}, "policy": {"type": policy}}
+    experiment = Experiment(SessionSpec.model_validate(body))
+    for _ in range(40):
+        choices = experiment.choose(rng, 50)
+        experiment.count([(c, float(rng.random() < (0.1, 0.6)[c.arm])) for c in choices])
+    assert experiment.report(rng).arms[1].share > 0.9
 
 
 def test_a_stale_plan_is_ignored():

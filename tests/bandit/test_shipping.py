@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from bandit.errors import InvalidInput
 from bandit.session.observation import Observation
+from bandit.session.session import Ask
 from tests.bandit.shipping import (
     LEVELS,
     additive_rates,
@@ -13,7 +15,9 @@ from tests.bandit.shipping import (
     multivariate,
     personalised,
     views_to_prove_a_level,
+    with_attributes,
 )
+from tests.bandit.untidy import tell
 from tests.bandit.worlds import UNIFORM, configure, session
 
 
@@ -51,19 +55,26 @@ def test_a_breach_by_the_leader_comes_first_with_what_to_do_instead(clicks, next
     running.tell_cohorts(coins(random, asked, clicks))
     running.tell_cohorts(coins(random, asked, [0.1, 0.3, 0.05]), "crash")
     verdict = running.report(0).verdict
-    assert verdict.startswith("'arm1' has breached") and next_step in verdict
+    assert verdict.startswith("Retire 'arm1', and do not ship it") and next_step in verdict
 
 
-def test_a_guardrail_on_something_bad_must_say_which_way_is_good():
-    with pytest.raises(ValueError, match=r"metrics\.appCrashes\.goal"):
-        session(2, metrics={"appCrashes": {"tolerance": 0.1}})
-    running = session(2, UNIFORM, metrics={"oops": {"tolerance": 0.1}})
+def test_a_guardrail_must_say_which_way_is_good():
+    for tolerance in ("tolerance", "absolute_tolerance"):
+        with pytest.raises(ValueError, match=r"metrics\.load_time\.goal"):
+            session(2, metrics={"load_time": {"type": "real", tolerance: 0.05}})
+    running = session(2, UNIFORM, metrics={"oops": {}})
+    with pytest.raises(InvalidInput, match=r"metrics\.oops\.goal"):
+        configure(running, metrics={"oops": {"tolerance": 0.1}})
+    configure(running, metrics={"oops": {"tolerance": 0.1, "goal": "max"}})
     asked, random = running.ask_cohorts(9000), np.random.default_rng(0)
     for metric in (None, "oops"):
         running.tell_cohorts(coins(random, asked, [0.1, 0.3]), metric)
     assert "'oops' (which may fall by 10%)" in running.report(0).verdict
     configure(running, metrics={"oops": {"goal": "min"}})
     assert running.report(0).advice.guardrails == {"oops": "breached"}
+    configure(running, metrics={"oops": {"tolerance": None}})
+    report = running.report(0)
+    assert (report.advice.stop, report.advice.guardrails) == (True, None)
 
 
 def test_an_event_that_never_happens_needs_an_absolute_tolerance():
@@ -129,6 +140,41 @@ def test_outcomes_that_wait_to_be_summed_survive_in_the_record(policy):
     assert sum(arm.observed for arm in twin.report(700).metrics["crash"].arms) == 596
 
 
+def test_an_attribute_that_predicts_the_reward_sharpens_the_lead_and_others_cost_nothing():
+    """The variance of a lead is in proportion to the views that it takes to prove it."""
+    variances = []
+    for attributes in ((), ["buyer"], "xyz"):
+        *_, (_, running) = with_attributes(0, attributes, 60_000, growth=0.1, policy=UNIFORM)
+        gap = running.report(0).arms[1].difference
+        assert gap.lower < 0.01 < gap.upper
+        variances.append((gap.upper - gap.lower) ** 2)
+    assert variances[1] < 0.7 * variances[0] and variances[2] < 1.03 * variances[0]
+
+
+@pytest.mark.parametrize("offset", [0, 1.7e9])
+def test_a_number_shrinks_every_interval_by_what_it_explains(offset):
+    """With a correlation of 0.9, the width is √(1 − 0.81) of what it was."""
+    widths, real = [], {"type": "real", "sigma": 1}
+    for attributes in ({"all": "category"}, {"all": "category", "spent": "number"}):
+        running = session(2, UNIFORM, reward=real, metrics={"copy": real}, attributes=attributes)
+        random = np.random.default_rng(0)
+        for _ in range(10):
+            spent, noise = random.normal(size=(2, 300))
+            asks = [Ask(attributes={"spent": offset + x}, has_others=True) for x in spent.tolist()]
+            made = running.serve(0, asks)
+            values = 0.9 * spent + 0.19**0.5 * noise + [0.2 * each.choice.arm for each in made]
+            told = [
+                {"decision": m.id, "reward": y} for m, y in zip(made, values.tolist(), strict=True)
+            ]
+            tell(running, 0, *told, *(each | {"metric": "copy"} for each in told))
+        report, (segment,) = running.report(0), running.segments(0).segments["all"].values()
+        gaps = [each.arms[1].difference for each in (report, report.metrics["copy"], segment)]
+        assert all(gap.lower < 0.2 < gap.upper for gap in gaps)
+        assert gaps[0].estimate == pytest.approx((gaps[0].lower + gaps[0].upper) / 2, abs=0.01)
+        widths.append(np.array([gap.upper - gap.lower for gap in gaps]))
+    assert widths[1] / widths[0] == pytest.approx([0.19**0.5] * 3, abs=0.04)
+
+
 def test_null_segments_rarely_show_an_effect():
     assert sum(any_null_segment_shows(seed, looks=3) for seed in range(15)) <= 1
 
@@ -178,13 +224,13 @@ def test_combinations_lose_far_less_than_names():
     assert regrets[0] < regrets[1] / 2
 
 
-def test_a_combination_wins_by_its_levels_and_equal_ones_never_do():
+def test_the_best_combination_and_its_levels_win_and_equal_ones_never_do():
     rates = 0.05 + 0.03 * (np.indices([4, 3, 3]).reshape(3, -1).T == [2, 1, 0]).sum(axis=1)
     running, _ = multivariate(0, rates, 2_000_000, until_advised=True)
     report = running.report(0)
     assert (report.winner, report.advice.stop) == ("headline=c, image=y, button=p", True)
     assert [factor.winner for factor in report.factors.values()] == list("cyp")
     effect = report.factors["image"].levels[1].difference
-    assert effect.lower < 0.03 < effect.upper and "effects add up" in report.verdict
+    assert effect.lower < 0.03 < effect.upper and "add up" not in report.verdict
     flat = (multivariate(seed, np.full(36, 0.05), 50_000)[0].report(0) for seed in range(8))
     assert not any(each.factors[name].winner for each in flat for name in LEVELS)

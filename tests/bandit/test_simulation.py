@@ -43,6 +43,21 @@ def test_any_winner_among_equal_arms_is_wrong():
     assert winner.wrong == winner.named > 0
 
 
+def test_with_the_decisions_of_a_day_a_stop_waits_for_the_duration():
+    body = {"means": [0.05, 0.1], "horizon": 300_000, "batch": None, "per_day": 20_000}
+    for duration, least in ((None, 7), (2 * 86_400, 2), (0, 0)):
+        (found,) = simulate(spec(**body, duration=duration), seed=1).results
+        assert found.winner.median_days < 1 and least <= found.stop.median_days < least + 1.5
+    timeless = simulate(spec(), seed=1)
+    assert timeless.results[0].stop.median_days is None and "per_day" in timeless.notes[0]
+
+
+def test_where_less_is_better_regret_and_wrong_calls_follow():
+    (found,) = simulate(spec(reward={"goal": "min"}, policy={"type": "etc", "m": 300}), 1).results
+    assert found.regret == pytest.approx(0.4 * 300) and found.shares["a"] == pytest.approx(0.7)
+    assert (found.winner.named, found.winner.wrong, found.stop.wrong) == (1, 0, 0)
+
+
 def test_the_seed_fixes_the_answer():
     assert simulate(spec(), seed=1) == simulate(spec(), seed=1)
     assert simulate(spec(), seed=1).results != simulate(spec(), seed=2).results
@@ -75,7 +90,7 @@ def test_stopping_keeps_the_finished_runs():
 
     result = simulate(spec(), 1, allowing(120))
     assert result.results == simulate(spec(runs=2), 1).results
-    assert result.notes == ["Time ran out after 2 of the 3 runs."]
+    assert result.notes[0] == "Time ran out after 2 of the 3 runs."
     with pytest.raises(InvalidInput, match="horizon"):
         simulate(spec(), 1, allowing(10))
 
@@ -91,6 +106,7 @@ def test_stopping_keeps_the_finished_runs():
         ({"arms": [[1], [2]], "means": None, "theta": [1, 2]}, "list of 1 numbers"),
         ({"context_size": 1}, "intercept"),
         ({"noise": 1}, "binary"),
+        ({"duration": 60}, "per_day is required"),
         ({"noise": 2, "reward": BOUNDED}, "noise is more"),
         ({"policy": {}, "policies": [{}]}, "both"),
         ({"policies": [{"type": "rage"}]}, "must be vectors"),

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bandit.fields import DAY
 from bandit.session.observation import Observation
 from tests.bandit import worlds
 from tests.bandit.worlds import session
 
-DAY = 86_400.0
 PACE = {"batch": 20, "growth": 0.02}
 
 # The base rate, as a multiple of its first value, at each point of the run from 0 to 1.
@@ -71,17 +71,6 @@ def price_test(seed, visitors=2000, policy=None, **reward):
     )
     running = session(2, policy, reward={"type": "revenue", **reward})
     return worlds.first_winner(running, sales, visitors, seed, **PACE)[0]
-
-
-def skewed_against_fixed(seed, sigma=1.5, visitors=100_000, policy=None):
-    """Both arms sell to 5%, for the same on average. The first winner."""
-
-    def sales(rng, arm, count):
-        amounts = rng.lognormal(-(sigma**2) / 2, sigma, count) if arm else 1.0
-        return 20 * amounts * (rng.random(count) < 0.05)
-
-    running = session(2, policy, reward={"type": "revenue"})
-    return worlds.first_winner(running, worlds.drawn(sales), visitors, seed, **PACE)[0]
 
 
 def returning(seed, change, by="unit", units=400):
@@ -153,3 +142,46 @@ def rotating(seed, policy=None, stories=60, views=300):
         running.add_arm(f"arm{story}")
         running.retire_arm(f"arm{story - 4}")
     return running.report(0)
+
+
+# Amounts with a mean of 1.
+AMOUNTS = {
+    "lognormal(σ = 1)": lambda rng, count: rng.lognormal(-0.5, 1, count),
+    "lognormal(σ = 2)": lambda rng, count: rng.lognormal(-2, 2, count),
+    "lognormal(σ = 2.5)": lambda rng, count: rng.lognormal(-3.125, 2.5, count),
+    "one order in 200 is 100 times the usual": lambda rng, count: (
+        np.where(rng.random(count) < 0.005, 100, 1) / 1.495
+    ),
+    "Pareto(1.5)": lambda rng, count: (1 + rng.pareto(1.5, count)) / 3,
+    "a fixed price": lambda rng, count: np.ones(count),
+}
+
+
+def shop(seed, amounts, rates=(0.05, 0.05), visitors=100_000, pace=PACE, **body):
+    """Revenue with no cap, of each arm's kind. The first winner, and the views to it."""
+
+    def sales(rng, arm, count):
+        bought = 20 * AMOUNTS[amounts[arm]](rng, rng.binomial(count, rates[arm]))
+        return np.append(bought, np.zeros(count - len(bought)))
+
+    running = session(2, **{"reward": {"type": "revenue"}, "duration": None, **body})
+    return worlds.first_winner(running, worlds.drawn(sales), visitors, seed, **pace)
+
+
+def rising_rates(seed, policy, views=40_000, rates=(0.05, 0.05), rise=2, pace=PACE):
+    """The rates rise after a tenth of the views. The first winner."""
+    rewards = worlds.drifting_clicks(
+        lambda made: np.multiply(rates, rise if made > views / 10 else 1)
+    )
+    return worlds.first_winner(session(len(rates), policy), rewards, views, seed, **pace)[0]
+
+
+def best_of_sixty_looks_worse(seed, views=200_000, pace=PACE):
+    """Whether, as all rates triple, the best arm's interval ever lies wholly below another's."""
+    rates, running = np.linspace(0.02, 0.04, 60), session(60)
+    rewards = worlds.drifting_clicks(lambda made: rates * (1 + 2 * min(4 * made / views, 1)))
+    for _ in worlds.play(running, rewards, views, seed, **pace):
+        lower, upper = running.experiment.judge().own_intervals(running.experiment.arms.live)
+        if upper[-1] < lower.max():
+            return True
+    return False

@@ -19,12 +19,12 @@ PLANS = PlanCache()
 
 
 def session(arms, policy=None, solve=PLANS, **fields):
-    """`arms` may be a number of named arms, or a matrix."""
+    """`arms` may be a number of named arms, or a matrix. With no clock, it has no `duration`."""
     if isinstance(arms, int):
         arms = [f"arm{number}" for number in range(arms)]
     elif isinstance(arms, np.ndarray):
         arms = arms.tolist()
-    body = {"arms": arms, "policy": policy or {}, "seed": 0, **fields}
+    body = {"arms": arms, "policy": policy or {}, "seed": 0, "duration": 0, **fields}
     return Session(SessionSpec.model_validate(body), solve)
 
 
@@ -39,6 +39,11 @@ def outside(session, arm, count, total, sum_squares=None, context=None):
 
 def winner(session):
     return session.experiment.judge().winner
+
+
+def advised(session):
+    """The arm that the report would advise to stop with."""
+    return session.experiment.adviser.arm_to_stop_with(session.experiment.judge())
 
 
 def clicks(rates):

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select
 
 from app.store.migrations import format_2
 from app.store.tables import decisions, number_key
-from bandit.arms.choice import Revision, in_cohorts
+from bandit.arms.choice import Revision, in_batches
 from bandit.experiment import Experiment
 from bandit.outcomes.outcome import REWARD
 from bandit.records import Record
@@ -34,6 +34,7 @@ def upgrade(connection: Connection, session_id: int, session: Session, state: Re
     )
     if old["evidence"] and not is_vetoed:
         _keep_winner(experiment, old["evidence"])
+    format_2.finish(connection, session_id, session)
 
 
 def _as_format_2(state: Record) -> Record:
@@ -118,10 +119,10 @@ def _count(session: Session, page: list[Decision], delays: dict[int, float]) -> 
     outcomes = [
         (each.choice, default if each.number in late else ledger.value(each)) for each in page
     ]
-    for cohorts in in_cohorts(outcomes, experiment.reward.next_cut):
+    for cohorts, until, _ in in_batches(outcomes, experiment.reward.next_cut):
         if fading:
             evidence.fade(fading.advance(cohorts[0].choice.serial))
-        evidence.compare(cohorts)
+        evidence.compare(cohorts, until)
     for decision in late.values():
         choice = decision.choice
         weight = fading.weight(choice.serial) if fading else 1.0

@@ -1,17 +1,23 @@
-"""A session of stored format 2, in which the reward and the metrics were kept apart, as today's."""
+"""A session of stored format 2, which kept no sums over time, as a session of today's."""
 
 import struct
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import Connection
+import numpy as np
+from sqlalchemy import BigInteger, Connection, literal, update
 
 from app.store.rows import read_decisions
-from bandit.arms.choice import Settled
+from app.store.tables import decisions, number_key
+from bandit.arms.choice import Settled, in_batches
+from bandit.inference.evidence import Evidence
+from bandit.inference.pair_sums import Side
 from bandit.records import Record
+from bandit.rewards.spec import MetricSpec
 from bandit.session.ledger import Ledger
 from bandit.session.log import Decision
 from bandit.session.session import Session
+from solvers.numerics.arrays import Floats
 
 _ROWS_PER_PAGE = 2000
 # What some of today's keys were called, wherever they are in the record.
@@ -24,38 +30,36 @@ _OLD_KEYS = {
     "unapplied_fade": "fade",
     "mark": "stage",
 }
+# The columns of pair sums. Two more followed, with the late rewards.
+_OLD_SUMS = (
+    *("weight", "baseline", "surprise", "squares", "kept", "kept_squares", "total"),
+    *("nonzero", "nonzero_weight", "left_out", "left_out_squares"),
+)
 
 
-def upgrade(connection: Connection, session_id: int, session: Session, old: Record) -> None:
-    """Restore `session`, which is new, from its old record and its log."""
-    restore(session, old)
-    experiment, held = session.experiment, old["experiment"]
-    for ledger in session.ledgers:
-        for page in pages(connection, session_id, range(ledger.counted + 1, ledger.made + 1)):
-            for decision in page:
-                ledger.note_received(decision, 1)
-
-    # The log has all that was waiting to be summed.
-    for ledger, metric in zip(session.ledgers[1:], held["metrics"].values(), strict=True):
-        waiting = _waiting(connection, session_id, ledger, metric["held"])
-        ledger.outcome.counted -= len(waiting)
-        ledger.outcome.hold(waiting)
-    if (segments := experiment.evidence.segments) is not None:
-        lines = held["comparison"]["segments"]["held"]
-        segments.hold(_waiting(connection, session_id, session.ledger, lines))
+def upgrade(connection: Connection, session_id: int, session: Session, old: Record | None) -> None:
+    """Restore `session`, which is new, from its log and its old record, if it had one yet."""
+    if old:
+        restore(session, old)
+        # The segments' and the metrics' latest decisions were waiting to be summed.
+        parts = [
+            old["experiment"]["comparison"]["segments"],
+            *old["experiment"]["metrics"].values(),
+        ]
+        summed = [_summed(*each) for each in zip(session.ledgers, parts, strict=True)]
+        _recount(connection, session_id, session, summed)
+    finish(connection, session_id, session)
 
 
 def restore(session: Session, old: Record) -> None:
     """Restore all that carries over as it is. What `old` lacks is as in a new session."""
     held = old["experiment"]
     policy, settings = held["policy"], held["settings"]
-    reward = {
-        **held,
-        "window": settings["window"],
-        "comparison": {**held.get("comparison", {}), "updates": held["arms"]["counted"]},
-    }
+    evidence = {**held.get("comparison", {}), "updates": held["arms"]["counted"]}
+    reward = {**held, "window": settings["window"], "comparison": evidence}
     experiment = {
         **held,
+        "last_decision": old["ledger"]["latest_time"],
         "guardrails": held.get("watch", {}),
         "policy": {"model": policy.get("model", policy), "splits": policy.get("splits", {})},
         "outcomes": dict(enumerate(map(_outcome, [reward, *held.get("metrics", {}).values()]))),
@@ -70,14 +74,76 @@ def restore(session: Session, old: Record) -> None:
     session.restore(_filled(blank.record(), moved))
 
 
+def finish(connection: Connection, session_id: int, session: Session) -> None:
+    """Set what earlier formats left unsaid, so that the session goes on as it did."""
+    experiment = session.experiment
+    settings, arms = experiment.settings, experiment.arms
+    is_ramped = settings.traffic < 1 and not arms.active[settings.control]
+    settings.fallback = int(arms.live[0]) if is_ramped else settings.control
+    for metric in experiment.outcomes[1:]:
+        spec = metric.spec
+        if isinstance(spec, MetricSpec) and spec.goal == "max" and not spec.is_guardrail:
+            metric.configure(0.0, {"goal": None})  # it may have been a default, and not a choice
+    experiment.guardrails.expire()
+    experiment.review_advice()
+
+    # A unit whose earlier arm is still active can only have moved by `eligible`.
+    first, earlier = number_key(session_id, 0), decisions.alias()
+    was_in_play = (
+        earlier.select()
+        .where(earlier.c.key == decisions.c.previous + literal(first, BigInteger))
+        .where(earlier.c.arm.in_(arms.live.tolist()), ~earlier.c.concluded)
+    )
+    connection.execute(
+        update(decisions)
+        .where(decisions.c.key > first, decisions.c.key < number_key(session_id + 1, 0))
+        .where(decisions.c.previous.is_not(None), ~decisions.c.concluded, was_in_play.exists())
+        .values(by_eligible=True)
+    )
+
+
+def pages(connection: Connection, session_id: int, numbers: range) -> Iterator[list[Decision]]:
+    """Read these decisions, a page at a time."""
+    for first in range(0, len(numbers), _ROWS_PER_PAGE):
+        yield read_decisions(connection, session_id, numbers[first : first + _ROWS_PER_PAGE])
+
+
 def _outcome(old: Record) -> Record:
     changeable = old.keys() & {"window", "goal", "tolerance", "absolute_tolerance"}
-    return {
-        **old,
-        "evidence": {**old["arms"], **old["comparison"]},
-        "counted": old["settled"],
-        "changes": {name: old[name] for name in changeable},
-    }
+    changes = {name: old[name] for name in changeable}
+    evidence = {**old["arms"], **old["comparison"], "next_serial": old["settled"]}
+    if "whole" in evidence:
+        evidence |= _pair_sums(evidence)
+    return {**old, "evidence": evidence, "counted": old["settled"], "changes": changes}
+
+
+def _pair_sums(old: Record) -> Record:
+    """Return the parts of an outcome's evidence whose columns have changed."""
+    parts: Record = {}
+    for name in ("whole", "faded"):
+        if memory := old[name]:
+            pairs = {**memory["pairs"], "values": _columns(memory["pairs"]["sums"])}
+            parts[name] = {**memory, "pairs": pairs}
+    for name in ("segments", "personalising"):
+        if part := old[name]:
+            parts[name] = {**part, "sums": _columns(part["sums"])}
+    if (late := old["arrivals"]["late_amounts"])["count"].any():
+        parts["omissions"] = {
+            "by_arm": {"late": np.column_stack([late["total"], late["squares"]])},
+            "by_pair": {"late": old["whole"]["pairs"]["sums"][..., len(_OLD_SUMS) :]},
+        }
+    return parts
+
+
+def _columns(old: Floats) -> Floats:
+    """Return pair sums with today's columns. The roots are those of a lognormal like the rest."""
+    sums = {name: old[..., at] for at, name in enumerate(_OLD_SUMS)}
+    with np.errstate(all="ignore"):
+        order = np.abs(sums["total"]) / sums["nonzero_weight"]
+        square = sums["squares"] / sums["nonzero_weight"] * sums["kept"] / sums["kept_squares"]
+        roots = sums["nonzero_weight"] * np.sqrt(order) * np.fmin(order**2 / square, 1) ** 0.125
+    sums["roots"] = np.nan_to_num(roots, posinf=0.0, neginf=0.0)
+    return np.stack([sums.get(name, np.zeros(old.shape[:-1])) for name in Side._fields], axis=-1)
 
 
 def _filled(blank: Any, old: Any) -> Any:
@@ -90,18 +156,44 @@ def _filled(blank: Any, old: Any) -> Any:
     }
 
 
-def pages(connection: Connection, session_id: int, numbers: range) -> Iterator[list[Decision]]:
-    """Read these decisions, a page at a time."""
-    for first in range(0, len(numbers), _ROWS_PER_PAGE):
-        yield read_decisions(connection, session_id, numbers[first : first + _ROWS_PER_PAGE])
+def _summed(ledger: Ledger, part: Record | None) -> int:
+    """Return the decisions before the first that was waiting, whose serial began its line."""
+    lines = part and part["held"]["lines"]
+    return int(struct.unpack_from("<q", lines)[0]) if lines else ledger.counted
 
 
-def _waiting(
-    connection: Connection, session_id: int, ledger: Ledger, held: Record
-) -> list[Settled]:
-    """Return the counted decisions from the first that was held on. Its serial began its line."""
-    if not held["lines"]:
-        return []
-    (serial,) = struct.unpack_from("<q", held["lines"])
-    found = pages(connection, session_id, range(serial + 1, ledger.counted + 1))
-    return [(each.choice, ledger.value(each)) for page in found for each in page]
+def _recount(connection: Connection, session_id: int, session: Session, summed: list[int]) -> None:
+    """Read the log once, for the sums over time and for the values that are in no sum."""
+    ledgers = session.ledgers
+    scratches = [_scratch(ledger.outcome.evidence) for ledger in ledgers]
+    waiting: list[list[Settled]] = [[] for _ in ledgers]
+    for page in pages(connection, session_id, range(1, session.ledger.made + 1)):
+        for ledger, scratch, done, held in zip(ledgers, scratches, summed, waiting, strict=True):
+            settled = []
+            for decision in page:
+                if decision.number > ledger.counted or decision.choice.concluded:
+                    ledger.note_received(decision, 1)
+                    continue
+                entry = decision.choice, ledger.value(decision)
+                if decision.number > done:
+                    held.append(entry)
+                if decision.number <= done or ledger is session.ledger:
+                    settled.append(entry)
+            for batch in in_batches(settled, scratch.next_cut):
+                scratch.compare(batch.cohorts, batch.until)
+    for ledger, scratch, held in zip(ledgers, scratches, waiting, strict=True):
+        outcome = ledger.outcome
+        outcome.evidence.periods.restore(scratch.periods.record())
+        outcome.evidence.drift.restore(scratch.drift.record())
+        outcome.counted -= len(held)
+        outcome.hold(held)
+
+
+def _scratch(evidence: Evidence) -> Evidence:
+    """Return an evidence with the same slots and no sums, of which only a part will be kept."""
+    scratch = Evidence(evidence.arms, evidence.spec, evidence.alpha, evidence.randomised)
+    scratch.names_winners, scratch.periods.length = False, evidence.periods.length
+    scratch.tally.restore(evidence.tally.record())
+    scratch.admit(evidence.slots.arms, 0, 0)
+    scratch.slots.restore(evidence.slots.record())
+    return scratch

@@ -36,8 +36,13 @@ def test_a_winner_is_shown_with_its_lift_and_shipped_from_the_page(page, server,
     play(client, "won", {"old": [1, 0, 0, 0, 0], "new": [1, 0, 1, 0, 0]}, rounds=10, count=200)
     lift = client.get(path_of("won")).json()["arms"][1]["lift"]
     page.goto(f"{server.url}/#/?after=wom")
-    expect(row_of(page, "won")).to_contain_text("Winner")
+    expect(row_of(page, "won")).to_contain_text("Too soon")
     page.get_by_role("link", name="won", exact=True).click()
+    expect(advice(page).get_by_role("heading")).to_contain_text("Keep it running until")
+    expect(button(page, "Serve “new” to all")).to_have_count(0)
+    button(page, "Settings").click()
+    page.get_by_label("Days before any advice").fill("0")
+    agree(page, "Save")
     expect(advice(page).get_by_role("heading")).to_have_text("Ship “new”.")
     size, interval = advice(page).locator(".lift dd").all_text_contents()
     shown = [size, *interval.removeprefix("95% interval: ").split(" to ")]

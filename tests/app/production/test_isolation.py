@@ -142,7 +142,7 @@ async def test_a_reward_by_arm_reads_none_of_the_decisions_between(service, monk
 
     def rewards(locked):
         found = locked.session.log.by_number([1, 902, 1803])
-        return [(found[at].for_metric(0) if metric else found[at]).reward for at in (1, 902, 1803)]
+        return [found[at].answers[bool(metric)].reward for at in (1, 902, 1803)]
 
     assert await service.store.writer.submit(Operation("long", rewards)) == [1, 2, 3]
 

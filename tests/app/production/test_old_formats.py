@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from app.store.state import STATE_FORMAT
+from bandit.fields import DAY, WEEK
 from tests.app.sessions.driver import SessionDriver
 from tests.app.sessions.every_policy import BODIES, rewarder
 from tests.postgres import copy_into
-from tests.server import Server
+from tests.server import ClockedServer, Server
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 
@@ -30,7 +31,8 @@ def test_every_session_opens_and_continues(stored_format, database_url, tmp_path
         for name, then in held.items():
             session, ask = SessionDriver(http, name), then["ask"]
             session.call("PUT", "", then["body"], 200)
-            assert session.next(unit="visitor", **ask) == then["standing"]
+            if then["body"].get("sticky", True):
+                assert session.next(unit="visitor", **ask) == then["standing"]
             assert session.statuses(*then["resend"]) == ["duplicate"] * 2
             session.end_windows()
             assert session.statuses({"unit": "visitor", "cancel": True}) == ["late"]
@@ -145,3 +147,72 @@ def test_sums_are_rebuilt_from_the_log(after_traffic):
         )
     slopes = [theta[1] for theta in session.per_arm("theta").values()]
     assert slopes == pytest.approx([1, -1], abs=0.1)
+
+
+def figures(arms):
+    return [
+        pytest.approx([a["observed"], a["sum"], a["mean"], a["lift"] and a["lift"]["estimate"]])
+        for a in arms
+    ]
+
+
+def test_days_of_traffic_in_format_2_keep_their_figures_and_their_time(database_url, tmp_path):
+    put_in_place("format-2-traffic.db", database_url, tmp_path)
+    held = json.loads((FIXTURES / "format-2-traffic.json").read_text())
+    server = ClockedServer(tmp_path, held["ten days"]["now"], database_url=database_url)
+    with server, server.client() as http:
+        sessions = {name: SessionDriver(http, name) for name in held}
+        reports = {name: sessions[name].call("PUT", "", held[name]["body"], 200) for name in held}
+        held["drift"]["arms"][1][-1] = None  # b has no lift: it was pulled before the rates rose
+        for name, then in held.items():
+            report = reports[name]
+            assert figures(report["arms"]) == then["arms"], name
+            assert all(report[part] == then[part] for part in ("policy", "pending", "late")), name
+            for metric, stored in then["metrics"].items():
+                now = report["metrics"][metric]
+                assert (figures(now["arms"]), now["pending"]) == (stored["arms"], stored["pending"])
+        guarded = sessions["guarded"]
+        segments = guarded.call("GET", "/segments")["segments"]["country"]
+        assert {name: figures(each["arms"]) for name, each in segments.items()} == (
+            held["guarded"]["segments"]
+        )
+        metrics = reports["guarded"]["metrics"]
+        assert (metrics["load_time"]["goal"], metrics["crash"]["goal"]) == ("max", "min")
+        assert sum(arm["received"] for arm in metrics["crash"]["arms"]) == 13 + 16 + 1
+
+        # The days come from the log. The winner of `klucb` came from rates that rose.
+        assert [reports[name]["duration"] for name in ("ten days", "drift")] == [WEEK, 0]
+        assert reports["ten days"]["advice"]["reason"] == "unsteady"  # a lead of 0.60, then 0.45
+        assert reports["two days"]["advice"]["reason"] == "too_short"
+        assert (held["drift"]["winner"], reports["drift"]["winner"]) == ("a", None)
+        assert [arm["received"] for arm in reports["concluded"]["arms"]] == [6, 43 + 7]
+        outside = {each["arm"] for each in sessions["ramp"].batch(40) if not each["decision"]}
+        assert outside == {reports["ramp"]["fallback"]} == {"b"}
+
+        # The reader moved by `eligible`. The orphan's first arm has been retired.
+        feed = sessions["feed"]
+        feed.answer(
+            [{"decision": each, "arm": "b"} for each in held["feed"]["latest"].values()], bool
+        )
+        assert feed.per_arm("received") == {"a": 0, "b": 2, "c": 1}
+
+        rng, young = np.random.default_rng(0), sessions["two days"]
+        for _ in range(6):
+            server.set_clock(server.now + DAY)
+            young.answer(young.batch(100), lambda arm: rng.random() < {"a": 0.1, "b": 0.6}[arm])
+        assert young.report()["advice"]["reason"] in ("winner", "unsteady")
+        for name in ("guarded", "revenue", "factors", "slow"):
+            session, before = sessions[name], reports[name]
+            session.observe(
+                [
+                    {"decision": d["decision"], "reward": 1, "id": d["decision"]}
+                    for d in session.batch(9)
+                ]
+            )
+            server.set_clock(server.now + DAY)
+            counted = sum(arm["observed"] for arm in before["arms"]) + before["pending"] + 9
+            assert sum(session.per_arm("observed").values()) == counted, name
+        continued = [session.report() for session in sessions.values()]
+        server.kill()
+        server.start()
+        assert [session.report() for session in sessions.values()] == continued

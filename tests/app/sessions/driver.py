@@ -40,13 +40,22 @@ class SessionDriver:
     def patch(self, **body):
         return self.call("PATCH", "", body)
 
-    def end_windows(self):
+    def end_windows(self, metric=None):
         """As if every pending decision's window had passed."""
-        window = self.report()["reward"]["window"]
-        self.patch(reward={"window": 1e-3})
-        while self.report()["pending"]:
+
+        def set_window(window):
+            change = {"window": window}
+            self.patch(**{"metrics": {metric: change}} if metric else {"reward": change})
+
+        def outcome():
+            report = self.report()
+            return report["metrics"][metric] if metric else report | report["reward"]
+
+        window = outcome()["window"]
+        set_window(1e-3)
+        while outcome()["pending"]:
             pass
-        self.patch(reward={"window": window})
+        set_window(window)
 
     def report(self):
         return self.call("GET")

@@ -19,7 +19,8 @@ def test_the_report_says_by_how_much_and_whether_to_stop(new_session, rng):
     }
     for _ in range(25):
         session.answer(session.batch(200), lambda arm: int(rng.random() < rates[arm]))
-    report = session.report()
+    assert session.report()["advice"]["reason"] == "too_short"
+    report = session.patch(duration=0)
     old, new = report["arms"]
     assert report["advice"] == {"stop": True, "arm": "new", "reason": "winner", "risk": 0}
     assert (report["control"], old["lift"], old["difference"]) == ("old", None, None)
@@ -54,7 +55,9 @@ def test_units_that_come_back_to_another_arm(new_session, change):
     assert {session.next(unit=unit)["arm"] for unit in units[:105]} == {"b"}
     session.observe([{"unit": unit, "reward": 1} for unit in units if unit % 5 < 2])
     session.end_windows()
-    bought = {arm: np.mean([unit % 5 < 2 for unit in units if first[unit] == arm]) for arm in "ab"}
+    # What a unit does once it has been served the concluded arm is no part of the test.
+    compared = units if change == "retire" else units[105:]
+    bought = {a: np.mean([unit % 5 < 2 for unit in compared if first[unit] == a]) for a in "ab"}
     assert session.per_arm("mean") == pytest.approx(bought)
     assert session.report()["winner"] is None
 

@@ -29,4 +29,5 @@ def test_every_policy_finds_the_best_arm_through_a_kill(tmp_path):
             # LinUCB rules an arm out through its model, and so never narrows that arm's interval.
             assert report["winner"] == (None if session.name == "linucb" else "best"), report
             assert sum(arm["observed"] for arm in report["arms"]) == report["decisions"] == 4005
+            session.patch(duration=0)  # or the beaten arms would keep their challenge for a week
             assert session.name == "uniform" or session.per_arm("share")["best"] > 0.9

@@ -8,7 +8,7 @@ import pytest
 from scipy import optimize, special
 
 from bandit.arms.choice import Choice, Cohort, Propensities
-from bandit.inference.boundaries import BernsteinMixture, NormalMixture
+from bandit.inference.boundaries import BernsteinMixture, Noise, NormalMixture
 from bandit.rewards.totals import Totals
 from tests.bandit import worlds
 from tests.bandit.worlds import UNIFORM, configure, outside, session
@@ -47,12 +47,14 @@ def stage(running, shares, *clicks_and_views):
 
 def test_boundary_values():
     mixture = BernsteinMixture(1, 0.025)
-    assert (mixture.radius(100), mixture.radius(1e4)) == pytest.approx((36.9189, 325.245), abs=5e-4)
-    assert BernsteinMixture(7, 0.025).radius(4900) == pytest.approx(7 * 36.9189, abs=5e-4)
+    assert [mixture.radius(Noise(each)) for each in (100, 1e4)] == pytest.approx(
+        (36.9189, 325.245), abs=5e-4
+    )
+    assert BernsteinMixture(7, 0.025).radius(Noise(4900)) == pytest.approx(7 * 36.9189, abs=5e-4)
     widened = 400 * (1 + 2 * 3 / 20) ** 2
     padding = 1000 * widened / 250
     expected = math.sqrt((widened + padding) * math.log((widened + padding) / (padding * 0.05**2)))
-    assert NormalMixture(250, 0.025).radius(400, 3) == pytest.approx(expected)
+    assert NormalMixture(250, 0.025).radius(Noise(400, 3)) == pytest.approx(expected)
 
 
 def test_a_change_of_split_does_not_pass_for_an_effect():

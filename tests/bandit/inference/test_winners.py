@@ -55,12 +55,61 @@ def test_an_arm_that_never_sells_does_not_block_the_verdict():
     worlds.run(running, sales, 10_000, batch=100)
     report = running.report(0)
     assert (report.winner, report.arms[0].share) == ("arm1", pytest.approx(0.01))
-    assert "about 5%" in report.verdict and "reward.cap" in report.verdict
+    assert "about 5%" in report.verdict and "100 times the usual" in report.verdict
 
 
-def test_skewed_amounts_seldom_lose_to_a_fixed_price():
-    winners = [untidy.skewed_against_fixed(seed, visitors=20_000) for seed in range(40)]
-    assert winners.count(None) >= 38
+@pytest.mark.parametrize("amounts", list(untidy.AMOUNTS)[1:5])
+def test_skewed_amounts_seldom_lose_to_a_fixed_price(amounts):
+    runs = [untidy.shop(seed, ["a fixed price", amounts], pace=QUICK) for seed in range(40)]
+    assert sum(winner is not None for winner, _ in runs) <= 2
+
+
+def test_nor_does_a_rare_large_cost_make_its_arm_look_cheap():
+    amounts = ["a fixed price", "one order in 200 is 100 times the usual"]
+    costs = {"type": "revenue", "goal": "min"}
+    runs = [untidy.shop(seed, amounts, pace=QUICK, reward=costs) for seed in range(40)]
+    assert sum(winner is not None for winner, _ in runs) <= 2
+
+
+def test_a_third_more_orders_wins_in_time_without_a_cap():
+    amounts, rates = ["lognormal(σ = 1)"] * 2, (0.05, 0.05 * 4 / 3)
+    pace = {"batch": 500, "growth": 0.03}
+    winners, views = zip(
+        *(untidy.shop(s, amounts, rates, 10**6, pace) for s in range(21)), strict=True
+    )
+    assert set(winners) == {1} and np.median(views) <= 90_000
+
+
+def test_two_set_prices_that_are_far_apart_are_not_taken_for_a_tail():
+    def sales(rng, arm, count):
+        return rng.choice([0.99, 99], count) * (rng.random(count) < (0.05, 0.07)[arm])
+
+    running = session(2, UNIFORM, reward={"type": "revenue"})
+    assert worlds.first_winner(running, worlds.drawn(sales), 80_000, **QUICK)[0] == 1
+
+
+@pytest.mark.parametrize("policy", ["ucb", "klucb"])
+@pytest.mark.parametrize("rise", [2, 0.5])
+def test_rates_that_move_make_no_winner_for_a_policy_with_no_randomness(policy, rise):
+    pace = {"batch": 50, "growth": 0.05}
+    runs = [
+        untidy.rising_rates(s, {"type": policy}, 20_000, rise=rise, pace=pace) for s in range(20)
+    ]
+    assert runs.count(None) >= 19
+
+
+def test_and_the_verdict_says_that_they_moved():
+    running = session(2, {"type": "klucb"})
+    for seed, rate in enumerate((0.05, 0.2)):
+        worlds.run(running, worlds.clicks([rate, rate]), 4000, seed, batch=50)
+    report = running.report(0)
+    assert "means have moved" in report.verdict and "constant" not in report.verdict
+    assert all(arm.lower <= min(arm.mean, 0.2) and arm.upper >= 0.2 for arm in report.arms)
+
+
+def test_nor_do_they_part_the_intervals_of_sixty_arms():
+    pace = {"batch": 500, "growth": 0.1}
+    assert not any(untidy.best_of_sixty_looks_worse(seed, pace=pace) for seed in (0, 4, 12))
 
 
 def test_a_cap_limits_what_a_decision_counts_for_and_makes_the_verdict_exact():
@@ -209,7 +258,7 @@ def test_a_policy_that_forgets_moves_on_from_the_winner_and_says_so():
 def test_a_winner_is_judged_again_when_the_arms_change():
     running = session(["a", "b"], UNIFORM)
     worlds.run(running, worlds.clicks([0.1, 0.5]), 1000, batch=100)
-    assert running.report(0).verdict.startswith("'b' is the winner")
+    assert running.report(0).verdict.startswith("Ship 'b'. 'b' is the winner")
     running.add_arm("c")
     assert winner(running) is None
     assert "'c'" in running.report(0).verdict
@@ -288,14 +337,14 @@ def test_the_verdict_explains_whatever_seems_to_contradict_it(policy, size):
 
 
 @pytest.mark.parametrize("views", [0, 40])
-def test_a_conclusion_with_no_winner_is_one_true_sentence(views):
+def test_a_conclusion_with_no_winner_asks_for_nothing_more(views):
     running = session(["👩‍🍳 Baked", "10\xa0% off"])
     for _ in worlds.play(running, worlds.clicks([0.5, 0.5]), views, batch=20):
-        assert "keep the test running" in running.report(0).verdict
+        assert running.report(0).verdict.startswith("Keep the test running.")
     configure(running, serve="👩‍🍳 Baked")
     verdict = running.report(0).verdict
-    assert verdict.endswith("the session is concluded, and everyone gets '👩‍🍳 Baked'.")
-    assert not any(words in verdict for words in ("keep", "yet", ". ", "\\"))
+    assert verdict.startswith("The session is concluded: everyone gets '👩‍🍳 Baked'.")
+    assert not any(words in verdict for words in ("eep", "yet", "\\"))
 
 
 @pytest.mark.parametrize("policy", [{}, {"type": "ucb"}, {"half_life": 100}])
@@ -308,6 +357,7 @@ def test_decisions_after_the_conclusion_change_no_estimate(policy):
     tell(running, 1, *({"decision": each.id, "reward": 1} for each in made[:1000]))
     tell(running, DAY, *({"decision": each.id, "reward": 1} for each in made[1000:2000]))
     before["arms"][1]["pulls"] += 3000
+    before["arms"][1]["received"] += 2000
     assert running.report(DAY).model_dump() == before
 
 
@@ -370,7 +420,7 @@ def test_a_winner_beside_better_figures_says_why():
     assert report.winner == "b" and "The control, 'a', did better" in report.verdict
     outside(running, 2, 100_000, 40_000)
     report = running.report(0)
-    assert report.winner == "b" and "'c' has the higher mean" in report.verdict
+    assert report.winner == "b" and "'c' has the better mean" in report.verdict
     assert "overlap" not in report.verdict
 
 
@@ -387,7 +437,5 @@ def test_the_winner_at_the_conclusion_is_remembered():
     tell(running, 1, *({"decision": each.id, "reward": 1} for each in made if each.choice.arm))
     running.advance(DAY)
     configure(running, DAY, serve="b")
-    for each in made:
-        running.ask(DAY, unit=each.unit)
-        tell(running, DAY, {"unit": each.unit, "reward": 1})
+    tell(running, DAY, *({"decision": each.id, "reward": 1} for each in made))
     assert "At the conclusion 'b' was the winner" in running.report(DAY).verdict

@@ -1,23 +1,26 @@
 """Units that move from arm to arm, and that come back after they were cancelled."""
 
+import numpy as np
 import pytest
 
 from bandit.errors import StateConflict
 from tests.bandit.untidy import DAY, tell
-from tests.bandit.worlds import session
+from tests.bandit.worlds import configure, session
 
 REAL = {"type": "real"}
 REVENUE = {"type": "revenue"}
 
 
-def moved(*times, **reward):
-    """A unit that gets a, b, c, … in turn, at these times."""
-    running = session(["a", "b", "c"], reward=reward)
-    made = [
-        running.ask(now, unit="u", eligible=[arm])[0]
-        for now, arm in zip(times, "abc", strict=False)
-    ]
-    return running, [{"decision": each.id} for each in made]
+def moved(*times, by_eligible=False, **reward):
+    """A unit that gets a, b, c, … in turn, at these times, as the others are retired."""
+    running, made = session(["a", "b", "c"], reward=reward), []
+    for now, arm in zip(times, "abc", strict=False):
+        if not by_eligible:
+            running.add_arm(arm)
+            for other in set("abc") - {arm}:
+                running.retire_arm(other)
+        made.append({"decision": running.ask(now, unit="u", eligible=[arm])[0].id})
+    return running, made
 
 
 def sums(running):
@@ -28,6 +31,62 @@ def test_a_reward_counts_for_earlier_decisions_and_not_for_later_ones():
     running, (_, second, _) = moved(0, 1, 2)
     assert tell(running, 3, {**second, "reward": 1}) == ["accepted"]
     assert sums(running) == [1, 1, 0]
+
+
+def test_after_a_move_by_eligible_a_reward_by_decision_is_for_that_decision_alone():
+    running, (_, second, _) = moved(0, 1, 2, by_eligible=True)
+    assert tell(running, 3, {**second, "reward": 1}) == ["accepted"]
+    assert sums(running) == [0, 1, 0]
+
+
+def test_and_one_by_unit_still_reaches_them_all():
+    running, (_, second, _) = moved(0, 1, 2, by_eligible=True)
+    tell(running, 3, {**second, "reward": 1}, {"unit": "u", "reward": 1})
+    assert sums(running) == [1, 1, 1]
+
+
+def test_a_feed_counts_each_click_once():
+    running, rng, clicks = session(7), np.random.default_rng(0), 0
+    for day in range(7):
+        for reader in range(50):
+            (made,) = running.ask(day, unit=str(reader), eligible=[f"arm{day}"])
+            if rng.random() < 0.3:
+                clicks += tell(running, day, {"decision": made.id, "reward": 1}) == ["accepted"]
+    assert sum(sums(running)) == clicks > 0
+
+
+@pytest.mark.parametrize(("by", "reason"), [("decision", "doubt"), ("unit", "too_early")])
+def test_an_arm_whose_units_move_on_and_buy_there_does_not_lose_for_that(by, reason):
+    running, rng = session(["a", "b", "help"], {"type": "uniform"}), np.random.default_rng(0)
+    for unit in map(str, range(1500)):
+        (made,) = running.ask(0, unit=unit, eligible=["a", "b"])
+        if made.choice.arm == 1 and rng.random() < 0.5:
+            (made,) = running.ask(0, unit=unit, eligible=["help"])
+        if rng.random() < 0.5:
+            tell(running, 0, {by: made.id if by == "decision" else unit, "reward": 1})
+    running.retire_arm("help")
+    report = running.report(DAY)
+    assert (report.winner, report.advice.reason) == (None, reason)
+    assert ("units moved on unevenly (0% of 'a'" in report.verdict) == (by == "decision")
+
+
+@pytest.mark.parametrize("is_pending", [False, True])
+def test_visitors_who_come_back_after_the_conclusion_leave_the_lift_as_it_was(is_pending):
+    running, rng = session(["a", "b"], {"type": "uniform"}), np.random.default_rng(1)
+    for unit in map(str, range(3000)):
+        (made,) = running.ask(0, unit=unit)
+        if rng.random() < (0.2, 0.3)[made.choice.arm]:
+            tell(running, 0, {"unit": unit, "reward": 1})
+    now = 1 if is_pending else DAY
+    configure(running, now, serve="b")
+    before, returned = running.report(now), [str(unit) for unit in range(3000) if unit % 3]
+    assert {running.ask(now, unit=unit)[0].choice.arm for unit in returned} == {1}
+    tell(running, now, *({"unit": unit, "reward": 1} for unit in returned[::2]))
+    old, new = (after := running.report(2 * DAY)).arms
+    assert (old.received, new.received - 1000) == tuple(arm.received for arm in before.arms)
+    assert is_pending or new.lift == before.arms[1].lift
+    assert [old.mean, new.mean] == pytest.approx([0.2, 0.3], abs=0.04)
+    assert after.verdict.startswith("The session is concluded") and "stop" not in after.verdict
 
 
 def test_where_the_window_has_closed_it_counts_as_late():

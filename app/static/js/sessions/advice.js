@@ -1,13 +1,16 @@
 // What a report advises, in a few words, and the lift that it rests on.
 
 import { badge, h } from "../common/dom.js";
-import { exactPercent, quoted } from "../common/format.js";
+import { exactPercent, moment, quoted } from "../common/format.js";
 import { intervalText } from "../common/tables.js";
 import { reworded } from "../common/wording.js";
 import { effectFormat, effectOf, measureOf } from "./lifts.js";
 
 // The page shows only the direct comparison, so there is no overlap to explain.
 const OWN_INTERVALS = / The arms' own intervals overlap, but [^.]*\./;
+
+// The headline has said what to do.
+const ACTION = /^(?:Keep the test running[^.]*(?:\.\d[^.]*)?|Do not act on these figures yet)\. /;
 
 const isActive = (arm) => arm.active !== false;
 
@@ -40,6 +43,9 @@ export function standing(report) {
   if (advice.reason === "guardrail")
     return is("Guardrail open", "warning", `Do not ship ${arm} yet.`);
   if (advice.reason === "doubt") return is("In doubt", "warning", "Do not act on these figures.");
+  if (advice.reason === "too_short")
+    return is("Too soon", "", `Keep it running until ${moment(advice.earliest)}.`);
+  if (advice.reason === "unsteady") return is("Lead may not last", "warning", "Keep it running.");
   if (decisions === undefined) return is("No winner", "", "This test does not settle it.");
   if (!decisions && advice.arm === null)
     return is("Waiting for traffic", "", "Nothing to say yet.");
@@ -58,7 +64,8 @@ export function featured(report) {
   const rivals = report.arms.filter((arm) => isActive(arm) && size(arm) !== null);
   const named = report.serve ?? (report.advice.stop ? undefined : breaching(report)[0]);
   const advised = rivals.find(({ arm }) => arm === (named ?? report.advice.arm));
-  return advised ?? rivals.toSorted((a, b) => size(b) - size(a))[0];
+  const sign = report.reward.goal === "min" ? -1 : 1;
+  return advised ?? rivals.toSorted((a, b) => sign * (size(b) - size(a)))[0];
 }
 
 /** The featured arm's `name`, and its `size` and `interval` as text. Undefined if there is none. */
@@ -83,6 +90,6 @@ export function adviceNodes(report) {
         h("dd.figure", lift.size),
         h("dd.muted", `${confidence} interval: ${lift.interval}`),
       ),
-    h("p.muted.reasons", reworded(report.verdict.replace(OWN_INTERVALS, ""))),
+    h("p.muted.reasons", reworded(report.verdict.replace(ACTION, "").replace(OWN_INTERVALS, ""))),
   ];
 }

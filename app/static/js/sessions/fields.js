@@ -29,9 +29,9 @@ export const rewardWait = (seconds, { longest_window: longest }) =>
     "The longest that a click or a purchase takes. A visitor with neither counts only after it.",
   );
 
-export function rampField(traffic) {
+export function rampField(traffic, fallback = "the control") {
   const input = percentInput(traffic, { required: true });
-  const hint = "The rest get the control. Raise it in steps to ramp up.";
+  const hint = `The rest get ${fallback}. Raise it in steps to ramp up.`;
   return { node: field("Visitors who take part, in %", input, hint), read: () => shareIn(input) };
 }
 

@@ -7,6 +7,8 @@ import { field, latestOnly, numberInput, showFields } from "../common/forms.js";
 
 const RUNS = 15;
 const LONGEST = 3_000_000;
+const WEEK_DAYS = 7;
+const FEWEST_DAYS = 2 * WEEK_DAYS;
 const TYPING_PAUSE = 400;
 const DAY = 86_400;
 
@@ -31,15 +33,18 @@ export function forecastCard(readSession, signal) {
     }
     const noise = isRate ? Math.sqrt(usual * (1 - usual)) : spread.valueAsNumber;
     const enough = 500 * arms.length * (noise / (better - usual)) ** 2;
-    const horizon = Math.round(Math.min(Math.max(enough, 1000), LONGEST));
+    // With very much traffic, a part of it is enough to show that the duration decides.
+    const pace = Math.min(perDay, LONGEST / FEWEST_DAYS);
+    const horizon = Math.round(Math.min(Math.max(enough, FEWEST_DAYS * pace, 1000), LONGEST));
     const means = arms.map((_, place) => (place === 1 ? better : usual));
     const truth = { means, noise: isRate ? undefined : noise, horizon, runs: RUNS, seed: 1 };
     const { results } = await call("POST", "v1/simulations", {
-      json: { arms, policy, reward, ...truth },
+      json: { arms, policy, reward, per_day: Math.max(pace, 1), ...truth },
       signal: AbortSignal.any([signal, superseded]),
     });
-    const until = (label, { median_decisions: visitors }) => {
-      if (visitors === null) return [label, "very long", `over ${count(horizon)} visitors`];
+    const until = (label, { median_decisions: simulated }, fewestDays = 0) => {
+      if (simulated === null) return [label, "very long", `over ${count(horizon)} visitors`];
+      const visitors = Math.max(simulated, fewestDays * perDay);
       const days = Math.ceil(visitors / perDay + reward.window / DAY);
       return [
         label,
@@ -48,9 +53,8 @@ export function forecastCard(readSession, signal) {
       ];
     };
     const [{ stop, winner }] = results;
-    answer.append(
-      h("dl.figures", figures([until("Safe to stop", stop), until("A winner", winner)])),
-    );
+    const safe = until("Safe to stop", stop, Math.min(stop.median_days, WEEK_DAYS));
+    answer.append(h("dl.figures", figures([safe, until("A winner", winner)])));
   });
 
   const note = "If the second arm is better by this gain. Half of such tests end sooner.";

@@ -16,18 +16,25 @@ import { measureOf } from "./lifts.js";
 
 const MOST_SPLIT_FIELDS = 50;
 
-const ifChanged = (now, before) => (Math.abs(now - before) <= 1e-6 * before ? undefined : now);
+const DAY = 86_400;
+
+/** An emptied field is sent as null, which removes its value or restores the default. */
+function ifChanged(now, before) {
+  if (now === undefined) return before == null ? undefined : null;
+  return before != null && Math.abs(now - before) <= 1e-6 * before ? undefined : now;
+}
 
 export function settingsFields(report, choices) {
   const active = report.arms.filter((arm) => arm.active);
-  const [wait, ramp] = [rewardWait(report.reward.window, choices), rampField(report.traffic)];
+  const wait = rewardWait(report.reward.window, choices);
+  const ramp = rampField(report.traffic, quoted(report.fallback));
   const hasSplit =
     choices.policies[report.policy.type].options.includes("split") &&
     report.serve === null &&
     active.length <= MOST_SPLIT_FIELDS;
   const split = hasSplit && splitField(new Map(active.map(({ arm, share }) => [arm, share])));
   const control = select([...new Set([report.control, ...active.map(({ arm }) => arm)])]);
-  const margin = marginField(report);
+  const [margin, duration] = [marginField(report), durationField(report)];
   const metrics = Object.entries(report.metrics).map((entry) => metricFields(...entry, choices));
 
   function read() {
@@ -38,13 +45,24 @@ export function settingsFields(report, choices) {
       policy: split && split.isChanged() ? { split: split.read() } : undefined,
       control: control.value === report.control ? undefined : control.value,
       margin: ifChanged(margin.read(), report.margin),
+      duration: ifChanged(duration.read(), report.duration),
       metrics: Object.fromEntries(metrics.map((metric) => metric.read())),
     };
   }
 
   const comparing = folded("The control and the margin", field("Control", control), margin.node);
-  const controls = [wait.node, ramp.node, split && split.node, comparing];
+  const controls = [wait.node, duration.node, ramp.node, split && split.node, comparing];
   return { controls: [...controls, ...metrics.map(({ node }) => node)], read };
+}
+
+function durationField({ duration }) {
+  const input = numberInput({ min: 0, value: duration / DAY, required: true });
+  const hint =
+    "A week covers weekends and novelty. Give 0 for something short-lived, like a headline.";
+  return {
+    node: field("Days before any advice", input, hint),
+    read: () => input.valueAsNumber * DAY,
+  };
 }
 
 function marginField({ margin, reward }) {
@@ -64,7 +82,8 @@ function metricFields(name, metric, choices) {
   const absolute = isRate
     ? percentInput(metric.absolute_tolerance)
     : numberInput({ min: 0, value: metric.absolute_tolerance ?? "" });
-  const harm = metric.goal === "min" ? "rise" : "fall";
+  const harm = { min: "rise", max: "fall" }[metric.goal] ?? "worsen";
+  const goal = !metric.goal && select({ min: "Less is better", max: "More is better" });
   const limits = h(
     "div.columns",
     field(`It may ${harm} by, in %`, relative),
@@ -72,6 +91,7 @@ function metricFields(name, metric, choices) {
   );
   const read = () => ({
     window: ifChanged(wait.read(), metric.window),
+    goal: goal && (relative.value || absolute.value) ? goal.value : undefined,
     tolerance: ifChanged(shareIn(relative), metric.tolerance),
     absolute_tolerance: ifChanged(
       (isRate ? shareIn : numberIn)(absolute),
@@ -79,7 +99,12 @@ function metricFields(name, metric, choices) {
     ),
   });
   return {
-    node: folded(`The metric ${quoted(name)}`, limits, wait.node),
+    node: folded(
+      `The metric ${quoted(name)}`,
+      goal && field("Which way is good", goal),
+      limits,
+      wait.node,
+    ),
     read: () => [name, read()],
   };
 }

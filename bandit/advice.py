@@ -1,0 +1,248 @@
+"""Reaches a verdict: whether the test can stop, with which arm, and what stands in the way."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bandit.fields import DAY
+from bandit.inference.contrast import Interval
+from bandit.inference.evidence import Evidence
+from bandit.inference.judge import Judge
+from bandit.inference.steadiness import Steadiness, missing_time
+from bandit.inference.verdict import (
+    Lead,
+    Obstacle,
+    Puzzle,
+    Reason,
+    Statuses,
+    Unsteady,
+    Verdict,
+    Wait,
+)
+from bandit.outcomes.guardrails import Guardrails
+from bandit.records import Recorded, Stored
+from bandit.settings import Settings
+
+_REVIEWS_IN_PERIOD = 60
+
+
+class _Stop(NamedTuple):
+    """An arm that the rewards so far would stop with, and what the checks over time make of it."""
+
+    arm: int
+    missing: float = 0.0  # seconds of `duration`
+    unsteady: Unsteady | None = None
+
+    @property
+    def is_ripe(self) -> bool:
+        return not (self.missing or self.unsteady)
+
+
+class Adviser(Recorded):
+    """Says whether a test can stop.
+
+    A winner is a statement about the traffic so far. Advice is about the traffic to come, so it
+    also needs the session's `duration` and the checks over time. Once given, it holds until the
+    evidence speaks against it.
+    """
+
+    advised: Stored[int | None]  # the arm that has passed all the checks, if one has
+    _reviewed_at: Stored[float]  # the time of the latest decision that was counted by then
+
+    def __init__(self, settings: Settings, guardrails: Guardrails) -> None:
+        self._settings, self._guardrails = settings, guardrails
+        self.advised, self._reviewed_at = None, 0.0
+
+    @property
+    def awaits_stop(self) -> bool:
+        """Whether the checks over time still need traffic on every arm."""
+        return self._settings.duration > 0 and self.advised is None
+
+    def is_due(self, evidence: Evidence) -> bool:
+        """Whether to `review`: about once a minute, from when a stop is first possible."""
+        periods, duration = evidence.periods, self._settings.duration
+        if not duration or periods.latest - periods.start(None) < duration:
+            return False
+        return abs(periods.latest - self._reviewed_at) >= periods.length / _REVIEWS_IN_PERIOD
+
+    def review(self, judge: Judge) -> None:
+        """Remember the arm that is advised now, or that none is.
+
+        This is done as rewards are counted, since reading a report must change nothing.
+        """
+        self._reviewed_at = judge.evidence.periods.latest
+        stop = self._stop(judge)
+        if not (stop and stop.arm == self.advised and stop.is_ripe):
+            self.advised = self.arm_to_stop_with(judge)
+
+    def arm_to_stop_with(self, judge: Judge) -> int | None:
+        """Return the arm that a verdict would advise to stop with, at a fraction of its cost."""
+        if not ((stop := self._stop(judge)) and stop.is_ripe):
+            return None
+        statuses = self._guardrails.statuses([stop.arm], self.advised).get(stop.arm, {})
+        return stop.arm if all(status == "clear" for status in statuses.values()) else None
+
+    def _stop(self, judge: Judge) -> _Stop | None:
+        settings = self._settings
+        if self.advised is not None and self._still_holds(judge, self.advised):
+            return _Stop(self.advised)
+        if (arm := _sufficient_arm(judge, settings.margin)) is None:
+            return None
+        if not (duration := settings.duration):
+            return _Stop(arm)
+        missing = missing_time(judge.evidence, arm, judge.rivals(arm), duration)
+        if missing := max(missing, self._guardrails.missing_time(arm)):
+            return _Stop(arm, missing)
+        return _Stop(arm, unsteady=self._steadiness(judge, arm).failure(settings.control, duration))
+
+    def _still_holds(self, judge: Judge, arm: int) -> bool:
+        if not judge.arms.active[arm] or self._steadiness(judge, arm).is_undone():
+            return False
+        if _sufficient_arm(judge, self._settings.margin) == arm:
+            return True
+        # A bound that was once proven stands, unless the rewards behind it are now in doubt.
+        is_sure = not any(judge.allowance(arm, rival) for rival in judge.rivals(arm))
+        has_margin = self._settings.margin is not None and len(judge.arms.live) > 1
+        return is_sure and has_margin and judge.winner is None and judge.evidence.compares_pairs
+
+    def _steadiness(self, judge: Judge, arm: int) -> Steadiness:
+        margin = (self._settings.margin or 0.0) * judge.family.margin_unit(judge.mean(arm))
+        return Steadiness(judge.evidence, arm, margin)
+
+    def verdict(self, judge: Judge, arms: list[int], last_decision: float, now: float) -> Verdict:
+        """Weigh the reward's evidence, the checks over time, and these arms' guardrails."""
+        control, winner, stop = self._settings.control, judge.winner, self._stop(judge)
+        leader, objection = stop.arm if stop else judge.leader, judge.objection()
+        guardrails = self._guardrails.statuses(arms, self.advised)
+        own = set() if leader is None else set(guardrails.get(leader, {}).values())
+        reason: Reason
+        if "breached" in own or (stop and stop.is_ripe and "open" in own):
+            reason = "guardrail"
+        elif stop is None:
+            reason = "doubt" if winner is not None or objection else "too_early"
+        elif stop.is_ripe:
+            reason = "within_margin" if winner is None else "winner"
+        else:
+            reason = "too_short" if stop.missing else "unsteady"
+        breaching = [
+            arm
+            for arm, statuses in guardrails.items()
+            if "breached" in statuses.values() and judge.arms.active[arm]
+        ]
+        featured = leader if winner is None else winner
+        is_held_up = winner is None and stop is None
+        return Verdict(
+            leader=leader,
+            is_level=judge.is_level,
+            winner=winner,
+            named_after=judge.named_after(),
+            lead=None if featured is None else _lead(judge, featured, control),
+            guarantee=judge.guarantee,
+            stage=judge.stage,
+            reason=reason,
+            suffices=stop is not None,
+            wait=self._wait(judge, stop.missing, last_decision, now)
+            if stop and stop.missing
+            else None,
+            unsteady=stop.unsteady if stop else None,
+            risk=None if leader is None else self._risk(judge, leader, stop is not None),
+            risk_is_of_failures=leader is not None
+            and judge.family.counts_failures(judge.mean(leader)),
+            objection=objection if leader == judge.leader else None,
+            obstacle=_obstacle(judge, leader) if is_held_up and leader is not None else None,
+            puzzles=[] if winner is None else list(_puzzles(judge, winner, control)),
+            guardrails=guardrails,
+            breaching=breaching,
+            substitute=_substitute(judge, control, guardrails) if leader in breaching else None,
+        )
+
+    def _wait(self, judge: Judge, missing: float, last_decision: float, now: float) -> Wait:
+        periods, duration = judge.evidence.periods, self._settings.duration
+        has_ceased = now - last_decision > min(duration, DAY)
+        is_overdue = periods.latest - periods.start(None) > 2 * duration and missing > duration / 2
+        # By whole periods, so that a quiet session's report does not change with every reading.
+        resumed = max(last_decision, now // periods.length * periods.length)
+        is_dwindled = has_ceased or (is_overdue and not judge.arms.has_grown)
+        return Wait(missing, resumed + missing, is_dwindled)
+
+    def _risk(self, judge: Judge, arm: int, suffices: bool) -> float | None:
+        if judge.has_context:
+            return None
+        risk = 0.0 if arm == judge.winner else max(judge.risk(arm), 0.0)
+        if suffices and (margin := self._settings.margin) is not None:
+            risk = min(risk, margin)  # which it has been proven within
+        return risk if math.isfinite(risk) else None
+
+
+def _sufficient_arm(judge: Judge, margin: float | None) -> int | None:
+    """Return the winner; or else the leader, once no rival can be more than `margin` better."""
+    if judge.winner is not None:
+        # Under a policy that forgets, another leader says that the means have changed.
+        return judge.winner if judge.leader == judge.winner else None
+    if margin is None or judge.has_context or len(judge.arms.live) == 1:
+        return None
+    leader = judge.leader
+    return leader if leader is not None and judge.risk_is_within(leader, margin) else None
+
+
+def _lead(judge: Judge, arm: int, control: int) -> Lead | None:
+    """Return the arm's lead over the control, or else over the runner-up."""
+    if judge.has_context:
+        return None
+    rivals = judge.rivals(arm)
+    candidates = [control] if control in rivals or not rivals else []
+    for rival in [*candidates, judge.best(np.array(rivals)) if rivals else None]:
+        contrast = None if rival is None or rival == arm else judge.contrast(arm, rival)
+        if rival is not None and contrast and judge.sign * contrast.difference.estimate > 0:
+            return Lead(rival, contrast)
+    return None
+
+
+def _obstacle(judge: Judge, leader: int) -> Obstacle:
+    if judge.has_context:
+        return Obstacle("context")
+    if len(judge.arms.live) == 1:
+        return Obstacle("lone_arm")
+    if objection := judge.objection():
+        return Obstacle("doubt", objection.rival)
+    return Obstacle("stage") if judge.stage else judge.obstacle(leader)
+
+
+def _puzzles(judge: Judge, winner: int, control: int) -> Iterator[Puzzle]:
+    rivals = judge.rivals(winner)
+    if judge.leader is not None and judge.leader != winner:
+        yield Puzzle("overtaken", judge.leader)
+    gain = None if control in (winner, *rivals) else _gain(judge, winner, control)
+    if gain and gain.lower <= 0:
+        yield Puzzle("better_control" if gain.upper < 0 else "unbeaten_control", control)
+    better = [each for each in rivals if judge.sign * (judge.mean(each) - judge.mean(winner)) > 0]
+    if better:
+        yield Puzzle("better_mean", better[0])
+    for rival in rivals if judge.guarantee.basis != "model" else ():
+        if (gain := _gain(judge, winner, rival)) and gain.lower <= 0:
+            yield Puzzle("reaches_zero", rival)
+            return
+    if not better and not all(judge.is_apart(winner, rival) for rival in rivals):
+        yield Puzzle("overlap")
+
+
+def _substitute(judge: Judge, control: int, guardrails: Statuses) -> int | None:
+    """Return the control if no other arm is left, or an arm that is safe and has beaten it."""
+    live: list[int] = judge.arms.live.tolist()
+    rest = [a for a in live if "breached" not in guardrails.get(a, {}).values()]
+    if rest == [control]:
+        return control
+    for arm in rest:
+        gain = _gain(judge, arm, control) if arm != control else None
+        is_ahead = gain and gain.lower > judge.allowance(arm, control)
+        if is_ahead and "open" not in guardrails[arm].values():
+            return arm
+    return None
+
+
+def _gain(judge: Judge, arm: int, rival: int) -> Interval | None:
+    """Return by how much the arm is better than its rival."""
+    contrast = judge.contrast(arm, rival)
+    return contrast and contrast.difference.signed(judge.sign)

@@ -1,0 +1,126 @@
+"""What a visitor's attributes predict of the reward, whichever arm is served (CUPED)."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from bandit.arms.choice import Choice, Cohort, Revision
+from bandit.inference.baseline import block_of
+from bandit.records import Recorded, Stored
+from bandit.rewards.totals import Totals
+from solvers.numerics.arrays import Floats
+
+MOST_COLUMNS = 128  # the segments that appear after so many have no effect of their own
+_FEWEST_REWARDS = 30
+_PRIOR_REWARDS = 10.0  # that show no effect: a ridge
+_EVIDENCE = 6.0  # among k columns, one is used once its t² passes this plus 2·log k
+_ROUNDING = 1e-12
+# The sums begin with these two columns. A fit has its constant and its limit in their places.
+_ONE, _REWARD, _FIRST = range(3)
+
+
+class Covariates(Recorded):
+    """A regression of the earlier rewards on the attributes, fitted anew for each block.
+
+    A number has two columns, its value and whether it is missing, and a segment has one. Only
+    columns that plainly matter are used, so that attributes which predict nothing cost nothing.
+    """
+
+    _products: Stored[Floats]  # Σzzᵀ, where z is 1, the reward and the visitor's columns
+    # Near the first value of each number, and last of the reward, so that offsets cost no digits.
+    _origins: Stored[list[float | None]]
+    _ends: Stored[list[float]]  # the least and the greatest reward so far
+    _fits: Stored[Floats]  # by block: the constant, the largest effect, and the coefficients
+
+    def __init__(self, numbers: int, first: int) -> None:
+        """There are so many numeric attributes, and `first` is the serial of the first decision."""
+        self._numbers, self._first = numbers, first
+        self._products = np.zeros((_FIRST + 2 * numbers,) * 2)
+        self._origins, self._ends = [None] * (numbers + 1), []
+        self._fits = np.zeros((0, _FIRST))
+        self._last_fit: tuple[int, list[float]] = -1, []
+
+    def is_due(self, serial: int) -> bool:
+        """Whether this decision begins a block, whose fit should have all earlier rewards."""
+        return block_of(serial - self._first) >= len(self._fits)
+
+    def effect(self, choice: Choice) -> float:
+        """Return by how much this visitor's reward is expected to exceed the average visitor's."""
+        if (block := block_of(choice.serial - self._first)) != self._last_fit[0]:
+            if block >= len(self._fits):
+                self._fit(block)
+            self._last_fit = block, self._fits[block].tolist()
+        fit = self._last_fit[1]
+        if not (limit := fit[_REWARD]):
+            return 0.0
+        terms = (fit[at] * value for at, value in self._columns(choice) if at < len(fit))
+        return min(max(fit[_ONE] + sum(terms), -limit), limit)
+
+    def learn(self, cohorts: Sequence[Cohort]) -> None:
+        self._add([(choice, rewards, 1) for choice, _, rewards in cohorts if rewards])
+
+    def revise(self, revision: Revision) -> None:
+        signed = (revision.old, -1), (revision.new, 1)
+        self._add([(revision.choice, Totals.of([y]), sign) for y, sign in signed if y is not None])
+
+    def _columns(self, choice: Choice) -> list[tuple[int, float]]:
+        """Return the places and values of the visitor's columns that are not 0."""
+        found = []
+        for at, value in enumerate(choice.numbers or [None] * self._numbers):
+            origin, place = self._origins[at], _FIRST + 2 * at
+            if value is None:
+                found.append((place + 1, 1.0))
+            elif origin is not None:
+                found.append((place, value - origin))
+        room = MOST_COLUMNS - 2 * self._numbers
+        first = _FIRST + 2 * self._numbers
+        return found + [(first + segment, 1.0) for segment in choice.segments if segment < room]
+
+    def _add(self, groups: Sequence[tuple[Choice, Totals, int]]) -> None:
+        if not groups:
+            return
+        for choice, rewards, _ in groups if None in self._origins else ():
+            for at, value in (*enumerate(choice.numbers), (-1, rewards.mean)):
+                if self._origins[at] is None and value is not None:
+                    self._origins[at] = float(f"{value:.3g}")  # no one visitor's own value
+        columns = [self._columns(choice) for choice, _, _ in groups]
+        width = max([len(self._products), *(at + 1 for each in columns for at, _ in each)])
+        rows = np.zeros((len(groups), width))
+        rows[:, _ONE] = 1
+        rows[:, _REWARD] = [rewards.mean - (self._origins[-1] or 0.0) for _, rewards, _ in groups]
+        for row, own in zip(rows, columns, strict=True):
+            for at, value in own:
+                row[at] = value
+        if width > len(self._products):
+            self._products = np.pad(self._products, (0, width - len(self._products)))
+        self._products += (rows.T * [rewards.size * sign for _, rewards, sign in groups]) @ rows
+        self._products[_REWARD, _REWARD] += sum(rewards.scatter for _, rewards, _ in groups)
+        seen = [*self._ends, *(end for _, each, _ in groups for end in (each.least, each.greatest))]
+        self._ends = [float(min(seen)), float(max(seen))]
+
+    def _fit(self, block: int) -> None:
+        """Fit the rewards so far, for this block. Any that was skipped has no effects."""
+        products, done = self._products, len(self._fits)
+        self._fits = np.pad(
+            self._fits, ((0, block + 1 - done), (0, len(products) - self._fits.shape[1]))
+        )
+        if (count := products.item(_ONE, _ONE)) < _FEWEST_REWARDS:
+            return
+        means = products[_ONE] / count
+        centred = products - count * np.outer(means, means)
+        spreads, links = centred.diagonal(), centred[_REWARD]
+        least = (_EVIDENCE + 2 * math.log(len(products))) * spreads[_REWARD] / count
+        is_used = (spreads > _ROUNDING * products.diagonal()) & (links**2 > least * spreads)
+        is_used[:_FIRST] = False
+        if least <= 0 or not len(used := np.flatnonzero(is_used)):
+            return
+        # A prior reward is one standard deviation along a number, and one visitor of a segment.
+        is_number = (used < _FIRST + 2 * self._numbers) & ((used - _FIRST) % 2 == 0)
+        ridge = _PRIOR_REWARDS * np.where(is_number, spreads[used] / count, 1.0)
+        scales = np.sqrt(spreads[used] + ridge)
+        system = (centred[np.ix_(used, used)] + np.diag(ridge)) / np.outer(scales, scales)
+        slopes = np.linalg.lstsq(system, links[used] / scales)[0] / scales
+        fit = self._fits[block]
+        fit[used], fit[_ONE] = slopes, -slopes @ means[used]
+        fit[_REWARD] = self._ends[1] - self._ends[0]

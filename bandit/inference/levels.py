@@ -1,0 +1,69 @@
+"""A multivariate test, factor by factor.
+
+Two levels are compared by adding up the pair sums of all arms that differ in that factor alone.
+Each decision is in one such pair, so the sums keep their guarantee, and use all of the traffic.
+The result is an average over the other factors: it does not say which combination is the best.
+"""
+
+import numpy as np
+
+from bandit.arms.combinations import Combinations
+from bandit.inference.evidence import Evidence
+from bandit.inference.pair import Pair
+from solvers.numerics.arrays import Ints
+
+
+class LevelComparison:
+    """Compares the levels of each factor. It is stale after any change to the evidence."""
+
+    def __init__(self, evidence: Evidence, combinations: Combinations) -> None:
+        self._evidence, self._levels = evidence, combinations.levels
+        self._arms = {tuple(own): arm for arm, own in enumerate(combinations.levels.tolist())}
+        rivals = sum(len(factor.levels) - 1 for factor in combinations.factors)
+        self._error_level = evidence.alpha / (2 * max(rivals, 1))
+        self._pairs: dict[tuple[int, int, int], Pair | None] = {}
+
+    def pair(self, factor: int, level: int, rival: int) -> Pair | None:
+        """Return None with no sums, or if no two arms differ only in these levels."""
+        if not self._evidence.compares_pairs:
+            return None
+        if (key := (factor, level, rival)) not in self._pairs:
+            twins = (
+                (arm, self._twin(self._levels[arm], factor, rival))
+                for arm in np.flatnonzero(self._levels[:, factor] == level).tolist()
+            )
+            pairs = [(arm, twin) for arm, twin in twins if twin is not None]
+            self._pairs[key] = self._evidence.pooled_pair(pairs, self._error_level)
+        return self._pairs[key]
+
+    def best_level(self, factor: int) -> int | None:
+        """Return the level that is proven ahead of every other that an active arm has."""
+        active = self._active_levels(factor)
+        for level in active:
+            pairs = (self.pair(factor, level, rival) for rival in active if rival != level)
+            if all(pair and pair.is_ahead(pair.allowance) for pair in pairs):
+                return level
+        return None
+
+    def unbeaten_twins(self, arm: int, factor: int) -> dict[int, float]:
+        """Return the arms that differ from this one only in a level that its own has not beaten.
+
+        Each comes with the lead of the arm's level over that one, in standard errors.
+        """
+        levels, scores = self._levels[arm], {}
+        for rival in set(self._active_levels(factor)) - {levels.item(factor)}:
+            twin, pair = (
+                self._twin(levels, factor, rival),
+                self.pair(factor, levels.item(factor), rival),
+            )
+            if twin is not None and pair and not pair.is_ahead(pair.allowance):
+                scores[twin] = pair.score
+        return scores
+
+    def _twin(self, levels: Ints, factor: int, level: int) -> int | None:
+        changed = levels.tolist()
+        changed[factor] = level
+        return self._arms.get(tuple(changed))
+
+    def _active_levels(self, factor: int) -> list[int]:
+        return sorted(set(self._levels[self._evidence.arms.live, factor].tolist()))

@@ -1,0 +1,182 @@
+"""Sums that compare two arms in each period of time, with every visitor weighted alike.
+
+Pair sums weight a visitor by the arms' overlap, which shrinks once one of them leads. That is
+sharpest for the traffic so far, but advice is about the traffic to come. So for each period and
+each pair (i, j), over the decisions that could have chosen either:
+
+    d = Σ(y − c)·([A = i]/pᵢ − [A = j]/pⱼ)      v = the sum of those terms' squares
+    h = Σ(1/pᵢ + 1/pⱼ)                          n = the number of those decisions
+
+d/n estimates the difference of the means. Its standard error is √max(v, σ²·h)/n, with σ² the mean
+of all arms' (y − c)²: by v alone, a rival with few rewards would look certain.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from bandit.arms.choice import Propensities
+from bandit.fields import HOUR, WEEK
+from bandit.inference.pair_sums import Increment
+from bandit.inference.slots import Slots
+from bandit.records import Recorded, Stored
+from solvers.numerics.arrays import Floats, Ints
+
+_MOST_PERIODS, _FEWEST_PERIODS = 48, 12
+_MOST_CELLS = 12_000  # periods × pairs: many arms get fewer periods, so that the state stays small
+_PERIODS_IN_DURATION = 32
+_SHORTEST = 1e-3  # seconds
+_LEAST_CHANCE = 1e-9  # below it, an arm is as good as not offered
+_UNSET = 1e300  # beyond any time
+
+_START, _END, _FIRST_SERIAL, _DECISIONS, _SQUARES = range(5)
+_D, _V, _H, _N = range(4)
+_MIRROR = np.array([-1.0, 1.0, 1.0, 1.0])  # what the second arm's terms are multiplied by
+
+
+class Stretch(NamedTuple):
+    """One arm's mean less another's over a stretch of time, with its standard error."""
+
+    difference: float
+    error: float
+
+
+class Periods(Recorded):
+    """Periods begin as hours. As they age, neighbours are merged, so that their number is bounded.
+
+    A stretch of time that ends within a period takes its part of that period's sums.
+    """
+
+    # By period: its start and end, its first serial, and all its decisions with their Σ(y − c)².
+    _periods: Stored[Floats]
+    _sums: Stored[Floats]  # by period and pair: d, v, h and n. See `_place` for the pairs' order
+    _met: Stored[Floats]  # by pair: the time of its first decision
+    latest: Stored[float]  # the time of the latest counted decision
+
+    def __init__(self, slots: Slots) -> None:
+        self._slots = slots
+        self._periods, self._sums, self._met = np.zeros((0, 5)), np.zeros((0, 0, 4)), np.zeros(0)
+        self.latest = 0.0
+        self.length = HOUR  # of a new period
+
+    def suit(self, duration: float) -> None:
+        """Make new periods short enough to tell when this many seconds have passed."""
+        self.length = max(min(duration / _PERIODS_IN_DURATION or HOUR, HOUR), _SHORTEST)
+
+    def next_cut(self, time: float) -> float:
+        """Return the time at which a period that holds this time would end."""
+        return (time // self.length + 1) * self.length
+
+    def open_slots(self, slots: list[int]) -> None:
+        firsts, seconds = _pairs(len(self._slots.arms))
+        added = len(firsts) - len(self._met)
+        self._sums = np.pad(self._sums, ((0, 0), (0, added), (0, 0)))
+        self._met = np.pad(self._met, (0, added))
+        is_new = np.isin(firsts, slots) | np.isin(seconds, slots)
+        self._sums[:, is_new], self._met[is_new] = 0, _UNSET
+
+    def advance(self, serial: int, time: float) -> None:
+        """Move on to a batch of decisions that begins with this serial, at this time."""
+        if time < self.latest - HOUR:  # the clock was ahead, and has been set back
+            np.minimum(self._periods[:, :_FIRST_SERIAL], time, out=self._periods[:, :_FIRST_SERIAL])
+            self._met[(self._met > time) & (self._met != _UNSET)] = self.latest = time
+        self.latest = max(time, self.latest) if len(self._periods) else time
+        if len(self._periods) and time < self._periods.item(-1, _END):
+            return
+        most = min(max(_MOST_CELLS // max(len(self._met), 1), _FEWEST_PERIODS), _MOST_PERIODS)
+        while len(self._periods) >= most:
+            self._merge()
+        self._periods = np.vstack([self._periods, (time, self.next_cut(time), serial, 0, 0)])
+        self._sums = np.concatenate([self._sums, np.zeros((1, *self._sums.shape[1:]))])
+
+    def _merge(self) -> None:
+        """Merge the two neighbours that are the shortest together, for their age."""
+        starts, ends = self._periods[:-1, _START], self._periods[1:, _END]
+        at = int(((ends - starts) / (np.maximum(self.latest - ends, 0) + WEEK)).argmin())
+        self._periods[at, _END] = ends[at]
+        self._periods[at, _DECISIONS:] += self._periods[at + 1, _DECISIONS:]
+        self._sums[at] += self._sums[at + 1]
+        self._periods = np.delete(self._periods, at + 1, axis=0)
+        self._sums = np.delete(self._sums, at + 1, axis=0)
+
+    def add(self, split: Propensities | None, serial: int, increments: Sequence[Increment]) -> None:
+        """Add decisions under one split, or a revision, to the period that holds their serial."""
+        period = -1
+        if serial < self._periods.item(period, _FIRST_SERIAL):
+            period = max(int(self._periods[:, _FIRST_SERIAL].searchsorted(serial, "right")) - 1, 0)
+        count = sum(each.side.kept for each in increments)
+        self._periods[period, _DECISIONS] += count
+        self._periods[period, _SQUARES] += sum(each.side.squares for each in increments)
+        if split is None or not len(self._met):
+            return
+        chances = self._slots.probabilities(split, serial)
+        weights = (chances >= _LEAST_CHANCE) / np.maximum(chances, _LEAST_CHANCE)
+        terms = np.zeros((len(chances), 4))
+        terms[:, _H], terms[:, _N] = count * weights, count / 2
+        for arm, side, _ in increments:
+            if (slot := self._slots.holding(arm, serial)) is not None:
+                terms[slot, _D] += side.surprise * weights.item(slot)
+                terms[slot, _V] += side.squares * weights.item(slot) ** 2
+        firsts, seconds = _pairs(len(chances))
+        is_offered = weights[firsts] * weights[seconds] > 0
+        self._sums[period] += (terms[firsts] + _MIRROR * terms[seconds]) * is_offered[:, None]
+        since = self.latest if period == -1 else self._periods.item(period, _START)
+        np.minimum(self._met, since, out=self._met, where=is_offered)
+
+    def start(self, pair: tuple[int, int] | None) -> float:
+        """Return the time of a pair's first decision, or with None, of the first of all.
+
+        If there has been none, it is the latest time.
+        """
+        if pair is None:
+            return self._periods.item(0, _START) if len(self._periods) else self.latest
+        place = self._place(*pair)
+        return self.latest if place is None else min(self._met.item(place), self.latest)
+
+    def decisions(self, pair: tuple[int, int] | None, times: Floats) -> Floats:
+        """Return a pair's decisions from each of these times on; or with None, all decisions."""
+        place = None if pair is None else self._place(*pair)
+        counts = self._periods[:, _DECISIONS] if place is None else self._sums[:, place, _N]
+        found: Floats = self._parts_after(times, self.start(pair)) @ counts
+        return found
+
+    def stretch(self, arm: int, rival: int, start: float, end: float = math.inf) -> Stretch:
+        """Compare the arm with its rival from `start` up to `end`."""
+        if (place := self._place(arm, rival)) is None:
+            return Stretch(0.0, math.inf)
+        after = self._parts_after(np.array([start, end]), self.start((arm, rival)))
+        parts = after[0] - after[1]
+        difference, squares, inverses, count = (parts @ self._sums[:, place]).tolist()
+        decisions, all_squares = (parts @ self._periods[:, _DECISIONS:]).tolist()
+        if min(count, decisions) < 1:
+            return Stretch(0.0, math.inf)
+        variance = max(squares, all_squares / decisions * inverses, 0.0)
+        sign = 1 if self._slots.of[arm] > self._slots.of[rival] else -1
+        return Stretch(sign * difference / count, math.sqrt(variance) / count)
+
+    def _parts_after(self, times: Floats, first: float) -> Floats:
+        """Return the part of each period that lies at or after each time, a row a time.
+
+        A period's decisions are taken to be spread evenly, but none before the `first` time.
+        """
+        starts = np.maximum(self._periods[:, _START], first)
+        ends = np.maximum(np.minimum(self._periods[:, _END], self.latest), starts)
+        parts = (ends - times[:, None]) / np.maximum(ends - starts, _SHORTEST**2)
+        return np.where(times[:, None] <= starts, 1.0, np.maximum(parts, 0.0))
+
+    def _place(self, arm: int, rival: int) -> int | None:
+        """Return a pair's place: slots (1, 0), (2, 0), (2, 1), …, so that new slots append."""
+        if arm not in self._slots.of or rival not in self._slots.of:
+            return None
+        second, first = sorted((self._slots.of[arm], self._slots.of[rival]))
+        return first * (first - 1) // 2 + second
+
+
+@cache
+def _pairs(slots: int) -> tuple[Ints, Ints]:
+    """Return the first and the second slot of each pair."""
+    firsts, seconds = np.tril_indices(slots, -1)
+    return firsts, seconds

@@ -1,0 +1,131 @@
+"""The checks over time: whether a lead is likely to hold for the traffic that is still to come.
+
+The constants were tuned on simulated weekends, ramps, pauses and novelties that fade.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bandit.fields import DAY, WEEK
+from bandit.inference.evidence import Evidence
+from bandit.inference.periods import Stretch
+from bandit.inference.verdict import Unsteady
+
+_TO_PASS = 1.645  # standard errors by which a check must be passed
+_TO_UNDO = 2.0  # and by which the later half must speak against advice that was given
+_YOUTH = 3 * WEEK  # for so long, a lead may be a novelty
+_MOST_FADING = 0.5  # standard errors
+_HALVES_AHEAD = (
+    4  # a lead is safe if it would outlast so many more falls of the largest likely size
+)
+_LEAST_DAY = 0.5  # of the mean day's decisions, for a day to count
+_MOST_DAYS = 1000  # among more, each stretch that is counted is several days long
+_ROUNDING = 1e-6  # seconds
+
+
+def counted_time(evidence: Evidence, pair: tuple[int, int] | None, duration: float) -> float:
+    """Return the seconds of traffic that a pair has had; or with None, that all the arms have.
+
+    Only days with over half of the mean day's decisions count, so a pause and the first days of a
+    ramp do not. For a `duration` under a day, that is the length of a day.
+    """
+    periods = evidence.periods
+    start = periods.start(pair)
+    if (elapsed := periods.latest - start) <= 0:
+        return 0.0
+    day = min(duration, DAY)
+    day *= math.ceil(elapsed / day / _MOST_DAYS)
+    starts = np.arange(start, periods.latest, day)
+    lengths = np.minimum(periods.latest - starts, day)
+    after = periods.decisions(pair, starts)
+    decisions = after - np.append(after[1:], 0)
+    return float(lengths[decisions > _LEAST_DAY * after[0] * lengths / elapsed].sum())
+
+
+def missing_time(evidence: Evidence, arm: int, rivals: list[int], duration: float) -> float:
+    """Return the seconds of traffic that the arm still lacks beside the newest of its rivals."""
+    if rivals and evidence.compares_pairs:
+        missing = duration - min(counted_time(evidence, (arm, each), duration) for each in rivals)
+    else:
+        missing = duration - counted_time(evidence, None, duration)
+    return missing if missing > _ROUNDING else 0.0
+
+
+def over_whole_weeks(evidence: Evidence, arm: int, rival: int) -> float | None:
+    """Return the least that the arm is better by over the most whole weeks, if there is one."""
+    periods = evidence.periods
+    weeks = (periods.latest - periods.start((arm, rival)) + _ROUNDING) // WEEK
+    if not (weeks and evidence.compares_pairs):
+        return None
+    gain, error = _gain(evidence, arm, rival, periods.latest - weeks * WEEK)
+    return gain - _TO_PASS * error
+
+
+@dataclass(frozen=True)
+class Steadiness:
+    """The checks over time of an arm against all the other active ones."""
+
+    evidence: Evidence
+    arm: int
+    margin: float  # in the outcome's own units
+
+    def failure(self, control: int, duration: float) -> Unsteady | None:
+        """Return the first check that the arm fails, once it has had its `duration`."""
+        evidence, arm = self.evidence, self.arm
+        is_winner = all(evidence.standings.has_beaten(arm, rival) for rival in self._rivals())
+        falls: dict[int, Stretch] = {}
+        for rival in self._rivals():
+            least = over_whole_weeks(evidence, arm, rival) if duration >= WEEK else None
+            if least is not None and least <= -self.margin:
+                return Unsteady("weeks", rival)
+            (start, middle), later = self._halves(rival), self._later_half(rival)
+            is_young = evidence.periods.latest - start < _YOUTH
+            is_beaten = evidence.standings.has_beaten(arm, rival)
+            must_lead = is_winner or (is_young and (is_beaten or rival == control))
+            if later.difference - _TO_PASS * later.error <= (0 if must_lead else -self.margin):
+                return Unsteady("later_half", rival)
+            if is_young:
+                earlier = _gain(evidence, arm, rival, start, middle)
+                fall = earlier.difference - later.difference
+                error = math.hypot(earlier.error, later.error)
+                if later.difference < _HALVES_AHEAD * (fall + _TO_PASS * error):
+                    falls[rival] = Stretch(fall, error)
+        if sum(fall - _MOST_FADING * error for fall, error in falls.values()) > 0:
+            return Unsteady("fading", max(falls, key=lambda rival: falls[rival].difference))
+        return None
+
+    def is_undone(self) -> bool:
+        """Whether advice that was given for the arm no longer holds.
+
+        The bar is far lower than that for giving it, or the advice would come and go.
+        """
+        standings = self.evidence.standings
+        for rival in self._rivals():
+            later, is_beaten = self._later_half(rival), standings.has_beaten(self.arm, rival)
+            is_behind = later.difference + _TO_UNDO * later.error < (
+                0 if is_beaten else -self.margin
+            )
+            if is_behind or standings.has_beaten(rival, self.arm):
+                return True
+        return False
+
+    def _rivals(self) -> list[int]:
+        """Those that it has sums beside. Without them, only the days can be checked."""
+        live = self.evidence.arms.live.tolist() if self.evidence.compares_pairs else []
+        return [rival for rival in live if rival != self.arm]
+
+    def _halves(self, rival: int) -> tuple[float, float]:
+        """Return the start and the middle of the pair's time."""
+        start = self.evidence.periods.start((self.arm, rival))
+        return start, (start + self.evidence.periods.latest) / 2
+
+    def _later_half(self, rival: int) -> Stretch:
+        return _gain(self.evidence, self.arm, rival, self._halves(rival)[1])
+
+
+def _gain(evidence: Evidence, arm: int, rival: int, start: float, end: float = math.inf) -> Stretch:
+    """Return by how much the arm was better than its rival over a stretch of time."""
+    difference, error = evidence.periods.stretch(arm, rival, start, end)
+    return Stretch(evidence.sign * difference, error)
