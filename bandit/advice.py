@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bandit.fields import DAY
 from bandit.inference.contrast import Interval
 from bandit.inference.evidence import Evidence
 from bandit.inference.judge import Judge
-from bandit.inference.steadiness import Steadiness, missing_time
+from bandit.inference.steadiness import Steadiness, has_dwindled, missing_time
 from bandit.inference.verdict import (
     Lead,
     Obstacle,
@@ -34,6 +33,7 @@ class _Stop(NamedTuple):
     arm: int
     missing: float = 0.0  # seconds of `duration`
     unsteady: Unsteady | None = None
+    is_young: bool = False  # the reward lacks some of them, and not only a guardrail
 
     @property
     def is_ripe(self) -> bool:
@@ -93,8 +93,11 @@ class Adviser(Recorded):
         if not (duration := settings.duration):
             return _Stop(arm)
         missing = missing_time(judge.evidence, arm, judge.rivals(arm), duration)
-        if missing := max(missing, self._guardrails.missing_time(arm)):
-            return _Stop(arm, missing)
+        for_guardrails = self._guardrails.missing_time(arm)
+        if missing:
+            return _Stop(arm, max(missing, for_guardrails), is_young=True)
+        if for_guardrails:
+            return _Stop(arm, for_guardrails)
         return _Stop(arm, unsteady=self._steadiness(judge, arm).failure(settings.control, duration))
 
     def _still_holds(self, judge: Judge, arm: int) -> bool:
@@ -118,7 +121,7 @@ class Adviser(Recorded):
         guardrails = self._guardrails.statuses(arms, self.advised)
         own = set() if leader is None else set(guardrails.get(leader, {}).values())
         reason: Reason
-        if "breached" in own or (stop and stop.is_ripe and "open" in own):
+        if "breached" in own or (stop and "open" in own and not (stop.is_young or stop.unsteady)):
             reason = "guardrail"
         elif stop is None:
             reason = "doubt" if winner is not None or objection else "too_early"
@@ -143,10 +146,12 @@ class Adviser(Recorded):
             stage=judge.stage,
             reason=reason,
             suffices=stop is not None,
-            wait=self._wait(judge, stop.missing, last_decision, now)
-            if stop and stop.missing
+            wait=_wait(judge, stop.missing, last_decision, now)
+            if stop and reason == "too_short"
             else None,
             unsteady=stop.unsteady if stop else None,
+            has_dwindled=reason in ("too_short", "unsteady")
+            and has_dwindled(judge.evidence, self._settings.duration, now - last_decision),
             risk=None if leader is None else self._risk(judge, leader, stop is not None),
             risk_is_of_failures=leader is not None
             and judge.family.counts_failures(judge.mean(leader)),
@@ -158,15 +163,6 @@ class Adviser(Recorded):
             substitute=_substitute(judge, control, guardrails) if leader in breaching else None,
         )
 
-    def _wait(self, judge: Judge, missing: float, last_decision: float, now: float) -> Wait:
-        periods, duration = judge.evidence.periods, self._settings.duration
-        has_ceased = now - last_decision > min(duration, DAY)
-        is_overdue = periods.latest - periods.start(None) > 2 * duration and missing > duration / 2
-        # By whole periods, so that a quiet session's report does not change with every reading.
-        resumed = max(last_decision, now // periods.length * periods.length)
-        is_dwindled = has_ceased or (is_overdue and not judge.arms.has_grown)
-        return Wait(missing, resumed + missing, is_dwindled)
-
     def _risk(self, judge: Judge, arm: int, suffices: bool) -> float | None:
         if judge.has_context:
             return None
@@ -174,6 +170,12 @@ class Adviser(Recorded):
         if suffices and (margin := self._settings.margin) is not None:
             risk = min(risk, margin)  # which it has been proven within
         return risk if math.isfinite(risk) else None
+
+
+def _wait(judge: Judge, missing: float, last_decision: float, now: float) -> Wait:
+    # By whole periods, so that a quiet session's report does not change with every reading.
+    length = judge.evidence.periods.length
+    return Wait(missing, max(last_decision, now // length * length) + missing)
 
 
 def _sufficient_arm(judge: Judge, margin: float | None) -> int | None:

@@ -12,7 +12,7 @@ from bandit.compare.spec import ComparisonSpec
 from bandit.errors import InvalidInput
 from bandit.fields import LARGEST_VALUE
 from bandit.inference.slots import MOST_COMPARED_ARMS
-from bandit.rewards.spec import RewardSpec
+from bandit.rewards.spec import RewardSpec, RewardType
 from bandit.rewards.totals import Totals
 from solvers.numerics.arrays import Floats, Ints
 from solvers.quoting import listed
@@ -50,9 +50,9 @@ def rewards_in(table: Table, spec: ComparisonSpec) -> Floats:
     rewards = read_outcomes(table, column, LARGEST_VALUE)
     if spec.missing == "zero":
         rewards = np.nan_to_num(rewards)
-    if spec.reward is None:
+    if (stated := spec.typed_reward) is None:
         return rewards
-    family = spec.reward.family
+    family = stated.family
     for reward in np.unique(rewards[~np.isnan(rewards)]).tolist():
         try:
             family.check(reward)
@@ -72,9 +72,9 @@ class SeenRewards:
         self._are_binary &= bool(np.isin(given, (0, 1)).all())
         self._least = min(self._least, given.min(initial=np.inf))
 
-    def reward(self) -> RewardSpec:
-        kind = "binary" if self._are_binary else "revenue" if self._least == 0 else "real"
-        return RewardSpec.model_validate({"type": kind})
+    @property
+    def type(self) -> RewardType:
+        return "binary" if self._are_binary else "revenue" if self._least == 0 else "real"
 
 
 class ArmNames:

@@ -39,7 +39,7 @@ class Replay:
             if len(splits) < 2 and table.seen[self._columns[0]] & NUMBER:
                 shares = self._shares(table)
                 splits |= {row.tobytes() for row in shares[distinct_rows(shares)[0][:2]]}
-        self.reward = spec.reward or seen.reward()
+        self.reward = spec.reward_given(seen.type)
         self.is_randomised, self.has_one_split = bool(splits), len(splits) == 1
 
     def cohorts(self, next_cut: Callable[[int], int]) -> Iterator[list[Cohort]]:

@@ -11,7 +11,7 @@ from bandit.fields import Count, ErrorLevel, Margin, StrictModel, refusal
 from bandit.inference.slots import MOST_COMPARED_ARMS
 from bandit.policies.uniform import Shares
 from bandit.report.schema import Advice, ArmFigures, Described, Effect
-from bandit.rewards.spec import RewardSpec
+from bandit.rewards.spec import RewardSpec, RewardType
 from bandit.session.observation import Text, Total
 from solvers.answers.display import Rows, Section, Tabular
 from solvers.fields import SheetText, optional, optional_list
@@ -67,6 +67,19 @@ class ComparisonSpec(StrictModel):
         if (self.totals is None) == (self.table is None):
             raise refusal("totals: give either totals or a table.")
         return self
+
+    @property
+    def typed_reward(self) -> RewardSpec | None:
+        """The reward, unless it gives no more than a goal, and leaves its type to the results."""
+        reward = self.reward
+        if reward is None or "type" in reward.model_fields_set:
+            return reward
+        return None if reward == RewardSpec(goal=reward.goal) else reward
+
+    def reward_given(self, found: RewardType) -> RewardSpec:
+        """Return the reward, of the type that was found in the results if none is stated."""
+        goal = self.reward.goal if self.reward else "max"
+        return self.typed_reward or RewardSpec(type=found, goal=goal)
 
 
 class ComparedArm(ArmFigures):

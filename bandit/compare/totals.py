@@ -10,7 +10,6 @@ from bandit.compare.spec import ArmTotals, ComparisonSpec
 from bandit.errors import InvalidInput
 from bandit.fields import LARGEST_VALUE
 from bandit.inference.slots import MOST_COMPARED_ARMS
-from bandit.rewards.spec import RewardSpec
 from bandit.rewards.totals import Totals
 from solvers.quoting import listed, quoted
 from solvers.tables.header import loose
@@ -76,13 +75,13 @@ def sample_of_sums(spec: ComparisonSpec, pieces: Iterator[Table], counts: int) -
 
 def sample_of_totals(spec: ComparisonSpec, totals: Sequence[ArmTotals]) -> Sample:
     is_binary = all(arm.sum_squares in (None, arm.sum) for arm in totals)
-    reward = spec.reward or RewardSpec.model_validate({"type": "binary" if is_binary else "real"})
+    reward = spec.reward_given("binary" if is_binary else "real")
     found: list[Totals | None] = []
     for place, arm in enumerate(totals):
         try:
             own = reward.family.totals(arm.count, arm.sum, arm.sum_squares)
         except InvalidInput as error:
-            hint = " For other rewards, give sum_squares." * (spec.reward is None and is_binary)
+            hint = " For other rewards, give sum_squares." * (not spec.typed_reward and is_binary)
             raise InvalidInput(f"totals[{place}].{error}{hint}") from None
         # Totals hide their largest reward. σ·n^¼ is far beyond a normal one's.
         reach = (own.scatter / own.size) ** 0.5 * own.size**0.25

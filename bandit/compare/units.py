@@ -52,7 +52,7 @@ def sample_of_units(spec: ComparisonSpec, pieces: Iterator[Table]) -> Sample:
     columns = np.column_stack([tally.count, tally.total, tally.scatter, tally.nonzero, ends, roots])
     count = len(names.names)
     totals = [Totals(*row) if row[0] else None for row in columns[:count].tolist()]
-    reward = spec.reward or seen.reward()
+    reward = spec.reward_given(seen.type)
     return Sample(names.names, sizes[:count].tolist(), totals, reward, notes + repeats.notes())
 
 

@@ -27,7 +27,8 @@ class PairJudge(Judge):
                 continue
             pair = evidence.pair(leader, rival)
             if not (pair and pair.overlaps):
-                return Obstacle("never_together", rival)
+                has_rewards = evidence.tally.count[rival] > 0
+                return Obstacle("never_together" if has_rewards else "no_rewards", rival)
             if not pair.is_ready:
                 return Obstacle("too_few_amounts", rival)
             scores[rival] = pair.score

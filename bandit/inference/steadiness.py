@@ -15,12 +15,13 @@ from bandit.inference.verdict import Unsteady
 
 _TO_PASS = 1.645  # standard errors by which a check must be passed
 _TO_UNDO = 2.0  # and by which the later half must speak against advice that was given
-_YOUTH = 3 * WEEK  # for so long, a lead may be a novelty
+_YOUTH = 3  # for so many weeks, or durations if those are shorter, a lead may be a novelty
 _MOST_FADING = 0.5  # standard errors
 _HALVES_AHEAD = (
     4  # a lead is safe if it would outlast so many more falls of the largest likely size
 )
 _LEAST_DAY = 0.5  # of the mean day's decisions, for a day to count
+_DWINDLED = 0.1  # the same part, below which the latest day says that the test may be over
 _MOST_DAYS = 1000  # among more, each stretch that is counted is several days long
 _ROUNDING = 1e-6  # seconds
 
@@ -28,8 +29,9 @@ _ROUNDING = 1e-6  # seconds
 def counted_time(evidence: Evidence, pair: tuple[int, int] | None, duration: float) -> float:
     """Return the seconds of traffic that a pair has had; or with None, that all the arms have.
 
-    Only days with over half of the mean day's decisions count, so a pause and the first days of a
-    ramp do not. For a `duration` under a day, that is the length of a day.
+    A day counts if it has over half of the mean day's decisions, either of all days or of those
+    since. So a pause and the first days of a ramp do not, but the days after a launch's peak do.
+    For a `duration` under a day, that is the length of a day.
     """
     periods = evidence.periods
     start = periods.start(pair)
@@ -41,7 +43,21 @@ def counted_time(evidence: Evidence, pair: tuple[int, int] | None, duration: flo
     lengths = np.minimum(periods.latest - starts, day)
     after = periods.decisions(pair, starts)
     decisions = after - np.append(after[1:], 0)
-    return float(lengths[decisions > _LEAST_DAY * after[0] * lengths / elapsed].sum())
+    usual = np.minimum(after[0] / elapsed, after / np.maximum(periods.latest - starts, _ROUNDING))
+    return float(lengths[decisions > _LEAST_DAY * usual * lengths].sum())
+
+
+def has_dwindled(evidence: Evidence, duration: float, idle: float) -> bool:
+    """Whether the traffic has all but ceased. `idle` is the seconds since the last decision."""
+    periods, day = evidence.periods, min(duration, DAY)
+    start = periods.start(None)
+    whole, latest = periods.decisions(None, np.array([start, periods.latest - day])).tolist()
+    return bool(idle > day or latest * (periods.latest - start) < _DWINDLED * whole * day)
+
+
+def youth(duration: float) -> float:
+    """Return the seconds for which a lead may be a novelty."""
+    return _YOUTH * min(duration, WEEK)
 
 
 def missing_time(evidence: Evidence, arm: int, rivals: list[int], duration: float) -> float:
@@ -77,15 +93,17 @@ class Steadiness:
         is_winner = all(evidence.standings.has_beaten(arm, rival) for rival in self._rivals())
         falls: dict[int, Stretch] = {}
         for rival in self._rivals():
+            (start, middle), later = self._halves(rival), self._later_half(rival)
+            if later.difference + _TO_UNDO * later.error < 0 and is_winner:
+                return Unsteady("reversed", rival)
             least = over_whole_weeks(evidence, arm, rival) if duration >= WEEK else None
             if least is not None and least <= -self.margin:
                 return Unsteady("weeks", rival)
-            (start, middle), later = self._halves(rival), self._later_half(rival)
-            is_young = evidence.periods.latest - start < _YOUTH
+            is_young = evidence.periods.latest - start < youth(duration)
             is_beaten = evidence.standings.has_beaten(arm, rival)
             must_lead = is_winner or (is_young and (is_beaten or rival == control))
             if later.difference - _TO_PASS * later.error <= (0 if must_lead else -self.margin):
-                return Unsteady("later_half", rival)
+                return Unsteady("unproven" if must_lead and not is_winner else "later_half", rival)
             if is_young:
                 earlier = _gain(evidence, arm, rival, start, middle)
                 fall = earlier.difference - later.difference

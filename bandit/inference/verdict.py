@@ -47,6 +47,7 @@ class Obstacle(NamedTuple):
         "too_many_arms",
         "moving_means",  # which set the arms' own intervals back
         "only_outside",  # no decision of the session's own has been counted
+        "no_rewards",  # the rival has none yet
         "never_together",
         "too_few_amounts",
         "trails_of_old",  # it leads only in the rewards that the policy remembers
@@ -60,7 +61,13 @@ class Obstacle(NamedTuple):
 class Unsteady(NamedTuple):
     """The check over time that the leader fails, and against which rival."""
 
-    check: Literal["weeks", "later_half", "fading"]
+    check: Literal[
+        "reversed",  # it has done worse in the later half
+        "weeks",
+        "later_half",
+        "unproven",  # with no winner, it must still lead in the later half while the test is young
+        "fading",
+    ]
     rival: int
 
 
@@ -69,7 +76,6 @@ class Wait(NamedTuple):
 
     missing: float  # seconds of counted traffic
     earliest: float  # the time by which it could have had them
-    has_dwindled: bool  # decisions have ceased, or become too few for their days to count
 
 
 class Puzzle(NamedTuple):
@@ -106,6 +112,7 @@ class Verdict:
     suffices: bool  # by the rewards so far, the leader is the winner or within the margin
     wait: Wait | None
     unsteady: Unsteady | None
+    has_dwindled: bool  # the traffic has all but ceased, so waiting may tell no more
     risk: float | None  # the most by which a rival may beat the leader, in the units of a margin
     risk_is_of_failures: bool
     objection: Objection | None

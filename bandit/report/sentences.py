@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from bandit.inference.sequences import FEWEST_NONZERO
 from bandit.inference.slots import MOST_COMPARED_ARMS
 from bandit.inference.stages import Phases, Rotation, Stage
+from bandit.inference.steadiness import youth
 from bandit.inference.verdict import GuardrailStatus, Objection, Verdict
 from bandit.report.phrases import by_how_much, duration, figure, percent
 from bandit.report.schema import FactorReport, FixedArm, MetricReport, OutcomeFigures, Report
@@ -17,6 +18,7 @@ from solvers.quoting import quoted
 _MOST_NAMED = 3
 _UNSEEN = ", allowing for unseen orders of about 100 times the usual"
 _MANY_CONFLICTS = 0.01  # of the counted values
+_DIRECTLY = "what decides is the direct comparison, on visitors who could have got either arm"
 _OTHER_REWARDS = "rewards from outside, or from visitors who could not have got either"
 
 # For each kind of obstacle: why the leader has not won, and what would help while the test runs.
@@ -46,6 +48,7 @@ _OBSTACLES = {
         "rewards since then are compared",
         "; top_two and uniform compare arms under any change",
     ),
+    "no_rewards": ("no reward has been counted for {rival}", ""),
     "never_together": (
         "it and {rival} lack rewards from visitors who could have got either",
         ", so keep both of them eligible",
@@ -64,8 +67,7 @@ _OBSTACLES = {
     ),
     "chance": ("its lead over {rival} could be chance", ""),
     "chance_though_apart": (
-        "its lead over {rival} could be chance "
-        f"(their own intervals are apart, but those also hold {_OTHER_REWARDS})",
+        f"its lead over {{rival}} could be chance (their own intervals are apart, but {_DIRECTLY})",
         "",
     ),
 }
@@ -79,7 +81,7 @@ _PUZZLES = {
     "overlap": "The arms' own intervals overlap, but {basis}",
 }
 _BASES = {
-    "pairs": "what decides is the direct comparison, on visitors who could have got either arm",
+    "pairs": _DIRECTLY,
     "intervals": "only the rewards since the means last moved decide",
     "model": "the model decides, in which the arms share their rewards",
     "rotation": "only the rotation decides, in which all arms took turns",
@@ -90,10 +92,14 @@ _ASSUMPTIONS = {
     "one_look": "this is the one look that was planned",
 }
 _UNSTEADY = {
-    "weeks": "its lead over {rival} has not been shown to hold over whole weeks",
-    "later_half": "its lead over {rival} has not been shown in the later half of the test",
-    "fading": "its lead over {rival} looked larger at first, as that of a novelty does, "
-    "which holds up advice until the lead steadies or the test is three weeks old",
+    "reversed": "That has not lasted: in the later half of the test it has done worse than {rival}",
+    "weeks": "That may not last: it has not been shown to {claim} {rival} over whole weeks",
+    "later_half": "That may not last: it has not been shown to {claim} {rival} in the later half "
+    "of the test",
+    "unproven": "That may be a novelty, so until the test has run for {youth} it must also beat "
+    "{rival} in the later half, which it has not",
+    "fading": "That may not last: it looked better against {rival} at first, as a novelty does, so "
+    "advice waits until that steadies or the test has run for {youth}",
 }
 
 
@@ -147,6 +153,8 @@ class Wording:
         if verdict.breaching and self._is_running and not verdict.stop:
             if verdict.leader not in verdict.breaching:
                 yield self._while_undecided(name)
+            elif sum(arm.active for arm in self.report.arms) == len(verdict.breaching):
+                yield "No safe arm is active, so add one or bring one back"
             elif verdict.substitute is None:
                 yield "Keep the test running with the others"
 
@@ -224,14 +232,18 @@ class Wording:
             return
         if verdict.unsteady:
             check, rival = verdict.unsteady
-            yield f"That may not last: {_UNSTEADY[check].format(rival=self._name(rival))}"
+            yield _UNSTEADY[check].format(
+                rival=self._name(rival),
+                claim="be within the margin of" if verdict.winner is None else "beat",
+                youth=duration(youth(needed)),
+            )
         if verdict.wait:
             yield (
                 "That may not last, since visitors differ from day to day and novelty wears off, "
                 f"so advice waits for a duration of {duration(needed)} of counted traffic"
             )
-            if verdict.wait.has_dwindled:
-                yield "Decisions have all but ceased: if it is over, duration 0 gives advice now"
+        if verdict.has_dwindled:
+            yield "The traffic has fallen off: if the test is over, duration 0 gives advice now"
 
     def _lead(self) -> str | None:
         if (lead := self.verdict.lead) is None:
@@ -324,9 +336,12 @@ class Wording:
             yield f"{self._name(leader)} has{so_far} cleared {self._guardrails(leader, 'clear')}"
             return
         remedy, metrics = "", self.report.metrics
+        still_open = [name for name, status in own.items() if status == "open"]
         if not any(arm.active for arm in self.report.arms if arm.arm == self.report.control):
             remedy = "; the control is retired, so name an active one"
-        elif any(_is_too_rare(metrics[name]) for name, status in own.items() if status == "open"):
+        elif any(not any(arm.observed for arm in metrics[name].arms) for name in still_open):
+            remedy = "; no value has been counted yet"
+        elif any(_is_too_rare(metrics[name]) for name in still_open):
             remedy = "; for an event so rare, set an absolute_tolerance"
         names = self._guardrails(leader, "open")
         yield f"{self._name(leader)} has not cleared {names}{remedy}"

@@ -162,4 +162,7 @@ def about_metric(sentence: str, name: str) -> str:
 
 
 def goal_needed(name: str) -> str:
-    return f"metrics.{name}.goal: a guardrail needs one; give min if less is better, or else max."
+    return (
+        f"metrics.{name}.goal: a metric with a tolerance must say which way is good; "
+        "give min if less is better, or else max."
+    )

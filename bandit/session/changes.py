@@ -23,7 +23,7 @@ from bandit.rewards.spec import (
 )
 from bandit.session.observation import Text
 from bandit.session.roster import set_policy_options
-from bandit.spec import MOST_METRICS
+from bandit.spec import MOST_METRICS, SessionSpec
 from solvers.quoting import quoted
 
 
@@ -101,6 +101,15 @@ class SessionChange(StrictModel):
     duration: Duration | None = Field(None, description="In seconds. `null` is the default.")
     fallback: Text | None = Field(None, description="The arm of the units outside the ramp.")
     serve: Text | None = Field(None, description="Gives everyone this arm. `null` resumes.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_these(cls, given: Any) -> Any:
+        for name in given if isinstance(given, dict) else ():
+            if name in SessionSpec.model_fields and name not in cls.model_fields:
+                how = "add or retire them one by one" if name == "arms" else "make a new session"
+                raise refusal(f"{name} cannot be changed in a running session: {how}.")
+        return given
 
 
 def apply_change(experiment: Experiment, change: SessionChange, now: float) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bandit.errors import InvalidInput
+from bandit.fields import DAY
 from bandit.policies.base import PolicyOptions
 from bandit.session.session import Session
 from bandit.simulation.result import CallTimes, PolicyResult, RegretCurve, SimulationResult
@@ -152,6 +153,11 @@ def _notes(spec: SimulationSpec, finished: int) -> list[str]:
         and any(p.default_duration for p in spec.compared())
     ):
         notes.append("A stop did not wait for the week of duration: give per_day to see the days.")
+    durations = (
+        p.default_duration if spec.duration is None else spec.duration for p in spec.compared()
+    )
+    if spec.per_day is not None and spec.horizon / spec.per_day * DAY <= max(durations):
+        notes.append("The runs ended before the duration that a stop waits for: raise horizon.")
     if not (spec.reward.family.is_bounded or spec.noise or spec.reward.family.sigma):
         notes.append("The rewards' standard deviation was taken to be 1: set noise to change it.")
     return notes

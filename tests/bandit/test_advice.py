@@ -111,6 +111,31 @@ def test_a_pause_and_the_first_days_of_a_ramp_do_not_count():
     assert report_on(11, season)[1].advice.earliest == pytest.approx(12 * DAY)
 
 
+def test_the_days_after_a_launchs_peak_count():
+    season = weeks.Season(lambda day: [0.05, 0.1], lambda day: 400_000 if day < 1 else 20_000)
+    assert report_on(4, season)[1].advice.earliest == pytest.approx(WEEK)
+    assert np.median([season.first_advice(seed).day for seed in range(5)]) == 7
+
+
+def test_a_guardrail_that_gets_no_values_is_named_as_the_obstacle():
+    body = {"metrics": {"load": {"type": "real", "goal": "min", "tolerance": 0.05}}}
+    _, report = report_on(9, weeks.Season(lambda day: [0.05, 0.1], body=body))
+    assert (report.advice.reason, report.advice.earliest) == ("guardrail", None)
+    assert report.verdict.startswith("Do not ship 'b' yet.") and "no value has" in report.verdict
+
+
+def test_a_short_test_is_young_for_only_three_of_its_durations():
+    season = weeks.trend(0.6, 0.2, 0.5, body={"duration": DAY}, views=lambda day: 200_000)
+    assert "has run for 3 days" in report_on(2, season)[1].verdict
+    assert season.first_advice(0) == (1, 3)
+
+
+def test_a_lead_that_has_turned_is_said_to_have():
+    season = weeks.Season(lambda day: [0.05, 0.12 if day < 9 else 0.03], rounds=4)
+    _, report = report_on(18, season)
+    assert report.advice.reason == "unsteady" and "done worse than 'a'" in report.verdict
+
+
 @pytest.mark.parametrize("lift", [0, 0.1])
 def test_advice_that_is_given_does_not_flicker(lift):
     for seed in range(4):
@@ -198,6 +223,12 @@ def test_a_policy_with_no_randomness_waits_for_a_duration_that_is_given():
     body = {"policy": {"type": "ucb"}, "duration": 2 * DAY}
     season = weeks.Season(lambda day: [0.1, 0.5], lambda day: 2000, body=body)
     assert season.first_advice(0) == (1, 2)
+
+
+def test_an_arm_that_has_no_reward_yet_is_not_blamed_on_eligible():
+    running = weeks.default_session(0)
+    weeks.tell(running, 0, {"decision": running.ask(0)[0].id, "reward": 1})
+    assert "but no reward has been counted for" in running.report(0).verdict
 
 
 @pytest.mark.parametrize("reward", [0, 1])

@@ -41,7 +41,7 @@ def test_a_winner_is_shown_with_its_lift_and_shipped_from_the_page(page, server,
     expect(advice(page).get_by_role("heading")).to_contain_text("Keep it running until")
     expect(button(page, "Serve “new” to all")).to_have_count(0)
     button(page, "Settings").click()
-    page.get_by_label("Days before any advice").fill("0")
+    page.get_by_label("Time before any advice").fill("0")
     agree(page, "Save")
     expect(advice(page).get_by_role("heading")).to_have_text("Ship “new”.")
     size, interval = advice(page).locator(".lift dd").all_text_contents()
@@ -141,6 +141,23 @@ def test_a_fixed_split_is_created_forecast_and_changed(page, server, client, tol
         0.05,
     )
     assert shares() == pytest.approx([0.5, 0.3, 0.2])
+
+
+def test_a_metric_becomes_a_guardrail_once_its_direction_is_given(page, server, client):
+    body = {"arms": ["a", "b"], "reward": {"goal": "min"}, "metrics": {"crash": {}}}
+    client.put(path_of("lower"), json=body | {"policy": {"type": "uniform"}})
+    play(client, "lower", {"a": [1, 0], "b": [1, 0, 0, 0]})
+    open_session(page, server, "lower")
+    expect(advice(page).locator(".lift dt")).to_contain_text("where lower is better")
+    for harm, expected in (("10", 0.1), ("", None)):
+        button(page, "Settings").click()
+        unfold(page, "The metric “crash”")
+        page.get_by_label("by, in %").fill(harm)
+        if harm:
+            page.get_by_label("Which way is good").select_option("min")
+        agree(page, "Save")
+        metric = client.get(path_of("lower")).json()["metrics"]["crash"]
+        assert (metric["goal"], metric.get("tolerance")) == ("min", expected)
 
 
 def test_clicks_show_as_received_before_they_are_counted(page, server, client):

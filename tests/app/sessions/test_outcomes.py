@@ -39,6 +39,18 @@ def test_the_faster_page_wins_when_lower_is_better(new_session, rng):
     assert report["gain"]["total"] > 0 and report["verdict"].startswith("Ship 'new'.")
 
 
+def test_a_comparison_that_gives_only_a_goal_still_finds_the_type(http):
+    means = {"old": 300, "new": 260}
+    totals = [
+        {"arm": arm, "count": 900, "sum": 900 * mean, "sum_squares": 900 * (mean**2 + 50**2)}
+        for arm, mean in means.items()
+    ]
+    rows = (f"{arm},{mean + row % 90}" for arm, mean in means.items() for row in range(900))
+    for data in ({"totals": totals}, {"table": "\n".join(["arm,reward", *rows])}):
+        answer = http.post("/v1/comparisons", json=data | {"reward": {"goal": "min"}}).json()
+        assert (answer["reward_type"], answer["winner"]) == ("real", "new")
+
+
 @pytest.mark.parametrize("name", ["load_time", "uninstall", "timeouts", "returns", "signups"])
 def test_a_guardrail_must_say_which_way_is_good(http, name):
     body = {"arms": ["a", "b"], "metrics": {name: {"type": "real", "tolerance": 0.05}}}
@@ -93,6 +105,7 @@ def test_a_feed_decides_anew_on_every_request(new_session):
     session = new_session(["mon", "tue"], sticky=False)
     made = [session.next(unit="reader", eligible=[day]) for day in ("mon", "mon", "tue", "tue")]
     assert len(set(column(made, "decision"))) == 4
+    assert "sticky cannot be changed" in session.refusal("", {"sticky": True}, "PATCH")
     session.observe({"unit": "reader", "reward": 1})
     session.observe({"unit": "reader", "arm": "mon", "reward": 1})
     session.end_windows()

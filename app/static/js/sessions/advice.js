@@ -45,7 +45,7 @@ export function standing(report) {
   if (advice.reason === "doubt") return is("In doubt", "warning", "Do not act on these figures.");
   if (advice.reason === "too_short")
     return is("Too soon", "", `Keep it running until ${moment(advice.earliest)}.`);
-  if (advice.reason === "unsteady") return is("Lead may not last", "warning", "Keep it running.");
+  if (advice.reason === "unsteady") return is("Not steady", "warning", "Keep it running.");
   if (decisions === undefined) return is("No winner", "", "This test does not settle it.");
   if (!decisions && advice.arm === null)
     return is("Waiting for traffic", "", "Nothing to say yet.");
@@ -81,12 +81,13 @@ export function featuredLift(report) {
 export function adviceNodes(report) {
   const [{ state, tone, headline }, lift] = [standing(report), featuredLift(report)];
   const confidence = exactPercent(1 - (report.alpha ?? 0.05));
+  const direction = report.reward.goal === "min" ? ", where lower is better" : "";
   return [
     h("div.lead", h("h2.headline", headline), badge(state, tone)),
     lift &&
       h(
         "dl.lift",
-        h("dt", `${quoted(lift.name)} against ${quoted(report.control)}`),
+        h("dt", `${quoted(lift.name)} against ${quoted(report.control)}${direction}`),
         h("dd.figure", lift.size),
         h("dd.muted", `${confidence} interval: ${lift.interval}`),
       ),

@@ -43,11 +43,11 @@ export function armRow(name, actions, error) {
 }
 
 function badgesOf({ arm, active }, report) {
-  const { winner, leader, serve } = report;
+  const { winner, leader, serve, advice } = report;
   const breaches = breaching(report).includes(arm);
   return [
     breaches && badge("breaks a guardrail", "bad"),
-    !breaches && arm === winner && badge("winner", "good"),
+    !breaches && arm === winner && (advice.stop ? badge("winner", "good") : badge("ahead so far")),
     !breaches && arm === leader && arm !== winner && badge("leads"),
     arm === serve && badge("served to all"),
     !active && badge("retired"),

@@ -7,7 +7,7 @@ import { field, group, numberInput, percentInput, select, shareIn } from "../com
 
 const SECONDS = { days: 86_400, hours: 3_600, minutes: 60, seconds: 1 };
 
-export function waitField(label, seconds, longest, hint) {
+export function waitField(label, seconds, longest, hint, mayBeNone = false) {
   const first = Object.keys(SECONDS).find((name) => seconds % SECONDS[name] === 0) ?? "seconds";
   const amount = numberInput({ required: true, value: seconds / SECONDS[first] });
   const unit = select(Object.keys(SECONDS), first, { ariaLabel: "Unit of time" });
@@ -15,8 +15,9 @@ export function waitField(label, seconds, longest, hint) {
     node: field(label, h("div.columns", amount, unit), hint),
     read() {
       const wait = amount.valueAsNumber * SECONDS[unit.value];
-      if (wait > 0 && wait <= longest) return wait;
-      throw new Problem(`${label}: give more than 0, and at most ${duration(longest)}.`);
+      if ((wait > 0 || (mayBeNone && wait === 0)) && wait <= longest) return wait;
+      const least = mayBeNone ? "0 or more" : "more than 0";
+      throw new Problem(`${label}: give ${least}, and at most ${duration(longest)}.`);
     },
   };
 }

@@ -16,8 +16,6 @@ import { measureOf } from "./lifts.js";
 
 const MOST_SPLIT_FIELDS = 50;
 
-const DAY = 86_400;
-
 /** An emptied field is sent as null, which removes its value or restores the default. */
 function ifChanged(now, before) {
   if (now === undefined) return before == null ? undefined : null;
@@ -34,7 +32,7 @@ export function settingsFields(report, choices) {
     active.length <= MOST_SPLIT_FIELDS;
   const split = hasSplit && splitField(new Map(active.map(({ arm, share }) => [arm, share])));
   const control = select([...new Set([report.control, ...active.map(({ arm }) => arm)])]);
-  const [margin, duration] = [marginField(report), durationField(report)];
+  const [margin, duration] = [marginField(report), durationField(report, choices)];
   const metrics = Object.entries(report.metrics).map((entry) => metricFields(...entry, choices));
 
   function read() {
@@ -55,14 +53,10 @@ export function settingsFields(report, choices) {
   return { controls: [...controls, ...metrics.map(({ node }) => node)], read };
 }
 
-function durationField({ duration }) {
-  const input = numberInput({ min: 0, value: duration / DAY, required: true });
+function durationField({ duration }, { longest_window: longest }) {
   const hint =
     "A week covers weekends and novelty. Give 0 for something short-lived, like a headline.";
-  return {
-    node: field("Days before any advice", input, hint),
-    read: () => input.valueAsNumber * DAY,
-  };
+  return waitField("Time before any advice", duration, longest, hint, true);
 }
 
 function marginField({ margin, reward }) {
@@ -82,8 +76,11 @@ function metricFields(name, metric, choices) {
   const absolute = isRate
     ? percentInput(metric.absolute_tolerance)
     : numberInput({ min: 0, value: metric.absolute_tolerance ?? "" });
-  const harm = { min: "rise", max: "fall" }[metric.goal] ?? "worsen";
-  const goal = !metric.goal && select({ min: "Less is better", max: "More is better" });
+  // A metric that is no guardrail may never have said which way is good.
+  const isGuardrail = (metric.tolerance ?? metric.absolute_tolerance ?? null) !== null;
+  const harm = isGuardrail ? { min: "rise", max: "fall" }[metric.goal] : "worsen";
+  const ways = { "": "Choose", min: "Less is better", max: "More is better" };
+  const goal = !isGuardrail && select(ways, metric.goal === "min" ? "min" : "");
   const limits = h(
     "div.columns",
     field(`It may ${harm} by, in %`, relative),
@@ -91,7 +88,7 @@ function metricFields(name, metric, choices) {
   );
   const read = () => ({
     window: ifChanged(wait.read(), metric.window),
-    goal: goal && (relative.value || absolute.value) ? goal.value : undefined,
+    goal: (goal && goal.value) || undefined,
     tolerance: ifChanged(shareIn(relative), metric.tolerance),
     absolute_tolerance: ifChanged(
       (isRate ? shareIn : numberIn)(absolute),
