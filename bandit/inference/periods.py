@@ -23,7 +23,7 @@ from bandit.fields import HOUR, WEEK
 from bandit.inference.pair_sums import Increment
 from bandit.inference.slots import Slots
 from bandit.records import Recorded, Stored
-from solvers.numerics.arrays import Floats, Ints
+from solvers.numerics.arrays import Flags, Floats, Ints
 
 _MOST_PERIODS, _FEWEST_PERIODS = 48, 12
 _MOST_CELLS = 12_000  # periods × pairs: many arms get fewer periods, so that the state stays small
@@ -44,6 +44,43 @@ class Stretch(NamedTuple):
     error: float
 
 
+class _Run(Recorded):
+    """The latest decisions that share a period and a split, summed by slot.
+
+    That is far cheaper than adding each one to every pair.
+    """
+
+    period: Stored[int]
+    chances: Stored[list[float]]  # by slot, as are the next two
+    surprises: Stored[list[float]]  # Σ(y − c)
+    squares: Stored[list[float]]
+    count: Stored[float]
+
+    def __init__(self) -> None:
+        self.begin(0, [])
+
+    def begin(self, period: int, chances: list[float]) -> None:
+        self.period, self.chances, self.count = period, chances, 0.0
+        self.surprises, self.squares = [0.0] * len(chances), [0.0] * len(chances)
+        self.split: Propensities | None = None  # one that is known to have these chances
+
+    def is_offered(self, firsts: Ints, seconds: Ints) -> Flags:
+        """Whether both slots of each pair could be chosen."""
+        is_offered = np.array(self.chances) >= _LEAST_CHANCE
+        both: Flags = is_offered[firsts] & is_offered[seconds]
+        return both
+
+    def sums(self, firsts: Ints, seconds: Ints) -> Floats:
+        """Return d, v, h and n for each of these pairs of slots."""
+        weights = 1 / np.maximum(self.chances, _LEAST_CHANCE)
+        terms = np.empty((len(weights), 4))
+        terms[:, _D], terms[:, _V] = weights * self.surprises, weights**2 * self.squares
+        terms[:, _H], terms[:, _N] = weights * self.count, self.count / 2
+        sums: Floats = terms[firsts] + _MIRROR * terms[seconds]
+        sums[~self.is_offered(firsts, seconds)] = 0
+        return sums
+
+
 class Periods(Recorded):
     """Periods begin as hours. As they age, neighbours are merged, so that their number is bounded.
 
@@ -53,13 +90,14 @@ class Periods(Recorded):
     # By period: its start and end, its first serial, and all its decisions with their Σ(y − c)².
     _periods: Stored[Floats]
     _sums: Stored[Floats]  # by period and pair: d, v, h and n. See `_place` for the pairs' order
+    _run: Stored[_Run]  # which those do not hold yet
     _met: Stored[Floats]  # by pair: the time of its first decision
     latest: Stored[float]  # the time of the latest counted decision
 
     def __init__(self, slots: Slots) -> None:
         self._slots = slots
         self._periods, self._sums, self._met = np.zeros((0, 5)), np.zeros((0, 0, 4)), np.zeros(0)
-        self.latest = 0.0
+        self._run, self.latest = _Run(), 0.0
         self.length = HOUR  # of a new period
 
     def suit(self, duration: float) -> None:
@@ -71,6 +109,7 @@ class Periods(Recorded):
         return (time // self.length + 1) * self.length
 
     def open_slots(self, slots: list[int]) -> None:
+        self._end_run()
         firsts, seconds = _pairs(len(self._slots.arms))
         added = len(firsts) - len(self._met)
         self._sums = np.pad(self._sums, ((0, 0), (0, added), (0, 0)))
@@ -86,6 +125,7 @@ class Periods(Recorded):
         self.latest = max(time, self.latest) if len(self._periods) else time
         if len(self._periods) and time < self._periods.item(-1, _END):
             return
+        self._end_run()
         most = min(max(_MOST_CELLS // max(len(self._met), 1), _FEWEST_PERIODS), _MOST_PERIODS)
         while len(self._periods) >= most:
             self._merge()
@@ -104,27 +144,48 @@ class Periods(Recorded):
 
     def add(self, split: Propensities | None, serial: int, increments: Sequence[Increment]) -> None:
         """Add decisions under one split, or a revision, to the period that holds their serial."""
-        period = -1
+        period = len(self._periods) - 1
         if serial < self._periods.item(period, _FIRST_SERIAL):
             period = max(int(self._periods[:, _FIRST_SERIAL].searchsorted(serial, "right")) - 1, 0)
-        count = sum(each.side.kept for each in increments)
-        self._periods[period, _DECISIONS] += count
-        self._periods[period, _SQUARES] += sum(each.side.squares for each in increments)
-        if split is None or not len(self._met):
-            return
-        chances = self._slots.probabilities(split, serial)
-        weights = (chances >= _LEAST_CHANCE) / np.maximum(chances, _LEAST_CHANCE)
-        terms = np.zeros((len(chances), 4))
-        terms[:, _H], terms[:, _N] = count * weights, count / 2
+        run = self._run_for(split, serial, period) if split and len(self._met) else None
+        count = squares = 0.0
         for arm, side, _ in increments:
-            if (slot := self._slots.holding(arm, serial)) is not None:
-                terms[slot, _D] += side.surprise * weights.item(slot)
-                terms[slot, _V] += side.squares * weights.item(slot) ** 2
-        firsts, seconds = _pairs(len(chances))
-        is_offered = weights[firsts] * weights[seconds] > 0
-        self._sums[period] += (terms[firsts] + _MIRROR * terms[seconds]) * is_offered[:, None]
-        since = self.latest if period == -1 else self._periods.item(period, _START)
-        np.minimum(self._met, since, out=self._met, where=is_offered)
+            count, squares = count + side.kept, squares + side.squares
+            if run and (slot := self._slots.holding(arm, serial)) is not None:
+                run.surprises[slot] += side.surprise
+                run.squares[slot] += side.squares
+        if run:
+            run.count += count
+        self._periods[period, _DECISIONS] += count
+        self._periods[period, _SQUARES] += squares
+
+    def _run_for(self, split: Propensities, serial: int, period: int) -> _Run:
+        """Return the run, begun anew unless it is of this split and period already."""
+        run, is_settled = self._run, serial >= self._slots.settled_from
+        if split is run.split and period == run.period and is_settled:
+            return run
+        chances = self._slots.probabilities(split, serial).tolist()
+        if (period, chances) != (run.period, run.chances):
+            self._end_run()
+            run.begin(period, chances)
+            is_last = period == len(self._periods) - 1
+            since = self.latest if is_last else self._periods.item(period, _START)
+            np.minimum(self._met, since, out=self._met, where=run.is_offered(*_pairs(len(chances))))
+        run.split = split if is_settled else None
+        return run
+
+    def _end_run(self) -> None:
+        if (run := self._run).chances:
+            self._sums[run.period] += run.sums(*_pairs(len(run.chances)))
+            run.begin(0, [])
+
+    def _sums_of(self, place: int) -> Floats:
+        """Return a pair's d, v, h and n by period, with those of the run."""
+        sums = self._sums[:, place].copy()
+        if (run := self._run).chances:
+            firsts, seconds = _pairs(len(run.chances))
+            sums[run.period] += run.sums(firsts[[place]], seconds[[place]])[0]
+        return sums
 
     def start(self, pair: tuple[int, int] | None) -> float:
         """Return the time of a pair's first decision, or with None, of the first of all.
@@ -139,7 +200,7 @@ class Periods(Recorded):
     def decisions(self, pair: tuple[int, int] | None, times: Floats) -> Floats:
         """Return a pair's decisions from each of these times on; or with None, all decisions."""
         place = None if pair is None else self._place(*pair)
-        counts = self._periods[:, _DECISIONS] if place is None else self._sums[:, place, _N]
+        counts = self._periods[:, _DECISIONS] if place is None else self._sums_of(place)[:, _N]
         found: Floats = self._parts_after(times, self.start(pair)) @ counts
         return found
 
@@ -149,7 +210,7 @@ class Periods(Recorded):
             return Stretch(0.0, math.inf)
         after = self._parts_after(np.array([start, end]), self.start((arm, rival)))
         parts = after[0] - after[1]
-        difference, squares, inverses, count = (parts @ self._sums[:, place]).tolist()
+        difference, squares, inverses, count = (parts @ self._sums_of(place)).tolist()
         decisions, all_squares = (parts @ self._periods[:, _DECISIONS:]).tolist()
         if min(count, decisions) < 1:
             return Stretch(0.0, math.inf)

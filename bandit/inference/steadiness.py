@@ -52,7 +52,7 @@ def has_dwindled(evidence: Evidence, duration: float, idle: float) -> bool:
     periods, day = evidence.periods, min(duration, DAY)
     start = periods.start(None)
     whole, latest = periods.decisions(None, np.array([start, periods.latest - day])).tolist()
-    return bool(idle > day or latest * (periods.latest - start) < _DWINDLED * whole * day)
+    return bool(idle > day or latest * max(periods.latest - start, day) < _DWINDLED * whole * day)
 
 
 def youth(duration: float) -> float:

@@ -38,8 +38,10 @@ def test_a_session_from_creation_to_deletion(page, server, client):
     report = client.get(path_of("journey")).json()
     assert (report["winner"], report["reward"]["window"]) == ("new, bold", 7200)
     expect(figure(page, "Counted")).to_have_text("600")
-    expect(page.get_by_text(report["verdict"])).to_be_visible()
-    expect(row_of(page, "new, bold")).to_contain_text("winner")
+    action, reasons = report["verdict"].split(". ", 1)
+    assert action.startswith("Keep the test running") and "fallen off" not in reasons
+    expect(page.get_by_text(reasons)).to_be_visible()
+    expect(row_of(page, "new, bold")).to_contain_text("ahead so far")
     for arm, shown in zip(report["arms"], cells(page, "Arms"), strict=True):
         assert shown[1:3] == ["50.0%", str(arm["pulls"])]
         assert percent(shown[5]) == pytest.approx(arm["mean"], abs=0.005)
