@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib import import_module
 
 
 def run() -> None:
@@ -10,6 +11,7 @@ def run() -> None:
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
 
+    import_module("app.quick_start")
     import typer
 
     from app.cli.backup import backup

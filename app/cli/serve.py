@@ -41,7 +41,8 @@ def make_server(
     """`notice` is a line for the top of the dashboard."""
     # First, so that the workers load their libraries while this process loads its own.
     services = "app.studies.jobs", "app.comparisons.service", "app.forms.columns"
-    preload(*services, "cvxpy", "polars", "openpyxl", at_once=settings.preload)
+    libraries = ("cvxpy", "polars", "openpyxl") if settings.preload else ()
+    preload(*services, *libraries, at_once=settings.preload)
     # Imported here so that the commands that need no server start quickly.
     import uvicorn
 

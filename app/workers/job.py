@@ -1,6 +1,7 @@
 """The worker's side: set the process up, then run jobs until the server goes away."""
 
 import fcntl
+import gc
 import multiprocessing
 import os
 import pickle
@@ -47,6 +48,8 @@ def serve_jobs(pipe: Connection, niceness: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     _die_with_parent()
     os.nice(niceness)
+    gc.freeze()  # the libraries, which are loaded by now
+    gc.set_threshold(2000)
     # More threads make solves of this size slower, and would take the cores that sessions need.
     os.environ.update(dict.fromkeys(THREAD_SETTINGS, "1"))
     threadpool_limits(1)

@@ -40,7 +40,7 @@ def preload(*modules: str, at_once: bool = True) -> None:
     """Import these modules once for all workers: from now on, or when the first one is needed."""
     # It would look in the working folder first, where the user may have an `app` of their own.
     os.environ.update(PYTHONSAFEPATH="1", PYTHONPATH=os.pathsep.join(sys.path))
-    _context.set_forkserver_preload([__name__, *modules])
+    _context.set_forkserver_preload(["app.quick_start", __name__, *modules])
     if at_once:
         forkserver.ensure_running()
 
