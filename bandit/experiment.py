@@ -385,11 +385,11 @@ class Experiment(Recorded):
         """Return the leader, the winner and the risks as they stand."""
         return judge_of(self.evidence, self.has_context, self.model.stage(), self.model.estimates)
 
-    def reporter(self, rng: np.random.Generator, judge: Judge | None = None) -> Reporter:
+    def reporter(self, rng: np.random.Generator) -> Reporter:
         self._heed_guardrails()
         serving = self.settings.serving
         return Reporter(
-            judge or self.judge(),
+            self.judge(),
             self.outcomes,
             self.adviser,
             self.settings,

@@ -85,9 +85,12 @@ def _compared(file, rows):
         "user_id": random.permutation(rows),
         "arm": polars.Series(["control", "new"])[random.integers(0, 2, rows)],
         "reward": ((random.random(rows) < 0.05) * random.lognormal(3, 1, rows)).round(2),
+        "crashed": (random.random(rows) < 0.02).astype(int),
+        "load_ms": random.lognormal(6, 0.4, rows).round(1),
     }
     polars.DataFrame(frame).write_csv(file)
     command = [sys.executable, "-m", "app", "compare", os.fspath(file), "--format", "json"]
+    command += [f"--response={name}" for name in ("reward", "crashed", "load_ms")]
     started, peak = time.perf_counter(), 0
     with psutil.Popen(command, stdout=subprocess.PIPE) as process:
         while process.poll() is None:
@@ -98,7 +101,7 @@ def _compared(file, rows):
         seconds, answer = time.perf_counter() - started, process.stdout.read()
     assert sum(arm["observed"] for arm in json.loads(answer)["arms"]) == rows
     found = f"{seconds:.1f} s, {peak / 1e6:.0f} MB"
-    show(f"compare, {rows:,} rows", found, "under 1 GB", 1)
+    show(f"compare, {rows:,} rows", found, "under 1.5 GB", 1)
     return seconds
 
 

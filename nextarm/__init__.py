@@ -9,8 +9,8 @@
 
 from time import monotonic as _monotonic
 
+from bandit.compare.answer import Comparison
 from bandit.compare.compare import compare
-from bandit.compare.spec import Comparison
 from solvers.answers.design import Allocation, Design, Evaluation, Run, SupportArm, TermPower
 from solvers.answers.display import Rows
 from solvers.answers.estimate import (
@@ -23,7 +23,7 @@ from solvers.answers.estimate import (
     TermTest,
 )
 from solvers.calls import Calls as _Calls
-from solvers.errors import CannotFit, InvalidProblem, ProblemTooLarge
+from solvers.errors import CannotFit, InvalidProblem, ProblemTooLarge, UnclearRoles
 
 _calls = _Calls(clock=_monotonic)
 design = _calls.design
@@ -49,6 +49,7 @@ __all__ = [
     "SupportArm",
     "TermPower",
     "TermTest",
+    "UnclearRoles",
     "compare",
     "design",
     "estimate",

@@ -10,22 +10,26 @@ from solvers.findings.fitting import FittedResponse, fit_response, omitted_facto
 from solvers.findings.profiles import profiles
 from solvers.findings.selection import Best, Selection
 from solvers.inputs.model_notes import model_notes
-from solvers.inputs.results import Results, read_results
+from solvers.inputs.results import Results, results_in_request
 from solvers.inputs.runs import left_out_notes
 from solvers.models.candidates import NOT_FOUND
-from solvers.models.factors import Level, settings_of
+from solvers.models.factors import settings_of
 from solvers.models.pool import Pool
 from solvers.numerics.span import check_entries
 from solvers.quoting import quoted
-from solvers.spec import MAX_PREDICTIONS, EstimateSpec
+from solvers.spec import MAX_PREDICTIONS, AnalysisSpec, EstimateSpec
+from solvers.tables.dataset import Level
 
 # A large table's own rows are no list of choices, so only the best of them are predicted.
 _MOST_OWN_ROWS, _BEST_OWN_ROWS = 1000, 100
 
 
 def estimate_model(spec: EstimateSpec) -> Estimate | Estimates:
-    """`Estimates` if `response` is a list."""
-    results = read_results(spec)
+    return analyse_results(spec, results_in_request(spec))
+
+
+def analyse_results(spec: AnalysisSpec, results: Results) -> Estimate | Estimates:
+    """Fit each response. The answer is `Estimates` if `response` is a list."""
     pool, top = results.pool, spec.top
     if top is None and results.is_own_pool and pool.factorial and len(pool) > _MOST_OWN_ROWS:
         top = _BEST_OWN_ROWS
@@ -47,7 +51,7 @@ def estimate_model(spec: EstimateSpec) -> Estimate | Estimates:
         )
 
 
-def _one_of_several(spec: EstimateSpec, results: Results, name: str) -> FittedResponse:
+def _one_of_several(spec: AnalysisSpec, results: Results, name: str) -> FittedResponse:
     try:
         return fit_response(spec, results, name)
     except CannotFit as error:
@@ -55,9 +59,9 @@ def _one_of_several(spec: EstimateSpec, results: Results, name: str) -> FittedRe
 
 
 def _describe(
-    spec: EstimateSpec, results: Results, response: FittedResponse, top: int | None
+    spec: AnalysisSpec, results: Results, response: FittedResponse, top: int | None
 ) -> Estimate:
-    pool, fitted, fixed = response.pool, response.fitted, response.block_columns
+    pool, fitted, fixed = response.pool, response.fitted, response.other_columns
     selection, misfit = Selection([response], results), fitted.lack_of_fit
     best, shown = selection.best(), selection.ranking()[:top] if top else np.arange(len(pool))
     lacking = map(results.runs.place, np.flatnonzero(~response.is_measured).tolist())
@@ -88,6 +92,7 @@ def _describe(
         reason=notes.reason(response),
         left_out=[*results.left_out, *lacking],
         read_as=results.read_as,
+        units=results.units or None,
     )
     if spec.profiles and best and best.values is not None:
         answer.profiles = profiles(response, results, best.values)

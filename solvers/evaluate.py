@@ -79,6 +79,7 @@ def evaluate_runs(spec: EvaluationSpec, should_stop: ShouldStop) -> Evaluation:
         delta=spec.delta,
         notes=notes + power_notes(power),
         read_as=pool.read_as,
+        units=pool.units or None,
     )
 
 
@@ -138,6 +139,7 @@ def _without_bounds(
         power=power,
         notes=notes + power_notes(power),
         read_as=pool.read_as,
+        units=pool.units or None,
     )
 
 

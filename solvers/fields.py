@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     InstanceOf,
@@ -16,7 +17,10 @@ from pydantic.json_schema import SkipJsonSchema
 from solvers.pipeline.checks import MOST_PULLS
 from solvers.sizes import MAX_NAME, MAX_RANK, MAX_SHEET_BYTES
 from solvers.tables.cells import Cells
+from solvers.tables.dataset import Dataset
 from solvers.validation import WHOLE_NUMBER
+
+MAX_RESPONSES = 20
 
 
 class Strict(BaseModel):
@@ -48,6 +52,13 @@ def one_error(message: str) -> WrapValidator:
 FirstError = Field(fail_fast=True)
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
+Headings = Annotated[
+    list[Name],
+    Field(max_length=MAX_RANK),
+    FirstError,
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+]
+"""Columns of a table. One alone needs no list."""
 Vector = Annotated[list[float], FirstError]
 VectorsByName = Annotated[dict[Name, Vector], FirstError]
 VectorList = Annotated[list[Vector], FirstError]
@@ -66,4 +77,5 @@ SheetText = Annotated[str, Field(max_length=MAX_SHEET_BYTES)]
 
 # What a file or a Python caller gives in place of JSON.
 AnyCells = SkipJsonSchema[InstanceOf[Cells]]
+AnyDataset = SkipJsonSchema[InstanceOf[Dataset]]
 AnyArray = SkipJsonSchema[InstanceOf[np.ndarray]]

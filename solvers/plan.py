@@ -37,7 +37,7 @@ MOST_RECORDED_NUMBERS = 500_000  # of a pool
 _MOST_TERMS_FOR_TIES = 48
 _ABOUT_THIS_REQUEST = (
     *("header", "names", "decimal", "worksheet"),
-    *("existing", "run_sheet", "prediction_variance"),
+    *("existing", "run_sheet", "prediction_variance", "ignore", "numbers"),
 )
 
 
@@ -206,6 +206,7 @@ class Plan:
             notes=[*self._notes_on_input, *self._notes(result), *power_notes(power)],
             columns=pool.columns,
             read_as=pool.read_as,
+            units=pool.units or None,
             seed=spec.seed,
             prediction_variance=self._percentiles(result) if spec.prediction_variance else None,
         )

@@ -9,11 +9,14 @@ from pydantic import Discriminator, Field, Tag, model_validator
 from solvers.analysis.goals import Goal
 from solvers.criteria.registry import CRITERIA
 from solvers.fields import (
+    MAX_RESPONSES,
     AnyArray,
     AnyCells,
+    AnyDataset,
     Count,
     Delta,
     FirstError,
+    Headings,
     Level,
     Levels,
     Name,
@@ -27,14 +30,14 @@ from solvers.fields import (
     one_error,
 )
 from solvers.models.nonlinear import Family
-from solvers.models.run_sheet import REWARD
 from solvers.pipeline.checks import MOST_CONSTRAINTS
 from solvers.problem import Rounding, SolverName
 from solvers.quoting import listed, quoted
 from solvers.sizes import MAX_ARMS, MAX_RANK, MAX_RUNS
 from solvers.tables.cells import Cells
-from solvers.tables.header import loose
-from solvers.tables.outcomes import LARGEST_OUTCOME
+from solvers.tables.columns import LARGEST_OUTCOME
+from solvers.tables.dataset import Dataset
+from solvers.tables.headings import REWARD, loose
 from solvers.tables.table import Mark
 
 MAX_TIME_LIMIT = 3600
@@ -44,9 +47,9 @@ MAX_INEQUALITIES = 100
 MAX_PARAMETERS = 50
 MAX_SEARCHED_RUNS = 5000
 MAX_LEVELS = 10_000
-MAX_RESPONSES = 20
 MAX_PREDICTIONS = 250_000
 POOL_FIELDS = ("arms", "factors", "candidates")
+_TABLES = Cells, Dataset, np.ndarray
 _NEED_FACTORS = ("model", "categories", "region", "mixture", "mean")
 
 Moderate = Annotated[float, Field(ge=-1e50, le=1e50)]
@@ -162,7 +165,7 @@ RegionLimits = Annotated[list[RegionLimit], Field(max_length=MAX_INEQUALITIES)]
 class PoolSpec(Strict):
     """What can be run."""
 
-    arms: VectorList | VectorsByName | AnyArray | AnyCells | None = Field(
+    arms: VectorList | VectorsByName | AnyArray | AnyCells | AnyDataset | None = Field(
         None,
         description="A list of vectors, or an object from name to vector. "
         "An unnamed arm's name is its index as text.",
@@ -174,6 +177,7 @@ class PoolSpec(Strict):
         Annotated[list[Levels], Field(min_length=1, max_length=MAX_ARMS), FirstError]
         | AnyArray
         | AnyCells
+        | AnyDataset
         | None
     ) = Field(None, description="Instead: a list of settings, the only runs allowed.")
     model: Formula | None = Field(
@@ -181,9 +185,11 @@ class PoolSpec(Strict):
         description="`linear` (the default), `interactions`, `quadratic`, or a formula such as "
         "`temp * flour + I(temp^2)`. It makes a pool in a file a table of `candidates`.",
     )
-    categories: Annotated[list[Name], Field(max_length=MAX_RANK), FirstError] | None = Field(
+    categories: Headings | None = Field(
         None, description="Factors or columns whose numbers are only labels."
     )
+    numbers: Headings | None = Field(None, description="Columns that are quantities which are set.")
+    ignore: Headings | None = Field(None, description="Columns that are not to be used.")
     exclude: Exclusions | None = Field(
         None, description="Combinations of levels that cannot be run."
     )
@@ -220,7 +226,7 @@ class PoolSpec(Strict):
     @model_validator(mode="before")
     @classmethod
     def _a_table_with_a_model_is_candidates(cls, fields: Any) -> Any:
-        if not isinstance(fields, dict) or not isinstance(fields.get("arms"), Cells | np.ndarray):
+        if not isinstance(fields, dict) or not isinstance(fields.get("arms"), _TABLES):
             return fields
         for other in ("factors", "candidates"):
             if fields.get(other) is not None:
@@ -479,13 +485,9 @@ class ResponseSpec(Strict):
         return next((g for name, g in self.goal.items() if loose(name) == loose(response)), "max")
 
 
-class EstimateSpec(PoolSpec, ResponseSpec):
-    observations: (
-        Annotated[list[Observation], Field(min_length=1, max_length=MAX_RUNS), FirstError] | None
-    ) = None
-    run_sheet: SheetText | AnyCells | None = Field(
-        None, description="Instead of `observations`: the text of a table with a row for each run."
-    )
+class AnalysisSpec(PoolSpec, ResponseSpec):
+    """How results are to be analysed, wherever they come from."""
+
     block: Name | None = Field(
         None, description="The column of blocks or whole plots. The default is `block`."
     )
@@ -499,16 +501,38 @@ class EstimateSpec(PoolSpec, ResponseSpec):
     profiles: bool = Field(False, description="Add the mean along each factor, for plots.")
 
     @model_validator(mode="after")
-    def _one_kind_of_data(self) -> Self:
-        if (self.observations is None) == (self.run_sheet is None):
-            raise ValueError("observations: give either observations or a run sheet")
-        if self.observations is not None and isinstance(self.response, list):
-            raise ValueError("response: several need a table; observations have one reward")
+    def _counts_have_their_own_noise(self) -> Self:
         for name in ("sigma", "variances"):
             if self.family != "gaussian" and getattr(self, name) is not None:
                 raise ValueError(
                     f"{name}: the noise of {self.family} counts follows from their mean"
                 )
+        return self
+
+
+class EstimateSpec(AnalysisSpec):
+    observations: (
+        Annotated[list[Observation], Field(min_length=1, max_length=MAX_RUNS), FirstError] | None
+    ) = None
+    run_sheet: SheetText | AnyCells | None = Field(
+        None, description="Instead of `observations`: the text of a table with a row for each run."
+    )
+    covariates: Headings | None = Field(
+        None, description="Columns that were measured beforehand: adjusted for, and never set."
+    )
+    order: Name | None = Field(
+        None, description="The column of the runs' order. A steady drift along it is adjusted for."
+    )
+
+    @model_validator(mode="after")
+    def _one_kind_of_data(self) -> Self:
+        if (self.observations is None) == (self.run_sheet is None):
+            raise ValueError("observations: give either observations or a run sheet")
+        if self.observations is not None and isinstance(self.response, list):
+            raise ValueError("response: several need a table; observations have one reward")
+        for name in ("covariates", "order"):
+            if self.observations is not None and getattr(self, name):
+                raise ValueError(f"{name}: it names a table's columns, and observations have none")
         return self
 
 
@@ -524,7 +548,7 @@ def applicable(plan: Mapping[str, Any], kind: type[PoolSpec]) -> dict[str, Any]:
     fields = {name: value for name, value in plan.items() if name not in others}
     blocks = plan.get("blocks")
     if (
-        kind is EstimateSpec
+        issubclass(kind, AnalysisSpec)
         and isinstance(blocks, dict)
         and blocks.get("variance_ratio", 1) is None
     ):

@@ -39,8 +39,14 @@ def describe(errors: Sequence[Mapping[str, Any]], document: object, root: str = 
     located = [(_path(error, document), error) for error in errors]
     # Every branch of a union fails; the one that got deepest is the one that the user meant.
     # A misspelt field is also a missing one, and the misspelling is the better hint.
+    # Of branches that got as deep, the user meant one whose type was right.
     path, error = max(
-        located, key=lambda found: (len(found[0]), found[1]["type"] == "extra_forbidden")
+        located,
+        key=lambda found: (
+            len(found[0]),
+            found[1]["type"] == "extra_forbidden",
+            found[1]["type"] in ("too_long", "too_short"),
+        ),
     )
     if error["type"] == "refused":
         return str(error["msg"])

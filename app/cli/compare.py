@@ -16,11 +16,42 @@ def compare(
         Path,
         typer.Argument(
             metavar="FILE",
-            help="A table with a row for each unit, a session's log, or a request as JSON.",
+            help="A table of units or of totals, a session's log, or a request as JSON.",
         ),
     ],
     arm: Annotated[str | None, typer.Option(help="The column of arms; default arm.")] = None,
-    response: Annotated[str | None, typer.Option(help="That of results; default reward.")] = None,
+    response: Annotated[
+        list[str] | None,
+        typer.Option(help="That of results; default reward. Repeat it for a scorecard."),
+    ] = None,
+    goal: Annotated[
+        str | None, typer.Option(help="max (the default) or min; or bought=max,crashed=min.")
+    ] = None,
+    tolerance: Annotated[
+        str | None, typer.Option(help="The harm that a guardrail may take: crashed=0.1.")
+    ] = None,
+    per: Annotated[str | None, typer.Option(help="For a ratio of sums: revenue=orders.")] = None,
+    unit: Annotated[str | None, typer.Option(help="The column of what was randomised.")] = None,
+    count: Annotated[
+        str | None, typer.Option(help="That of how many units a row stands for, or false.")
+    ] = None,
+    variance: Annotated[
+        str | None, typer.Option(help="That of their variance; the response is then their mean.")
+    ] = None,
+    cumulative: Annotated[
+        bool | None, typer.Option(help="Whether each row has the totals so far.")
+    ] = None,
+    period: Annotated[
+        str | None, typer.Option(help="The column of days or stages, each with its own split.")
+    ] = None,
+    probability: Annotated[
+        str | None, typer.Option(help="That of each row's chance of its arm.")
+    ] = None,
+    metric: Annotated[
+        str | None, typer.Option(help="In a long table, that of each row's metric.")
+    ] = None,
+    covariates: offline.Covariates = None,
+    ignore: offline.Ignore = None,
     missing: Annotated[str | None, typer.Option(help="An empty result is zero, or skip.")] = None,
     control: Annotated[str | None, typer.Option(help="The arm that lifts are against.")] = None,
     split: Annotated[

@@ -20,6 +20,12 @@ def estimate(
     model: offline.ModelText = None,
     exclude: offline.Exclusions = None,
     categories: offline.Categories = None,
+    numbers: offline.Numbers = None,
+    ignore: offline.Ignore = None,
+    covariates: offline.Covariates = None,
+    order: Annotated[
+        str | None, typer.Option(help="The column of the runs' order, to adjust for a drift.")
+    ] = None,
     intercept: offline.Intercept = None,
     region: offline.Region = None,
     mixture: offline.Mixture = None,
@@ -64,8 +70,6 @@ def estimate(
 
     view = choose_format(format, output)
     given = context.params | ({"top": _ROWS_IN_TABLE} if view == "table" and not top else {})
-    if response is not None and len(response) == 1:
-        given["response"] = response[0]
     limit = service.ESTIMATE_TIME_LIMIT
     answer = offline.run(service.estimate, given, view, time_limit=limit)
     write(answer.content + b"\n" * (view == "json"), output)

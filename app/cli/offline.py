@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-POOL_HELP = "A table as CSV or .xlsx, a .npy matrix, or a request as JSON; - is standard input."
+POOL_HELP = (
+    "A table as CSV or a workbook, a .npy matrix, or a request as JSON; - is standard input."
+)
 AS_JSON = "JSON, or a file that holds it."
 
 Factors = Annotated[
@@ -50,6 +52,17 @@ Names = Annotated[bool | None, typer.Option(help="Whether its first column holds
 Categories = Annotated[
     list[str] | None,
     typer.Option(metavar="NAMES", help="Factors or columns whose numbers are only labels."),
+]
+Numbers = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAMES", help="Columns that are quantities which are set."),
+]
+Ignore = Annotated[
+    list[str] | None, typer.Option(metavar="NAMES", help="Columns that are not to be used.")
+]
+Covariates = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAMES", help="Columns that were measured beforehand, to adjust for."),
 ]
 Intercept = Annotated[
     bool | None, typer.Option(help="Add a column of ones to vectors, or say that none is meant.")
@@ -134,8 +147,8 @@ def _submission(parameters: Mapping[str, Any]) -> Iterator["Submission"]:
         def opened(name: str) -> BinaryIO:
             return stack.enter_context(_open(Path(parameters[name])))
 
-        if "split" in options:
-            options["split"] = parse_option("split", options["split"])
+        for name in options.keys() & {"split", "count"}:
+            options[name] = parse_option(name, options[name])
         if "sheet" in parameters:
             files["run_sheet"] = opened("sheet")
         if (existing := parameters.get("existing")) is not None:
@@ -158,14 +171,22 @@ def _options(parameters: Mapping[str, Any]) -> dict[str, Any]:
     }
     for name in options.keys() & _JSON_FIELDS:
         options[name] = read_json_option(name, options[name])
+    if len(options.get("response", ())) == 1:
+        (options["response"],) = options["response"]
     if "factor" in options:
         options["factors"] = read_factors(options.pop("factor"))
     if "exclude" in options:
         options["exclude"] = [read_settings(text) for text in options["exclude"]]
-    for name in options.keys() & {"categories", "hard_to_change"}:
+    for name in options.keys() & {
+        "categories",
+        "hard_to_change",
+        "ignore",
+        "numbers",
+        "covariates",
+    }:
         options[name] = read_names(",".join(options[name]))
     for name, from_list in SHORT_FORMS.items():
-        if (text := options.get(name)) is not None:
+        if isinstance(text := options.get(name), str):
             options[name] = read_json_option(name, text) if "{" in text else from_list(text)
     return options
 

@@ -41,7 +41,7 @@ def make_server(
     """`notice` is a line for the top of the dashboard."""
     # First, so that the workers load their libraries while this process loads its own.
     services = "app.studies.jobs", "app.comparisons.service", "app.forms.columns"
-    libraries = ("cvxpy", "polars", "openpyxl") if settings.preload else ()
+    libraries = ("cvxpy", "polars", "openpyxl", "python_calamine") if settings.preload else ()
     preload(*services, *libraries, at_once=settings.preload)
     # Imported here so that the commands that need no server start quickly.
     import uvicorn

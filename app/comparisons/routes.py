@@ -8,7 +8,8 @@ from app.designs.submissions import Format
 from app.web.problems import documented
 from app.web.unparsed import BINARY, csv_of, describe_request, form_of
 from app.web.uploads import uploads_of
-from bandit.compare.spec import Comparison, ComparisonSpec
+from bandit.compare.answer import Comparison
+from bandit.compare.spec import ComparisonSpec
 
 router = APIRouter(prefix="/v1", tags=["sessions"], responses=documented(413, 415))
 
@@ -24,7 +25,9 @@ _TOTALS = [{"arm": "old", "count": 9000, "sum": 270}, {"arm": "new", "count": 91
         ComparisonSpec,
         {"totals": {"totals": _TOTALS, "split": [1, 1]}},
         {
-            CSV: csv_of("A row for each unit.", "arm,reward\nold,0\nnew,1\nold,1\nnew,1\n"),
+            CSV: csv_of(
+                "A row for each unit, or totals.", "arm,reward\nold,0\nnew,1\nold,1\nnew,1\n"
+            ),
             XLSX: BINARY,
             FORM: form_of("table"),
         },

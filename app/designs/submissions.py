@@ -11,7 +11,7 @@ from app.formats.files import read_file
 from app.formats.form import read_form
 from app.formats.json_text import parse_json
 from app.formats.npy import read_npy
-from app.formats.xlsx import PlannedRuns
+from app.formats.workbooks import PlannedRuns
 from solvers.sizes import MAX_ARMS, MAX_SHEET_BYTES
 from solvers.spec import MAX_TIME_LIMIT, POOL_FIELDS, PoolSpec, applicable
 from solvers.validation import validated
@@ -51,7 +51,13 @@ _TEXT_FIELDS = (
     "trials",
     "arm",
     "control",
+    "order",
+    "unit",
+    "period",
+    "probability",
+    "metric",
 )
+_LIST_FIELDS = ("categories", "hard_to_change", "ignore", "numbers", "covariates")
 
 
 @dataclass(frozen=True)
@@ -76,9 +82,11 @@ def parse_option(name: str, text: str) -> Any:
     """The value of a field that was given as text. Lists and objects are written as JSON."""
     if name in _TEXT_FIELDS and not (name == "response" and re.match(r'\s*\[\s*"', text)):
         return text
-    if text.lower() in ("true", "false"):
+    if text.lower() in ("true", "false") and name not in _LIST_FIELDS:
         return text.lower() == "true"
     is_json = text.lstrip().startswith(("[", "{"))
+    if name in ("count", "variance") and not is_json:
+        return text
     if name == "split" and not is_json:
         parts = [part.rpartition("=") for part in text.split(",")]
         shares = [parse_option("share", share) for _, _, share in parts]
@@ -87,8 +95,8 @@ def parse_option(name: str, text: str) -> Any:
             if "=" in text
             else shares
         )
-    if name in ("categories", "hard_to_change") and not is_json:
-        return [category.strip() for category in text.split(",")]
+    if name in _LIST_FIELDS and not is_json:
+        return [heading.strip() for heading in text.split(",")]
     try:
         return _load_json(text.encode(errors="replace"), name)
     except InvalidRequest:

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from app.errors import InvalidRequest
-from app.formats import npy, xlsx
+from app.formats import npy, workbooks
+from app.formats.workbooks import PlannedRuns
 from solvers.numerics.arrays import Floats
 from solvers.tables.cells import Cells
 from solvers.tables.csv_text import csv_pieces, read_csv
 
-_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_GZIP = b"\x1f\x8b"
 
 
 def first_bytes(file: BinaryIO) -> bytes:
@@ -19,29 +20,27 @@ def first_bytes(file: BinaryIO) -> bytes:
     return start
 
 
-def read_file(file: BinaryIO, field: str, worksheet: object) -> Cells | Floats | xlsx.PlannedRuns:
+def read_file(file: BinaryIO, field: str, worksheet: object) -> Cells | Floats | PlannedRuns:
     start = first_bytes(file)
     if start.startswith(npy.MAGIC):
         return npy.read_npy(file)
-    if start.startswith(xlsx.MAGIC):
-        return xlsx.read_workbook(file, field, worksheet)
-    if start.startswith(_OLD_EXCEL):
-        raise InvalidRequest(
-            f"{field}: the workbook is .xls, or has a password; save it as .xlsx, without one."
-        )
+    if start.startswith(workbooks.MAGICS):
+        return workbooks.read_workbook(file, field, worksheet)
+    if start.startswith(_GZIP):
+        raise InvalidRequest(f"{field}: the file is compressed with gzip; unpack it first.")
     return read_csv(file, field)
 
 
 def file_pieces(file: BinaryIO, field: str, worksheet: object) -> Iterator[Cells]:
     """A table, of which only CSV is read a piece at a time."""
-    if not first_bytes(file).startswith((npy.MAGIC, xlsx.MAGIC, _OLD_EXCEL)):
+    if not first_bytes(file).startswith((npy.MAGIC, *workbooks.MAGICS, _GZIP)):
         return csv_pieces(file, field)
     return iter([read_table(file, field, worksheet)])
 
 
 def read_table(file: BinaryIO, field: str, worksheet: object) -> Cells:
     content = read_file(file, field, worksheet)
-    cells = content.runs if isinstance(content, xlsx.PlannedRuns) else content
+    cells = content.runs if isinstance(content, PlannedRuns) else content
     if not isinstance(cells, Cells):
         raise InvalidRequest(f"{field}: send it as CSV or .xlsx.")
     return cells

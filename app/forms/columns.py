@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field
 
 from app.designs.submissions import Submission, read_body
 from app.errors import InvalidRequest
-from app.formats import xlsx
+from app.formats import workbooks
 from app.formats.files import file_pieces, first_bytes, read_file
 from solvers.fields import Name, Strict
 from solvers.tables.cells import Cells
@@ -43,10 +43,10 @@ def columns_of(submission: Submission) -> bytes:
     (file,) = files.values()
     content = (
         read_file(file, "table", options.worksheet)
-        if first_bytes(file).startswith(xlsx.MAGIC)
+        if first_bytes(file).startswith(workbooks.MAGICS)
         else next(file_pieces(file, "table", None))
     )
-    cells = content.runs if isinstance(content, xlsx.PlannedRuns) else content
+    cells = content.runs if isinstance(content, workbooks.PlannedRuns) else content
     assert isinstance(cells, Cells)
     table = Table(cells, "table", header=True)
     headed = [at for at, heading in enumerate(table.headings) if heading][:_MOST_COLUMNS]

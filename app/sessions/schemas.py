@@ -14,7 +14,7 @@ from bandit.session.observation import Observation, ObservationStatus, Text
 from bandit.session.session import Ask
 from bandit.spec import MOST_ARMS_EVER, MOST_ATTRIBUTES, MOST_VECTORS, SessionSpec, Vector
 from solvers.fields import optional
-from solvers.models.factors import Level
+from solvers.tables.dataset import Level
 from solvers.validation import WHOLE_NUMBER
 
 _AGAINST_CONTROL = "Against the present control. Only some snapshots have them, the last always."

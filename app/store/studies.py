@@ -1,15 +1,23 @@
 """Studies' rows. Every change locks its study first, so that changes at once take turns."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, and_, bindparam, delete, select, update
+from sqlalchemy import ColumnElement, Connection, Row, and_, bindparam, delete, func, select, update
 
 from app.store.database import insert_for
-from app.store.tables import number_key, studies, study_runs
+from app.store.tables import (
+    NUMBER_BITS,
+    number_key,
+    split_number_key,
+    studies,
+    study_changes,
+    study_runs,
+)
 
 _KEYS_AT_ONCE = 5000
+_PAGE_CHARACTERS = 2**22  # a page of changes ends with the one that passes this
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,20 @@ class NewRuns:
     plan: str
     runs: Sequence[str]
     measured: int = 0
+
+
+@dataclass(frozen=True)
+class StoredChange:
+    number: int
+    time: float
+    is_undone: bool
+    revisions: str
+
+
+def find(connection: Connection, name: str) -> int | None:
+    """Return a study's id."""
+    found: int | None = connection.scalar(select(studies.c.id).where(studies.c.name == name))
+    return found
 
 
 def load(connection: Connection, name: str) -> StoredStudy | None:
@@ -73,29 +95,63 @@ def extend(connection: Connection, seen: StoredStudy, more: NewRuns) -> bool:
     return True
 
 
-def change_runs(
-    connection: Connection,
-    study_id: int,
-    numbers: Collection[int],
-    change: Callable[[str], tuple[str, int]],
-) -> bool:
-    """False if it is gone. `change` gives a run's new JSON, and what that adds to `measured`."""
-    is_it = studies.c.id == study_id
-    if connection.scalar(select(studies.c.id).where(is_it).with_for_update()) is None:
-        return False
-    keys, written, measured = [number_key(study_id, number) for number in numbers], [], 0
+def lock(connection: Connection, study_id: int) -> bool:
+    """Wait for this transaction's turn to change a study's runs. False if the study is gone."""
+    query = select(studies.c.id).where(studies.c.id == study_id).with_for_update()
+    return connection.scalar(query) is not None
+
+
+def read_runs(connection: Connection, study_id: int, numbers: Collection[int]) -> list[str]:
+    keys, found = sorted(number_key(study_id, number) for number in numbers), list[str]()
     for start in range(0, len(keys), _KEYS_AT_ONCE):
         some = study_runs.c.key.in_(keys[start : start + _KEYS_AT_ONCE])
-        for key, before in connection.execute(select(study_runs).where(some)):
-            after, added = change(before)
-            written += [{"at": key, "run": after}] * (after != before)
-            measured += added
-    if written:
-        connection.execute(update(study_runs).where(study_runs.c.key == bindparam("at")), written)
-        connection.execute(
-            update(studies).where(is_it).values(measured=studies.c.measured + measured)
-        )
-    return True
+        found += connection.scalars(select(study_runs.c.run).where(some).order_by(study_runs.c.key))
+    return found
+
+
+def write_runs(
+    connection: Connection, study_id: int, runs: Mapping[int, str], more_measured: int
+) -> None:
+    rows = [{"at": number_key(study_id, number), "run": run} for number, run in runs.items()]
+    connection.execute(update(study_runs).where(study_runs.c.key == bindparam("at")), rows)
+    measured = studies.c.measured + more_measured
+    connection.execute(update(studies).where(studies.c.id == study_id).values(measured=measured))
+
+
+def add_change(connection: Connection, study_id: int, revisions: str, now: float) -> int:
+    """Return its number."""
+    last = connection.scalar(select(func.max(study_changes.c.key)).where(_changes_of(study_id)))
+    key: int = (last or number_key(study_id, 0)) + 1
+    row = {"key": key, "time": now, "undone": False, "revisions": revisions}
+    connection.execute(study_changes.insert(), row)
+    return split_number_key(key)[1]
+
+
+def find_change(connection: Connection, study_id: int, number: int | None) -> StoredChange | None:
+    """Return the one of this number; or with None, the latest that has not been undone."""
+    key = study_changes.c.key
+    wanted = ~study_changes.c.undone if number is None else key == number_key(study_id, number)
+    query = select(study_changes).where(_changes_of(study_id), wanted).order_by(key.desc()).limit(1)
+    row = connection.execute(query).first()
+    return None if row is None else StoredChange(split_number_key(row.key)[1], *row[1:])
+
+
+def mark_undone(connection: Connection, study_id: int, number: int) -> None:
+    is_it = study_changes.c.key == number_key(study_id, number)
+    connection.execute(update(study_changes).where(is_it).values(undone=True))
+
+
+def page_of_changes(
+    connection: Connection, study_id: int, after: int, limit: int
+) -> tuple[list[StoredChange], bool]:
+    """Return them in order, and whether more follow."""
+    found, size = list[StoredChange](), 0
+    while change := find_change(connection, study_id, after + len(found) + 1):
+        if len(found) == limit or size > _PAGE_CHARACTERS:
+            return found, True
+        found.append(change)
+        size += len(change.revisions)
+    return found, False
 
 
 def page(connection: Connection, after: str, limit: int) -> Sequence[Row[*tuple[Any, ...]]]:
@@ -108,7 +164,13 @@ def remove(connection: Connection, name: str) -> bool:
     forget = delete(studies).where(studies.c.name == name).returning(studies.c.id, studies.c.runs)
     if (row := connection.execute(forget).first()) is not None:
         connection.execute(delete(study_runs).where(_runs_of(row.id, row.runs)))
+        connection.execute(delete(study_changes).where(_changes_of(row.id)))
     return row is not None
+
+
+def _changes_of(study_id: int) -> ColumnElement[bool]:
+    last = number_key(study_id, (1 << NUMBER_BITS) - 1)
+    return study_changes.c.key.between(number_key(study_id, 1), last)
 
 
 def _runs_of(study_id: int, count: int) -> ColumnElement[bool]:

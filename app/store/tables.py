@@ -139,6 +139,17 @@ study_runs = Table(
     Column("run", Text, nullable=False),
 )
 
+# Each entry of results, by study and number.
+study_changes = Table(
+    "study_changes",
+    metadata,
+    Column("key", _Key, primary_key=True, autoincrement=False),
+    Column("time", Double, nullable=False),
+    Column("undone", Boolean, nullable=False),
+    # The runs that it changed, before and after.
+    Column("revisions", Text, nullable=False),
+)
+
 
 def number_key(session: int, number: int) -> int:
     return (session << NUMBER_BITS) + number

@@ -10,17 +10,20 @@ from app.designs.submissions import Submission, read_body, read_document
 from app.errors import Conflict, InvalidRequest
 from app.formats import xlsx
 from app.formats.files import csv_bytes, read_table
-from app.store.studies import NewRuns, StoredStudy
+from app.store.studies import NewRuns, StoredChange, StoredStudy
+from app.studies.entering import REVISIONS
+from app.studies.schemas import ChangePage
 from solvers.answers.design import Design
 from solvers.design import plan_for
-from solvers.fields import Name, Strict
+from solvers.fields import Headings, Name, Strict
 from solvers.plan import Plan
 from solvers.spec import StudySpec
 from solvers.studies import rounds
 from solvers.studies.analysis import analyse
 from solvers.studies.answer import report
-from solvers.studies.entries import Entries, entries_in_list, entries_in_sheet
+from solvers.studies.entries import Entries, entries_in_list
 from solvers.studies.records import PoolTable, RunRecord, Study, StudyPlan
+from solvers.studies.sheets import entries_in_sheet
 from solvers.tables.sheet import Sheet
 from solvers.tables.table import Mark
 from solvers.validation import validated
@@ -29,6 +32,7 @@ from solvers.validation import validated
 class SheetOptions(Strict):
     decimal: Mark | None = None
     worksheet: Name | None = None
+    ignore: Headings | None = None
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,7 @@ def read_entries(submission: Submission, stored: StoredStudy) -> Entries:
     if list(files) != ["run_sheet"]:
         raise InvalidRequest("run_sheet: the form must have this file, and no other.")
     cells = read_table(files["run_sheet"], "run_sheet", options.worksheet)
-    return entries_in_sheet(_parsed(stored), cells, options.decimal)
+    return entries_in_sheet(_parsed(stored), cells, options.decimal, options.ignore or [])
 
 
 def describe(name: str, stored: StoredStudy, notes: list[str], lacking: str | None = None) -> bytes:
@@ -90,6 +94,20 @@ def describe(name: str, stored: StoredStudy, notes: list[str], lacking: str | No
     study = _parsed(stored)
     analysis, reason = (None, lacking) if lacking else analyse(study)
     return report(name, study, analysis, reason, notes).model_dump_json().encode()
+
+
+def describe_changes(changes: list[StoredChange], has_more: bool) -> bytes:
+    entries = [
+        {
+            "change": change.number,
+            "time": change.time,
+            "undone": change.is_undone,
+            "runs": [each.described() for each in REVISIONS.validate_json(change.revisions)],
+        }
+        for change in changes
+    ]
+    page = {"changes": entries, "next": changes[-1].number if has_more else None}
+    return ChangePage.model_validate(page).model_dump_json().encode()
 
 
 def run_sheet(stored: StoredStudy, view: View) -> bytes:

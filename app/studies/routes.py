@@ -8,7 +8,7 @@ from app.designs.routes import CSV, FORM, JSON, NPY, POOL_FORMATS, SHEET_FORMATS
 from app.designs.service import ESTIMATE_TIME_LIMIT, LONGEST_JOB, View
 from app.sessions.schemas import PageQuery
 from app.studies import jobs
-from app.studies.schemas import StudyPage
+from app.studies.schemas import ChangePage, ChangesQuery, StudyPage, Undo
 from app.studies.service import Studies
 from app.web.hangup import unless_hung_up
 from app.web.json_route import JsonRoute
@@ -103,6 +103,28 @@ async def enter(studies: Service, request: Request, name: StudyName) -> Response
             request, SHEET_FORMATS, jobs.read_entries, stored, time_limit=ESTIMATE_TIME_LIMIT
         ),
     )
+    return Response(await studies.report(name, notes), media_type=JSON)
+
+
+@_json_routes.get(
+    "/{name}/changes", summary="List the entries of results", response_model=ChangePage
+)
+async def changes(
+    studies: Service, name: StudyName, query: Annotated[ChangesQuery, Query()]
+) -> Response:
+    """The oldest first, each with what it replaced."""
+    return Response(await studies.changes(name, query.after, query.limit), media_type=JSON)
+
+
+@_json_routes.post(
+    "/{name}/undo",
+    summary="Take back an entry of results",
+    response_model=StudyReport,
+    responses=documented(409, 504),
+)
+async def undo(studies: Service, name: StudyName, body: Undo | None = None) -> Response:
+    """The latest, or the one that `change` numbers. Its runs are then as they were before it."""
+    notes = await studies.undo(name, body.change if body else None)
     return Response(await studies.report(name, notes), media_type=JSON)
 
 

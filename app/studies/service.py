@@ -4,20 +4,21 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from app.designs.service import ESTIMATE_TIME_LIMIT, LONGEST_JOB, View
 from app.errors import Conflict, NotFound, Unavailable
 from app.store import studies
 from app.store.store import Store
 from app.store.studies import NewRuns, StoredStudy
-from app.studies import jobs
+from app.studies import entering, jobs
 from app.studies.schemas import StudyPage
 from app.workers import Workers
-from solvers.quoting import listed, quoted
-from solvers.studies.entries import Entries, enter
-from solvers.studies.records import RunRecord
+from solvers.quoting import quoted
+from solvers.studies.entries import Entries
 from solvers.studies.rounds import RoundSpec, StudyChange
+
+T = TypeVar("T")
 
 _TRIES = 10
 
@@ -66,26 +67,21 @@ class Studies:
     async def enter(
         self, name: str, read: Callable[[StoredStudy], Awaitable[Entries]]
     ) -> list[str]:
-        """Each entry meets its run as that stands in the transaction. Returns notes."""
+        """Return notes."""
         stored = await self._load(name)
         given, notes = await read(stored)
-        entries, outlasted = {entry.run: entry for entry in given}, list[str]()
+        write = partial(entering.enter_all, study_id=stored.id, given=given)
+        return notes + _found(await self._store.write(write), name)
 
-        def change(text: str) -> tuple[str, int]:
-            before = RunRecord.model_validate_json(text)
-            after, kept = enter(before, entries[before.run])
-            outlasted.extend(f"run {before.run}'s {column}" for column in kept)
-            return after.model_dump_json(
-                exclude_defaults=True
-            ), after.is_measured - before.is_measured
+    async def undo(self, name: str, number: int | None) -> list[str]:
+        """Return notes."""
+        write = partial(entering.undo, study_id=await self._id(name), number=number)
+        return _found(await self._store.write(write, number is not None), name)
 
-        write = partial(studies.change_runs, study_id=stored.id, numbers=entries, change=change)
-        if not await self._store.write(write):
-            raise _no_such_study(name)
-        return notes + [
-            f"Corrected since the sheet was taken, and kept so: {listed(outlasted)}. "
-            "To put an old value back, send it alone as JSON."
-        ] * bool(outlasted)
+    async def changes(self, name: str, after: int, limit: int) -> bytes:
+        study_id = await self._id(name)
+        read = partial(studies.page_of_changes, study_id=study_id, after=after, limit=limit)
+        return await asyncio.to_thread(jobs.describe_changes, *await self._store.read(read))
 
     async def add_round(self, name: str, request: RoundSpec) -> None:
         await self._replan(name, jobs.add_round, request, request.round is not None)
@@ -111,9 +107,16 @@ class Studies:
         raise Unavailable("The study's plan keeps being changed by others; retry shortly.")
 
     async def _load(self, name: str) -> StoredStudy:
-        if (stored := await self._store.read(partial(studies.load, name=name))) is None:
-            raise _no_such_study(name)
-        return stored
+        return _found(await self._store.read(partial(studies.load, name=name)), name)
+
+    async def _id(self, name: str) -> int:
+        return _found(await self._store.read(partial(studies.find, name=name)), name)
+
+
+def _found(value: T | None, name: str) -> T:
+    if value is None:
+        raise _no_such_study(name)
+    return value
 
 
 def _no_such_study(name: str) -> NotFound:

@@ -1,6 +1,6 @@
 """Every error becomes an RFC 9457 problem here, and nowhere else."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
@@ -13,7 +13,8 @@ from starlette.routing import Match, Mount
 
 from app import errors
 from bandit.errors import BanditError, StateConflict
-from solvers.errors import ProblemTooLarge, SolverError
+from solvers.errors import ProblemTooLarge, Question, SolverError, UnclearRoles
+from solvers.fields import optional_list
 from solvers.validation import describe
 
 MEDIA_TYPE = "application/problem+json"
@@ -52,6 +53,7 @@ class Problem(BaseModel):
     title: str
     status: int
     detail: str = Field(description="One sentence that names the field and the cause.")
+    questions: list[Question] = optional_list("The columns of a table whose roles must be stated.")
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -63,8 +65,14 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     }
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
+def problem(
+    status: int,
+    detail: str,
+    headers: Mapping[str, str] | None = None,
+    questions: Sequence[Question] = (),
+) -> Response:
+    title = HTTPStatus(status).phrase
+    body = Problem(title=title, status=status, detail=detail, questions=list(questions))
     retry = {"Retry-After": "1"} if status == 503 else {}
     return Response(body.model_dump_json(), status, {**retry, **(headers or {})}, MEDIA_TYPE)
 
@@ -98,7 +106,9 @@ def _describe_request(request: Request, error: RequestValidationError) -> str:
 
 async def refusal(request: Request, error: Exception) -> Response:
     is_coded = isinstance(error, errors.UnsupportedCoding)
-    return problem(*explain(request, error), {"Accept-Encoding": "identity"} if is_coded else None)
+    headers = {"Accept-Encoding": "identity"} if is_coded else None
+    questions = error.questions if isinstance(error, UnclearRoles) else ()
+    return problem(*explain(request, error), headers, questions)
 
 
 async def _routing_failure(request: Request, error: Exception) -> Response:

@@ -8,7 +8,7 @@ from fastapi import Request
 
 from app.designs.submissions import Format, Submission, check_bytes, parse_option
 from app.errors import InvalidRequest, Unavailable, UnsupportedMediaType
-from app.formats import npy, xlsx
+from app.formats import npy, workbooks, xlsx
 from app.formats.files import first_bytes
 from app.formats.json_text import first_repeat
 from app.web.hangup import unless_hung_up
@@ -24,11 +24,13 @@ MAX_BYTES_IN_MEMORY = 512 * 2**20
 
 # What curl and other clients send when they are told nothing.
 _UNSTATED = ("", "application/x-www-form-urlencoded", "application/octet-stream", "text/plain")
+_MAGICS = {npy.MAGIC: npy.MEDIA_TYPE, **dict.fromkeys(workbooks.MAGICS, xlsx.MEDIA_TYPE)}
 _SYNONYMS = {
     **dict.fromkeys(_UNSTATED, "application/json"),
     **dict.fromkeys(
         ("application/csv", "application/vnd.ms-excel", "text/tab-separated-values"), "text/csv"
     ),
+    "application/vnd.oasis.opendocument.spreadsheet": xlsx.MEDIA_TYPE,
 }
 
 
@@ -62,7 +64,7 @@ class Uploads:
         # An unstated type is JSON, unless the first bytes tell otherwise.
         binary = {
             magic: formats[kind]
-            for magic, kind in ((npy.MAGIC, npy.MEDIA_TYPE), (xlsx.MAGIC, xlsx.MEDIA_TYPE))
+            for magic, kind in _MAGICS.items()
             if stated in _UNSTATED and kind in formats
         }
         self._workers.check_room()

@@ -1,39 +1,42 @@
-"""From totals, a table or a log to a verdict."""
+"""From totals, a table or a log to a scorecard and its verdict."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
 
-from bandit.arms.choice import Choice, Cohort, Propensities
-from bandit.compare.reading import Sample, tables
+from bandit.compare import inputs
+from bandit.compare.answer import ComparedArm, ComparedResponse, Comparison, SampleRatio
+from bandit.compare.judge import SampleJudge
 from bandit.compare.replay import Replay, is_log
-from bandit.compare.spec import ComparedArm, Comparison, ComparisonSpec, Pieces, SampleRatio
-from bandit.compare.totals import count_column, sample_of_sums, sample_of_totals
-from bandit.compare.units import sample_of_units
+from bandit.compare.sample import Sample
+from bandit.compare.scores import Finding, Score, sample_figures
+from bandit.compare.sentences import Wording
+from bandit.compare.spec import ComparisonSpec, Pieces
 from bandit.errors import InvalidInput
-from bandit.experiment import Experiment
-from bandit.inference.one_look import OneLookJudge
 from bandit.policies.uniform import fault_in_split
 from bandit.report.phrases import percent
-from bandit.rewards.spec import RewardSpec
-from bandit.spec import SessionSpec
+from bandit.report.schema import Advice
 from solvers.answers.display import Rows
 from solvers.errors import InvalidProblem
 from solvers.inputs.python_values import plain
 from solvers.quoting import listed, quoted
+from solvers.tables.ab_tests.finished_test import FinishedTest, Response
+from solvers.tables.dataset import Column
 from solvers.tables.frames import frame_pieces, is_frame
-from solvers.tables.header import loose
+from solvers.tables.headings import loose
+from solvers.tables.roles import Questions
 from solvers.validation import validated
 
 _MISMATCH = 1e-3
+_MOST_TRIED_PERIODS = 10
 
 
 def compare(results: object = None, /, **fields: Any) -> Comparison:
-    """Judge a test that ran elsewhere. `results` is a frame with a row for each unit, or `totals`.
+    """Judge a test that ran elsewhere. `results` is a frame of units or of totals, or `totals`.
 
     >>> compare(frame, arm="variant", response="bought").verdict
     """
@@ -43,6 +46,8 @@ def compare(results: object = None, /, **fields: Any) -> Comparison:
         given |= {"table": results} if is_table else {"totals": plain(results)}
     if is_frame(frame := given.get("table")):
         given["table"] = Pieces(lambda: frame_pieces(frame, "table"))
+    if isinstance(given.get("control"), int):  # as a frame's arms may be 0 or False
+        given["control"] = str(given["control"])
     try:
         return compare_arms(validated(ComparisonSpec.model_validate, given))
     except InvalidInput as error:
@@ -50,121 +55,174 @@ def compare(results: object = None, /, **fields: Any) -> Comparison:
 
 
 def compare_arms(spec: ComparisonSpec) -> Comparison:
-    if spec.table is None:
-        return _of_sample(spec, sample_of_totals(spec, spec.totals or []))
-    pieces = tables(spec)
-    first = next(pieces)
+    if spec.totals is not None:
+        return _of_test(spec, inputs.read_totals(spec, spec.totals))
+    first = next(pieces := inputs.tables(spec))
     if not is_log(first):
-        whole, counts = chain([first], pieces), count_column(first, spec)
-        sample = (
-            sample_of_units(spec, whole) if counts is None else sample_of_sums(spec, whole, counts)
-        )
-        return _of_sample(_with_named_split(spec, sample.names), sample)
+        test = inputs.read_table(spec, chain([first], pieces))
+        return _of_test(_with_named_split(spec, test.names), test)
     log = Replay(spec, first)
-    if not (spec.peeked or log.has_one_split):
-        raise InvalidInput(
-            "peeked: this log's split changed, which the classical test does not allow."
+    if isinstance(spec.split, list) and len(spec.split) == len(log.names):
+        spec = spec.model_copy(update={"split": dict(zip(log.names, spec.split, strict=True))})
+    if log.is_plain_table:
+        control = log.names[_control(spec, log.names)]
+        spec, pieces = log.as_plain_table()
+        return _of_test(
+            spec.model_copy(update={"control": control}), inputs.read_table(spec, pieces)
         )
-    experiment = _experiment(spec, log.names, log.reward, "uniform" if log.is_randomised else "ucb")
-    experiment.has_context = log.has_context
-    _count(
-        experiment,
-        log.cohorts(lambda serial: experiment.reward.next_cut(Choice(0, 1, serial=serial))[0]),
+    spec.check_names(spec.responses)
+    scores = [log.score(name, _control(spec, log.names)) for name in spec.responses]
+    answer = _scorecard(spec, scores, log.names)
+    return answer.model_copy(update={"notes": log.notes(), "read_as": log.read_as()})
+
+
+def _of_test(spec: ComparisonSpec, test: FinishedTest) -> Comparison:
+    dataset, responses = test.dataset, _first_things_first(spec, test)
+    names, notes = [response.column.name for response in responses], list(dataset.notes)
+    spec.check_names(names)
+    control, scores = _control(spec, test.names), list[Score]()
+
+    def score(response: Response, period: Column | None) -> Score:
+        name = response.column.name
+        outcome = spec.outcome(name, names, inputs.type_of_response(response))
+        if spec.typed_reward and name == names[0]:
+            response = inputs.as_counted(test, response, outcome.family)
+        sample = Sample(test, response, outcome.family, period)
+        judge = SampleJudge(sample, outcome, spec.alpha, spec.peeked)
+        figures = sample_figures(sample, judge, test.names, control)
+        per = response.per.name if response.per else None
+        return Score(name, outcome, judge, figures, control, per)
+
+    questions = Questions("table")
+    for response in responses:
+        notes += inputs.missing_notes(spec, response)
+        scores.append(score(response, dataset.one("period")))
+    for column in test.perhaps_periods[:_MOST_TRIED_PERIODS]:
+        if any(map(_disagree, scores, (score(response, column) for response in responses))):
+            choices = {
+                "period": "it was known before the arm was assigned, as a day or a stage is",
+                "ignore": "the arm could have changed it",
+            }
+            doubt = "has values between which the split differs, and that changes the answer"
+            questions.ask(column.name, doubt, choices)
+    questions.refuse_if_any()
+    answer = _scorecard(spec, scores, test.names)
+    answer.notes = list(dict.fromkeys([*notes, *_method_notes(test)]))
+    answer.read_as = dataset.read_as or None
+    answer.units = {c.name: c.unit for c in dataset.all("response") if c.unit} or None
+    return answer
+
+
+def _first_things_first(spec: ComparisonSpec, test: FinishedTest) -> list[Response]:
+    """A long table's metrics have no order, unless the request names some. Guardrails go last."""
+    if len(spec.responses) > 1:
+        return test.responses
+    guarded, aimed = (
+        list(map(loose, given)) if isinstance(given, dict) else []
+        for given in (spec.tolerance, spec.goal)
     )
-    has_metrics = any(heading.startswith("metric_") for heading in first.headings)
-    unjudged = ["The log's other metrics, and so its guardrails, are not judged."] * has_metrics
-    if any(heading.startswith("attribute_") for heading in first.headings):
-        unjudged.append(
-            "The log's attributes are not used, so the session's own lifts are sharper."
-        )
-    return _judged(spec, experiment, first.notes + unjudged)
+
+    def rank(response: Response) -> tuple[bool, int]:
+        name = loose(response.column.name)
+        return name in guarded, aimed.index(name) if name in aimed else len(aimed)
+
+    return sorted(test.responses, key=rank)
 
 
-def _of_sample(spec: ComparisonSpec, sample: Sample) -> Comparison:
-    """The split is taken to be the one that was observed."""
-    experiment = _experiment(spec, sample.names, sample.reward, "uniform")
-    split = Propensities.over(experiment.arms.live, np.array(sample.sizes, dtype=float))
-    cohorts = [
-        Cohort(Choice(arm, split.probabilities[arm], 0.0, split), size, rewards)
-        for arm, (size, rewards) in enumerate(zip(sample.sizes, sample.rewards, strict=True))
+def _disagree(one: Score, other: Score) -> bool:
+    """Whether they name different winners, or one's difference is beyond the other's interval."""
+    pairs = [
+        (a["difference"], b["difference"]) for a, b in zip(one.figures, other.figures, strict=True)
     ]
-    _count(experiment, [cohorts])
-    return _judged(spec, experiment, sample.notes)
+    return one.judge.winner != other.judge.winner or any(
+        a
+        and b
+        and None not in (a.lower, a.upper, b.estimate)
+        and not a.lower <= b.estimate <= a.upper
+        for a, b in pairs
+    )
 
 
-def _control(spec: ComparisonSpec, names: list[str]) -> str | None:
+def _method_notes(test: FinishedTest) -> list[str]:
+    dataset, notes = test.dataset, []
+    if unit := dataset.one("unit"):
+        notes.append(
+            f"{quoted(unit.name)} is what was randomised, so its rows are not independent. "
+            "Means are still for each row."
+        )
+    if period := dataset.one("period"):
+        notes.append(
+            f"The arms are compared within each {quoted(period.name)}, under its own split."
+        )
+    if covariates := [column.name for column in dataset.all("covariate")]:
+        notes.append(f"The means are adjusted for {listed(covariates)} (CUPED).")
+    return notes
+
+
+def _control(spec: ComparisonSpec, names: list[str]) -> int:
+    if len(names) < 2:
+        raise InvalidInput(f"arm: there is only {quoted(names[0])}, and so nothing to compare.")
     wanted = spec.control or "control"
     alike = (name for name in names if loose(name) == loose(wanted))
     control = wanted if wanted in names else next(alike, None)
     if spec.control and control is None:
         raise InvalidInput(f"control: {quoted(wanted)} is not one of the arms ({listed(names)}).")
-    return control
+    return 0 if control is None else names.index(control)
 
 
 def _with_named_split(spec: ComparisonSpec, names: list[str]) -> ComparisonSpec:
     """A table's arms have no order, but for the control coming first."""
-    split, control = spec.split, _control(spec, names)
+    split, control = spec.split, names[_control(spec, names)]
     if isinstance(split, dict):
         known = {loose(name): name for name in names}
         named = {known.get(loose(name), name): share for name, share in split.items()}
         return spec.model_copy(update={"split": named})
     if split is None or len(split) != len(names) or len(set(split)) == 1:
         return spec
-    if control is None or len(set(split[1:])) > 1:
+    if not (spec.control or "control" in loose(control)) or len(set(split[1:])) > 1:
         raise InvalidInput(f"split: say whose each share is, as in {names[0]}={split[0]:g},….")
     named = {name: split[name != control] for name in names}
     return spec.model_copy(update={"split": named})
 
 
-def _experiment(
-    spec: ComparisonSpec, names: list[str], reward: RewardSpec, policy: str
-) -> Experiment:
-    if len(names) < 2:
-        raise InvalidInput(f"arm: there is only {quoted(names[0])}, and so nothing to compare.")
-    body = {"arms": names, "policy": {"type": policy}, "reward": reward, "alpha": spec.alpha}
-    body |= {"control": _control(spec, names) or names[0], "margin": spec.margin, "duration": 0}
-    experiment = Experiment(validated(SessionSpec.model_validate, body))
-    experiment.reward.configure(0.0, {"window": math.inf})
-    return experiment
-
-
-def _count(experiment: Experiment, batches: Iterable[Sequence[Cohort]]) -> None:
-    for cohorts in batches:
-        for choice, size, _ in cohorts:
-            experiment.arms.pulls[choice.arm] += size
-            experiment.arms.pending[choice.arm] += size
-        experiment.count_cohorts(cohorts)
-
-
-def _judged(spec: ComparisonSpec, experiment: Experiment, notes: list[str]) -> Comparison:
-    arms, control, one_look = experiment.arms, experiment.settings.control, None
-    if not spec.peeked:
-        one_look = OneLookJudge(experiment.evidence)
-    report = experiment.reporter(np.random.default_rng(0), one_look).report(0.0, 0.0)
-    shares = (arms.pulls / max(arms.pulls.sum(), 1)).tolist()
-    answer = Comparison(
-        **{
-            part: getattr(report, part)
-            for part in ("verdict", "advice", "control", "leader", "winner")
-        },
-        arms=Rows(
-            ComparedArm.model_validate(
-                dict(row)
-                | {"share": shares[arm]}
-                | {
-                    "p_value": one_look.p_value(arm, control)
-                    if one_look and arm != control
-                    else None
-                }
-            )
-            for arm, row in enumerate(report.arms)
-        ),
-        reward_type=experiment.spec.reward.type,
-        peeked=spec.peeked,
-        sample_ratio=None,
-        notes=notes,
-    )
+def _scorecard(spec: ComparisonSpec, scores: Sequence[Score], names: list[str]) -> Comparison:
+    first, others = replace(scores[0], stated_margin=spec.margin), scores[1:]
+    answer = Comparison(**dict(_described(spec, first, others, names)), sample_ratio=None)
+    if others or not isinstance(spec.response, str):
+        answer.responses = {s.name: _described(spec, s, (), names) for s in (first, *others)}
     return answer if spec.split is None else _with_sample_ratio(answer, spec)
+
+
+def _described(
+    spec: ComparisonSpec, score: Score, others: Sequence[Score], names: list[str]
+) -> ComparedResponse:
+    finding, units = Finding.of(score, others), sum(row["pulls"] for row in score.figures)
+    leader, winner = (
+        None if a is None else names[a] for a in (score.judge.leader, score.judge.winner)
+    )
+    return ComparedResponse(
+        response=score.name,
+        per=score.per,
+        goal=score.spec.goal or "max",
+        tolerance=score.spec.tolerance,
+        verdict=Wording(finding, others, names, spec.peeked).text(),
+        advice=Advice(
+            stop=finding.stop,
+            arm=leader,
+            reason=finding.reason,
+            risk=finding.risk,
+            guardrails=finding.statuses or None,
+        ),
+        control=names[score.control],
+        leader=leader,
+        winner=winner,
+        arms=Rows(
+            ComparedArm(**row, share=row["pulls"] / max(units, 1), guardrail=score.guardrail(arm))
+            for arm, row in enumerate(score.figures)
+        ),
+        reward_type=score.spec.type,
+        peeked=spec.peeked,
+    )
 
 
 def _with_sample_ratio(answer: Comparison, spec: ComparisonSpec) -> Comparison:
@@ -177,13 +235,13 @@ def _with_sample_ratio(answer: Comparison, spec: ComparisonSpec) -> Comparison:
     surprises = (units - expected) ** 2 / expected
     p_value = float(chdtrc(len(names) - 1, surprises.sum()))
     answer.sample_ratio = SampleRatio(p_value=p_value, mismatch=p_value < _MISMATCH)
-    if answer.sample_ratio.mismatch:
-        arm = int(surprises.argmax())
-        answer.winner = None
-        answer.advice = answer.advice.model_copy(
+    arm = int(surprises.argmax())
+    for each in (answer, *(answer.responses or {}).values()) if p_value < _MISMATCH else ():
+        each.winner = None
+        each.advice = each.advice.model_copy(
             update={"stop": False, "reason": "doubt", "risk": None}
         )
-        answer.verdict = (
+        each.verdict = (
             "Do not act on these figures. "
             f"No winner: the sample ratio is off, as {quoted(names[arm])} has "
             f"{percent(answer.arms[arm].share)} of the units where the split gives it "

@@ -1,17 +1,31 @@
 """A session's exported log, counted again with each decision's own probabilities."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from bandit.arms.choice import Choice, Cohort, Propensities
-from bandit.compare.reading import ArmNames, SeenRewards, rewards_in, tables
-from bandit.compare.spec import ComparisonSpec
+from bandit.compare.inputs import tables, type_of
+from bandit.compare.scores import Score
+from bandit.compare.spec import COLUMN_FIELDS, ComparisonSpec
 from bandit.errors import InvalidInput
+from bandit.experiment import Experiment
+from bandit.fields import LARGEST_VALUE
+from bandit.inference.slots import MOST_COMPARED_ARMS
+from bandit.report.figures import figures
+from bandit.rewards.families import RewardFamily
+from bandit.rewards.spec import RewardSpec
 from bandit.rewards.totals import Totals
-from solvers.numerics.arrays import Floats, Ints, distinct_rows
+from bandit.spec import SessionSpec
+from solvers.numerics.arrays import Flags, Floats, Ints, distinct_rows
+from solvers.quoting import listed
+from solvers.tables.ab_tests.gathering import ArmNames
+from solvers.tables.columns import read_outcomes
+from solvers.tables.dataset import Role
 from solvers.tables.notation import NUMBER
 from solvers.tables.table import Table
+from solvers.validation import validated
 
 _OUR_COLUMNS = ("decision", "arm", "probability", "status", "counted")
 
@@ -22,41 +36,132 @@ def is_log(table: Table) -> bool:
 
 
 class Replay:
-    """It reads the log twice: first for the kind of its rewards and of its policy."""
+    """It reads the log once for the kinds of its results and its policy, and once a response."""
 
     def __init__(self, spec: ComparisonSpec, first: Table) -> None:
         if "split" in first.headings:
             raise InvalidInput("table: this log has too many arms to be compared.")
-        self._spec = spec
-        self._columns = [
-            at for at, heading in enumerate(first.headings) if heading.startswith("p_")
-        ]
-        self._names = ArmNames([first.headings[at][2:] for at in self._columns])
-        self.names, seen, splits = self._names.names, SeenRewards(), set[bytes]()
-        self.has_context = any(heading == "context_0" for heading in first.headings)
+        self._spec, self._first = spec, first
+        self._columns = [at for at, name in enumerate(first.headings) if name.startswith("p_")]
+        self.names = [first.headings[at][2:] for at in self._columns]
+        self._arms, splits = ArmNames(MOST_COMPARED_ARMS, self.names), set[bytes]()
+        # Of each response, enough values to tell its type by.
+        self._telling = {name: np.zeros(0) for name in spec.responses}
         for table in tables(spec):
-            seen.note(rewards_in(table, spec))
+            self._arms.read(table, "arm")
+            for name, seen in self._telling.items():
+                values = np.append(seen, self._results(table, name))
+                others = values[(values != 0) & (values != 1) & ~np.isnan(values)]
+                self._telling[name] = np.append(others[:1], np.fmin.reduce(values))
             if len(splits) < 2 and table.seen[self._columns[0]] & NUMBER:
                 shares = self._shares(table)
                 splits |= {row.tobytes() for row in shares[distinct_rows(shares)[0][:2]]}
-        self.reward = spec.reward_given(seen.type)
-        self.is_randomised, self.has_one_split = bool(splits), len(splits) == 1
+        self.names += self._arms.names[len(self.names) :]
+        self._is_randomised, self._has_one_split = bool(splits), len(splits) == 1
 
-    def cohorts(self, next_cut: Callable[[int], int]) -> Iterator[list[Cohort]]:
-        """Those that can be counted together."""
+    @property
+    def is_plain_table(self) -> bool:
+        """Whether the request asks for what a session does not do, and a table of units does."""
+        spec = self._spec
+        roles = (name for name in (*COLUMN_FIELDS, "per") if name != "ignore")
+        return not spec.peeked or any(getattr(spec, name) for name in roles)
+
+    def as_plain_table(self) -> tuple[ComparisonSpec, Iterator[Table]]:
+        """Return the request that reads the counted decisions as any other table's rows."""
+        spec = self._spec
+        if not (spec.peeked or self._has_one_split):
+            raise InvalidInput(
+                "peeked: this log's split changed, which the classical test does not allow."
+            )
+        if not self._is_randomised:
+            raise InvalidInput("table: this log's arms were not drawn at random, so give no roles.")
+        named = [spec.arm, *spec.responses, *(spec.covariates or ()), *(spec.per or {}).values()]
+        chance = None if self._has_one_split or spec.period else "probability"
+        used = {self._first.find(name) for name in (*named, spec.unit, spec.period, chance) if name}
+        ignore = [name for at, name in enumerate(self._first.headings) if at not in used]
+        changes = {"probability": chance, "ignore": ignore}
+
+        def counted() -> Iterator[Table]:
+            for table in tables(spec):
+                table.keep_rows(_is_counted(table))
+                yield from [table] if len(table) else ()
+
+        if not any(_is_counted(table).any() for table in tables(spec)):
+            raise InvalidInput("table: no decision of this log has been counted yet.")
+        return spec.model_copy(update=changes), counted()
+
+    def read_as(self) -> dict[str, Role]:
+        table = self._first
+        roles: dict[int | None, Role] = dict.fromkeys(self._columns, "probability")
+        roles |= {table.find("arm"): "arm", table.find("probability"): "probability"}
+        roles |= dict.fromkeys(map(table.find, self._spec.responses), "response")
+        return {table.label(at): roles.get(at, "ignored") for at in range(len(table.headings))}
+
+    def notes(self) -> list[str]:
+        table, notes = self._first, list(self._first.notes)
+        others = [
+            h
+            for h, role in self.read_as().items()
+            if h.startswith("metric_") and role != "response"
+        ]
+        if others:
+            notes.append(
+                f"These metrics are not judged, unless response lists them: {listed(others)}."
+            )
+        if any(heading.startswith("attribute_") for heading in table.headings):
+            notes.append(
+                "The log's attributes are not used, so the session's own lifts are sharper."
+            )
+        return notes
+
+    def score(self, name: str, control: int) -> Score:
+        spec = self._spec
+        outcome = spec.outcome(name, spec.responses, type_of(self._telling[name]))
+        body = {
+            "arms": self.names,
+            "policy": {"type": "uniform" if self._is_randomised else "ucb"},
+            "reward": outcome.model_dump(include=set(RewardSpec.model_fields)),
+            **{"alpha": spec.alpha, "control": self.names[control], "duration": 0},
+        }
+        experiment = Experiment(validated(SessionSpec.model_validate, body))
+        experiment.has_context = "context_0" in self._first.headings
+        experiment.reward.configure(0.0, {"window": math.inf})
+
+        def next_cut(serial: int) -> int:
+            return experiment.reward.next_cut(Choice(0, 1, serial=serial))[0]
+
+        for cohorts in self._batches(name, outcome.family, next_cut):
+            for choice, size, _ in cohorts:
+                experiment.arms.pulls[choice.arm] += size
+                experiment.arms.pending[choice.arm] += size
+            experiment.count_cohorts(cohorts)
+        judge, pulls = experiment.judge(), experiment.arms.pulls.tolist()
+        rows = figures(judge, np.arange(len(self.names)), control)
+        rows = [row | {"pulls": count} for row, count in zip(rows, pulls, strict=True)]
+        return Score(name, outcome, judge, rows, control)
+
+    def _results(self, table: Table, name: str) -> Floats:
+        column = table.need(name, f"; set response to one of {listed(table.headings)}")
+        results = read_outcomes(table, column, LARGEST_VALUE)
+        return np.nan_to_num(results) if self._spec.missing == "zero" else results
+
+    def _batches(
+        self, name: str, family: RewardFamily, next_cut: Callable[[int], int]
+    ) -> Iterator[list[Cohort]]:
+        """Yield the cohorts that can be counted together."""
         done = 0
         for table in tables(self._spec):
-            arms, rewards = self._names.read(table, "arm"), rewards_in(table, self._spec)
-            shares = self._shares(table)
-            is_counted = np.array(
-                [text.lower() in ("true", "1") for text in table.texts(table.need("counted"))]
-            )
-            start = 0
+            arms, results = self._arms.read(table, "arm"), self._results(table, name)
+            if (is_wrong := ~(family.is_possible(results) | np.isnan(results))).any():
+                cause = f"it is not possible where reward.type is {family.name}"
+                table.refuse(int(is_wrong.argmax()), table.need(name), cause)
+            results, shares = family.clip_each(results), self._shares(table)
+            start, is_counted = 0, _is_counted(table)
             while start < len(table):
                 stop = min(next_cut(done + start) - done, len(table))
                 rows = start + np.flatnonzero(is_counted[start:stop])
                 if len(rows):
-                    yield _cohorts(arms[rows], rewards[rows], shares[rows], done + start)
+                    yield _cohorts(arms[rows], results[rows], shares[rows], done + start)
                 start = stop
             done += len(table)
 
@@ -69,6 +174,10 @@ class Replay:
                 int(is_wrong.argmax()), self._columns[0], "the row's shares do not add up to 1"
             )
         return shares
+
+
+def _is_counted(table: Table) -> Flags:
+    return np.asarray(read_outcomes(table, table.need("counted")) == 1)
 
 
 def _cohorts(arms: Ints, rewards: Floats, shares: Floats, serial: int) -> list[Cohort]:

@@ -1,23 +1,28 @@
-"""A comparison's request and its answer."""
+"""A comparison's request."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import Field, InstanceOf, StrictBool, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from bandit.fields import Count, ErrorLevel, Margin, StrictModel, refusal
+from bandit.errors import InvalidInput
+from bandit.fields import Count, ErrorLevel, Margin, Number, StrictModel, refusal
 from bandit.inference.slots import MOST_COMPARED_ARMS
 from bandit.policies.uniform import Shares
-from bandit.report.schema import Advice, ArmFigures, Described, Effect
-from bandit.rewards.spec import RewardSpec, RewardType
+from bandit.rewards.spec import Goal, MetricSpec, RewardSpec, RewardType, Tolerance
 from bandit.session.observation import Text, Total
-from solvers.answers.display import Rows, Section, Tabular
-from solvers.fields import SheetText, optional, optional_list
+from solvers.fields import MAX_RESPONSES, Headings, Name, SheetText
+from solvers.quoting import listed, quoted
 from solvers.tables.cells import Cells
-from solvers.tables.sheet import Sheet
+from solvers.tables.headings import REWARD, loose
 from solvers.tables.table import Mark
+
+T = TypeVar("T")
+
+COLUMN_FIELDS = ("unit", "count", "period", "probability", "metric", "covariates", "ignore")
+_FEW = Field(max_length=MAX_RESPONSES)
 
 
 @dataclass(frozen=True)
@@ -30,43 +35,96 @@ class Pieces:
 class ArmTotals(StrictModel):
     arm: Text
     count: Count
-    sum: Total
+    sum: Total | None = None
     sum_squares: Total | None = None
     """Without it, the rewards are binary."""
+    mean: Number | None = None
+    """In place of `sum`."""
+    variance: Annotated[Total, Field(ge=0)] | None = None
+    """In place of `sum_squares`: that of one unit's result, with n − 1 as its divisor."""
+
+    @model_validator(mode="after")
+    def _each_once(self) -> Self:
+        if (self.sum is None) == (self.mean is None):
+            raise ValueError("give either sum or mean")
+        if self.sum_squares is not None and self.variance is not None:
+            raise ValueError("give sum_squares or variance, not both")
+        return self
 
 
 class ComparisonSpec(StrictModel):
     totals: (
         Annotated[list[ArmTotals], Field(min_length=2, max_length=MOST_COMPARED_ARMS)] | None
     ) = None
-    """Each arm's units, and the sum of their rewards."""
+    """Each arm's units, and the sum or the mean of their rewards."""
     table: SheetText | SkipJsonSchema[InstanceOf[Pieces]] | None = None
-    """Instead: the text of a table with a row for each unit, or of a session's log."""
-    arm: Text = "arm"
+    """Instead: the text of a table of units or of totals, or of a session's log."""
+    arm: Name = "arm"
     """The table's column of arms."""
-    response: Text = "reward"
-    """Its column of results."""
+    response: Name | Annotated[list[Name], Field(min_length=1, max_length=MAX_RESPONSES)] = REWARD
+    """Its column of results, or several. The first decides, and the others may be guardrails."""
+    goal: Goal | Annotated[dict[Name, Goal], _FEW] | None = None
+    """`max` (the default) or `min`; or an object by response."""
+    tolerance: Tolerance | Annotated[dict[Name, Tolerance], _FEW] | None = None
+    """The harm that is acceptable, as a part of the control's mean. It makes a response a
+    guardrail, and needs its `goal`. One number is for each response but the first."""
+    per: Annotated[dict[Name, Name], _FEW] | None = None
+    """By response: the column that it is divided by, as a ratio of sums."""
+    unit: Name | None = None
+    """The column of what was randomised. One unit's rows are not independent."""
+    count: Name | Literal[False] | None = None
+    """The column of how many units a row stands for; false says that there is none."""
+    variance: Name | Annotated[dict[Name, Name], _FEW] | None = None
+    """With `count`: the response is then the row's mean, and this column its units' variance."""
+    cumulative: StrictBool | None = None
+    """Whether each row has the totals so far."""
+    period: Name | None = None
+    """The column of days or stages, within each of which the split was constant."""
+    probability: Name | None = None
+    """The column of the chance that each row had of its arm."""
+    metric: Name | None = None
+    """In a long table, the column that says which metric a row is about."""
+    covariates: Headings | None = None
+    """Columns that were measured before the treatment. They narrow the intervals (CUPED)."""
+    ignore: Headings | None = None
+    """Columns that are not to be used."""
     missing: Literal["zero", "skip"] | None = None
     """What an empty result means. By default it is left out, if at most a fifth are empty."""
     control: Text | None = None
-    """By default the arm named `control`, or else the first."""
+    """By default the arm named `control`; or else the first of `totals`, or of a table's in sorted
+    order, where a name that has the word control comes first."""
     split: Shares | None = None
     """The intended shares, in order or by name. The sample ratio is checked only against this."""
     peeked: StrictBool = True
     """false, for one planned look, gives narrower intervals and p-values."""
     reward: RewardSpec | None = None
-    """As for a session. By default its type is found from the results."""
+    """The first response, as for a session. By default its type is found from the results."""
     alpha: Annotated[ErrorLevel, Field(le=0.5)] = 0.05
     margin: Margin | None = None
-    """As for a session."""
+    """For the first response, as for a session."""
     decimal: Mark | None = None
     worksheet: Text | None = None
 
     @model_validator(mode="after")
-    def _one_kind_of_data(self) -> Self:
+    def _fields_agree(self) -> Self:
         if (self.totals is None) == (self.table is None):
             raise refusal("totals: give either totals or a table.")
+        for name in (*COLUMN_FIELDS, "per", "variance", "cumulative"):
+            if self.totals is not None and getattr(self, name):
+                raise refusal(f"{name}: it is about a table's columns, and these are totals.")
+        if self.totals is not None and len(self.responses) > 1:
+            raise refusal("response: several need a table, as totals have one.")
+        if len(set(map(loose, self.responses))) < len(self.responses):
+            raise refusal("response: a column is named twice.")
+        if self.typed_reward and _own(self.per or {}, self.responses[0]):
+            raise refusal("per: a ratio has no reward type, so leave reward out.")
+        if self.period and self.probability:
+            raise refusal("period: probability says all about the split, so give only one of them.")
         return self
+
+    @property
+    def responses(self) -> list[str]:
+        return [self.response] if isinstance(self.response, str) else self.response
 
     @property
     def typed_reward(self) -> RewardSpec | None:
@@ -76,56 +134,45 @@ class ComparisonSpec(StrictModel):
             return reward
         return None if reward == RewardSpec(goal=reward.goal) else reward
 
-    def reward_given(self, found: RewardType) -> RewardSpec:
-        """Return the reward, of the type that was found in the results if none is stated."""
-        goal = self.reward.goal if self.reward else "max"
-        return self.typed_reward or RewardSpec(type=found, goal=goal)
+    def check_names(self, responses: Sequence[str]) -> None:
+        """Refuse a field that is about another response than these."""
+        for field in ("goal", "tolerance", "per", "variance"):
+            given = getattr(self, field)
+            for name in given if isinstance(given, dict) else ():
+                if loose(name) not in map(loose, responses):
+                    cause = f"is not one of the responses ({listed(responses)})"
+                    raise InvalidInput(f"{field}: {quoted(name)} {cause}.")
 
-
-class ComparedArm(ArmFigures):
-    pulls: int
-    """Its units, with those that have no result."""
-    share: float
-    p_value: float | None = optional("For one planned look: against the control, for it alone.")
-
-
-class SampleRatio(Described):
-    p_value: float
-    """Of χ², for the arms' units against `split`."""
-    mismatch: bool
-    """Below 0.001, units were lost or misassigned, and no winner is named."""
-
-
-class Comparison(Tabular, Described):
-    verdict: str
-    advice: Advice
-    control: str
-    leader: str | None
-    winner: str | None
-    arms: Rows[ComparedArm]
-    reward_type: str
-    peeked: bool
-    sample_ratio: SampleRatio | None
-    """`null` with no `split`."""
-    notes: list[str] = optional_list("What to know about how it was read.")
-
-    def to_sheet(self) -> Sheet:
-        rows = [
-            (
-                arm.arm,
-                arm.observed,
-                arm.mean,
-                *(arm.lift or _NO_EFFECT).model_dump().values(),
-                arm.p_value,
+    def outcome(self, name: str, responses: Sequence[str], found: RewardType) -> MetricSpec:
+        """Return what is asked of one of these responses. `found` is the type of its results."""
+        is_first = name == responses[0]
+        goal = _own(self.goal, name) if isinstance(self.goal, dict) else self.goal
+        tolerance = self.tolerance
+        if isinstance(tolerance, dict):
+            tolerance = _own(tolerance, name)
+        elif is_first and len(responses) > 1:
+            tolerance = None
+        if is_first and self.reward and "goal" in self.reward.model_fields_set:
+            if goal not in (None, self.reward.goal):
+                raise InvalidInput(f"goal: it is {goal}, but reward.goal is {self.reward.goal}.")
+            goal = self.reward.goal
+        if tolerance is not None and goal is None:
+            raise InvalidInput(
+                f"goal: {quoted(name)} has a tolerance, so say which way is good: min if less is "
+                "better, or else max."
             )
-            for arm in self.arms
-        ]
-        headings = ["arm", "observed", "mean", "lift", "lower", "upper", "p_value"]
-        width = len(headings) - self.peeked
-        return Sheet(headings[:width], [row[:width] for row in rows])
+        typed = self.typed_reward if is_first else None
+        fields = typed.model_dump() if typed else {"type": found}
+        outcome = MetricSpec.model_validate(
+            fields | {"goal": goal or "max", "tolerance": tolerance}
+        )
+        if is_first and (self.margin or 0) > 1 and not outcome.family.is_signed:
+            raise InvalidInput(
+                f"margin is a part of the mean for {outcome.type} results, so it must be from 0 to "
+                f"1, not {self.margin:g}: 0.05 is 5%."
+            )
+        return outcome
 
-    def sections(self) -> list[Section]:
-        return ["\n".join([self.verdict, *self.notes]), self.to_sheet()]
 
-
-_NO_EFFECT = Effect(estimate=None, lower=None, upper=None)
+def _own(given: dict[str, T], response: str) -> T | None:
+    return next((value for name, value in given.items() if loose(name) == loose(response)), None)

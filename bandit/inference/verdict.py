@@ -15,7 +15,7 @@ Statuses = dict[int, dict[str, GuardrailStatus]]
 """Each guardrail's status by its metric's name, for each arm but the control."""
 Basis = Literal["pairs", "intervals", "rotation", "model"]
 """What decides between two arms."""
-Assumption = Literal["linear_means", "no_change_since_rotation", "one_look"] | None
+Assumption = Literal["linear_means", "no_change_since_rotation"] | None
 
 
 class Lead(NamedTuple):
@@ -42,7 +42,6 @@ class Obstacle(NamedTuple):
         "lone_arm",
         "doubt",  # see the verdict's `objection`
         "stage",  # the policy's plan has not got that far
-        "one_look",
         "overlap",  # of the arms' own intervals
         "too_many_arms",
         "moving_means",  # which set the arms' own intervals back

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from bandit.fields import WEEK
+from bandit.inference.contrast import Contrast
 from bandit.inference.judge import Judge
 from bandit.inference.steadiness import missing_time, over_whole_weeks
 from bandit.inference.verdict import GuardrailStatus, Statuses
@@ -18,29 +19,37 @@ _LEAST_STEP = 50
 def guardrail_status(
     spec: MetricSpec, judge: Judge, arm: int, control: int, by_weeks: bool
 ) -> GuardrailStatus:
-    """Return `clear` once the harm is proven within either tolerance, `breached` beyond both.
-
-    Late, lost or refused values that could hide harm count against being clear. With `by_weeks`,
-    so does harm that shows when every visitor of the last whole weeks is weighted alike.
-    """
+    """With `by_weeks`, harm also counts that shows when the last whole weeks are weighted alike."""
     if (contrast := judge.contrast(arm, control)) is None:
         return "open"
-    usual = max(judge.mean(control), 1e-300)
+    weekly_gain = over_whole_weeks(judge.evidence, arm, control) if by_weeks else None
+    hidden = judge.allowance(arm, control)
+    return status_by_contrast(spec, contrast, judge.mean(control), hidden, -(weekly_gain or 0.0))
+
+
+def status_by_contrast(
+    spec: MetricSpec, contrast: Contrast | None, usual: float, hidden: float, seen: float = 0.0
+) -> GuardrailStatus:
+    """Return `clear` once the harm is proven within either tolerance, `breached` beyond both.
+
+    `usual` is the control's mean. Harm that late or lost values may have `hidden`, and harm that
+    was `seen` in another way, count against being clear.
+    """
+    if contrast is None:
+        return "open"
     # Each is the harm, the tolerance, and what those two are parts of.
     limits = [
         (change.signed(-spec.sign), tolerance, unit)
         for change, tolerance, unit in (
-            (contrast.lift, spec.tolerance, usual),
+            (contrast.lift, spec.tolerance, max(usual, 1e-300)),
             (contrast.difference, spec.absolute_tolerance, 1.0),
         )
         if tolerance is not None
     ]
     if all(harm.lower > tolerance for harm, tolerance, _ in limits):
         return "breached"
-    hidden = judge.allowance(arm, control)
-    weekly_gain = over_whole_weeks(judge.evidence, arm, control) if by_weeks else None
     is_clear = any(
-        harm.upper + hidden / unit <= tolerance and -(weekly_gain or 0.0) / unit <= tolerance
+        harm.upper + hidden / unit <= tolerance and seen / unit <= tolerance
         for harm, tolerance, unit in limits
     )
     return "clear" if is_clear else "open"

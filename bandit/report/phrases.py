@@ -3,6 +3,8 @@
 import math
 
 from bandit.inference.contrast import Contrast
+from bandit.report.schema import MetricReport
+from bandit.rewards.spec import MetricSpec
 
 _UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60), ("second", 1))
 
@@ -33,3 +35,10 @@ def by_how_much(contrast: Contrast, is_signed: bool, sign: int) -> str:
         return show(estimate)
     ends = f"{show(lower)} or more" if math.isinf(upper) else f"{show(lower)} to {show(upper)}"
     return f"{show(estimate)} ({ends})"
+
+
+def tolerated(metric: MetricSpec | MetricReport) -> str:
+    """Say what a guardrail allows, such as `rise by 10%`."""
+    limits = [] if metric.tolerance is None else [percent(metric.tolerance)]
+    limits += [] if metric.absolute_tolerance is None else [figure(metric.absolute_tolerance)]
+    return f"{'fall' if metric.goal == 'max' else 'rise'} by {' or '.join(limits)}"

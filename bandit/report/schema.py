@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from bandit.inference.verdict import GuardrailStatus, Reason
-from solvers.models.factors import Level
+from solvers.tables.dataset import Level
 
 
 def _if_any() -> Any:

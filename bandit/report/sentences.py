@@ -1,6 +1,5 @@
 """Puts a verdict into words."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ from bandit.inference.slots import MOST_COMPARED_ARMS
 from bandit.inference.stages import Phases, Rotation, Stage
 from bandit.inference.steadiness import youth
 from bandit.inference.verdict import GuardrailStatus, Objection, Verdict
-from bandit.report.phrases import by_how_much, duration, figure, percent
+from bandit.report.phrases import by_how_much, duration, figure, percent, tolerated
 from bandit.report.schema import FactorReport, FixedArm, MetricReport, OutcomeFigures, Report
 from bandit.rewards.spec import OutcomeSpec
 from bandit.settings import Settings
@@ -28,7 +27,6 @@ _OBSTACLES = {
         "",
     ),
     "lone_arm": ("it is the only active arm", ""),
-    "one_look": ("its lead could be chance", ""),
     "overlap": (
         "its interval overlaps another arm's",
         ", and this policy spends few pulls on the arms that trail, "
@@ -89,7 +87,6 @@ _BASES = {
 _ASSUMPTIONS = {
     "linear_means": "the means are linear in the vectors",
     "no_change_since_rotation": "the rates were the same in the turns of the arms that were added",
-    "one_look": "this is the one look that was planned",
 }
 _UNSTEADY = {
     "reversed": "That has not lasted: in the later half of the test it has done worse than {rival}",
@@ -133,8 +130,7 @@ class Wording:
 
     @property
     def _is_running(self) -> bool:
-        """Whether more traffic can come. A test that ran elsewhere has no window."""
-        return self.settings.serving is None and self.reward.window < math.inf
+        return self.settings.serving is None
 
     def _what_to_do(self) -> Iterator[str]:
         verdict, serving, name = (
@@ -160,8 +156,6 @@ class Wording:
 
     def _while_undecided(self, leader: str) -> str:
         verdict = self.verdict
-        if not self._is_running:
-            return "Do not ship on this evidence"
         if verdict.reason == "guardrail":
             return f"Do not ship {leader} yet"
         if verdict.reason == "doubt":
@@ -191,7 +185,7 @@ class Wording:
 
     def _victory(self) -> str:
         verdict, lead = self.verdict, self._lead()
-        named_after = self.reward.window < math.inf and verdict.named_after
+        named_after = verdict.named_after
         level, is_exact = verdict.guarantee.error_level, verdict.guarantee.is_exact
         scope = "" if verdict.stop else " on the traffic so far"
         if verdict.reason == "guardrail":
@@ -200,9 +194,8 @@ class Wording:
             f"{self._name(verdict.winner)} is the winner{scope}"
             + (f", named after {named_after:,} decisions" if named_after else "")
             + (f": it beats {lead}" if lead else "")
-            + self._terms(before=", ")
-            + f"; the chance of a wrong call is {'at most' if is_exact else 'about'} "
-            + f"{100 * level:g}%{self._assumption()}"
+            + f", {self._terms()}; the chance of a wrong call is "
+            + f"{'at most' if is_exact else 'about'} {100 * level:g}%{self._assumption()}"
         )
 
     def _safety(self) -> str:
@@ -220,7 +213,7 @@ class Wording:
             scope = "reward alone" if verdict.reason == "guardrail" else "traffic so far"
             outcome = f"on the {scope} {name} would do"
         return (
-            f"No winner, but {outcome}: {self._terms(after=', ')}"
+            f"No winner, but {outcome}: {self._terms()}, "
             f"no other arm {better}, and the margin is {show(self.settings.margin or 0.0)}"
             + self._assumption()
             + (f"; that allows for how {self._unevenness(objection)}" if objection else "")
@@ -252,12 +245,10 @@ class Wording:
         direction = "" if self.reward.sign > 0 else ", where lower is better"
         return f"{self._name(lead.rival)} by {amount}{direction}"
 
-    def _terms(self, before: str = "", after: str = "") -> str:
+    def _terms(self) -> str:
         """Say what the rewards were, as far as that could change the answer."""
-        window, cap = self.reward.window, self.reward.cap
-        terms = [f"a reward window of {duration(window)}"] if window < math.inf else []
-        terms += [f"revenue capped at {figure(cap)}"] if cap else []
-        return f"{before}with {' and '.join(terms)}{after}" if terms else ""
+        cap = f" and revenue capped at {figure(self.reward.cap)}" if self.reward.cap else ""
+        return f"with a reward window of {duration(self.reward.window)}{cap}"
 
     def _assumption(self) -> str:
         family = self.reward.family
@@ -366,7 +357,7 @@ class Wording:
     def _guardrails(self, arm: int, wanted: GuardrailStatus) -> str:
         """Name those of the arm's guardrails that have this status, each with its rule."""
         names = [
-            f"{quoted(name)} (which may {_rule(self.report.metrics[name])})"
+            f"{quoted(name)} (which may {tolerated(self.report.metrics[name])})"
             for name, status in self.verdict.guardrails[arm].items()
             if status == wanted
         ]
@@ -393,12 +384,6 @@ def _unfinished(stage: Stage) -> tuple[str, str]:
         "the model is still warming up",
         ", which takes a few rewards in every direction that are not all the same",
     )
-
-
-def _rule(metric: MetricReport) -> str:
-    limits = [] if metric.tolerance is None else [percent(metric.tolerance)]
-    limits += [] if metric.absolute_tolerance is None else [figure(metric.absolute_tolerance)]
-    return f"{'fall' if metric.goal == 'max' else 'rise'} by {' or '.join(limits)}"
 
 
 def _is_too_rare(metric: MetricReport) -> bool:

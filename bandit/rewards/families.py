@@ -8,7 +8,7 @@ import numpy as np
 from bandit.errors import InvalidInput
 from bandit.fields import LARGEST_COUNT, LARGEST_VALUE
 from bandit.rewards.totals import Totals
-from solvers.numerics.arrays import Floats
+from solvers.numerics.arrays import Flags, Floats
 
 _SLACK = 1e-9  # totals are added up elsewhere, in floating point
 
@@ -108,6 +108,10 @@ class RewardFamily(ABC):
                 f"{self.name}, not {reward}."
             )
 
+    def is_possible(self, rewards: Floats) -> Flags:
+        """Say of each value whether `check` would pass it."""
+        return np.asarray(self.is_amount | ((self.low <= rewards) & (rewards <= self.high)))
+
     def totals(self, count: int, total: float, sum_squares: float | None) -> Totals:
         """Totals as a user gives them. Those that no rewards have are refused."""
         if not 1 <= count <= LARGEST_COUNT:
@@ -190,6 +194,9 @@ class Binary(Bounded):
     def check(self, reward: float, field: str = "reward") -> None:
         if reward not in (0, 1):
             raise InvalidInput(f"{field} must be 0 or 1 where reward.type is binary, not {reward}.")
+
+    def is_possible(self, rewards: Floats) -> Flags:
+        return np.asarray((rewards == 0) | (rewards == 1))
 
     def _scatter(self, count: int, total: float, sum_squares: float | None) -> float:
         if not (0 <= total <= count and total == int(total)):

@@ -5,12 +5,12 @@ from pydantic import BaseModel, Field
 
 from solvers.answers.display import Rows, Section, Tabular, at_least
 from solvers.fields import optional, optional_list
-from solvers.models.run_sheet import ARM, REWARD, RUN
 from solvers.models.runs import random_order
 from solvers.pipeline.result import BrokenConstraint
 from solvers.problem import Rounding
 from solvers.stopping import Status
-from solvers.tables.roles import Role
+from solvers.tables.dataset import Role
+from solvers.tables.headings import ARM, REWARD, RUN
 from solvers.tables.sheet import Sheet, show
 
 MAX_LISTED_RUNS = 100_000
@@ -20,6 +20,7 @@ SETTINGS = "With factors or candidates: each factor's level."
 ROW = "For a pool in a file: its row there, as a spreadsheet counts."
 POWER = "With `effect`: for each term, at `sigma` and the level `delta`."
 READ_AS = "For a table: how each of its columns was read."
+UNITS = "For a table whose cells have units: each such column's."
 
 
 class SupportArm(BaseModel):
@@ -87,6 +88,7 @@ class Design(Tabular, BaseModel):
     notes: list[str] = optional_list("What to know before running it.")
     columns: list[str] | None = optional("The model's columns, or the headings of a table's.")
     read_as: dict[str, Role] | None = optional(READ_AS)
+    units: dict[str, str] | None = optional(UNITS)
     seed: int | None = optional("As given.")
     run_sheet: str | None = optional("On request: the CSV that `Accept: text/csv` returns.")
     prediction_variance: list[float | None] | None = optional(
@@ -152,6 +154,7 @@ class Evaluation(Tabular, BaseModel):
     delta: float
     notes: list[str] = optional_list("What to know about how it was read.")
     read_as: dict[str, Role] | None = optional(READ_AS)
+    units: dict[str, str] | None = optional(UNITS)
 
     def to_sheet(self) -> Sheet:
         rows = [(name, value, self.efficiency.get(name)) for name, value in self.criteria.items()]

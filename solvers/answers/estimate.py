@@ -6,12 +6,12 @@ from pydantic import BaseModel, Field, field_validator
 
 from solvers.analysis.fitted import Method
 from solvers.analysis.goals import Goal
-from solvers.answers.design import READ_AS, ROW, SETTINGS, naming
+from solvers.answers.design import READ_AS, ROW, SETTINGS, UNITS, naming
 from solvers.answers.display import Rows, Section, Tabular, finite
 from solvers.fields import optional, optional_list
 from solvers.models.nonlinear import Family
 from solvers.quoting import listed, printable
-from solvers.tables.roles import Role
+from solvers.tables.dataset import Role
 from solvers.tables.sheet import Sheet, free_heading, show
 
 _ALONE = "It holds for this one alone: of 20 that do nothing, one falls below 0.05."
@@ -132,6 +132,7 @@ class Estimate(Tabular, BaseModel):
     left_out: list[str] = optional_list("The runs that have no response.")
     notes: list[str] = optional_list("What to know before acting on it.")
     read_as: dict[str, Role] | None = optional(READ_AS)
+    units: dict[str, str] | None = optional(UNITS)
 
     def to_sheet(self) -> Sheet:
         """The coefficients. `terms` and `predictions` are tables too."""
@@ -185,7 +186,8 @@ class Estimate(Tabular, BaseModel):
             figures.append(f"lack of fit p {self.lack_of_fit.p_value:.3g}")
         roles: dict[str, list[str]] = {}
         for heading, role in (self.read_as or {}).items():
-            roles.setdefault(role, []).append(heading)
+            unit = (self.units or {}).get(heading)
+            roles.setdefault(role, []).append(f"{heading} ({unit})" if unit else heading)
         read = "; ".join(f"{listed(names, 30)} as {role}" for role, names in roles.items())
         return [
             printable(f"{self.response}{model}{family}: {runs:,} runs, by {_METHODS[self.method]}"),

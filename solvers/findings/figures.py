@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from solvers.analysis.diagnostics import outliers
+from solvers.analysis.noise import FTest
 from solvers.analysis.terms import terms_of
 from solvers.answers.display import Rows, finite
 from solvers.answers.estimate import Coefficient, FactorCoding, Outlier, Prediction, TermTest
@@ -80,16 +81,23 @@ def term_tests(response: FittedResponse) -> Rows[TermTest]:
     for term in terms_of(response.pool):
         is_hopeless = len(term.columns) == 1 and term.columns[0] not in determined
         test = None if is_hopeless else fitted.test(term.contrasts(width))
-        rows.append(
-            TermTest(
-                term=term.name,
-                df=test.df if test else len(term.columns) - term.is_blend,
-                denominator_df=finite(test.denominator_df) if test else None,
-                f=finite(test.f) if test else None,
-                p_value=finite(test.p_value) if test else None,
-            )
-        )
+        rows.append(_term_test(term.name, len(term.columns) - term.is_blend, test))
+    start = width + response.block_columns
+    for name, columns in response.covariates.items():
+        if count := columns.shape[1]:
+            rows.append(_term_test(name, count, fitted.test(np.eye(count, start + count, start))))
+        start += count
     return rows
+
+
+def _term_test(name: str, columns: int, test: FTest | None) -> TermTest:
+    return TermTest(
+        term=name,
+        df=test.df if test else columns,
+        denominator_df=finite(test.denominator_df) if test else None,
+        f=finite(test.f) if test else None,
+        p_value=finite(test.p_value) if test else None,
+    )
 
 
 def predictions(

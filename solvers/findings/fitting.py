@@ -23,14 +23,15 @@ from solvers.models.pool import Pool
 from solvers.numerics.arrays import Floats, Ints, distinct_rows
 from solvers.numerics.span import find_span
 from solvers.sizes import check_size
-from solvers.spec import MAX_LEVELS, EstimateSpec
+from solvers.spec import MAX_LEVELS, AnalysisSpec
+from solvers.tables.dataset import Column
 
 _TEST_LEVEL = 1e-3  # the chance of taking a larger model that has nothing to add
 _MOST_TRIED_COLUMNS = 20  # of the linear model, whose pairs then make about 200
 
 
 class FittedResponse:
-    def __init__(self, spec: EstimateSpec, results: Results, name: str, pool: Pool) -> None:
+    def __init__(self, spec: AnalysisSpec, results: Results, name: str, pool: Pool) -> None:
         self.name, self.pool, self.goal = name, pool, spec.goal_of(name)
         self._spec, self._runs = spec, results.runs
         self.is_measured = ~np.isnan(results.responses[name])
@@ -43,6 +44,8 @@ class FittedResponse:
         self._is_pool = results.is_own_pool and len(self.which) == len(pool) == len(results.runs)
         rows = pool.vectors if self._is_pool else self._runs.vectors(pool, self.which)
         self.blocking = self._blocking(rows)
+        self.covariates = {c.name: _centred(c, self.which) for c in results.covariates}
+        """Their columns come last in the fit, and are 0 on average, where it predicts."""
         self.fitted = self._fit(rows)
         self.predictor = Predictor(self.fitted, pool, spec.family, spec.delta)
 
@@ -51,8 +54,13 @@ class FittedResponse:
         is_fixed = self.blocking is not None and self.blocking.ratio is None
         return len(self.blocking.sizes) - 1 if self.blocking and is_fixed else 0
 
+    @property
+    def other_columns(self) -> int:
+        """How many of the fit's columns are not the model's, but of blocks or covariates."""
+        return self.block_columns + sum(own.shape[1] for own in self.covariates.values())
+
     def _blocking(self, rows: Floats) -> Blocking | None:
-        """One block is none, and neither are blocks of one run each."""
+        """Return the runs' blocks, or None if there is only one or each has a single run."""
         spec, runs = self._spec, self._runs
         if runs.blocks is None:
             return None
@@ -68,11 +76,13 @@ class FittedResponse:
 
     def _fit(self, rows: Floats) -> Fitted:
         spec, runs, blocking = self._spec, self._runs, self.blocking
-        check_size(len(rows), rows.shape[1] + self.block_columns, "observations")
+        check_size(len(rows), rows.shape[1] + self.other_columns, "observations")
         marks = blocking.contrasts() if blocking and self.block_columns else rows[:, :0]
+        marks = np.hstack([marks, *self.covariates.values()])
+        rows = np.hstack([rows, marks]) if self.other_columns else rows
         variances = np.ones(len(rows)) if runs.variances is None else runs.variances[self.which]
         data = Measurements(
-            np.hstack([rows, marks]) if self.block_columns else rows,
+            rows,
             self.responses,
             self._trials / variances,
             self._repeats(rows),
@@ -101,7 +111,7 @@ class FittedResponse:
         ):
             return self.which
         if self._runs.settings is not None and self._spec.mean:
-            rows = self._runs.settings[self.which]
+            rows = np.hstack([self._runs.settings[self.which], *self.covariates.values()])
         groups = distinct_rows(rows)[1]
         if self.blocking is None:
             return groups
@@ -122,7 +132,18 @@ class FittedResponse:
         return Curve(at, np.append(guesses, np.zeros(marks.shape[1])))
 
 
-def fit_response(spec: EstimateSpec, results: Results, name: str) -> FittedResponse:
+def _centred(covariate: Column, runs: Ints) -> Floats:
+    """Return a covariate's columns of the model matrix, each with mean 0 and within ±1."""
+    values = covariate.values[runs, None]
+    if covariate.levels is not None:
+        check_size(len(runs), len(covariate.levels), "covariates")
+        values = (values == np.unique(values)[1:]).astype(float)
+    values = values[:, np.ptp(values, axis=0) > 0]
+    values = values / np.abs(values).max(axis=0)
+    return np.asarray((values - values.mean(axis=0)) / np.ptp(values, axis=0))
+
+
+def fit_response(spec: AnalysisSpec, results: Results, name: str) -> FittedResponse:
     """A table that comes with no model gets `linear`, unless a larger one fits plainly better."""
     linear = FittedResponse(spec, results, name, results.pool)
     factorial = results.pool.factorial
@@ -161,7 +182,7 @@ def _larger_models(linear: Model) -> list[str]:
     ]
 
 
-def omitted_factors(spec: EstimateSpec, results: Results, response: FittedResponse) -> list[str]:
+def omitted_factors(spec: AnalysisSpec, results: Results, response: FittedResponse) -> list[str]:
     """Those that the model leaves out, though the runs show that they matter."""
     factorial, settings = response.pool.factorial, results.runs.settings
     if factorial is None or settings is None or not factorial.model.is_linear:

@@ -10,7 +10,7 @@ from solvers.findings.selection import Best
 from solvers.inputs.results import Results
 from solvers.models.formulas import is_named
 from solvers.quoting import listed
-from solvers.spec import EstimateSpec
+from solvers.spec import AnalysisSpec
 
 _FEW_BLOCKS = 4
 _FEW_LABELS = 12
@@ -44,7 +44,7 @@ def reason(response: FittedResponse) -> str | None:
     return " ".join(reasons) or None
 
 
-def chosen_model_notes(spec: EstimateSpec, results: Results, response: FittedResponse) -> list[str]:
+def chosen_model_notes(spec: AnalysisSpec, results: Results, response: FittedResponse) -> list[str]:
     factorial = response.pool.factorial
     is_stated = spec.mean is not None or not is_named(spec.model or "linear")
     if is_stated or not (results.is_own_pool and factorial):
@@ -53,12 +53,14 @@ def chosen_model_notes(spec: EstimateSpec, results: Results, response: FittedRes
     why = ", which fits plainly better than linear" * (spec.model is None and text != "linear")
     return [
         f"The model is {text} in {listed(response.pool.factor_names, 30)}{why}. For another, or if "
-        "one of these is no factor, give model."
+        "one of these is no factor, give model or ignore."
     ]
 
 
-def fit_notes(spec: EstimateSpec, response: FittedResponse, answer: Estimate) -> list[str]:
+def fit_notes(spec: AnalysisSpec, response: FittedResponse, answer: Estimate) -> list[str]:
     notes = [*response.fitted.notes, *_block_notes(response)]
+    if names := listed(list(response.covariates)):
+        notes.append(f"The fit is adjusted for {names}, and predicts at the runs' average of that.")
     if spec.family == "gaussian" and set(np.unique(response.responses)[:3].tolist()) == {0, 1}:
         notes.append(
             "The response is only ever 0 or 1. If it marks success, set family to binomial, so "

@@ -6,7 +6,7 @@ import numpy as np
 
 from solvers.analysis.intercept import columns_of_ones
 from solvers.inputs.pools import read_vectors
-from solvers.inputs.runs import runs_in_sheet
+from solvers.inputs.runs import planned_columns, runs_in_dataset
 from solvers.models.factors import values_of
 from solvers.models.model_matrix import INTERCEPT, Model
 from solvers.models.moments import region_moments
@@ -20,7 +20,8 @@ from solvers.problem import DesignProblem, OtherPulls
 from solvers.sizes import check_size
 from solvers.spec import GoalSpec, WeightLimit
 from solvers.tables.cells import Cells
-from solvers.tables.roles import find_roles
+from solvers.tables.pools import read_vector_table
+from solvers.tables.results import read_made_runs
 from solvers.tables.table import Table
 
 
@@ -84,9 +85,9 @@ def read_targets(spec: GoalSpec, pool: Pool) -> Pool | None:
     if isinstance(given, Cells):
         table = Table(given, "targets", decimal=spec.decimal)
         if pool.factorial:
-            return Pool(runs_in_sheet(table, pool).vectors(pool))
-        roles = find_roles(table)
-        given = table.numbers([at for at, role in enumerate(roles) if role == "number"])
+            made = read_made_runs(table, planned_columns(pool))
+            return Pool(runs_in_dataset(made.runs, pool).vectors(pool))
+        given, _ = read_vector_table(table, {}, None)
     if not isinstance(given, list):
         targets = read_vectors(given, "targets")
     elif settings := [target for target in given if isinstance(target, dict)]:

@@ -1,5 +1,6 @@
 """The pool that a request offers: vectors, a grid of factors, or a table of candidates."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from solvers.analysis.intercept import columns_of_ones
 from solvers.errors import InvalidProblem
-from solvers.inputs.columns import columns_named, read_factors, role_notes
+from solvers.inputs.columns import read_factors
 from solvers.inputs.regions import inequalities, read_model, read_region
 from solvers.models.candidates import (
     MAX_COMBINATIONS,
@@ -25,17 +26,17 @@ from solvers.models.lattice import lattice
 from solvers.models.model_matrix import INTERCEPT, Model
 from solvers.models.pool import Factorial, Pool
 from solvers.models.region import Region
-from solvers.models.run_sheet import REWARD, VARIANCE
 from solvers.numerics.arrays import Numbers
 from solvers.numerics.span import as_matrix
 from solvers.sizes import MAX_NAME, MAX_NUMBERS, check_size
-from solvers.spec import MAX_LEVELS, PoolSpec
+from solvers.spec import MAX_LEVELS, AnalysisSpec, PoolSpec
 from solvers.tables.cells import Cells
+from solvers.tables.dataset import Dataset
 from solvers.tables.frames import cells_of_array, cells_of_records
-from solvers.tables.header import loose
-from solvers.tables.roles import Role, describe_roles, find_roles, read_names
+from solvers.tables.headings import REWARD, VARIANCE
+from solvers.tables.pools import read_candidate_table, read_vector_table
+from solvers.tables.roles import Stated
 from solvers.tables.sheet import free_heading
-from solvers.tables.summaries import refuse_summary_rows
 from solvers.tables.table import Table
 
 _MOST_PREDICTED = 2000
@@ -51,8 +52,8 @@ def read_pool(spec: PoolSpec, any_powers: bool = False) -> Pool:
         return _candidate_table(spec)
     if spec.arms is None:
         raise InvalidProblem("arms: give arms, factors or candidates.")
-    if isinstance(spec.arms, Cells):
-        pool = _vector_table(Table(spec.arms, "arms", spec.header, spec.decimal), spec.names)
+    if isinstance(spec.arms, Cells | Dataset):
+        pool = _vector_table(spec.arms, spec)
     else:
         pool = read_vectors(spec.arms, "arms")
     return with_intercept(pool) if spec.intercept else pool
@@ -136,62 +137,53 @@ def read_vectors(given: list[list[float]] | dict[str, list[float]] | Numbers, fi
     return Pool(np.array(rows, dtype=float), names)
 
 
-def _vector_table(table: Table, names: bool | None) -> Pool:
-    refuse_summary_rows(table)
-    roles = find_roles(table, names)
-    if roles[0] == "category" and len(roles) > 1 and "names" not in roles and names is None:
-        roles[0] = "names"  # and reading them says why they are none
-    columns = [column for column, role in enumerate(roles) if role in ("number", "category")]
-    if not columns:
-        raise InvalidProblem(
-            "arms: the table has no column of numbers; for categories, give model."
-        )
-    check_size(len(table), len(columns), "arms")
-    vectors = table.numbers(columns, _word_hint(table, roles))
-    labels = [table.headings[column] for column in columns]
-    has_labels = all(labels) and max(map(len, labels)) <= MAX_NAME
-    return _from_table(Pool(vectors, None, labels if has_labels else None), table, roles)
-
-
-def _word_hint(table: Table, roles: Sequence[Role]) -> str:
-    if "category" in roles:
-        return " (for a column of categories, give model, such as linear)"
-    if not table.has_header:
-        return " (if this row is the header, set header to true)"
-    return "" if "names" in roles else " (if the first column holds names, set names to true)"
+def _vector_table(given: Cells | Dataset, spec: PoolSpec) -> Pool:
+    if isinstance(given, Dataset):
+        vectors, dataset = np.column_stack([c.values for c in given.all("number")]), given
+    else:
+        table = Table(given, "arms", spec.header, spec.decimal)
+        vectors, dataset = read_vector_table(table, stated_columns(spec, table), spec.names)
+    labels = [column.name for column in dataset.all("number")]
+    is_unheaded = any(re.fullmatch(r"column \d+", label) for label in labels)
+    has_labels = not is_unheaded and max(map(len, labels)) <= MAX_NAME
+    return _from_table(Pool(vectors, None, labels if has_labels else None), dataset)
 
 
 def _candidate_table(spec: PoolSpec) -> Pool:
-    given, model = spec.candidates, spec.model or "linear"
+    given = spec.candidates
     if isinstance(given, np.ndarray):
         given = cells_of_array(as_matrix(given, "candidates"))
-    elif not isinstance(given, Cells):
-        given = cells_of_records(given or [], "candidates")
-    table = Table(given, "candidates", spec.header, spec.decimal)
-    if not table.has_header:
-        raise InvalidProblem(
-            "candidates: with model, the table needs a header that names its columns; if its "
-            "first row is one, set header to true."
-        )
-    refuse_summary_rows(table)
-    categories = columns_named(table, spec.categories or (), "categories")
-    modelled = modelled_columns(table, spec)
-    reserved = {REWARD, VARIANCE, loose(response_in(model) or REWARD)}
-    skipped = [at for at, heading in enumerate(table.headings) if loose(heading) in reserved]
-    roles = find_roles(table, spec.names, categories, modelled or (), skipped)
-    candidates = read_factors(table, roles, categories, modelled)
-    pool = _from_table(pool_of(candidates, read_model(spec, candidates.factors)), table, roles)
-    if pool.names is None and table.is_file:
-        pool = replace(pool, names=[f"row {row}" for row in table.row_numbers.tolist()])
+    elif isinstance(given, list):
+        given = cells_of_records(given, "candidates")
+    if isinstance(given, Cells):
+        table = Table(given, "candidates", spec.header, spec.decimal)
+        results = [REWARD, VARIANCE, response_in(spec.model or "") or REWARD]
+        stated = {**stated_columns(spec, table), **modelled_columns(spec)}
+        given = read_candidate_table(table, stated, spec.names, results)
+    assert given is not None
+    candidates = read_factors(given)
+    pool = _from_table(pool_of(candidates, read_model(spec, candidates.factors)), given)
+    if pool.names is None and pool.rows is not None:
+        pool = replace(pool, names=[f"row {row}" for row in pool.rows.tolist()])
     return _without_excluded(pool, spec) if spec.exclude or spec.region else pool
 
 
-def modelled_columns(table: Table, spec: PoolSpec) -> list[int] | None:
-    """None if the model takes every one."""
+def stated_columns(spec: PoolSpec, table: Table) -> Stated:
+    """Return what the request says of a table's columns.
+
+    An analysis of a pool in a table has two tables, and then a column need be in only one.
+    """
+    stated = {name: getattr(spec, name) or [] for name in ("ignore", "numbers", "categories")}
+    if not (isinstance(spec, AnalysisSpec) and spec.table is not None):
+        return stated
+    return {name: [h for h in own if table.find(h) is not None] for name, own in stated.items()}
+
+
+def modelled_columns(spec: PoolSpec) -> Stated:
+    """Return the columns that a formula names. A named model takes all there are."""
     if spec.mean is not None:
-        return columns_named(table, factors_in(spec.mean, spec.parameters or ()), "mean")
-    named = names_in(spec.model or "linear")
-    return None if named is None else columns_named(table, named, "model")
+        return {"mean": list(factors_in(spec.mean, spec.parameters or ()))}
+    return {"model": list(names_in(spec.model or "linear") or ())}
 
 
 def _without_excluded(pool: Pool, spec: PoolSpec) -> Pool:
@@ -212,12 +204,13 @@ def _without_excluded(pool: Pool, spec: PoolSpec) -> Pool:
     )
 
 
-def _from_table(pool: Pool, table: Table, roles: Sequence[Role]) -> Pool:
-    names = read_names(table, roles.index("names")) if "names" in roles else None
+def _from_table(pool: Pool, dataset: Dataset) -> Pool:
+    names, places = dataset.one("names"), dataset.places
     return replace(
         pool,
-        names=names,
-        rows=table.row_numbers if table.is_file else None,
-        read_as=describe_roles(table, roles),
-        notes=[*table.notes, *role_notes(table, roles, pool.factorial is not None)],
+        names=list(map(str, names.levels or ())) if names else None,
+        rows=places.numbers if places.noun else None,
+        read_as=dataset.read_as,
+        units=dataset.units,
+        notes=dataset.notes,
     )

@@ -32,6 +32,8 @@ def fields_of(keywords: Mapping[str, Any], first: object, first_field: str) -> d
             raise InvalidProblem("observations: give a frame, whose headings name the factors.")
         if is_frame(value) or isinstance(value, str):
             name = _SHEET_FOR.get(name, name)
+        if np.ma.is_masked(value):
+            raise InvalidProblem(f"{name}: some entries are masked; fill them, or drop their rows.")
         if name in fields:
             raise InvalidProblem(f"{name}: it is given twice.")
         if is_frame(value):

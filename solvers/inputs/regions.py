@@ -11,7 +11,7 @@ from solvers.models.nonlinear import GeneralisedModel, NonlinearModel
 from solvers.models.region import Inequality, Region
 from solvers.quoting import quoted
 from solvers.spec import MAX_LEVELS, Categories, LevelList, PoolSpec, Range
-from solvers.tables.header import loose
+from solvers.tables.headings import loose
 
 
 def read_region(spec: PoolSpec) -> Region | None:

@@ -7,9 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from solvers.errors import InvalidProblem
-from solvers.models.factors import Factor, Level, Values, check_names
+from solvers.models.factors import Factor, Values, check_names
 from solvers.numerics.arrays import Flags, Floats, Ints
 from solvers.quoting import quoted
+from solvers.tables.dataset import Level
 
 MAX_COMBINATIONS = 5_000_000
 NOT_FOUND = -1

@@ -10,9 +10,9 @@ import numpy as np
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats
 from solvers.quoting import quoted
+from solvers.tables.dataset import Level
 from solvers.tables.notation import tidy
 
-Level = int | float | str
 Values = Floats
 """Settings as numbers, a row for each run: a numeric factor's own, or a category's position."""
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from solvers.errors import InvalidProblem
 from solvers.models.candidates import Candidates
-from solvers.models.factors import Level, Values, settings_of
+from solvers.models.factors import Factor, Values, settings_of
 from solvers.models.model_matrix import Model
 from solvers.numerics.arrays import Floats, Ints, Numbers
 from solvers.quoting import quoted
-from solvers.tables.roles import Role
+from solvers.tables.dataset import Level, Role
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Pool:
     factorial: Factorial | None = None
     rows: Ints | None = None  # of the file that it came from, as a spreadsheet counts them
     read_as: dict[str, Role] | None = None
+    units: dict[str, str] = field(default_factory=dict)  # by column
     notes: list[str] = field(default_factory=list)
     is_partial: bool = False  # whether it only stands for a grid that is too large to list
 
@@ -38,8 +39,12 @@ class Pool:
         return len(self.vectors)
 
     @property
+    def factors(self) -> Sequence[Factor]:
+        return self.factorial.model.factors if self.factorial else ()
+
+    @property
     def factor_names(self) -> list[str]:
-        return [factor.name for factor in self.factorial.model.factors] if self.factorial else []
+        return [factor.name for factor in self.factors]
 
     def name(self, arm: int) -> str:
         return self.names[arm] if self.names else str(arm)

@@ -10,9 +10,10 @@ from scipy.linalg import null_space
 
 from solvers.errors import InvalidProblem
 from solvers.models.candidates import nearest, sample_of_grid
-from solvers.models.factors import Factor, Level, Values, check_names
+from solvers.models.factors import Factor, Values, check_names
 from solvers.numerics.arrays import Flags, Floats, Ints
 from solvers.quoting import quoted
+from solvers.tables.dataset import Level
 
 SLACK = 1e-9  # of an inequality's range, for rounding
 _CHAINS, _WARM_UP_SWEEPS = 500, 12

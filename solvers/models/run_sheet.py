@@ -8,10 +8,8 @@ from solvers.models.pool import Pool
 from solvers.models.runs import Runs
 from solvers.numerics.arrays import Floats, Ints
 from solvers.sizes import MAX_RUNS, MAX_SHEET_BYTES
-from solvers.tables.header import loose
+from solvers.tables.headings import ARM, BLOCK, REWARD, RUN, VARIANCE, loose
 from solvers.tables.sheet import Cell, Sheet, free_heading
-
-RUN, BLOCK, ARM, VARIANCE, REWARD = "run", "block", "arm", "noise_variance", "reward"
 
 
 def arm_heading(pool: Pool) -> str | None:

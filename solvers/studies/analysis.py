@@ -1,28 +1,30 @@
 """A study's analysis, under its own plan."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from scipy.special import fdtrc
 
 from solvers.answers.estimate import Estimate, Estimates
 from solvers.errors import InvalidProblem
-from solvers.estimate import estimate_model
-from solvers.inputs.pools import pool_to_predict
-from solvers.inputs.runs import open_sheet, runs_in_sheet
+from solvers.estimate import analyse_results
+from solvers.inputs.results import analysis_pool, results_in
+from solvers.inputs.runs import runs_in_dataset
 from solvers.models.pool import Pool
 from solvers.models.runs import Runs
 from solvers.numerics.arrays import Floats
 from solvers.numerics.span import find_span
 from solvers.quoting import listed
-from solvers.spec import EstimateSpec
+from solvers.spec import AnalysisSpec
 from solvers.studies.records import Study
+from solvers.tables.results import Measured
 
 _PREDICTIONS = 100
 _TEST_LEVEL = 1e-3
 
 
-def analysis_request(study: Study, responses: list[str]) -> EstimateSpec:
+def analysis_request(study: Study, responses: list[str]) -> AnalysisSpec:
     """The plan's `sigma` was a guess, so the noise comes from the results."""
     fields = study.plan.fields
     more = {"delta": fields.get("delta", 0.05), "top": _PREDICTIONS, "profiles": True}
@@ -31,19 +33,13 @@ def analysis_request(study: Study, responses: list[str]) -> EstimateSpec:
     if isinstance(fields.get("goal"), dict) and responses != study.responses:
         whole = analysis_request(study, study.responses)
         more["goal"] = {name: whole.goal_of(name) for name in responses}
-    return study.request(EstimateSpec, run_sheet=study.cells(), **more)
-
-
-def analysis_pool(study: Study) -> tuple[EstimateSpec, Pool]:
-    """The request to analyse every response, and the pool that it would predict."""
-    spec = analysis_request(study, study.responses)
-    return spec, pool_to_predict(spec.model_copy(update={"family": "gaussian"}))
+    return study.request(AnalysisSpec, **more)
 
 
 def planned_runs(study: Study) -> tuple[Pool, Runs]:
     """All of them, in the pool that an analysis would have."""
-    spec, pool = analysis_pool(study)
-    return pool, runs_in_sheet(open_sheet(study.cells(), "runs", spec, ()), pool)
+    pool = analysis_pool(analysis_request(study, study.responses))
+    return pool, runs_in_dataset(study.dataset(study.runs, pool.factors), pool)
 
 
 def analyse(study: Study) -> tuple[Estimate | Estimates | None, str | None]:
@@ -65,14 +61,12 @@ def analyse(study: Study) -> tuple[Estimate | Estimates | None, str | None]:
 
 def _across_rounds(study: Study, responses: list[str]) -> Estimate | Estimates:
     """Rounds become fixed blocks if some response plainly shifted between them."""
-    plain = estimate_model(analysis_request(study, responses))
+    plain = _estimate(study, responses)
     if study.has_blocks or len({run.round for run in study.runs if run.is_measured}) < 2:
         return plain
     runs = [run.model_copy(update={"block": run.round}) for run in study.runs]
     try:
-        shifted = estimate_model(
-            analysis_request(replace(study, runs=runs).with_fields(fixed_blocks=True), responses)
-        )
+        shifted = _estimate(replace(study, runs=runs).with_fields(fixed_blocks=True), responses)
     except InvalidProblem:
         return plain
     if not any(map(_is_plainly_better, _each(shifted), _each(plain))):
@@ -80,6 +74,18 @@ def _across_rounds(study: Study, responses: list[str]) -> Estimate | Estimates:
     for each in _each(shifted):
         each.notes.insert(0, "The results shifted between the rounds, which are fitted as blocks.")
     return shifted
+
+
+def _estimate(study: Study, responses: list[str]) -> Estimate | Estimates:
+    spec, kept, left_out = analysis_request(study, responses), list[bool](), list[str]()
+    for run in study.runs:
+        kept.append(any(run.results.get(name) is not None for name in responses))
+        if not kept[-1]:
+            left_out.append(f"run {run.run}")
+    pool = analysis_pool(spec)
+    dataset = study.dataset(list(compress(study.runs, kept)), pool.factors)
+    measured = Measured(dataset, np.array(kept), left_out)
+    return analyse_results(spec, results_in(spec, measured, responses, pool))
 
 
 def _each(analysis: Estimate | Estimates) -> list[Estimate]:

@@ -7,8 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from solvers.answers.design import SETTINGS
 from solvers.answers.estimate import Estimate, Estimates
 from solvers.fields import optional, optional_list
-from solvers.models.factors import Level
 from solvers.studies.records import Round, Study
+from solvers.tables.dataset import Level
 
 
 class StudyRun(BaseModel):

@@ -1,17 +1,20 @@
 """What a study consists of. The records' JSON is a stored format."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+import numpy as np
 from pydantic import BaseModel, Field
 
 from solvers.answers.design import POWER, SETTINGS, TermPower
 from solvers.fields import optional, optional_list
-from solvers.models.factors import Level
-from solvers.models.run_sheet import ARM, BLOCK, REWARD, RUN
+from solvers.models.factors import Factor
+from solvers.quoting import printable
 from solvers.spec import PoolSpec, applicable
 from solvers.stopping import Status
-from solvers.tables.cells import Cells
+from solvers.tables.dataset import Column, Dataset, Level, Places, Role
+from solvers.tables.headings import ARM, BLOCK, REWARD, RUN, VARIANCE
 from solvers.tables.notation import tidy
 from solvers.tables.sheet import Cell, Sheet, free_heading
 from solvers.validation import validated
@@ -41,6 +44,18 @@ class PoolTable(BaseModel):
 
     headings: list[str]
     rows: list[list[Level]]
+
+    def dataset(self, categories: Collection[str]) -> Dataset:
+        names, *others = zip(*self.rows, strict=True)
+        columns = [Column.of_levels(self.headings[0], "names", list(map(str, names)))]
+        for heading, cells in zip(self.headings[1:], others, strict=True):
+            if heading == VARIANCE:  # which the plan's `variances` have too
+                continue
+            if heading in categories:
+                columns.append(Column.of_levels(heading, "category", list(map(_tidied, cells))))
+            else:
+                columns.append(Column(heading, "number", np.array(cells, dtype=float)))
+        return Dataset(columns, Places(np.arange(1, len(names) + 1), "", "arms"))
 
 
 class RunRecord(BaseModel):
@@ -88,8 +103,7 @@ class Study:
         """The plan as a request of this kind."""
         fields = {n: v for n, v in applicable(self.plan.fields, kind).items() if n not in without}
         if self.pool is not None:
-            columns = list(zip(*self.pool.rows, strict=True))
-            fields |= {"arms": Cells.of_columns(columns, self.pool.headings), "names": True}
+            fields["arms"] = self.pool.dataset(fields.get("categories", ()))
         return validated(kind.model_validate, fields | more)
 
     def own_heading(self, wanted: str) -> str:
@@ -115,10 +129,33 @@ class Study:
             columns[name] = [_shown(run.results, name) for run in runs]
         return Sheet(list(columns), list(zip(*columns.values(), strict=True)))
 
-    def cells(self) -> Cells:
-        sheet = self.sheet()
-        columns = list(zip(*sheet.rows, strict=True))
-        return replace(Cells.of_columns(columns, sheet.headings), row_noun=RUN)
+    def dataset(self, runs: Sequence[RunRecord], factors: Sequence[Factor]) -> Dataset:
+        """Return these of its runs, as an analysis takes them."""
+        columns = [Column(self.own_heading(RUN), "names")]
+
+        def add_levels(name: str, role: Role, levels: Sequence[Level]) -> None:
+            columns.append(Column.of_levels(name, role, levels, f".{printable(name)}"))
+
+        if self.has_blocks:
+            add_levels(self.own_heading(BLOCK), "block", [run.block or 0 for run in runs])
+        if self.pool is not None:
+            add_levels(self.own_heading(ARM), "names", [run.arm or "" for run in runs])
+        for factor in factors:
+            levels = [(run.settings or {})[factor.name] for run in runs]
+            if factor.is_numeric:
+                values = np.array([factor.value(level, "factors") for level in levels], dtype=float)
+                columns.append(Column(factor.name, "number", values))
+            else:
+                add_levels(factor.name, "category", levels)
+        for name in self.result_columns:
+            values = np.array([run.results.get(name) for run in runs], dtype=float)
+            role: Role = "response" if name in self.responses else "trials"
+            columns.append(Column(name, role, values, place=f".{printable(name)}"))
+        return Dataset(columns, Places(np.array([run.run for run in runs]), RUN, "runs"))
+
+
+def _tidied(level: Level) -> Level:
+    return level if isinstance(level, str) else tidy(level)
 
 
 def _shown(results: dict[str, float | None], name: str) -> Cell:

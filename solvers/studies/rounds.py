@@ -12,11 +12,12 @@ from solvers.answers.estimate import Estimate
 from solvers.errors import InvalidProblem, ProblemTooLarge
 from solvers.fields import Count, Delta, PositiveCount, Sigma, Strict
 from solvers.inputs.regions import read_region
+from solvers.inputs.results import check_response_in_model
 from solvers.inputs.run_checks import refuse_far_settings
 from solvers.inputs.strata import earlier_blocks
 from solvers.models.candidates import NOT_FOUND
-from solvers.models.factors import Level, settings_of
-from solvers.models.run_sheet import ARM, BLOCK, RUN, VARIANCE, arm_heading, pool_headings
+from solvers.models.factors import settings_of
+from solvers.models.run_sheet import arm_heading, pool_headings
 from solvers.models.runs import Runs
 from solvers.plan import FURTHER_RUNS, MOST_RECORDED_NUMBERS, Plan
 from solvers.quoting import quoted
@@ -34,10 +35,11 @@ from solvers.spec import (
 )
 from solvers.studies.analysis import analyse, planned_runs
 from solvers.studies.records import MAX_STUDY_RUNS, PoolTable, Round, RunRecord, Study, StudyPlan
-from solvers.tables.header import loose
+from solvers.tables.dataset import Level
+from solvers.tables.headings import ARM, BLOCK, RUN, VARIANCE, loose
 
 _OF_ONE_ROUND = ("budget", "precision", "power", "center_points", "blocks", "rounding", "seed")
-_OUR_NAMES = (RUN, BLOCK, ARM, VARIANCE, "round", "settings", "failed", "replaced")
+_OUR_NAMES = (RUN, BLOCK, ARM, VARIANCE, "round", "settings", "failed", "replaced", "clear")
 
 
 class StudyChange(Strict):
@@ -83,6 +85,8 @@ def check_study(spec: StudySpec) -> None:
     """What can be refused before the solve."""
     if not spec.has_size:
         raise InvalidProblem("budget: a study needs a budget, blocks, a power or a precision.")
+    if spec.response is not None:
+        check_response_in_model(spec.model, spec.responses)
     _check_room(spec.size)
 
 
@@ -117,6 +121,8 @@ def changed(study: Study, change: StudyChange) -> Study:
                 raise InvalidProblem(f"factors: {quoted(name)} is not one of the plan's factors.")
         known = study.plan.fields.get("factors", {})
         fields["factors"] = known | fields["factors"]
+    if "response" in study.plan.fields:
+        check_response_in_model(change.model, study.responses)
     study = study.with_fields(**fields)
     try:
         pool, runs = planned_runs(study)
@@ -126,6 +132,10 @@ def changed(study: Study, change: StudyChange) -> Study:
             "far outside" in str(error)
         )
         raise type(error)(f"{error}{hint}") from None
+    # The analysis would take `Rye` for `rye`, but the runs that are stored keep their spelling.
+    for factor in (factor for factor in pool.factors if factor.name in (change.factors or ())):
+        for level in dict.fromkeys((run.settings or {})[factor.name] for run in study.runs):
+            factor.value(level, f"factors.{factor.name}, in the runs so far")
     return study
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
+from decimal import Decimal
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,7 +39,8 @@ class Cells:
     text_columns: frozenset[int] = frozenset()  # which a frame or a list gave as text
     notes: Sequence[str] = ()
     rows_above: int = 0  # if it is a later piece of a table
-    row_noun: str = ""  # for messages, where the rows of a list are numbered from 1
+    is_literal: bool = False  # a program has stated each cell's type, and which columns there are
+    merged_columns: frozenset[int] = frozenset()  # in which one cell stood for several rows
 
     @classmethod
     def of_columns(
@@ -54,9 +56,10 @@ class Cells:
         for at, column in enumerate(columns):
             if isinstance(column, np.ndarray) and column.dtype.kind in "fiub":
                 numbers[:, at], kinds[:, at] = np.nan, EMPTY
+                if column.dtype.kind == "b":  # 1 and 0 as numbers, but True and False as names
+                    texts[at] = pl.Series(["False", "True"]).gather(column.astype(np.uint8))
             else:
-                words = [None if cell is None or _is_real(cell) else str(cell) for cell in column]
-                texts[at] = pl.Series(words, dtype=pl.String)
+                texts[at] = pl.Series(list(map(_words, column)), dtype=pl.String)
                 numbers[:, [at]], kinds[:, [at]] = read_numbers([texts[at]])
                 column = np.array([float(cell) if _is_real(cell) else np.nan for cell in column])
                 if headings is not None and np.isnan(column).all():
@@ -81,6 +84,16 @@ class Cells:
             written += [None] * len(block.rows) if kept is None else kept.to_list()
         return list(map(self._shown, written, self.numbers[:, column].tolist()))
 
+    def series(self, column: int) -> "pl.Series":
+        """Return the same as `texts`, and for a long piece of a CSV file far sooner."""
+        import polars as pl
+
+        if self.separator and len(self.text_blocks) == 1:
+            written = self.text_blocks[0].columns.get(column)
+            if written is not None and not written.str.contains("['\0]").any():
+                return written.str.strip_chars().fill_null("")
+        return pl.Series(self.texts(column), dtype=pl.String)
+
     def _shown(self, written: str | None, number: float) -> str:
         if written is None:
             return str(tidy(number)) if number == number else ""
@@ -99,4 +112,16 @@ def check_cells(rows: int, columns: int, field: str) -> None:
 
 
 def _is_real(cell: object) -> bool:
-    return type(cell) is float or (isinstance(cell, Real) and not isinstance(cell, bool))
+    return type(cell) is float or (isinstance(cell, Real | Decimal) and not isinstance(cell, bool))
+
+
+def _words(cell: Any) -> str | None:
+    """Return a cell's text, or None if a float says it all. A long id would lose digits as one."""
+    if cell is None or type(cell) is float:
+        return None
+    if _is_real(cell) and not (isinstance(cell, Integral | Decimal) and abs(float(cell)) >= 2**53):
+        return None
+    if hasattr(cell, "total_seconds"):  # a duration, which would print as 1 day, 6:00:00
+        minutes, seconds = divmod(cell.total_seconds(), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(".000")
+    return str(cell)

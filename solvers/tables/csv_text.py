@@ -1,10 +1,12 @@
 """The one reader of CSV. Polars splits it, a block at a time; every row and cell is kept."""
 
+import codecs
 import re
-from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
@@ -20,7 +22,10 @@ if TYPE_CHECKING:
 BLOCK = 2**23
 MAX_LINE = 2**22
 
-_SAVE_AS_UTF8 = "the file is not UTF-8 text; save it as CSV UTF-8 or as .xlsx."
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Excel's own. Among all, °C would be taken for Chinese
+_SAVE_AS_UTF8 = (
+    "the file is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8 or as .xlsx."
+)
 _SEPARATORS = "\t;|, "  # the first wins a tie
 _SAMPLE_LINES = 200
 _QUOTED = r'"(?:[^"]|"")*"'
@@ -56,7 +61,7 @@ def _pieces(file: BinaryIO, field: str, is_whole: bool) -> Iterator[tuple[Cells,
     for block in _blocks(file, field):
         if not separator:
             separator, block = _find_separator(block)
-        content, size = _regular(block, separator, field), size * is_whole + len(block)
+        content, size = _regular(block, separator), size * is_whole + len(block)
         if not widths:
             width = max(widths := _row_widths(content, separator))
         lines = above * is_whole + content.count(b"\n")
@@ -85,9 +90,10 @@ def _quotes(content: bytes, character: str) -> bool:
 
 def _blocks(file: BinaryIO, field: str) -> Iterator[bytes]:
     """Whole lines that end in \\n, and where the quotes pair up, whole rows."""
-    rest, following, is_first = b"", file.read(BLOCK).removeprefix(BOM_UTF8), True
+    chunks = _as_utf8(file, field)
+    rest, following, is_first = b"", next(chunks, b"").removeprefix(codecs.BOM_UTF8), True
     while following:
-        block, following = rest + following, file.read(BLOCK)
+        block, following = rest + following, next(chunks, b"")
         if b"\0" in block:
             raise InvalidProblem(f"{field}: {_SAVE_AS_UTF8}")
         if b"\r" in block:
@@ -106,6 +112,26 @@ def _blocks(file: BinaryIO, field: str) -> Iterator[bytes]:
             end = _end_of_whole_rows(block, end)
         yield block[:end]
         rest, is_first = block[end:], False
+
+
+def _as_utf8(file: BinaryIO, field: str) -> Iterator[bytes]:
+    """Yield the file in chunks. The first one that is more than ASCII tells its encoding."""
+    while (chunk := file.read(BLOCK)) and chunk.isascii():
+        yield chunk
+    if not chunk:
+        return
+    from charset_normalizer import from_bytes
+
+    # A chunk may end within a character. And a table is no prose, so nothing is too messy.
+    sample = chunk.rstrip(bytes(range(128, 256))) if len(chunk) == BLOCK else chunk
+    found = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    if (best := found.best()) is None:
+        raise InvalidProblem(f"{field}: {_SAVE_AS_UTF8}")
+    chunks = chain([chunk], iter(partial(file.read, BLOCK), b""))
+    try:
+        yield from map(str.encode, codecs.iterdecode(chunks, best.encoding))
+    except UnicodeError:
+        raise InvalidProblem(f"{field}: {_SAVE_AS_UTF8}") from None
 
 
 def _end_of_whole_rows(block: bytes, end: int) -> int:
@@ -143,14 +169,14 @@ def _find_separator(block: bytes) -> tuple[str, bytes]:
     return max(_SEPARATORS, key=fit), block
 
 
-def _regular(block: bytes, separator: str, field: str) -> bytes:
+def _regular(block: bytes, separator: str) -> bytes:
     """As RFC 4180 has it: no padding around quoted cells, and no quotes in others, as in 12"."""
     import polars as pl
 
     is_padded = separator == " " and any(gap in b"\n" + block for gap in (b"  ", b" \n", b"\n "))
     if not is_padded and _quotes_only_whole_cells(block, separator):
         return block
-    text = pl.Series([_decoded(block, field)])
+    text = pl.Series([block.decode()])
     if is_padded:
         text = text.str.replace_all(r"(?m)^ +| +$", "").str.replace_all(" {2,}", " ")
     padding = "" if separator == " " else " *"
@@ -167,13 +193,6 @@ def _quotes_only_whole_cells(block: bytes, separator: str) -> bool:
     # The block's last character, a line break, stands in for the one before its first.
     outside = characters[np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])]
     return len(quotes) % 2 == 0 and bool(np.isin(outside, list(f'\n"{separator}'.encode())).all())
-
-
-def _decoded(content: bytes, field: str) -> str:
-    try:
-        return content.decode()
-    except UnicodeDecodeError:
-        raise InvalidProblem(f"{field}: {_SAVE_AS_UTF8}") from None
 
 
 def _row_widths(content: bytes, separator: str) -> list[int]:
@@ -203,7 +222,7 @@ def _split(
                     f"row {row}, column {cells}: it lies outside the {width} columns above."
                 ) from None
         cell = rf'(?:"(?:[^"]++|"")*+"|[^"\n{separator}]*+)'
-        sound = re.match(rf"(?:{cell}[\n{separator}])*+", _decoded(content, field))
+        sound = re.match(rf"(?:{cell}[\n{separator}])*+", content.decode())
         row = rows_above + len(_row_widths(sound[0].encode() if sound else b"", separator)) + 1
         raise InvalidProblem(
             f"{field}: in row {row}, a quote never closes, or text follows a closing quote."

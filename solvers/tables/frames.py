@@ -28,14 +28,8 @@ def cells_of_frame(native: Any, field: str) -> Cells:
     except nw.exceptions.DuplicateError:
         raise InvalidProblem(f"{field}: two columns have the same heading.") from None
     check_cells(len(frame), len(frame.columns), field)
-    headings, columns = [str(name) for name in frame.columns], list[Any]()
-    for column in frame.iter_columns():
-        if column.dtype.is_numeric() or column.dtype == nw.Boolean:
-            columns.append(np.asarray(column.cast(nw.Float64).to_numpy()))
-        else:
-            cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
-            is_category = column.dtype in (nw.Categorical, nw.Enum)
-            columns.append([None if null else str(c) if is_category else c for c, null in cells])
+    headings = [str(name) for name in frame.columns]
+    columns = list(map(_values, frame.iter_columns()))
     index = nw.maybe_get_index(frame)
     if index is not None and None not in index.names and not set(index.names) & set(frame.columns):
         return cells_of_frame(native.reset_index(), field)
@@ -43,6 +37,21 @@ def cells_of_frame(native: Any, field: str) -> Cells:
         headings.insert(0, "")
         columns.insert(0, [str(label) for label in index])
     return Cells.of_columns(columns, headings)
+
+
+def _values(column: Any) -> Numbers | list[Any]:
+    """Return a frame's column as an array, unless floats would lose something of it."""
+    import narwhals as nw
+
+    if column.dtype == nw.Boolean and not column.null_count():
+        return np.asarray(column.to_numpy(), dtype=bool)
+    if column.dtype.is_numeric():
+        numbers = np.asarray(column.cast(nw.Float64).to_numpy())
+        if column.dtype.is_float() or not (np.abs(numbers) >= 2**53).any():
+            return numbers
+    cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
+    is_category = column.dtype in (nw.Categorical, nw.Enum)
+    return [None if is_null else str(cell) if is_category else cell for cell, is_null in cells]
 
 
 def frame_pieces(native: Any, field: str) -> Iterator[Cells]:
@@ -57,10 +66,12 @@ def frame_pieces(native: Any, field: str) -> Iterator[Cells]:
 
 
 def cells_of_array(array: Numbers) -> Cells:
-    return Cells.of_columns(list(array.T), [f"x{column}" for column in range(array.shape[1])])
+    headings = [f"x{column}" for column in range(array.shape[1])]
+    return replace(Cells.of_columns(list(array.T), headings), is_literal=True)
 
 
 def cells_of_records(records: Sequence[Mapping[str, Any]], field: str) -> Cells:
     headings = list(dict.fromkeys(heading for record in records for heading in record))
     check_cells(len(records), len(headings), field)
-    return Cells.of_columns([[record.get(h) for record in records] for h in headings], headings)
+    columns = [[record.get(heading) for record in records] for heading in headings]
+    return replace(Cells.of_columns(columns, headings), is_literal=True)

@@ -1,6 +1,5 @@
 """Which of a file's rows is its header, and where its data start. What lies above is a title."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +9,8 @@ import numpy as np
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Flags, Ints
 from solvers.tables.cells import Cells
+from solvers.tables.headings import is_headed, loose
 from solvers.tables.notation import EMPTY, NUMBER, PLAIN, TEXT, is_almost_number
-
-NAME_HEADINGS = frozenset({"", "arm", "name", "id", "index", "label", "unnamed: 0"})
 
 _SAMPLE_ROWS = 200
 _TITLE_ROWS = 50
@@ -23,11 +21,6 @@ class Header:
     row: int | None
     first_data_row: int
     is_shifted: bool = False  # R's write.table gives the row names no heading
-
-
-def loose(text: str) -> str:
-    """The same for text that is retyped in another letter case, width or spacing."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def find_header(cells: Cells, rows: Ints, stated: bool | None, wanted: Sequence[str]) -> Header:
@@ -123,7 +116,7 @@ class _Top:
     def has_numeric_headings(self, at: int) -> bool:
         """pandas heads the columns of a plain matrix 0, 1, 2, and a spectrum has wavelengths."""
         texts = self.texts(at)
-        if loose(texts[0]) in NAME_HEADINGS:
+        if is_headed(texts[0], "names"):
             return True
         if texts != [str(number) for number in range(len(texts))] or len(texts) < 2:
             return False

@@ -40,9 +40,12 @@ _TO_PYTHON = {
     for mark, group in OTHER_MARK.items()
 }
 _UNCLEAR = r"^[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
-_MISSING_WORDS = ("-", "–", "—", "?", ".", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none")
+_MISSING_WORDS = (
+    *("-", "–", "—", "?", ".", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none"),
+    r"\n",  # PostgreSQL's \N
+)
 # Such as 1.2.3, 5% or $7: more likely a number gone wrong than a name.
-_ALMOST_NUMBER = re.compile(r"[^\w#]{0,2}\d[\d.,]*\s?(?:[^\w\s]?\w{0,2})|[-+]?inf")
+_ALMOST_NUMBER = re.compile(r"[^\w#]{0,2}\d[\d.,]*\s?(?:[^\w\s]?\w{0,2}|min|[a-zµ]+/\w+)|[-+]?inf")
 
 
 def read_number(text: str) -> tuple[float, int]:

@@ -1,105 +1,172 @@
-"""What each column of a table is: numbers, a category, the rows' names, or remarks."""
+"""The roles of a table's columns while they are being settled: stated, proven or asked for."""
 
-import re
-from collections.abc import Collection, Sequence
-from typing import Literal
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
-import numpy as np
-
-from solvers.quoting import quoted
-from solvers.sizes import MAX_NAME
-from solvers.tables.header import NAME_HEADINGS, loose
-from solvers.tables.notation import EMPTY, MISSING, NUMBER, TEXT, is_almost_number
+from solvers.errors import InvalidProblem, Question, UnclearRoles
+from solvers.quoting import listed, quoted
+from solvers.tables.columns import read_labels, read_levels, read_outcomes
+from solvers.tables.dataset import Column, Dataset, Role
+from solvers.tables.headings import loose
+from solvers.tables.notation import EMPTY, NUMBER, TEXT, is_almost_number
 from solvers.tables.table import Table
 
-Role = Literal["number", "category", "names", "response", "block", "trials", "ignored"]
+Stated = Mapping[str, Sequence[str]]
+"""The headings that a request names, by the field that names them."""
 
-_REMARKS = re.compile(r"(remark|note|comment|description)s?")
-_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id)|.*[a-z](Id|ID)")
-_COUNTER = re.compile(
-    r"(?i)(run|row|obs|sample|trial|test|exp|experiment|versuch|lot|n°|(run|std)[\W_]?order"
-    r"|.*#|(.*[\W_])?(nr|no|number))\.?"
-)
-
-
-def find_roles(
-    table: Table,
-    names: bool | None = None,
-    categories: Collection[int] = (),
-    modelled: Collection[int] = (),
-    skipped: Collection[int] = (),
-) -> list[Role]:
-    """`names` says whether the first column holds them. `modelled` columns are never names."""
-    refuse_stray_cells(table)
-    roles: list[Role] = []
-    for column in range(len(table.headings)):
-        is_free = column not in modelled
-        may_name = names is None or (names and table.seen[column] & TEXT)
-        if column in skipped or (column and table.has_header and not table.headings[column]):
-            roles.append("ignored")
-        elif column in categories:
-            roles.append("category")
-        elif column == 0 and names:
-            roles.append("names")
-        elif is_free and is_remarks(table, column):
-            roles.append("ignored")
-        elif is_free and may_name and _holds_names(table, column):
-            roles.append("names")
-        else:
-            roles.append("category" if _holds_words(table, column) else "number")
-
-    def merit(column: int) -> tuple[bool, bool, bool]:
-        """Of several, the stated one, else words before row numbers."""
-        is_headed = loose(table.headings[column]) in NAME_HEADINGS - {""}
-        return bool(names) and column == 0, is_headed, bool(table.seen[column] & TEXT)
-
-    named = [column for column, role in enumerate(roles) if role == "names"]
-    for column in named:
-        roles[column] = "names" if column == max(named, key=merit) else "ignored"
-    return roles
+_ROLE_OF_FIELD: dict[str, Role] = {
+    "response": "response",
+    "trials": "trials",
+    "block": "block",
+    "order": "order",
+    "covariates": "covariate",
+    "numbers": "number",
+    "categories": "category",
+    "ignore": "ignored",
+    "arm": "arm",
+    "unit": "unit",
+    "count": "count",
+    "variance": "variance",
+    "period": "period",
+    "probability": "probability",
+    "metric": "metric",
+    "per": "denominator",
+}
+_MOST_WORDED = 3  # questions in a message
 
 
-def describe_roles(table: Table, roles: Sequence[Role]) -> dict[str, Role]:
-    return {table.label(column)[:MAX_NAME]: role for column, role in enumerate(roles)}
+class Questions:
+    """What a table leaves unclear. All is asked at once, so that one more request will do."""
+
+    def __init__(self, field: str) -> None:
+        self._field, self._asked, self._doubts = field, list[Question](), list[str]()
+
+    def ask(self, column: str, doubt: str, choices: Mapping[str, str]) -> None:
+        """`choices` says, for each field that would settle it, when that is the right one."""
+        self._asked.append(Question(column, list(choices)))
+        ways = [f"in {name} if {when}" for name, when in choices.items()]
+        self._doubts.append(f"{quoted(column[:80])} {doubt}; name it {', or '.join(ways)}")
+
+    def ask_whether(self, column: str, doubt: str, *fields: str) -> None:
+        """Ask what is settled by one of these fields, though not by naming the column in it."""
+        self._asked.append(Question(column, list(fields)))
+        self._doubts.append(f"{quoted(column[:80])} {doubt}")
+
+    def refuse_if_any(self) -> None:
+        if not self._asked:
+            return
+        rest = [question.column for question in self._asked[_MOST_WORDED:]]
+        sentences = self._doubts[:_MOST_WORDED] + ([f"Likewise {listed(rest)}"] if rest else [])
+        raise UnclearRoles(f"{self._field}: {'. '.join(sentences)}.", self._asked)
 
 
-def is_remarks(table: Table, column: int) -> bool:
-    """By its heading, unless it is full of numbers; or words in only some of the rows."""
-    if _REMARKS.fullmatch(loose(table.headings[column])):
-        return bool(table.seen[column] & (EMPTY | MISSING | TEXT))
-    if column == 0 or table.seen[column] & (NUMBER | TEXT) != TEXT:
+class Roles:
+    """Columns are by their position in the table. One that gets no role is ignored."""
+
+    def __init__(self, table: Table, stated: Stated) -> None:
+        """Columns that a formula names are `modelled`, and get their roles from their cells."""
+        refuse_stray_cells(table)
+        self.table, self.questions = table, Questions(table.field)
+        self.of: dict[int, Role] = {}
+        self.stated: dict[int, str] = {}
+        """The field that names each."""
+        self.modelled: list[int] = []
+        self.labels: set[int] = set()
+        """Covariates whose numbers are only labels, as those of days or batches are."""
+        self.block_within: list[int] = []
+        """The column in each of whose groups the blocks are numbered anew, if there is one."""
+        for field, headings in stated.items():
+            for column in columns_named(table, headings, field):
+                if field in _ROLE_OF_FIELD:
+                    self._state(column, field)
+                else:
+                    self.modelled.append(column)
+        for column in self.modelled:
+            if self.of.get(column, "number") not in ("number", "category"):
+                label = quoted(table.label(column))
+                raise InvalidProblem(f"{self.stated[column]}: {label} is a factor too.")
+
+    def _state(self, column: int, field: str) -> None:
+        if (other := self.stated.setdefault(column, field)) == field:
+            self.of[column] = _ROLE_OF_FIELD[field]
+        elif field != "per" or other not in ("response", "count"):  # which may be denominators too
+            label = quoted(self.table.label(column))
+            raise InvalidProblem(f"{field}: {label} is in {other} too, and can have only one role.")
+
+    def having(self, *roles: Role) -> list[int]:
+        return sorted(column for column, role in self.of.items() if role in roles)
+
+    @property
+    def open(self) -> list[int]:
+        """Those that have no role yet."""
+        return [column for column in range(len(self.table.headings)) if column not in self.of]
+
+    def ask(self, column: int, doubt: str, choices: Mapping[str, str]) -> None:
+        self.questions.ask(self.table.label(column), doubt, choices)
+        self.of[column] = "ignored"
+
+    def unread(self, column: int) -> Column:
+        """Return a column with its role, but none of its values."""
+        table = self.table
+        role, place = self.of.get(column, "ignored"), table.column_place(column)
+        return Column(table.label(column), role, unit=table.unit(column), place=place)
+
+    def dataset(self, written: Mapping[int, Sequence[str]], notes: Sequence[str] = ()) -> Dataset:
+        """Read every column by its role. Those in `written` have these texts as their levels."""
+        self.questions.refuse_if_any()
+        columns = [self._read(at, written.get(at)) for at in range(len(self.table.headings))]
+        return Dataset(columns, self.table.places, [*self.table.notes, *notes])
+
+    def can_read(self, column: int) -> bool:
+        try:
+            self._read(column, None)
+        except InvalidProblem:
+            return False
+        return True
+
+    def _read(self, at: int, written: Sequence[str] | None) -> Column:
+        table, column = self.table, self.unread(at)
+        name, role, place = column.name, column.role, column.place
+        if written is not None:
+            return Column.of_levels(name, role, written, place)
+        if role in ("ignored", "names"):
+            return column
+        table.need(table.headings[at])  # which refuses a heading that is there twice
+        if role == "response":
+            return replace(column, values=read_outcomes(table, at))
+        if role == "block" or at in self.labels:
+            parts = [at, *self.block_within] if role == "block" else [at]
+            rows = zip(*(map(loose, read_labels(table, part)) for part in parts), strict=True)
+            return Column.of_levels(name, role, list(map(" of ".join, rows)), place)
+        if role == "category" or (role == "covariate" and holds_words(table, at)):
+            return Column.of_levels(name, role, read_levels(table, at, at in self.stated), place)
+        hint = " (if the column's values are only labels, list it in categories)"
+        is_guessed = role == "number" and at not in self.stated
+        return replace(column, values=table.numbers([at], hint if is_guessed else "")[:, 0])
+
+
+def columns_named(table: Table, headings: Iterable[str], field: str) -> list[int]:
+    columns = []
+    for heading in headings:
+        # A column with no heading is asked about by its place.
+        unheaded = (at for at in range(len(table.headings)) if table.label(at) == heading)
+        if (column := table.find(heading)) is None and (column := next(unheaded, None)) is None:
+            raise InvalidProblem(
+                f"{field}: {quoted(heading)} is not one of the columns ({listed(table.headings)})"
+                + ("; a name with spaces goes in backticks." if field == "model" else ".")
+            )
+        columns.append(column)
+    return columns
+
+
+def holds_words(table: Table, column: int) -> bool:
+    """Whether a column is text. One number makes it one of numbers, with mistakes."""
+    if table.is_given_as_text(column):
+        return bool(table.seen[column] != EMPTY)
+    if table.seen[column] & NUMBER or not table.seen[column] & TEXT:
         return False
-    return 2 * int((table.kinds(column) == EMPTY).sum()) > len(table)
-
-
-def counts_rows(table: Table, column: int) -> bool:
-    """Whole numbers, all different, under a heading such as `run`, `nr` or `sample_id`."""
-    heading = table.headings[column]
-    is_identifier = loose(heading) in NAME_HEADINGS or _IDENTIFIER.fullmatch(heading)
-    if not (is_identifier or _COUNTER.fullmatch(heading)) or not table.has_whole_numbers(column):
-        return False
-    values = table.numbers([column])[:, 0]
-    if len(np.unique(values)) < len(values):
-        return False
-    # NO is also a gas.
-    return bool(is_identifier or (np.diff(values) > 0).all() or np.ptp(values) < 2 * len(values))
-
-
-def read_names(table: Table, column: int) -> list[str]:
-    names = table.texts(column)
-    if len(set(names)) == len(names) and all(names) and max(map(len, names)) <= MAX_NAME:
-        return names
-    earlier: set[str] = set()
-    for row, name in enumerate(names):
-        if not name:
-            table.refuse(row, column, "the arm's name is empty")
-        if len(name) > MAX_NAME:
-            table.refuse(row, column, f"an arm's name may have at most {MAX_NAME} characters")
-        if name in earlier:
-            hint = "(if the column is a factor, give model and set names to false)"
-            table.refuse(row, column, f"the name {quoted(name[:40])} is used twice {hint}")
-        earlier.add(name)
-    return names
+    rows = (table.kinds(column) == TEXT).nonzero()[0][:200].tolist()
+    return not all(is_almost_number(table.text(row, column)) for row in rows)
 
 
 def refuse_stray_cells(table: Table) -> None:
@@ -114,30 +181,3 @@ def refuse_stray_cells(table: Table) -> None:
                 where = "in a column with no heading" if table.has_header else "outside the table"
                 where += "; move it, or quote a cell that holds a comma"
                 table.refuse(row, column, f"{quoted(table.text(row, column)[:40])} lies {where}")
-
-
-def _holds_words(table: Table, column: int) -> bool:
-    """One number makes it a column of numbers, whose other cells are mistakes."""
-    if table.is_given_as_text(column):
-        return bool(table.seen[column] != EMPTY)
-    if table.seen[column] & NUMBER or not table.seen[column] & TEXT:
-        return False
-    rows = np.flatnonzero(table.kinds(column) == TEXT)[:200].tolist()
-    return not all(is_almost_number(table.text(row, column)) for row in rows)
-
-
-def _holds_names(table: Table, column: int) -> bool:
-    heading = loose(table.headings[column])
-    if len(table.headings) == 1:
-        return False
-    if column == 0 and heading and heading in NAME_HEADINGS:
-        return True
-    if table.has_header and counts_rows(table, column):
-        return True
-    is_headed = table.has_header and (
-        heading in NAME_HEADINGS or _IDENTIFIER.fullmatch(table.headings[column])
-    )
-    if not (_holds_words(table, column) or (is_headed and table.seen[column] & TEXT)):
-        return False
-    texts = table.texts(column)
-    return len(set(texts)) == len(texts)

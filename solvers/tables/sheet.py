@@ -10,7 +10,7 @@ from typing import Any
 
 from solvers.quoting import printable
 from solvers.tables.escaping import escape_cell
-from solvers.tables.header import loose
+from solvers.tables.headings import loose, without_nul
 from solvers.tables.notation import written_plainly
 
 Cell = str | float | None
@@ -36,7 +36,9 @@ class Sheet:
         def written(cell: Cell) -> str | None:
             if cell is None:
                 return None
-            return escape_cell(cell) if isinstance(cell, str) else written_plainly(cell)
+            return (
+                escape_cell(without_nul(cell)) if isinstance(cell, str) else written_plainly(cell)
+            )
 
         csv.writer(Lines()).writerows(map(written, row) for row in (self.headings, *self.rows))
         return "".join(lines)

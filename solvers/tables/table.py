@@ -1,8 +1,10 @@
 """Cells under their headings, read as numbers or as text. Each refusal says where to look."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Literal, NoReturn
+from typing import TYPE_CHECKING, Literal, NoReturn
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Flags, Floats, Ints
 from solvers.quoting import printable, quoted
 from solvers.tables.cells import Cells
-from solvers.tables.header import find_header, loose
+from solvers.tables.dataset import Places
+from solvers.tables.header import find_header
+from solvers.tables.headings import is_headed, loose
 from solvers.tables.notation import (
     DECIMAL,
     EMPTY,
@@ -24,11 +28,16 @@ from solvers.tables.notation import (
     Kinds,
     is_almost_number,
 )
+from solvers.tables.quantities import is_quantity, read_quantities
+
+if TYPE_CHECKING:
+    import polars as pl
 
 Mark = Literal[".", ","]
 
 # Semicolons exist to allow decimal commas. Tabs and workbooks say nothing either way.
 _USUAL_MARK = {",": ".", " ": ".", ";": ","}
+_LONGEST_UNIT = 16
 
 
 class Table:
@@ -45,12 +54,13 @@ class Table:
     ) -> None:
         """`above` is the piece before, if the cells go on from one."""
         self.field, self._cells, self._decimal = field, cells, decimal
-        self.is_file = cells.headings is None
+        self.is_file, self.is_literal = cells.headings is None, cells.is_literal
         self.separator = cells.separator
         self.has_our_points = False
         """Whether we may have written some cells, whose points then say nothing of the others."""
         self.notes = list(cells.notes)
         self._rows = np.arange(len(cells.kinds))
+        self._units: dict[int, str] = {} if above is None else dict(above._units)
         headings = list(cells.headings or ())
         if self.is_file and cells.kinds.size:
             self._rows = np.flatnonzero(np.bitwise_or.reduce(cells.kinds, axis=1) != EMPTY)
@@ -62,11 +72,15 @@ class Table:
             raise InvalidProblem(f"{field}: it has no rows of data{hint}.")
         self.has_header = bool(headings)
         headings = headings or [""] * cells.kinds.shape[1]
+        if self.has_header and self.is_file and above is None:
+            self._cut_row_of_units()
         seen = np.bitwise_or.reduce(cells.kinds[_as_slice(self._rows)], axis=0)
         self._columns = np.flatnonzero((seen != EMPTY) | [bool(heading) for heading in headings])
         self.headings = [headings[column] for column in self._columns.tolist()]
         self.seen: Kinds = seen[self._columns]
         """The kinds of cell that each column has."""
+        if not cells.is_literal:
+            self._read_quantities()
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -82,17 +96,27 @@ class Table:
         is_clear = heading and len(self._by_heading[heading]) == 1
         return heading if is_clear else f"column {self._columns[column] + 1}"
 
-    def row_place(self, row: int) -> str:
-        noun = "row" if self.is_file else self._cells.row_noun
-        place = self._cells.rows_above + self._rows[row]
-        return f"{noun} {place + 1}" if noun else f"{self.field}[{place}]"
+    def unit(self, column: int) -> str | None:
+        return self._units.get(int(self._columns[column]))
 
-    def refuse(self, row: int, column: int, cause: str) -> NoReturn:
+    @property
+    def places(self) -> Places:
+        return self._places(self.row_numbers)
+
+    def row_place(self, row: int) -> str:
+        return self._places(self._cells.rows_above + self._rows[[row]] + 1)(0)
+
+    def _places(self, numbers: Ints) -> Places:
+        return Places(numbers, "row" if self.is_file else "", self.field)
+
+    def column_place(self, column: int) -> str:
+        """Return what follows a row's place, to make that of a cell."""
         heading = printable(self.headings[column][:40])
         within = f", column {self._columns[column] + 1}" + (f" ({heading})" if heading else "")
-        raise InvalidProblem(
-            f"{self.row_place(row)}{within if self.is_file else '.' + heading}: {cause}."
-        )
+        return within if self.is_file else f".{heading}"
+
+    def refuse(self, row: int, column: int, cause: str) -> NoReturn:
+        raise InvalidProblem(f"{self.row_place(row)}{self.column_place(column)}: {cause}.")
 
     def find(self, heading: str) -> int | None:
         """The column that is headed so, or so but for letter case and spacing."""
@@ -122,6 +146,9 @@ class Table:
     def is_given_as_text(self, column: int) -> bool:
         return int(self._columns[column]) in self._cells.text_columns
 
+    def has_merged_cells(self, column: int) -> bool:
+        return int(self._columns[column]) in self._cells.merged_columns
+
     def columns_of(self, row: int, kind: int) -> list[int]:
         """Those whose cell in this row is of this kind."""
         return np.flatnonzero(self._cells.kinds[self._rows[row], self._columns] & kind).tolist()
@@ -129,6 +156,9 @@ class Table:
     def raw_numbers(self) -> Floats:
         """NaN for any other cell, and with no doubt settled."""
         return self._cells.numbers[_as_slice(self._rows)][:, _as_slice(self._columns)]
+
+    def raw_column(self, column: int) -> Floats:
+        return self._cells.numbers[_as_slice(self._rows), self._columns[column]]
 
     def kinds(self, column: int) -> Kinds:
         return self._cells.kinds[_as_slice(self._rows), self._columns[column]]
@@ -140,17 +170,26 @@ class Table:
         texts = self._cells.texts(int(self._columns[column]))
         return [texts[row] for row in self._rows.tolist()]
 
+    def series(self, column: int) -> "pl.Series":
+        return self._cells.series(int(self._columns[column]))[_as_slice(self._rows)]
+
+    def take_as_counts(self, column: int) -> None:
+        """A count is whole, so its 10,000 shows that the table's commas mark thousands."""
+        marks = [mark for mark, kind in UNCLEAR.items() if self.seen[column] & kind]
+        if len(marks) == 1 and not self._decimal and not _decimal_marks(self._seen_anywhere):
+            self._decimal = "." if marks == [","] else ","
+
     def numbers(self, columns: Sequence[int], hint: str = "", may_lack: bool = False) -> Floats:
         """A row for each row. `hint` is for a cell that holds a word. One that lacks is NaN."""
         wrong = TEXT if may_lack else EMPTY | MISSING | TEXT
         if faulty := [column for column in columns if self.seen[column] & wrong]:
             row, column = min((int((self.kinds(c) & wrong > 0).argmax()), c) for c in faulty)
             text, hint = self.text(row, column), hint * bool(self.kinds(column)[row] == TEXT)
-            if is_almost_number(text):
-                hint = f" (write it with no unit or other sign){hint}".replace(") (", "; ")
+            if is_quantity(text):
+                hint = f" (write a whole column in one unit, or in none){hint}".replace(") (", "; ")
             cause = f"{quoted(text[:40])} is not a number{hint}" if text else "the cell is empty"
             if not self.columns_of(row, NUMBER):
-                cause += "; if the row holds only units or a remark, delete it"
+                cause += "; if the row holds only a remark, delete it"
             self.refuse(row, column, cause)
         picked = _as_slice(self._columns[list(columns)])
         values = self._cells.numbers[_as_slice(self._rows)][:, picked]
@@ -173,6 +212,49 @@ class Table:
             return []
         headings = [cells.text(header.row, column) for column in range(cells.kinds.shape[1])]
         return ["", *headings[:-1]] if header.is_shifted else headings
+
+    def _cut_row_of_units(self) -> None:
+        """Take a first row for units if it has them over the numbers, and nothing else."""
+        cells, below = self._cells, self._cells.kinds[self._rows[1:200]]
+        if not len(below) or (cells.kinds[row := int(self._rows[0])] & NUMBER).any():
+            return
+        is_numeric = (below & NUMBER > 0).sum(axis=0) > (below == TEXT).sum(axis=0)
+        units = {}
+        for column in np.flatnonzero(cells.kinds[row] == TEXT).tolist():
+            text = cells.text(row, column)
+            unit = re.sub(r"^[(\[](.*)[)\]]$", r"\1", text).strip()
+            if not is_numeric[column] and unit == text and loose(text) not in ("unit", "units"):
+                return
+            if len(unit) > _LONGEST_UNIT or is_almost_number(unit):
+                return
+            if is_numeric[column] and unit.strip("-–"):
+                units[column] = unit
+        if units:
+            self._rows, self._units = self._rows[1:], units
+            self.notes.append(f"Row {row + 1} was read as units.")
+
+    def _read_quantities(self) -> None:
+        """Make numbers of each column whose cells share one unit. A 0 needs none."""
+        original = self._cells
+        for column in np.flatnonzero(self.seen & TEXT).tolist():
+            is_text, at = self.kinds(column) == TEXT, int(self._columns[column])
+            first = int(is_text.argmax())
+            if not is_quantity(self.text(first, column)) or is_headed(
+                self.headings[column], "remarks"
+            ):
+                continue
+            found = read_quantities(self.series(column).filter(is_text))
+            if found is None or np.nan_to_num(self.raw_column(column)).any():
+                continue
+            if (unit := self._units.setdefault(at, found.unit)) != found.unit:
+                self.refuse(first, column, f"the cells above are in {quoted(unit)}")
+            if self._cells is original:
+                numbers, kinds = original.numbers.copy("K"), original.kinds.copy("K")
+                self._cells = replace(original, numbers=numbers, kinds=kinds)
+            self._cells = cells = replace(self._cells, text_columns=self._cells.text_columns - {at})
+            rows = self._rows[is_text]
+            cells.numbers[rows, at], cells.kinds[rows, at] = found.numbers, found.kinds
+            self.seen[column] = np.bitwise_or.reduce(self.kinds(column))
 
     def _grouping_marks(self, column: int) -> list[str]:
         """Those that mark thousands in the column's unclear cells. Refuses what stays unclear."""

@@ -63,10 +63,12 @@ def test_equal_arms_that_are_read_again_and_again_rarely_have_a_winner():
 def test_a_table_in_pieces_and_in_any_form_gives_what_its_totals_do(monkeypatch):
     table = units()
     grouped = table.groupby("variant", sort=False).bought.agg(["count", "sum"]).reset_index()
-    expected = nextarm.compare(grouped.rename(columns={"variant": "arm"}).to_dict("records"))
+    expected = nextarm.compare(
+        grouped.rename(columns={"variant": "arm"}).to_dict("records"), response="bought"
+    )
     monkeypatch.setattr(csv_text, "BLOCK", 20_000)
     monkeypatch.setattr(frames, "_CELLS_AT_ONCE", 5000)
-    typed = table.assign(variant=table.variant.where(table.index < 99, table.variant.str.upper()))
+    typed = table.assign(variant=table.variant.where(table.index > 999, table.variant.str.upper()))
     forms = (
         table,
         pl.DataFrame(table.to_dict("list")),
@@ -116,7 +118,7 @@ def test_empty_amounts_are_not_guessed_at():
         ("group,reward\na,1\nb,0\n", {}, "set arm to one of group, reward"),
         ("arm,reward\na,1\n,0\n", {}, "row 3, column 1"),
         ("arm,reward\na,1\nb,2\n", {"reward": {"type": "binary"}}, "row 3, column 2"),
-        ("user,arm,reward\nx,a,1\nx,a,0\ny,b,1\n", {}, "repeat an earlier row's 'user'"),
+        ("arm,reward\na,1\nb,0\n", {"tolerance": 0.1}, "goal: 'reward' has a tolerance"),
         ("arm,reward\n" + "".join(f"{n},1\n" for n in range(60)), {}, "at most 50 arms"),
     ],
     ids=range(10),

@@ -195,3 +195,11 @@ def test_a_finished_tests_file_is_compared(page, server, client):
     page.get_by_label("Intended split").fill("90, 10")
     page.keyboard.press("Tab")
     expect(advice(page).get_by_role("heading")).to_have_text("Do not act on these figures.")
+
+
+def test_a_question_about_a_column_is_answered_in_the_form(page, server):
+    days = [f"{day},old,900{day},45{day}\n{day},new,100{day},10{day}" for day in range(3)]
+    page.goto(f"{server.url}/#/compare")
+    drop(page, "test.csv", "\n".join(["day,arm,recipients,clicks", *days]))
+    page.get_by_label("What is “recipients”?").select_option("count")
+    expect(advice(page).get_by_role("heading")).to_have_text("Keep “new”.")

@@ -138,3 +138,14 @@ def test_a_split_plot_a_mixture_and_a_curve(nextarm):
     assert printed(nextarm("design", *blend)).split()[-3:] == ["0.8", "0.2", "0.5"]
     curve = ["--mean", "exp(a + b*x)", "--parameters", "a=0,b=-1", "--family", "poisson"]
     assert "value -2," in printed(nextarm("design", "--factor", "x=0:10", *curve))
+
+
+def test_a_scorecard_takes_every_response_and_a_question_names_its_options(nextarm, tmp_path):
+    rows = "".join(f"{day},a,900{day},45{day},90\n{day},b,1000,10{day},99\n" for day in range(3))
+    (tmp_path / "test.csv").write_text("day,arm,recipients,clicks,left\n" + rows)
+    args = ["compare", "test.csv", "--response", "clicks", "--response", "left"]
+    assert b"'recipients' could say how many" in nextarm(*args).stderr
+    args += ["--count", "recipients", "--goal", "left=min", "--tolerance", "left=0.1"]
+    lines = printed(nextarm(*args)).splitlines()
+    assert lines[0].startswith("Do not ship 'b'. 'b' is the winner on 'clicks'")
+    assert "left, where lower is better:" in lines and lines[-1].endswith("breached")

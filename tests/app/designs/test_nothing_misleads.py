@@ -381,7 +381,7 @@ def test_a_level_that_is_retyped_is_the_same_level(client, spelling):
         (LOTS.replace("175,rye", "175,"), {}, "row 4, column 3 (flour): the cell is empty"),
         (LOTS.replace("175,rye", "175,NA"), {}, "'NA' looks missing"),
         (LOTS.replace("rye", "Aa").replace("wheat", "AA"), {}, "only in letter case"),
-        (LOTS.replace("0,", "0°C,").replace("5,r", "5°C,r"), {}, "'150°C' is not a number"),
+        (LOTS.replace("0,", "0°C,").replace("5,r", "5°F,r"), {}, "'150°C' is not a number"),
         (LOTS, {"model": "tmp"}, "model: 'tmp' is not one of the columns"),
         (LOTS, {"categories": "tmp"}, "categories: 'tmp' is not one of the columns"),
         (LOTS, {"intercept": True}, "intercept: it is for arms"),

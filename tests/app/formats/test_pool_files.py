@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import re
 
@@ -80,6 +81,12 @@ FORMS = {
         "No.,plot,a,b,c\n1,p,1,-0.5,1250\n2,q,1,0,2.25\n3,r,2.5,1,-3\n",
         "pqr",
     ),
+    "a row of units": ("plot,a,b,c\n,(cm),°C,-\n" + NAMED, "pqr"),
+    "units in the cells": (
+        'a,b,c\n1 mg/L,-0.5%,"$1,250.00"\n1 mg/L,0,$2.25\n2.5 mg/L,1%,-$3\n',
+        None,
+    ),
+    "a currency after decimal commas": ("a;b;c\n1;-0,5;1.250,00 €\n1;0;2,25 €\n2,5;1;-3 €\n", None),
     "a header that starts like zlib": ("x^2,x,one\n" + ROWS, None),
     "title above semicolons": ("Trial 7, in March\na;b;c\n" + SEMICOLONS, None),
 }
@@ -122,7 +129,8 @@ def test_a_bad_cell_is_refused_by_row_and_column_wherever_it_is(header, mistake)
         ("a,b,c\n1,2,\n3,4,\n", r"row 2, column 3 \(c\): the cell is empty"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "row 3, column 3"),
         ("a,b,c\n1,2,3\nx,y,z\n4,5,6\n", "row 3, column 1"),
-        ("a,b\n5%,1\n7%,2\n", "'5%' is not a number"),
+        ("a,b\n5%,1\n7,2\n", "'5%' is not a number .write a whole column in one unit"),
+        ("a,b\n5 min,1\n7 h,2\n", "'5 min' is not a number .write a whole column in one unit"),
         ("a,b,c\n1,rye,2\n3,oat,4\n5,rye,6\n", r"row 2, column 2 \(b\): 'rye'.*give model"),
         ("arm,x,y\na,1,\nb,2,3\nc,4,5\n", r"row 2, column 3 \(y\): the cell is empty"),
         ("arm,x,y\na,,\nb,2,3\nc,4,5\n", r"row 2, column 2 \(x\): the cell is empty"),
@@ -136,7 +144,8 @@ def test_a_bad_cell_is_refused_by_row_and_column_wherever_it_is(header, mistake)
         (NAMED + "p,1,1,1\n", "row 4, column 1: the name 'p' is used twice"),
         (NAMED + "Total,4.5,0.5,1249.25\n", "row 4: 'Total' sums up the others"),
         (NAMED + "Mittelwert,1.5,0.167,416.4\nMax,2.5,1,1250\n", "row 4: 'Mittelwert' sums up"),
-        ("a,b\ncm,g\n1,2\n3,4\n", "row 2, .* if the row holds only units"),
+        ("a,b\n1,2\nnot,run\n3,4\n", "row 3, .* if the row holds only a remark"),
+        (gzip.compress(ROWS.encode(), mtime=0), "compressed with gzip"),
         (NAMED + ",1,1,1\n", "row 4, column 1: the arm's name is empty"),
         ('1,"1,250"\n2,3\n', "could mark thousands or decimals"),
         (SEMICOLONS + "1.5;1;1\n", "row 4, column 1: '1.5' does not use the decimal mark"),
@@ -188,10 +197,19 @@ def test_one_long_row_among_many_empty_ones_is_refused_before_it_is_padded():
         read("1," * 40_000 + "1" + "\n" * 2000)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
-def test_other_encodings_are_refused_with_the_fix(encoding):
+@pytest.mark.parametrize("block", [csv_text.BLOCK, 64, 66])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_excels_own_encodings_are_read(encoding, block, monkeypatch):
+    monkeypatch.setattr(csv_text, "BLOCK", block)
+    names = [*(f"lot {n}" for n in range(20)), "5 °C", "€", *(f"blé{'é' * n}" for n in range(9))]
+    text = "name,x\r\n" + "".join(f"{name},{n}\r\n" for n, name in enumerate(names))
+    assert read(text.encode(encoding)).names == names
+
+
+@pytest.mark.parametrize("content", [("é,b\n" + ROWS).encode("utf-16-le"), b"a,b\n\x81\x8d,1\n"])
+def test_what_is_no_such_text_is_refused_with_the_fix(content):
     with pytest.raises((InvalidProblem, ServiceError), match="save it as CSV UTF-8"):
-        read(("é,b,c\n" + ROWS).encode(encoding))
+        read(content)
 
 
 class TestLargeFiles:

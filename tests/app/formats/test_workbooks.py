@@ -3,10 +3,12 @@ import io
 import zipfile
 
 import openpyxl
+import polars as pl
 import pytest
+import xlsxwriter
 
 from app.errors import TooLarge
-from app.formats import xlsx
+from app.formats import workbooks, xlsx
 from tests.app.designs.support import BREAD, CSV, answer, loaf, refusal
 
 XLSX = {"content-type": xlsx.MEDIA_TYPE}
@@ -138,8 +140,8 @@ def test_what_is_no_workbook_is_refused(client):
     with zipfile.ZipFile(other, "w") as archive:
         archive.writestr("content.xml", "")
     for content in (other.getvalue(), book(lots=POOL)[:-40]):
-        assert "not an .xlsx workbook" in refusal(post_pool(client, content))
-    assert "save it as .xlsx" in refusal(post_pool(client, b"\xd0\xcf\x11\xe0" + bytes(99)))
+        assert "not an .xlsx, .xls or .ods workbook" in refusal(post_pool(client, content))
+    assert "has a password" in refusal(post_pool(client, b"\xd0\xcf\x11\xe0" + bytes(99)))
     assert "is empty" in refusal(post_pool(client, book()))
 
 
@@ -147,11 +149,11 @@ def test_a_workbook_that_unpacks_or_spans_too_far_is_refused(monkeypatch):
     far = openpyxl.Workbook()
     far.active["A1"], far.active["XFD1048576"] = 1, 1
     with pytest.raises(TooLarge, match="may span at most"):
-        xlsx.read_workbook(io.BytesIO(saved(far)), "arms", None)
+        workbooks.read_workbook(io.BytesIO(saved(far)), "arms", None)
     content = book(lots=POOL * 100)
-    monkeypatch.setattr(xlsx, "MAX_UNPACKED_BYTES", 2 * len(content))
+    monkeypatch.setattr(workbooks, "MAX_UNPACKED_BYTES", 2 * len(content))
     with pytest.raises(TooLarge, match="may unpack to at most"):
-        xlsx.read_workbook(io.BytesIO(content), "arms", None)
+        workbooks.read_workbook(io.BytesIO(content), "arms", None)
 
 
 def test_a_workbook_carries_fixed_blocks_and_a_mixture(client):
@@ -167,3 +169,111 @@ def test_a_workbook_carries_fixed_blocks_and_a_mixture(client):
         "oil": 0.5,
         "wax": 0.5,
     }
+
+
+def estimate(client, content, **query):
+    return client.post("/v1/estimates", params={"response": "y"} | query, content=content)
+
+
+RESULTS = [["oven", "x", "y"], ["gas", 1, 10.1], ["gas", 2, 12], ["wood", 1, 15], ["wood", 2, 17.2]]
+
+
+def results_with(change):
+    workbook = openpyxl.load_workbook(io.BytesIO(book(runs=RESULTS)))
+    change(workbook["runs"])
+    return saved(workbook)
+
+
+def test_the_totals_of_an_excel_table_are_no_run(client):
+    file, frame = io.BytesIO(), pl.DataFrame(RESULTS[1:], schema=RESULTS[0], orient="row")
+    frame.write_excel(file, column_totals=True)
+    found = answer(estimate(client, file.getvalue()))
+    assert found["theta"] == answer(estimate(client, book(runs=RESULTS)))["theta"]
+    assert "Rows of totals are left out: 6." in found["notes"]
+
+
+def test_a_formula_counts_only_with_the_value_that_it_was_saved_with(client):
+    def written(**value):
+        with xlsxwriter.Workbook(file := io.BytesIO()) as workbook:
+            sheet = workbook.add_worksheet()
+            for at, row in enumerate(RESULTS):
+                sheet.write_row(at, 0, row)
+            sheet.write_formula("C3", "=6*2", **value)
+        return file.getvalue()
+
+    assert answer(estimate(client, written(value=12)))["fitted"][1] == pytest.approx(12.075)
+    for content in (written(), book(runs=[*RESULTS[:2], ["gas", 2, "=6*2"], *RESULTS[3:]])):
+        assert "the formula in C3 was saved with no value" in refusal(estimate(client, content))
+
+
+def test_a_merged_factor_is_that_of_each_row_and_a_merged_result_is_refused(client):
+    merged = results_with(lambda sheet: [sheet.merge_cells(span) for span in ("A2:A3", "A4:A5")])
+    assert answer(estimate(client, merged)) == answer(estimate(client, book(runs=RESULTS)))
+    merged = results_with(lambda sheet: sheet.merge_cells("C2:C3"))
+    assert "merged over rows" in refusal(estimate(client, merged))
+
+
+def test_hidden_rows_and_columns_are_mentioned(client):
+    def hide(sheet):
+        sheet.row_dimensions[3].hidden = sheet.column_dimensions["B"].hidden = True
+
+    notes = " ".join(answer(estimate(client, results_with(hide)))["notes"])
+    assert "unless they are deleted: 3." in notes and "unless they are in ignore: 2." in notes
+
+
+def test_strict_ooxml_is_read(client):
+    strict, parts = io.BytesIO(), zipfile.ZipFile(io.BytesIO(book(runs=RESULTS)))
+    with zipfile.ZipFile(strict, "w") as archive:
+        for name in parts.namelist():
+            xml = parts.read(name)
+            for space in (b"spreadsheetml", b"officeDocument"):
+                usual = b"http://schemas.openxmlformats.org/%s/2006/" % space
+                xml = xml.replace(usual, b"http://purl.oclc.org/ooxml/%s/" % space)
+            archive.writestr(name, xml)
+    assert answer(estimate(client, strict.getvalue()))["degrees_of_freedom"] == 1
+
+
+def test_an_open_document_spreadsheet_is_read(client):
+    def cell(value):
+        if isinstance(value, str):
+            text = f"<text:p>{value}</text:p>"
+            return f'<table:table-cell office:value-type="string">{text}</table:table-cell>'
+        return f'<table:table-cell office:value-type="float" office:value="{value}"/>'
+
+    rows = "".join(
+        f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in RESULTS
+    )
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    media_type = "application/vnd.oasis.opendocument.spreadsheet"
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", media_type)
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+            f'<table:table table:name="runs">{rows}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    found = client.post(
+        "/v1/estimates?response=y", content=file.getvalue(), headers={"content-type": media_type}
+    )
+    assert answer(found)["theta"] == answer(estimate(client, book(runs=RESULTS)))["theta"]
+
+
+def test_escaped_emoji_and_times_are_read(client):
+    hours = [datetime.time(0, 10), datetime.timedelta(hours=30)] * 2
+    rows = [
+        [o, x, y]
+        for o, x, y in zip(
+            ["_xD83D__xDE00_"] * 2 + ["_xD83D_"] * 2, hours, [1, 2, 4, 6], strict=True
+        )
+    ]
+    found = answer(estimate(client, book(runs=[RESULTS[0], *rows])))
+    assert found["factors"] == {
+        "oven": {"categories": ["😀", "\ufffd"]},
+        "x": {"low": 10, "high": 1800},
+    }
+    assert found["units"] == {"x": "min"}

@@ -233,6 +233,74 @@ def test_a_bad_request_is_named_and_stores_nothing(http):
     assert study.read() == before and http.get("/v1/studies/none").status_code == 404
 
 
+def test_another_studys_sheet_is_refused(client):
+    study = Study(client, {"factors": {"temp": [150, 200], "hours": [1, 3]}, "budget": 8})
+    before = study.measure(lambda run: run["run"])
+    for factors, cause in (
+        ({"speed": [1, 2], "gap": [5, 9]}, "as another study's would"),
+        ({"temp": [150, 200], "gap": [5, 9]}, "the sheet lacks hours"),
+        ({"temp": [155, 205], "hours": [1, 3]}, "throughout, as another study's sheet would"),
+    ):
+        other = Study(client, {"factors": factors, "budget": 8}).sheet()
+        for filled in ("12345678", "1"):
+            sheet = fill_in(other, lambda row, runs=filled: 99 if row["run"] in runs else "")
+            assert cause in refusal(study.post("results", sheet))
+    assert study.read() == before
+    remarked, path = "run,by,reward\n1,ann,5\n2,bo,6\n", f"{study.path}/results"
+    assert study.post("results", remarked).json()["questions"] == [
+        {"column": "by", "roles": ["ignore"]}
+    ]
+    found = client.post(path, params={"ignore": "by"}, content=remarked, headers=CSV)
+    assert rewards(answer(found))[:3] == [5, 6, 3]
+
+
+def test_every_entry_is_listed_and_can_be_undone(http):
+    study = Study(http)
+    empty, planned = study.read()["runs"], study.runs[0]["settings"]["temp"]
+    first = study.enter(sheet := fill_in(study.sheet(), lambda row: row["run"]))["runs"]
+    study.enter(sheet)  # which changes nothing, and so is no entry
+    slip = [{"run": 1, "reward": 50, "settings": {"temp": planned + 1}}, {"run": 2, "reward": None}]
+    assert "undo change 2" in study.enter(slip)["notes"][0]
+    assert rewards(study.enter({"run": 3, "clear": True}))[:4] == [50, None, None, 4]
+    assert "failed" not in study.read()["runs"][2] and rewards(study.enter(sheet))[2] is None
+
+    page = answer(http.get(f"{study.path}/changes", params={"after": 1, "limit": 1}))
+    assert page["next"] == 2 and page["changes"][0]["runs"] == [
+        {
+            "run": 1,
+            "entered": {"temp": planned + 1, "reward": 50},
+            "replaced": {"temp": planned, "reward": 1},
+        },
+        {"run": 2, "entered": {"reward": None}, "replaced": {"reward": 2}},
+    ]
+    assert "run 1's reward" in refusal(study.post("undo", {"change": 1}), 409)
+    for _ in range(2):
+        assert rewards(answer(study.post("undo", {"change": 2})))[:4] == [1, 2, None, 4]
+    assert answer(http.post(f"{study.path}/undo"))["runs"] == first
+    assert answer(http.post(f"{study.path}/undo"))["runs"] == empty
+    assert "left to undo" in refusal(http.post(f"{study.path}/undo"), 409)
+    assert "no change 9" in refusal(study.post("undo", {"change": 9}), 404)
+    assert [each["undone"] for each in answer(http.get(f"{study.path}/changes"))["changes"]] == [
+        True
+    ] * 3
+    listed = answer(http.get("/v1/studies", params={"limit": 1000}))["studies"]
+    assert [each["measured"] for each in listed if each["name"] == study.name] == [0]
+    http.delete(study.path)
+    http.put(study.path, json=PLAN)
+    assert answer(http.get(f"{study.path}/changes")) == {"changes": [], "next": None}
+
+
+def test_no_level_can_lock_a_study(client):
+    study = Study(client, {"factors": {"flour": ["rye", "a\0"]}, "budget": 4})
+    respelt = client.patch(study.path, json={"factors": {"flour": ["Rye", "a\0"]}})
+    assert "'rye' is not one of the levels" in refusal(respelt)
+    assert (
+        study.enter(fill_in(study.sheet(), lambda row: len(row["flour"])))["analysis"]["rank"] == 2
+    )
+    many = PLAN | {"response": [f"y{n}" for n in range(21)]}
+    assert "at most 20" in refusal(client.put("/v1/studies/many", json=many))
+
+
 def test_screening_then_curvature_finds_the_peak_across_a_kill(database_url, tmp_path):
     random, peak = np.random.default_rng(0), {"b": 6.5, "d": 3.0, "g": 7.5}
 

@@ -6,7 +6,7 @@ import pytest
 
 import nextarm
 from solvers.errors import InvalidProblem, ProblemTooLarge
-from solvers.inputs.results import read_results
+from solvers.inputs.results import results_in_request
 from solvers.spec import EstimateSpec
 
 FACTORS = {"temp": [150, 200], "flour": ["rye", "wheat"]}
@@ -14,7 +14,7 @@ SHEET = "run,temp,flour,reward\n1,150.5,rye,1.5\n2,200,wheat,-2\n"
 
 
 def runs_in(text, **fields):
-    return read_results(EstimateSpec(run_sheet=text, **{"factors": FACTORS} | fields))
+    return results_in_request(EstimateSpec(run_sheet=text, **{"factors": FACTORS} | fields))
 
 
 def read(text):

@@ -15,6 +15,7 @@ import {
   select,
   shareIn,
 } from "../common/forms.js";
+import { questionFields } from "../common/questions.js";
 import {
   columnsOf,
   likelyColumn,
@@ -32,7 +33,7 @@ export function analysePage(choices, signal) {
   let file, options;
   const [reading, error, findings] = [readingFields(), errorLine(), findingsView(signal)];
   const confidence = percentInput(0.95, { required: true, min: 50, max: 99.99 });
-  const [asked, readAs] = [h("div"), h("div")];
+  const [asked, questions, readAs] = [h("div"), questionFields(), h("div")];
 
   const analyse = latestOnly(findings.node, error, async (superseded) => {
     const stop = AbortSignal.any([signal, superseded]);
@@ -41,6 +42,7 @@ export function analysePage(choices, signal) {
     if (!file) return;
     if (!options) {
       asked.replaceChildren();
+      questions.clear();
       const { columns, has_plan: hasPlan } = await columnsOf(file, reading.read(), stop);
       options = hasPlan ? plannedOptions() : tableOptions(columns, choices);
       asked.append(options.node);
@@ -48,8 +50,10 @@ export function analysePage(choices, signal) {
     if (!fields.checkValidity()) throw new Problem("Fill in the form to see the analysis.");
     const delta = Number((1 - shareIn(confidence)).toFixed(6));
     const request = { ...options.read(), ...reading.read(), delta, top: PREDICTED, profiles: true };
-    const form = formOf({ run_sheet: file, ...request });
-    const analysis = await call("POST", "v1/estimates", { form, signal: stop });
+    const form = formOf({ run_sheet: file, ...questions.answered(request) });
+    const analysis = await call("POST", "v1/estimates", { form, signal: stop }).catch(
+      questions.ask,
+    );
     const [first] = analysis.responses ? Object.values(analysis.responses) : [analysis];
     const fitted = first.model && `The model: ${choices.models[first.model] ?? first.model}.`;
     if (first.read_as)
@@ -63,7 +67,13 @@ export function analysePage(choices, signal) {
   });
   reading.node.onchange = () => (options = undefined);
   const more = folded("More options", field("Confidence, in %", confidence), reading.node);
-  const fields = h("form.stack", { onchange: analyse, onsubmit: () => false }, asked, more);
+  const fields = h(
+    "form.stack",
+    { onchange: analyse, onsubmit: () => false },
+    asked,
+    questions.node,
+    more,
+  );
   // Adding or removing a row is announced as input, and no change follows it.
   fields.oninput = ({ target }) => target.matches(".rows") && analyse();
   const note = h("p.hint", "A row for each run, with its settings and what you measured.");

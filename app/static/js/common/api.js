@@ -107,5 +107,6 @@ async function send(method, path, key, { json, form, accept, read = readJson, si
   // A proxy's errors are not problem details.
   const details = await response.json().catch(() => null);
   const detail = details?.detail ?? `The server answered ${response.status}.`;
-  throw new Problem(rewordedRefusal(detail), response.status);
+  const problem = new Problem(rewordedRefusal(detail), response.status);
+  throw Object.assign(problem, { questions: details?.questions });
 }

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { field, select, textInput } from "./forms.js";
 import { pagedTable } from "./tables.js";
 
-export const TABLES = ".csv,.tsv,.txt,.xlsx";
+export const TABLES = ".csv,.tsv,.txt,.xlsx,.xls,.ods";
 const MARKS = { "": "Detect", ".": "Point, as in 1.5", ",": "Comma, as in 1,5" };
 const ROLES = {
   number: "a factor, as numbers",
@@ -15,6 +15,9 @@ const ROLES = {
   response: "the result",
   block: "days or batches",
   trials: "the number of trials",
+  covariate: "adjusted for",
+  order: "the order of the runs",
+  variance: "each run's noise",
 };
 
 export function readingFields() {

@@ -57,9 +57,9 @@ const PHRASES = {
   "the budget": "the number of runs",
   "set fixed_blocks": "tick “Only these blocks”, by the model and goal",
   "give a range in factors": "give the factor a range, as in 20 to 40, under Add runs",
-  "; if not, set names to false": "",
-  "or if one of these is no factor, give model": "or if one of these is no factor, choose a Model",
-  "name it in block": "choose it as the column of days or batches",
+  "; if it is a factor, list it in numbers or in categories": "",
+  "or if one of these is no factor, give model or ignore":
+    "or if one of these is no factor, choose a Model",
   "list it in categories": "mark it as labels",
   "set missing to zero": "set “Empty results” to “Count as 0”",
   "or else to skip": "or else to “Leave out”",

@@ -13,6 +13,7 @@ import {
   setOptions,
   textInput,
 } from "../common/forms.js";
+import { questionFields } from "../common/questions.js";
 import { columnsOf, likelyColumn, readingFields, TABLES } from "../common/table-file.js";
 import { reworded } from "../common/wording.js";
 import { adviceNodes } from "./advice.js";
@@ -29,6 +30,7 @@ export function comparePage(_, signal) {
   const split = textInput({ placeholder: "50, 50" });
   const once = checkbox("I looked only once, when I had planned to");
   const [reading, error, result] = [readingFields(), errorLine(), h("div.stack")];
+  const questions = questionFields();
   const options = h(
     "div.stack",
     { hidden: true },
@@ -52,6 +54,7 @@ export function comparePage(_, signal) {
     if (!file) return;
     if (!columns) {
       options.hidden = true;
+      questions.clear();
       ({ columns } = await columnsOf(file, reading.read(), stop));
       offerColumns();
     }
@@ -59,7 +62,7 @@ export function comparePage(_, signal) {
     const usual = names.find((name) => CONTROLS.test(name));
     setOptions(
       control,
-      [["", "The first"], ...names],
+      [["", "The first in sorted order"], ...names],
       names.includes(control.value) ? control.value : usual,
     );
     const stated = Object.entries({ arm, response, control, missing, split })
@@ -67,8 +70,9 @@ export function comparePage(_, signal) {
       .filter(([, value]) => value);
     const fields = { ...Object.fromEntries(stated), ...reading.read(), peeked: !once.checked };
     fields.split &&= fields.split.replace(/\s*[/:;]\s*/g, ",").replaceAll("%", "");
-    const form = formOf({ table: file, ...fields });
-    result.append(...answerCards(await call("POST", "v1/comparisons", { form, signal: stop })));
+    const form = formOf({ table: file, ...questions.answered(fields) });
+    const sent = call("POST", "v1/comparisons", { form, signal: stop });
+    result.append(...answerCards(await sent.catch(questions.ask)));
   });
 
   const drop = fileDrop("Drop a CSV or .xlsx file here, or choose one", TABLES, (chosen) => {
@@ -78,7 +82,7 @@ export function comparePage(_, signal) {
   reading.node.onchange = () => (columns = undefined);
   const more = folded("More options", once, field("Empty results", missing), reading.node);
   const note = h("p.hint", "A row for each visitor, totals for each arm, or a session's log.");
-  const fields = h("div.stack", { onchange: compare }, options, more);
+  const fields = h("div.stack", { onchange: compare }, options, questions.node, more);
   const asking = h("section.card.stack", h("div.field", drop.node, note), fields);
   const page = h(
     "div.stack",

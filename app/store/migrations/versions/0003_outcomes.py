@@ -18,3 +18,15 @@ def upgrade() -> None:
         sa.Column("excluded", sa.Boolean, nullable=False, server_default=sa.false()),
     ):
         op.add_column("decisions", column)
+    op.create_table(
+        "study_changes",
+        sa.Column(
+            "key",
+            sa.BigInteger().with_variant(sa.Integer, "sqlite"),
+            primary_key=True,
+            autoincrement=False,
+        ),
+        sa.Column("time", sa.Double, nullable=False),
+        sa.Column("undone", sa.Boolean, nullable=False),
+        sa.Column("revisions", sa.Text, nullable=False),
+    )

@@ -1,0 +1,240 @@
+"""Settles what a test's rows stand for, and which columns say how they were assigned."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from solvers.errors import InvalidProblem
+from solvers.numerics.arrays import Flags, Floats, Ints
+from solvers.quoting import quoted
+from solvers.tables.ab_tests import proofs
+from solvers.tables.ab_tests.gathering import Gathered, Keys
+from solvers.tables.dataset import Role
+from solvers.tables.headings import Kind, is_headed
+from solvers.tables.roles import Questions
+from solvers.tables.summaries import is_summary_label
+
+
+class Layout:
+    """Each role is that of a stated column, or of a known heading, or is proven, or asked for."""
+
+    def __init__(self, table: Gathered, results: Floats) -> None:
+        """`results` are those of the first response."""
+        self.table, self._arms, self._results = table, table.arms, results
+        self._open = list(table.open)
+        self.questions, self.notes = Questions(table.places.field), list(table.notes)
+        self.count, self.unit, self.metric, self.period = map(
+            table.stated, ("count", "unit", "metric", "period")
+        )
+        self.chances: Floats | None = None
+        self.perhaps_periods: list[Keys] = []
+        """Columns between whose values the split differs. The arm may have changed them."""
+
+    def settle(self, may_be_totals: bool, cumulative: bool | None) -> None:
+        is_unit_stated = self.unit is not None
+        self.unit = self.unit or self.take_headed("unit", "unit")
+        if self.count is None and may_be_totals and self.unit is None:
+            self._find_count()
+        self.questions.refuse_if_any()
+        self.metric = self.metric or self.take_headed("metric", "metric")
+        if not is_unit_stated:
+            self._find_unit()
+        if self.metric is None:
+            self._ask_about_metrics()
+        if self.count and self.counts is not None:
+            self._refuse_subtotals(self.count)
+            if cumulative is None:
+                self._ask_if_cumulative(self.count)
+        self._find_chances()
+        if self.period is None and self.chances is None:
+            self._find_period()
+
+    @property
+    def counts(self) -> Floats | None:
+        """Each row's units, if the rows are totals."""
+        if self.count is None:
+            return None
+        counts = self.count.numbers()
+        self.refuse_any(
+            ~((counts >= 0) & (counts % 1 == 0)),
+            self.count,
+            "a count of units must be a whole number",
+        )
+        return counts
+
+    def take(self, keys: Keys, role: Role) -> Keys:
+        keys.column = replace(keys.column, role=role)
+        self._open.remove(keys)
+        return keys
+
+    def take_headed(self, kind: Kind, role: Role) -> Keys | None:
+        found = next(iter(self.headed(kind)), None)
+        return self.take(found, role) if found else None
+
+    def headed(self, *kinds: Kind) -> list[Keys]:
+        return [keys for keys in self._open if is_headed(keys.name, *kinds)]
+
+    def _groupings(self) -> list[Keys]:
+        """Return the open columns of a few values that the arms share."""
+        return [
+            keys
+            for keys in filter(proofs.is_grouping, self._open)
+            if (np.count_nonzero(proofs.by_arm(keys.codes(), self._arms), axis=1) > 1).any()
+        ]
+
+    def _find_count(self) -> None:
+        results, is_one_row = self._results, len(self._arms) == len(self.table.names)
+        is_yes_or_no = bool(np.isin(results[~np.isnan(results)], (0, 1)).all()) and not is_one_row
+        below = [keys for keys in self.table.columns if keys.column.role == "denominator"]
+        for keys in below:  # as in revenue per visitor, by day
+            if is_headed(keys.name, "count") and np.nanmin(keys.values) >= proofs.MANY:
+                self.count = keys
+                return
+        for keys in self.headed("count") + self.headed("visits"):
+            numbers = keys.values[keys.values < 1e100]
+            if not len(numbers):
+                continue
+            is_many, is_count = numbers.min() >= proofs.MANY, is_headed(keys.name, "count")
+            is_within = not (results > keys.values).any() and not (results % 1 > 0).any()
+            if is_yes_or_no and is_count and is_many:
+                self._ask_if_count([keys])
+            elif not is_yes_or_no and (is_many or (is_count and (is_within or is_one_row))):
+                self.count = self.take(keys, "count")
+                return
+        if is_yes_or_no or below or any(map(self._names_every_row, self._open)):
+            return
+        self._ask_if_count(
+            keys
+            for keys in self._open
+            if not (keys.fault or is_headed(keys.name, "id", "counter", "time", "names"))
+            and keys.is_complete
+            and keys.is_whole
+            and proofs.could_count_units(keys.values, results, self._arms)
+        )
+
+    def _names_every_row(self, keys: Keys) -> bool:
+        is_many = len(keys.distinct) == len(self._arms) > 100 * len(self.table.names)
+        return is_many and keys.has_texts and not keys.is_dates
+
+    def _ask_if_count(self, columns: Iterable[Keys]) -> None:
+        when = "a row is the total of so many units, and the response says how many converted"
+        for keys in columns:
+            doubt = "could say how many units a row stands for"
+            self.questions.ask(keys.name, doubt, {"count": when, "ignore": "it does not"})
+
+    def _find_unit(self) -> None:
+        """Of several columns whose values each keep to one arm, the coarsest was randomised."""
+        labels = [keys for keys in self._open if not proofs.follows_counts(keys, self.counts)]
+        nestings = {keys: proofs.nesting(keys, self._arms) for keys in labels}
+        nested = [keys for keys, how in nestings.items() if how and not keys.is_dates]
+        keys = min(nested, key=lambda keys: len(keys.distinct), default=None)
+        if keys is None or (self.unit and len(self.unit.distinct) <= len(keys.distinct)):
+            return
+        if nestings[keys] == "few":
+            self.ask_if_unit(keys, "has a few values, each of which keeps to one arm")
+            return
+        if self.unit:
+            self.unit.column = replace(self.unit.column, role="ignored")
+        self.unit = self.take(keys, "unit")
+
+    def ask_if_unit(self, keys: Keys, doubt: str) -> None:
+        choices = {"unit": "those were assigned as wholes", "ignore": "each visitor was"}
+        self.questions.ask(keys.name, doubt, choices)
+
+    def ask_about_clusters(self, counts: Floats, conversions: Floats) -> None:
+        """Totals by store are no totals by day: stores that differ make a test less sure."""
+        if self.unit or self.period or self.metric or self._groupings():
+            return
+        labels = [keys for keys in self._open if len(keys.distinct) == len(self._arms)]
+        labels = [keys for keys in labels if keys.has_texts] or [k for k in labels if k.is_whole]
+        if labels and proofs.is_overdispersed(counts, conversions, self._arms):
+            self.ask_if_unit(labels[0], "has rows whose rates differ beyond chance within an arm")
+
+    def _ask_about_metrics(self) -> None:
+        """A long table has the same units once under each metric."""
+        for keys in self._groupings() if self.count or self.unit else ():
+            if keys.is_dates or is_headed(keys.name, "time"):
+                continue
+            units = proofs.by_arm(keys.codes(), self._arms, self.counts)
+            if self.unit and not self.count:
+                is_each_once = len(self.unit.distinct) * len(units) == len(self._arms)
+                if not (is_each_once and keys.has_texts):
+                    continue
+            if (units == units[0]).all():
+                choices = {"metric": "it says what each row measures", "ignore": "they add up"}
+                self.questions.ask(keys.name, "has the same units under each value", choices)
+
+    def _refuse_subtotals(self, count: Keys) -> None:
+        counts = count.numbers()
+        for keys in self._open:
+            for key, text in (keys.texts or {}).items():
+                is_it = keys.values == key
+                if (
+                    is_summary_label(text)
+                    and 2 * counts[is_it].sum() == counts.sum()
+                    and not is_it.all()
+                ):
+                    place = self.table.places(int(is_it.argmax()))
+                    raise InvalidProblem(
+                        f"{place}: {quoted(text[:40])} sums up the others; delete it."
+                    )
+
+    def _ask_if_cumulative(self, count: Keys) -> None:
+        rows = np.ones(len(self._arms), dtype=bool)
+        if self.metric:
+            rows = self.metric.values == self.metric.distinct[0]
+        days = self.period or max(self._groupings(), key=lambda k: len(k.distinct), default=None)
+        if days:
+            days = Keys(days.column, [days.values[rows]], days.texts, is_dates=days.is_dates)
+        if proofs.could_be_cumulative(count.numbers()[rows], self._arms[rows], days):
+            self.questions.ask_whether(
+                count.name,
+                "only grows; set cumulative to true if each row has the totals so far, or else to "
+                "false",
+                "cumulative",
+            )
+
+    def _find_chances(self) -> None:
+        if keys := self.table.stated("probability"):
+            values = keys.numbers()
+            self.refuse_any(
+                ~((values >= 0) & (values <= 1)), keys, "a probability is a number from 0 to 1"
+            )
+            found = None if self.count else proofs.as_probability(values, self._arms)
+            self.chances = values if found is None else found
+            self.refuse_any(self.chances < 1e-12, keys, "the row had no chance of its arm")
+            if found is None and not proofs.weigh_alike(values, self._arms, self.counts):
+                raise InvalidProblem(
+                    f"probability: {quoted(keys.name)} is not each row's chance of its own arm, as "
+                    "the arms do not come up as often as it says."
+                )
+            return
+        for keys in self._open if not (self.count or self.period) else ():
+            if keys.fault or keys.is_whole or not keys.is_complete or keys.distinct[-1] > 1:
+                continue
+            chances = proofs.as_probability(keys.values, self._arms)
+            if chances is not None and proofs.predicts_arms(chances, self._arms):
+                self.chances = chances
+                self.take(keys, "probability")
+                self.notes.append(f"{quoted(keys.name)} is read as the chance of the arm.")
+                return
+
+    def _find_period(self) -> None:
+        for keys in sorted(self._groupings(), key=lambda keys: -len(keys.distinct)):
+            if not proofs.split_differs(proofs.by_arm(keys.codes(), self._arms, self.counts)):
+                continue
+            is_time = keys.is_dates or is_headed(keys.name, "time")
+            if self.count and is_time:
+                self.period, self.perhaps_periods = self.take(keys, "period"), []
+                return
+            if self.count or is_time or not proofs.is_outcome(keys, self._arms, self._results):
+                self.perhaps_periods.append(keys)
+
+    def refuse_any(
+        self, is_wrong: Flags, keys: Keys, cause: str, rows: Ints | slice = slice(None)
+    ) -> None:
+        """Refuse the first of these rows that is wrong, by its cell in this column."""
+        if is_wrong.any():
+            place = self.table.places(np.arange(len(self._arms))[rows].item(is_wrong.argmax()))
+            raise InvalidProblem(f"{place}{keys.column.place}: {cause}.")

@@ -1,0 +1,192 @@
+"""What the values in a test's table can prove about a column, whatever its heading."""
+
+from typing import Literal
+
+import numpy as np
+from scipy.special import chdtrc
+
+from solvers.numerics.arrays import Floats, Ints
+from solvers.tables.ab_tests.gathering import MOST_GROUPS, Keys
+
+LEVEL = 1e-3  # of each test
+MANY = 10  # units in a row of totals, or in an arm
+_MOST_DAYS = 400  # rows of an arm that may be its days
+
+
+def by_arm(groups: Ints, arms: Ints, weights: Floats | None = None) -> Floats:
+    """Return the count of rows, or the sum of their weights, by group and arm."""
+    width = int(arms.max()) + 1
+    sums = np.bincount(groups * width + arms, weights, (int(groups.max()) + 1) * width)
+    return sums.reshape(-1, width).astype(float)
+
+
+def is_grouping(keys: Keys) -> bool:
+    """Whether it could be the days, or the metrics: every row has one of a few values."""
+    count = len(keys.distinct)
+    is_few = 1 < count <= min(MOST_GROUPS, len(keys.values) - 1)
+    return is_few and keys.is_complete and keys.is_whole
+
+
+def nesting(keys: Keys, arms: Ints) -> Literal["many", "few"] | None:
+    """Say whether its values repeat, each within one arm, and if so how many each arm has.
+
+    A few may be in several arms, as visitors who cleared their cookies are. But far fewer than if
+    each row had been assigned on its own.
+    """
+    is_given = ~np.isnan(keys.values)
+    if not keys.is_whole or len(keys.distinct) == np.count_nonzero(is_given):
+        return None
+    codes, arms = keys.codes()[is_given], arms[is_given]
+    sizes, some_arm = np.bincount(codes), np.empty(len(keys.distinct), dtype=arms.dtype)
+    some_arm[codes] = arms
+    is_mixed = np.bincount(codes[arms != some_arm[codes]], minlength=len(sizes)) > 0
+    rows = np.bincount(arms, minlength=int(arms.max(initial=0)) + 1)
+    pure = np.bincount(some_arm[~is_mixed], minlength=len(rows))
+    pure_rows = np.bincount(some_arm[~is_mixed], sizes[~is_mixed], len(rows))
+    if len(rows) < 2 or pure.min() < 2 or (2 * pure_rows <= rows).any():
+        return None
+    size, count = np.unique(sizes, return_counts=True)
+    chance = 1 - ((rows / rows.sum()) ** size[:, None]).sum(axis=1)  # of being mixed
+    expected, mixed = count @ chance, int(is_mixed.sum())
+    deviation = np.sqrt(abs(count @ (chance * (1 - chance))))
+    if expected < 2 or 2 * mixed > expected or expected - mixed < 3 * deviation:
+        return None
+    if pure.min() >= MANY:
+        return "many"
+    return None if mixed or np.median(sizes) < 2 else "few"
+
+
+def follows_counts(keys: Keys, counts: Floats | None) -> bool:
+    """Whether it is another total, which keeps to an arm only because the arms differ in size."""
+    if counts is None or keys.fault or not keys.is_complete:
+        return False
+    with np.errstate(all="ignore"):
+        return bool(np.corrcoef(keys.values, counts)[0, 1] > 0.7)
+
+
+def fits_as_probability(chances: Floats, arms: Ints) -> bool:
+    """Whether each arm's Σ 1/p is near the number of rows, as it is for the true chances."""
+    if not (chances.min() > 0 and chances.max() <= 1):
+        return False
+    sums = np.bincount(arms, 1 / chances)
+    errors = np.sqrt(np.bincount(arms, (1 - chances) / chances**2))
+    return bool((np.abs(sums - len(arms)) <= 4 * errors + 0.01 * len(arms)).all())
+
+
+def as_probability(values: Floats, arms: Ints) -> Floats | None:
+    """Return each row's chance of its own arm, if these are that, or the chance of one of two."""
+    readings = [values]
+    if arms.max() == 1:
+        readings += [np.where(arms == arm, values, 1 - values) for arm in (1, 0)]
+    fitting = [chances for chances in readings if fits_as_probability(chances, arms)]
+    return max(fitting, key=lambda chances: float(np.log(chances).sum()), default=None)
+
+
+def weigh_alike(chances: Floats, arms: Ints, counts: Floats | None) -> bool:
+    """Whether all arms have about the same Σ 1/p, which holds even if other arms are left out."""
+    units = 1 if counts is None else counts
+    sums = np.bincount(arms, units / chances)
+    errors = np.sqrt(np.bincount(arms, units / chances**2))
+    return bool((np.abs(sums - sums.mean()) <= 5 * errors.max() + 0.05 * sums.mean()).all())
+
+
+def predicts_arms(chances: Floats, arms: Ints) -> bool:
+    """Whether the arms are 20 times as likely under these chances as under one split."""
+    rows = np.bincount(arms)
+    return bool(np.log(chances).sum() - rows @ np.log(rows / rows.sum()) > 3)
+
+
+def split_differs(units: Floats) -> bool:
+    """Whether the arms' shares differ between the groups, by χ² on the units by group and arm."""
+    units = units[units.sum(axis=1) > 0][:, units.sum(axis=0) > 0]
+    if min(units.shape) < 2:
+        return False
+    expected = np.outer(units.sum(axis=1), units.sum(axis=0)) / units.sum()
+    degrees = (len(units) - 1) * (units.shape[1] - 1)
+    return bool(chdtrc(degrees, ((units - expected) ** 2 / expected).sum()) < LEVEL)
+
+
+def is_outcome(keys: Keys, arms: Ints, results: Floats) -> bool:
+    """Whether it looks like another result, which the arm changes, and not like a stage.
+
+    So does one with a value under which the results are always 0, and a yes or no that one
+    arm lacks, or whose odds differ between the arms by under four times.
+    """
+    codes, is_nonzero = keys.codes(), np.nan_to_num(results) != 0
+    sizes, hits = np.bincount(codes), np.bincount(codes, is_nonzero)
+    if ((hits == 0) & (sizes * is_nonzero.mean() > 20)).any():
+        return True
+    if keys.distinct.tolist() != [0, 1]:
+        return False
+    units = by_arm(codes, arms)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return not np.log(4) < np.ptp(np.log(units[0] / units[1])) < np.inf
+
+
+def could_count_units(counts: Floats, results: Floats, arms: Ints) -> bool:
+    """Whether these whole numbers could be how many units each row's result is for."""
+    rows, is_given = np.bincount(arms), ~np.isnan(results)
+    if counts.min() < 0 or np.median(counts) < MANY or not is_given.all():
+        return False
+    if rows.max() == 1:
+        return True
+    if len(np.unique(counts)) == len(counts) > np.ptp(counts) / 1.2:  # serial numbers
+        return False
+    is_rate = results.min() >= 0 and results.max() <= 1
+    is_conversions = not (results % 1).any() and results.min() >= 0 and (results <= counts).all()
+    means = np.bincount(arms, counts) / rows
+    error = np.sqrt(np.mean((counts - means[arms]) ** 2) * 2 / rows.min())
+    if np.ptp(means) > max(0.1 * means.min(), 4 * error) and rows.max() <= _MOST_DAYS:
+        return True  # a split that is uneven, which would pass for an effect
+    if is_rate:
+        return bool(rows.max() <= _MOST_DAYS and np.median(counts) >= 10 * MANY)
+    # Totals rise and fall with their counts.
+    rates = results / np.maximum(counts, 1)
+    is_steadier = _unsteadiness(rates, arms) < 0.9 * _unsteadiness(results, arms)
+    is_level = _unsteadiness(counts, arms) < 0.1 and rows.max() <= _MOST_DAYS
+    return bool(is_conversions and (is_steadier or is_level or rows.max() < 5))
+
+
+def are_sums(values: Floats, counts: Floats, arms: Ints) -> bool:
+    """Whether each arm has several rows, whose values rise and fall with their counts."""
+    if np.bincount(arms).min() < 5:
+        return False
+    together = np.zeros(len(arms), dtype=np.int64)
+    rates = values / np.maximum(counts, 1)
+    return _unsteadiness(rates, together) < 0.7 * _unsteadiness(values, together)
+
+
+def _unsteadiness(values: Floats, arms: Ints) -> float:
+    """Return the coefficient of variation within the arms."""
+    means = (np.bincount(arms, values) / np.bincount(arms))[arms]
+    return float(np.sqrt(np.mean((values - means) ** 2) / max(float(np.mean(means**2)), 1e-300)))
+
+
+def could_be_cumulative(counts: Floats, arms: Ints, days: Keys | None) -> bool:
+    """Whether the counts only grow, in step in all the arms, and by more than traffic tends to."""
+    series = [np.flatnonzero(arms == arm) for arm in range(int(arms.max()) + 1)]
+    series = [rows[np.argsort(counts[rows])] for rows in series]
+    if min(map(len, series)) < 3 or any((np.diff(counts[rows]) <= 0).any() for rows in series):
+        return False
+    has_tripled = all(counts[rows[-1]] >= 2.8 * counts[rows[0]] for rows in series)
+    if days is None:
+        return has_tripled
+    orders = [days.values[rows] for rows in series]
+    if not all(np.array_equal(order, orders[0]) for order in orders):
+        return False
+    labels = dict(zip(days.distinct.tolist(), days.labels(), strict=True))
+    texts = [labels[key] for key in orders[0].tolist()]
+    is_in_order = texts == sorted(texts) if days.has_texts else (np.diff(orders[0]) > 0).all()
+    if is_in_order:
+        return has_tripled or len(texts) >= 6
+    # Devices and countries differ in size too, but their names have no digits.
+    is_time = days.is_dates or all(any(map(str.isdigit, text)) for text in texts)
+    return has_tripled and days.has_texts and is_time
+
+
+def is_overdispersed(counts: Floats, conversions: Floats, arms: Ints) -> bool:
+    """Whether an arm's rows differ in their rates by more than chance allows."""
+    rates = (np.bincount(arms, conversions) / np.maximum(np.bincount(arms, counts), 1))[arms]
+    surprises = (conversions - counts * rates) ** 2 / np.maximum(counts * rates * (1 - rates), 1)
+    degrees = len(arms) - int(arms.max()) - 1
+    return degrees > 0 and bool(chdtrc(degrees, surprises.sum()) < LEVEL)

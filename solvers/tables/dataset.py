@@ -1,0 +1,91 @@
+"""A table once it has been read: each column has a role, and values of one type."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NoReturn
+
+import numpy as np
+
+from solvers.errors import InvalidProblem
+from solvers.numerics.arrays import Floats, Ints
+from solvers.sizes import MAX_NAME
+from solvers.tables.headings import loose
+
+Level = int | float | str
+Role = Literal[
+    "number", "category", "names", "response", "block", "trials", "covariate", "order", "ignored",
+    "arm", "unit", "count", "variance", "standard_deviation", "sum_squares", "period",
+    "probability", "metric", "denominator",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Places:
+    """Says where each row stood, for messages."""
+
+    numbers: Ints  # from 1
+    noun: str  # such as `row`; or empty for a list, whose entries are counted from 0
+    field: str
+
+    def __call__(self, row: int) -> str:
+        number = self.numbers.item(row)
+        return f"{self.noun} {number}" if self.noun else f"{self.field}[{number - 1}]"
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    name: str
+    role: Role
+    # Numbers, or each row's position in `levels`. NaN where a row has none; empty if not used.
+    values: Floats = field(default_factory=lambda: np.zeros(0))
+    levels: Sequence[Level] | None = None
+    unit: str | None = None
+    place: str = ""  # what follows a row's place, to make that of a cell
+
+    @classmethod
+    def of_levels(cls, name: str, role: Role, cells: Sequence[Level], place: str = "") -> "Column":
+        positions = {level: at for at, level in enumerate(dict.fromkeys(cells))}
+        values = np.array([positions[level] for level in cells], dtype=float)
+        return cls(name, role, values, list(positions), place=place)
+
+    @property
+    def codes(self) -> Ints:
+        return self.values.astype(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    columns: list[Column]
+    places: Places
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.places.numbers)
+
+    def all(self, *roles: Role) -> list[Column]:
+        return [column for column in self.columns if column.role in roles]
+
+    def one(self, role: Role) -> Column | None:
+        """Return the first column of this role that has been read."""
+        return next((column for column in self.all(role) if len(column.values)), None)
+
+    def find(self, name: str) -> Column | None:
+        """Return the column that is headed so, or so but for letter case, if it has been read."""
+        return self._by_name.get(name.strip()) or self._by_name.get(loose(name))
+
+    def refuse(self, row: int, column: Column, cause: str) -> NoReturn:
+        raise InvalidProblem(f"{self.places(row)}{column.place}: {cause}.")
+
+    @property
+    def read_as(self) -> dict[str, Role]:
+        return {column.name[:MAX_NAME]: column.role for column in self.columns}
+
+    @property
+    def units(self) -> dict[str, str]:
+        return {c.name: c.unit for c in self.columns if c.unit and len(c.values) and not c.levels}
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        read = [column for column in self.columns if len(column.values)]
+        return {loose(column.name): column for column in read} | {c.name.strip(): c for c in read}

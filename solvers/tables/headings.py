@@ -1,0 +1,57 @@
+"""The headings that are known. One may settle a role, but the lack of one never changes an answer.
+
+So a misread table is never mended by adding a word here, but by a test of its data.
+"""
+
+import re
+import unicodedata
+from typing import Literal
+
+RUN, BLOCK, ARM, VARIANCE, REWARD = "run", "block", "arm", "noise_variance", "reward"
+"""The columns of our own run sheets."""
+
+Kind = Literal[
+    "names", "id", "counter", "remarks", "bookkeeping", "block", "batch", "time",
+    "unit", "count", "visits", "conversions", "rate", "amount", "variance",
+    "standard_deviation", "sum_squares", "metric",
+]  # fmt: skip
+
+# Each is matched against a heading's words, in lower case and one space apart.
+_KNOWN: dict[Kind, str] = {
+    "names": "|arm|name|id|index|label|unnamed 0",
+    "id": "(.* )?id",
+    "counter": "run|row|obs|sample|trial|test|exp|experiment|versuch|lot|n°|(run|std) ?order"
+    "|.*#|(.* )?(nr|no|number)",
+    "remarks": "(remark|note|comment|description)s?",
+    "bookkeeping": "center ?pt|pt ?type|pattern",  # of Minitab and JMP
+    "block": r"(blocks?|blk|whole ?plots?|wp|date|datum) ?\d?",
+    "batch": "(plot|batch|rep(licate)?)s?",
+    "time": "date|day|week|period",
+    "unit": "unit|(user|visitor|customer|client) ?(id)?|uid",
+    "count": r"count|n|(\w+ )?(visitors|users|units|participants|exposures|trials)",
+    "visits": "(page ?)?views|visits|sessions|impressions|sent",  # one unit may have a few
+    "conversions": "reward|sum|conversions|clicks",
+    "rate": "(.* )?rate",
+    "amount": "(.* )?(revenue|mean|average)",
+    "variance": "var(iance)?",
+    "standard_deviation": "sd|std|stddev",
+    "sum_squares": "sum squares",
+    "metric": "metric",
+}
+_PATTERNS = {kind: re.compile(pattern) for kind, pattern in _KNOWN.items()}
+
+
+def loose(text: str) -> str:
+    """Return the same for text that is retyped in another letter case, width or spacing."""
+    return " ".join(unicodedata.normalize("NFKC", without_nul(text)).casefold().split())
+
+
+def without_nul(text: str) -> str:
+    """Return text as a CSV file can hold it."""
+    return text.replace("\0", "\ufffd")
+
+
+def is_headed(heading: str, *kinds: Kind) -> bool:
+    """Whether a heading is a known one of any of these kinds: `SampleID` is as `sample id`."""
+    words = re.sub(r"[\s_.:-]+", " ", loose(re.sub("(?<=[a-z])(?=I[dD]$)", " ", heading))).strip()
+    return any(_PATTERNS[kind].fullmatch(words) for kind in kinds)

@@ -1,0 +1,199 @@
+"""What the values in a table of runs can prove about its columns."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from scipy.special import fdtrc
+
+from solvers.numerics.arrays import Floats, Ints, distinct_rows
+from solvers.tables.headings import loose
+from solvers.tables.notation import EMPTY, MISSING, TEXT
+from solvers.tables.quantities import is_date
+from solvers.tables.table import Table
+
+_MOST_ROWS = 20_000  # that are looked at
+_MOST_FITTED = 2000, 200  # rows and columns, in a test of an effect
+_MOST_LEVELS = 7  # that a design gives a factor by the way; a central composite one gives five
+_BY_CHANCE = 0.07  # four plots of two runs hold a factor of two levels constant once in 16
+_WRITTEN_DIGITS = 0.015  # of a blend's total: thirds may be written 0.33
+
+
+def counts_rows(table: Table, column: int, rows: int) -> bool:
+    """Whether a column numbers so many rows from 0 or 1, each differently. A few may be gone."""
+    if len(table) < 4 or not table.has_whole_numbers(column):
+        return False
+    values = table.raw_column(column)
+    if values.min() not in (0, 1) or values.max() > 1.2 * rows:
+        return False
+    return len(np.unique(values)) == len(values)
+
+
+def constant_sum(amounts: Floats) -> tuple[list[int], float] | None:
+    """Return the columns that have one sum in every row, as a blend's parts do, and that sum."""
+    among = np.flatnonzero(amounts.min(axis=0) >= 0)
+    sample = amounts[:: 1 + len(amounts) // 500, among]
+    if len(among) < 2 or len(distinct_rows(sample)[0]) <= len(among) or sample.max() > 1e40:
+        return None
+    weights = np.linalg.lstsq(sample, np.ones(len(sample)))[0]
+    # A column that takes no part adds next to nothing to the sum.
+    own = among[weights * sample.max(axis=0) > _WRITTEN_DIGITS]
+    if len(own) < 2 or (total := usual_total(parts := amounts[:, own])) < 1e-40:
+        return None
+    slack = min(_WRITTEN_DIGITS * total, 0.1 * float(np.ptp(parts, axis=0).min()))
+    if np.abs(parts.sum(axis=1) - total).max() > slack or parts.max() > total:
+        return None
+    return own.tolist(), total
+
+
+def usual_total(amounts: Floats) -> float:
+    return float(f"{np.median(amounts.sum(axis=1)):.10g}")
+
+
+class Patterns:
+    """Tests of a table's columns. Of a long table, they look at a fixed sample of the rows."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, self._rows = table, np.arange(len(table))
+        if len(table) > _MOST_ROWS:
+            self._rows = np.random.default_rng(0).choice(len(table), _MOST_ROWS, replace=False)
+        self.groups = cache(self._groups)
+        """Each row's group, from 0: rows are in one if they are alike in all the given columns."""
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def _groups(self, *columns: int) -> Ints:
+        if len(columns) != 1:
+            groups = np.zeros(len(self), dtype=np.int64)
+            for column in columns:
+                groups = np.unique(groups * len(self) + self.groups(column), return_inverse=True)[1]
+            return groups
+        if self.is_numeric(columns[0]):
+            return np.unique(self.values(columns[0]), return_inverse=True)[1]
+        texts = self._table.series(columns[0])[self._rows]
+        spellings = {text: loose(text) for text in texts.unique()}
+        return np.asarray(texts.replace(spellings).rank("dense").to_numpy(), dtype=np.int64) - 1
+
+    def levels(self, *columns: int) -> int:
+        """Return how many different rows these columns have."""
+        return int(self.groups(*columns).max()) + 1
+
+    def is_numeric(self, column: int) -> bool:
+        return not self._table.seen[column] & (EMPTY | MISSING | TEXT)
+
+    def values(self, column: int) -> Floats:
+        return self._table.raw_column(column)[self._rows]
+
+    def is_dates(self, column: int) -> bool:
+        rows = self._rows[:20].tolist()
+        return all(is_date(self._table.text(row, column)) for row in rows)
+
+    def is_numbered(self, column: int) -> bool:
+        """Whether it has just the whole numbers from 0 or 1 to some k."""
+        if not self._table.has_whole_numbers(column):
+            return False
+        values = self.values(column)
+        return values.min() in (0, 1) and np.ptp(values) + 1 == self.levels(column)
+
+    def is_set(self, column: int) -> bool:
+        """Whether it keeps to a few levels, as a factor that is set does."""
+        return 1 < self.levels(column) <= max(len(self) / 2, min(3, len(self) - 1))
+
+    def looks_measured(self, column: int) -> bool:
+        """Whether its numbers scatter, where a factor's keep to levels, a grid or their ends."""
+        values = self.values(column)
+        levels, repeats = np.unique(values := values[np.isfinite(values)], return_counts=True)
+        if len(levels) < 4 or repeats[0] + repeats[-1] > max(2, 0.3 * len(values)):
+            return False
+        is_all_different = len(levels) >= 0.8 * len(values)
+        is_irregular = len(levels) > _MOST_LEVELS and 3 * repeats.min() <= repeats.max()
+        if not (is_all_different or is_irregular):
+            return False
+        with np.errstate(all="ignore"):
+            steps = np.diff(levels), np.diff(np.log(levels[levels > 0]))
+        is_grid = any(len(s) > 2 and np.allclose(s, s[0], rtol=0.01, atol=0) for s in steps)
+        # Serial numbers lie on a grid too, and so do rounded measurements.
+        return not (is_grid and is_all_different) or bool(np.all(steps[0] == 1))
+
+    def held_constant(self, by: Sequence[int], factors: Sequence[int]) -> list[int]:
+        """Return the factors that never change within these columns' groups, beyond chance."""
+        groups, count = self.groups(*by), self.levels(*by)
+        firsts = np.unique(groups, return_index=True)[1][groups]
+        held = []
+        for factor in factors if 2 * count <= len(self) + 2 else ():
+            own = self.groups(factor)
+            if factor in by or not 1 < self.levels(factor) < count:
+                continue
+            if np.array_equal(own[-50:], own[firsts[-50:]]) and np.array_equal(own, own[firsts]):
+                alike = np.sum((np.bincount(own) / len(self)) ** 2)
+                held += [factor] if alike ** (len(self) - count) < _BY_CHANCE else []
+        return held
+
+    def marks_centre(self, column: int, factors: Sequence[int]) -> bool:
+        """Whether it only says in which runs all the numeric factors were at their middles."""
+        if self.levels(column) != 2:
+            return False
+        others = [f for f in factors if f != column and self.is_numeric(f) and self.levels(f) == 3]
+        if len(others) < 2:
+            return False
+        is_centre = np.all([self.groups(factor) == 1 for factor in others], axis=0)
+        return len(np.unique(is_centre ^ (self.groups(column) == 1))) == 1
+
+    def zigzags(self, column: int, results: Floats, factors: Sequence[int]) -> bool:
+        """Whether its levels fit plainly better than a parabola, and neither only rise nor fall."""
+        known, results = self._model([f for f in factors if f != column]), results[self._rows]
+        parabola, levels = self._parabola(column), self._indicators(column)
+        if _p_value(results, np.hstack([known, parabola]), levels) > 1e-3:
+            return False
+        rows = np.flatnonzero(np.isfinite(results[: len(known)]))
+        effects = np.linalg.lstsq(np.hstack([levels, known])[rows], results[rows])[0]
+        steps = np.diff(effects[: levels.shape[1]])
+        return bool(min(steps.max(), -steps.min()) > 0.2 * np.abs(steps).max())
+
+    def effect(self, column: int, results: Floats, factors: Sequence[int]) -> float:
+        """Return the p-value of the column's effect on the results, given the other factors."""
+        known = self._model([factor for factor in factors if factor != column])
+        return _p_value(results[self._rows], known, self._model([column]))
+
+    def _model(self, columns: Sequence[int]) -> Floats:
+        parts, room = [np.ones((min(len(self), _MOST_FITTED[0]), 1))], _MOST_FITTED[1]
+        for column in columns:
+            is_curve = self.is_numeric(column) and not self.is_numbered_groups(column)
+            if (width := 2 if is_curve else self.levels(column)) <= room:
+                parts.append(self._parabola(column) if is_curve else self._indicators(column))
+                room -= width
+        return np.hstack(parts)
+
+    def is_numbered_groups(self, column: int) -> bool:
+        """Whether it has the numbers 1 to k, each in several rows."""
+        return self.is_numbered(column) and 2 * self.levels(column) <= len(self)
+
+    def _parabola(self, column: int) -> Floats:
+        coded = _standardised(self.values(column)[: _MOST_FITTED[0]])
+        return np.column_stack([coded, coded**2])
+
+    def _indicators(self, column: int) -> Floats:
+        groups = self.groups(column)[: _MOST_FITTED[0], None]
+        return np.asarray(groups == np.arange(self.levels(column)), dtype=float)
+
+
+def _standardised(values: Floats) -> Floats:
+    scaled = values / (np.abs(values).max() or 1)
+    return np.asarray((scaled - scaled.mean()) / (scaled.std() or 1))
+
+
+def _p_value(results: Floats, known: Floats, more: Floats) -> float:
+    """Return that of the F test that `more` columns explain nothing beyond the `known` ones."""
+    rows = np.flatnonzero(np.isfinite(results[: len(known)]))
+    if not len(rows):
+        return 1.0
+    scaled, fits = _standardised(results[rows]), []
+    for model in (known[rows], np.hstack([known, more])[rows]):
+        theta, _, rank, _ = np.linalg.lstsq(model, scaled, rcond=1e-9)
+        fits.append((float(np.sum((scaled - model @ theta) ** 2)), int(rank)))
+    (before, fewer), (after, more_rank) = fits
+    if more_rank in (fewer, len(rows)) or before < 1e-18:
+        return 1.0
+    ratio = (before - after) / (more_rank - fewer) / max(after / (len(rows) - more_rank), 1e-300)
+    return float(fdtrc(more_rank - fewer, len(rows) - more_rank, max(ratio, 0)))

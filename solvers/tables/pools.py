@@ -1,0 +1,79 @@
+"""Reads a table of arms: as vectors, or as candidates whose columns are factors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from solvers.errors import InvalidProblem
+from solvers.numerics.arrays import Floats
+from solvers.sizes import check_size
+from solvers.tables.columns import read_names
+from solvers.tables.dataset import Column, Dataset
+from solvers.tables.factor_roles import drop_constant_factors, role_notes, settle_by_cells
+from solvers.tables.headings import loose
+from solvers.tables.patterns import counts_rows
+from solvers.tables.roles import Roles, Stated
+from solvers.tables.summaries import refuse_summary_rows
+from solvers.tables.table import Table
+
+_FEWEST_COUNTED = 6  # candidates, before 1, 2, 3, … is more likely their numbers than a setting
+
+
+def read_vector_table(table: Table, stated: Stated, names: bool | None) -> tuple[Floats, Dataset]:
+    """Return the vectors, and the dataset whose numbers are views of their columns."""
+    refuse_summary_rows(table)
+    roles = Roles(table, stated)
+    settle_by_cells(roles, names)
+    is_unnamed = names is None and not roles.having("names")
+    if is_unnamed and roles.of[0] == "category" and len(table.headings) > 1:
+        roles.of[0] = "names"  # and reading them says why they are none
+    if not (used := roles.having("number", "category")):
+        raise InvalidProblem(
+            f"{table.field}: the table has no column of numbers; for categories, give model."
+        )
+    check_size(len(table), len(used), table.field)
+    vectors = table.numbers(used, _word_hint(roles))
+    columns = list(map(roles.unread, range(len(table.headings))))
+    for at, values in zip(used, vectors.T, strict=True):
+        columns[at] = replace(columns[at], role="number", values=values)
+    for at, written in _names(roles).items():
+        columns[at] = Column.of_levels(columns[at].name, "names", written)
+    return vectors, Dataset(columns, table.places, [*table.notes, *role_notes(roles, True)])
+
+
+def read_candidate_table(
+    table: Table, stated: Stated, names: bool | None, results: Sequence[str]
+) -> Dataset:
+    """Columns that are headed as one of `results` are ignored."""
+    if not table.has_header:
+        raise InvalidProblem(
+            "candidates: with model, the table needs a header that names its columns; if its "
+            "first row is one, set header to true."
+        )
+    refuse_summary_rows(table)
+    roles, reserved = Roles(table, stated), set(map(loose, results))
+    roles.of |= {at: "ignored" for at, name in enumerate(table.headings) if loose(name) in reserved}
+    settle_by_cells(roles, names)
+    drop_constant_factors(roles)
+    if names is not False and not table.is_literal and len(table) >= _FEWEST_COUNTED:
+        for column in roles.having("number"):
+            is_free = column not in roles.stated and column not in roles.modelled
+            is_alone = len(roles.having("number", "category")) == 1
+            if is_free and not is_alone and counts_rows(table, column, len(table)):
+                roles.of[column] = "ignored" if roles.having("names") else "names"
+    for column in roles.having("number", "category") if roles.modelled else ():
+        # A column that the formula leaves out still describes the runs, if it can be read.
+        if column not in roles.modelled and not roles.can_read(column):
+            roles.of[column] = "ignored"
+    return roles.dataset(_names(roles), role_notes(roles, False))
+
+
+def _names(roles: Roles) -> dict[int, list[str]]:
+    return {column: read_names(roles.table, column) for column in roles.having("names")}
+
+
+def _word_hint(roles: Roles) -> str:
+    if roles.having("category"):
+        return " (for a column of categories, give model, such as linear)"
+    if not roles.table.has_header:
+        return " (if this row is the header, set header to true)"
+    return "" if roles.having("names") else " (if the first column holds names, set names to true)"

@@ -1,0 +1,237 @@
+"""Tells a table's factors from its bookkeeping, its blocks and its other measurements."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from solvers.numerics.arrays import Floats
+from solvers.quoting import listed, quoted
+from solvers.tables.factor_roles import is_remarks
+from solvers.tables.headings import is_headed
+from solvers.tables.notation import EMPTY, TEXT
+from solvers.tables.patterns import Patterns, constant_sum, counts_rows
+from solvers.tables.roles import Roles
+
+_SET = {"numbers": "it is a quantity that you set"}
+_LABELS = {"categories": "its values are labels of what you compare"}
+_BLOCK = {"block": "it marks days, batches or plots"}
+_IGNORE = {"ignore": "it is only bookkeeping"}
+_MEASURED = {"response": "it is a result", "covariates": "it was measured beforehand"}
+_MOST_TESTED = 100  # columns, of those that a test must pair with all the others
+_MOST_NUMBERED = 30  # people, machines or weeks
+
+
+class RunRoles:
+    """Settles the columns that are neither stated nor modelled.
+
+    Those among them that are numbers or categories so far stay so, unless the data says otherwise.
+    `spare` ones are no factors, but may mark plots. Those in `remarks` are never blocks by their
+    heading alone.
+    """
+
+    def __init__(
+        self, roles: Roles, results: Floats, rows: int, remarks: Sequence[int] = ()
+    ) -> None:
+        """`rows` counts those that have no result too."""
+        self._roles, self._table, self._data = roles, roles.table, Patterns(roles.table)
+        self._results, self._rows, self._remarks = results, rows, remarks
+        self._free = [
+            column
+            for column in range(len(roles.table.headings))
+            if column not in roles.stated
+            and column not in roles.modelled
+            and roles.of.get(column, "number") in ("number", "category", "names")
+        ]
+        self.notes: list[str] = []
+
+    def settle(self) -> None:
+        self._drop_row_numbers()
+        self._ask_about_measurements()
+        self._drop_labels_of_settings()
+        self._find_blocks()
+        self._settle_numbered_columns()
+
+    @property
+    def _factors(self) -> list[int]:
+        return self._roles.having("number", "category")
+
+    def _guessed(self) -> list[int]:
+        """Return the factors that are so only for want of another role."""
+        return sorted(set(self._factors) & set(self._free))
+
+    def _is_headed_block(self, column: int) -> bool:
+        is_known = is_headed(self._table.headings[column], "block") or self._data.is_dates(column)
+        return is_known and column not in self._remarks
+
+    def _drop_row_numbers(self) -> None:
+        """But 1 to n may be a dose, if the results follow it."""
+        counters = [c for c in self._guessed() if counts_rows(self._table, c, self._rows)]
+        others = [factor for factor in self._factors if factor not in counters]
+        for column in counters if others else ():
+            if self._data.effect(column, self._results, others) < 0.01:
+                choices = _SET | {"order": "it is the order of the runs"} | _IGNORE
+                self._roles.ask(column, "counts the rows, and the results follow it", choices)
+            else:
+                self._roles.of[column] = "names"
+
+    def _ask_about_measurements(self) -> None:
+        data, factors = self._data, self._factors
+        if not any(map(data.is_set, factors)):
+            return
+        numeric = [c for c in self._guessed() if not self._table.seen[c] & TEXT]
+        if not (scattered := list(filter(data.looks_measured, numeric))):
+            return
+        complete = list(filter(data.is_numeric, factors))
+        blend = complete and constant_sum(np.column_stack(list(map(data.values, complete))))
+        for column in scattered:
+            if not (blend and column in [complete[at] for at in blend[0]]):
+                doubt = "scatters as a measurement does, while other columns keep to a few levels"
+                self._roles.ask(column, doubt, _MEASURED | _SET | _IGNORE)
+
+    def _drop_labels_of_settings(self) -> None:
+        """Such as `+−+` for a run's settings, or a mark on the centre points."""
+        for column in self._guessed()[:_MOST_TESTED]:
+            if self._data.marks_centre(column, self._factors) or self._names_settings(column):
+                self._roles.of[column] = "ignored"
+
+    def _names_settings(self, column: int) -> bool:
+        """Whether it has one value for each combination of the other factors."""
+        data, heading = self._data, self._table.headings[column]
+        others = [f for f in self._factors if f != column and not self._is_batch(f)]
+        fewest = 1 if is_headed(heading, "names") else 2
+        is_labels = not data.is_numeric(column) or data.is_numbered(column)
+        if len(others) < fewest or not is_labels or self._is_batch(column):
+            return False
+        if fewest > 1 and data.levels(column) <= max(map(data.levels, others)):
+            return False
+        return data.levels(column) == data.levels(*others) == data.levels(*others, column)
+
+    def _is_batch(self, column: int) -> bool:
+        """Whether it is known never to be a setting, and is no quantity such as a batch size."""
+        if column not in self._free or column in self._remarks:
+            return False
+        is_labels = not self._data.is_numeric(column) or self._data.is_numbered(column)
+        is_known = is_headed(self._table.headings[column], "batch") and is_labels
+        return is_known or self._is_headed_block(column)
+
+    def _groupings(self) -> list[int]:
+        """Return the free columns that put the runs into groups, the finest first."""
+        table, data = self._table, self._data
+        found = [
+            column
+            for column in self._free
+            if self._roles.of.get(column) != "ignored"
+            and not (table.seen[column] & EMPTY or is_remarks(table, column))
+            and (not data.is_numeric(column) or table.has_whole_numbers(column))
+            and 1 < data.levels(column) < len(data)
+        ]
+        return sorted(found[:_MOST_TESTED], key=data.levels, reverse=True)
+
+    def _find_blocks(self) -> None:
+        """Plots become the blocks, and any other days or batches are adjusted for."""
+        roles, groupings = self._roles, self._groupings()
+        batches = list(filter(self._is_batch, groupings))
+        if not set(self._factors) - set(batches):
+            return
+        roles.of |= dict.fromkeys(batches, "covariate")
+        for column in groupings:
+            self._test_for_plots(column, [*roles.having("block"), *batches])
+        for column in [column for column in batches if roles.of[column] == "covariate"]:
+            if roles.having("block"):
+                roles.labels.add(column)
+            else:
+                roles.of[column] = "block"
+        for column in self._guessed() if len(self._factors) > 1 else ():
+            heading = self._table.headings[column]
+            is_labels = not self._data.is_numeric(column) or self._data.is_numbered(column)
+            is_doubtful = is_labels and is_headed(heading, "id", "counter", "time")
+            if is_doubtful and column in groupings and not self._restarts(column):
+                roles.ask(column, "groups the runs", _BLOCK | _LABELS | _SET | _IGNORE)
+
+    def _test_for_plots(self, column: int, batches: list[int]) -> None:
+        """A column marks plots if a factor never changes within its groups."""
+        roles, data, label = self._roles, self._data, self._table.label
+        by, factors = [column], self._factors
+        held = data.held_constant(by, factors)
+        for outer in batches if not held else ():  # plots may be numbered anew in each block
+            inside = data.held_constant([outer], factors)
+            found = [f for f in data.held_constant([column, outer], factors) if f not in inside]
+            if found and data.levels(column, outer) > data.levels(column):
+                by, held = [column, outer], found
+        is_known = self._is_batch(column) or is_headed(
+            self._table.headings[column], "id", "counter", "time"
+        )
+        if not held or (not is_known and len(by) > 1 and column not in factors):
+            return
+        is_label = data.levels(*by) == data.levels(*factors) == data.levels(*by, *factors)
+        if is_label and not is_known and column not in factors:
+            return  # it only names the settings
+        names = listed(list(map(label, held)))
+        if blocks := [*roles.having("block"), *roles.block_within]:
+            if column in blocks:
+                return
+            if data.levels(*blocks) == data.levels(*blocks, *held):
+                if is_known or data.levels(*blocks, column) == data.levels(*by):
+                    roles.of[column] = "ignored"  # the blocks allow for it already
+                return
+            if blocks[0] in roles.stated:
+                roles.ask(column, f"marks groups in which {names} never changed", _BLOCK | _IGNORE)
+                return
+            roles.of[blocks[0]] = "covariate"
+            roles.labels.add(blocks[0])
+        if column in factors and not is_known:
+            choices = _BLOCK | (_SET if data.is_numeric(column) else _LABELS) | _IGNORE
+            roles.ask(column, f"marks groups of runs in which {names} never changed", choices)
+            return
+        roles.of[column], roles.block_within = "block", by[1:]
+        self.notes.append(
+            f"{quoted(label(column))} is read as whole plots, since {names} never changed in one."
+        )
+
+    def _restarts(self, column: int) -> list[int]:
+        """Return the columns in whose groups it numbers rows that other factors tell apart."""
+        data, factors = self._data, self._factors
+        if not data.is_numbered(column):
+            return []
+        found = []
+        for outer in sorted({*self._roles.having("block", "covariate"), *factors} - {column}):
+            is_full = len(data) <= data.levels(outer) * data.levels(column) <= 1.2 * len(data)
+            if is_full and data.levels(outer, column) == len(data):
+                is_block = self._roles.of[outer] == "block"
+                if is_block or data.levels(outer, *(f for f in factors if f != column)) == len(
+                    data
+                ):
+                    found.append(outer)
+        return found
+
+    def _settle_numbered_columns(self) -> None:
+        """The numbers 1 to k are a quantity, unless they count runs or behave as labels."""
+        roles, data = self._roles, self._data
+        numbered = [c for c in roles.having("number") if c not in roles.stated]
+        for column in list(filter(data.is_numbered, numbered))[:_MOST_TESTED]:
+            levels, is_free = data.levels(column), column in self._free
+            if levels < (3 if is_free else 4) or levels == len(data):
+                continue
+            others = [*self._factors, *roles.having("block", "covariate")]
+            outers = self._restarts(column) if len(self._factors) > 1 else []
+            in_blocks = bool(set(outers) & set(roles.having("block", "covariate")))
+            is_counter = is_headed(self._table.headings[column], "counter", "id")
+            is_idle = in_blocks and data.effect(column, self._results, others) > 0.05
+            if is_free and outers and (is_counter or is_idle):
+                self._roles.of[column] = "names"
+                continue
+            if outers and (is_free or self._lies_in_latin_square(column)):
+                doubt = f"has the numbers 1 to {levels}, each once in every group of runs"
+            elif levels <= _MOST_NUMBERED and data.zigzags(column, self._results, others):
+                doubt = f"has the numbers 1 to {levels}, and the results zigzag along them"
+            else:
+                continue
+            self._roles.questions.ask(
+                self._table.label(column), doubt, _LABELS | _SET | (_IGNORE if is_free else {})
+            )
+
+    def _lies_in_latin_square(self, column: int) -> bool:
+        data, levels = self._data, self._data.levels(column)
+        others = self._roles.having("number", "category", "block", "covariate")
+        crossed = [c for c in others if data.levels(c) == levels < data.levels(c, column)]
+        return len(data) <= levels**2 and len(crossed) > 1
