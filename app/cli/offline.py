@@ -147,7 +147,7 @@ def _submission(parameters: Mapping[str, Any]) -> Iterator["Submission"]:
         def opened(name: str) -> BinaryIO:
             return stack.enter_context(_open(Path(parameters[name])))
 
-        for name in options.keys() & {"split", "count"}:
+        for name in options.keys() & {"split", "count", "tolerance", "per", "variance"}:
             options[name] = parse_option(name, options[name])
         if "sheet" in parameters:
             files["run_sheet"] = opened("sheet")

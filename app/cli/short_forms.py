@@ -16,9 +16,6 @@ SHORT_FORMS: dict[str, Callable[[str], Any]] = {
     "blocks": lambda text: {"sizes": [_level(size) for size in text.split(",")]},
     "parameters": lambda text: read_settings(text, "--parameters", "e0=0,emax=0.5"),
     "goal": lambda text: read_settings(text, "--goal") if "=" in text else _level(text),
-    "tolerance": lambda text: read_settings(text, "--tolerance") if "=" in text else _level(text),
-    "per": lambda text: _read_columns(text, "--per"),
-    "variance": lambda text: _read_columns(text, "--variance") if "=" in text else text,
 }
 
 
@@ -43,11 +40,6 @@ def read_settings(
     if len(dict(pairs)) < len(pairs):
         raise InvalidRequest(f"{option}: {quoted(text)} has a name twice; repeat {option} instead.")
     return {name: _level(level) for name, level in pairs}
-
-
-def _read_columns(text: str, option: str) -> dict[str, str]:
-    """Return a column for each response."""
-    return dict(_assignment(part, option, "revenue=orders") for part in text.split(","))
 
 
 def _assignment(text: str, option: str, example: str) -> tuple[str, str]:

@@ -57,6 +57,7 @@ _TEXT_FIELDS = (
     "probability",
     "metric",
 )
+_BY_RESPONSE = ("goal", "tolerance", "per", "variance")
 _LIST_FIELDS = ("categories", "hard_to_change", "ignore", "numbers", "covariates")
 
 
@@ -85,6 +86,10 @@ def parse_option(name: str, text: str) -> Any:
     if text.lower() in ("true", "false") and name not in _LIST_FIELDS:
         return text.lower() == "true"
     is_json = text.lstrip().startswith(("[", "{"))
+    if name in _BY_RESPONSE and "=" in text and not is_json:
+        pairs = (part.rpartition("=") for part in text.split(","))
+        kind = "count" if name in ("per", "variance") else "share"
+        return {response.strip(): parse_option(kind, value.strip()) for response, _, value in pairs}
     if name in ("count", "variance") and not is_json:
         return text
     if name == "split" and not is_json:

@@ -122,7 +122,11 @@ async def changes(
     response_model=StudyReport,
     responses=documented(409, 504),
 )
-async def undo(studies: Service, name: StudyName, body: Undo | None = None) -> Response:
+async def undo(
+    studies: Service,
+    name: StudyName,
+    body: Annotated[Undo | None, Body(examples=[{"change": 1}])] = None,
+) -> Response:
     """The latest, or the one that `change` numbers. Its runs are then as they were before it."""
     notes = await studies.undo(name, body.change if body else None)
     return Response(await studies.report(name, notes), media_type=JSON)

@@ -107,6 +107,8 @@ def _of_test(spec: ComparisonSpec, test: FinishedTest) -> Comparison:
             questions.ask(column.name, doubt, choices)
     questions.refuse_if_any()
     answer = _scorecard(spec, scores, test.names)
+    if spec.table is not None and not spec.control and "control" not in loose(answer.control):
+        notes.append(f"The control is {quoted(answer.control)}, the first in sorted order.")
     answer.notes = list(dict.fromkeys([*notes, *_method_notes(test)]))
     answer.read_as = dataset.read_as or None
     answer.units = {c.name: c.unit for c in dataset.all("response") if c.unit} or None

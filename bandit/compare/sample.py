@@ -13,6 +13,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from bandit.inference.sequences import FEWEST_NONZERO
 from bandit.rewards.families import RewardFamily
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Flags, Floats, Ints
@@ -208,13 +209,17 @@ class Sample:
         about_level = by_unit(weights * rows.surprises) / self._usual_size
         errors = about_level - lead / self._usual_size * by_unit(weights * rows.sizes)
         sums = by_unit(rows.sums)
+        nonzero = float(np.count_nonzero(sums * own))
+        if self._family.has_heavy_tail and nonzero >= FEWEST_NONZERO:
+            # The amounts that may be unseen are single orders, and not a unit's sums of them.
+            nonzero = max(nonzero, float(rows.sizes @ (rows.sums * weights != 0)))
         return _Noise(
             count=float(own.sum() ** 2 / (own @ own)),
             weight_squares=float(own @ own),
             squares=float(errors @ errors),
             squares_about_level=float(about_level @ about_level),
             step=float(np.abs(errors).max()),
-            nonzero=float(np.count_nonzero(sums * own)),
+            nonzero=nonzero,
             nonzero_weight=float(own @ (sums != 0)),
             roots=float(own @ np.sqrt(np.abs(sums))) / self._usual_size**0.5,
         )

@@ -102,9 +102,9 @@ class Wording:
             )
         kind, rival = judge.obstacle(leader)
         over = "" if rival is None or len(self.names) == 2 else " over {rival}"
-        return _OBSTACLES.get(kind, f"its lead{over} could be chance").format(
-            rival=self._name(rival)
-        )
+        looks = " if the test was peeked at" if self.peeked else ""
+        reason = _OBSTACLES.get(kind, f"its lead{over} could be chance{looks}")
+        return reason.format(rival=self._name(rival))
 
     def _on_guardrails(self) -> Iterator[str]:
         finding = self.finding

@@ -13,7 +13,7 @@ RUN, BLOCK, ARM, VARIANCE, REWARD = "run", "block", "arm", "noise_variance", "re
 Kind = Literal[
     "names", "id", "counter", "remarks", "bookkeeping", "block", "batch", "time",
     "unit", "count", "visits", "conversions", "rate", "amount", "variance",
-    "standard_deviation", "sum_squares", "metric",
+    "standard_deviation", "sum_squares", "metric", "mean", "probability",
 ]  # fmt: skip
 
 # Each is matched against a heading's words, in lower case and one space apart.
@@ -25,18 +25,20 @@ _KNOWN: dict[Kind, str] = {
     "remarks": "(remark|note|comment|description)s?",
     "bookkeeping": "center ?pt|pt ?type|pattern",  # of Minitab and JMP
     "block": r"(blocks?|blk|whole ?plots?|wp|date|datum) ?\d?",
-    "batch": "(plot|batch|rep(licate)?)s?",
+    "batch": "(plot|batch|rep(licate)?)(s| id)?",
     "time": "date|day|week|period",
     "unit": "unit|(user|visitor|customer|client) ?(id)?|uid",
     "count": r"count|n|(\w+ )?(visitors|users|units|participants|exposures|trials)",
     "visits": "(page ?)?views|visits|sessions|impressions|sent",  # one unit may have a few
     "conversions": "reward|sum|conversions|clicks",
     "rate": "(.* )?rate",
-    "amount": "(.* )?(revenue|mean|average)",
+    "amount": "(.* )?revenue( .*)?",
+    "mean": "(.* )?(mean|average|avg)( .*)?",
     "variance": "var(iance)?",
-    "standard_deviation": "sd|std|stddev",
+    "standard_deviation": "sd|std|std? ?dev|standard deviation",
     "sum_squares": "sum squares",
     "metric": "metric",
+    "probability": "(.* )?(probability|propensity)( .*)?",
 }
 _PATTERNS = {kind: re.compile(pattern) for kind, pattern in _KNOWN.items()}
 

@@ -1,6 +1,6 @@
 """What the values in a table of runs can prove about its columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -19,12 +19,12 @@ _BY_CHANCE = 0.07  # four plots of two runs hold a factor of two levels constant
 _WRITTEN_DIGITS = 0.015  # of a blend's total: thirds may be written 0.33
 
 
-def counts_rows(table: Table, column: int, rows: int) -> bool:
-    """Whether a column numbers so many rows from 0 or 1, each differently. A few may be gone."""
+def counts_rows(table: Table, column: int, rows: int, gone: float = 0.2) -> bool:
+    """Whether a column numbers so many rows from 0 or 1. That part may have been deleted."""
     if len(table) < 4 or not table.has_whole_numbers(column):
         return False
     values = table.raw_column(column)
-    if values.min() not in (0, 1) or values.max() > 1.2 * rows:
+    if values.min() not in (0, 1) or values.max() > (1 + gone) * rows:
         return False
     return len(np.unique(values)) == len(values)
 
@@ -53,8 +53,9 @@ def usual_total(amounts: Floats) -> float:
 class Patterns:
     """Tests of a table's columns. Of a long table, they look at a fixed sample of the rows."""
 
-    def __init__(self, table: Table) -> None:
-        self._table, self._rows = table, np.arange(len(table))
+    def __init__(self, table: Table, is_labels: Callable[[int], bool]) -> None:
+        """`is_labels` says whether a column's numbers are known to be only labels."""
+        self._table, self._rows, self._is_labels = table, np.arange(len(table)), is_labels
         if len(table) > _MOST_ROWS:
             self._rows = np.random.default_rng(0).choice(len(table), _MOST_ROWS, replace=False)
         self.groups = cache(self._groups)
@@ -100,21 +101,46 @@ class Patterns:
         """Whether it keeps to a few levels, as a factor that is set does."""
         return 1 < self.levels(column) <= max(len(self) / 2, min(3, len(self) - 1))
 
-    def looks_measured(self, column: int) -> bool:
-        """Whether its numbers scatter, where a factor's keep to levels, a grid or their ends."""
+    def is_balanced(self, column: int) -> bool:
+        """Whether it keeps to a few levels, as evenly or as symmetrically as a design has them."""
+        repeats = np.bincount(self.groups(column))
+        slack = len(self) // 12  # for runs that failed
+        is_symmetric = np.abs(repeats - repeats[::-1]).max() <= min(slack, 1 + len(self) // 50)
+        return self.is_set(column) and bool(is_symmetric or np.ptp(repeats) <= min(slack, 1))
+
+    def scatters(self, column: int) -> bool:
+        """Whether it has many numbers, where a factor keeps to its levels or to its ends."""
         values = self.values(column)
         levels, repeats = np.unique(values := values[np.isfinite(values)], return_counts=True)
-        if len(levels) < 4 or repeats[0] + repeats[-1] > max(2, 0.3 * len(values)):
+        if len(levels) < 5 or repeats[0] + repeats[-1] > max(2, 0.3 * len(values)):
             return False
-        is_all_different = len(levels) >= 0.8 * len(values)
         is_irregular = len(levels) > _MOST_LEVELS and 3 * repeats.min() <= repeats.max()
-        if not (is_all_different or is_irregular):
-            return False
+        return bool(len(levels) >= 0.8 * len(values) or is_irregular)
+
+    def is_series(self, column: int) -> bool:
+        """Whether every row has the next step of a series such as 10, 20, 30 or 1, 2, 4."""
+        values = np.sort(self.values(column))
         with np.errstate(all="ignore"):
-            steps = np.diff(levels), np.diff(np.log(levels[levels > 0]))
-        is_grid = any(len(s) > 2 and np.allclose(s, s[0], rtol=0.01, atol=0) for s in steps)
-        # Serial numbers lie on a grid too, and so do rounded measurements.
-        return not (is_grid and is_all_different) or bool(np.all(steps[0] == 1))
+            steps = np.diff(values), np.diff(np.log(values[values > 0]))
+        is_even = any(len(s) > 2 and np.allclose(s, s[0], rtol=0.01, atol=0) for s in steps)
+        return is_even and bool(steps[0].all() and (steps[0] != 1).any())
+
+    def follows(self, column: int, factors: Sequence[int]) -> bool:
+        """Whether it plainly depends on these factors, and yet is not fixed by them."""
+        is_fixed = self.levels(*factors) == self.levels(*factors, column) < len(self) - 1
+        values = (
+            self.values(column) if self.is_numeric(column) else self.groups(column).astype(float)
+        )
+        return not is_fixed and _p_value(values, self._model([]), self._model(factors, 1)) < 0.005
+
+    def mirrors(self, column: int, results: Floats, factors: Sequence[int]) -> bool:
+        """Whether it is all but the results over again, which the other factors explain too."""
+        results, values = results[self._rows], self.values(column)
+        is_given = np.isfinite(results)
+        if abs(np.mean(_standardised(results[is_given]) * _standardised(values[is_given]))) < 0.98:
+            return False
+        others = self._model([factor for factor in factors if factor != column])
+        return _p_value(results, others[:, :1], others) < 1e-3
 
     def held_constant(self, by: Sequence[int], factors: Sequence[int]) -> list[int]:
         """Return the factors that never change within these columns' groups, beyond chance."""
@@ -142,6 +168,8 @@ class Patterns:
 
     def zigzags(self, column: int, results: Floats, factors: Sequence[int]) -> bool:
         """Whether its levels fit plainly better than a parabola, and neither only rise nor fall."""
+        if np.bincount(self.groups(column)).min() < 2 or len(np.unique(results)) < 4:
+            return False
         known, results = self._model([f for f in factors if f != column]), results[self._rows]
         parabola, levels = self._parabola(column), self._indicators(column)
         if _p_value(results, np.hstack([known, parabola]), levels) > 1e-3:
@@ -156,18 +184,20 @@ class Patterns:
         known = self._model([factor for factor in factors if factor != column])
         return _p_value(results[self._rows], known, self._model([column]))
 
-    def _model(self, columns: Sequence[int]) -> Floats:
+    def _model(self, columns: Sequence[int], degree: int = 2) -> Floats:
         parts, room = [np.ones((min(len(self), _MOST_FITTED[0]), 1))], _MOST_FITTED[1]
         for column in columns:
-            is_curve = self.is_numeric(column) and not self.is_numbered_groups(column)
-            if (width := 2 if is_curve else self.levels(column)) <= room:
-                parts.append(self._parabola(column) if is_curve else self._indicators(column))
+            is_curve = self.is_numeric(column) and not self._has_groups(column)
+            if (width := degree if is_curve else self.levels(column)) <= room:
+                own = self._parabola(column)[:, :degree] if is_curve else self._indicators(column)
+                parts.append(own)
                 room -= width
         return np.hstack(parts)
 
-    def is_numbered_groups(self, column: int) -> bool:
-        """Whether it has the numbers 1 to k, each in several rows."""
-        return self.is_numbered(column) and 2 * self.levels(column) <= len(self)
+    def _has_groups(self, column: int) -> bool:
+        """Whether its numbers are labels, or may be: 1 to k, each in several rows."""
+        is_numbered = self.is_numbered(column) and 2 * self.levels(column) <= len(self)
+        return is_numbered or self._is_labels(column)
 
     def _parabola(self, column: int) -> Floats:
         coded = _standardised(self.values(column)[: _MOST_FITTED[0]])

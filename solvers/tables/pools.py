@@ -58,7 +58,7 @@ def read_candidate_table(
         for column in roles.having("number"):
             is_free = column not in roles.stated and column not in roles.modelled
             is_alone = len(roles.having("number", "category")) == 1
-            if is_free and not is_alone and counts_rows(table, column, len(table)):
+            if is_free and not is_alone and counts_rows(table, column, len(table), gone=0):
                 roles.of[column] = "ignored" if roles.having("names") else "names"
     for column in roles.having("number", "category") if roles.modelled else ():
         # A column that the formula leaves out still describes the runs, if it can be read.

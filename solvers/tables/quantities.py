@@ -20,7 +20,7 @@ _QUANTITY = (
 _TIME = r"^([0-9]{1,4}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))?$"
 _DATE = re.compile(
     r"(\d{4}-\d\d-\d\d|\d{4}/\d\d/\d\d|\d\d?[./-]\d\d?[./-](\d\d){1,2}"
-    r"|\d\d?[ -][a-z]{3,9}[ -]\d{2,4}"
+    r"|20\d\d[01]\d[0-3]\d|\d\d?[ -][a-z]{3,9}[ -]\d{2,4}"
     r"|[a-z]{3,9} \d\d?, \d{4})([ T]\d\d?:\d\d.*)?"
     r"|(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?",
     re.IGNORECASE,

@@ -90,8 +90,8 @@ class Roles:
         if (other := self.stated.setdefault(column, field)) == field:
             self.of[column] = _ROLE_OF_FIELD[field]
         elif field != "per" or other not in ("response", "count"):  # which may be denominators too
-            label = quoted(self.table.label(column))
-            raise InvalidProblem(f"{field}: {label} is in {other} too, and can have only one role.")
+            cause = "a column of results" if other == "response" else f"in {other} too"
+            raise InvalidProblem(f"{field}: {quoted(self.table.label(column))} is {cause}.")
 
     def having(self, *roles: Role) -> list[int]:
         return sorted(column for column, role in self.of.items() if role in roles)

@@ -6,6 +6,7 @@ import numpy as np
 
 from solvers.numerics.arrays import Floats
 from solvers.quoting import listed, quoted
+from solvers.tables.columns import read_yes_and_no
 from solvers.tables.factor_roles import is_remarks
 from solvers.tables.headings import is_headed
 from solvers.tables.notation import EMPTY, TEXT
@@ -15,9 +16,11 @@ from solvers.tables.roles import Roles
 _SET = {"numbers": "it is a quantity that you set"}
 _LABELS = {"categories": "its values are labels of what you compare"}
 _BLOCK = {"block": "it marks days, batches or plots"}
+_ORDER = {"order": "it is the order of the runs"}
 _IGNORE = {"ignore": "it is only bookkeeping"}
 _MEASURED = {"response": "it is a result", "covariates": "it was measured beforehand"}
 _MOST_TESTED = 100  # columns, of those that a test must pair with all the others
+_FEWEST_RUNS = 6  # among which a column can show itself to be a measurement
 _MOST_NUMBERED = 30  # people, machines or weeks
 
 
@@ -33,7 +36,8 @@ class RunRoles:
         self, roles: Roles, results: Floats, rows: int, remarks: Sequence[int] = ()
     ) -> None:
         """`rows` counts those that have no result too."""
-        self._roles, self._table, self._data = roles, roles.table, Patterns(roles.table)
+        self._roles, self._table = roles, roles.table
+        self._data = Patterns(roles.table, self._is_labels)
         self._results, self._rows, self._remarks = results, rows, remarks
         self._free = [
             column
@@ -59,6 +63,9 @@ class RunRoles:
         """Return the factors that are so only for want of another role."""
         return sorted(set(self._factors) & set(self._free))
 
+    def _is_labels(self, column: int) -> bool:
+        return self._roles.of.get(column) in ("block", "category") or column in self._roles.labels
+
     def _is_headed_block(self, column: int) -> bool:
         is_known = is_headed(self._table.headings[column], "block") or self._data.is_dates(column)
         return is_known and column not in self._remarks
@@ -68,25 +75,52 @@ class RunRoles:
         counters = [c for c in self._guessed() if counts_rows(self._table, c, self._rows)]
         others = [factor for factor in self._factors if factor not in counters]
         for column in counters if others else ():
-            if self._data.effect(column, self._results, others) < 0.01:
-                choices = _SET | {"order": "it is the order of the runs"} | _IGNORE
-                self._roles.ask(column, "counts the rows, and the results follow it", choices)
-            else:
+            known = [*others, *self._roles.having("block", "covariate")]
+            if self._data.effect(column, self._results, known) >= 0.01:
                 self._roles.of[column] = "names"
+            elif any(map(self._data.is_set, others)):
+                choices = _SET | _ORDER | _IGNORE
+                self._roles.ask(column, "counts the rows, and the results follow it", choices)
 
     def _ask_about_measurements(self) -> None:
         data, factors = self._data, self._factors
-        if not any(map(data.is_set, factors)):
-            return
-        numeric = [c for c in self._guessed() if not self._table.seen[c] & TEXT]
-        if not (scattered := list(filter(data.looks_measured, numeric))):
+        if len(data) < _FEWEST_RUNS or not (doubted := self._like_measurements()):
             return
         complete = list(filter(data.is_numeric, factors))
         blend = complete and constant_sum(np.column_stack(list(map(data.values, complete))))
-        for column in scattered:
-            if not (blend and column in [complete[at] for at in blend[0]]):
-                doubt = "scatters as a measurement does, while other columns keep to a few levels"
-                self._roles.ask(column, doubt, _MEASURED | _SET | _IGNORE)
+        for column in doubted:
+            if blend and column in [complete[at] for at in blend[0]]:
+                continue
+            choices = _MEASURED | (_LABELS if self._table.seen[column] & TEXT else _SET)
+            if data.levels(column) == len(data) and self._table.has_whole_numbers(column):
+                choices |= _ORDER
+            self._roles.ask(
+                column, "does not vary as a factor that was set does", choices | _IGNORE
+            )
+
+    def _like_measurements(self) -> list[int]:
+        """Return the columns that scatter beside a design, or that follow it or the results."""
+        data, factors = self._data, self._factors
+        with_levels = list(filter(data.is_set, factors[:_MOST_TESTED]))
+        designed = list(filter(data.is_balanced, with_levels))
+        guessed = [c for c in self._guessed() if c not in designed and not self._is_batch(c)]
+        numeric = [column for column in guessed if not self._table.seen[column] & TEXT]
+        scattered = list(filter(data.scatters, numeric)) if with_levels else []
+        if len(scattered) > len(with_levels):  # as in observations, or a space-filling design
+            scattered = []
+        found = {c for c in scattered if len(with_levels) > 1 or not data.is_series(c)}
+        for column in guessed[:_MOST_TESTED]:
+            is_numeric = data.is_numeric(column)
+            is_figure = is_numeric or read_yes_and_no(self._table, column) is not None
+            if is_figure and designed and data.follows(column, designed):
+                found.add(column)
+            if (
+                is_numeric
+                and data.scatters(column)
+                and data.mirrors(column, self._results, factors)
+            ):
+                found.add(column)
+        return sorted(found)
 
     def _drop_labels_of_settings(self) -> None:
         """Such as `+−+` for a run's settings, or a mark on the centre points."""
@@ -143,8 +177,10 @@ class RunRoles:
                 roles.of[column] = "block"
         for column in self._guessed() if len(self._factors) > 1 else ():
             heading = self._table.headings[column]
-            is_labels = not self._data.is_numeric(column) or self._data.is_numbered(column)
-            is_doubtful = is_labels and is_headed(heading, "id", "counter", "time")
+            # As a category it is allowed for rightly in any case, but as a slope it is not.
+            is_doubtful = self._data.is_numbered(column) and is_headed(
+                heading, "id", "counter", "time"
+            )
             if is_doubtful and column in groupings and not self._restarts(column):
                 roles.ask(column, "groups the runs", _BLOCK | _LABELS | _SET | _IGNORE)
 
@@ -197,9 +233,11 @@ class RunRoles:
         for outer in sorted({*self._roles.having("block", "covariate"), *factors} - {column}):
             is_full = len(data) <= data.levels(outer) * data.levels(column) <= 1.2 * len(data)
             if is_full and data.levels(outer, column) == len(data):
+                settings = data.levels(outer, *(f for f in factors if f != column))
+                is_counter = is_headed(self._table.headings[column], "counter", "id")
                 is_block = self._roles.of[outer] == "block"
-                if is_block or data.levels(outer, *(f for f in factors if f != column)) == len(
-                    data
+                if settings == len(data) or (
+                    is_block and (is_counter or settings > data.levels(outer))
                 ):
                     found.append(outer)
         return found

@@ -77,7 +77,9 @@ def test_covariates_are_cuped_and_narrow_the_interval():
 def test_equal_arms_rarely_have_a_winner(make):
     tests = [make(rng(seed)) for seed in range(100)]
     assert not any(nextarm.compare(table, **fields).winner for table, fields in tests[:20])
-    assert sum(bool(nextarm.compare(t, **f, peeked=False).winner) for t, f in tests) <= 11
+    # One look spends all of its 5%.
+    winners = sum(bool(nextarm.compare(t, **f, peeked=False).winner) for t, f in tests)
+    assert stats.binomtest(winners, len(tests), 0.05, "greater").pvalue > 1e-3
 
 
 @pytest.mark.parametrize("peeked", [True, False])
@@ -248,6 +250,70 @@ def test_a_few_stores_and_totals_by_store_are_asked_about():
         with pytest.raises(nextarm.UnclearRoles, match=f"'{column}'.* in unit"):
             nextarm.compare(given)
         assert nextarm.compare(given, unit=column).arms[0].pulls == 4
+
+
+@pytest.mark.parametrize("arms", ["abc", "abcde"])
+def test_a_score_from_0_to_1_is_no_probability(arms):
+    for seed in range(5):
+        random = rng(seed)
+        table = pd.DataFrame({"arm": random.choice(list(arms), 3000), "score": random.random(3000)})
+        found = nextarm.compare(table.round(3).assign(reward=random.random(3000) < 0.1))
+        assert found.read_as["score"] == "ignored"
+
+
+def test_a_table_of_frequencies_gives_what_its_units_do():
+    table = visitors(rng()).assign(rating=rng(1).integers(1, 6, 4000))
+    for response in ("bought", "rating"):
+        tallies = table.groupby(["arm", response]).size().reset_index(name="n")
+        found, expected = (
+            nextarm.compare(t, response=response, peeked=False) for t in (tallies, table)
+        )
+        assert found.to_sheet().rows == [pytest.approx(row) for row in expected.to_sheet().rows]
+        with pytest.raises(nextarm.UnclearRoles, match="'Freq'"):
+            nextarm.compare(tallies.rename(columns={"n": "Freq"}), response=response)
+
+
+def test_unix_times_show_a_ramp():
+    table = ramped(rng()).drop(columns="chance")
+    timed = table.assign(day=86_400 * (20_000 + table.day) + rng(1).integers(0, 86_400, len(table)))
+    with pytest.raises(nextarm.UnclearRoles, match="'day'"):
+        nextarm.compare(timed, response="bought")
+    found, expected = (nextarm.compare(t, response="bought", period="day") for t in (timed, table))
+    assert found.arms == expected.arms
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("a,signup,5000,500 / b,signup,5010,800 / a,paid,4990,200 / b,paid,5003,100", "in metric"),
+        ("a,cart,5000,500 / b,cart,5010,800 / a,paid,500,200 / b,paid,800,100", "in metric"),
+        (
+            "a,pc,900,50 / b,pc,900,80 / a,tv,400,9 / b,tv,400,7 / a,all,1300,59 / b,all,1300,87",
+            "'all' sums",
+        ),
+        ("a,x,900,50 / b,x,800,80 / All,x,1700,130", "'All' sums up"),
+    ],
+)
+def test_totals_are_not_counted_twice(rows, cause):
+    with pytest.raises(nextarm.InvalidProblem, match=cause):
+        nextarm.compare(typed(f"arm,kind,users,reward / {rows}"))
+
+
+def test_stores_that_are_numbered_anew_in_each_arm_are_asked_about():
+    table = clustered(rng(), 40, 20)
+    table["store_id"] = table.groupby("arm").store_id.rank(method="dense")
+    with pytest.raises(nextarm.UnclearRoles, match="numbered anew"):
+        nextarm.compare(table)
+    assert nextarm.compare(table, unit="store_id").arms[0].pulls == 20
+
+
+def test_daily_revenue_has_a_winner_and_percentages_may_be_headed_so():
+    table = daily(rng()).drop(columns="signups")
+    table["revenue"] = table.visitors * rng(1).normal([2, 2.4] * 14, 0.04)
+    for fields in ({}, {"per": {"revenue": "visitors"}}):
+        assert nextarm.compare(table, response="revenue", **fields).winner == "test"
+    found = nextarm.compare("arm,users,Paid (%)\na,9000,0.5\nb,9000,0.6\n", response="Paid (%)")
+    assert [arm.sum for arm in found.arms] == [45, 54]
 
 
 def test_roles_are_found_across_the_pieces_of_a_long_file(monkeypatch):

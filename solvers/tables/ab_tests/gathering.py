@@ -76,6 +76,14 @@ class Keys:
         texts = self.texts or {}
         return [texts.get(key) or str(tidy(key)) for key in self.distinct.tolist()]
 
+    def by_day(self) -> "Keys":
+        """Return the days, if these are Unix times in seconds or milliseconds; or else itself."""
+        for scale in (1, 1000) if len(self.distinct) > 100 else ():
+            first, last = self.distinct[[0, -1]] / scale
+            if 1e9 < first < last < min(first + 1e8, 4e9):
+                return Keys(self.column, [self.values // (86_400 * scale)], is_dates=True)
+        return self
+
     def numbers(self) -> Floats:
         """Return the values, or refuse the first cell that is no number."""
         if self.fault:

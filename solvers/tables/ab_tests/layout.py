@@ -13,7 +13,6 @@ from solvers.tables.ab_tests.gathering import Gathered, Keys
 from solvers.tables.dataset import Role
 from solvers.tables.headings import Kind, is_headed
 from solvers.tables.roles import Questions
-from solvers.tables.summaries import is_summary_label
 
 
 class Layout:
@@ -27,7 +26,10 @@ class Layout:
         self.count, self.unit, self.metric, self.period = map(
             table.stated, ("count", "unit", "metric", "period")
         )
+        self.period = self.period.by_day() if self.period else None
         self.chances: Floats | None = None
+        self.lists_results = proofs.are_frequencies(results, self._arms)
+        """Whether a row has a result, and a count of the units that had it."""
         self.perhaps_periods: list[Keys] = []
         """Columns between whose values the split differs. The arm may have changed them."""
 
@@ -42,9 +44,9 @@ class Layout:
             self._find_unit()
         if self.metric is None:
             self._ask_about_metrics()
-        if self.count and self.counts is not None:
-            self._refuse_subtotals(self.count)
-            if cumulative is None:
+        if self.count and (counts := self.counts) is not None:
+            self._refuse_subtotals(counts)
+            if cumulative is None and not self.lists_results:
                 self._ask_if_cumulative(self.count)
         self._find_chances()
         if self.period is None and self.chances is None:
@@ -59,7 +61,7 @@ class Layout:
         self.refuse_any(
             ~((counts >= 0) & (counts % 1 == 0)),
             self.count,
-            "a count of units must be a whole number",
+            "a count of units must be a whole number from 0 up",
         )
         return counts
 
@@ -75,11 +77,13 @@ class Layout:
     def headed(self, *kinds: Kind) -> list[Keys]:
         return [keys for keys in self._open if is_headed(keys.name, *kinds)]
 
-    def _groupings(self) -> list[Keys]:
+    def _groupings(self, by_day: bool = False) -> list[Keys]:
         """Return the open columns of a few values that the arms share."""
         return [
             keys
-            for keys in filter(proofs.is_grouping, self._open)
+            for keys in filter(
+                proofs.is_grouping, map(Keys.by_day, self._open) if by_day else self._open
+            )
             if (np.count_nonzero(proofs.by_arm(keys.codes(), self._arms), axis=1) > 1).any()
         ]
 
@@ -91,6 +95,9 @@ class Layout:
             if is_headed(keys.name, "count") and np.nanmin(keys.values) >= proofs.MANY:
                 self.count = keys
                 return
+        if self.lists_results and not below:
+            self._find_frequencies()
+            return
         for keys in self.headed("count") + self.headed("visits"):
             numbers = keys.values[keys.values < 1e100]
             if not len(numbers):
@@ -113,6 +120,15 @@ class Layout:
             and proofs.could_count_units(keys.values, results, self._arms)
         )
 
+    def _find_frequencies(self) -> None:
+        self.count = self.take_headed("count", "count")
+        for keys in self._open if self.count is None else ():
+            is_whole = not keys.fault and keys.is_complete and keys.is_whole
+            is_named = is_headed(keys.name, "id", "counter", "time", "names")
+            if is_whole and not is_named and proofs.are_tallies(keys.values):
+                choices = {"count": "so many units had that result", "ignore": "a row is one unit"}
+                self.questions.ask(keys.name, "could say how often each result came", choices)
+
     def _names_every_row(self, keys: Keys) -> bool:
         is_many = len(keys.distinct) == len(self._arms) > 100 * len(self.table.names)
         return is_many and keys.has_texts and not keys.is_dates
@@ -129,6 +145,8 @@ class Layout:
         nestings = {keys: proofs.nesting(keys, self._arms) for keys in labels}
         nested = [keys for keys, how in nestings.items() if how and not keys.is_dates]
         keys = min(nested, key=lambda keys: len(keys.distinct), default=None)
+        if keys is None and not (self.unit or self.count):
+            self._ask_about_numbered_units()
         if keys is None or (self.unit and len(self.unit.distinct) <= len(keys.distinct)):
             return
         if nestings[keys] == "few":
@@ -138,13 +156,22 @@ class Layout:
             self.unit.column = replace(self.unit.column, role="ignored")
         self.unit = self.take(keys, "unit")
 
+    def _ask_about_numbered_units(self) -> None:
+        """Stores that are numbered from 1 in each arm look as if they were in all of them."""
+        for keys in self._groupings():
+            is_numbered = keys.distinct[-1] == len(keys.distinct) or is_headed(keys.name, "id")
+            if is_numbered and len(keys.distinct) >= 4 and not is_headed(keys.name, "time"):
+                is_apart = proofs.differs_by_arm(keys.codes(), self._arms, self._results)
+                if is_apart:
+                    self.ask_if_unit(keys, "may be numbered anew in each arm")
+
     def ask_if_unit(self, keys: Keys, doubt: str) -> None:
         choices = {"unit": "those were assigned as wholes", "ignore": "each visitor was"}
         self.questions.ask(keys.name, doubt, choices)
 
     def ask_about_clusters(self, counts: Floats, conversions: Floats) -> None:
         """Totals by store are no totals by day: stores that differ make a test less sure."""
-        if self.unit or self.period or self.metric or self._groupings():
+        if self.unit or self.period or self.metric or self.lists_results or self._groupings():
             return
         labels = [keys for keys in self._open if len(keys.distinct) == len(self._arms)]
         labels = [keys for keys in labels if keys.has_texts] or [k for k in labels if k.is_whole]
@@ -156,29 +183,39 @@ class Layout:
         for keys in self._groupings() if self.count or self.unit else ():
             if keys.is_dates or is_headed(keys.name, "time"):
                 continue
-            units = proofs.by_arm(keys.codes(), self._arms, self.counts)
-            if self.unit and not self.count:
-                is_each_once = len(self.unit.distinct) * len(units) == len(self._arms)
-                if not (is_each_once and keys.has_texts):
-                    continue
-            if (units == units[0]).all():
+            codes, results = keys.codes(), np.nan_to_num(self._results)
+            units, sums = (
+                proofs.by_arm(codes, self._arms, each) for each in (self.counts, results)
+            )
+            if self.count:
+                is_long = not self.lists_results and proofs.could_be_metrics(
+                    units, sums, keys.has_texts
+                )
+            else:
+                is_long = keys.has_texts and self._has_each_unit_once(codes, units, sums)
+            if is_long:
                 choices = {"metric": "it says what each row measures", "ignore": "they add up"}
-                self.questions.ask(keys.name, "has the same units under each value", choices)
+                self.questions.ask(keys.name, "may have the same units under each value", choices)
 
-    def _refuse_subtotals(self, count: Keys) -> None:
-        counts = count.numbers()
-        for keys in self._open:
-            for key, text in (keys.texts or {}).items():
-                is_it = keys.values == key
-                if (
-                    is_summary_label(text)
-                    and 2 * counts[is_it].sum() == counts.sum()
-                    and not is_it.all()
-                ):
-                    place = self.table.places(int(is_it.argmax()))
-                    raise InvalidProblem(
-                        f"{place}: {quoted(text[:40])} sums up the others; delete it."
-                    )
+    def _has_each_unit_once(self, codes: Ints, rows: Floats, sums: Floats) -> bool:
+        """Whether units recur, but never within a group; in every group, or with other results."""
+        assert self.unit is not None
+        units = len(self.unit.distinct)
+        if 1.05 * units > len(codes) or rows.sum(axis=1).max() > units:
+            return False
+        means = np.abs(sums.sum(axis=1)) / rows.sum(axis=1)
+        is_telling = units * len(rows) == len(codes) or means.max() > 2 * means.min()
+        return is_telling and len(np.unique(self.unit.codes() * len(rows) + codes)) == len(codes)
+
+    def _refuse_subtotals(self, counts: Floats) -> None:
+        """Refuse rows such as those of all devices, or of all arms, whatever their label."""
+        results = np.nan_to_num(self._results)
+        labelled = [(keys.codes(), keys.labels()) for keys in self._groupings() if keys.has_texts]
+        for codes, labels in [(self._arms, self.table.names), *labelled]:
+            units, sums = (np.bincount(codes, each).astype(float) for each in (counts, results))
+            if (found := proofs.subtotal(units, sums)) is not None and not self.lists_results:
+                place, label = self.table.places(int((codes == found).argmax())), labels[found][:40]
+                raise InvalidProblem(f"{place}: {quoted(label)} sums up the others; delete it.")
 
     def _ask_if_cumulative(self, count: Keys) -> None:
         rows = np.ones(len(self._arms), dtype=bool)
@@ -214,14 +251,22 @@ class Layout:
             if keys.fault or keys.is_whole or not keys.is_complete or keys.distinct[-1] > 1:
                 continue
             chances = proofs.as_probability(keys.values, self._arms)
-            if chances is not None and proofs.predicts_arms(chances, self._arms):
+            if chances is None or not proofs.predicts_arms(chances, self._arms):
+                continue
+            # Beyond two arms, only precise sums prove it.
+            is_proven = len(self.table.names) == 2 or proofs.fits_as_probability(
+                chances, self._arms, 0.1
+            )
+            if is_proven or is_headed(keys.name, "probability"):
                 self.chances = chances
                 self.take(keys, "probability")
                 self.notes.append(f"{quoted(keys.name)} is read as the chance of the arm.")
                 return
 
     def _find_period(self) -> None:
-        for keys in sorted(self._groupings(), key=lambda keys: -len(keys.distinct)):
+        for keys in sorted(
+            self._groupings(by_day=not self.count), key=lambda keys: -len(keys.distinct)
+        ):
             if not proofs.split_differs(proofs.by_arm(keys.codes(), self._arms, self.counts)):
                 continue
             is_time = keys.is_dates or is_headed(keys.name, "time")

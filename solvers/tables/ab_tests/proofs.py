@@ -3,7 +3,7 @@
 from typing import Literal
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, fdtrc
 
 from solvers.numerics.arrays import Floats, Ints
 from solvers.tables.ab_tests.gathering import MOST_GROUPS, Keys
@@ -64,12 +64,17 @@ def follows_counts(keys: Keys, counts: Floats | None) -> bool:
         return bool(np.corrcoef(keys.values, counts)[0, 1] > 0.7)
 
 
-def fits_as_probability(chances: Floats, arms: Ints) -> bool:
-    """Whether each arm's Σ 1/p is near the number of rows, as it is for the true chances."""
+def fits_as_probability(chances: Floats, arms: Ints, precision: float = np.inf) -> bool:
+    """Whether each arm's Σ 1/p is near the number of rows, as it is for the true chances.
+
+    The sums' errors must be within `precision` of that number, or they would be near anything.
+    """
     if not (chances.min() > 0 and chances.max() <= 1):
         return False
     sums = np.bincount(arms, 1 / chances)
     errors = np.sqrt(np.bincount(arms, (1 - chances) / chances**2))
+    if errors.max() > precision * len(arms):
+        return False
     return bool((np.abs(sums - len(arms)) <= 4 * errors + 0.01 * len(arms)).all())
 
 
@@ -123,6 +128,64 @@ def is_outcome(keys: Keys, arms: Ints, results: Floats) -> bool:
         return not np.log(4) < np.ptp(np.log(units[0] / units[1])) < np.inf
 
 
+def are_frequencies(results: Floats, arms: Ints) -> bool:
+    """Whether the rows list each arm's possible results, as `converted` 1 and `converted` 0 do."""
+    if len(arms) > MOST_GROUPS or np.isnan(results).any():
+        return False
+    values, codes = np.unique(results, return_inverse=True)
+    rows = by_arm(codes, arms)
+    if len(values) < 2:
+        return False
+    if values.tolist() == [0, 1]:  # perhaps once for each day
+        return bool((rows == rows[0]).all())
+    return bool(rows.max() == 1 and rows.all(axis=1).mean() > 0.6)
+
+
+def are_tallies(counts: Floats) -> bool:
+    """Whether these could say how often each result came."""
+    are_many = counts.min() >= 0 and counts.max() >= MANY
+    return bool(are_many and len(counts) <= _MOST_DAYS and not _are_serial(counts))
+
+
+def _are_serial(numbers: Floats) -> bool:
+    return bool(len(np.unique(numbers)) == len(numbers) > np.ptp(numbers) / 1.2)
+
+
+def could_be_metrics(units: Floats, results: Floats, is_text: bool) -> bool:
+    """Whether these totals, by a column's value and by arm, could be of the same units again."""
+    if (units == units[0]).all():
+        return True
+    rates = results.sum(axis=1) / np.maximum(units.sum(axis=1), 1)
+    are_alike = np.allclose(units, units[0], rtol=0.05) and rates.max() > 1.5 * rates.min()
+    is_funnel = len(units) <= 20 and (units[:, None] == results[None]).all(axis=2).any()
+    return is_text and bool(are_alike or is_funnel)
+
+
+def subtotal(counts: Floats, results: Floats) -> int | None:
+    """Return the group whose units and results are just those of the two or more others."""
+    is_sum = np.isclose(2 * counts, counts.sum()) & np.isclose(2 * results, results.sum())
+    return int(is_sum.argmax()) if len(counts) > 2 and is_sum.any() and results.any() else None
+
+
+def differs_by_arm(groups: Ints, arms: Ints, results: Floats) -> bool:
+    """Whether a value's rows differ between the arms in a way of their own, beyond chance.
+
+    So they do if store 7 of one arm is not store 7 of the other. This is an F test.
+    """
+    is_given = ~np.isnan(results)
+    groups, arms, results = groups[is_given], arms[is_given], results[is_given]
+    if not len(results) or (rows := by_arm(groups, arms)).min() < 2:
+        return False
+    means = by_arm(groups, arms, results) / rows
+    within = np.sum((results - means[groups, arms]) ** 2) / (len(results) - rows.size)
+    own = means - means.mean(axis=0) - means.mean(axis=1, keepdims=True) + means.mean()
+    degrees = (len(rows) - 1) * (rows.shape[1] - 1)
+    if not (degrees and within):
+        return False
+    ratio = np.sum(own**2) / np.mean(1 / rows) / degrees / within
+    return bool(ratio > 2 and fdtrc(degrees, len(results) - rows.size, ratio) < LEVEL / 10)
+
+
 def could_count_units(counts: Floats, results: Floats, arms: Ints) -> bool:
     """Whether these whole numbers could be how many units each row's result is for."""
     rows, is_given = np.bincount(arms), ~np.isnan(results)
@@ -130,7 +193,7 @@ def could_count_units(counts: Floats, results: Floats, arms: Ints) -> bool:
         return False
     if rows.max() == 1:
         return True
-    if len(np.unique(counts)) == len(counts) > np.ptp(counts) / 1.2:  # serial numbers
+    if _are_serial(counts):
         return False
     is_rate = results.min() >= 0 and results.max() <= 1
     is_conversions = not (results % 1).any() and results.min() >= 0 and (results <= counts).all()
@@ -147,11 +210,9 @@ def could_count_units(counts: Floats, results: Floats, arms: Ints) -> bool:
     return bool(is_conversions and (is_steadier or is_level or rows.max() < 5))
 
 
-def are_sums(values: Floats, counts: Floats, arms: Ints) -> bool:
-    """Whether each arm has several rows, whose values rise and fall with their counts."""
-    if np.bincount(arms).min() < 5:
-        return False
-    together = np.zeros(len(arms), dtype=np.int64)
+def follow_in_size(values: Floats, counts: Floats) -> bool:
+    """Whether the values rise and fall with the counts, as sums do and means do not."""
+    together = np.zeros(len(values), dtype=np.int64)
     rates = values / np.maximum(counts, 1)
     return _unsteadiness(rates, together) < 0.7 * _unsteadiness(values, together)
 

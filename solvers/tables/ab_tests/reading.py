@@ -120,7 +120,7 @@ def _typed(layout: Layout, keys: Keys) -> Column:
     if column.role == "probability" and layout.chances is not None:
         return replace(column, values=layout.chances)
     if column.role == "period":
-        return _groups(layout, keys)
+        return _groups(layout, keys.by_day())
     if column.role == "covariate":
         if not keys.has_texts or keys.distinct[0] < 1e100:
             return replace(column, values=keys.numbers())

@@ -13,6 +13,8 @@ from solvers.tables.ab_tests.gathering import Keys
 from solvers.tables.ab_tests.layout import Layout
 from solvers.tables.headings import is_headed, loose
 
+_FEWEST_SUMS = 5  # rows of each arm, for their scatter to stand in for a variance
+
 
 class Totals:
     """One response's rows of totals."""
@@ -29,13 +31,17 @@ class Totals:
         """`is_binary` is what the request says of the response's type."""
         if spread := self._spread():
             return self._with_spread(spread)
-        values, unit = self._values, self._keys.column.unit
+        values, unit = self._values, "%" if "%" in self._name else self._keys.column.unit
+        if self._layout.lists_results:
+            self._say("the result of each of them")
+            sums, is_binary = values * self._counts, bool(np.isin(values, (0, 1)).all())
+            return replace(self._response, sums=sums, scatter=0 * sums, is_conversions=is_binary)
         shares = values / 100 if unit == "%" else values
         is_rate = 0 <= shares.min() <= shares.max() <= 1 and (unit == "%" or (values % 1).any())
         is_within = (values % 1 == 0) & (values >= 0) & (values <= self._counts)
         is_known_rate = unit == "%" or is_headed(self._name, "rate")
         if is_binary is None:
-            is_amount = is_headed(self._name, "amount") or unit not in (None, "%")
+            is_amount = is_headed(self._name, "amount", "mean") or unit not in (None, "%")
             is_binary = not is_amount and bool(is_rate or (is_within.all() and not is_known_rate))
             # An amount can well be under 1 for each unit, but most units rarely convert.
             is_plain = is_known_rate if is_rate else 2 * values.sum() <= self._counts.sum()
@@ -70,14 +76,16 @@ class Totals:
     def _as_amounts(self) -> Response:
         """With no spread, an arm's rows are compared as wholes, if they are plainly sums."""
         arms = self._layout.table.arms[self._response.rows]
-        if self._asked.cumulative or not proofs.are_sums(self._values, self._counts, arms):
+        is_known = is_headed(self._name, "amount") and not is_headed(self._name, "mean")
+        are_sums = is_known or proofs.follow_in_size(self._values, self._counts)
+        if self._asked.cumulative or np.bincount(arms).min() < _FEWEST_SUMS or not are_sums:
             self._layout.questions.ask_whether(
                 self._name,
                 f"is no count of the {quoted(self._count_name)} that converted, and amounts cannot "
                 "be compared without their spread; give each row's mean and name a column in "
-                "variance, or add a column sum_squares, or for each arm's sums by day set per, or "
-                "set count to false if each row is one unit",
-                *("variance", "per", "count"),
+                "variance (a standard deviation squared), or add a column sum_squares, or set per "
+                "if each row is a day's sum, or set count to false if it is one unit",
+                *("variance", "per"),
             )
         self._say("their sum, whose noise is judged from row to row")
         return self._response
@@ -89,7 +97,10 @@ class Totals:
         self._layout.refuse_any(~(given >= 0), spread, "it must be a number from 0 up", rows)
         if spread.column.role != "sum_squares":
             self._say("their mean")
-            variances = given**2 if spread.column.role == "standard_deviation" else given
+            is_deviation = is_headed(spread.name, "standard_deviation")
+            if is_deviation:
+                spread.column = replace(spread.column, role="standard_deviation")
+            variances = given**2 if is_deviation else given
             scatter = variances * np.maximum(counts - 1, 0)
             return replace(self._response, sums=values * counts, scatter=scatter)
         if np.array_equal(given, values) and (values <= counts).all():

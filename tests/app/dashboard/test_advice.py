@@ -197,9 +197,10 @@ def test_a_finished_tests_file_is_compared(page, server, client):
     expect(advice(page).get_by_role("heading")).to_have_text("Do not act on these figures.")
 
 
-def test_a_question_about_a_column_is_answered_in_the_form(page, server):
+def test_a_question_about_a_column_is_answered_in_the_form(page, server, tolerated):
+    tolerated.append("status of 422")
     days = [f"{day},old,900{day},45{day}\n{day},new,100{day},10{day}" for day in range(3)]
     page.goto(f"{server.url}/#/compare")
     drop(page, "test.csv", "\n".join(["day,arm,recipients,clicks", *days]))
     page.get_by_label("What is “recipients”?").select_option("count")
-    expect(advice(page).get_by_role("heading")).to_have_text("Keep “new”.")
+    expect(advice(page).get_by_role("heading")).to_have_text("Ship “new”.")

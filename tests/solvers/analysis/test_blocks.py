@@ -59,8 +59,7 @@ def test_two_blocks_are_fixed_unless_they_are_named():
     runs = measured(split_plot(2), 4)[["block", "e1", "e2", "reward"]]
     assert nextarm.estimate(runs).method == "least_squares"
     assert nextarm.estimate(runs.rename(columns={"block": "day"}), block="day").method == "reml"
-    notes = nextarm.estimate(runs.rename(columns={"block": "Batch"})).notes
-    assert "name it in block" in " ".join(notes)
+    assert nextarm.estimate(runs.rename(columns={"block": "Batch"})).read_as["Batch"] == "block"
 
 
 @pytest.mark.parametrize("heading", ["Whole Plots", "Blocks", "WP", "Date", "Day", "batch"])

@@ -85,6 +85,28 @@ def test_a_second_measurement_is_asked_about_and_may_be_any_of_four_things():
     assert "mass" in nextarm.estimate(table, response="y", numbers="mass").best.settings
 
 
+def test_a_measurement_of_few_values_or_beside_no_design_is_asked_about():
+    random = np.random.default_rng(0)
+    table = with_results(grid(2, t=[150, 175, 200], p=[1, 2, 3]), random, t=9, p=6)
+    spread = with_results(pd.DataFrame(random.random((20, 2)), columns=["t", "p"]), random, t=30)
+    for given in (
+        table.assign(extra=(table.y // 3.5).clip(15)),
+        table.assign(extra=np.where(table.y > 60, "yes", "no")),
+        spread.assign(extra=2 * spread.y + random.normal(0, 0.1, 20)),
+    ):
+        assert "extra" in questions(nextarm.estimate, given, response="y")
+
+
+@pytest.mark.parametrize("first", [1, 101])
+def test_a_dose_from_1_to_3_in_every_plot_is_a_factor(first):
+    table = grid(plot=range(first, first + 6), dose=[1, 2, 3])
+    table = with_results(
+        table.assign(oven=table["plot"] % 2), np.random.default_rng(0), noise=0.1, dose=2
+    )
+    table["y"] += table["plot"] ** 2 % 7 * 3
+    assert nextarm.estimate(table, response="y", block="plot").read_as["dose"] == "number"
+
+
 def test_covariates_and_the_order_are_adjusted_for_and_never_recommended():
     random = np.random.default_rng(0)
     table = grid(4, temp=[150, 200], flour=["rye", "wheat"])
@@ -201,7 +223,7 @@ def test_a_masked_entry_is_not_taken_for_a_number():
     [
         ({"model": "z ~ x"}, "model: it is a formula for 'z', but response is 'y'"),
         ({"ignore": "w"}, "ignore: 'w' is not one of the columns"),
-        ({"ignore": "y"}, "ignore: 'y' is in response too"),
+        ({"ignore": "y"}, "ignore: 'y' is a column of results"),
         ({"model": "x", "covariates": "x"}, "covariates: 'x' is a factor too"),
         ({"response": [f"y{n}" for n in range(21)]}, "response: .*at most 20"),
     ],
