@@ -60,8 +60,9 @@ class Server:
     def is_ready(self):
         assert self.process.poll() is None, self.log.read_text()
         try:
+            socket.create_connection(("127.0.0.1", self.port)).close()  # far cheaper than a client
             return httpx.get(f"{self.url}/healthz", verify=False).status_code == 200
-        except httpx.TransportError:
+        except (httpx.TransportError, ConnectionError):
             return False
 
     def stop(self, sent=signal.SIGTERM):

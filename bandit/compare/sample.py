@@ -104,36 +104,43 @@ class Sample:
         sizes = np.where(is_missing, 0, sizes) if is_missing.any() else sizes
         periods = period.codes[rows] if period else np.broadcast_to(np.int64(0), len(arms))
         self._weigh_periods(periods, arms, counts, sums, sizes)
-        surprises = sums - self._levels[periods] * sizes
+        surprises = None
         if covariates:
             if scatter is not None:
-                raise InvalidProblem(
-                    "covariates: they need a row for each unit, and these are totals."
-                )
+                raise InvalidProblem("covariates: they need a row for each unit, not totals.")
             values = _centred(covariates, rows, periods, is_missing)
+            surprises = sums - self._levels[periods] * sizes
             surprises -= values @ _slopes(values, surprises, units)
 
-        self._rows: list[_Rows] = []
-        self.pulls, self.observed, self.totals = list[int](), list[int](), list[float]()
-        for arm in range(self.arm_count):
+        def rows_of(arm: int) -> _Rows:
+            """They are picked anew each time, since copies for every response would add up."""
             own = np.flatnonzero(arms == arm)
-            own_units = None if units is None else np.unique(units[own], return_inverse=True)[1]
-            self._rows.append(
-                _Rows(
-                    sums[own],
-                    surprises[own],
-                    _picked(sizes, own),
-                    is_missing[own],
-                    None if scatter is None else scatter[own],
-                    _picked(periods, own),
-                    None if self._chances is None else self._chances[own],
-                    own_units,
-                )
+            own_sums, own_sizes, own_periods = sums[own], _picked(sizes, own), _picked(periods, own)
+            return _Rows(
+                own_sums,
+                own_sums - self._levels[own_periods] * own_sizes
+                if surprises is None
+                else surprises[own],
+                own_sizes,
+                is_missing[own],
+                None if scatter is None else scatter[own],
+                own_periods,
+                None if self._chances is None else self._chances[own],
+                None if units is None else units[own],
             )
-            whole = round(float(_picked(counts, own).sum()))
-            self.pulls.append(whole if own_units is None else int(own_units.max(initial=-1)) + 1)
-            self.observed.append(whole - int(is_missing[own].sum()))
-            self.totals.append(float(self._rows[-1].sums.sum()))
+
+        self._rows_of = rows_of
+        wholes, lost, totals = (
+            np.bincount(arms, each, self.arm_count) for each in (response.counts, is_missing, sums)
+        )
+        self.observed: list[int] = np.rint(wholes - lost).astype(np.int64).tolist()
+        self.totals: list[float] = totals.tolist()
+        self.pulls = [
+            round(whole)
+            if units is None
+            else int(np.count_nonzero(np.bincount(units[arms == arm])))
+            for arm, whole in enumerate(wholes.tolist())
+        ]
         given = sum(self.observed) if scatter is not None else len(arms) - int(is_missing.sum())
         independent = given if units is None else sum(self.pulls)
         self._usual_size = float(sizes.sum()) / max(independent, 1) or 1.0
@@ -165,9 +172,9 @@ class Sample:
         )
         return (own, other) if own and other else None
 
-    def _weights(self, arm: int, rival: int | None) -> tuple[Floats, float]:
+    def _weights(self, rows: _Rows, arm: int, rival: int | None) -> tuple[Floats, float]:
         """Return each row's a, and the level of all the arms under them."""
-        rows, shares = self._rows[arm], self._shares
+        shares = self._shares
         if rows.chances is not None:
             chances, level = rows.chances, self._levels.item()  # there are no periods
             overlap = np.minimum(chances, 1 - chances) if self._are_complementary else 1.0
@@ -185,7 +192,7 @@ class Sample:
         return weights[rows.periods], float(self._levels @ volumes / max(volumes.sum(), 1e-300))
 
     def _weighted_mean(self, arm: int, rival: int | None) -> Mean | None:
-        rows, (weights, level) = self._rows[arm], self._weights(arm, rival)
+        weights, level = self._weights(rows := self._rows_of(arm), arm, rival)
         if (weight := float(np.sum(weights * rows.sizes))) <= 0:
             return None
         lead = float(np.sum(weights * rows.surprises)) / weight

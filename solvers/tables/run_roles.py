@@ -78,7 +78,7 @@ class RunRoles:
             known = [*others, *self._roles.having("block", "covariate")]
             if self._data.effect(column, self._results, known) >= 0.01:
                 self._roles.of[column] = "names"
-            elif any(map(self._data.is_set, others)):
+            elif 3 * min(map(self._data.levels, others)) <= len(self._data):
                 choices = _SET | _ORDER | _IGNORE
                 self._roles.ask(column, "counts the rows, and the results follow it", choices)
 

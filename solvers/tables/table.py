@@ -229,7 +229,8 @@ class Table:
                 return
             if is_numeric[column] and unit.strip("-–"):
                 units[column] = unit
-        if units:
+        filled = np.flatnonzero(cells.kinds[row] != EMPTY).tolist()
+        if units or all(cells.text(row, column) in "-–" for column in filled):
             self._rows, self._units = self._rows[1:], units
             self.notes.append(f"Row {row + 1} was read as units.")
 

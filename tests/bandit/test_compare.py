@@ -68,7 +68,9 @@ def test_a_table_in_pieces_and_in_any_form_gives_what_its_totals_do(monkeypatch)
     )
     monkeypatch.setattr(csv_text, "BLOCK", 20_000)
     monkeypatch.setattr(frames, "_CELLS_AT_ONCE", 5000)
-    typed = table.assign(variant=table.variant.where(table.index > 999, table.variant.str.upper()))
+    typed = table.assign(
+        variant=table.variant.where(table.index > 999, table.variant.str.upper() + ".")
+    )
     forms = (
         table,
         pl.DataFrame(table.to_dict("list")),

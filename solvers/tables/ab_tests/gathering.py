@@ -143,12 +143,12 @@ class Gathered:
 
 
 class ArmNames:
-    """Numbered as they first appear. `Control` and `control` are one."""
+    """Numbered as they first appear. `Control`, `control` and `control.` are one."""
 
     def __init__(self, most: int, names: Sequence[str] = ()) -> None:
         self._most, self._spellings = most, [Counter({name: 0}) for name in names]
         self._exact = {name.strip(): arm for arm, name in enumerate(names)}
-        self._loose = {loose(name): arm for arm, name in enumerate(names)}
+        self._loose = {_alike(name): arm for arm, name in enumerate(names)}
 
     @property
     def names(self) -> list[str]:
@@ -161,10 +161,10 @@ class ArmNames:
         for text in texts.unique(maintain_order=True)[: 10 * self._most]:
             if text in self._exact:
                 continue
-            if not text or (loose(text) not in self._loose and len(self._spellings) == self._most):
+            if not text or (_alike(text) not in self._loose and len(self._spellings) == self._most):
                 cause = f"there may be at most {self._most} arms" if text else "the cell is empty"
                 table.refuse(int((texts == text).arg_max() or 0), column, cause)
-            if (arm := self._loose.setdefault(loose(text), len(self._spellings))) == len(
+            if (arm := self._loose.setdefault(_alike(text), len(self._spellings))) == len(
                 self._spellings
             ):
                 self._spellings.append(Counter())
@@ -186,6 +186,10 @@ class ArmNames:
             if own.total() == 1 and is_summary_label(name) and arm in arms[-8:]:
                 cause = f"{quoted(name[:40])} is no arm, but sums up the others; delete the row"
                 table.refuse(int((arms == arm).argmax()), column, cause)
+
+
+def _alike(name: str) -> str:
+    return loose(name).removesuffix(".")
 
 
 def gather(pieces: Iterable[Table], stated: Stated, most_arms: int) -> Gathered:

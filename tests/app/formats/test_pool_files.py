@@ -82,6 +82,7 @@ FORMS = {
         "pqr",
     ),
     "a row of units": ("plot,a,b,c\n,(cm),°C,-\n" + NAMED, "pqr"),
+    "a row of dashes for units": ("plot,a,b,c\n,-,-,-\n" + NAMED, "pqr"),
     "units in the cells": (
         'a,b,c\n1 mg/L,-0.5%,"$1,250.00"\n1 mg/L,0,$2.25\n2.5 mg/L,1%,-$3\n',
         None,
