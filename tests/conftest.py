@@ -6,6 +6,9 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 
 from tests.postgres import Postgres, find_programs
+from tests.server import Server
+
+Server.forks = True
 
 
 def pytest_addoption(parser):

@@ -10,6 +10,10 @@ from pathlib import Path
 
 import httpx
 
+from tests.forking import ForkedCommand
+
+_SERVE = "-m", "app", "serve"
+
 
 def free_port():
     with socket.socket() as probe:
@@ -35,7 +39,10 @@ def clean_environment(**settings):
 class Server:
     """Keeps its database and log in `folder`. Keywords are settings, such as `admin_key`."""
 
-    def __init__(self, folder, command=("-m", "app", "serve"), **settings):
+    forks = False
+    """Whether plain servers start as forks. Benchmarks measure a start as users have it."""
+
+    def __init__(self, folder, command=_SERVE, **settings):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = Path(folder) / f"server-{self.port}.log"
@@ -46,6 +53,10 @@ class Server:
         self.process = None
 
     def launch(self, **popen_options):
+        self.log.touch()
+        if self.forks and tuple(self.command[1:4]) == _SERVE and not popen_options:
+            self.process = ForkedCommand(self.command[3:], self.environment, self.log)
+            return self
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
                 self.command, env=self.environment, stdout=log, stderr=log, **popen_options
