@@ -14,7 +14,7 @@ from solvers.quoting import printable
 from solvers.spec import PoolSpec, applicable
 from solvers.stopping import Status
 from solvers.tables.dataset import Column, Dataset, Level, Places, Role
-from solvers.tables.headings import ARM, BLOCK, REWARD, RUN, VARIANCE
+from solvers.tables.headings import ARM, BLOCK, REWARD, RUN
 from solvers.tables.notation import tidy
 from solvers.tables.sheet import Cell, Sheet, free_heading
 from solvers.validation import validated
@@ -45,13 +45,14 @@ class PoolTable(BaseModel):
     headings: list[str]
     rows: list[list[Level]]
 
-    def dataset(self, categories: Collection[str]) -> Dataset:
+    def dataset(self, categories: Collection[str] | None) -> Dataset:
+        """`categories` is None for vectors. Among candidates, exclusions may leave one level."""
         names, *others = zip(*self.rows, strict=True)
         columns = [Column.of_levels(self.headings[0], "names", list(map(str, names)))]
         for heading, cells in zip(self.headings[1:], others, strict=True):
-            if heading == VARIANCE:  # which the plan's `variances` have too
-                continue
-            if heading in categories:
+            if categories is not None and len(set(cells)) == 1:
+                columns.append(Column(heading, "ignored"))
+            elif heading in (categories or ()):
                 columns.append(Column.of_levels(heading, "category", list(map(_tidied, cells))))
             else:
                 columns.append(Column(heading, "number", np.array(cells, dtype=float)))
@@ -103,7 +104,7 @@ class Study:
         """The plan as a request of this kind."""
         fields = {n: v for n, v in applicable(self.plan.fields, kind).items() if n not in without}
         if self.pool is not None:
-            fields["arms"] = self.pool.dataset(fields.get("categories", ()))
+            fields["arms"] = self.pool.dataset(fields.get("categories"))
         return validated(kind.model_validate, fields | more)
 
     def own_heading(self, wanted: str) -> str:

@@ -58,6 +58,11 @@ class Cells:
                 numbers[:, at], kinds[:, at] = np.nan, EMPTY
                 if column.dtype.kind == "b":  # 1 and 0 as numbers, but True and False as names
                     texts[at] = pl.Series(["False", "True"]).gather(column.astype(np.uint8))
+            elif set(map(type, column)) <= {str, type(None)}:
+                texts[at] = pl.Series(column, dtype=pl.String)
+                numbers[:, [at]], kinds[:, [at]] = read_numbers([texts[at]])
+                text_columns |= {at} if headings is not None else set()
+                continue
             else:
                 texts[at] = pl.Series(list(map(_words, column)), dtype=pl.String)
                 numbers[:, [at]], kinds[:, [at]] = read_numbers([texts[at]])
@@ -85,10 +90,10 @@ class Cells:
         return list(map(self._shown, written, self.numbers[:, column].tolist()))
 
     def series(self, column: int) -> "pl.Series":
-        """Return the same as `texts`, and for a long piece of a CSV file far sooner."""
+        """Return the same as `texts`, and for a long column of text far sooner."""
         import polars as pl
 
-        if self.separator and len(self.text_blocks) == 1:
+        if (self.separator or column in self.text_columns) and len(self.text_blocks) == 1:
             written = self.text_blocks[0].columns.get(column)
             if written is not None and not written.str.contains("['\0]").any():
                 return written.str.strip_chars().fill_null("")

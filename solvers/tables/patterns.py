@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
+from scipy.linalg import orth
 from scipy.special import fdtrc
 
 from solvers.numerics.arrays import Floats, Ints, distinct_rows
@@ -58,6 +59,7 @@ class Patterns:
         self._table, self._rows, self._is_labels = table, np.arange(len(table)), is_labels
         if len(table) > _MOST_ROWS:
             self._rows = np.random.default_rng(0).choice(len(table), _MOST_ROWS, replace=False)
+        self._basis = cache(self._basis_of)
         self.groups = cache(self._groups)
         """Each row's group, from 0: rows are in one if they are alike in all the given columns."""
 
@@ -125,13 +127,18 @@ class Patterns:
         is_even = any(len(s) > 2 and np.allclose(s, s[0], rtol=0.01, atol=0) for s in steps)
         return is_even and bool(steps[0].all() and (steps[0] != 1).any())
 
-    def follows(self, column: int, factors: Sequence[int]) -> bool:
-        """Whether it plainly depends on these factors, and yet is not fixed by them."""
+    def follows(self, column: int, factors: Sequence[int], level: float) -> bool:
+        """Whether it depends on these factors by an F test, and yet is not fixed by them."""
         is_fixed = self.levels(*factors) == self.levels(*factors, column) < len(self) - 1
         values = (
             self.values(column) if self.is_numeric(column) else self.groups(column).astype(float)
         )
-        return not is_fixed and _p_value(values, self._model([]), self._model(factors, 1)) < 0.005
+        if is_fixed or not np.isfinite(values).all():
+            return False
+        basis = self._basis(tuple(factors), 1)
+        scaled = _standardised(values[: len(basis)])
+        explained, (rows, rank) = float(np.sum((basis.T @ scaled) ** 2)), basis.shape
+        return _f_test(explained, rank - 1, float(scaled @ scaled) - explained, rows - rank) < level
 
     def mirrors(self, column: int, results: Floats, factors: Sequence[int]) -> bool:
         """Whether it is all but the results over again, which the other factors explain too."""
@@ -170,7 +177,18 @@ class Patterns:
         """Whether its levels fit plainly better than a parabola, and neither only rise nor fall."""
         if np.bincount(self.groups(column)).min() < 2 or len(np.unique(results)) < 4:
             return False
-        known, results = self._model([f for f in factors if f != column]), results[self._rows]
+        results, basis = results[self._rows], self._basis(tuple(factors), 2, False)
+        # A quick look first, at what parabolas in all the factors leave.
+        left = np.nan_to_num(results[: len(basis)] - np.nanmean(results))
+        left = _standardised(left - basis @ (basis.T @ left))
+        groups, count = self.groups(column)[: len(basis)], self.levels(column)
+        between = np.sum(np.bincount(groups, left) ** 2 / np.maximum(np.bincount(groups), 1))
+        if (
+            len(left) > 200
+            and _f_test(between, count - 3, len(left) - between, len(left) - count) > 0.01
+        ):
+            return False
+        known = self._model([f for f in factors if f != column])
         parabola, levels = self._parabola(column), self._indicators(column)
         if _p_value(results, np.hstack([known, parabola]), levels) > 1e-3:
             return False
@@ -184,10 +202,16 @@ class Patterns:
         known = self._model([factor for factor in factors if factor != column])
         return _p_value(results[self._rows], known, self._model([column]))
 
-    def _model(self, columns: Sequence[int], degree: int = 2) -> Floats:
+    def _basis_of(self, columns: tuple[int, ...], degree: int, by_groups: bool = True) -> Floats:
+        """Return orthonormal columns that span `_model`'s, so that many tests share one fit."""
+        return np.asarray(orth(self._model(columns, degree, by_groups), 1e-9), dtype=float)
+
+    def _model(self, columns: Sequence[int], degree: int = 2, by_groups: bool = True) -> Floats:
+        """Return a model matrix. With `by_groups`, the numbers 1 to k count as labels."""
         parts, room = [np.ones((min(len(self), _MOST_FITTED[0]), 1))], _MOST_FITTED[1]
         for column in columns:
-            is_curve = self.is_numeric(column) and not self._has_groups(column)
+            is_labels = self._has_groups(column) if by_groups else self._is_labels(column)
+            is_curve = self.is_numeric(column) and not is_labels
             if (width := degree if is_curve else self.levels(column)) <= room:
                 own = self._parabola(column)[:, :degree] if is_curve else self._indicators(column)
                 parts.append(own)
@@ -223,7 +247,12 @@ def _p_value(results: Floats, known: Floats, more: Floats) -> float:
         theta, _, rank, _ = np.linalg.lstsq(model, scaled, rcond=1e-9)
         fits.append((float(np.sum((scaled - model @ theta) ** 2)), int(rank)))
     (before, fewer), (after, more_rank) = fits
-    if more_rank in (fewer, len(rows)) or before < 1e-18:
+    return _f_test(before - after, more_rank - fewer, after, len(rows) - more_rank)
+
+
+def _f_test(explained: float, degrees: int, left: float, left_degrees: int) -> float:
+    """Return the p-value for these sums of squares, of values whose variance is 1."""
+    if min(degrees, left_degrees) < 1 or explained < 1e-18:
         return 1.0
-    ratio = (before - after) / (more_rank - fewer) / max(after / (len(rows) - more_rank), 1e-300)
-    return float(fdtrc(more_rank - fewer, len(rows) - more_rank, max(ratio, 0)))
+    ratio = explained / degrees / max(left / left_degrees, 1e-100)
+    return float(fdtrc(degrees, left_degrees, ratio))

@@ -104,6 +104,7 @@ class RunRoles:
         with_levels = list(filter(data.is_set, factors[:_MOST_TESTED]))
         designed = list(filter(data.is_balanced, with_levels))
         guessed = [c for c in self._guessed() if c not in designed and not self._is_batch(c)]
+        guessed = [c for c in guessed if not counts_rows(self._table, c, self._rows)]
         numeric = [column for column in guessed if not self._table.seen[column] & TEXT]
         scattered = list(filter(data.scatters, numeric)) if with_levels else []
         if len(scattered) > len(with_levels):  # as in observations, or a space-filling design
@@ -112,7 +113,7 @@ class RunRoles:
         for column in guessed[:_MOST_TESTED]:
             is_numeric = data.is_numeric(column)
             is_figure = is_numeric or read_yes_and_no(self._table, column) is not None
-            if is_figure and designed and data.follows(column, designed):
+            if is_figure and designed and data.follows(column, designed, 0.005 / len(guessed)):
                 found.add(column)
             if (
                 is_numeric

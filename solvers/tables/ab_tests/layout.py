@@ -92,7 +92,7 @@ class Layout:
         is_yes_or_no = bool(np.isin(results[~np.isnan(results)], (0, 1)).all()) and not is_one_row
         below = [keys for keys in self.table.columns if keys.column.role == "denominator"]
         for keys in below:  # as in revenue per visitor, by day
-            if is_headed(keys.name, "count") and np.nanmin(keys.values) >= proofs.MANY:
+            if is_headed(keys.name, "count") and keys.values.min() >= proofs.MANY:
                 self.count = keys
                 return
         if self.lists_results and not below:
@@ -240,7 +240,9 @@ class Layout:
             )
             found = None if self.count else proofs.as_probability(values, self._arms)
             self.chances = values if found is None else found
-            self.refuse_any(self.chances < 1e-12, keys, "the row had no chance of its arm")
+            self.refuse_any(
+                self.chances < proofs.LEAST_CHANCE, keys, "the row had no chance of its arm"
+            )
             if found is None and not proofs.weigh_alike(values, self._arms, self.counts):
                 raise InvalidProblem(
                     f"probability: {quoted(keys.name)} is not each row's chance of its own arm, as "

@@ -10,6 +10,7 @@ from solvers.tables.ab_tests.gathering import MOST_GROUPS, Keys
 
 LEVEL = 1e-3  # of each test
 MANY = 10  # units in a row of totals, or in an arm
+LEAST_CHANCE = 1e-12
 _MOST_DAYS = 400  # rows of an arm that may be its days
 
 
@@ -69,7 +70,7 @@ def fits_as_probability(chances: Floats, arms: Ints, precision: float = np.inf) 
 
     The sums' errors must be within `precision` of that number, or they would be near anything.
     """
-    if not (chances.min() > 0 and chances.max() <= 1):
+    if not (chances.min() >= LEAST_CHANCE and chances.max() <= 1):
         return False
     sums = np.bincount(arms, 1 / chances)
     errors = np.sqrt(np.bincount(arms, (1 - chances) / chances**2))
@@ -220,7 +221,7 @@ def follow_in_size(values: Floats, counts: Floats) -> bool:
 def _unsteadiness(values: Floats, arms: Ints) -> float:
     """Return the coefficient of variation within the arms."""
     means = (np.bincount(arms, values) / np.bincount(arms))[arms]
-    return float(np.sqrt(np.mean((values - means) ** 2) / max(float(np.mean(means**2)), 1e-300)))
+    return float(np.sqrt(np.mean((values - means) ** 2) / max(float(np.mean(means**2)), 1e-100)))
 
 
 def could_be_cumulative(counts: Floats, arms: Ints, days: Keys | None) -> bool:

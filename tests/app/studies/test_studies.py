@@ -167,6 +167,13 @@ def test_a_pool_in_a_file_is_remembered(http, query):
     )
 
 
+def test_candidates_may_be_left_with_one_level_of_a_factor(client):
+    candidates = [{"damp": damp, "flour": flour} for damp in (11, 14) for flour in ("rye", "oat")]
+    study = Study(client, {"candidates": candidates, "exclude": [{"flour": "oat"}], "budget": 4})
+    found = study.enter(fill_in(study.sheet(), lambda row: row["damp"]))["analysis"]
+    assert found["best"]["mean"] == pytest.approx(14)
+
+
 def test_runs_made_before_the_study_come_with_their_results(http):
     made = "temp,flour,reward\n151,rye,4\n175,wheat,9\n"
     study = Study(http, PLAN | {"existing": made, "budget": 4})
