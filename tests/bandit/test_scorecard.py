@@ -165,6 +165,20 @@ def test_totals_so_far_give_what_their_days_do():
         assert found.to_sheet().rows == [pytest.approx(row) for row in expected.to_sheet().rows]
 
 
+def test_totals_so_far_are_asked_about_though_they_stand_still_or_begin_late():
+    days = daily(rng(), days=20).assign(day=lambda table: table.day / 2)
+    days.loc[30:33, ["visitors", "signups"]] = 0
+    so_far = days.assign(**days.groupby("arm")[["visitors", "signups"]].cumsum())
+    with pytest.raises(nextarm.UnclearRoles, match="set cumulative"):
+        nextarm.compare(so_far[20:].rename(columns={"day": "t"}), response="signups")
+
+
+def test_of_totals_so_far_with_equal_counts_the_latest_holds():
+    rows = "1,a,50,9,4 / 1,b,50,9,4 / 2,a,90,8,4 / 2,b,90,9,4 / 3,a,90,7,4 / 3,b,90,9.5,4"
+    found = nextarm.compare(typed(f"t,arm,n,reward,var / {rows}"), cumulative=True)
+    assert [arm.mean for arm in found.arms] == pytest.approx([7, 9.5])
+
+
 def test_a_long_table_has_a_response_for_each_metric():
     case = TRAPS["a long table"]
     found = case.call()

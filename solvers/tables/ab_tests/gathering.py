@@ -72,6 +72,11 @@ class Keys:
         codes[order] = np.searchsorted(self.distinct, self.values[order])
         return codes
 
+    def ranks(self) -> Ints:
+        """Return each row's place among the values: numbers by size, and texts as they sort."""
+        order = np.argsort(np.argsort(self.labels())) if self.has_texts else None
+        return self.codes() if order is None else order[self.codes()]
+
     def labels(self) -> list[str]:
         texts = self.texts or {}
         return [texts.get(key) or str(tidy(key)) for key in self.distinct.tolist()]

@@ -79,17 +79,21 @@ class Layout:
 
     def _groupings(self, by_day: bool = False) -> list[Keys]:
         """Return the open columns of a few values that the arms share."""
+        columns = map(Keys.by_day, self._open) if by_day else self._open
         return [
             keys
-            for keys in filter(
-                proofs.is_grouping, map(Keys.by_day, self._open) if by_day else self._open
-            )
-            if (np.count_nonzero(proofs.by_arm(keys.codes(), self._arms), axis=1) > 1).any()
+            for keys in columns
+            if proofs.is_grouping(keys, in_totals=self.count is not None)
+            and (np.count_nonzero(proofs.by_arm(keys.codes(), self._arms), axis=1) > 1).any()
         ]
 
     def _find_count(self) -> None:
         results, is_one_row = self._results, len(self._arms) == len(self.table.names)
         is_yes_or_no = bool(np.isin(results[~np.isnan(results)], (0, 1)).all()) and not is_one_row
+        if self.table.stated("variance"):  # which only totals have
+            self.count, is_yes_or_no = self.take_headed("count", "count"), False
+            if self.count:
+                return
         below = [keys for keys in self.table.columns if keys.column.role == "denominator"]
         for keys in below:  # as in revenue per visitor, by day
             if is_headed(keys.name, "count") and keys.values.min() >= proofs.MANY:
@@ -217,12 +221,16 @@ class Layout:
                 place, label = self.table.places(int((codes == found).argmax())), labels[found][:40]
                 raise InvalidProblem(f"{place}: {quoted(label)} sums up the others; delete it.")
 
+    def days(self) -> Keys | None:
+        """Return the column that is most likely to be the time of a row of totals."""
+        days = self.period or max(self._groupings(), key=lambda k: len(k.distinct), default=None)
+        return days if days and days.is_complete and days.texts is not None else None
+
     def _ask_if_cumulative(self, count: Keys) -> None:
         rows = np.ones(len(self._arms), dtype=bool)
         if self.metric:
             rows = self.metric.values == self.metric.distinct[0]
-        days = self.period or max(self._groupings(), key=lambda k: len(k.distinct), default=None)
-        if days:
+        if days := self.days():
             days = Keys(days.column, [days.values[rows]], days.texts, is_dates=days.is_dates)
         if proofs.could_be_cumulative(count.numbers()[rows], self._arms[rows], days):
             self.questions.ask_whether(

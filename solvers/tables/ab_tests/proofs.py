@@ -21,11 +21,15 @@ def by_arm(groups: Ints, arms: Ints, weights: Floats | None = None) -> Floats:
     return sums.reshape(-1, width).astype(float)
 
 
-def is_grouping(keys: Keys) -> bool:
-    """Whether it could be the days, or the metrics: every row has one of a few values."""
+def is_grouping(keys: Keys, in_totals: bool) -> bool:
+    """Whether it could be the days, or the metrics: every row has one of a few values.
+
+    In totals, a time may have fractions, if the arms share its values.
+    """
     count = len(keys.distinct)
     is_few = 1 < count <= min(MOST_GROUPS, len(keys.values) - 1)
-    return is_few and keys.is_complete and keys.is_whole
+    is_shared = in_totals and 2 * count <= len(keys.values)
+    return is_few and keys.is_complete and (keys.is_whole or is_shared)
 
 
 def nesting(keys: Keys, arms: Ints) -> Literal["many", "few"] | None:
@@ -226,24 +230,22 @@ def _unsteadiness(values: Floats, arms: Ints) -> float:
 
 def could_be_cumulative(counts: Floats, arms: Ints, days: Keys | None) -> bool:
     """Whether the counts only grow, in step in all the arms, and by more than traffic tends to."""
+    times = np.zeros(len(arms)) if days is None else days.ranks()
     series = [np.flatnonzero(arms == arm) for arm in range(int(arms.max()) + 1)]
-    series = [rows[np.argsort(counts[rows])] for rows in series]
-    if min(map(len, series)) < 3 or any((np.diff(counts[rows]) <= 0).any() for rows in series):
+    series = [rows[np.lexsort((times[rows], counts[rows]))] for rows in series]
+    if min(len(np.unique(counts[rows])) for rows in series) < 3:
         return False
     has_tripled = all(counts[rows[-1]] >= 2.8 * counts[rows[0]] for rows in series)
     if days is None:
         return has_tripled
-    orders = [days.values[rows] for rows in series]
-    if not all(np.array_equal(order, orders[0]) for order in orders):
-        return False
-    labels = dict(zip(days.distinct.tolist(), days.labels(), strict=True))
-    texts = [labels[key] for key in orders[0].tolist()]
-    is_in_order = texts == sorted(texts) if days.has_texts else (np.diff(orders[0]) > 0).all()
-    if is_in_order:
-        return has_tripled or len(texts) >= 6
-    # Devices and countries differ in size too, but their names have no digits.
-    is_time = days.is_dates or all(any(map(str.isdigit, text)) for text in texts)
-    return has_tripled and days.has_texts and is_time
+    orders = [times[rows] for rows in series]
+    # Real totals are corrected now and then, so a step in ten may go back.
+    if all(np.mean(np.diff(order) > 0) > 0.9 for order in orders):
+        return has_tripled or min(map(len, orders)) >= 6
+    # Such as 31/01 and 01/02. Devices and countries differ in size too, but have no digits.
+    is_time = days.is_dates or all(any(map(str.isdigit, text)) for text in days.labels())
+    is_in_step = all(np.array_equal(order, orders[0]) for order in orders)
+    return has_tripled and days.has_texts and is_time and is_in_step
 
 
 def is_overdispersed(counts: Floats, conversions: Floats, arms: Ints) -> bool:

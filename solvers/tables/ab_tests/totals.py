@@ -130,7 +130,8 @@ def increments(layout: Layout, response: Response) -> Response:
     assert response.counts is not None
     rows = np.arange(len(layout.table.arms))[response.rows]
     arms, counts, sums = layout.table.arms[rows], response.counts, response.sums
-    order = np.lexsort((sums, counts, arms))
+    # Results may still change when no more units come, so of equal counts the latest holds.
+    order = np.lexsort((days.ranks()[rows] if (days := layout.days()) else sums, counts, arms))
     order = order[np.append((np.diff(arms[order]) != 0) | (np.diff(counts[order]) != 0), True)]
     is_first = np.append(True, np.diff(arms[order]) != 0)
 
