@@ -173,6 +173,12 @@ def test_totals_so_far_are_asked_about_though_they_stand_still_or_begin_late():
         nextarm.compare(so_far[20:].rename(columns={"day": "t"}), response="signups")
 
 
+def test_a_ramp_whose_days_grow_a_little_is_not_taken_for_totals_so_far():
+    days = daily(rng())
+    days["visitors"] = np.array([18_000, 2000] * 7 + [10_000] * 14) + 7 * days.day
+    assert nextarm.compare(days, response="signups").read_as["day"] == "period"
+
+
 def test_of_totals_so_far_with_equal_counts_the_latest_holds():
     rows = "1,a,50,9,4 / 1,b,50,9,4 / 2,a,90,8,4 / 2,b,90,9,4 / 3,a,90,7,4 / 3,b,90,9.5,4"
     found = nextarm.compare(typed(f"t,arm,n,reward,var / {rows}"), cumulative=True)

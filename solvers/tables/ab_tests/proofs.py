@@ -239,13 +239,19 @@ def could_be_cumulative(counts: Floats, arms: Ints, days: Keys | None) -> bool:
     if days is None:
         return has_tripled
     orders = [times[rows] for rows in series]
-    # Real totals are corrected now and then, so a step in ten may go back.
-    if all(np.mean(np.diff(order) > 0) > 0.9 for order in orders):
+    in_time = [counts[rows[np.argsort(times[rows], kind="stable")]] for rows in series]
+    if all(map(_only_grows, in_time)):
         return has_tripled or min(map(len, orders)) >= 6
     # Such as 31/01 and 01/02. Devices and countries differ in size too, but have no digits.
     is_time = days.is_dates or all(any(map(str.isdigit, text)) for text in days.labels())
     is_in_step = all(np.array_equal(order, orders[0]) for order in orders)
     return has_tripled and days.has_texts and is_time and is_in_step
+
+
+def _only_grows(counts: Floats) -> bool:
+    """Real totals are corrected now and then, so a step in ten may go back a little."""
+    is_steady = np.mean(np.diff(counts) >= 0) > 0.9 and (counts[1:] >= 0.95 * counts[:-1]).all()
+    return bool(is_steady and counts[-1] > 1.1 * counts[0])
 
 
 def is_overdispersed(counts: Floats, conversions: Floats, arms: Ints) -> bool:
