@@ -121,7 +121,7 @@ def _naming(pool: Pool, best: Best) -> tuple[str | None, int | None, dict[str, L
     """Its arm, its row in a file, and its settings."""
     settings = None
     if pool.factorial and best.values is not None:
-        (settings,) = settings_of(pool.factorial.model.factors, best.values)
+        (settings,) = settings_of(pool.factors, best.values)
     if best.arm == NOT_FOUND:
         return None, None, settings
     return pool.name(best.arm), pool.row(best.arm), settings

@@ -163,7 +163,7 @@ class Plan:
         if pool.factorial:
             fields.pop("exclude", None)
             fields |= {} if spec.mean else {"model": pool.factorial.model.text}
-            factors = pool.factorial.model.factors
+            factors = pool.factors
             fields["categories"] = [factor.name for factor in factors if not factor.is_numeric]
         if pool.vectors.size > MOST_RECORDED_NUMBERS:
             return {n: v for n, v in fields.items() if n not in ("variances", "constraints")}, None

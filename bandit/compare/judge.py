@@ -10,6 +10,7 @@ from bandit.compare.one_look import OneLook, own_interval, trials
 from bandit.compare.sample import Mean, Sample
 from bandit.inference.contrast import Contrast
 from bandit.inference.doubt import Omitted
+from bandit.inference.judge import fewest_to_lead
 from bandit.inference.pair import Pair
 from bandit.inference.pair_sums import Side
 from bandit.inference.sequences import Samples, intervals
@@ -17,7 +18,6 @@ from bandit.inference.verdict import Guarantee, Objection, Obstacle
 from bandit.rewards.families import Binary, Real, RewardFamily
 from bandit.rewards.spec import OutcomeSpec
 
-_ENOUGH_TO_LEAD = 10
 _NOTHING_LATE = Omitted({}, lambda: (0.0, 0.0), None)
 
 
@@ -142,7 +142,7 @@ class SampleJudge:
     def leader(self) -> int | None:
         """The arm with the best mean, unless that is of a lucky result or two."""
         observed = self._sample.observed
-        fewest = min(_ENOUGH_TO_LEAD, max(observed) / _ENOUGH_TO_LEAD)
+        fewest = fewest_to_lead(max(observed))
         means = {a: self.sign * m for a in self._arms if not math.isnan(m := self.mean(a))}
         known = [arm for arm in means if observed[arm] >= fewest]
         is_level = not any(self._sample.totals) or (

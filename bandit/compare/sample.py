@@ -95,7 +95,6 @@ class Sample:
             response.counts is not None and scatter is None
         )
         """Whether a unit's part in a mean can lie outside the range of the results."""
-        self.is_plain = not (self.is_adjusted or period)
 
         is_missing = np.isnan(response.sums)
         sums = np.where(is_missing, 0, response.sums) if is_missing.any() else response.sums

@@ -13,6 +13,7 @@ from bandit.outcomes.guardrails import status_by_contrast
 from bandit.report.figures import effects
 from bandit.rewards.spec import MetricSpec
 from bandit.spec import DEFAULT_MARGIN
+from solvers.answers.display import finite
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,9 @@ class Finding:
             if judge.leader is not None and (status := each.guardrail(judge.leader))
         }
         is_within = risk is not None and margin is not None and risk <= margin
-        suffices = judge.winner is not None or (is_within and not judge.objection())
-        reason: Reason = "doubt" if judge.objection() else "too_early"
+        objection = judge.objection()
+        suffices = judge.winner is not None or (is_within and not objection)
+        reason: Reason = "doubt" if objection else "too_early"
         if "breached" in statuses.values() or (suffices and "open" in statuses.values()):
             reason = "guardrail"
         elif suffices:
@@ -91,7 +93,7 @@ def sample_figures(
     rows = []
     for arm, name in enumerate(names):
         ends = judge.mean(arm), *judge.own_interval(arm)
-        mean, lower, upper = (end if math.isfinite(end) else None for end in ends)
+        mean, lower, upper = map(finite, ends)
         counts = {"pulls": sample.pulls[arm], "observed": sample.observed[arm]}
         rows.append(
             {"arm": name, **counts, "sum": sample.totals[arm]}

@@ -18,6 +18,11 @@ from solvers.numerics.arrays import Ints
 _ENOUGH_TO_LEAD = 10
 
 
+def fewest_to_lead(most: float) -> float:
+    """Return how many results an arm needs to be the leader, if no arm has more than `most`."""
+    return min(_ENOUGH_TO_LEAD, most / _ENOUGH_TO_LEAD)
+
+
 @dataclass
 class Judge(ABC):
     """Reads one outcome's evidence. It is stale after any change to that."""
@@ -98,7 +103,7 @@ class Judge(ABC):
     def best(self, among: Ints) -> int | None:
         """Return the arm with the best estimate, unless that is of a lucky reward or two."""
         counts, means = self.evidence.means(among, remembered=True)
-        fewest = min(_ENOUGH_TO_LEAD, counts.max() / _ENOUGH_TO_LEAD)
+        fewest = fewest_to_lead(counts.max())
         known = counts >= fewest if fewest else counts > 0
         if self.estimates:
             means = self.estimates.means[among]

@@ -30,7 +30,7 @@ def factor_codings(pool: Pool) -> dict[str, FactorCoding] | None:
         factor.name: FactorCoding(low=factor.level_values.min(), high=factor.level_values.max())
         if factor.is_numeric
         else FactorCoding(categories=list(factor.levels))
-        for factor in pool.factorial.model.factors
+        for factor in pool.factors
     }
 
 

@@ -17,7 +17,7 @@ _WEIGHING_ERROR = 0.05  # of a blend
 def refuse_far_settings(runs: Runs, pool: Pool) -> None:
     if pool.factorial is None or runs.settings is None:
         return
-    for factor, values in zip(pool.factorial.model.factors, runs.settings.T, strict=True):
+    for factor, values in zip(pool.factors, runs.settings.T, strict=True):
         if factor.is_numeric and (far := np.abs(factor.coded(values)) > _FURTHEST_CODE).any():
             run = int(far.argmax())
             raise InvalidProblem(

@@ -93,7 +93,7 @@ def planned_columns(pool: Pool) -> Planned:
     block = free_heading(BLOCK, pool_headings(pool))
     if pool.factorial is None:
         return Planned(vectors=vector_headings(pool), names=names, block=block)
-    factors = pool.factorial.model.factors
+    factors = pool.factors
     roles: dict[str, Role] = {f.name: "number" if f.is_numeric else "category" for f in factors}
     return Planned(roles, names=names, block=block)
 

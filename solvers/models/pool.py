@@ -59,7 +59,7 @@ class Pool:
     def settings(self, arms: Ints) -> Sequence[dict[str, Level] | None]:
         if self.factorial is None:
             return [None] * len(arms)
-        return settings_of(self.factorial.model.factors, self.factorial.candidates.values(arms))
+        return settings_of(self.factors, self.factorial.candidates.values(arms))
 
     def find(self, name: str) -> int | None:
         if self.names is not None:

@@ -75,7 +75,7 @@ def _measured(pool: Pool, runs: Runs, variances: Floats | None) -> list[tuple[Ce
     rows = [list(row) for row in describe_arms(pool, np.maximum(runs.arms, 0), variances).rows]
     if pool.factorial and runs.settings is not None:
         for run in runs.elsewhere.tolist():
-            (settings,) = settings_of(pool.factorial.model.factors, runs.settings[[run]])
+            (settings,) = settings_of(pool.factors, runs.settings[[run]])
             variance = 1.0 if runs.variances is None else float(runs.variances[run])
             name = [None] if arm_heading(pool) else []
             rows[run] = [*name, *settings.values(), *([] if variances is None else [variance])]

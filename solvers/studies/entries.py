@@ -149,7 +149,7 @@ def checked(
         seen.add(entry.run)
         after.append(enter(numbered_run(study, entry.run, place), entry)[0])
     if pool.factorial:
-        factors = pool.factorial.model.factors
+        factors = pool.factors
         values = [[f.value((run.settings or {})[f.name], f.name) for f in factors] for run in after]
         made = Runs(
             np.zeros(len(after), np.int64), np.array(values, float), place=places.__getitem__

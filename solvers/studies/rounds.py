@@ -227,7 +227,7 @@ def _records(plan: Plan, runs: Runs, first: int, number: int) -> list[RunRecord]
     pool, is_named = plan.pool, arm_heading(plan.pool) is not None
     settings = pool.settings(np.maximum(runs.arms, 0))
     if pool.factorial and runs.settings is not None:
-        settings = settings_of(pool.factorial.model.factors, runs.settings)
+        settings = settings_of(pool.factors, runs.settings)
     return [
         RunRecord(
             run=first + at,

@@ -34,9 +34,9 @@ def read_outcomes(table: Table, column: int, largest: float = LARGEST_OUTCOME) -
 
 def read_yes_and_no(table: Table, column: int) -> Floats | None:
     """Return 1 and 0, and NaN for an empty cell; or None if the column has anything else."""
-    is_word = table.kinds(column) == TEXT
     if table.seen[column] & (TEXT | NUMBER) != TEXT:
         return None
+    is_word = table.kinds(column) == TEXT
     if table.text(int(is_word.argmax()), column).lower() not in _WORDS:
         return None
     words = table.series(column).str.to_lowercase()

@@ -118,18 +118,13 @@ class Layout:
         self._ask_if_count(
             keys
             for keys in self._open
-            if not (keys.fault or is_headed(keys.name, "id", "counter", "time", "names"))
-            and keys.is_complete
-            and keys.is_whole
-            and proofs.could_count_units(keys.values, results, self._arms)
+            if _could_be_counts(keys) and proofs.could_count_units(keys.values, results, self._arms)
         )
 
     def _find_frequencies(self) -> None:
         self.count = self.take_headed("count", "count")
         for keys in self._open if self.count is None else ():
-            is_whole = not keys.fault and keys.is_complete and keys.is_whole
-            is_named = is_headed(keys.name, "id", "counter", "time", "names")
-            if is_whole and not is_named and proofs.are_tallies(keys.values):
+            if _could_be_counts(keys) and proofs.are_tallies(keys.values):
                 choices = {"count": "so many units had that result", "ignore": "a row is one unit"}
                 self.questions.ask(keys.name, "could say how often each result came", choices)
 
@@ -154,7 +149,7 @@ class Layout:
         if keys is None or (self.unit and len(self.unit.distinct) <= len(keys.distinct)):
             return
         if nestings[keys] == "few":
-            self.ask_if_unit(keys, "has a few values, each of which keeps to one arm")
+            self._ask_if_unit(keys, "has a few values, each of which keeps to one arm")
             return
         if self.unit:
             self.unit.column = replace(self.unit.column, role="ignored")
@@ -167,9 +162,9 @@ class Layout:
             if is_numbered and len(keys.distinct) >= 4 and not is_headed(keys.name, "time"):
                 is_apart = proofs.differs_by_arm(keys.codes(), self._arms, self._results)
                 if is_apart:
-                    self.ask_if_unit(keys, "may be numbered anew in each arm")
+                    self._ask_if_unit(keys, "may be numbered anew in each arm")
 
-    def ask_if_unit(self, keys: Keys, doubt: str) -> None:
+    def _ask_if_unit(self, keys: Keys, doubt: str) -> None:
         choices = {"unit": "those were assigned as wholes", "ignore": "each visitor was"}
         self.questions.ask(keys.name, doubt, choices)
 
@@ -180,7 +175,7 @@ class Layout:
         labels = [keys for keys in self._open if len(keys.distinct) == len(self._arms)]
         labels = [keys for keys in labels if keys.has_texts] or [k for k in labels if k.is_whole]
         if labels and proofs.is_overdispersed(counts, conversions, self._arms):
-            self.ask_if_unit(labels[0], "has rows whose rates differ beyond chance within an arm")
+            self._ask_if_unit(labels[0], "has rows whose rates differ beyond chance within an arm")
 
     def _ask_about_metrics(self) -> None:
         """A long table has the same units once under each metric."""
@@ -293,3 +288,9 @@ class Layout:
         if is_wrong.any():
             place = self.table.places(np.arange(len(self._arms))[rows].item(is_wrong.argmax()))
             raise InvalidProblem(f"{place}{keys.column.place}: {cause}.")
+
+
+def _could_be_counts(keys: Keys) -> bool:
+    """Whether a column has a whole number in every row, and is not headed as something else."""
+    is_whole = not keys.fault and keys.is_complete and keys.is_whole
+    return is_whole and not is_headed(keys.name, "id", "counter", "time", "names")
