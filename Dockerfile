@@ -19,7 +19,8 @@ ENV PATH=/opt/nextarm/bin:$PATH NEXTARM_DATABASE_URL=sqlite:////data/nextarm.db
 USER 10001
 VOLUME /data
 EXPOSE 8000
+# http.client, since urllib would send this to any proxy that the environment names.
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
-    CMD ["python", "-c", "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/healthz')"]
+    CMD ["python", "-c", "import http.client as web; server = web.HTTPConnection('127.0.0.1', 8000); server.request('GET', '/healthz'); exit(server.getresponse().status != 200)"]
 # It refuses to start without a key: pass NEXTARM_ADMIN_KEY.
 CMD ["nextarm", "serve", "--host", "0.0.0.0"]

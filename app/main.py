@@ -14,6 +14,7 @@ from app.forms import routes as form_routes
 from app.sessions import ofrep_routes, traffic_routes
 from app.sessions import routes as session_routes
 from app.sessions.planning import Planner
+from app.sessions.reading import Reading
 from app.sessions.service import Sessions
 from app.sessions.traffic import Traffic
 from app.sessions.upkeep import sweep_for_ever
@@ -49,7 +50,8 @@ def create_app(settings: ServerSettings, notice: str = "") -> FastAPI:
             app.state.uploads = Uploads(workers)
             app.state.store = store
             app.state.studies = Studies(store, workers)
-            app.state.sessions = Sessions(store, planner)
+            app.state.sessions = Sessions(store)
+            app.state.reading = Reading(store, planner)
             app.state.traffic = Traffic(store, planner)
             yield
 

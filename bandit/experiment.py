@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -173,6 +174,14 @@ class Experiment(Recorded):
             choices += [Choice._make((*alike[arm], at, now)) for at, arm in enumerate(arms, first)]
         return choices
 
+    def repeat(self, choices: Sequence[Choice], traits: Traits | None) -> None:
+        """Change the state as the call of `choose` did that made these, but for its draws."""
+        features, self.last_decision = choices[0].features, choices[0].time
+        self.attributes.segments_of(traits or {})
+        self._prepare(features)
+        for mark, alike in groupby(choices, lambda choice: choice.mark):
+            self._note_pulls(Counter(choice.arm for choice in alike), mark, features)
+
     def choose_cohorts(
         self,
         rng: np.random.Generator,
@@ -230,13 +239,19 @@ class Experiment(Recorded):
 
     def _draws(self, rng: np.random.Generator, count: int, visit: _Visit) -> list[Draw]:
         allowed = visit.allowed
+        self._prepare(visit.features)
         if (serving := self.settings.serving) is None:
-            self._heed_guardrails()
             return self.policy.choose(rng, count, allowed, visit.features)
         if allowed is not self.arms.live and serving not in allowed:
             best = self.judge().best(allowed)
             serving = int(allowed[0]) if best is None else best
         return [Draw.of([serving] * count)]
+
+    def _prepare(self, context: Floats | None) -> None:
+        """Renew what the policy's choice rests on, where that is due."""
+        if self.settings.serving is None:
+            self._heed_guardrails()
+            self.model.prepare(context)
 
     def _heed_guardrails(self) -> None:
         if self.guardrails.is_stale:
@@ -264,10 +279,8 @@ class Experiment(Recorded):
     def _issue(self, draw: Draw, pulls: Mapping[int, int], visit: _Visit) -> list[Choice]:
         """Note the draw's pulls. Return a choice for each arm that has any, with one serial."""
         serial, is_concluded = self.decisions, self.settings.serving is not None
-        self.decisions += draw.size
         context = visit.features
-        if (draw.mark or context is not None) and not is_concluded:
-            self.model.decided(pulls, draw.mark, context)
+        self._note_pulls(pulls, draw.mark, context)
         split = draw.source if isinstance(draw.source, Propensities) else None
         shared = (
             split.even_share if split else 0.0,
@@ -275,12 +288,18 @@ class Experiment(Recorded):
             None if context is None else context.tobytes(),
             *(visit.segments, visit.numbers, draw.mark, is_concluded, serial, visit.time),
         )
-        choices = []
+        return [
+            Choice._make((arm, split.probabilities[arm] if split else 1.0, *shared))
+            for arm in pulls
+        ]
+
+    def _note_pulls(self, pulls: Mapping[int, int], mark: int, context: Floats | None) -> None:
+        if (mark or context is not None) and self.settings.serving is None:
+            self.model.decided(pulls, mark, context)
         for arm, made in pulls.items():
+            self.decisions += made
             self.arms.pulls[arm] += made
             self.arms.pending[arm] += made
-            choices.append(Choice._make((arm, split.probabilities[arm] if split else 1.0, *shared)))
-        return choices
 
     def count(self, settled: Sequence[Settled], outcome: int = REWARD) -> None:
         """Count an outcome's values, in the order of their decisions. None is left out."""
@@ -350,7 +369,9 @@ class Experiment(Recorded):
         """Return the choice without what it holds of the visitor. What is counted stays so."""
         for outcome in self.outcomes:
             outcome.catch_up()
-        self.attributes.forget(choice.segments)
+        for segment in self.attributes.forget(choice.segments):
+            if self.evidence.segments is not None:
+                self.evidence.segments.clear(segment)
         if choice.context is None:
             return choice._replace(segments=(), numbers=())
         if is_pending and not choice.concluded:

@@ -45,10 +45,11 @@ class Recorded:
             if isinstance(part, Recorded):
                 part.restore(value)
             else:
-                setattr(self, attribute, _copied(value))
+                setattr(self, attribute, copied(value))
 
 
-def _copied(value: Any) -> Any:
+def copied(value: Any) -> Any:
+    """Return a record, or a part of one, that no change to the original can reach."""
     if isinstance(value, dict):
-        return {key: _copied(each) for key, each in value.items()}
+        return {key: copied(each) for key, each in value.items()}
     return value.copy() if isinstance(value, np.ndarray | list) else value

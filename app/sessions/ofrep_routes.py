@@ -1,8 +1,10 @@
 """OpenFeature's remote evaluation protocol: a session is a flag, and its arms the variants."""
 
+import sys
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Request, Response
+from pydantic_core import from_json
 
 from app.errors import InvalidRequest, MalformedJson, NotFound, Unavailable
 from app.sessions.ofrep_schemas import (
@@ -14,20 +16,38 @@ from app.sessions.ofrep_schemas import (
     FlagRequest,
 )
 from app.sessions.paths import SessionName
+from app.sessions.schemas import Audience
 from app.sessions.traffic import Traffic
 from app.web import problems
 from app.web.json_route import DirectJsonRoute, Handler
-from bandit.session.session import Ask
+from bandit.arms.inputs import Payloads
+from bandit.session.session import Ask, Session
+from solvers.numerics.arrays import Ints
+from solvers.validation import validated
 
 
 class _NoTargetingKey(InvalidRequest):
     pass
 
 
+class _MixedValues(InvalidRequest):
+    pass
+
+
+# A caller asks for one of these types, and its provider swaps any other for the fallback.
+_FLAG_TYPES: dict[type, str] = {
+    bool: "booleans",
+    str: "text",
+    int: "numbers",
+    float: "numbers",
+    dict: "objects",
+    list: "objects",
+}
 _CODES: dict[type[Exception], ErrorCode] = {
     NotFound: "FLAG_NOT_FOUND",
     MalformedJson: "PARSE_ERROR",
     _NoTargetingKey: "TARGETING_KEY_MISSING",
+    _MixedValues: "GENERAL",
 }
 
 
@@ -76,16 +96,51 @@ async def evaluate_flag(
     if not (asked and asked.targetingKey):
         raise _NoTargetingKey("context.targetingKey: it is needed, since rewards come by unit.")
     traffic: Traffic = request.app.state.traffic
-    ask = Ask(1, asked.targetingKey, asked.context, asked.eligible, asked.model_extra, True)
-    (made,) = await traffic.decide(name, [ask])
+    eligible = asked.eligible if isinstance(asked.eligible, list) else None
+    ask = Ask(
+        1, asked.targetingKey, None, _checked(eligible=eligible).eligible, asked.model_extra, True
+    )
+    has_floats = False
+
+    def adapt(session: Session) -> None:
+        nonlocal has_floats
+        if session.spec.context_size:
+            ask.context = _checked(context=asked.context).context
+        if payloads := session.experiment.payloads:
+            _check_one_type(payloads, session.experiment.arms.live)
+            has_floats = float in payloads.types
+
+    (made,) = await traffic.decide(name, [ask], adapt)
+    value = from_json(made["value"]) if "value" in made else made.get("settings", made["arm"])
     flag = Flag(
         key=name,
-        value=made.get("value", made.get("settings", made["arm"])),
+        value=float(value)
+        if has_floats and type(value) is int and abs(value) <= sys.float_info.max
+        else value,
         variant=made["arm"],
-        reason="SPLIT" if made["decision"] else "DEFAULT",
+        reason="SPLIT" if made["decision"] else "STATIC",
         metadata=FlagMetadata(decision=made["decision"], probability=made.get("probability")),
     )
     return Response(flag.model_dump_json(), media_type="application/json")
+
+
+def _checked(**properties: object) -> Audience:
+    audience: Audience = validated(Audience.model_validate, properties)
+    return audience
+
+
+def _check_one_type(payloads: Payloads, active: Ints) -> None:
+    """Refuse before a decision is logged whose arm the visitor might not be shown."""
+    if len(_flag_types(payloads.types)) > 1:
+        found = _flag_types({type(payloads.values[arm]) for arm in active.tolist()})
+        if len(found) > 1:
+            raise _MixedValues(
+                f"values: a flag has one type, but this session's are {' and '.join(found)}."
+            )
+
+
+def _flag_types(types: set[type]) -> list[str]:
+    return sorted({_FLAG_TYPES[each] for each in types if each in _FLAG_TYPES})
 
 
 router.add_api_route(

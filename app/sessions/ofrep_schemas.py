@@ -4,17 +4,19 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.sessions.schemas import Audience
 from bandit.session.observation import MAX_TEXT
 from solvers.fields import optional
 
 
-class EvaluationContext(Audience):
+class EvaluationContext(BaseModel):
     """SDKs send every attribute that they know, so the protocol allows unknown ones."""
 
     model_config = ConfigDict(extra="allow")
 
     targetingKey: str | None = Field(None, max_length=MAX_TEXT, description="The unit.")
+    # Every flag gets the same context, in which these names may mean something else.
+    context: Any = Field(None, description="Its numbers, for a session with `context_size`.")
+    eligible: Any = Field(None, description="If it is a list: serve only one of these arms.")
 
 
 class FlagRequest(BaseModel):
@@ -30,9 +32,12 @@ class FlagMetadata(BaseModel):
 
 class Flag(BaseModel):
     key: str
-    value: Any = Field(description="The arm's payload; or else its settings, or its name.")
+    value: Any = optional(
+        "The arm's payload; or else its settings, or its name. A payload of null is left out, "
+        "which tells the provider to use the default in your code."
+    )
     variant: str
-    reason: Literal["SPLIT", "DEFAULT"]
+    reason: Literal["SPLIT", "STATIC"]
     metadata: FlagMetadata
 
 

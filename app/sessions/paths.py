@@ -3,9 +3,19 @@
 from typing import Annotated
 
 from fastapi import Path
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from bandit.fields import Name
 from bandit.session.observation import MAX_TEXT
+
+
+class _AnyText(PathConvertor):
+    """Starlette's `path` takes no line break, and drops one at the end: that is another name."""
+
+    regex = r"[\s\S]*"
+
+
+register_url_convertor("text", _AnyText())
 
 SessionName = Annotated[
     Name,

@@ -5,8 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
+from app.sessions import forgetting
 from app.sessions.export import export_log
 from app.sessions.paths import ArmName, SessionName, UnitName
+from app.sessions.reading import Reading
 from app.sessions.schemas import (
     ArmsPage,
     ArmsQuery,
@@ -42,7 +44,13 @@ async def _sessions(request: Request) -> Sessions:
     return sessions
 
 
+async def _reading(request: Request) -> Reading:
+    reading: Reading = request.app.state.reading
+    return reading
+
+
 Service = Annotated[Sessions, Depends(_sessions)]
+Reader = Annotated[Reading, Depends(_reading)]
 _CREATED_OR_FOUND = {
     200: {"model": SessionReport, "description": "It was there already."},
     **documented(409),
@@ -57,8 +65,7 @@ async def create(
     """Safe to repeat: the same body again answers 200, and another body 409."""
     sessions = await _sessions(request)
     is_new = await sessions.create(name, body, request.scope["document"])
-    report = (await sessions.report(name)).model_dump_json()
-    return Response(report, 201 if is_new else 200, media_type="application/json")
+    return await (await _reading(request)).report(name, 201 if is_new else 200)
 
 
 router.add_api_route(
@@ -78,63 +85,86 @@ async def list_sessions(sessions: Service, query: Annotated[PageQuery, Query()])
     return await sessions.page(query.after, query.limit)
 
 
-@router.get("/{name}", summary="Read a session's report")
-async def report(sessions: Service, name: SessionName) -> SessionReport:
+@router.get("/{name}", summary="Read a session's report", response_model=SessionReport)
+async def report(reading: Reader, name: SessionName) -> Response:
     """Its intervals and its winner hold however often it is read."""
-    return await sessions.report(name)
+    return await reading.report(name)
 
 
-@router.patch("/{name}", summary="Change or conclude a session", responses=documented(409))
+@router.patch(
+    "/{name}",
+    summary="Change or conclude a session",
+    response_model=SessionReport,
+    responses=documented(409),
+)
 async def change(
     sessions: Service,
+    reading: Reader,
     name: SessionName,
     body: Annotated[SessionChange, Body(examples=[{"reward": {"window": 600}}])],
-) -> SessionReport:
+) -> Response:
     """A new window applies to the pending decisions too."""
     await sessions.change(name, body)
-    return await sessions.report(name)
+    return await reading.report(name)
 
 
-@router.get("/{name}/arms", summary="List every arm that a session has had")
+@router.get(
+    "/{name}/arms", summary="List every arm that a session has had", response_model=ArmsPage
+)
 async def arms(
-    sessions: Service, name: SessionName, query: Annotated[ArmsQuery, Query()]
-) -> ArmsPage:
+    reading: Reader, name: SessionName, query: Annotated[ArmsQuery, Query()]
+) -> Response:
     """In the order in which they were added. The report leaves out those retired long ago."""
-    return await sessions.arms(name, query)
+    return await reading.arms(name, query)
 
 
 @router.put(
-    "/{name}/arms/{arm:path}", summary="Add an arm", status_code=201, responses=_CREATED_OR_FOUND
+    "/{name}/arms/{arm:text}",
+    summary="Add an arm",
+    response_model=SessionReport,
+    status_code=201,
+    responses=_CREATED_OR_FOUND,
 )
 async def add_arm(
     sessions: Service,
-    response: Response,
+    reading: Reader,
     name: SessionName,
     arm: ArmName,
     body: Annotated[NewArm, Body(default_factory=NewArm, examples=[{}])],
-) -> SessionReport:
+) -> Response:
     """It also brings a retired arm back."""
-    response.status_code = 201 if await sessions.add_arm(name, arm, body) else 200
-    return await sessions.report(name)
+    is_new = await sessions.add_arm(name, arm, body)
+    return await reading.report(name, 201 if is_new else 200)
 
 
-@router.delete("/{name}/arms/{arm:path}", summary="Retire an arm", responses=documented(409))
-async def retire_arm(sessions: Service, name: SessionName, arm: ArmName) -> SessionReport:
+@router.delete(
+    "/{name}/arms/{arm:text}",
+    summary="Retire an arm",
+    response_model=SessionReport,
+    responses=documented(409),
+)
+async def retire_arm(
+    sessions: Service, reading: Reader, name: SessionName, arm: ArmName
+) -> Response:
     """It is not served again, but keeps its history and still takes its rewards."""
     await sessions.retire_arm(name, arm)
-    return await sessions.report(name)
+    return await reading.report(name)
 
 
-@router.get("/{name}/history", summary="Read each arm's totals and lift over time")
-async def history(sessions: Service, name: SessionName) -> History:
-    """Snapshots about 2% of the traffic apart, while up to 50 arms are active."""
-    return await sessions.history(name)
+@router.get(
+    "/{name}/history", summary="Read each arm's totals and lift over time", response_model=History
+)
+async def history(reading: Reader, name: SessionName) -> Response:
+    """Snapshots, ever further apart as the session grows, while up to 50 arms are active."""
+    return await reading.history(name)
 
 
-@router.get("/{name}/segments", summary="Read the lift in each segment")
-async def segments(sessions: Service, name: SessionName) -> SegmentsReport:
+@router.get(
+    "/{name}/segments", summary="Read the lift in each segment", response_model=SegmentsReport
+)
+async def segments(reading: Reader, name: SessionName) -> Response:
     """One for each category of each attribute."""
-    return await sessions.segments(name)
+    return await reading.segments(name)
 
 
 class CsvStream(StreamingResponse):
@@ -152,7 +182,7 @@ async def delete(sessions: Service, name: SessionName) -> None:
     await sessions.delete(name)
 
 
-@units.delete("/{unit:path}", summary="Forget a unit, in every session", status_code=204)
-async def forget(sessions: Service, unit: UnitName) -> None:
+@units.delete("/{unit:text}", summary="Forget a unit, in every session", status_code=204)
+async def forget(request: Request, unit: UnitName) -> None:
     """Its name, attributes and context go. Its decisions stay in the sums. Safe to repeat."""
-    await sessions.forget(unit)
+    await forgetting.forget(request.app.state.store, unit)

@@ -1,65 +1,53 @@
-"""Creating, reading, changing and deleting sessions."""
+"""Creating, changing and deleting sessions."""
 
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from app.errors import Conflict, InvalidRequest, NotFound, Unavailable
-from app.sessions import views
-from app.sessions.planning import Planner
+from app.errors import Conflict, InvalidRequest, NotFound
 from app.sessions.schemas import (
-    ArmsPage,
-    ArmsQuery,
-    History,
     NewArm,
     NewSession,
     SessionPage,
-    SessionReport,
 )
 from app.sessions.upkeep import when_caught_up
-from app.store import catalog, history
+from app.store import catalog
 from app.store.catalog import StoredSpec
-from app.store.log import sessions_with
 from app.store.migrations.defaults import policy_as_of
 from app.store.operation import Locked, Operation, no_such_session
-from app.store.state import STATE_FORMAT, PlanNeeded, first_state_bytes, read_spec
+from app.store.state import STATE_FORMAT, first_state_bytes, read_spec
 from app.store.store import Store
 from app.yielding import give_way
-from bandit.errors import UnknownArm
-from bandit.report.schema import SegmentsReport
+from bandit.errors import InvalidInput, UnknownArm
+from bandit.report.build import check_report_size
 from bandit.rewards.spec import goal_needed
 from bandit.session.changes import SessionChange
-from bandit.session.intake import Mentions
 from bandit.spec import SessionSpec
-from solvers.errors import SolverError
 from solvers.quoting import quoted
 
 T = TypeVar("T")
 
-# A report costs about as much as this many decisions.
-_REPORT_SIZE = 100
+# A change costs about as much as this many decisions.
+_CHANGE_SIZE = 100
 
 
 class Sessions:
-    def __init__(self, store: Store, planner: Planner) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._planner = planner
 
     async def create(self, name: str, spec: SessionSpec, body: dict[str, Any]) -> bool:
         """False if the same session was there already. `spec` was made from `body`."""
+        if refusal := _refusal_of_new(spec):
+            stored = await self._store.read(partial(catalog.stored_spec, name=name))
+            if stored is None or not await asyncio.to_thread(_is_same, stored, spec, body):
+                raise InvalidRequest(refusal)
+            return False
         new, size = await asyncio.to_thread(_as_stored, spec)
         row = name, spec.policy.type, new, size, time.time()
-        for metric in spec.guardrails_with_no_goal():
-            stored = await self._store.read(partial(catalog.stored_spec, name=name))
-            is_same = stored is not None and await asyncio.to_thread(_is_same, stored, spec, body)
-            if not is_same:
-                raise InvalidRequest(goal_needed(metric))
-            return False
         existing = await self._store.write(lambda connection: catalog.create(connection, *row))
         if existing is None:
             return True
@@ -75,51 +63,9 @@ class Sessions:
         return SessionPage.model_validate({"sessions": found, "next": following})
 
     async def delete(self, name: str) -> None:
-        if not await self._store.write(partial(catalog.remove, name=name)):
+        remove = partial(self._store.write, partial(catalog.remove, name=name))
+        if not await self._store.with_reserve(remove):
             raise no_such_session(name)
-
-    async def report(self, name: str) -> SessionReport:
-        def read(locked: Locked) -> SessionReport:
-            return views.report(name, locked.session, locked.now)
-
-        def read_if_planned(locked: Locked) -> SessionReport:
-            locked.session.plan()
-            return read(locked)
-
-        # The shares come from the design. Without one, the rest of the report still stands.
-        try:
-            return await self._run(name, read_if_planned)
-        except PlanNeeded as needed:
-            with suppress(Unavailable, SolverError):
-                await self._planner.plan(name, needed.request)
-        return await self._run(name, read)
-
-    async def arms(self, name: str, query: ArmsQuery) -> ArmsPage:
-        def read(locked: Locked) -> ArmsPage:
-            found = locked.session.arm_reports(locked.now, query.offset, query.limit)
-            return ArmsPage(arms=found, total=len(locked.session.experiment.arms))
-
-        return await self._run(name, read)
-
-    async def history(self, name: str) -> History:
-        def present(locked: Locked) -> tuple[int, int, dict[int, str], dict[str, Any] | None]:
-            session, names = locked.session, locked.session.experiment.names
-            latest = history.snapshot_of(session, session.clock.latest_time or locked.now)
-            arms = history.arms_in(latest) if latest else session.experiment.arms.live.tolist()
-            control = session.experiment.settings.control
-            return locked.id, control, {arm: names[arm] for arm in arms}, latest
-
-        session_id, control, names, latest = await self._run(name, present)
-        earlier = await self._store.read(partial(history.read, session_id=session_id))
-        if latest and earlier:
-            latest["time"] = max(latest["time"], earlier[-1]["time"])
-
-        def written() -> History:
-            whole = filter(None, [*earlier, latest])
-            snapshots = [history.narrowed(each, list(names), control) for each in whole]
-            return History.model_validate({"arms": list(names.values()), "snapshots": snapshots})
-
-        return await asyncio.to_thread(written)
 
     async def change(self, name: str, change: SessionChange) -> None:
         await self._run(name, lambda locked: locked.session.configure(locked.now, change))
@@ -129,19 +75,6 @@ class Sessions:
         parts = new.model_dump(exclude_unset=True)
         return await self._run(name, lambda locked: locked.session.add_arm(arm, **parts))
 
-    async def segments(self, name: str) -> SegmentsReport:
-        return await self._run(name, lambda locked: locked.session.segments(locked.now))
-
-    async def forget(self, unit: str) -> None:
-        def forget(locked: Locked) -> None:
-            locked.session.forget(unit)
-
-        names = await self._store.read(partial(sessions_with, unit=unit))
-        for name in names:
-            with suppress(NotFound):
-                await self._store.writer.submit(Operation(name, forget, Mentions(units=(unit,))))
-        await self._store.drop_old_pages()
-
     async def retire_arm(self, name: str, arm: str) -> None:
         try:
             await self._run(name, lambda locked: locked.session.retire_arm(arm))
@@ -149,7 +82,18 @@ class Sessions:
             raise NotFound(f"arm: session {quoted(name)} has no arm {quoted(arm)}.") from None
 
     async def _run(self, name: str, action: Callable[[Locked], T]) -> T:
-        return await when_caught_up(self._store.writer, Operation(name, action, size=_REPORT_SIZE))
+        return await when_caught_up(self._store.writer, Operation(name, action, size=_CHANGE_SIZE))
+
+
+def _refusal_of_new(spec: SessionSpec) -> str | None:
+    """Say why no such session may be made. A stored one is not held to these rules."""
+    for metric in spec.guardrails_with_no_goal():
+        return goal_needed(metric)
+    try:
+        check_report_size(len(spec.arm_names()), len(spec.metrics), "metrics")
+    except InvalidInput as error:
+        return str(error)
+    return None
 
 
 def _as_stored(spec: SessionSpec) -> tuple[StoredSpec, int]:

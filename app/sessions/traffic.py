@@ -1,6 +1,6 @@
 """The two calls that a backend makes all day: asking for arms, and sending observations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from prometheus_client import Counter
@@ -15,7 +15,7 @@ from bandit.experiment import Experiment
 from bandit.session.intake import Mentions
 from bandit.session.log import Decision, NotEnrolled
 from bandit.session.observation import Observation
-from bandit.session.session import Ask
+from bandit.session.session import Ask, Session
 
 Json = dict[str, Any]
 
@@ -30,11 +30,16 @@ class Traffic:
         self._writer = store.writer
         self._planner = planner
 
-    async def decide(self, name: str, asks: Sequence[Ask]) -> list[Json]:
+    async def decide(
+        self, name: str, asks: Sequence[Ask], adapt: Callable[[Session], None] | None = None
+    ) -> list[Json]:
+        """A `value` comes as bytes of JSON. `adapt` may refuse, or fit the asks to the session."""
         is_sticky = False
 
         def action(locked: Locked) -> list[Json]:
             nonlocal is_sticky
+            if adapt:
+                adapt(locked.session)
             experiment, is_sticky = locked.session.experiment, locked.session.spec.sticky
             return [
                 _served(experiment, each)
@@ -86,7 +91,7 @@ def _served(experiment: Experiment, made: Decision | NotEnrolled) -> Json:
         arm, probability = made.choice[:2]
         answer = {"decision": made.id, "arm": experiment.names[arm], "probability": probability}
     if experiment.payloads:
-        answer["value"] = experiment.payloads.values[arm]
+        answer["value"] = experiment.payloads.text(arm)
     if combinations := experiment.spec.combinations:
         answer["settings"] = combinations.settings[arm]
     return answer

@@ -1,5 +1,6 @@
 """The routes that a backend calls on every page view. The client key may call these."""
 
+from functools import partial
 from typing import Annotated
 
 import orjson
@@ -16,6 +17,7 @@ from app.sessions.schemas import (
 )
 from app.sessions.traffic import Traffic
 from app.web.json_route import DirectJsonRoute
+from app.web.pieces import JSON, PIECE_BYTES, json_list, json_object, response_from
 from app.web.problems import documented
 
 router = APIRouter(
@@ -25,14 +27,19 @@ router = APIRouter(
     responses=documented(404, 409, 413, 415, 504),
 )
 
+_SETTINGS = 200  # bytes, about: an arm's name holds them too
+
 
 def _traffic(request: Request) -> Traffic:
     traffic: Traffic = request.app.state.traffic
     return traffic
 
 
+_dumps = partial(orjson.dumps, default=orjson.Fragment, option=orjson.OPT_UTC_Z)
+
+
 def _json(answer: object) -> Response:
-    return Response(orjson.dumps(answer, option=orjson.OPT_UTC_Z), media_type="application/json")
+    return Response(_dumps(answer), media_type=JSON)
 
 
 @router.post("/next", summary="Ask which arm to serve", response_model=DecisionAnswer)
@@ -55,7 +62,13 @@ async def batch(
     body: Annotated[BatchRequest, Body(examples=[{"count": 5}])],
 ) -> Response:
     decisions = await _traffic(request).decide(name, body.asks())
-    return _json({"decisions": decisions})
+    # Each decision repeats its arm's value or settings, so the answer can be huge.
+    repeated = (
+        len(each.get("value", b"")) + _SETTINGS * ("settings" in each) for each in decisions
+    )
+    if sum(repeated) < PIECE_BYTES:
+        return _json({"decisions": decisions})
+    return await response_from(json_object([("decisions", json_list(map(_dumps, decisions)))]))
 
 
 @router.post("/observations", summary="Send rewards", response_model=ObservationsAnswer)

@@ -64,10 +64,13 @@ async def _sweep(store: Store, retry_at: dict[int, float]) -> bool:
     find = partial(catalog.due, now=time.time(), limit=_SESSIONS_PER_SWEEP, but=resting)
     due = await store.read(find)
     has_more = len(due) == _SESSIONS_PER_SWEEP
+    if all(name is not None for _, name in due):
+        store.top_up_reserve()
     for session_id, name in due:
         try:
             if name is None:
-                await store.write(partial(catalog.purge, session_id=session_id))
+                purge = partial(catalog.purge, session_id=session_id)
+                await store.with_reserve(partial(store.write, purge))
                 has_more = True
             else:
                 with suppress(NotFound):

@@ -27,7 +27,7 @@ class Head(NamedTuple):
 
 
 def _memory(stored: StoredSession) -> int:
-    # A number in JSON takes about three times its length in memory, and pages are held twice.
+    # A number in JSON takes about three times its length in memory. Policies keep their fits too.
     return min(stored.spec_bytes + 2 * stored.size + 40_000, CACHE_BYTES)
 
 

@@ -1,24 +1,27 @@
 """Which sessions exist: creating, listing and deleting them, and reading their logs."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import Column, Connection, Row, delete, select, update
 
 from app.store.database import insert_for
-from app.store.state import new_revision, packed_state
+from app.store.state import Header, new_revision
 from app.store.tables import (
     decisions,
     number_key,
-    pages,
     receipts,
     sessions,
     snapshots,
     specs,
+    split_number_key,
+    states,
     text_key,
+    unit_key,
 )
 
-_ROWS_PER_PURGE = 5000
+_ROWS_PER_PURGE = 1000
 
 
 class StoredSpec(NamedTuple):
@@ -36,7 +39,13 @@ def create(
     connection: Connection, name: str, policy: str, spec: StoredSpec, size: int, now: float
 ) -> StoredSpec | None:
     """None if the session is new. Otherwise the spec of the one that has this name."""
-    row = {"name": name, "created": now, "policy": policy, "decisions": 0, "state": packed_state()}
+    row = {
+        "name": name,
+        "created": now,
+        "policy": policy,
+        "decisions": 0,
+        "state": Header().packed(),
+    }
     add = insert_for(connection, sessions).on_conflict_do_nothing().returning(sessions.c.id)
     # Looking first keeps a repeated PUT from using up ids. Another replica may still be quicker.
     while (existing := stored_spec(connection, name)) is None:
@@ -53,9 +62,13 @@ def page(connection: Connection, after: str, limit: int) -> Sequence[Row[*tuple[
 
 
 def remove(connection: Connection, name: str) -> bool:
-    """Frees the name at once. `purge` clears the log away later, in steps that block nobody."""
+    """Free the name and drop the state. `purge` clears the log away later, in short steps."""
     forget = update(sessions).where(sessions.c.name == name).values(name=None, state=b"", due=0)
-    return bool(connection.execute(forget).rowcount)
+    if (session_id := connection.scalar(forget.returning(sessions.c.id))) is None:
+        return False
+    keys = number_key(session_id, 0), number_key(session_id + 1, 0) - 1
+    connection.execute(delete(states).where(states.c.key.between(*keys)))
+    return True
 
 
 def purge(connection: Connection, session_id: int) -> None:
@@ -66,7 +79,6 @@ def purge(connection: Connection, session_id: int) -> None:
         _delete_some(connection, decisions.c.key, *numbers)
         or _delete_some(connection, snapshots.c.key, *numbers)
         or _delete_some(connection, receipts.c.key, *texts)
-        or _delete_some(connection, pages.c.key, *texts)
     ):
         connection.execute(delete(specs).where(specs.c.session == session_id))
         connection.execute(delete(sessions).where(sessions.c.id == session_id))
@@ -75,6 +87,26 @@ def purge(connection: Connection, session_id: int) -> None:
 def _delete_some(connection: Connection, key: Column[Any], low: object, high: object) -> int:
     some = select(key).where(key >= low, key < high).order_by(key).limit(_ROWS_PER_PURGE)
     return connection.execute(delete(key.table).where(key.in_(some))).rowcount
+
+
+def decisions_of(
+    connection: Connection, unit: str, limit: int
+) -> dict[tuple[int, str | None], list[int]]:
+    """Return the numbers of some of a unit's decisions, by their session's id and name."""
+    is_its = decisions.c.unit.between(unit_key(0, unit), unit_key(2**32 - 1, unit))
+    numbers = defaultdict(list)
+    for key in connection.scalars(select(decisions.c.key).where(is_its).limit(limit)).all():
+        session_id, number = split_number_key(key)
+        numbers[session_id].append(number)
+    named = select(sessions.c.id, sessions.c.name).where(sessions.c.id.in_(numbers))
+    names = dict(connection.execute(named).tuples().all())
+    return {(session_id, names.get(session_id)): own for session_id, own in numbers.items()}
+
+
+def drop(connection: Connection, session_id: int, numbers: Sequence[int]) -> None:
+    """Delete these decisions of a removed session now, ahead of `purge`."""
+    keys = [number_key(session_id, number) for number in numbers]
+    connection.execute(delete(decisions).where(decisions.c.key.in_(keys)))
 
 
 def due(

@@ -5,10 +5,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from psycopg.errors import UntranslatableCharacter
 from sqlalchemy import Connection, Table, exc, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from app.errors import Unavailable
+from app.errors import InvalidRequest, Unavailable
 from app.store.engines import (
     PATIENCE_SECONDS,
     PatientConnection,
@@ -16,17 +17,23 @@ from app.store.engines import (
     sqlite_engine,
     sqlite_path,
 )
+from app.store.reserve import Reserve
 
 log = logging.getLogger("nextarm.store")
 
 LONGEST_WORK_SECONDS = 300
 _MIGRATION_LOCK = int.from_bytes(b"nextarm")
+_NOT_UTF8 = (
+    "body: it or the path has a character that the database's encoding lacks; move nextarm to a "
+    "database with ENCODING 'UTF8'."
+)
 
 # Each transaction sets these for itself, since a pooler hands it any of its connections. A frozen
 # replica must not hold a session's lock for long, and a commit must not be answered from memory.
 # With no statistics yet, the planner would read a whole table to find a few dozen keys. Turning
 # such scans off gives them a huge cost, which would set off JIT for any that cannot be avoided.
 _POSTGRESQL_SETTINGS = f"""SELECT
+    current_setting('transaction_read_only') = 'on',
     set_config('statement_timeout', '{2 * PATIENCE_SECONDS}s', true),
     set_config('idle_in_transaction_session_timeout', '{3 * PATIENCE_SECONDS}s', true),
     set_config('enable_seqscan', 'off', true),
@@ -67,6 +74,7 @@ class Database:
         self._engine, self.location = (
             (sqlite_engine(path), str(path)) if path else postgresql_engine(address)
         )
+        self.reserve = Reserve(path) if path else None
         # SQLite has one writer, and those who wait for it poll: a busy thread would starve them.
         self._turn = threading.Lock()
         self._logged_cause: str | None = None
@@ -76,7 +84,9 @@ class Database:
         try:
             with self._connect() as connection:
                 yield connection
-        except (exc.IntegrityError, exc.DataError, exc.ProgrammingError):
+        except (exc.IntegrityError, exc.DataError, exc.ProgrammingError) as error:
+            if isinstance(error.orig, UntranslatableCharacter):
+                raise InvalidRequest(_NOT_UTF8) from None
             raise
         except (exc.DBAPIError, exc.TimeoutError) as error:
             raise DatabaseAway(_cause(error)) from None
@@ -125,18 +135,25 @@ class Database:
 
     def _connect(self) -> Connection:
         """On PostgreSQL, its transaction has begun."""
+        if self.is_sqlite:
+            return self._engine.connect()
         for is_last_try in (False, True):
             connection = self._engine.connect()
             try:
-                if not self.is_sqlite:
-                    connection.exec_driver_sql(_POSTGRESQL_SETTINGS)
-                break
+                is_read_only = connection.exec_driver_sql(_POSTGRESQL_SETTINGS).scalar()
             except exc.DBAPIError as error:
                 connection.close()
                 # One that died while it was idle is no failure.
                 if is_last_try or not error.connection_invalidated:
                     raise
-        return connection
+                continue
+            if not is_read_only:
+                return connection
+            # Its server is no longer the primary, and the pool's other connections lead there too.
+            connection.invalidate()
+            connection.close()
+            self._engine.dispose()
+        raise DatabaseAway("it is read-only")
 
     def log_failure(self, failure: DatabaseAway) -> None:
         """Once for an outage, however many requests it fails."""
@@ -173,11 +190,26 @@ class Database:
             with self.read() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
 
-    def drop_old_pages(self) -> None:
-        """SQLite's log keeps them until it is overwritten. PostgreSQL leaves that to VACUUM."""
-        if self.is_sqlite:
-            with self.read() as connection, self._one_at_a_time():
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
+    def drop_old_pages(self) -> bool:
+        """Empty SQLite's log, which keeps old pages. Return False, at once, if a reader needs it.
+
+        PostgreSQL leaves old rows to VACUUM.
+        """
+        if not self.is_sqlite:
+            return True
+        with self.read() as connection:
+            # This does the copying while others go on writing.
+            _, pages, copied = connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").one()
+            if copied < pages:
+                return False
+            connection.exec_driver_sql("PRAGMA busy_timeout = 0")
+            try:
+                with self._one_at_a_time():
+                    return not connection.exec_driver_sql(
+                        "PRAGMA wal_checkpoint(TRUNCATE)"
+                    ).scalar()
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * PATIENCE_SECONDS}")
 
     def close(self) -> None:
         self._engine.dispose()

@@ -12,10 +12,12 @@ from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import URL, Engine, create_engine, event, exc, make_url
 
 from app.errors import CannotStart
+from app.store.reserve import reserve_bytes
 
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 5
+_PAGE_BYTES = 4096
 _OLDEST_SQLITE = (3, 35)  # for RETURNING
 # libpq never sees the password, so that no message of its own can hold it. After a bare @, the
 # rest of a password would be taken for the host.
@@ -38,7 +40,7 @@ class PatientConnection(psycopg.Connection[Any]):
     def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
         try:
             return super().wait(gen, interval, timeout or self.patience)
-        except psycopg.errors._WaitTimeout:
+        except psycopg.errors._WaitTimeout:  # private, so pyproject.toml caps the version
             self.close()
             raise psycopg.OperationalError(f"no answer in {self.patience:g} s") from None
 
@@ -69,6 +71,9 @@ def sqlite_engine(path: Path) -> Engine:
             path.touch(mode=0o600)
     except OSError as error:
         raise CannotStart(f"Cannot create the database {path}: {error.strerror}.") from None
+    # Commits change the same pages again and again, which a checkpoint then writes only once. On
+    # a full disk the reserve must have room for a checkpoint, and for the log after it.
+    checkpoint_pages = max(reserve_bytes(path) // (4 * _PAGE_BYTES), 1)
     engine = create_engine(
         URL.create("sqlite", database=str(path)),
         connect_args={"isolation_level": None, "timeout": PATIENCE_SECONDS},
@@ -83,8 +88,7 @@ def sqlite_engine(path: Path) -> Engine:
         connection.execute("PRAGMA fullfsync = ON")  # macOS's fsync stops at the drive's cache
         # Or a unit that was forgotten would linger in the file's free space.
         connection.execute("PRAGMA secure_delete = ON")
-        # Commits change the same pages again and again, which a checkpoint then writes only once.
-        connection.execute("PRAGMA wal_autocheckpoint = 4000")
+        connection.execute(f"PRAGMA wal_autocheckpoint = {checkpoint_pages}")
         connection.execute("PRAGMA cache_size = -16000")  # KiB
         connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
 
@@ -103,14 +107,15 @@ def postgresql_engine(address: str) -> tuple[Engine, str]:
         "connect_timeout": PATIENCE_SECONDS,
         "tcp_user_timeout": 2000 * PATIENCE_SECONDS,
         "keepalives_idle": PATIENCE_SECONDS,
-        **({"target_session_attrs": "read-write"} if "," in str(given.get("host")) else {}),
+        # After a failover, one name may still lead to a standby, or to the old primary.
+        "target_session_attrs": "read-write",
         **{name: unquote(parts[name]) for name in ("user", "password") if parts[name]},
         **given,
     }
     engine = create_engine(
         "postgresql+psycopg://",
         # A prepared plan dates from when its table was tiny, and scans it for ever after.
-        connect_args={**parameters, "prepare_threshold": None},
+        connect_args={**parameters, "client_encoding": "utf8", "prepare_threshold": None},
         isolation_level="READ COMMITTED",
         hide_parameters=True,
         pool_timeout=PATIENCE_SECONDS,

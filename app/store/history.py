@@ -3,6 +3,7 @@
 They come further apart as a session grows, so a million decisions leave some hundreds of them.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,8 +19,7 @@ from bandit.inference.slots import MOST_COMPARED_ARMS
 from bandit.report.figures import effects
 from bandit.session.session import Session
 
-_GROWTH = 1.02
-_LEAST_STEP = 10
+_GROWTH, _LEAST_STEP = 1.02, 10
 # Lifts cost far more than totals, and the first ones say nothing.
 _LIFTS_EVERY = 2
 _FEWEST_FOR_LIFTS = 200
@@ -74,18 +74,23 @@ def changes_of(changed: Sequence[StoredSession], now: float) -> Writes:
     return [(_ADD, [row for stored in changed if (row := _row_if_due(stored, now))])]
 
 
+def _next_due(events: int) -> float:
+    """A young session's means are mostly noise, so there the steps are 4·√events, up to 100."""
+    return events and max(events * _GROWTH + _LEAST_STEP, events + min(4 * math.sqrt(events), 100))
+
+
 def _row_if_due(stored: StoredSession, now: float) -> tuple[int, bytes] | None:
-    ledger = stored.session.ledger
+    ledger, header = stored.session.ledger, stored.header
     events = ledger.made + ledger.counted + ledger.outside
-    if events < stored.snapshot_events * _GROWTH + _LEAST_STEP * bool(stored.snapshot_events):
+    if events < _next_due(header.snapshot_events):
         return None
-    has_lifts = ledger.counted >= _FEWEST_FOR_LIFTS and not stored.snapshots % _LIFTS_EVERY
+    has_lifts = ledger.counted >= _FEWEST_FOR_LIFTS and not header.snapshots % _LIFTS_EVERY
     snapshot = snapshot_of(stored.session, now, has_lifts)
     if snapshot is None or not events:
         return None
-    stored.snapshots += 1
-    stored.snapshot_events = events
-    return number_key(stored.id, stored.snapshots), pack(snapshot)
+    header.snapshots += 1
+    header.snapshot_events = events
+    return number_key(stored.id, header.snapshots), pack(snapshot)
 
 
 def read(connection: Connection, session_id: int) -> list[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from app.store.bulk import BulkLookup, Writes, bulk_insert, bulk_update
 from app.store.operation import Heavy
@@ -21,10 +21,10 @@ from app.store.tables import (
     decisions,
     number_key,
     receipts,
-    sessions,
     split_number_key,
     split_text_key,
     text_key,
+    unit_key,
 )
 from bandit.session.intake import Mentions
 from bandit.session.log import Decision, Receipt, Wanted
@@ -38,13 +38,6 @@ _ADD_DECISIONS = bulk_insert(decisions, COLUMNS)
 _ANSWER = bulk_update(decisions, ANSWER_COLUMNS)
 _FORGET = bulk_update(decisions, PERSONAL_COLUMNS)
 _ADD_RECEIPTS = bulk_insert(receipts, ("key", "fingerprint", "number"))
-
-
-def sessions_with(connection: Connection, unit: str) -> list[str]:
-    """Their names. It takes one look into the index for each session."""
-    names = dict(connection.execute(select(sessions.c.id, sessions.c.name)).tuples().all())
-    found = _LATEST_OF_UNIT.run(connection, [text_key(session, unit) for session in names])
-    return [name for (key,) in found if (name := names[split_number_key(key)[0]]) is not None]
 
 
 class SessionLog:
@@ -63,6 +56,10 @@ class SessionLog:
         self.changed: dict[int, Decision] = {}
         self.forgotten: dict[int, Decision] = {}
         self.added_receipts: dict[str, Receipt] = {}
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.changed or self.added_receipts)
 
     def add(self, decisions: Collection[Decision]) -> None:
         for decision in decisions:
@@ -129,7 +126,7 @@ class Logs:
             for unit in mentions.units:
                 if unit not in log.latest:
                     log.latest[unit] = None
-                    units.append(text_key(log.session, unit))
+                    units.append(unit_key(log.session, unit))
             for name in mentions.ids:
                 log.receipted.setdefault(name)
                 ids.append(text_key(log.session, name))

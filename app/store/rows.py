@@ -8,7 +8,7 @@ import msgpack
 import numpy as np
 from sqlalchemy import Connection, select
 
-from app.store.tables import decisions, number_key, split_number_key, split_text_key, text_key
+from app.store.tables import decisions, number_key, split_number_key, unit_in, unit_key
 from bandit.arms.choice import Choice, Propensities
 from bandit.outcomes.outcome import REWARD
 from bandit.session.log import Answer, Decision, Reply, Wanted
@@ -36,7 +36,7 @@ def to_row(session: int, decision: Decision) -> tuple[Any, ...]:
 
 def personal_part(session: int, decision: Decision) -> tuple[Any, ...]:
     choice, traits = decision.choice, decision.traits
-    unit = None if decision.unit is None else text_key(session, decision.unit)
+    unit = None if decision.unit is None else unit_key(session, decision.unit)
     visitor = (
         msgpack.packb((traits, choice.segments, choice.numbers))
         if traits or choice.segments
@@ -72,7 +72,7 @@ def from_row(row: Sequence[Any]) -> tuple[int, Decision]:
     segments, numbers = (*known, (), ())[:2]  # a row of format 2 has no numbers
     drawn = arm, probability, even_share, split
     choice = Choice(*drawn, context, segments, numbers, mark, bool(concluded), number - 1, time)
-    unit = None if unit is None else split_text_key(unit)[1]
+    unit = None if unit is None else unit_in(unit)
     decision = Decision(token, unit, choice, traits, previous, bool(by_eligible))
     own = Answer(_REPLIES[reply], reward, bool(inherited), reopened, parts, bool(excluded))
     decision.answers[REWARD] = own
@@ -110,7 +110,7 @@ def read_numbers(
 
 def read_latest_of_arm(connection: Connection, session_id: int, unit: str, arm: int) -> int:
     """Return the number of the unit's latest decision for this arm, or 0 if it has none."""
-    is_its = (decisions.c.unit == text_key(session_id, unit)) & (decisions.c.arm == arm)
+    is_its = (decisions.c.unit == unit_key(session_id, unit)) & (decisions.c.arm == arm)
     # With max() or an order, PostgreSQL may walk the primary key in place of the units' index.
     keys = connection.scalars(select(decisions.c.key).where(is_its))
     return split_number_key(max(keys, default=0))[1]

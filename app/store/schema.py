@@ -43,3 +43,10 @@ def _check_is_ours(connection: Connection, known: set[str], location: str) -> No
             f"{location} already has another program's table {quoted(min(taken))}: "
             "give nextarm a database of its own."
         )
+    if not found and connection.dialect.name != "sqlite":
+        encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+        if encoding not in ("UTF8", "SQL_ASCII"):  # the second keeps any bytes as they come
+            raise CannotStart(
+                f"{location} has the encoding {encoding}, which cannot hold every name: create "
+                "the database with ENCODING 'UTF8'."
+            )

@@ -1,30 +1,51 @@
-"""A session in memory, and its state as stored."""
+"""A session in memory, and its state as stored: a saved record, and the journal since then.
+
+A commit adds its entries to the journal's tail, which is in the session's own row. A long tail
+moves to a row of `states`. Once a replay would cost about as much as a load, the record is saved
+anew and the journal starts again.
+"""
 
 import secrets
+import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from pydantic_core import from_json
 from sqlalchemy import Connection, bindparam, select
 
 from app.errors import Unavailable
-from app.store.bulk import Writes, bulk_update, write_all
+from app.store.bulk import Rows, Writes, bulk_delete, bulk_insert, bulk_update, write_all
+from app.store.log import Logs, SessionLog
 from app.store.migrations import format_1, format_2
-from app.store.packing import pack, unpack
-from app.store.pages import Pages, PageWrites
-from app.store.tables import sessions, specs
+from app.store.packing import pack, unpack, unpack_each
+from app.store.tables import number_key, sessions, specs, states
 from app.yielding import give_way
 from bandit.models.plans import PlanRequest, PullPlan
+from bandit.session.replay import replay
 from bandit.session.session import Session
 from bandit.spec import SessionSpec
 
 # A new format comes with a migration, so that older servers refuse to start.
 STATE_FORMAT = 3
 
+_LONGEST_TAIL = 1024
+# The journal may take as many bytes as the record, and a unit of work for each so many of them.
+_BYTES_PER_WORK = 256
+_LEAST_RECORD_BYTES = 64 * 2**10  # a smaller one is treated as one of this size
+
 _SAVE = bulk_update(sessions, ("decisions", "revision", "due", "state", "size"))
-_STATE = select(sessions.c.state).where(sessions.c.id == bindparam("id"))
+_WRITE_PART = bulk_insert(
+    states, ("key", "content"), "ON CONFLICT (key) DO UPDATE SET content = excluded.content"
+)
+_DROP_PART = bulk_delete(states)
+_HEADER = select(sessions.c.state).where(sessions.c.id == bindparam("id"))
 _SPEC = select(specs.c.spec).where(specs.c.session == bindparam("id"))
+_PARTS = (
+    select(states)
+    .where(states.c.key.between(bindparam("low"), bindparam("high")))
+    .order_by(states.c.key)
+)
 
 
 class PlanNeeded(Exception):
@@ -38,66 +59,130 @@ def _leave_to_a_worker(request: PlanRequest) -> PullPlan:
     raise PlanNeeded(request)
 
 
-@dataclass(slots=True)
-class StoredSession:
-    id: int
-    session: Session
-    pages: Pages
-    revision: int = 0
-    spec_bytes: int = 0
-    state_bytes: int = 0
-    saved_changes: int = 0
+@dataclass
+class Header:
+    """What a session's own row holds of its state. The names are stored."""
+
+    format: int = STATE_FORMAT
+    saved: int = 0  # random, and new with each saved record; 0 if the body says all there is
+    checksum: int = 0  # CRC-32 of the journal
+    moved: int = 0  # the journal's bytes before its tail. Each row's number is where it ends
+    tail: bytes = b""
     # How many snapshots the history has, and the decisions and rewards at the time of the last.
     snapshots: int = 0
     snapshot_events: int = 0
 
+    def packed(self) -> bytes:
+        return pack(vars(self))
+
+
+@dataclass(slots=True)
+class StoredSession:
+    id: int
+    session: Session
+    spec_bytes: int
+    revision: int = 0
+    header: Header = field(default_factory=Header)
+    record_bytes: int = 0
+    journal_keys: list[int] = field(default_factory=list)  # of its rows in `states`
+    journal_work: int = 0
+
     @classmethod
     def load(
-        cls,
-        connection: Connection,
-        session_id: int,
-        name: str,
-        revision: int,
-        stale: Self | None = None,
+        cls, connection: Connection, log: SessionLog, name: str, stale: Self | None = None
     ) -> Self:
+        """A stale copy only replays what other servers have added, if it can."""
+        session_id = log.session
+        held = unpack(connection.execute(_HEADER, {"id": session_id}).scalar_one())
+        if held["format"] > STATE_FORMAT:
+            raise Unavailable("A newer nextarm has changed this session; upgrade this server.")
+        if stale and stale._catch_up(connection, log, Header(**held)):
+            return stale
         if stale:
             spec, spec_bytes = stale.session.spec, stale.spec_bytes
         else:
             text = connection.execute(_SPEC, {"id": session_id}).scalar_one()
             spec, spec_bytes = read_spec(text), len(text)
-        packed = connection.execute(_STATE, {"id": session_id}).scalar_one()
-        session, pages = Session(spec, _leave_to_a_worker, name), Pages(session_id)
-        stored = cls(session_id, session, pages, revision, spec_bytes, len(packed))
+        stored = cls(session_id, Session(spec, _leave_to_a_worker, name), spec_bytes)
         give_way(spec_bytes)
-        state = unpack(packed, lambda paged: pages.fill_in(paged, connection))
-        if state["format"] > STATE_FORMAT:
-            raise Unavailable("A newer nextarm has changed this session; upgrade this server.")
-        if state["format"] == 1:
-            format_1.upgrade(connection, session_id, session, state)
-            session.changes += 1
-        elif state["format"] == 2:
-            format_2.upgrade(connection, session_id, session, state["session"])
-            session.changes += 1
-        elif state["session"]:
-            session.restore(state["session"])
-        stored.snapshots, stored.snapshot_events = state["snapshots"], state["snapshot_events"]
+        if held["format"] < STATE_FORMAT:
+            stored._upgrade(connection, held)
+            return stored
+        if saved := held["saved"]:
+            ((_, record),) = stored._read_parts(connection, 0, 0)
+            stored.session.restore(unpack(record))
+            stored.header.saved, stored.record_bytes = saved, len(record)
+        is_current = stored._catch_up(connection, log, Header(**held))
+        assert is_current, "the journal does not match its checksum"
         return stored
+
+    def _upgrade(self, connection: Connection, old: dict[str, Any]) -> None:
+        if old["format"] == 1:
+            format_1.upgrade(connection, self.id, self.session, old)
+        else:
+            format_2.upgrade(connection, self.id, self.session, old["session"])
+        self.header = Header(snapshots=old["snapshots"], snapshot_events=old["snapshot_events"])
+
+    def _catch_up(self, connection: Connection, log: SessionLog, latest: Header) -> bool:
+        """Replay the journal up to that header. False if it does not lead on from this state."""
+        own, journal = self.header, self.session.journal
+        if own.saved != latest.saved:
+            return False
+        rows = self._read_parts(connection, own.moved + 1, latest.moved)
+        added = b"".join([*(content for _, content in rows), latest.tail])[len(own.tail) :]
+        # After a failover, the database may have gone on from an earlier commit than ours.
+        if zlib.crc32(added, own.checksum) != latest.checksum:
+            return False
+        self.session.log = log
+        journal.restart()
+        replay(self.session, [entry for commit in unpack_each(added) for entry in commit])
+        self.journal_keys += [key for key, _ in rows]
+        self.header, self.journal_work = latest, self.journal_work + journal.work
+        journal.restart()
+        return True
+
+    def _read_parts(self, connection: Connection, first: int, last: int) -> Sequence[Any]:
+        keys = {"low": number_key(self.id, first), "high": number_key(self.id, last)}
+        return connection.execute(_PARTS, keys).all() if first <= last else ()
 
     @property
     def size(self) -> int:
-        return self.spec_bytes + self.state_bytes + self.pages.size
+        return self.spec_bytes + self.record_bytes
 
-    @property
-    def is_changed(self) -> bool:
-        return self.session.changes != self.saved_changes
+    def as_row(self, written: Rows, dropped: Rows) -> tuple[Any, ...]:
+        """Return the session's new row. Add the rows of `states` to write, and those to drop."""
+        session, journal = self.session, self.session.journal
+        if not (journal.is_whole and self.header.saved and self._extend_journal(written)):
+            self._save_record(written, dropped)
+        journal.restart()
+        self.revision = new_revision()
+        state = self.header.packed()
+        return session.ledger.made, self.revision, session.due, state, self.size, self.id
 
-    def as_row(self, writes: PageWrites) -> tuple[Any, ...]:
-        """The pages that changed go to `writes`."""
-        record = self.pages.take_out(self.session.record(), writes)
-        state = packed_state(record, self.snapshots, self.snapshot_events)
-        self.revision, self.state_bytes = new_revision(), len(state)
-        self.saved_changes = self.session.changes
-        return self.session.ledger.made, self.revision, self.session.due, state, self.size, self.id
+    def _extend_journal(self, written: Rows) -> bool:
+        """Add this commit's entries, unless the journal would then be too long."""
+        header, journal = self.header, self.session.journal
+        room = max(self.record_bytes, _LEAST_RECORD_BYTES)
+        self.journal_work += journal.work
+        if self.journal_work * _BYTES_PER_WORK > room:
+            return False
+        added = pack(journal.entries)
+        header.tail += added
+        if (length := header.moved + len(header.tail)) > room:
+            return False
+        header.checksum = zlib.crc32(added, header.checksum)
+        if len(header.tail) > _LONGEST_TAIL:
+            self.journal_keys.append(number_key(self.id, length))
+            written.append((self.journal_keys[-1], header.tail))
+            header.moved, header.tail = length, b""
+        return True
+
+    def _save_record(self, written: Rows, dropped: Rows) -> None:
+        header, record = self.header, pack(self.session.record())
+        written.append((number_key(self.id, 0), record))
+        dropped += [(key,) for key in self.journal_keys]
+        header.saved, header.checksum, header.moved, header.tail = new_revision(), 0, 0, b""
+        self.record_bytes, self.journal_keys, self.journal_work = len(record), [], 0
 
 
 def read_spec(text: str) -> SessionSpec:
@@ -110,24 +195,13 @@ def read_spec(text: str) -> SessionSpec:
 
 
 def changes_of(changed: Sequence[StoredSession]) -> Writes:
-    writes = PageWrites()
-    return [(_SAVE, [stored.as_row(writes) for stored in changed]), *writes.all()]
+    written, dropped = Rows(), Rows()
+    rows = [stored.as_row(written, dropped) for stored in changed]
+    return [(_SAVE, rows), (_DROP_PART, dropped), (_WRITE_PART, written)]
 
 
 def first_state_bytes(spec: SessionSpec) -> int:
     return len(pack(Session(spec).record()))
-
-
-def packed_state(record: object = None, snapshots: int = 0, snapshot_events: int = 0) -> bytes:
-    """A session with no record is as its body describes it."""
-    return pack(
-        {
-            "format": STATE_FORMAT,
-            "session": record,
-            "snapshots": snapshots,
-            "snapshot_events": snapshot_events,
-        }
-    )
 
 
 def rewrite_all(connection: Connection) -> None:
@@ -138,8 +212,9 @@ def rewrite_all(connection: Connection) -> None:
         .order_by(sessions.c.id)
     )
     for session_id, name in connection.execute(named.with_for_update()).all():
-        write_all(connection, changes_of([StoredSession.load(connection, session_id, name, 0)]))
+        log = Logs(connection, False).open(session_id)
+        write_all(connection, changes_of([StoredSession.load(connection, log, name)]))
 
 
 def new_revision() -> int:
-    return secrets.randbits(63)
+    return secrets.randbits(63) or 1

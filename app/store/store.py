@@ -2,14 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Row, exc
 
-from app.errors import CannotStart, Uncertain
+from app.errors import CannotStart, Unavailable, Uncertain
 from app.store import catalog
 from app.store.database import CommitInDoubt, Database, DatabaseAway, Gate
 from app.store.engines import PATIENCE_SECONDS
@@ -20,6 +20,7 @@ from app.store.writer import STALLED_SECONDS, Writer
 T = TypeVar("T")
 
 _TRIES_AT_START = 4
+_CLEARING_SECONDS = 5.0
 
 
 class Store:
@@ -28,6 +29,7 @@ class Store:
         self._database = Database(address)
         self.location = self._database.location
         self._migrate()
+        self.top_up_reserve()
         self._threads = ThreadPoolExecutor(4, "store")
         self.writer = Writer(self._database)
 
@@ -44,13 +46,42 @@ class Store:
 
         try:
             return await self._wait(self._threads, run, gate, STALLED_SECONDS)
-        except CommitInDoubt:
-            if is_repeatable:
-                raise
-            raise Uncertain from None
+        except DatabaseAway as away:
+            self.writer.may_fail = True
+            if isinstance(away, CommitInDoubt) and not is_repeatable:
+                raise Uncertain from None
+            raise
 
-    async def drop_old_pages(self) -> None:
-        await self._wait(self._threads, self._database.drop_old_pages, Gate(), STALLED_SECONDS)
+    async def with_reserve(self, deleting: Callable[[], Awaitable[T]]) -> T:
+        """Run a write that frees space or must not wait. On a full disk it gets the reserve."""
+        try:
+            return await deleting()
+        except DatabaseAway:
+            if not ((reserve := self._database.reserve) and reserve.is_needed()):
+                raise
+        reserve.release()
+        await self._drop_old_pages()
+        return await deleting()
+
+    def top_up_reserve(self) -> None:
+        if self._database.reserve:
+            self._database.reserve.top_up()
+
+    async def clear_files(self) -> None:
+        """Wait until SQLite's files hold nothing that has been deleted."""
+        deadline = time.monotonic() + _CLEARING_SECONDS
+        while not await self._drop_old_pages():
+            if time.monotonic() > deadline:
+                raise Unavailable(
+                    "Another program is reading the database, as a backup does, so its files "
+                    "still hold what was deleted; retry when that has ended."
+                )
+            await asyncio.sleep(0.02)
+
+    async def _drop_old_pages(self) -> bool:
+        return await self._wait(
+            self._threads, self._database.drop_old_pages, Gate(), STALLED_SECONDS
+        )
 
     async def page(
         self, query: Callable[..., Sequence[Row[*tuple[Any, ...]]]], after: str, limit: int
@@ -65,14 +96,16 @@ class Store:
         probe = partial(self._read, catalog.probe_read)
         await self._wait(self.writer.main.thread, probe, Gate(), PATIENCE_SECONDS)
         # A full disk still reads.
-        if self.writer.last_commit_failed:
+        if self.writer.may_fail:
             await self.write(catalog.probe_write)
-            self.writer.last_commit_failed = False
+            self.writer.may_fail = False
 
     async def close(self) -> None:
         await self.writer.close()
         self._threads.shutdown(cancel_futures=True)
         self._database.close()
+        if self._database.reserve:
+            self._database.reserve.release()
 
     def _read(self, query: Callable[[Connection], T]) -> T:
         with self._database.read() as connection:

@@ -38,8 +38,9 @@ sessions = Table(
     Column("revision", BigInteger, nullable=False),
     # When the session next has work to do without any request.
     Column("due", Double, index=True),
+    # A `state.Header`.
     Column("state", LargeBinary, nullable=False),
-    # The bytes of its body, state and pages, which tell the writer how much work it is.
+    # The bytes of its body and its saved record, which tell the writer how much work it is.
     Column("size", BigInteger, nullable=False, server_default="0"),
     sqlite_autoincrement=True,
 )
@@ -54,11 +55,11 @@ specs = Table(
     Column("format", SmallInteger, nullable=False),
 )
 
-# The large arrays of a state, by session, name and place.
-pages = Table(
-    "pages",
+# By session and number: at 0 the saved record, and after it the journal up to its tail.
+states = Table(
+    "states",
     metadata,
-    Column("key", LargeBinary, primary_key=True),
+    Column("key", _Key, primary_key=True, autoincrement=False),
     Column("content", LargeBinary, nullable=False),
 )
 
@@ -165,3 +166,15 @@ def text_key(session: int, name: str) -> bytes:
 
 def split_text_key(key: bytes) -> tuple[int, str]:
     return int.from_bytes(key[:4]), key[4:].decode()
+
+
+def unit_key(session: int, unit: str) -> bytes:
+    """The name comes first, so that a unit's decisions in all sessions lie together in the index.
+
+    No text has the byte that ends it.
+    """
+    return b"%b\xff%b" % (unit.encode(), session.to_bytes(4))
+
+
+def unit_in(key: bytes) -> str:
+    return key[:-5].decode()

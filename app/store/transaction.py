@@ -121,14 +121,19 @@ class Transactions:
         names, locks = {each.name for each in admitted.values()}, {}
         now, token, logs = time.time(), secrets.randbits(32), Logs(connection, self._is_main)
         for head in (head for head in heads if head.name in names):
-            stored = self._cache.take(head)
+            stored, log = self._cache.take(head), logs.open(head.id)
             if stored is None or stored.revision != head.revision:
-                stored = StoredSession.load(connection, head.id, head.name, head.revision, stored)
-            taken[head], stored.session.log = stored, logs.open(head.id)
+                stored = StoredSession.load(connection, log, head.name, stored)
+            taken[head], stored.session.log, stored.revision = stored, log, head.revision
             locks[head.name] = Locked(head.id, stored.session, now, token)
         _prefetch(logs, locks, admitted.values())
         self._apply(admitted, locks, outcomes)
-        changed = [stored for stored in taken.values() if stored.is_changed]
+        # A change of the log alone needs a new revision too, by which a commit in doubt is known.
+        changed = [
+            stored
+            for stored in taken.values()
+            if stored.session.journal.has_changes or logs.of(stored.id).has_changes
+        ]
         return [*logs.close(), *history.changes_of(changed, now), *changes_of(changed)]
 
     def _refusals(

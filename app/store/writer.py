@@ -89,7 +89,7 @@ class Writer:
         self._main_group = asyncio.Lock()
         self._main_task: asyncio.Task[None] | None = None
         self._side_task: asyncio.Task[None] | None = None
-        self.last_commit_failed = False
+        self.may_fail = True  # no write has shown that it works, since the start or a failure
         _WAITING.set_function(self._count_waiting)
 
     def submit(self, operation: Operation[T]) -> asyncio.Future[T]:
@@ -162,7 +162,7 @@ class Writer:
 
     def _refuse_all(self, failure: DatabaseAway) -> None:
         """Those that wait would each meet the same failure in turn."""
-        self.last_commit_failed = True
+        self.may_fail = True
         self._database.log_failure(failure)
         for queue in (self._waiting, *self._heavy.values()):
             for request in queue.take():

@@ -47,7 +47,8 @@ class Studies:
         return StudyPage.model_validate({"studies": found, "next": following})
 
     async def delete(self, name: str) -> None:
-        if not await self._store.write(partial(studies.remove, name=name)):
+        remove = partial(self._store.write, partial(studies.remove, name=name))
+        if not await self._store.with_reserve(remove):
             raise _no_such_study(name)
 
     async def report(self, name: str, notes: list[str] | None = None) -> bytes:

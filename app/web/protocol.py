@@ -1,17 +1,44 @@
-"""uvicorn's fast HTTP parser, with limits on a request's head and pace, and deaf to `Upgrade`."""
+"""uvicorn's fast HTTP parser, with limits on a request's head and a client's pace.
+
+This builds on parts of uvicorn that are not public, so pyproject.toml caps its version.
+"""
 
 import asyncio
-from typing import cast
+from collections.abc import Sized
+from typing import ClassVar, cast
 
-from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
+from httptools import (
+    HttpParserError,
+    HttpParserInvalidURLError,
+    HttpParserUpgrade,
+    HttpRequestParser,
+)
+from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from app.web.problems import problem
 from app.web.transport import JoiningTransport
 
 MAX_HEAD_BYTES = 64 * 2**10
 _TOO_LONG = f"The URL and headers may take {MAX_HEAD_BYTES} bytes."
-# A request that is on its way must bring so many bytes in every period.
+# A request that is on its way must bring so many bytes in every period, and its client must take
+# as many of an answer that is waiting.
 LEAST_BYTES, PERIOD_SECONDS = 1024, 30.0
+MOST_WAITING_ANSWERS = (
+    64  # past these, the client that has kept its answer waiting longest is cut off
+)
+
+
+class _Flow(FlowControl):
+    """Reads no further requests while earlier ones from the same client wait for their turn."""
+
+    def __init__(self, transport: asyncio.Transport, pipeline: Sized) -> None:
+        super().__init__(transport)
+        self._pipeline = pipeline
+
+    def resume_reading(self) -> None:
+        if self.read_paused and not len(self._pipeline):
+            super().resume_reading()
 
 
 class Http1Protocol(HttpToolsProtocol):
@@ -26,11 +53,15 @@ class Http1Protocol(HttpToolsProtocol):
     _head_without_offer: bytes | None = None
     _is_arriving = False
     _period_bytes: int | None = None  # None if the request was not arriving all through the period
+    _sent_before: int | None = None  # at the period's start, if an answer was waiting then
+    _slow_readers: ClassVar[dict["Http1Protocol", None]] = {}  # from the longest wait on
     url = b""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.transport = cast(asyncio.Transport, JoiningTransport(transport, self.loop))
+        self._joining = JoiningTransport(transport, self.loop)
+        self.transport = cast(asyncio.Transport, self._joining)
+        self.flow = _Flow(transport, self.pipeline)
         self._pace_check = self.loop.call_later(PERIOD_SECONDS, self._check_pace)
         # uvicorn would wait for ever for a first request.
         self.timeout_keep_alive_task = self.loop.call_later(
@@ -39,10 +70,32 @@ class Http1Protocol(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._pace_check.cancel()
+        self._slow_readers.pop(self, None)
         super().connection_lost(exc)
 
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._slow_readers[self] = None
+        if len(self._slow_readers) > MOST_WAITING_ANSWERS:
+            next(iter(self._slow_readers))._cut_off()
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._slow_readers.pop(self, None)
+
+    def _cut_off(self) -> None:
+        self.logger.warning("A client that does not read its answer was cut off.")
+        self._slow_readers.pop(self, None)
+        self.transport.abort()
+
     def _check_pace(self) -> None:
-        """A client that stalls must not keep its share of the room for bodies."""
+        """A client that stalls must not keep its share of the room for bodies and answers."""
+        waiting = self.transport.get_write_buffer_size()
+        sent = self._joining.written - waiting
+        if waiting and self._sent_before is not None and sent - self._sent_before < LEAST_BYTES:
+            self._cut_off()
+            return
+        self._sent_before = sent if waiting else None
         is_awaited = self._is_arriving and not self.flow.read_paused
         if is_awaited and self._period_bytes is not None and self._period_bytes < LEAST_BYTES:
             self._refuse(f"The request stalled: under {LEAST_BYTES} bytes in {PERIOD_SECONDS:g} s.")
@@ -57,9 +110,8 @@ class Http1Protocol(HttpToolsProtocol):
             self._period_bytes += len(data)
         try:
             self._parse(data)
-        except HttpParserError:
-            is_long = len(self.url) >= MAX_HEAD_BYTES
-            self._refuse(_TOO_LONG if is_long else "Invalid HTTP request received.")
+        except HttpParserError as error:
+            self._refuse(_TOO_LONG if len(self.url) >= MAX_HEAD_BYTES else _explained(error))
         if self._held_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
             self._refuse(_TOO_LONG)
 
@@ -79,7 +131,10 @@ class Http1Protocol(HttpToolsProtocol):
 
     def _refuse(self, reason: str) -> None:
         self.logger.warning(reason)
-        self.send_400_response(reason)
+        refusal = problem(400, reason, {"connection": "close"})
+        head = b"".join(b"%b: %b\r\n" % header for header in refusal.raw_headers)
+        self.transport.write(b"HTTP/1.1 400 Bad Request\r\n%b\r\n%b" % (head, bytes(refusal.body)))
+        self.transport.close()
 
     def on_message_begin(self) -> None:
         self._is_arriving = True
@@ -105,3 +160,13 @@ class Http1Protocol(HttpToolsProtocol):
         self._is_arriving, self._period_bytes = False, None
         if self._head_without_offer is None:
             super().on_message_complete()
+
+
+def _explained(error: HttpParserError) -> str:
+    cause = error.__context__ or error  # one of our callbacks may have raised it
+    if isinstance(cause, HttpParserInvalidURLError | UnicodeDecodeError):
+        return (
+            "path: the URL has a character that it may not have, such as an accent; write that in "
+            "percent-encoded UTF-8, as %C3%A9 for é."
+        )
+    return f"The request is not valid HTTP: {str(cause).rstrip('.'):.200}."

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 log = logging.getLogger("nextarm.requests")
 
 _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"})
+_UNITS = "/v1/units/"
 _DURATION = Histogram(
     "nextarm_request_duration_seconds",
     "Time to answer a request.",
@@ -48,7 +49,8 @@ class Telemetry:
                     logging.ERROR if status >= 500 else logging.WARNING,
                     "%s %.300r answered %d in %.0f ms: %.600s",
                     method,
-                    scope["path"],
+                    # A request to forget a unit must not leave its name here.
+                    _UNITS if scope["path"].startswith(_UNITS) else scope["path"],
                     status,
                     elapsed * 1000,
                     cause.decode(errors="replace"),

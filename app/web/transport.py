@@ -11,11 +11,13 @@ class JoiningTransport:
         self._transport, self._loop = transport, loop
         self._held: bytes | None = None
         self.is_closing = transport.is_closing
+        self.written = 0  # bytes, with those that have not left yet
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
 
     def write(self, data: bytes) -> None:
+        self.written += len(data)
         if self._held is None:
             self._held = data
             self._loop.call_soon(self._flush)

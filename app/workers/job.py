@@ -2,7 +2,6 @@
 
 import fcntl
 import gc
-import multiprocessing
 import os
 import pickle
 import signal
@@ -41,12 +40,10 @@ def note(value: object) -> None:
         _server.send(Note(value))
 
 
-def serve_jobs(pipe: Connection, niceness: int) -> None:
+def serve_jobs(pipe: Connection, lifeline: Connection, niceness: int) -> None:
     global _server
     _server = pipe
-    # Ctrl-C reaches the whole process group, and the server decides what it ends.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    _die_with_parent()
+    _die_with_server(lifeline)
     os.nice(niceness)
     gc.freeze()  # the libraries, which are loaded by now
     gc.set_threshold(2000)
@@ -67,16 +64,16 @@ def _run(pipe: Connection, payload: bytes) -> bytes:
             return pickle.dumps(Failed(error, traceback.format_exc()))
 
 
-def _die_with_parent() -> None:
-    """Have the kernel end this process when the parent's end of its sentinel pipe closes.
+def _die_with_server(lifeline: Connection) -> None:
+    """Tell the server this process's id, and have the kernel end it when the lifeline closes.
 
     A watching thread would not get to run while native code holds the interpreter lock.
     """
-    parent = multiprocessing.parent_process()
-    assert parent is not None
+    with suppress(ConnectionError):
+        lifeline.send(os.getpid())
     if os.uname().sysname != "Linux":  # elsewhere SIGIO is ignored unless it is handled
         signal.signal(signal.SIGIO, lambda *_: os._exit(1))
-    fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
-    if not parent.is_alive():
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    if lifeline.poll():
         os._exit(1)

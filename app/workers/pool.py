@@ -6,30 +6,23 @@ so each worker here has a pipe of its own.
 
 import asyncio
 import math
-import multiprocessing
 import os
+import signal
 import socket
-import sys
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 from app.errors import Unavailable
-from app.workers.job import serve_jobs
+from app.workers.nursery import Nursery
 from app.workers.wire import Done, Failed, Job, Kept, Note, send_job
 
 T = TypeVar("T")
 
-# Workers are forked from a clean process that has the libraries loaded, so replacing a killed
-# one takes milliseconds.
-_context = multiprocessing.get_context("forkserver")
-# multiprocessing polls all its children whenever one starts, without a lock of its own.
-_children_lock = threading.Lock()
+_nursery = Nursery()
 
 
 class TimeLimitExceeded(Unavailable):
@@ -38,11 +31,9 @@ class TimeLimitExceeded(Unavailable):
 
 def preload(*modules: str, at_once: bool = True) -> None:
     """Import these modules once for all workers: from now on, or when the first one is needed."""
-    # It would look in the working folder first, where the user may have an `app` of their own.
-    os.environ.update(PYTHONSAFEPATH="1", PYTHONPATH=os.pathsep.join(sys.path))
-    _context.set_forkserver_preload(["app.quick_start", __name__, *modules])
+    _nursery.modules = modules
     if at_once:
-        forkserver.ensure_running()
+        _nursery.start()
 
 
 class Workers:
@@ -134,7 +125,8 @@ class _Worker:
         self._niceness = niceness
         self._socket, self._far_end = socket.socketpair()
         self._pipe = Connection(self._socket.dup().detach())
-        self._process: multiprocessing.context.ForkServerProcess | None = None
+        self._lifeline: Connection | None = None  # nothing comes on it but the id, and its end
+        self._id: int | None = None
 
     def call(
         self, job: Job, time_limit: float, on_note: Callable[[Any], None] | None
@@ -142,7 +134,7 @@ class _Worker:
         """Blocks. The process is still there only if the outcome is `Done` or `Failed`."""
         kept = Kept(None, math.inf)
         try:
-            if self._process is None:
+            if self._id is None:
                 self._start()
             send_job(self._pipe, job)
             started = time.monotonic()
@@ -176,18 +168,19 @@ class _Worker:
             self._socket.shutdown(socket.SHUT_RDWR)
 
     def kill(self) -> None:
-        if self._process is not None:
-            with _children_lock:
-                if self._process.is_alive():  # a dead one's id may be another process's by now
-                    self._process.kill()
-            self._process = None
+        if self._lifeline is not None:
+            # A dead one's id may be another process's by now.
+            if self._id is not None and not self._lifeline.poll():
+                with suppress(ProcessLookupError):
+                    os.kill(self._id, signal.SIGKILL)
+            self._lifeline.close()
+            self._lifeline = None
         for end in (self._pipe, self._socket, self._far_end):
             end.close()
 
     def _start(self) -> None:
-        with Connection(self._far_end.detach()) as far_end, _children_lock:
-            process = _context.Process(
-                target=serve_jobs, args=(far_end, self._niceness), daemon=True
-            )
-            process.start()
-        self._process = process
+        near_end, lifeline = socket.socketpair()
+        self._lifeline = Connection(near_end.detach())
+        with self._far_end, lifeline:
+            _nursery.order(self._far_end, lifeline, self._niceness)
+        self._id = self._lifeline.recv()

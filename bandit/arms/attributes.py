@@ -21,29 +21,35 @@ LONGEST_CATEGORY = 256
 
 
 class Attributes(Recorded):
-    """A session's declared attributes, and their segments, numbered as they first appear."""
+    """A session's declared attributes, and their segments, numbered as they first appear.
 
-    _segment_lines: Stored[bytes]  # of JSON, so that a record need not list the segments anew
+    A category that is forgotten leaves its number to the attribute's next new one.
+    """
+
     _visitors: Stored[Ints]  # by segment
 
     def __init__(self, kinds: Mapping[str, Kind], most_categories: int) -> None:
         self._kinds, self._most = kinds, most_categories
         self.numeric = [name for name, kind in kinds.items() if kind == "number"]
-        self._known: dict[str, dict[str | int, int]] = {
+        self._known: dict[str, dict[str, int]] = {
             name: {} for name in kinds if name not in self.numeric
         }
         self.segments: list[tuple[str, str | None]] = []  # None once it is forgotten
         self._visitors = np.zeros(0, np.int64)
-        self._segment_lines = b""
 
     @property
     def categorical(self) -> list[str]:
         return list(self._known)
 
+    def record(self) -> Record:
+        return {**super().record(), "categories": self.segments}
+
     def restore(self, record: Record) -> None:
         super().restore(record)
-        for line in self._segment_lines.splitlines():
-            self._note(*json.loads(line))
+        self.segments = [(name, category) for name, category in record["categories"]]
+        for segment, (name, category) in enumerate(self.segments):
+            if category is not None:
+                self._known[name][category] = segment
 
     def read(self, given: Mapping[str, object], ignores_others: bool = False) -> Traits:
         traits: Traits = {}
@@ -64,12 +70,10 @@ class Attributes(Recorded):
         for name, known in self._known.items():
             category = str(traits.get(name, MISSING))
             if category not in known:
-                if category != MISSING and len(known.keys() - {MISSING, OTHER}) >= self._most:
+                if category != MISSING and self._is_full(name):
                     category = OTHER
                 if category not in known:
-                    self._note(name, category)
-                    self._segment_lines += json.dumps([name, category]).encode() + b"\n"
-                    self._visitors = np.append(self._visitors, 0)
+                    self._take_on(name, category)
             found.append(known[category])
             self._visitors[found[-1]] += 1
         return tuple(found)
@@ -78,18 +82,20 @@ class Attributes(Recorded):
         """Return the value of each attribute that is a number, or None where it is missing."""
         return tuple(float(traits[name]) if name in traits else None for name in self.numeric)
 
-    def forget(self, segments: tuple[int, ...]) -> None:
-        """A category that nobody else had could name the visitor, so its text goes too."""
+    def forget(self, segments: tuple[int, ...]) -> list[int]:
+        """Take a visitor out of these segments, and return those that nobody else had.
+
+        Their categories could name the visitor, so their text goes too.
+        """
+        freed = []
         for segment in segments:
             self._visitors[segment] -= 1
             name, category = self.segments[segment]
             if category not in (None, MISSING, OTHER) and not self._visitors[segment]:
-                known = self._known[name]
-                known[segment] = known.pop(str(category))
+                del self._known[name][str(category)]
                 self.segments[segment] = name, None
-                self._segment_lines = b"".join(
-                    json.dumps(each).encode() + b"\n" for each in self.segments
-                )
+                freed.append(segment)
+        return freed
 
     def features(self, traits: Traits, segments: tuple[int, ...], most: int) -> Floats:
         """Each number and whether it is missing; then a mark for each segment that has room."""
@@ -100,9 +106,16 @@ class Attributes(Recorded):
         features[[first + each for each in segments if first + each < most]] = 1
         return features
 
-    def _note(self, name: str, category: str | None) -> None:
-        self._known[name][len(self.segments) if category is None else category] = len(self.segments)
-        self.segments.append((name, category))
+    def _is_full(self, name: str) -> bool:
+        known = self._known[name]
+        return len(known) - (MISSING in known) - (OTHER in known) >= self._most
+
+    def _take_on(self, name: str, category: str) -> None:
+        if (name, None) not in self.segments:
+            self.segments.append((name, None))
+            self._visitors = np.append(self._visitors, 0)
+        segment = self._known[name][category] = self.segments.index((name, None))
+        self.segments[segment] = name, category
 
 
 def _number(name: str, value: object) -> float:
@@ -114,10 +127,10 @@ def _number(name: str, value: object) -> float:
 def _category(name: str, value: object) -> str:
     """7, 7.0 and "7" are one category, as are true and "true"."""
     if isinstance(value, int | float):
-        return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value)
+        value = json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value)
     if not isinstance(value, str) or len(value) > LONGEST_CATEGORY:
         raise InvalidInput(
-            f"attributes.{name}: it must be text of up to {LONGEST_CATEGORY} characters, a number "
-            "or a boolean."
+            f"attributes.{name}: it must be text, a number or a boolean, of up to "
+            f"{LONGEST_CATEGORY} characters."
         )
     return value

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import numpy as np
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
+from pydantic_core import to_json
 
 from bandit.errors import InvalidInput
 from bandit.fields import LARGEST_VALUE, Name
@@ -16,6 +17,7 @@ Numbers = Sequence[float] | Floats
 
 LONGEST_VALUE = 65_536
 DEEPEST_VALUE = 32
+MOST_ADDED_VALUE_BYTES = 64 * 2**20  # of all the arms that are added to one session
 NO_VALUE: Any = object()  # since null is one
 _NAME = TypeAdapter(Name)
 
@@ -88,12 +90,29 @@ class Payloads(Recorded):
 
     def __init__(self, values: list[Any]) -> None:
         self.values = values  # by arm
+        self.types = set(map(type, values))
         self._added = b""
+        self._texts: dict[int, bytes] = {}
 
     def restore(self, record: Record) -> None:
         super().restore(record)
         self.values += map(json.loads, self._added.splitlines())
+        self.types = set(map(type, self.values))
+
+    def text(self, arm: int) -> bytes:
+        """Return an arm's value as JSON. It is written once, however often it is served."""
+        if arm not in self._texts:
+            self._texts[arm] = to_json(self.values[arm])
+        return self._texts[arm]
+
+    def check_room(self, value: Any) -> None:
+        if len(self._added) + len(to_json(value)) > MOST_ADDED_VALUE_BYTES:
+            raise InvalidInput(
+                f"value: the arms that are added to a session may have "
+                f"{MOST_ADDED_VALUE_BYTES // 2**20} MiB of values in all; start another session."
+            )
 
     def add(self, value: Any) -> None:
         self.values.append(value)
-        self._added += json.dumps(value).encode() + b"\n"
+        self.types.add(type(value))
+        self._added += to_json(value) + b"\n"

@@ -55,6 +55,9 @@ class Baseline(Recorded):
         added[:, :_FIRST_BLOCK] = 0
         self._rows = np.vstack([self._rows, added])
 
+    def clear(self, row: int) -> None:
+        self._rows[row, :_FIRST_BLOCK], self._rows[row, _FIRST_BLOCK:] = 0, _UNSET
+
     def next_cut(self, serial: int) -> int:
         return self._first + block_end(serial - self._first)
 

@@ -44,6 +44,12 @@ class Segments(Recorded):
         """Make room for an arm that was added."""
         self._tallies = np.pad(self._tallies, ((0, 0), (0, 0), (0, 1)))
 
+    def clear(self, segment: int) -> None:
+        """Empty a segment, so that another category can have its place."""
+        if segment < len(self):
+            self._baseline.clear(segment)
+            self._tallies[segment] = self._sums[segment] = self._largest_steps[segment] = 0
+
     def open_slots(self, slots: list[int]) -> None:
         more = (0, max(max(slots) + 1 - self._sums.shape[1], 0))
         if more[1]:

@@ -34,6 +34,12 @@ class Model(Recorded):
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self.arms, self.family = evidence, evidence.arms, evidence.family
 
+    def prepare(self, context: Floats | None) -> None:
+        """Renew whatever is stored and has gone stale, before a decision.
+
+        Choosing itself must change nothing that is stored, since a replay does not choose again.
+        """
+
     def decided(self, pulls: Mapping[int, int], mark: int, context: Floats | None) -> None:
         """Note that the arms got so many decisions, which have a mark or a context."""
 

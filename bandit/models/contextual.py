@@ -79,9 +79,13 @@ class ContextModel(LinearModel):
         self.basis, self._fits = np.pad(self.basis, ((0, more), (0, 0))), None
         self.prior_moment = np.pad(self.prior_moment, (0, more))
 
-    def predict(self, allowed: Ints, context: Floats | None, pending: bool) -> Forecast | None:
+    def prepare(self, context: Floats | None) -> None:
         if self.evidence.updates >= self.prior_until and self.sums.count >= 2 * self._length:
             self._refresh_prior()
+        if self.sigma and context is not None:
+            self._make_room(context)
+
+    def predict(self, allowed: Ints, context: Floats | None, pending: bool) -> Forecast | None:
         if not self.sigma or context is None:
             return None
         x = self._features(context)

@@ -83,6 +83,13 @@ class Caution(NamedTuple):
     awaits_stop: bool = False  # the checks over time need traffic on every arm, beaten or not
 
 
+class KeptSplit(NamedTuple):
+    """A split that a policy serves until it is stale."""
+
+    split: Propensities
+    until: float  # on the clock of `Evidence.updates`
+
+
 Options = TypeVar("Options", bound=PolicyOptions)
 Beliefs = TypeVar("Beliefs", bound=Model)
 
@@ -139,6 +146,13 @@ class Policy(Recorded, ABC, Generic[Options, Beliefs]):
         if share is not None:
             raise InvalidInput(f"share is for a fixed split, not for {self.options.type}.")
         return {}
+
+    def keep_split(self, split: Propensities, until: float) -> None:
+        """Serve this split to its arms until then. Only a policy that keeps splits is asked to."""
+
+    def take_new_split(self) -> KeptSplit | None:
+        """Return the split that `choose` has kept since the last call, for the journal."""
+        return None
 
     def drop_cache(self) -> None:
         """Forget what was worked out from the arms or the options, which have changed."""

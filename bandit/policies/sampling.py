@@ -2,14 +2,14 @@
 
 import math
 from abc import abstractmethod
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from bandit.arms.choice import Propensities
 from bandit.fields import HalfLife, Share
 from bandit.inference.evidence import Evidence
-from bandit.policies.base import Beliefs, Policy, PolicyOptions, SessionTraits
+from bandit.policies.base import Beliefs, KeptSplit, Policy, PolicyOptions, SessionTraits
 from bandit.records import Record
 from bandit.rewards.families import Binary
 from solvers.numerics.arrays import Floats, Ints
@@ -28,11 +28,6 @@ class SamplingOptions(PolicyOptions):
 Options = TypeVar("Options", bound=SamplingOptions)
 
 
-class _Cached(NamedTuple):
-    split: Propensities
-    until: float  # on the clock of `Evidence.updates`
-
-
 class SamplingPolicy(Policy[Options, Beliefs]):
     """Serves (1 − floor)·weights + floor/K, among the K eligible arms.
 
@@ -44,7 +39,8 @@ class SamplingPolicy(Policy[Options, Beliefs]):
 
     def __init__(self, options: Options, traits: SessionTraits, evidence: Evidence) -> None:
         super().__init__(options, traits, evidence)
-        self._cache: dict[bytes, _Cached] = {}
+        self._cache: dict[bytes, KeptSplit] = {}
+        self._new_split: KeptSplit | None = None
 
     def record(self) -> Record:
         splits = {
@@ -57,7 +53,7 @@ class SamplingPolicy(Policy[Options, Beliefs]):
         super().restore(record)
         for cached in record["splits"].values():
             split = Propensities(cached["arms"], cached["shares"])
-            self._cache[split.arms.tobytes()] = _Cached(split, cached["until"])
+            self._cache[split.arms.tobytes()] = KeptSplit(split, cached["until"])
 
     @abstractmethod
     def weights(
@@ -85,14 +81,21 @@ class SamplingPolicy(Policy[Options, Beliefs]):
         return cached.split if cached and self.evidence.updates < cached.until else None
 
     def _refresh(self, rng: np.random.Generator, allowed: Ints) -> Propensities | None:
-        split, key = self._split(rng, allowed, None), allowed.tobytes()
-        self._cache.pop(key, None)
-        if split is not None:
-            room = 2 * len(self.arms.live) + _SPARE_SHARES - len(allowed)
-            while sum(len(cached.split.arms) for cached in self._cache.values()) > room:
-                del self._cache[next(iter(self._cache))]
-            self._cache[key] = _Cached(split, self.evidence.updates + self._shelf_life(split))
+        if (split := self._split(rng, allowed, None)) is not None:
+            self._new_split = KeptSplit(split, self.evidence.updates + self._shelf_life(split))
+            self.keep_split(*self._new_split)
         return split
+
+    def keep_split(self, split: Propensities, until: float) -> None:
+        self._cache.pop(key := split.arms.tobytes(), None)
+        room = 2 * len(self.arms.live) + _SPARE_SHARES - len(split.arms)
+        while sum(len(cached.split.arms) for cached in self._cache.values()) > room:
+            del self._cache[next(iter(self._cache))]
+        self._cache[key] = KeptSplit(split, until)
+
+    def take_new_split(self) -> KeptSplit | None:
+        new, self._new_split = self._new_split, None
+        return new
 
     def _split(
         self, rng: np.random.Generator, allowed: Ints, context: Floats | None

@@ -9,6 +9,7 @@ import numpy as np
 from bandit.advice import Adviser
 from bandit.arms.choice import Propensities
 from bandit.arms.inputs import Payloads
+from bandit.errors import InvalidInput
 from bandit.inference.gain import EvenSplitEstimate
 from bandit.inference.judge import Judge
 from bandit.outcomes.outcome import REWARD, Outcome
@@ -29,6 +30,15 @@ from solvers.numerics.arrays import Floats, Ints
 # Every arm is listed up to here, and past it the active ones and those that retired last.
 MOST_LISTED_NAMES = 1_000
 MOST_LISTED_VECTORS = 10_000
+MOST_ROWS = 30_000  # of a report: one for each arm under the reward, and under each metric
+
+
+def check_report_size(active: int, metrics: int, field: str) -> None:
+    if active * (1 + metrics) > MOST_ROWS:
+        raise InvalidInput(
+            f"{field}: {active:,} active arms are too many for {metrics} metrics, as arms × "
+            f"(1 + metrics) may be {MOST_ROWS:,} at most."
+        )
 
 
 @dataclass(frozen=True)
@@ -120,6 +130,7 @@ class Reporter:
     def _listed(self) -> Ints:
         arms = self.judge.arms
         most = MOST_LISTED_VECTORS if arms.vectors.size else MOST_LISTED_NAMES
+        most = max(min(most, MOST_ROWS // len(self.outcomes)), len(arms.live))
         if len(arms) <= most:
             return np.arange(len(arms))
         room = most - len(arms.live)

@@ -1,6 +1,7 @@
 """The numbers of a report: of arms, metrics, segments, factors and personalising."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,6 @@ from bandit.report.schema import (
     MetricArm,
     MetricReport,
     Segment,
-    SegmentsReport,
 )
 from bandit.rewards.spec import MetricSpec
 from solvers.numerics.arrays import Floats, Ints, union
@@ -99,17 +99,20 @@ def metric_report(
     )
 
 
-def segments_report(whole: Judge, attributes: Attributes, control: int) -> SegmentsReport:
-    """Compare the active arms in each segment. `alpha` is divided among the segments."""
-    found: dict[str, dict[str, Segment]] = {name: {} for name in attributes.categorical}
+def segment_reports(
+    whole: Judge, attributes: Attributes, attribute: str, control: int
+) -> Iterator[tuple[str, Segment]]:
+    """Compare the active arms in each of an attribute's categories.
+
+    `alpha` is divided among the segments of all attributes.
+    """
     count = len(whole.evidence.segments or ())
     among, alpha = union(whole.arms.live, np.array([control])), whole.alpha / max(count, 1)
     for segment, (name, category) in enumerate(attributes.segments[:count]):
-        if category is not None:
+        if name == attribute and category is not None:
             judge = judge_of(whole.evidence.within(segment, alpha), whole.has_context)
             rows = figures(judge, among, control)
-            found[name][category] = Segment(arms=[ArmFigures(**row) for row in rows])
-    return SegmentsReport(control=whole.arms.names[control], segments=found)
+            yield category, Segment(arms=[ArmFigures(**row) for row in rows])
 
 
 def factor_reports(

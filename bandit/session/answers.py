@@ -59,7 +59,7 @@ class Answers:
             is_taken = self._takes(earlier.answers[self._place], reward)
             if later.by_eligible and not by_unit:
                 if is_taken and reward != self._ledger.default:
-                    self._ledger.outcome.evidence.note_that_moves_cost()
+                    self._ledger.note_that_moves_cost()
                 return
             if is_taken:
                 self._write(earlier, reward, inherited=True)
@@ -101,7 +101,8 @@ class Answers:
         ledger, answer = self._ledger, decision.answers[self._place]
         delay = ledger.delay(decision, self._now)
         if delay is not None and reward is not None and self._spec.late == "ignore":
-            ledger.outcome.late += not inherited
+            if not inherited:
+                ledger.note_ignored()
             if answer.reply is Reply.NONE and not (inherited or self._spec.accumulates):
                 answer.reply, answer.reward = Reply.IGNORED, reward
                 self._log.mark_changed(decision)
@@ -120,8 +121,7 @@ class Answers:
         if is_apart:
             ledger.note_received(decision, 1)
         if is_counted and not answer.excluded:
-            after = ledger.value(decision)
-            ledger.experiment.revise(decision.choice, before, after, delay, self._place)
+            ledger.revise(decision, before, ledger.value(decision), delay)
         elif was_open and not ledger.is_open(decision):
             ledger.close(decision)
         self._log.mark_changed(decision)

@@ -10,6 +10,7 @@ from bandit.experiment import Experiment
 from bandit.fields import Duration, Margin, Name, Number, Positive, Share, StrictModel, refusal
 from bandit.outcomes.outcome import Outcome
 from bandit.policies.uniform import Shares
+from bandit.report.build import check_report_size
 from bandit.rewards.spec import (
     Aggregate,
     Goal,
@@ -126,6 +127,8 @@ def apply_change(experiment: Experiment, change: SessionChange, now: float) -> N
             added[name] = _new_metric(name, fields.given())
     if len(metrics) + len(added) > MOST_METRICS:
         raise InvalidInput(f"metrics: a session may have {MOST_METRICS}, with those it has.")
+    if added:
+        check_report_size(len(experiment.arms.live), len(metrics) + len(added), "metrics")
     if change.policy:
         options = experiment.policy.checked_options(change.policy.model_dump(exclude_none=True))
         set_policy_options(experiment, options)

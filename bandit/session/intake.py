@@ -45,11 +45,6 @@ _OUTSIDE, _NOWHERE = 0, -1
 class _Taken(NamedTuple):
     status: ObservationStatus
     holder: int = _NOWHERE  # the number of the decision that holds the reward
-    is_noted: bool = False  # it was not taken, but the session has counted that
-
-    @property
-    def changes_state(self) -> bool:
-        return self.is_noted or self.status in ("accepted", "late")
 
 
 def take_in(
@@ -231,9 +226,7 @@ class _Intake:
             waiting.popleft()
         if waiting:
             return self._answer(waiting[0], item)
-        totals = self._outside_totals(item)
-        self._experiment.add_outside(arm, totals, item.context, self._ledger.place)
-        self._ledger.outside += item.count or 1
+        self._ledger.add_outside(arm, self._outside_totals(item), item.context)
         return _Taken("accepted", _OUTSIDE)
 
     def _outside_totals(self, item: Observation) -> Totals:
@@ -254,20 +247,20 @@ class _Intake:
         if item.reward is None and status in ("accepted", "late"):
             self.cancelled.append(decision)
         if status == "conflict":
-            return _Taken(status, is_noted=self._note_conflict(decision, item))
+            self._note_conflict(decision, item)
+            return _Taken(status)
         is_evidence = is_held and self._ledger.is_evidence(decision)
         return _Taken(status, decision.number if is_evidence else _NOWHERE)
 
-    def _note_conflict(self, decision: Decision, item: Observation) -> bool:
-        """Count a value that came second to another, but not its retries. Say if it was new."""
+    def _note_conflict(self, decision: Decision, item: Observation) -> None:
+        """Count a value that came second to another, but not its retries."""
         held = self._ledger.value(decision)
         if item.reward is None or held is None:
-            return False
+            return
         if item.receipt_key:
             # Its own id stays free, for a corrected observation.
             key = hashed_key(f"{item.receipt_key}\0{item.fingerprint().hex()}")
             if self._log.receipts((key,))[key]:
-                return False
+                return
             self._log.add_receipt(key, Receipt(b"", _NOWHERE))
-        self._ledger.outcome.note_conflict(decision.choice, held, item.reward)
-        return True
+        self._ledger.note_conflict(decision, held, item.reward)

@@ -8,8 +8,11 @@ once it and all before it are settled.
 from collections.abc import Sequence
 
 from bandit.arms.choice import Settled
+from bandit.arms.inputs import Numbers
 from bandit.experiment import Experiment
 from bandit.records import Recorded, Stored
+from bandit.rewards.totals import Totals
+from bandit.session.journal import Change, Journal
 from bandit.session.log import Decision, Log, Reply, Wanted, first_wanted, walk
 
 _UNCANCELLED = (Reply.NONE, Reply.REWARD, Reply.LATE_REWARD, Reply.IGNORED)
@@ -36,7 +39,10 @@ class Clock(Recorded):
 
 
 class Ledger(Recorded):
-    """Which decisions still wait for one outcome's values, and which are due to be counted."""
+    """Which decisions still wait for one outcome's values, and which are due to be counted.
+
+    Every change that traffic makes to the outcome's sums goes through here, and into the journal.
+    """
 
     outside: Stored[int]  # pulls
     # The first decision that is not counted: its id, and when it was made (None once settled).
@@ -46,10 +52,10 @@ class Ledger(Recorded):
     # and the XOR of their numbers, which names the last one without a search.
     open: Stored[dict[int, list[int]]]
 
-    def __init__(self, experiment: Experiment, place: int, clock: Clock) -> None:
+    def __init__(self, experiment: Experiment, place: int, clock: Clock, journal: Journal) -> None:
         """`place` is the outcome's among the experiment's."""
         self.experiment, self.place, self._clock = experiment, place, clock
-        self.outcome = experiment.outcomes[place]
+        self.outcome, self._journal = experiment.outcomes[place], journal
         self.default, self.family = self.outcome.spec.default, self.outcome.family
         self._open_replies = _UNCANCELLED if self.outcome.spec.accumulates else (Reply.NONE,)
         self.outside, self.head_id, self.head_time, self.open = 0, None, None, {}
@@ -80,8 +86,45 @@ class Ledger(Recorded):
         """Add or take away a value that is in no other sum, so that a report can show it."""
         answer = decision.answers[self.place]
         if answer.reward and answer.reply is not Reply.IGNORED:
-            amount = self.family.counted(answer.reward)
-            self.outcome.uncounted.amend(decision.choice.arm, sign, sign * amount)
+            self.add_received(decision, sign, self.family.counted(answer.reward))
+
+    def add_received(self, decision: Decision, sign: int, amount: float) -> None:
+        self.outcome.uncounted.amend(decision.choice.arm, sign, sign * amount)
+        self._journal.add(Change.RECEIVED, self.place, decision.number, 1, sign, amount)
+
+    def revise(
+        self, decision: Decision, old: float | None, new: float | None, delay: float | None
+    ) -> None:
+        """Replace what was counted for a decision, as `Experiment.revise` does."""
+        self.experiment.revise(decision.choice, old, new, delay, self.place)
+        self._journal.add(Change.REVISED, self.place, decision.number, 1, old, new, delay)
+
+    def add_outside(self, arm: int, values: Totals, context: Numbers | None) -> None:
+        """Count values of pulls that were made outside the session."""
+        self.experiment.add_outside(arm, values, context, self.place)
+        self.outside += int(values.size)
+        self._journal.add(Change.OUTSIDE, self.place, 0, 0, arm, values, context)
+
+    def note_ignored(self) -> None:
+        """Note a value that came late, where late values are ignored."""
+        self.outcome.late += 1
+        self._journal.add(Change.IGNORED, self.place, 0, 0)
+
+    def note_conflict(self, decision: Decision, held: float, refused: float) -> None:
+        """Note a value that was refused, as the decision has another."""
+        self.outcome.note_conflict(decision.choice, held, refused)
+        self._journal.add(Change.CONFLICT, self.place, decision.number, 1, held, refused)
+
+    def note_move(self, decision: Decision) -> None:
+        """Note that `eligible` has moved the decision's unit to another arm."""
+        if decision.number > self.outcome.first:
+            self.outcome.evidence.note_omission("moved", decision.choice, 1.0)
+            self._journal.add(Change.MOVED, self.place, decision.number, 1)
+
+    def note_that_moves_cost(self) -> None:
+        """Note that a value was kept from a decision, since its unit had moved on."""
+        self.outcome.evidence.note_that_moves_cost()
+        self._journal.add(Change.MOVES_COST, self.place, 0, 0)
 
     def exclude(self, decision: Decision) -> None:
         """Leave a decision out, unless it has been counted."""
@@ -109,13 +152,15 @@ class Ledger(Recorded):
         answer.reply, answer.reopened = Reply.NONE, now
         if decision.number <= self.counted:
             if (value := self.value(decision)) is not None:
-                self.experiment.revise(decision.choice, None, value, None, self.place)
-            return
-        if answer.excluded:
-            return
+                self.revise(decision, None, value, None)
+        elif not answer.excluded:
+            self.note_reopened(decision)
+
+    def note_reopened(self, decision: Decision) -> None:
         self.note_open(decision)
         if decision.number == self.counted + 1:
             self.head_time = self._clock.corrected(decision.time)
+        self._journal.add(Change.REOPENED, self.place, decision.number, 1)
 
     def is_open(self, decision: Decision) -> bool:
         """Whether it still waits for its observation or its window."""
@@ -130,8 +175,14 @@ class Ledger(Recorded):
         first = folded if still_open == 1 else max(least, self.counted + 1)
         wanted = Wanted(arm, self._open_replies, self.place)
         found = first_wanted(log, range(first, self.made + 1), wanted, min(count, still_open))
-        entry[1] = found[0].number
+        if found[0].number != least:
+            self.note_oldest(found[0])
         return found
+
+    def note_oldest(self, decision: Decision) -> None:
+        """Note that no open decision of its arm is older, so that the next search starts here."""
+        self.open[decision.choice.arm][1] = decision.number
+        self._journal.add(Change.OLDEST, self.place, decision.number, 1)
 
     def delay(self, decision: Decision, now: float) -> float | None:
         """Return the seconds that an answer has taken if it is late, or else None."""
@@ -152,6 +203,7 @@ class Ledger(Recorded):
             del self.open[arm]
         if decision.number == self.counted + 1:
             self.head_time = None
+        self._journal.add(Change.CLOSED, self.place, decision.number, 1)
 
     @property
     def due(self) -> float | None:
@@ -166,11 +218,10 @@ class Ledger(Recorded):
 
     def advance(self, log: Log, now: float, limit: int) -> None:
         """Count the settled decisions at the front of the log, `limit` at the most."""
-        settled: list[Settled] = []
+        settled: list[Decision] = []
         head_id = head_time = None
         for decision in walk(log, self.counted + 1, self.made):
-            choice, is_open = decision.choice, self.is_open(decision)
-            start = self._clock.corrected(choice.time)
+            is_open, start = self.is_open(decision), self._clock.corrected(decision.choice.time)
             if len(settled) == limit or (is_open and start + self.window > now):
                 head_id, head_time = decision.id, start if is_open else None
                 break
@@ -178,7 +229,23 @@ class Ledger(Recorded):
                 self.close(decision)
             if self.is_evidence(decision):
                 self.note_received(decision, -1)
-            dated = choice if start == choice.time else choice._replace(time=start)
-            settled.append((dated, self.value(decision)))
+            settled.append(decision)
+        self.count(settled, [self.value(each) for each in settled], head_id, head_time)
+
+    def count(
+        self,
+        decisions: Sequence[Decision],
+        values: Sequence[float | None],
+        head_id: str | None,
+        head_time: float | None,
+    ) -> None:
+        """Count the decisions at the front of the log, and note which one is then first."""
+        settled: list[Settled] = []
+        for decision, value in zip(decisions, values, strict=True):
+            start = self._clock.corrected((choice := decision.choice).time)
+            settled.append((choice if start == choice.time else choice._replace(time=start), value))
+        self._journal.add(
+            Change.COUNTED, self.place, self.counted + 1, len(values), values, head_id, head_time
+        )
         self.experiment.count(settled, self.place)
         self.head_id, self.head_time = head_id, head_time

@@ -7,6 +7,7 @@ import numpy as np
 from bandit.arms.inputs import NO_VALUE, Numbers, Payloads, as_vector, check_name
 from bandit.errors import InvalidInput, StateConflict
 from bandit.experiment import Experiment
+from bandit.report.build import check_report_size
 from solvers.quoting import quoted
 
 
@@ -17,6 +18,8 @@ def add_arm(
     arms, spec, payloads = experiment.arms, experiment.spec, experiment.payloads
     arm, vectors = arms.index.get(name), arms.vectors
     _check_value(payloads, arm, value)
+    if arm is None or not arms.active[arm]:
+        check_report_size(len(arms.live) + 1, len(experiment.outcomes) - 1, "arms")
     options = experiment.policy.options_with(len(arms) if arm is None else arm, share)
     if arm is None:
         if spec.factors:
@@ -76,6 +79,7 @@ def _check_value(payloads: Payloads | None, arm: int | None, value: Any) -> None
     elif arm is None:
         if value is NO_VALUE:
             raise InvalidInput("value is required, as this session's other arms have one.")
+        payloads.check_room(value)
     elif value is not NO_VALUE and value != payloads.values[arm]:
         raise StateConflict("value differs from the one that this arm already has.")
 

@@ -1,8 +1,9 @@
 """The one door to a session, for the server, the simulator and Python alike."""
 
 import hashlib
+import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -12,17 +13,18 @@ import numpy as np
 from bandit.arms.attributes import Traits
 from bandit.arms.choice import Choice, Cohort
 from bandit.arms.inputs import NO_VALUE, Numbers
-from bandit.errors import BanditError, StateConflict
+from bandit.errors import BanditError, InvalidInput, StateConflict
 from bandit.experiment import Experiment, Solver
 from bandit.models.plans import PlanRequest, PullPlan
 from bandit.outcomes.outcome import REWARD
 from bandit.records import Record, Recorded, Stored
-from bandit.report.figures import segments_report
-from bandit.report.schema import ArmReport, Report, SegmentsReport
+from bandit.report.figures import segment_reports
+from bandit.report.schema import ArmReport, Report, Segment, SegmentsReport
 from bandit.session import roster
 from bandit.session.answers import MOST_EARLIER_DECISIONS
 from bandit.session.changes import SessionChange, apply_change
 from bandit.session.intake import ObservationResult, take_in
+from bandit.session.journal import Change, Journal
 from bandit.session.ledger import Clock, Ledger
 from bandit.session.log import Decision, Log, MemoryLog, NotEnrolled, history
 from bandit.session.observation import Observation
@@ -32,6 +34,9 @@ from bandit.spec import SessionSpec
 _COUNTED_BY_ASK = 16
 _COUNTED_BY_TELL = 1000
 _MOST_PAGES = 10  # with different eligible arms, on each of which a unit keeps its arm
+# One request's decisions together. Fields that they share are stored and checked for each.
+MOST_ATTRIBUTE_CHARACTERS = 10_000_000
+MOST_ELIGIBLE_NAMES = 1_000_000
 
 
 @dataclass(slots=True)
@@ -59,7 +64,7 @@ class Session(Recorded):
         self, spec: SessionSpec, solve: Solver = PlanRequest.solve, name: str = ""
     ) -> None:
         """Sessions of different names admit different units."""
-        self.spec, self._salt = spec, name.encode() + b"\0"
+        self.spec, self.name, self.journal = spec, name, Journal()
         self.log: Log = MemoryLog()
         self.experiment = Experiment(spec, solve)
         self.clock = Clock()
@@ -67,18 +72,16 @@ class Session(Recorded):
         self._open_ledgers()
         self.ledger = self.ledgers[REWARD]
         self.rng = np.random.Generator(np.random.PCG64(spec.seed))
-        self.changes = 0  # rises whenever there is something new to store
 
     def _open_ledgers(self) -> None:
         """Give a ledger to each outcome that has none."""
         places = range(len(self.ledgers), len(self.experiment.outcomes))
-        self.ledgers += [Ledger(self.experiment, place, self.clock) for place in places]
+        self.ledgers += [Ledger(self.experiment, at, self.clock, self.journal) for at in places]
 
     def record(self) -> Record:
-        bits = self.rng.bit_generator.state
-        # As bytes, since few formats have 128-bit integers.
-        generator = {part: bits["state"][part].to_bytes(16) for part in ("state", "inc")}
-        generator["spare"] = bits["uinteger"] if bits["has_uint32"] else None
+        position, spare = self._generator_position()
+        increment = self.rng.bit_generator.state["state"]["inc"].to_bytes(16)
+        generator = {"state": position, "inc": increment, "spare": spare}
         ledgers = {at: ledger.record() for at, ledger in enumerate(self.ledgers)}
         return {**super().record(), "pcg64": generator, "ledgers": ledgers}
 
@@ -88,12 +91,20 @@ class Session(Recorded):
         for at, ledger in enumerate(self.ledgers):
             ledger.restore(record["ledgers"][at])
         generator = record["pcg64"]
-        self.rng.bit_generator.state = {
-            "bit_generator": "PCG64",
-            "state": {part: int.from_bytes(generator[part]) for part in ("state", "inc")},
-            "has_uint32": int(generator["spare"] is not None),
-            "uinteger": generator["spare"] or 0,
-        }
+        self.move_generator(generator["state"], generator["spare"], generator["inc"])
+
+    def _generator_position(self) -> tuple[bytes, int | None]:
+        """Return it as bytes, since few formats have 128-bit integers; and any spare 32 bits."""
+        bits = self.rng.bit_generator.state
+        return bits["state"]["state"].to_bytes(16), bits["uinteger"] if bits["has_uint32"] else None
+
+    def move_generator(self, position: bytes, spare: int | None, increment: bytes = b"") -> None:
+        """Put the random generator at a recorded position."""
+        bits = dict(self.rng.bit_generator.state)
+        inc = int.from_bytes(increment) or bits["state"]["inc"]
+        bits["state"] = {"state": int.from_bytes(position), "inc": inc}
+        bits |= {"has_uint32": int(spare is not None), "uinteger": spare or 0}
+        self.rng.bit_generator.state = bits
 
     def ask(
         self,
@@ -112,16 +123,10 @@ class Session(Recorded):
         self, now: float, asks: Sequence[Ask], token: int = 0
     ) -> list[Decision | NotEnrolled]:
         """All of them, or none if one is refused."""
-        experiment, traits = self.experiment, []
-        for place, ask in enumerate(asks):
-            try:
-                experiment.check_request(ask.context, ask.eligible)
-                traits.append(experiment.attributes.read(ask.attributes or {}, ask.has_others))
-            except BanditError as error:
-                where = f"requests[{place}]: " if len(asks) > 1 else ""
-                raise type(error)(f"{where}{error}") from None
+        experiment, traits = self.experiment, self._checked_traits(asks)
         self.log.latest_by_unit([ask.unit for ask in asks if ask.unit is not None])
         is_ready, served = len(asks) > 1, list[Decision | NotEnrolled]()
+        made_before = experiment.decisions
         if is_ready:
             self._get_ready(now, len(asks))
         for ask, own in zip(asks, traits, strict=True):
@@ -136,7 +141,36 @@ class Session(Recorded):
                 served += [next(inside) if is_in else outside for is_in in admitted]
             else:
                 served += made
+        if experiment.decisions > made_before or any(ask.unit is None for ask in asks):
+            self.journal.add(Change.DREW, 0, 0, 0, *self._generator_position())
         return served
+
+    def _checked_traits(self, asks: Sequence[Ask]) -> list[Traits]:
+        """Check the requests, and return each one's attributes."""
+        experiment, traits, characters, names = self.experiment, [], 0, 0
+        for place, ask in enumerate(asks):
+            try:
+                experiment.check_request(ask.context, ask.eligible)
+                own = experiment.attributes.read(ask.attributes or {}, ask.has_others)
+            except BanditError as error:
+                where = f"requests[{place}]: " if len(asks) > 1 else ""
+                raise type(error)(f"{where}{error}") from None
+            traits.append(own)
+            if (
+                own
+                and (characters := characters + ask.count * len(str(own)))
+                > MOST_ATTRIBUTE_CHARACTERS
+            ):
+                raise InvalidInput(
+                    "attributes: every decision stores them, and a batch may store "
+                    f"{MOST_ATTRIBUTE_CHARACTERS:,} characters of them; ask for fewer at once."
+                )
+            if (names := names + len(ask.eligible or ())) > MOST_ELIGIBLE_NAMES:
+                raise InvalidInput(
+                    f"eligible: a batch's requests may name {MOST_ELIGIBLE_NAMES:,} arms in all; "
+                    "send fewer at once."
+                )
+        return traits
 
     def _admitted(self, ask: Ask) -> list[bool]:
         """A unit's hash never changes, so more `traffic` only adds units."""
@@ -144,9 +178,8 @@ class Session(Recorded):
         if settings.traffic == 1 or settings.serving is not None:
             return [True] * ask.count
         if ask.unit is None:
-            self.changes += 1  # to the generator
             return list((self.rng.random(ask.count) < settings.traffic).tolist())
-        digest = hashlib.blake2b(self._salt + ask.unit.encode(), digest_size=8).digest()
+        digest = hashlib.blake2b(f"{self.name}\0{ask.unit}".encode(), digest_size=8).digest()
         return [int.from_bytes(digest) < settings.traffic * 2**64]
 
     def _standing(self, now: float, ask: Ask) -> list[Decision] | None:
@@ -183,7 +216,6 @@ class Session(Recorded):
             if decision.answers[ledger.place].cancelled:
                 ledger.reopen(decision, now)
         self.log.mark_changed(decision)
-        self.changes += 1
 
     def _get_ready(self, now: float, count: int) -> None:
         if self.ledger.head_id is None and self.ledger.counted < self.ledger.made:
@@ -197,14 +229,19 @@ class Session(Recorded):
         unit, now = ask.unit, self.clock.stamp(now)
         choices = self.experiment.choose(self.rng, count, ask.context, ask.eligible, traits, now)
         decisions = [Decision(token, unit, each, traits or None) for each in choices]
-        latest = None if unit is None else self.log.latest_by_unit((unit,))[unit]
-        if latest:
+        self.enter(decisions)
+        if kept := self.experiment.policy.take_new_split():
+            self.journal.add(Change.SPLIT, 0, 0, 0, kept.split.arms, kept.split.shares, kept.until)
+        if unit is not None and (latest := self.log.latest_by_unit((unit,))[unit]):
             self._link(decisions[0], latest)
+        self.log.add(decisions)
+        return decisions
+
+    def enter(self, decisions: Sequence[Decision]) -> None:
+        """Open the windows of the decisions that one request has just made."""
         for ledger in self.ledgers:
             ledger.enter(decisions)
-        self.log.add(decisions)
-        self.changes += 1
-        return decisions
+        self.journal.add(Change.DECIDED, 0, decisions[0].number, len(decisions))
 
     def _link(self, decision: Decision, before: Decision) -> None:
         """Tie a unit's new decision to its one before, and note what the move means for that."""
@@ -215,9 +252,8 @@ class Session(Recorded):
             self._exclude_pending(before)
         elif self.experiment.arms.active[before.choice.arm]:
             decision.by_eligible = True
-            for outcome in self.experiment.outcomes:
-                if before.number > outcome.first:
-                    outcome.evidence.note_omission("moved", before.choice, 1.0)
+            for ledger in self.ledgers:
+                ledger.note_move(before)
 
     def _exclude_pending(self, latest: Decision) -> None:
         """Leave out a unit's uncounted decisions, whose windows the conclusion has cut short."""
@@ -233,22 +269,27 @@ class Session(Recorded):
         self.advance(now)
         ledgers = {ledger.outcome.name: ledger for ledger in self.ledgers}
         found = take_in(self.log, ledgers, observations, now)
-        self.changes += any(each.changes_state for each in found)
         self.advance(now, len(observations) + _COUNTED_BY_TELL)
         return [
             ObservationResult(status, 0 <= holder <= ledgers[item.metric].counted)
-            for item, (status, holder, _) in zip(observations, found, strict=True)
+            for item, (status, holder) in zip(observations, found, strict=True)
         ]
 
-    def forget(self, unit: str) -> None:
-        """Its name, attributes and context leave the log. Its decisions still count."""
-        latest = self.log.latest_by_unit((unit,))[unit]
-        for decision in list(history(self.log, latest)) if latest else ():
-            is_pending = decision.number > self.ledger.counted
-            decision.choice = self.experiment.forget(decision.choice, is_pending)
-            decision.unit = decision.traits = None
-            self.log.mark_forgotten(decision, unit)
-            self.changes += 1
+    def forget(self, unit: str, among: Iterable[Decision | None] | None = None) -> None:
+        """Take a unit's name, attributes and context out of the log. Its decisions still count.
+
+        With `among`, only those of its decisions are cleared, so that many can be taken in steps.
+        """
+        if among is None:
+            latest = self.log.latest_by_unit((unit,))[unit]
+            among = list(history(self.log, latest)) if latest else ()
+        for decision in among:
+            if decision and decision.unit == unit:
+                is_pending = decision.number > self.ledger.counted
+                decision.choice = self.experiment.forget(decision.choice, is_pending)
+                decision.unit = decision.traits = None
+                self.log.mark_forgotten(decision, unit)
+                self.journal.give_up()  # its entries would need what the log has just lost
 
     def ask_cohorts(
         self,
@@ -262,14 +303,14 @@ class Session(Recorded):
         if self.ledger.head_id is not None:
             raise StateConflict("The logged decisions must be counted first.")
         self.plan()
-        self.changes += 1
+        self.journal.give_up()
         return self.experiment.choose_cohorts(self.rng, count, context, eligible, traits, now)
 
     def tell_cohorts(self, cohorts: Sequence[Cohort], metric: str | None = None) -> None:
         """The rewards, or a metric's values, of the earliest `ask_cohorts` that lacks them."""
         names = [outcome.name for outcome in self.experiment.outcomes]
         self.experiment.count_cohorts(cohorts, names.index(metric))
-        self.changes += 1
+        self.journal.give_up()
 
     @property
     def due(self) -> float | None:
@@ -278,37 +319,53 @@ class Session(Recorded):
 
     def advance(self, now: float, limit: int = sys.maxsize) -> bool:
         """Count up to `limit` decisions that are due, for each ledger. Whether more are."""
+        self.note_time(now)
         is_behind = False
         for ledger in self.ledgers:
-            self.changes += ledger.outcome.evidence.note_time(now)
             if ledger.is_behind(now):
                 ledger.advance(self.log, now, limit)
-                self.changes += 1
                 is_behind |= ledger.is_behind(now)
         return is_behind
 
-    def segments(self, now: float) -> SegmentsReport:
+    def note_time(self, now: float) -> None:
+        self.journal.now = now
+        for ledger in self.ledgers:
+            if ledger.outcome.evidence.note_time(now):
+                self.journal.give_up()
+
+    def _get_ready_to_read(self, now: float) -> None:
         self.advance(now)
-        experiment = self.experiment
+        self.journal.give_up()  # a reader brings forward sums that would have waited
+
+    def segments(self, now: float) -> SegmentsReport:
+        control, found = self.segments_in_turn(now)
+        return SegmentsReport(control=control, segments={at: dict(found[at]) for at in found})
+
+    def segments_in_turn(self, now: float) -> tuple[str, dict[str, Iterator[tuple[str, Segment]]]]:
+        """Return the control; and by attribute, segments that are worked out as they are read."""
+        self._get_ready_to_read(now)
+        experiment, control = self.experiment, self.experiment.settings.control
         experiment.reward.catch_up()
-        return segments_report(
-            experiment.judge(), experiment.attributes, experiment.settings.control
-        )
+        judge, attributes = experiment.judge(), experiment.attributes
+        return experiment.names[control], {
+            name: segment_reports(judge, attributes, name, control)
+            for name in attributes.categorical
+        }
 
     def report(self, now: float) -> Report:
-        self.advance(now)
+        self._get_ready_to_read(now)
         return self.experiment.report(_generator_for_reading(), now)
 
     def arm_reports(self, now: float, first: int, count: int) -> list[ArmReport]:
         """Arms in the order in which they were added, however long ago they were retired."""
-        self.advance(now)
+        self._get_ready_to_read(now)
         among = np.arange(len(self.experiment.arms))[first : first + count]
         return self.experiment.reporter(_generator_for_reading()).rows(among)
 
     def configure(self, now: float, change: SessionChange) -> None:
         apply_change(self.experiment, change, now)
         self._open_ledgers()
-        self.changes += 1
+        self.journal.give_up()
 
     def add_arm(
         self,
@@ -319,22 +376,31 @@ class Session(Recorded):
     ) -> bool:
         """Add an arm or bring a retired one back. False if it was active already."""
         is_new = roster.add_arm(self.experiment, name, vector, share, value)
-        self.changes += is_new
+        if is_new:
+            payload = None if value is NO_VALUE else json.dumps(value)
+            self._note_arm_change(Change.ARM_ADDED, name, vector, share, payload)
         return is_new
 
     def retire_arm(self, name: str) -> bool:
         """Stop serving an arm. False if it was retired already."""
         was_active = roster.retire_arm(self.experiment, name)
-        self.changes += was_active
+        if was_active:
+            self._note_arm_change(Change.ARM_RETIRED, name)
         return was_active
+
+    def _note_arm_change(self, change: Change, *values: object) -> None:
+        self.journal.add(change, 0, 0, 0, *values)
+        # Every array of sums is copied, which costs as much as many decisions.
+        self.journal.work += len(self.ledgers) * (80 + len(self.experiment.arms) // 300)
 
     def plan(self) -> None:
         """Solve the designs that the policy needs before it can choose."""
-        self.changes += self.experiment.plan()
+        if self.experiment.plan():
+            self.journal.give_up()
 
     def install_plan(self, plan: PullPlan) -> None:
         self.experiment.install_plan(plan)
-        self.changes += 1
+        self.journal.give_up()
 
 
 def _generator_for_reading() -> np.random.Generator:

@@ -77,8 +77,43 @@ def test_the_python_provider_gets_typed_values_and_sends_attributes(client, flag
         get(s.name, x, visitor) for get, s, x in zip(getters, sessions, fallbacks, strict=True)
     ]
     assert [each.value for each in details] == [*PAYLOADS.values(), True]
-    assert [each.reason for each in details] == ["SPLIT"] * 4 + ["DEFAULT"]
+    assert [each.reason for each in details] == ["SPLIT"] * 4 + ["STATIC"]
     assert sessions[0].log()[0]["attribute_country"] == "fr" and sessions[-1].log() == []
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "default"),
+    [([9.99, 12], "float", 0.0), ([10, 12], "integer", 0), ([None, "new"], "string", "mine")],
+)
+def test_a_visitor_sees_the_value_of_the_arm_that_is_logged(client, flags, values, kind, default):
+    values = dict(zip("ab", values, strict=True))
+    session = SessionDriver(client, f"price-{kind}").create(arms=["a", "b"], values=values)
+    for arm, value in values.items():
+        visitor = EvaluationContext(arm, {"eligible": [arm]})
+        details = getattr(flags, f"get_{kind}_details")(session.name, default, visitor)
+        assert (details.value, details.variant, details.error_code) == (value or default, arm, None)
+    assert [row["arm"] for row in session.log()] == ["a", "b"]
+
+
+def test_values_that_no_one_type_holds_are_refused_before_a_decision(client, flags):
+    session = SessionDriver(client, "mixed").create(arms=["a", "b"], values={"a": 5, "b": "free"})
+    details = flags.get_integer_details("mixed", 7, EvaluationContext("u"))
+    assert (details.value, details.error_code, session.log()) == (7, ErrorCode.GENERAL, [])
+    assert "numbers and text" in details.error_message
+    session.call("DELETE", "/arms/b")
+    assert flags.get_integer_value("mixed", 7, EvaluationContext("u")) == 5
+
+
+def test_properties_that_are_meant_for_other_flags_are_passed_over(client, flags):
+    SessionDriver(client, "plain").create(arms=["a"])
+    SessionDriver(client, "contextual").create(arms=["a"], context_size=2)
+    for name, properties, value in [
+        ("plain", {"context": "checkout", "eligible": True}, "a"),
+        ("plain", {"context": [0.5, 1.0], "eligible": "yes"}, "a"),
+        ("contextual", {"context": [0.5, 1.0], "eligible": False}, "a"),
+        ("contextual", {"context": "checkout"}, "fallback"),
+    ]:
+        assert flags.get_string_value(name, "fallback", EvaluationContext("u", properties)) == value
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed")
@@ -89,5 +124,5 @@ def test_the_javascript_provider_does_too(server, client, tmp_path):
     command = ["node", "flags.js", server.url, *(session.name for session in sessions)]
     details = json.loads(subprocess.check_output(command, cwd=folder, timeout=60))
     assert [each["value"] for each in details] == [*PAYLOADS.values(), True]
-    assert [each["reason"] for each in details] == ["SPLIT"] * 4 + ["DEFAULT"]
+    assert [each["reason"] for each in details] == ["SPLIT"] * 4 + ["STATIC"]
     assert sessions[0].log()[0]["attribute_country"] == "de"

@@ -1,5 +1,6 @@
 """A session of stored format 2, which kept no sums over time, as a session of today's."""
 
+import json
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -24,7 +25,6 @@ _ROWS_PER_PAGE = 2000
 _OLD_KEYS = {
     "serving": "serve",
     "options": "policy",
-    "segment_lines": "segments",
     "rows": "count_total_blocks",
     "points": "arms_times_counts",
     "unapplied_fade": "fade",
@@ -57,10 +57,13 @@ def restore(session: Session, old: Record) -> None:
     policy, settings = held["policy"], held["settings"]
     evidence = {**held.get("comparison", {}), "updates": held["arms"]["counted"]}
     reward = {**held, "window": settings["window"], "comparison": evidence}
+    attributes = held.get("attributes", {})
+    lines = attributes.get("segments", b"")
     experiment = {
         **held,
         "last_decision": old["ledger"]["latest_time"],
         "guardrails": held.get("watch", {}),
+        "attributes": {**attributes, "categories": list(map(json.loads, lines.splitlines()))},
         "policy": {"model": policy.get("model", policy), "splits": policy.get("splits", {})},
         "outcomes": dict(enumerate(map(_outcome, [reward, *held.get("metrics", {}).values()]))),
     }
@@ -84,6 +87,9 @@ def finish(connection: Connection, session_id: int, session: Session) -> None:
         spec = metric.spec
         if isinstance(spec, MetricSpec) and spec.goal == "max" and not spec.is_guardrail:
             metric.configure(0.0, {"goal": None})  # it may have been a default, and not a choice
+    for segment, (_, category) in enumerate(experiment.attributes.segments):
+        if category is None and experiment.evidence.segments is not None:
+            experiment.evidence.segments.clear(segment)
     experiment.guardrails.expire()
     experiment.review_advice()
 

@@ -1,6 +1,7 @@
 """One session's work keeps no other waiting. Nothing here is timed: the slow work never ends."""
 
 import asyncio
+import json
 import threading
 from contextlib import asynccontextmanager
 
@@ -8,17 +9,14 @@ import numpy as np
 import pytest
 
 from app.errors import NotFound
-from app.sessions.planning import Planner
-from app.sessions.service import Sessions
-from app.sessions.traffic import Traffic
-from app.store import log, transaction
+from app.sessions import views
+from app.store import history, log, transaction
 from app.store.bulk import BulkWrite
 from app.store.operation import MOST_WORK, Operation
 from app.store.state import StoredSession
-from app.store.store import Store
+from bandit.report import figures
 from bandit.session.observation import Observation
-from bandit.session.session import Ask
-from bandit.spec import SessionSpec
+from tests.app.production.service import Service
 from tests.app.worker_jobs import EndlessPlan
 
 SMALL = {"arms": ["a", "b"]}
@@ -27,28 +25,11 @@ LARGE = {"arms": [str(arm) for arm in range(1000)], "context_size": 13}
 pytestmark = pytest.mark.anyio
 
 
-class Service:
-    def __init__(self, url):
-        self.store = Store(url)
-        self.planner = Planner(self.store)
-        self.sessions, self.traffic = (
-            kind(self.store, self.planner) for kind in (Sessions, Traffic)
-        )
-
-    async def create(self, name, body):
-        await self.sessions.create(name, SessionSpec(**body), body)
-
-    async def next(self, name, **ask):
-        return (await asyncio.wait_for(self.traffic.decide(name, [Ask(**ask)]), 60))[0]
-
-
 @pytest.fixture
 async def service(database_url):
-    service = Service(database_url)
-    await service.create("small", SMALL)
-    yield service
-    await service.planner.close()
-    await service.store.close()
+    async with Service(database_url) as service:
+        await service.create("small", SMALL)
+        yield service
 
 
 @asynccontextmanager
@@ -71,7 +52,7 @@ async def test_heavy_work_holds_up_only_its_own_session(service, body, size):
     async with stuck(lambda pause: submit(Operation("other", pause, size=size))) as work:
         own = submit(Operation("other", lambda _: "later"))
         assert (await service.next("small"))["decision"].startswith("1-")
-        assert (await service.sessions.report("small")).decisions == 1
+        assert (await service.report("small"))["decisions"] == 1
         await service.create("new", SMALL)
         await service.store.check_health()
         with pytest.raises(NotFound):
@@ -87,10 +68,42 @@ async def test_loading_a_large_session_holds_up_no_other(service, monkeypatch):
 
     def start(pause):
         monkeypatch.setattr(StoredSession, "load", lambda *given: pause() and load(*given))
-        return service.sessions.report("large")
+        return service.report("large")
 
     async with stuck(start):
         assert (await service.next("small"))["decision"].startswith("2-")
+
+
+@pytest.mark.parametrize(
+    ("route", "step"),
+    [
+        ("report", (views, "report")),
+        ("segments", (figures, "figures")),
+        ("history", (history, "narrowed")),
+    ],
+)
+async def test_a_reader_holds_up_not_even_its_own_session(service, monkeypatch, route, step):
+    await service.create("read", SMALL | {"attributes": {"country": "category"}})
+    await service.next("read", unit="u")
+    await service.observe("read", unit="u", reward=1)
+    work_of_step = getattr(*step)
+
+    def start(pause):
+        monkeypatch.setattr(*step, lambda *given: pause() and work_of_step(*given))
+        return getattr(service.reading, route)("read")
+
+    async with stuck(start) as work:
+        assert (await service.next("read", unit="v"))["decision"].startswith("2-")
+        await service.observe("read", unit="v", reward=1)
+    # It tells of the session as it was, with one reward.
+    arms = {
+        "report": lambda found: [arm["observed"] for arm in found["arms"]],
+        "segments": lambda found: [
+            a["observed"] for a in found["segments"]["country"]["(missing)"]["arms"]
+        ],
+        "history": lambda found: found["snapshots"][-1]["observed"],
+    }
+    assert sum(arms[route](json.loads((await work).body))) == 1
 
 
 async def test_another_server_holding_a_session_holds_up_no_other(service, database_url):
@@ -108,7 +121,7 @@ async def test_another_server_holding_a_session_holds_up_no_other(service, datab
         for _ in range(3):
             await service.next("small")
     await own
-    assert (await other.sessions.report("shared")).decisions == 2
+    assert (await other.report("shared"))["decisions"] == 2
     await other.store.close()
 
 
@@ -177,4 +190,4 @@ async def test_a_decision_writes_what_it_changed(service, monkeypatch, body):
 
     monkeypatch.setattr(BulkWrite, "run", count)
     await service.next("wide", context=size and rng.normal(size=size))
-    assert 0 < sum(written) < 30_000
+    assert 0 < sum(written) < 2000

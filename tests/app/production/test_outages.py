@@ -1,6 +1,7 @@
 """Every wait on PostgreSQL ends, and an answer tells what became of its write."""
 
 import asyncio
+import json
 import logging
 import threading
 import time
@@ -8,6 +9,7 @@ import time
 import pytest
 
 from app.errors import Unavailable, Uncertain
+from app.sessions.reading import Reading
 from app.sessions.service import Sessions
 from app.sessions.traffic import Traffic
 from app.store import store as store_module
@@ -38,13 +40,13 @@ def relay(postgres):
 @pytest.fixture
 async def store(relay):
     store = Store(relay.new_database())
-    await Sessions(store, None).create("s", SessionSpec(**BODY), BODY)
+    await Sessions(store).create("s", SessionSpec(**BODY), BODY)
     yield store
     await store.close()
 
 
 async def observed(store):
-    return (await Sessions(store, None).report("s")).arms[0].observed
+    return json.loads((await Reading(store, None).report("s")).body)["arms"][0]["observed"]
 
 
 def observe(store, **parts):

@@ -1,11 +1,10 @@
 """The writer and the schema, on both databases."""
 
 import asyncio
+import json
 import threading
 from contextlib import ExitStack
-from functools import partial
 
-import numpy as np
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
@@ -13,26 +12,23 @@ from sqlalchemy import func, select
 
 from app.errors import CannotStart, Unavailable
 from app.sessions.planning import Planner
+from app.sessions.reading import Reading
 from app.sessions.service import Sessions
 from app.sessions.traffic import Traffic
 from app.sessions.upkeep import sweep_for_ever
 from app.store import writer
-from app.store.bulk import write_all
 from app.store.database import Database
 from app.store.log import Logs
 from app.store.operation import Operation
-from app.store.packing import pack, unpack
-from app.store.pages import Pages, PageWrites
-from app.store.schema import migrate
 from app.store.store import Store
-from app.store.tables import metadata, pages
+from app.store.tables import metadata
 from bandit.session.intake import Mentions
 from bandit.session.observation import Observation
 from bandit.session.session import Ask
 from bandit.spec import SessionSpec
 
 BODY = {"arms": ["a", "b"]}
-WIDE = {"arms": ["a", *map(str, range(40))]}  # so that its state has pages
+WIDE = {"arms": ["a", *map(str, range(40))]}
 
 pytestmark = pytest.mark.anyio
 
@@ -40,7 +36,7 @@ pytestmark = pytest.mark.anyio
 @pytest.fixture
 async def store(database_url):
     store = Store(database_url)
-    await Sessions(store, Planner(store)).create("s", SessionSpec(**BODY), BODY)
+    await Sessions(store).create("s", SessionSpec(**BODY), BODY)
     yield store
     await store.close()
 
@@ -48,6 +44,10 @@ async def store(database_url):
 @pytest.fixture
 def traffic(store):
     return Traffic(store, Planner(store))
+
+
+async def report(store):
+    return json.loads((await Reading(store, None).report("s")).body)
 
 
 async def test_a_faulty_request_leaves_no_trace_and_spares_its_neighbours(store, traffic):
@@ -63,16 +63,14 @@ async def test_a_faulty_request_leaves_no_trace_and_spares_its_neighbours(store,
     outcomes = await asyncio.gather(*group, return_exceptions=True)
     assert isinstance(outcomes.pop(3), ZeroDivisionError)
     assert [made["decision"][0] for (made,) in outcomes] == list("123456")
-    assert sum(arm.pulls for arm in (await Sessions(store, Planner(store)).report("s")).arms) == 6
+    assert sum(arm["pulls"] for arm in (await report(store))["arms"]) == 6
 
 
 async def test_a_full_queue_sheds_load_and_keeps_what_it_took(store, traffic):
     asked = [traffic.decide("s", [Ask()]) for _ in range(writer.MAX_WAITING_REQUESTS + 10)]
     outcomes = await asyncio.gather(*asked, return_exceptions=True)
     assert sum(isinstance(outcome, Unavailable) for outcome in outcomes) == 10
-    assert (
-        await Sessions(store, Planner(store)).report("s")
-    ).decisions == writer.MAX_WAITING_REQUESTS
+    assert (await report(store))["decisions"] == writer.MAX_WAITING_REQUESTS
 
 
 async def test_a_database_that_hangs_does_not_hang_requests(store, traffic, monkeypatch):
@@ -113,9 +111,9 @@ async def test_a_deleted_session_is_cleared_away_and_no_other(store, traffic):
 
     await fill("s", 3)
     before = await store.read(row_counts)
-    await Sessions(store, Planner(store)).create("doomed", SessionSpec(**WIDE), WIDE)
+    await Sessions(store).create("doomed", SessionSpec(**WIDE), WIDE)
     await fill("doomed", 6000)
-    await Sessions(store, Planner(store)).delete("doomed")
+    await Sessions(store).delete("doomed")
     sweeper = asyncio.create_task(sweep_for_ever(store))
     for _ in range(600):
         await asyncio.sleep(0.05)
@@ -146,43 +144,4 @@ def test_a_database_that_is_not_ours_is_refused_untouched(database_url, tmp_path
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == files
     with database.read() as connection:
         assert connection.dialect.get_table_names(connection) == [table]
-    database.close()
-
-
-async def test_a_decision_writes_no_page_and_another_server_reads_them_all(
-    store, traffic, database_url
-):
-    def contents(connection):
-        return dict(connection.execute(select(pages)).all())
-
-    sessions = Sessions(store, Planner(store))
-    await sessions.create("wide", SessionSpec(**WIDE), WIDE)
-    made = await traffic.decide("wide", [Ask(500)])
-    await traffic.observe(
-        "wide",
-        [Observation(decision=each["decision"], reward=int(each["arm"] < "2")) for each in made],
-    )
-    before = await store.read(contents)
-    await traffic.decide("wide", [Ask()])
-    assert await store.read(contents) == before != {}
-    other = Store(database_url)
-    assert await Sessions(other, Planner(other)).report("wide") == await sessions.report("wide")
-    await other.close()
-
-
-def test_pages_follow_an_array_as_it_grows_changes_and_shrinks(database_url):
-    database, saved = Database(database_url), Pages(1)
-    migrate(database)
-    rng, values = np.random.default_rng(0), np.arange(9000.0)
-    for size in (5000, 9000, 9000, 2000, 10, 3000):
-        values[rng.integers(size)] = rng.random()
-        record, writes = {"part": {"values": values[:size], "text": b"x" * 5 * size}}, PageWrites()
-        packed = pack(saved.take_out(record, writes))
-        with database.write() as connection:
-            write_all(connection, writes.all())
-            found = unpack(packed, partial(Pages(1).fill_in, connection=connection))["part"]
-        assert (found["values"].tolist(), found["text"]) == (
-            values[:size].tolist(),
-            b"x" * 5 * size,
-        )
     database.close()

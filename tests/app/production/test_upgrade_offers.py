@@ -114,4 +114,4 @@ def test_a_client_that_waits_to_be_asked_for_its_body_is_asked(server):
 
 def test_a_url_past_the_limit_is_refused_for_its_length(server):
     request = b"GET /healthz?%s HTTP/1.1\r\nHost: localhost\r\n\r\n" % (b"a" * 66_000)
-    assert answers_to(server, request).endswith(b"may take 65536 bytes.")
+    assert answers_to(server, request).endswith(b'may take 65536 bytes."}')

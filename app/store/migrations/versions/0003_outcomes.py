@@ -1,10 +1,18 @@
 """The third format's tables. `migrations/format_2.py` then rebuilds the sessions' states."""
 
+from collections import defaultdict
+
+import numpy as np
 import sqlalchemy as sa
 from alembic import op
 
+from app.store.packing import pack, unpack, unpack_array
+
 revision = "0003"
 down_revision = "0002"
+
+_KEY = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+_PAGED = 2  # format 2's extension type for a part of a state that was kept in `pages`
 
 
 def upgrade() -> None:
@@ -20,13 +28,59 @@ def upgrade() -> None:
         op.add_column("decisions", column)
     op.create_table(
         "study_changes",
-        sa.Column(
-            "key",
-            sa.BigInteger().with_variant(sa.Integer, "sqlite"),
-            primary_key=True,
-            autoincrement=False,
-        ),
+        sa.Column("key", _KEY, primary_key=True, autoincrement=False),
         sa.Column("time", sa.Double, nullable=False),
         sa.Column("undone", sa.Boolean, nullable=False),
         sa.Column("revisions", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "states",
+        sa.Column("key", _KEY, primary_key=True, autoincrement=False),
+        sa.Column("content", sa.LargeBinary, nullable=False),
+    )
+    connection = op.get_bind()
+    if connection.dialect.name != "sqlite":  # floats hardly compress
+        op.execute("ALTER TABLE states ALTER COLUMN content SET STORAGE EXTERNAL")
+    for session_id in connection.scalars(
+        sa.text("SELECT id FROM sessions WHERE name IS NOT NULL")
+    ).all():
+        _join_pages(connection, session_id)
+    op.drop_table("pages")
+    _put_units_names_first(connection)
+
+
+def _join_pages(connection: sa.Connection, session_id: int) -> None:
+    """Put the large arrays of a session's state back into it."""
+    query = sa.text("SELECT * FROM pages WHERE key >= :low AND key < :high ORDER BY key")
+    keys = {"low": session_id.to_bytes(4), "high": (session_id + 1).to_bytes(4)}
+    pieces = defaultdict(list)
+    for key, content in connection.execute(query, keys):
+        pieces[key[4:].decode().rpartition("#")[0]].append(content)
+    if not pieces:
+        return
+
+    def fill_in(code: int, content: bytes) -> object:
+        if code != _PAGED:
+            return unpack_array(code, content)
+        path, dtype, shape = unpack(content)
+        joined = b"".join(pieces[path])
+        return joined if dtype is None else np.frombuffer(joined, dtype).reshape(shape)
+
+    row = {"id": session_id}
+    state = connection.scalar(sa.text("SELECT state FROM sessions WHERE id = :id"), row)
+    change = sa.text("UPDATE sessions SET state = :state WHERE id = :id")
+    connection.execute(change, {**row, "state": pack(unpack(state, fill_in))})
+
+
+def _put_units_names_first(connection: sa.Connection) -> None:
+    """A unit's key was four bytes for its session, and then its name."""
+    end = "x'ff'" if connection.dialect.name == "sqlite" else "decode('ff', 'hex')"
+    key = f"substr(unit, 5) || {end} || substr(unit, 1, 4)"
+    if connection.dialect.name == "sqlite":
+        key = f"CAST({key} AS BLOB)"
+    has_unit = sa.text("unit IS NOT NULL")
+    op.drop_index("ix_decisions_unit", "decisions")
+    op.execute(f"UPDATE decisions SET unit = {key} WHERE unit IS NOT NULL")
+    op.create_index(
+        "ix_decisions_unit", "decisions", ["unit"], sqlite_where=has_unit, postgresql_where=has_unit
     )

@@ -1,0 +1,74 @@
+"""A clean process that has the libraries loaded and forks the workers, in milliseconds each.
+
+multiprocessing's forkserver does the same, but through a socket in the temporary folder, which
+cleaners remove and whose path may be too long. This one needs no file.
+"""
+
+import importlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Sequence
+from multiprocessing.connection import Connection
+
+from app.workers.job import serve_jobs
+
+_START = """import signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN)  # it reaches the whole group, and the server decides
+import app.quick_start, app.workers.nursery
+app.workers.nursery.serve_orders(int(sys.argv[1]), sys.argv[2:])"""
+
+
+class Nursery:
+    """The server's side. The process starts when it is needed, and again if it has died."""
+
+    def __init__(self) -> None:
+        self.modules: Sequence[str] = ()  # to import once, for all workers
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.RLock()
+
+    def start(self) -> None:
+        with self._lock:
+            if self._process is not None and self._process.poll() is None:
+                return
+            self._orders, far_end = socket.socketpair()
+            with far_end:
+                # -P, or it would look in the working folder, where a user may have another `app`.
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-c", _START, str(far_end.fileno()), *self.modules],
+                    stdin=subprocess.DEVNULL,
+                    pass_fds=[far_end.fileno()],
+                    env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+                )
+
+    def order(self, pipe: socket.socket, lifeline: socket.socket, niceness: int) -> None:
+        """Have a worker forked that takes over these two ends, and sends its id on the second."""
+        with self._lock:
+            self.start()
+            socket.send_fds(self._orders, [bytes([niceness])], [pipe.fileno(), lifeline.fileno()])
+
+
+def serve_orders(descriptor: int, modules: Sequence[str]) -> None:
+    """The nursery's side. It ends when the server does."""
+    for module in modules:
+        importlib.import_module(module)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that no worker is left as a zombie
+    orders = socket.socket(fileno=descriptor)
+    while True:
+        niceness, ends, _, _ = socket.recv_fds(orders, 1, 2)
+        if not niceness:
+            os._exit(0)
+        if os.fork() == 0:
+            try:
+                orders.close()
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                serve_jobs(Connection(ends[0]), Connection(ends[1]), niceness[0])
+            except BaseException:
+                traceback.print_exc()
+            os._exit(0)
+        for end in ends:
+            os.close(end)

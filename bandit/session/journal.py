@@ -1,0 +1,67 @@
+"""The changes to a session since a store last saved it, in a few bytes each.
+
+What a session has learnt follows from its decisions and their values, in order. So a store can
+save the whole record only now and then. In between it appends these entries, and `replay` makes
+the same changes again.
+"""
+
+from enum import IntEnum
+from typing import Any
+
+Entry = tuple[Any, ...]
+"""A `Change`, the outcome's place, the number of the first decision that it is about, how many
+decisions it is about, and then the values that are listed with the change."""
+
+
+class Change(IntEnum):
+    """The kinds of entry. Their numbers and their values are part of the stored format."""
+
+    TIME = 0  # the reading of the clock, for the entries that follow
+    DREW = 1  # the random generator's position, and its spare 32 bits
+    DECIDED = 2
+    SPLIT = 3  # the arms, the shares and the shelf life of a split that the policy keeps
+    CLOSED = 4
+    REOPENED = 5
+    OLDEST = 6
+    RECEIVED = 7  # 1 or −1, and the amount
+    COUNTED = 8  # the values; and the id and the time of the first decision that is left
+    REVISED = 9  # the old value, the new one, and the delay
+    IGNORED = 10
+    CONFLICT = 11  # the value that is held, and the one that was refused
+    MOVED = 12
+    MOVES_COST = 13
+    OUTSIDE = 14  # the arm, the totals and the context
+    ARM_ADDED = 15  # its name, vector and share, and its payload as JSON
+    ARM_RETIRED = 16  # its name
+
+
+class Journal:
+    """It keeps nothing until a store calls `restart`, so a session with no store does not grow."""
+
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.work = 0  # to replay them: one for each, and one for each decision that they name
+        self.is_whole = False  # whether they hold every change
+        self.now = 0.0
+        self._dated: float | None = None
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.entries) or not self.is_whole
+
+    def add(self, change: Change, place: int, first: int, count: int, *values: object) -> None:
+        if not self.is_whole:
+            return
+        if self.now != self._dated:
+            self._dated = self.now
+            self.entries.append((Change.TIME, 0, 0, 0, self.now))
+        self.entries.append((change, place, first, count, *values))
+        self.work += 1 + count
+
+    def give_up(self) -> None:
+        """Note a change that no entry describes. The whole record must then be saved."""
+        self.entries, self.is_whole = [], False
+
+    def restart(self) -> None:
+        """Begin anew, once all changes so far are stored."""
+        self.entries, self.work, self.is_whole, self._dated = [], 0, True, None
