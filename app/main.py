@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from app.comparisons import routes as comparison_routes
 from app.designs import routes as design_routes
@@ -31,7 +32,7 @@ from app.web.uploads import Uploads
 from app.workers import Workers
 
 
-def create_app(settings: ServerSettings, notice: str = "") -> FastAPI:
+def create_app(settings: ServerSettings, notice: str = "") -> ASGIApp:
     """Opens the database at once, so that a failure is one clear line and no traceback."""
     store = Store(settings.database_url.get_secret_value())
     logging.getLogger("nextarm").info("Sessions are stored in %s", store.location)
@@ -80,9 +81,8 @@ def create_app(settings: ServerSettings, notice: str = "") -> FastAPI:
     api_page.install(app)
     dashboard.install(app, notice)
     problems.install(app)
-    app.add_middleware(Shortcut, [*traffic_routes.router.routes, *ofrep_routes.router.routes])
-    app.add_middleware(AccessControl, settings)
-    app.add_middleware(Telemetry)
     generate = app.openapi
     app.openapi = lambda: openapi.complete(generate())  # type: ignore[method-assign]
-    return app
+    # Around FastAPI and not within it, so that a page view passes none of its layers.
+    page_views = [*traffic_routes.router.routes, *ofrep_routes.router.routes]
+    return Telemetry(AccessControl(Shortcut(app, page_views), settings))

@@ -1,6 +1,6 @@
 """What is lost or counted twice when servers and databases die under traffic.
 
-python -m benchmarks.crashes [--kills 300]
+python -m benchmarks.crashes [--kills 1000]
 """
 
 import argparse
@@ -61,9 +61,10 @@ def endure(label: str, servers: list[Server], blows: list[Callable[[], None]]) -
         laboratory = Laboratory(traffic)
         working = threads.submit(laboratory.work)
         try:
-            for blow in blows:
+            for turn, blow in enumerate(blows):
                 before = laboratory.writes
-                wait_for(lambda before=before: laboratory.writes > before or working.done(), 120)
+                if turn % 10 == 0:  # a study's round has to load the solvers first
+                    wait_for(lambda at=before: laboratory.writes > at or working.done(), 120)
                 traffic.wait_for_progress(rng.randint(20, 100))
                 blow()
             traffic.wait_for_progress()
@@ -73,7 +74,8 @@ def endure(label: str, servers: list[Server], blows: list[Callable[[], None]]) -
     with servers[0].client() as http:
         lost, doubled = map(sum, zip(traffic.audit(http), laboratory.audit(http), strict=True))
     print(
-        f"{label}: {len(traffic.acknowledged):,} decisions with their rewards and metrics, and "
+        f"{label}: {len(traffic.acknowledged):,} decisions with their rewards "
+        f"({traffic.late:,} late) and metrics, and "
         f"{laboratory.writes:,} writes to studies acknowledged; {traffic.retries:,} retries, "
         f"{lost} lost, {doubled} doubled",
         flush=True,
@@ -90,10 +92,11 @@ def killing(server: Server) -> Callable[[], None]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=300)
+    parser.add_argument("--kills", type=int, default=1000)
     kills = parser.parse_args().kills
+    Server.forks = True  # a start then takes a fraction of a second
     with tempfile.TemporaryDirectory() as folder, Postgres() as postgres:
-        with Server(folder, preload=True) as server:
+        with Server(folder) as server:
             endure(f"SQLite, {kills} kills", [server], [killing(server)] * kills)
 
         def crash_database() -> None:

@@ -8,9 +8,12 @@ import multiprocessing
 import socket
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from statistics import median
 
 import httpx
@@ -18,7 +21,9 @@ import numpy as np
 import orjson
 import psutil
 
-from tests.neighbours import Relay
+from tests.app.production.test_bounds import HEAVY, ask_without_reading
+from tests.app.production.test_forgetting import start_reading
+from tests.neighbours import Relay, fail_over, replicated
 from tests.postgres import Postgres
 from tests.server import Server
 
@@ -30,12 +35,12 @@ def call(http: httpx.Client, method: str, path: str, body: object = None) -> htt
     return http.request(method, f"/v1/sessions/{path}", content=content).raise_for_status()
 
 
-def _keep_asking(url: str, pipe: Connection) -> None:
+def _keep_asking(url: str, name: str, pipe: Connection) -> None:
     waits = []
     with httpx.Client(base_url=url, timeout=120) as http:
         while not pipe.poll(0.005):
             started = time.perf_counter()
-            call(http, "POST", "small/next")
+            call(http, "POST", f"{name}/next")
             waits.append(time.perf_counter() - started)
             if len(waits) == 1:
                 pipe.send(None)
@@ -43,10 +48,10 @@ def _keep_asking(url: str, pipe: Connection) -> None:
 
 
 @contextmanager
-def beside(label: str, server: Server) -> Iterator[None]:
+def beside(label: str, server: Server, name: str = "small") -> Iterator[None]:
     """From another process, so that this one's work is not taken for the server's."""
     near, far = multiprocessing.Pipe()
-    asker = multiprocessing.Process(target=_keep_asking, args=(server.url, far), daemon=True)
+    asker = multiprocessing.Process(target=_keep_asking, args=(server.url, name, far), daemon=True)
     asker.start()
     far.close()
     near.recv()
@@ -120,6 +125,79 @@ def large(server: Server, http: httpx.Client) -> None:
                 call(http, "GET", f"large{number}")
 
 
+def unread(server: Server, http: httpx.Client) -> None:
+    """Under a cap of 2 GB on the server's address space."""
+    process = psutil.Process(server.process.pid)
+    process.rlimit(psutil.RLIMIT_AS, (2 * 10**9,) * 2)
+    call(http, "PUT", "s", HEAVY)
+    for count in (4, 200):
+        label = f"{count} answers of 650 MB are asked for and not read"
+        with beside(label, server), ExitStack() as stack:
+            clients = [
+                stack.enter_context(ask_without_reading(server, 10_000)) for _ in range(count)
+            ]
+            statuses = Counter(client.recv(12)[9:].decode() for client in clients)
+            print(f"{dict(statuses)}, with the server at {process.memory_info().rss / 1e6:.0f} MB")
+    reading = http.stream("POST", "/v1/sessions/s/batch", json={"count": 10_000})
+    with beside("one of them is read", server), reading as answer:
+        assert sum(map(len, answer.iter_raw())) > 650e6
+
+
+def forgetting(server: Server, http: httpx.Client) -> None:
+    call(http, "PUT", "feed", SMALL | {"sticky": False})
+    for _ in range(5):
+        call(http, "POST", "feed/batch", {"requests": [{"unit": "ann"}] * 10_000})
+    with beside("a unit with 50,000 decisions is forgotten", server, "feed"):
+        http.delete("/v1/units/ann").raise_for_status()
+    if (url := server.environment["NEXTARM_DATABASE_URL"]).startswith("sqlite"):
+        call(http, "POST", "small/next", {"unit": "bob"})
+        reading = start_reading(Path(url.removeprefix("sqlite:///")).parent)
+        with reading, beside("a unit cannot be forgotten, as a backup reads the file", server):
+            assert http.delete("/v1/units/bob").status_code == 503
+
+
+def readers(server: Server, http: httpx.Client) -> None:
+    """Here `next` is for the very session that is read."""
+    rng, names = np.random.default_rng(0), ["town", "page", "device"]
+    body = {"arms": list("abcdefghij"), "attributes": dict.fromkeys(names, "category")}
+    call(http, "PUT", "segmented", body | {"max_categories": 1000})
+    factors = {name: list(range(10)) for name in "abcd"}
+    call(http, "PUT", "combined", {"factors": factors, "metrics": {"x": {}, "y": {}}})
+    for _ in range(30):
+        traits = rng.integers(1000, size=(1000, 3)).tolist()
+        requests = [{"attributes": dict(zip(names, each, strict=True))} for each in traits]
+        made = call(http, "POST", "segmented/batch", {"requests": requests}).json()["decisions"]
+        rewards = [{"decision": each["decision"], "reward": rng.random() < 0.1} for each in made]
+        call(http, "POST", "segmented/observations", rewards)
+    for name, route, what in (
+        ("segmented", "/segments", "3 × 1,000 segments of 10 arms are read"),
+        ("segmented", "/history", "their history is read"),
+        ("combined", "", "a report on 10,000 combinations with two metrics is read"),
+    ):
+        with beside(what, server, name):
+            call(http, "GET", name + route)
+
+
+def among_many(server: Server, http: httpx.Client) -> None:
+    def seconds() -> float:
+        call(http, "POST", "small/next", {"unit": "ann"})
+        started = time.perf_counter()
+        http.delete("/v1/units/ann").raise_for_status()
+        return time.perf_counter() - started
+
+    def create(number: int) -> None:
+        call(http, "PUT", f"s{number}", SMALL)
+        call(http, "POST", f"s{number}/next", {"unit": f"visitor-{number}"})
+
+    medians = []
+    for numbers in (range(1000), range(1000, 10_000)):
+        with ThreadPoolExecutor(8) as threads:
+            list(threads.map(create, numbers))
+        medians.append(1e3 * median(seconds() for _ in range(101)))
+    few, many = medians
+    print(f"forgetting among 1,000 sessions: {few:.1f} ms; among 10,000: {many / few:.2f} times")
+
+
 def written(server: Server, http: httpx.Client) -> None:
     """All bytes that the server hands to the system: to its files, or to PostgreSQL."""
     rng, process = np.random.default_rng(0), psutil.Process(server.process.pid)
@@ -138,6 +216,23 @@ def written(server: Server, http: httpx.Client) -> None:
             f"a next on {arms:,} arms under {policy} writes {median(counts) / 1e3:.1f} KB; "
             f"the mean, with SQLite's checkpoints, is {np.mean(counts[100:]) / 1e3:.0f} KB"
         )
+
+
+def failover() -> None:
+    for old_primary in ("dies", "read-only"):
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            replicated() as (primary, standby, relay),
+            Server(folder, database_url=relay.new_database()) as server,
+            server.client() as http,
+        ):
+            call(http, "PUT", "small", SMALL)
+            started = time.perf_counter()
+            fail_over(primary, standby, relay, old_primary)
+            while http.post("/v1/sessions/small/next").status_code != 200:
+                pass
+            took = time.perf_counter() - started
+            print(f"old primary {old_primary}: resumes in {took:.1f} s, with the promotion")
 
 
 def hang(postgres: Postgres) -> None:
@@ -169,19 +264,31 @@ def hang(postgres: Postgres) -> None:
 
 
 CASES: dict[str, Callable[[Server, httpx.Client], None]] = {
-    case.__name__: case for case in (stalled, by_arm, huge_body, planning, large, written)
+    case.__name__: case
+    for case in (
+        stalled,
+        by_arm,
+        huge_body,
+        planning,
+        large,
+        unread,
+        forgetting,
+        readers,
+        among_many,
+        written,
+    )
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"hang, or any of {', '.join(CASES)}")
+    parser.add_argument("cases", nargs="*", help=f"hang, failover, or any of {', '.join(CASES)}")
     parser.add_argument("--postgresql", action="store_true", help="instead of SQLite")
     options = parser.parse_args()
     with Postgres() as postgres:
-        for name in options.cases or [*CASES, "hang"]:
-            if name == "hang":
-                hang(postgres)
+        for name in options.cases or [*CASES, "hang", "failover"]:
+            if name in ("hang", "failover"):
+                hang(postgres) if name == "hang" else failover()
                 continue
             settings = {"database_url": postgres.new_database()} if options.postgresql else {}
             with (

@@ -1,7 +1,7 @@
 """Session throughput and latency, beside a route that does nothing. Needs wrk, PostgreSQL
 and PgBouncer.
 
-python -m benchmarks.serving [--seconds 5] [--rounds 3] [CASE ...]
+python -m benchmarks.serving [--seconds 5] [--rounds 3] [--released] [CASE ...]
 """
 
 import argparse
@@ -11,7 +11,8 @@ import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -20,9 +21,12 @@ import httpx
 import orjson
 import psutil
 
-from tests.neighbours import pooled
+from benchmarks.released import released
+from tests.neighbours import balanced, pooled
 from tests.postgres import Postgres
 from tests.server import Server
+
+Code = Path | None  # a folder with a release's code, or None for today's
 
 SPEC = {"arms": [f"arm-{number}" for number in range(10)]}
 RICH = SPEC | {
@@ -40,11 +44,18 @@ class Run:
 
 
 class Bench:
-    def __init__(self, ceiling: Server, seconds: int, rounds: int) -> None:
+    def __init__(self, ceiling: Server, seconds: int, rounds: int, old: Path | None = None) -> None:
+        """`old` has the code of 0.2.0, to be measured too."""
         self.ceiling, self.seconds, self.rounds = ceiling, seconds, rounds
+        self.versions = {"": None} | ({" (0.2.0)": old} if old else {})
 
     def wrk(
-        self, server: Server, connections: int = 64, sessions: int = 1, mix: str = "next"
+        self,
+        server: Server,
+        connections: int = 64,
+        sessions: int = 1,
+        mix: str = "next",
+        url: str = "",
     ) -> Run:
         script = Path(__file__).with_name("traffic.lua")
         command = [
@@ -53,7 +64,7 @@ class Bench:
             f"-c{connections}",
             f"-d{self.seconds}s",
             f"-s{script}",
-            server.url,
+            url or server.url,
         ]
         process = psutil.Process(server.process.pid)
         cpu_before = sum(process.cpu_times()[:2])
@@ -64,54 +75,99 @@ class Bench:
         rate = done["requests"] / done["seconds"]
         return Run(rate, done["p50"], done["p99"], 1e6 * cpu / done["requests"])
 
-    def compare(self, label: str, ours: Callable[[], Run], connections: int = 64) -> None:
-        """Takes turns with the ceiling, so that both meet the same noise. Prints medians."""
-        pairs = [(ours(), self.wrk(self.ceiling, connections)) for _ in range(self.rounds)]
-        print(
-            f"{label}: {median(a.rate for a, _ in pairs):,.0f}/s against "
-            f"{median(b.rate for _, b in pairs):,.0f}/s, "
-            f"ratio {median(a.rate / b.rate for a, b in pairs):.2f}; "
-            f"p50 {median(a.p50 for a, _ in pairs):.2f} ms, "
-            f"ratio {median(a.p50 / b.p50 for a, b in pairs):.1f}; "
-            f"worst p99 {max(a.p99 for a, _ in pairs):.0f} ms",
-            flush=True,
-        )
+    def compare(self, label: str, ours: Callable[[Code], Run], connections: int = 64) -> None:
+        """Takes turns with the ceiling, so that all meet the same noise. Prints medians."""
+        runs = {version: [] for version in self.versions}
+        for _ in range(self.rounds):
+            for version, code in self.versions.items():
+                runs[version].append((ours(code), self.wrk(self.ceiling, connections)))
+        for version, pairs in runs.items():
+            ratios = [a.rate / b.rate for a, b in pairs]
+            print(
+                f"{label}{version}: {median(a.rate for a, _ in pairs):,.0f}/s against "
+                f"{median(b.rate for _, b in pairs):,.0f}/s, "
+                f"ratio {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}); "
+                f"p50 {median(a.p50 for a, _ in pairs):.2f} ms, "
+                f"ratio {median(a.p50 / b.p50 for a, b in pairs):.1f}; "
+                f"worst p99 {max(a.p99 for a, _ in pairs):.0f} ms",
+                flush=True,
+            )
 
 
 @contextmanager
-def serving(sessions: int = 1, spec: object = SPEC, **settings: str) -> Iterator[Server]:
-    with tempfile.TemporaryDirectory() as folder, Server(folder, **settings) as server:
+def serving(
+    sessions: int = 1, spec: object = SPEC, code: Code = None, **settings: str
+) -> Iterator[Server]:
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        server = Server(folder, **settings).start(cwd=code)
+        stack.callback(server.stop)
         with server.client() as http:
             for number in range(sessions):
                 http.put(f"/v1/sessions/s{number}", json=spec).raise_for_status()
         yield server
 
 
+def asking(bench: Bench, code: Code, connections: int = 64, **settings: str) -> Run:
+    with serving(code=code, **settings) as server:
+        return bench.wrk(server, connections)
+
+
 def sqlite(bench: Bench) -> None:
-    with serving() as server:
-        bench.compare("next, SQLite", lambda: bench.wrk(server))
+    bench.compare("next, SQLite", lambda code: asking(bench, code))
 
 
 def postgresql(bench: Bench) -> None:
-    with Postgres() as postgres, serving(database_url=postgres.new_database()) as server:
-        bench.compare("next, PostgreSQL", lambda: bench.wrk(server))
+    with Postgres() as postgres:
+        bench.compare(
+            "next, PostgreSQL",
+            lambda code: asking(bench, code, database_url=postgres.new_database()),
+        )
 
 
 def pgbouncer(bench: Bench) -> None:
-    with Postgres() as postgres, pooled(postgres) as url, serving(database_url=url) as server:
-        bench.compare("next, through PgBouncer", lambda: bench.wrk(server))
+    def run(code: Code) -> Run:
+        with pooled(postgres) as url:
+            return asking(bench, code, database_url=url)
+
+    with Postgres() as postgres:
+        bench.compare("next, through PgBouncer", run)
 
 
 def mixed(bench: Bench) -> None:
-    def run() -> Run:
-        # Fresh sessions: the last visitors of an earlier round would hold up the counting.
-        with serving(sessions=100) as server, server.client() as http:
+    def run(code: Code) -> Run:
+        with serving(sessions=100, code=code) as server, server.client() as http:
             measured = bench.wrk(server, sessions=100, mix="mixed")
             report = http.get("/v1/sessions/s7").json()
             assert report["pending"] < 5 < report["decisions"], "the rewards were not counted"
             return measured
 
     bench.compare("half next, half observations, 100 sessions", run)
+
+
+def replicas(bench: Bench) -> None:
+    """`next` for one session on PostgreSQL, by 64 connections in all."""
+
+    def shares(code: Code) -> list[float]:
+        settings = {"code": code, "database_url": postgres.new_database()}
+        with (
+            serving(**settings) as one,
+            serving(**settings) as two,
+            ThreadPoolExecutor() as threads,
+            tempfile.TemporaryDirectory() as folder,
+        ):
+            alone = bench.wrk(one).rate
+            both = sum(run.rate for run in threads.map(bench.wrk, (one, two), (32, 32)))
+            with balanced([one, two], Path(folder)) as url:
+                return [both / alone, bench.wrk(one, url=url).rate / alone]
+
+    with Postgres() as postgres:
+        for version, code in bench.versions.items():
+            found = zip(*(shares(code) for _ in range(bench.rounds)), strict=True)
+            for label, own in zip(("sharing it", "behind nginx"), found, strict=True):
+                print(
+                    f"two replicas{version} {label}: {median(own):.2f} of one's rate "
+                    f"({min(own):.2f} to {max(own):.2f})"
+                )
 
 
 def metrics(bench: Bench) -> None:
@@ -133,8 +189,7 @@ def metrics(bench: Bench) -> None:
 
 
 def single(bench: Bench) -> None:
-    with serving() as server:
-        bench.compare("one connection", lambda: bench.wrk(server, connections=1), connections=1)
+    bench.compare("one connection", lambda code: asking(bench, code, 1), connections=1)
 
 
 def answered_batch(http: httpx.Client, count: int) -> None:
@@ -147,15 +202,15 @@ def answered_batch(http: httpx.Client, count: int) -> None:
 
 
 def batch(bench: Bench) -> None:
-    def run() -> Run:
-        started, laps = time.perf_counter(), []
-        while (lap := time.perf_counter()) < started + bench.seconds:
-            answered_batch(http, 1000)
-            laps.append(1e3 * (time.perf_counter() - lap))
+    def run(code: Code) -> Run:
+        with serving(code=code) as server, server.client() as http:
+            started, laps = time.perf_counter(), []
+            while (lap := time.perf_counter()) < started + bench.seconds:
+                answered_batch(http, 1000)
+                laps.append(1e3 * (time.perf_counter() - lap))
         return Run(1e6 * len(laps) / sum(laps), median(laps), max(laps), 0)
 
-    with serving() as server, server.client() as http:
-        bench.compare("decisions, in answered batches of 1,000", run)
+    bench.compare("decisions, in answered batches of 1,000", run)
 
 
 def growth(bench: Bench) -> None:
@@ -181,7 +236,7 @@ def growth(bench: Bench) -> None:
 
 CASES = {
     case.__name__: case
-    for case in (sqlite, postgresql, pgbouncer, mixed, metrics, single, batch, growth)
+    for case in (sqlite, postgresql, pgbouncer, mixed, replicas, metrics, single, batch, growth)
 }
 
 
@@ -190,13 +245,15 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)} (default: all)")
     parser.add_argument("--seconds", type=int, default=5)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--released", action="store_true", help="measure 0.2.0 too")
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as folder,
         Server(folder, command=("-m", "benchmarks.ceiling")) as ceiling,
+        released("0.2.0") if options.released else nullcontext() as old,
     ):
         for name in options.cases or CASES:
-            CASES[name](Bench(ceiling, options.seconds, options.rounds))
+            CASES[name](Bench(ceiling, options.seconds, options.rounds, old))
 
 
 if __name__ == "__main__":

@@ -17,6 +17,8 @@ def pytest_addoption(parser):
 
 def pytest_sessionfinish(session):
     skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    # A missing program can be installed, and a missing right cannot.
+    skipped = [each for each in skipped or () if "no right to" not in each.longrepr[2]]
     if skipped and session.config.getoption("--no-skips"):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 

@@ -1,13 +1,16 @@
 """What stands between nextarm and its clients or its database, for tests and benchmarks."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
 import threading
+import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
-from tests.postgres import PASSWORD
+from tests.postgres import PASSWORD, Postgres
 from tests.server import free_port, wait_for
 
 PGBOUNCER, NGINX = (
@@ -44,28 +47,50 @@ def pooled(postgres):
         yield postgres.new_database().replace(f":{postgres.port}/", f":{port}/")
 
 
+def _nginx(port, folder, block):
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    (folder / "nginx.conf").write_text(
+        "daemon off; master_process off; pid pid; events {} http { access_log off; "
+        + "".join(f"{kind}_temp_path {kind}; " for kind in kinds)
+        + f"{block} }}"
+    )
+    return listening(port, [NGINX, "-p", folder, "-c", "nginx.conf", "-e", "errors"])
+
+
+@contextmanager
+def balanced(replicas, folder):
+    """The address of nginx in front of two replicas, set up by the manual's own recipe."""
+    manual = (Path(__file__).parents[1] / "docs" / "operating.md").read_text()
+    (recipe,) = re.findall(r"```nginx\n(map .*?)```", manual, re.DOTALL)
+    for number, replica in enumerate(replicas, 1):
+        recipe = recipe.replace(f"replica{number}:8000", f"127.0.0.1:{replica.port}")
+    port = free_port()
+    with _nginx(port, folder, recipe.replace("listen 8080", f"listen 127.0.0.1:{port}")):
+        yield f"http://127.0.0.1:{port}"
+
+
 @contextmanager
 def proxied(server, folder):
     """The server's address under a path of nginx, over https, with no header set."""
     port = free_port()
     request = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=localhost"
     subprocess.run(request.split(), cwd=folder, check=True, capture_output=True)
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    (folder / "nginx.conf").write_text(
-        "daemon off; master_process off; pid pid; events {} http { access_log off; "
-        + "".join(f"{kind}_temp_path {kind}; " for kind in kinds)
-        + f"server {{ listen 127.0.0.1:{port} ssl; ssl_certificate cert; ssl_certificate_key key; "
-        f"location /tools/nextarm/ {{ proxy_pass {server.url}/; proxy_buffering off; }} }} }}"
+    block = (
+        f"server {{ listen 127.0.0.1:{port} ssl; ssl_certificate cert; ssl_certificate_key key; "
+        f"location /tools/nextarm/ {{ proxy_pass {server.url}/; proxy_buffering off; }} }}"
     )
-    with listening(port, [NGINX, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]):
+    with _nginx(port, folder, block):
         yield f"https://localhost:{port}/tools/nextarm/"
 
 
 class Relay:
-    """Carries connections to PostgreSQL, and fails as a network does."""
+    """Carries connections to PostgreSQL, and fails as a network does.
+
+    Setting `postgres` sends new connections elsewhere, as moving a hostname does.
+    """
 
     def __init__(self, postgres):
-        self._postgres, self._listener = postgres, socket.create_server(("127.0.0.1", 0))
+        self.postgres, self._listener = postgres, socket.create_server(("127.0.0.1", 0))
         self._sockets, self._hung = [], set()
         self.at_commit = None  # called once, with a function that passes the COMMIT on
 
@@ -80,7 +105,7 @@ class Relay:
 
     def new_database(self):
         port = self._listener.getsockname()[1]
-        return self._postgres.new_database().replace(f":{self._postgres.port}/", f":{port}/")
+        return self.postgres.new_database().replace(f":{self.postgres.port}/", f":{port}/")
 
     def hang(self):
         """The connections so far stay open and say nothing. New ones work."""
@@ -100,7 +125,11 @@ class Relay:
         with suppress(OSError):
             while True:
                 near = self._listener.accept()[0]
-                far = socket.create_connection(("127.0.0.1", self._postgres.port))
+                try:
+                    far = socket.create_connection(("127.0.0.1", self.postgres.port))
+                except ConnectionRefusedError:
+                    near.close()
+                    continue
                 self._sockets += near, far
                 for ends in ((near, far), (far, near)):
                     ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -114,5 +143,30 @@ class Relay:
                     fault(lambda data=data: target.sendall(data))
                 elif source not in self._hung:
                     target.sendall(data)
+        with suppress(OSError):
             if source not in self._hung:
                 target.shutdown(socket.SHUT_RDWR)
+
+
+@contextmanager
+def replicated():
+    """A primary whose commits wait for its standby, that standby, and a relay to the primary."""
+    with Postgres() as primary, Postgres(primary) as standby, Relay(primary) as relay:
+        primary.configure(synchronous_standby_names="*")
+        wait_for(
+            lambda: primary.execute("SELECT sync_state FROM pg_stat_replication") == [("sync",)]
+        )
+        yield primary, standby, relay
+
+
+def fail_over(primary, standby, relay, old_primary):
+    """Move the name to the standby, and promote it. The old primary `dies` or turns `read-only`."""
+    if old_primary == "dies":
+        primary.stop()
+    else:
+        # It keeps its connections, as one does that is demoted in place.
+        primary.configure(default_transaction_read_only="on")
+        writing = "SELECT 1 FROM pg_stat_activity WHERE backend_xid IS NOT NULL"
+        wait_for(lambda: time.sleep(0.3) or not primary.execute(writing))
+    relay.postgres = standby
+    standby.promote()

@@ -26,7 +26,9 @@ def find_programs():
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, primary=None):
+        """With a `primary`, it is a standby that follows that one."""
+        self._primary = primary
         self.programs = find_programs()
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="nextarm-postgres-"))
@@ -35,6 +37,13 @@ class Postgres:
         self._names = (f"db{number}" for number in itertools.count())
 
     def __enter__(self):
+        if self._primary:
+            if self._user:
+                shutil.chown(self.folder, self._user)
+            source = self._primary.url("postgres")
+            self.run("pg_basebackup", "-d", source, "-D", "data", "-R", "-c", "fast", "--no-sync")
+            self.start()
+            return self
         (self.folder / "password").write_text(PASSWORD)
         if self._user:
             for path in (self.folder, self.folder / "password"):
@@ -76,15 +85,28 @@ class Postgres:
 
     def stop(self):
         """As in a crash: no checkpoint, so the next start has to recover."""
-        self.run("pg_ctl", "stop", "-w", "-D", "data", "-m", "immediate")
+        if (self.folder / "data" / "postmaster.pid").exists():
+            self.run("pg_ctl", "stop", "-w", "-D", "data", "-m", "immediate")
+
+    def promote(self):
+        self.run("pg_ctl", "promote", "-w", "-D", "data")
+
+    def execute(self, *statements):
+        """Return the last one's rows, if it has any."""
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            *_, last = map(connection.execute, statements)
+            return last.fetchall() if last.description else None
+
+    def configure(self, **settings):
+        changes = (f"ALTER SYSTEM SET {name} = '{value}'" for name, value in settings.items())
+        self.execute(*changes, "SELECT pg_reload_conf()")
 
     def url(self, name):
         return f"postgresql://nextarm:{PASSWORD}@127.0.0.1:{self.port}/{name}"
 
-    def new_database(self):
+    def new_database(self, options=""):
         name = next(self._names)
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
 

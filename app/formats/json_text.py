@@ -4,6 +4,7 @@ import codecs
 import json
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from pydantic_core import from_json
@@ -25,30 +26,35 @@ def check_count(content: bytes, field: str) -> None:
 
 def parse_json(content: bytes, field: str) -> Any:
     """NaN gets through, so that validation can refuse it by its own field's name."""
-
-    def refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
-        if len(dict(pairs)) < len(pairs):
-            repeated = first_repeat(key for key, _ in pairs)
-            raise MalformedJson(
-                f"{field}: the key {quoted(repeated):.80} appears twice in one object."
-            )
-
     try:
         document = from_json(content.removeprefix(codecs.BOM_UTF8))
         # That parser keeps the last of two equal keys. The slow one shows them, and is not needed
         # when every colon is accounted for.
         if content.count(b":") != _keys_near_top(document):
-            json.loads(content, object_pairs_hook=refuse_repeats, parse_float=len, parse_int=len)
+            json.loads(
+                content,
+                object_pairs_hook=partial(_refuse_repeats, field),
+                parse_float=len,
+                parse_int=len,
+            )
     except ValueError as error:
         raise MalformedJson(f"{field}: not valid JSON ({error}).") from None
     return document
 
 
+def _refuse_repeats(field: str, pairs: list[tuple[str, Any]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        repeated = first_repeat(key for key, _ in pairs)
+        raise MalformedJson(f"{field}: the key {quoted(repeated):.80} appears twice in one object.")
+
+
 def _keys_near_top(document: Any) -> int:
     """Of an object or a list, and of the objects directly in it."""
-    parts = (document, *document.values()) if type(document) is dict else document
-    is_nest = type(document) in (dict, list)
-    return sum(len(part) for part in parts if type(part) is dict) if is_nest else 0
+    keys = len(document) if type(document) is dict else 0
+    for part in document.values() if keys else document if type(document) is list else ():
+        if type(part) is dict:
+            keys += len(part)
+    return keys
 
 
 def first_repeat(names: Iterable[str]) -> str | None:

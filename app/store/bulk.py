@@ -1,6 +1,8 @@
 """Statements that every commit runs. They go straight to the driver, as SQLAlchemy's work on
 each row would cost more than the database's."""
 
+import re
+import sqlite3
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
@@ -15,11 +17,24 @@ _MOST_ROWS = 64
 _MOST_KEYS = 5000
 
 
+def _run(connection: Connection, statement: str, values: tuple[Any, ...]) -> Sequence[Any]:
+    driver = connection.connection.driver_connection
+    if not isinstance(driver, sqlite3.Connection):
+        return connection.exec_driver_sql(statement, values).all()
+    try:
+        return driver.execute(statement, values).fetchall()
+    except sqlite3.Error as error:
+        raise exc.DBAPIError.instance(statement, None, error, sqlite3.Error) from None
+
+
 class BulkWrite:
     """`for_many` has `{rows}` in the place of a list of VALUES."""
 
     def __init__(self, width: int, for_many: str, for_one: str | None = None) -> None:
-        self._row, self._for_many = f"({', '.join('?' * width)})", for_many
+        self._row = f"({', '.join('?' * width)})"
+        # SQLite would copy each page that a statement changes, to undo that statement alone if it
+        # failed. Here a failure undoes the whole transaction.
+        self._for_many = re.sub("^(INSERT|UPDATE)", r"\1 OR FAIL", for_many)
         self._for_one = (for_one or for_many.format(rows=self._row)).replace("?", "%s")
 
     def run(self, connection: Connection, rows: Rows) -> None:
@@ -30,7 +45,7 @@ class BulkWrite:
         for first in range(0, len(rows), _MOST_ROWS):
             some = rows[first : first + _MOST_ROWS]
             statement = self._for_many.format(rows=", ".join([self._row] * len(some)))
-            connection.exec_driver_sql(statement, tuple(chain.from_iterable(some)))
+            _run(connection, statement, tuple(chain.from_iterable(some)))
 
 
 class _BulkAppend(BulkWrite):
@@ -98,4 +113,4 @@ class BulkLookup:
         for first in range(0, len(keys), _MOST_KEYS):
             some = tuple(keys[first : first + _MOST_KEYS])
             query = self._query.format(keys=", ".join([place] * len(some)))
-            yield from connection.exec_driver_sql(f"{query} {locking}", some).all()
+            yield from _run(connection, f"{query} {locking}", some)

@@ -28,7 +28,10 @@ class Head(NamedTuple):
 
 def _memory(stored: StoredSession) -> int:
     # A number in JSON takes about three times its length in memory. Policies keep their fits too.
-    return min(stored.spec_bytes + 2 * stored.size + 40_000, CACHE_BYTES)
+    return min(
+        stored.spec_bytes + 2 * stored.size + 40_000 + 1000 * len(stored.recent.numbered),
+        CACHE_BYTES,
+    )
 
 
 class Cache:

@@ -99,7 +99,7 @@ def decisions_of(
         session_id, number = split_number_key(key)
         numbers[session_id].append(number)
     named = select(sessions.c.id, sessions.c.name).where(sessions.c.id.in_(numbers))
-    names = dict(connection.execute(named).tuples().all())
+    names = {row.id: row.name for row in connection.execute(named)}
     return {(session_id, names.get(session_id)): own for session_id, own in numbers.items()}
 
 

@@ -76,7 +76,11 @@ def sqlite_engine(path: Path) -> Engine:
     checkpoint_pages = max(reserve_bytes(path) // (4 * _PAGE_BYTES), 1)
     engine = create_engine(
         URL.create("sqlite", database=str(path)),
-        connect_args={"isolation_level": None, "timeout": PATIENCE_SECONDS},
+        connect_args={
+            "isolation_level": None,
+            "timeout": PATIENCE_SECONDS,
+            "cached_statements": 512,
+        },
         hide_parameters=True,
         # The writer gets the same connection each time, and so keeps its cache of pages.
         pool_use_lifo=True,

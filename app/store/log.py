@@ -29,6 +29,7 @@ from app.store.tables import (
 from bandit.session.intake import Mentions
 from bandit.session.log import Decision, Receipt, Wanted
 
+MOST_RECENT = 32
 _MOST_SCANNED = 20_000  # rows, in a transaction of the main lane
 
 _BY_NUMBER = BulkLookup(f"SELECT {', '.join(COLUMNS)} FROM decisions WHERE key IN ({{keys}})")
@@ -40,15 +41,33 @@ _FORGET = bulk_update(decisions, PERSONAL_COLUMNS)
 _ADD_RECEIPTS = bulk_insert(receipts, ("key", "fingerprint", "number"))
 
 
+class Recent:
+    """A session's last few decisions, as they stand in the database.
+
+    A reward often follows its decision within moments, and then needs no query.
+    """
+
+    def __init__(self) -> None:
+        self.numbered: dict[int, Decision] = {}
+        self.latest: dict[str, Decision] = {}  # each is its unit's latest
+
+    def add(self, decision: Decision) -> None:
+        self.numbered[decision.number] = decision
+        if decision.unit is not None:
+            self.latest[decision.unit] = decision
+        if len(self.numbered) > MOST_RECENT:
+            oldest = self.numbered.pop(next(iter(self.numbered)))
+            if oldest.unit is not None and self.latest.get(oldest.unit) is oldest:
+                del self.latest[oldest.unit]
+
+
 class SessionLog:
     """Implements `bandit.session.log.Log`. A None in a lookup is a row that is not there."""
 
-    def __init__(self, logs: "Logs", session: int) -> None:
+    def __init__(self, logs: "Logs", session: int, recent: "Recent") -> None:
         self._logs = logs
         self.session = session
-        self.clear()
-
-    def clear(self) -> None:
+        self.recent = recent
         self.numbered: dict[int, Decision | None] = {}
         self.latest: dict[str, Decision | None] = {}
         self.receipted: dict[str, Receipt | None] = {}
@@ -73,6 +92,7 @@ class SessionLog:
 
     def mark_forgotten(self, decision: Decision, unit: str) -> None:
         self.latest[unit], self.forgotten[decision.number] = None, decision
+        self.recent.latest.pop(unit, None)
 
     def by_number(self, numbers: Collection[int]) -> Mapping[int, Decision | None]:
         if unknown := [number for number in numbers if number not in self.numbered]:
@@ -110,8 +130,8 @@ class Logs:
         self._connection, self._is_bounded, self._scanned = connection, is_bounded, 0
         self._logs: dict[int, SessionLog] = {}
 
-    def open(self, session: int) -> SessionLog:
-        self._logs[session] = log = SessionLog(self, session)
+    def open(self, session: int, recent: Recent | None = None) -> SessionLog:
+        self._logs[session] = log = SessionLog(self, session, recent or Recent())
         return log
 
     def of(self, session: int) -> SessionLog:
@@ -122,10 +142,15 @@ class Logs:
         numbers: set[tuple[SessionLog, int]] = set()
         units, ids = [], []
         for log, mentions in wanted:
-            numbers.update((log, number) for number in mentions.numbers)
+            for number in mentions.numbers:
+                numbers.add((log, number))
             for unit in mentions.units:
-                if unit not in log.latest:
-                    log.latest[unit] = None
+                if unit in log.latest:
+                    continue
+                decision = log.latest[unit] = log.recent.latest.get(unit)
+                if decision:
+                    log.numbered[decision.number] = decision
+                else:
                     units.append(unit_key(log.session, unit))
             for name in mentions.ids:
                 log.receipted.setdefault(name)
@@ -150,10 +175,12 @@ class Logs:
         return read_numbers(self._connection, session, numbers, wanted)
 
     def close(self) -> Writes:
-        """What has changed. A session stays in memory, and must not keep these rows there."""
+        """Return what has changed."""
         added, changed, forgotten, added_receipts = [], [], [], []
         for session, log in self._logs.items():
-            added += [to_row(session, decision) for decision in log.added.values()]
+            for decision in log.added.values():
+                added.append(to_row(session, decision))
+                log.recent.add(decision)
             for number, decision in log.changed.items():
                 changed.append((*answer_of(decision), number_key(session, number)))
             for number, decision in log.forgotten.items():
@@ -162,7 +189,6 @@ class Logs:
                 added_receipts.append(
                     (text_key(session, name), receipt.fingerprint, receipt.number)
                 )
-            log.clear()
         self._logs.clear()
         return [
             (_ADD_DECISIONS, added),
@@ -179,8 +205,9 @@ class Logs:
         keys = []
         for log, number in wanted:
             if number not in log.numbered:
-                log.numbered[number] = None
-                keys.append(number_key(log.session, number))
+                log.numbered[number] = decision = log.recent.numbered.get(number)
+                if decision is None:
+                    keys.append(number_key(log.session, number))
         for row in _BY_NUMBER.run(self._connection, sorted(keys)):
             session, decision = from_row(row)
             self._logs[session].numbered[decision.number] = decision

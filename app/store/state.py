@@ -16,7 +16,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from app.errors import Unavailable
 from app.store.bulk import Rows, Writes, bulk_delete, bulk_insert, bulk_update, write_all
-from app.store.log import Logs, SessionLog
+from app.store.log import Logs, Recent, SessionLog
 from app.store.migrations import format_1, format_2
 from app.store.packing import pack, unpack, unpack_each
 from app.store.tables import number_key, sessions, specs, states
@@ -29,7 +29,7 @@ from bandit.spec import SessionSpec
 # A new format comes with a migration, so that older servers refuse to start.
 STATE_FORMAT = 3
 
-_LONGEST_TAIL = 1024
+_LONGEST_TAIL = 768
 # The journal may take as many bytes as the record, and a unit of work for each so many of them.
 _BYTES_PER_WORK = 256
 _LEAST_RECORD_BYTES = 64 * 2**10  # a smaller one is treated as one of this size
@@ -86,6 +86,7 @@ class StoredSession:
     record_bytes: int = 0
     journal_keys: list[int] = field(default_factory=list)  # of its rows in `states`
     journal_work: int = 0
+    recent: Recent = field(default_factory=Recent)
 
     @classmethod
     def load(

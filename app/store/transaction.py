@@ -29,7 +29,7 @@ from bandit.errors import BanditError
 from bandit.session.intake import Mentions
 from bandit.session.log import FIRST_STEP
 
-# Of the processor, for one session in a transaction of the main lane.
+# For one session in a transaction of the main lane.
 _TURN_SECONDS = 0.05
 
 # A session that another server holds must not keep the rest of a group waiting.
@@ -121,10 +121,14 @@ class Transactions:
         names, locks = {each.name for each in admitted.values()}, {}
         now, token, logs = time.time(), secrets.randbits(32), Logs(connection, self._is_main)
         for head in (head for head in heads if head.name in names):
-            stored, log = self._cache.take(head), logs.open(head.id)
-            if stored is None or stored.revision != head.revision:
-                stored = StoredSession.load(connection, log, head.name, stored)
-            taken[head], stored.session.log, stored.revision = stored, log, head.revision
+            if (stored := self._cache.take(head)) and stored.revision == head.revision:
+                log = logs.open(head.id, stored.recent)
+            else:
+                stored = StoredSession.load(
+                    connection, log := logs.open(head.id), head.name, stored
+                )
+                stored.revision, stored.recent = head.revision, log.recent
+            taken[head], stored.session.log = stored, log
             locks[head.name] = Locked(head.id, stored.session, now, token)
         _prefetch(logs, locks, admitted.values())
         self._apply(admitted, locks, outcomes)
@@ -134,6 +138,8 @@ class Transactions:
             for stored in taken.values()
             if stored.session.journal.has_changes or logs.of(stored.id).has_changes
         ]
+        for stored in taken.values():
+            del stored.session.log  # a session that stays in memory must not keep its rows there
         return [*logs.close(), *history.changes_of(changed, now), *changes_of(changed)]
 
     def _refusals(
@@ -156,7 +162,7 @@ class Transactions:
     ) -> None:
         """A size does not always tell the cost, so a session that is slow gets a turn."""
         spent: dict[str, float] = defaultdict(float)
-        last = time.thread_time()
+        last = time.perf_counter()
         for place, operation in operations.items():
             if self._is_main and spent[operation.name] > _TURN_SECONDS:
                 outcomes[place] = Busy()
@@ -165,7 +171,7 @@ class Transactions:
                 outcomes[place] = operation.action(locks[operation.name])
             except (ServiceError, BanditError, PlanNeeded, Heavy) as refusal:
                 outcomes[place] = refusal
-            before, last = last, time.thread_time()
+            before, last = last, time.perf_counter()
             spent[operation.name] += last - before
 
 
@@ -185,4 +191,5 @@ def _prefetch(
             if head in logs.of(locked.id).numbered or ledger.is_behind(locked.now):
                 front = range(head, min(head + FIRST_STEP, ledger.made + 1))
                 fronts.append((logs.of(locked.id), Mentions(numbers=front)))
-    logs.fetch(fronts)
+    if fronts:
+        logs.fetch(fronts)

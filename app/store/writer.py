@@ -29,6 +29,10 @@ MAX_WAITING_SIZE = 200_000
 STALLED_SECONDS = 2 * PATIENCE_SECONDS
 _GROUP_SIZE = MOST_WORK // 2
 _RETRY_SECONDS = 0.002
+_LONGEST_GATHERING_SECONDS = 0.01
+_TURNS_TO_ARRIVE = (
+    3  # of the event loop: to send an answer, to read a request, and to run its route
+)
 _FULL = "The server has more requests than it can store now; retry shortly."
 
 _WAITING = Gauge("nextarm_store_waiting_requests", "Requests that wait for a commit.")
@@ -113,9 +117,21 @@ class Writer:
 
     async def _drain_main(self) -> None:
         while self._waiting.requests:
+            await self._gather()
             async with self._main_group:
                 await self._commit(self.main, self._waiting.take(_GROUP_SIZE))
         self._main_task = None
+
+    async def _gather(self) -> None:
+        """Let the event loop run until it brings no more requests.
+
+        It and the lane cannot use the interpreter at once. Taking turns costs less than competing
+        for it, and so does one large transaction than two small ones.
+        """
+        deadline, seen = time.monotonic() + _LONGEST_GATHERING_SECONDS, 0
+        while seen < (seen := len(self._waiting.requests)) and time.monotonic() < deadline:
+            for _ in range(_TURNS_TO_ARRIVE):
+                await asyncio.sleep(0)
 
     async def _drain_side(self) -> None:
         while self._heavy:

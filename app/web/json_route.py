@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, ClassVar, TypeVar, get_type_hints
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic import TypeAdapter
+from starlette.requests import ClientDisconnect
 
 from app.errors import InvalidRequest, TooLarge, Unavailable
 from app.formats.json_text import check_count, parse_json
@@ -75,10 +76,13 @@ class JsonRoute(APIRoute):
             check_coding(headers := dict(request.scope["headers"]))
             declared = int(headers.get(b"content-length", 0))
             self._check_size(declared)
-            chunks, size = [], 0
+            chunks, size, has_more = [], 0, True
             try:
-                async for chunk in request.stream():
-                    chunks.append(chunk)
+                while has_more:  # `request.stream()` costs twice as much
+                    if (message := await request.receive())["type"] == "http.disconnect":
+                        raise ClientDisconnect
+                    chunks.append(chunk := message.get("body", b""))
+                    has_more = message.get("more_body", False)
                     size += len(chunk)
                     JsonRoute._bytes_in_flight += len(chunk)
                     self._check_size(size)
@@ -121,20 +125,21 @@ class DirectJsonRoute(JsonRoute):
         }
         needs_body = self.body_field and self.body_field.field_info.is_required()
 
+        @lru_cache(maxsize=4096)
+        def read_path(*given: tuple[str, str]) -> dict[str, object]:
+            return {name: validated(checks[name], value, name) for name, value in given}
+
+        def read_body(request: Request, content: bytes) -> object:
+            document = request.scope["document"] = parse_json(content or b"{}", "body")
+            give_way(len(content))
+            return validated(checks["body"], document)
+
         async def respond(request: Request, content: bytes) -> Response:
             if needs_body and not content:
                 raise InvalidRequest("body: this field is required.")
-
-            def read(content: bytes) -> object:
-                document = request.scope["document"] = parse_json(content or b"{}", "body")
-                give_way(len(content))
-                return validated(checks["body"], document)
-
-            path = {
-                name: validated(checks[name], value, name)
-                for name, value in request.path_params.items()
-            }
-            answer: Response = await self.endpoint(request, body=await _read(content, read), **path)
+            path = read_path(*request.scope["path_params"].items())
+            body = await _read(content, partial(read_body, request))
+            answer: Response = await self.endpoint(request, body=body, **path)
             return answer
 
         return respond

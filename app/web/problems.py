@@ -92,7 +92,7 @@ def install(app: FastAPI) -> None:
         app.add_exception_handler(kind, refusal)
     app.add_exception_handler(HTTPException, _routing_failure)
     app.add_exception_handler(ClientDisconnect, hung_up)
-    app.add_exception_handler(Exception, _fault)
+    app.add_exception_handler(Exception, fault)
 
 
 def _describe_request(request: Request, error: RequestValidationError) -> str:
@@ -137,5 +137,5 @@ async def hung_up(request: Request, error: Exception) -> Response:
     return Response(status_code=HUNG_UP)
 
 
-async def _fault(request: Request, error: Exception) -> Response:
+async def fault(request: Request, error: Exception) -> Response:
     return problem(500, "The server failed; its log has the cause.")

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from fastapi import Request
+from fastapi import FastAPI, Request
 from starlette.requests import ClientDisconnect
 from starlette.routing import BaseRoute
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from app.web import problems
 from app.web.json_route import DirectJsonRoute
@@ -17,7 +17,7 @@ class Shortcut:
     Whatever does not match exactly takes the long way, where these routes stand too.
     """
 
-    def __init__(self, app: ASGIApp, routes: Sequence[BaseRoute]) -> None:
+    def __init__(self, app: FastAPI, routes: Sequence[BaseRoute]) -> None:
         self._app = app
         self._routes = [
             (route, route.get_route_handler())
@@ -30,13 +30,16 @@ class Shortcut:
             for route, handle in self._routes:
                 if match := route.path_regex.match(scope["path"]):
                     scope["route"], scope["path_params"] = route, match.groupdict()
-                    request = Request(scope, receive)
+                    scope["app"], request = self._app, Request(scope, receive)
                     try:
                         response = await handle(request)
                     except problems.EXPECTED as error:
                         response = await problems.refusal(request, error)
                     except ClientDisconnect as error:
                         response = await problems.hung_up(request, error)
+                    except Exception as error:
+                        await (await problems.fault(request, error))(scope, receive, send)
+                        raise
                     await response(scope, receive, send)
                     return
         await self._app(scope, receive, send)

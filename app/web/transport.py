@@ -1,11 +1,13 @@
 """Sends a response's head and body in one packet. uvicorn writes them apart."""
 
 import asyncio
-from typing import Any
+from typing import Any, ClassVar
 
 
 class JoiningTransport:
     """Holds a write until the next one, or until the event loop's next turn."""
+
+    _holding: ClassVar[list["JoiningTransport"]] = []  # one call for all, as each call costs
 
     def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
         self._transport, self._loop = transport, loop
@@ -20,13 +22,20 @@ class JoiningTransport:
         self.written += len(data)
         if self._held is None:
             self._held = data
-            self._loop.call_soon(self._flush)
+            if not self._holding:
+                self._loop.call_soon(self._flush_all)
+            self._holding.append(self)
         else:
             self._flush(data)
 
     def close(self) -> None:
         self._flush()
         self._transport.close()
+
+    @classmethod
+    def _flush_all(cls) -> None:
+        while cls._holding:
+            cls._holding.pop()._flush()
 
     def _flush(self, more: bytes = b"") -> None:
         held, self._held = self._held, None

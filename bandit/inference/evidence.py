@@ -208,11 +208,16 @@ class Evidence(Recorded):
         if self._is_few:
             self.arrivals.note_traffic(served)
         self.periods.advance(first.serial, first.time)
+        step = 0.0
         for split, increments in self._baseline.increments(cohorts, self._effects).items():
             self._add(split, first.serial, increments, 1.0)
+            for increment in increments:
+                step += abs(increment.side.surprise)
         self.periods.latest = max(self.periods.latest, until)
         if self.names_winners and self.slots.arms:
-            self.standings.update(self._whole.pairs, self.sign, self.alpha, served)
+            self.standings.update(
+                self._whole.pairs, self.family, self.sign, self.alpha, served, step
+            )
         if not self.compares_pairs:
             self.drift.count(cohorts, self._next_serial)
 
@@ -235,7 +240,9 @@ class Evidence(Recorded):
         increment = self._baseline.revising(revision, self._effects)
         self._add(choice.propensities, choice.serial, [increment], revision.weight)
         if self.names_winners and choice.propensities:
-            self.standings.update(self._whole.pairs, self.sign, self.alpha, {choice.arm})
+            self.standings.update(
+                self._whole.pairs, self.family, self.sign, self.alpha, {choice.arm}
+            )
         self.drift.revise(revision)
         if self.segments is not None:
             self.segments.revise(revision, self._effects)

@@ -1,5 +1,6 @@
 """Which arm has beaten which."""
 
+import math
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -9,7 +10,10 @@ from bandit.inference.pair import Pair
 from bandit.inference.pair_sums import PairSums, cleared
 from bandit.inference.slots import Slots
 from bandit.records import Recorded, Stored
+from bandit.rewards.families import RewardFamily
 from solvers.numerics.arrays import Floats
+
+_ROUNDING_MARGIN = 0.999
 
 
 class Standings(Recorded):
@@ -23,18 +27,40 @@ class Standings(Recorded):
     ) -> None:
         self._slots, self._arrivals, self._pair = slots, arrivals, pair
         self._beaten_at = np.zeros((0, 0))
+        self._headroom = 0.0  # how far any lead can move before a standing might change
 
     def open_slots(self, slots: list[int]) -> None:
-        self._beaten_at = cleared(self._beaten_at, slots)
+        self._beaten_at, self._headroom = cleared(self._beaten_at, slots), 0.0
 
-    def update(self, sums: PairSums, sign: int, alpha: float, changed: set[int]) -> None:
-        """After the sums of the `changed` arms have moved."""
+    def update(
+        self,
+        sums: PairSums,
+        family: RewardFamily,
+        sign: int,
+        alpha: float,
+        changed: set[int],
+        step: float = math.inf,
+    ) -> None:
+        """Look again, after the sums of the `changed` arms have moved.
+
+        With a `step`, no lead has moved by more than that, and no sum of squares has fallen.
+        """
+        self._headroom -= step
+        if self._headroom > 0:
+            return
         surprises, squares = sums["surprise"], sums["squares"]
-        leads = np.maximum(sign * (surprises - surprises.T), 0)
+        leads = sign * (surprises - surprises.T)
         self._beaten_at *= leads > 0
-        # No boundary lies within √(2·log(1/2ε)) standard deviations.
-        near = leads * leads > (squares + squares.T) * 2 * np.log(self._slots.rivals / alpha)
-        slots, besides = (near > self._beaten_at).nonzero()
+        # No boundary lies within √L standard deviations, where L = 2·log(1/2ε); nor within L times
+        # the range of bounded rewards.
+        levels = 2 * np.log(self._slots.rivals / alpha)
+        nearest = np.sqrt(np.maximum(squares + squares.T, 0) * levels)
+        if family.is_bounded:
+            np.maximum(nearest, levels * (family.high - family.low), out=nearest)
+        room = np.where(self._beaten_at > 0, leads, nearest - leads)
+        np.fill_diagonal(room, math.inf)
+        self._headroom = _ROUNDING_MARGIN * float(room.min())
+        slots, besides = (room < 0).nonzero()
         for slot, beside in zip(slots.tolist(), besides.tolist(), strict=True):
             arm, rival = self._slots.arms[slot], self._slots.arms[beside]
             is_moved = arm in changed or rival in changed
@@ -45,11 +71,12 @@ class Standings(Recorded):
         """For a lead that was proven in another way."""
         if (pair := self._pair(arm, rival)) and pair.lead > 0 and not self.beaten_at(arm, rival):
             self._beaten_at[self._slots.of[arm], self._slots.of[rival]] = self._arrivals.settled
+            self._headroom = 0.0
 
     def drop_doubted(self) -> None:
         for slot, beside in np.argwhere(self._beaten_at).tolist():
             if not self.has_beaten(self._slots.arms[slot], self._slots.arms[beside]):
-                self._beaten_at[slot, beside] = 0
+                self._beaten_at[slot, beside] = self._headroom = 0.0
 
     def beaten_at(self, arm: int, rival: int) -> int:
         """The decisions that were counted when the lead was proven, doubts aside; else 0."""

@@ -10,6 +10,12 @@ from bandit.rewards.families import Binary
 from solvers.numerics.arrays import Floats, Ints
 
 
+def pooled_prior(hits: float, views: float, events: float) -> tuple[float, float]:
+    """Return the rate of all arms together, and the views in which it gives so many `events`."""
+    rate = (hits + 0.5) / (views + 1)
+    return rate, events / min(rate, 1 - rate)
+
+
 class IndependentArms(Model):
     """Beliefs that follow from each arm's own count, mean and spread."""
 
@@ -46,8 +52,7 @@ class IndependentArms(Model):
             return best_of_normals(rng, means, sigmas / np.sqrt(counts))
         if not prior_events:
             return best_of_betas(rng, counts * means, counts * (1 - means))
-        pooled = (float(counts @ means) + 0.5) / (sum(counts.tolist()) + 1)
-        prior = prior_events / min(pooled, 1 - pooled)
+        pooled, prior = pooled_prior(float(counts @ means), sum(counts.tolist()), prior_events)
         views = counts + prior
         # Such a Beta posterior of n views is close to normal in arcsin √rate, with variance 1/4n.
         angles = np.arcsin(np.sqrt((counts * means + prior * pooled) / views))

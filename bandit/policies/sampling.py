@@ -126,13 +126,19 @@ class SamplingPolicy(Policy[Options, Beliefs]):
             weights = np.where(is_control, 0.5, weights * 0.5 / (1 - share))
         return weights
 
+    def prior_views(self, arms: Ints) -> float:
+        """Return the views that each arm's prior is worth, beside which a few more say little."""
+        return 0.0
+
     def _shelf_life(self, split: Propensities) -> float:
         """Rewards until the split is stale: 1% more data, or twice as much for any one arm,
         lest a new arm in an old session keep its first, optimistic share for long."""
         counts = (self.evidence.recent or self.evidence.tally).count[split.arms].tolist()
-        shares = split.probabilities.values()
-        doubling = 1 / max(share / (count + 1) for share, count in zip(shares, counts, strict=True))
+        shares, prior = split.probabilities.values(), self.prior_views(split.arms)
+        doubling = 1 / max(
+            share / (count + prior + 1) for share, count in zip(shares, counts, strict=True)
+        )
         growth = _REFRESH_FRACTION * sum(counts)
         if isinstance(self.evidence.family, Binary):  # of which a single one says little
-            growth = max(growth, math.sqrt(sum(counts)))
+            growth = max(growth, math.sqrt(sum(counts) + prior * len(counts)))
         return max(1.0, min(growth, doubling))

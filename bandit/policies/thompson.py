@@ -7,10 +7,11 @@ import numpy as np
 from bandit.arms.choice import Propensities
 from bandit.fields import Share
 from bandit.models.base import Draw
-from bandit.models.independent import IndependentArms
+from bandit.models.independent import IndependentArms, pooled_prior
 from bandit.policies.base import PolicyOptions
 from bandit.policies.challenge import challengers, readiness
 from bandit.policies.sampling import Options, SamplingOptions, SamplingPolicy
+from bandit.rewards.families import Binary
 from solvers.numerics.arrays import Floats, Ints
 
 # These were tuned on real headline tests, and on the views that a winner takes.
@@ -70,6 +71,15 @@ class TopTwo(Thompson[TopTwoOptions]):
     """Thompson sampling starves the runner-up, whose rewards are what a verdict needs."""
 
     options_model = TopTwoOptions
+
+    def prior_views(self, arms: Ints) -> float:
+        evidence = self.evidence
+        if not (evidence.compares_pairs and isinstance(evidence.family, Binary)):
+            return 0.0
+        sums = evidence.recent or evidence.tally
+        views = sum(sums.count[arms].tolist())
+        hits = min(max(sum(sums.total[arms].tolist()), 0.0), views)  # faded sums can overshoot
+        return pooled_prior(hits, views, _PRIOR_EVENTS)[1]
 
     def share_out(self, rng: np.random.Generator, known: Ints) -> Floats | None:
         """(1 − β)·w + β·h, with w ∝ chance^1.5. β grows to `challenge` with the first rewards."""

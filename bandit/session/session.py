@@ -319,7 +319,8 @@ class Session(Recorded):
 
     def advance(self, now: float, limit: int = sys.maxsize) -> bool:
         """Count up to `limit` decisions that are due, for each ledger. Whether more are."""
-        self.note_time(now)
+        if now != self.journal.now:
+            self.note_time(now)
         is_behind = False
         for ledger in self.ledgers:
             if ledger.is_behind(now):

@@ -76,6 +76,42 @@ def test_a_full_disk_refuses_writes_and_then_recovers(tmp_path):
         assert len(session.log()) == sum(session.per_arm("observed").values()) == 100
 
 
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=12m", "tmpfs", disk]
+    if sys.platform != "linux" or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("no right to mount a small disk")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_on_a_full_disk_the_health_check_fails_and_deleting_makes_room(tmp_path, small_disk):
+    url = f"sqlite:///{small_disk}/nextarm.db"
+    with Server(tmp_path, database_url=url) as server, server.client() as http:
+        kept = SessionDriver(http, "kept").create(arms=["a", "b"])
+        large = SessionDriver(http, "large").create(arms=["a", "b"])
+        kept.next()
+        for count in (2000, 100, 1):
+            while http.post(f"{large.path}/batch", json={"count": count}).status_code == 200:
+                pass
+        server.kill()
+        server.log.unlink()
+        server.launch()
+        wait_for(lambda: "Uvicorn running" in server.log.read_text())
+        with server.client() as http:
+            kept.http = large.http = http
+            assert http.get("/healthz").status_code == 503
+            large.call("POST", "/batch", {"count": 100}, 503)
+            large.call("DELETE", status=204)
+            assert http.get("/healthz").status_code == 200
+            with closing(sqlite3.connect(small_disk / "nextarm.db")) as database:
+                wait_for(lambda: len(database.execute("SELECT * FROM sessions").fetchall()) == 1)
+            for _ in range(10):
+                kept.batch(2000)
+            assert kept.report()["decisions"] == 20_001
+
+
 def test_sigterm_finishes_what_was_accepted(tmp_path):
     with Server(tmp_path) as server, server.client() as http, ThreadPoolExecutor() as threads:
         session = SessionDriver(http, "s").create(arms=["a", "b"])

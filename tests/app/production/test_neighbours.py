@@ -1,20 +1,30 @@
 """Poolers, other people's database settings, stalled clients and broken sessions."""
 
+import json
 import os
+import re
+import shutil
 import socket
 import sqlite3
+import subprocess
+import sys
 import time
 from contextlib import ExitStack, closing
+from pathlib import Path
 from urllib.parse import quote, unquote
 
+import psutil
 import psycopg
 import pytest
+from alembic import command
 
 from app.cores import usable_cores
 from app.errors import CannotStart
 from app.store.database import Database
+from app.store.schema import alembic_config
 from app.store.store import Store
 from tests.app.sessions.driver import SessionDriver
+from tests.app.worker_jobs import has_ended
 from tests.neighbours import PGBOUNCER, pooled
 from tests.postgres import PASSWORD
 from tests.server import Server, free_port, wait_for
@@ -55,6 +65,53 @@ def test_a_connection_that_died_while_idle_is_replaced_unnoticed(postgres):
         administer(url, f"SELECT pg_terminate_backend({first}, 60000)")
         with database.write() as connection:
             assert connection.exec_driver_sql("SELECT pg_backend_pid()").scalar() != first
+
+
+def in_encoding(postgres, encoding):
+    return postgres.new_database(f"ENCODING '{encoding}' LOCALE 'C' TEMPLATE template0")
+
+
+def test_a_database_in_sql_ascii_keeps_any_name(tmp_path, postgres):
+    url = in_encoding(postgres, "SQL_ASCII")
+    with Server(tmp_path, database_url=url) as server, server.client() as http:
+        assert SessionDriver(http, "日本").create(arms=["é"]).next()["arm"] == "é"
+        assert [each["name"] for each in http.get("/v1/sessions").json()["sessions"]] == ["日本"]
+
+
+def test_a_database_in_latin1_is_refused_unless_it_has_data_already(tmp_path, postgres):
+    with pytest.raises(CannotStart, match="LATIN1, which cannot hold every name"):
+        Store(url := in_encoding(postgres, "LATIN1"))
+    with closing(Database(url)) as database, database.exclusive() as connection:
+        command.upgrade(alembic_config(connection), "0002")
+    with Server(tmp_path, database_url=url) as server, server.client() as http:
+        assert SessionDriver(http, "café").create(arms=["é"]).next(unit="日本")["arm"] == "é"
+        for name, arm in (("日本", "a"), ("new", "日本")):
+            assert "UTF8" in SessionDriver(http, name).refusal("", {"arms": [arm]}, "PUT")
+
+
+def test_solves_need_no_temporary_folder(tmp_path):
+    (temporary := tmp_path / ("long" * 40)).mkdir()
+    server = Server(tmp_path)
+    server.environment["TMPDIR"] = str(temporary)
+    with server, server.client() as http:
+        for _ in range(2):
+            assert http.post("/v1/designs", json={"arms": [[1, 0], [0, 1]]}).status_code == 200
+            shutil.rmtree(temporary, ignore_errors=True)
+            # The workers go, and so does the process that forks them.
+            for child in (family := psutil.Process(server.process.pid).children(recursive=True)):
+                child.kill()
+            wait_for(lambda family=family: all(has_ended(child.pid) for child in family))
+
+
+def test_the_images_health_check_goes_through_no_proxy(server):
+    dockerfile = (Path(__file__).parents[3] / "Dockerfile").read_text()
+    _, *arguments = json.loads(re.search(r"HEALTHCHECK.*\n *CMD (.*)", dockerfile)[1])
+    environment = os.environ | {"http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": ""}
+    for port, is_well in ((server.port, True), (free_port(), False)):
+        check = [sys.executable, *(each.replace("8000", str(port)) for each in arguments)]
+        assert (
+            subprocess.run(check, env=environment, capture_output=True).returncode == 0
+        ) == is_well
 
 
 def test_a_role_that_may_not_create_tables_gets_one_line(postgres):

@@ -13,6 +13,7 @@ from tests.app.sessions.driver import SessionDriver
 from tests.app.sessions.every_policy import BODIES, rewarder
 from tests.postgres import copy_into
 from tests.server import ClockedServer, Server
+from tests.traffic import pair_means
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 
@@ -79,18 +80,6 @@ def after_traffic(database_url, tmp_path):
     held = json.loads((FIXTURES / "format-1-traffic.json").read_text())
     with Server(tmp_path, database_url=database_url) as server, server.client() as http:
         yield {name: (SessionDriver(http, name), then) for name, then in held.items()}
-
-
-def pair_means(log, arm, rival):
-    """Each one's mean on the traffic that either could have got, from the exported log."""
-    rows = [row for row in log if row["p_a"] and row["reward"]]
-    shares = {one: np.array([float(row[f"p_{one}"]) for row in rows]) for one in (arm, rival)}
-    rewards = np.array([float(row["reward"]) for row in rows])
-    overlap = np.minimum(*shares.values())
-    return [
-        np.average(rewards, weights=overlap / share * [row["arm"] == one for row in rows])
-        for one, share in shares.items()
-    ]
 
 
 def test_sums_are_rebuilt_from_the_log(after_traffic):
