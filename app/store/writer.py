@@ -5,6 +5,7 @@ turns. A session is in one lane at a time.
 """
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -26,6 +27,7 @@ T = TypeVar("T")
 # For the main lane, and for each session beside it. Sizes count decisions and observations.
 MAX_WAITING_REQUESTS = 4096
 MAX_WAITING_SIZE = 200_000
+_PAGE_VIEW_SIZE = 25  # a request up to this size still gets in when batches fill the queue
 STALLED_SECONDS = 2 * PATIENCE_SECONDS
 _GROUP_SIZE = MOST_WORK // 2
 _RETRY_SECONDS = 0.002
@@ -65,13 +67,14 @@ class _Queue:
 
     def add(self, request: _Request) -> None:
         size = self._size + request.operation.size
-        if len(self.requests) >= MAX_WAITING_REQUESTS or size > MAX_WAITING_SIZE:
+        is_crowded_out = size > MAX_WAITING_SIZE and request.operation.size > _PAGE_VIEW_SIZE
+        if len(self.requests) >= MAX_WAITING_REQUESTS or is_crowded_out:
             request.finish(Unavailable(_FULL))
             return
         self.requests.append(request)
         self._size = size
 
-    def take(self, most: int = MAX_WAITING_SIZE) -> list[_Request]:
+    def take(self, most: float = math.inf) -> list[_Request]:
         group, size = [], 0
         while self.requests and size < most:
             group.append(self.requests.popleft())

@@ -46,7 +46,7 @@ def serve_jobs(pipe: Connection, lifeline: Connection, niceness: int) -> None:
     _die_with_server(lifeline)
     os.nice(niceness)
     gc.freeze()  # the libraries, which are loaded by now
-    gc.set_threshold(2000)
+    gc.set_threshold(50_000)  # a large study has several times as many objects, and none is garbage
     # More threads make solves of this size slower, and would take the cores that sessions need.
     os.environ.update(dict.fromkeys(THREAD_SETTINGS, "1"))
     threadpool_limits(1)

@@ -13,7 +13,7 @@ from solvers.inputs.results import analysis_pool, results_in
 from solvers.inputs.runs import runs_in_dataset
 from solvers.models.pool import Pool
 from solvers.models.runs import Runs
-from solvers.numerics.arrays import Floats
+from solvers.numerics.arrays import Flags, Floats
 from solvers.numerics.span import find_span
 from solvers.quoting import listed
 from solvers.spec import AnalysisSpec
@@ -77,14 +77,12 @@ def _across_rounds(study: Study, responses: list[str]) -> Estimate | Estimates:
 
 
 def _estimate(study: Study, responses: list[str]) -> Estimate | Estimates:
-    spec, kept, left_out = analysis_request(study, responses), list[bool](), list[str]()
-    for run in study.runs:
-        kept.append(any(run.results.get(name) is not None for name in responses))
-        if not kept[-1]:
-            left_out.append(f"run {run.run}")
+    spec = analysis_request(study, responses)
+    kept = np.any([_has_result(study, name) for name in responses], axis=0)
+    left_out = [f"run {run.run}" for run in compress(study.runs, ~kept)]
     pool = analysis_pool(spec)
     dataset = study.dataset(list(compress(study.runs, kept)), pool.factors)
-    measured = Measured(dataset, np.array(kept), left_out)
+    measured = Measured(dataset, kept, left_out)
     return analyse_results(spec, results_in(spec, measured, responses, pool))
 
 
@@ -104,11 +102,12 @@ def _ready_responses(study: Study) -> list[str]:
     """Those whose runs tell apart all that the planned runs would."""
     pool, runs = planned_runs(study)
     rows = runs.vectors(pool)
-    has_result = (
-        (name, np.array([run.results.get(name) is not None for run in study.runs]))
-        for name in study.responses
-    )
-    return [name for name, measured in has_result if _rank(rows[measured]) == _rank(rows)]
+    rank = _rank(rows)
+    return [name for name in study.responses if _rank(rows[_has_result(study, name)]) == rank]
+
+
+def _has_result(study: Study, response: str) -> Flags:
+    return np.array([run.results.get(response) is not None for run in study.runs])
 
 
 def _rank(rows: Floats) -> int:

@@ -43,12 +43,17 @@ def report(
     reason: str | None,
     notes: list[str],
 ) -> StudyReport:
-    runs = [
-        StudyRun.model_validate(
-            run.model_dump(exclude={"results"})
-            | {"failed": run.has_failed, "replaced": run.replaced or None}
-            | {column: run.results.get(column) for column in study.result_columns}
-        )
+    columns = study.result_columns
+    runs: list[Any] = [
+        {
+            **{"run": run.run, "round": run.round, "block": run.block, "arm": run.arm},
+            **{
+                "settings": run.settings,
+                "failed": run.has_failed,
+                "replaced": run.replaced or None,
+            },
+            **{column: run.results.get(column) for column in columns},
+        }
         for run in study.runs
     ]
     return StudyReport(

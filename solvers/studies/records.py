@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from operator import countOf
 from typing import Any, TypeVar
 
 import numpy as np
@@ -65,12 +66,13 @@ class RunRecord(BaseModel):
     block: int | None = optional("In a round that has blocks.")
     arm: str | None = optional("With candidates or vectors: its name.")
     settings: dict[str, Level] | None = optional(SETTINGS)
-    results: dict[str, float | None] = {}  # None where the run failed
-    replaced: dict[str, list[Level | None]] = {}  # by column, the oldest first
+    # A factory, as copying a default would take longer than reading the run.
+    results: dict[str, float | None] = Field(default_factory=dict)  # None where the run failed
+    replaced: dict[str, list[Level | None]] = Field(default_factory=dict)  # by column, oldest first
 
     @property
     def is_measured(self) -> bool:
-        return any(value is not None for value in self.results.values())
+        return countOf(self.results.values(), None) < len(self.results)
 
     @property
     def has_failed(self) -> bool:
@@ -144,7 +146,8 @@ class Study:
         for factor in factors:
             levels = [(run.settings or {})[factor.name] for run in runs]
             if factor.is_numeric:
-                values = np.array([factor.value(level, "factors") for level in levels], dtype=float)
+                numbers = {level: factor.value(level, "factors") for level in dict.fromkeys(levels)}
+                values = np.array([numbers[level] for level in levels], dtype=float)
                 columns.append(Column(factor.name, "number", values))
             else:
                 add_levels(factor.name, "category", levels)

@@ -73,6 +73,13 @@ async def test_a_full_queue_sheds_load_and_keeps_what_it_took(store, traffic):
     assert (await report(store))["decisions"] == writer.MAX_WAITING_REQUESTS
 
 
+async def test_batches_that_fill_the_queue_do_not_shut_out_a_page_view(traffic, monkeypatch):
+    monkeypatch.setattr(writer, "MAX_WAITING_SIZE", 1000)
+    asked = [traffic.decide("s", [Ask(count)]) for count in (500, 500, 500, 1)]
+    outcomes = await asyncio.gather(*asked, return_exceptions=True)
+    assert [isinstance(outcome, Unavailable) for outcome in outcomes] == [False, False, True, False]
+
+
 async def test_a_database_that_hangs_does_not_hang_requests(store, traffic, monkeypatch):
     release = threading.Event()
     with ExitStack() as stack, monkeypatch.context() as patch:
