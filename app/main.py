@@ -1,5 +1,6 @@
 """The application factory."""
 
+from app.designs.compiling import compiling_in_background
 import asyncio
 import logging
 from collections.abc import AsyncIterator
@@ -48,6 +49,7 @@ def create_app(settings: ServerSettings, notice: str = "") -> ASGIApp:
             stack.push_async_callback(workers.close)
             if settings.preload:
                 await workers.warm_up()
+                stack.enter_context(compiling_in_background())
             app.state.uploads = Uploads(workers)
             app.state.store = store
             app.state.studies = Studies(store, workers)

@@ -9,7 +9,9 @@ from threadpoolctl import ThreadpoolController
 
 from solvers.answers.design import Design, Evaluation
 from solvers.answers.estimate import Estimate, Estimates
-from solvers.design import plan_for
+from solvers.plans.description import describe
+from solvers.plans.methods import load_kernels, solve
+from solvers.plans.plan import Request
 from solvers.estimate import estimate_model
 from solvers.evaluate import evaluate_runs
 from solvers.inputs.python_values import fields_of
@@ -34,9 +36,9 @@ class Calls:
         >>> design(factors={"temp": [150, 175, 200]}, model="quadratic", budget=6).runs
         """
         spec = validated(DesignSpec.model_validate, fields_of(fields, pool, "arms"))
-        should_stop = self._after(spec.time_limit)
         with _one_thread():
-            return plan_for(spec).solve(should_stop)[1]
+            load_kernels(request := Request.read(spec))
+            return describe(solve(request, self._after(spec.time_limit)))
 
     def evaluate(self, runs: object = None, /, **fields: Any) -> Evaluation:
         """Score a design that you already have. `runs` is a table of them, or `pulls`.

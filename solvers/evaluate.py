@@ -1,6 +1,6 @@
 """From a design that the user already has to its scores."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from solvers.inputs.pools import is_listable, pool_of, pool_of_points, read_pool
 from solvers.inputs.regions import read_model, read_region
 from solvers.inputs.run_checks import refuse_far_settings
 from solvers.inputs.runs import read_pulls
-from solvers.inputs.sampled_problems import problem_on_list, problem_on_region
-from solvers.inputs.strata import hard_factors
+from solvers.inputs.strata import hard_factors, scores_on_list, scores_on_region
 from solvers.models.blocks import Blocking
 from solvers.models.candidates import Points
 from solvers.models.factors import settings_of
@@ -59,7 +58,7 @@ def evaluate_runs(spec: EvaluationSpec, should_stop: ShouldStop) -> Evaluation:
     if not has_pool:
         return _without_bounds(spec, pool, region, runs, notes)
 
-    problem, elsewhere = read_problem(spec, pool), pulls_elsewhere(runs, pool)
+    problem, elsewhere = read_problem(spec, pool, int(runs.counts.sum())), pulls_elsewhere(runs, pool)
     if region is not None and grid is not None:
         problem = with_region_moments(problem, pool.need_factors("factors").model, region)
         notes.append(f"It is compared with the best design on a grid with {grid.description}.")
@@ -106,14 +105,15 @@ def _without_bounds(
     which = runs.each_repeat()
     blocking = _blocking(spec, runs, which)
     bounds, error_bound = {}, None
+    stated = replace(read_problem(spec, pool, len(which)), criterion="I")
     if region is None or runs.settings is None:
         values, problem = (
             runs.arms[which, None].astype(float),
-            problem_on_list(spec, pool, blocking, None),
+            scores_on_list(spec, stated, pool, blocking, None),
         )
     else:
         model, values = pool.need_factors("factors").model, runs.settings[which]
-        problem = problem_on_region(spec, model, region, blocking, None, needs_moments=True)
+        problem = scores_on_region(spec, stated, pool, region, blocking, None)
         if blocking is not None:
             _check_plots(spec, region, runs, which, blocking)
         elif spec.ridge is None and spec.targets is None and model.is_linear:
@@ -121,7 +121,7 @@ def _without_bounds(
             bounds = scores.efficiency
             error_bound = scores.error_bound(model, len(values), spec.sigma, spec.delta)
     information = problem.information(values)
-    criteria = {name: problem.value(find_criterion(name), information) for name in "DAEI"}
+    criteria = problem.values(information, "DAEI")
     settings = None if runs.settings is None else runs.settings[which]
     power = _power(
         spec, pool, Runs(runs.arms[which], settings, blocking.blocks if blocking else None)

@@ -31,6 +31,7 @@ class DesignProblem:
     precision: float | None = None
     rounding: Rounding = "ceil"
     max_pulls: int | None = None  # counts existing pulls too
+    prove: bool = False  # whether to prove the exact design the best, by branch and bound
     existing: Numbers | None = None  # pulls already made, one count for each arm
     existing_elsewhere: OtherPulls | None = None
     constraints: Sequence[Constraint] = ()
@@ -42,7 +43,7 @@ class DesignProblem:
     runs: Ints | None = None  # the arm of each run, if the exact design is found already
     runs_may_change: bool = False  # whether a search of the pool may replace them
     starts: Sequence[Ints] = ()  # for the exact search: the arm of each run of some designs
-    tie_break: Callable[[Ints, Ints], float] | None = None  # of arms and pulls; the least wins
+    tie_break: Callable[[Ints, Ints], float | None] | None = None  # of arms and pulls; the least wins
     sigma: float = 1.0
     delta: float = 0.05
     solver: SolverName = "auto"

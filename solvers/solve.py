@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from solvers.approximate.optimum import Optimum
+from solvers.criteria.base import SmoothCriterion
 from solvers.criteria.registry import find_criterion
 from solvers.errors import InvalidProblem, TooFewRuns
 from solvers.exact.exchange import NoExactDesign
@@ -42,7 +43,13 @@ class _Solve:
         self._prepared.check_uses_targets(kind)
         self._criterion = self._prepared.criterion(kind)
         self._should_stop, self._on_progress = should_stop, on_progress
-        exact = problem.rounding == "exact"
+        exact, criterion = problem.rounding == "exact", self._criterion
+        is_provable = isinstance(criterion, SmoothCriterion) and not criterion.allows_singular
+        if problem.prove and not (exact and problem.budget and is_provable and not problem.constraints):
+            raise InvalidProblem(
+                "prove: it needs an exact design with a budget and no constraints, under D, A, or I "
+                "for targets that take every coefficient."
+            )
         self._least = max(1, self._prepared.least_budget(self._criterion)) if exact else 1
 
     def for_budget(self, budget: int | None) -> DesignResult:

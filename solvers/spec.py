@@ -194,7 +194,7 @@ class PoolSpec(Strict):
         None, description="Combinations of levels that cannot be run."
     )
     region: RegionLimits | None = Field(None, description="Limits on sums of numeric settings.")
-    mixture: Mixture | None = Field(None, description="It makes the named models Scheffé's.")
+    mixture: Mixture | None = Field(None, description="Factors that are parts of a whole. The named models become Scheffé's.")
     mean: Formula | None = Field(
         None,
         description="Instead of `model`: a nonlinear mean in the factors' own units, such as "
@@ -272,16 +272,22 @@ class PoolSpec(Strict):
 
 
 class WeightLimit(Strict):
-    """min ≤ Σ coefficient × weight ≤ max."""
+    """Limits on the arms' coefficients: on their mean over the runs, or on their total."""
 
     coefficients: PerArm | None = Field(
         None, description="One for each arm: a list, or by name with default 0."
     )
     where: Levels | None = Field(
-        None, description="Instead: limit the share of the runs at these levels."
+        None, description="Instead: limit the runs at these levels."
     )
-    min: float | None = None
-    max: float | None = None
+    min: float | None = Field(None, description="The least mean; with `where`, a share.")
+    max: float | None = Field(None, description="The greatest mean.")
+    at_least: Moderate | None = Field(None, description="The least total; with `where`, in runs.")
+    at_most: Moderate | None = Field(None, description="The greatest total.")
+
+    @property
+    def counts_runs(self) -> bool:
+        return self.at_least is not None or self.at_most is not None
 
     @model_validator(mode="after")
     def _one_kind_of_sum(self) -> Self:
@@ -322,7 +328,8 @@ class GoalSpec(PoolSpec):
         0.05, description="The chance that `error_bound` fails, and the level of `power`'s tests."
     )
     effect: Sigma | None = Field(
-        None, description="The change in the response that matters, for each term's `power`."
+        None, description="The change in the response that matters, for each term's `power`: from low to high, "
+        "or a square's bend."
     )
     time_limit: float = Field(
         60.0, gt=0, le=MAX_TIME_LIMIT, description="Seconds until the best answer so far is sent."
@@ -340,7 +347,13 @@ class GoalSpec(PoolSpec):
                 "factors; give a ratio"
             )
         if self.blocks and self.family != "gaussian":
-            raise ValueError("blocks: their variance has no one meaning for counts; drop family")
+            if self.mean is not None:
+                raise ValueError("blocks: with a family they need a model, on whose link they act")
+            if self.blocks.variance_ratio is None:
+                raise ValueError(
+                    "blocks.variance_ratio: with a family, give the blocks' variance on the link's "
+                    "scale; a large one is like fixed blocks"
+                )
         if self.effect is not None and (self.mean is not None or self.family != "gaussian"):
             raise ValueError("effect: power is for linear models with Gaussian noise")
         return self
@@ -351,7 +364,7 @@ class DesignSpec(GoalSpec):
         "D",
         max_length=40,
         description="In either letter case. "
-        + " ".join(f"`{name}`: {kind.summary}" for name, kind in CRITERIA.items()),
+        + "; ".join(f"`{name}`: {kind.summary}" for name, kind in CRITERIA.items()),
         examples=list(CRITERIA),
     )
     budget: PositiveCount | None = Field(None, description="How many pulls to share out.")
@@ -371,11 +384,14 @@ class DesignSpec(GoalSpec):
     max_pulls: PositiveCount | None = Field(
         None, description="With `exact`: the most pulls of any one arm. 1 picks a subset."
     )
+    prove: bool = Field(
+        False, description="Spend the `time_limit` on proving that no design of this size is better."
+    )
     center_points: Count | None = Field(None, description="Runs at the middle, inside the budget.")
     existing: Pulls | SheetText | AnyCells | None = Field(
         None, description="Pulls already made: by arm name, as runs, or as a run sheet's text."
     )
-    solver: SolverName = "auto"
+    solver: SolverName = Field("auto", description="What finds the weights.")
     tolerance: float = Field(1e-6, gt=0, lt=1, description="Stop at efficiency ≥ 1 − tolerance.")
     seed: Annotated[int, Field(ge=0, le=2**63 - 1)] | None = Field(
         None, description="Fixes the order of the runs. The default is 0."
@@ -394,6 +410,10 @@ class DesignSpec(GoalSpec):
                 raise ValueError("power: it finds the budget, so give no budget or precision")
             if self.rounding == "ceil":
                 raise ValueError("rounding: a design for a power is always exact")
+        if self.prove and (not self.size or self.power is not None):
+            raise ValueError("prove: it needs a budget, since the proof is for one number of runs")
+        if self.rounding == "ceil" and any(limit.counts_runs for limit in self.constraints or ()):
+            raise ValueError("rounding: rounding up cannot keep to at_most or at_least; use exact")
         if self.effect is not None and not self.has_size:
             raise ValueError("effect: it needs a budget, or a power to reach")
         if self.blocks and self.blocks.sizes:
@@ -417,6 +437,12 @@ class DesignSpec(GoalSpec):
     def size(self) -> int:
         """The number of runs, or 0 if it is not stated."""
         return sum(self.blocks.sizes) if self.blocks and self.blocks.sizes else self.budget or 0
+
+    @property
+    def counts_runs(self) -> bool:
+        """Whether some field is about whole runs, so that the design is exact by default."""
+        has_totals = any(limit.counts_runs for limit in self.constraints or ())
+        return has_totals or self.prove or self.blocks is not None
 
     @property
     def has_size(self) -> bool:

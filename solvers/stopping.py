@@ -7,6 +7,7 @@ from typing import Literal
 
 ShouldStop = Callable[[], bool]
 Status = Literal["optimal", "time_limit", "inaccurate", "best_found"]
+ExactStatus = Literal["optimal", "best_found"]
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 from app.designs.submissions import Submission, foreseen_time_limit, parse
@@ -12,13 +12,14 @@ from app.formats.files import csv_bytes
 from app.workers import TimeLimitExceeded, keep, note
 from solvers.answers.design import Design, Evaluation
 from solvers.answers.estimate import Estimate, Estimates
-from solvers.design import need_size, plan_for
 from solvers.errors import SolverError
 from solvers.estimate import estimate_model
 from solvers.evaluate import evaluate_runs
-from solvers.fewest_runs import FewestRuns
 from solvers.pipeline.result import Progress
-from solvers.plan import Plan
+from solvers.plans.description import describe
+from solvers.plans.methods import load_kernels, solve
+from solvers.plans.plan import Plan, Request, need_size
+from solvers.plans.sheets import record_of, sheet_of
 from solvers.spec import DesignSpec, EstimateSpec, EvaluationSpec, GoalSpec
 from solvers.stopping import Deadline
 
@@ -32,6 +33,7 @@ ESTIMATE_TIME_LIMIT = 120
 # shortly before that is killed, and the last design that it kept is sent.
 _KILL_AT = 1.8
 _SHORTEST_LIMIT = 1.0
+_COMPILING = 300.0  # seconds
 
 
 @dataclass(frozen=True)
@@ -57,62 +59,62 @@ def deadline_for(started: float, time_limit: float) -> tuple[Deadline, float]:
     return Deadline(time.monotonic, started, time_limit), kill
 
 
-def parse_in_time(submission: Submission, kind: type[Goal]) -> tuple[Goal, Deadline, float]:
+def parse_in_time(submission: Submission, kind: type[Goal]) -> tuple[Goal, Deadline]:
     started = time.monotonic()
     # A huge body may take longer to parse than its own limit.
     deadline_for(started, foreseen_time_limit(submission))
     spec = parse(submission, kind)
-    deadline, kill = deadline_for(started, spec.time_limit)
-    return spec, deadline, kill
+    return spec, deadline_for(started, spec.time_limit)[0]
 
 
 def design(submission: Submission, view: View = "json", needs_runs: bool = False) -> WrittenDesign:
     """As CSV or a workbook, it is the run sheet, or the weights if there is no budget."""
-    spec, deadline, kill = parse_in_time(submission, DesignSpec)
+    spec, deadline = parse_in_time(submission, DesignSpec)
     if needs_runs:
         need_size(spec)
-    planner = plan_for(spec)
+    request = Request.read(spec)
     del spec  # it holds the pool as it was parsed
 
-    def written(plan: Plan, found: Design) -> WrittenDesign:
+    def written(plan: Plan) -> WrittenDesign:
+        found = describe(plan)
         if view == "csv":
-            content = csv_bytes(plan.sheet(found).to_csv())
+            content = csv_bytes(sheet_of(plan).to_csv())
         elif view == "xlsx":
-            record = plan.record()
-            content = xlsx.write_workbook(xlsx.RUNS, plan.sheet(found, with_earlier=True), *record)
+            record = record_of(plan)
+            content = xlsx.write_workbook(xlsx.RUNS, sheet_of(plan, with_earlier=True), *record)
         else:
             content = _as_text(found, view)
-        whole = found.allocation
-        efficiency, runs = (whole.efficiency, whole.total) if whole else (found.efficiency, None)
-        return WrittenDesign(content, found.notes, found.status, efficiency, runs)
+        runs = found.allocation.total if found.allocation else None
+        return WrittenDesign(content, found.notes, found.shown_status, found.shown_efficiency, runs)
 
-    return solve_in_time(planner, deadline, kill, written)
+    return solve_in_time(request, deadline, written)
 
 
-def solve_in_time(
-    planner: Plan | FewestRuns,
-    deadline: Deadline,
-    kill: float,
-    written: Callable[[Plan, Design], T],
-) -> T:
+def solve_in_time(request: Request, deadline: Deadline, written: Callable[[Plan], T]) -> T:
     """The best design so far is kept now and then, in case the worker is killed."""
+    if request.is_exact:
+        # Loading the compiled search, or compiling it, is no part of the time limit.
+        deadline_for(before := time.monotonic(), _COMPILING)
+        load_kernels(request)
+        deadline = replace(deadline, started=deadline.started + time.monotonic() - before)
+    _, kill = deadline_for(deadline.started, deadline.seconds)
     # Checkpoints cost passes over the pool, so quick solves take none.
     due = deadline.started + deadline.seconds / 10
 
-    def on_progress(plan: Plan, progress: Progress[Design]) -> None:
+    def on_progress(progress: Progress[Plan]) -> None:
         nonlocal due
         if progress.blocking or time.monotonic() - deadline.started > 0.2:
             note(progress.efficiency)
         if progress.blocking or (time.monotonic() > due and not deadline()):
             with suppress(SolverError):  # a hasty search may find no exact design yet
-                keep(written(plan, progress.result()), kill)
+                keep(written(progress.result()), kill)
             due = time.monotonic() + deadline.seconds / 4
 
-    return written(*planner.solve(deadline, on_progress))
+    return written(solve(request, deadline, on_progress))
 
 
 def evaluate(submission: Submission, view: View = "json") -> bytes:
-    spec, deadline, _ = parse_in_time(submission, EvaluationSpec)
+    spec, deadline = parse_in_time(submission, EvaluationSpec)
     return _as_text(evaluate_runs(spec, deadline), view)
 
 

@@ -13,10 +13,8 @@ from app.formats.files import csv_bytes, read_table
 from app.store.studies import NewRuns, StoredChange, StoredStudy
 from app.studies.entering import REVISIONS
 from app.studies.schemas import ChangePage
-from solvers.answers.design import Design
-from solvers.design import plan_for
 from solvers.fields import Headings, Name, Strict
-from solvers.plan import Plan
+from solvers.plans.plan import Plan, Request
 from solvers.spec import StudySpec
 from solvers.studies import rounds
 from solvers.studies.analysis import analyse
@@ -46,15 +44,15 @@ def propose(submission: Submission, is_taken: bool) -> Proposal:
     fingerprint = _fingerprint(submission)
     if is_taken:
         return Proposal(fingerprint)
-    spec, deadline, kill = parse_in_time(submission, StudySpec)
+    spec, deadline = parse_in_time(submission, StudySpec)
     rounds.check_study(spec)
 
-    def written(plan: Plan, design: Design) -> Proposal:
-        study = rounds.first_round(spec, plan, design)
+    def written(plan: Plan) -> Proposal:
+        study = rounds.first_round(spec, plan)
         pool = study.pool.model_dump_json() if study.pool else None
         return Proposal(fingerprint, pool, _new_runs(study, 0))
 
-    return solve_in_time(plan_for(spec), deadline, kill, written)
+    return solve_in_time(Request.read(spec), deadline, written)
 
 
 def add_round(stored: StoredStudy, request: rounds.RoundSpec) -> NewRuns | None:
@@ -68,10 +66,11 @@ def add_round(stored: StoredStudy, request: rounds.RoundSpec) -> NewRuns | None:
     study = rounds.changed(rounds.with_fitted_guesses(study, request), request)
     spec = rounds.further_request(study, request)
 
-    def written(plan: Plan, design: Design) -> NewRuns:
-        return _new_runs(rounds.further_round(study, request, plan, design), len(study.runs))
+    def written(plan: Plan) -> NewRuns:
+        return _new_runs(rounds.further_round(study, request, plan), len(study.runs))
 
-    return solve_in_time(plan_for(spec), *deadline_for(started, spec.time_limit), written)
+    deadline, _ = deadline_for(started, spec.time_limit)
+    return solve_in_time(Request.read(spec), deadline, written)
 
 
 def change(stored: StoredStudy, request: rounds.StudyChange) -> NewRuns:

@@ -8,7 +8,7 @@ from solvers.fields import optional, optional_list
 from solvers.models.runs import random_order
 from solvers.pipeline.result import BrokenConstraint
 from solvers.problem import Rounding
-from solvers.stopping import Status
+from solvers.stopping import ExactStatus, Status
 from solvers.tables.dataset import Role
 from solvers.tables.headings import ARM, REWARD, RUN
 from solvers.tables.sheet import Sheet, show
@@ -48,8 +48,14 @@ class Allocation(BaseModel):
     rounding: Rounding
     budget: int = Field(description="As given, or as found for `precision`.")
     total: int
+    status: ExactStatus | None = optional(
+        "For an exact design: `optimal` only if no design of this size is better."
+    )
     value: float | None
-    efficiency: float | None
+    efficiency: float | None = Field(description="A proven lower bound, against the best weights.")
+    exact_efficiency: float | None = Field(
+        None, description="For an exact design: the same, against the best design of this size."
+    )
     error_bound: float | None = Field(
         description="With chance 1 − delta, no prediction is further than this from the truth."
     )
@@ -65,7 +71,7 @@ class TermPower(BaseModel):
 
 class Design(Tabular, BaseModel):
     criterion: str
-    status: Status = Field(description="`optimal` only when `efficiency` meets the tolerance.")
+    status: Status = Field(description="Of the weights: `optimal` only when `efficiency` meets the tolerance.")
     value: float | None = Field(description="The criterion at the weights; null if it overflows.")
     efficiency: float | None = Field(
         description="A proven lower bound, against the best design; null if there is none."
@@ -105,17 +111,33 @@ class Design(Tabular, BaseModel):
         rows = [(run, self.support[at].arm, None) for run, at in enumerate(order, 1)]
         return Sheet([RUN, ARM, REWARD], rows)
 
+    @property
+    def shown_status(self) -> Status:
+        """Return the status of what will be run: the exact design's, unless the time ran out."""
+        own = self.allocation.status if self.allocation else None
+        return self.status if own is None or (own, self.status) == ("best_found", "time_limit") else own
+
+    @property
+    def shown_efficiency(self) -> float | None:
+        if self.allocation is None:
+            return self.efficiency
+        return self.allocation.exact_efficiency or self.allocation.efficiency
+
     def sections(self) -> list[Section]:
+        pulls = self.allocation
+        is_exact = pulls is not None and pulls.status is not None
         summary = [
             f"{self.criterion} design on {self.arm_count:,} arms of rank {self.rank}: "
-            f"{self.status}, value {show(self.value)}, {at_least(self.efficiency)}"
+            f"{'the weights have' if is_exact else f'{self.status},'} value {show(self.value)}, "
+            f"{at_least(self.efficiency)}"
         ]
-        if pulls := self.allocation:
+        if pulls:
             bound = f", error bound {show(pulls.error_bound)} "
             bound += f"at sigma {self.sigma:g} and delta {self.delta:g}"
             summary.append(
-                f"{pulls.total:,} pulls ({pulls.rounding}): value {show(pulls.value)}, "
-                f"{at_least(pulls.efficiency)}{bound * (pulls.efficiency is not None)}"
+                f"{pulls.total:,} pulls ({pulls.rounding}): {f'{self.shown_status}, ' * is_exact}"
+                f"value {show(pulls.value)}, {at_least(self.shown_efficiency)}"
+                f"{bound * (pulls.efficiency is not None)}"
                 + ("" if self.aliasing is None else f", aliasing {self.aliasing:.3g}")
             )
             summary += [

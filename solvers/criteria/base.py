@@ -19,7 +19,6 @@ from solvers.criteria.local_model import LocalModel
 from solvers.numerics.arrays import Floats
 from solvers.numerics.information import Information
 from solvers.numerics.space import DesignSpace
-from solvers.numerics.swaps import Swaps
 from solvers.numerics.vectors import Vectors
 
 if TYPE_CHECKING:
@@ -60,11 +59,6 @@ class Criterion(ABC):
     def estimand(self) -> str:
         """What a design must estimate, for messages."""
         return "the targets" if self.allows_singular else "every coefficient"
-
-    @property
-    def swap_power(self) -> float:
-        """Lets `swap_gains` skip a root, which would cost more than all the rest."""
-        return 1
 
     def score(self, information: Information) -> float:
         if not information.estimates(self.directions):
@@ -112,9 +106,20 @@ class Criterion(ABC):
     def conic_model(self, matrix: "cp.Expression", root: Floats) -> ConicModel:
         """For the CVXPY engine, in terms of `matrix` = rootᵀ M root."""
 
+
+class WorstCaseCriterion(Criterion):
+    """A criterion whose score is one over the worst of some variances.
+
+    Its vectors are in the coordinates of `root`, where M = I.
+    """
+
     @abstractmethod
-    def swap_gains(self, swaps: Swaps) -> Floats:
-        """For the exchange search: `swaps.charged` of (new score / score) ** `swap_power`."""
+    def mean_spread(self, root: Floats) -> Floats:
+        """K, where tr(KᵀM⁻¹K) is a mean of the variances that favours the worst."""
+
+    @abstractmethod
+    def scores_after(self, root: Floats, gain: Floats, loss: Floats) -> Floats:
+        """The score where M⁻¹ = I − ggᵀ + llᵀ, for each row g of `gain` and l of `loss`."""
 
 
 class SmoothCriterion(Criterion):

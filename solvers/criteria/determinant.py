@@ -8,7 +8,6 @@ from solvers.criteria.base import ConicModel, SmoothCriterion
 from solvers.criteria.local_model import Expansion, LocalModel
 from solvers.numerics.arrays import Floats, squared_norms
 from solvers.numerics.linalg import log_determinant, semidefinite_root, upper_gram
-from solvers.numerics.swaps import Swaps
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -42,13 +41,6 @@ class DOptimality(SmoothCriterion):
             [],
             lambda: self.gradient(root @ semidefinite_root(np.linalg.pinv(np.array(matrix.value)))),
         )
-
-    @property
-    def swap_power(self) -> float:
-        return self.arms.span.rank
-
-    def swap_gains(self, swaps: Swaps) -> Floats:
-        return swaps.charged(swaps.determinant_ratios.copy(), self.swap_power)
 
 
 def _score(root: Floats) -> float:

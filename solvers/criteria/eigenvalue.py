@@ -6,18 +6,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.linalg import blas
 
-from solvers.criteria.base import ConicModel, Criterion
+from solvers.criteria.base import ConicModel, WorstCaseCriterion
 from solvers.criteria.local_model import Expansion, LocalModel
 from solvers.criteria.trace import AOptimality
 from solvers.numerics.arrays import Floats, Ints, squared_norms
 from solvers.numerics.linalg import semidefinite_root, smallest_eigenvalue, upper_gram
-from solvers.numerics.swaps import Swaps
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
 
-class EOptimality(Criterion):
+class EOptimality(WorstCaseCriterion):
     """φ = the largest t with M ⪰ t·KKᵀ, where K holds the caller's axes."""
 
     name = "E"
@@ -54,18 +53,16 @@ class EOptimality(Criterion):
             lambda: _as_dual(root @ semidefinite_root(np.array(dominates.dual_value)), axes),
         )
 
-    def swap_gains(self, swaps: Swaps) -> Floats:
-        spread = swaps.root.T @ self._total_variance.loadings
+    def mean_spread(self, root: Floats) -> Floats:
+        spread = root.T @ self._total_variance.loadings
         variances, axes = np.linalg.eigh(spread.T @ spread)
-        shares = np.square(variances / variances[-1])
-        # A mean of the variances is at most the worst, so it tells which swaps deserve a look.
-        upper_bounds = swaps.trace_gains(spread @ axes * np.sqrt(shares))
+        return np.asarray(spread @ axes * (variances / variances[-1]))
 
-        def gains(picked: Ints) -> Floats:
-            worst = np.linalg.eigvalsh(swaps.covariances(picked, spread))[:, -1]
-            return np.asarray(variances[-1] / worst)
-
-        return swaps.refine(upper_bounds, gains)
+    def scores_after(self, root: Floats, gain: Floats, loss: Floats) -> Floats:
+        spread = root.T @ self._total_variance.loadings
+        gain, loss = gain @ spread, loss @ spread
+        change = loss[:, :, None] * loss[:, None, :] - gain[:, :, None] * gain[:, None, :]
+        return np.asarray(1 / np.linalg.eigvalsh(spread.T @ spread + change)[:, -1])
 
     @cached_property
     def _total_variance(self) -> AOptimality:

@@ -11,7 +11,6 @@ from solvers.criteria.local_model import Expansion, LocalModel
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats, squared_norms
 from solvers.numerics.linalg import semidefinite_root, upper_gram
-from solvers.numerics.swaps import Swaps
 from solvers.numerics.vectors import Vectors
 
 if TYPE_CHECKING:
@@ -64,9 +63,6 @@ class TraceCriterion(SmoothCriterion):
             [inverts],
             lambda: dual_from_bound(inverts, root, self.loadings),
         )
-
-    def swap_gains(self, swaps: Swaps) -> Floats:
-        return swaps.charged(swaps.trace_gains(swaps.root.T @ self.loadings))
 
 
 class AOptimality(TraceCriterion):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from solvers.criteria.base import ConicModel, Criterion, SmoothCriterion
+from solvers.criteria.base import ConicModel, Criterion, SmoothCriterion, WorstCaseCriterion
 from solvers.criteria.determinant import DOptimality
 from solvers.criteria.local_model import Expansion, LocalModel, longest_step
 from solvers.criteria.trace import IOptimality, covariance_bound, dual_from_bound, trace_curvature
@@ -13,7 +13,6 @@ from solvers.numerics.arrays import Floats, Ints, assorted, largest, squared_nor
 from solvers.numerics.information import Information
 from solvers.numerics.linalg import compressed, spanning_rows, upper_gram
 from solvers.numerics.space import DesignSpace
-from solvers.numerics.swaps import Swaps
 from solvers.numerics.vectors import Vectors
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 _FEW_TARGETS = 300  # so many are cheaper to carry along than to choose among
 
 
-class GOptimality(Criterion):
+class GOptimality(WorstCaseCriterion):
     """φ = 1 / max zᵀM⁻z over the targets z."""
 
     name = "G"
@@ -75,16 +74,15 @@ class GOptimality(Criterion):
 
         return ConicModel(cp.Minimize(worst), [inverts, covers], read_dual)
 
-    def swap_gains(self, swaps: Swaps) -> Floats:
-        targets = self._rows @ swaps.root
+    def mean_spread(self, root: Floats) -> Floats:
+        targets = self._rows @ root
         variances = squared_norms(targets)
-        shares = (variances / variances.max()) ** 4
-        # A mean of the variances is at most the worst, so it tells which swaps deserve a look.
-        upper_bounds = swaps.trace_gains(_mean_root(targets, shares))
-        return swaps.refine(
-            upper_bounds,
-            lambda picked: variances.max() / swaps.variances(picked, targets).max(axis=1),
-        )
+        return _mean_root(targets, (variances / variances.max()) ** 4)
+
+    def scores_after(self, root: Floats, gain: Floats, loss: Floats) -> Floats:
+        targets = self._rows @ root
+        changes = np.square(loss @ targets.T) - np.square(gain @ targets.T)
+        return np.asarray(1 / (squared_norms(targets) + changes).max(axis=1))
 
     @cached_property
     def _rows(self) -> Floats:

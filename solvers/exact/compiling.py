@@ -15,7 +15,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
-from platformdirs import user_cache_path
+
+from solvers.exact.kernels import folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,6 +25,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {
     "_nrt": False,
     "nogil": True,
+    "no_cfunc_wrapper": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz", "arcp", "nnan"},
 }
@@ -34,29 +36,19 @@ def inner(function: Function) -> Function:
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+def inlined(function: Function) -> Function:
+    """Write a function into its one caller. The compiler goes over all that a function calls again,
+    so each layer of calls costs seconds."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
 def entry(function: Function) -> Function:
     """Compile a function that Python calls, and keep its machine code for later processes."""
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_folder())
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder())
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = usual
-
-
-@cache
-def _folder() -> Path:
-    """It is outside the installation, which may be read-only.
-
-    Numba would notice a change only in an entry's own file, so the name follows them all.
-    """
-    sources = [*sorted(Path(__file__).parent.glob("*_kernel.py")), Path(__file__)]
-    digest = hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()[:16]
-    folder = Path(numba.config.CACHE_DIR or user_cache_path("nextarm", appauthor=False)) / digest
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=folder):
-            return folder
-    return Path(tempfile.mkdtemp(prefix="nextarm-"))
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

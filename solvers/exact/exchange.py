@@ -9,7 +9,8 @@ from solvers.criteria.base import Criterion
 from solvers.errors import TooFewRuns
 from solvers.exact.guidance import Guidance
 from solvers.exact.rounding import apportion, most_pulls
-from solvers.exact.tabu import Allowance, TabuSearch
+from solvers.exact.pool_search import PoolSearch
+from solvers.exact.walk import Allowance, TUNE
 from solvers.exact.wide import wide_design
 from solvers.numerics.arrays import Floats, Ints, union
 from solvers.numerics.information import Information
@@ -18,8 +19,9 @@ from solvers.numerics.linalg import spanning_rows
 from solvers.numerics.space import DesignMeasure
 from solvers.stopping import ShouldStop, seconds_for_a_last_try
 
-_WORK = 1e6  # about a second
-_ENOUGH_REPEATS = 25  # fresh starts that end at the best design, after which no better is expected
+_WORK = TUNE.get("pw", 1.2e5)  # about so many microseconds
+_SHAKES = TUNE.get("ps", 10)
+_ENOUGH_REPEATS = TUNE.get("pr", 6)  # fresh starts that end at the best design, after which no better is expected
 _TABLE = 30_000  # swaps scored at each step
 _MOST_KINDS = 500
 _WIDE_RANK = 48
@@ -79,9 +81,8 @@ class _Exchange:
         self._candidates = self._guidance.space.on(arms)
         self._weights = self._guidance.design.weights_on(arms)
         self._most = most_pulls(self._candidates.limits.caps, len(arms), self._budget)
-        self._tabu = TabuSearch(
-            self._candidates, self._budget, self._most, self._criterion.allows_singular
-        )
+        odds, singular = self._weights + 0.5 / len(arms), self._criterion.allows_singular
+        self._search = PoolSearch(self._candidates, odds, self._budget, self._most, singular)
         base = self._candidates.base
         unseen = Information.of(base).null_space if len(base) else np.eye(base.shape[1])
         self._novelty = self._candidates.rows @ unseen  # what the existing pulls do not span
@@ -95,7 +96,7 @@ class _Exchange:
         for pulls in given:
             self._consider(pulls)
         if self.best is not None and not self._is_proven():
-            self._consider(self._tabu.run(self._narrowed, self.best, self._random, allowance))
+            self._improve(self.best, allowance)
         if self._is_proven():
             return
         for run in count():
@@ -105,13 +106,12 @@ class _Exchange:
             self._consider(pulls)
             if run % 3 == 1 and guide is not self._criterion:
                 # A worst case is flat in most directions; a smooth criterion finds the region.
-                guided = self._tabu.run(guide, pulls, self._random, allowance)
-                pulls = pulls if guided is None else guided
-            if self._consider(self._tabu.run(self._narrowed, pulls, self._random, allowance)):
+                pulls = self._search.run(guide, pulls, self._random, allowance, 1)
+            if self._improve(pulls, allowance):
                 self._repeats += afresh
-            allowance.work -= 500 + 2e-4 * self._novelty.size * self._novelty.shape[1]
+            allowance.work -= 300 + 2e-5 * self._novelty.size * self._novelty.shape[1]
             hopeless = self.best is None and run >= 10
-            settled = self._is_proven() or self._repeats >= _ENOUGH_REPEATS
+            settled = self._is_proven() or self._repeats >= _ENOUGH_REPEATS * (1 if guide is self._criterion else 4)
             if settled or hopeless or allowance.is_spent():
                 return
 
@@ -126,7 +126,12 @@ class _Exchange:
             self.best = np.zeros(len(wider), dtype=np.int64)
             self.best[wider.searchsorted(arms)] = best
             allowance = Allowance(_WORK / 3, should_stop)
-            self._consider(self._tabu.run(self._narrowed, self.best, self._random, allowance))
+            self._improve(self.best, allowance)
+
+    def _improve(self, pulls: Ints, allowance: Allowance) -> bool:
+        """Search from these pulls, and say whether that ends as well as the best design."""
+        found = self._search.run(self._narrowed, pulls, self._random, allowance, _SHAKES)
+        return self._consider(found)
 
     def _is_proven(self) -> bool:
         return self._best_score >= self._guidance.ceiling * (1 - 1e-7)
@@ -147,7 +152,7 @@ class _Exchange:
             if pulls is not None:
                 self._consider(pulls)
                 allowance = Allowance(_WORK / 10, lambda: False)
-                self._consider(self._tabu.run(self._narrowed, pulls, self._random, allowance))
+                self._improve(pulls, allowance)
                 return
         raise NoExactDesign(
             f"constraints can be met by weights, but no design of exactly {self._budget} runs "
@@ -190,9 +195,9 @@ class _Exchange:
             least[spanning_rows(rows, 1e-13)[0][: self._budget]] = 1
         return least
 
-    def _consider(self, pulls: Ints | None) -> bool:
+    def _consider(self, pulls: Ints) -> bool:
         """Whether a design is as good as the best, judged without the search's shortcuts."""
-        if pulls is None or not self._candidates.limits.allow(pulls / self._budget, leeway=0):
+        if not self._candidates.limits.allow(pulls / self._budget, leeway=0):
             return False
         pulled = np.flatnonzero(pulls)
         design = DesignMeasure(self.arms[pulled], pulls[pulled] / self._budget)
@@ -213,7 +218,7 @@ class _Exchange:
         rate, best = self._guidance.tie_break, self.best
         if rate is None or best is None or np.array_equal(pulls, best):
             return False
-        new, old = (rate(self.arms[each > 0], each[each > 0]) for each in (pulls, best))
+        new, old = (rate(self.arms[each > 0], each[each > 0]) or 0 for each in (pulls, best))
         return new < old - 1e-9
 
 

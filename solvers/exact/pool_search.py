@@ -1,125 +1,134 @@
-"""One run of the exchange search: move one pull at a time, never straight back."""
-
-from dataclasses import dataclass
+"""One search among some arms of a pool, from a given number of pulls for each."""
 
 import numpy as np
 
-from solvers.criteria.base import Criterion
+from solvers.criteria.base import Criterion, SmoothCriterion, WorstCaseCriterion
+from solvers.exact.layout import Goal, Options
+from solvers.exact.walk import Allowance, gains_of_moves, step_work, walk
 from solvers.numerics.arrays import Floats, Ints, largest, squared_norms
 from solvers.numerics.linalg import compressed, inverse_root
 from solvers.numerics.space import Subproblem
-from solvers.numerics.swaps import Swaps
-from solvers.stopping import ShouldStop
 
-_MOST_LEAVING = 150  # in a larger design, only the cheapest arms are offered for a swap
-_SINGULAR_RATIO = 1e-6  # a swap that shrinks det M this much is taken to make it 0
-
-
-@dataclass
-class Allowance:
-    """The search's remaining work, counted by the sizes of its steps so that runs repeat."""
-
-    work: float
-    should_stop: ShouldStop
-
-    def is_spent(self) -> bool:
-        return self.work <= 0 or self.should_stop()
+_MOST_RUNS = 150  # in a larger design, only the runs that add least may move
+_MOST_REPEATS = 4  # of an arm, that may move in one search
+_LOOKS = 32  # moves whose worst case is worked out exactly
+_PATIENCE = 60
 
 
-class TabuSearch:
+class PoolSearch:
     def __init__(
-        self, candidates: Subproblem, budget: int, most: Ints, allows_singular: bool
+        self, candidates: Subproblem, odds: Floats, budget: int, most: Ints, allows_singular: bool
     ) -> None:
-        self._budget, self._most, self._limits = budget, most, candidates.limits
-        self._allows_singular = allows_singular
+        """`odds` are about the optimal weights, but none is 0."""
+        self._budget, self._most, self._odds = budget, most, odds
+        self._limits, self._least_ratio = candidates.limits, 0.0 if allows_singular else 1e-6
         self._rows = candidates.rows / np.sqrt(budget)
         # A trace of information in every direction lets the search pass through singular designs.
-        spread = candidates.completed().weighted_rows(np.full(len(most), 1 / len(most)))
-        ridge = (1e-6 if allows_singular else 1e-10) / budget
-        self._base = compressed(candidates.base, spread * np.sqrt(ridge))
+        typical = candidates.completed().weighted_rows(odds / odds.sum())
+        ridge = (1e-6 if allows_singular else 1e-9) / budget
+        self._base = compressed(candidates.base, typical * np.sqrt(ridge))
+        self._typical_root = inverse_root(typical)
 
     def run(
-        self, criterion: Criterion, pulls: Ints, random: np.random.Generator, allowance: Allowance
-    ) -> Ints | None:
-        """The best design met on the way from `pulls` that obeys the constraints, if any did."""
-        pulls = pulls.copy()
-        best, best_score, best_step = None, 0.0, 0
+        self,
+        criterion: Criterion,
+        pulls: Ints,
+        random: np.random.Generator,
+        allowance: Allowance,
+        shakes: int,
+    ) -> Ints:
+        """Return the best design met on the way from `pulls`. It breaks the constraints only if
+        all of them did."""
+        if isinstance(criterion, WorstCaseCriterion):
+            return self._by_worst_case(criterion, pulls, random, allowance)
+        assert isinstance(criterion, SmoothCriterion)
+        root, loadings = self._typical_root, criterion.variance_loadings
+        runs = self._moving(criterion, pulls, _MOST_REPEATS)
+        staying = pulls - np.bincount(runs, minlength=len(pulls))
+        problem = self._problem(root, None if loadings is None else root.T @ loadings, runs, staying)
+        settings, _ = walk(*problem, allowance, random, shakes)
+        return staying + np.bincount(settings[:, 1], minlength=len(pulls))
+
+    def _by_worst_case(
+        self,
+        criterion: WorstCaseCriterion,
+        pulls: Ints,
+        random: np.random.Generator,
+        allowance: Allowance,
+    ) -> Ints:
+        """The same tabu search, where a mean of the variances picks the moves that deserve a look."""
+        best, best_score, best_step, pulls = pulls, 0.0, 0, pulls.copy()
         enters_from, leaves_from = np.zeros((2, len(pulls)), dtype=np.int64)
-        patience = min(60, 3 * len(pulls))
-        # The price of breaking a constraint adapts, so the search weaves along the boundary.
-        strictness = 1.0
-        step = 0
-        while step - best_step <= patience:
-            step += 1
-            pulled = pulls.nonzero()[0]
-            rows = self._rows[pulled] * np.sqrt(pulls[pulled])[:, None]
-            root = inverse_root(np.concatenate([rows, self._base]))
+        step, strictness = 0, 1.0
+        while (step := step + 1) - best_step <= min(_PATIENCE, 3 * len(pulls)) + 1:
+            root = self._root(pulls)
             score = criterion.score_of_root(root)
-            totals = self._limits.matrix @ pulls / self._budget
-            obeys = not len(totals) or self._limits.allow(pulls / self._budget, leeway=0)
+            obeys = self._limits.allow(pulls / self._budget, leeway=0)
             if obeys and score > best_score * (1 + 1e-9):
                 best, best_score, best_step = pulls.copy(), score, step
-            entering = (pulls < self._most).nonzero()[0]
-            if allowance.is_spent() or not len(entering):
+            if allowance.is_spent():
                 break
-
-            leaving, penalty = self._leaving(criterion, pulled, root), None
-            if len(totals):
-                strictness = min(strictness * (0.8 if obeys else 1.5), 1e9)
-                penalty = strictness * self._excess(totals, leaving, entering)
-            both = (pulls[leaving] < self._most[leaving]).nonzero()[0]
-            idle = both, entering.searchsorted(leaving[both])
-            enterers = self._rows if len(entering) == len(pulls) else self._rows[entering]
-            swaps = Swaps(root, self._rows[leaving] @ root, enterers @ root, idle, penalty)
-            gains = criterion.swap_gains(swaps)
-            allowance.work -= self._cost(swaps)
-
-            out, into = self._best_swap(swaps, gains)
-            # A tabu swap is allowed if it sets a record.
-            record = min(best_score / score * (1 + 1e-6), 2) ** min(criterion.swap_power, 1000)
-            if not obeys or gains[out, into] <= record:
-                gains[leaves_from[leaving] > step] = -np.inf
-                gains[:, (enters_from[entering] > step).nonzero()[0]] = -np.inf
-                out, into = self._best_swap(swaps, gains)
-            if gains[out, into] == -np.inf:
-                if max(leaves_from.max(), enters_from.max()) <= step:
-                    break
-                continue
-            pulls[leaving[out]] -= 1
-            pulls[entering[into]] += 1
-            tenure = 3 + int(9 * random.random())
-            enters_from[leaving[out]] = step + 1 + min(2 * tenure, len(entering) // 2)
-            leaves_from[entering[into]] = step + 1 + min(tenure, len(leaving) // 2)
+            strictness = min(strictness * (0.8 if obeys else 1.5), 1e9)
+            runs = self._moving(criterion, pulls, 1)
+            staying = pulls - np.bincount(runs, minlength=len(pulls))
+            options, goal, start = self._problem(root, criterion.mean_spread(root), runs, staying)
+            bounds = gains_of_moves(options, goal, start, strictness).ravel()
+            # Its steps cost more than a smooth criterion's, and it needs as many.
+            allowance.work -= 30 + 0.5 * step_work(options, goal) + 0.002 * len(root) ** 3
+            picked = largest(bounds, _LOOKS)
+            out, into = np.divmod(picked[bounds[picked] > -1e299], len(pulls))
+            if not len(out):
+                break
+            leaving, entering = self._rows[runs[out]] @ root, self._rows[into] @ root
+            gains = criterion.scores_after(root, *_change_of_inverse(leaving, entering)) / score
+            costs = options.costs[:, 0]
+            after = costs[:, runs].sum(axis=1)[:, None] + costs[:, into] - costs[:, runs[out]]
+            excess = np.maximum(goal.limits[:, :1] - after, after - goal.limits[:, 1:])
+            gains -= strictness * np.maximum(excess, 0).sum(axis=0)
+            if not obeys or gains.max() <= min(best_score / score * (1 + 1e-6), 2):
+                gains[np.maximum(leaves_from[runs[out]], enters_from[into]) > step] = -np.inf
+            if gains[at := gains.argmax()] > -np.inf:
+                pulls[runs[out[at]]] -= 1
+                pulls[into[at]] += 1
+                tenure = 3 + int(9 * random.random())
+                enters_from[runs[out[at]]] = step + 1 + min(2 * tenure, len(pulls) // 2)
+                leaves_from[into[at]] = step + 1 + min(tenure, len(runs) // 2)
         return best
 
-    def _best_swap(self, swaps: Swaps, gains: Floats) -> tuple[int, int]:
-        best = divmod(int(gains.argmax()), len(gains.T))
-        if not self._allows_singular and swaps.determinant_ratios[best] < _SINGULAR_RATIO:
-            gains[swaps.determinant_ratios < _SINGULAR_RATIO] = -np.inf
-            best = divmod(int(gains.argmax()), len(gains.T))
-        return best
+    def _root(self, pulls: Ints) -> Floats:
+        return inverse_root(self._rows_of(pulls))
 
-    def _leaving(self, criterion: Criterion, pulled: Ints, root: Floats) -> Ints:
-        if len(pulled) <= _MOST_LEAVING:
-            return pulled
-        prices = squared_norms(self._rows[pulled] @ criterion.guide().gradient(root))
-        return pulled[largest(-prices, _MOST_LEAVING)]
+    def _rows_of(self, pulls: Ints) -> Floats:
+        pulled = pulls.nonzero()[0]
+        return np.concatenate([self._rows[pulled] * np.sqrt(pulls[pulled])[:, None], self._base])
 
-    def _excess(self, totals: Floats, leaving: Ints, entering: Ints) -> Floats:
-        """How far the constraints are broken, in all, after each swap."""
-        limits = self._limits
-        excess = np.zeros((len(leaving), len(entering)))
-        for row, over, equal in zip(
-            limits.matrix / self._budget, totals - limits.bounds, limits.is_equality, strict=True
-        ):
-            if equal or over + np.ptp(row) > 0:
-                after = (over - row[leaving])[:, None] + row[entering]
-                excess += np.abs(after) if equal else np.maximum(after, 0)
-        return excess
+    def _moving(self, criterion: Criterion, pulls: Ints, repeats: int) -> Ints:
+        """Return the arm of each run that may move."""
+        counts = pulls if repeats > 1 and self._budget <= 40 else np.minimum(pulls, repeats)
+        runs = np.repeat(np.arange(len(pulls)), counts)
+        if len(runs) <= _MOST_RUNS:
+            return runs
+        prices = squared_norms(self._rows[runs] @ criterion.guide().gradient(self._root(pulls)))
+        return runs[largest(-prices, _MOST_RUNS)]
 
-    def _cost(self, swaps: Swaps) -> float:
-        """Roughly the microseconds that a step of this size takes."""
-        rank, table = len(swaps.root), swaps.determinant_ratios.size
-        cost = 120 + table * (0.006 + 1.5e-4 * rank + 0.002 * len(self._limits.bounds))
-        cost += 1.5e-4 * len(self._rows) * rank * (rank + 20)
-        return float(cost) + swaps.extra_cost
+    def _problem(
+        self, root: Floats, spread: Floats | None, runs: Ints, staying: Ints
+    ) -> tuple[Options, Goal, Ints]:
+        """Set out the search in the coordinates of `root`, where M is near I and keeps its digits."""
+        limits, known = self._limits, self._rows_of(staying) @ root
+        costs = limits.matrix / self._budget
+        options = Options.of_list(
+            (self._rows @ root)[None], (self._most - staying)[None], self._odds, costs[:, None]
+        )
+        goal = Goal.of(known.T @ known, spread, [len(runs)])._replace(
+            limits=limits.ends - (costs @ staying)[:, None],
+            least_ratio=self._least_ratio,
+        )
+        return options, goal, np.column_stack([0 * runs, runs])
+
+
+def _change_of_inverse(leaving: Floats, entering: Floats) -> tuple[Floats, Floats]:
+    """Return g and l, where M⁻¹ goes from I to I − ggᵀ + llᵀ as one row takes another's place."""
+    gain = entering / np.sqrt(1 + squared_norms(entering))[:, None]
+    loss = leaving - gain * np.vecdot(gain, leaving)[:, None]
+    return gain, loss / np.sqrt(np.maximum(1 - np.vecdot(loss, leaving), 1e-12))[:, None]

@@ -1,14 +1,14 @@
-"""Runs for a region or a list, in blocks or not: the starts, the moves, and what is kept fixed."""
+"""Runs for a region, in blocks or not: the starts, the moves, and what is kept fixed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from solvers.errors import InvalidProblem
 from solvers.exact.classical import constructions
-from solvers.exact.coordinate import Layout, coordinate_exchange
-from solvers.exact.move_table import Objective
+from solvers.exact.choices import Choices, Grid, on_list
+from solvers.exact.coordinate import Freedom, SettingsSearch
+from solvers.exact.objective import Objective
 from solvers.exact.round_settings import round_settings
 from solvers.exact.without_grid import least_aliased
 from solvers.models.blocks import Blocking
@@ -23,6 +23,7 @@ _ROUNDING_LOSS = 1e-3  # of the efficiency
 _STOPS_FOR_CURVES = 21
 _SHUFFLES = 3
 _DRAWN_FROM = 2000
+_LISTED, _LISTED_HARD = 200, 12
 
 
 def search_region(
@@ -41,17 +42,26 @@ def search_region(
     degree = int(np.max(model.terms))
     stops = (3 if degree <= 2 else 2 * degree + 1) if model.is_linear else _STOPS_FOR_CURVES
     easy = Moves(region, [at for at in everything if at not in hard], stops)
-    centred, centres = _centre_runs(region, centre_points, budget, blocking)
+    centred, centres = centre_runs(region, centre_points, budget, blocking)
     is_free = ~np.isin(np.arange(budget), centred)
     hard_moves = Moves(region, hard, stops) if hard else None
-    layout = Layout(easy, hard_moves, is_hard, is_free, region.allows, not model.is_linear)
     settings = region.sample(_DRAWN_FROM, random)
-    if not region.is_whole_grid or region.continuous:
+    is_sampled = not (objective.has_own_columns and Grid.suits(model, region))
+    if is_sampled:
         # Good runs lie at corners and at the middles of edges, where a uniform draw never is.
         whole = Moves(region, everything, stops)
         settings = whole.shuffled(
             settings[: max(200, _DRAWN_FROM // len(everything))], random, 2 * len(everything)
         )
+
+    def listed(design: Values, is_active: Flags) -> Choices:
+        drawn = settings[random.integers(len(settings), size=_LISTED)]
+        # Each hard setting has rows for all the easy ones, so there is room for only a few.
+        drawn[:, is_hard] = np.resize(drawn[:_LISTED_HARD, is_hard], drawn[:, is_hard].shape)
+        return on_list(objective, drawn, design[is_active], is_hard, region.allows)
+
+    choices = listed if is_sampled else Grid(model, region, is_hard, stops, centres).choices
+    freedom = Freedom(choices, is_free, easy, hard_moves, is_sampled, not model.is_linear)
 
     def draw() -> Values:
         runs = settings[random.integers(len(settings), size=budget)]
@@ -74,48 +84,19 @@ def search_region(
         for design in least_aliased(model, constructions(model, int(is_free.sum()))):
             starts.append(draw())
             starts[-1][is_free] = design if blocking is None else random.permutation(design)
-    coarse, refined = coordinate_exchange(objective, layout, starts, draw, should_stop)
+    search = SettingsSearch(objective, freedom, should_stop)
+    refined = search.refined(coarse := search.best(starts, draw))
     least = max(
         objective.scores(np.array([coarse, refined])) - [1e-9, _ROUNDING_LOSS * len(objective.base)]
     )
 
     def is_good(values: Values) -> bool:
-        return bool(objective.scores(values[None])[0] >= least)
+        return bool(objective.score(values) >= least)
 
     return round_settings(region, refined, is_hard, is_good)
 
 
-def search_list(objective: Objective, arms: Ints, budget: int, should_stop: ShouldStop) -> Ints:
-    """The same among these arms of a pool. The objective's one setting is an arm's index."""
-    random = np.random.default_rng(0)
-    layout = Layout(
-        _Replacements(arms),
-        None,
-        np.zeros(1, dtype=bool),
-        np.ones(budget, dtype=bool),
-        lambda values: np.ones(values.shape[:-1], dtype=bool),
-    )
-
-    def draw() -> Values:
-        return random.choice(arms, (budget, 1)).astype(float)
-
-    return coordinate_exchange(objective, layout, [], draw, should_stop)[1][:, 0].astype(np.int64)
-
-
-@dataclass(frozen=True)
-class _Replacements:
-    arms: Ints
-    has_lines = False
-
-    def kinds(self, reach: float | None) -> Ints:
-        return np.zeros(len(self.arms), dtype=np.int64)
-
-    def of(self, runs: Values, reach: float | None) -> tuple[Values, Flags]:
-        moved = np.tile(self.arms[:, None].astype(float), (len(runs), 1, 1))
-        return moved, np.ones(moved.shape[:2], dtype=bool)
-
-
-def _centre_runs(
+def centre_runs(
     region: Region, count: int, budget: int, blocking: Blocking | None
 ) -> tuple[Ints, Values]:
     """Which runs, dealt round the blocks, and their settings. Categories take turns."""

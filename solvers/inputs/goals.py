@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from solvers.analysis.intercept import columns_of_ones
+from solvers.errors import InvalidProblem, TooFewRuns
 from solvers.inputs.pools import read_vectors
 from solvers.inputs.runs import planned_columns, runs_in_dataset
 from solvers.models.factors import values_of
@@ -25,7 +26,8 @@ from solvers.tables.results import read_made_runs
 from solvers.tables.table import Table
 
 
-def read_problem(spec: GoalSpec, pool: Pool) -> DesignProblem:
+def read_problem(spec: GoalSpec, pool: Pool, runs: int) -> DesignProblem:
+    """`runs` is 0 if their number is not stated."""
     targets, constraints = read_targets(spec, pool), spec.constraints or []
     check_size(len(pool), len(constraints), "constraints")
     return DesignProblem(
@@ -36,7 +38,7 @@ def read_problem(spec: GoalSpec, pool: Pool) -> DesignProblem:
         target_names=targets.names if targets else None,
         variances=None if spec.variances is None else pool.per_arm(spec.variances, 1, "variances"),
         constraints=[
-            Constraint(_coefficients(limit, pool, f"constraints[{number}]"), limit.min, limit.max)
+            _constraint(limit, pool, runs, f"constraints[{number}]")
             for number, limit in enumerate(constraints)
         ],
         prior=prior_rows(spec, pool),
@@ -100,6 +102,51 @@ def read_targets(spec: GoalSpec, pool: Pool) -> Pool | None:
     if spec.intercept and targets.vectors.shape[1] == pool.vectors.shape[1] - 1:
         return Pool(np.column_stack([np.ones(len(targets)), targets.vectors]), targets.names)
     return targets
+
+
+def limit_notes(spec: GoalSpec, problem: DesignProblem) -> list[str]:
+    """Point out each limit on a mean that can never bind, as it may be meant for the total."""
+    notes = []
+    for number, (limit, read) in enumerate(zip(spec.constraints or (), problem.constraints, strict=True)):
+        least, most = float(np.min(read.coefficients)), float(np.max(read.coefficients))
+        is_idle = limit.max is not None and limit.max >= most and limit.where is None
+        if is_idle or (limit.min is not None and limit.min < least and limit.max is None):
+            side, total = ("max", "at_most") if is_idle else ("min", "at_least")
+            notes.append(
+                f"constraints[{number}].{side} can never bind: it limits the mean over the runs, "
+                f"which lies between {least:g} and {most:g}. To limit the total, use {total}."
+            )
+    return notes
+
+
+def _constraint(limit: WeightLimit, pool: Pool, runs: int, field: str) -> Constraint:
+    """Restate limits on a total as limits on the mean."""
+    coefficients, low, high = _coefficients(limit, pool, field), limit.min, limit.max
+    for side, share, total in (("max", high, "at_most"), ("min", low, "at_least")):
+        if limit.where is not None and share is not None and share > 1:
+            raise InvalidProblem(
+                f"{field}.{side}: it is a share of the runs, from 0 to 1; for a number of runs, "
+                f"use {total}."
+            )
+    if not limit.counts_runs:
+        return Constraint(coefficients, low, high)
+    if not runs:
+        raise InvalidProblem(f"{field}: at_most and at_least need a budget, or blocks.")
+    least, most = runs * float(coefficients.min()), runs * float(coefficients.max())
+    slack = 1e-12 * max(abs(least), abs(most))
+    at_least = -np.inf if limit.at_least is None else limit.at_least
+    at_most = np.inf if limit.at_most is None else limit.at_most
+    if at_least > at_most:
+        raise InvalidProblem(f"{field}: its at_least is above its at_most.")
+    if at_least > most + slack or at_most < least - slack:
+        raise TooFewRuns(
+            f"{field} is impossible: its total over {runs:,} runs lies between {least:g} and {most:g}."
+        )
+    if limit.at_least is not None:
+        low = max(at_least / runs, -np.inf if low is None else low)
+    if limit.at_most is not None:
+        high = min(at_most / runs, np.inf if high is None else high)
+    return Constraint(coefficients, low, high)
 
 
 def _coefficients(limit: WeightLimit, pool: Pool, field: str) -> Numbers:

@@ -1,19 +1,29 @@
-"""A request's blocks and hard factors, and what is known before its runs."""
+"""A request's blocks and hard factors, and the scores of runs that come in them."""
+
+from dataclasses import replace
 
 import numpy as np
 
+from solvers.criteria.registry import find_criterion
 from solvers.errors import InvalidProblem, TooFewRuns
-from solvers.exact.sampled import Knowledge
-from solvers.inputs.goals import prior_rows
 from solvers.models.blocks import Blocking
+from solvers.models.candidates import NOT_FOUND
+from solvers.models.factors import Values
 from solvers.models.model_matrix import Model
+from solvers.models.moments import region_moments
+from solvers.models.nonlinear import GeneralisedModel
 from solvers.models.pool import Pool
 from solvers.models.region import Region
 from solvers.models.runs import Runs
-from solvers.numerics.arrays import Ints
+from solvers.numerics.arrays import Floats, Ints
+from solvers.numerics.linalg import semidefinite_root
+from solvers.pipeline.run_scores import RunScores
+from solvers.problem import DesignProblem, OtherPulls
 from solvers.quoting import listed, quoted
 from solvers.sizes import check_size
 from solvers.spec import GoalSpec
+
+_SAMPLED, _FOR_PERCENTILES = 1000, 5000
 
 
 def planned_blocking(spec: GoalSpec) -> Blocking | None:
@@ -54,16 +64,71 @@ def earlier_blocks(spec: GoalSpec, made: Runs, which: Ints) -> Ints:
     return np.unique(made.blocks[which], return_inverse=True)[1]
 
 
-def knowledge(spec: GoalSpec, pool: Pool, made: Runs | None) -> Knowledge:
-    prior = prior_rows(spec, pool)
-    if made is None or not len(made):
-        return Knowledge(np.zeros((0, pool.vectors.shape[1])), 0, prior)
-    repeats = made.counts
-    if spec.blocks is None:
-        return Knowledge(made.vectors(pool) * np.sqrt(repeats)[:, None], repeats.sum(), prior)
-    check_size(int(repeats.sum()), pool.vectors.shape[1], "existing")
-    which = made.each_repeat()
-    blocks = earlier_blocks(spec, made, which)
-    rows = made.vectors(pool, which)
-    whitened = Blocking(blocks, spec.blocks.variance_ratio).whitened(rows) if len(rows) else rows
-    return Knowledge(whitened, len(rows), prior)
+def scores_on_region(
+    spec: GoalSpec,
+    problem: DesignProblem,
+    pool: Pool,
+    region: Region,
+    blocking: Blocking | None,
+    made: Runs | None,
+) -> RunScores:
+    """Restate a problem on a sample of the region, whatever its pool."""
+    model, middle, root = pool.need_factors("factors").model, None, None
+    count = _FOR_PERCENTILES if getattr(spec, "prediction_variance", False) else _SAMPLED
+    sample = region.sample(4 * len(model.names) + count, np.random.default_rng(0))
+    if find_criterion(problem.criterion).takes_targets and problem.targets is None:
+        middle, moments = region_moments(model, region)
+        root = semidefinite_root(moments)
+    problem = replace(problem, arms=model.rows(sample), arm_names=None, region_root=root)
+    problem = _after(spec, problem, pool, made)
+    if blocking is not None and isinstance(model, GeneralisedModel):
+        return RunScores(problem, model.columns, model.precisions, blocking, middle)
+    return RunScores(problem, model.rows, None, blocking, middle)
+
+
+def scores_on_list(
+    spec: GoalSpec, problem: DesignProblem, pool: Pool, blocking: Blocking | None, made: Runs | None
+) -> RunScores:
+    """Here a run's one setting is its arm's index."""
+
+    def parts(runs: Values) -> tuple[Floats, Floats]:
+        arms = runs[:, 0].astype(np.int64)
+        return rows_and_precisions(problem, pool, Runs(arms, pool.values(arms)))
+
+    is_even = problem.variances is None and spec.family == "gaussian"
+    precisions = None if is_even or blocking is None else lambda runs: parts(runs)[1]
+
+    def rows(runs: Values) -> Floats:
+        if precisions is not None:
+            return parts(runs)[0]
+        return np.asarray(pool.vectors[runs[:, 0].astype(np.int64)], dtype=float)
+
+    after = _after(spec, problem, pool, made)
+    return RunScores(after, rows, precisions, blocking)
+
+
+def rows_and_precisions(problem: DesignProblem, pool: Pool, runs: Runs) -> tuple[Floats, Floats]:
+    """Return x and w, where a run's information is w·xxᵀ and its block's effect adds to xᵀθ."""
+    variances = np.ones(len(runs)) if runs.variances is None else runs.variances
+    if problem.variances is not None:
+        variances = np.where(runs.arms == NOT_FOUND, variances, problem.variances[runs.arms])
+    if pool.factorial and isinstance(model := pool.factorial.model, GeneralisedModel):
+        assert runs.settings is not None
+        return model.columns(runs.settings), model.precisions(runs.settings) / variances
+    return runs.vectors(pool), 1 / variances
+
+
+def _after(spec: GoalSpec, problem: DesignProblem, pool: Pool, made: Runs | None) -> DesignProblem:
+    """Restate the existing runs as rows that are whitened, in their own blocks."""
+    earlier = None
+    if made is not None and len(made):
+        (rows, precisions), counts = rows_and_precisions(problem, pool, made), made.counts
+        earlier = OtherPulls(rows, counts, 1 / precisions)
+        if spec.blocks is not None:
+            check_size(int(counts.sum()), rows.shape[1], "existing")
+            which = made.each_repeat()
+            blocking = Blocking(earlier_blocks(spec, made, which), spec.blocks.variance_ratio)
+            ones = np.ones(len(which))
+            whitened = blocking.whitened(rows[which], precisions[which]) if len(which) else rows[:0]
+            earlier = OtherPulls(whitened, ones, ones) if len(which) else None
+    return replace(problem, existing=None, existing_elsewhere=earlier)

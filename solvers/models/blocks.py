@@ -33,15 +33,16 @@ class Blocking:
         sizes = self.sizes[self.blocks]
         return 1 / sizes if self.ratio is None else self.ratio / (1 + self.ratio * sizes)
 
-    def weighted(self, rows: Floats) -> Floats:
-        """V⁻¹X. Here and below, the runs are the last axis but one."""
-        return rows - self.shares[:, None] * self._own_sums(rows)
+    def whitened(self, rows: Floats, precisions: Floats | None = None) -> Floats:
+        """Return rows whose Gram matrix is XᵀV⁻¹X. With `precisions` w, V has diag(1/w) for I.
 
-    def whitened(self, rows: Floats) -> Floats:
-        """V^(−½)·X, whose Gram matrix is XᵀV⁻¹X."""
-        sizes = self.sizes[self.blocks]
-        shrunk = (1 - np.sqrt(np.maximum(1 - self.shares * sizes, 0))) / sizes
-        return np.asarray(rows - shrunk[:, None] * self._own_sums(rows))
+        Here and below, the runs are the last axis but one.
+        """
+        weights = np.ones((len(self.blocks), 1)) if precisions is None else precisions[..., None]
+        totals = self._own_sums(weights)
+        kept = 0.0 if self.ratio is None else 1 / np.sqrt(1 + self.ratio * totals)
+        means = self._own_sums(rows * weights) / totals
+        return np.asarray((rows - (1 - kept) * means) * np.sqrt(weights))
 
     def sums(self, rows: Floats) -> Floats:
         """ZᵀX, with a row for each block."""

@@ -185,23 +185,38 @@ class Model:
 
     def columns(self, values: Values, only: Collection[int] | None = None) -> Floats:
         """With `only`, the parts of any other factors count as 1."""
+        table, parts = self._table, self._parts_at(values)
+        if only is not None:
+            parts[~np.isin(table.factors, list(only))] = 1
+        columns = parts[table.products[0]]
+        with np.errstate(over="ignore", invalid="ignore"):
+            for others in table.products[1:]:
+                columns *= parts[others]
+        return np.asarray(columns.T)
+
+    def products(self, values: Values) -> tuple[Ints, Floats]:
+        """Write each column as a product of parts that depend on one factor each.
+
+        Return the parts' factors, degree × column, with −1 for a constant; and the parts' values
+        at each row of `values`.
+        """
+        table = self._table
+        factors = np.where(table.products > 0, table.factors[table.products], -1)
+        return factors, self._parts_at(values)[table.products]
+
+    def _parts_at(self, values: Values) -> Floats:
         table = self._table
         own = values.T[table.factors]
         # Settings far off the grid overflow, and are refused where the rows are checked.
         with np.errstate(over="ignore", invalid="ignore"):
-            parts = (own - table.origins) / table.units
+            parts: Floats = (own - table.origins) / table.units
             if len(table.raised):
                 parts[table.raised] **= table.powers
             if len(table.categories):
                 chosen = own[table.categories]
                 parts[table.categories] = 1.0 * (chosen == table.levels) - (chosen == table.lasts)
-            parts[0] = 1
-            if only is not None:
-                parts[~np.isin(table.factors, list(only))] = 1
-            columns = parts[table.products[0]]
-            for others in table.products[1:]:
-                columns *= parts[others]
-        return np.asarray(columns.T)
+        parts[0] = 1
+        return parts
 
     @cached_property
     def _table(self) -> _PartTable:

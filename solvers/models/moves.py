@@ -9,9 +9,9 @@ from solvers.models.factors import Values
 from solvers.models.region import Region, chord
 from solvers.numerics.arrays import Flags, Floats, Ints
 
-_FEW_LEVELS = 7
+FEW_LEVELS = 7
 _MOST_TRADES = 60
-_MOST_OTHER_LEVELS = 24
+MOST_OTHER_LEVELS = 24
 
 
 class Moves:
@@ -22,13 +22,14 @@ class Moves:
     def __init__(self, region: Region, among: Collection[int], stops: int) -> None:
         """`stops` is the number of points that a coarse move tries on its line."""
         self._region, self._stops, factors = region, stops, region.factors
+        self.changes, self.allows = np.isin(np.arange(len(factors)), list(among)), region.allows
         free = [at for at in among if at not in region.components]
-        has_few = [not f.is_continuous and len(f.levels) <= _FEW_LEVELS for f in factors]
+        has_few = [not f.is_continuous and len(f.levels) <= FEW_LEVELS for f in factors]
         listed = [at for at in free if has_few[at] or not factors[at].is_numeric]
         shifts = [
             (at, shift)
             for at in listed
-            for shift in range(1, min(len(factors[at].levels), _MOST_OTHER_LEVELS + 1))
+            for shift in range(1, min(len(factors[at].levels), MOST_OTHER_LEVELS + 1))
         ]
         self._shifted, self._shifts = np.array(shifts, dtype=np.int64).reshape(-1, 2).T
         self._counts = np.array([len(factors[at].levels) for at in self._shifted], dtype=np.int64)

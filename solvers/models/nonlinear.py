@@ -41,6 +41,13 @@ class GeneralisedModel(Model):
     def rows(self, values: Values) -> Floats:
         """With the canonical link, ∇μ = Var(μ)·x."""
         columns = self.columns(values)
+        return np.asarray(columns * np.sqrt(self._variances(values, columns))[:, None])
+
+    def precisions(self, values: Values) -> Floats:
+        """Return one over a run's variance on the link's scale."""
+        return np.maximum(self._variances(values, self.columns(values)), 1e-30)
+
+    def _variances(self, values: Values, columns: Floats) -> Floats:
         linear = columns @ self._guesses
         with np.errstate(over="ignore"):
             variances = (
@@ -49,7 +56,7 @@ class GeneralisedModel(Model):
         _refuse_where(
             ~np.isfinite(variances), self.factors, values, "parameters: the mean overflows"
         )
-        return np.asarray(columns * np.sqrt(variances)[:, None])
+        return np.asarray(variances)
 
 
 class NonlinearModel(Model):

@@ -80,6 +80,19 @@ class Region:
     def meets_inequalities(self, values: Values, slack: float = SLACK) -> Flags:
         return np.asarray((values @ self.matrix.T <= self.bounds + slack).all(axis=-1))
 
+    def rules(self, levels: Values) -> Floats:
+        """Restate `allows` for a grid whose factors take the values in these columns.
+
+        The result is rule × factor × level. A run is allowed if no rule's sum is above 0.
+        """
+        rules = np.zeros((len(self.bounds) + len(self._excluded), *levels.T.shape))
+        rules[: len(self.bounds)] = self.matrix[..., None] * levels.T
+        rules[: len(self.bounds), 0] -= self.bounds[:, None] + SLACK
+        for rule, (columns, excluded) in zip(rules[len(self.bounds) :], self._excluded, strict=True):
+            rule[columns] = levels.T[columns] == excluded[:, None]
+            rule[0] -= len(columns) - 0.5
+        return rules
+
     def snapped(self, values: Values, among: Sequence[int] | Ints) -> Values:
         """With each of these factors that has levels on its nearest."""
         values = np.clip(values, self.lows, self.highs)

@@ -38,6 +38,13 @@ class Limits:
             caps = None
         return Limits(self.matrix[:, arms], self.bounds, self.is_equality, caps)
 
+    @property
+    def ends(self) -> Floats:
+        """Return the least and the most of each row's total, with room for rounding."""
+        slack = 0.5 * FEASIBLE * np.abs(self.bounds) + 1e-15
+        lows = np.where(self.is_equality, self.bounds - slack, -1e30)
+        return np.column_stack([lows, self.bounds + slack])
+
     def allow(self, weights: Floats, leeway: float = FEASIBLE) -> bool:
         """Whether weights obey the limits, but for `leeway` and rounding in their own terms."""
         if self.caps is not None and (weights > self.caps * (1 + 10 * FEASIBLE)).any():

@@ -10,7 +10,8 @@ from solvers.criteria.base import Criterion
 from solvers.criteria.registry import REPORTED
 from solvers.exact.exchange import exact_design
 from solvers.exact.guidance import Guidance
-from solvers.exact.rounding import round_up
+from solvers.exact.proof import prove
+from solvers.exact.rounding import most_pulls, round_up
 from solvers.numerics.arrays import Ints, union
 from solvers.numerics.limits import FEASIBLE
 from solvers.numerics.space import DesignMeasure, DesignSpace
@@ -33,16 +34,21 @@ def build_answer(
     certificate, status = optimum.certificate, optimum.status
     support, allocation = certificate.design.arms, None
     if budget is not None:
+        proven = 0.0
         if problem.rounding == "exact":
             arms, counts = _exact_pulls(problem, criterion, optimum, budget, should_stop)
             is_searched = problem.runs is None or problem.runs_may_change
             status = "time_limit" if is_searched and should_stop() else status
+            if problem.prove and not should_stop():
+                arms, counts, proven = _proven(criterion, space, arms, counts, should_stop)
             support = union(support, arms)
             pulls = np.zeros(len(support), dtype=np.int64)
             pulls[support.searchsorted(arms)] = counts
         else:
             certificate, pulls = round_up(optimum, budget, problem.tolerance)
         allocation = _allocation(prepared, criterion, space, certificate, support, pulls, budget)
+        if problem.rounding == "exact":
+            allocation = replace(allocation, exact_efficiency=max(allocation.efficiency or 0, proven))
 
     criteria: dict[str, float | None] = {}
     for other in dict.fromkeys([*map(prepared.criterion, REPORTED), criterion]):
@@ -87,6 +93,18 @@ def _exact_pulls(
     if not problem.runs_may_change or needed >= criterion.score(optimum.certificate.information):
         return given
     return found if score(*(found := search())) > needed else given
+
+
+def _proven(
+    criterion: Criterion, space: DesignSpace, arms: Ints, counts: Ints, should_stop: ShouldStop
+) -> tuple[Ints, Ints, float]:
+    """Return this design or a better one, and a bound on its efficiency among all of its size."""
+    budget, pulls = int(counts.sum()), np.zeros(len(space.arms), dtype=np.int64)
+    pulls[arms] = counts
+    most = most_pulls(space.limits.caps, len(pulls), budget)
+    rows, base = space.rows(slice(None)), space.base * np.sqrt(budget)
+    proof = prove(rows, base, criterion.guide().variance_loadings, pulls, most, should_stop)
+    return np.flatnonzero(proof.pulls), proof.pulls[proof.pulls > 0], proof.efficiency
 
 
 def _allocation(

@@ -6,7 +6,9 @@ from typing import Generic, TypeVar
 
 from solvers.numerics.arrays import Floats, Ints
 from solvers.problem import Rounding
-from solvers.stopping import Status
+from solvers.stopping import ExactStatus, Status
+
+_PROVEN = 1e-6  # a design within this of the best counts as optimal
 
 Result = TypeVar("Result")
 Other = TypeVar("Other")
@@ -33,7 +35,14 @@ class AllocationResult:
     value: float
     efficiency: float | None
     error_bound: float  # over the targets if there are any, else over the arms
-    broken_constraints: tuple[BrokenConstraint, ...]
+    broken_constraints: tuple[BrokenConstraint, ...] = ()
+    exact_efficiency: float | None = None  # a proven bound, against the best design of this size
+
+    @property
+    def status(self) -> ExactStatus | None:
+        if self.rounding != "exact":
+            return None
+        return "optimal" if (self.exact_efficiency or 0) >= 1 - _PROVEN else "best_found"
 
 
 @dataclass(frozen=True)

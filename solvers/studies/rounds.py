@@ -19,7 +19,9 @@ from solvers.models.candidates import NOT_FOUND
 from solvers.models.factors import settings_of
 from solvers.models.run_sheet import arm_heading, pool_headings
 from solvers.models.runs import Runs
-from solvers.plan import FURTHER_RUNS, MOST_RECORDED_NUMBERS, Plan
+from solvers.plans.description import FURTHER_RUNS, describe
+from solvers.plans.plan import Plan
+from solvers.plans.sheets import MOST_RECORDED_NUMBERS, record_of
 from solvers.quoting import quoted
 from solvers.spec import (
     MAX_TIME_LIMIT,
@@ -90,8 +92,8 @@ def check_study(spec: StudySpec) -> None:
     _check_room(spec.size)
 
 
-def first_round(spec: StudySpec, plan: Plan, design: Design) -> Study:
-    fields, pool = plan.record()
+def first_round(spec: StudySpec, plan: Plan) -> Study:
+    fields, pool = record_of(plan)
     if pool is None and arm_heading(plan.pool):
         raise ProblemTooLarge(
             f"arms: a study's pool may have at most {MOST_RECORDED_NUMBERS:,} numbers."
@@ -106,7 +108,7 @@ def first_round(spec: StudySpec, plan: Plan, design: Design) -> Study:
             raise InvalidProblem(f"response: the run sheet has another column {quoted(name)}.")
     if plan.made is not None:
         study = replace(study, runs=_earlier_runs(study, plan, plan.made))
-    return _with_round(study, plan, design, None, {})
+    return _with_round(study, plan, None, {})
 
 
 def changed(study: Study, change: StudyChange) -> Study:
@@ -175,19 +177,20 @@ def further_request(study: Study, request: RoundSpec) -> DesignSpec:
     return spec
 
 
-def further_round(study: Study, request: RoundSpec, plan: Plan, design: Design) -> Study:
+def further_round(study: Study, request: RoundSpec, plan: Plan) -> Study:
     if plan.spec.blocks is not None and "blocks" not in study.plan.fields:
         study = study.with_fields(blocks=plan.spec.blocks.model_dump(exclude_unset=True))
     held = _idle_settings(plan)
-    return _with_round(study, plan, design, request.stated, held)
+    return _with_round(study, plan, request.stated, held)
 
 
 def _with_round(
-    study: Study, plan: Plan, design: Design, request: dict[str, Any] | None, held: dict[str, Level]
+    study: Study, plan: Plan, request: dict[str, Any] | None, held: dict[str, Level]
 ) -> Study:
+    design = describe(plan)
     assert design.allocation is not None
     _check_room(len(study.runs) + design.allocation.total)
-    runs, number = plan.runs_of(design), len(study.plan.rounds) + 1
+    runs, number = plan.runs, len(study.plan.rounds) + 1
     if runs.blocks is not None:
         last = max((run.block or 0 for run in study.runs), default=0)
         runs = replace(runs, blocks=runs.blocks - runs.blocks.min() + last)
@@ -198,8 +201,8 @@ def _with_round(
         round=number,
         request=request,
         runs=len(records),
-        status=design.status,
-        efficiency=design.allocation.efficiency,
+        status=design.shown_status,
+        efficiency=design.shown_efficiency,
         power=design.power,
         notes=[note for note in design.notes if note != FURTHER_RUNS],
     )

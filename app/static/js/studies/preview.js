@@ -20,8 +20,11 @@ const STATUSES = {
 
 /** The chart lasts until `signal` aborts. */
 export function previewCards(request, design, saving, signal) {
-  const { allocation, status, notes = [], power, read_as: readAs } = design;
-  const sentence = efficiencySentence(allocation.total, allocation.efficiency);
+  const { allocation, notes = [], power, read_as: readAs } = design;
+  const isCut = design.status === "time_limit" && allocation.status !== "optimal";
+  const status = isCut ? design.status : (allocation.status ?? design.status);
+  const efficiency = allocation.exact_efficiency ?? allocation.efficiency;
+  const sentence = efficiencySentence(allocation.total, efficiency);
   const summary = h(
     "section.card.stack",
     { tabIndex: -1, ariaLabel: "The design" },

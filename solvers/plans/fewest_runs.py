@@ -7,14 +7,13 @@ from typing import Any
 
 from scipy.special import ndtri
 
-from solvers.answers.design import MAX_LISTED_RUNS, Design
+from solvers.answers.design import MAX_LISTED_RUNS
 from solvers.errors import InvalidProblem, ProblemTooLarge, TooFewRuns
 from solvers.pipeline.result import Progress
-from solvers.plan import Plan
-from solvers.spec import MAX_SEARCHED_RUNS, DesignSpec
+from solvers.plans.description import power_of
+from solvers.plans.plan import OnPlan, Plan, Request
+from solvers.spec import MAX_SEARCHED_RUNS
 from solvers.stopping import ShouldStop
-
-_OnFound = Callable[[Plan, Progress[Design]], None]
 
 # One run fewer may fail where two fewer, being balanced, do not.
 _FURTHER_TRIES = 2
@@ -25,28 +24,28 @@ _MOST_GROWTH = 30
 class FewestRuns:
     """A size counts runs or, if there are any, blocks. Each is given its own optimal design."""
 
-    def __init__(self, spec: DesignSpec, plan_for: Callable[[DesignSpec], Plan]) -> None:
+    def __init__(self, request: Request, sized: Callable[..., Plan]) -> None:
+        """`sized` solves the request with the fields that it is given."""
+        spec = request.spec
         assert spec.power is not None
-        self._spec, self._plan_for, self._wanted = spec, plan_for, spec.power
+        self._request, self._spec, self._sized, self._wanted = request, spec, sized, spec.power
         if spec.blocks is not None and not 0 < spec.size <= MAX_SEARCHED_RUNS // 2:
             raise InvalidProblem(
                 f"blocks.sizes: give the runs in a block, up to {MAX_SEARCHED_RUNS // 2:,}."
             )
         self._pattern = (spec.blocks.sizes or []) if spec.blocks else []
         self._powers: dict[int, float] = {}  # the weakest term's, by size
-        self._found: tuple[Plan, Design] | None = None
+        self._found: Plan | None = None
 
-    def solve(
-        self, should_stop: ShouldStop, on_found: _OnFound = lambda *_: None
-    ) -> tuple[Plan, Design]:
+    def solve(self, should_stop: ShouldStop, on_found: OnPlan) -> Plan:
         """`on_found` sees each design that is enough, each smaller than the last."""
         most = MAX_SEARCHED_RUNS // max(self._pattern) if self._pattern else MAX_LISTED_RUNS
-        if self._spec.max_pulls is not None:
-            one_run = self._spec.model_copy(update={"power": None, "budget": 1})
-            most = min(most, self._spec.max_pulls * len(self._plan_for(one_run).pool))
+        request, space = self._request, self._request.space
+        if self._spec.max_pulls is not None and (space is None or space.is_listable):
+            most = min(most, self._spec.max_pulls * len(request.pool()) // max(self._pattern or [1]))
         short, enough, size = 0, most + 1, min(2 if self._pattern else 8, most)
         while size and not (should_stop() and self._powers):
-            if self._is_enough(size, should_stop, on_found):
+            if self._is_enough(size, on_found):
                 enough = size
             elif size < enough:
                 short = max(short, size)
@@ -58,9 +57,7 @@ class FewestRuns:
             size = self._next_size(short, enough, size)
         if self._found is None:
             raise InvalidProblem("time_limit: it ended before any design had the power; raise it.")
-        plan, design = self._found
-        design.status = "time_limit" if size else design.status
-        return plan, design
+        return self._found.stopped() if size else self._found
 
     def _next_size(self, short: int, enough: int, last: int) -> int:
         """0 when done. A normal test's runs go as (z(δ/2) + z(power))², which gives the guess."""
@@ -77,7 +74,7 @@ class FewestRuns:
             guess = last * (min(growth, 2) if self._runs(last) < _LUMPY_BELOW else growth)
         return min(max(math.ceil(guess), short + 1), enough - 1)
 
-    def _is_enough(self, size: int, should_stop: ShouldStop, on_found: _OnFound) -> bool:
+    def _is_enough(self, size: int, on_found: OnPlan) -> bool:
         spec, self._powers[size] = self._spec, 0.0
         is_one_block = self._pattern and size == 1 and spec.existing is None
         if is_one_block or self._runs(size) <= (spec.center_points or 0):
@@ -86,21 +83,19 @@ class FewestRuns:
         if spec.blocks is not None:
             sized = {"blocks": spec.blocks.model_copy(update={"sizes": self._sizes(size)})}
         try:
-            plan = self._plan_for(spec.model_copy(update={"power": None, **sized}))
-            design = plan.design(should_stop)
+            plan = self._sized(**sized)
         except TooFewRuns:
             return False
-        if not design.power or design.rank < plan.pool.vectors.shape[1]:
+        if not (power := power_of(plan)) or plan.result.rank < plan.pool.vectors.shape[1]:
             raise InvalidProblem(
                 "power: some term cannot be told from the others however many runs there are, or "
                 "there is none; change the model."
             )
-        self._powers[size] = min(term.power or 0 for term in design.power)
+        self._powers[size] = min(term.power or 0 for term in power)
         if self._powers[size] < self._wanted:
             return False
-        self._found = plan, design
-        stopped = design.model_copy(update={"status": "time_limit"})
-        on_found(plan, Progress(len(self._powers), design.efficiency or 0, True, lambda: stopped))
+        self._found = plan
+        on_found(Progress(len(self._powers), plan.result.efficiency or 0, True, plan.stopped))
         return True
 
     def _sizes(self, count: int) -> list[int]:

@@ -1,0 +1,1 @@
+"""From a design request to its plan: the choice of method, the methods, and the answer."""

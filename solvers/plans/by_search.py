@@ -1,0 +1,174 @@
+"""Runs from a construction or a search, with no optimal weights to bound them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from solvers.criteria.registry import find_criterion
+from solvers.errors import TooFewRuns
+from solvers.exact.list_search import search_list
+from solvers.exact.search import centre_runs, search_region
+from solvers.exact.without_grid import orthogonal_weights, score_runs
+from solvers.inputs.pools import pool_of_points
+from solvers.inputs.strata import (
+    check_enough_plots,
+    hard_factors,
+    planned_blocking,
+    scores_on_list,
+    scores_on_region,
+)
+from solvers.models.candidates import grid_size
+from solvers.models.factors import Values
+from solvers.numerics.arrays import Ints, union
+from solvers.pipeline.result import AllocationResult, DesignResult
+from solvers.pipeline.run_scores import RunScores
+from solvers.plans.plan import OnPlan, Plan, Request, Space, Task
+from solvers.solve import solve_design
+from solvers.stopping import ShouldStop, first_half
+
+SMALL_GRID = 2000  # on one as small, any run may as well be swapped for any other
+_LISTED_CHOICES = 300
+
+
+def needs_no_pool(request: Request) -> bool:
+    """Whether there can be none, or Hadamard's inequality bounds the runs as well as weights would."""
+    if (space := request.space) is None:
+        return False
+    factors = space.region.factors
+    is_large = grid_size(factors) > SMALL_GRID and all(len(f.levels) == 2 for f in factors)
+    is_bounded = request.criterion in (("D", "A") if space.region.continuous else ("D", "A", "I"))
+    is_plain = request.may_be_orthogonal and request.spec.solver == "auto"
+    return (is_large and is_bounded and is_plain) or not space.is_listable
+
+
+def by_construction(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
+    space, runs = request.space, request.construction
+    assert space is not None and runs is not None
+    task = request.on(pool_of_points(space.model, space.region, runs))
+    if request.spec.prediction_variance:
+        sampled = scores_on_region(task.spec, task.problem, task.pool, space.region, None, None)
+        task = replace(task, problem=sampled.problem)
+    return _bounded(task, space, runs, runs, "construction")
+
+
+def by_search(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
+    """Move the runs' settings about a region. The pool is only the settings that are found."""
+    space = request.space
+    assert space is not None
+    task = request.on(pool_of_points(space.model, space.region))
+    runs, scores = find_runs(task, space, should_stop)
+    task = replace(task, problem=scores.problem)
+    if request.may_be_orthogonal and request.criterion in score_runs(space.model, runs).efficiency:
+        plan = _bounded(task, space, runs, orthogonal_weights(space.model), "exchange")
+    else:
+        task, arms, offered = _on_settings(task, space, runs)
+        plan = task.solved(scores.result(arms, runs), arms, offered)
+    return plan.stopped() if should_stop() else plan
+
+
+def find_runs(task: Task, space: Space, should_stop: ShouldStop) -> tuple[Values, RunScores]:
+    spec, model, region = task.spec, space.model, space.region
+    blocking, hard = planned_blocking(spec), hard_factors(spec, region)
+    scores = scores_on_region(spec, task.problem, task.pool, region, blocking, task.made)
+    _check_enough_runs(task, scores, hard)
+    centres = spec.center_points or 0
+    runs = search_region(scores.objective(), model, region, spec.size, hard, centres, should_stop)
+    _check_found(task, scores, runs, should_stop)
+    return runs, scores
+
+
+def by_list_search(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
+    """Pick each run from a listed pool, whose arms may have caps, costs and variances."""
+    task, spec, space = request.on(request.pool()), request.spec, request.space
+    blocking, hard, fixed = planned_blocking(spec), [], np.full(spec.size, -1)
+    most = np.full(len(task.pool), spec.max_pulls or spec.size)
+    if spec.max_pulls and task.problem.existing is not None:
+        most = np.maximum(most - task.problem.existing, 0).astype(np.int64)
+    arms = _worth_listing(task, most, should_stop)
+    if space is not None:
+        hard = hard_factors(spec, space.region)
+        centred, centres = centre_runs(space.region, spec.center_points or 0, spec.size, blocking)
+        if len(centred):
+            task, fixed[centred] = task.with_settings(centres)
+    scores = scores_on_list(spec, task.problem, task.pool, blocking, task.made)
+    _check_enough_runs(task, scores, hard)
+    candidates = task.pool.factorial.candidates if task.pool.factorial else None
+    constraints = task.problem.constraints
+    found = search_list(
+        scores.objective(), arms, most, constraints, fixed, candidates, hard, should_stop
+    )
+    runs = found[:, None].astype(float)
+    _check_found(task, scores, runs, should_stop)
+    plan = replace(task, problem=scores.problem).solved(scores.result(found, runs), found)
+    return plan.stopped() if should_stop() else plan
+
+
+def _worth_listing(task: Task, most: Ints, should_stop: ShouldStop) -> Ints:
+    """Of a large pool, return the arms that the optimal weights use, and some others."""
+    arms, count = np.flatnonzero(most), max(_LISTED_CHOICES, 2 * task.spec.size)
+    if len(arms) <= count:
+        return arms
+    weights_only = replace(task.problem, rounding="ceil", max_pulls=None, tolerance=1e-3)
+    best = solve_design(weights_only, first_half(should_stop)).support
+    return union(best[most[best] > 0], np.random.default_rng(0).choice(arms, count, replace=False))
+
+
+def _check_enough_runs(task: Task, scores: RunScores, hard: list[int]) -> None:
+    spec, blocking = task.spec, scores.blocking
+    if hard and blocking is not None and task.made is None and spec.ridge is None:
+        check_enough_plots(task.pool.need_factors("factors").model, hard, len(blocking.sizes))
+    fixed = len(blocking.sizes) if blocking is not None and blocking.ratio is None else 0
+    repeated = max((spec.center_points or 0) - max(fixed, 1), 0)
+    needed = scores.runs_needed + fixed + repeated
+    if spec.size < needed and not scores.criterion.allows_singular:
+        further = " further" if spec.existing is not None else ""
+        counted = [f"one for each of the {fixed} fixed blocks"] * bool(fixed)
+        counted += ["the centre points"] * bool(repeated)
+        raise TooFewRuns(
+            f"{'blocks' if blocking else 'budget'}: {spec.size} runs are too few; the model needs "
+            f"at least {needed}{further}{', with ' * bool(counted)}{' and '.join(counted)}. "
+            "Add runs, drop terms, or give ridge."
+        )
+
+
+def _check_found(task: Task, scores: RunScores, runs: Values, should_stop: ShouldStop) -> None:
+    if scores.criterion.score(scores.information(runs)) == 0:
+        remedy = "raise time_limit" if should_stop() else "add runs or blocks, or drop a term"
+        raise TooFewRuns(
+            f"{'blocks' if task.spec.blocks else 'budget'}: no design of {task.spec.size} runs was "
+            f"found that estimates every coefficient; {remedy}."
+        )
+
+
+def _on_settings(task: Task, space: Space, values: Values) -> tuple[Task, Ints, int]:
+    """Make these settings the pool. Return their arms, and the size of the grid that they are of."""
+    pool = pool_of_points(space.model, space.region, values)
+    offered = 0 if pool.names is None else grid_size(space.region.factors)
+    return replace(task, pool=pool), np.unique(values, axis=0, return_inverse=True)[1], offered
+
+
+def _bounded(task: Task, space: Space, runs: Values, optimal: Values | None, solver: str) -> Plan:
+    """Bound the runs by Hadamard's inequality. The `optimal` runs' shares are the best weights."""
+    spec, model, name = task.spec, space.model, find_criterion(task.spec.criterion).name
+    weighted = runs if optimal is None else optimal
+    task, arms, offered = _on_settings(task, space, np.vstack([runs, weighted]))
+    pulls, shares = (np.bincount(own, minlength=len(task.pool)) for own in np.split(arms, [len(runs)]))
+    whole, ideal = score_runs(model, runs), score_runs(model, weighted)
+    bound = whole.error_bound(model, len(runs), spec.sigma, spec.delta) or np.inf
+    value, efficiency = whole.criteria[name] or 0.0, whole.efficiency[name]
+    result = DesignResult(
+        criterion=name,
+        status="optimal" if 1 - ideal.efficiency[name] <= spec.tolerance else "best_found",
+        value=ideal.criteria[name] or 0.0,
+        efficiency=ideal.efficiency[name],
+        rank=ideal.rank,
+        solver=solver,
+        iterations=0,
+        criteria={each: ideal.criteria[each] for each in (*"DGAE", name)},
+        support=np.arange(len(pulls)),
+        weights=shares / len(weighted),
+        allocation=AllocationResult(
+            "exact", len(runs), pulls, len(runs), value, efficiency, bound, (), efficiency
+        ),
+    )
+    return task.solved(result, offered=offered)

@@ -1,0 +1,188 @@
+"""A plan in the user's terms."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from solvers.analysis.least_squares import Regressors
+from solvers.answers.design import MAX_LISTED_RUNS, Allocation, Design, Run, SupportArm, TermPower
+from solvers.answers.display import Rows, finite
+from solvers.findings.planned_power import planned_power, power_notes
+from solvers.inputs.strata import rows_and_precisions
+from solvers.models.aliasing import Aliasing
+from solvers.models.blocks import Blocking
+from solvers.models.run_sheet import arm_heading
+from solvers.models.runs import Runs
+from solvers.numerics.arrays import Ints
+from solvers.plans.plan import Plan, Task
+from solvers.plans.sheets import sheet_of
+from solvers.quoting import listed
+
+FURTHER_RUNS = (
+    "These are only the further runs, so analyse them together with the earlier ones. "
+    "A workbook has both."
+)
+_WILD = 20  # times as far from a column's median as nine in ten of its values lie
+_FEW_ROWS, _SAMPLED_ROWS = 20, 500
+
+
+def describe(plan: Plan) -> Design:
+    pool, spec, result, whole = plan.pool, plan.spec, plan.result, plan.result.allocation
+    arms = result.support.tolist()
+    pulls = whole.pulls.tolist() if whole else [None] * len(arms)
+    rows = zip(arms, result.weights.tolist(), pulls, pool.settings(result.support), strict=True)
+    power, aliasing = power_of(plan), aliasing_of(plan) if whole and pool.factorial else None
+    return Design(
+        criterion=result.criterion,
+        status=result.status,
+        value=finite(result.value),
+        efficiency=result.efficiency,
+        rank=result.rank,
+        solver=result.solver,
+        criteria=result.criteria,
+        support=Rows(
+            SupportArm(
+                index=int(pool.name(arm)) if plan.offered else arm,
+                arm=pool.name(arm),
+                row=pool.row(arm),
+                settings=settings,
+                weight=weight,
+                pulls=count,
+            )
+            for arm, weight, count, settings in rows
+        ),
+        allocation=Allocation.model_validate(whole, from_attributes=True) if whole else None,
+        runs=_runs(plan),
+        aliasing=aliasing(result.support, whole.pulls) if aliasing and whole else None,
+        power=power,
+        sigma=spec.sigma,
+        delta=spec.delta,
+        arm_count=plan.offered or len(pool),
+        notes=[*plan.notes, *_notes(plan), *_wild_rows(plan), *power_notes(power)],
+        columns=pool.columns,
+        read_as=pool.read_as,
+        units=pool.units or None,
+        seed=spec.seed,
+        run_sheet=sheet_of(plan).to_csv() if spec.run_sheet else None,
+        prediction_variance=_percentiles(plan) if spec.prediction_variance else None,
+    )
+
+
+def aliasing_of(task: Task) -> Callable[[Ints, Ints], float | None] | None:
+    """Return what rates some arms' pulls, with the existing ones. A blend or a curve has no main
+    effects, and so no rating."""
+    factorial, made = task.pool.need_factors("factors"), task.made
+    if factorial.model.components or not factorial.model.is_linear:
+        return None
+    aliasing, candidates = Aliasing(factorial.model), factorial.candidates
+
+    def rate(arms: Ints, pulls: Ints) -> float | None:
+        values, counts = candidates.values(arms[pulls > 0]), pulls[pulls > 0].astype(float)
+        if made is not None:
+            earlier = candidates.values(made.arms) if made.settings is None else made.settings
+            values, counts = np.vstack([values, earlier]), np.append(counts, made.counts)
+        return aliasing.of(values, counts)
+
+    return rate
+
+
+def power_of(plan: Plan) -> Rows[TermPower] | None:
+    if plan.spec.effect is None or plan.result.allocation is None:
+        return None
+    return planned_power(plan.spec, plan.pool, [plan.made, _planned(plan)])
+
+
+def _planned(plan: Plan) -> Runs:
+    """Return the runs; or with no blocks, each arm once with its pulls or its weight."""
+    if plan.spec.blocks:
+        return plan.runs
+    arms, whole = plan.result.support, plan.result.allocation
+    repeats = whole.pulls.astype(float) if whole else plan.result.weights
+    return Runs(arms, plan.pool.values(arms), repeats=repeats)
+
+
+def _runs(plan: Plan) -> Rows[Run] | None:
+    pool, whole = plan.pool, plan.result.allocation
+    if whole is None or whole.total > MAX_LISTED_RUNS or not (pool.factorial or plan.spec.blocks):
+        return None
+    runs, is_named = plan.runs, arm_heading(pool) is not None
+    blocks = [None] * len(runs) if runs.blocks is None else (runs.blocks + 1).tolist()
+    ordered = zip(runs.arms.tolist(), blocks, pool.settings(runs.arms), strict=True)
+    return Rows(
+        Run(run=number, block=block, arm=pool.name(arm) if is_named else None, settings=settings)
+        for number, (arm, block, settings) in enumerate(ordered, 1)
+    )
+
+
+def _notes(plan: Plan) -> list[str]:
+    """Say what an experimenter would otherwise find out only after the runs."""
+    result = plan.result
+    notes, terms, whole = [], plan.pool.vectors.shape[1], result.allocation
+    if plan.pool.factorial and result.rank < terms:
+        notes.append(
+            f"The combinations that can be run tell apart only {result.rank} of the model's "
+            f"{terms} terms, so some coefficients cannot be estimated: drop a term, "
+            "add a level, or exclude less."
+        )
+    if whole and plan.spec.existing is None and whole.total == result.rank:
+        notes.append(
+            f"The model may use up all {result.rank} runs, leaving none to measure the noise: "
+            "for intervals, add runs or know sigma."
+        )
+    if plan.spec.blocks and plan.spec.hard_to_change and plan.spec.existing is None:
+        hard = [plan.pool.factor_names.index(name) for name in plan.spec.hard_to_change]
+        model, plots = plan.pool.need_factors("factors").model, plan.spec.blocks.sizes or []
+        if model.is_linear and model.columns_within(hard) == len(plots):
+            notes.append(
+                f"The hard factors' terms use up all {len(plots)} plots, leaving none to "
+                "measure the plots' noise: to test those terms, add plots."
+            )
+    if plan.made is not None and plan.made.responses is not None:
+        notes.append(FURTHER_RUNS)
+    return notes
+
+
+def _wild_rows(plan: Plan) -> list[str]:
+    """An optimal design seeks out extremes, and so any typing error in a list."""
+    pool, planned = plan.pool, _planned(plan)
+    if len(pool) < _FEW_ROWS or (pool.factorial and not pool.factorial.candidates.is_table):
+        return []
+    sample = np.random.default_rng(0).permutation(_SAMPLED_ROWS) * len(pool) // _SAMPLED_ROWS
+    usual, chosen = (
+        np.asarray(pool.values(arms) if pool.factorial else pool.vectors[arms], dtype=float)
+        for arms in (sample, planned.arms)
+    )
+    middles = np.median(usual, axis=0)
+    spreads = np.quantile(np.abs(usual - middles), 0.9, axis=0)
+    is_number = np.array([factor.is_numeric for factor in pool.factors] or True) & (spreads > 0)
+    is_wild = ((np.abs(chosen - middles) > _WILD * spreads) & is_number).any(axis=1)
+    if (share := planned.counts[is_wild].sum() / planned.counts.sum()) < 0.05:
+        return []
+    arms = np.unique(planned.arms[is_wild]).tolist()
+    names = [f"row {pool.row(arm)}" if pool.row(arm) else f"arm {pool.name(arm)}" for arm in arms]
+    return [
+        f"{share:.0%} of the design goes to values that lie far outside the rest of their column: "
+        f"{listed(names)}. Remove any that is a mistake, or where the model may not hold."
+    ]
+
+
+def _percentiles(plan: Plan) -> list[float | None]:
+    problem, runs, blocks = plan.problem, _planned(plan), plan.spec.blocks
+    variances = np.ones(len(problem.arms)) if problem.variances is None else problem.variances
+    rows, precisions = rows_and_precisions(problem, plan.pool, runs)
+    if blocks and blocks.variance_ratio is not None and runs.blocks is not None:
+        blocking = Blocking(runs.blocks - runs.blocks.min(), blocks.variance_ratio)
+        rows, precisions = blocking.whitened(rows, precisions), np.ones(len(rows))
+    parts, total = [(rows, runs.counts * precisions)], runs.counts.sum()
+    if problem.existing is not None:
+        used = np.flatnonzero(problem.existing)
+        parts.append((problem.arms[used], problem.existing[used] / variances[used]))
+        total += problem.existing.sum()
+    if other := problem.existing_elsewhere:
+        parts.append((other.rows, other.pulls / other.variances))
+        total += other.pulls.sum()
+    if problem.prior is not None:
+        parts.append((problem.prior, np.ones(len(problem.prior))))
+    rows, weights = map(np.concatenate, zip(*parts, strict=True))
+    found = np.sort(Regressors(rows, weights / total).variances(problem.arms))
+    return list(map(finite, found[np.rint(np.linspace(0, len(found) - 1, 101)).astype(int)].tolist()))

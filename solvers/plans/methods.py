@@ -1,0 +1,153 @@
+"""The methods, what each one takes, and the choice among them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+from solvers.errors import InvalidProblem, ProblemTooLarge
+from solvers.exact import kernels
+from solvers.inputs.strata import planned_blocking
+from solvers.plans.by_search import by_construction, by_list_search, by_search, needs_no_pool
+from solvers.plans.by_weights import by_weights
+from solvers.plans.fewest_runs import FewestRuns
+from solvers.plans.plan import OnPlan, Plan, Request
+from solvers.spec import MAX_SEARCHED_RUNS
+from solvers.stopping import ShouldStop
+
+
+@dataclass(frozen=True)
+class Need:
+    """Something that a request may ask for, and that not every method can do."""
+
+    field: str
+    words: str  # for it, in a refusal
+    holds: Callable[[Request], object]
+    remedy: str = ""
+    error: type[InvalidProblem] = InvalidProblem
+
+
+def _option(field: str) -> Need:
+    return Need(field, field, lambda request: getattr(request.spec, field))
+
+
+def _criterion(name: str, error: type[InvalidProblem] = InvalidProblem) -> Need:
+    def holds(request: Request) -> bool:
+        return request.criterion == name
+
+    return Need("criterion", f"criterion {name}", holds, "use D, A or I", error)
+
+
+# A refusal is headed by the first of its needs, in this order.
+_NEEDS = (
+    PROVE := _option("prove"),
+    PRECISION := _option("precision"),
+    CONSTRAINTS := _option("constraints"),
+    VARIANCES := _option("variances"),
+    CAPS := _option("max_pulls"),
+    CENTRES := _option("center_points"),
+    PLOTS := _option("hard_to_change"),
+    G := _criterion("G", ProblemTooLarge),
+    E := _criterion("E"),
+    C := _criterion("c"),
+    BLOCKS := _option("blocks"),
+    WEIGHTS := Need(
+        "budget",
+        "weights alone, or rounding them up",
+        lambda request: not request.is_exact,
+        "ask for an exact design, with a budget",
+        ProblemTooLarge,
+    ),
+    MANY_RUNS := Need(
+        "budget",
+        f"more than {MAX_SEARCHED_RUNS:,} runs",
+        lambda request: request.spec.size > MAX_SEARCHED_RUNS,
+        error=ProblemTooLarge,
+    ),
+    LIST := Need("arms", "a list of arms or candidates", lambda r: r.listed, "give factors"),
+    RANGES := Need(
+        "factors",
+        "continuous factors",
+        lambda request: request.space and request.space.region.continuous,
+        "give them levels",
+    ),
+    UNLISTED := Need(
+        "factors",
+        "too many combinations of the factors to list",
+        lambda request: request.space and not request.space.is_listable,
+        "use fewer levels",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Method:
+    solve: Callable[[Request, ShouldStop, OnPlan], Plan]
+    takes: set[Need]  # any of them, together
+    suits: Callable[[Request], bool] = lambda request: True
+
+
+_PER_ARM = {CONSTRAINTS, VARIANCES, CAPS}
+# The first that takes a request, and suits it, solves it.
+METHODS = (
+    Method(
+        by_construction,
+        {PROVE, G, E, MANY_RUNS, RANGES, UNLISTED},
+        lambda request: request.construction is not None,
+    ),
+    Method(by_search, {CENTRES, E, C, RANGES, UNLISTED}, needs_no_pool),
+    Method(by_weights, {PRECISION, *_PER_ARM, G, E, C, WEIGHTS, MANY_RUNS, LIST, RANGES}),
+    Method(by_weights, {CENTRES, E, C, RANGES}),
+    Method(by_weights, {PROVE, VARIANCES, CAPS, MANY_RUNS, LIST}),
+    Method(by_search, {BLOCKS, CENTRES, PLOTS, C, RANGES, UNLISTED}),
+    Method(by_list_search, {BLOCKS, *_PER_ARM, C, LIST}),
+    Method(by_list_search, {BLOCKS, *_PER_ARM, PLOTS, C, RANGES}),
+    Method(by_list_search, {BLOCKS, CAPS, CENTRES, C, RANGES}),
+)
+
+
+def solve(request: Request, should_stop: ShouldStop, on_plan: OnPlan = lambda _: None) -> Plan:
+    """Find the design. `on_plan` is offered the best one so far, now and then."""
+    if request.spec.power is None:
+        return choose(request).solve(request, should_stop, on_plan)
+
+    def sized(**size: object) -> Plan:
+        spec = request.spec.model_copy(update={"power": None, **size})
+        return solve(replace(request, spec=spec), should_stop)
+
+    return FewestRuns(request, sized).solve(should_stop, on_plan)
+
+
+def load_kernels(request: Request) -> None:
+    """Load the compiled code that `solve` will need, so that the caller can leave out that time."""
+    if request.spec.power is not None or (
+        choose(request).solve is not by_construction and request.is_exact
+    ):
+        kernels.load(with_proof=request.spec.prove)
+
+
+def choose(request: Request) -> Method:
+    """Return the method for a request of a stated size, or refuse it."""
+    spec = request.spec
+    if (blocking := planned_blocking(spec)) and len(blocking.sizes) == 1 and spec.existing is None:
+        raise InvalidProblem(
+            "blocks.sizes: that is a single block; list each block's runs, as in 4,4,4."
+        )
+    for method in METHODS:
+        others = (need for need in _NEEDS if need not in method.takes)
+        if not any(need.holds(request) for need in others) and method.suits(request):
+            return method
+    raise _refusal(request)
+
+
+def _refusal(request: Request) -> InvalidProblem:
+    """Name the fewest of its needs that no method takes together."""
+    needs = [need for need in _NEEDS if need.holds(request)]
+    suitable = [method.takes for method in METHODS if method.suits(request)]
+    conflicts = (own for size in range(2, len(needs) + 1) for own in combinations(needs, size))
+    first, *others = next(own for own in conflicts if not any(set(own) <= t for t in suitable))
+    remedy = next((f"; {need.remedy}" for need in (first, *others) if need.remedy), "")
+    error = first.error if UNLISTED in others else InvalidProblem
+    return error(
+        f"{first.field}: {'it' if first.words == first.field else first.words} cannot be combined "
+        f"with {' together with '.join(need.words for need in others)}{remedy}."
+    )

@@ -1,0 +1,187 @@
+"""A design request at each of its stages: as stated, on a pool, and solved."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from solvers.criteria.registry import find_criterion
+from solvers.errors import InvalidProblem
+from solvers.exact.without_grid import orthogonal_design, score_runs
+from solvers.inputs.goals import limit_notes, pulls_elsewhere, read_problem
+from solvers.inputs.model_notes import model_notes
+from solvers.inputs.pools import is_listable, pool_of, read_pool
+from solvers.inputs.regions import read_model, read_region
+from solvers.inputs.run_checks import refuse_other_totals
+from solvers.inputs.runs import read_pulls
+from solvers.inputs.strata import planned_blocking
+from solvers.models.candidates import NOT_FOUND, Points
+from solvers.models.factors import Values
+from solvers.models.lattice import Lattice, fine_grid
+from solvers.models.model_matrix import Model
+from solvers.models.pool import Pool
+from solvers.models.region import Region
+from solvers.models.runs import Runs
+from solvers.numerics.arrays import Ints
+from solvers.pipeline.result import DesignResult, Progress
+from solvers.problem import DesignProblem
+from solvers.spec import DesignSpec
+
+
+@dataclass(frozen=True)
+class Space:
+    """Factors' settings, and the model that makes vectors of them."""
+
+    region: Region
+    model: Model
+
+    @cached_property
+    def grid(self) -> Lattice | None:
+        """It stands for continuous factors, unless there are too many."""
+        return fine_grid(self.region, self.model) if self.region.continuous else None
+
+    @property
+    def is_listable(self) -> bool:
+        if self.region.continuous:
+            return self.grid is not None
+        return is_listable(self.region, self.model)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What was asked for. It offers either a space or a list."""
+
+    spec: DesignSpec
+    space: Space | None
+    listed: Pool | None
+
+    @classmethod
+    def read(cls, spec: DesignSpec) -> "Request":
+        if spec.run_sheet:
+            need_size(spec)
+        find_criterion(spec.criterion)
+        if (region := read_region(spec)) is not None:
+            return cls(spec, Space(region, read_model(spec, region.factors)), None)
+        # As Python lists or as text, the pool takes several times the memory.
+        pool = read_pool(spec)
+        return cls(spec.model_copy(update={"arms": None, "candidates": None}), None, pool)
+
+    @property
+    def criterion(self) -> str:
+        return find_criterion(self.spec.criterion).name
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the pulls must add up to the budget, which rounding up would pass."""
+        spec = self.spec
+        if spec.rounding is not None:
+            return spec.rounding == "exact"
+        has_factors = self.listed is None or self.listed.factorial is not None
+        return spec.has_size and (has_factors or spec.counts_runs)
+
+    @property
+    def may_be_orthogonal(self) -> bool:
+        """Whether a design with M = I would be the best there is."""
+        spec, space = self.spec, self.space
+        is_free = spec.omits("existing", "targets", "ridge", "blocks") and space is not None
+        return bool(is_free and space and space.region.is_whole_grid and space.model.is_multilinear)
+
+    @cached_property
+    def construction(self) -> Values | None:
+        """Return such a design, if one is known."""
+        spec, space = self.spec, self.space
+        if space is None or not (spec.size and self.may_be_orthogonal and spec.solver == "auto"):
+            return None
+        runs = orthogonal_design(space.model, spec.size)
+        is_proven = runs is not None and self.criterion in score_runs(space.model, runs).efficiency
+        return runs if is_proven else None
+
+    def pool(self) -> Pool:
+        """List every arm. A space must be listable."""
+        if (space := self.space) is None or space.grid is None:
+            return self.listed or read_pool(self.spec)
+        return pool_of(Points(space.region.factors, space.grid.values), space.model)
+
+    def on(self, pool: Pool) -> "Task":
+        spec, made = self.spec, None
+        problem = replace(
+            read_problem(spec, pool, spec.size),
+            criterion=spec.criterion,
+            budget=spec.size or None,
+            precision=spec.precision,
+            rounding="exact" if self.is_exact else "ceil",
+            max_pulls=spec.max_pulls,
+            prove=spec.prove,
+            solver=spec.solver,
+            tolerance=spec.tolerance,
+        )
+        notes = [*pool.notes, *model_notes(pool, spec.intercept), *limit_notes(spec, problem)]
+        if spec.existing is not None:
+            made, on_runs = read_pulls(spec.existing, "existing", spec, pool)
+            if spec.mixture:
+                refuse_other_totals(made, pool, spec.mixture.total)
+            notes += on_runs
+            elsewhere = pulls_elsewhere(made, pool)
+            problem = replace(problem, existing=made.pulls(pool), existing_elsewhere=elsewhere)
+        return Task(spec, pool, problem, made, notes)
+
+
+@dataclass(frozen=True)
+class Task:
+    """A request, as a problem on a pool's vectors."""
+
+    spec: DesignSpec
+    pool: Pool
+    problem: DesignProblem
+    made: Runs | None  # the existing runs
+    notes: list[str]
+
+    def with_settings(self, values: Values) -> tuple["Task", Ints]:
+        """Add those of these settings that the pool lacks, and return the arms of them all."""
+        factorial, task = self.pool.need_factors("factors"), self
+        distinct, places = np.unique(values, axis=0, return_inverse=True)
+        arms = factorial.candidates.find(distinct)
+        if added := int((is_new := arms == NOT_FOUND).sum()):
+            arms[is_new] = len(self.pool) + np.arange(added)
+            every = np.vstack([factorial.candidates.values(slice(None)), distinct[is_new]])
+            pool = pool_of(Points(self.pool.factors, every), factorial.model)
+            existing = self.problem.existing
+            existing = None if existing is None else np.pad(existing, (0, added))
+            problem = replace(self.problem, arms=pool.vectors, existing=existing)
+            task = replace(self, pool=pool, problem=problem)
+        return task, np.asarray(arms[places])
+
+    def solved(self, result: DesignResult, arms: Ints | None = None, offered: int = 0) -> "Plan":
+        """`arms` has each run's, in the order of the blocks."""
+        return Plan(self.spec, self.pool, self.problem, self.made, self.notes, result, arms, offered)
+
+
+@dataclass(frozen=True)
+class Plan(Task):
+    """A solved request."""
+
+    result: DesignResult
+    arms: Ints | None
+    offered: int  # if the pool is only some of a grid, named by their places: the grid's size
+
+    @cached_property
+    def runs(self) -> Runs:
+        """In the order to run them. The design must have a size."""
+        seed, whole = self.spec.seed or 0, self.result.allocation
+        if self.arms is not None and (blocking := planned_blocking(self.spec)) is not None:
+            return Runs.in_blocks(self.pool, self.arms, blocking, seed, self.made)
+        assert whole is not None
+        return Runs.in_random_order(self.pool, self.result.support, whole.pulls, seed)
+
+    def stopped(self) -> "Plan":
+        """The same, as one that the time limit has cut short."""
+        return replace(self, result=replace(self.result, status="time_limit"))
+
+
+OnPlan = Callable[[Progress[Plan]], None]
+
+
+def need_size(spec: DesignSpec) -> None:
+    if not spec.has_size:
+        raise InvalidProblem("budget: a run sheet needs a budget or a precision.")

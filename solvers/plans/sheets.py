@@ -1,0 +1,55 @@
+"""A plan as a spreadsheet, and what is kept of it for a later analysis."""
+
+from typing import Any
+
+import numpy as np
+
+from solvers.models.run_sheet import check_sheet_size, describe_arms, write_run_sheet
+from solvers.plans.plan import Plan
+from solvers.tables.sheet import Sheet, free_heading
+
+MOST_RECORDED_NUMBERS = 500_000  # of a pool
+_ABOUT_THIS_REQUEST = (
+    *("header", "names", "decimal", "worksheet"),
+    *("existing", "run_sheet", "prediction_variance", "ignore", "numbers", "prove"),
+)
+
+
+def sheet_of(plan: Plan, with_earlier: bool = False) -> Sheet:
+    """Return the run sheet, or the weights if the design has no size.
+
+    `with_earlier` starts it with the existing runs, if those came with their responses.
+    """
+    result, variances = plan.result, plan.problem.variances
+    if result.allocation is not None:
+        check_sheet_size(result.allocation.total)
+        return write_run_sheet(plan.pool, plan.runs, variances, plan.made if with_earlier else None)
+    described = describe_arms(plan.pool, result.support, variances)
+    weighted = zip(described.rows, result.weights.tolist(), strict=True)
+    return Sheet(
+        [*described.headings, free_heading("weight", described.headings)],
+        [(*row, weight) for row, weight in weighted],
+    )
+
+
+def record_of(plan: Plan) -> tuple[dict[str, Any], Sheet | None]:
+    """Return all that a later analysis needs: the request's fields, and a pool that is no grid.
+
+    A larger pool is left out, with the fields that refer to its arms.
+    """
+    pool, spec = plan.pool, plan.spec
+    left_out = set(_ABOUT_THIS_REQUEST)
+    if not isinstance(spec.targets, list | dict):
+        left_out.add("targets")
+    fields = spec.model_dump(exclude_unset=True, exclude=left_out)
+    fields = {name: value for name, value in fields.items() if value is not None}
+    if pool.factorial and not pool.factorial.candidates.is_table:
+        return fields, None
+    if pool.factorial:
+        fields.pop("exclude", None)
+        fields |= {} if spec.mean else {"model": pool.factorial.model.text}
+        factors = pool.factors
+        fields["categories"] = [factor.name for factor in factors if not factor.is_numeric]
+    if pool.vectors.size > MOST_RECORDED_NUMBERS:
+        return {n: v for n, v in fields.items() if n not in ("variances", "constraints")}, None
+    return fields, describe_arms(pool, np.arange(len(pool)))
