@@ -1,53 +1,81 @@
-"""The textbook's screening designs, which a search rarely finds. Each is coded as −1, 0 and 1."""
+"""The textbook's designs, which a search rarely finds: orthogonal arrays and screening designs."""
 
-from collections.abc import Iterator, Sequence
-from functools import reduce
-from itertools import combinations
-from math import comb
-from operator import xor
+from collections.abc import Iterator
 
 import numpy as np
 
+from solvers.exact.finite_field import exponent, prime_of
 from solvers.exact.hadamard import conference_matrix, hadamard_matrices
+from solvers.exact.regular_fractions import regular_fraction
 from solvers.models.candidates import nearest
 from solvers.models.factors import Values
 from solvers.models.model_matrix import Model
-from solvers.numerics.arrays import Ints
+from solvers.numerics.arrays import Floats, Ints
 
 _LARGEST_HADAMARD = 256
-_LARGEST_FRACTION = 4096
+_LARGEST_FRACTION = 3**8
+_MOST_LEVELS = 81  # two factors of more would not fit in the largest fraction
 _MOST_RUNS = 100_000
 _MOST_CHOSEN_FROM = 64  # columns; among more, choosing the least aliased would take seconds
 
 
 def constructions(model: Model, budget: int) -> list[Values]:
     """Designs of exactly `budget` runs that suit the model, the likelier ones first."""
-    factors = model.factors
-    if budget > _MOST_RUNS or any(not f.is_numeric and len(f.levels) > 2 for f in factors):
+    if budget > _MOST_RUNS:
         return []
+    factors, levels = model.factors, array_levels(model)
     powers = np.max(model.terms, axis=0)
+    coded: list[Floats | Ints]  # each factor from −1 to 1
     if powers.max() > 1:
-        coded = _definitive_screenings(powers > 1, budget)
+        coded = list(_definitive_screenings(powers > 1, budget)) if max(levels) == 2 else []
     else:
-        coded = _two_level(
-            [tuple(np.flatnonzero(term)) for term in model.terms], len(factors), budget
-        )
+        coded = [2 * array / (np.array(levels) - 1) - 1 for array in _fractions(model, budget)]
+        if max(levels) == 2:
+            coded += _from_hadamard(len(factors), budget)
     designs = []
     for design in coded:
         # A few runs too many are cut, and too few are repeated; the search then mends it.
-        runs = np.resize(design, (budget, len(factors)))
+        runs = np.resize(design, (budget, len(factors))).astype(float)
         wanted = (f.middle + f.half_width * codes for f, codes in zip(factors, runs.T, strict=True))
-        levels = zip((factor.level_values for factor in factors), wanted, strict=True)
-        designs.append(np.column_stack([own[nearest(own, values)] for own, values in levels]))
+        pairs = zip((factor.level_values for factor in factors), wanted, strict=True)
+        designs.append(np.column_stack([own[nearest(own, values)] for own, values in pairs]))
     return designs
 
 
-def _two_level(terms: Sequence[tuple[int, ...]], factors: int, budget: int) -> Iterator[Ints]:
-    sizes = [1 << power for power in range(1, _LARGEST_FRACTION.bit_length())]
-    dividing = [size for size in sizes if budget % size == 0][-1:]
-    for size in dict.fromkeys([*dividing, *[size for size in sizes if size <= budget][-1:]]):
-        if (fraction := _best_fraction(terms, factors, size)) is not None:
-            yield fraction
+def array_levels(model: Model) -> tuple[int, ...]:
+    """Return each factor's number of levels in an orthogonal array: a number uses its two ends."""
+    return tuple(2 if factor.is_numeric else len(factor.levels) for factor in model.factors)
+
+
+def fraction_sizes(model: Model) -> list[int]:
+    """Return the runs that a regular fraction can have: powers of the levels' common prime."""
+    levels = array_levels(model)
+    prime, *others = set(map(prime_of, levels))
+    if prime is None or others or max(levels) > _MOST_LEVELS:
+        return []
+    powers = (prime**power for power in range(1, _LARGEST_FRACTION.bit_length()))
+    return [size for size in powers if size <= _LARGEST_FRACTION]
+
+
+def _fractions(model: Model, budget: int) -> Iterator[Ints]:
+    """Yield the largest regular fraction that divides the budget, and the largest within it."""
+    levels, possible = array_levels(model), fraction_sizes(model)
+    terms = tuple(tuple(np.flatnonzero(term).tolist()) for term in model.terms)
+    # The field of 4 elements packs four-level factors best, but only that of 2 gives 32 runs.
+    for base in reversed([size for size in possible if all(_is_power(n, size) for n in levels)]):
+        sizes = [size for size in possible if size <= budget and _is_power(size, base)]
+        dividing = [size for size in sizes if budget % size == 0]
+        for size in dict.fromkeys([*dividing[-1:], *sizes[-1:]]):
+            if (fraction := regular_fraction(levels, terms, base, size)) is not None:
+                yield fraction
+
+
+def _is_power(number: int, base: int) -> bool:
+    return bool(base ** exponent(number, base) == number)
+
+
+def _from_hadamard(factors: int, budget: int) -> Iterator[Ints]:
+    """Yield Plackett and Burman's designs and their foldovers, of about this many runs."""
     orders = [order for order in range(4, _LARGEST_HADAMARD + 1, 4) if order > factors]
     fitting = [order for order in orders if budget % order == 0][-2:]
     near = [order for order in orders if -4 < budget - order < 8 and not fitting]
@@ -58,42 +86,6 @@ def _two_level(terms: Sequence[tuple[int, ...]], factors: int, budget: int) -> I
                 yield np.vstack([half, -half])[:, :factors]
         for matrix in hadamard_matrices(order):
             yield _least_aliased((matrix * matrix[:, :1])[:, 1:], factors)
-
-
-def _best_fraction(terms: Sequence[tuple[int, ...]], factors: int, size: int) -> Ints | None:
-    """A regular fraction that keeps the terms apart, and with them all of the highest degree."""
-    if 2**factors <= size:
-        columns: list[int] | None = [1 << factor for factor in range(factors)]
-    else:
-        degrees = [d for d in (3, 2) if sum(comb(factors, k) for k in range(d + 1)) <= size]
-        wider = (
-            [term for k in range(degree + 1) for term in combinations(range(factors), k)]
-            for degree in degrees
-        )
-        found = (_walsh_columns({*more, *terms}, factors, size) for more in (*wider, ()))
-        columns = next((columns for columns in found if columns), None)
-    if columns is None:
-        return None
-    parities = np.bitwise_count(np.arange(size)[:, None] & np.array(columns)) % 2
-    return np.where(parities, 1, -1)
-
-
-def _walsh_columns(terms: set[tuple[int, ...]], factors: int, size: int) -> list[int] | None:
-    """Each factor takes the first Walsh column at which no two terms have the same product.
-
-    The product of two Walsh columns is the one whose number is the xor of theirs.
-    """
-    columns: list[int] = []
-    is_taken = np.arange(size) == 0
-    for factor in range(factors):
-        ending = {(factor,), *(term for term in terms if term and term[-1] == factor)}
-        partners = np.array([reduce(xor, (columns[f] for f in term[:-1]), 0) for term in ending])
-        free = np.flatnonzero(~is_taken[np.arange(size)[:, None] ^ partners].any(axis=1))
-        if not len(free) or len(set(partners.tolist())) < len(partners):
-            return None
-        columns.append(int(free[0]))
-        is_taken[partners ^ free[0]] = True
-    return columns
 
 
 def _least_aliased(columns: Ints, count: int) -> Ints:

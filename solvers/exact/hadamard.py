@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from functools import cache
-from itertools import product
 
 import numpy as np
 
+from solvers.exact.finite_field import finite_field, prime_of
 from solvers.numerics.arrays import Ints
 
 
@@ -43,20 +43,10 @@ def conference_matrix(order: int) -> Ints | None:
 
 def _quadratic_characters(size: int) -> Ints | None:
     """χ(a − b) over the field of this odd size, if it is a power of a prime: 1 for a square."""
-    prime = next(p for p in range(3, size + 1) if size % p == 0)
-    degree = round(np.log(size) / np.log(prime))
-    if prime**degree != size:
+    if prime_of(size) is None:
         return None
-    places = prime ** np.arange(degree)
-    # An element is a polynomial. Try moduli until the powers of x run through all but 0.
-    for reduction in product(range(prime), repeat=degree):
-        power, powers = np.eye(degree, dtype=np.int64)[0], []
-        for _ in range(size - 1):
-            powers.append(int(power @ places))
-            power = (np.append(0, power[:-1]) + power[-1] * np.array(reduction)) % prime
-        if len(set(powers) - {0}) == size - 1 and power @ places == 1:
-            break
-    character = np.zeros(size, dtype=np.int64)
-    character[powers[::2]], character[powers[1::2]] = 1, -1
-    digits = np.arange(size)[:, None] // places % prime
-    return np.asarray(character[(digits[:, None] - digits) % prime @ places])
+    field = finite_field(size)
+    character = np.full(size, -1)
+    character[field.products.diagonal()], character[0] = 1, 0
+    negatives = field.sums.argmin(axis=1)
+    return np.asarray(character[field.sums[:, negatives]])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.exact.classical import constructions
+from solvers.exact.classical import array_levels, constructions, fraction_sizes
 from solvers.models.aliasing import Aliasing
 from solvers.models.candidates import grid_size
 from solvers.models.factors import Values
@@ -63,23 +63,23 @@ def score_runs(model: Model, values: Values) -> Scores:
 
 
 def orthogonal_design(model: Model, budget: int) -> Values | None:
-    """The least aliased construction with M = I, which no design beats."""
-    if not model.is_multilinear or budget % 2 or budget < len(model.names):
+    """The least aliased construction with the full factorial's M, which no design beats."""
+    terms = len(model.names)
+    if not model.is_multilinear or budget < terms or budget % math.lcm(*array_levels(model)):
         return None
+    scale = model.even_scale()
+    ideal = np.eye(terms) if scale is None else scale.T @ scale
     designs = []
     for values in constructions(model, budget):
         rows = model.rows(values)
-        if (
-            np.abs(rows.T @ rows / budget - np.eye(rows.shape[1])).max()
-            < _ORTHOGONAL / rows.shape[1]
-        ):
+        if np.abs(rows.T @ rows / budget - ideal).max() < _ORTHOGONAL / terms:
             designs.append(values)
     return least_aliased(model, designs)[0] if designs else None
 
 
 def orthogonal_weights(model: Model) -> Values | None:
-    """Runs whose shares are optimal weights: the smallest such design that is a power of 2."""
-    sizes = (1 << power for power in range((len(model.names) - 1).bit_length(), 13))
+    """Runs whose shares are optimal weights: the smallest such design of a prime power of runs."""
+    sizes = fraction_sizes(model)
     return next(
         (runs for size in sizes if (runs := orthogonal_design(model, size)) is not None), None
     )

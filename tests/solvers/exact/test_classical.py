@@ -1,11 +1,14 @@
 """The textbook's designs, by their defining properties, recomputed from the runs."""
 
+from collections import Counter
 from itertools import combinations
+from math import prod
 
 import numpy as np
 import pytest
 
 import nextarm
+from solvers.exact.finite_field import finite_field
 from solvers.exact.hadamard import conference_matrix, hadamard_matrices
 
 
@@ -61,6 +64,136 @@ def test_resolution_five(count, runs, criterion):
     )
     assert is_orthogonal(with_ones(coded(design), pairs(coded(design))))
     assert (design.status, design.aliasing) == ("optimal", 0)
+
+
+def resolution(runs):
+    """The fewest two-level columns whose product is constant."""
+    columns = [int("".join("01"[int(level > 0)] for level in c), 2) for c in (runs * runs[0]).T]
+    flipped = [column ^ (2 ** len(runs) - 1) for column in columns]
+    products = [(0, -1)]
+    for length in range(1, len(columns) + 1):
+        products = [
+            (word ^ flipped[at], at)
+            for word, last in products
+            for at in range(last + 1, len(columns))
+        ]
+        if any(word == 0 for word, _ in products):
+            return length
+    return None
+
+
+# The highest that a regular fraction can have, as in the textbooks' tables of 2^(k−p) designs.
+@pytest.mark.parametrize(
+    ("count", "runs", "model", "best"),
+    [
+        (5, 16, "linear", 5),
+        (6, 32, "interactions", 6),
+        (6, 32, "linear", 6),
+        (7, 32, "linear", 4),
+        (7, 64, "interactions", 7),
+        (8, 64, "linear", 5),
+        (8, 128, "interactions", 8),
+        (9, 128, "interactions", 6),
+        (10, 128, "interactions", 5),
+        (12, 256, "interactions", 6),
+        (11, 512, "interactions", 7),
+        (18, 512, "interactions", 6),
+        (6, 96, "interactions", 6),
+    ],
+)
+def test_a_fraction_has_the_highest_resolution_known(count, runs, model, best):
+    assert (
+        resolution(coded(nextarm.design(factors=factors(count), model=model, budget=runs))) == best
+    )
+
+
+@pytest.mark.parametrize("size", [2, 3, 4, 5, 7, 8, 9, 16, 27])
+def test_finite_fields(size):
+    sums, products = finite_field(size).sums, finite_field(size).products
+    a, b, c = np.indices((size,) * 3)
+    assert np.array_equal(products[a, sums[b, c]], sums[products[a, b], products[a, c]])
+    for table in (sums, products):
+        assert np.array_equal(table[a, table[b, c]], table[table[a, b], c])
+    assert (np.sort(np.vstack([sums, products[1:]])) == np.arange(size)).all()
+
+
+def categories(levels):
+    return {f"f{n}": list("abcdefghi"[:count]) for n, count in enumerate(levels)}
+
+
+def is_balanced(design, levels, chosen):
+    """Whether all combinations of these factors' levels are run equally often."""
+    counts = Counter(tuple(run.settings[f"f{n}"] for n in chosen) for run in design.runs)
+    return len(counts) == prod(levels[n] for n in chosen) and len(set(counts.values())) == 1
+
+
+@pytest.mark.parametrize(
+    ("levels", "runs", "strength"),
+    [
+        ([3] * 13, 27, 2),
+        ([3] * 40, 81, 2),
+        ([4] * 5, 16, 2),
+        ([4] * 21, 64, 2),
+        ([5] * 6, 25, 2),
+        ([7] * 8, 49, 2),
+        ([8] * 9, 64, 2),
+        ([9] * 10, 81, 2),
+        # Multiples of an array.
+        ([3] * 13, 54, 2),
+        ([4] * 5, 48, 2),
+        # Fewer factors than columns.
+        ([3] * 4, 27, 3),
+        ([3] * 5, 81, 4),
+        ([3] * 10, 81, 3),
+        ([3] * 11, 243, 4),
+        ([4] * 6, 64, 3),
+        ([5] * 6, 125, 3),
+        ([7] * 8, 343, 3),
+        # Levels that are different powers of one prime.
+        ([2, 2, 4, 2, 2], 8, 2),
+        ([2] * 3 + [4] * 4, 16, 2),
+        ([4] * 9 + [2] * 4, 32, 2),
+        ([8] + [2] * 8, 16, 2),
+        ([9] + [3] * 9, 27, 2),
+    ],
+)
+def test_orthogonal_arrays(levels, runs, strength):
+    design = nextarm.design(factors=categories(levels), budget=runs)
+    assert (design.solver, design.status, len(design.runs)) == ("construction", "optimal", runs)
+    assert design.allocation.efficiency == pytest.approx(1, abs=1e-9)
+    for chosen in combinations(range(len(levels)), strength):
+        assert is_balanced(design, levels, chosen)
+
+
+@pytest.mark.parametrize("criterion", "DAEGI")
+def test_an_array_is_as_good_as_the_best_weights_on_its_grid(criterion):
+    plan = {"factors": categories([4, 4, 4]) | {"x": [1, 5]}, "criterion": criterion}
+    design = nextarm.design(**plan, budget=16)
+    assert design.solver == "construction"
+    assert design.value == pytest.approx(nextarm.design(**plan).value, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("levels", "runs", "joined"),
+    [
+        ([3] * 7, 27, [(0, 1), (0, 2)]),
+        ([3] * 6, 81, [(0, 5), (1, 5), (2, 3)]),
+        ([2, 2, 2, 4, 2], 16, [(0, 3), (0, 1)]),
+    ],
+)
+def test_an_array_keeps_a_formulas_pairs_apart(levels, runs, joined):
+    model = " + ".join([".", *(f"f{a}:f{b}" for a, b in joined)])
+    design = nextarm.design(factors=categories(levels), model=model, budget=runs)
+    assert design.solver == "construction"
+    terms = [*joined, *((n,) for n in range(len(levels)))]
+    for first, second in combinations(terms, 2):
+        assert is_balanced(design, levels, sorted({*first, *second}))
+
+
+def test_one_run_more_than_an_array_has_is_the_array_and_a_run():
+    design = nextarm.design(factors=categories([4] * 5), budget=17)
+    # Every run has a leverage of 1 in the saturated array, so one more doubles det XᵀX.
+    assert design.allocation.efficiency == pytest.approx(2 ** (1 / 16) * 16 / 17)
 
 
 def test_a_formulas_own_pairs_are_kept_apart_in_few_runs():
