@@ -60,8 +60,8 @@ def term_powers(
 
 def _span(term: TermHypothesis, rows: Floats) -> float:
     """How far the response moves for coefficients of ±1."""
-    if term.is_coded:
-        return 2.0
+    if term.coded_span is not None:
+        return term.coded_span
     widest = float(np.ptp(rows[:, term.columns], axis=0).max()) or 1.0
     return 2 * widest if term.is_blend else widest
 

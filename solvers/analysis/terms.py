@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from solvers.analysis.intercept import columns_of_ones
+from solvers.models.model_matrix import Model, TermColumns
 from solvers.models.nonlinear import NonlinearModel
 from solvers.models.pool import Pool
 from solvers.models.run_sheet import vector_headings
@@ -16,7 +17,7 @@ class TermHypothesis:
     name: str
     columns: list[int]
     categories: list[tuple[int, int]] = field(default_factory=list)  # levels, and columns
-    is_coded: bool = False
+    coded_span: float | None = None  # how far its columns range, if its factors are coded
     is_blend: bool = False  # then "no effect" is that the components are alike, not that they are 0
 
     @property
@@ -44,8 +45,15 @@ def terms_of(pool: Pool) -> list[TermHypothesis]:
         return [TermHypothesis(name, [at]) for at, name in enumerate(model.names)]
     every = model.term_columns()
     blend = [term for term in every if term.is_component and not model.has_intercept]
+    is_even = _even_columns(model)
+
+    def coded_span(term: TermColumns) -> float | None:
+        if not term.is_coded:
+            return None
+        return 1.0 if is_even[term.columns[0]] and not term.categories else 2.0
+
     terms = [
-        TermHypothesis(term.name, list(term.columns), term.categories, term.is_coded)
+        TermHypothesis(term.name, list(term.columns), term.categories, coded_span(term))
         for term in every
         if term not in blend
     ]
@@ -53,3 +61,13 @@ def terms_of(pool: Pool) -> list[TermHypothesis]:
         name, columns = " + ".join(t.name for t in blend), [t.columns[0] for t in blend]
         terms.insert(0, TermHypothesis(name, columns, [(len(blend), len(blend))], is_blend=True))
     return terms
+
+
+def _even_columns(model: Model) -> list[bool]:
+    """Return whether each coded column has only even powers, and so runs from 0 to 1, as x² does.
+
+    Such a column stays positive when any one factor goes from its highest level to its lowest.
+    """
+    corners = np.tile([f.level_values.max() for f in model.factors], (len(model.factors), 1))
+    np.fill_diagonal(corners, [f.level_values.min() for f in model.factors])
+    return [bool(column.min() > 0) for column in model.columns(corners).T]

@@ -64,6 +64,32 @@ def test_a_category_takes_its_least_favourable_pair():
     assert powers(found)["c"] == pytest.approx(noncentral(2, 10, 4, 0.1))
 
 
+def test_a_square_is_tested_for_a_bend_of_the_whole_effect():
+    pulls = [{"settings": {"x": level}, "pulls": 3} for level in (10, 20, 30)]
+    found = nextarm.evaluate(pulls, factors={"x": [10, 20, 30]}, model="quadratic", effect=3)
+    # The bend is the mean of the six runs at the ends, less that of the three in the middle.
+    assert powers(found)["x^2"] == pytest.approx(noncentral(1, 6, 3**2 / (1 / 6 + 1 / 3)))
+
+
+def test_every_term_moves_the_response_by_the_effect():
+    x, z, c = (grid.ravel() for grid in np.meshgrid([-1, -0.5, 0, 0.5, 1], [-1, 0, 1], [1, -1]))
+    columns = {"x": x, "z": z, "c": c, "x^2": x**2, "z^2": z**2, "x^3": x**3, "x:z": x * z}
+    columns |= {"x^2:z": x**2 * z, "x^2:c": x**2 * c, "x^2:z^2": x**2 * z**2}
+    found = nextarm.evaluate(
+        [
+            {"settings": {"x": 5 + a, "z": b, "c": "ab"[int(d < 0)]}}
+            for a, b, d in zip(x.tolist(), z.tolist(), c, strict=True)
+        ],
+        factors={"x": [4, 4.5, 5, 5.5, 6], "z": [-1, 0, 1], "c": ["a", "b"]},
+        model="x*z + c + I(x^2)*(z + c + I(z^2)) + I(x^3)",
+        effect=1.5,
+    )
+    matrix = np.column_stack([np.ones(30), *columns.values()])
+    variances = np.linalg.inv(matrix.T @ matrix).diagonal()[1:]
+    expected = noncentral(1, 19, (1.5 / np.ptp(matrix[:, 1:], axis=0)) ** 2 / variances)
+    assert powers(found) == pytest.approx(dict(zip(columns, expected, strict=True)))
+
+
 def test_fixed_blocks_vectors_and_blends():
     blocks = {"sizes": [2] * 6, "variance_ratio": None}
     assert powers(nextarm.design(**GROUPS, blocks=blocks))["group"] == pytest.approx(
