@@ -2,7 +2,9 @@
 
 import os
 import sys
+from collections.abc import Callable
 from importlib import import_module
+from pkgutil import resolve_name
 
 
 def run() -> None:
@@ -29,10 +31,13 @@ def run() -> None:
     cli.callback(help="Optimal designs and bandit sessions: what to try next.")(lambda: None)
     cli.command()(serve)
     cli.command()(demo)
-    cli.command()(design)
-    cli.command()(estimate)
-    cli.command()(evaluate)
-    cli.command()(compare)
+    for command, request, service in (
+        (design, "solvers.spec:DesignSpec", "app.designs.service"),
+        (estimate, "solvers.spec:EstimateSpec", "app.designs.service"),
+        (evaluate, "solvers.spec:EvaluationSpec", "app.designs.service"),
+        (compare, "bandit.compare.spec:ComparisonSpec", "app.comparisons.service"),
+    ):
+        cli.command(command.__name__, help=command.__doc__)(_if_chosen(command, request, service))
     cli.command()(simulate)
     cli.command()(backup)
     try:
@@ -44,3 +49,19 @@ def run() -> None:
         sys.exit(error.exit_code)
     except (ServiceError, BanditError, SolverError) as error:
         sys.exit(f"nextarm: {error}")
+
+
+def _if_chosen(command: Callable[..., None], request: str, service: str) -> Callable[..., None]:
+    """Return the command with its request's fields as options, or a stand-in if it is not run.
+
+    Importing a request loads the numerical libraries, which the other commands need not wait for.
+    """
+    from app.workers import preload
+
+    if next((word for word in sys.argv[1:] if word != "--"), None) != command.__name__:
+        return lambda: None
+    if "--help" not in sys.argv:
+        preload(service)  # first, so that the worker loads its libraries while this process does
+    from app.cli.options import with_options
+
+    return with_options(command, resolve_name(request))

@@ -1,22 +1,30 @@
 """What the shell takes in place of JSON, such as `temp=150,200`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from app.cli.offline import read_json_option
+from app.designs.submissions import parse_option
 from app.errors import InvalidRequest
 from solvers.quoting import quoted
+from solvers.tables.notation import TEXT, read_number, tidy
+
+
+@dataclass(frozen=True)
+class Form:
+    """How a field is written as an option."""
+
+    read: Callable[[Any], Any] = lambda given: given  # from what the shell gave to the value
+    hint: str = ""  # follows the field's description in the help
+    given: Any = str  # the option's type; a list's option may be repeated
+    metavar: str | None = None
+    option: str | None = None  # if it is not named after the field
 
 
 def read_names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
-
-
-SHORT_FORMS: dict[str, Callable[[str], Any]] = {
-    "mixture": lambda text: {"components": read_names(text)},
-    "blocks": lambda text: {"sizes": [_level(size) for size in text.split(",")]},
-    "parameters": lambda text: read_settings(text, "--parameters", "e0=0,emax=0.5"),
-    "goal": lambda text: read_settings(text, "--goal") if "=" in text else _level(text),
-}
 
 
 def read_factors(texts: list[str]) -> dict[str, Any]:
@@ -51,10 +59,49 @@ def _assignment(text: str, option: str, example: str) -> tuple[str, str]:
 
 def _level(text: str) -> int | float | str:
     """Quotes that reach this far make a number a category's name."""
-    from solvers.tables.notation import TEXT, read_number, tidy
-
     text = text.strip()
     if len(text) > 2 and text[0] == text[-1] and text[0] in "'\"":
         return text[1:-1]
     number, kind = read_number(text)
     return text if kind == TEXT or "," in text else tidy(number)
+
+
+def _or_json(name: str, read: Callable[[str], Any]) -> Callable[[str], Any]:
+    return lambda text: read_json_option(name, text) if "{" in text else read(text)
+
+
+SHORT_FORMS = {
+    "factors": Form(
+        read_factors,
+        "Once for each: temp=150,175,200, a range temp=150:200, or 150:200:3.",
+        list[str],
+        "NAME=LEVELS",
+        "factor",
+    ),
+    "exclude": Form(
+        lambda texts: list(map(read_settings, texts)),
+        "Once for each: temp=200,flour=rye.",
+        list[str],
+        "SETTINGS",
+    ),
+    "mixture": Form(
+        _or_json("mixture", lambda text: {"components": read_names(text)}),
+        "Components that add up to 1: oil,wax,resin; or JSON with a total.",
+    ),
+    "blocks": Form(
+        _or_json("blocks", lambda text: {"sizes": list(map(_level, text.split(",")))}),
+        "Their sizes: 4,4,5; or JSON with variance_ratio.",
+    ),
+    "parameters": Form(
+        _or_json("parameters", lambda text: read_settings(text, "--parameters", "e0=0,emax=0.5")),
+        "Such as e0=0,emax=0.5.",
+    ),
+    "goal": Form(
+        _or_json("goal", lambda t: read_settings(t, "--goal") if "=" in t else _level(t)),
+        "Such as yield=max,cost=min.",
+    ),
+    "existing": Form(hint="JSON, or a file that holds it or a run sheet."),
+    "split": Form(partial(parse_option, "split"), "Such as 50,50 or old=9,new=1."),
+    "per": Form(partial(parse_option, "per"), "Such as revenue=orders."),
+    "tolerance": Form(partial(parse_option, "tolerance"), "Such as crashed=0.1."),
+}

@@ -4,7 +4,8 @@ import io
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO, Literal, TypeVar
+from types import NoneType, UnionType
+from typing import Annotated, Any, BinaryIO, Literal, TypeVar, Union, get_args, get_origin
 
 from app.errors import InvalidRequest, TooLarge
 from app.formats.files import read_file
@@ -13,7 +14,7 @@ from app.formats.json_text import parse_json
 from app.formats.npy import read_npy
 from app.formats.workbooks import PlannedRuns
 from solvers.sizes import MAX_ARMS, MAX_SHEET_BYTES
-from solvers.spec import MAX_TIME_LIMIT, POOL_FIELDS, PoolSpec, applicable
+from solvers.spec import MAX_TIME_LIMIT, POOL_FIELDS, EstimateSpec, PoolSpec, StudySpec, applicable
 from solvers.validation import validated
 
 Format = Literal["json", "form", "table", "npy", "run_sheet"]
@@ -37,28 +38,7 @@ FILE_FIELDS: dict[str, Format] = {
 
 _GLANCE = 2**16  # a body's other fields stand before its pool, or after it
 _TIME_LIMIT = re.compile(rb'"time_limit"[\s:]+([0-9]{1,9}(?:\.[0-9]+)?)[\s,}]')
-_TEXT_FIELDS = (
-    "criterion",
-    "model",
-    "rounding",
-    "solver",
-    "response",
-    "worksheet",
-    "decimal",
-    "mean",
-    "family",
-    "block",
-    "trials",
-    "arm",
-    "control",
-    "order",
-    "unit",
-    "period",
-    "probability",
-    "metric",
-)
 _BY_RESPONSE = ("goal", "tolerance", "per", "variance")
-_LIST_FIELDS = ("categories", "hard_to_change", "ignore", "numbers", "covariates")
 
 
 @dataclass(frozen=True)
@@ -79,11 +59,38 @@ def check_bytes(size: int, format: Format, name: str = "body") -> None:
         raise TooLarge(f"{name}: the limit for this format is {MAX_BYTES[format] // 2**20:,} MiB.")
 
 
+def value_types(annotation: Any) -> set[Any]:
+    """Return what a field takes besides None, without its limits: `{str, list[str]}`, say."""
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return value_types(parts[0])
+    if origin in (Union, UnionType):
+        return {kind for part in parts for kind in value_types(part)}
+    if origin is Literal:
+        return set(map(type, parts))
+    if origin is list and value_types(parts[0]) == {str}:
+        return {list[str]}
+    return {origin or annotation} - {NoneType}
+
+
+def _types_of_field(name: str) -> set[Any]:
+    """Return what the field of this name takes, in the first kind of request that has one."""
+    found = StudySpec.model_fields.get(name) or EstimateSpec.model_fields.get(name)
+    if found is None:
+        # Imported late, since a design's start would otherwise wait for it.
+        from bandit.compare.spec import ComparisonSpec
+
+        found = ComparisonSpec.model_fields.get(name)
+    return value_types(found.annotation) if found else set()
+
+
 def parse_option(name: str, text: str) -> Any:
     """The value of a field that was given as text. Lists and objects are written as JSON."""
-    if name in _TEXT_FIELDS and not (name == "response" and re.match(r'\s*\[\s*"', text)):
+    types = _types_of_field(name)
+    if types == {str} or (types == {str, list[str]} and not re.match(r'\s*\[\s*"', text)):
         return text
-    if text.lower() in ("true", "false") and name not in _LIST_FIELDS:
+    is_names = types == {list[str]}
+    if text.lower() in ("true", "false") and not is_names:
         return text.lower() == "true"
     is_json = text.lstrip().startswith(("[", "{"))
     if name in _BY_RESPONSE and "=" in text and not is_json:
@@ -100,7 +107,7 @@ def parse_option(name: str, text: str) -> Any:
             if "=" in text
             else shares
         )
-    if name in _LIST_FIELDS and not is_json:
+    if is_names and not is_json:
         return [heading.strip() for heading in text.split(",")]
     try:
         return _load_json(text.encode(errors="replace"), name)

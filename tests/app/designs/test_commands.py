@@ -9,7 +9,13 @@ import sys
 import numpy as np
 import openpyxl
 import pytest
+import typer
+from pydantic import Field
+from typer.testing import CliRunner
 
+from app.cli.options import with_options
+from bandit.compare.spec import ComparisonSpec
+from solvers.spec import DesignSpec, EstimateSpec
 from tests.app.designs.support import BREAD, QUADRATIC, fill_in, loaf, npy
 
 FACTORS = ["--factor", "temp=150:200:3", "--factor", "flour=rye,wheat", "--model", "quadratic"]
@@ -149,3 +155,69 @@ def test_a_scorecard_takes_every_response_and_a_question_names_its_options(nexta
     lines = printed(nextarm(*args)).splitlines()
     assert lines[0].startswith("Do not ship 'b'. 'b' is the winner on 'clicks'")
     assert "left, where lower is better:" in lines and lines[-1].endswith("breached")
+
+
+class LaterSpec(DesignSpec):
+    double_check: bool = Field(False, description="Solve it `twice`.")
+    restarts: int | None = None
+    held_fixed: list[str] | None = None
+    costs: dict[str, float] | None = None
+
+
+def given_fields(request, *args):
+    """Return the fields that a command is given for these options, and what it printed."""
+    given, cli = {}, typer.Typer(add_completion=False)
+    cli.command("try")(with_options(lambda fields: given.update(fields), request))
+    result = CliRunner().invoke(cli, args, catch_exceptions=False, env={"COLUMNS": "200"})
+    assert result.exit_code == 0, result.output
+    return given, result.output
+
+
+@pytest.mark.parametrize(
+    ("request_", "line", "fields"),
+    [
+        (DesignSpec, "", {}),
+        (
+            LaterSpec,
+            '--double-check --restarts 0 --held-fixed a,b --held-fixed c --costs {"a":2}',
+            {"double_check": True, "restarts": 0, "held_fixed": list("abc"), "costs": {"a": 2}},
+        ),
+        (
+            DesignSpec,
+            "--tolerance 1e-3 --no-header --worksheet 24 --blocks 4,5 --exclude a=1 --exclude b=x",
+            {
+                "tolerance": 0.001,
+                "header": False,
+                "worksheet": "24",
+                "blocks": {"sizes": [4, 5]},
+                "exclude": [{"a": 1}, {"b": "x"}],
+            },
+        ),
+        (EstimateSpec, "--response a,b --goal 7.5", {"response": "a,b", "goal": 7.5}),
+        (
+            ComparisonSpec,
+            "--split a=9,b=1 --count false --per y=n --tolerance .1 --variance y=v --control 1",
+            {
+                "split": {"a": 9, "b": 1},
+                "count": False,
+                "per": {"y": "n"},
+                "tolerance": 0.1,
+                "variance": {"y": "v"},
+                "control": "1",
+            },
+        ),
+    ],
+)
+def test_a_requests_fields_are_options(request_, line, fields):
+    assert given_fields(request_, *line.split())[0] == fields
+
+
+def test_the_help_has_a_fields_description_choices_and_default():
+    shown = given_fields(LaterSpec, "--help")[1]
+    assert "Solve it twice." in shown and "'cvxpy'" in shown and "Default: auto." in shown
+
+
+def test_the_list_of_commands_loads_no_numerical_library(nextarm):
+    result = nextarm("--help", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
+    assert "Find an optimal design" in printed(result)
+    assert b"typer" in result.stderr and b"numpy" not in result.stderr
