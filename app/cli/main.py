@@ -27,10 +27,11 @@ def run() -> None:
     from bandit.errors import BanditError
     from solvers.errors import SolverError
 
-    cli = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    # Plain help: in 80 columns, Rich's tables cut off long options and examples.
+    cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     cli.callback(help="Optimal designs and bandit sessions: what to try next.")(lambda: None)
     cli.command()(serve)
-    cli.command()(demo)
+    cli.command(short_help=demo.__doc__)(demo)
     for command, request, service in (
         (design, "solvers.spec:DesignSpec", "app.designs.service"),
         (estimate, "solvers.spec:EstimateSpec", "app.designs.service"),
@@ -39,13 +40,12 @@ def run() -> None:
     ):
         cli.command(command.__name__, help=command.__doc__)(_if_chosen(command, request, service))
     cli.command()(simulate)
-    cli.command()(backup)
+    cli.command(short_help=backup.__doc__)(backup)
     try:
-        sys.exit(cli(standalone_mode=False))
+        code = cli(sys.argv[1:] or ["--help"], standalone_mode=False)
+        sys.exit(code if sys.argv[1:] else 2)  # without a command, the help is a usage error
     except typer.TyperException as error:
-        # With no arguments, the help has been shown and the message is empty.
-        if message := error.format_message():
-            typer.echo(f"nextarm: {message}", err=True)
+        typer.echo(f"nextarm: {error.format_message()}", err=True)
         sys.exit(error.exit_code)
     except (ServiceError, BanditError, SolverError) as error:
         sys.exit(f"nextarm: {error}")

@@ -61,9 +61,7 @@ def _option(name: str, field: FieldInfo, form: Form) -> inspect.Parameter:
             sentences.append(f"One of {', '.join(map(repr, get_args(kind)))}.")
     if field.default:
         sentences.append(f"Default: {field.default}.")
-    # A switch that is off by default gets no --no- twin, which would crowd the help.
-    flags = [f"--{name.replace('_', '-')}"] if field.default is False else []
-    option = typer.Option(*flags, help=" ".join(filter(None, sentences)), metavar=form.metavar)
+    option = typer.Option(help=" ".join(filter(None, sentences)), metavar=form.metavar)
     # The option's own default is None, so that a saved plan's value stands unless it is given.
     return inspect.Parameter(
         form.option or name,

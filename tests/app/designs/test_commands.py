@@ -166,9 +166,9 @@ class LaterSpec(DesignSpec):
 
 def given_fields(request, *args):
     """Return the fields that a command is given for these options, and what it printed."""
-    given, cli = {}, typer.Typer(add_completion=False)
+    given, cli = {}, typer.Typer(add_completion=False, rich_markup_mode=None)
     cli.command("try")(with_options(lambda fields: given.update(fields), request))
-    result = CliRunner().invoke(cli, args, catch_exceptions=False, env={"COLUMNS": "200"})
+    result = CliRunner().invoke(cli, args, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return given, result.output
 
@@ -213,7 +213,7 @@ def test_a_requests_fields_are_options(request_, line, fields):
 
 
 def test_the_help_has_a_fields_description_choices_and_default():
-    shown = given_fields(LaterSpec, "--help")[1]
+    shown = " ".join(given_fields(LaterSpec, "--help")[1].split())
     assert "Solve it twice." in shown and "'cvxpy'" in shown and "Default: auto." in shown
 
 
