@@ -42,7 +42,7 @@ def _settle(node: Floats, size: int, total: float) -> tuple[int, float]:
             kept += 1
     # Weights strictly within their limits move first, which keeps the support small.
     for attempt in range(2):
-        is_short, movable = missing > 0, 1e-100
+        is_short, movable = missing > 1e-12 * total, 1e-100  # rounding must not widen the support
         for is_moving in range(2):
             share = max(-1.0, min(1.0, missing / movable)) if is_moving else 0.0
             for i in range(kept):
