@@ -93,6 +93,8 @@ def scip(arms: Floats, criterion: str, pulls: Ints, cap: int, seconds: float) ->
             entry = quicksum(arms[i, a] * z[i, j] for i in range(size))
             model.addCons(entry == (diagonal[j] if a == j else 0))
         if criterion == "D":
+            # Jⱼⱼ is a pivot of M. Without this limit SCIP's first relaxations are unbounded.
+            model.chgVarUb(diagonal[j], pulls.sum() * np.max(arms[:, j] ** 2))
             model.addCons(quicksum(t[:, j]) <= diagonal[j])
             model.addCons(logs[j] <= log(diagonal[j]))
         else:

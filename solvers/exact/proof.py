@@ -74,7 +74,8 @@ class _Search:
         self._base = np.linalg.qr(base, mode="r")
         self._loadings = np.zeros((0, 0))
         if loadings is not None:
-            self._loadings = np.linalg.qr(loadings.T / np.abs(loadings).max(), mode="r").copy()
+            scaled = loadings.T / np.abs(loadings).max()  # or the squared trace might overflow
+            self._loadings = np.ascontiguousarray(np.linalg.qr(scaled, mode="r"))
         self._most_rows = _MOST_WORK // (rows.shape[1] + 12) ** 2
         self.pulls, self._weights = pulls, pulls.astype(float)
         self.best = self._price()
