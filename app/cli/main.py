@@ -2,7 +2,9 @@
 
 import os
 import sys
+from collections.abc import Callable
 from importlib import import_module
+from pkgutil import resolve_name
 
 
 def run() -> None:
@@ -25,22 +27,41 @@ def run() -> None:
     from bandit.errors import BanditError
     from solvers.errors import SolverError
 
-    cli = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    # Plain help: in 80 columns, Rich's tables cut off long options and examples.
+    cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     cli.callback(help="Optimal designs and bandit sessions: what to try next.")(lambda: None)
     cli.command()(serve)
-    cli.command()(demo)
-    cli.command()(design)
-    cli.command()(estimate)
-    cli.command()(evaluate)
-    cli.command()(compare)
+    cli.command(short_help=demo.__doc__)(demo)
+    for command, request, service in (
+        (design, "solvers.spec:DesignSpec", "app.designs.service"),
+        (estimate, "solvers.spec:EstimateSpec", "app.designs.service"),
+        (evaluate, "solvers.spec:EvaluationSpec", "app.designs.service"),
+        (compare, "bandit.compare.spec:ComparisonSpec", "app.comparisons.service"),
+    ):
+        cli.command(command.__name__, help=command.__doc__)(_if_chosen(command, request, service))
     cli.command()(simulate)
-    cli.command()(backup)
+    cli.command(short_help=backup.__doc__)(backup)
     try:
-        sys.exit(cli(standalone_mode=False))
+        code = cli(sys.argv[1:] or ["--help"], standalone_mode=False)
+        sys.exit(code if sys.argv[1:] else 2)  # without a command, the help is a usage error
     except typer.TyperException as error:
-        # With no arguments, the help has been shown and the message is empty.
-        if message := error.format_message():
-            typer.echo(f"nextarm: {message}", err=True)
+        typer.echo(f"nextarm: {error.format_message()}", err=True)
         sys.exit(error.exit_code)
     except (ServiceError, BanditError, SolverError) as error:
         sys.exit(f"nextarm: {error}")
+
+
+def _if_chosen(command: Callable[..., None], request: str, service: str) -> Callable[..., None]:
+    """Return the command with its request's fields as options, or a stand-in if it is not run.
+
+    Importing a request loads the numerical libraries, which the other commands need not wait for.
+    """
+    from app.workers import preload
+
+    if next((word for word in sys.argv[1:] if word != "--"), None) != command.__name__:
+        return lambda: None
+    if "--help" not in sys.argv:
+        preload(service)  # first, so that the worker loads its libraries while this process does
+    from app.cli.options import with_options
+
+    return with_options(command, resolve_name(request))
