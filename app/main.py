@@ -1,6 +1,5 @@
 """The application factory."""
 
-from app.designs.compiling import compiling_in_background
 import asyncio
 import logging
 from collections.abc import AsyncIterator
@@ -12,6 +11,7 @@ from starlette.types import ASGIApp
 
 from app.comparisons import routes as comparison_routes
 from app.designs import routes as design_routes
+from app.designs.compiling import compiling_in_background
 from app.forms import routes as form_routes
 from app.sessions import ofrep_routes, traffic_routes
 from app.sessions import routes as session_routes

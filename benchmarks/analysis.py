@@ -43,10 +43,10 @@ def false_effects(seeds):
 def power(seeds):
     cases = {
         "factorial": {"a": lambda r: r.a, "c": lambda r: r.c.map({"x": 1, "y": -1, "z": 0})},
-        "quadratic": {"a:b": lambda r: r.a * r.b, "a^2": lambda r: r.a**2},
+        "quadratic": {"a:b": lambda r: r.a * r.b, "a^2": lambda r: 2 * r.a**2},
         "split plot": {"h1": lambda r: r.h1, "e1": lambda r: r.e1},
-        "uneven split plot": {"h1": lambda r: r.h1, "e1^2": lambda r: r.e1**2},
-        "blocks": {"a": lambda r: r.a, "a^2": lambda r: r.a**2},
+        "uneven split plot": {"h1": lambda r: r.h1, "e1^2": lambda r: 2 * r.e1**2},
+        "blocks": {"a": lambda r: r.a, "a^2": lambda r: 2 * r.a**2},
     }
     for problem, terms in cases.items():
         plan, runs, powers = planned(problem)

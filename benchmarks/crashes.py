@@ -10,6 +10,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import httpx
 
@@ -31,18 +32,20 @@ class Laboratory:
     def work(self) -> None:
         rng, plan = random.Random(1), {"factors": {"dose": [0, 1]}, "budget": 2}
         with httpx.Client(timeout=60) as http:
+            # It may have to wait through ten kills for its turn.
+            send = partial(self.traffic.send, http, rng, patience=600)
             for turn in itertools.takewhile(
                 lambda _: not self.stopping.is_set(), itertools.count()
             ):
                 study, done = divmod(turn, self.ROUNDS)
                 path = f"studies/{study}"
                 if done:
-                    self.traffic.send(http, rng, f"{path}/runs", {"budget": 2, "round": done + 1})
+                    send(f"{path}/runs", {"budget": 2, "round": done + 1})
                 else:
-                    self.traffic.send(http, rng, path, plan, "PUT")
+                    send(path, plan, "PUT")
                 rewards = [rng.random(), rng.random()]
                 results = [{"run": 2 * done + at, "reward": y} for at, y in enumerate(rewards, 1)]
-                self.traffic.send(http, rng, f"{path}/results", results)
+                send(f"{path}/results", results)
                 self.promised.setdefault(path, []).extend(rewards)
                 self.writes += 2
 

@@ -9,12 +9,12 @@ from threadpoolctl import ThreadpoolController
 
 from solvers.answers.design import Design, Evaluation
 from solvers.answers.estimate import Estimate, Estimates
-from solvers.plans.description import describe
-from solvers.plans.methods import load_kernels, solve
-from solvers.plans.plan import Request
 from solvers.estimate import estimate_model
 from solvers.evaluate import evaluate_runs
 from solvers.inputs.python_values import fields_of
+from solvers.plans.description import describe
+from solvers.plans.methods import load_kernels, solve
+from solvers.plans.plan import Request
 from solvers.spec import DesignSpec, EstimateSpec, EvaluationSpec
 from solvers.stopping import Deadline, ShouldStop
 from solvers.validation import validated

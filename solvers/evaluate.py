@@ -6,7 +6,6 @@ import numpy as np
 
 from solvers.answers.design import Evaluation, TermPower
 from solvers.answers.display import Rows
-from solvers.criteria.registry import find_criterion
 from solvers.errors import InvalidProblem
 from solvers.exact.without_grid import score_runs
 from solvers.findings.planned_power import planned_power, power_notes
@@ -58,7 +57,10 @@ def evaluate_runs(spec: EvaluationSpec, should_stop: ShouldStop) -> Evaluation:
     if not has_pool:
         return _without_bounds(spec, pool, region, runs, notes)
 
-    problem, elsewhere = read_problem(spec, pool, int(runs.counts.sum())), pulls_elsewhere(runs, pool)
+    problem, elsewhere = (
+        read_problem(spec, pool, int(runs.counts.sum())),
+        pulls_elsewhere(runs, pool),
+    )
     if region is not None and grid is not None:
         problem = with_region_moments(problem, pool.need_factors("factors").model, region)
         notes.append(f"It is compared with the best design on a grid with {grid.description}.")

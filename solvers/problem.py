@@ -43,7 +43,9 @@ class DesignProblem:
     runs: Ints | None = None  # the arm of each run, if the exact design is found already
     runs_may_change: bool = False  # whether a search of the pool may replace them
     starts: Sequence[Ints] = ()  # for the exact search: the arm of each run of some designs
-    tie_break: Callable[[Ints, Ints], float | None] | None = None  # of arms and pulls; the least wins
+    tie_break: Callable[[Ints, Ints], float | None] | None = (
+        None  # of arms and pulls; the least wins
+    )
     sigma: float = 1.0
     delta: float = 0.05
     solver: SolverName = "auto"

@@ -45,10 +45,12 @@ class _Solve:
         self._should_stop, self._on_progress = should_stop, on_progress
         exact, criterion = problem.rounding == "exact", self._criterion
         is_provable = isinstance(criterion, SmoothCriterion) and not criterion.allows_singular
-        if problem.prove and not (exact and problem.budget and is_provable and not problem.constraints):
+        if problem.prove and not (
+            exact and problem.budget and is_provable and not problem.constraints
+        ):
             raise InvalidProblem(
-                "prove: it needs an exact design with a budget and no constraints, under D, A, or I "
-                "for targets that take every coefficient."
+                "prove: it needs an exact design with a budget and no constraints, under D, A, or "
+                "I for targets that take every coefficient."
             )
         self._least = max(1, self._prepared.least_budget(self._criterion)) if exact else 1
 

@@ -194,7 +194,9 @@ class PoolSpec(Strict):
         None, description="Combinations of levels that cannot be run."
     )
     region: RegionLimits | None = Field(None, description="Limits on sums of numeric settings.")
-    mixture: Mixture | None = Field(None, description="Factors that are parts of a whole. The named models become Scheffé's.")
+    mixture: Mixture | None = Field(
+        None, description="Factors that are parts of a whole. The named models become Scheffé's."
+    )
     mean: Formula | None = Field(
         None,
         description="Instead of `model`: a nonlinear mean in the factors' own units, such as "
@@ -277,9 +279,7 @@ class WeightLimit(Strict):
     coefficients: PerArm | None = Field(
         None, description="One for each arm: a list, or by name with default 0."
     )
-    where: Levels | None = Field(
-        None, description="Instead: limit the runs at these levels."
-    )
+    where: Levels | None = Field(None, description="Instead: limit the runs at these levels.")
     min: float | None = Field(None, description="The least mean; with `where`, a share.")
     max: float | None = Field(None, description="The greatest mean.")
     at_least: Moderate | None = Field(None, description="The least total; with `where`, in runs.")
@@ -328,8 +328,9 @@ class GoalSpec(PoolSpec):
         0.05, description="The chance that `error_bound` fails, and the level of `power`'s tests."
     )
     effect: Sigma | None = Field(
-        None, description="The change in the response that matters, for each term's `power`: from low to high, "
-        "or a square's bend."
+        None,
+        description="The change in the response that matters, for each term's `power`: from low "
+        "to high, or a square's bend.",
     )
     time_limit: float = Field(
         60.0, gt=0, le=MAX_TIME_LIMIT, description="Seconds until the best answer so far is sent."
@@ -385,7 +386,8 @@ class DesignSpec(GoalSpec):
         None, description="With `exact`: the most pulls of any one arm. 1 picks a subset."
     )
     prove: bool = Field(
-        False, description="Spend the `time_limit` on proving that no design of this size is better."
+        False,
+        description="Spend the `time_limit` on proving that no design of this size is better.",
     )
     center_points: Count | None = Field(None, description="Runs at the middle, inside the budget.")
     existing: Pulls | SheetText | AnyCells | None = Field(

@@ -92,8 +92,8 @@ class Traffic:
         self.send(http, rng, f"sessions/{NAME}/observations", items)
         self.acknowledged[unit] = (decision["decision"], decision["arm"], reward)
 
-    def send(self, http, rng, route, body, method="POST"):
-        deadline = time.monotonic() + 60
+    def send(self, http, rng, route, body, method="POST", patience=60):
+        deadline = time.monotonic() + patience
         while time.monotonic() < deadline:
             try:
                 answer = http.request(method, f"{rng.choice(self.urls)}/v1/{route}", json=body)

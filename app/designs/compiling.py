@@ -10,7 +10,7 @@ from solvers.exact import kernels
 
 @contextmanager
 def compiling_in_background() -> Iterator[None]:
-    """It is a process of its own, since the compiler would hold up page views, and keep its memory."""
+    """It is a process of its own, as the compiler would hold up page views and keep its memory."""
     if kernels.is_compiled():
         yield
         return

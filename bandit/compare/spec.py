@@ -99,11 +99,13 @@ class ComparisonSpec(StrictModel):
     """false, for one planned look, gives narrower intervals and p-values."""
     reward: RewardSpec | None = None
     """The first response, as for a session. By default its type is found from the results."""
-    alpha: Annotated[ErrorLevel, Field(le=0.5)] = 0.05
+    alpha: Annotated[ErrorLevel, Field(le=0.5)] = Field(
+        0.05, description="The chance of a wrong call."
+    )
     margin: Margin | None = None
     """For the first response, as for a session."""
-    decimal: Mark | None = None
-    worksheet: Text | None = None
+    decimal: Mark | None = Field(None, description="The decimal mark, for cells such as 1.250.")
+    worksheet: Text | None = Field(None, description="Which of a workbook's sheets to read.")
 
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:

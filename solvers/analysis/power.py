@@ -35,7 +35,8 @@ def term_powers(
     columns = rows
     if blocking is not None:
         is_fixed = blocking.ratio is None
-        columns = np.hstack([rows, blocking.contrasts()]) if is_fixed else blocking.whitened(rows)
+        whitened = blocking.whitened(rows, weights) / np.sqrt(weights)[:, None]
+        columns = np.hstack([rows, blocking.contrasts()]) if is_fixed else whitened
     design = Regressors(columns, weights)
     noise = Noise(1.0, runs - design.rank)
     if noise.degrees <= 0:

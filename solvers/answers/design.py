@@ -71,7 +71,9 @@ class TermPower(BaseModel):
 
 class Design(Tabular, BaseModel):
     criterion: str
-    status: Status = Field(description="Of the weights: `optimal` only when `efficiency` meets the tolerance.")
+    status: Status = Field(
+        description="Of the weights: `optimal` only when `efficiency` meets the tolerance."
+    )
     value: float | None = Field(description="The criterion at the weights; null if it overflows.")
     efficiency: float | None = Field(
         description="A proven lower bound, against the best design; null if there is none."
@@ -115,7 +117,11 @@ class Design(Tabular, BaseModel):
     def shown_status(self) -> Status:
         """Return the status of what will be run: the exact design's, unless the time ran out."""
         own = self.allocation.status if self.allocation else None
-        return self.status if own is None or (own, self.status) == ("best_found", "time_limit") else own
+        return (
+            self.status
+            if own is None or (own, self.status) == ("best_found", "time_limit")
+            else own
+        )
 
     @property
     def shown_efficiency(self) -> float | None:

@@ -9,7 +9,7 @@ from scipy.linalg import blas
 from solvers.criteria.base import ConicModel, WorstCaseCriterion
 from solvers.criteria.local_model import Expansion, LocalModel
 from solvers.criteria.trace import AOptimality
-from solvers.numerics.arrays import Floats, Ints, squared_norms
+from solvers.numerics.arrays import Floats, squared_norms
 from solvers.numerics.linalg import semidefinite_root, smallest_eigenvalue, upper_gram
 
 if TYPE_CHECKING:

@@ -67,13 +67,19 @@ class Grid:
         table, options, runs = self._table, self._options, design[is_active]
         start = np.abs(runs[:, None] - table).argmin(axis=1)
         each = np.arange(table.shape[1])
-        return Choices(options, start, lambda levels: table[levels, each], not options.is_hard.any())
+        return Choices(
+            options, start, lambda levels: table[levels, each], not options.is_hard.any()
+        )
 
 
 def on_list(
-    objective: Objective, listed: Values, runs: Values, is_hard: Flags, allows: Callable[[Values], Flags]
+    objective: Objective,
+    listed: Values,
+    runs: Values,
+    is_hard: Flags,
+    allows: Callable[[Values], Flags],
 ) -> Choices:
-    """Any hard settings among these runs and the `listed` ones go with any of their easy settings."""
+    """Any hard settings among these runs and the `listed` ones go with any of their easy ones."""
     both = np.vstack([runs, listed])
     hard, hard_levels = np.unique(both * is_hard, axis=0, return_inverse=True)
     easy, easy_levels = np.unique(both * ~is_hard, axis=0, return_inverse=True)

@@ -4,13 +4,8 @@ Importing this loads the compiler, which takes most of a second. So the modules 
 names end in `_kernel`, are imported only by a request that needs them.
 """
 
-import hashlib
 import logging
-import tempfile
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba

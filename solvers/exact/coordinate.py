@@ -43,7 +43,10 @@ class Freedom:
 class SettingsSearch:
     def __init__(self, objective: Objective, freedom: Freedom, should_stop: ShouldStop) -> None:
         self._objective, self._freedom = objective, freedom
-        self._random, self._allowance = np.random.default_rng(TUNE.get("seed", 0)), Allowance(_WORK, should_stop)
+        self._random, self._allowance = (
+            np.random.default_rng(TUNE.get("seed", 0)),
+            Allowance(_WORK, should_stop),
+        )
         self._most_runs = _MOST_RUNS
 
     def best(self, starts: Sequence[Values], draw: Callable[[], Values]) -> Values:

@@ -8,9 +8,9 @@ import numpy as np
 from solvers.criteria.base import Criterion
 from solvers.errors import TooFewRuns
 from solvers.exact.guidance import Guidance
-from solvers.exact.rounding import apportion, most_pulls
 from solvers.exact.pool_search import PoolSearch
-from solvers.exact.walk import Allowance, TUNE
+from solvers.exact.rounding import apportion, most_pulls
+from solvers.exact.walk import TUNE, Allowance
 from solvers.exact.wide import wide_design
 from solvers.numerics.arrays import Floats, Ints, union
 from solvers.numerics.information import Information
@@ -21,7 +21,9 @@ from solvers.stopping import ShouldStop, seconds_for_a_last_try
 
 _WORK = TUNE.get("pw", 1.2e5)  # about so many microseconds
 _SHAKES = TUNE.get("ps", 10)
-_ENOUGH_REPEATS = TUNE.get("pr", 6)  # fresh starts that end at the best design, after which no better is expected
+_ENOUGH_REPEATS = TUNE.get(
+    "pr", 6
+)  # fresh starts that end at the best design, after which no better is expected
 _TABLE = 30_000  # swaps scored at each step
 _MOST_KINDS = 500
 _WIDE_RANK = 48
@@ -111,7 +113,9 @@ class _Exchange:
                 self._repeats += afresh
             allowance.work -= 300 + 2e-5 * self._novelty.size * self._novelty.shape[1]
             hopeless = self.best is None and run >= 10
-            settled = self._is_proven() or self._repeats >= _ENOUGH_REPEATS * (1 if guide is self._criterion else 4)
+            settled = self._is_proven() or self._repeats >= _ENOUGH_REPEATS * (
+                1 if guide is self._criterion else 4
+            )
             if settled or hopeless or allowance.is_spent():
                 return
 

@@ -26,7 +26,9 @@ class Guidance:
     highest_price: float
     ceiling: float = math.inf  # a score that no design is proven to pass
     starts: Sequence[Ints] = ()  # the arm of each run, of designs to try first
-    tie_break: Callable[[Ints, Ints], float | None] | None = None  # of arms and pulls; the least wins
+    tie_break: Callable[[Ints, Ints], float | None] | None = (
+        None  # of arms and pulls; the least wins
+    )
 
     @classmethod
     def from_optimum(cls, criterion: Criterion, optimum: Optimum) -> "Guidance":

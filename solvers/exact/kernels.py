@@ -1,4 +1,4 @@
-"""Loads the compiled code, and knows where it is kept. Importing this does not load the compiler."""
+"""Loads the compiled code, and knows where it is kept. Importing this loads no compiler."""
 
 import hashlib
 import os

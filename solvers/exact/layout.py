@@ -1,9 +1,9 @@
 """The arrays that the compiled search works on.
 
-A run's settings are a level for each factor. On a *grid*, its row is a product of its levels' parts,
-and a move changes one factor: that is coordinate exchange. On a *list* there are two factors, the
-hard setting and the easy one, whose rows are given, and a move takes any other easy setting: that is
-point exchange. The arrays of the other kind are empty.
+A run's settings are a level for each factor. On a *grid*, its row is a product of its levels'
+parts, and a move changes one factor: that is coordinate exchange. On a *list* there are two
+factors, the hard setting and the easy one, whose rows are given, and a move takes any other easy
+setting: that is point exchange. The arrays of the other kind are empty.
 """
 
 from typing import NamedTuple
@@ -72,7 +72,8 @@ class Goal(NamedTuple):
 
 class Tables(NamedTuple):
     """A design, and what is kept up to date of it. A first axis of two is for Q = A = M⁻¹, and
-    for Q = AKKᵀA; δ is a move's change to its run's row, and u is that row less its block's mean."""
+    for Q = AKKᵀA; δ is a move's change to its run's row, and u is that row less its block's mean.
+    """
 
     settings: Ints  # run × factor
     rows: Floats

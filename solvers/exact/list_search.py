@@ -30,8 +30,8 @@ def search_list(
 ) -> Ints:
     """Return each run's arm, in the order of the objective's blocks.
 
-    They come from about these `arms`, and each at `most` so often. A run's arm is `fixed` unless that
-    is −1, and then it may pass its cap. The objective's one setting is an arm's index.
+    They come from about these `arms`, and each at `most` so often. The objective's one setting is
+    an arm's index. Where `fixed` is not −1, it is the run's arm, which may then pass its cap.
     """
     random, budget, is_free = np.random.default_rng(0), len(fixed), fixed < 0
     limits = PoolLimits.of(constraints, None, len(most))
@@ -69,10 +69,12 @@ def search_list(
     def choices(design: Values, is_active: Flags) -> Choices:
         staying = np.bincount(cells(design)[~is_active], minlength=room.size)
         left = room - staying.reshape(room.shape)
-        options = objective.listing(table[..., None], left, costs.reshape(-1, *room.shape))
+        options = objective.listing(table[..., None].astype(float), left, costs.reshape(-1, *room.shape))
         start = np.column_stack(np.divmod(cells(design)[is_active], room.shape[1]))
         ends = own.ends - (costs @ staying)[:, None]
-        return Choices(options, start, lambda levels: table[tuple(levels.T)][:, None], not hard, ends)
+        return Choices(
+            options, start, lambda levels: table[tuple(levels.T)][:, None], not hard, ends
+        )
 
     def obeys(design: Values) -> bool:
         return own.allow(np.bincount(cells(design), minlength=room.size) / budget, leeway=0)

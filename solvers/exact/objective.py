@@ -33,7 +33,7 @@ class Objective:
         return float(self.scores(design[None])[0])
 
     def goal(self, design: Values, is_active: Flags) -> Goal:
-        """Return the same for some of the runs, in whole blocks, while the others stay as they are."""
+        """Return the same for some of the runs, in whole blocks, while the others stay."""
         base, blocking = self.base, self.blocking
         if not is_active.all():
             base = self._information(design[None], ~is_active)[0]

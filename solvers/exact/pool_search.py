@@ -45,7 +45,9 @@ class PoolSearch:
         root, loadings = self._typical_root, criterion.variance_loadings
         runs = self._moving(criterion, pulls, _MOST_REPEATS)
         staying = pulls - np.bincount(runs, minlength=len(pulls))
-        problem = self._problem(root, None if loadings is None else root.T @ loadings, runs, staying)
+        problem = self._problem(
+            root, None if loadings is None else root.T @ loadings, runs, staying
+        )
         settings, _ = walk(*problem, allowance, random, shakes)
         return staying + np.bincount(settings[:, 1], minlength=len(pulls))
 
@@ -56,7 +58,7 @@ class PoolSearch:
         random: np.random.Generator,
         allowance: Allowance,
     ) -> Ints:
-        """The same tabu search, where a mean of the variances picks the moves that deserve a look."""
+        """The same tabu search, where a mean of the variances picks the moves worth a look."""
         best, best_score, best_step, pulls = pulls, 0.0, 0, pulls.copy()
         enters_from, leaves_from = np.zeros((2, len(pulls)), dtype=np.int64)
         step, strictness = 0, 1.0
@@ -114,7 +116,7 @@ class PoolSearch:
     def _problem(
         self, root: Floats, spread: Floats | None, runs: Ints, staying: Ints
     ) -> tuple[Options, Goal, Ints]:
-        """Set out the search in the coordinates of `root`, where M is near I and keeps its digits."""
+        """Set out the search in the coordinates of `root`, where M is near I."""
         limits, known = self._limits, self._rows_of(staying) @ root
         costs = limits.matrix / self._budget
         options = Options.of_list(

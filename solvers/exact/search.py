@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from solvers.errors import InvalidProblem
-from solvers.exact.classical import constructions
 from solvers.exact.choices import Choices, Grid, on_list
+from solvers.exact.classical import constructions
 from solvers.exact.coordinate import Freedom, SettingsSearch
 from solvers.exact.objective import Objective
 from solvers.exact.round_settings import round_settings

@@ -1,6 +1,6 @@
 """The search for whole runs: tabu search, shaken up and run again.
 
-Where single moves gain no more, it swaps runs between blocks, or changes a whole plot's hard factors.
+Where single moves gain no more, it swaps runs between blocks, or changes a plot's hard factors.
 """
 
 import math
@@ -87,7 +87,11 @@ def choose(
     A gain is the factor on det M or on 1/trace, less `strictness` times the constraints' excess.
     A move that is tabu counts only if it gains more than `record`.
     """
-    is_trace, is_weighted, trace = len(tables.own) > 1, len(options.weights) > 0, tables.state[TRACE]
+    is_trace, is_weighted, trace = (
+        len(tables.own) > 1,
+        len(options.weights) > 0,
+        tables.state[TRACE],
+    )
     best, found, last = _NEVER, (0, -1, 0), len(tables.own) - 1
     for block in range(len(goal.starts) - 1):
         total = tables.totals[block]
@@ -97,7 +101,11 @@ def choose(
             hard, gains, tabu = tables.settings[run, 0], tables.gains[run], tables.tabu[run]
             here, line = (tables.settings[run, 1], hard) if len(options.rows) else (-1, run)
             room, weight = tables.room[line], tables.weights[run]
-            squares, crosses, own = tables.squares[0, run], tables.crosses[0, run], tables.own[0, run]
+            squares, crosses, own = (
+                tables.squares[0, run],
+                tables.crosses[0, run],
+                tables.own[0, run],
+            )
             further, across = tables.squares[last, run], tables.crosses[last, run]
             update, own_further, highest = update_of(1.0, 1.0, total), tables.own[last, run], _NEVER
             weights = options.weights[hard] if is_weighted else room
@@ -106,8 +114,12 @@ def choose(
                 ratio, core = woodbury(change, (squares[move], crosses[move], own))
                 gain = ratio
                 if is_trace:
-                    gain = trace_gain(trace, ratio, core, (further[move], across[move], own_further))
-                is_open = (room[move] > 0) & (move != here) & ((tabu[move] <= step) | (gain > record))
+                    gain = trace_gain(
+                        trace, ratio, core, (further[move], across[move], own_further)
+                    )
+                is_open = (
+                    (room[move] > 0) & (move != here) & ((tabu[move] <= step) | (gain > record))
+                )
                 is_real = (squares[move] > goal.least_change) & (ratio > goal.least_ratio)
                 gains[move] = gain = gain if is_open & is_real else _NEVER
                 highest = gain if gain > highest else highest
@@ -245,7 +257,9 @@ def set_level(
 
 
 @inner
-def change_plots(options: Options, goal: Goal, tables: Tables, score: float, effort: Effort) -> bool:
+def change_plots(
+    options: Options, goal: Goal, tables: Tables, score: float, effort: Effort
+) -> bool:
     """Try each other level of each plot's hard factors, and keep those that gain."""
     settings, best = tables.settings, score
     for block in range(len(goal.starts) - 1):
@@ -293,7 +307,7 @@ def shake(options: Options, goal: Goal, tables: Tables, has_plots: bool, most: f
 @entry
 def search(options: Options, goal: Goal, tables: Tables, effort: Effort) -> tuple[float, int]:
     """Improve the settings in place. Return their merit, and the shakes since it last rose."""
-    has_plots, current, best, idle = False, _NEVER, _NEVER, 0
+    has_plots, current, best, idle = not len(options.levels), _NEVER, _NEVER, 0
     for factor in range(len(options.levels)):
         has_plots = has_plots or (options.is_hard[factor] and options.levels[factor] > 1)
     while True:

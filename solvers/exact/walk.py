@@ -11,7 +11,9 @@ from solvers.stopping import ShouldStop
 
 _CALL = 150.0  # of work, for setting out the tables
 _SLICE = 50_000.0  # of work, after which `should_stop` is asked
-import os, json
+import json
+import os
+
 TUNE = json.loads(os.environ.get("TUNE", "{}"))
 
 
@@ -31,7 +33,9 @@ def step_work(options: Options, goal: Goal) -> float:
     cells = runs * (listed + moves) * (1 + 0.3 * len(goal.limits))
     sums = runs * moves * depth + moves * (depth**2 + options.rules[..., :1].size)
     sums += terms * (listed * (2 + min(len(options.rows), runs)) + 3 * terms + 1.5 * runs)
-    return (1 + 0.06 * runs + 1.2e-3 * cells + 4e-4 * sums) * (1.9 if goal.loadings.size else 1)
+    return float(1 + 0.06 * runs + 1.2e-3 * cells + 4e-4 * sums) * (
+        1.9 if goal.loadings.size else 1
+    )
 
 
 def walk(
@@ -52,14 +56,23 @@ def walk(
 
     runs, terms, step = len(start), len(goal.base), step_work(options, goal)
     evaluation = (1 + 2.5e-4 * terms**2 * (runs + terms) + 0.01 * runs * terms) / step
-    patience = min(TUNE.get("p0", 20) + int(runs * TUNE.get("p1", 0.5)), TUNE.get("pm", 120)) if shakes else 0
+    patience = (
+        min(TUNE.get("p0", 20) + int(runs * TUNE.get("p1", 0.5)), TUNE.get("pm", 120))
+        if shakes
+        else 0
+    )
     tables = Tables.of(options, goal, start, int(random.integers(2**62)))
-    tenure, shaken = float(TUNE.get("n0", 9)+TUNE.get("n1", 0)*runs), min(runs * TUNE.get("sh", 1/6), 10.0)
+    tenure, shaken = (
+        float(TUNE.get("n0", 9) + TUNE.get("n1", 0.08) * runs),
+        min(runs * TUNE.get("sh", 0.08), 10.0),
+    )
     done = 0.0
     while True:
         # At least enough for one descent, if only for the sake of a design that is not singular.
         steps = done + max(min(allowance.work, _SLICE) / step, 30 + 2 * runs + 3 * evaluation)
-        effort = Effort(patience, shakes, tenure, shaken, TUNE.get("t", 0.05), steps, evaluation, 1.0, swaps)
+        effort = Effort(
+            patience, shakes, tenure, shaken, TUNE.get("t", 0.15), steps, evaluation, 1.0, swaps
+        )
         score, idle = search(options, goal, tables, effort)
         before, done = done, float(tables.state[STEPS] + evaluation * tables.state[EVALUATIONS])
         allowance.work -= _CALL + step * (done - before)

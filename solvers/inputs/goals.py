@@ -107,7 +107,9 @@ def read_targets(spec: GoalSpec, pool: Pool) -> Pool | None:
 def limit_notes(spec: GoalSpec, problem: DesignProblem) -> list[str]:
     """Point out each limit on a mean that can never bind, as it may be meant for the total."""
     notes = []
-    for number, (limit, read) in enumerate(zip(spec.constraints or (), problem.constraints, strict=True)):
+    for number, (limit, read) in enumerate(
+        zip(spec.constraints or (), problem.constraints, strict=True)
+    ):
         least, most = float(np.min(read.coefficients)), float(np.max(read.coefficients))
         is_idle = limit.max is not None and limit.max >= most and limit.where is None
         if is_idle or (limit.min is not None and limit.min < least and limit.max is None):
@@ -140,7 +142,8 @@ def _constraint(limit: WeightLimit, pool: Pool, runs: int, field: str) -> Constr
         raise InvalidProblem(f"{field}: its at_least is above its at_most.")
     if at_least > most + slack or at_most < least - slack:
         raise TooFewRuns(
-            f"{field} is impossible: its total over {runs:,} runs lies between {least:g} and {most:g}."
+            f"{field} is impossible: its total over {runs:,} runs lies between {least:g} and "
+            f"{most:g}."
         )
     if limit.at_least is not None:
         low = max(at_least / runs, -np.inf if low is None else low)

@@ -88,7 +88,9 @@ class Region:
         rules = np.zeros((len(self.bounds) + len(self._excluded), *levels.T.shape))
         rules[: len(self.bounds)] = self.matrix[..., None] * levels.T
         rules[: len(self.bounds), 0] -= self.bounds[:, None] + SLACK
-        for rule, (columns, excluded) in zip(rules[len(self.bounds) :], self._excluded, strict=True):
+        for rule, (columns, excluded) in zip(
+            rules[len(self.bounds) :], self._excluded, strict=True
+        ):
             rule[columns] = levels.T[columns] == excluded[:, None]
             rule[0] -= len(columns) - 0.5
         return rules

@@ -48,7 +48,9 @@ def build_answer(
             certificate, pulls = round_up(optimum, budget, problem.tolerance)
         allocation = _allocation(prepared, criterion, space, certificate, support, pulls, budget)
         if problem.rounding == "exact":
-            allocation = replace(allocation, exact_efficiency=max(allocation.efficiency or 0, proven))
+            allocation = replace(
+                allocation, exact_efficiency=max(allocation.efficiency or 0, proven)
+            )
 
     criteria: dict[str, float | None] = {}
     for other in dict.fromkeys([*map(prepared.criterion, REPORTED), criterion]):

@@ -110,5 +110,7 @@ def _centred(problem: DesignProblem, middle: Floats | None) -> DesignProblem:
         problem,
         arms=np.where(is_constant, 0, arms - arms.mean(axis=0)),
         targets=None if targets is None else np.where(is_constant, 0, targets - middle),
-        region_root=None if root is None else semidefinite_root(root @ root.T - np.outer(middle, middle)),
+        region_root=None
+        if root is None
+        else semidefinite_root(root @ root.T - np.outer(middle, middle)),
     )

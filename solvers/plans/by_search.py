@@ -31,7 +31,7 @@ _LISTED_CHOICES = 300
 
 
 def needs_no_pool(request: Request) -> bool:
-    """Whether there can be none, or Hadamard's inequality bounds the runs as well as weights would."""
+    """Whether there can be none, or Hadamard's inequality bounds the runs as weights would."""
     if (space := request.space) is None:
         return False
     factors = space.region.factors
@@ -141,7 +141,7 @@ def _check_found(task: Task, scores: RunScores, runs: Values, should_stop: Shoul
 
 
 def _on_settings(task: Task, space: Space, values: Values) -> tuple[Task, Ints, int]:
-    """Make these settings the pool. Return their arms, and the size of the grid that they are of."""
+    """Make these settings the pool. Return their arms, and the size of their grid."""
     pool = pool_of_points(space.model, space.region, values)
     offered = 0 if pool.names is None else grid_size(space.region.factors)
     return replace(task, pool=pool), np.unique(values, axis=0, return_inverse=True)[1], offered
@@ -152,7 +152,9 @@ def _bounded(task: Task, space: Space, runs: Values, optimal: Values | None, sol
     spec, model, name = task.spec, space.model, find_criterion(task.spec.criterion).name
     weighted = runs if optimal is None else optimal
     task, arms, offered = _on_settings(task, space, np.vstack([runs, weighted]))
-    pulls, shares = (np.bincount(own, minlength=len(task.pool)) for own in np.split(arms, [len(runs)]))
+    pulls, shares = (
+        np.bincount(own, minlength=len(task.pool)) for own in np.split(arms, [len(runs)])
+    )
     whole, ideal = score_runs(model, runs), score_runs(model, weighted)
     bound = whole.error_bound(model, len(runs), spec.sigma, spec.delta) or np.inf
     value, efficiency = whole.criteria[name] or 0.0, whole.efficiency[name]

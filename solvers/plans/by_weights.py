@@ -32,7 +32,9 @@ def by_weights(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Pl
             task, arms = task.with_settings(runs)
             # A search along lines can miss a curve's narrow peak, which the weights find.
             may_change = not (space.model.is_linear or task.spec.center_points)
-            task = replace(task, problem=replace(task.problem, runs=arms, runs_may_change=may_change))
+            task = replace(
+                task, problem=replace(task.problem, runs=arms, runs_may_change=may_change)
+            )
         if space.grid is not None:
             task = _off_grid(task, space, space.grid, first_half(should_stop))
     problem = task.problem
@@ -40,7 +42,9 @@ def by_weights(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Pl
         has_few_terms = task.pool.vectors.shape[1] <= _MOST_TERMS_FOR_TIES
         tie_break = aliasing_of(task) if has_few_terms else None
         problem = replace(problem, starts=_classical_starts(task), tie_break=tie_break)
-    plan = task.solved(solve_design(problem, should_stop, lambda so_far: on_plan(so_far.then(task.solved))))
+    plan = task.solved(
+        solve_design(problem, should_stop, lambda so_far: on_plan(so_far.then(task.solved)))
+    )
     return plan.stopped() if was_stopped else plan
 
 

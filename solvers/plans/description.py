@@ -185,4 +185,6 @@ def _percentiles(plan: Plan) -> list[float | None]:
         parts.append((problem.prior, np.ones(len(problem.prior))))
     rows, weights = map(np.concatenate, zip(*parts, strict=True))
     found = np.sort(Regressors(rows, weights / total).variances(problem.arms))
-    return list(map(finite, found[np.rint(np.linspace(0, len(found) - 1, 101)).astype(int)].tolist()))
+    return list(
+        map(finite, found[np.rint(np.linspace(0, len(found) - 1, 101)).astype(int)].tolist())
+    )

@@ -42,7 +42,9 @@ class FewestRuns:
         most = MAX_SEARCHED_RUNS // max(self._pattern) if self._pattern else MAX_LISTED_RUNS
         request, space = self._request, self._request.space
         if self._spec.max_pulls is not None and (space is None or space.is_listable):
-            most = min(most, self._spec.max_pulls * len(request.pool()) // max(self._pattern or [1]))
+            most = min(
+                most, self._spec.max_pulls * len(request.pool()) // max(self._pattern or [1])
+            )
         short, enough, size = 0, most + 1, min(2 if self._pattern else 8, most)
         while size and not (should_stop() and self._powers):
             if self._is_enough(size, on_found):

@@ -45,11 +45,11 @@ _NEEDS = (
     VARIANCES := _option("variances"),
     CAPS := _option("max_pulls"),
     CENTRES := _option("center_points"),
-    PLOTS := _option("hard_to_change"),
     G := _criterion("G", ProblemTooLarge),
     E := _criterion("E"),
     C := _criterion("c"),
     BLOCKS := _option("blocks"),
+    PLOTS := _option("hard_to_change"),
     WEIGHTS := Need(
         "budget",
         "weights alone, or rounding them up",

@@ -154,7 +154,9 @@ class Task:
 
     def solved(self, result: DesignResult, arms: Ints | None = None, offered: int = 0) -> "Plan":
         """`arms` has each run's, in the order of the blocks."""
-        return Plan(self.spec, self.pool, self.problem, self.made, self.notes, result, arms, offered)
+        return Plan(
+            self.spec, self.pool, self.problem, self.made, self.notes, result, arms, offered
+        )
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from solvers.answers.design import Design
 from solvers.answers.estimate import Estimate
 from solvers.errors import InvalidProblem, ProblemTooLarge
 from solvers.fields import Count, Delta, PositiveCount, Sigma, Strict

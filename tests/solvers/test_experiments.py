@@ -470,8 +470,8 @@ DOSE = {"factors": {"x": {"low": 0, "high": 9}}, "parameters": {"a": 1}}
             "would swallow the effects",
         ),
         (PLOTS | {"blocks": {"sizes": [4] * 6}, "budget": 20}, "add up to 24, not 20"),
-        (PLOTS | {"blocks": {"sizes": [4] * 6}, "criterion": "E"}, "must be D, A, I or c"),
-        (PLOTS | {"blocks": {"sizes": [4] * 6}, "max_pulls": 1}, "max_pulls: it does not combine"),
+        (PLOTS | {"blocks": {"sizes": [4] * 6}, "criterion": "E"}, "E cannot be combined with blocks"),
+        (PLOTS | {"blocks": {"sizes": [4] * 6}, "max_pulls": 1}, "max_pulls: it leaves no room"),
         (
             PLOTS | {"blocks": {"sizes": [4] * 6}, "hard_to_change": ["oven"]},
             "'oven' is not one of",

@@ -261,8 +261,8 @@ def test_with_squares_on_such_a_grid_no_bound_is_claimed():
     ("fields", "cause"),
     [
         ({"budget": 20}, "the model needs at least 31"),
-        ({"budget": 33, "max_pulls": 1}, "max_pulls: it needs a pool"),
-        ({"budget": 33, "criterion": "G"}, "criterion: G needs a pool"),
+        ({"budget": 33, "max_pulls": 1}, "max_pulls: .* too many combinations"),
+        ({"budget": 33, "criterion": "G"}, "criterion: .*G .* too many combinations"),
         ({}, "too many combinations"),
     ],
 )
