@@ -1,11 +1,11 @@
 """The sessions' logs within one transaction: read in bulk, changed in memory, written in bulk."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from sqlalchemy import Connection
 
 from app.store.bulk import BulkLookup, Writes, bulk_insert, bulk_update
-from app.store.operation import Heavy
+from app.store.operation import MOST_WORK, Heavy
 from app.store.rows import (
     ANSWER_COLUMNS,
     COLUMNS,
@@ -13,7 +13,6 @@ from app.store.rows import (
     answer_of,
     from_row,
     personal_part,
-    read_latest_of_arm,
     read_numbers,
     to_row,
 )
@@ -24,6 +23,7 @@ from app.store.tables import (
     split_number_key,
     split_text_key,
     text_key,
+    unit_in,
     unit_key,
 )
 from bandit.session.intake import Mentions
@@ -31,9 +31,20 @@ from bandit.session.log import Decision, Receipt, Wanted
 
 MOST_RECENT = 32
 _MOST_SCANNED = 20_000  # rows, in a transaction of the main lane
+_ROWS_PER_WORK = 10  # that the database sifts
 
 _BY_NUMBER = BulkLookup(f"SELECT {', '.join(COLUMNS)} FROM decisions WHERE key IN ({{keys}})")
 _LATEST_OF_UNIT = BulkLookup("SELECT max(key) FROM decisions WHERE unit IN ({keys}) GROUP BY unit")
+_ARMS_OF_UNITS = (
+    "SELECT unit, arm, max(key), count(*) FROM "
+    "(SELECT unit, arm, key FROM decisions WHERE unit IN ({{keys}}) {limit}) AS own "
+    "GROUP BY unit, arm"
+)
+_LATEST_OF_ARMS = BulkLookup(_ARMS_OF_UNITS.format(limit=""))
+# An answer that this limit has cut short is too much work for the main lane, and so is never used.
+_LATEST_OF_ARMS_IF_FEW = BulkLookup(
+    _ARMS_OF_UNITS.format(limit=f"LIMIT {(MOST_WORK + 1) * _ROWS_PER_WORK}")
+)
 _RECEIPTS = BulkLookup("SELECT key, fingerprint, number FROM receipts WHERE key IN ({keys})")
 _ADD_DECISIONS = bulk_insert(decisions, COLUMNS)
 _ANSWER = bulk_update(decisions, ANSWER_COLUMNS)
@@ -75,6 +86,8 @@ class SessionLog:
         self.changed: dict[int, Decision] = {}
         self.forgotten: dict[int, Decision] = {}
         self.added_receipts: dict[str, Receipt] = {}
+        self._stored_arms: dict[str, dict[int, int]] = {}
+        self._expected = 0
 
     @property
     def has_changes(self) -> bool:
@@ -93,6 +106,7 @@ class SessionLog:
     def mark_forgotten(self, decision: Decision, unit: str) -> None:
         self.latest[unit], self.forgotten[decision.number] = None, decision
         self.recent.latest.pop(unit, None)
+        self._stored_arms[unit] = {}
 
     def by_number(self, numbers: Collection[int]) -> Mapping[int, Decision | None]:
         if unknown := [number for number in numbers if number not in self.numbered]:
@@ -104,11 +118,23 @@ class SessionLog:
             self._logs.fetch([(self, Mentions(units=unknown))])
         return self.latest
 
-    def latest_of_arm(self, unit: str, arm: int) -> Decision | None:
-        added = (n for n, each in self.added.items() if (each.unit, each.choice.arm) == (unit, arm))
-        number = max(added, default=0) or self._logs.latest_of_arm(self.session, unit, arm)
-        decision = self.by_number((number,))[number]
-        return decision if decision and decision.unit == unit else None  # or it was just forgotten
+    def latest_of_arms(self, units: Collection[str]) -> Mapping[str, Mapping[int, int]]:
+        if unknown := [unit for unit in units if unit not in self._stored_arms]:
+            self.expect(len(unknown))
+            stored, rows = self._logs.latest_of_arms(self.session, unknown)
+            self.expect(rows // _ROWS_PER_WORK)
+            self._stored_arms |= stored
+        found = {unit: dict(self._stored_arms[unit]) for unit in units}
+        for number, decision in self.added.items():
+            if decision.unit is not None and decision.unit in found:
+                found[decision.unit][decision.choice.arm] = number
+        return found
+
+    def expect(self, work: int) -> None:
+        """Each session has its own allowance, so that none sends another to the side lane."""
+        self._expected += work
+        if work and self._expected > MOST_WORK:
+            self._logs.begin_long_work()
 
     def search(self, numbers: range, wanted: Wanted) -> list[int]:
         changed = {**self.changed, **self.added}
@@ -126,8 +152,14 @@ class SessionLog:
 
 
 class Logs:
-    def __init__(self, connection: Connection, is_bounded: bool) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        is_bounded: bool,
+        allow_long_work: Callable[[Connection], None] = lambda _: None,
+    ) -> None:
         self._connection, self._is_bounded, self._scanned = connection, is_bounded, 0
+        self._allow_long_work, self._is_long = allow_long_work, False
         self._logs: dict[int, SessionLog] = {}
 
     def open(self, session: int, recent: Recent | None = None) -> SessionLog:
@@ -165,8 +197,25 @@ class Logs:
             session, name = split_text_key(key)
             self._logs[session].receipted[name] = Receipt(fingerprint, number)
 
-    def latest_of_arm(self, session: int, unit: str, arm: int) -> int:
-        return read_latest_of_arm(self._connection, session, unit, arm)
+    def begin_long_work(self) -> None:
+        """Raise Heavy in the main lane. Elsewhere, ask the database for patience."""
+        if self._is_bounded:
+            raise Heavy
+        if not self._is_long:
+            self._is_long = True
+            self._allow_long_work(self._connection)
+
+    def latest_of_arms(
+        self, session: int, units: Collection[str]
+    ) -> tuple[dict[str, dict[int, int]], int]:
+        """Return each unit's latest stored decision for each arm, and how many rows were read."""
+        lookup = _LATEST_OF_ARMS_IF_FEW if self._is_bounded else _LATEST_OF_ARMS
+        found: dict[str, dict[int, int]] = {unit: {} for unit in units}
+        keys, rows = [unit_key(session, unit) for unit in units], 0
+        for unit, arm, key, count in lookup.run(self._connection, keys):
+            found[unit_in(unit)][arm] = split_number_key(key)[1]
+            rows += count
+        return found, rows
 
     def scan(self, session: int, numbers: range, wanted: Wanted) -> list[int]:
         if self._is_bounded and self._scanned + len(numbers) > _MOST_SCANNED:

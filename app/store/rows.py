@@ -108,14 +108,6 @@ def read_numbers(
     return [at for at, packed in connection.execute(query) if is_wanted_in(packed)]
 
 
-def read_latest_of_arm(connection: Connection, session_id: int, unit: str, arm: int) -> int:
-    """Return the number of the unit's latest decision for this arm, or 0 if it has none."""
-    is_its = (decisions.c.unit == unit_key(session_id, unit)) & (decisions.c.arm == arm)
-    # With max() or an order, PostgreSQL may walk the primary key in place of the units' index.
-    keys = connection.scalars(select(decisions.c.key).where(is_its))
-    return split_number_key(max(keys, default=0))[1]
-
-
 @lru_cache(maxsize=256)
 def _pack_split(split: Propensities) -> tuple[bytes | None, bytes]:
     """Arms 0, 1, … need not be listed."""

@@ -116,10 +116,11 @@ class Transactions:
         heads = _lock(connection, {each.name for each in operations.values()})
         outcomes.update(self._refusals(connection, operations, heads))
         admitted = {place: each for place, each in operations.items() if place not in outcomes}
+        logs = Logs(connection, self._is_main, self._database.allow_long_work)
         if not self._is_main and sum(each.size for each in admitted.values()) > MOST_WORK:
-            self._database.allow_long_work(connection)
+            logs.begin_long_work()
         names, locks = {each.name for each in admitted.values()}, {}
-        now, token, logs = time.time(), secrets.randbits(32), Logs(connection, self._is_main)
+        now, token = time.time(), secrets.randbits(32)
         for head in (head for head in heads if head.name in names):
             if (stored := self._cache.take(head)) and stored.revision == head.revision:
                 log = logs.open(head.id, stored.recent)

@@ -1,14 +1,15 @@
 """What a value or a cancellation does to its decision, and to the unit's earlier ones."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 
 from bandit.rewards.spec import Aggregate
 from bandit.session.ledger import Ledger
-from bandit.session.log import Answer, Decision, Log, Reply, history
+from bandit.session.log import Answer, Decision, Log, Reply, fetch_earlier, history
 from bandit.session.observation import ObservationStatus
 
 MOST_EARLIER_DECISIONS = 100
+_REVISION_WORK = 10  # in plain decisions: a counted value is replaced in each sum, on its own
 
 
 class Answers:
@@ -18,19 +19,34 @@ class Answers:
         self._ledger, self._log, self._now, self._place = ledger, log, now, ledger.place
         self._spec, self._is_sticky = ledger.outcome.spec, ledger.experiment.spec.sticky
 
-    def fetch_earlier(self, decisions: Iterable[Decision]) -> None:
-        """Fetch all units' earlier decisions a step at a time, so that no walk asks for each."""
-        for _ in range(MOST_EARLIER_DECISIONS if self._is_sticky else 0):
-            if not (numbers := {each.previous for each in decisions if each.previous}):
-                return
-            found = self._log.by_number(numbers)
-            earlier = (found[number] for number in numbers)
-            decisions = [each for each in earlier if each and self._passes_on(each)]
+    def prepare(
+        self, passed_back: Sequence[Decision], by_unit: Sequence[Decision]
+    ) -> Iterator[int]:
+        """Fetch the earlier decisions that values for these may reach, and announce the work.
+
+        Yield how many each step reaches. `by_unit` are those that `carried_out` will be asked for.
+        """
+        if not self._is_sticky:
+            cancelled = [each for each in by_unit if self._is_cancelled(each)]
+            steps = fetch_earlier(self._log, cancelled, self._is_cancelled, MOST_EARLIER_DECISIONS)
+            yield from map(len, steps)
+            return
+        for step in fetch_earlier(self._log, passed_back, self._passes_on, MOST_EARLIER_DECISIONS):
+            self.expect_revisions(step)
+            yield len(step)
+
+    def expect_revisions(self, decisions: Sequence[Decision]) -> None:
+        """Announce the work of answering those of the decisions that are counted already."""
+        counted = self._ledger.counted
+        self._log.expect(_REVISION_WORK * sum(each.number <= counted for each in decisions))
+
+    def _is_cancelled(self, decision: Decision) -> bool:
+        return decision.answers[self._place].cancelled
 
     def carried_out(self, latest: Decision) -> Decision:
         """Return the decision that a reward by unit is for."""
         recent = islice(history(self._log, latest), MOST_EARLIER_DECISIONS)
-        return next((each for each in recent if not each.answers[self._place].cancelled), latest)
+        return next((each for each in recent if not self._is_cancelled(each)), latest)
 
     def give(
         self, decision: Decision, reward: float | None, by_unit: bool = False

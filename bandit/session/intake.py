@@ -1,8 +1,9 @@
 """Matches a request's observations to decisions, so that each is counted at most once."""
 
 from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 from bandit.arms.arm_set import Arms
@@ -16,6 +17,8 @@ from bandit.session.ledger import Ledger
 from bandit.session.log import Decision, Log, Receipt, number_in
 from bandit.session.observation import ArmNumber, Observation, ObservationStatus, hashed_key
 from solvers.quoting import listed, quoted
+
+MOST_REACHED_DECISIONS = 200_000  # earlier ones, by one request's values together
 
 
 class Mentions(NamedTuple):
@@ -80,9 +83,13 @@ def take_in(
             raise type(error)(
                 f"body[{place}]: {sentence}" if len(items) > 1 else sentence
             ) from None
-    # Before anything changes, since a log may refuse a long search.
-    for intake in intakes.values():
-        intake.find_oldest_open()
+    # Before anything changes, since a log may refuse long work.
+    reached = accumulate(count for intake in intakes.values() for count in intake.prepare())
+    if any(total > MOST_REACHED_DECISIONS for total in reached):
+        raise InvalidInput(
+            "body: a value also counts for its unit's earlier decisions, and a list may reach "
+            f"{MOST_REACHED_DECISIONS:,} of those; send fewer at once."
+        )
     taken: dict[int, _Taken] = {}
     for metric, intake in intakes.items():
         taken.update(zip(places[metric], intake.apply(), strict=True))
@@ -98,7 +105,8 @@ def _named(log: Log, experiment: Experiment, items: Sequence[Observation]) -> li
     log.receipts(mentions.ids)  # all at once, for later
     by_number, by_unit = log.by_number(mentions.numbers), log.latest_by_unit(mentions.units)
     numbers, named = iter(mentions.numbers), []
-    for item in items:
+    of_other_arm: dict[int, tuple[str, int]] = {}
+    for place, item in enumerate(items):
         decision = None if item.unit is None else by_unit[item.unit]
         if item.decision is not None:
             decision = by_number[next(numbers)]
@@ -106,14 +114,24 @@ def _named(log: Log, experiment: Experiment, items: Sequence[Observation]) -> li
         elif decision and item.unit is not None and item.arm is not None:
             arm = _index_of(experiment.arms, item.arm)
             if arm is not None and arm != decision.choice.arm:
-                decision = log.latest_of_arm(item.unit, arm)
+                of_other_arm[place] = item.unit, arm
         named.append(decision)
+    if of_other_arm:
+        latest = log.latest_of_arms({unit for unit, _ in of_other_arm.values()})
+        wanted = {place: latest[unit].get(arm, 0) for place, (unit, arm) in of_other_arm.items()}
+        found = log.by_number(set(wanted.values()))
+        for place, number in wanted.items():
+            named[place] = found[number]
     return named
 
 
 def _index_of(arms: Arms, arm: str) -> int | None:
     is_index = isinstance(arm, ArmNumber) and 0 <= int(arm) < len(arms)
     return arms.index.get(arm, int(arm) if is_index else None)
+
+
+def _is_reward_by_unit(item: Observation) -> bool:
+    return item.unit is not None and item.arm is None and item.reward is not None
 
 
 class _Intake:
@@ -183,12 +201,22 @@ class _Intake:
         arms = self._experiment.arms
         return arms.find(arm) if (index := _index_of(arms, arm)) is None else index
 
-    def apply(self) -> list[_Taken]:
-        self._answers.fetch_earlier(
+    def prepare(self) -> Iterator[int]:
+        """Fetch what `apply` needs. Yield how many earlier decisions each step of that reaches."""
+        self._find_oldest_open()
+        named = [(item, each) for item, each in zip(self._items, self._named, strict=True) if each]
+        self._answers.expect_revisions([each for _, each in named])
+        passed_back = [
             each
-            for item, each in zip(self._items, self._named, strict=True)
-            if each and each.previous and (item.unit is not None or not each.by_eligible)
-        )
+            for item, each in named
+            if item.reward is not None and (item.unit is not None or not each.by_eligible)
+        ]
+        for waiting in self._oldest_open.values():
+            passed_back += (each for each in waiting if not each.by_eligible)
+        by_unit = [each for item, each in named if _is_reward_by_unit(item)]
+        return self._answers.prepare(passed_back, by_unit)
+
+    def apply(self) -> list[_Taken]:
         results = []
         for item, decision in zip(self._items, self._named, strict=True):
             key = item.id and item.receipt_key
@@ -208,13 +236,12 @@ class _Intake:
         return results
 
     def _meant(self, item: Observation, named: Decision | None) -> Decision | None:
-        is_reward_by_unit = item.unit is not None and item.arm is None and item.reward is not None
-        return self._answers.carried_out(named) if named and is_reward_by_unit else named
+        return self._answers.carried_out(named) if named and _is_reward_by_unit(item) else named
 
     def _open_count(self, arm: int) -> int:
         return self._ledger.open[arm][0] if arm in self._ledger.open else 0
 
-    def find_oldest_open(self) -> None:
+    def _find_oldest_open(self) -> None:
         """For each arm that items name, as many of its open decisions as they could use up."""
         for arm, count in self._by_arm.items():
             needed = count + self._named_per_arm[arm]

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple, Protocol
@@ -125,7 +125,14 @@ class Log(Protocol):
 
     def latest_by_unit(self, units: Collection[str]) -> Mapping[str, Decision | None]: ...
 
-    def latest_of_arm(self, unit: str, arm: int) -> Decision | None: ...
+    def latest_of_arms(self, units: Collection[str]) -> Mapping[str, Mapping[int, int]]:
+        """Return, for each unit, the number of its latest decision for each arm that it has had."""
+
+    def expect(self, work: int) -> None:
+        """Announce work, in plain decisions, that a request's size does not show.
+
+        A log may refuse it, so this must come before anything changes.
+        """
 
     def add(self, decisions: Collection[Decision]) -> None: ...
 
@@ -164,6 +171,21 @@ def history(log: Log, latest: Decision) -> Iterator[Decision]:
         decision = None if number is None else log.by_number((number,))[number]
 
 
+def fetch_earlier(
+    log: Log, decisions: Sequence[Decision], leads_on: Callable[[Decision], bool], steps: int
+) -> Iterator[list[Decision]]:
+    """Walk back from all the decisions at once, with one read for each step, and announce it.
+
+    Each step yields the earlier decisions that lead on, each once for every walk that reaches it.
+    """
+    for _ in range(steps):
+        if not (numbers := [each.previous for each in decisions if each.previous]):
+            return
+        log.expect(len(numbers))
+        found = log.by_number(set(numbers))
+        yield (decisions := [each for at in numbers if (each := found[at]) and leads_on(each)])
+
+
 class MemoryLog:
     """A log for a session that has no database."""
 
@@ -190,9 +212,15 @@ class MemoryLog:
     def latest_by_unit(self, units: Collection[str]) -> Mapping[str, Decision | None]:
         return {unit: self._latest.get(unit) for unit in units}
 
-    def latest_of_arm(self, unit: str, arm: int) -> Decision | None:
-        decisions = history(self, self._latest[unit]) if unit in self._latest else ()
-        return next((each for each in decisions if each.choice.arm == arm), None)
+    def latest_of_arms(self, units: Collection[str]) -> Mapping[str, Mapping[int, int]]:
+        found: dict[str, dict[int, int]] = {unit: {} for unit in units}
+        for unit in found.keys() & self._latest.keys():
+            for decision in history(self, self._latest[unit]):
+                found[unit].setdefault(decision.choice.arm, decision.number)
+        return found
+
+    def expect(self, work: int) -> None:
+        """No other session waits for this one."""
 
     def search(self, numbers: range, wanted: Wanted) -> list[int]:
         return [number for number in numbers if wanted.fits(self._numbered[number])]

@@ -26,13 +26,14 @@ from bandit.session.changes import SessionChange, apply_change
 from bandit.session.intake import ObservationResult, take_in
 from bandit.session.journal import Change, Journal
 from bandit.session.ledger import Clock, Ledger
-from bandit.session.log import Decision, Log, MemoryLog, NotEnrolled, history
+from bandit.session.log import Decision, Log, MemoryLog, NotEnrolled, fetch_earlier, history
 from bandit.session.observation import Observation
 from bandit.spec import SessionSpec
 
 # A request counts only so many more decisions than its own, and leaves a backlog to `advance`.
 _COUNTED_BY_ASK = 16
 _COUNTED_BY_TELL = 1000
+_OWN_SPLIT_WORK = 10  # in plain decisions, for a request with a context or eligible arms
 _MOST_PAGES = 10  # with different eligible arms, on each of which a unit keeps its arm
 # One request's decisions together. Fields that they share are stored and checked for each.
 MOST_ATTRIBUTE_CHARACTERS = 10_000_000
@@ -124,7 +125,7 @@ class Session(Recorded):
     ) -> list[Decision | NotEnrolled]:
         """All of them, or none if one is refused."""
         experiment, traits = self.experiment, self._checked_traits(asks)
-        self.log.latest_by_unit([ask.unit for ask in asks if ask.unit is not None])
+        self._prepare(asks)
         is_ready, served = len(asks) > 1, list[Decision | NotEnrolled]()
         made_before = experiment.decisions
         if is_ready:
@@ -144,6 +145,18 @@ class Session(Recorded):
         if experiment.decisions > made_before or any(ask.unit is None for ask in asks):
             self.journal.add(Change.DREW, 0, 0, 0, *self._generator_position())
         return served
+
+    def _prepare(self, asks: Sequence[Ask]) -> None:
+        """Fetch the decisions that these requests need, and announce the work of a batch."""
+        units = [ask.unit for ask in asks if ask.unit is not None]
+        latest, experiment = self.log.latest_by_unit(units), self.experiment
+        if len(asks) > 1:
+            own = sum(experiment.has_context or ask.eligible is not None for ask in asks)
+            self.log.expect(_OWN_SPLIT_WORK * own)
+        if self.spec.sticky and experiment.settings.serving is not None:
+            back = [each for unit in set(units) if (each := latest[unit]) and self._is_cut(each)]
+            for step in fetch_earlier(self.log, back, self._is_cut, MOST_EARLIER_DECISIONS):
+                self.log.expect(len(step) * len(self.ledgers))
 
     def _checked_traits(self, asks: Sequence[Ask]) -> list[Traits]:
         """Check the requests, and return each one's attributes."""
@@ -257,13 +270,17 @@ class Session(Recorded):
 
     def _exclude_pending(self, latest: Decision) -> None:
         """Leave out a unit's uncounted decisions, whose windows the conclusion has cut short."""
-        counted = min(ledger.counted for ledger in self.ledgers)
         for decision in islice(history(self.log, latest), MOST_EARLIER_DECISIONS):
-            if decision.number <= counted or decision.choice.concluded:
+            if not self._is_cut(decision):
                 return
             for ledger in self.ledgers:
                 ledger.exclude(decision)
             self.log.mark_changed(decision)
+
+    def _is_cut(self, decision: Decision) -> bool:
+        """Whether the conclusion cuts its window short, should its unit come back."""
+        is_pending = any(decision.number > ledger.counted for ledger in self.ledgers)
+        return is_pending and not decision.choice.concluded
 
     def tell(self, now: float, observations: Sequence[Observation]) -> list[ObservationResult]:
         self.advance(now)

@@ -10,12 +10,17 @@ import pytest
 
 from app.errors import NotFound
 from app.sessions import views
-from app.store import history, log, transaction
-from app.store.bulk import BulkWrite
+from app.store import database, history, log, transaction
+from app.store.bulk import BulkLookup, BulkWrite
 from app.store.operation import MOST_WORK, Operation
 from app.store.state import StoredSession
+from bandit.errors import InvalidInput
 from bandit.report import figures
+from bandit.session import intake
+from bandit.session.changes import SessionChange
+from bandit.session.log import Answer, Reply
 from bandit.session.observation import Observation
+from bandit.session.session import Ask, Session
 from tests.app.production.service import Service
 from tests.app.worker_jobs import EndlessPlan
 
@@ -158,6 +163,154 @@ async def test_a_reward_by_arm_reads_none_of_the_decisions_between(service, monk
         return [found[at].answers[bool(metric)].reward for at in (1, 902, 1803)]
 
     assert await service.store.writer.submit(Operation("long", rewards)) == [1, 2, 3]
+
+
+@pytest.fixture
+def lanes(monkeypatch):
+    """The lane in which each request for decisions, or list of observations, was carried out."""
+    found = []
+
+    def noting(method):
+        def noted(*given):
+            result = method(*given)
+            found.append(threading.current_thread().name.partition("_")[0])
+            return result
+
+        return noted
+
+    for name in ("serve", "tell"):
+        monkeypatch.setattr(Session, name, noting(getattr(Session, name)))
+    return found
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    found, run = [], BulkLookup.run
+
+    def noted(lookup, connection, keys):
+        found.extend([lookup] * bool(keys))
+        return run(lookup, connection, keys)
+
+    monkeypatch.setattr(BulkLookup, "run", noted)
+    return found
+
+
+async def send(service, name, items):
+    answer = await service.traffic.observe(name, [Observation(**item) for item in items])
+    return [each["status"] for each in answer["results"]]
+
+
+async def configure(service, name, **change):
+    def action(locked):
+        locked.session.configure(locked.now, SessionChange(**change))
+
+    await service.store.writer.submit(Operation(name, action))
+
+
+async def wander(service, units, steps, **body):
+    """Make a session in which each unit has moved from arm to arm. Return the decisions."""
+    arms = [str(arm) for arm in range(12)]
+    await service.create("moves", {"arms": arms, **body})
+    asks = [Ask(unit=unit, eligible=[arms[at % 12]]) for at in range(steps) for unit in units]
+    return await service.traffic.decide("moves", asks)
+
+
+def orders(count):
+    return [{"unit": "u", "reward": 1, "id": str(at)} for at in range(count)]
+
+
+@pytest.mark.parametrize(("units", "each", "lane"), [(100, 3, "writer"), (1, 21_000, "aside")])
+async def test_rewards_by_unit_and_arm_share_one_search(service, lanes, reads, units, each, lane):
+    await service.create("feed", SMALL | {"sticky": False})
+    names = [f"u{at}" for at in range(units)]
+    await service.traffic.decide("feed", [Ask(unit=u, eligible=["a"]) for u in names] * each)
+    await service.traffic.decide("feed", [Ask(unit=u, eligible=["b"]) for u in names])
+    reads.clear()
+    items = [{"unit": names[at % units], "arm": "a", "reward": 1} for at in range(200)]
+    assert await send(service, "feed", items) == ["accepted"] * units + ["duplicate"] * (
+        200 - units
+    )
+    assert lanes[-1] == lane and len(reads) < 12
+    assert await service.store.writer.submit(
+        Operation("feed", lambda at: at.session.log.by_number([units * each])[units * each].answers)
+    ) == {0: Answer(Reply.REWARD, 1)}
+
+
+async def test_a_search_by_unit_and_arm_sees_its_own_transaction(service):
+    await service.create("feed", SMALL | {"sticky": False})
+    await service.next("feed", unit="u", eligible=["b"])
+
+    def action(locked):
+        session, item, statuses = locked.session, Observation(unit="u", arm="a", reward=1), []
+        for arms in ("", "ab", "", "ab"):
+            session.serve(locked.now, [Ask(unit="u", eligible=[arm]) for arm in arms])
+            statuses += [each.status for each in session.tell(locked.now, [item])]
+        return statuses
+
+    statuses = await service.store.writer.submit(Operation("feed", action))
+    assert statuses == ["unknown", "accepted", "duplicate", "accepted"]
+
+
+@pytest.mark.parametrize(
+    ("count", "is_late", "lane"),
+    [(5, False, "writer"), (30, False, "aside"), (1, True, "writer"), (5, True, "aside")],
+)
+async def test_values_that_reach_many_earlier_decisions_go_aside(
+    service, lanes, monkeypatch, count, is_late, lane
+):
+    await wander(service, "u", 101, reward={"type": "revenue"})
+    if is_late:
+        await configure(service, "moves", reward={"window": 1e-6})
+    patient = []
+    monkeypatch.setattr(database.Database, "allow_long_work", lambda *_: patient.append(True))
+    assert (
+        await send(service, "moves", orders(count)) == ["late" if is_late else "accepted"] * count
+    )
+    assert (lanes[-1], len(patient)) == (lane, lane == "aside")
+    assert sum(arm["received"] for arm in (await service.report("moves"))["arms"]) == 101 * count
+
+
+async def test_a_list_that_reaches_too_many_decisions_is_refused_whole(service, monkeypatch):
+    monkeypatch.setattr(intake, "MOST_REACHED_DECISIONS", 3000)
+    await wander(service, "u", 101, reward={"type": "revenue"})
+    with pytest.raises(InvalidInput, match="3,000 of those; send fewer"):
+        await send(service, "moves", orders(31))
+    assert await send(service, "moves", orders(30)) == ["accepted"] * 30
+
+
+async def test_rewards_walk_past_cancelled_decisions_together(service, lanes, reads):
+    units = [f"u{at}" for at in range(60)]
+    made = await wander(service, units, 40, sticky=False)
+    await send(service, "moves", [{"decision": d["decision"], "cancel": True} for d in made[60:]])
+    reads.clear()
+    items = [{"unit": unit, "reward": 1} for unit in units]
+    assert await send(service, "moves", items) == ["accepted"] * 60
+    assert lanes[-1] == "aside" and len(reads) < 100
+
+
+async def test_units_that_return_after_the_conclusion_are_read_together(service, lanes, reads):
+    units = [f"u{at}" for at in range(60)]
+    await wander(service, units, 40)
+    await configure(service, "moves", serve="0")
+    reads.clear()
+    await service.traffic.decide("moves", [Ask(unit=unit) for unit in units])
+    assert lanes[-1] == "aside" and len(reads) < 100
+
+
+@pytest.mark.parametrize(
+    ("body", "ask", "lane"),
+    [
+        ({}, {}, "writer"),
+        ({}, {"eligible": ["a"]}, "aside"),
+        ({"context_size": 1}, {"context": [0.5]}, "aside"),
+        ({"attributes": {"n": "number"}, "policy": {"type": "lints"}}, {}, "aside"),
+    ],
+)
+async def test_a_batch_whose_requests_each_need_a_split_goes_aside(service, lanes, body, ask, lane):
+    await service.create("batch", SMALL | body)
+    for count in (20, 300):
+        await service.traffic.decide("batch", [Ask(**ask)] * count)
+    assert lanes == ["writer", lane]
 
 
 async def test_a_small_plan_does_not_wait_for_large_ones(service):
