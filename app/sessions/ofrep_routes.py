@@ -20,9 +20,7 @@ from app.sessions.schemas import Audience
 from app.sessions.traffic import Traffic
 from app.web import problems
 from app.web.json_route import DirectJsonRoute, Handler
-from bandit.arms.inputs import Payloads
 from bandit.session.session import Ask, Session
-from solvers.numerics.arrays import Ints
 from solvers.validation import validated
 
 
@@ -107,16 +105,14 @@ async def evaluate_flag(
         if session.spec.context_size:
             ask.context = _checked(context=asked.context).context
         if payloads := session.experiment.payloads:
-            _check_one_type(payloads, session.experiment.arms.live)
-            has_floats = float in payloads.types
+            _check_one_type(samples := payloads.samples(session.experiment.arms.live))
+            has_floats = float in samples
 
     (made,) = await traffic.decide(name, [ask], adapt)
     value = from_json(made["value"]) if "value" in made else made.get("settings", made["arm"])
     flag = Flag(
         key=name,
-        value=float(value)
-        if has_floats and type(value) is int and abs(value) <= sys.float_info.max
-        else value,
+        value=float(value) if has_floats and type(value) is int else value,
         variant=made["arm"],
         reason="SPLIT" if made["decision"] else "STATIC",
         metadata=FlagMetadata(decision=made["decision"], probability=made.get("probability")),
@@ -129,18 +125,15 @@ def _checked(**properties: object) -> Audience:
     return audience
 
 
-def _check_one_type(payloads: Payloads, active: Ints) -> None:
+def _check_one_type(samples: dict[type, Any]) -> None:
     """Refuse before a decision is logged whose arm the visitor might not be shown."""
-    if len(_flag_types(payloads.types)) > 1:
-        found = _flag_types({type(payloads.values[arm]) for arm in active.tolist()})
-        if len(found) > 1:
-            raise _MixedValues(
-                f"values: a flag has one type, but this session's are {' and '.join(found)}."
-            )
-
-
-def _flag_types(types: set[type]) -> list[str]:
-    return sorted({_FLAG_TYPES[each] for each in types if each in _FLAG_TYPES})
+    found = sorted({_FLAG_TYPES[each] for each in samples if each in _FLAG_TYPES})
+    if float in samples and abs(samples.get(int, 0)) > sys.float_info.max:
+        found = ["floats", "an integer that no float can hold"]
+    if len(found) > 1:
+        raise _MixedValues(
+            f"values: a flag has one type, but this session's are {' and '.join(found)}."
+        )
 
 
 router.add_api_route(

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from bandit.errors import InvalidInput
 from bandit.fields import LARGEST_VALUE, Name
 from bandit.records import Record, Recorded, Stored
-from solvers.numerics.arrays import Floats
+from solvers.numerics.arrays import Floats, Ints
 
 Numbers = Sequence[float] | Floats
 
@@ -90,20 +90,27 @@ class Payloads(Recorded):
 
     def __init__(self, values: list[Any]) -> None:
         self.values = values  # by arm
-        self.types = set(map(type, values))
         self._added = b""
         self._texts: dict[int, bytes] = {}
+        self._samples: tuple[Ints | None, dict[type, Any]] = None, {}
 
     def restore(self, record: Record) -> None:
         super().restore(record)
         self.values += map(json.loads, self._added.splitlines())
-        self.types = set(map(type, self.values))
 
     def text(self, arm: int) -> bytes:
         """Return an arm's value as JSON. It is written once, however often it is served."""
         if arm not in self._texts:
             self._texts[arm] = to_json(self.values[arm])
         return self._texts[arm]
+
+    def samples(self, arms: Ints) -> dict[type, Any]:
+        """Return a value of each type that these arms have: of integers, the furthest from 0."""
+        if self._samples[0] is not arms:  # the array of active arms stays until they change
+            values = [self.values[arm] for arm in arms.tolist()]
+            values.sort(key=lambda value: abs(value) if isinstance(value, int) else 0)
+            self._samples = arms, {type(value): value for value in values}
+        return self._samples[1]
 
     def check_room(self, value: Any) -> None:
         if len(self._added) + len(to_json(value)) > MOST_ADDED_VALUE_BYTES:
@@ -114,5 +121,4 @@ class Payloads(Recorded):
 
     def add(self, value: Any) -> None:
         self.values.append(value)
-        self.types.add(type(value))
         self._added += to_json(value) + b"\n"

@@ -104,6 +104,26 @@ def test_values_that_no_one_type_holds_are_refused_before_a_decision(client, fla
     assert flags.get_integer_value("mixed", 7, EvaluationContext("u")) == 5
 
 
+def test_the_type_follows_the_active_arms(client, flags):
+    session = SessionDriver(client, "retyped").create(arms=["a", "b"], values={"a": 10, "b": 12})
+    visitor = EvaluationContext("u", {"eligible": ["a"]})
+    assert flags.get_integer_value("retyped", 0, visitor) == 10
+    session.call("PUT", "/arms/c", {"value": 12.5}, 201)
+    assert flags.get_float_value("retyped", 0.0, visitor) == 10
+    session.call("DELETE", "/arms/c")
+    assert flags.get_integer_value("retyped", 0, visitor) == 10
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_integer_that_no_float_holds_is_refused_beside_floats(client, flags, sign):
+    values = {"a": sign * 10**400, "b": 1.5, "c": 3}
+    session = SessionDriver(client, f"vast{sign}").create(arms=list(values), values=values)
+    details = flags.get_float_details(session.name, 7.0, EvaluationContext("u"))
+    assert (details.value, details.error_code, session.log()) == (7, ErrorCode.GENERAL, [])
+    session.call("DELETE", "/arms/a")
+    assert flags.get_float_value(session.name, 7.0, EvaluationContext("u")) in (1.5, 3)
+
+
 def test_properties_that_are_meant_for_other_flags_are_passed_over(client, flags):
     SessionDriver(client, "plain").create(arms=["a"])
     SessionDriver(client, "contextual").create(arms=["a"], context_size=2)
