@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -369,13 +369,18 @@ class Experiment(Recorded):
         """Return the choice without what it holds of the visitor. What is counted stays so."""
         for outcome in self.outcomes:
             outcome.catch_up()
-        for segment in self.attributes.forget(choice.segments):
-            if self.evidence.segments is not None:
-                self.evidence.segments.clear(segment)
-        if choice.context is None:
+        freed = self.attributes.forget(choice.segments)
+        for segment, outcome in product(freed, self.outcomes):
+            for sums in (outcome.evidence.segments, outcome.evidence.covariates):
+                if sums is not None:
+                    sums.clear(segment)
+        if (context := choice.features) is None:
             return choice._replace(segments=(), numbers=())
         if is_pending and not choice.concluded:
             self.model.count([Cohort(choice, 1, None)])
+        first = self.spec.context_size or 0
+        marked = freed if self.spec.personalises else ()
+        self.model.forget(context, [first + self.attributes.place_of(each) for each in marked])
         return choice.without_visitor()
 
     def compare_afresh(self) -> None:

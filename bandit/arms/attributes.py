@@ -106,6 +106,10 @@ class Attributes(Recorded):
         features[[first + each for each in segments if first + each < most]] = 1
         return features
 
+    def place_of(self, segment: int) -> int:
+        """Return where a segment's mark is among the `features`, if they have room for it."""
+        return 2 * len(self.numeric) + segment
+
     def _is_full(self, name: str) -> bool:
         known = self._known[name]
         return len(known) - (MISSING in known) - (OTHER in known) >= self._most

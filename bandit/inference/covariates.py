@@ -20,6 +20,11 @@ _ROUNDING = 1e-12
 _ONE, _REWARD, _FIRST = range(3)
 
 
+def blurred(value: float) -> float:
+    """Return a number that is near enough to be an origin of sums, and is no visitor's own."""
+    return float(f"{value:.3g}")
+
+
 class Covariates(Recorded):
     """A regression of the earlier rewards on the attributes, fitted anew for each block.
 
@@ -64,6 +69,16 @@ class Covariates(Recorded):
         signed = (revision.old, -1), (revision.new, 1)
         self._add([(revision.choice, Totals.of([y]), sign) for y, sign in signed if y is not None])
 
+    def clear(self, segment: int) -> None:
+        """Take a segment's mean out of the sums, so that another category can have its column."""
+        if (at := _FIRST + 2 * self._numbers + segment) >= len(self._products):
+            return
+        if (own := self._products[at].copy())[at]:
+            self._products -= np.outer(own, own / own[at])
+        self._products[at] = self._products[:, at] = 0
+        self._fits[:, at : at + 1] = 0
+        self._last_fit = -1, []
+
     def _columns(self, choice: Choice) -> list[tuple[int, float]]:
         """Return the places and values of the visitor's columns that are not 0."""
         found = []
@@ -83,7 +98,7 @@ class Covariates(Recorded):
         for choice, rewards, _ in groups if None in self._origins else ():
             for at, value in (*enumerate(choice.numbers), (-1, rewards.mean)):
                 if self._origins[at] is None and value is not None:
-                    self._origins[at] = float(f"{value:.3g}")  # no one visitor's own value
+                    self._origins[at] = blurred(value)
         columns = [self._columns(choice) for choice, _, _ in groups]
         width = max([len(self._products), *(at + 1 for each in columns for at, _ in each)])
         rows = np.zeros((len(groups), width))

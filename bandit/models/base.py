@@ -55,6 +55,9 @@ class Model(Recorded):
     def fade(self, factor: float) -> None:
         """Multiply the weight of all rewards so far, as the policy's `half_life` asks."""
 
+    def forget(self, context: Floats, freed: Sequence[int]) -> None:
+        """Keep no copy of this context, and unlearn the marks at these places, which are free."""
+
     def arms_changed(self, arm: int) -> None:
         """Note that this arm was added, retired or brought back."""
 

@@ -11,13 +11,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bandit.arms.choice import Cohort, Propensities, Revision
+from bandit.inference.covariates import blurred
 from bandit.inference.evidence import Evidence
 from bandit.inference.stages import ModelEstimates
 from bandit.models.linear import Forecast, LinearModel
 from bandit.models.regressions import Moments, Regressions, shrunk_prior
 from bandit.records import Stored
 from bandit.rewards.totals import Totals
-from solvers.numerics.arrays import Floats, Ints
+from solvers.numerics.arrays import Flags, Floats, Ints
 
 _PENDING = 1
 # A new prior means refitting every arm, while a reward refits only its own.
@@ -114,10 +115,37 @@ class ContextModel(LinearModel):
         if self.origin is None or (2 * step * step <= second.sum(axis=0) / first[0]).all():
             return
         moved = self.origin + step[1:]
-        step[1:], self.origin = moved - self.origin, moved
+        # With no spread, the mean is one visitor's own value, which `forget` may have taken out.
+        is_own = step * step > (1 - _ROUNDING_RESIDUAL) * second.sum(axis=0) / first[0]
+        self._move_origin(_blurred_at(moved, is_own[1:]))
+
+    def _move_origin(self, moved: Floats) -> None:
+        """Rewrite the sums and the prior about another origin, which changes no prediction."""
+        assert self.origin is not None
+        step, self.origin = np.append(0.0, moved - self.origin), moved
         for sums in (self.sums, self.recent, self.pending):
             if sums:
                 sums.move_origin(step)
+        self.basis[0] += step @ self.basis
+        self.prior_moment -= step * self.prior_moment[0]
+        self._fits = None
+
+    def forget(self, context: Floats, freed: Sequence[int]) -> None:
+        if self.origin is None:
+            return
+        own = np.append(context, np.zeros(len(self.origin)))[: len(self.origin)]
+        moved = _blurred_at(self.origin, self.origin == own)
+        moved[places := [at for at in freed if at < len(moved)]] = 0
+        if (moved != self.origin).any():
+            self._move_origin(moved)
+        for at in places:
+            self.squares = max(self.squares - self.sums.remove_group(at + 1), 0.0)
+            for sums in (self.recent, self.pending):
+                if sums:
+                    sums.remove_group(at + 1)
+        if places:
+            self.basis, self.prior_moment = np.zeros((self._length, 0)), np.zeros(self._length)
+            self.sigma, self.prior_until, self._fits = 0.0, 0.0, None
 
     def _estimated_sigma(self) -> float:
         count = self.sums.count
@@ -237,3 +265,9 @@ class ContextModel(LinearModel):
         means = thetas @ sums.grams[:, 0].sum(axis=0) / sums.count
         thetas[:, 0] -= thetas[:, 1:] @ self.origin
         return ModelEstimates(means, arm_thetas=thetas)
+
+
+def _blurred_at(values: Floats, where: Flags) -> Floats:
+    result = values.copy()
+    result[where] = [blurred(value) for value in values[where].tolist()]
+    return result

@@ -15,6 +15,7 @@ _SMALLEST_SQUARE = 1e-200
 _STRENGTHS = 4.0 ** np.arange(9)
 _EVIDENCE = 3.0  # the log of how much likelier the rewards must be with slopes of their own
 _TINY = 1e-9
+_ROUNDING = 1e-13
 
 
 class Moments(Recorded):
@@ -37,9 +38,34 @@ class Moments(Recorded):
 
     def move_origin(self, step: Floats) -> None:
         """Rewrite the sums for x − step·x₀, where x₀ is the constant 1."""
+        before = self.grams.diagonal(0, 1, 2).copy()
         self.grams -= step[:, None] * self.grams[:, :1, :]
         self.grams -= step * self.grams[:, :, :1]
         self.moments -= step * self.moments[:, :1]
+        self._drop_rounding(before)
+
+    def remove_group(self, mark: int) -> float:
+        """Take out each arm's mean of the observations whose x is 1 at `mark`, and 0 for the rest.
+
+        Zeroing the mark alone would leave their rewards to whoever else has no mark.
+        Return the part of Σy² that went with them.
+        """
+        squares, before = 0.0, self.grams.diagonal(0, 1, 2).copy()
+        for gram, moment in zip(self.grams, self.moments, strict=True):
+            own, total = gram[mark].copy(), moment.item(mark)
+            if (count := own.item(mark)) > _TINY * max(gram.item(0, 0), 1.0):
+                gram -= np.outer(own, own / count)
+                moment -= own * (total / count)
+                squares += total * total / count
+        self.grams[:, mark] = self.grams[:, :, mark] = self.moments[:, mark] = 0
+        self._drop_rounding(before, _TINY)
+        return squares
+
+    def _drop_rounding(self, before: Floats, least: float = _ROUNDING) -> None:
+        """Empty the columns whose squares have all but cancelled, lest `prior` scale them up."""
+        is_gone = self.grams.diagonal(0, 1, 2) <= least * before
+        is_gone |= is_gone[:, :1]
+        self.grams[is_gone[:, :, None] | is_gone[:, None, :]] = self.moments[is_gone] = 0
 
     def grow(self) -> None:
         self.grams = np.pad(self.grams, ((0, 1), (0, 0), (0, 0)))
