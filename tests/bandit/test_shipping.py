@@ -133,7 +133,7 @@ def test_outcomes_that_wait_to_be_summed_survive_in_the_record(policy):
             [Observation(unit=now, **each) for each in (told if now % 7 else [{"cancel": True}])],
         )
         record = running.record()
-    assert record["experiment"]["outcomes"][1]["backlog"]["lines"]
+    assert record["experiment"]["outcomes"][1]["backlog"]["rows"]
     twin = session(3, {"type": policy}, **body)
     twin.restore(record)
     assert (twin.report(700), twin.segments(700)) == (running.report(700), running.segments(700))
