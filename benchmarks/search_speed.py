@@ -79,7 +79,7 @@ def groups() -> dict[str, dict[str, dict]]:
             "five ranges, quadratic, 30 runs": {"factors": dict.fromkeys("abcde", RANGE)}
             | {"model": "quadratic", "budget": 30},
             "the fewest runs for a power": {"factors": dict.fromkeys("abcd", three)}
-            | {"model": "interactions", "effect": 1.0, "power": 0.8},
+            | {"model": "quadratic", "effect": 1.5, "power": 0.8},
         },
     }
 

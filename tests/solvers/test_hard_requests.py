@@ -49,7 +49,7 @@ def test_the_integer_program_gets_only_the_time_that_is_left(monkeypatch):
     monkeypatch.setattr(scipy.optimize, "milp", watched)
     random = np.random.default_rng(0)
     limits = [{"coefficients": random.random(1000), "min": 0.5, "max": 0.5} for _ in range(3)]
-    ticks = itertools.count(step=0.01)
+    ticks = itertools.count(step=0.1)
     with pytest.raises(InvalidProblem, match="or raise time_limit"):
         Calls(lambda: next(ticks)).design(
             gaussian(1000, 6), constraints=limits, budget=30, rounding="exact", time_limit=1

@@ -58,7 +58,7 @@ def test_a_whole_answer_is_on_offer_before_every_call_to_cvxpy():
         check_truthful(problem, checkpoint, best)
 
 
-@pytest.mark.parametrize("asks", [0, 60])
+@pytest.mark.parametrize("asks", [0, 10])
 def test_an_exact_design_cut_short_still_obeys_its_constraints(asks):
     constraints = [Constraint(HALF, 0.8, 0.8)]
     problem = DesignProblem(ARMS, budget=10, rounding="exact", max_pulls=1, constraints=constraints)

@@ -1,5 +1,6 @@
 """The third format's tables. `migrations/format_2.py` then rebuilds the sessions' states."""
 
+import json
 from collections import defaultdict
 
 import numpy as np
@@ -47,6 +48,7 @@ def upgrade() -> None:
         _join_pages(connection, session_id)
     op.drop_table("pages")
     _put_units_names_first(connection)
+    _cap_shares(connection)
 
 
 def _join_pages(connection: sa.Connection, session_id: int) -> None:
@@ -84,3 +86,15 @@ def _put_units_names_first(connection: sa.Connection) -> None:
     op.create_index(
         "ix_decisions_unit", "decisions", ["unit"], sqlite_where=has_unit, postgresql_where=has_unit
     )
+
+
+def _cap_shares(connection: sa.Connection) -> None:
+    """A share above 1 is now refused, and in a study's plan it meant the same as 1."""
+    change = sa.text("UPDATE studies SET plan = :plan WHERE id = :id")
+    for study_id, text in connection.execute(sa.text("SELECT id, plan FROM studies")).all():
+        plan = json.loads(text)
+        shares = [each for each in plan["fields"].get("constraints", ()) if each.get("where") is not None]
+        if above := [each for each in shares if (each.get("max") or 0) > 1]:
+            for limit in above:
+                limit["max"] = 1.0
+            connection.execute(change, {"id": study_id, "plan": json.dumps(plan)})
