@@ -6,14 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from solvers.analysis.intervals import sub_gaussian_multiplier
-from solvers.approximate import first_order
+from solvers.approximate.choice import best_weights
 from solvers.approximate.engines.conic import CVXPY, LARGEST_RANK
-from solvers.approximate.engines.newton import NEWTON
 from solvers.approximate.optimum import OnRound, Optimum
-from solvers.approximate.spectral_start import spectral_start
-from solvers.approximate.start import trial_start
-from solvers.approximate.working_set import WorkingSetSearch
-from solvers.criteria.base import Criterion, SmoothCriterion
+from solvers.criteria.base import Criterion
 from solvers.criteria.registry import CRITERIA
 from solvers.criteria.worst_prediction import GOptimality
 from solvers.errors import InvalidProblem
@@ -27,10 +23,6 @@ from solvers.numerics.vectors import Vectors
 from solvers.pipeline.checks import MOST_PULLS, checked, checked_targets
 from solvers.problem import DesignProblem, OtherPulls
 from solvers.stopping import ShouldStop
-
-# From about here, gradient steps are the faster in `benchmarks.wide_pools`.
-_WIDE_RANK = 36
-_SPECTRAL_RANK = 28
 
 
 class PreparedProblem:
@@ -60,29 +52,7 @@ class PreparedProblem:
     ) -> Optimum:
         solver, tolerance = self.problem.solver, self.problem.tolerance
         likely = self.problem.likely_support
-        if likely is not None and (trial := trial_start(criterion, space, likely)) is not None:
-            return WorkingSetSearch(criterion, space, NEWTON, tolerance, should_stop, trial).run(
-                on_round
-            )
-        if solver == first_order.NAME or (solver == "auto" and space.rank >= _WIDE_RANK):
-            easier = criterion.equivalent(space)
-            is_awkward = easier.allows_singular or space.limits.has_rows
-            if isinstance(easier, SmoothCriterion) and not is_awkward:
-                return first_order.FirstOrderSearch(easier, space, tolerance, should_stop).run(
-                    on_round
-                )
-        engine = CVXPY if solver == CVXPY.name else NEWTON
-        start, is_free = None, not (space.limits.has_rows or len(space.base))
-        is_wide = solver == first_order.NAME or (solver == "auto" and space.rank >= _SPECTRAL_RANK)
-        if (
-            is_wide
-            and is_free
-            and space.limits.caps is None
-            and criterion.eigenvalue_axes is not None
-        ):
-            start = spectral_start(criterion.eigenvalue_axes, space, should_stop)
-        search = WorkingSetSearch(criterion, space, engine, tolerance, should_stop, start)
-        return search.run(on_round)
+        return best_weights(criterion, space, solver, tolerance, likely, should_stop, on_round)
 
     def check_uses_targets(self, kind: type[Criterion]) -> None:
         if self.targets is not None and not kind.takes_targets:
