@@ -77,7 +77,12 @@ class WorkingSetSearch:
             gained = solved.score > latest.score * (1 + (1e-9 if thorough else 1e-3))
             drop = gained and (holding or self._rounds <= _ROUNDS_THAT_DROP)
             latest, working = solved, self._next_working_set(solved, drop)
-        return self._cut_short() if should_stop() else self._unfinished("inaccurate")
+        if should_stop():
+            return self._cut_short()
+        # An early round may have proven what a later, more thorough one could not.
+        found = self._unfinished("inaccurate")
+        is_proven = 1 - found.certificate.efficiency <= self._tolerance
+        return replace(found, status="optimal") if is_proven else found
 
     def _solve_round(
         self, latest: Certificate, working: Ints, free: Ints, thorough: bool

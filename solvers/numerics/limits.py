@@ -1,13 +1,14 @@
 """The weights that a design may have: shares that sum to 1, under caps and linear constraints."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from solvers.numerics.arrays import Flags, Floats, Ints, Numbers, largest
 
 FEASIBLE = 1e-9  # how far a scaled constraint may be off through rounding
+_LEAST_SLACK = 1e-7  # an inequality that allows less is as good as an equality
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,31 @@ class Limits:
         solved = self._linear_program(np.zeros(self.matrix.shape[1]), excesses)
         return None if solved is None or self.allow(solved[0], 1e-11) else solved
 
-    def _linear_program(self, prices: Floats, excesses: Floats) -> tuple[Floats, Floats] | None:
-        """Each column of `excesses` is a further variable, which costs 1."""
+    def with_hidden_equalities(self) -> "Limits | None":
+        """Mark as equalities the inequalities that cannot have slack, or return None if all can.
+
+        Caps on groups that add up to 1 are an example. They leave the weights no interior.
+        """
+        is_open = ~self.is_equality
+        if not is_open.any():
+            return None
+        # One program asks every inequality for a little slack, and pays for what it cannot have.
+        solved = replace(self, bounds=self.bounds - _LEAST_SLACK * is_open)._linear_program(
+            np.zeros(self.matrix.shape[1]), -np.eye(len(is_open))[:, is_open], _LEAST_SLACK
+        )
+        if solved is None:
+            return None
+        totals = self.matrix @ solved[0]
+        is_tight = is_open & (self.bounds - totals < _LEAST_SLACK / 2)
+        if not is_tight.any():
+            return None
+        bounds = np.where(is_tight, totals, self.bounds)
+        return replace(self, bounds=bounds, is_equality=self.is_equality | is_tight)
+
+    def _linear_program(
+        self, prices: Floats, excesses: Floats, most: float = np.inf
+    ) -> tuple[Floats, Floats] | None:
+        """Each column of `excesses` is a further variable, from 0 to `most`, which costs 1."""
         from scipy.optimize import linprog  # slow to load, and only constraints need it
 
         equal, scale = self.is_equality, float(np.abs(prices).max()) or 1.0
@@ -76,7 +100,7 @@ class Limits:
             b_ub=self.bounds[~equal],
             A_eq=np.vstack([matrix[equal], np.append(np.ones(len(prices)), 0 * extra)]),
             b_eq=np.append(self.bounds[equal], 1.0),
-            bounds=np.column_stack([np.zeros(matrix.shape[1]), np.append(caps, np.inf * extra)]),
+            bounds=np.column_stack([np.zeros(matrix.shape[1]), np.append(caps, most * extra)]),
             options={
                 "presolve": False,
                 "primal_feasibility_tolerance": 1e-10,

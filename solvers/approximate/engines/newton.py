@@ -5,7 +5,7 @@ a general conic solver, whose matrices grow with the square of the rank.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from solvers.numerics.space import Subproblem
 
 _MOST_STEPS = 150
 _PATIENCE = 12  # steps without a smaller gap
+_STEPS_TO_GET_INSIDE = 8  # if the limits are still broken then, they may have no interior
 
 
 def _solve(
@@ -40,7 +41,12 @@ def _solve(
             stalled = best_gap < 1e-4 and step - best_step > _PATIENCE
             if best_gap <= effort.gap or stalled or effort.should_stop():
                 break
-            path.advance(gap, effort.gap)
+            if best is None and step == _STEPS_TO_GET_INSIDE:
+                limits = subproblem.limits.with_hidden_equalities()
+                if limits is not None:
+                    return _solve(criterion, replace(subproblem, limits=limits), start, effort)
+            # Until the limits are met, the products must be free to fall along with the violation.
+            path.advance(gap, 0.0 if best is None else effort.gap)
     return best
 
 

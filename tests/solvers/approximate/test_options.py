@@ -118,3 +118,29 @@ def test_the_answer_names_the_constraints_that_rounding_up_breaks():
     (broken,) = result.allocation.broken_constraints
     assert list(result.allocation.pulls) == [5, 2, 5]
     assert (broken.index, broken.value, broken.max) == (1, pytest.approx(2 / 12), 0.11)
+
+
+@pytest.mark.parametrize("pairs", [50, 51, 100])
+def test_caps_that_add_up_to_one_give_an_even_split(pairs):
+    """Each pair must have 1/n. By Fischer's inequality, the best det M is then the variance of t."""
+    arms = np.array([[1, i / pairs, sign] for i in range(pairs) for sign in (-1, 1)])
+    caps = [Constraint(np.arange(2 * pairs) // 2 == i, max=1 / pairs) for i in range(pairs)]
+    result = solve_design(DesignProblem(arms, constraints=caps))
+    assert result.status == "optimal"
+    assert result.value == pytest.approx(np.log((1 - pairs**-2) / 12), abs=3e-6)
+
+
+@pytest.mark.parametrize("criterion", "DAEG")
+@pytest.mark.parametrize("side", ["max", "min"])
+def test_inequalities_that_must_be_tight_give_what_the_equalities_do(side, criterion):
+    arms, shares = gaussian(140, 4), np.random.default_rng(0).dirichlet(np.full(70, 3))
+    groups = [(np.arange(140) % 70 == group, share) for group, share in enumerate(shares)]
+    hidden, stated = (
+        solve_design(DesignProblem(arms, criterion, constraints=constraints))
+        for constraints in (
+            [Constraint(group, **{side: share}) for group, share in groups],
+            [Constraint(group, share, share) for group, share in groups],
+        )
+    )
+    assert hidden.status == stated.status == "optimal"
+    assert hidden.value == pytest.approx(stated.value, rel=2e-6, abs=5e-6)
