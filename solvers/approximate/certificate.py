@@ -87,14 +87,16 @@ def certify_priced(
     design: DesignMeasure,
     information: Information,
     dual: Floats,
+    multipliers: Floats,
 ) -> Certificate:
-    """The same under caps alone, by pricing every arm: few of a wide pool's can be ruled out."""
+    """The same at given multipliers, by pricing every arm: few of a wide pool's are ruled out."""
     prices, limits = space.prices(dual), space.limits
     fixed = float(np.square(space.base @ dual).sum())
-    arms, weights = limits.fill(prices)
-    level, scale = float(prices[arms[-1]]), max(float(prices[arms[0]]), 1e-15 * fixed, 1e-300)
-    bound = fixed + float(prices[arms] @ weights)
-    pricing = Pricing(bound, fixed, np.zeros(0), level, scale, (prices - level) / scale)
+    net = prices - limits.charges(multipliers) if limits.has_rows else prices
+    arms, weights = limits.fill(net)
+    level, scale = float(net[arms[-1]]), max(float(prices[arms].max()), 1e-15 * fixed, 1e-300)
+    bound = fixed + float(net[arms] @ weights + multipliers @ limits.bounds)
+    pricing = Pricing(bound, fixed, multipliers, level, scale, (net - level) / scale)
     score = criterion.score(information)
     efficiency = _efficiency(space, design, score, pricing)
     priced = np.arange(len(prices))

@@ -7,7 +7,7 @@ from solvers.approximate.optimum import OnRound, Optimum
 from solvers.approximate.spectral_start import spectral_start
 from solvers.approximate.start import trial_start
 from solvers.approximate.working_set import WorkingSetSearch
-from solvers.criteria.base import Criterion, SmoothCriterion
+from solvers.criteria.base import Criterion
 from solvers.numerics.arrays import Ints
 from solvers.numerics.space import DesignSpace
 from solvers.stopping import ShouldStop
@@ -35,8 +35,7 @@ def best_weights(
     engine = CVXPY if solver == CVXPY.name and start is None else NEWTON
     if start is None and is_wide(_WIDE_RANK):
         easier = criterion.equivalent(space)
-        is_awkward = easier.allows_singular or space.limits.has_rows
-        if isinstance(easier, SmoothCriterion) and not is_awkward:
+        if first_order.FirstOrderSearch.accepts(easier, space):
             return first_order.FirstOrderSearch(easier, space, tolerance, should_stop).run(on_round)
     is_free = not (space.limits.has_rows or len(space.base)) and space.limits.caps is None
     axes = criterion.eigenvalue_axes

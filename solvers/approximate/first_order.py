@@ -7,16 +7,19 @@ import numpy as np
 
 from solvers.approximate.caratheodory import reduce_support, support_bound
 from solvers.approximate.certificate import Certificate, certify_priced
-from solvers.approximate.engines.gradient import Ascent, diagonal_curvature, project
+from solvers.approximate.engines.gradient import Ascent, Point, Smooth, diagonal_curvature
 from solvers.approximate.engines.newton import NEWTON
+from solvers.approximate.engines.projection import project_within
+from solvers.approximate.engines.worst_variance import SmoothedWorstVariance
 from solvers.approximate.optimum import OnRound, Optimum
 from solvers.approximate.start import Start, start_from, trial_start
 from solvers.approximate.working_set import WorkingSetSearch
-from solvers.criteria.base import SmoothCriterion
+from solvers.criteria.base import Criterion, SmoothCriterion
+from solvers.criteria.worst_prediction import GOptimality
 from solvers.numerics.arrays import Floats, Ints, largest, row_blocks, union
 from solvers.numerics.information import Information
 from solvers.numerics.linalg import weighted_gram
-from solvers.numerics.space import DesignMeasure, DesignSpace
+from solvers.numerics.space import DesignMeasure, DesignSpace, Subproblem
 from solvers.stopping import ShouldStop, Status
 
 NAME = "gradient"
@@ -28,6 +31,8 @@ _IDLE_ROUNDS = 5  # without a better bound
 _MOST_LISTED = 50_000  # equal weights on more arms are no answer that anyone wants
 _MOST_FOR_NEWTON = 4000
 _MOST_REDUCED = 1000
+_MOST_TARGETS = 20  # for each unit of rank; every step reads them all
+_NEARLY_PROVEN = 1e-4
 _STEP_OVERHEAD = 2e7  # what the interpreter adds to a step, in floating-point operations
 
 
@@ -36,7 +41,7 @@ class FirstOrderSearch:
 
     def __init__(
         self,
-        criterion: SmoothCriterion,
+        criterion: Criterion,
         space: DesignSpace,
         tolerance: float,
         should_stop: ShouldStop,
@@ -44,6 +49,21 @@ class FirstOrderSearch:
         self._criterion, self._space = criterion, space
         self._tolerance, self._should_stop = tolerance, should_stop
         self._rounds, self._work = 0, 0.0
+        self._uncharged = np.zeros(len(space.limits.rows))
+        self._smooth: Smooth = (
+            criterion
+            if isinstance(criterion, SmoothCriterion)
+            else SmoothedWorstVariance(criterion.targets.rows(slice(None)))
+        )
+
+    @staticmethod
+    def accepts(criterion: Criterion, space: DesignSpace) -> bool:
+        """Whether gradient steps can solve this, at a cost for each that the arms dominate."""
+        if criterion.allows_singular or len(space.limits.rows) > space.rank:
+            return False
+        if isinstance(criterion, GOptimality):
+            return len(criterion.targets) <= _MOST_TARGETS * space.rank
+        return isinstance(criterion, SmoothCriterion)
 
     def run(self, on_round: OnRound) -> Optimum:
         best = latest = self._equal_weights()
@@ -68,10 +88,18 @@ class FirstOrderSearch:
         return self._reduced(best, on_round)
 
     def _equal_weights(self) -> Certificate | None:
-        """They are often optimal on a full factorial. None if they are singular."""
+        """They are often optimal on a full factorial. Constraints move them as little as they can.
+
+        None if they are singular, or cannot be made to meet the constraints.
+        """
         space, caps = self._space, self._space.limits.caps
         weights = np.ones(len(space.arms)) if caps is None else caps.copy()
         weights /= weights.sum()
+        if space.limits.has_rows:
+            nearest = self._projected(weights, 0 * weights, np.full(len(weights), weights.max()))
+            if nearest is None:
+                return None
+            weights = nearest
         gram = space.base.T @ space.base
         if space.gains is None and np.ptp(weights) == 0 and not space.arms.span.is_delicate:
             gram += np.eye(space.rank)
@@ -82,7 +110,7 @@ class FirstOrderSearch:
         if information is None:
             return None
         arms = np.flatnonzero(weights)
-        return self._certify(DesignMeasure(arms, weights[arms]), information)
+        return self._certify(DesignMeasure(arms, weights[arms]), information, self._uncharged)
 
     def _round(self, latest: Certificate, weights: Floats | None) -> Certificate | None:
         """With no `weights`, `latest` has equal ones."""
@@ -90,7 +118,8 @@ class FirstOrderSearch:
         self._rounds += 1
         for damping in 4.0 ** -np.arange(8):
             if weights is None:
-                start = self._first_step(latest, damping)
+                if (start := self._first_step(latest, damping)) is None:
+                    return None
                 working = np.flatnonzero(start)
             else:
                 start, working = weights, self._working_set(latest, weights)
@@ -99,52 +128,69 @@ class FirstOrderSearch:
                 # Then pricing the rest between rounds would cost more than to carry them along.
                 working, goal = space.limits.open_arms, self._tolerance / 2
             subproblem = space.on(working)
-            ascent = Ascent(self._criterion, subproblem, goal)
-            point = ascent.run(start[working], _STEPS_IN_ROUND, self._should_stop)
+            point = self._climb(subproblem, start[working], goal, _STEPS_IN_ROUND)
             if point is not None:
                 break
         else:
             return None
-        self._work += ascent.steps * (len(working) * space.rank**2 + _STEP_OVERHEAD)
         self._work += len(space.arms) * space.rank**2
-        return self._certify_weights(working, subproblem.rows, point.weights)
+        return self._certify_weights(working, subproblem.rows, point)
+
+    def _climb(
+        self, subproblem: Subproblem, start: Floats, goal: float, steps: int
+    ) -> Point | None:
+        """Take gradient steps on a working set, until its gap meets the goal or they run out."""
+        smooth = self._smooth
+        ascent = Ascent(smooth, subproblem)
+        if not isinstance(smooth, SmoothedWorstVariance):
+            point = ascent.run(start, goal, steps, self._should_stop)
+        else:
+            point = smooth.minimise(ascent, start, goal, steps, self._should_stop)
+        self._work += ascent.steps * (len(start) * self._space.rank**2 + _STEP_OVERHEAD)
+        return point
 
     def _on_a_sample(self, dense: Certificate) -> Optimum | None:
         """If more arms tie than M has entries, as on a grid, a sample of them is likely to do."""
         design, space, bound = dense.design, self._space, support_bound(self._space.rank)
         # Gradient steps need more arms to spare than Newton's do.
         size = bound if bound <= _MOST_FOR_NEWTON / 3 else 3 * bound
-        if len(design.arms) <= size or space.limits.caps is not None:
+        if len(design.arms) <= size or space.limits.caps is not None or space.limits.has_rows:
             return None
         arms = np.sort(np.random.default_rng(0).choice(design.arms, size, False, design.weights))
         if size == bound:
             return self._newton(trial_start(self._criterion, space, arms)).run(lambda *_: None)
         subproblem, weights = space.on(arms), np.full(size, 1 / size)
-        ascent = Ascent(self._criterion, subproblem, self._tolerance / 10)
-        point = ascent.run(weights, 3 * _STEPS_IN_ROUND, self._should_stop)
+        point = self._climb(subproblem, weights, self._tolerance / 10, 3 * _STEPS_IN_ROUND)
         if point is None:
             return None
-        proof = self._certify_weights(arms, subproblem.rows, point.weights)
+        proof = self._certify_weights(arms, subproblem.rows, point)
         is_proven = proof is not None and 1 - proof.efficiency <= self._tolerance
         return self._optimum(proof, "optimal") if proof and is_proven else None
 
-    def _certify_weights(self, arms: Ints, rows: Floats, weights: Floats) -> Certificate | None:
-        base = self._space.base
+    def _certify_weights(self, arms: Ints, rows: Floats, point: Point) -> Certificate | None:
+        base, weights = self._space.base, point.weights
         information = Information.of_gram(weighted_gram(rows, weights) + base.T @ base)
         design = DesignMeasure(arms[weights > 0], weights[weights > 0])
-        return None if information is None else self._certify(design, information)
+        return (
+            None if information is None else self._certify(design, information, point.multipliers)
+        )
 
-    def _first_step(self, equal: Certificate, damping: float) -> Floats:
+    def _first_step(self, equal: Certificate, damping: float) -> Floats | None:
         space, weights = self._space, equal.design.weights_on(equal.priced)
         if 1 - equal.efficiency <= self._tolerance:
             # All prices tie, so a sample of the arms does as well as any.
             kept = np.random.default_rng(0).choice(equal.design.arms, _MOST_LISTED, replace=False)
             prices = np.isin(equal.priced, kept).astype(float)
-            return project(weights, prices, np.full(len(weights), damping), space.limits.caps)
+            return self._projected(weights, prices, np.full(len(weights), damping))
         prices = (equal.pricing.surplus * equal.pricing.scale + equal.pricing.level) / equal.score
         variances = space.arms.lengths * (1 if space.gains is None else space.gains)
-        curvature = diagonal_curvature(self._criterion, weights, prices, variances)
-        return project(weights, prices, 0.5 * damping / curvature, space.limits.caps)
+        curvature = diagonal_curvature(self._smooth, weights, prices, variances)
+        return self._projected(weights, prices, 0.5 * damping / curvature)
+
+    def _projected(self, weights: Floats, prices: Floats, reach: Floats) -> Floats | None:
+        limits = self._space.limits.on(np.arange(len(weights)))
+        projected = project_within(weights, prices, reach, limits, self._uncharged)
+        return None if projected is None else projected[0]
 
     def _working_set(self, latest: Certificate, weights: Floats) -> Ints:
         """The arms that have weight, and those that are priced close to them."""
@@ -157,13 +203,24 @@ class FirstOrderSearch:
         near = largest(surplus, max(len(held), 10 * self._space.rank))
         return union(held, near[surplus[near] > floor])
 
-    def _certify(self, design: DesignMeasure, information: Information) -> Certificate:
-        dual = self._criterion.gradient(information.root)
-        return certify_priced(self._criterion, self._space, design, information, dual)
+    def _certify(
+        self, design: DesignMeasure, information: Information, multipliers: Floats
+    ) -> Certificate:
+        """Prove a design, with multipliers in the units of the log score's gradient."""
+        smooth, root = self._smooth, information.root
+        dual = (
+            smooth.dual(root)
+            if isinstance(smooth, SmoothedWorstVariance)
+            else smooth.gradient(root)
+        )
+        multipliers = multipliers * smooth.score_of_root(root)
+        return certify_priced(self._criterion, self._space, design, information, dual, multipliers)
 
     def _newton_is_due(self, latest: Certificate) -> bool:
         rank = self._space.rank
-        arms = min(len(latest.design.arms), 20 * rank)
+        # Far from the optimum, most arms that have weight will lose it. Close to it, few will.
+        is_close = 1 - latest.efficiency < _NEARLY_PROVEN
+        arms = min(len(latest.design.arms), max(20 * rank, support_bound(rank) if is_close else 0))
         return arms <= _MOST_FOR_NEWTON and self._work > 20 * (
             arms**3 / 3 + 2 * arms**2 * rank + _STEP_OVERHEAD
         )

@@ -14,7 +14,7 @@ from solvers.numerics.space import DesignMeasure, DesignSpace
 from solvers.stopping import ShouldStop
 
 _SMOOTHING = ((4, 15), (16, 25), (64, 30))  # powers, and the steps at each
-_LEAST_ARMS, _MOST_ARMS = 300, 4000  # with fewer, Newton is quick; with more, so is nothing
+_LEAST_ARMS, _MOST_ARMS = 300, 8000  # with fewer, Newton is quick; with more, so is nothing
 _SPLITTING_STEPS = (50, 110)  # the arms are chosen anew in between
 _COST_STEP, _RELAXATION = 0.2, 1.7  # tuned on Gaussian pools
 
@@ -48,7 +48,7 @@ def spectral_start(axes: Floats, space: DesignSpace, should_stop: ShouldStop) ->
     weights = np.full(len(arms), 1 / len(arms))
     for power, steps in _SMOOTHING:
         smooth = _PowerMean(axes, power)
-        point = Ascent(smooth, space.on(arms), 1e-3).run(weights, steps, should_stop)
+        point = Ascent(smooth, space.on(arms)).run(weights, 1e-3, steps, should_stop)
         if point is None:
             return None
         design = DesignMeasure(arms[point.weights > 0], point.weights[point.weights > 0])

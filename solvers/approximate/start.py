@@ -65,6 +65,8 @@ def trial_start(criterion: Criterion, space: DesignSpace, arms: Ints) -> Start |
 def start_from(design: DesignMeasure, space: DesignSpace) -> Start:
     """A design that another engine has reached."""
     anchor = spanning_arms(space, design.arms[np.argsort(-design.weights)])
+    if space.limits.has_rows:
+        anchor = union(anchor, design.arms)
     return Start(design, anchor, union(design.arms, anchor))
 
 

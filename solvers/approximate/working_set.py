@@ -18,7 +18,7 @@ from solvers.stopping import ShouldStop, Status
 
 _MOST_ROUNDS = 300
 _ROUNDS_THAT_DROP = 8  # after these the working set only grows, which rules out cycles
-_MOST_FREE = 4000
+_MOST_FREE = 6000
 
 
 class WorkingSetSearch:

@@ -122,7 +122,7 @@ def test_the_answer_names_the_constraints_that_rounding_up_breaks():
 
 @pytest.mark.parametrize("pairs", [50, 51, 100])
 def test_caps_that_add_up_to_one_give_an_even_split(pairs):
-    """Each pair must have 1/n. By Fischer's inequality, the best det M is then the variance of t."""
+    """Each pair must have 1/n. By Fischer's inequality, det M is then at most i/n's variance."""
     arms = np.array([[1, i / pairs, sign] for i in range(pairs) for sign in (-1, 1)])
     caps = [Constraint(np.arange(2 * pairs) // 2 == i, max=1 / pairs) for i in range(pairs)]
     result = solve_design(DesignProblem(arms, constraints=caps))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from solvers.approximate import working_set
-from solvers.approximate.engines.gradient import project
+from solvers.approximate.engines.projection import project
 from solvers.problem import DesignProblem
 from solvers.solve import solve_design
 from tests.solvers.pools import correlated, gaussian, polynomial
