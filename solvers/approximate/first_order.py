@@ -33,6 +33,7 @@ _MOST_FOR_NEWTON = 4000
 _MOST_REDUCED = 1000
 _MOST_TARGETS = 20  # for each unit of rank; every step reads them all
 _NEARLY_PROVEN = 1e-4
+_WORTH_A_START = 0.9  # from a less efficient design, Newton is slower than from its own start
 _STEP_OVERHEAD = 2e7  # what the interpreter adds to a step, in floating-point operations
 
 
@@ -239,10 +240,11 @@ class FirstOrderSearch:
         return replace(optimum, certificate=fewer) if is_proven else self._by_newton(best, on_round)
 
     def _by_newton(self, best: Certificate | None, on_round: OnRound) -> Optimum:
-        start = None
+        start, is_too_wide = None, 10 * self._space.rank > _MOST_FOR_NEWTON
         if best is not None and len(best.design.arms) <= _MOST_FOR_NEWTON / 2:
-            start = start_from(best.design, self._space)
-        elif best is not None and 10 * self._space.rank > _MOST_FOR_NEWTON:
+            if is_too_wide or best.efficiency > _WORTH_A_START:
+                start = start_from(best.design, self._space)
+        elif best is not None and is_too_wide:
             return self._optimum(best, "inaccurate")
         found = self._newton(start).run(on_round)
         if best is None or found.status == "optimal":
