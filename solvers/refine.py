@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from solvers.approximate.optimum import Optimum
+from solvers.criteria.registry import find_criterion
 from solvers.errors import InvalidProblem
 from solvers.exact.round_settings import round_settings
 from solvers.models.factors import Values
@@ -11,9 +13,9 @@ from solvers.models.lattice import Lattice
 from solvers.models.model_matrix import Model
 from solvers.models.moves import Moves
 from solvers.models.region import Region
-from solvers.numerics.arrays import Floats
+from solvers.numerics.arrays import Floats, distinct_rows, squared_norms
+from solvers.pipeline.prepared import PreparedProblem
 from solvers.problem import DesignProblem
-from solvers.solve import solve_design
 from solvers.stopping import ShouldStop
 
 _FINEST_REACH = 2e-6
@@ -31,16 +33,21 @@ def refined_support(
     """
 
     def solve(values: Values) -> tuple[Floats, float]:
-        result = solve_design(
-            replace(problem, arms=model.rows(values), tolerance=1e-9), should_stop
-        )
-        if result.rank < found.rank:
+        # A move that a limit blocks leaves its point as it is.
+        distinct = distinct_rows(values)[0]
+        few = replace(problem, arms=model.rows(values[distinct]), tolerance=1e-9)
+        optimum, value = _solved(few, should_stop)
+        if optimum.space.rank < found.space.rank:
             raise InvalidProblem("These settings span too little.")
-        return np.bincount(result.support, result.weights, len(values)).astype(float), result.value
+        design = optimum.certificate.design
+        return np.bincount(distinct[design.arms], design.weights, len(values)).astype(float), value
 
-    found = solve_design(problem, should_stop)
-    points = _merged(region, grid.values[found.support], found.weights, 1.5 / grid.steps)
+    found, grid_value = _solved(problem, should_stop)
+    support = grid.values[found.certificate.design.arms]
     moves, reach = Moves(region, region.continuous, 2), 1 / grid.steps
+    if _are_peaks(support, found, model, moves, reach):
+        return support
+    points = _merged(region, support, found.certificate.design.weights, 1.5 / grid.steps)
     try:
         while reach > _FINEST_REACH and len(points) <= _MOST_POINTS and not should_stop():
             moved, allowed = moves.of(points, reach)
@@ -52,10 +59,8 @@ def refined_support(
             points = region.snapped(points[totals > 0] + shifts / totals[totals > 0, None], ())
             reach *= _SHRINKING
         best = solve(points)[1]
-        if len(found.support) <= len(points) and abs(found.value - best) <= _SAME * max(
-            abs(best), 1
-        ):
-            return grid.values[found.support]
+        if len(support) <= len(points) and abs(grid_value - best) <= _SAME * max(abs(best), 1):
+            return support
 
         def is_good(values: Values) -> bool:
             try:
@@ -65,7 +70,35 @@ def refined_support(
 
         return round_settings(region, points, np.zeros(len(region.factors), dtype=bool), is_good)
     except InvalidProblem:
-        return grid.values[found.support]
+        return support
+
+
+def _solved(problem: DesignProblem, should_stop: ShouldStop) -> tuple[Optimum, float]:
+    """The best weights with their proof, and their value."""
+    prepared = PreparedProblem(problem)
+    criterion = prepared.criterion(find_criterion(problem.criterion))
+    space = prepared.space(problem.budget)
+    optimum = prepared.optimise(criterion, space, should_stop, lambda *_: None)
+    score = criterion.score(optimum.certificate.information)
+    return optimum, criterion.value(space.per_pull(score))
+
+
+def _are_peaks(points: Values, optimum: Optimum, model: Model, moves: Moves, reach: float) -> bool:
+    """Whether no move of up to `reach` raises any point's price, so that none would be a gain.
+
+    That is so on a box under a quadratic model, whose optimum needs only ends and middles.
+    """
+    span, proof = optimum.space.arms.span, optimum.certificate
+
+    def prices(values: Values) -> Floats:
+        return squared_norms(span.coordinates(model.rows(values)) @ proof.dual)
+
+    ceilings = prices(points) + _SAME / 100 * proof.pricing.scale
+    while (reach := reach * _SHRINKING**2) > _FINEST_REACH:
+        moved, allowed = moves.of(points, reach)
+        if not (prices(moved[allowed]) <= ceilings[allowed.nonzero()[0]]).all():
+            return False
+    return True
 
 
 def _merged(region: Region, values: Values, weights: Floats, reach: float) -> Values:
