@@ -1,7 +1,7 @@
 """Fewer arms with the same information."""
 
 import numpy as np
-from scipy.linalg import lapack, qr, solve_triangular
+from scipy.linalg import blas, lapack, qr, solve_triangular
 
 from solvers.numerics.arrays import Floats, squared_norms
 from solvers.numerics.space import Subproblem
@@ -82,7 +82,8 @@ def _basic_solution(matrix: Floats, amounts: Floats, costs: Floats, ceilings: Fl
             amounts[basic[pivot]], basic[pivot] = ends[first], column
             later = recipes[position + 1 :]
             multiples = later[:, pivot] / recipe[pivot]
-            later -= np.outer(multiples, recipe)
+            if len(later):
+                blas.dger(-1.0, recipe, multiples, a=later.T, overwrite_a=1)  # in place
             later[:, pivot] = multiples
     # Columns that ran out together are left with rounding errors.
     return np.where(amounts > 1e-8 * before, amounts, 0)

@@ -72,6 +72,7 @@ class FirstOrderSearch:
             return self._by_newton(None, on_round)
         weights = latest.design.weights_on(latest.priced)
         is_listable, idle_rounds = len(latest.design.arms) <= _MOST_LISTED, 0
+        has_sampled = False
         while not (is_listable and 1 - best.efficiency <= self._tolerance):
             if is_listable:
                 on_round(self._rounds, best.efficiency, False, self._cut_short(best))
@@ -86,6 +87,11 @@ class FirstOrderSearch:
             is_better = not is_listable or latest.efficiency > best.efficiency
             best, idle_rounds = (latest, 0) if is_better else (best, idle_rounds + 1)
             is_listable = True
+            if not has_sampled and self._has_many_ties(best):
+                # The last digits would be spent on weights that a sample then replaces.
+                has_sampled, found = True, self._on_a_sample(best)
+                if found and found.status == "optimal":
+                    return found
         return self._reduced(best, on_round)
 
     def _equal_weights(self) -> Certificate | None:
@@ -150,6 +156,11 @@ class FirstOrderSearch:
         self._work += ascent.steps * (len(start) * self._space.rank**2 + _STEP_OVERHEAD)
         return point
 
+    def _has_many_ties(self, best: Certificate) -> bool:
+        """Whether a good design, not yet proven, has far more arms than any optimum needs."""
+        is_large = len(best.design.arms) > max(3 * support_bound(self._space.rank), _MOST_REDUCED)
+        return is_large and self._tolerance < 1 - best.efficiency < 10 * _NEARLY_PROVEN
+
     def _on_a_sample(self, dense: Certificate) -> Optimum | None:
         """If more arms tie than M has entries, as on a grid, a sample of them is likely to do."""
         design, space, bound = dense.design, self._space, support_bound(self._space.rank)
@@ -201,7 +212,9 @@ class FirstOrderSearch:
         held = latest.design.arms
         average = float(latest.pricing.surplus[held] @ latest.design.weights)
         floor = min(average, 0) - min(max(2 * (1 - latest.efficiency), 0.002), 0.03)
-        near = largest(surplus, max(len(held), 10 * self._space.rank))
+        # Of arms that tie, as on a grid, rounding would pick a lopsided part; chance does not.
+        noise = 0.02 * (1 - latest.efficiency) * np.random.default_rng(0).random(len(surplus))
+        near = largest(surplus + noise, max(len(held), 10 * self._space.rank))
         return union(held, near[surplus[near] > floor])
 
     def _certify(
