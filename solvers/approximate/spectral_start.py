@@ -14,7 +14,7 @@ from solvers.numerics.space import DesignMeasure, DesignSpace
 from solvers.stopping import ShouldStop
 
 _SMOOTHING = ((4, 15), (16, 25), (64, 30))  # powers, and the steps at each
-_LEAST_ARMS, _MOST_ARMS = 300, 8000  # with fewer, Newton is quick; with more, so is nothing
+_LEAST_ARMS, _MOST_ARMS = 300, 7000  # with fewer, Newton is quick; with more, so is nothing
 _SPLITTING_STEPS = (50, 110)  # the arms are chosen anew in between
 _COST_STEP, _RELAXATION = 0.2, 1.7  # tuned on Gaussian pools
 

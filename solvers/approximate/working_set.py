@@ -18,7 +18,7 @@ from solvers.stopping import ShouldStop, Status
 
 _MOST_ROUNDS = 300
 _ROUNDS_THAT_DROP = 8  # after these the working set only grows, which rules out cycles
-_MOST_FREE = 6000
+_MOST_FREE = 4000
 
 
 class WorkingSetSearch:
@@ -127,7 +127,8 @@ class WorkingSetSearch:
                 full[assorted(-surplus[full], self._movable, floor=-np.inf)],
                 idle[assorted(surplus[idle], self._movable, floor=-np.inf)],
             )
-        if len(free) > _MOST_FREE:
+        # A start with its own dual is all but optimal, and is worth one larger solve.
+        if len(free) > _MOST_FREE * (1 if self._start.dual is None else 1.5):
             # Those furthest from the price that the optimum gives every arm that has weight.
             excess = surplus[free] - np.average(surplus[free], weights=weights[free])
             misplaced = np.where(weights[free] > 0, np.abs(excess), excess)
