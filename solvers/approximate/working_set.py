@@ -77,7 +77,12 @@ class WorkingSetSearch:
             gained = solved.score > latest.score * (1 + (1e-9 if thorough else 1e-3))
             drop = gained and (holding or self._rounds <= _ROUNDS_THAT_DROP)
             latest, working = solved, self._next_working_set(solved, drop)
-        return self._cut_short() if should_stop() else self._unfinished("inaccurate")
+        if should_stop():
+            return self._cut_short()
+        # An early round may have proven what a later, more thorough one could not.
+        found = self._unfinished("inaccurate")
+        is_proven = 1 - found.certificate.efficiency <= self._tolerance
+        return replace(found, status="optimal") if is_proven else found
 
     def _solve_round(
         self, latest: Certificate, working: Ints, free: Ints, thorough: bool
@@ -122,7 +127,8 @@ class WorkingSetSearch:
                 full[assorted(-surplus[full], self._movable, floor=-np.inf)],
                 idle[assorted(surplus[idle], self._movable, floor=-np.inf)],
             )
-        if len(free) > _MOST_FREE:
+        # A start with its own dual is all but optimal, and is worth one larger solve.
+        if len(free) > _MOST_FREE * (1 if self._start.dual is None else 1.5):
             # Those furthest from the price that the optimum gives every arm that has weight.
             excess = surplus[free] - np.average(surplus[free], weights=weights[free])
             misplaced = np.where(weights[free] > 0, np.abs(excess), excess)
