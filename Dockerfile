@@ -18,7 +18,7 @@ COPY --from=build /opt/nextarm /opt/nextarm
 ENV PATH=/opt/nextarm/bin:$PATH NEXTARM_DATABASE_URL=sqlite:////data/nextarm.db
 USER 10001
 # Compiles the exact search, into this user's cache.
-RUN python -m solvers.exact.kernels
+RUN python -m solvers.design.exact.kernels
 VOLUME /data
 EXPOSE 8000
 # http.client, since urllib would send this to any proxy that the environment names.

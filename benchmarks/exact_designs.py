@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.datasets import load_digits
 from threadpoolctl import threadpool_limits
 
+from solvers.design.result import AllocationResult
 from solvers.numerics.arrays import Floats
-from solvers.pipeline.result import AllocationResult
 from solvers.problem import DesignProblem
 from solvers.solve import solve_design
 from tests.solvers.pools import gaussian, main_effects, polynomial, quadratic_grid

@@ -13,8 +13,8 @@ from unittest.mock import patch
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from solvers.exact import proof_kernel
-from solvers.exact.proof import Proof, prove
+from solvers.design.exact import proof_kernel
+from solvers.design.exact.proof import Proof, prove
 from solvers.numerics.arrays import Floats, Ints
 from solvers.problem import DesignProblem
 from solvers.solve import solve_design

@@ -23,7 +23,8 @@ nextarm.design(factors={"a": [0, 1, 2], "b": [0, 1, 2]}, model="quadratic", budg
 for line in sys.stdin:
     started = time.process_time()
     allocation = nextarm.design(**json.loads(line)).allocation
-    print(json.dumps([allocation.value, allocation.total, time.process_time() - started]), flush=True)
+    seconds = time.process_time() - started
+    print(json.dumps([allocation.value, allocation.total, seconds]), flush=True)
 """
 RANGE = {"low": 0, "high": 10}
 
@@ -79,7 +80,7 @@ def groups() -> dict[str, dict[str, dict]]:
             "five ranges, quadratic, 30 runs": {"factors": dict.fromkeys("abcde", RANGE)}
             | {"model": "quadratic", "budget": 30},
             "the fewest runs for a power": {"factors": dict.fromkeys("abcd", three)}
-            | {"model": "quadratic", "effect": 1.5, "power": 0.8},
+            | {"model": "interactions", "effect": 1.0, "power": 0.8},
         },
     }
 
@@ -106,6 +107,7 @@ def main() -> None:
                 (before, runs, slow), (now, fewer, quick) = ask(old, request), ask(new, request)
                 is_d = request.get("criterion", "D") == "D"
                 lead = now - before if is_d else before / now - 1
+                lead = runs - fewer if "power" in request else lead
                 verdict = "better" if lead > 1e-5 else "equal" if lead > -1e-5 else "WORSE"
                 own.append(slow / quick)
                 print(

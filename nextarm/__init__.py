@@ -22,7 +22,7 @@ from solvers.answers.estimate import (
     Prediction,
     TermTest,
 )
-from solvers.calls import Calls as _Calls
+from solvers.api import Calls as _Calls
 from solvers.errors import CannotFit, InvalidProblem, ProblemTooLarge, UnclearRoles
 
 _calls = _Calls(clock=_monotonic)

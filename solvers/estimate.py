@@ -9,15 +9,15 @@ from solvers.findings import figures, notes
 from solvers.findings.fitting import FittedResponse, fit_response, omitted_factors
 from solvers.findings.profiles import profiles
 from solvers.findings.selection import Best, Selection
-from solvers.inputs.model_notes import model_notes
-from solvers.inputs.results import Results, results_in_request
-from solvers.inputs.runs import left_out_notes
-from solvers.models.candidates import NOT_FOUND
-from solvers.models.factors import settings_of
-from solvers.models.pool import Pool
 from solvers.numerics.span import check_entries
 from solvers.quoting import quoted
-from solvers.spec import MAX_PREDICTIONS, AnalysisSpec, EstimateSpec
+from solvers.requests.model_notes import model_notes
+from solvers.requests.results import Results, results_in_request
+from solvers.requests.runs import left_out_notes
+from solvers.requests.spec import MAX_PREDICTIONS, AnalysisSpec, EstimateSpec
+from solvers.space.candidates import NOT_FOUND
+from solvers.space.factors import settings_of
+from solvers.space.pool import Pool
 from solvers.tables.dataset import Level
 
 # A large table's own rows are no list of choices, so only the best of them are predicted.

@@ -6,28 +6,28 @@ import numpy as np
 
 from solvers.answers.design import Evaluation, TermPower
 from solvers.answers.display import Rows
+from solvers.design.exact.without_grid import score_runs
+from solvers.design.scoring import evaluate_design
 from solvers.errors import InvalidProblem
-from solvers.exact.without_grid import score_runs
 from solvers.findings.planned_power import planned_power, power_notes
-from solvers.inputs.goals import pulls_elsewhere, read_problem, with_region_moments
-from solvers.inputs.model_notes import model_notes
-from solvers.inputs.pools import is_listable, pool_of, pool_of_points, read_pool, refuse_if_given
-from solvers.inputs.regions import read_model, read_region
-from solvers.inputs.run_checks import refuse_far_settings
-from solvers.inputs.runs import read_pulls
-from solvers.inputs.strata import hard_factors, scores_on_list, scores_on_region
-from solvers.models.blocks import Blocking
-from solvers.models.candidates import Points
-from solvers.models.factors import settings_of
-from solvers.models.lattice import fine_grid
-from solvers.models.pool import Pool
-from solvers.models.region import Region
-from solvers.models.runs import Runs
 from solvers.numerics.arrays import Ints
-from solvers.pipeline.scoring import evaluate_design
 from solvers.quoting import listed, quoted
+from solvers.requests.goals import pulls_elsewhere, read_problem, with_region_moments
+from solvers.requests.model_notes import model_notes
+from solvers.requests.pools import is_listable, pool_of, pool_of_points, read_pool, refuse_if_given
+from solvers.requests.regions import read_model, read_region
+from solvers.requests.run_checks import refuse_far_settings
+from solvers.requests.runs import read_pulls
+from solvers.requests.spec import EvaluationSpec
+from solvers.requests.strata import hard_factors, scores_on_list, scores_on_region
 from solvers.sizes import MAX_RUNS
-from solvers.spec import EvaluationSpec
+from solvers.space.blocks import Blocking
+from solvers.space.candidates import Points
+from solvers.space.factors import settings_of
+from solvers.space.lattice import fine_grid
+from solvers.space.pool import Pool
+from solvers.space.region import Region
+from solvers.space.runs import Runs
 from solvers.stopping import ShouldStop
 
 _MOST_GRID_POINTS = 50_000  # it is solved once for each criterion

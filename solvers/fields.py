@@ -14,7 +14,7 @@ from pydantic import (
 )
 from pydantic.json_schema import SkipJsonSchema
 
-from solvers.pipeline.checks import MOST_PULLS
+from solvers.design.checks import MOST_PULLS
 from solvers.sizes import MAX_NAME, MAX_RANK, MAX_SHEET_BYTES
 from solvers.tables.cells import Cells
 from solvers.tables.dataset import Dataset

@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from solvers.approximate.optimum import Optimum
 from solvers.criteria.base import SmoothCriterion
 from solvers.criteria.registry import find_criterion
+from solvers.design.allocation import build_answer
+from solvers.design.exact.exchange import NoExactDesign
+from solvers.design.prepared import PreparedProblem
+from solvers.design.result import DesignResult, OnProgress, Progress
+from solvers.design.weights.optimum import Optimum
 from solvers.errors import InvalidProblem, TooFewRuns
-from solvers.exact.exchange import NoExactDesign
-from solvers.pipeline.allocation import build_answer
-from solvers.pipeline.prepared import PreparedProblem
-from solvers.pipeline.result import DesignResult, OnProgress, Progress
 from solvers.problem import DesignProblem
 from solvers.stopping import ShouldStop, first_half
 

@@ -33,9 +33,9 @@ def run() -> None:
     cli.command()(serve)
     cli.command(short_help=demo.__doc__)(demo)
     for command, request, service in (
-        (design, "solvers.spec:DesignSpec", "app.designs.service"),
-        (estimate, "solvers.spec:EstimateSpec", "app.designs.service"),
-        (evaluate, "solvers.spec:EvaluationSpec", "app.designs.service"),
+        (design, "solvers.requests.spec:DesignSpec", "app.designs.service"),
+        (estimate, "solvers.requests.spec:EstimateSpec", "app.designs.service"),
+        (evaluate, "solvers.requests.spec:EvaluationSpec", "app.designs.service"),
         (compare, "bandit.compare.spec:ComparisonSpec", "app.comparisons.service"),
     ):
         cli.command(command.__name__, help=command.__doc__)(_if_chosen(command, request, service))

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from solvers.exact import kernels
+from solvers.design.exact import kernels
 
 
 @contextmanager

@@ -12,15 +12,15 @@ from app.formats.files import csv_bytes
 from app.workers import TimeLimitExceeded, keep, note
 from solvers.answers.design import Design, Evaluation
 from solvers.answers.estimate import Estimate, Estimates
+from solvers.design.result import Progress
 from solvers.errors import SolverError
 from solvers.estimate import estimate_model
 from solvers.evaluate import evaluate_runs
-from solvers.pipeline.result import Progress
 from solvers.plans.description import describe
 from solvers.plans.methods import load_kernels, solve
 from solvers.plans.plan import Plan, Request, need_size
 from solvers.plans.sheets import record_of, sheet_of
-from solvers.spec import DesignSpec, EstimateSpec, EvaluationSpec, GoalSpec
+from solvers.requests.spec import DesignSpec, EstimateSpec, EvaluationSpec, GoalSpec
 from solvers.stopping import Deadline
 
 View = Literal["json", "table", "csv", "xlsx"]

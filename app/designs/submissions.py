@@ -13,8 +13,15 @@ from app.formats.form import read_form
 from app.formats.json_text import parse_json
 from app.formats.npy import read_npy
 from app.formats.workbooks import PlannedRuns
+from solvers.requests.spec import (
+    MAX_TIME_LIMIT,
+    POOL_FIELDS,
+    EstimateSpec,
+    PoolSpec,
+    StudySpec,
+    applicable,
+)
 from solvers.sizes import MAX_ARMS, MAX_SHEET_BYTES
-from solvers.spec import MAX_TIME_LIMIT, POOL_FIELDS, EstimateSpec, PoolSpec, StudySpec, applicable
 from solvers.validation import validated
 
 Format = Literal["json", "form", "table", "npy", "run_sheet"]

@@ -10,8 +10,8 @@ from bandit.policies.base import PolicyOptions
 from bandit.policies.registry import POLICIES
 from bandit.rewards.spec import REWARD_TYPES
 from solvers.criteria.registry import CRITERIA
-from solvers.models.formulas import NAMED_MODELS
-from solvers.models.nonlinear import FAMILIES
+from solvers.space.formulas import NAMED_MODELS
+from solvers.space.nonlinear import FAMILIES
 
 Labels = dict[str, str]
 

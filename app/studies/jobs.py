@@ -15,7 +15,7 @@ from app.studies.entering import REVISIONS
 from app.studies.schemas import ChangePage
 from solvers.fields import Headings, Name, Strict
 from solvers.plans.plan import Plan, Request
-from solvers.spec import StudySpec
+from solvers.requests.spec import StudySpec
 from solvers.studies import rounds
 from solvers.studies.analysis import analyse
 from solvers.studies.answer import report

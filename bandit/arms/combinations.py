@@ -7,12 +7,12 @@ import numpy as np
 
 from bandit.fields import LONGEST_NAME
 from solvers.errors import InvalidProblem
-from solvers.inputs.regions import read_model, read_region
-from solvers.models.candidates import Grid
-from solvers.models.factors import settings_of
 from solvers.numerics.arrays import Floats, Ints
 from solvers.quoting import printable, quoted
-from solvers.spec import FactorLevels, PoolSpec
+from solvers.requests.regions import read_model, read_region
+from solvers.requests.spec import FactorLevels, PoolSpec
+from solvers.space.candidates import Grid
+from solvers.space.factors import settings_of
 from solvers.tables.dataset import Level
 
 MOST_COMBINATIONS = 10_000

@@ -22,8 +22,8 @@ from bandit.report.phrases import percent
 from bandit.report.schema import Advice
 from solvers.answers.display import Rows
 from solvers.errors import InvalidProblem
-from solvers.inputs.python_values import plain
 from solvers.quoting import listed, quoted
+from solvers.requests.python_values import plain
 from solvers.tables.ab_tests.finished_test import FinishedTest, Response
 from solvers.tables.dataset import Column
 from solvers.tables.frames import frame_pieces, is_frame

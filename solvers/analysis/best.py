@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from solvers.analysis.explored import Explored
-from solvers.models.candidates import neighbours, sample_of_grid
-from solvers.models.factors import Values
-from solvers.models.region import Region
 from solvers.numerics.arrays import Flags, Floats, distinct_rows
+from solvers.space.candidates import neighbours, sample_of_grid
+from solvers.space.factors import Values
+from solvers.space.region import Region
 
 Merit = Callable[[Values], Floats]
 """NaN for settings that cannot be predicted."""

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from solvers.models.factors import Values
-from solvers.models.pool import Factorial
 from solvers.numerics.arrays import Flags, Floats
+from solvers.space.factors import Values
+from solvers.space.pool import Factorial
 
 _SLACK = 0.1  # of the runs' half range: a level of 200 that came out as 199 was still run
 _THIN = 0.2  # an eigenvalue of the settings' correlations; that of two factors with ρ = 0.8

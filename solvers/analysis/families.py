@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit, rel_entr
 
-from solvers.models.nonlinear import Family
 from solvers.numerics.arrays import Floats
+from solvers.space.nonlinear import Family
 
 _MOST_LOG_ODDS = 30  # beyond, 1 − μ has no digits left
 

@@ -13,9 +13,9 @@ from solvers.analysis.least_squares import Fit
 from solvers.analysis.linear import gaussian_noise
 from solvers.analysis.noise import FTest, Noise
 from solvers.errors import CannotFit
-from solvers.models.nonlinear import Family
 from solvers.numerics.arrays import Floats, squared_norms
 from solvers.numerics.span import find_span
+from solvers.space.nonlinear import Family
 
 # Of a scoring step's length, in standard errors.
 _AIMED_AT, _ACCEPTED = 1e-9, 1e-4

@@ -11,9 +11,9 @@ from solvers.analysis.fitted import Fitted, Measurements
 from solvers.analysis.least_squares import Fit, Regressors
 from solvers.analysis.linear import fit_linear, gaussian_noise, spans_constant
 from solvers.analysis.noise import Noise
-from solvers.models.blocks import Blocking
 from solvers.numerics.arrays import Floats, Ints, squared_norms
 from solvers.numerics.linalg import compressed
+from solvers.space.blocks import Blocking
 
 # Of log(1 + η·n) for the largest block.
 _LOWEST, _HIGHEST, _GRID_STEP = -9.0, 36.0, 1.5

@@ -12,8 +12,8 @@ from solvers.analysis.least_squares import Regressors
 from solvers.analysis.mixed import BlockNoise
 from solvers.analysis.noise import Noise
 from solvers.analysis.terms import TermHypothesis
-from solvers.models.blocks import Blocking
 from solvers.numerics.arrays import Floats
+from solvers.space.blocks import Blocking
 
 _PATTERNS_AT_ONCE = 4096
 _SURE = 1e6  # a noncentrality beyond which the distribution function is slow, and all but 0

@@ -5,10 +5,10 @@ import numpy as np
 from solvers.analysis.families import DISTRIBUTIONS
 from solvers.analysis.fitted import Contrasts, Fitted
 from solvers.analysis.intervals import simultaneous_multiplier
-from solvers.models.factors import Values
-from solvers.models.nonlinear import Family, NonlinearModel
-from solvers.models.pool import Pool
 from solvers.numerics.arrays import Floats, Ints
+from solvers.space.factors import Values
+from solvers.space.nonlinear import Family, NonlinearModel
+from solvers.space.pool import Pool
 
 
 class Predictor:

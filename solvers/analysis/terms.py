@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from solvers.analysis.intercept import columns_of_ones
-from solvers.models.model_matrix import Model, TermColumns
-from solvers.models.nonlinear import NonlinearModel
-from solvers.models.pool import Pool
-from solvers.models.run_sheet import vector_headings
 from solvers.numerics.arrays import Floats
+from solvers.space.model_matrix import Model, TermColumns
+from solvers.space.nonlinear import NonlinearModel
+from solvers.space.pool import Pool
+from solvers.space.run_sheet import vector_headings
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from solvers.answers.display import Rows, Section, Tabular, at_least
+from solvers.design.result import BrokenConstraint
 from solvers.fields import optional, optional_list
-from solvers.models.runs import random_order
-from solvers.pipeline.result import BrokenConstraint
 from solvers.problem import Rounding
+from solvers.space.runs import random_order
 from solvers.stopping import ExactStatus, Status
 from solvers.tables.dataset import Role
 from solvers.tables.headings import ARM, REWARD, RUN

@@ -9,8 +9,8 @@ from solvers.analysis.goals import Goal
 from solvers.answers.design import READ_AS, ROW, SETTINGS, UNITS, naming
 from solvers.answers.display import Rows, Section, Tabular, finite
 from solvers.fields import optional, optional_list
-from solvers.models.nonlinear import Family
 from solvers.quoting import listed, printable
+from solvers.space.nonlinear import Family
 from solvers.tables.dataset import Role
 from solvers.tables.sheet import Sheet, free_heading, show
 

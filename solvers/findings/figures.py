@@ -10,11 +10,11 @@ from solvers.analysis.terms import terms_of
 from solvers.answers.display import Rows, finite
 from solvers.answers.estimate import Coefficient, FactorCoding, Outlier, Prediction, TermTest
 from solvers.findings.fitting import FittedResponse
-from solvers.inputs.results import Results
-from solvers.models.pool import Pool
-from solvers.models.run_sheet import vector_headings
 from solvers.numerics.arrays import Flags, Floats, Ints
+from solvers.requests.results import Results
 from solvers.sizes import MAX_RANK
+from solvers.space.pool import Pool
+from solvers.space.run_sheet import vector_headings
 
 _MOST_OUTLIERS = 100
 

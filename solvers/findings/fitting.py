@@ -12,18 +12,18 @@ from solvers.analysis.linear import fit_linear
 from solvers.analysis.mixed import fit_mixed
 from solvers.analysis.predictor import Predictor
 from solvers.errors import InvalidProblem
-from solvers.inputs.pools import pool_of
-from solvers.inputs.results import Results, with_model
-from solvers.models.blocks import Blocking
-from solvers.models.candidates import Points
-from solvers.models.formulas import is_named
-from solvers.models.model_matrix import Model
-from solvers.models.nonlinear import NonlinearModel
-from solvers.models.pool import Pool
 from solvers.numerics.arrays import Floats, Ints, distinct_rows
 from solvers.numerics.span import find_span
+from solvers.requests.pools import pool_of
+from solvers.requests.results import Results, with_model
+from solvers.requests.spec import MAX_LEVELS, AnalysisSpec
 from solvers.sizes import check_size
-from solvers.spec import MAX_LEVELS, AnalysisSpec
+from solvers.space.blocks import Blocking
+from solvers.space.candidates import Points
+from solvers.space.formulas import is_named
+from solvers.space.model_matrix import Model
+from solvers.space.nonlinear import NonlinearModel
+from solvers.space.pool import Pool
 from solvers.tables.dataset import Column
 
 _TEST_LEVEL = 1e-3  # the chance of taking a larger model that has nothing to add

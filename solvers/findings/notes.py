@@ -7,10 +7,10 @@ import numpy as np
 from solvers.answers.estimate import Estimate
 from solvers.findings.fitting import FittedResponse
 from solvers.findings.selection import Best
-from solvers.inputs.results import Results
-from solvers.models.formulas import is_named
 from solvers.quoting import listed
-from solvers.spec import AnalysisSpec
+from solvers.requests.results import Results
+from solvers.requests.spec import AnalysisSpec
+from solvers.space.formulas import is_named
 
 _FEW_BLOCKS = 4
 _FEW_LABELS = 12

@@ -8,13 +8,13 @@ from solvers.analysis.power import term_powers
 from solvers.analysis.terms import terms_of
 from solvers.answers.design import TermPower
 from solvers.answers.display import Rows
-from solvers.inputs.strata import earlier_blocks
-from solvers.models.blocks import Blocking
-from solvers.models.candidates import NOT_FOUND
-from solvers.models.pool import Pool
-from solvers.models.runs import Runs
+from solvers.requests.spec import GoalSpec
+from solvers.requests.strata import earlier_blocks
 from solvers.sizes import check_size
-from solvers.spec import GoalSpec
+from solvers.space.blocks import Blocking
+from solvers.space.candidates import NOT_FOUND
+from solvers.space.pool import Pool
+from solvers.space.runs import Runs
 
 NO_POWER = (
     "A term has no power where the runs do not determine it, or leave nothing to measure its "

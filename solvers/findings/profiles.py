@@ -8,8 +8,8 @@ from solvers.analysis.explored import Explored
 from solvers.answers.display import finite
 from solvers.answers.estimate import ProfilePoint
 from solvers.findings.fitting import FittedResponse
-from solvers.inputs.results import Results
-from solvers.models.factors import Values
+from solvers.requests.results import Results
+from solvers.space.factors import Values
 
 _POINTS = 21
 _MOST_FACTORS = _MOST_LEVELS = 50

@@ -10,10 +10,10 @@ from solvers.analysis.best import SettingsSearch
 from solvers.analysis.explored import Explored
 from solvers.analysis.goals import desirability, merit, overall
 from solvers.findings.fitting import FittedResponse
-from solvers.inputs.results import Results
-from solvers.models.candidates import NOT_FOUND, grid_size
-from solvers.models.factors import Values
 from solvers.numerics.arrays import Flags, Floats, Ints, largest
+from solvers.requests.results import Results
+from solvers.space.candidates import NOT_FOUND, grid_size
+from solvers.space.factors import Values
 
 _KNOWN_STARTS = 500
 

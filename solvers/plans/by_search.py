@@ -5,25 +5,25 @@ from dataclasses import replace
 import numpy as np
 
 from solvers.criteria.registry import find_criterion
+from solvers.design.exact.list_search import search_list
+from solvers.design.exact.region_search import centre_runs, search_region
+from solvers.design.exact.without_grid import orthogonal_weights, score_runs
+from solvers.design.result import AllocationResult, DesignResult
+from solvers.design.run_scores import RunScores
 from solvers.errors import TooFewRuns
-from solvers.exact.list_search import search_list
-from solvers.exact.search import centre_runs, search_region
-from solvers.exact.without_grid import orthogonal_weights, score_runs
-from solvers.inputs.pools import pool_of_points
-from solvers.inputs.strata import (
+from solvers.numerics.arrays import Ints, union
+from solvers.plans.plan import OnPlan, Plan, Request, Space, Task
+from solvers.requests.pools import pool_of_points
+from solvers.requests.strata import (
     check_enough_plots,
     hard_factors,
     planned_blocking,
     scores_on_list,
     scores_on_region,
 )
-from solvers.models.candidates import grid_size
-from solvers.models.factors import Values
-from solvers.numerics.arrays import Ints, union
-from solvers.pipeline.result import AllocationResult, DesignResult
-from solvers.pipeline.run_scores import RunScores
-from solvers.plans.plan import OnPlan, Plan, Request, Space, Task
 from solvers.solve import solve_design
+from solvers.space.candidates import grid_size
+from solvers.space.factors import Values
 from solvers.stopping import ShouldStop, first_half
 
 SMALL_GRID = 2000  # on one as small, any run may as well be swapped for any other

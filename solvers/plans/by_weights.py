@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from solvers.exact.classical import constructions
-from solvers.exact.without_grid import least_aliased
-from solvers.inputs.goals import pulls_elsewhere, with_region_moments
-from solvers.models.candidates import NOT_FOUND, Grid, grid_size
-from solvers.models.factors import Values
-from solvers.models.lattice import FINE_STEPS, Lattice
+from solvers.design.exact.classical import constructions
+from solvers.design.exact.without_grid import least_aliased
 from solvers.numerics.arrays import Ints
 from solvers.plans.by_search import SMALL_GRID, find_runs
 from solvers.plans.description import aliasing_of
 from solvers.plans.plan import OnPlan, Plan, Request, Space, Task
-from solvers.refine import refined_support
+from solvers.plans.refine import refined_support
+from solvers.requests.goals import pulls_elsewhere, with_region_moments
+from solvers.requests.spec import MAX_SEARCHED_RUNS
 from solvers.solve import solve_design
-from solvers.spec import MAX_SEARCHED_RUNS
+from solvers.space.candidates import NOT_FOUND, Grid, grid_size
+from solvers.space.factors import Values
+from solvers.space.lattice import FINE_STEPS, Lattice
 from solvers.stopping import ShouldStop, first_half
 
 _MOST_TERMS_FOR_TIES = 48

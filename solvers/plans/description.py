@@ -8,15 +8,15 @@ from solvers.analysis.least_squares import Regressors
 from solvers.answers.design import MAX_LISTED_RUNS, Allocation, Design, Run, SupportArm, TermPower
 from solvers.answers.display import Rows, finite
 from solvers.findings.planned_power import planned_power, power_notes
-from solvers.inputs.strata import rows_and_precisions
-from solvers.models.aliasing import Aliasing
-from solvers.models.blocks import Blocking
-from solvers.models.run_sheet import arm_heading
-from solvers.models.runs import Runs
 from solvers.numerics.arrays import Ints
 from solvers.plans.plan import Plan, Task
 from solvers.plans.sheets import sheet_of
 from solvers.quoting import listed
+from solvers.requests.strata import rows_and_precisions
+from solvers.space.aliasing import Aliasing
+from solvers.space.blocks import Blocking
+from solvers.space.run_sheet import arm_heading
+from solvers.space.runs import Runs
 
 FURTHER_RUNS = (
     "These are only the further runs, so analyse them together with the earlier ones. "

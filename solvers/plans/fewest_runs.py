@@ -8,11 +8,11 @@ from typing import Any
 from scipy.special import ndtri
 
 from solvers.answers.design import MAX_LISTED_RUNS
+from solvers.design.result import Progress
 from solvers.errors import InvalidProblem, ProblemTooLarge, TooFewRuns
-from solvers.pipeline.result import Progress
 from solvers.plans.description import power_of
 from solvers.plans.plan import OnPlan, Plan, Request
-from solvers.spec import MAX_SEARCHED_RUNS
+from solvers.requests.spec import MAX_SEARCHED_RUNS
 from solvers.stopping import ShouldStop
 
 # One run fewer may fail where two fewer, being balanced, do not.

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import combinations
 
+from solvers.design.exact import kernels
 from solvers.errors import InvalidProblem, ProblemTooLarge
-from solvers.exact import kernels
-from solvers.inputs.strata import planned_blocking
 from solvers.plans.by_search import by_construction, by_list_search, by_search, needs_no_pool
 from solvers.plans.by_weights import by_weights
 from solvers.plans.fewest_runs import FewestRuns
 from solvers.plans.plan import OnPlan, Plan, Request
-from solvers.spec import MAX_SEARCHED_RUNS
+from solvers.requests.spec import MAX_SEARCHED_RUNS
+from solvers.requests.strata import planned_blocking
 from solvers.stopping import ShouldStop
 
 

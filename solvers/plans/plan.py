@@ -7,26 +7,26 @@ from functools import cached_property
 import numpy as np
 
 from solvers.criteria.registry import find_criterion
+from solvers.design.exact.without_grid import orthogonal_design, score_runs
+from solvers.design.result import DesignResult, Progress
 from solvers.errors import InvalidProblem
-from solvers.exact.without_grid import orthogonal_design, score_runs
-from solvers.inputs.goals import limit_notes, pulls_elsewhere, read_problem
-from solvers.inputs.model_notes import model_notes
-from solvers.inputs.pools import is_listable, pool_of, read_pool
-from solvers.inputs.regions import read_model, read_region
-from solvers.inputs.run_checks import refuse_other_totals
-from solvers.inputs.runs import read_pulls
-from solvers.inputs.strata import planned_blocking
-from solvers.models.candidates import NOT_FOUND, Points
-from solvers.models.factors import Values
-from solvers.models.lattice import Lattice, fine_grid
-from solvers.models.model_matrix import Model
-from solvers.models.pool import Pool
-from solvers.models.region import Region
-from solvers.models.runs import Runs
 from solvers.numerics.arrays import Ints
-from solvers.pipeline.result import DesignResult, Progress
 from solvers.problem import DesignProblem
-from solvers.spec import DesignSpec
+from solvers.requests.goals import limit_notes, pulls_elsewhere, read_problem
+from solvers.requests.model_notes import model_notes
+from solvers.requests.pools import is_listable, pool_of, read_pool
+from solvers.requests.regions import read_model, read_region
+from solvers.requests.run_checks import refuse_other_totals
+from solvers.requests.runs import read_pulls
+from solvers.requests.spec import DesignSpec
+from solvers.requests.strata import planned_blocking
+from solvers.space.candidates import NOT_FOUND, Points
+from solvers.space.factors import Values
+from solvers.space.lattice import Lattice, fine_grid
+from solvers.space.model_matrix import Model
+from solvers.space.pool import Pool
+from solvers.space.region import Region
+from solvers.space.runs import Runs
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from solvers.models.run_sheet import check_sheet_size, describe_arms, write_run_sheet
 from solvers.plans.plan import Plan
+from solvers.space.run_sheet import check_sheet_size, describe_arms, write_run_sheet
 from solvers.tables.sheet import Sheet, free_heading
 
 MOST_RECORDED_NUMBERS = 500_000  # of a pool

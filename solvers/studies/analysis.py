@@ -9,14 +9,14 @@ from scipy.special import fdtrc
 from solvers.answers.estimate import Estimate, Estimates
 from solvers.errors import InvalidProblem
 from solvers.estimate import analyse_results
-from solvers.inputs.results import analysis_pool, results_in
-from solvers.inputs.runs import runs_in_dataset
-from solvers.models.pool import Pool
-from solvers.models.runs import Runs
 from solvers.numerics.arrays import Flags, Floats
 from solvers.numerics.span import find_span
 from solvers.quoting import listed
-from solvers.spec import AnalysisSpec
+from solvers.requests.results import analysis_pool, results_in
+from solvers.requests.runs import runs_in_dataset
+from solvers.requests.spec import AnalysisSpec
+from solvers.space.pool import Pool
+from solvers.space.runs import Runs
 from solvers.studies.records import Study
 from solvers.tables.results import Measured
 

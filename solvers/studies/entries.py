@@ -10,14 +10,14 @@ from pydantic import ConfigDict, Field, TypeAdapter
 
 from solvers.errors import InvalidProblem
 from solvers.fields import Count, FirstError, Levels, PositiveCount, Strict
-from solvers.inputs.results import analysis_pool
-from solvers.inputs.run_checks import check_counts, refuse_far_settings, refuse_other_totals
-from solvers.models.factors import check_names
-from solvers.models.pool import Pool
-from solvers.models.runs import Runs
 from solvers.numerics.arrays import Floats
 from solvers.quoting import listed, quoted
-from solvers.spec import AnalysisSpec, Response
+from solvers.requests.results import analysis_pool
+from solvers.requests.run_checks import check_counts, refuse_far_settings, refuse_other_totals
+from solvers.requests.spec import AnalysisSpec, Response
+from solvers.space.factors import check_names
+from solvers.space.pool import Pool
+from solvers.space.runs import Runs
 from solvers.studies.analysis import analysis_request
 from solvers.studies.records import MAX_STUDY_RUNS, RunRecord, Study
 from solvers.tables.dataset import Level

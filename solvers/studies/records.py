@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 
 from solvers.answers.design import POWER, SETTINGS, TermPower
 from solvers.fields import optional, optional_list
-from solvers.models.factors import Factor
 from solvers.quoting import printable
-from solvers.spec import PoolSpec, applicable
+from solvers.requests.spec import PoolSpec, applicable
+from solvers.space.factors import Factor
 from solvers.stopping import Status
 from solvers.tables.dataset import Column, Dataset, Level, Places, Role
 from solvers.tables.headings import ARM, BLOCK, REWARD, RUN

@@ -10,19 +10,14 @@ from pydantic import Field, model_validator
 from solvers.answers.estimate import Estimate
 from solvers.errors import InvalidProblem, ProblemTooLarge
 from solvers.fields import Count, Delta, PositiveCount, Sigma, Strict
-from solvers.inputs.regions import read_region
-from solvers.inputs.results import check_response_in_model
-from solvers.inputs.run_checks import refuse_far_settings
-from solvers.inputs.strata import earlier_blocks
-from solvers.models.candidates import NOT_FOUND
-from solvers.models.factors import settings_of
-from solvers.models.run_sheet import arm_heading, pool_headings
-from solvers.models.runs import Runs
 from solvers.plans.description import FURTHER_RUNS, describe
 from solvers.plans.plan import Plan
 from solvers.plans.sheets import MOST_RECORDED_NUMBERS, record_of
 from solvers.quoting import quoted
-from solvers.spec import (
+from solvers.requests.regions import read_region
+from solvers.requests.results import check_response_in_model
+from solvers.requests.run_checks import refuse_far_settings
+from solvers.requests.spec import (
     MAX_TIME_LIMIT,
     Blocks,
     DesignSpec,
@@ -34,6 +29,11 @@ from solvers.spec import (
     RegionLimits,
     StudySpec,
 )
+from solvers.requests.strata import earlier_blocks
+from solvers.space.candidates import NOT_FOUND
+from solvers.space.factors import settings_of
+from solvers.space.run_sheet import arm_heading, pool_headings
+from solvers.space.runs import Runs
 from solvers.studies.analysis import analyse, planned_runs
 from solvers.studies.records import MAX_STUDY_RUNS, PoolTable, Round, RunRecord, Study, StudyPlan
 from solvers.tables.dataset import Level

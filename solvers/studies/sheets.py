@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from solvers.errors import InvalidProblem
-from solvers.inputs.results import analysis_pool
-from solvers.inputs.runs import check_vectors, setting_values
-from solvers.models.factors import Factor
-from solvers.models.pool import Pool
-from solvers.models.run_sheet import vector_headings
 from solvers.quoting import listed, quoted
+from solvers.requests.results import analysis_pool
+from solvers.requests.runs import check_vectors, setting_values
+from solvers.space.factors import Factor
+from solvers.space.pool import Pool
+from solvers.space.run_sheet import vector_headings
 from solvers.studies.analysis import analysis_request
 from solvers.studies.entries import Entries, Entry, checked, numbered_run
 from solvers.studies.records import RunRecord, Study

@@ -7,7 +7,7 @@ import pytest
 from bandit.policies.registry import POLICIES
 from bandit.rewards.spec import RewardSpec
 from solvers.criteria.registry import CRITERIA
-from solvers.models.nonlinear import Family
+from solvers.space.nonlinear import Family
 
 
 def test_the_choices_are_all_that_requests_take(client):

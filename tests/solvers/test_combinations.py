@@ -72,7 +72,9 @@ def check_obeys(request, design):
         assert sum(run["c"] == 1 for run in runs) >= 0.6 * RUNS
     if "exclude" in request:
         assert not any((run["a"], run["flour"]) == (1, "oat") for run in runs)
-    rows = [[1, run["a"], run["b"], run["c"], *(run["flour"] == f for f in FLOURS[:2])] for run in runs]
+    rows = [
+        [1, run["a"], run["b"], run["c"], *(run["flour"] == f for f in FLOURS[:2])] for run in runs
+    ]
     assert "ridge" in request or "existing" in request or np.linalg.matrix_rank(rows) == 6
 
 
@@ -135,7 +137,7 @@ def test_a_blocks_effect_adds_to_the_log_odds():
 
 
 def test_centre_points_may_repeat_where_no_other_run_does():
-    factors = dict.fromkeys("abc", [-1, 1])
+    factors = {name: [-1, 1] for name in "abc"}
     design = nextarm.design(factors=factors, budget=11, center_points=3, max_pulls=1)
     counts = Counter(tuple(run.settings.values()) for run in design.runs)
     assert counts == {(0, 0, 0): 3, **dict.fromkeys(itertools.product([-1, 1], repeat=3), 1)}

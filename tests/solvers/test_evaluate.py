@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from solvers.design.scoring import evaluate_design
 from solvers.errors import InvalidProblem
 from solvers.numerics.limits import Constraint
-from solvers.pipeline.scoring import evaluate_design
 from solvers.problem import DesignProblem
 from tests.solvers import reference
 from tests.solvers.pools import gaussian, polynomial

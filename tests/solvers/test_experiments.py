@@ -7,7 +7,7 @@ import pytest
 from scipy import integrate, special
 
 import nextarm
-from solvers.exact import coordinate
+from solvers.design.exact import coordinate
 from tests.solvers.pools import gaussian
 from tests.solvers.reference import blocked_information, polynomial_rows
 
@@ -470,7 +470,10 @@ DOSE = {"factors": {"x": {"low": 0, "high": 9}}, "parameters": {"a": 1}}
             "would swallow the effects",
         ),
         (PLOTS | {"blocks": {"sizes": [4] * 6}, "budget": 20}, "add up to 24, not 20"),
-        (PLOTS | {"blocks": {"sizes": [4] * 6}, "criterion": "E"}, "E cannot be combined with blocks"),
+        (
+            PLOTS | {"blocks": {"sizes": [4] * 6}, "criterion": "E"},
+            "E cannot be combined with blocks",
+        ),
         (PLOTS | {"blocks": {"sizes": [4] * 6}, "max_pulls": 1}, "max_pulls: it leaves no room"),
         (
             PLOTS | {"blocks": {"sizes": [4] * 6}, "hard_to_change": ["oven"]},

@@ -8,7 +8,7 @@ import pytest
 import scipy.optimize
 
 import nextarm
-from solvers.calls import Calls
+from solvers.api import Calls
 from solvers.errors import InvalidProblem
 from solvers.problem import DesignProblem
 from solvers.solve import solve_design

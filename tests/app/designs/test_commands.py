@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from app.cli.options import with_options
 from bandit.compare.spec import ComparisonSpec
-from solvers.spec import DesignSpec, EstimateSpec
+from solvers.requests.spec import DesignSpec, EstimateSpec
 from tests.app.designs.support import BREAD, QUADRATIC, fill_in, loaf, npy
 
 FACTORS = ["--factor", "temp=150:200:3", "--factor", "flour=rye,wheat", "--model", "quadratic"]

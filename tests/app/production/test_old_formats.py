@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +73,18 @@ def assert_studies_continue(http, stored_format):
         more = http.post(f"/v1/studies/{name}/runs", json={"budget": 2}).json()
         assert [run["round"] for run in more["runs"][len(study["runs"]) :]] == [3, 3]
     assert http.put("/v1/studies/new", json={"arms": [[1]], "budget": 2}).status_code == 201
+
+
+def test_a_study_with_a_share_above_one_still_takes_rounds(tmp_path):
+    put_in_place("format-2.db", "sqlite", tmp_path)
+    with closing(sqlite3.connect(tmp_path / "nextarm.db")) as database, database:
+        studies = {n: json.loads(p) for n, p in database.execute("SELECT name, plan FROM studies")}
+        name, plan = next((n, p) for n, p in studies.items() if "factors" in p["fields"])
+        plan["fields"]["constraints"] = [{"where": {}, "max": 2.0}]
+        database.execute("UPDATE studies SET plan = ? WHERE name = ?", (json.dumps(plan), name))
+    with Server(tmp_path) as server, server.client() as http:
+        more = http.post(f"/v1/studies/{name}/runs", json={"budget": 2})
+        assert more.json()["plan"]["constraints"] == [{"where": {}, "max": 1.0}]
 
 
 @pytest.fixture

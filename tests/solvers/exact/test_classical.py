@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import nextarm
-from solvers.exact.finite_field import finite_field
-from solvers.exact.hadamard import conference_matrix, hadamard_matrices
+from solvers.design.exact.finite_field import finite_field
+from solvers.design.exact.hadamard import conference_matrix, hadamard_matrices
 
 
 def factors(count, levels=(-1, 1)):

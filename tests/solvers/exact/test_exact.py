@@ -8,7 +8,7 @@ import pytest
 from sklearn.datasets import load_digits
 
 from solvers.criteria.registry import CRITERIA
-from solvers.exact import exchange
+from solvers.design.exact import exchange
 from solvers.numerics.limits import Constraint
 from solvers.problem import DesignProblem
 from solvers.solve import solve_design

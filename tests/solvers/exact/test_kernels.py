@@ -7,7 +7,7 @@ import tempfile
 
 import pytest
 
-from solvers.exact import kernels
+from solvers.design.exact import kernels
 
 
 def printed(code):
@@ -31,7 +31,7 @@ def test_a_later_process_compiles_nothing():
 
 @pytest.fixture
 def folder(monkeypatch, tmp_path):
-    """Return a way to look for the folder afresh, with a cache and a temporary folder of its own."""
+    """Return a way to look for the folder afresh, with its own cache and temporary folder."""
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     return kernels.folder.__wrapped__

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from solvers.exact import proof
-from solvers.exact.proof import prove
+from solvers.design.exact import proof
+from solvers.design.exact.proof import prove
 from tests.solvers.pools import gaussian, main_effects, polynomial, quadratic_grid
 
 SEEDS = range(400)
@@ -158,5 +158,5 @@ def test_a_large_budget_goes_to_the_ends_and_the_middle(total):
 
 
 def test_importing_does_not_load_the_compiler():
-    code = "import sys, solvers.exact.proof; assert 'numba' not in sys.modules"
+    code = "import sys, solvers.design.exact.proof; assert 'numba' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

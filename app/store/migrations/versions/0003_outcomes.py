@@ -93,7 +93,9 @@ def _cap_shares(connection: sa.Connection) -> None:
     change = sa.text("UPDATE studies SET plan = :plan WHERE id = :id")
     for study_id, text in connection.execute(sa.text("SELECT id, plan FROM studies")).all():
         plan = json.loads(text)
-        shares = [each for each in plan["fields"].get("constraints", ()) if each.get("where") is not None]
+        shares = [
+            each for each in plan["fields"].get("constraints", ()) if each.get("where") is not None
+        ]
         if above := [each for each in shares if (each.get("max") or 0) > 1]:
             for limit in above:
                 limit["max"] = 1.0

@@ -1,0 +1,152 @@
+"""From an optimum to the result: whole pulls, their worth, and the design under each criterion."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from solvers.criteria.base import Criterion
+from solvers.criteria.registry import REPORTED
+from solvers.design.exact.exchange import exact_design
+from solvers.design.exact.guidance import Guidance
+from solvers.design.exact.proof import prove
+from solvers.design.exact.rounding import most_pulls, round_up
+from solvers.design.prepared import PreparedProblem
+from solvers.design.result import AllocationResult, BrokenConstraint, DesignResult
+from solvers.design.weights.certificate import Certificate
+from solvers.design.weights.optimum import Optimum
+from solvers.numerics.arrays import Ints, union
+from solvers.numerics.limits import FEASIBLE
+from solvers.numerics.space import DesignMeasure, DesignSpace
+from solvers.problem import DesignProblem
+from solvers.stopping import ShouldStop
+
+_WORTH_ODD_SETTINGS = 1.005  # given runs have round ones
+
+
+def build_answer(
+    prepared: PreparedProblem,
+    criterion: Criterion,
+    optimum: Optimum,
+    budget: int | None,
+    should_stop: ShouldStop,
+) -> DesignResult:
+    problem, space = prepared.problem, optimum.space
+    certificate, status = optimum.certificate, optimum.status
+    support, allocation = certificate.design.arms, None
+    if budget is not None:
+        proven = 0.0
+        if problem.rounding == "exact":
+            arms, counts = _exact_pulls(problem, criterion, optimum, budget, should_stop)
+            is_searched = problem.runs is None or problem.runs_may_change
+            status = "time_limit" if is_searched and should_stop() else status
+            if problem.prove and not should_stop():
+                arms, counts, proven = _proven(criterion, space, arms, counts, should_stop)
+            support = union(support, arms)
+            pulls = np.zeros(len(support), dtype=np.int64)
+            pulls[support.searchsorted(arms)] = counts
+        else:
+            certificate, pulls = round_up(optimum, budget, problem.tolerance)
+        allocation = _allocation(prepared, criterion, space, certificate, support, pulls, budget)
+        if problem.rounding == "exact":
+            allocation = replace(
+                allocation, exact_efficiency=max(allocation.efficiency or 0, proven)
+            )
+
+    criteria: dict[str, float | None] = {}
+    for other in dict.fromkeys([*map(prepared.criterion, REPORTED), criterion]):
+        score = other.score(certificate.information)
+        criteria[other.name] = other.value(space.per_pull(score)) if score > 0 else None
+    value = criteria[criterion.name]
+    assert value is not None
+    return DesignResult(
+        criterion=criterion.name,
+        status=status,
+        value=value,
+        efficiency=certificate.efficiency,
+        rank=space.rank,
+        solver=optimum.engine,
+        iterations=optimum.rounds,
+        criteria=criteria,
+        support=support,
+        weights=certificate.design.weights_on(support),
+        allocation=allocation,
+    )
+
+
+def _exact_pulls(
+    problem: DesignProblem,
+    criterion: Criterion,
+    optimum: Optimum,
+    budget: int,
+    should_stop: ShouldStop,
+) -> tuple[Ints, Ints]:
+    def score(arms: Ints, counts: Ints) -> float:
+        return criterion.score(optimum.space.information(DesignMeasure(arms, counts / budget)))
+
+    def search() -> tuple[Ints, Ints]:
+        guidance = Guidance.from_optimum(criterion, optimum)
+        guidance = replace(guidance, starts=problem.starts, tie_break=problem.tie_break)
+        return exact_design(criterion, guidance, budget, should_stop)
+
+    if problem.runs is None:
+        return search()
+    given = np.unique(problem.runs, return_counts=True)
+    needed = score(*given) * _WORTH_ODD_SETTINGS
+    if not problem.runs_may_change or needed >= criterion.score(optimum.certificate.information):
+        return given
+    return found if score(*(found := search())) > needed else given
+
+
+def _proven(
+    criterion: Criterion, space: DesignSpace, arms: Ints, counts: Ints, should_stop: ShouldStop
+) -> tuple[Ints, Ints, float]:
+    """Return this design or a better one, and a bound on its efficiency among all of its size."""
+    budget, pulls = int(counts.sum()), np.zeros(len(space.arms), dtype=np.int64)
+    pulls[arms] = counts
+    most = most_pulls(space.limits.caps, len(pulls), budget)
+    rows, base = space.rows(slice(None)), space.base * np.sqrt(budget)
+    proof = prove(rows, base, criterion.guide().variance_loadings, pulls, most, should_stop)
+    return np.flatnonzero(proof.pulls), proof.pulls[proof.pulls > 0], proof.efficiency
+
+
+def _allocation(
+    prepared: PreparedProblem,
+    criterion: Criterion,
+    space: DesignSpace,
+    certificate: Certificate,
+    support: Ints,
+    pulls: Ints,
+    budget: int,
+) -> AllocationResult:
+    total = int(pulls.sum())
+    spent = total / budget
+    information = space.information(DesignMeasure(support, pulls / budget))
+    score = criterion.score(information)
+    # The bound is linear in the weights, so it stretches to the pulls that rounding up adds.
+    fixed = certificate.pricing.fixed / certificate.pricing.bound
+    ceiling = criterion.score(certificate.information) * (fixed + (1 - fixed) * spent)
+    problem = prepared.problem
+    return AllocationResult(
+        rounding=problem.rounding,
+        budget=budget,
+        pulls=pulls,
+        total=total,
+        value=criterion.value(space.per_pull(score, spent)),
+        efficiency=min(1.0, certificate.efficiency * score / ceiling),
+        error_bound=prepared.error_bound(information, budget),
+        broken_constraints=broken_constraints(problem, DesignMeasure(support, pulls / total)),
+    )
+
+
+def broken_constraints(
+    problem: DesignProblem, design: DesignMeasure
+) -> tuple[BrokenConstraint, ...]:
+    broken = []
+    for index, constraint in enumerate(problem.constraints):
+        coefficients = np.asarray(constraint.coefficients)[design.arms].astype(float)
+        value = float(coefficients @ design.weights)
+        slack = max(2 * FEASIBLE * float(np.abs(coefficients) @ design.weights), 1e-300)
+        below = constraint.min is not None and value < constraint.min - slack
+        if below or (constraint.max is not None and value > constraint.max + slack):
+            broken.append(BrokenConstraint(index, value, constraint.min, constraint.max))
+    return tuple(broken)

@@ -1,0 +1,105 @@
+"""Three ways to tell the compiled search which settings a run may take."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from solvers.design.exact.layout import Options
+from solvers.design.exact.objective import Objective
+from solvers.numerics.arrays import Flags, Floats, Ints
+from solvers.space.factors import Values
+from solvers.space.model_matrix import Model
+from solvers.space.moves import FEW_LEVELS, MOST_OTHER_LEVELS, Moves
+from solvers.space.region import Region
+
+
+@dataclass(frozen=True)
+class Choices:
+    options: Options
+    start: Ints  # the runs, as levels
+    values: Callable[[Ints], Values]  # of levels
+    swaps: bool  # whether two runs may trade all their settings
+    limits: Floats = field(default_factory=lambda: np.zeros((0, 2)))  # on these runs' costs
+
+
+class Grid:
+    """Each factor takes one of a few levels, whatever the others are. A move costs only the terms
+    that its factor is in."""
+
+    def __init__(self, model: Model, region: Region, is_hard: Flags, stops: int, fixed: Values):
+        """A factor of many levels gets so many `stops`. Runs that are `fixed` may lie off them."""
+        spread = region.snapped(np.linspace(region.lows, region.highs, stops), range(len(is_hard)))
+        levels = [
+            np.unique(spread[:, at]) if _has_many(region, at) else factor.level_values
+            for at, factor in enumerate(region.factors)
+        ]
+        every = [np.append(own, np.setdiff1d(fixed[:, at], own)) for at, own in enumerate(levels)]
+        self._table = np.column_stack([np.resize(own, max(map(len, every))) for own in every])
+        factors, parts = model.products(self._table)
+        terms = [np.flatnonzero((factors == at).any(axis=0)) for at in range(len(levels))]
+        moves = [
+            (at, step, len(terms[at]))
+            for at in np.flatnonzero(~is_hard).tolist()
+            for step in range(1, min(len(levels[at]), MOST_OTHER_LEVELS + 1))
+        ]
+        depth = max((count for *_, count in moves), default=0)
+        of_moves = np.zeros((depth, len(moves)), dtype=np.int64)
+        for column, (at, _, count) in enumerate(moves):
+            of_moves[:count, column] = terms[at]
+        self._options = Options(
+            levels=np.array([len(own) for own in levels]),
+            is_hard=is_hard,
+            factors=np.ascontiguousarray(np.maximum(factors, 0), dtype=np.int64),
+            parts=np.ascontiguousarray(parts),
+            moves=np.array(moves, dtype=np.int64).reshape(-1, 3),
+            terms=of_moves,
+            rules=region.rules(self._table),
+        )
+
+    @staticmethod
+    def suits(model: Model, region: Region) -> bool:
+        """A coarse grid would miss a slanting edge, and a curve is no product of parts."""
+        is_slanted = any(_has_many(region, at) for at in region.coupled)
+        return model.is_linear and not (is_slanted or region.components)
+
+    def choices(self, design: Values, is_active: Flags) -> Choices:
+        table, options, runs = self._table, self._options, design[is_active]
+        start = np.abs(runs[:, None] - table).argmin(axis=1)
+        each = np.arange(table.shape[1])
+        return Choices(
+            options, start, lambda levels: table[levels, each], not options.is_hard.any()
+        )
+
+
+def on_list(
+    objective: Objective,
+    listed: Values,
+    runs: Values,
+    is_hard: Flags,
+    allows: Callable[[Values], Flags],
+) -> Choices:
+    """Any hard settings among these runs and the `listed` ones go with any of their easy ones."""
+    both = np.vstack([runs, listed])
+    hard, hard_levels = np.unique(both * is_hard, axis=0, return_inverse=True)
+    easy, easy_levels = np.unique(both * ~is_hard, axis=0, return_inverse=True)
+    pairs = hard[:, None] + easy
+    options = objective.listing(pairs, len(runs) * allows(pairs))
+    start = np.column_stack([hard_levels, easy_levels])[: len(runs)]
+    return Choices(options, start, lambda levels: pairs[tuple(levels.T)], not is_hard.any())
+
+
+def nearby(objective: Objective, moves: Moves, runs: Values, reach: float | None) -> Choices:
+    """Each run has a list of its own: where it is, and where one move would take it."""
+    moved, is_allowed = moves.of(runs, reach)
+    lists = np.concatenate([runs[:, None], moved], axis=1)
+    is_allowed = np.column_stack([np.ones(len(runs), dtype=bool), is_allowed])
+    options = objective.listing(lists, is_allowed)
+    options.levels[0] = 1  # no run takes another's list
+    start = np.column_stack([np.arange(len(runs)), np.zeros(len(runs), dtype=np.int64)])
+    return Choices(options, start, lambda levels: lists[tuple(levels.T)], swaps=False)
+
+
+def _has_many(region: Region, at: int) -> bool:
+    factor = region.factors[at]
+    return factor.is_continuous or (factor.is_numeric and len(factor.levels) > FEW_LEVELS)

@@ -1,0 +1,241 @@
+"""Exact designs: exactly S pulls, by many runs of tabu search from different starts."""
+
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from solvers.criteria.base import Criterion
+from solvers.design.exact.guidance import Guidance
+from solvers.design.exact.pool_search import SMALL, PoolSearch
+from solvers.design.exact.rounding import apportion, most_pulls
+from solvers.design.exact.walk import Allowance, shakes_at
+from solvers.design.exact.wide import wide_design
+from solvers.errors import TooFewRuns
+from solvers.numerics.arrays import Floats, Ints, union
+from solvers.numerics.information import Information
+from solvers.numerics.limits import Limits
+from solvers.numerics.linalg import spanning_rows
+from solvers.numerics.space import DesignMeasure
+from solvers.stopping import ShouldStop, seconds_for_a_last_try
+
+_WORK = 2e5  # about so many microseconds
+_ENOUGH_REPEATS = 4  # fresh starts that end at the best design, after which no better is expected
+_TABLE = 30_000  # swaps scored at each step
+_MOST_KINDS = 500
+_WIDE_RANK = 48
+_TOO_WIDE_FOR_TABU = 100
+_MOST_LISTED = 100_000
+
+
+class NoExactDesign(TooFewRuns):
+    """No design of this many pulls was found, though another budget may have one."""
+
+
+def exact_design(
+    criterion: Criterion, guidance: Guidance, budget: int, should_stop: ShouldStop
+) -> tuple[Ints, Ints]:
+    """The arms of the best design found, ascending, and their pulls."""
+    space = guidance.space
+    if space.rank >= _WIDE_RANK and not (space.limits.has_rows or criterion.allows_singular):
+        if (found := wide_design(criterion, guidance, budget, should_stop)) is None:
+            raise _too_small(criterion, guidance, budget)
+        if space.rank >= _TOO_WIDE_FOR_TABU or len(guidance.design.arms) > 2000 or should_stop():
+            return found.arms, found.weights.astype(np.int64)
+        if budget <= _MOST_LISTED:
+            guidance = replace(guidance, starts=[np.repeat(found.arms, found.weights.astype(int))])
+    search = _Exchange(criterion, guidance, budget)
+    search.explore(should_stop)
+    if search.best is None and guidance.space.limits.has_rows:
+        search.repair(should_stop)
+        search.explore(should_stop)
+    if search.best is None:
+        raise _too_small(criterion, guidance, budget)
+    search.widen(should_stop)
+    pulled = np.flatnonzero(search.best)
+    return search.arms[pulled], search.best[pulled]
+
+
+def _too_small(criterion: Criterion, guidance: Guidance, budget: int) -> NoExactDesign:
+    obeying = " and obeys the constraints" if guidance.space.limits.has_rows else ""
+    enough = len(guidance.design.arms)
+    advice = "try a larger one" if obeying or enough <= budget else f"{enough} are enough"
+    return NoExactDesign(
+        f"budget is too small: no design of {budget} runs was found that estimates "
+        f"{criterion.estimand}{obeying}; {advice}."
+    )
+
+
+class _Exchange:
+    def __init__(self, criterion: Criterion, guidance: Guidance, budget: int) -> None:
+        self._criterion, self._guidance, self._budget = criterion, guidance, budget
+        self._random = np.random.default_rng(0)
+        self._narrowed = criterion.narrowed(guidance.information, None)
+        self.best: Ints | None = None
+        self._best_score, self._repeats = 0.0, 0
+        self._use(guidance.candidates(budget, _TABLE))
+
+    def _use(self, arms: Ints) -> None:
+        self.arms = arms
+        self._candidates = self._guidance.space.on(arms)
+        self._weights = self._guidance.design.weights_on(arms)
+        self._most = most_pulls(self._candidates.limits.caps, len(arms), self._budget)
+        odds, singular = self._weights + 0.5 / len(arms), self._criterion.allows_singular
+        self._search = PoolSearch(self._candidates, odds, self._budget, self._most, singular)
+        base = self._candidates.base
+        unseen = Information.of(base).null_space if len(base) else np.eye(base.shape[1])
+        self._novelty = self._candidates.rows @ unseen  # what the existing pulls do not span
+
+    def explore(self, should_stop: ShouldStop) -> None:
+        allowance = Allowance(_WORK, should_stop)
+        guide, starts = self._criterion.guide(), self._guidance.starts
+        is_smooth = guide is self._criterion
+        given = [
+            np.bincount(self.arms.searchsorted(runs), minlength=len(self.arms)) for runs in starts
+        ]
+        for pulls in given:
+            self._consider(pulls)
+        if self.best is not None and not self._is_proven():
+            self._improve(self.best, allowance)
+        if self._is_proven():
+            return
+        for run in count():
+            # Where the search cannot shake every run itself, every other start is the best, shaken.
+            afresh = self.best is None or run % 2 == 0 or (is_smooth and self._budget <= SMALL)
+            pulls = self._rounded() if run == 0 else self._random_start(afresh, run % 8 < 4)
+            self._consider(pulls)
+            if run % 3 == 1 and not is_smooth:
+                # A worst case is flat in most directions; a smooth criterion finds the region.
+                pulls = self._search.run(guide, pulls, self._random, allowance, 1)
+            if self._improve(pulls, allowance, shakes_at(run)):
+                self._repeats += afresh
+            allowance.work -= 300 + 2e-5 * self._novelty.size * self._novelty.shape[1]
+            hopeless = self.best is None and run >= 10
+            settled = self._is_proven() or self._repeats >= _ENOUGH_REPEATS * (
+                1 if is_smooth else 6
+            )
+            if settled or hopeless or allowance.is_spent():
+                return
+
+    def widen(self, should_stop: ShouldStop) -> None:
+        """One more run from the best design, among many more arms than there was time for."""
+        if self.best is None or self._is_proven() or should_stop():
+            return
+        arms, best = self.arms, self.best
+        wider = union(arms, self._guidance.candidates(self._budget, 10 * _TABLE))
+        if len(wider) > len(arms):
+            self._use(wider)
+            self.best = np.zeros(len(wider), dtype=np.int64)
+            self.best[wider.searchsorted(arms)] = best
+            allowance = Allowance(_WORK / 3, should_stop)
+            self._improve(self.best, allowance)
+
+    def _improve(self, pulls: Ints, allowance: Allowance, shakes: int = 3) -> bool:
+        """Search from these pulls, and say whether that ends as well as the best design."""
+        found = self._search.run(self._narrowed, pulls, self._random, allowance, shakes)
+        return self._consider(found)
+
+    def _is_proven(self) -> bool:
+        return self._best_score >= self._guidance.ceiling * (1 - 1e-7)
+
+    def repair(self, should_stop: ShouldStop) -> None:
+        """Find any design that obeys the constraints, by integer programming."""
+        limits = self._guidance.space.limits
+        # Whole numbers may need arms that no weights would: add some of every kind.
+        open_arms = limits.open_arms
+        blend = limits.charges(self._random.random(len(limits.rows)))[open_arms]
+        kinds = open_arms[np.unique(blend, return_index=True)[1]]
+        self._use(union(self.arms, kinds[:: 1 + len(kinds) // _MOST_KINDS]))
+        for least in (self._spanning(self._weights + 1e-9), np.zeros_like(self._most)):
+            seconds = seconds_for_a_last_try(should_stop)
+            pulls = _whole_solution(
+                self._candidates.limits, self._budget, least, self._most, seconds
+            )
+            if pulls is not None:
+                self._consider(pulls)
+                allowance = Allowance(_WORK / 10, lambda: False)
+                self._improve(pulls, allowance)
+                return
+        raise NoExactDesign(
+            f"constraints can be met by weights, but no design of exactly {self._budget} runs "
+            "was found that meets them: change the budget or loosen them"
+            + (", or raise time_limit." if should_stop() else ".")
+        )
+
+    def _rounded(self) -> Ints:
+        least = self._spanning(self._weights + 1e-12)
+        return apportion(self._weights, self._budget, least, self._most)
+
+    def _random_start(self, afresh: bool, daring: bool) -> Ints:
+        """Keep some pulls, add what it takes to span, and draw the rest by the guiding weights."""
+        weights, random, budget = self._weights, self._random, self._budget
+        if afresh or self.best is None:
+            kept = np.floor(weights * max(budget - 3 * int((weights > 0).sum()), 0)).astype(int)
+        else:
+            shaken = random.integers(2, 4 + min(budget // 3, 12))
+            dropped = random.choice(np.flatnonzero(self.best), shaken)
+            kept = np.maximum(self.best - np.bincount(dropped, minlength=len(weights)), 0)
+        odds = weights + (1 if daring else 0.1) / len(weights)
+        draws = random.exponential(size=len(odds)) / odds
+        least = self._spanning(np.where(kept > 0, 1.0, 1e-4 * draws.min() / draws))
+        pulls: Ints = np.maximum(kept, least)
+        if pulls.sum() >= budget:
+            return apportion(pulls / pulls.sum(), budget, least, self._most)
+        while (missing := budget - int(pulls.sum())) > 0:
+            chances = odds * (pulls < self._most)
+            drawn = random.multinomial(missing, chances / chances.sum())
+            pulls = np.minimum(pulls + drawn, self._most)
+        return pulls
+
+    def _spanning(self, priorities: Floats) -> Ints:
+        """One pull each for arms that span as much as the budget can, by priority."""
+        least = np.zeros(len(self.arms), dtype=np.int64)
+        if self._criterion.allows_singular:
+            priorities = np.where(self._weights > 0, priorities, 0)
+        rows = self._novelty * np.sqrt(np.maximum(priorities / priorities.max(), 0))[:, None]
+        if rows.size:
+            least[spanning_rows(rows, 1e-13)[0][: self._budget]] = 1
+        return least
+
+    def _consider(self, pulls: Ints) -> bool:
+        """Whether a design is as good as the best, judged without the search's shortcuts."""
+        if not self._candidates.limits.allow(pulls / self._budget, leeway=0):
+            return False
+        pulled = np.flatnonzero(pulls)
+        design = DesignMeasure(self.arms[pulled], pulls[pulled] / self._budget)
+        information = self._guidance.space.information(design)
+        upper_bound = self._narrowed.score(information)
+        if upper_bound <= self._best_score * (1 - 1e-9):
+            return False
+        score = self._criterion.score(information)
+        if 0 < score < upper_bound * (1 - 1e-9):
+            self._narrowed = self._criterion.narrowed(information, self._narrowed)
+        if score > self._best_score * (1 + 1e-9):
+            self.best, self._best_score, self._repeats = pulls, score, 0
+        elif score > self._best_score * (1 - 1e-9) and self._wins_tie(pulls):
+            self.best = pulls
+        return score > self._best_score * (1 - 1e-9)
+
+    def _wins_tie(self, pulls: Ints) -> bool:
+        rate, best = self._guidance.tie_break, self.best
+        if rate is None or best is None or np.array_equal(pulls, best):
+            return False
+        new, old = (rate(self.arms[each > 0], each[each > 0]) or 0 for each in (pulls, best))
+        return new < old - 1e-9
+
+
+def _whole_solution(
+    limits: Limits, budget: int, least: Ints, most: Ints, seconds: float
+) -> Ints | None:
+    from scipy.optimize import Bounds, LinearConstraint, milp  # slow to load, and rarely needed
+
+    upper = np.append(limits.bounds, 1.0) * budget
+    lower = np.where(np.append(limits.is_equality, True), upper, -np.inf)
+    answer = milp(
+        np.zeros(len(least)),
+        integrality=np.ones(len(least), dtype=np.int64),
+        bounds=Bounds(least, most),
+        constraints=LinearConstraint(np.vstack([limits.matrix, np.ones(len(least))]), lower, upper),
+        options={"node_limit": 200, "time_limit": seconds},
+    )
+    return None if answer.x is None else np.round(answer.x).astype(np.int64)

@@ -1,0 +1,103 @@
+"""Runs from a list, in blocks or plots, within its arms' caps and the constraints."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from solvers.design.exact.choices import Choices
+from solvers.design.exact.objective import Objective
+from solvers.design.exact.settings_search import Freedom, SettingsSearch
+from solvers.errors import TooFewRuns
+from solvers.numerics.arrays import Flags, Ints, union
+from solvers.numerics.limits import Constraint
+from solvers.numerics.pool_limits import PoolLimits
+from solvers.space.candidates import NOT_FOUND, Candidates
+from solvers.space.factors import Values
+from solvers.stopping import ShouldStop
+
+_MOST_PAIRS = 50_000  # of a hard setting and an easy one
+
+
+def search_list(
+    objective: Objective,
+    arms: Ints,
+    most: Ints,
+    constraints: Sequence[Constraint],
+    fixed: Ints,
+    candidates: Candidates | None,
+    hard: Sequence[int],
+    should_stop: ShouldStop,
+) -> Ints:
+    """Return each run's arm, in the order of the objective's blocks.
+
+    They come from about these `arms`, and each at `most` so often. The objective's one setting is
+    an arm's index. Where `fixed` is not −1, it is the run's arm, which may then pass its cap.
+    """
+    random, budget, is_free = np.random.default_rng(0), len(fixed), fixed < 0
+    limits = PoolLimits.of(constraints, None, len(most))
+    most = most if limits.caps is None else most * (limits.caps > 0)
+    taken = np.bincount(fixed[~is_free], minlength=len(most))
+    most = np.maximum(np.pad(most, (0, len(taken) - len(most))), taken)
+    table = union(arms, fixed[~is_free])[None]
+    if hard and candidates is not None:
+        table = _by_hard_setting(candidates, arms, hard, random)
+    room = np.where(table == NOT_FOUND, 0, most[table])
+    own, places = limits.on(table.ravel()), np.zeros(len(most), dtype=np.int64)
+    places[table[room > 0]] = np.flatnonzero(room)
+    costs = own.matrix / budget
+    sizes = objective.blocking.sizes if hard and objective.blocking else [int(is_free.sum())]
+
+    def cells(design: Values) -> Ints:
+        return np.asarray(places[design[:, 0].astype(np.int64)])
+
+    def draw() -> Values:
+        left, drawn = room - taken[table] * (room > 0), []
+        for size in sizes:
+            if not len(fitting := np.flatnonzero(left.sum(axis=1) >= size)):
+                raise TooFewRuns(
+                    f"max_pulls: it leaves no room for {size} runs"
+                    f"{' in one more plot' * bool(hard)}; raise it, or add levels."
+                )
+            line = random.choice(fitting)
+            counts = random.multivariate_hypergeometric(np.minimum(left[line], size), size)
+            drawn.append(random.permutation(np.repeat(table[line], counts)))
+            left[line] -= counts
+        design = fixed.astype(float)
+        design[is_free] = np.concatenate(drawn)
+        return design[:, None]
+
+    def choices(design: Values, is_active: Flags) -> Choices:
+        staying = np.bincount(cells(design)[~is_active], minlength=room.size)
+        left = room - staying.reshape(room.shape)
+        options = objective.listing(
+            table[..., None].astype(float), left, costs.reshape(-1, *room.shape)
+        )
+        start = np.column_stack(np.divmod(cells(design)[is_active], room.shape[1]))
+        ends = own.ends - (costs @ staying)[:, None]
+        return Choices(
+            options, start, lambda levels: table[tuple(levels.T)][:, None], not hard, ends
+        )
+
+    def obeys(design: Values) -> bool:
+        return own.allow(np.bincount(cells(design), minlength=room.size) / budget, leeway=0)
+
+    freedom = Freedom(choices, is_free, obeys=obeys)
+    design = SettingsSearch(objective, freedom, should_stop).best([], draw)
+    if not obeys(design):
+        raise TooFewRuns(
+            f"constraints: no design of exactly {budget} runs was found that meets them; change "
+            "the blocks or loosen them."
+        )
+    return design[:, 0].astype(np.int64)
+
+
+def _by_hard_setting(
+    candidates: Candidates, arms: Ints, hard: Sequence[int], random: np.random.Generator
+) -> Ints:
+    """Return the arm, if there is one, of each hard setting among these arms with each easy one."""
+    values = candidates.values(arms)
+    is_hard = np.isin(np.arange(values.shape[1]), hard)
+    plots, others = (np.unique(values * own, axis=0) for own in (is_hard, ~is_hard))
+    plots = random.permutation(plots)[: max(_MOST_PAIRS // len(others), 2)]
+    pairs = (plots[:, None] + others).reshape(-1, len(is_hard))
+    return candidates.find(pairs).reshape(len(plots), len(others))

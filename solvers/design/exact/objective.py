@@ -1,0 +1,63 @@
+"""What a search for runs' settings maximises."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from solvers.design.exact.layout import NO_BLOCKS, Goal, Options
+from solvers.numerics.arrays import Flags, Floats, Numbers
+from solvers.space.blocks import Blocking
+from solvers.space.factors import Values
+
+
+@dataclass(frozen=True)
+class Objective:
+    """log det M, or −p·log tr(KᵀM⁻¹K), where M = base + XᵀV⁻¹X."""
+
+    rows: Callable[[Values], Floats]
+    precisions: Callable[[Values], Floats] | None  # of runs in blocks, unless they are all 1
+    blocking: Blocking | None
+    base: Floats  # never singular
+    loadings: Floats | None
+    has_own_columns: bool = False  # whether `rows` are the model's, with no change of coordinates
+
+    def scores(self, designs: Values) -> Floats:
+        information = self._information(designs)
+        if self.loadings is None:
+            return np.asarray(np.linalg.slogdet(information)[1])
+        traces = (np.linalg.solve(information, self.loadings) * self.loadings).sum(axis=(1, 2))
+        return np.asarray(-len(self.base) * np.log(np.abs(traces)))
+
+    def score(self, design: Values) -> float:
+        return float(self.scores(design[None])[0])
+
+    def goal(self, design: Values, is_active: Flags) -> Goal:
+        """Return the same for some of the runs, in whole blocks, while the others stay."""
+        base, blocking = self.base, self.blocking
+        if not is_active.all():
+            base = self._information(design[None], ~is_active)[0]
+        if blocking is None:
+            return Goal.of(base, self.loadings, [int(is_active.sum())])
+        ratio = np.inf if blocking.ratio is None else max(blocking.ratio, 1 / NO_BLOCKS)
+        sizes = blocking.sizes[is_active[blocking.leaders]]
+        return Goal.of(base, self.loadings, sizes)._replace(prior=1 / ratio)
+
+    def listing(self, lists: Values, most: Numbers, costs: Floats | None = None) -> Options:
+        """Set out lists of settings for the search, as hard setting × easy setting × factor."""
+        # A model may have no value where the region ends.
+        is_open = np.asarray(most) > 0
+        usable = np.where(is_open[..., None], lists, lists[is_open][0]).reshape(-1, lists.shape[-1])
+        options = Options.of_list(self.rows(usable).reshape(*most.shape, -1), most, costs=costs)
+        if self.precisions is None:
+            return options
+        return options._replace(weights=np.array(self.precisions(usable).reshape(most.shape)))
+
+    def _information(self, designs: Values, is_counted: Flags | None = None) -> Floats:
+        runs, shape = designs.reshape(-1, designs.shape[-1]), designs.shape[:2]
+        rows = self.rows(runs).reshape(*shape, -1)
+        if self.blocking is not None:
+            precisions = None if self.precisions is None else self.precisions(runs).reshape(shape)
+            rows = self.blocking.whitened(rows, precisions)
+        rows = rows if is_counted is None else rows[:, is_counted]
+        return np.asarray(rows.swapaxes(-1, -2) @ rows + self.base)

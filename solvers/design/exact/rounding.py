@@ -1,0 +1,74 @@
+"""From weights to whole pulls."""
+
+import numpy as np
+
+from solvers.design.weights.certificate import Certificate
+from solvers.design.weights.optimum import Optimum
+from solvers.numerics.arrays import Floats, Ints
+from solvers.numerics.space import DesignMeasure
+
+
+def round_up(optimum: Optimum, budget: int, tolerance: float) -> tuple[Certificate, Ints]:
+    """⌈Sλ⌉, and the certificate of the λ that it belongs to.
+
+    A weight of ¼ that was found as 0.2500001 would cost a 26th pull of 100. Such weights are moved
+    onto their multiples of 1/S, provided that the moved design is proven as well.
+    """
+    certificate = optimum.certificate
+    design = certificate.design
+    needed = min(1 - tolerance, certificate.efficiency - 1e-12)
+    for reach in (1e-5, 1e-7, 1e-9, 1e-13):
+        weights = _snapped(design.weights, budget, min(reach * budget, 1e-3))
+        if weights is None:
+            break
+        snapped = optimum.certify(DesignMeasure(design.arms, weights))
+        if snapped.efficiency >= needed:
+            certificate = snapped
+            break
+    return certificate, np.ceil(budget * certificate.design.weights).astype(np.int64)
+
+
+def _snapped(weights: Floats, budget: int, reach: float) -> Floats | None:
+    """The weights with those within `reach` pulls of a whole number on it; None if none gains."""
+    pulls = budget * weights
+    whole = np.round(pulls)
+    near = (np.abs(pulls - whole) <= reach) & (whole > 0)
+    left = 1 - whole[near].sum() / budget
+    if not (pulls > whole)[near].any():
+        return None
+    snapped = whole / budget
+    # 100 × 0.07 exceeds 7 in floating point; the float just below 0.07 does not.
+    snapped = np.where(snapped * budget > whole, np.nextafter(snapped, 0), snapped)
+    if near.all():
+        return snapped if left == 0 else None
+    # With nothing left, the others are light arms that keep M from being singular.
+    rest = weights * (left / weights[~near].sum() if left > 0 else 1)
+    moved: Floats = np.where(near, snapped * min(1, 1 - (rest[~near].sum() - left)), rest)
+    return moved
+
+
+def most_pulls(caps: Floats | None, arms: int, budget: int) -> Ints:
+    """Each arm's cap on its weight, as whole pulls."""
+    shares = np.ones(arms) if caps is None else np.minimum(caps, 1)
+    return np.round(shares * budget).astype(np.int64)
+
+
+def apportion(weights: Floats, budget: int, least: Ints, most: Ints) -> Ints:
+    """Efficient rounding (Pukelsheim and Rieder) to exactly `budget` pulls, within bounds."""
+    shares = np.maximum(weights, 1e-200)
+    start = np.ceil(max(budget - np.count_nonzero(weights) / 2, 0) * weights).astype(np.int64)
+    pulls = np.clip(start, least, most)
+    # The small offsets break ties between arms of one pull, or of none, in favour of weight.
+    while (surplus := int(pulls.sum()) - budget) > 0:
+        ranks = np.where(pulls > least, (pulls - 0.999) / shares, -np.inf)
+        pulls[_first(ranks, surplus)] -= 1
+    while (shortfall := budget - int(pulls.sum())) > 0:
+        ranks = np.where(pulls < most, -(pulls + 0.001) / shares, -np.inf)
+        pulls[_first(ranks, shortfall)] += 1
+    return pulls
+
+
+def _first(ranks: Floats, wanted: int) -> Ints:
+    """The highest-ranked arm; many at a time while thousands of pulls are still to be moved."""
+    order = np.argsort(-ranks, kind="stable")[: 1 + wanted // 50]
+    return order[: max(1, int(np.isfinite(ranks[order]).sum()))]

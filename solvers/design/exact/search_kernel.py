@@ -1,0 +1,328 @@
+"""The search for whole runs: tabu search, shaken up and run again.
+
+Where single moves gain no more, it swaps runs between blocks, or changes a plot's hard factors.
+"""
+
+import math
+from typing import NamedTuple
+
+from solvers.design.exact.algebra_kernel import (
+    evaluate,
+    follow,
+    invert,
+    keeps_rules,
+    refresh,
+    renew,
+    times,
+    trace_gain,
+    update_of,
+    woodbury,
+)
+from solvers.design.exact.compiling import entry, inlined, inner
+from solvers.design.exact.layout import EVALUATIONS, SCORE, STEPS, TRACE, Goal, Options, Tables
+from solvers.numerics.arrays import Floats, Ints
+
+GAIN = 1e-9  # in the score; anything less is rounding
+BROKEN = -1e9  # a design that breaks the constraints scores at most this
+_NEVER = -1e300
+_TENURE = 11  # about the most steps for which a move is not undone
+_TRAIL, _BEST = range(2)  # the designs that are kept
+
+
+class Effort(NamedTuple):
+    patience: int  # the steps of a tabu search that may pass with no record
+    shakes: int  # and the shakes
+    steps: float  # the most to take, with each design that is scored anew counted as `evaluation`
+    evaluation: float
+    strictness: float  # the first price of breaking a constraint, as a share of the efficiency
+    swaps: bool  # whether runs may change blocks
+
+
+@inner
+def uniform(random: Ints) -> float:
+    """Return a number from 0 up to 1, by a linear congruential generator of 64 bits."""
+    random[0] = random[0] * 6364136223846793005 + 1442695040888963407
+    return float((random[0] >> 11) & (2**53 - 1)) / 2**53
+
+
+@inner
+def copy(source: Ints, target: Ints) -> None:
+    for run in range(source.shape[0]):
+        for factor in range(source.shape[1]):
+            target[run, factor] = source[run, factor]
+
+
+@inner
+def is_spent(state: Floats, effort: Effort) -> bool:
+    return bool(state[STEPS] + effort.evaluation * state[EVALUATIONS] >= effort.steps)
+
+
+@inner
+def merit(score: float, spent: Floats, limits: Floats) -> float:
+    """Return the score; or if the constraints are broken, less the more they are."""
+    excess = 0.0
+    for limit in range(len(spent)):
+        excess += max(limits[limit, 0] - spent[limit], spent[limit] - limits[limit, 1], 0.0)
+    return BROKEN * (1 + excess) if excess else score
+
+
+@inner
+def is_allowed(options: Options, settings: Ints, run: int) -> bool:
+    if not len(options.rows):
+        return keeps_rules(options.rules, settings[run])
+    hard, easy, count = settings[run, 0], settings[run, 1], 0
+    for other in range(len(settings)):
+        count += settings[other, 0] == hard and settings[other, 1] == easy
+    return bool(count <= options.most[hard, easy])
+
+
+@inner
+def choose(
+    options: Options, goal: Goal, tables: Tables, step: float, record: float, strictness: float
+) -> tuple[int, int, int]:
+    """Fill in `gains`, and return the block, the run and the move of the highest; or a run of −1.
+
+    A gain is the factor on det M or on 1/trace, less `strictness` times the constraints' excess.
+    A move that is tabu counts only if it gains more than `record`.
+    """
+    is_trace, is_weighted, trace = (
+        len(tables.own) > 1,
+        len(options.weights) > 0,
+        tables.state[TRACE],
+    )
+    best, found, last = _NEVER, (0, -1, 0), len(tables.own) - 1
+    for block in range(len(goal.starts) - 1):
+        total = tables.totals[block]
+        for run in range(goal.starts[block], goal.starts[block + 1]):
+            if not goal.is_free[run]:
+                continue
+            hard, gains, tabu = tables.settings[run, 0], tables.gains[run], tables.tabu[run]
+            here, line = (tables.settings[run, 1], hard) if len(options.rows) else (-1, run)
+            room, weight = tables.room[line], tables.weights[run]
+            squares, crosses, own = (
+                tables.squares[0, run],
+                tables.crosses[0, run],
+                tables.own[0, run],
+            )
+            further, across = tables.squares[last, run], tables.crosses[last, run]
+            update, own_further, highest = update_of(1.0, 1.0, total), tables.own[last, run], _NEVER
+            weights = options.weights[hard] if is_weighted else room
+            for move in range(len(gains)):
+                change = update_of(weight, weights[move], total) if is_weighted else update
+                ratio, core = woodbury(change, (squares[move], crosses[move], own))
+                gain = ratio
+                if is_trace:
+                    gain = trace_gain(
+                        trace, ratio, core, (further[move], across[move], own_further)
+                    )
+                is_open = (
+                    (room[move] > 0) & (move != here) & ((tabu[move] <= step) | (gain > record))
+                )
+                is_real = (squares[move] > goal.least_change) & (ratio > goal.least_ratio)
+                gains[move] = gain = gain if is_open & is_real else _NEVER
+                highest = gain if gain > highest else highest
+            for limit in range(len(tables.spent)):
+                costs, (low, high) = options.costs[limit, hard], goal.limits[limit]
+                rest, highest = tables.spent[limit] - costs[here], _NEVER
+                for move in range(len(gains)):
+                    after = rest + costs[move]
+                    gains[move] -= strictness * max(low - after, after - high, 0.0)
+                    highest = gains[move] if gains[move] > highest else highest
+            if highest > best and highest > _NEVER / 2:
+                move = 0
+                while gains[move] != highest and move < len(gains) - 1:
+                    move += 1
+                best, found = highest, (block, run, move)
+    return found
+
+
+@inner
+def take(options: Options, tables: Tables, run: int, move: int, tenure: int) -> None:
+    """Change the run's settings, and forbid going back for about so many steps."""
+    settings, tabu, step = tables.settings, tables.tabu, tables.state[STEPS]
+    runs, moves = tabu.shape
+    if not len(options.rows):
+        factor = options.moves[move, 0]
+        level = settings[run, factor] + options.moves[move, 1]
+        settings[run, factor] = level % options.levels[factor]
+        for other in range(moves):
+            if options.moves[other, 0] == factor:
+                tabu[run, other] = step + 1 + min(tenure, runs * moves // 4)
+        return
+    hard, left, settings[run, 1] = settings[run, 0], settings[run, 1], move
+    tables.room[hard, left] += 1
+    tables.room[hard, move] -= 1
+    for limit in range(len(tables.spent)):
+        tables.spent[limit] += options.costs[limit, hard, move] - options.costs[limit, hard, left]
+    for other in range(runs):
+        if settings[other, 0] == hard:
+            tabu[other, left] = step + 1 + min(2 * tenure, moves // 2)
+            for each in range(moves if settings[other, 1] == move else 0):
+                tabu[other, each] = max(tabu[other, each], step + 1 + min(tenure, runs // 2))
+
+
+@inlined
+def tabu_search(options: Options, goal: Goal, tables: Tables, effort: Effort) -> float:
+    """Make the best move that undoes no recent one, until `patience` of them set no record.
+
+    The settings end as the best that were met, whose merit is returned.
+    """
+    state, power = tables.state, len(goal.base) if goal.loadings.size else 1
+    # The price of breaking a constraint adapts, so the search weaves along the boundary.
+    strictness, best, idle, updates = effort.strictness * len(goal.base) / power, _NEVER, 0, -1
+    state[STEPS] += 3 * _TENURE  # so that no move is tabu
+    while True:
+        if not 0 <= updates < 200:
+            refresh(options, goal, tables)
+            updates = 0
+        now, idle = merit(state[SCORE], tables.spent, goal.limits), idle + 1
+        if now > best + GAIN:
+            copy(tables.settings, tables.kept[_TRAIL])
+            best, idle = now, 0
+        if idle > effort.patience:
+            break
+        record = math.exp(min((best + 1e3 * GAIN - now) / power, 100)) if now > BROKEN else -_NEVER
+        block, run, move = choose(options, goal, tables, state[STEPS], record, strictness)
+        if run < 0 or is_spent(state, effort):
+            break
+        strictness = min(strictness * (0.8 if now > BROKEN else 1.5), 1e9)
+        take(options, tables, run, move, 1 + int(_TENURE * (0.2 + uniform(tables.random))))
+        state[STEPS] += 1
+        updates = updates + 1 if follow(options, goal, tables, run, block) else -1
+        if updates > 0:
+            renew(options, tables, run, run)
+    copy(tables.kept[_TRAIL], tables.settings)
+    return best
+
+
+@inner
+def swap_between_blocks(options: Options, goal: Goal, tables: Tables) -> bool:
+    """Swap the two runs that gain most by it, if any do: δ = xⱼ − xᵢ and u = uᵢ − uⱼ."""
+    evaluate(options, goal, tables)
+    invert(goal, tables)
+    tables.state[EVALUATIONS] += 1 + 2 * len(tables.rows) / len(goal.base)
+    rows, centred, products, starts = tables.rows, tables.centred, tables.scratch, goal.starts
+    for which in range(2 * len(tables.matrices)):
+        for run in range(len(rows)):
+            vector = centred[run] if which % 2 else rows[run]
+            times(tables.matrices[which // 2], vector, products[which, run])
+    best, one, other, last = 1 + 100 * GAIN, 0, 0, 2 * len(tables.matrices) - 2
+    for block in range(len(starts) - 1):
+        for earlier in range(block):
+            update = 2 - 1 / tables.totals[block] - 1 / tables.totals[earlier], 1.0, 0.0
+            for i in range(starts[block], starts[block + 1]):
+                for j in range(starts[earlier], starts[earlier + 1]):
+                    forms = swap_forms(products[0], products[1], rows, centred, i, j)
+                    gain, core = woodbury(update, forms)
+                    if last and gain > goal.least_ratio:
+                        forms = swap_forms(products[2], products[3], rows, centred, i, j)
+                        gain = trace_gain(tables.state[TRACE], gain, core, forms)
+                    if gain > best and goal.is_free[i] and goal.is_free[j]:
+                        best, one, other = gain, i, j
+    for factor in range(tables.settings.shape[1]):
+        level = tables.settings[one, factor]
+        tables.settings[one, factor] = tables.settings[other, factor]
+        tables.settings[other, factor] = level
+    return one != other
+
+
+@inner
+def swap_forms(
+    by_rows: Floats, by_centred: Floats, rows: Floats, centred: Floats, i: int, j: int
+) -> tuple[float, float, float]:
+    square = cross = own = 0.0
+    for term in range(rows.shape[1]):
+        change, gap = by_rows[j, term] - by_rows[i, term], centred[i, term] - centred[j, term]
+        square += change * (rows[j, term] - rows[i, term])
+        cross += change * gap
+        own += (by_centred[i, term] - by_centred[j, term]) * gap
+    return square, cross, own
+
+
+@inner
+def set_level(
+    options: Options, settings: Ints, first: int, stop: int, factor: int, level: int
+) -> bool:
+    """Give these runs, which share a factor's level, another one, if that is allowed."""
+    before, is_set = settings[first, factor], True
+    for run in range(first, stop):
+        settings[run, factor] = level
+    for run in range(first, stop):
+        is_set = is_set and is_allowed(options, settings, run)
+    for run in range(first, first if is_set else stop):
+        settings[run, factor] = before
+    return is_set and level != before
+
+
+@inner
+def change_plots(
+    options: Options, goal: Goal, tables: Tables, score: float, effort: Effort
+) -> bool:
+    """Try each other level of each plot's hard factors, and keep those that gain."""
+    settings, best = tables.settings, score
+    for block in range(len(goal.starts) - 1):
+        first, stop = goal.starts[block], goal.starts[block + 1]
+        for factor in range(len(options.levels)):
+            for level in range(options.levels[factor] * options.is_hard[factor]):
+                before = settings[first, factor]
+                if is_spent(tables.state, effort):
+                    break
+                if set_level(options, settings, first, stop, factor, level):
+                    evaluate(options, goal, tables)
+                    now = merit(tables.state[SCORE], tables.spent, goal.limits)
+                    if now > best + GAIN:
+                        best, before = now, level
+                    for run in range(first, stop):
+                        settings[run, factor] = before
+    return best > score
+
+
+@inner
+def shake(options: Options, goal: Goal, tables: Tables, has_plots: bool) -> None:
+    """Draw the easy settings of a few runs anew, or at times all the settings of a plot."""
+    settings, random, runs = tables.settings, tables.random, len(tables.settings)
+    first, stop, count = runs, runs, 2 + int(uniform(random) * min(runs / 8, 10))
+    if has_plots and uniform(random) < 0.5:
+        block = int(uniform(random) * (len(goal.starts) - 1))
+        first, stop = goal.starts[block], goal.starts[block + 1]
+        count = stop - first
+    for turn in range(count):
+        run = first + turn if first < stop else int(uniform(random) * runs)
+        for factor in range(len(options.levels)):
+            drawn = uniform(random)
+            level = int(drawn * options.levels[factor])
+            if options.is_hard[factor]:
+                if first < stop and not turn and options.levels[factor] > 1:
+                    set_level(options, settings, first, stop, factor, level)
+            elif goal.is_free[run]:
+                if len(options.rows):
+                    level = 0
+                    while options.odds[level] <= drawn * options.odds[-1]:
+                        level += 1
+                set_level(options, settings, run, run + 1, factor, level)
+
+
+@entry
+def search(options: Options, goal: Goal, tables: Tables, effort: Effort) -> tuple[float, int]:
+    """Improve the settings in place. Return their merit, and the shakes since it last rose."""
+    has_plots, best, idle = not len(options.levels), _NEVER, 0
+    for factor in range(len(options.levels)):
+        has_plots = has_plots or (options.is_hard[factor] and options.levels[factor] > 1)
+    while True:
+        score, has_moved = _NEVER, True
+        while has_moved:
+            before, score = score, tabu_search(options, goal, tables, effort)
+            has_moved = has_plots and change_plots(options, goal, tables, score, effort)
+            while effort.swaps and score > before + GAIN and not is_spent(tables.state, effort):
+                if not swap_between_blocks(options, goal, tables):
+                    break
+                has_moved = True
+        idle = 0 if score > best + GAIN else idle + 1
+        # Going on from an equal design lets the search drift along a plateau.
+        if score > best - GAIN:
+            copy(tables.settings, tables.kept[_BEST])
+            best = max(best, score)
+        copy(tables.kept[_BEST], tables.settings)
+        if idle >= effort.shakes or is_spent(tables.state, effort):
+            return best, idle
+        shake(options, goal, tables, has_plots)

@@ -1,0 +1,150 @@
+"""The search for runs' settings: on a coarse grid or a list from many starts, and then finely."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from solvers.design.exact.choices import Choices, nearby
+from solvers.design.exact.objective import Objective
+from solvers.design.exact.walk import Allowance, shakes_at, step_work, walk
+from solvers.numerics.arrays import Flags
+from solvers.space.factors import Values
+from solvers.space.moves import Moves
+from solvers.stopping import ShouldStop
+
+_WORK = 3e5  # about so many microseconds, on small problems
+_MOST_WORK = 4e6
+_STEPS_PER_RUN = 25  # on larger ones
+_MOST_NUMBERS = 8_000_000  # in a table; a larger design is searched a part at a time
+_MOST_RUNS = 300
+_GAIN = 1e-8
+_ENOUGH_REPEATS = 4  # starts that end at the best design, after which no better is expected
+_HALVINGS, _STEEP_HALVINGS = 12, 28
+
+# For a design, the choices of those of its runs that are being searched.
+Chooser = Callable[[Values, Flags], Choices]
+
+
+@dataclass(frozen=True)
+class Freedom:
+    """What may change in a design."""
+
+    coarse: Chooser
+    is_free: Flags  # of the runs: the others' easy settings stay
+    easy: Moves | None = None  # fine moves, run by run
+    hard: Moves | None = None  # and plot by plot
+    is_sampled: bool = False  # whether the coarse choices are only a sample, which may miss corners
+    is_steep: bool = False  # whether a millionth of a range may matter
+    obeys: Callable[[Values], bool] = lambda design: True  # any constraints on all the runs
+
+
+class SettingsSearch:
+    def __init__(self, objective: Objective, freedom: Freedom, should_stop: ShouldStop) -> None:
+        self._objective, self._freedom = objective, freedom
+        self._random, self._allowance = (
+            np.random.default_rng(0),
+            Allowance(_WORK, should_stop),
+        )
+        self._most_runs = _MOST_RUNS
+
+    def best(self, starts: Sequence[Values], draw: Callable[[], Values]) -> Values:
+        """Return the best design on the coarse choices, from `starts` and from random ones."""
+        objective, freedom, allowance = self._objective, self._freedom, self._allowance
+        waiting = sorted(starts, key=lambda start: -round(objective.score(start), 8))[:2]
+        best, best_score, repeats = (waiting or [draw()])[0], -np.inf, 0
+        self._size_up(best)
+        for turn in count(-len(waiting)):
+            start = waiting.pop(0) if waiting else draw()
+            design = self._improved(start, freedom.coarse, shakes_at(turn))
+            if freedom.is_sampled:
+                design = self._improved(self._descended(design, None), freedom.coarse, 1)
+            score = objective.score(design) if freedom.obeys(design) else -1e300
+            if score > best_score + _GAIN:
+                best, best_score, repeats = design, score, 0
+            repeats += score > best_score - _GAIN and turn >= 0
+            if allowance.is_spent() or repeats >= _ENOUGH_REPEATS:
+                break
+        return best
+
+    def refined(self, design: Values) -> Values:
+        """Move continuous settings by ever smaller steps."""
+        freedom = self._freedom
+        if any(moves is not None and moves.has_lines for moves in (freedom.easy, freedom.hard)):
+            for halvings in range(_STEEP_HALVINGS if freedom.is_steep else _HALVINGS):
+                self._allowance.work = _WORK / 8
+                design = self._descended(design, 0.25 / 2**halvings)
+        if freedom.is_steep:
+            # Runs become repeats of others, whose narrow peaks no coarse move would land on.
+            self._allowance.work = _WORK / 8
+            design = self._improved(design, freedom.coarse, 1)
+        return design
+
+    def _size_up(self, design: Values) -> None:
+        """Set the allowance, and how many runs are searched at a time."""
+        options = self._freedom.coarse(design, np.arange(len(design)) < self._most_runs).options
+        moves = max(options.terms.size + len(options.moves), options.rows.shape[2], 1)
+        self._most_runs = min(max(_MOST_NUMBERS // 8 // moves, 10), _MOST_RUNS)
+        step = step_work(options, self._objective.goal(design, self._parts(len(design))[0]))
+        self._allowance.work = min(max(_WORK, _STEPS_PER_RUN * len(design) * step), _MOST_WORK)
+
+    def _parts(self, runs: int) -> list[Flags]:
+        """Deal the runs, in whole blocks, into parts that are searched in turn."""
+        blocking = self._objective.blocking
+        blocks = np.arange(runs) if blocking is None else blocking.blocks
+        number = min(-(-runs // self._most_runs), max((blocks[-1] + 1) // 2, 1))
+        parts = (self._random.permutation(blocks[-1] + 1) % number)[blocks]
+        return [parts == part for part in range(number)]
+
+    def _improved(self, design: Values, choices: Chooser, shakes: int) -> Values:
+        design, parts = design.copy(), self._parts(len(design))
+        rounds = 1 if len(parts) == 1 or not shakes else 3
+        for turn, is_active in enumerate(parts * rounds):
+            if turn and self._allowance.should_stop():
+                break
+            own, goal = choices(design, is_active), self._objective.goal(design, is_active)
+            goal = goal._replace(is_free=self._freedom.is_free[is_active], limits=own.limits)
+            self._allowance.work -= 300 + 0.01 * own.options.rows.size
+            swaps = own.swaps and len(goal.starts) > 2 and self._objective.precisions is None
+            effort = shakes if rounds == 1 else 1
+            levels, _ = walk(
+                own.options, goal, own.start, self._allowance, self._random, effort, swaps
+            )
+            design[is_active] = own.values(levels)
+        return design
+
+    def _descended(self, design: Values, reach: float | None) -> Values:
+        """Make moves of this reach for as long as they gain."""
+        objective, easy = self._objective, self._freedom.easy
+        assert easy is not None
+
+        def choices(design: Values, is_active: Flags) -> Choices:
+            return nearby(objective, easy, design[is_active], reach)
+
+        score = objective.score(design)
+        while not self._allowance.should_stop():
+            moved = self._with_plots_moved(self._improved(design, choices, 0), reach)
+            if (after := objective.score(moved)) <= score + _GAIN:
+                break
+            design, score = moved, after
+            if self._allowance.is_spent():
+                break
+        return design
+
+    def _with_plots_moved(self, design: Values, reach: float | None) -> Values:
+        """Give each plot in turn the best move of its hard factors."""
+        hard, blocking = self._freedom.hard, self._objective.blocking
+        if hard is None or blocking is None:
+            return design
+        for plot in self._random.permutation(len(blocking.sizes)):
+            is_in, leader = blocking.blocks == plot, design[blocking.leaders[plot]]
+            moved = np.vstack([leader, hard.of(leader[None], reach)[0][0]])
+            options = np.where(is_in[:, None] & hard.changes, moved[:, None], design)
+            options = options[hard.allows(options[:, is_in]).all(axis=1)]
+            scores = self._objective.scores(options)
+            design = options[(scores - _GAIN * (np.arange(len(scores)) > 0)).argmax()]
+            self._allowance.work -= 100 + 0.01 * options[..., 0].size * len(self._objective.base)
+            if self._allowance.is_spent():
+                break
+        return design

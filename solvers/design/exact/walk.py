@@ -1,0 +1,82 @@
+"""Runs the compiled search in slices, on an allowance of work that is counted and not timed, so
+that the same request gives the same design."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from solvers.design.exact.layout import EVALUATIONS, STEPS, Goal, Options, Tables
+from solvers.numerics.arrays import Floats, Ints
+from solvers.stopping import ShouldStop
+
+_CALL = 150.0  # of work, for setting out the tables
+_SLICE = 50_000.0  # of work, after which `should_stop` is asked
+
+
+@dataclass
+class Allowance:
+    work: float  # in about a microsecond each
+    should_stop: ShouldStop
+
+    def is_spent(self) -> bool:
+        return self.work <= 0 or self.should_stop()
+
+
+def step_work(options: Options, goal: Goal) -> float:
+    """Return about how many microseconds a move takes."""
+    runs, terms = len(goal.is_free), len(goal.base)
+    listed, moves, depth = options.rows.shape[2], len(options.moves), len(options.terms)
+    cells = runs * (listed + moves) * (1 + 0.3 * len(goal.limits))
+    sums = runs * moves * depth + moves * (depth**2 + options.rules[..., :1].size)
+    sums += terms * (listed * (2 + min(len(options.rows), runs)) + 3 * terms + 1.5 * runs)
+    return float(1 + 0.06 * runs + 1.2e-3 * cells + 4e-4 * sums) * (
+        1.9 if goal.loadings.size else 1
+    )
+
+
+def shakes_at(start: int) -> int:
+    """An easy problem is settled by its first few starts, so those get little effort."""
+    return min(max(2 * start - 2, 1), 12)
+
+
+def walk(
+    options: Options,
+    goal: Goal,
+    start: Ints,
+    allowance: Allowance,
+    random: np.random.Generator,
+    shakes: int,
+    swaps: bool = False,
+) -> tuple[Ints, float]:
+    """Return the best settings that a search from `start` finds, and their merit.
+
+    It ends after so many `shakes` in a row that found nothing better, or with the allowance. With
+    none at all, it makes only moves that gain. `swaps` lets runs change blocks.
+    """
+    from solvers.design.exact.search_kernel import Effort, search
+
+    runs, terms, step = len(start), len(goal.base), step_work(options, goal)
+    evaluation = (1 + 2.5e-4 * terms**2 * (runs + terms) + 0.01 * runs * terms) / step
+    patience = min(40 + 2 * runs, 130 if swaps else 400) if shakes else 0
+    tables = Tables.of(options, goal, start, int(random.integers(2**62)))
+    done = 0.0
+    while True:
+        # At least enough for one descent, if only for the sake of a design that is not singular.
+        steps = done + max(min(allowance.work, _SLICE) / step, 30 + 2 * runs + 3 * evaluation)
+        effort = Effort(patience, shakes, steps, evaluation, 1.0, swaps)
+        score, idle = search(options, goal, tables, effort)
+        before, done = done, float(tables.state[STEPS] + evaluation * tables.state[EVALUATIONS])
+        allowance.work -= _CALL + step * (done - before)
+        if done < steps or allowance.is_spent():
+            return tables.settings, score
+        shakes = max(shakes - idle, 0)
+
+
+def gains_of_moves(options: Options, goal: Goal, settings: Ints, strictness: float) -> Floats:
+    """Return each move's factor on det M or on 1/trace, by run. It is below −10²⁹⁹ if the move is
+    not allowed, and less `strictness` times the excess if it breaks constraints."""
+    from solvers.design.exact.search_kernel import Effort, search
+
+    tables = Tables.of(options, goal, settings, 0)
+    search(options, goal, tables, Effort(0, 0, 0.0, 0.0, strictness, False))
+    return tables.gains

@@ -1,0 +1,166 @@
+"""A first design: allowed, able to estimate what is asked for, and fairly good."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from solvers.criteria.base import Criterion, SmoothCriterion
+from solvers.design.weights.feasible import NEW_DIRECTION, feasible_design
+from solvers.errors import InvalidProblem
+from solvers.numerics.arrays import Floats, Ints, largest, squared_norms, union
+from solvers.numerics.linalg import compressed, inverse_root, spanning_rows
+from solvers.numerics.space import DesignMeasure, DesignSpace
+from solvers.stopping import ShouldStop
+
+FEW_ARMS = 100  # a pool this small is its own working set
+
+_FRANK_WOLFE_STEPS = 30
+
+
+@dataclass(frozen=True)
+class Start:
+    design: DesignMeasure
+    anchor: Ints  # with these arms, any working set spans and can meet the constraints
+    working: Ints  # the design's arms, and others that look promising
+    dual: Floats | None = None  # if a better one is known than the design implies
+    is_trial: bool = False  # whether to solve on its working set alone first
+
+
+def find_start(criterion: Criterion, space: DesignSpace, should_stop: ShouldStop) -> Start:
+    shortlist = _shortlist(space)
+    limits = space.limits
+    if limits.has_rows:
+        design = feasible_design(space, shortlist)
+        anchor = design.arms
+    else:
+        anchor = spanning_arms(space, shortlist)
+        design = DesignMeasure(anchor, np.full(len(anchor), 1 / len(anchor)))
+    if criterion.score(space.information(design)) == 0:
+        if limits.has_rows or limits.caps is not None:
+            raise InvalidProblem(
+                f"constraints leave no design that can estimate {criterion.estimand}."
+            )
+        raise InvalidProblem(
+            "existing and variances are too uneven: some directions would have 1e20 times the "
+            "information of others."
+        )
+
+    shortlist = union(shortlist, anchor)
+    rough = _rough_design(criterion.guide(), space, shortlist, anchor, should_stop)
+    if not limits.has_rows:
+        capped = limits.on(shortlist).caps is not None
+        design = _capped_design(criterion.guide(), space, anchor, should_stop) if capped else rough
+    return Start(design, anchor, union(design.arms, rough.arms, anchor))
+
+
+def trial_start(criterion: Criterion, space: DesignSpace, arms: Ints) -> Start | None:
+    """Arms that may be the whole support, in a space with no limits."""
+    arms = union(arms)
+    design = DesignMeasure(arms, np.full(len(arms), 1 / len(arms)))
+    if criterion.score(space.information(design)) == 0:
+        return None
+    return Start(design, arms, arms, is_trial=True)
+
+
+def start_from(design: DesignMeasure, space: DesignSpace) -> Start:
+    """A design that another engine has reached."""
+    anchor = spanning_arms(space, design.arms[np.argsort(-design.weights)])
+    if space.limits.has_rows:
+        anchor = union(anchor, design.arms)
+    return Start(design, anchor, union(design.arms, anchor))
+
+
+def _open(space: DesignSpace, merits: Floats) -> Floats:
+    return merits if space.limits.caps is None else np.where(space.limits.caps > 0, merits, -1.0)
+
+
+def _shortlist(space: DesignSpace) -> Ints:
+    """Arms of high leverage, and a sample of the rest: on a grid the former are all corners."""
+    leverage = space.arms.lengths if space.gains is None else space.arms.lengths * space.gains
+    leverage = _open(space, leverage)
+    count = max(FEW_ARMS, (16 + min(space.rank // 4, 25)) * space.rank)
+    arms = largest(leverage, count)
+    if count < len(leverage):
+        arms = union(arms, np.random.default_rng(0).integers(len(leverage), size=count // 3))
+    return arms[leverage[arms] >= 0]
+
+
+def spanning_arms(space: DesignSpace, shortlist: Ints) -> Ints:
+    """As few arms as span all that the open arms do."""
+    floor = 0.01
+    shortlist = shortlist[:: 1 + len(shortlist) // max(1000, 3 * space.rank)]
+    while True:
+        chosen, missing = spanning_rows(space.arms.rows(shortlist), floor)
+        if not missing.size:
+            break
+        outside = _open(space, space.arms.forms(missing))
+        reach = np.sqrt(outside.max())
+        if reach < NEW_DIRECTION:
+            break
+        floor = min(floor, reach / 4)
+        added = largest(outside, 10 * missing.shape[1])
+        shortlist = union(shortlist, added[outside[added] > 0])
+        if floor < NEW_DIRECTION**2:
+            break
+    return np.sort(shortlist[chosen]) if len(chosen) else shortlist[:1]
+
+
+def _rough_design(
+    guide: SmoothCriterion, space: DesignSpace, arms: Ints, anchor: Ints, should_stop: ShouldStop
+) -> DesignMeasure:
+    """Some multiplicative steps, which ignore the limits, and then the heaviest arms."""
+    weights = np.full(len(arms), 1 / len(arms))
+    if len(arms) <= FEW_ARMS:
+        return DesignMeasure(arms, weights)
+    subproblem = space.on(arms).completed() if guide.allows_singular else space.on(arms)
+    for _ in range(round(max(10, space.rank / 3) / guide.step_power)):
+        if should_stop():
+            break
+        dual = guide.gradient(inverse_root(subproblem.weighted_rows(weights)))
+        prices = squared_norms(subproblem.rows @ dual)
+        if prices.max() <= 1.01 * (weights @ prices):
+            break
+        weights *= (prices / prices.max()) ** guide.step_power
+        weights += 1e-9 / len(arms)
+        weights /= weights.sum()
+    per_rank = 8 + min(space.rank // 15, 10)  # optimal supports grow faster than the rank
+    kept = union(
+        largest(weights, max(FEW_ARMS // 2, per_rank * space.rank)), arms.searchsorted(anchor)
+    )
+    return DesignMeasure(arms[kept], weights[kept] / weights[kept].sum())
+
+
+def _capped_design(
+    guide: SmoothCriterion, space: DesignSpace, anchor: Ints, should_stop: ShouldStop
+) -> DesignMeasure:
+    """Arms filled to their caps, as some Frank–Wolfe steps suggest."""
+    limits = space.limits
+    assert limits.caps is not None
+    reserved = np.zeros(len(space.arms))
+    reserved[anchor] = np.minimum(limits.caps[anchor], 1 / len(anchor)) / 2
+    left = 1 - reserved.sum()
+    room = (limits.caps - reserved) / left
+    rest = replace(limits, caps=room)
+    factor = np.vstack([np.eye(space.rank), space.base])
+    mean = np.zeros(len(room))
+    for step in range(_FRANK_WOLFE_STEPS):
+        prices = space.prices(guide.gradient(inverse_root(factor)))
+        arms, weights = rest.fill(prices)
+        share = 2 / (step + 3)
+        mean *= 1 - share
+        mean[arms] += share * weights
+        added = space.on(arms).weighted_rows(weights) * np.sqrt(share)
+        factor = compressed(factor * np.sqrt(1 - share), added)
+        if should_stop():
+            break
+
+    def filled(merits: Floats) -> DesignMeasure:
+        arms, weights = rest.fill(merits)
+        total = reserved.copy()
+        total[arms] += left * weights
+        return DesignMeasure(np.flatnonzero(total), total[total > 0])
+
+    # Where prices tie, the top arms are all alike, and a draw by the mean weights is better.
+    chances = mean / np.maximum(room, 1e-300)
+    drawn = filled(chances - np.random.default_rng(0).random(len(room)))
+    return max(filled(prices), drawn, key=lambda design: guide.score(space.information(design)))

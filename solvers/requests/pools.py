@@ -1,0 +1,216 @@
+"""The pool that a request offers: vectors, a grid of factors, or a table of candidates."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from solvers.analysis.intercept import columns_of_ones
+from solvers.errors import InvalidProblem
+from solvers.numerics.arrays import Numbers
+from solvers.numerics.span import as_matrix
+from solvers.requests.columns import read_factors
+from solvers.requests.regions import inequalities, read_model, read_region
+from solvers.requests.spec import MAX_LEVELS, AnalysisSpec, PoolSpec
+from solvers.sizes import MAX_NAME, MAX_NUMBERS, check_size
+from solvers.space.candidates import (
+    MAX_COMBINATIONS,
+    CandidateList,
+    Candidates,
+    Grid,
+    GridPoints,
+    Points,
+    grid_size,
+)
+from solvers.space.expressions import factors_in
+from solvers.space.factors import Values
+from solvers.space.formulas import is_named, names_in, response_in
+from solvers.space.lattice import lattice
+from solvers.space.model_matrix import INTERCEPT, Model
+from solvers.space.pool import Factorial, Pool
+from solvers.space.region import Region
+from solvers.tables.cells import Cells
+from solvers.tables.dataset import Dataset
+from solvers.tables.frames import cells_of_array, cells_of_records
+from solvers.tables.headings import REWARD, VARIANCE
+from solvers.tables.pools import read_candidate_table, read_vector_table
+from solvers.tables.roles import Stated
+from solvers.tables.sheet import free_heading
+from solvers.tables.table import Table
+
+_MOST_PREDICTED = 2000
+
+
+def read_pool(spec: PoolSpec, any_powers: bool = False) -> Pool:
+    """A region's must be listable. `any_powers`: the runs' levels will settle the model."""
+    if (region := read_region(spec)) is not None:
+        allows = region.allows if len(region.bounds) else None
+        grid = Grid(region.factors, region.exclude, allows)
+        return pool_of(grid, _model(spec, region, any_powers))
+    if spec.candidates is not None:
+        return _candidate_table(spec)
+    if spec.arms is None:
+        raise InvalidProblem("arms: give arms, factors or candidates.")
+    if isinstance(spec.arms, Cells | Dataset):
+        pool = _vector_table(spec.arms, spec)
+    else:
+        pool = read_vectors(spec.arms, "arms")
+    return with_intercept(pool) if spec.intercept else pool
+
+
+def pool_to_predict(spec: PoolSpec) -> Pool:
+    """For an analysis: a coarse grid on continuous factors, and none where it would be huge."""
+    if (region := read_region(spec)) is None:
+        return read_pool(spec)
+    model = _model(spec, region, any_powers=True)
+    if not region.continuous and is_listable(region, model):
+        return read_pool(spec, any_powers=True)
+    grid = lattice(region, _MOST_PREDICTED, finest=11) if region.continuous else None
+    if grid is not None and len(grid.values):
+        return pool_of(Points(region.factors, grid.values), model)
+    refuse_if_given(spec, ["variances"], "there are too many combinations of the factors to list")
+    return replace(pool_of_points(model, region), is_partial=True)
+
+
+def pool_of(candidates: Candidates, model: Model) -> Pool:
+    check_size(len(candidates), len(model.names), "factors")
+    return Pool(model.arms(candidates), None, model.names, Factorial(candidates, model))
+
+
+def pool_of_points(model: Model, region: Region, values: Values | None = None) -> Pool:
+    """The distinct ones among these settings, named by their places in a whole grid.
+
+    With none it has any one, which is enough to read runs by their settings.
+    """
+    values = region.sample(1, np.random.default_rng(0)) if values is None else values
+    points = GridPoints(model.factors, np.unique(values, axis=0))
+    is_grid = region.is_whole_grid and not region.continuous and points.is_on_grid()
+    return replace(
+        pool_of(points, model), names=list(map(str, points.indices())) if is_grid else None
+    )
+
+
+def is_listable(region: Region, model: Model) -> bool:
+    size = grid_size(region.factors)
+    return size <= MAX_COMBINATIONS and size * len(model.names) <= MAX_NUMBERS
+
+
+def refuse_if_given(spec: PoolSpec, fields: Sequence[str], cause: str) -> None:
+    for field in fields:
+        if getattr(spec, field, None):
+            raise InvalidProblem(f"{field}: {cause}.")
+
+
+def _model(spec: PoolSpec, region: Region, any_powers: bool) -> Model:
+    has_formula = any_powers and not is_named(spec.model or "linear")
+    return read_model(
+        spec, region.factors, [MAX_LEVELS] * len(region.factors) if has_formula else None
+    )
+
+
+def with_intercept(pool: Pool) -> Pool:
+    """A column of ones comes first, unless the arms have one."""
+    if columns_of_ones(pool.vectors).any():
+        return pool
+    labels = pool.columns or [f"x{column}" for column in range(pool.vectors.shape[1])]
+    vectors = np.column_stack([np.ones(len(pool)), pool.vectors])
+    return replace(pool, vectors=vectors, columns=[free_heading(INTERCEPT, labels), *labels])
+
+
+def read_vectors(given: list[list[float]] | dict[str, list[float]] | Numbers, field: str) -> Pool:
+    if isinstance(given, np.ndarray):
+        matrix = as_matrix(given, field)
+        check_size(matrix.shape[0], matrix.shape[1], field)
+        return Pool(matrix)
+    names = list(given) if isinstance(given, dict) else None
+    rows = list(given.values()) if isinstance(given, dict) else given
+    if not rows or not rows[0]:
+        raise InvalidProblem(f"{field}: give at least one vector, of at least one number.")
+    for number, row in enumerate(rows):
+        if len(row) != len(rows[0]):
+            place = f"{field}.{names[number]}" if names else f"{field}[{number}]"
+            raise InvalidProblem(
+                f"{place}: its length is {len(row)}, but the first vector's is {len(rows[0])}."
+            )
+    check_size(len(rows), len(rows[0]), field)
+    return Pool(np.array(rows, dtype=float), names)
+
+
+def _vector_table(given: Cells | Dataset, spec: PoolSpec) -> Pool:
+    if isinstance(given, Dataset):
+        vectors, dataset = np.column_stack([c.values for c in given.all("number")]), given
+    else:
+        table = Table(given, "arms", spec.header, spec.decimal)
+        vectors, dataset = read_vector_table(table, stated_columns(spec, table), spec.names)
+    labels = [column.name for column in dataset.all("number")]
+    is_unheaded = any(re.fullmatch(r"column \d+", label) for label in labels)
+    has_labels = not is_unheaded and max(map(len, labels)) <= MAX_NAME
+    return _from_table(Pool(vectors, None, labels if has_labels else None), dataset)
+
+
+def _candidate_table(spec: PoolSpec) -> Pool:
+    given = spec.candidates
+    if isinstance(given, np.ndarray):
+        given = cells_of_array(as_matrix(given, "candidates"))
+    elif isinstance(given, list):
+        given = cells_of_records(given, "candidates")
+    if isinstance(given, Cells):
+        table = Table(given, "candidates", spec.header, spec.decimal)
+        results = [REWARD, VARIANCE, response_in(spec.model or "") or REWARD]
+        stated = {**stated_columns(spec, table), **modelled_columns(spec)}
+        given = read_candidate_table(table, stated, spec.names, results)
+    assert given is not None
+    candidates = read_factors(given)
+    pool = _from_table(pool_of(candidates, read_model(spec, candidates.factors)), given)
+    if pool.names is None and pool.rows is not None:
+        pool = replace(pool, names=[f"row {row}" for row in pool.rows.tolist()])
+    return _without_excluded(pool, spec) if spec.exclude or spec.region else pool
+
+
+def stated_columns(spec: PoolSpec, table: Table) -> Stated:
+    """Return what the request says of a table's columns.
+
+    An analysis of a pool in a table has two tables, and then a column need be in only one.
+    """
+    stated = {name: getattr(spec, name) or [] for name in ("ignore", "numbers", "categories")}
+    if not (isinstance(spec, AnalysisSpec) and spec.table is not None):
+        return stated
+    return {name: [h for h in own if table.find(h) is not None] for name, own in stated.items()}
+
+
+def modelled_columns(spec: PoolSpec) -> Stated:
+    """Return the columns that a formula names. A named model takes all there are."""
+    if spec.mean is not None:
+        return {"mean": list(factors_in(spec.mean, spec.parameters or ()))}
+    return {"model": list(names_in(spec.model or "linear") or ())}
+
+
+def _without_excluded(pool: Pool, spec: PoolSpec) -> Pool:
+    factorial = pool.need_factors("exclude")
+    table, allowed = factorial.candidates, np.ones(len(pool), dtype=bool)
+    for number, settings in enumerate(spec.exclude or ()):
+        allowed &= ~table.matching(settings, f"exclude[{number}]")
+    allowed &= Region(table.factors, inequalities(spec)).allows(table.values(slice(None)))
+    kept = np.flatnonzero(allowed)
+    if not len(kept):
+        raise InvalidProblem(f"{'region' if spec.region else 'exclude'}: no candidate is left.")
+    return replace(
+        pool,
+        vectors=pool.vectors[kept],
+        names=[pool.name(arm) for arm in kept.tolist()],
+        factorial=replace(factorial, candidates=CandidateList(table.factors, table.values(kept))),
+        rows=None if pool.rows is None else pool.rows[kept],
+    )
+
+
+def _from_table(pool: Pool, dataset: Dataset) -> Pool:
+    names, places = dataset.one("names"), dataset.places
+    return replace(
+        pool,
+        names=list(map(str, names.levels or ())) if names else None,
+        rows=places.numbers if places.noun else None,
+        read_as=dataset.read_as,
+        units=dataset.units,
+        notes=dataset.notes,
+    )

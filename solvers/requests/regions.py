@@ -1,0 +1,90 @@
+"""A request's factors, the region that they may be set in, and the model on them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from solvers.errors import InvalidProblem
+from solvers.quoting import quoted
+from solvers.requests.columns import check_factor_name
+from solvers.requests.spec import MAX_LEVELS, Categories, LevelList, PoolSpec, Range
+from solvers.space.factors import Factor
+from solvers.space.model_matrix import Model
+from solvers.space.nonlinear import GeneralisedModel, NonlinearModel
+from solvers.space.region import Inequality, Region
+from solvers.tables.headings import loose
+
+
+def read_region(spec: PoolSpec) -> Region | None:
+    """None for a pool that is a list."""
+    if spec.arms is not None or spec.candidates is not None:
+        return None
+    stated: dict[str, LevelList | Range | Categories] = dict(spec.factors or {})
+    if mixture := spec.mixture:
+        spelt = {loose(name): name for name in mixture.components if name not in stated}
+        for name in stated:
+            if name not in mixture.components and loose(name) in spelt:
+                raise InvalidProblem(
+                    f"factors: {quoted(name)} is {quoted(spelt[loose(name)])} in the mixture; "
+                    "spell them alike."
+                )
+        whole = Range(low=0.0, high=mixture.total)
+        if not stated.keys() >= set(mixture.components):
+            stated = dict.fromkeys(mixture.components, whole) | stated
+    if not stated:
+        return None
+    for name in spec.categories or ():
+        if name not in stated:
+            raise InvalidProblem(f"categories: {quoted(name)} is not one of the factors.")
+    factors = [
+        _factor(name, levels, name in (spec.categories or ())) for name, levels in stated.items()
+    ]
+    total = mixture.total if mixture else 1.0
+    return Region(factors, inequalities(spec), spec.exclude or (), components(spec, factors), total)
+
+
+def inequalities(spec: PoolSpec) -> list[Inequality]:
+    return [Inequality(limit.coefficients, limit.min, limit.max) for limit in spec.region or ()]
+
+
+def components(spec: PoolSpec, factors: Sequence[Factor]) -> list[int]:
+    names = [factor.name for factor in factors]
+    wanted = spec.mixture.components if spec.mixture else []
+    for name in wanted:
+        factor = factors[names.index(name)] if name in names else None
+        if factor is None or not factor.is_numeric or factor.level_values.min() < 0:
+            raise InvalidProblem(f"mixture: {quoted(name)} must be a factor of amounts from 0 up.")
+        if wanted.count(name) > 1:
+            raise InvalidProblem(f"mixture: {quoted(name)} is listed twice.")
+    return sorted(map(names.index, wanted))
+
+
+def read_model(
+    spec: PoolSpec, factors: Sequence[Factor], level_counts: Sequence[int] | None = None
+) -> Model:
+    if spec.mean is not None:
+        return NonlinearModel(spec.mean, factors, spec.family, spec.parameters or {})
+    text = "linear" if spec.model is None else spec.model
+    model = Model(text, factors, level_counts, components(spec, factors))
+    if spec.family == "gaussian":
+        return model
+    return GeneralisedModel(model, spec.family, spec.parameters or {})
+
+
+def _factor(name: str, levels: LevelList | Range | Categories, is_labelled: bool) -> Factor:
+    check_factor_name(name, "factors")
+    if isinstance(levels, Categories):
+        return Factor(name, tuple(levels.categories), is_labelled=True)
+    if not isinstance(levels, Range):
+        return Factor(name, tuple(levels), is_labelled)
+    factor = Factor.spanning(name, levels.low, levels.high, levels.levels or 2)
+    if levels.step is not None:
+        if not 1 <= (levels.high - levels.low) / levels.step * (1 + 1e-12) < MAX_LEVELS + 1:
+            raise InvalidProblem(
+                f"factors.{name}.step: the range must hold from 1 to {MAX_LEVELS:,} steps."
+            )
+        factor = Factor.stepping(name, levels.low, levels.high, levels.step)
+    elif levels.levels is None:
+        if is_labelled:
+            raise InvalidProblem(f"categories: {quoted(name)} is a range; list its levels.")
+        return replace(factor, is_continuous=True, is_range=True)
+    return replace(factor, is_labelled=is_labelled, is_range=not (is_labelled or factor.is_stepped))

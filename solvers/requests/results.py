@@ -1,0 +1,218 @@
+"""What an analysis is given: runs with their responses, and the pool to predict."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from solvers.errors import InvalidProblem
+from solvers.numerics.arrays import Flags, Floats
+from solvers.quoting import quoted
+from solvers.requests.own_pool import pool_of_settings, pool_of_vectors
+from solvers.requests.pools import modelled_columns, pool_of, pool_to_predict, stated_columns
+from solvers.requests.regions import read_region
+from solvers.requests.run_checks import check_counts, refuse_far_settings, refuse_other_totals
+from solvers.requests.runs import planned_columns, runs_in_dataset, runs_in_list
+from solvers.requests.spec import AnalysisSpec, EstimateSpec
+from solvers.space.candidates import Points, nearest
+from solvers.space.factors import Factor
+from solvers.space.formulas import response_in
+from solvers.space.model_matrix import Model
+from solvers.space.pool import Pool
+from solvers.space.region import Region
+from solvers.space.runs import Runs
+from solvers.tables.dataset import Column, Dataset, Role
+from solvers.tables.headings import ARM, REWARD, VARIANCE, loose
+from solvers.tables.results import Measured, open_sheet, own_vectors, read_results
+from solvers.tables.table import Table
+
+_SAME_LEVEL = 0.1  # of a factor's half width: 151 for 150 is no level of its own
+
+
+@dataclass(frozen=True)
+class Results:
+    pool: Pool
+    region: Region | None  # None where only the pool's arms can be run
+    runs: Runs  # those that have any response
+    responses: dict[str, Floats]  # for each of the runs; NaN where it lacks this one
+    trials: Floats
+    is_kept: Flags  # for each run that was given, whether it is among `runs`
+    left_out: list[str]  # the places of the others
+    read_as: dict[str, Role] | None
+    notes: list[str]
+    is_own_pool: bool = False  # whether the pool is only what the sheet shows to have been run
+    covariates: Sequence[Column] = ()  # with the runs' order, if that is given
+    units: dict[str, str] = field(default_factory=dict)
+
+
+def results_in_request(spec: EstimateSpec) -> Results:
+    return _checked(spec, _observed(spec)) if spec.run_sheet is None else _in_sheet(spec)
+
+
+def analysis_pool(spec: AnalysisSpec) -> Pool:
+    return pool_to_predict(_unweighted(spec))
+
+
+def results_in(
+    spec: AnalysisSpec, measured: Measured, responses: Sequence[str], planned: Pool | None
+) -> Results:
+    """Return a dataset's results. If no pool was `planned`, it is made of the runs."""
+    dataset, plain = measured.runs, _unweighted(spec)
+    if planned is None and not dataset.one("names"):
+        pool, own_region, runs = pool_of_settings(plain, dataset)
+        region: Region | None = own_region
+    else:
+        pool, region = planned or pool_of_vectors(plain, dataset), read_region(spec)
+        runs = runs_in_dataset(dataset, pool)
+    results = Results(
+        pool,
+        region,
+        runs,
+        {name: column.values for name in responses if (column := dataset.find(name))},
+        _trial_counts(dataset),
+        measured.is_kept,
+        measured.left_out,
+        (pool.read_as or {}) | dataset.read_as,
+        [*pool.notes, *dataset.notes],
+        is_own_pool=planned is None,
+        covariates=dataset.all("covariate", "order"),
+        units=pool.units | dataset.units,
+    )
+    return _checked(spec, results)
+
+
+def check_response_in_model(model: str | None, responses: Sequence[str]) -> None:
+    """Refuse a formula for another response. `y` and `reward` may stand for any."""
+    named = response_in(model or "")
+    if named and loose(named) not in ("y", REWARD, *map(loose, responses)):
+        raise InvalidProblem(
+            f"model: it is a formula for {quoted(named)}, but response is {quoted(responses[0])}."
+        )
+
+
+def _unweighted(spec: AnalysisSpec) -> AnalysisSpec:
+    """A design's vectors are weighted by the family at the guesses; a fit's are not."""
+    return spec.model_copy(update={"family": "gaussian"})
+
+
+def _checked(spec: AnalysisSpec, results: Results) -> Results:
+    pool, runs = results.pool, results.runs
+    if results.region is not None and results.region.components:
+        refuse_other_totals(runs, pool, results.region.total)
+    if spec.family != "gaussian":
+        trials = results.trials if spec.family == "binomial" else None
+        for name, counts in results.responses.items():
+            check_counts(name, counts, trials, runs.place)
+    if not results.is_own_pool:
+        refuse_far_settings(runs, pool)
+        pool = _as_it_was_run(pool, runs)
+    return replace(results, pool=pool, runs=replace(runs, variances=_variances(spec, pool, runs)))
+
+
+def with_model(pool: Pool, model: Model) -> Pool:
+    new = pool_of(pool.need_factors("model").candidates, model)
+    return replace(pool, vectors=new.vectors, columns=new.columns, factorial=new.factorial)
+
+
+def _observed(spec: EstimateSpec) -> Results:
+    pool, given = analysis_pool(spec), spec.observations or []
+    is_kept = np.array([run.reward is not None for run in given])
+    if not is_kept.any():
+        raise InvalidProblem("observations: no run has a reward.")
+    made = [run for run in given if run.reward is not None]
+    return Results(
+        pool,
+        read_region(spec),
+        runs_in_list(made, "observations", pool, np.flatnonzero(is_kept).tolist()),
+        {spec.responses[0]: np.array([run.reward for run in made])},
+        np.array([run.trials for run in made], dtype=float),
+        is_kept,
+        [f"observations[{at}]" for at in np.flatnonzero(~is_kept).tolist()],
+        pool.read_as,
+        pool.notes,
+        units=pool.units,
+    )
+
+
+def _in_sheet(spec: EstimateSpec) -> Results:
+    assert spec.run_sheet is not None
+    pool = analysis_pool(spec) if spec.has_pool else None
+    wanted = [*spec.responses, response_in(spec.model or "") or REWARD, REWARD]
+    wanted += (pool.factor_names if pool else None) or [ARM]
+    table = open_sheet(spec.run_sheet, "run_sheet", spec.decimal, wanted)
+    responses = _responses(spec, table)
+    stated = {"response": responses, "covariates": spec.covariates or []}
+    stated |= {n: [own] for n in ("trials", "block", "order") if (own := getattr(spec, n))}
+    stated |= {name: list(own) for name, own in stated_columns(spec, table).items()}
+    planned = None
+    if pool is not None:
+        planned, stated["categories"] = planned_columns(pool), []
+    elif spec.omits("model", "categories", "mean", "mixture", "region"):
+        planned = own_vectors(table, stated)
+    else:
+        stated |= {name: list(own) for name, own in modelled_columns(spec).items()}
+        if spec.mixture:
+            has_formula = stated.get("model") or stated.get("mean")
+            field, parts = "mixture" if has_formula else "numbers", spec.mixture.components
+            stated[field] = [*stated.get(field, ()), *parts]
+    return results_in(spec, read_results(table, stated, planned), responses, pool)
+
+
+def _responses(spec: EstimateSpec, table: Table) -> list[str]:
+    """Return those that are stated, or else the column that the formula is for, or the reward."""
+    named = response_in(spec.model or "")
+    is_column = named is not None and table.find(named) is not None
+    if spec.response is None:
+        return [named if named and is_column else REWARD]
+    check_response_in_model(spec.model, spec.responses)
+    if named and is_column and loose(named) not in map(loose, spec.responses):
+        raise InvalidProblem(f"model: it is a formula for {quoted(named)}, which is no response.")
+    return spec.responses
+
+
+def _trial_counts(dataset: Dataset) -> Floats:
+    if (column := dataset.one("trials")) is None:
+        return np.ones(len(dataset))
+    trials = column.values
+    if (is_wrong := ~((trials >= 1) & (trials <= 1e15) & (trials % 1 == 0))).any():
+        dataset.refuse(int(is_wrong.argmax()), column, "trials are a whole number from 1 up")
+    return trials
+
+
+def _as_it_was_run(pool: Pool, runs: Runs) -> Pool:
+    """The squares of `quadratic` follow the runs' levels. A huge grid gives way to the runs."""
+    if pool.factorial is None or runs.settings is None:
+        return pool
+    model = planned = pool.factorial.model
+    if planned.is_linear:
+        counts = list(map(_levels_run, planned.factors, runs.settings.T))
+        model = Model(planned.text, planned.factors, counts, planned.components)
+    if pool.is_partial:
+        distinct = Points(model.factors, np.unique(runs.settings, axis=0))
+        return replace(pool_of(distinct, model), is_partial=True)
+    return pool if model.terms == planned.terms else with_model(pool, model)
+
+
+def _levels_run(factor: Factor, values: Floats) -> int:
+    if not factor.is_numeric:
+        return len(factor.levels)
+    distinct = np.unique(values)
+    planned = factor.level_values[nearest(factor.level_values, distinct)]
+    is_planned = np.abs(planned - distinct) <= _SAME_LEVEL * factor.half_width
+    return len(np.unique(np.where(is_planned, planned, distinct)))
+
+
+def _variances(spec: AnalysisSpec, pool: Pool, runs: Runs) -> Floats | None:
+    variances, field = runs.variances, VARIANCE
+    if spec.variances is not None:
+        variances, field = pool.per_arm(spec.variances, 1, "variances"), "variances"
+    if variances is not None and not (variances.min() >= 1e-50 and variances.max() <= 1e50):
+        raise InvalidProblem(f"{field}: each must be positive, between 1e-50 and 1e50.")
+    if spec.variances is None or variances is None:
+        return variances
+    if len(elsewhere := runs.elsewhere):
+        raise InvalidProblem(
+            f"{runs.place(int(elsewhere[0]))}: variances has none for these settings, which are "
+            f"not in the pool; give each run's in a column {VARIANCE} instead."
+        )
+    return variances[runs.arms]

@@ -1,0 +1,185 @@
+"""The runs that a request gives: as a list, by arm name, or as a run sheet."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from solvers.errors import InvalidProblem
+from solvers.numerics.arrays import Floats, Ints
+from solvers.quoting import listed, quoted
+from solvers.requests.spec import MadeRun, PoolSpec, RepeatedRun
+from solvers.space.candidates import NOT_FOUND
+from solvers.space.factors import Factor, Values, values_of
+from solvers.space.pool import Pool
+from solvers.space.run_sheet import arm_heading, pool_headings, vector_headings
+from solvers.space.runs import Runs
+from solvers.tables.cells import Cells
+from solvers.tables.columns import retyped
+from solvers.tables.dataset import Column, Dataset, Role
+from solvers.tables.headings import ARM, BLOCK
+from solvers.tables.results import Planned, open_sheet, read_made_runs
+from solvers.tables.sheet import free_heading
+
+_SHOWN_DIGITS = 0.01  # what a spreadsheet may round away, as a share of a column's size
+
+
+def read_pulls(
+    given: Mapping[str, int] | Sequence[RepeatedRun] | str | Cells,
+    field: str,
+    spec: PoolSpec,
+    pool: Pool,
+) -> tuple[Runs, list[str]]:
+    """Runs that need no responses, and notes. If some have one, the others must have failed."""
+    if isinstance(given, Mapping):
+        arms = np.array([pool.index(name, field) for name in given], dtype=np.int64)
+        return Runs(arms, repeats=np.array(list(given.values()), dtype=float)), []
+    if isinstance(given, str | Cells):
+        sheet = open_sheet(given, field, spec.decimal, pool.factor_names or [ARM])
+        made = read_made_runs(sheet, planned_columns(pool))
+        rewards = made.runs.one("response")
+        runs = replace(
+            runs_in_dataset(made.runs, pool), responses=rewards.values if rewards else None
+        )
+        return runs, left_out_notes(made.left_out)
+    measured = [at for at, run in enumerate(given) if run.reward is not None]
+    kept = [given[at] for at in measured] or given
+    runs = replace(
+        runs_in_list(kept, field, pool, measured),
+        repeats=np.array([run.pulls for run in kept], dtype=float),
+        responses=np.array([run.reward for run in kept]) if measured else None,
+    )
+    failed = [f"{field}[{at}]" for at, run in enumerate(given) if measured and run.reward is None]
+    return runs, left_out_notes(failed)
+
+
+def left_out_notes(places: Sequence[str]) -> list[str]:
+    return [f"Left out, for lack of a response: {listed(places)}."] if places else []
+
+
+def runs_in_list(
+    made: Sequence[MadeRun], field: str, pool: Pool, numbers: Sequence[int] | None = None
+) -> Runs:
+    """`numbers` are the entries' places in the request's list, if some were left out."""
+
+    def place(run: int) -> str:
+        return f"{field}[{numbers[run] if numbers else run}]"
+
+    named = np.array(
+        [
+            NOT_FOUND if run.arm is None else pool.index(run.arm, f"{place(at)}.arm")
+            for at, run in enumerate(made)
+        ],
+        dtype=np.int64,
+    )
+    labels = [None if run.block is None else str(run.block) for run in made]
+    if None in labels and any(labels):
+        raise InvalidProblem(f"{place(labels.index(None))}.block: other runs have one.")
+    runs = Runs(named, blocks=_numbered(labels) if any(labels) else None, place=place)
+    if pool.factorial is None and all(run.settings is None for run in made):
+        return runs
+    candidates = pool.need_factors(f"{field}.settings").candidates
+    settings = candidates.values(np.maximum(named, 0))
+    for at, run in enumerate(made):
+        if run.settings is not None:
+            settings[at] = values_of(candidates.factors, run.settings, f"{place(at)}.settings")
+    return replace(runs, arms=_arms_at(settings, named, pool), settings=settings)
+
+
+def planned_columns(pool: Pool) -> Planned:
+    """Return the columns by which a sheet says which of this pool's arms were run."""
+    own = [heading for heading, role in (pool.read_as or {}).items() if role == "names"]
+    names = [ours, *own] if (ours := arm_heading(pool)) else []
+    block = free_heading(BLOCK, pool_headings(pool))
+    if pool.factorial is None:
+        return Planned(vectors=vector_headings(pool), names=names, block=block)
+    factors = pool.factors
+    roles: dict[str, Role] = {f.name: "number" if f.is_numeric else "category" for f in factors}
+    return Planned(roles, names=names, block=block)
+
+
+def conditions_in(dataset: Dataset) -> Runs:
+    """Return all about the runs but what they were."""
+    block, variance = dataset.one("block"), dataset.one("variance")
+    return Runs(
+        np.full(len(dataset), NOT_FOUND),
+        blocks=block.codes if block else None,
+        variances=variance.values if variance else None,
+        place=dataset.places,
+    )
+
+
+def runs_in_dataset(dataset: Dataset, pool: Pool) -> Runs:
+    """Return the runs of a dataset that was read for this pool's `planned_columns`."""
+    runs, names = conditions_in(dataset), dataset.one("names")
+    for name, unit in pool.units.items():
+        if (column := dataset.find(name)) and column.unit not in (None, unit):
+            dataset.refuse(0, column, f"it is in {column.unit}, and the pool's is in {unit}")
+    columns = list(map(dataset.find, pool.factor_names))
+    named = runs.arms
+    if names and columns and all(columns):
+        found = [pool.find(str(name)) for name in names.levels or ()]
+        named = np.array([NOT_FOUND if arm is None else arm for arm in found])[names.codes]
+    elif names:
+        named = _positions(dataset, names, list(map(pool.name, range(len(pool)))), "arms")
+    if pool.factorial is None:
+        check_vectors(dataset, pool, named)
+        return replace(runs, arms=named)
+    candidates = pool.factorial.candidates
+    settings = candidates.values(np.maximum(named, 0))
+    for at, (factor, column) in enumerate(zip(candidates.factors, columns, strict=True)):
+        if column:
+            settings[:, at] = setting_values(dataset, column, factor)
+    return replace(runs, arms=_arms_at(settings, named, pool), settings=settings)
+
+
+def _numbered(labels: Sequence[str | None]) -> Ints:
+    positions = {label: at for at, label in enumerate(dict.fromkeys(labels))}
+    return np.array([positions[label] for label in labels], dtype=np.int64)
+
+
+def _arms_at(settings: Values, named: Ints, pool: Pool) -> Ints:
+    """A name tells apart candidates that are alike, but the settings say what was run."""
+    candidates = pool.need_factors("settings").candidates
+    slack = [_SHOWN_DIGITS * f.half_width * f.is_numeric for f in candidates.factors]
+    agrees = (np.abs(candidates.values(np.maximum(named, 0)) - settings) <= slack).all(axis=1)
+    arms = np.where(agrees, named, NOT_FOUND)
+    if len(unknown := np.flatnonzero(arms == NOT_FOUND)):
+        arms[unknown] = candidates.find(settings[unknown])
+    return arms
+
+
+def setting_values(dataset: Dataset, column: Column, factor: Factor) -> Floats:
+    if factor.is_numeric:
+        return column.values
+    return _positions(dataset, column, list(map(str, factor.levels)), "levels").astype(float)
+
+
+def _positions(dataset: Dataset, column: Column, options: Sequence[str], what: str) -> Ints:
+    """Return each row's position in `options`: as written, or as retyped where only one fits."""
+    texts = [str(level).strip() for level in column.levels or ()]
+    exact = {option.strip(): at for at, option in enumerate(options)}
+    alike: dict[str, list[int]] = {}
+    for at, option in enumerate(options if set(texts) - exact.keys() else ()):
+        alike.setdefault(retyped(option), []).append(at)
+    positions = []
+    for code, text in enumerate(texts):
+        found = [exact[text]] if text in exact else alike.get(retyped(text), [])
+        if len(found) != 1:
+            fit = "could be more than one" if found else "is not one"
+            cause = f"{quoted(text[:40])} {fit} of the {what}" if text else "the cell is empty"
+            dataset.refuse(int((column.values == code).argmax()), column, cause)
+        positions += found
+    return np.array(positions, dtype=np.int64)[column.codes]
+
+
+def check_vectors(dataset: Dataset, pool: Pool, arms: Ints) -> None:
+    """Catches a sheet that was made from another pool."""
+    for heading, expected in zip(vector_headings(pool), pool.vectors[arms].T, strict=True):
+        if column := dataset.find(heading):
+            differs = np.abs(column.values - expected) > _SHOWN_DIGITS * np.abs(expected).max()
+            if differs.any():
+                run = int(differs.argmax())
+                name, written = quoted(pool.name(int(arms[run]))), column.values[run]
+                cause = f"the sheet has {written:g}, but arm {name} has {expected[run]:g}"
+                dataset.refuse(run, column, cause)

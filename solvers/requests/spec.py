@@ -1,0 +1,584 @@
+"""The requests, as HTTP, the shell and Python all state them."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from solvers.analysis.goals import Goal
+from solvers.criteria.registry import CRITERIA
+from solvers.design.checks import MOST_CONSTRAINTS
+from solvers.fields import (
+    MAX_RESPONSES,
+    AnyArray,
+    AnyCells,
+    AnyDataset,
+    Count,
+    Delta,
+    FirstError,
+    Headings,
+    Level,
+    Levels,
+    Name,
+    PerArm,
+    PositiveCount,
+    SheetText,
+    Sigma,
+    Strict,
+    VectorList,
+    VectorsByName,
+    one_error,
+)
+from solvers.problem import Rounding, SolverName
+from solvers.quoting import listed, quoted
+from solvers.sizes import MAX_ARMS, MAX_RANK, MAX_RUNS
+from solvers.space.nonlinear import Family
+from solvers.tables.cells import Cells
+from solvers.tables.columns import LARGEST_OUTCOME
+from solvers.tables.dataset import Dataset
+from solvers.tables.headings import REWARD, loose
+from solvers.tables.table import Mark
+
+MAX_TIME_LIMIT = 3600
+MAX_FACTORS = 255
+MAX_COMPONENTS = 50
+MAX_INEQUALITIES = 100
+MAX_PARAMETERS = 50
+MAX_SEARCHED_RUNS = 5000
+MAX_LEVELS = 10_000
+MAX_PREDICTIONS = 250_000
+POOL_FIELDS = ("arms", "factors", "candidates")
+_TABLES = Cells, Dataset, np.ndarray
+_NEED_FACTORS = ("model", "categories", "region", "mixture", "mean")
+
+Moderate = Annotated[float, Field(ge=-1e50, le=1e50)]
+LevelList = Annotated[list[Level], Field(max_length=MAX_LEVELS), FirstError]
+Response = Annotated[float, Field(ge=-LARGEST_OUTCOME, le=LARGEST_OUTCOME)]
+
+
+class Range(Strict):
+    """Continuous, unless it has `levels` or a `step`."""
+
+    low: float
+    high: float
+    levels: int | None = Field(None, ge=2, le=MAX_LEVELS, description="So many, evenly spaced.")
+    step: float | None = Field(None, gt=0, description="The least change that can be dialled.")
+
+    @model_validator(mode="after")
+    def _one_spacing(self) -> Self:
+        if self.levels is not None and self.step is not None:
+            raise ValueError("give levels or step, not both")
+        return self
+
+
+class RegionLimit(Strict):
+    """min ≤ Σ coefficient × setting ≤ max, in the factors' own units."""
+
+    coefficients: Annotated[dict[str, Moderate], Field(min_length=1, max_length=MAX_FACTORS)]
+    min: Moderate | None = None
+    max: Moderate | None = None
+
+    @model_validator(mode="after")
+    def _has_a_side(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give a min, a max or both")
+        return self
+
+
+class Mixture(Strict):
+    """Components that add up to a total. One not in `factors` may be from 0 to all of it."""
+
+    components: Annotated[list[Name], Field(min_length=2, max_length=MAX_COMPONENTS)]
+    total: float = Field(1.0, ge=1e-50, le=1e50)
+
+
+class Blocks(Strict):
+    sizes: (
+        Annotated[
+            list[PositiveCount], Field(min_length=1, max_length=MAX_SEARCHED_RUNS), FirstError
+        ]
+        | None
+    ) = Field(
+        None, description="The runs in each block. An evaluation may take them from the sheet."
+    )
+    variance_ratio: Annotated[float, Field(ge=0, le=1e6)] | None = Field(
+        1.0, description="The blocks' variance over the runs'; null means fixed blocks."
+    )
+
+
+class Categories(Strict):
+    """Levels that are labels, even where they are numbers."""
+
+    categories: LevelList
+
+
+class MadeRun(Strict):
+    """A run that was made. An entry of a design's `runs` will do."""
+
+    arm: str | None = Field(None, description="The arm's name, or its index as text.")
+    settings: Levels | None = Field(None, description="The levels used; they may be off the grid.")
+    run: Count | None = Field(None, description="Its number, which is not used.")
+    block: Level | None = Field(None, description="The day or batch that it belongs to.")
+
+    @model_validator(mode="after")
+    def _says_what_was_run(self) -> Self:
+        if self.arm is None and self.settings is None:
+            raise ValueError("give either arm or settings")
+        return self
+
+
+class RepeatedRun(MadeRun):
+    pulls: Count = 1
+    reward: Response | None = Field(None, description="It is not used.")
+
+
+class Observation(MadeRun):
+    reward: Response | None = Field(description="With null, the run is left out.")
+    trials: PositiveCount = Field(
+        1, description="With `binomial`: the reward counts their successes."
+    )
+
+
+Pulls = Annotated[dict[str, Count], FirstError] | Annotated[list[RepeatedRun], FirstError]
+
+
+def _form_of_levels(levels: object) -> str:
+    if isinstance(levels, Categories) or (isinstance(levels, dict) and "categories" in levels):
+        return "labels"
+    return "ends" if isinstance(levels, dict | Range) else "list"
+
+
+_AnyLevels = Annotated[
+    Annotated[LevelList, Tag("list")]
+    | Annotated[Range, Tag("ends")]
+    | Annotated[Categories, Tag("labels")],
+    Discriminator(_form_of_levels),
+]
+FactorLevels = Annotated[dict[Name, _AnyLevels], Field(min_length=1, max_length=MAX_FACTORS)]
+Formula = Annotated[str, Field(max_length=10_000)]
+Guesses = Annotated[dict[Name, Moderate], Field(max_length=MAX_RANK)]
+Exclusions = Annotated[list[Levels], Field(max_length=10_000), FirstError]
+RegionLimits = Annotated[list[RegionLimit], Field(max_length=MAX_INEQUALITIES)]
+
+
+class PoolSpec(Strict):
+    """What can be run."""
+
+    arms: VectorList | VectorsByName | AnyArray | AnyCells | AnyDataset | None = Field(
+        None,
+        description="A list of vectors, or an object from name to vector. "
+        "An unnamed arm's name is its index as text.",
+    )
+    factors: FactorLevels | None = Field(
+        None, description="Instead of `arms`: each factor's levels, a range, or its categories."
+    )
+    candidates: (
+        Annotated[list[Levels], Field(min_length=1, max_length=MAX_ARMS), FirstError]
+        | AnyArray
+        | AnyCells
+        | AnyDataset
+        | None
+    ) = Field(None, description="Instead: a list of settings, the only runs allowed.")
+    model: Formula | None = Field(
+        None,
+        description="`linear` (the default), `interactions`, `quadratic`, or a formula such as "
+        "`temp * flour + I(temp^2)`. It makes a pool in a file a table of `candidates`.",
+    )
+    categories: Headings | None = Field(
+        None, description="Factors or columns whose numbers are only labels."
+    )
+    numbers: Headings | None = Field(None, description="Columns that are quantities which are set.")
+    ignore: Headings | None = Field(None, description="Columns that are not to be used.")
+    exclude: Exclusions | None = Field(
+        None, description="Combinations of levels that cannot be run."
+    )
+    region: RegionLimits | None = Field(None, description="Limits on sums of numeric settings.")
+    mixture: Mixture | None = Field(
+        None, description="Factors that are parts of a whole. The named models become Scheffé's."
+    )
+    mean: Formula | None = Field(
+        None,
+        description="Instead of `model`: a nonlinear mean in the factors' own units, such as "
+        "`e0 + emax*dose/(ed50 + dose)`.",
+    )
+    parameters: Guesses | None = Field(
+        None, description="Guesses: of the `mean`'s parameters, or of a `model`'s columns."
+    )
+    family: Family = Field("gaussian", description="With `model`, the link is the canonical one.")
+    intercept: bool | None = Field(
+        None,
+        description="With `arms`: true adds a column of ones, and false says that there is none "
+        "on purpose.",
+    )
+    variances: PerArm | None = Field(
+        None, description="Each arm's relative noise variance: a list, or by name with default 1."
+    )
+    header: bool | None = Field(
+        None, description="Whether a pool in a file has a header. Needed only if that is unclear."
+    )
+    names: bool | None = Field(
+        None, description="Whether its first column holds names; false says that none does."
+    )
+    decimal: Mark | None = Field(
+        None, description="The files' decimal mark. Needed only for cells such as 1.250."
+    )
+    worksheet: Name | None = Field(None, description="Which of a workbook's sheets to read.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_table_with_a_model_is_candidates(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict) or not isinstance(fields.get("arms"), _TABLES):
+            return fields
+        for other in ("factors", "candidates"):
+            if fields.get(other) is not None:
+                raise ValueError(f"{other}: the table is the pool already; give one or the other")
+        if all(fields.get(name) is None for name in _NEED_FACTORS):
+            return fields
+        return {**fields, "arms": None, "candidates": fields["arms"]}
+
+    @model_validator(mode="after")
+    def _one_kind_of_pool(self) -> Self:
+        given = [name for name in POOL_FIELDS if getattr(self, name) is not None]
+        if len(given) > 1:
+            raise ValueError(f"{given[1]}: give {given[0]} or {given[1]}, not both")
+        for name in (*_NEED_FACTORS, "exclude"):
+            if self.arms is not None and getattr(self, name) is not None:
+                raise ValueError(f"{name}: it needs factors or candidates, and arms are vectors")
+        if self.intercept is not None and (self.model is not None or set(given) - {"arms"}):
+            raise ValueError("intercept: it is for arms; a model has one unless it says `- 1`")
+        if self.mean is not None and self.model is not None:
+            raise ValueError("mean: give mean or model, not both")
+        if self.mean is not None and not 0 < len(self.parameters or ()) <= MAX_PARAMETERS:
+            raise ValueError(f"parameters: a mean needs guesses for 1 to {MAX_PARAMETERS} of them")
+        if self.parameters is not None and self.mean is None and self.family == "gaussian":
+            raise ValueError("parameters: a linear model's design does not depend on them")
+        if self.family != "gaussian" and self.arms is not None:
+            raise ValueError("family: it needs factors or candidates, and arms are vectors")
+        for name in ("header", "names"):
+            if getattr(self, name) is not None and self.table is None:
+                raise ValueError(f"{name}: it applies only to a pool in a table")
+        return self
+
+    @property
+    def table(self) -> object:
+        """The pool, if it has columns to be read."""
+        return self.arms if isinstance(self.arms, Cells) else self.candidates
+
+    @property
+    def has_pool(self) -> bool:
+        return not self.omits(*POOL_FIELDS)
+
+    def omits(self, *fields: str) -> bool:
+        return all(getattr(self, name) is None for name in fields)
+
+
+class WeightLimit(Strict):
+    """Limits on the arms' coefficients: on their mean over the runs, or on their total."""
+
+    coefficients: PerArm | None = Field(
+        None, description="One for each arm: a list, or by name with default 0."
+    )
+    where: Levels | None = Field(None, description="Instead: limit the runs at these levels.")
+    min: float | None = Field(None, description="The least mean; with `where`, a share.")
+    max: float | None = Field(None, description="The greatest mean.")
+    at_least: Moderate | None = Field(None, description="The least total; with `where`, in runs.")
+    at_most: Moderate | None = Field(None, description="The greatest total.")
+
+    @property
+    def counts_runs(self) -> bool:
+        return self.at_least is not None or self.at_most is not None
+
+    @model_validator(mode="after")
+    def _one_kind_of_sum(self) -> Self:
+        if (self.coefficients is None) == (self.where is None):
+            raise ValueError("give either coefficients or where")
+        return self
+
+
+class GoalSpec(PoolSpec):
+    """A pool, and what a good design on it must do."""
+
+    targets: (
+        VectorList
+        | VectorsByName
+        | Annotated[list[Levels], FirstError]
+        | AnyArray
+        | AnyCells
+        | None
+    ) = Field(
+        None,
+        description="The vectors whose predictions matter, for G, I and c (exactly one). "
+        "With a model they may be settings.",
+    )
+    constraints: (
+        Annotated[list[WeightLimit], Field(max_length=MOST_CONSTRAINTS), FirstError] | None
+    ) = Field(None, description="Linear limits on the weights.")
+    blocks: Blocks | None = Field(None, description="Days, batches or plots. They give the budget.")
+    hard_to_change: Annotated[list[Name], Field(max_length=MAX_FACTORS)] | None = Field(
+        None, description="Factors that are set once for each block: a split plot."
+    )
+    ridge: Annotated[float, Field(ge=1e-6, le=1e12)] | None = Field(
+        None,
+        description="A prior precision for every coefficient but the intercept, which allows "
+        "fewer runs than terms.",
+    )
+    sigma: Sigma = Field(1.0, description="The noise's standard deviation, as you expect it.")
+    delta: Delta = Field(
+        0.05, description="The chance that `error_bound` fails, and the level of `power`'s tests."
+    )
+    effect: Sigma | None = Field(
+        None,
+        description="The change in the response that matters, for each term's `power`: from low "
+        "to high, or a square's bend.",
+    )
+    time_limit: float = Field(
+        60.0, gt=0, le=MAX_TIME_LIMIT, description="Seconds until the best answer so far is sent."
+    )
+
+    @model_validator(mode="after")
+    def _blocks_make_sense(self) -> Self:
+        if self.hard_to_change and self.blocks is None:
+            raise ValueError(
+                "hard_to_change: it needs blocks, with the number of runs in each plot"
+            )
+        if self.hard_to_change and self.blocks and self.blocks.variance_ratio is None:
+            raise ValueError(
+                "blocks.variance_ratio: fixed blocks would swallow the effects of the hard "
+                "factors; give a ratio"
+            )
+        if self.blocks and self.family != "gaussian":
+            if self.mean is not None:
+                raise ValueError("blocks: with a family they need a model, on whose link they act")
+            if self.blocks.variance_ratio is None:
+                raise ValueError(
+                    "blocks.variance_ratio: with a family, give the blocks' variance on the link's "
+                    "scale; a large one is like fixed blocks"
+                )
+        if self.effect is not None and (self.mean is not None or self.family != "gaussian"):
+            raise ValueError("effect: power is for linear models with Gaussian noise")
+        return self
+
+
+class DesignSpec(GoalSpec):
+    criterion: str = Field(
+        "D",
+        max_length=40,
+        description="In either letter case. "
+        + "; ".join(f"`{name}`: {kind.summary}" for name, kind in CRITERIA.items()),
+        examples=list(CRITERIA),
+    )
+    budget: PositiveCount | None = Field(None, description="How many pulls to share out.")
+    precision: Annotated[float, Field(gt=0)] | None = Field(
+        None, description="Instead of `budget`: find one at which `error_bound` is at most this."
+    )
+    power: Delta | None = Field(
+        None,
+        description="Instead, with `effect`: find the fewest runs at which every term has this "
+        "power. The sizes of `blocks` are repeated as often as it takes.",
+    )
+    rounding: Rounding | None = Field(
+        None,
+        description="`exact` spends exactly the budget, and is the default for factors and "
+        "candidates. `ceil`, the default for arms, rounds each arm's share up.",
+    )
+    max_pulls: PositiveCount | None = Field(
+        None, description="With `exact`: the most pulls of any one arm. 1 picks a subset."
+    )
+    prove: bool = Field(
+        False,
+        description="Spend the `time_limit` on proving that no design of this size is better.",
+    )
+    center_points: Count | None = Field(None, description="Runs at the middle, inside the budget.")
+    existing: Pulls | SheetText | AnyCells | None = Field(
+        None, description="Pulls already made: by arm name, as runs, or as a run sheet's text."
+    )
+    solver: SolverName = Field("auto", description="What finds the weights.")
+    tolerance: float = Field(1e-6, gt=0, lt=1, description="Stop at efficiency ≥ 1 − tolerance.")
+    seed: Annotated[int, Field(ge=0, le=2**63 - 1)] | None = Field(
+        None, description="Fixes the order of the runs. The default is 0."
+    )
+    run_sheet: bool = Field(False, description="Add the run sheet to a JSON answer.")
+    prediction_variance: bool = Field(
+        False, description="Add percentiles of the prediction variance over the pool."
+    )
+
+    @model_validator(mode="after")
+    def _sizes_agree(self) -> Self:
+        if self.power is not None:
+            if self.effect is None:
+                raise ValueError("power: it needs effect, the change in the response that matters")
+            if self.budget is not None or self.precision is not None:
+                raise ValueError("power: it finds the budget, so give no budget or precision")
+            if self.rounding == "ceil":
+                raise ValueError("rounding: a design for a power is always exact")
+        if self.prove and (not self.size or self.power is not None):
+            raise ValueError("prove: it needs a budget, since the proof is for one number of runs")
+        if self.rounding == "ceil" and any(limit.counts_runs for limit in self.constraints or ()):
+            raise ValueError("rounding: rounding up cannot keep to at_most or at_least; use exact")
+        if self.effect is not None and not self.has_size:
+            raise ValueError("effect: it needs a budget, or a power to reach")
+        if self.blocks and self.blocks.sizes:
+            if self.budget not in (None, self.size):
+                raise ValueError(
+                    f"budget: the blocks' sizes add up to {self.size}, not {self.budget}"
+                )
+            if self.size > MAX_SEARCHED_RUNS:
+                raise ValueError(f"blocks.sizes: they may add up to at most {MAX_SEARCHED_RUNS:,}")
+            if self.rounding == "ceil":
+                raise ValueError("rounding: a design in blocks is always exact")
+        if (self.center_points or 0) > self.size and self.power is None:
+            raise ValueError("center_points: they are inside the budget, so give a larger one")
+        if self.ridge is not None and not self.has_size:
+            raise ValueError(
+                "ridge: it needs a budget, as its weight depends on the number of runs"
+            )
+        return self
+
+    @property
+    def size(self) -> int:
+        """The number of runs, or 0 if it is not stated."""
+        return sum(self.blocks.sizes) if self.blocks and self.blocks.sizes else self.budget or 0
+
+    @property
+    def counts_runs(self) -> bool:
+        """Whether some field is about whole runs, so that the design is exact by default."""
+        has_totals = any(limit.counts_runs for limit in self.constraints or ())
+        return has_totals or self.prove or self.blocks is not None
+
+    @property
+    def has_size(self) -> bool:
+        return self.size > 0 or self.precision is not None or self.power is not None
+
+
+class EvaluationSpec(GoalSpec):
+    pulls: Pulls | None = Field(None, description="The design, by arm name or as runs.")
+    run_sheet: SheetText | AnyCells | None = Field(
+        None, description="Instead: the text of a run sheet."
+    )
+
+    @model_validator(mode="after")
+    def _one_design(self) -> Self:
+        if (self.pulls is None) == (self.run_sheet is None):
+            raise ValueError("pulls: give either pulls or a run sheet")
+        return self
+
+
+_Goal = Annotated[
+    Literal["max", "min"] | Response, one_error("a goal is max, min or a target number")
+]
+Goals = _Goal | Annotated[dict[Name, _Goal], Field(max_length=MAX_RESPONSES)]
+
+
+class ResponseSpec(Strict):
+    """What is measured, and what is wanted of it."""
+
+    response: Name | Annotated[list[Name], Field(min_length=1, max_length=MAX_RESPONSES)] | None = (
+        Field(None, description="The column of results, or several. The default is `reward`.")
+    )
+    goal: Goals = Field(
+        "max", description="`max`, `min` or a target number; for several responses, by name."
+    )
+    trials: Name | None = Field(
+        None,
+        description="With `binomial`: the column of trials. The response counts successes.",
+    )
+    fixed_blocks: bool | None = Field(
+        None,
+        description="Give each block a level of its own, in place of REML. By default, only where "
+        "there are two, `block` is not given, and every term can be told from them.",
+    )
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        names = [loose(name) for name in (*self.responses, *filter(None, [self.trials]))]
+        if len(set(names)) < len(names):
+            raise ValueError("response: a column is named twice")
+        for name in self.goal if isinstance(self.goal, dict) else ():
+            if loose(name) not in names[: len(self.responses)]:
+                raise ValueError(
+                    f"goal: {quoted(name)} is not one of the responses ({listed(self.responses)})"
+                )
+        if self.trials is not None and getattr(self, "family", None) != "binomial":
+            raise ValueError("trials: it needs the family binomial")
+        return self
+
+    @property
+    def responses(self) -> list[str]:
+        return self.response if isinstance(self.response, list) else [self.response or REWARD]
+
+    def goal_of(self, response: str) -> Goal:
+        if not isinstance(self.goal, dict):
+            return self.goal
+        return next((g for name, g in self.goal.items() if loose(name) == loose(response)), "max")
+
+
+class AnalysisSpec(PoolSpec, ResponseSpec):
+    """How results are to be analysed, wherever they come from."""
+
+    block: Name | None = Field(
+        None, description="The column of blocks or whole plots. The default is `block`."
+    )
+    sigma: Sigma | None = Field(
+        None, description="The noise's standard deviation. By default it comes from the residuals."
+    )
+    delta: Delta = Field(0.05, description="The chance that any of the intervals misses.")
+    top: Annotated[int, Field(ge=1, le=MAX_PREDICTIONS)] | None = Field(
+        None, description="Predict only this many arms: those that meet the goal best."
+    )
+    profiles: bool = Field(False, description="Add the mean along each factor, for plots.")
+
+    @model_validator(mode="after")
+    def _counts_have_their_own_noise(self) -> Self:
+        for name in ("sigma", "variances"):
+            if self.family != "gaussian" and getattr(self, name) is not None:
+                raise ValueError(
+                    f"{name}: the noise of {self.family} counts follows from their mean"
+                )
+        return self
+
+
+class EstimateSpec(AnalysisSpec):
+    observations: (
+        Annotated[list[Observation], Field(min_length=1, max_length=MAX_RUNS), FirstError] | None
+    ) = None
+    run_sheet: SheetText | AnyCells | None = Field(
+        None, description="Instead of `observations`: the text of a table with a row for each run."
+    )
+    covariates: Headings | None = Field(
+        None, description="Columns that were measured beforehand: adjusted for, and never set."
+    )
+    order: Name | None = Field(
+        None, description="The column of the runs' order. A steady drift along it is adjusted for."
+    )
+
+    @model_validator(mode="after")
+    def _one_kind_of_data(self) -> Self:
+        if (self.observations is None) == (self.run_sheet is None):
+            raise ValueError("observations: give either observations or a run sheet")
+        if self.observations is not None and isinstance(self.response, list):
+            raise ValueError("response: several need a table; observations have one reward")
+        for name in ("covariates", "order"):
+            if self.observations is not None and getattr(self, name):
+                raise ValueError(f"{name}: it names a table's columns, and observations have none")
+        return self
+
+
+class StudySpec(DesignSpec, ResponseSpec):
+    """A design request, and what will be measured in its runs."""
+
+
+def applicable(plan: Mapping[str, Any], kind: type[PoolSpec]) -> dict[str, Any]:
+    """A plan's fields, without those that mean nothing, or something else, to this request."""
+    parts = (DesignSpec, GoalSpec, PoolSpec, ResponseSpec)
+    shared = {name for part in parts if issubclass(kind, part) for name in part.model_fields}
+    others = StudySpec.model_fields.keys() - shared
+    fields = {name: value for name, value in plan.items() if name not in others}
+    blocks = plan.get("blocks")
+    if (
+        issubclass(kind, AnalysisSpec)
+        and isinstance(blocks, dict)
+        and blocks.get("variance_ratio", 1) is None
+    ):
+        fields.setdefault("fixed_blocks", True)
+    return fields

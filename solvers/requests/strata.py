@@ -1,0 +1,134 @@
+"""A request's blocks and hard factors, and the scores of runs that come in them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from solvers.criteria.registry import find_criterion
+from solvers.design.run_scores import RunScores
+from solvers.errors import InvalidProblem, TooFewRuns
+from solvers.numerics.arrays import Floats, Ints
+from solvers.numerics.linalg import semidefinite_root
+from solvers.problem import DesignProblem, OtherPulls
+from solvers.quoting import listed, quoted
+from solvers.requests.spec import GoalSpec
+from solvers.sizes import check_size
+from solvers.space.blocks import Blocking
+from solvers.space.candidates import NOT_FOUND
+from solvers.space.factors import Values
+from solvers.space.model_matrix import Model
+from solvers.space.moments import region_moments
+from solvers.space.nonlinear import GeneralisedModel
+from solvers.space.pool import Pool
+from solvers.space.region import Region
+from solvers.space.runs import Runs
+
+_SAMPLED, _FOR_PERCENTILES = 1000, 5000
+
+
+def planned_blocking(spec: GoalSpec) -> Blocking | None:
+    if spec.blocks is None:
+        return None
+    if spec.blocks.sizes is None:
+        raise InvalidProblem("blocks.sizes: give the number of runs in each block.")
+    return Blocking.in_turn(spec.blocks.sizes, spec.blocks.variance_ratio)
+
+
+def hard_factors(spec: GoalSpec, region: Region) -> list[int]:
+    names = [factor.name for factor in region.factors]
+    for name in spec.hard_to_change or ():
+        if name not in names:
+            raise InvalidProblem(f"hard_to_change: {quoted(name)} is not one of the factors.")
+    hard = sorted({names.index(name) for name in spec.hard_to_change or ()})
+    if 0 < len(set(hard) & set(region.components)) < len(region.components):
+        raise InvalidProblem(
+            "hard_to_change: a blend is mixed as a whole, so list all of its components or none."
+        )
+    return hard
+
+
+def check_enough_plots(model: Model, hard: list[int], plots: int) -> None:
+    """Each column that only the hard factors make takes a plot of its own."""
+    if hard and model.is_linear and (needed := model.columns_within(hard)) > plots:
+        raise TooFewRuns(
+            f"blocks: {plots} plots are too few for the hard factors "
+            f"({listed([model.factors[at].name for at in hard])}), whose terms need {needed}; add "
+            "plots, or drop a term."
+        )
+
+
+def earlier_blocks(spec: GoalSpec, made: Runs, which: Ints) -> Ints:
+    """Runs with no blocks of their own are one block, or in a split plot each a plot."""
+    if made.blocks is None:
+        return np.arange(len(which)) * bool(spec.hard_to_change)
+    return np.unique(made.blocks[which], return_inverse=True)[1]
+
+
+def scores_on_region(
+    spec: GoalSpec,
+    problem: DesignProblem,
+    pool: Pool,
+    region: Region,
+    blocking: Blocking | None,
+    made: Runs | None,
+) -> RunScores:
+    """Restate a problem on a sample of the region, whatever its pool."""
+    model, middle, root = pool.need_factors("factors").model, None, None
+    count = _FOR_PERCENTILES if getattr(spec, "prediction_variance", False) else _SAMPLED
+    sample = region.sample(4 * len(model.names) + count, np.random.default_rng(0))
+    if find_criterion(problem.criterion).takes_targets and problem.targets is None:
+        middle, moments = region_moments(model, region)
+        root = semidefinite_root(moments)
+    problem = replace(problem, arms=model.rows(sample), arm_names=None, region_root=root)
+    problem = _after(spec, problem, pool, made)
+    if blocking is not None and isinstance(model, GeneralisedModel):
+        return RunScores(problem, model.columns, model.precisions, blocking, middle)
+    return RunScores(problem, model.rows, None, blocking, middle)
+
+
+def scores_on_list(
+    spec: GoalSpec, problem: DesignProblem, pool: Pool, blocking: Blocking | None, made: Runs | None
+) -> RunScores:
+    """Here a run's one setting is its arm's index."""
+
+    def parts(runs: Values) -> tuple[Floats, Floats]:
+        arms = runs[:, 0].astype(np.int64)
+        return rows_and_precisions(problem, pool, Runs(arms, pool.values(arms)))
+
+    is_even = problem.variances is None and spec.family == "gaussian"
+    precisions = None if is_even or blocking is None else lambda runs: parts(runs)[1]
+
+    def rows(runs: Values) -> Floats:
+        if precisions is not None:
+            return parts(runs)[0]
+        return np.asarray(pool.vectors[runs[:, 0].astype(np.int64)], dtype=float)
+
+    after = _after(spec, problem, pool, made)
+    return RunScores(after, rows, precisions, blocking)
+
+
+def rows_and_precisions(problem: DesignProblem, pool: Pool, runs: Runs) -> tuple[Floats, Floats]:
+    """Return x and w, where a run's information is w·xxᵀ and its block's effect adds to xᵀθ."""
+    variances = np.ones(len(runs)) if runs.variances is None else runs.variances
+    if problem.variances is not None:
+        variances = np.where(runs.arms == NOT_FOUND, variances, problem.variances[runs.arms])
+    if pool.factorial and isinstance(model := pool.factorial.model, GeneralisedModel):
+        assert runs.settings is not None
+        return model.columns(runs.settings), model.precisions(runs.settings) / variances
+    return runs.vectors(pool), 1 / variances
+
+
+def _after(spec: GoalSpec, problem: DesignProblem, pool: Pool, made: Runs | None) -> DesignProblem:
+    """Restate the existing runs as rows that are whitened, in their own blocks."""
+    earlier = None
+    if made is not None and len(made):
+        (rows, precisions), counts = rows_and_precisions(problem, pool, made), made.counts
+        earlier = OtherPulls(rows, counts, 1 / precisions)
+        if spec.blocks is not None:
+            check_size(int(counts.sum()), rows.shape[1], "existing")
+            which = made.each_repeat()
+            blocking = Blocking(earlier_blocks(spec, made, which), spec.blocks.variance_ratio)
+            ones = np.ones(len(which))
+            whitened = blocking.whitened(rows[which], precisions[which]) if len(which) else rows[:0]
+            earlier = OtherPulls(whitened, ones, ones) if len(which) else None
+    return replace(problem, existing=None, existing_elsewhere=earlier)

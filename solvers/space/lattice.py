@@ -1,0 +1,125 @@
+"""A fine grid over a region with continuous factors, on which weights can be proven."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from solvers.numerics.arrays import Floats
+from solvers.sizes import MAX_NUMBERS
+from solvers.space.candidates import MAX_COMBINATIONS
+from solvers.space.factors import Factor, Values
+from solvers.space.model_matrix import Model
+from solvers.space.moves import Moves
+from solvers.space.region import Region
+from solvers.space.steepness import subdivided
+
+FINE_STEPS = 4  # with fewer, neighbouring points are different runs
+
+# Odd, so that they have the middle, and with round steps.
+_POINTS = (10_001, 2001, 401, 201, 101, 51, 41, 21, 11, 5, 3)
+_PARTS = (1200, 600, 240, 120, 60, 24, 12, 6, 4, 2)  # of a blend, so that thirds are among them
+_MOST_GRID_POINTS = 170_000
+_FEWEST_POINTS = 100  # for each term
+_MOST_DRAWN, _MOST_CORNERS = 3000, 600
+
+
+@dataclass(frozen=True)
+class Lattice:
+    values: Values
+    steps: int  # the fewest that any continuous factor's range is cut into
+    description: str
+
+
+def lattice(
+    region: Region,
+    most: int,
+    finest: int = _POINTS[0],
+    curve: Callable[[Values], Floats] | None = None,
+) -> Lattice | None:
+    """The finest of at most so many points, or None if even the coarsest has more.
+
+    With the rows of a `curve`, it has up to a few times as many, where those change fast.
+    """
+    factors = region.factors
+    blended = [at for at in region.components if factors[at].is_continuous]
+    free = [at for at in region.continuous if at not in blended]
+    listed = math.prod(len(factor.levels) for factor in factors if not factor.is_continuous)
+    options = [
+        (points, next((parts for parts in _PARTS if parts <= 1.2 * points), _PARTS[-1]))
+        for points in _POINTS
+        if points <= finest
+    ]
+    for points, parts in options:
+        blends = math.comb(parts + len(blended) - 1, parts) if blended else 1
+        if listed * points ** len(free) * blends <= most:
+            break
+    else:
+        return None
+
+    values, is_uneven = np.zeros((1, len(factors))), False
+    for at, factor in enumerate(factors):
+        if at not in blended:
+            levels = factor.level_values
+            if at in free:
+                levels = Factor.spanning(factor.name, levels[0], levels[-1], points).level_values
+                if curve is not None:
+                    levels = subdivided(region, curve, at, levels, points * 3 ** (1 / len(free)))
+                    is_uneven |= len(levels) > points
+            values = np.repeat(values, len(levels), axis=0)
+            values[:, at] = np.resize(levels, len(values))
+    if blended:
+        shares = _compositions(parts, len(blended)) / parts
+        values[:, blended] = region.lows[blended]
+        spare = region.total - values[:, region.components].sum(axis=1)
+        values = np.repeat(values, len(shares), axis=0)
+        values[:, blended] += (spare[:, None, None] * shares).reshape(len(values), -1)
+        values = values.round(12)
+        values = values[((region.lows <= values) & (values <= region.highs)).all(axis=1)]
+    described = [f"{points:,} levels of each continuous factor"] * bool(free)
+    described += ["more where the mean is steep"] * is_uneven
+    described += [f"blends in {parts:,} parts of what their lower limits leave"] * bool(blended)
+    steps = min([points - 1] * bool(free) + [parts] * bool(blended))
+    return Lattice(values[region.allows(values)], steps, " and ".join(described))
+
+
+def _compositions(total: int, count: int) -> Values:
+    """Every way to write `total` as a sum of `count` whole numbers."""
+    rows = np.zeros((1, 0), dtype=np.int64)
+    for _ in range(count - 1):
+        choices = total - rows.sum(axis=1) + 1
+        starts = np.repeat(np.cumsum(choices) - choices, choices)
+        rows = np.column_stack([np.repeat(rows, choices, axis=0), np.arange(len(starts)) - starts])
+    return np.column_stack([rows, total - rows.sum(axis=1)]).astype(float)
+
+
+def fine_grid(region: Region, model: Model, most: int = _MOST_GRID_POINTS) -> Lattice | None:
+    """None if even one of three levels is too large, or too coarse for the model."""
+    terms = len(model.names)
+    grid = lattice(
+        region, min(most, 40 * most // terms), curve=None if model.is_linear else model.rows
+    )
+    if grid is None and not region.components:
+        grid = lattice(region, min(MAX_COMBINATIONS, MAX_NUMBERS // terms), finest=3)
+    needed = int(np.max(model.terms)) if model.is_linear and not region.components else FINE_STEPS
+    if grid is None or grid.steps < needed:
+        return None
+    return _with_edges(grid, region, _FEWEST_POINTS * terms) if len(region.coupled) else grid
+
+
+def _with_edges(grid: Lattice, region: Region, fewest: int) -> Lattice:
+    """Good runs lie at corners, which a grid misses where limits slant, and mid-way between."""
+    random, everything = np.random.default_rng(0), range(len(region.factors))
+    drawn = region.sample(min(fewest, _MOST_DRAWN), random)
+    corners = Moves(region, everything, 2).shuffled(
+        drawn[:_MOST_CORNERS], random, 3 * len(everything)
+    )
+    if len(grid.values) >= fewest:
+        values = np.unique(np.vstack([grid.values, corners.round(12)]), axis=0)
+        return replace(grid, values=values, description=f"{grid.description}, plus corners")
+    # The region is too thin for the grid.
+    moved, allowed = Moves(region, everything, 3).of(np.unique(corners.round(12), axis=0), None)
+    middles = random.permutation(np.unique(moved[allowed].round(12), axis=0))[:_MOST_DRAWN]
+    values = np.unique(np.vstack([grid.values, drawn, corners, middles]).round(12), axis=0)
+    return Lattice(values, 10, f"{len(values):,} settings from the region's edges and inside")

@@ -1,0 +1,330 @@
+"""From a model's terms to named columns, and from factor settings to arms."""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import combinations, product
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from solvers.errors import InvalidProblem
+from solvers.numerics.arrays import Floats, Ints, row_blocks
+from solvers.space.candidates import Candidates
+from solvers.space.factors import Factor, Values
+from solvers.space.formulas import MAX_TERMS, Term, parse_model
+
+INTERCEPT = "intercept"
+
+_BLOCK_ROWS = 2048
+_MOST_SHOWN = 8  # effects for each column of a term; more arise only among four categories or more
+
+
+@dataclass(frozen=True)
+class _Part:
+    """One factor's share of a term: a power, or a column for each level or for all but the last."""
+
+    position: int
+    factor: Factor = field(compare=False)
+    power: int
+    is_contrast: bool
+
+    @property
+    def labels(self) -> list[str]:
+        name = self.factor.name
+        if self.factor.is_numeric:
+            return [name + (f"^{self.power}" if self.power > 1 else "")]
+        return [f"{name}[{level}]" for level in self.factor.levels]
+
+    @property
+    def width(self) -> int:
+        return 1 if self.factor.is_numeric else len(self.factor.levels) - self.is_contrast
+
+    def effects(self) -> Floats:
+        """Each level's effect, from the coefficients."""
+        own = np.eye(self.width)
+        return np.vstack([own, -np.ones(self.width)]) if self.is_contrast else own
+
+    def even_scale(self) -> Floats:
+        """B with ‖Bθ‖² the mean square of the levels' effects: B² = (I + 11ᵀ)/L."""
+        if not self.is_contrast:
+            return np.eye(self.width)
+        levels = self.width + 1
+        return (np.eye(self.width) + 1 / (math.sqrt(levels) + 1)) / math.sqrt(levels)
+
+
+@dataclass(frozen=True)
+class _PartTable:
+    """Every column as a product of parts, in arrays. Part 0 is the constant 1."""
+
+    factors: Ints
+    origins: Floats
+    units: Floats
+    raised: Ints  # the parts that are powers, and those
+    powers: Floats
+    categories: Ints  # the parts that mark a level; that level, and the one that counts as −1
+    levels: Floats
+    lasts: Floats
+    products: Ints  # for each degree, the part of each column
+
+    @classmethod
+    def of(
+        cls,
+        entries: Sequence[tuple[_Part, int]],
+        products: Sequence[Sequence[int]],
+        is_centred: Callable[[int], bool],
+    ) -> "_PartTable":
+        def column(numbers: Iterable[float]) -> Floats:
+            return np.array(list(numbers), dtype=float)[:, None]
+
+        parts = [part for part, _ in entries]
+        coded = [
+            p.factor if p.factor.is_numeric and is_centred(p.position) else None for p in parts
+        ]
+        raised = [at for at, part in enumerate(parts) if part.power > 1]
+        marks = [at for at, part in enumerate(parts) if not part.factor.is_numeric]
+        degree = max(1, *map(len, products))
+        return cls(
+            np.array([0, *(part.position for part in parts)]),
+            column([0, *(factor.middle if factor else 0 for factor in coded)]),
+            column([1, *(factor.half_width if factor else 1 for factor in coded)]),
+            np.array(raised, dtype=np.int64) + 1,
+            column(parts[at].power for at in raised),
+            np.array(marks, dtype=np.int64) + 1,
+            column(entries[at][1] for at in marks),
+            column(parts[at].width if parts[at].is_contrast else -1 for at in marks),
+            np.array([[*own, *[0] * (degree - len(own))] for own in products]).T,
+        )
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What to report: the coefficients, and each category's last level."""
+
+    names: list[str]
+    combinations: Floats  # a row for each, of the coefficients
+    distinct: int  # the two levels of a category only mirror each other
+
+
+@dataclass(frozen=True)
+class TermColumns:
+    name: str
+    columns: range
+    categories: list[tuple[int, int]]  # of each that it has: its levels, and its columns
+    is_coded: bool  # whether its numeric factors run from −1 to 1
+    is_component: bool  # of a mixture, alone
+
+
+class Model:
+    """Categories sum to zero: each level but the last has a column, in which the last is −1.
+
+    Numeric factors run from −1 to 1, but keep their own units if there is no intercept: centring
+    would then move the point at which the response is 0. A mixture's components always keep
+    theirs, and their sum stands in for the intercept.
+    """
+
+    is_linear = True  # in its coefficients, with equal noise
+
+    def __init__(
+        self,
+        text: str,
+        factors: Sequence[Factor],
+        level_counts: Sequence[int] | None = None,
+        components: Sequence[int] = (),
+    ) -> None:
+        """`level_counts` are those that were run, where that is known."""
+        self.text, self.factors, self.components = text, factors, tuple(components)
+        counts = level_counts or [factor.level_count for factor in factors]
+        self.terms = parse_model(text, tuple(factors), tuple(counts), self.components)
+        self.has_intercept = not any(self.terms[0])
+        self._spanned: set[Term] = {(0,) * len(factors)} if components else set()
+        self._blocks: list[list[_Part]] = []
+        self.names: list[str] = []
+        for parts in (parts for term in self.terms for parts in self._blocks_of(term)):
+            if len(self.names) + math.prod(part.width for part in parts) > MAX_TERMS:
+                raise InvalidProblem(f"model: it has more than {MAX_TERMS} coefficients.")
+            self._blocks.append(parts)
+            self.names += _joined([part.labels[: part.width] for part in parts])
+        if not self.names:
+            raise InvalidProblem("model: a mixture's needs its components as terms.")
+
+    @property
+    def used(self) -> list[int]:
+        """The positions of the factors that it has."""
+        return np.flatnonzero(np.any(self.terms, axis=0)).tolist()
+
+    @property
+    def is_multilinear(self) -> bool:
+        """Centred, with no powers, and with every category's effects summing to zero."""
+        parts = (p.power == 1 and (p.factor.is_numeric or p.is_contrast) for p in self._parts())
+        return self.is_linear and self.has_intercept and not self.components and all(parts)
+
+    @property
+    def degrees(self) -> Ints:
+        """Of each column: 1 for a main effect."""
+        return self._for_columns([sum(part.power for part in parts) for parts in self._blocks])
+
+    @property
+    def first_factors(self) -> Ints:
+        """The position of each column's first factor; −1 for the intercept."""
+        return self._for_columns([parts[0].position if parts else -1 for parts in self._blocks])
+
+    def columns_within(self, factors: Collection[int]) -> int:
+        """How many columns depend on these factors alone; a mixture's constant is one."""
+        inside = [all(part.position in factors for part in parts) for parts in self._blocks]
+        has_sum = bool(self.components) and self.components[0] not in factors
+        return int(self._for_columns(list(map(int, inside))).sum()) + has_sum
+
+    def _for_columns(self, of_blocks: list[int]) -> Ints:
+        return np.repeat(of_blocks, [math.prod(p.width for p in parts) for parts in self._blocks])
+
+    def rows(self, values: Values) -> Floats:
+        """Each run's share of the information is the outer product of its row."""
+        return self.columns(values)
+
+    def columns(self, values: Values, only: Collection[int] | None = None) -> Floats:
+        """With `only`, the parts of any other factors count as 1."""
+        table, parts = self._table, self._parts_at(values)
+        if only is not None:
+            parts[~np.isin(table.factors, list(only))] = 1
+        columns = parts[table.products[0]]
+        with np.errstate(over="ignore", invalid="ignore"):
+            for others in table.products[1:]:
+                columns *= parts[others]
+        return np.asarray(columns.T)
+
+    def products(self, values: Values) -> tuple[Ints, Floats]:
+        """Write each column as a product of parts that depend on one factor each.
+
+        Return the parts' factors, degree × column, with −1 for a constant; and the parts' values
+        at each row of `values`.
+        """
+        table = self._table
+        factors = np.where(table.products > 0, table.factors[table.products], -1)
+        return factors, self._parts_at(values)[table.products]
+
+    def _parts_at(self, values: Values) -> Floats:
+        table = self._table
+        own = values.T[table.factors]
+        # Settings far off the grid overflow, and are refused where the rows are checked.
+        with np.errstate(over="ignore", invalid="ignore"):
+            parts: Floats = (own - table.origins) / table.units
+            if len(table.raised):
+                parts[table.raised] **= table.powers
+            if len(table.categories):
+                chosen = own[table.categories]
+                parts[table.categories] = 1.0 * (chosen == table.levels) - (chosen == table.lasts)
+        parts[0] = 1
+        return parts
+
+    @cached_property
+    def _table(self) -> _PartTable:
+        numbers: dict[tuple[_Part | None, int], int] = {(None, 0): 0}
+        products = [
+            [numbers.setdefault(each, len(numbers)) for each in column]
+            for parts in self._blocks
+            for column in product(*([(part, at) for at in range(part.width)] for part in parts))
+        ]
+        entries = [(part, at) for part, at in numbers if part is not None]
+        return _PartTable.of(entries, products, self._is_centred)
+
+    def _is_centred(self, position: int) -> bool:
+        return position not in self.components and (self.has_intercept or bool(self.components))
+
+    def arms(self, candidates: Candidates) -> Floats:
+        arms = np.empty((len(candidates), len(self.names)))
+        for block in row_blocks(arms, _BLOCK_ROWS):
+            arms[block] = self.rows(candidates.values(block))
+        return arms
+
+    def even_scale(self) -> Floats | None:
+        """B such that Bθ treats a category's levels alike; None where θ itself does."""
+        if all(part.width == 1 or not part.is_contrast for part in self._parts()):
+            return None
+        scales = (_kronecker([part.even_scale() for part in parts]) for parts in self._blocks)
+        return np.asarray(block_diag(*scales))
+
+    def effects(self) -> Effects:
+        names, blocks, distinct = [], [], 0
+        for parts in self._blocks:
+            width = math.prod(part.width for part in parts)
+            if math.prod(len(part.labels) for part in parts) > _MOST_SHOWN * width:
+                names += _joined([part.labels[: part.width] for part in parts])
+                blocks.append(np.eye(width))
+                distinct += width
+            else:
+                names += _joined([part.labels for part in parts])
+                blocks.append(_kronecker([part.effects() for part in parts]))
+                distinct += math.prod(len(part.labels) for part in parts if part.width > 1)
+        return Effects(names, np.asarray(block_diag(*blocks)), distinct)
+
+    def term_columns(self) -> list[TermColumns]:
+        """Of all terms but the intercept."""
+        terms, end = [], 0
+        for parts in self._blocks:
+            start, end = end, end + math.prod(part.width for part in parts)
+            names = (p.labels[0] if p.factor.is_numeric else p.factor.name for p in parts)
+            terms += [
+                TermColumns(
+                    ":".join(names),
+                    range(start, end),
+                    [(len(p.factor.levels), p.width) for p in parts if not p.factor.is_numeric],
+                    all(self._is_centred(p.position) for p in parts if p.factor.is_numeric),
+                    sum(part.power for part in parts) == 1 and parts[0].position in self.components,
+                )
+            ] * bool(parts)
+        return terms
+
+    def origins_that_matter(self) -> list[Factor]:
+        """The centred factors whose zero changes the model, as `a:b` without `b` does with a."""
+        return [
+            factor
+            for at, factor in enumerate(self.factors)
+            if self.has_intercept and self._is_centred(at) and factor.is_numeric and factor.middle
+            if any(
+                term[at] and (*term[:at], term[at] - 1, *term[at + 1 :]) not in self._spanned
+                for term in self.terms
+            )
+        ]
+
+    def _parts(self) -> Iterator[_Part]:
+        return (part for parts in self._blocks for part in parts)
+
+    def _blocks_of(self, term: Term) -> list[list[_Part]]:
+        """A term stands for all its cells, so it also spans the margins that the model lacks.
+
+        `temp:flour` alone is a slope for each flour; beside `temp` it is their differences.
+        """
+        categories = [n for n, power in enumerate(term) if power and not self.factors[n].is_numeric]
+        if 2 ** len(categories) > MAX_TERMS:
+            raise InvalidProblem(f"model: it has more than {MAX_TERMS} coefficients.")
+        margins = [
+            tuple(0 if n in dropped else power for n, power in enumerate(term))
+            for count in range(len(categories), -1, -1)
+            for dropped in combinations(categories, count)
+        ]
+        missing = [margin for margin in margins if margin not in self._spanned]
+        self._spanned.update(missing)
+        indicators = [n for n in categories if missing and not missing[0][n]]
+        if len(missing) == 2 ** len(indicators):
+            return [self._block(term, indicators)]
+        return [self._block(margin, []) for margin in missing]
+
+    def _block(self, term: Term, indicators: list[int]) -> list[_Part]:
+        return [
+            _Part(at, factor, power, not factor.is_numeric and at not in indicators)
+            for at, (factor, power) in enumerate(zip(self.factors, term, strict=True))
+            if power
+        ]
+
+
+def _joined(labels: list[list[str]]) -> list[str]:
+    return [":".join(column) or INTERCEPT for column in product(*labels)]
+
+
+def _kronecker(matrices: list[Floats]) -> Floats:
+    joint: Floats = np.ones((1, 1))
+    for matrix in matrices:
+        joint = np.asarray(np.kron(joint, matrix), dtype=float)
+    return joint

@@ -1,0 +1,112 @@
+"""The mean of xxᵀ over a whole region, which is what the I criterion averages with."""
+
+import math
+from itertools import product
+
+import numpy as np
+from scipy.special import roots_jacobi
+
+from solvers.numerics.arrays import Floats, row_blocks
+from solvers.space.factors import Values
+from solvers.space.model_matrix import Model
+from solvers.space.region import Region, chord
+
+_MOST_POINTS = 200_000
+_SAMPLED = 20_000
+_MOST_DIMENSIONS = 6  # of a polytope that is cut into simplices
+_NODES_FOR_CURVES = 24  # for a model that is no polynomial
+
+
+def region_moments(model: Model, region: Region) -> tuple[Floats, Floats]:
+    """The means of x and of xxᵀ: exact, or from a sample where no rule is small enough.
+
+    A column is a product over factors, so its means are too, over factors that are set freely.
+    """
+    everything = list(range(len(region.factors)))
+    groups = [[at] for at in everything if at not in region.tied] + [region.tied] * bool(
+        region.tied
+    )
+    terms = len(model.names)
+    means, moments = np.ones(terms), np.ones((terms, terms))
+    for group in groups if model.is_linear else [everything]:
+        degree = int(np.array(model.terms)[:, group].sum(axis=1).max())
+        rule = _cubature(region, group, degree + 1 if model.is_linear else _NODES_FOR_CURVES)
+        sample = region.sample(_SAMPLED, np.random.default_rng(0)) if rule is None else rule[0]
+        weights = np.full(len(sample), 1 / len(sample)) if rule is None else rule[1] / rule[1].sum()
+        own_means, own_moments = np.zeros(terms), np.zeros((terms, terms))
+        for block in row_blocks(sample):
+            rows = (
+                model.columns(sample[block], group)
+                if model.is_linear
+                else model.rows(sample[block])
+            )
+            own_means += weights[block] @ rows
+            own_moments += (rows.T * weights[block]) @ rows
+        means, moments = means * own_means, moments * own_moments
+    return means, moments
+
+
+def _cubature(region: Region, group: list[int], nodes: int) -> tuple[Values, Floats] | None:
+    """Points and weights that are exact up to degree 2·nodes − 1, unless they would be too many."""
+    factors = region.factors
+    in_polytope = [at for at in group if at in region.coupled and factors[at].is_continuous]
+    if in_polytope and len(in_polytope) < len(region.coupled):
+        return None  # its shape would depend on the other factors' levels
+    rules: list[tuple[list[int], Floats, Floats]] = []
+    if in_polytope:
+        if (rule := _on_polytope(region, nodes)) is None:
+            return None
+        rules.append((in_polytope, *rule))
+    for at in (at for at in group if at not in in_polytope):
+        if factors[at].is_continuous:
+            points, weights = np.polynomial.legendre.leggauss(nodes)
+            points = factors[at].middle + factors[at].half_width * points
+        else:
+            points, weights = factors[at].level_values, np.ones(len(factors[at].levels))
+        rules.append(([at], points[:, None], weights))
+    sizes = [len(weights) for _, _, weights in rules]
+    if math.prod(sizes) > _MOST_POINTS:
+        return None
+    values, products = np.tile(region.lows, (math.prod(sizes), 1)), np.ones(math.prod(sizes))
+    picks = np.unravel_index(np.arange(len(values)), sizes)
+    for (columns, points, weights), picked in zip(rules, picks, strict=True):
+        values[:, columns] = points[picked]
+        products *= weights[picked]
+    return values, products * (region.allows(values) if set(group) >= set(region.tied) else 1)
+
+
+def _on_polytope(region: Region, nodes: int) -> tuple[Floats, Floats] | None:
+    """Cut it into simplices, and map Gauss–Jacobi points from a cube onto each."""
+    from scipy.spatial import ConvexHull, QhullError  # slow to load
+
+    origin, axes, _, _ = region.polytope
+    dimensions = axes.shape[1]
+    if not 0 < dimensions <= _MOST_DIMENSIONS or nodes**dimensions > _MOST_POINTS:
+        return None
+    corners = vertices(region)
+    try:
+        facets = corners[:, None] if dimensions == 1 else corners[ConvexHull(corners).simplices]
+    except QhullError:
+        return None
+    if len(facets) * nodes**dimensions > _MOST_POINTS:
+        return None
+    rules = [roots_jacobi(nodes, dimensions - 1 - axis, 0) for axis in range(dimensions)]
+    cube = (np.array(list(product(*(points for points, _ in rules)))) + 1) / 2
+    weights = np.array(list(product(*(weights for _, weights in rules)))).prod(axis=1)
+    left = np.cumprod(np.column_stack([np.ones(len(cube)), 1 - cube[:, :-1]]), axis=1)
+    # Each facet makes a simplex with the inner point, which is 0.
+    points = ((cube * left) @ facets).reshape(-1, dimensions)
+    return origin + points @ axes.T, np.outer(np.abs(np.linalg.det(facets)), weights).ravel()
+
+
+def vertices(region: Region) -> Floats:
+    """Of the region's polytope, in its own coordinates."""
+    from scipy.spatial import HalfspaceIntersection
+
+    _, _, sides, room = region.polytope
+    if sides.shape[1] == 1:
+        return np.array(chord(room, sides[:, 0]))[:, None]
+    is_side = np.abs(sides).max(axis=1) > 1e-12
+    halfspaces = np.column_stack([sides, -room])[is_side]
+    corners = HalfspaceIntersection(halfspaces, np.zeros(sides.shape[1])).intersections
+    return np.asarray(corners[np.unique(corners.round(9), axis=0, return_index=True)[1]])

@@ -1,0 +1,106 @@
+"""The settings that one change leads to from a run."""
+
+from collections.abc import Collection
+from itertools import combinations
+
+import numpy as np
+
+from solvers.numerics.arrays import Flags, Floats, Ints
+from solvers.space.factors import Values
+from solvers.space.region import Region, chord
+
+FEW_LEVELS = 7
+_MOST_TRADES = 60
+MOST_OTHER_LEVELS = 24
+
+
+class Moves:
+    """A factor of few levels takes each other one. The rest move along lines through the run:
+    one factor alone, two components against each other, or two factors along an inequality.
+    """
+
+    def __init__(self, region: Region, among: Collection[int], stops: int) -> None:
+        """`stops` is the number of points that a coarse move tries on its line."""
+        self._region, self._stops, factors = region, stops, region.factors
+        self.changes, self.allows = np.isin(np.arange(len(factors)), list(among)), region.allows
+        free = [at for at in among if at not in region.components]
+        has_few = [not f.is_continuous and len(f.levels) <= FEW_LEVELS for f in factors]
+        listed = [at for at in free if has_few[at] or not factors[at].is_numeric]
+        shifts = [
+            (at, shift)
+            for at in listed
+            for shift in range(1, min(len(factors[at].levels), MOST_OTHER_LEVELS + 1))
+        ]
+        self._shifted, self._shifts = np.array(shifts, dtype=np.int64).reshape(-1, 2).T
+        self._counts = np.array([len(factors[at].levels) for at in self._shifted], dtype=np.int64)
+        self._levels = np.full((len(shifts), self._counts.max(initial=1)), np.nan)
+        for levels, at in zip(self._levels, self._shifted, strict=True):
+            levels[: len(factors[at].levels)] = factors[at].level_values
+
+        sliding = [at for at in free if at not in listed]
+        self._lines = _lines(region, sliding, [at for at in among if at in region.components])
+        self._on_levels = [
+            at
+            for at in np.flatnonzero(self._lines.any(axis=0)).tolist()
+            if not factors[at].is_continuous
+        ]
+        widths = np.diag(1 / (region.highs - region.lows))
+        self._sides = np.vstack([region.matrix, widths, -widths])
+        self._bounds = np.concatenate([region.bounds, widths @ region.highs, -widths @ region.lows])
+        self._rates = self._lines @ self._sides.T
+
+    @property
+    def has_lines(self) -> bool:
+        return bool(len(self._lines))
+
+    def kinds(self, reach: float | None) -> Ints:
+        """For each move, the factor or the line that it changes."""
+        lines = len(self._region.factors) + np.arange(len(self._lines))
+        return np.append(self._shifted, np.repeat(lines, self._stops if reach is None else 2))
+
+    def of(self, runs: Values, reach: float | None) -> tuple[Values, Flags]:
+        """Runs × moves × factors, and which are allowed. `reach` asks for steps of that share."""
+        moved = np.repeat(runs[:, None], len(self._shifts), axis=1)
+        if len(self._shifts):
+            each = np.arange(len(self._shifts))
+            now = (runs[:, self._shifted, None] == self._levels).argmax(axis=2)
+            moved[:, each, self._shifted] = self._levels[each, (now + self._shifts) % self._counts]
+        if self.has_lines:
+            low, high = chord((self._bounds - runs @ self._sides.T)[:, None], self._rates)
+            low, high = low[..., None], high[..., None]
+            if reach is None:
+                steps = low + (high - low) * np.linspace(0, 1, self._stops)
+            else:
+                steps = np.clip([-reach, reach], low, high)
+            slid = runs[:, None, None] + steps[..., None] * self._lines[:, None]
+            slid = self._region.snapped(slid.reshape(len(runs), -1, runs.shape[1]), self._on_levels)
+            moved = np.concatenate([moved, slid], axis=1)
+        if self._region.is_whole_grid:
+            return moved, np.ones(moved.shape[:2], dtype=bool)
+        return moved, self._region.allows(moved)
+
+    def shuffled(self, runs: Values, random: np.random.Generator, times: int) -> Values:
+        """After so many random coarse moves each."""
+        for _ in range(times if len(runs) and len(self.kinds(None)) else 0):
+            moved, allowed = self.of(runs, None)
+            each = np.arange(len(runs))
+            picked = (allowed * random.random(allowed.shape)).argmax(axis=1)
+            runs = np.where(allowed[each, picked, None], moved[each, picked], runs)
+        return runs
+
+
+def _lines(region: Region, sliding: list[int], components: list[int]) -> Floats:
+    """Each is scaled to move no factor by more than its range."""
+    axes, widths = np.eye(len(region.factors)), region.highs - region.lows
+    pairs = sorted(combinations(range(len(components)), 2), key=lambda pair: pair[1] - pair[0])
+    trades = pairs[: max(_MOST_TRADES, 2 * len(components))]
+    lines = [axes[at] for at in sliding]
+    lines += [axes[components[one]] - axes[components[other]] for one, other in trades]
+    along = [
+        one * (row @ other) - other * (row @ one)
+        for row in region.matrix
+        for one, other in combinations([line for line in lines if abs(row @ line) > 1e-12][:6], 2)
+    ]
+    every = np.array([*lines, *along[:_MOST_TRADES]]).reshape(-1, len(widths))
+    sizes = np.abs(every / widths).max(axis=1, keepdims=True)
+    return np.asarray(every[sizes[:, 0] > 0] / sizes[sizes[:, 0] > 0])

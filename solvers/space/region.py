@@ -1,0 +1,247 @@
+"""Where the factors may be set: their ranges, less what is excluded or breaks an inequality."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import null_space
+
+from solvers.errors import InvalidProblem
+from solvers.numerics.arrays import Flags, Floats, Ints
+from solvers.quoting import quoted
+from solvers.space.candidates import nearest, sample_of_grid
+from solvers.space.factors import Factor, Values, check_names
+from solvers.tables.dataset import Level
+
+SLACK = 1e-9  # of an inequality's range, for rounding
+_CHAINS, _WARM_UP_SWEEPS = 500, 12
+_REDRAWS = 6  # for each factor
+_LEAST_TRIED = 5000
+
+
+@dataclass(frozen=True)
+class Inequality:
+    """low ≤ Σ coefficient · setting ≤ high, in the factors' own units."""
+
+    coefficients: Mapping[str, float]
+    low: float | None
+    high: float | None
+
+
+class Region:
+    def __init__(
+        self,
+        factors: Sequence[Factor],
+        inequalities: Sequence[Inequality] = (),
+        exclude: Sequence[Mapping[str, Level]] = (),
+        components: Sequence[int] = (),
+        total: float = 1.0,
+    ) -> None:
+        self.factors, self.components, self.total = tuple(factors), tuple(components), total
+        self.exclude = exclude
+        self.lows = np.array([factor.level_values.min() for factor in factors])
+        self.highs = np.array([factor.level_values.max() for factor in factors])
+        self._excluded = [self._pattern(each, f"exclude[{n}]") for n, each in enumerate(exclude)]
+        sides = [side for n, each in enumerate(inequalities) for side in self._sides(each, n)]
+        if components:
+            sums = np.isin(np.arange(len(factors)), components).astype(np.float64)
+            self._check_total(sums)
+            sides += [(sums, total), (-sums, -total)]
+        self.matrix = np.array([row for row, _ in sides]).reshape(-1, len(factors))
+        """matrix·settings ≤ bounds, where each row's sum spans 1 over the factors' ranges."""
+        sizes = np.abs(self.matrix) @ (self.highs - self.lows)
+        self.matrix /= sizes[:, None]
+        self.bounds = np.array([bound for _, bound in sides], dtype=float) / sizes
+        self.coupled: Ints = np.flatnonzero(self.matrix.any(axis=0))
+        """The factors that an inequality or the mixture ties to others."""
+
+    @property
+    def is_whole_grid(self) -> bool:
+        return not (len(self.bounds) or self._excluded)
+
+    @property
+    def continuous(self) -> list[int]:
+        return [at for at, factor in enumerate(self.factors) if factor.is_continuous]
+
+    @property
+    def tied(self) -> list[int]:
+        """The factors whose allowed settings depend on others'."""
+        return sorted({*self.coupled.tolist(), *(at for own, _ in self._excluded for at in own)})
+
+    def allows(self, values: Values, slack: float = SLACK) -> Flags:
+        """The settings are the last axis. That they are within their own ranges is assumed."""
+        allowed = self.meets_inequalities(values, slack)
+        for columns, levels in self._excluded:
+            allowed &= (values[..., columns] != levels).any(axis=-1)
+        return allowed
+
+    def meets_inequalities(self, values: Values, slack: float = SLACK) -> Flags:
+        return np.asarray((values @ self.matrix.T <= self.bounds + slack).all(axis=-1))
+
+    def rules(self, levels: Values) -> Floats:
+        """Restate `allows` for a grid whose factors take the values in these columns.
+
+        The result is rule × factor × level. A run is allowed if no rule's sum is above 0.
+        """
+        rules = np.zeros((len(self.bounds) + len(self._excluded), *levels.T.shape))
+        rules[: len(self.bounds)] = self.matrix[..., None] * levels.T
+        rules[: len(self.bounds), 0] -= self.bounds[:, None] + SLACK
+        for rule, (columns, excluded) in zip(
+            rules[len(self.bounds) :], self._excluded, strict=True
+        ):
+            rule[columns] = levels.T[columns] == excluded[:, None]
+            rule[0] -= len(columns) - 0.5
+        return rules
+
+    def snapped(self, values: Values, among: Sequence[int] | Ints) -> Values:
+        """With each of these factors that has levels on its nearest."""
+        values = np.clip(values, self.lows, self.highs)
+        for at in among:
+            if not self.factors[at].is_continuous:
+                levels = self.factors[at].level_values
+                values[..., at] = levels[nearest(levels, values[..., at])]
+        return values
+
+    def sample(self, count: int, random: np.random.Generator) -> Values:
+        """Allowed settings, about uniformly. Refuses an empty region."""
+        tried = count if self.is_whole_grid else max(4 * count, _LEAST_TRIED)
+        values = sample_of_grid(self.factors, tried, random)
+        for at in self.continuous:
+            values[:, at] = random.uniform(self.lows[at], self.highs[at], tried)
+        if len(self.coupled):
+            values[:, self.coupled] = self._walk(tried, random)
+            values = self.snapped(values, self.coupled)
+            if free := [at for at in self.components if self.factors[at].is_continuous]:
+                values[:, free[-1]] += self.total - values[:, self.components].sum(axis=1)
+                values = self.snapped(values, ())
+            self._stir(values, random)
+        values = values[self.allows(values)]
+        if not len(values):
+            field = "mixture" if self.components else "region" if len(self.bounds) else "exclude"
+            raise InvalidProblem(f"{field}: no combination of the factors' levels is left to run.")
+        return np.resize(values, (count, len(self.factors)))
+
+    @cached_property
+    def polytope(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """The coupled factors' ranges as {origin + axes·y : sides·y ≤ room}, with room > 0."""
+        coupled = self.coupled
+        widths, count = (self.highs - self.lows)[coupled], len(coupled)
+        matrix = np.vstack([self.matrix[:, coupled] * widths, np.eye(count), -np.eye(count)])
+        bounds = self.bounds - self.matrix[:, coupled] @ self.lows[coupled]
+        bounds = np.concatenate([bounds, np.ones(count), np.zeros(count)])
+        inside, is_tight = _interior_point(matrix, bounds)
+        if inside is None:
+            both = " and the mixture's total" if self.components else ""
+            raise InvalidProblem(
+                f"region: no settings within the factors' ranges meet it all{both}."
+            )
+        axes = null_space(matrix[is_tight]) if is_tight.any() else np.eye(count)
+        room = (bounds - matrix @ inside)[~is_tight]
+        origin = self.lows[coupled] + widths * inside
+        return origin, widths[:, None] * axes, matrix[~is_tight] @ axes, room
+
+    def _walk(self, count: int, random: np.random.Generator) -> Floats:
+        """Hit and run: each chain jumps to a uniform point on a random line through it."""
+        origin, axes, sides, room = self.polytope
+        points, found = np.zeros((axes.shape[1], _CHAINS)), []
+        sweep = 2 * min(len(points), 10)
+        for _ in range(_WARM_UP_SWEEPS + math.ceil(count / _CHAINS)):
+            for _ in range(sweep):
+                # Lines through other chains' points suit a long, thin region.
+                lines = np.roll(points, 1, axis=1) - np.roll(points, random.integers(2, 99), axis=1)
+                lines += (random.random(points.shape) - 0.5) * (points.std() or 1) * 0.17
+                nearness = sides @ lines / np.maximum(room[:, None] - sides @ points, 1e-200)
+                points = points + lines * random.uniform(1 / nearness.min(0), 1 / nearness.max(0))
+            found.append(points)
+        return origin + np.hstack(found)[:, -count:].T @ axes.T
+
+    def _stir(self, values: Values, random: np.random.Generator) -> None:
+        """Redraw two factors' levels at a time, where that breaks the inequalities no more.
+
+        Rounding a walk's points is not enough: with four of 30 switches on, all round to off.
+        """
+        listed = [at for at in self.coupled.tolist() if not self.factors[at].is_continuous]
+        over = values @ self.matrix.T - self.bounds - SLACK
+        for _ in range(_REDRAWS * len(listed)):
+            pair = np.unique(random.choice(listed, 2))
+            levels = (random.choice(self.factors[at].level_values, len(values)) for at in pair)
+            drawn = np.column_stack(list(levels))
+            moved = over + (drawn - values[:, pair]) @ self.matrix[:, pair].T
+            kept = np.flatnonzero(np.maximum(moved, 0).sum(1) <= np.maximum(over, 0).sum(1))
+            values[kept[:, None], pair], over[kept] = drawn[kept], moved[kept]
+
+    def _sides(self, inequality: Inequality, number: int) -> list[tuple[Floats, float]]:
+        field, row = f"region[{number}]", np.zeros(len(self.factors))
+        check_names(self.factors, dict.fromkeys(inequality.coefficients, 0), field, complete=False)
+        for at, factor in enumerate(self.factors):
+            row[at] = inequality.coefficients.get(factor.name, 0)
+            if row[at] and not factor.is_numeric:
+                raise InvalidProblem(f"{field}: {quoted(factor.name)} is a category; use exclude.")
+        if not 0 < float(np.abs(row) @ (self.highs - self.lows)) < np.inf:
+            raise InvalidProblem(f"{field}: its coefficients are all 0, or too large.")
+        sides = (
+            (row, inequality.high),
+            (-row, None if inequality.low is None else -inequality.low),
+        )
+        return [(own, bound) for own, bound in sides if bound is not None]
+
+    def _pattern(self, settings: Mapping[str, Level], field: str) -> tuple[list[int], Floats]:
+        check_names(self.factors, settings, field, complete=False)
+        named = [(at, f) for at, f in enumerate(self.factors) if f.name in settings]
+        for _, factor in named:
+            if factor.is_continuous:
+                raise InvalidProblem(
+                    f"{field}: {quoted(factor.name)} is continuous, so one value rules out "
+                    "nothing; give it levels, or use region."
+                )
+        levels = (
+            f.level_values[f.position(settings[f.name], f"{field}.{f.name}")] for _, f in named
+        )
+        return [at for at, _ in named], np.array(list(levels))
+
+    def _check_total(self, sums: Floats) -> None:
+        for at in self.components:
+            if self.highs[at] > self.total * (1 + SLACK):
+                raise InvalidProblem(
+                    f"mixture: {quoted(self.factors[at].name)} goes up to {self.highs[at]:g}, but "
+                    f"the total is {self.total:g}; set total, or give both in the same unit."
+                )
+        least, most = float(sums @ self.lows), float(sums @ self.highs)
+        if not least * (1 + SLACK) < self.total < most * (1 - SLACK):
+            raise InvalidProblem(
+                f"mixture: the components' ranges allow totals from {least:g} to {most:g}, which "
+                f"leaves no choice of blends at {self.total:g}."
+            )
+
+
+def chord(room: Floats, rates: Floats) -> tuple[Floats, Floats]:
+    """The least and the greatest t with t·rates ≤ room, along the last axis."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ends = np.maximum(room, 0) / rates
+    low = np.where(rates < -1e-12, ends, -np.inf).max(axis=-1)
+    return low, np.where(rates > 1e-12, ends, np.inf).min(axis=-1)
+
+
+def _interior_point(matrix: Floats, bounds: Floats) -> tuple[Floats | None, Flags]:
+    """A point with matrix·x ≤ bounds, strictly for all rows but those that always hold as equal."""
+    from scipy.optimize import linprog  # slow to load, and only a region needs it
+
+    is_tight, points = np.ones(len(bounds), dtype=bool), []
+    while is_tight.any():
+        slacks = np.eye(len(bounds))[:, is_tight]
+        answer = linprog(  # type: ignore[call-overload]  # the stubs lack a list of bounds
+            np.append(np.zeros(matrix.shape[1]), -np.ones(slacks.shape[1])),
+            A_ub=np.hstack([matrix, slacks]),
+            b_ub=bounds,
+            bounds=[(None, None)] * matrix.shape[1] + [(0, 0.02)] * slacks.shape[1],
+        )
+        if not answer.success or answer.x is None:
+            return None, is_tight
+        points.append(answer.x[: matrix.shape[1]])
+        is_loose = bounds - matrix @ points[-1] > 1e-7
+        if not (is_loose & is_tight).any():
+            break
+        is_tight &= ~is_loose
+    return np.mean(points, axis=0), is_tight

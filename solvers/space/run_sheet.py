@@ -1,0 +1,90 @@
+"""Run sheets: one row a run, with an empty `reward` column to fill in."""
+
+import numpy as np
+
+from solvers.errors import ProblemTooLarge
+from solvers.numerics.arrays import Floats, Ints
+from solvers.sizes import MAX_RUNS, MAX_SHEET_BYTES
+from solvers.space.factors import settings_of
+from solvers.space.pool import Pool
+from solvers.space.runs import Runs
+from solvers.tables.headings import ARM, BLOCK, REWARD, RUN, VARIANCE, loose
+from solvers.tables.sheet import Cell, Sheet, free_heading
+
+
+def arm_heading(pool: Pool) -> str | None:
+    """None on a grid, where the settings say it all."""
+    if pool.factorial is None:
+        return ARM
+    is_listed = pool.factorial.candidates.is_table
+    return free_heading(ARM, pool.factor_names) if is_listed else None
+
+
+def vector_headings(pool: Pool) -> list[str]:
+    """The pool's own labels, if they can stand beside the sheet's."""
+    labels = pool.columns or []
+    if labels and len({RUN, ARM, VARIANCE, REWARD, *map(loose, labels)}) == len(labels) + 4:
+        return labels
+    return [f"x{column}" for column in range(pool.vectors.shape[1])]
+
+
+def pool_headings(pool: Pool) -> list[str]:
+    """Of the columns that describe an arm: its factors, or else its vector's entries."""
+    return pool.factor_names or vector_headings(pool)
+
+
+def describe_arms(pool: Pool, arms: Ints, variances: Floats | None = None) -> Sheet:
+    """A row for each of these arms, which says all that it takes to run or to analyse it."""
+    heading = arm_heading(pool)
+    headings = [*([heading] if heading else []), *pool_headings(pool)]
+    rows: list[list[Cell]] = [
+        [
+            *([pool.name(arm)] if heading else []),
+            *(settings.values() if settings else pool.vectors[arm].tolist()),
+            *([] if variances is None else [float(variances[arm])]),
+        ]
+        for arm, settings in zip(arms.tolist(), pool.settings(arms), strict=True)
+    ]
+    return Sheet(headings if variances is None else [*headings, VARIANCE], rows)
+
+
+def write_run_sheet(
+    pool: Pool, runs: Runs, variances: Floats | None, earlier: Runs | None
+) -> Sheet:
+    arms, order = np.unique(runs.arms, return_inverse=True)
+    described = describe_arms(pool, arms, variances)
+    widths = np.array([sum(len(str(cell)) + 1 for cell in row) for row in described.rows])
+    check_sheet_size(len(runs), int(widths[order].sum()))
+    measured = [] if earlier is None else _measured(pool, earlier, variances)
+    rows = measured + [(*described.rows[arm], None) for arm in order.tolist()]
+    headings = [*described.headings, REWARD]
+    if runs.blocks is not None:
+        before: list[Cell] = ["earlier"] * len(measured)
+        if measured and earlier is not None and earlier.blocks is not None:
+            before = (earlier.blocks + 1).tolist()
+        blocks = [*before, *(runs.blocks + 1).tolist()]
+        rows = [(block, *row) for block, row in zip(blocks, rows, strict=True)]
+        headings.insert(0, free_heading(BLOCK, headings))
+    numbered = [(number, *row) for number, row in enumerate(rows, 1)]
+    return Sheet([free_heading(RUN, headings), *headings], numbered)
+
+
+def _measured(pool: Pool, runs: Runs, variances: Floats | None) -> list[tuple[Cell, ...]]:
+    if runs.responses is None:
+        return []
+    rows = [list(row) for row in describe_arms(pool, np.maximum(runs.arms, 0), variances).rows]
+    if pool.factorial and runs.settings is not None:
+        for run in runs.elsewhere.tolist():
+            (settings,) = settings_of(pool.factors, runs.settings[[run]])
+            variance = 1.0 if runs.variances is None else float(runs.variances[run])
+            name = [None] if arm_heading(pool) else []
+            rows[run] = [*name, *settings.values(), *([] if variances is None else [variance])]
+    return [(*row, response) for row, response in zip(rows, runs.responses.tolist(), strict=True)]
+
+
+def check_sheet_size(runs: int, characters: int = 0) -> None:
+    if runs > MAX_RUNS or characters > MAX_SHEET_BYTES // 2:
+        raise ProblemTooLarge(
+            f"budget: a run sheet may have at most {MAX_RUNS:,} runs and "
+            f"{MAX_SHEET_BYTES // 2**21} MiB; ask for JSON, which gives each arm's pulls."
+        )
