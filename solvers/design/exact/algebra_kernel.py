@@ -177,26 +177,24 @@ def project(options: Options, tables: Tables, count: int, runs: range) -> None:
     That is `along` less the run's offset. On a list, runs in a row that have the same hard setting
     share their options, and only the first of them has its `along` filled in.
     """
-    vectors, along, gathered = tables.vectors, tables.along, tables.gathered
-    moves = along.shape[2]
+    vectors, along, sums = tables.vectors, tables.along, tables.sums[: len(runs)]
     for which in range(count):
-        for depth in range(len(options.terms)):
-            for move in range(moves):
-                gathered[which, depth, move] = vectors[which, options.terms[depth, move]]
-        for run in runs:
+        # A grid has few moves, so it is the loop over the runs that goes innermost.
+        for move in range(len(options.moves)):
+            for at in range(len(sums)):
+                sums[at] = 0
+            for depth in range(options.moves[move, 2]):
+                entry = vectors[which, options.terms[depth, move]]
+                add_multiple(sums, entry, tables.changes[move, depth, runs.start :])
+            for at in range(len(sums)):
+                along[which, runs.start + at, move] = sums[at]
+        for run in range(runs.start, runs.stop if len(options.rows) else 0):
             out, hard = along[which, run], tables.settings[run, 0]
-            if len(options.rows):
-                tables.offsets[which, run] = dot(tables.rows[run], vectors[which])
-                if run == runs.start or hard != tables.settings[run - 1, 0]:
-                    set_multiple(out, vectors[which, 0], options.rows[hard, 0])
-                    for term in range(1, vectors.shape[1]):
-                        add_multiple(out, vectors[which, term], options.rows[hard, term])
-                continue
-            for move in range(moves):
-                out[move] = 0
-            for depth in range(len(options.terms)):
-                for move in range(moves):
-                    out[move] += tables.changes[run, depth, move] * gathered[which, depth, move]
+            tables.offsets[which, run] = dot(tables.rows[run], vectors[which])
+            if run == runs.start or hard != tables.settings[run - 1, 0]:
+                set_multiple(out, vectors[which, 0], options.rows[hard, 0])
+                for term in range(1, vectors.shape[1]):
+                    add_multiple(out, vectors[which, term], options.rows[hard, term])
 
 
 @inner
@@ -209,21 +207,21 @@ def renew(options: Options, tables: Tables, run: int, source: int) -> None:
     levels, row, squares = tables.settings[run], tables.rows[run], tables.squares
     for move in range(len(options.moves)):
         factor, step, depth = options.moves[move, 0], options.moves[move, 1], options.moves[move, 2]
-        level, changes, terms = levels[factor], tables.changes[run], options.terms
+        level, changes, terms = levels[factor], tables.vectors[0], options.terms
         levels[factor] = (level + step) % options.levels[factor]
         tables.room[run, move] = keeps_rules(options.rules, levels)
         for at in range(depth):
             entry = grid_entry(options.factors, options.parts, levels, terms[at, move])
-            changes[at, move] = entry - row[terms[at, move]]
+            tables.changes[move, at, run] = changes[at] = entry - row[terms[at, move]]
         levels[factor] = level
         for which in range(len(squares)):
             total = 0.0
             for at in range(depth):
                 line = tables.matrices[which, terms[at, move]]
-                part = 0.5 * changes[at, move] * line[terms[at, move]]
+                part = 0.5 * changes[at] * line[terms[at, move]]
                 for other in range(at):
-                    part += changes[other, move] * line[terms[other, move]]
-                total += changes[at, move] * part
+                    part += changes[other] * line[terms[other, move]]
+                total += changes[at] * part
             squares[which, run, move] = 2 * total
 
     shift, along, offsets = tables.vectors[5], tables.along, tables.offsets

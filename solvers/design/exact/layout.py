@@ -85,17 +85,17 @@ class Tables(NamedTuple):
     squares: Floats  # δᵀQδ, run × move
     crosses: Floats  # δᵀQu
     own: Floats  # uᵀQu
-    changes: Floats  # on a grid, δ: run × its terms × move
+    changes: Floats  # on a grid, δ: move × its terms × run
     room: Floats  # above 0 if a move is allowed: on a grid by run, on a list by hard setting
     tabu: Floats  # the step from which a move is free again
-    gains: Floats
+    gains: Floats  # of one run at a time; or with a line for each run, of them all
     state: Floats  # see below
     random: Ints
     # Room to work in.
     kept: Ints
     scratch: Floats
     vectors: Floats
-    gathered: Floats
+    sums: Floats
     along: Floats
     offsets: Floats
 
@@ -107,18 +107,19 @@ class Tables(NamedTuple):
         shapes = {
             **dict.fromkeys(["rows", "centred"], (runs, terms)),
             **dict.fromkeys(["squares", "crosses"], (both, runs, moves)),
-            **dict.fromkeys(["tabu", "gains"], (runs, moves)),
+            "tabu": (runs, moves),
+            "gains": (1, moves),
             "weights": runs,
             "totals": len(goal.starts),
             "spent": len(goal.limits),
             "matrices": (both, terms, terms),
             "own": (both, runs),
-            "changes": (runs, depth, moves),
+            "changes": (len(options.moves), depth, runs),
             "room": (len(options.rows) or runs, moves),
             "state": 4,
             "scratch": (4, max(runs, terms), terms),
             "vectors": (6, terms),
-            "gathered": (4, depth, moves),
+            "sums": runs,
             "along": (4, runs, moves),
             "offsets": (4, runs),
         }

@@ -76,63 +76,74 @@ def is_allowed(options: Options, settings: Ints, run: int) -> bool:
     return bool(count <= options.most[hard, easy])
 
 
+@inlined
+def score_moves(
+    options: Options, goal: Goal, tables: Tables, run: int, block: int, gains: Floats
+) -> None:
+    """Fill in the factor on det M, or on 1/trace, of each of a run's moves."""
+    last, total = len(tables.own) - 1, tables.totals[block]
+    squares, crosses, own = tables.squares[0, run], tables.crosses[0, run], tables.own[0, run]
+    further, across = tables.squares[last, run], tables.crosses[last, run]
+    update, trace, own_further = (
+        update_of(1.0, 1.0, total),
+        tables.state[TRACE],
+        tables.own[last, run],
+    )
+    least_ratio, least_change = goal.least_ratio, goal.least_change
+    # The commonest case has a loop of its own, which spares it the divisions.
+    if not last and not len(options.weights):
+        for move in range(len(gains)):
+            ratio, _ = woodbury(update, (squares[move], crosses[move], own))
+            is_real = (squares[move] > least_change) & (ratio > least_ratio)
+            gains[move] = ratio if is_real else _NEVER
+        return
+    is_weighted, weight = len(options.weights) > 0, tables.weights[run]
+    weights = options.weights[tables.settings[run, 0]] if is_weighted else squares
+    for move in range(len(gains)):
+        change = update_of(weight, weights[move], total) if is_weighted else update
+        ratio, core = woodbury(change, (squares[move], crosses[move], own))
+        forms = further[move], across[move], own_further
+        gain = trace_gain(trace, ratio, core, forms) if last else ratio
+        is_real = ((squares[move] > least_change) | is_weighted) & (ratio > least_ratio)
+        gains[move] = gain if is_real else _NEVER
+
+
 @inner
 def choose(
     options: Options, goal: Goal, tables: Tables, step: float, record: float, strictness: float
 ) -> tuple[int, int, int]:
     """Fill in `gains`, and return the block, the run and the move of the highest; or a run of −1.
 
-    A gain is the factor on det M or on 1/trace, less `strictness` times the constraints' excess.
+    A gain is less by `strictness` times the constraints' excess.
     A move that is tabu counts only if it gains more than `record`.
     """
-    is_trace, is_weighted, trace = (
-        len(tables.own) > 1,
-        len(options.weights) > 0,
-        tables.state[TRACE],
-    )
-    best, found, last = _NEVER, (0, -1, 0), len(tables.own) - 1
+    best, found = _NEVER / 2, (0, -1, 0)
     for block in range(len(goal.starts) - 1):
-        total = tables.totals[block]
         for run in range(goal.starts[block], goal.starts[block + 1]):
             if not goal.is_free[run]:
                 continue
-            hard, gains, tabu = tables.settings[run, 0], tables.gains[run], tables.tabu[run]
+            gains = tables.gains[min(run, len(tables.gains) - 1)]
+            score_moves(options, goal, tables, run, block, gains)
+            hard, tabu = tables.settings[run, 0], tables.tabu[run]
             here, line = (tables.settings[run, 1], hard) if len(options.rows) else (-1, run)
-            room, weight = tables.room[line], tables.weights[run]
-            squares, crosses, own = (
-                tables.squares[0, run],
-                tables.crosses[0, run],
-                tables.own[0, run],
-            )
-            further, across = tables.squares[last, run], tables.crosses[last, run]
-            update, own_further, highest = update_of(1.0, 1.0, total), tables.own[last, run], _NEVER
-            weights = options.weights[hard] if is_weighted else room
-            for move in range(len(gains)):
-                change = update_of(weight, weights[move], total) if is_weighted else update
-                ratio, core = woodbury(change, (squares[move], crosses[move], own))
-                gain = ratio
-                if is_trace:
-                    gain = trace_gain(
-                        trace, ratio, core, (further[move], across[move], own_further)
-                    )
-                is_open = (
-                    (room[move] > 0) & (move != here) & ((tabu[move] <= step) | (gain > record))
-                )
-                is_real = (squares[move] > goal.least_change) & (ratio > goal.least_ratio)
-                gains[move] = gain = gain if is_open & is_real else _NEVER
-                highest = gain if gain > highest else highest
+            room, better = tables.room[line], 0
             for limit in range(len(tables.spent)):
                 costs, (low, high) = options.costs[limit, hard], goal.limits[limit]
-                rest, highest = tables.spent[limit] - costs[here], _NEVER
+                rest = tables.spent[limit] - costs[here]
                 for move in range(len(gains)):
                     after = rest + costs[move]
                     gains[move] -= strictness * max(low - after, after - high, 0.0)
-                    highest = gains[move] if gains[move] > highest else highest
-            if highest > best and highest > _NEVER / 2:
-                move = 0
-                while gains[move] != highest and move < len(gains) - 1:
-                    move += 1
-                best, found = highest, (block, run, move)
+            # Counting takes many moves at a time, where a search for the highest would take one.
+            for move in range(len(gains)):
+                gain = gains[move]
+                is_open = (
+                    ((tabu[move] <= step) | (gain > record)) & (room[move] > 0) & (move != here)
+                )
+                gains[move] = gain if is_open else _NEVER
+                better += is_open & (gain > best)
+            for move in range(len(gains) if better else 0):
+                if gains[move] > best:
+                    best, found = gains[move], (block, run, move)
     return found
 
 

@@ -78,5 +78,6 @@ def gains_of_moves(options: Options, goal: Goal, settings: Ints, strictness: flo
     from solvers.design.exact.search_kernel import Effort, search
 
     tables = Tables.of(options, goal, settings, 0)
+    tables = tables._replace(gains=np.zeros_like(tables.tabu))
     search(options, goal, tables, Effort(0, 0, 0.0, 0.0, strictness, False))
     return tables.gains
