@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.datasets import load_digits
 from threadpoolctl import threadpool_limits
 
+from solvers.design.exact import kernels
 from solvers.design.result import AllocationResult
 from solvers.numerics.arrays import Floats
 from solvers.problem import DesignProblem
@@ -77,6 +78,7 @@ def compare(name: str, arms: Floats, criterion: str, budget: int, reference: flo
 
 
 def main() -> None:
+    kernels.load(with_proof=False)
     print("Against the better of od_KL and optFederov")
     for name, arms, budget, best_d, best_a in PEERS:
         compare(name, arms, "D", budget, best_d)

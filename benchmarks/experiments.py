@@ -14,6 +14,7 @@ import numpy as np
 
 import nextarm
 from benchmarks.wide_pools import timed
+from solvers.design.exact import kernels
 from tests.solvers.reference import blocked_information, polynomial_rows
 
 PEER_SECONDS = 10
@@ -62,17 +63,21 @@ PROBLEMS = [
 ]
 
 
-def ours(problem: Problem) -> list[list[float]]:
+def request_of(problem: Problem) -> dict:
     names = [f"f{n}" for n in range(problem.factors)]
     blocks = {"sizes": problem.sizes, "variance_ratio": problem.ratio}
-    design = nextarm.design(
-        factors=dict.fromkeys(names, problem.levels),
-        model=problem.model,
-        criterion=problem.criterion,
-        budget=sum(problem.sizes),
-        blocks=blocks if len(problem.sizes) > 1 else None,
-        hard_to_change=names[: problem.hard] or None,
-    )
+    return {
+        "factors": dict.fromkeys(names, problem.levels),
+        "model": problem.model,
+        "criterion": problem.criterion,
+        "budget": sum(problem.sizes),
+        "blocks": blocks if len(problem.sizes) > 1 else None,
+        "hard_to_change": names[: problem.hard] or None,
+    }
+
+
+def ours(problem: Problem) -> list[list[float]]:
+    design = nextarm.design(**request_of(problem))
     return [list(run.settings.values()) for run in design.runs]
 
 
@@ -110,10 +115,11 @@ def peers() -> list[list[list[float]]]:
 
 def main() -> None:
     theirs = [None] * len(PROBLEMS) if "--without-peer" in sys.argv else peers()
+    kernels.load(with_proof=False)
     for problem, peer in zip(PROBLEMS, theirs, strict=True):
         runs, seconds = timed(lambda problem=problem: ours(problem))
         beside = f" against {value(problem, peer):.4f}" if peer else ""
-        print(f"{problem}: {value(problem, runs):.4f}{beside} in {seconds:.1f} s", flush=True)
+        print(f"{problem}: {value(problem, runs):.4f}{beside} in {seconds:.2f} s", flush=True)
     for problem in (Problem(100, 0, "linear", [104]), Problem(20, 0, "quadratic", [250])):
         runs, seconds = timed(lambda problem=problem: ours(problem))
         megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

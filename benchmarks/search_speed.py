@@ -1,6 +1,6 @@
 """Exact designs beside version 0.2.0, in the same run: their values, and warm CPU times.
 
-python -m benchmarks.search_speed [--only WORD]
+python -m benchmarks.search_speed [--only pools|blocks|new|other|readme]
 
 Each version answers in a process of its own. Runs in blocks are scored by the version itself, which
 `benchmarks.experiments` checks.
@@ -8,12 +8,16 @@ Each version answers in a process of its own. Runs in blocks are scored by the v
 
 import argparse
 import json
+import os
+import re
 import subprocess
 import sys
-from statistics import geometric_mean
+import tempfile
+import time
+from statistics import geometric_mean, median
 
 from benchmarks.exact_designs import PEERS
-from benchmarks.experiments import PROBLEMS, Problem
+from benchmarks.experiments import PROBLEMS, Problem, request_of
 from benchmarks.released import ROOT, released
 from tests.solvers.pools import gaussian
 
@@ -29,19 +33,6 @@ for line in sys.stdin:
 RANGE = {"low": 0, "high": 10}
 
 
-def request_of(problem: Problem) -> dict:
-    names = [f"f{n}" for n in range(problem.factors)]
-    blocks = {"sizes": problem.sizes, "variance_ratio": problem.ratio}
-    return {
-        "factors": dict.fromkeys(names, problem.levels),
-        "model": problem.model,
-        "criterion": problem.criterion,
-        "budget": sum(problem.sizes),
-        "blocks": blocks if len(problem.sizes) > 1 else None,
-        "hard_to_change": names[: problem.hard] or None,
-    }
-
-
 def on_pool(arms, criterion: str, budget: int, **fields) -> dict:
     exact = {"criterion": criterion, "budget": budget, "rounding": "exact"}
     return {"arms": arms.tolist(), **exact, **fields}
@@ -51,15 +42,15 @@ def groups() -> dict[str, dict[str, dict]]:
     """The search was not tuned on the group that is called new."""
     three = [-1, 0, 1]
     new = [
-        Problem(5, 1, "interactions", [4] * 6),
-        Problem(4, 2, "quadratic", [4] * 8, "I"),
-        Problem(6, 0, "quadratic", [8] * 5),
-        Problem(7, 0, "interactions", [9] * 4, "A"),
-        Problem(7, 0, "quadratic", [45]),
-        Problem(12, 0, "interactions", [90]),
+        Problem(6, 2, "interactions", [4] * 8),
+        Problem(3, 1, "quadratic", [3] * 6, "I"),
+        Problem(4, 0, "quadratic", [7] * 4),
+        Problem(6, 0, "interactions", [7] * 4, "A"),
+        Problem(9, 0, "quadratic", [64]),
+        Problem(13, 0, "interactions", [100]),
     ]
-    mixed = {"a": three, "b": three, "c": list("wxyz"), "d": list("pqr")}
-    quota = [{"where": {"c": "w"}, "max": 0.15}]
+    mixed = {"a": three, "b": three, "c": list("wxy"), "d": list("pq")}
+    quota = [{"where": {"c": "w"}, "max": 0.2}]
     return {
         "pools": {
             f"{criterion}, {name}, {budget} runs": on_pool(arms, criterion, budget)
@@ -69,12 +60,12 @@ def groups() -> dict[str, dict[str, dict]]:
         "blocks": {str(problem): request_of(problem) for problem in PROBLEMS},
         "new": {
             **{str(problem): request_of(problem) for problem in new},
-            "D, Gaussian 300 × 14, 25 distinct": on_pool(gaussian(300, 14), "D", 25, max_pulls=1),
-            "I, Gaussian 1,000 × 9, 16 runs": on_pool(gaussian(1000, 9), "I", 16),
-            "A, categories, 40 runs": {"factors": mixed, "model": "quadratic", "budget": 40}
+            "D, Gaussian 400 × 11, 19 distinct": on_pool(gaussian(400, 11), "D", 19, max_pulls=1),
+            "I, Gaussian 800 × 7, 12 runs": on_pool(gaussian(800, 7), "I", 12),
+            "A, categories, 26 runs": {"factors": mixed, "model": "quadratic", "budget": 26}
             | {"criterion": "A"},
-            "D, categories with a quota, 36 runs": {"factors": mixed, "model": "interactions"}
-            | {"budget": 36, "constraints": quota},
+            "D, categories with a quota, 25 runs": {"factors": mixed, "model": "interactions"}
+            | {"budget": 25, "constraints": quota},
         },
         "other": {
             "five ranges, quadratic, 30 runs": {"factors": dict.fromkeys("abcde", RANGE)}
@@ -94,6 +85,23 @@ def answering(folder) -> subprocess.Popen:
 def ask(process: subprocess.Popen, request: dict) -> list[float]:
     print(json.dumps(request), file=process.stdin, flush=True)
     return json.loads(process.stdout.readline())
+
+
+def readme_seconds(folder, cache: str) -> float:
+    """Return the wall time of the README's Python example, in a new process."""
+    code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    environment, started = os.environ | {"NUMBA_CACHE_DIR": cache}, time.perf_counter()
+    command = [sys.executable, "-c", code]
+    subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
+def time_the_readme(old) -> None:
+    with tempfile.TemporaryDirectory() as cache:
+        first = readme_seconds(ROOT, cache)
+        turns = [[readme_seconds(folder, cache) for folder in (old, ROOT)] for _ in range(5)]
+    before, now = map(median, zip(*turns, strict=True))
+    print(f"The README's example: {first:.1f} s at first, then {now:.2f} s against {before:.2f} s")
 
 
 def main() -> None:
@@ -118,6 +126,8 @@ def main() -> None:
             if own and group != "other":
                 ratios += own
                 print(f"{group}: {geometric_mean(own):.1f} times faster\n")
+        if only in "readme":
+            time_the_readme(folder)
     if ratios:
         print(f"All {len(ratios)}: {geometric_mean(ratios):.1f} times faster")
 

@@ -132,11 +132,13 @@ class Design(Tabular, BaseModel):
     def sections(self) -> list[Section]:
         pulls = self.allocation
         is_exact = pulls is not None and pulls.status is not None
-        summary = [
-            f"{self.criterion} design on {self.arm_count:,} arms of rank {self.rank}: "
-            f"{'the weights have' if is_exact else f'{self.status},'} value {show(self.value)}, "
-            f"{at_least(self.efficiency)}"
-        ]
+        first = f"{self.criterion} design on {self.arm_count:,} arms of rank {self.rank}"
+        weights = f"value {show(self.value)}, {at_least(self.efficiency)}"
+        if not is_exact:
+            first += f": {self.status}, {weights}"
+        elif self.efficiency is not None:
+            first += f": the weights have {weights}"
+        summary = [first]
         if pulls:
             bound = f", error bound {show(pulls.error_bound)} "
             bound += f"at sigma {self.sigma:g} and delta {self.delta:g}"
@@ -150,8 +152,8 @@ class Design(Tabular, BaseModel):
                 f"Rounding up breaks constraints[{broken.index}]: its sum is {show(broken.value)}."
                 for broken in pulls.broken_constraints
             ]
-        first = self.support[0]
-        shown = [*naming(first.arm, first.row, first.settings, self.read_as), "weight", "pulls"]
+        one = self.support[0]
+        shown = [*naming(one.arm, one.row, one.settings, self.read_as), "weight", "pulls"]
         arms = self.support
         if self.runs and len(arms) > _MANY_ARMS:
             arms = Rows(arm for arm in arms if arm.pulls)

@@ -27,7 +27,8 @@ from solvers.space.factors import Values
 from solvers.stopping import ShouldStop, first_half
 
 SMALL_GRID = 2000  # on one as small, any run may as well be swapped for any other
-_LISTED_CHOICES = 300
+_LISTED_CHOICES = 800
+_FOR_PERCENTILES = 5000  # settings, which stand for a region
 
 
 def needs_no_pool(request: Request) -> bool:
@@ -45,9 +46,6 @@ def by_construction(request: Request, should_stop: ShouldStop, on_plan: OnPlan) 
     space, runs = request.space, request.construction
     assert space is not None and runs is not None
     task = request.on(pool_of_points(space.model, space.region, runs))
-    if request.spec.prediction_variance:
-        sampled = scores_on_region(task.spec, task.problem, task.pool, space.region, None, None)
-        task = replace(task, problem=sampled.problem)
     return _bounded(task, space, runs, runs, "construction")
 
 
@@ -79,7 +77,13 @@ def find_runs(task: Task, space: Space, should_stop: ShouldStop) -> tuple[Values
 
 def by_list_search(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
     """Pick each run from a listed pool, whose arms may have caps, costs and variances."""
-    task, spec, space = request.on(request.pool()), request.spec, request.space
+    spec, space = request.spec, request.space
+    if space is not None and spec.omits("constraints", "variances", "existing"):
+        # The whole region is searched better than a list, and its design may keep to the cap.
+        plan = by_search(request, first_half(should_stop), on_plan)
+        if plan.result.allocation and plan.result.allocation.pulls.max() <= (spec.max_pulls or 0):
+            return plan
+    task = request.on(request.pool())
     blocking, hard, fixed = planned_blocking(spec), [], np.full(spec.size, -1)
     most = np.full(len(task.pool), spec.max_pulls or spec.size)
     if spec.max_pulls and task.problem.existing is not None:
@@ -104,12 +108,11 @@ def by_list_search(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -
 
 
 def _worth_listing(task: Task, most: Ints, should_stop: ShouldStop) -> Ints:
-    """Of a large pool, return the arms that the optimal weights use, and some others."""
+    """Of a large pool, return the arms that are used with no blocks, and some others."""
     arms, count = np.flatnonzero(most), max(_LISTED_CHOICES, 2 * task.spec.size)
     if len(arms) <= count:
         return arms
-    weights_only = replace(task.problem, rounding="ceil", max_pulls=None, tolerance=1e-3)
-    best = solve_design(weights_only, first_half(should_stop)).support
+    best = solve_design(replace(task.problem, tolerance=1e-3), first_half(should_stop)).support
     return union(best[most[best] > 0], np.random.default_rng(0).choice(arms, count, replace=False))
 
 
@@ -143,6 +146,9 @@ def _check_found(task: Task, scores: RunScores, runs: Values, should_stop: Shoul
 def _on_settings(task: Task, space: Space, values: Values) -> tuple[Task, Ints, int]:
     """Make these settings the pool. Return their arms, and the size of their grid."""
     pool = pool_of_points(space.model, space.region, values)
+    if task.spec.prediction_variance:
+        sample = space.region.sample(_FOR_PERCENTILES, np.random.default_rng(0))
+        task = replace(task, problem=replace(task.problem, arms=space.model.rows(sample)))
     offered = 0 if pool.names is None else grid_size(space.region.factors)
     return replace(task, pool=pool), np.unique(values, axis=0, return_inverse=True)[1], offered
 

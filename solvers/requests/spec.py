@@ -296,6 +296,9 @@ class WeightLimit(Strict):
         return self
 
 
+WeightLimits = Annotated[list[WeightLimit], Field(max_length=MOST_CONSTRAINTS), FirstError]
+
+
 class GoalSpec(PoolSpec):
     """A pool, and what a good design on it must do."""
 
@@ -311,9 +314,7 @@ class GoalSpec(PoolSpec):
         description="The vectors whose predictions matter, for G, I and c (exactly one). "
         "With a model they may be settings.",
     )
-    constraints: (
-        Annotated[list[WeightLimit], Field(max_length=MOST_CONSTRAINTS), FirstError] | None
-    ) = Field(None, description="Linear limits on the weights.")
+    constraints: WeightLimits | None = Field(None, description="Limits on a mean or a total.")
     blocks: Blocks | None = Field(None, description="Days, batches or plots. They give the budget.")
     hard_to_change: Annotated[list[Name], Field(max_length=MAX_FACTORS)] | None = Field(
         None, description="Factors that are set once for each block: a split plot."

@@ -23,7 +23,7 @@ from solvers.space.pool import Pool
 from solvers.space.region import Region
 from solvers.space.runs import Runs
 
-_SAMPLED, _FOR_PERCENTILES = 1000, 5000
+_SAMPLED = 1000
 
 
 def planned_blocking(spec: GoalSpec) -> Blocking | None:
@@ -74,8 +74,7 @@ def scores_on_region(
 ) -> RunScores:
     """Restate a problem on a sample of the region, whatever its pool."""
     model, middle, root = pool.need_factors("factors").model, None, None
-    count = _FOR_PERCENTILES if getattr(spec, "prediction_variance", False) else _SAMPLED
-    sample = region.sample(4 * len(model.names) + count, np.random.default_rng(0))
+    sample = region.sample(4 * len(model.names) + _SAMPLED, np.random.default_rng(0))
     if find_criterion(problem.criterion).takes_targets and problem.targets is None:
         middle, moments = region_moments(model, region)
         root = semidefinite_root(moments)

@@ -28,6 +28,7 @@ from solvers.requests.spec import (
     Guesses,
     RegionLimits,
     StudySpec,
+    WeightLimits,
 )
 from solvers.requests.strata import earlier_blocks
 from solvers.space.candidates import NOT_FOUND
@@ -70,6 +71,7 @@ class RoundSpec(StudyChange):
     center_points: Count | None = None
     exclude: Exclusions | None = None
     region: RegionLimits | None = None
+    constraints: WeightLimits | None = None
     criterion: Annotated[str, Field(max_length=40)] | None = None
     effect: Sigma | None = None
     sigma: Sigma | None = None

@@ -193,3 +193,37 @@ def test_an_exact_design_is_called_optimal_only_once_that_is_proven():
     assert (proven.allocation.status, proven.allocation.exact_efficiency) == ("optimal", 1)
     assert proven.allocation.value + 10 * np.log(14) == pytest.approx(18.6913, abs=1e-4)
     assert nextarm.design(quadratic_grid(3), budget=14).allocation.status is None
+
+
+def test_many_varieties_in_fixed_pairs_can_all_be_compared():
+    varieties = {"variety": [f"v{n}" for n in range(160)]}
+    design = nextarm.design(factors=varieties, blocks={"sizes": [2] * 160, "variance_ratio": None})
+    pairs = np.array([int(run.settings["variety"][1:]) for run in design.runs]).reshape(-1, 2)
+    assert np.linalg.matrix_rank(np.eye(160)[pairs[:, 0]] - np.eye(160)[pairs[:, 1]]) == 159
+
+
+def test_a_quota_on_a_few_arms_of_a_large_pool_is_met_in_blocks():
+    middle = dict.fromkeys("abc", 3)
+    design = nextarm.design(
+        factors={name: list(range(7)) for name in "abcd"},
+        blocks={"sizes": [6, 6]},
+        max_pulls=1,
+        constraints=[{"where": middle, "at_least": 4}],
+    )
+    assert sum(middle.items() <= run.settings.items() for run in design.runs) == 4
+
+
+def test_a_cap_that_does_not_bind_costs_nothing():
+    fields = {"factors": {f"x{n}": [0, 1] for n in range(11)}, "blocks": {"sizes": [8, 8]}}
+    assert nextarm.design(**fields, max_pulls=1).value == nextarm.design(**fields).value
+
+
+def test_plots_move_in_a_slanting_region():
+    design = nextarm.design(
+        factors={name: {"low": 0, "high": 10} for name in "abc"},
+        model="quadratic",
+        region=[{"coefficients": {"a": 1, "b": 1, "c": 1}, "min": 10, "max": 18}],
+        hard_to_change=["a"],
+        blocks={"sizes": [4] * 4},
+    )
+    assert design.value > -19.3  # the best that is known is −19.22

@@ -7,7 +7,6 @@ import pytest
 from scipy import integrate, special
 
 import nextarm
-from solvers.design.exact import coordinate
 from tests.solvers.pools import gaussian
 from tests.solvers.reference import blocked_information, polynomial_rows
 
@@ -15,11 +14,6 @@ UNIT = {"low": -1, "high": 1}
 BLEND = {"components": ["oil", "wax", "resin"]}
 OVEN = {"temp": {"low": 150, "high": 230}, "time": {"low": 10, "high": 30}}
 SAFE = [{"coefficients": {"temp": 1, "time": 4}, "max": 300}]
-
-
-@pytest.fixture(autouse=True)
-def brief_search(monkeypatch):
-    monkeypatch.setattr(coordinate, "_WORK", 2.5e5)
 
 
 def factors(count, levels=(-1, 0, 1)):

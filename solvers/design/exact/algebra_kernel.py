@@ -217,6 +217,8 @@ def renew(options: Options, tables: Tables, run: int, source: int) -> None:
         for which in range(len(squares)):
             total = 0.0
             for at in range(depth):
+                if changes[at] == 0:  # as for all but two of a category's columns
+                    continue
                 line = tables.matrices[which, terms[at, move]]
                 part = 0.5 * changes[at] * line[terms[at, move]]
                 for other in range(at):

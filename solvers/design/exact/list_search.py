@@ -56,6 +56,7 @@ def search_list(
             if not len(fitting := np.flatnonzero(left.sum(axis=1) >= size)):
                 raise TooFewRuns(
                     f"max_pulls: it leaves no room for {size} runs"
+                    f"{' beside the centre points' * bool(taken.any())}"
                     f"{' in one more plot' * bool(hard)}; raise it, or add levels."
                 )
             line = random.choice(fitting)
@@ -85,8 +86,8 @@ def search_list(
     design = SettingsSearch(objective, freedom, should_stop).best([], draw)
     if not obeys(design):
         raise TooFewRuns(
-            f"constraints: no design of exactly {budget} runs was found that meets them; change "
-            "the blocks or loosen them."
+            f"constraints: no design of exactly {budget} runs was found that meets them; "
+            + ("raise time_limit." if should_stop() else "change the blocks or loosen them.")
         )
     return design[:, 0].astype(np.int64)
 

@@ -17,8 +17,8 @@ from solvers.stopping import ShouldStop
 _WORK = 3e5  # about so many microseconds, on small problems
 _MOST_WORK = 4e6
 _STEPS_PER_RUN = 25  # on larger ones
-_MOST_NUMBERS = 8_000_000  # in a table; a larger design is searched a part at a time
-_MOST_RUNS = 300
+_MOST_NUMBERS = 4_000_000  # in a table; a larger design is searched a part at a time
+_MOST_RUNS = 500
 _GAIN = 1e-8
 _ENOUGH_REPEATS = 4  # starts that end at the best design, after which no better is expected
 _HALVINGS, _STEEP_HALVINGS = 12, 28
@@ -55,15 +55,22 @@ class SettingsSearch:
         waiting = sorted(starts, key=lambda start: -round(objective.score(start), 8))[:2]
         best, best_score, repeats = (waiting or [draw()])[0], -np.inf, 0
         self._size_up(best)
+        # Where a region ties hard factors to easy ones, a plot can only be drawn anew as a whole.
+        blocking, is_hemmed_in = objective.blocking, freedom.is_sampled and freedom.hard is not None
+        allowance.work *= 3 if is_hemmed_in else 1
         for turn in count(-len(waiting)):
             start = waiting.pop(0) if waiting else draw()
-            design = self._improved(start, freedom.coarse, shakes_at(turn))
+            is_afresh = not (is_hemmed_in and turn % 8 and best_score > -np.inf)
+            if not is_afresh and blocking is not None:
+                plot = blocking.blocks == self._random.integers(len(blocking.sizes))
+                start = np.where(plot[:, None], start, best)
+            design = self._improved(start, freedom.coarse, 1 if is_hemmed_in else shakes_at(turn))
             if freedom.is_sampled:
                 design = self._improved(self._descended(design, None), freedom.coarse, 1)
             score = objective.score(design) if freedom.obeys(design) else -1e300
             if score > best_score + _GAIN:
                 best, best_score, repeats = design, score, 0
-            repeats += score > best_score - _GAIN and turn >= 0
+            repeats += score > best_score - _GAIN and turn >= 0 and is_afresh
             if allowance.is_spent() or repeats >= _ENOUGH_REPEATS:
                 break
         return best
@@ -85,7 +92,7 @@ class SettingsSearch:
         """Set the allowance, and how many runs are searched at a time."""
         options = self._freedom.coarse(design, np.arange(len(design)) < self._most_runs).options
         moves = max(options.terms.size + len(options.moves), options.rows.shape[2], 1)
-        self._most_runs = min(max(_MOST_NUMBERS // 8 // moves, 10), _MOST_RUNS)
+        self._most_runs = min(max(_MOST_NUMBERS // moves, 10), _MOST_RUNS)
         step = step_work(options, self._objective.goal(design, self._parts(len(design))[0]))
         self._allowance.work = min(max(_WORK, _STEPS_PER_RUN * len(design) * step), _MOST_WORK)
 
@@ -103,6 +110,9 @@ class SettingsSearch:
         for turn, is_active in enumerate(parts * rounds):
             if turn and self._allowance.should_stop():
                 break
+            # The parts that are still to come keep their shares.
+            kept = max(self._allowance.work, 0) * (1 - 1 / (len(parts) * rounds - turn))
+            self._allowance.work -= kept
             own, goal = choices(design, is_active), self._objective.goal(design, is_active)
             goal = goal._replace(is_free=self._freedom.is_free[is_active], limits=own.limits)
             self._allowance.work -= 300 + 0.01 * own.options.rows.size
@@ -112,6 +122,7 @@ class SettingsSearch:
                 own.options, goal, own.start, self._allowance, self._random, effort, swaps
             )
             design[is_active] = own.values(levels)
+            self._allowance.work += kept
         return design
 
     def _descended(self, design: Values, reach: float | None) -> Values:

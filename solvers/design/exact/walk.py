@@ -27,11 +27,10 @@ def step_work(options: Options, goal: Goal) -> float:
     runs, terms = len(goal.is_free), len(goal.base)
     listed, moves, depth = options.rows.shape[2], len(options.moves), len(options.terms)
     cells = runs * (listed + moves) * (1 + 0.3 * len(goal.limits))
-    sums = runs * moves * depth + moves * (depth**2 + options.rules[..., :1].size)
+    sums = runs * moves * depth + moves * (depth * min(depth, 30) + options.rules[..., :1].size)
     sums += terms * (listed * (2 + min(len(options.rows), runs)) + 3 * terms + 1.5 * runs)
-    return float(1 + 0.06 * runs + 1.2e-3 * cells + 4e-4 * sums) * (
-        1.9 if goal.loadings.size else 1
-    )
+    work = float(1 + 0.06 * runs + 1.2e-3 * cells + 4e-4 * sums)
+    return 1.9 * work if goal.loadings.size else work
 
 
 def shakes_at(start: int) -> int:
@@ -59,7 +58,7 @@ def walk(
     evaluation = (1 + 2.5e-4 * terms**2 * (runs + terms) + 0.01 * runs * terms) / step
     patience = min(40 + 2 * runs, 130 if swaps else 400) if shakes else 0
     tables = Tables.of(options, goal, start, int(random.integers(2**62)))
-    done = 0.0
+    done, best = 0.0, -np.inf
     while True:
         # At least enough for one descent, if only for the sake of a design that is not singular.
         steps = done + max(min(allowance.work, _SLICE) / step, 30 + 2 * runs + 3 * evaluation)
@@ -67,9 +66,10 @@ def walk(
         score, idle = search(options, goal, tables, effort)
         before, done = done, float(tables.state[STEPS] + evaluation * tables.state[EVALUATIONS])
         allowance.work -= _CALL + step * (done - before)
-        if done < steps or allowance.is_spent():
+        # A slice that ends before its first shake, and has gained nothing, counts as one.
+        shakes, best = shakes - max(idle, int(score <= best + 1e-9)), score
+        if done < steps or allowance.is_spent() or shakes < 0:
             return tables.settings, score
-        shakes = max(shakes - idle, 0)
 
 
 def gains_of_moves(options: Options, goal: Goal, settings: Ints, strictness: float) -> Floats:

@@ -105,7 +105,7 @@ def test_factors_give_settings_and_a_run_sheet_in_the_users_units(client):
     found = design(client, **body, run_sheet=True)
     sheet = client.post("/v1/designs", json=body, headers={"accept": "text/csv"})
     assert sheet.headers["content-type"].startswith("text/csv")
-    assert sheet.headers["design-status"] == "optimal"
+    assert sheet.headers["design-status"] == found["allocation"]["status"] == "best_found"
     assert (
         sheet.text
         == found["run_sheet"]

@@ -80,11 +80,12 @@ def test_a_study_with_a_share_above_one_still_takes_rounds(tmp_path):
     with closing(sqlite3.connect(tmp_path / "nextarm.db")) as database, database:
         studies = {n: json.loads(p) for n, p in database.execute("SELECT name, plan FROM studies")}
         name, plan = next((n, p) for n, p in studies.items() if "factors" in p["fields"])
-        plan["fields"]["constraints"] = [{"where": {}, "max": 2.0}]
+        plan["fields"]["constraints"] = [{"where": {"oven": 180}, "max": 2.0}]
         database.execute("UPDATE studies SET plan = ? WHERE name = ?", (json.dumps(plan), name))
     with Server(tmp_path) as server, server.client() as http:
         more = http.post(f"/v1/studies/{name}/runs", json={"budget": 2})
-        assert more.json()["plan"]["constraints"] == [{"where": {}, "max": 1.0}]
+        assert more.is_success, more.text
+        assert more.json()["plan"]["constraints"] == [{"where": {"oven": 180}, "max": 1.0}]
 
 
 @pytest.fixture

@@ -340,3 +340,11 @@ def test_a_sheet_as_libreoffice_saves_it_with_decimal_commas(client):
     entered = study.enter("\n".join([header, first, *rest]))
     assert rewards(entered) == [11.625, 14.05, 18.301, 7]
     assert {run["settings"]["durée"] for run in entered["runs"]} == {1.125, 2.5}
+
+
+def test_a_round_may_replace_the_constraints(http):
+    study = Study(http, PLAN | {"constraints": [{"where": {"flour": "rye"}, "at_least": 6}]})
+    assert sum(run["settings"]["flour"] == "rye" for run in study.runs) >= 6
+    assert "between 0 and 4" in study.post("runs", {"budget": 4}).text
+    runs = study.add(budget=4, constraints=[{"where": {"flour": "rye"}, "at_most": 0}])
+    assert len(runs) == 4 and all(run["settings"]["flour"] != "rye" for run in runs)

@@ -405,7 +405,7 @@ def test_a_window_that_is_still_too_short_ends_no_doubt():
 
 @pytest.mark.parametrize("policy", [{}, UNIFORM])
 def test_noise_does_not_add_up_along_arms_that_replace_each_other(policy):
-    reports = [untidy.rotating(seed, policy) for seed in range(3)]
+    reports = [untidy.rotating(seed, policy) for seed in range(12)]
     arms = [arm for report in reports for arm in report.arms if arm.observed >= 200]
     errors = np.array([(arm.mean, arm.sum / arm.observed) for arm in arms]) - 0.1
     adjusted, raw = np.sqrt((errors**2).mean(axis=0))
