@@ -5,13 +5,18 @@ from itertools import combinations
 
 import numpy as np
 
-from solvers.numerics.arrays import Flags, Floats, Ints
-from solvers.space.factors import Values
+from solvers.numerics.arrays import Flags, Floats
+from solvers.space.factors import Factor, Values
 from solvers.space.region import Region, chord
 
-FEW_LEVELS = 7
+_FEW_LEVELS = 7
 _MOST_TRADES = 60
 MOST_OTHER_LEVELS = 24
+
+
+def has_many_levels(factor: Factor) -> bool:
+    """Whether it is moved along a line, and not from level to level."""
+    return factor.is_continuous or (factor.is_numeric and len(factor.levels) > _FEW_LEVELS)
 
 
 class Moves:
@@ -24,8 +29,7 @@ class Moves:
         self._region, self._stops, factors = region, stops, region.factors
         self.changes, self.allows = np.isin(np.arange(len(factors)), list(among)), region.allows
         free = [at for at in among if at not in region.components]
-        has_few = [not f.is_continuous and len(f.levels) <= FEW_LEVELS for f in factors]
-        listed = [at for at in free if has_few[at] or not factors[at].is_numeric]
+        listed = [at for at in free if not has_many_levels(factors[at])]
         shifts = [
             (at, shift)
             for at in listed
@@ -53,11 +57,6 @@ class Moves:
     def has_lines(self) -> bool:
         return bool(len(self._lines))
 
-    def kinds(self, reach: float | None) -> Ints:
-        """For each move, the factor or the line that it changes."""
-        lines = len(self._region.factors) + np.arange(len(self._lines))
-        return np.append(self._shifted, np.repeat(lines, self._stops if reach is None else 2))
-
     def of(self, runs: Values, reach: float | None) -> tuple[Values, Flags]:
         """Runs × moves × factors, and which are allowed. `reach` asks for steps of that share."""
         moved = np.repeat(runs[:, None], len(self._shifts), axis=1)
@@ -81,7 +80,7 @@ class Moves:
 
     def shuffled(self, runs: Values, random: np.random.Generator, times: int) -> Values:
         """After so many random coarse moves each."""
-        for _ in range(times if len(runs) and len(self.kinds(None)) else 0):
+        for _ in range(times if len(runs) and (len(self._shifts) or self.has_lines) else 0):
             moved, allowed = self.of(runs, None)
             each = np.arange(len(runs))
             picked = (allowed * random.random(allowed.shape)).argmax(axis=1)

@@ -10,7 +10,7 @@ from solvers.design.exact.objective import Objective
 from solvers.numerics.arrays import Flags, Floats, Ints
 from solvers.space.factors import Values
 from solvers.space.model_matrix import Model
-from solvers.space.moves import FEW_LEVELS, MOST_OTHER_LEVELS, Moves
+from solvers.space.moves import MOST_OTHER_LEVELS, Moves, has_many_levels
 from solvers.space.region import Region
 
 
@@ -31,7 +31,7 @@ class Grid:
         """A factor of many levels gets so many `stops`. Runs that are `fixed` may lie off them."""
         spread = region.snapped(np.linspace(region.lows, region.highs, stops), range(len(is_hard)))
         levels = [
-            np.unique(spread[:, at]) if _has_many(region, at) else factor.level_values
+            np.unique(spread[:, at]) if has_many_levels(factor) else factor.level_values
             for at, factor in enumerate(region.factors)
         ]
         every = [np.append(own, np.setdiff1d(fixed[:, at], own)) for at, own in enumerate(levels)]
@@ -60,7 +60,7 @@ class Grid:
     @staticmethod
     def suits(model: Model, region: Region) -> bool:
         """A coarse grid would miss a slanting edge, and a curve is no product of parts."""
-        is_slanted = any(_has_many(region, at) for at in region.coupled)
+        is_slanted = any(has_many_levels(region.factors[at]) for at in region.coupled)
         return model.is_linear and not (is_slanted or region.components)
 
     def choices(self, design: Values, is_active: Flags) -> Choices:
@@ -98,8 +98,3 @@ def nearby(objective: Objective, moves: Moves, runs: Values, reach: float | None
     options.levels[0] = 1  # no run takes another's list
     start = np.column_stack([np.arange(len(runs)), np.zeros(len(runs), dtype=np.int64)])
     return Choices(options, start, lambda levels: lists[tuple(levels.T)], swaps=False)
-
-
-def _has_many(region: Region, at: int) -> bool:
-    factor = region.factors[at]
-    return factor.is_continuous or (factor.is_numeric and len(factor.levels) > FEW_LEVELS)

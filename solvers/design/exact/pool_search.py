@@ -44,12 +44,11 @@ class PoolSearch:
             return self._by_worst_case(criterion, pulls, random, allowance)
         assert isinstance(criterion, SmoothCriterion)
         root, loadings = self._typical_root, criterion.variance_loadings
-        runs = self._moving(criterion, pulls, _MOST_REPEATS)
-        staying = pulls - np.bincount(runs, minlength=len(pulls))
+        runs, staying = self._moving(criterion, pulls, _MOST_REPEATS)
         problem = self._problem(
             root, None if loadings is None else root.T @ loadings, runs, staying
         )
-        settings, _ = walk(*problem, allowance, random, shakes)
+        settings = walk(*problem, allowance, random, shakes)
         return staying + np.bincount(settings[:, 1], minlength=len(pulls))
 
     def _by_worst_case(
@@ -72,8 +71,7 @@ class PoolSearch:
             if allowance.is_spent():
                 break
             strictness = min(strictness * (0.8 if obeys else 1.5), 1e9)
-            runs = self._moving(criterion, pulls, 1)
-            staying = pulls - np.bincount(runs, minlength=len(pulls))
+            runs, staying = self._moving(criterion, pulls, 1)
             options, goal, start = self._problem(root, criterion.mean_spread(root), runs, staying)
             bounds = gains_of_moves(options, goal, start, strictness).ravel()
             # Its steps cost more than a smooth criterion's, and it needs as many.
@@ -105,14 +103,14 @@ class PoolSearch:
         pulled = pulls.nonzero()[0]
         return np.concatenate([self._rows[pulled] * np.sqrt(pulls[pulled])[:, None], self._base])
 
-    def _moving(self, criterion: Criterion, pulls: Ints, repeats: int) -> Ints:
-        """Return the arm of each run that may move."""
+    def _moving(self, criterion: Criterion, pulls: Ints, repeats: int) -> tuple[Ints, Ints]:
+        """Return the arm of each run that may move, and the pulls that stay."""
         counts = pulls if repeats > 1 and self._budget <= SMALL else np.minimum(pulls, repeats)
         runs = np.repeat(np.arange(len(pulls)), counts)
-        if len(runs) <= _MOST_RUNS:
-            return runs
-        prices = squared_norms(self._rows[runs] @ criterion.guide().gradient(self._root(pulls)))
-        return runs[largest(-prices, _MOST_RUNS)]
+        if len(runs) > _MOST_RUNS:
+            prices = squared_norms(self._rows[runs] @ criterion.guide().gradient(self._root(pulls)))
+            runs = runs[largest(-prices, _MOST_RUNS)]
+        return runs, pulls - np.bincount(runs, minlength=len(pulls))
 
     def _problem(
         self, root: Floats, spread: Floats | None, runs: Ints, staying: Ints

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.numerics.arrays import Floats, Ints
+from solvers.numerics.linalg import compressed
 from solvers.stopping import ShouldStop
 
 _SLICE = 50_000_000  # of the kernel's counted work: about 20 ms
@@ -71,7 +72,7 @@ class _Search:
     ) -> None:
         self._rows, self._should_stop, self._total = rows, should_stop, int(pulls.sum())
         self._most = np.minimum(most, self._total)
-        self._base = np.linalg.qr(base, mode="r")
+        self._base = compressed(base)
         self._loadings = np.zeros((0, 0))
         if loadings is not None:
             scaled = loadings.T / np.abs(loadings).max()  # or the squared trace might overflow

@@ -118,7 +118,7 @@ class SettingsSearch:
             self._allowance.work -= 300 + 0.01 * own.options.rows.size
             swaps = own.swaps and len(goal.starts) > 2 and self._objective.precisions is None
             effort = shakes if rounds == 1 else 1
-            levels, _ = walk(
+            levels = walk(
                 own.options, goal, own.start, self._allowance, self._random, effort, swaps
             )
             design[is_active] = own.values(levels)

@@ -46,8 +46,8 @@ def walk(
     random: np.random.Generator,
     shakes: int,
     swaps: bool = False,
-) -> tuple[Ints, float]:
-    """Return the best settings that a search from `start` finds, and their merit.
+) -> Ints:
+    """Return the best settings that a search from `start` finds.
 
     It ends after so many `shakes` in a row that found nothing better, or with the allowance. With
     none at all, it makes only moves that gain. `swaps` lets runs change blocks.
@@ -69,7 +69,7 @@ def walk(
         # A slice that ends before its first shake, and has gained nothing, counts as one.
         shakes, best = shakes - max(idle, int(score <= best + 1e-9)), score
         if done < steps or allowance.is_spent() or shakes < 0:
-            return tables.settings, score
+            return tables.settings
 
 
 def gains_of_moves(options: Options, goal: Goal, settings: Ints, strictness: float) -> Floats:
