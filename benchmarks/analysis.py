@@ -16,7 +16,7 @@ import statsmodels.formula.api as smf
 
 import nextarm
 from benchmarks.checks import run_checks, show, show_rate
-from tests.solvers.analysis.made_up import GAPS, p_values, planned, reml_gap, split_plot
+from tests.solvers.fit.made_up import GAPS, p_values, planned, reml_gap, split_plot
 
 
 def agreement(seeds):

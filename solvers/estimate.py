@@ -1,14 +1,19 @@
 """From runs and their responses to the analysis, and the best settings."""
 
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
 import numpy as np
 
 from solvers.answers.display import finite
 from solvers.answers.estimate import Compromise, Estimate, Estimates, LackOfFit, Prediction
 from solvers.errors import CannotFit, ProblemTooLarge
-from solvers.findings import figures, notes
-from solvers.findings.fitting import FittedResponse, fit_response, omitted_factors
-from solvers.findings.profiles import profiles
-from solvers.findings.selection import Best, Selection
+from solvers.fit import figures, notes
+from solvers.fit.best import Best, Selection
+from solvers.fit.choice import fit_response, omitted_factors
+from solvers.fit.regression import Regression
+from solvers.fit.surface import Surface
 from solvers.numerics.span import check_entries
 from solvers.quoting import quoted
 from solvers.requests.model_notes import model_notes
@@ -23,98 +28,130 @@ from solvers.tables.dataset import Level
 # A large table's own rows are no list of choices, so only the best of them are predicted.
 _MOST_OWN_ROWS, _BEST_OWN_ROWS = 1000, 100
 
+Kind = TypeVar("Kind", bound=Surface)
+
 
 def estimate_model(spec: EstimateSpec) -> Estimate | Estimates:
-    return analyse_results(spec, results_in_request(spec))
+    return describe_fits(fit_each(spec, results_in_request(spec), fit_response))
 
 
-def analyse_results(spec: AnalysisSpec, results: Results) -> Estimate | Estimates:
-    """Fit each response. The answer is `Estimates` if `response` is a list."""
-    pool, top = results.pool, spec.top
-    if top is None and results.is_own_pool and pool.factorial and len(pool) > _MOST_OWN_ROWS:
-        top = _BEST_OWN_ROWS
-    if (top or len(pool)) * len(results.responses) > MAX_PREDICTIONS:
+# What overflows, or is not determined, is answered as null.
+@np.errstate(all="ignore")
+def fit_each(
+    spec: AnalysisSpec, results: Results, fit: Callable[[AnalysisSpec, Results, str], Kind]
+) -> list[Kind]:
+    """Fit each response, unless the answer would be too large."""
+    pool, fits = results.pool, []
+    if (_top(spec, results) or len(pool)) * len(results.responses) > MAX_PREDICTIONS:
         raise ProblemTooLarge(
             f"top: an answer holds at most {MAX_PREDICTIONS:,} predictions and the pool has "
             f"{len(pool):,} arms; set top to get the best few."
         )
     check_entries(pool.vectors)
-    # What overflows, or is not determined, is answered as null.
-    with np.errstate(all="ignore"):
-        if not isinstance(spec.response, list):
-            (name,) = results.responses
-            return _describe(spec, results, fit_response(spec, results, name), top)
-        responses = [_one_of_several(spec, results, name) for name in results.responses]
-        return Estimates(
-            responses={each.name: _describe(spec, results, each, top) for each in responses},
-            best=_compromise(responses, Selection(responses, results).best()),
-        )
+    for name in results.responses:
+        try:
+            fits.append(fit(spec, results, name))
+        except CannotFit as error:
+            if not isinstance(spec.response, list):
+                raise
+            raise CannotFit(f"{str(error).removesuffix('.')} (for {quoted(name)}).") from None
+    return fits
 
 
-def _one_of_several(spec: AnalysisSpec, results: Results, name: str) -> FittedResponse:
-    try:
-        return fit_response(spec, results, name)
-    except CannotFit as error:
-        raise CannotFit(f"{str(error).removesuffix('.')} (for {quoted(name)}).") from None
+@np.errstate(all="ignore")
+def describe_fits(responses: Sequence[Surface]) -> Estimate | Estimates:
+    """The answer is `Estimates` if the request's `response` is a list."""
+    if not isinstance(responses[0].spec.response, list):
+        return _describe(responses[0])
+    return Estimates(
+        responses={each.name: _describe(each) for each in responses},
+        best=_compromise(responses, Selection(responses).best()),
+    )
 
 
-def _describe(
-    spec: AnalysisSpec, results: Results, response: FittedResponse, top: int | None
-) -> Estimate:
-    pool, fitted, fixed = response.pool, response.fitted, response.other_columns
-    selection, misfit = Selection([response], results), fitted.lack_of_fit
+def _top(spec: AnalysisSpec, results: Results) -> int | None:
+    pool = results.pool
+    is_long = results.is_own_pool and pool.factorial and len(pool) > _MOST_OWN_ROWS
+    return _BEST_OWN_ROWS if spec.top is None and is_long else spec.top
+
+
+def _describe(response: Surface) -> Estimate:
+    spec, results, pool = response.spec, response.results, response.pool
+    selection, top = Selection([response]), _top(spec, results)
     best, shown = selection.best(), selection.ranking()[:top] if top else np.arange(len(pool))
     lacking = map(results.runs.place, np.flatnonzero(~response.is_measured).tolist())
     answer = Estimate(
         response=response.name,
         goal=response.goal,
-        model=pool.factorial.model.text if pool.factorial else None,
+        transform=response.scale.name,
         family=spec.family,
-        method=fitted.method,
+        method=response.method,
         best=_prediction(pool, best),
-        terms=figures.term_tests(response),
-        coefficients=figures.coefficients(response),
-        r_squared=finite(fitted.r_squared),
-        lack_of_fit=LackOfFit.model_validate(misfit, from_attributes=True) if misfit else None,
-        sigma=fitted.sigma,
-        block_sigma=fitted.block_sigma,
+        r_squared=finite(response.explained.r_squared),
+        adjusted_r_squared=finite(response.explained.adjusted),
+        predicted_r_squared=finite(response.explained.predicted),
+        sigma=response.sigma,
         delta=spec.delta,
-        rank=fitted.fit.rank - fixed if fitted.fit.rank > fixed else fitted.fit.rank,
-        degrees_of_freedom=fitted.fit.degrees_of_freedom,
-        theta=fitted.fit.theta[: pool.vectors.shape[1]].tolist(),
-        columns=figures.column_names(pool),
-        covariance=figures.covariance(response),
+        degrees_of_freedom=response.degrees_of_freedom,
         predictions=figures.predictions(response, shown, selection.count, selection.is_outside),
-        fitted=figures.for_each_run(response.responses - fitted.residuals, response, results),
-        residuals=figures.for_each_run(fitted.residuals, response, results),
-        outliers=figures.outlying_runs(response, results, spec.delta),
+        fitted=figures.for_each_run(response.responses - response.residuals, response),
+        residuals=figures.for_each_run(response.residuals, response),
         factors=figures.factor_codings(pool),
-        reason=notes.reason(response),
         left_out=[*results.left_out, *lacking],
         read_as=results.read_as,
         units=results.units or None,
+        **(_model_fields(response) if isinstance(response, Regression) else {}),
     )
     if spec.profiles and best and best.values is not None:
-        answer.profiles = profiles(response, results, best.values)
-    answer.notes = [
-        *notes.chosen_model_notes(spec, results, response),
-        *results.notes,
-        *model_notes(pool, spec.intercept),
-        *left_out_notes(answer.left_out),
-        *notes.fit_notes(spec, response, answer),
-        *notes.best_notes(response, best, omitted_factors(spec, results, response)),
-        *_prediction_notes(pool, int(selection.is_outside.sum()), top != spec.top),
-    ]
+        answer.profiles = figures.profiles(response, best.values)
+    answer.notes, omitted = [*results.notes, *left_out_notes(answer.left_out)], []
+    if isinstance(response, Regression):
+        answer.notes = [
+            *notes.chosen_model_notes(response),
+            *answer.notes,
+            *model_notes(pool, spec.intercept),
+            *notes.fit_notes(response, answer),
+        ]
+        omitted = omitted_factors(response)
+    answer.notes += notes.best_notes(response, best, omitted)
+    answer.notes += _prediction_notes(pool, int(selection.is_outside.sum()), top != spec.top)
     return answer
 
 
+def _model_fields(response: Regression) -> dict[str, Any]:
+    """Return the part of an answer that only a model with coefficients has."""
+    pool, fitted, misfit = response.pool, response.fitted, response.fitted.lack_of_fit
+    others, sigmas = len(fitted.fit.theta) - response.width, list(fitted.components.values())
+    is_known = bool(sigmas) and None not in sigmas
+    return {
+        "model": pool.factorial.model.text if pool.factorial else None,
+        "terms": figures.term_tests(response),
+        "coefficients": figures.coefficients(response),
+        "pairs": figures.pairs(response),
+        "lack_of_fit": misfit and LackOfFit.model_validate(misfit, from_attributes=True),
+        "block_sigma": math.hypot(*filter(None, sigmas)) if is_known else None,
+        "variance_components": fitted.components,
+        "rank": fitted.fit.rank - others if fitted.fit.rank > others else fitted.fit.rank,
+        "theta": fitted.fit.theta[: response.width].tolist(),
+        "columns": figures.column_names(pool),
+        "covariance": figures.covariance(response),
+        "outliers": figures.outlying_runs(response),
+        "reason": notes.reason(response),
+    }
+
+
 def _prediction_notes(pool: Pool, outside: int, is_cut: bool) -> list[str]:
-    found = ["The grid is too large to list, so only the runs are predicted."] * pool.is_partial
-    found += [f"Only the best {_BEST_OWN_ROWS} runs are predicted; for more, set top."] * is_cut
-    return found + [
-        f"{outside:,} of the {len(pool):,} candidates lie outside what was run. "
-        "They are marked as extrapolated, and ranked last."
-    ] * bool(outside)
+    found = []
+    if pool.is_partial:
+        found.append("The grid is too large to list, so only the runs are predicted.")
+    if is_cut:
+        found.append(f"Only the best {_BEST_OWN_ROWS} runs are predicted; for more, set top.")
+    if outside:
+        found.append(
+            f"{outside:,} of the {len(pool):,} candidates lie outside what was run. They are "
+            "marked as extrapolated, and ranked last."
+        )
+    return found
 
 
 def _naming(pool: Pool, best: Best) -> tuple[str | None, int | None, dict[str, Level] | None]:
@@ -134,7 +171,7 @@ def _prediction(pool: Pool, best: Best | None) -> Prediction | None:
     return Prediction(arm=arm, row=row, settings=settings, mean=mean, lower=lower, upper=upper)
 
 
-def _compromise(responses: list[FittedResponse], best: Best | None) -> Compromise | None:
+def _compromise(responses: Sequence[Surface], best: Best | None) -> Compromise | None:
     if best is None:
         return None
     arm, row, settings = _naming(responses[0].pool, best)

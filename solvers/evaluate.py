@@ -9,7 +9,7 @@ from solvers.answers.display import Rows
 from solvers.design.exact.without_grid import score_runs
 from solvers.design.scoring import evaluate_design
 from solvers.errors import InvalidProblem
-from solvers.findings.planned_power import planned_power, power_notes
+from solvers.fit.power import planned_power, power_notes
 from solvers.numerics.arrays import Ints
 from solvers.quoting import listed, quoted
 from solvers.requests.goals import pulls_elsewhere, read_problem, with_region_moments

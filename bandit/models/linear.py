@@ -10,9 +10,9 @@ from bandit.arms.choice import Propensities
 from bandit.inference.evidence import Evidence
 from bandit.inference.stages import ModelEstimates
 from bandit.models.base import Model
-from solvers.analysis.least_squares import Fit
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats, Ints
+from solvers.numerics.least_squares import Fit
 
 
 class Forecast(NamedTuple):

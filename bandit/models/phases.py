@@ -13,8 +13,8 @@ from bandit.models.linear import least_squares
 from bandit.models.plans import PlanRequest, PullPlan, Quota
 from bandit.records import Stored
 from bandit.rewards.totals import Totals
-from solvers.analysis.least_squares import Fit
 from solvers.numerics.arrays import Flags, Floats, Ints
+from solvers.numerics.least_squares import Fit
 from solvers.numerics.span import find_span
 
 _LAST_PHASE = 100  # far beyond any real traffic, and short of overflow

@@ -14,8 +14,8 @@ import numpy as np
 from bandit.arms.choice import Cohort
 from bandit.records import Stored
 from bandit.rewards.totals import Sums, Totals
-from solvers.analysis.least_squares import Regressors
 from solvers.numerics.arrays import Floats, Ints
+from solvers.numerics.least_squares import Regressors
 from solvers.numerics.span import find_span
 from solvers.problem import DesignProblem
 

@@ -11,8 +11,8 @@ from bandit.models.base import Draw
 from bandit.models.phases import PhasedModel, PhaseRule
 from bandit.models.plans import PlanRequest
 from bandit.policies.base import Policy, PolicyOptions, SessionTraits
-from solvers.analysis.least_squares import Fit
 from solvers.numerics.arrays import Flags, Floats, Ints, largest
+from solvers.numerics.least_squares import Fit
 
 _MOST_PAIRS = 20_000  # among more, only the leading survivors get to rule others out
 

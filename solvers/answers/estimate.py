@@ -1,18 +1,21 @@
 """A fitted model."""
 
 import math
+from typing import Literal
 
 from pydantic import BaseModel, Field, field_validator
 
-from solvers.analysis.fitted import Method
-from solvers.analysis.goals import Goal
 from solvers.answers.design import READ_AS, ROW, SETTINGS, UNITS, naming
 from solvers.answers.display import Rows, Section, Tabular, finite
 from solvers.fields import optional, optional_list
 from solvers.quoting import listed, printable
 from solvers.space.nonlinear import Family
-from solvers.tables.dataset import Role
+from solvers.tables.dataset import Level, Role
 from solvers.tables.sheet import Sheet, free_heading, show
+
+Goal = Literal["max", "min"] | float
+Method = Literal["least_squares", "lenth", "reml", "maximum_likelihood", "gaussian_process"]
+Transform = Literal["none", "log", "sqrt", "logit"]
 
 _ALONE = "It holds for this one alone: of 20 that do nothing, one falls below 0.05."
 _ARM = "Absent for settings that are no arm of the pool."
@@ -21,7 +24,9 @@ _METHODS: dict[Method, str] = {
     "lenth": "least squares",
     "reml": "REML",
     "maximum_likelihood": "maximum likelihood",
+    "gaussian_process": "a Gaussian process",
 }
+_MOST_PRINTED_PAIRS = 45
 _SCALES = {"binomial": "log odds", "poisson": "logarithm"}
 
 
@@ -41,9 +46,21 @@ class TermTest(BaseModel):
 
     term: str
     df: int
+    sum_of_squares: float | None = Field(description="Of type III. null for counts and curves.")
     denominator_df: float | None = Field(description="null where the noise is known.")
     f: float | None
     p_value: float | None = Field(description=_ALONE)
+
+
+class Pair(BaseModel):
+    """Two levels of a category, compared by Tukey's method, on the scale of the coefficients."""
+
+    first: Level
+    second: Level
+    difference: float | None = Field(description="The first's mean less the second's.")
+    lower: float | None
+    upper: float | None
+    p_value: float | None = Field(description="It allows for all the category's pairs.")
 
 
 class LackOfFit(BaseModel):
@@ -98,32 +115,47 @@ class Estimate(Tabular, BaseModel):
     response: str
     goal: Goal
     model: str | None = optional("With factors: the model that was fitted.")
+    transform: Transform = Field(
+        "none",
+        description="What was fitted in place of the response. Coefficients, sums of squares, R² "
+        "and sigma are on that scale, and predictions in the response's own units.",
+    )
     family: Family
     method: Method
     best: Prediction | None = Field(
         description="What meets the goal best, within what was run. Its interval is for the mean, "
         "and allows for its having been picked."
     )
-    terms: Rows[TermTest]
+    terms: Rows[TermTest] = Rows()
     coefficients: Rows[Coefficient] = Field(
-        description="With every level of a category. The intervals hold all at once."
+        Rows(), description="With every level of a category. The intervals hold all at once."
+    )
+    pairs: dict[str, Rows[Pair]] = Field(
+        {}, description="By category of up to 50 levels. Each one's intervals hold all at once."
     )
     r_squared: float | None = Field(description="The share explained; for counts, of the deviance.")
-    lack_of_fit: LackOfFit | None = Field(description="null without repeated runs.")
+    adjusted_r_squared: float | None = Field(description="Less what any terms explain by chance.")
+    predicted_r_squared: float | None = Field(description="With each run predicted by the others.")
+    lack_of_fit: LackOfFit | None = Field(None, description="null without repeated runs.")
     sigma: float | None = Field(description="Of one run: as given, or from the residuals.")
-    block_sigma: float | None = Field(description="Of the random blocks' or plots' own levels.")
+    block_sigma: float | None = Field(None, description="Of all the random terms together.")
+    variance_components: dict[str, float | None] = Field(
+        {}, description="Each random term's standard deviation."
+    )
     delta: float
-    rank: int = Field(description="Of the observed arms.")
+    rank: int = Field(0, description="Of the observed arms.")
     degrees_of_freedom: int
-    theta: list[float] = Field(description="The solution; the shortest, if there are many.")
-    columns: list[str] = Field(description="The names of its entries.")
+    theta: list[float] = Field([], description="The solution; the shortest, if there are many.")
+    columns: list[str] = Field([], description="The names of its entries.")
     covariance: list[list[float | None]] | None = Field(
-        description="Of `theta`. null without a sigma, or for over 1,000 columns."
+        None, description="Of `theta`. null without a sigma, or for over 1,000 columns."
     )
     predictions: Rows[Prediction] = Field(description="The intervals hold for all arms at once.")
     fitted: list[float | None] = Field(description="For each run in turn; null if it is left out.")
     residuals: list[float | None] = Field(description="Likewise: the response less that.")
-    outliers: Rows[Outlier] = Field(description="With none, the chance of naming any is `delta`.")
+    outliers: Rows[Outlier] = Field(
+        Rows(), description="With none, the chance of naming any is `delta`."
+    )
     factors: dict[str, FactorCoding] | None = optional("With factors: how each is coded.")
     profiles: dict[str, list[ProfilePoint]] | None = optional(
         "On request: the mean along each factor, with the others as in `best`."
@@ -156,7 +188,9 @@ class Estimate(Tabular, BaseModel):
         )
         headings = ["coefficient", "estimate", "error", "lower", "upper", "p"]
         together = f"intervals hold together with chance {1 - self.delta:g}"
-        tests = [(t.term, t.df, _short(t.f), _short(t.p_value)) for t in self.terms]
+        tests = [
+            (t.term, t.df, t.sum_of_squares, _short(t.f), _short(t.p_value)) for t in self.terms
+        ]
         effects = [
             (c.name, c.estimate, c.standard_error, c.lower, c.upper, _short(c.p_value))
             for c in self.coefficients
@@ -164,22 +198,43 @@ class Estimate(Tabular, BaseModel):
         best: list[Section] = []
         if self.best is not None:
             best = [f"Best, for {_wanted(self.goal)}:", self.prediction_sheet(Rows([self.best]))]
-        return [
+        sections: list[Section] = [
             "\n".join(filter(None, (*self._summary(), self.reason, *self.notes))),
             *best,
-            "Terms. Each p holds for that term alone:" * bool(tests),
-            Sheet(["term", "df", "F", "p"], tests) if tests else "",
-            f"Coefficients{self._coding()}.\nThe {together}, and each p alone:",
-            Sheet(headings, effects),
-            f"Predictions, the best first. The {together}:",
-            self.prediction_sheet(Rows(ranked)),
         ]
+        if tests:
+            sections.append("Terms. Each p holds for that term alone:")
+            sections.append(Sheet(["term", "df", "sum of squares", "F", "p"], tests))
+        if effects:
+            sections.append(f"Coefficients{self._coding()}.\nThe {together}, and each p alone:")
+            sections.append(Sheet(headings, effects))
+        for name, pairs in self.pairs.items():
+            if 1 < len(pairs) <= _MOST_PRINTED_PAIRS:
+                rows = [
+                    (p.first, p.second, p.difference, p.lower, p.upper, _short(p.p_value))
+                    for p in pairs
+                ]
+                sections.append(printable(f"Pairs of {name}. The {together}, and so do the p:"))
+                sections.append(
+                    Sheet(["first", "second", "difference", "lower", "upper", "p"], rows)
+                )
+        sections.append(f"Predictions, the best first. The {together}:")
+        return [*sections, self.prediction_sheet(Rows(ranked))]
 
     def _summary(self) -> list[str]:
         model = f" ~ {self.model.rpartition('~')[2].strip()}" if self.model else ""
         family = f", {self.family}" * (self.family != "gaussian")
         runs = len(self.residuals) - len(self.left_out)
-        named = ("R²", self.r_squared), ("sigma", self.sigma), ("block sigma", self.block_sigma)
+        response = self.response
+        if self.transform != "none":
+            response = f"{self.transform}({response})"
+        named = [
+            ("R²", self.r_squared),
+            ("adjusted", self.adjusted_r_squared),
+            ("predicted", self.predicted_r_squared),
+            ("sigma", self.sigma),
+            *((f"{name} sigma", figure) for name, figure in self.variance_components.items()),
+        ]
         figures = [f"{name} {show(figure)}" for name, figure in named if figure is not None]
         figures.append(f"{self.degrees_of_freedom} degrees of freedom")
         if self.lack_of_fit:
@@ -190,8 +245,8 @@ class Estimate(Tabular, BaseModel):
             roles.setdefault(role, []).append(f"{heading} ({unit})" if unit else heading)
         read = "; ".join(f"{listed(names, 30)} as {role}" for role, names in roles.items())
         return [
-            printable(f"{self.response}{model}{family}: {runs:,} runs, by {_METHODS[self.method]}"),
-            ", ".join(figures),
+            printable(f"{response}{model}{family}: {runs:,} runs, by {_METHODS[self.method]}"),
+            printable(", ".join(figures)),
             f"Read {read}." if read else "",
         ]
 
@@ -203,6 +258,8 @@ class Estimate(Tabular, BaseModel):
         ]
         is_linked = self.family in _SCALES and "intercept" in self.columns
         scale = f" of the {_SCALES[self.family]}" if is_linked else ""
+        if self.transform != "none":
+            scale = printable(f" of {self.transform}({self.response})")
         return scale + (f", coded as −1 to 1: {listed(ranges, 30)}" if ranges else "")
 
 

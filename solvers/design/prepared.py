@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from solvers.analysis.intervals import sub_gaussian_multiplier
 from solvers.criteria.base import Criterion
 from solvers.criteria.registry import CRITERIA
 from solvers.criteria.worst_prediction import GOptimality
@@ -16,6 +15,7 @@ from solvers.design.weights.optimum import OnRound, Optimum
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats
 from solvers.numerics.information import Information
+from solvers.numerics.intervals import sub_gaussian_multiplier
 from solvers.numerics.linalg import compressed
 from solvers.numerics.pool_limits import PoolLimits
 from solvers.numerics.space import DesignSpace

@@ -31,7 +31,7 @@ def by_weights(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Pl
             was_stopped = first_half(should_stop)()
             task, arms = task.with_settings(runs)
             # A search along lines can miss a curve's narrow peak, which the weights find.
-            may_change = not (space.model.is_linear or task.spec.center_points)
+            may_change = not (space.model.is_polynomial or task.spec.center_points)
             task = replace(
                 task, problem=replace(task.problem, runs=arms, runs_may_change=may_change)
             )

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from solvers.analysis.least_squares import Regressors
 from solvers.answers.design import MAX_LISTED_RUNS, Allocation, Design, Run, SupportArm, TermPower
 from solvers.answers.display import Rows, finite
-from solvers.findings.planned_power import planned_power, power_notes
+from solvers.fit.power import planned_power, power_notes
 from solvers.numerics.arrays import Ints
+from solvers.numerics.least_squares import Regressors
 from solvers.plans.plan import Plan, Task
 from solvers.plans.sheets import sheet_of
 from solvers.quoting import listed

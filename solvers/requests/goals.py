@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from solvers.analysis.intercept import columns_of_ones
 from solvers.errors import InvalidProblem, TooFewRuns
 from solvers.numerics.arrays import Floats, Numbers
+from solvers.numerics.intercept import columns_of_ones
 from solvers.numerics.limits import Constraint
 from solvers.numerics.linalg import semidefinite_root
 from solvers.problem import DesignProblem, OtherPulls
 from solvers.requests.pools import read_vectors
 from solvers.requests.runs import planned_columns, runs_in_dataset
-from solvers.requests.spec import GoalSpec, WeightLimit
+from solvers.requests.spec import GoalSpec, PoolSpec, WeightLimit
 from solvers.sizes import check_size
 from solvers.space.factors import values_of
 from solvers.space.model_matrix import INTERCEPT, Model
@@ -47,7 +47,7 @@ def read_problem(spec: GoalSpec, pool: Pool, runs: int) -> DesignProblem:
     )
 
 
-def prior_rows(spec: GoalSpec, pool: Pool) -> Floats | None:
+def prior_rows(spec: PoolSpec, pool: Pool) -> Floats | None:
     """√ridge·I, without the row of a column that is all ones."""
     if spec.ridge is None:
         return None

@@ -4,8 +4,9 @@ import re
 
 import numpy as np
 
-from solvers.analysis.intercept import has_intercept
+from solvers.numerics.intercept import has_intercept
 from solvers.quoting import listed, quoted
+from solvers.space.formulas import FormulaParts
 from solvers.space.pool import Pool
 
 _NO_INTERCEPT = (
@@ -24,7 +25,7 @@ def model_notes(pool: Pool, intercept: bool | None) -> list[str]:
         f"counted from its middle, {factor.middle:g}, and not from 0."
         for factor in model.origins_that_matter()
     ]
-    if model.text.strip().lower() == "quadratic":
+    if FormulaParts.of(model.text).fixed.lower() == "quadratic":
         powers = zip(model.factors, np.max(model.terms, axis=0), strict=True)
         if flat := [
             factor.name

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from solvers.analysis.intercept import columns_of_ones
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Numbers
+from solvers.numerics.intercept import columns_of_ones
 from solvers.numerics.span import as_matrix
 from solvers.requests.columns import read_factors
 from solvers.requests.regions import inequalities, read_model, read_region

@@ -6,23 +6,23 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from solvers.errors import InvalidProblem
-from solvers.numerics.arrays import Flags, Floats
+from solvers.numerics.arrays import Flags, Floats, Ints
 from solvers.quoting import quoted
 from solvers.requests.own_pool import pool_of_settings, pool_of_vectors
 from solvers.requests.pools import modelled_columns, pool_of, pool_to_predict, stated_columns
 from solvers.requests.regions import read_region
 from solvers.requests.run_checks import check_counts, refuse_far_settings, refuse_other_totals
-from solvers.requests.runs import planned_columns, runs_in_dataset, runs_in_list
+from solvers.requests.runs import conditions_in, planned_columns, runs_in_dataset, runs_in_list
 from solvers.requests.spec import AnalysisSpec, EstimateSpec
 from solvers.space.candidates import Points, nearest
 from solvers.space.factors import Factor
 from solvers.space.formulas import response_in
-from solvers.space.model_matrix import Model
+from solvers.space.model_matrix import INTERCEPT, Model
 from solvers.space.pool import Pool
 from solvers.space.region import Region
 from solvers.space.runs import Runs
 from solvers.tables.dataset import Column, Dataset, Role
-from solvers.tables.headings import ARM, REWARD, VARIANCE, loose
+from solvers.tables.headings import ARM, BLOCK, REWARD, VARIANCE, loose
 from solvers.tables.results import Measured, open_sheet, own_vectors, read_results
 from solvers.tables.table import Table
 
@@ -43,6 +43,9 @@ class Results:
     is_own_pool: bool = False  # whether the pool is only what the sheet shows to have been run
     covariates: Sequence[Column] = ()  # with the runs' order, if that is given
     units: dict[str, str] = field(default_factory=dict)
+    blocks: dict[str, Ints] = field(default_factory=dict)  # each way in which runs are grouped
+    run_order: Column | None = None  # if a heading gives it, and the request does not
+    rounds: Ints | None = None  # of a study, whose runs and blocks are as it planned them
 
 
 def results_in_request(spec: EstimateSpec) -> Results:
@@ -58,9 +61,12 @@ def results_in(
 ) -> Results:
     """Return a dataset's results. If no pool was `planned`, it is made of the runs."""
     dataset, plain = measured.runs, _unweighted(spec)
-    if planned is None and not dataset.one("names"):
-        pool, own_region, runs = pool_of_settings(plain, dataset)
-        region: Region | None = own_region
+    if planned is None and dataset.blocks and not dataset.all("number", "category"):
+        # Only the variances are wanted, as in a gauge study.
+        pool, region = Pool(np.ones((1, 1)), ["mean"], [INTERCEPT]), None
+        runs = replace(conditions_in(dataset), arms=np.zeros(len(dataset), dtype=np.int64))
+    elif planned is None and not dataset.one("names"):
+        pool, region, runs = pool_of_settings(plain, dataset)
     else:
         pool, region = planned or pool_of_vectors(plain, dataset), read_region(spec)
         runs = runs_in_dataset(dataset, pool)
@@ -77,6 +83,8 @@ def results_in(
         is_own_pool=planned is None,
         covariates=dataset.all("covariate", "order"),
         units=pool.units | dataset.units,
+        blocks={column.name: column.codes for column in dataset.blocks},
+        run_order=None if dataset.one("order") else dataset.run_order,
     )
     return _checked(spec, results)
 
@@ -120,10 +128,11 @@ def _observed(spec: EstimateSpec) -> Results:
     if not is_kept.any():
         raise InvalidProblem("observations: no run has a reward.")
     made = [run for run in given if run.reward is not None]
+    runs = runs_in_list(made, "observations", pool, np.flatnonzero(is_kept).tolist())
     return Results(
         pool,
         read_region(spec),
-        runs_in_list(made, "observations", pool, np.flatnonzero(is_kept).tolist()),
+        runs,
         {spec.responses[0]: np.array([run.reward for run in made])},
         np.array([run.trials for run in made], dtype=float),
         is_kept,
@@ -131,6 +140,7 @@ def _observed(spec: EstimateSpec) -> Results:
         pool.read_as,
         pool.notes,
         units=pool.units,
+        blocks={} if runs.blocks is None else {BLOCK: runs.blocks},
     )
 
 
@@ -142,7 +152,8 @@ def _in_sheet(spec: EstimateSpec) -> Results:
     table = open_sheet(spec.run_sheet, "run_sheet", spec.decimal, wanted)
     responses = _responses(spec, table)
     stated = {"response": responses, "covariates": spec.covariates or []}
-    stated |= {n: [own] for n in ("trials", "block", "order") if (own := getattr(spec, n))}
+    stated |= {n: [own] for n in ("trials", "order") if (own := getattr(spec, n))}
+    stated["block"] = spec.stated_blocks
     stated |= {name: list(own) for name, own in stated_columns(spec, table).items()}
     planned = None
     if pool is not None:

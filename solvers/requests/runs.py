@@ -100,10 +100,10 @@ def planned_columns(pool: Pool) -> Planned:
 
 def conditions_in(dataset: Dataset) -> Runs:
     """Return all about the runs but what they were."""
-    block, variance = dataset.one("block"), dataset.one("variance")
+    variance = dataset.one("variance")
     return Runs(
         np.full(len(dataset), NOT_FOUND),
-        blocks=block.codes if block else None,
+        blocks=dataset.blocks[0].codes if dataset.blocks else None,
         variances=variance.values if variance else None,
         place=dataset.places,
     )

@@ -1,12 +1,12 @@
 """The requests, as HTTP, the shell and Python all state them."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast, get_args
 
 import numpy as np
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from solvers.analysis.goals import Goal
+from solvers.answers.estimate import Goal, Transform
 from solvers.criteria.registry import CRITERIA
 from solvers.design.checks import MOST_CONSTRAINTS
 from solvers.fields import (
@@ -33,11 +33,13 @@ from solvers.fields import (
 from solvers.problem import Rounding, SolverName
 from solvers.quoting import listed, quoted
 from solvers.sizes import MAX_ARMS, MAX_RANK, MAX_RUNS
+from solvers.space.formulas import FormulaParts
 from solvers.space.nonlinear import Family
 from solvers.tables.cells import Cells
 from solvers.tables.columns import LARGEST_OUTCOME
 from solvers.tables.dataset import Dataset
 from solvers.tables.headings import REWARD, loose
+from solvers.tables.roles import MOST_GROUPINGS
 from solvers.tables.table import Mark
 
 MAX_TIME_LIMIT = 3600
@@ -52,6 +54,9 @@ POOL_FIELDS = ("arms", "factors", "candidates")
 _TABLES = Cells, Dataset, np.ndarray
 _NEED_FACTORS = ("model", "categories", "region", "mixture", "mean")
 
+AIM = "`model` learns the model. `best` seeks the best settings in the fewest runs."
+
+Aim = Literal["model", "best"]
 Moderate = Annotated[float, Field(ge=-1e50, le=1e50)]
 LevelList = Annotated[list[Level], Field(max_length=MAX_LEVELS), FirstError]
 Response = Annotated[float, Field(ge=-LARGEST_OUTCOME, le=LARGEST_OUTCOME)]
@@ -214,6 +219,11 @@ class PoolSpec(Strict):
     variances: PerArm | None = Field(
         None, description="Each arm's relative noise variance: a list, or by name with default 1."
     )
+    ridge: Annotated[float, Field(ge=1e-6, le=1e12)] | None = Field(
+        None,
+        description="A prior precision for every coefficient but the intercept, which allows "
+        "fewer runs than terms.",
+    )
     header: bool | None = Field(
         None, description="Whether a pool in a file has a header. Needed only if that is unclear."
     )
@@ -318,11 +328,6 @@ class GoalSpec(PoolSpec):
     blocks: Blocks | None = Field(None, description="Days, batches or plots. They give the budget.")
     hard_to_change: Annotated[list[Name], Field(max_length=MAX_FACTORS)] | None = Field(
         None, description="Factors that are set once for each block: a split plot."
-    )
-    ridge: Annotated[float, Field(ge=1e-6, le=1e12)] | None = Field(
-        None,
-        description="A prior precision for every coefficient but the intercept, which allows "
-        "fewer runs than terms.",
     )
     sigma: Sigma = Field(1.0, description="The noise's standard deviation, as you expect it.")
     delta: Delta = Field(
@@ -480,6 +485,10 @@ class ResponseSpec(Strict):
     goal: Goals = Field(
         "max", description="`max`, `min` or a target number; for several responses, by name."
     )
+    transform: Transform | None = Field(
+        None,
+        description="Fit this function of the response. With no `model`, the default chooses one.",
+    )
     trials: Name | None = Field(
         None,
         description="With `binomial`: the column of trials. The response counts successes.",
@@ -502,7 +511,25 @@ class ResponseSpec(Strict):
                 )
         if self.trials is not None and getattr(self, "family", None) != "binomial":
             raise ValueError("trials: it needs the family binomial")
+        if self.stated_transform not in (None, "none"):
+            field = "transform" if self.transform else "model"
+            if getattr(self, "family", "gaussian") != "gaussian":
+                raise ValueError(f"{field}: a family has a scale of its own, so give no transform")
+            if getattr(self, "mean", None) is not None:
+                raise ValueError("transform: a mean is in the response's own units, so give none")
         return self
+
+    @property
+    def stated_transform(self) -> Transform | None:
+        """As given in `transform`, or left of the formula's ~."""
+        written = FormulaParts.of(getattr(self, "model", None) or "").transform
+        if written is None:
+            return self.transform
+        if written not in get_args(Transform):
+            raise ValueError(f"model: left of the ~ there may be log, sqrt or logit, not {written}")
+        if self.transform not in (None, written):
+            raise ValueError(f"transform: it is {self.transform}, but the model says {written}")
+        return cast(Transform, written)
 
     @property
     def responses(self) -> list[str]:
@@ -517,8 +544,12 @@ class ResponseSpec(Strict):
 class AnalysisSpec(PoolSpec, ResponseSpec):
     """How results are to be analysed, wherever they come from."""
 
-    block: Name | None = Field(
-        None, description="The column of blocks or whole plots. The default is `block`."
+    block: Name | Annotated[list[Name], Field(min_length=1, max_length=MOST_GROUPINGS)] | None = (
+        Field(
+            None,
+            description="The column of blocks or plots, or several. `rep/plot` nests plots in "
+            "reps, and `rep:gen` is each combination. The default is `block`.",
+        )
     )
     sigma: Sigma | None = Field(
         None, description="The noise's standard deviation. By default it comes from the residuals."
@@ -528,6 +559,12 @@ class AnalysisSpec(PoolSpec, ResponseSpec):
         None, description="Predict only this many arms: those that meet the goal best."
     )
     profiles: bool = Field(False, description="Add the mean along each factor, for plots.")
+
+    @property
+    def stated_blocks(self) -> list[str]:
+        """Those in `block`, and the formula's random terms."""
+        given = [self.block] if isinstance(self.block, str) else self.block or []
+        return [*given, *FormulaParts.of(self.model or "").blocks]
 
     @model_validator(mode="after")
     def _counts_have_their_own_noise(self) -> Self:
@@ -562,11 +599,16 @@ class EstimateSpec(AnalysisSpec):
         for name in ("covariates", "order"):
             if self.observations is not None and getattr(self, name):
                 raise ValueError(f"{name}: it names a table's columns, and observations have none")
+        blocks = "/".join(self.stated_blocks)
+        if self.observations is not None and ("/" in blocks or ":" in blocks):
+            raise ValueError("block: nested or crossed blocks need a table, with their columns")
         return self
 
 
 class StudySpec(DesignSpec, ResponseSpec):
     """A design request, and what will be measured in its runs."""
+
+    aim: Aim = Field("model", description=AIM)
 
 
 def applicable(plan: Mapping[str, Any], kind: type[PoolSpec]) -> dict[str, Any]:

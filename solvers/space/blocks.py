@@ -56,3 +56,18 @@ class Blocking:
 
     def _own_sums(self, rows: Floats) -> Floats:
         return self.sums(rows)[..., self.blocks, :]
+
+
+def combined(first: Floats | Ints, *others: Floats | Ints) -> Ints:
+    """Return each run's group, from 0: runs are in one if they are alike in all of these."""
+    groups = np.unique(first, return_inverse=True)[1]
+    for other in others:
+        groups = np.unique(groups * len(groups) + combined(other), return_inverse=True)[1]
+    return groups
+
+
+def lies_within(inner: Ints, outer: Floats | Ints) -> bool:
+    """Whether each group of `inner`, counted from 0, is part of one group of `outer`."""
+    outer_of = np.empty(inner.max() + 1, dtype=outer.dtype)
+    outer_of[inner] = outer
+    return bool((outer_of[inner] == outer).all())

@@ -19,6 +19,9 @@ _TOKEN = re.compile(r"`[^`]+`|[^\W\d][\w.]*|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?
 _FUNCTIONS: dict[str, tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]] = {
     "exp": (np.exp, np.exp),
     "log": (np.log, np.reciprocal),
+    "log10": (np.log10, lambda x: 1 / (x * np.log(10))),
+    "sin": (np.sin, np.cos),
+    "cos": (np.cos, lambda x: -np.sin(x)),
     "sqrt": (np.sqrt, lambda x: 0.5 / np.sqrt(x)),
     "logistic": (expit, lambda x: expit(x) * expit(-x)),
     "probit": (ndtr, lambda x: np.exp(-x * x / 2) / np.sqrt(2 * np.pi)),

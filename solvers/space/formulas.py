@@ -1,14 +1,17 @@
 """Model formulas in the notation of R, read by a small parser and never evaluated.
 
-formula  = [[name] "~"] sum
+formula  = [[name | function "(" name ")"] "~"] sum
 sum      = cross {("+" | "-") cross}
 cross    = within {("*" | "/") within}
 within   = product {"%in%" product}
 product  = signed {":" signed}
 signed   = {"+" | "-"} atom ["^" integer]
-atom     = name | "." | "1" | "0" | "(" sum ")" | "I(" monomial ")"
-         | "quadratic(" name {"," name} ")"
-monomial = name ["^" integer] {"*" name ["^" integer]}
+atom     = variable | "." | "1" | "0" | "(" sum ")" | "I(" monomial ")"
+         | "quadratic(" variable {"," variable} ")"
+monomial = variable ["^" integer] {"*" variable ["^" integer]}
+variable = name | "log(" name ")" | "sqrt(" name ")"
+
+Random terms such as (1 | rep/plot) may be added to the sum, and are taken out before it is parsed.
 
 As in R, a term is a set of variables, and each I() is a variable of its own: x:x is x, whereas
 x:I(x*z) is x²z. The intercept is no term, but a switch that 1, 0 and minus set wherever they are.
@@ -16,6 +19,7 @@ x:I(x*z) is x²z. The intercept is no term, but a switch that 1, 0 and minus set
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache, reduce
 from operator import or_
 from typing import NoReturn
@@ -25,7 +29,10 @@ from solvers.quoting import quoted
 from solvers.space.factors import Factor
 
 Term = tuple[int, ...]
-"""The power of each factor. A category has 0 or 1, and the intercept is all zeros."""
+"""The power of each factor. A category has 0 or 1, and the intercept is all zeros.
+
+If a formula has any of the FUNCTIONS, the powers of each function of each factor follow in turn.
+"""
 _Sets = list[int]
 """Sets of variables, each as the bits of a number."""
 
@@ -37,8 +44,35 @@ NAMED_MODELS = {
     "quadratic": "Effects, pairs and curvature",
 }
 
+FUNCTIONS = ("log", "sqrt")
+
 _MOST_PRODUCTS = 5_000_000  # under a second
 _TOKEN = re.compile(r"`[^`]+`|[^\W\d][\w.]*|[0-9]+|\*\*|%in%|\S")
+_NAME = r"`[^`]+`|[^\W\d][\w.]*"
+_LEFT = re.compile(rf"\s*(?:({_NAME})|(\w+)\s*\(\s*({_NAME})\s*\))\s*~")
+_RANDOM = re.compile(r"`[^`]+`|\+?\s*\(\s*1\s*\|((?:`[^`]+`|[^`()|])+)\)")
+
+
+@dataclass(frozen=True)
+class FormulaParts:
+    """A model's text, in its parts."""
+
+    response: str | None  # the name left of the ~
+    transform: str | None  # the function that is applied to it
+    blocks: tuple[str, ...]  # what follows the bar in each random term
+    fixed: str  # the rest: a named model, or a sum of terms
+
+    @staticmethod
+    @lru_cache(maxsize=8)
+    def of(text: str) -> "FormulaParts":
+        left = _LEFT.match(text)
+        fixed = text[left.end() :] if left else text
+        blocks = tuple(each.strip() for each in _RANDOM.findall(fixed) if each)
+        if blocks:
+            fixed = _RANDOM.sub(lambda found: "" if found[1] else found[0], fixed)
+            fixed = fixed.strip().lstrip("~+") or "1"
+        response = (left[1] or left[3]).strip("`") if left else None
+        return FormulaParts(response, left[2] if left else None, blocks, fixed.strip())
 
 
 @lru_cache(maxsize=4)  # a request may ask several times, and a long formula takes a while
@@ -49,9 +83,11 @@ def parse_model(
     components: tuple[int, ...],
 ) -> tuple[Term, ...]:
     """The terms of a named model or a formula, those of lower degree first."""
-    names = [factor.name for factor in factors]
-    if is_named(model):
-        named = model.strip().lower()
+    names, formula = [factor.name for factor in factors], FormulaParts.of(model)
+    if formula.response in names:
+        _refuse(f"{quoted(formula.response)} is a factor, so it cannot stand left of the ~")
+    if is_named(model := formula.fixed):
+        named = model.lower()
         others = [number for number in range(len(factors)) if number not in components]
         curved = (n for n in others if factors[n].is_numeric and level_counts[n] > 2)
         squares = "".join(f" + I(`{number}`^2)" for number in curved)
@@ -66,23 +102,21 @@ def parse_model(
 
 
 def is_named(model: str) -> bool:
-    return model.strip().lower() in NAMED_MODELS
+    return FormulaParts.of(model).fixed.lower() in NAMED_MODELS
 
 
 def names_in(model: str) -> list[str] | None:
     """The names right of the ~, or None if the model takes every factor."""
-    tokens = _TOKEN.findall(model)
+    tokens = _TOKEN.findall(FormulaParts.of(model).fixed)
     if is_named(model) or "." in tokens:
         return None
-    tokens = tokens[2:] if tokens[1:2] == ["~"] else tokens
     followed = zip(tokens, [*tokens[1:], ""], strict=False)
     names = (token.strip("`") for token, after in followed if _is_name(token) and after != "(")
     return list(dict.fromkeys(names))
 
 
 def response_in(model: str) -> str | None:
-    tokens = _TOKEN.findall(model)
-    return str(tokens[0]).strip("`") if tokens[1:2] == ["~"] else None
+    return FormulaParts.of(model).response
 
 
 class _Parser:
@@ -92,16 +126,14 @@ class _Parser:
         self._factors, self._names, self._level_counts = factors, names, level_counts
         self._tokens = ["^" if token == "**" else token for token in _TOKEN.findall(text)]
         self._at = self._depth = self._products = 0
-        self._has_intercept, self._is_adding = True, True
+        self._has_intercept, self._is_adding, self._has_functions = True, True, False
         # Each variable's bit, by its spelling; and its powers of the factors, by that bit.
         self._bits: dict[str, int] = {}
         self._powers: dict[int, dict[int, int]] = {}
 
     def formula(self) -> list[Term]:
-        if self._tokens[1:2] == ["~"]:
-            response = self._take().strip("`")
-            if response in self._names:
-                _refuse(f"{quoted(response)} is a factor, so it cannot stand left of the ~")
+        if "|" in self._tokens:
+            _refuse("a random term is written (1 | block); random slopes are not fitted")
         self._accept("~")
         sets = self._sum()
         if self._peek():
@@ -112,7 +144,7 @@ class _Parser:
         return terms
 
     def _term(self, variables: int) -> Term:
-        powers = [0] * len(self._factors)
+        powers = [0] * len(self._factors) * (1 + len(FUNCTIONS) if self._has_functions else 1)
         while variables:
             for factor, power in self._powers[variables & -variables].items():
                 powers[factor] += power
@@ -182,40 +214,43 @@ class _Parser:
                 _refuse(f"parentheses may nest at most {MAX_NESTING} deep")
             sets = self._sum()
             self._depth -= 1
-        elif self._tokens[self._at + 1 : self._at + 2] == ["("] and self._peek().isidentifier():
+        elif self._is_call() and self._peek() not in FUNCTIONS:
             if (function := self._take()) not in ("I", "quadratic"):
+                known = "I(x^2), log(x), sqrt(x) and quadratic(x, z)"
                 hint = "; list a category in categories" if function in ("factor", "C") else ""
-                _refuse(f"{function}() is not known; there are I(x^2) and quadratic(x, z){hint}")
+                _refuse(f"{function}() is not known; there are {known}{hint}")
             self._take()
             sets = [self._monomial()] if function == "I" else self._quadratic()
         else:
-            return [self._main_effect(self._factor())]
+            return [self._main_effect(self._factor_or_function())]
         if not self._accept(")"):
             self._unexpected()
         return sets
 
     def _quadratic(self) -> _Sets:
         """The named model, in only these factors."""
-        numbers = [self._factor()]
+        numbers = [self._factor_or_function()]
         while self._accept(","):
-            numbers.append(self._factor())
+            numbers.append(self._factor_or_function())
         mains = _distinct(map(self._main_effect, numbers))
-        numeric = [n for n in numbers if self._factors[n].is_numeric]
+        count = len(self._factors)
+        numeric = [n for n in numbers if self._factors[n % count].is_numeric]
         for number in numeric:
-            self._check_levels(number, 2)
-        curved = (n for n in numeric if self._level_counts[n] > 2)
-        squares = [self._variable(f"I({self._names[n]}`^`2)", {n: 2}) for n in curved]
+            self._check_levels(number % count, 2)
+        curved = (n for n in numeric if self._level_counts[n % count] > 2)
+        spellings = {n: self._names[n] if n < count else f"`{n}" for n in curved}
+        squares = [self._variable(f"I({name}`^`2)", {n: 2}) for n, name in spellings.items()]
         return _distinct([*mains, *self._interact(mains, mains), *squares])
 
     def _monomial(self) -> int:
         start, powers = self._at, dict[int, int]()
         while not powers or self._accept("*"):
-            number = self._factor()
-            factor = self._factors[number]
+            number = self._factor_or_function()
+            factor = self._factors[number % len(self._factors)]
             if not factor.is_numeric:
                 _refuse(f"I() takes numeric factors, and {factor.name} is categorical")
             power = powers.get(number, 0) + (self._integer() if self._accept("^") else 1)
-            self._check_levels(number, power)
+            self._check_levels(number % len(self._factors), power)
             powers[number] = power
         spelling = "`".join(token.strip("`") for token in self._tokens[start : self._at])
         return self._variable(f"I({spelling})", powers)
@@ -245,6 +280,25 @@ class _Parser:
             products.update(dict.fromkeys([one | other for other in right]))
             _check_count(len(products))
         return list(products)
+
+    def _is_call(self) -> bool:
+        return self._tokens[self._at + 1 : self._at + 2] == ["("] and self._peek().isidentifier()
+
+    def _factor_or_function(self) -> int:
+        """Return the position in a Term of a factor, or of its log or square root."""
+        if not (self._is_call() and self._peek() in FUNCTIONS):
+            return self._factor()
+        function, _ = self._take(), self._take()
+        factor = self._factors[number := self._factor()]
+        if not self._accept(")"):
+            _refuse(f"{function}() takes one factor's name, and nothing else")
+        if not factor.is_numeric:
+            _refuse(f"{function}() takes a numeric factor, and {factor.name} is categorical")
+        lowest = float(factor.level_values.min())
+        if lowest < 0 or (lowest == 0 and function == "log"):
+            _refuse(f"{function}({factor.name}) has no value at {factor.name} {lowest:g}")
+        self._has_functions = True
+        return number + len(self._factors) * (1 + FUNCTIONS.index(function))
 
     def _factor(self) -> int:
         name = self._peek().strip("`")

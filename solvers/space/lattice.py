@@ -98,11 +98,13 @@ def fine_grid(region: Region, model: Model, most: int = _MOST_GRID_POINTS) -> La
     """None if even one of three levels is too large, or too coarse for the model."""
     terms = len(model.names)
     grid = lattice(
-        region, min(most, 40 * most // terms), curve=None if model.is_linear else model.rows
+        region, min(most, 40 * most // terms), curve=None if model.is_polynomial else model.rows
     )
     if grid is None and not region.components:
         grid = lattice(region, min(MAX_COMBINATIONS, MAX_NUMBERS // terms), finest=3)
-    needed = int(np.max(model.terms)) if model.is_linear and not region.components else FINE_STEPS
+    needed = (
+        int(np.max(model.terms)) if model.is_polynomial and not region.components else FINE_STEPS
+    )
     if grid is None or grid.steps < needed:
         return None
     return _with_edges(grid, region, _FEWEST_POINTS * terms) if len(region.coupled) else grid

@@ -13,10 +13,11 @@ from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats, Ints, row_blocks
 from solvers.space.candidates import Candidates
 from solvers.space.factors import Factor, Values
-from solvers.space.formulas import MAX_TERMS, Term, parse_model
+from solvers.space.formulas import FUNCTIONS, MAX_TERMS, Term, parse_model
 
 INTERCEPT = "intercept"
 
+_FUNCTIONS = dict(zip(FUNCTIONS, (np.log, np.sqrt), strict=True))
 _BLOCK_ROWS = 2048
 _MOST_SHOWN = 8  # effects for each column of a term; more arise only among four categories or more
 
@@ -29,10 +30,11 @@ class _Part:
     factor: Factor = field(compare=False)
     power: int
     is_contrast: bool
+    function: str = ""  # one of the FUNCTIONS, of the factor in its own units
 
     @property
     def labels(self) -> list[str]:
-        name = self.factor.name
+        name = f"{self.function}({self.factor.name})" if self.function else self.factor.name
         if self.factor.is_numeric:
             return [name + (f"^{self.power}" if self.power > 1 else "")]
         return [f"{name}[{level}]" for level in self.factor.levels]
@@ -61,6 +63,7 @@ class _PartTable:
     factors: Ints
     origins: Floats
     units: Floats
+    functions: dict[str, Ints]  # the parts that each is applied to
     raised: Ints  # the parts that are powers, and those
     powers: Floats
     categories: Ints  # the parts that mark a level; that level, and the one that counts as −1
@@ -73,15 +76,13 @@ class _PartTable:
         cls,
         entries: Sequence[tuple[_Part, int]],
         products: Sequence[Sequence[int]],
-        is_centred: Callable[[int], bool],
+        is_centred: Callable[[_Part], bool],
     ) -> "_PartTable":
         def column(numbers: Iterable[float]) -> Floats:
             return np.array(list(numbers), dtype=float)[:, None]
 
         parts = [part for part, _ in entries]
-        coded = [
-            p.factor if p.factor.is_numeric and is_centred(p.position) else None for p in parts
-        ]
+        coded = [p.factor if p.factor.is_numeric and is_centred(p) else None for p in parts]
         raised = [at for at, part in enumerate(parts) if part.power > 1]
         marks = [at for at, part in enumerate(parts) if not part.factor.is_numeric]
         degree = max(1, *map(len, products))
@@ -89,6 +90,10 @@ class _PartTable:
             np.array([0, *(part.position for part in parts)]),
             column([0, *(factor.middle if factor else 0 for factor in coded)]),
             column([1, *(factor.half_width if factor else 1 for factor in coded)]),
+            {
+                name: np.flatnonzero([part.function == name for part in parts]) + 1
+                for name in {part.function for part in parts if part.function}
+            },
             np.array(raised, dtype=np.int64) + 1,
             column(parts[at].power for at in raised),
             np.array(marks, dtype=np.int64) + 1,
@@ -136,12 +141,17 @@ class Model:
         """`level_counts` are those that were run, where that is known."""
         self.text, self.factors, self.components = text, factors, tuple(components)
         counts = level_counts or [factor.level_count for factor in factors]
-        self.terms = parse_model(text, tuple(factors), tuple(counts), self.components)
+        self._terms = parse_model(text, tuple(factors), tuple(counts), self.components)
+        self.terms = self._terms
+        """Each term's power of each factor, in which log(x) and sqrt(x) count as x does."""
+        if len(self._terms[0]) > len(factors):
+            powers = np.reshape(self._terms, (len(self._terms), -1, len(factors))).sum(axis=1)
+            self.terms = tuple(map(tuple, powers.tolist()))
         self.has_intercept = not any(self.terms[0])
-        self._spanned: set[Term] = {(0,) * len(factors)} if components else set()
+        self._spanned: set[Term] = {(0,) * len(self._terms[0])} if components else set()
         self._blocks: list[list[_Part]] = []
         self.names: list[str] = []
-        for parts in (parts for term in self.terms for parts in self._blocks_of(term)):
+        for parts in (parts for term in self._terms for parts in self._blocks_of(term)):
             if len(self.names) + math.prod(part.width for part in parts) > MAX_TERMS:
                 raise InvalidProblem(f"model: it has more than {MAX_TERMS} coefficients.")
             self._blocks.append(parts)
@@ -155,10 +165,14 @@ class Model:
         return np.flatnonzero(np.any(self.terms, axis=0)).tolist()
 
     @property
+    def is_polynomial(self) -> bool:
+        return self.is_linear and not any(part.function for part in self._parts())
+
+    @property
     def is_multilinear(self) -> bool:
         """Centred, with no powers, and with every category's effects summing to zero."""
         parts = (p.power == 1 and (p.factor.is_numeric or p.is_contrast) for p in self._parts())
-        return self.is_linear and self.has_intercept and not self.components and all(parts)
+        return self.is_polynomial and self.has_intercept and not self.components and all(parts)
 
     @property
     def degrees(self) -> Ints:
@@ -208,8 +222,10 @@ class Model:
         table = self._table
         own = values.T[table.factors]
         # Settings far off the grid overflow, and are refused where the rows are checked.
-        with np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             parts: Floats = (own - table.origins) / table.units
+            for name, which in table.functions.items():
+                parts[which] = _FUNCTIONS[name](parts[which])
             if len(table.raised):
                 parts[table.raised] **= table.powers
             if len(table.categories):
@@ -227,7 +243,10 @@ class Model:
             for column in product(*([(part, at) for at in range(part.width)] for part in parts))
         ]
         entries = [(part, at) for part, at in numbers if part is not None]
-        return _PartTable.of(entries, products, self._is_centred)
+        return _PartTable.of(entries, products, self._is_coded)
+
+    def _is_coded(self, part: _Part) -> bool:
+        return self._is_centred(part.position) and not part.function
 
     def _is_centred(self, position: int) -> bool:
         return position not in self.components and (self.has_intercept or bool(self.components))
@@ -270,8 +289,10 @@ class Model:
                     ":".join(names),
                     range(start, end),
                     [(len(p.factor.levels), p.width) for p in parts if not p.factor.is_numeric],
-                    all(self._is_centred(p.position) for p in parts if p.factor.is_numeric),
-                    sum(part.power for part in parts) == 1 and parts[0].position in self.components,
+                    all(self._is_coded(p) for p in parts if p.factor.is_numeric),
+                    sum(part.power for part in parts) == 1
+                    and parts[0].position in self.components
+                    and not parts[0].function,
                 )
             ] * bool(parts)
         return terms
@@ -284,7 +305,7 @@ class Model:
             if self.has_intercept and self._is_centred(at) and factor.is_numeric and factor.middle
             if any(
                 term[at] and (*term[:at], term[at] - 1, *term[at + 1 :]) not in self._spanned
-                for term in self.terms
+                for term in self._terms
             )
         ]
 
@@ -296,7 +317,7 @@ class Model:
 
         `temp:flour` alone is a slope for each flour; beside `temp` it is their differences.
         """
-        categories = [n for n, power in enumerate(term) if power and not self.factors[n].is_numeric]
+        categories = [n for n, f in enumerate(self.factors) if term[n] and not f.is_numeric]
         if 2 ** len(categories) > MAX_TERMS:
             raise InvalidProblem(f"model: it has more than {MAX_TERMS} coefficients.")
         margins = [
@@ -312,9 +333,10 @@ class Model:
         return [self._block(margin, []) for margin in missing]
 
     def _block(self, term: Term, indicators: list[int]) -> list[_Part]:
+        variables = product(("", *FUNCTIONS), enumerate(self.factors))
         return [
-            _Part(at, factor, power, not factor.is_numeric and at not in indicators)
-            for at, (factor, power) in enumerate(zip(self.factors, term, strict=True))
+            _Part(at, factor, power, not factor.is_numeric and at not in indicators, function)
+            for power, (function, (at, factor)) in zip(term, variables, strict=False)
             if power
         ]
 

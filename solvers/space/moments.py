@@ -30,7 +30,7 @@ def region_moments(model: Model, region: Region) -> tuple[Floats, Floats]:
     means, moments = np.ones(terms), np.ones((terms, terms))
     for group in groups if model.is_linear else [everything]:
         degree = int(np.array(model.terms)[:, group].sum(axis=1).max())
-        rule = _cubature(region, group, degree + 1 if model.is_linear else _NODES_FOR_CURVES)
+        rule = _cubature(region, group, degree + 1 if model.is_polynomial else _NODES_FOR_CURVES)
         sample = region.sample(_SAMPLED, np.random.default_rng(0)) if rule is None else rule[0]
         weights = np.full(len(sample), 1 / len(sample)) if rule is None else rule[1] / rule[1].sum()
         own_means, own_moments = np.zeros(terms), np.zeros((terms, terms))

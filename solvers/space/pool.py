@@ -56,6 +56,12 @@ class Pool:
         """These arms' settings as numbers, if there are factors."""
         return self.factorial.candidates.values(arms) if self.factorial else None
 
+    def points(self, arms: Ints | slice) -> Floats:
+        """Return where these arms lie: their settings as numbers, or else their vectors."""
+        if self.factorial is None:
+            return np.asarray(self.vectors[arms], dtype=float)
+        return self.factorial.candidates.values(arms)
+
     def settings(self, arms: Ints) -> Sequence[dict[str, Level] | None]:
         if self.factorial is None:
             return [None] * len(arms)

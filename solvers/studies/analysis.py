@@ -4,15 +4,15 @@ from dataclasses import replace
 from itertools import compress
 
 import numpy as np
-from scipy.special import fdtrc
 
 from solvers.answers.estimate import Estimate, Estimates
 from solvers.errors import InvalidProblem
-from solvers.estimate import analyse_results
+from solvers.estimate import describe_fits, fit_each
+from solvers.fit.choice import fit_response
 from solvers.numerics.arrays import Flags, Floats
 from solvers.numerics.span import find_span
 from solvers.quoting import listed
-from solvers.requests.results import analysis_pool, results_in
+from solvers.requests.results import Results, analysis_pool, results_in
 from solvers.requests.runs import runs_in_dataset
 from solvers.requests.spec import AnalysisSpec
 from solvers.space.pool import Pool
@@ -21,7 +21,6 @@ from solvers.studies.records import Study
 from solvers.tables.results import Measured
 
 _PREDICTIONS = 100
-_TEST_LEVEL = 1e-3
 
 
 def analysis_request(study: Study, responses: list[str]) -> AnalysisSpec:
@@ -53,49 +52,25 @@ def analyse(study: Study) -> tuple[Estimate | Estimates | None, str | None]:
             f"The results so far are too few to fit the model of {listed(waiting)}; enter more or, "
             "if runs have failed, add some."
         )
-        analysis = _across_rounds(study, ready) if ready else None
+        analysis = _estimate(study, ready) if ready else None
     except InvalidProblem as error:
         return None, str(error)
     return analysis, reason if waiting else None
 
 
-def _across_rounds(study: Study, responses: list[str]) -> Estimate | Estimates:
-    """Rounds become fixed blocks if some response plainly shifted between them."""
-    plain = _estimate(study, responses)
-    if study.has_blocks or len({run.round for run in study.runs if run.is_measured}) < 2:
-        return plain
-    runs = [run.model_copy(update={"block": run.round}) for run in study.runs]
-    try:
-        shifted = _estimate(replace(study, runs=runs).with_fields(fixed_blocks=True), responses)
-    except InvalidProblem:
-        return plain
-    if not any(map(_is_plainly_better, _each(shifted), _each(plain))):
-        return plain
-    for each in _each(shifted):
-        each.notes.insert(0, "The results shifted between the rounds, which are fitted as blocks.")
-    return shifted
+def results_of(study: Study, spec: AnalysisSpec, pool: Pool) -> Results:
+    """Return the runs that have a result for any of the request's responses."""
+    kept = np.any([_has_result(study, name) for name in spec.responses], axis=0)
+    left_out = [f"run {run.run}" for run in compress(study.runs, ~kept)]
+    runs = list(compress(study.runs, kept))
+    measured = Measured(study.dataset(runs, pool.factors), kept, left_out)
+    results = results_in(spec, measured, spec.responses, pool)
+    return replace(results, rounds=np.array([run.round for run in runs]))
 
 
 def _estimate(study: Study, responses: list[str]) -> Estimate | Estimates:
     spec = analysis_request(study, responses)
-    kept = np.any([_has_result(study, name) for name in responses], axis=0)
-    left_out = [f"run {run.run}" for run in compress(study.runs, ~kept)]
-    pool = analysis_pool(spec)
-    dataset = study.dataset(list(compress(study.runs, kept)), pool.factors)
-    measured = Measured(dataset, kept, left_out)
-    return analyse_results(spec, results_in(spec, measured, responses, pool))
-
-
-def _each(analysis: Estimate | Estimates) -> list[Estimate]:
-    return [analysis] if isinstance(analysis, Estimate) else list(analysis.responses.values())
-
-
-def _is_plainly_better(larger: Estimate, smaller: Estimate) -> bool:
-    left, spent = larger.degrees_of_freedom, smaller.degrees_of_freedom - larger.degrees_of_freedom
-    if larger.reason or not (larger.sigma and smaller.sigma and spent):
-        return False
-    gain = (smaller.sigma / larger.sigma) ** 2 * (left + spent) - left
-    return bool(fdtrc(spent, left, gain / spent) < _TEST_LEVEL)
+    return describe_fits(fit_each(spec, results_of(study, spec, analysis_pool(spec)), fit_response))
 
 
 def _ready_responses(study: Study) -> list[str]:

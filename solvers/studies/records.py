@@ -155,7 +155,8 @@ class Study:
             values = np.array([run.results.get(name) for run in runs], dtype=float)
             role: Role = "response" if name in self.responses else "trials"
             columns.append(Column(name, role, values, place=f".{printable(name)}"))
-        return Dataset(columns, Places(np.array([run.run for run in runs]), RUN, "runs"))
+        places = Places(np.array([run.run for run in runs]), RUN, "runs")
+        return Dataset(columns, places, blocks=[c for c in columns if c.role == "block"])
 
 
 def _tidied(level: Level) -> Level:

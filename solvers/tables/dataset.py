@@ -59,6 +59,10 @@ class Dataset:
     columns: list[Column]
     places: Places
     notes: list[str] = field(default_factory=list)
+    blocks: list[Column] = field(default_factory=list)
+    """Each way in which the rows are grouped: by a column, or by several, as in `rep:plot`."""
+    run_order: Column | None = None
+    """A column that numbers the rows, under a heading that says it is the order of the runs."""
 
     def __len__(self) -> int:
         return len(self.places.numbers)

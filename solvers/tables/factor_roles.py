@@ -80,7 +80,9 @@ def was_merged(table: Table, column: int) -> bool:
 def is_headed_counter(table: Table, column: int) -> bool:
     """Whether it has whole numbers, all different, under a heading such as `run` or `sample_id`."""
     heading = table.headings[column]
-    if not (is_headed(heading, "names", "id", "counter") and table.has_whole_numbers(column)):
+    if not (
+        is_headed(heading, "names", "id", "counter", "order") and table.has_whole_numbers(column)
+    ):
         return False
     values = table.raw_column(column)
     if len(np.unique(values)) < len(values):

@@ -11,7 +11,7 @@ RUN, BLOCK, ARM, VARIANCE, REWARD = "run", "block", "arm", "noise_variance", "re
 """The columns of our own run sheets."""
 
 Kind = Literal[
-    "names", "id", "counter", "remarks", "bookkeeping", "block", "batch", "time",
+    "names", "id", "counter", "remarks", "bookkeeping", "block", "batch", "time", "order",
     "unit", "count", "visits", "conversions", "rate", "amount", "variance",
     "standard_deviation", "sum_squares", "metric", "mean", "probability",
 ]  # fmt: skip
@@ -27,6 +27,7 @@ _KNOWN: dict[Kind, str] = {
     "block": r"(blocks?|blk|whole ?plots?|wp|date|datum) ?\d?",
     "batch": "(plot|batch|rep(licate)?)(s| id)?",
     "time": "date|day|week|period",
+    "order": "run( ?(order|nr|no|number|#))?|order|sequence",
     "unit": "unit|(user|visitor|customer|client) ?(id)?|uid",
     "count": r"count|n|(\w+ )?(visitors|users|units|participants|exposures|trials)",
     "visits": "(page ?)?views|visits|sessions|impressions|sent",  # one unit may have a few

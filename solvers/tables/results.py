@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from solvers.sizes import MAX_RUNS
 from solvers.tables.cells import Cells
 from solvers.tables.columns import read_labels, read_outcomes
 from solvers.tables.csv_text import read_csv
-from solvers.tables.dataset import Dataset, Role
+from solvers.tables.dataset import Column, Dataset, Role
 from solvers.tables.factor_roles import (
     drop_constant_factors,
     is_constant,
@@ -98,7 +98,20 @@ def read_results(table: Table, stated: Stated, planned: Planned | None) -> Measu
         numbering = (at for at in roles.having("names") if loose(table.headings[at]) != RUN)
         roles.of |= dict.fromkeys(numbering, "ignored")
     notes = [*settler.notes, *(role_notes(roles, True) if planned is None else ())]
-    return Measured(roles.dataset(written, notes), is_kept, left_out)
+    dataset = replace(roles.dataset(written, notes), run_order=_run_order(roles))
+    return Measured(dataset, is_kept, left_out)
+
+
+def _run_order(roles: Roles) -> Column | None:
+    """Return the column that has no other use, and whose heading says that it orders the runs."""
+    table = roles.table
+    for column, heading in enumerate(table.headings):
+        is_unused = roles.of.get(column, "ignored") in ("ignored", "names")
+        if is_unused and column not in roles.stated and is_headed(heading, "order"):
+            values = table.raw_column(column)
+            if table.has_whole_numbers(column) and len(np.unique(values)) == len(values):
+                return Column(table.label(column), "order", values)
+    return None
 
 
 def own_vectors(table: Table, stated: Stated) -> Planned | None:
@@ -148,8 +161,16 @@ def _settle_planned(roles: Roles, planned: Planned) -> dict[int, list[str]]:
     if (variance := table.find(VARIANCE)) is not None:
         roles.of.setdefault(variance, "variance")
     block = table.find(planned.block)
-    if block in roles.open and block not in roles.modelled and not roles.having("block"):
-        roles.of[block] = "ignored" if is_constant(table, block) else "block"
+    if (
+        block is not None
+        and block in roles.open
+        and block not in roles.modelled
+        and not roles.blocks
+    ):
+        if is_constant(table, block):
+            roles.of[block] = "ignored"
+        else:
+            roles.add_block(block)
     return written
 
 

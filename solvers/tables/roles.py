@@ -1,5 +1,6 @@
 """The roles of a table's columns while they are being settled: stated, proven or asked for."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -17,7 +18,6 @@ Stated = Mapping[str, Sequence[str]]
 _ROLE_OF_FIELD: dict[str, Role] = {
     "response": "response",
     "trials": "trials",
-    "block": "block",
     "order": "order",
     "covariates": "covariate",
     "numbers": "number",
@@ -32,6 +32,7 @@ _ROLE_OF_FIELD: dict[str, Role] = {
     "metric": "metric",
     "per": "denominator",
 }
+MOST_GROUPINGS = 10
 _MOST_WORDED = 3  # questions in a message
 
 
@@ -73,22 +74,41 @@ class Roles:
         self.modelled: list[int] = []
         self.labels: set[int] = set()
         """Covariates whose numbers are only labels, as those of days or batches are."""
-        self.block_within: list[int] = []
-        """The column in each of whose groups the blocks are numbered anew, if there is one."""
+        self.blocks: list[tuple[int, ...]] = []
+        """The columns of each way in which the rows are grouped, as (rep, plot) for `rep:plot`."""
         for field, headings in stated.items():
-            for column in columns_named(table, headings, field):
+            for column in columns_named(table, () if field == "block" else headings, field):
                 if field in _ROLE_OF_FIELD:
-                    self._state(column, field)
+                    self._state(column, field, _ROLE_OF_FIELD[field])
                 else:
                     self.modelled.append(column)
+        self._state_blocks(stated.get("block", ()))
         for column in self.modelled:
             if self.of.get(column, "number") not in ("number", "category"):
                 label = quoted(table.label(column))
                 raise InvalidProblem(f"{self.stated[column]}: {label} is a factor too.")
 
-    def _state(self, column: int, field: str) -> None:
+    def _state_blocks(self, texts: Sequence[str]) -> None:
+        """Only a column that groups the rows by itself is no factor: `rep:gen` leaves gen open."""
+        terms = (term for text in texts for term in _block_terms(self.table, text))
+        self.blocks = list({frozenset(term): term for term in terms}.values())
+        if len(self.blocks) > MOST_GROUPINGS:
+            raise InvalidProblem(f"block: it may have at most {MOST_GROUPINGS} terms.")
+        for first, *others in self.blocks:
+            if not others:
+                self._state(first, "block", "block")
+            for column in (first, *others):
+                if self.of.get(column) == "response":
+                    self._state(column, "block", "block")  # which refuses it
+
+    def add_block(self, column: int, *within: int) -> None:
+        """The column marks blocks, which are numbered anew in each group of the others."""
+        self.of[column] = "block"
+        self.blocks.append((*within, column))
+
+    def _state(self, column: int, field: str, role: Role) -> None:
         if (other := self.stated.setdefault(column, field)) == field:
-            self.of[column] = _ROLE_OF_FIELD[field]
+            self.of[column] = role
         elif field != "per" or other not in ("response", "count"):  # which may be denominators too
             cause = "a column of results" if other == "response" else f"in {other} too"
             raise InvalidProblem(f"{field}: {quoted(self.table.label(column))} is {cause}.")
@@ -115,7 +135,15 @@ class Roles:
         """Read every column by its role. Those in `written` have these texts as their levels."""
         self.questions.refuse_if_any()
         columns = [self._read(at, written.get(at)) for at in range(len(self.table.headings))]
-        return Dataset(columns, self.table.places, [*self.table.notes, *notes])
+        blocks = [self._groups(term, "block") for term in self.blocks]
+        return Dataset(columns, self.table.places, [*self.table.notes, *notes], blocks)
+
+    def _groups(self, columns: Sequence[int], role: Role) -> Column:
+        """Return a column that has a level for each combination of these columns' labels."""
+        table = self.table
+        rows = zip(*(map(loose, read_labels(table, at)) for at in columns), strict=True)
+        name, place = ":".join(map(table.label, columns)), table.column_place(columns[-1])
+        return Column.of_levels(name, role, list(map("\0".join, rows)), place)
 
     def can_read(self, column: int) -> bool:
         try:
@@ -134,15 +162,27 @@ class Roles:
         table.need(table.headings[at])  # which refuses a heading that is there twice
         if role == "response":
             return replace(column, values=read_outcomes(table, at))
-        if role == "block" or at in self.labels:
-            parts = [at, *self.block_within] if role == "block" else [at]
-            rows = zip(*(map(loose, read_labels(table, part)) for part in parts), strict=True)
-            return Column.of_levels(name, role, list(map(" of ".join, rows)), place)
+        if role == "block":
+            return column
+        if at in self.labels:
+            return self._groups([at], role)
         if role == "category" or (role == "covariate" and holds_words(table, at)):
             return Column.of_levels(name, role, read_levels(table, at, at in self.stated), place)
         hint = " (if the column's values are only labels, list it in categories)"
         is_guessed = role == "number" and at not in self.stated
         return replace(column, values=table.numbers([at], hint if is_guessed else "")[:, 0])
+
+
+def _block_terms(table: Table, text: str) -> list[tuple[int, ...]]:
+    """Return the groupings that are written so: `a/b` is a and a:b. A column's own name wins."""
+    if table.find(text) is not None or not re.search("[/:`]", text):
+        return [tuple(columns_named(table, [text], "block"))]
+    terms: list[tuple[int, ...]] = []
+    for level in re.findall(r"(?:`[^`]*`|[^/])+", text) or [text]:
+        names = [name.strip().strip("`") for name in re.findall(r"(?:`[^`]*`|[^:])+", level)]
+        own = columns_named(table, names or [text], "block")
+        terms.append(tuple(dict.fromkeys([*(terms[-1] if terms else ()), *own])))
+    return terms
 
 
 def columns_named(table: Table, headings: Iterable[str], field: str) -> list[int]:

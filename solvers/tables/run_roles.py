@@ -49,6 +49,7 @@ class RunRoles:
         self.notes: list[str] = []
 
     def settle(self) -> None:
+        self._settle_parts_of_blocks()
         self._drop_row_numbers()
         self._ask_about_measurements()
         self._drop_labels_of_settings()
@@ -69,6 +70,27 @@ class RunRoles:
     def _is_headed_block(self, column: int) -> bool:
         is_known = is_headed(self._table.headings[column], "block") or self._data.is_dates(column)
         return is_known and column not in self._remarks
+
+    def _settle_parts_of_blocks(self) -> None:
+        """In a stated `rep/x`, x only labels the plots, or else is the factor that they were given.
+
+        It is a label if its heading says so, if each of its values lies in one rep, or if some
+        other factor is what the plots were given.
+        """
+        roles, data = self._roles, self._data
+        for term in roles.blocks:
+            for column in (column for column in term if column in self._free):
+                outer = [other for other in term if other != column]
+                others = [factor for factor in self._factors if factor not in term]
+                given = set(data.held_constant(term, others))
+                if (
+                    column not in self._factors
+                    or is_headed(self._table.headings[column], "block", "batch", "id", "counter")
+                    or data.levels(column) == data.levels(*term)
+                    or (column == term[-1] and given - set(data.held_constant(outer, others)))
+                ):
+                    roles.of[column], roles.stated[column] = "block", "block"
+                    self._free.remove(column)
 
     def _drop_row_numbers(self) -> None:
         """But 1 to n may be a dose, if the results follow it."""
@@ -172,10 +194,11 @@ class RunRoles:
         for column in groupings:
             self._test_for_plots(column, [*roles.having("block"), *batches])
         for column in [column for column in batches if roles.of[column] == "covariate"]:
-            if roles.having("block"):
+            if roles.blocks:
                 roles.labels.add(column)
+                self._nest_blocks_in(column)
             else:
-                roles.of[column] = "block"
+                roles.add_block(column)
         for column in self._guessed() if len(self._factors) > 1 else ():
             heading = self._table.headings[column]
             # As a category it is allowed for rightly in any case, but as a slope it is not.
@@ -184,6 +207,23 @@ class RunRoles:
             )
             if is_doubtful and column in groupings and not self._restarts(column):
                 roles.ask(column, "groups the runs", _BLOCK | _LABELS | _SET | _IGNORE)
+
+    def _nest_blocks_in(self, outer: int) -> None:
+        """Block 1 of one replicate is not block 1 of the next, unless it was given a factor.
+
+        Were they the same, little is lost by telling them apart. In a Latin square they are the
+        same, and each pair has one run.
+        """
+        roles, data, label = self._roles, self._data, self._table.label
+        if len(roles.blocks) > 1 or len(own := roles.blocks[0]) > 1:
+            return
+        recurs = data.levels(*own) < data.levels(outer, *own) <= len(data) / 2
+        if recurs and not data.held_constant(own, self._factors):
+            roles.blocks = [(outer, *own)]
+            self.notes.append(
+                f"The names in {quoted(label(own[0]))} recur in each {quoted(label(outer))}, and "
+                "are read as different blocks there. If they are the same, list both in block."
+            )
 
     def _test_for_plots(self, column: int, batches: list[int]) -> None:
         """A column marks plots if a factor never changes within its groups."""
@@ -204,23 +244,28 @@ class RunRoles:
         if is_label and not is_known and column not in factors:
             return  # it only names the settings
         names = listed(list(map(label, held)))
-        if blocks := [*roles.having("block"), *roles.block_within]:
-            if column in blocks:
-                return
-            if data.levels(*blocks) == data.levels(*blocks, *held):
-                if is_known or data.levels(*blocks, column) == data.levels(*by):
+        if any(column in term for term in roles.blocks):
+            return
+        for term in roles.blocks:
+            is_around = is_known and data.levels(*by) < data.levels(*term)  # as around subplots
+            if data.levels(*term) == data.levels(*term, *held) and not is_around:
+                if is_known or data.levels(*term, column) == data.levels(*by):
                     roles.of[column] = "ignored"  # the blocks allow for it already
                 return
-            if blocks[0] in roles.stated:
+        for term in list(roles.blocks):
+            if roles.stated.keys() & term:
                 roles.ask(column, f"marks groups in which {names} never changed", _BLOCK | _IGNORE)
                 return
-            roles.of[blocks[0]] = "covariate"
-            roles.labels.add(blocks[0])
+            # Plots that were found stay random, as a factor that they hold needs them to be.
+            if len(term) == 1 and not data.held_constant(term, factors):
+                roles.blocks.remove(term)
+                roles.of[term[0]] = "covariate"
+                roles.labels.add(term[0])
         if column in factors and not is_known:
             choices = _BLOCK | (_SET if data.is_numeric(column) else _LABELS) | _IGNORE
             roles.ask(column, f"marks groups of runs in which {names} never changed", choices)
             return
-        roles.of[column], roles.block_within = "block", by[1:]
+        roles.add_block(*by)
         self.notes.append(
             f"{quoted(label(column))} is read as whole plots, since {names} never changed in one."
         )

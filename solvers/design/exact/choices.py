@@ -61,7 +61,7 @@ class Grid:
     def suits(model: Model, region: Region) -> bool:
         """A coarse grid would miss a slanting edge, and a curve is no product of parts."""
         is_slanted = any(has_many_levels(region.factors[at]) for at in region.coupled)
-        return model.is_linear and not (is_slanted or region.components)
+        return model.is_polynomial and not (is_slanted or region.components)
 
     def choices(self, design: Values, is_active: Flags) -> Choices:
         table, options, runs = self._table, self._options, design[is_active]

@@ -40,7 +40,7 @@ def search_region(
     everything = range(len(region.factors))
     is_hard = np.isin(everything, hard)
     degree = int(np.max(model.terms))
-    stops = (3 if degree <= 2 else 2 * degree + 1) if model.is_linear else _STOPS_FOR_CURVES
+    stops = (3 if degree <= 2 else 2 * degree + 1) if model.is_polynomial else _STOPS_FOR_CURVES
     easy = Moves(region, [at for at in everything if at not in hard], stops)
     centred, centres = centre_runs(region, centre_points, budget, blocking)
     is_free = ~np.isin(np.arange(budget), centred)
@@ -61,7 +61,7 @@ def search_region(
         return on_list(objective, drawn, design[is_active], is_hard, region.allows)
 
     choices = listed if is_sampled else Grid(model, region, is_hard, stops, centres).choices
-    freedom = Freedom(choices, is_free, easy, hard_moves, is_sampled, not model.is_linear)
+    freedom = Freedom(choices, is_free, easy, hard_moves, is_sampled, not model.is_polynomial)
 
     def draw() -> Values:
         runs = settings[random.integers(len(settings), size=budget)]

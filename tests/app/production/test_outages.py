@@ -101,7 +101,7 @@ async def test_a_commit_that_never_arrives_is_refused(store, relay):
 
 @pytest.mark.parametrize(("parts", "error"), [({}, Uncertain), ({"id": "x"}, Unavailable)])
 async def test_a_commit_in_doubt_invites_only_a_safe_retry(store, relay, parts, error):
-    relay.at_commit = lambda pass_on: (pass_on(), relay.vanish())
+    relay.at_commit = lambda pass_on: (relay.hang(), pass_on(), relay.vanish())
     with pytest.raises(error):
         await observe(store, **parts)
 

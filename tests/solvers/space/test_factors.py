@@ -102,7 +102,7 @@ def test_an_interaction_spans_all_its_cells_with_no_column_to_spare(formula):
         ("temp^2", r"write a power as I\(temp\^2\)"),
         ("I(temp^3)", "needs at least 4 levels"),
         ("I(flour^2)", "flour is categorical"),
-        ("log(temp)", r"log\(\) is not known"),
+        ("exp(temp)", r"exp\(\) is not known"),
         ("I(temp + 1)", r"unexpected '\+'"),
         ("I(temp^0.5)", "whole number"),
         ("temp +", "ends too early"),

@@ -3,31 +3,36 @@
 import math
 
 import numpy as np
+from scipy.special import chdtrc, fdtrc
 
-from solvers.analysis.diagnostics import lack_of_fit, least_sigma, r_squared, studentized
-from solvers.analysis.fitted import Fitted, Measurements
-from solvers.analysis.least_squares import Fit
-from solvers.analysis.noise import UNKNOWN, Noise
+from solvers.fit.diagnostics import explained, lack_of_fit, least_sigma, studentized
+from solvers.fit.fitted import UNKNOWN, Fitted, Measurements, Noise
 from solvers.numerics.arrays import squared_norms
+from solvers.numerics.least_squares import Fit
 
+_INTERCEPT_LEVEL = 1e-3  # the chance of refusing a fit that truly has no intercept
+_ROUNDING = 1e-9
 _FEWEST_EFFECTS = 7
 _MOST_CORRELATION = 0.1  # settings that came out a little off leave a design as good as orthogonal
 
 
 def fit_linear(data: Measurements, sigma: float | None, is_blocked: bool = False) -> Fitted:
-    fit = Fit(data.rows, data.responses, 1 / data.weights)
+    fit = data.least_squares(data.rows, data.responses, 1 / data.weights)
     noise = gaussian_noise(data, fit, sigma)
     lenth = _lenths_noise(data, fit) if noise is UNKNOWN and not is_blocked else None
-    residuals = fit.weighted_residuals / np.sqrt(data.weights)
+    runs = slice(len(data.rows))
+    weighted, room = fit.weighted_residuals[runs], 1 - squared_norms(fit.basis[runs])
+    residuals = weighted / np.sqrt(data.weights)
     return Fitted(
         "lenth" if lenth else "least_squares",
         fit,
         lenth or noise,
         sigma or fit.residual_sigma,
         residuals,
-        studentized(fit.weighted_residuals, 1 - squared_norms(fit.basis), noise.sigma),
-        r_squared(data, residuals, spans_constant(data, fit)),
+        studentized(weighted, room, noise.sigma),
+        explained(data, residuals, room, fit.residual_sigma, spans_constant(data, fit)),
         lack_of_fit(data, fit.residual, fit.degrees_of_freedom),
+        fit,
     )
 
 
@@ -42,7 +47,23 @@ def gaussian_noise(data: Measurements, fit: Fit, sigma: float | None) -> Noise:
 def spans_constant(data: Measurements, fit: Fit) -> bool:
     """Or nearly, as blends do whose thirds are written 0.33."""
     ones = np.sqrt(data.weights / data.weights.sum())
-    return bool(np.linalg.norm(fit.basis.T @ ones) > 1 - 1e-4)
+    return bool(np.linalg.norm(fit.basis[: len(ones)].T @ ones) > 1 - 1e-4)
+
+
+def lacks_intercept(data: Measurements, sigma: float | None) -> bool:
+    """Whether a column of ones plainly fits better: F = (RSS₀ − RSS₁)/σ², on one degree."""
+    rows, responses, variances = data.rows, data.responses, 1 / data.weights
+    fit = Fit(rows, responses, variances)
+    wider = Fit(np.column_stack([np.ones(len(rows)), rows]), responses, variances)
+    size = float(np.abs(responses / np.sqrt(variances)).max())
+    if wider.rank == fit.rank or fit.residual <= _ROUNDING * size:
+        return False
+    explained = max(1 - (wider.residual / fit.residual) ** 2, 0)
+    if sigma is not None:
+        return bool(chdtrc(1, explained * min(fit.residual / sigma, 1e100) ** 2) < _INTERCEPT_LEVEL)
+    degrees = wider.degrees_of_freedom
+    ratio = degrees * explained / max(1 - explained, 1e-100)
+    return degrees > 0 and bool(fdtrc(1, degrees, ratio) < _INTERCEPT_LEVEL)
 
 
 def _lenths_noise(data: Measurements, fit: Fit) -> Noise | None:

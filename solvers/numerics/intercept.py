@@ -1,13 +1,9 @@
 """Vectors with no column of ones force the response to 0 at 0, which is rarely meant."""
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc
 
-from solvers.analysis.fitted import Measurements
-from solvers.analysis.least_squares import Fit
 from solvers.numerics.arrays import Flags, Numbers
 
-_TEST_LEVEL = 1e-3  # the chance of refusing a fit that truly has no intercept
 _ROUNDING = 1e-9
 
 
@@ -35,19 +31,3 @@ def has_intercept(vectors: Numbers) -> bool:
     gram[np.diag_indices(columns)] *= 1 + 1e-12
     fitted = sample @ np.linalg.solve(gram + 1e-300 * np.eye(columns), sample.sum(axis=0))
     return bool(np.abs(fitted - 1).max() < 1e-4)
-
-
-def lacks_intercept(data: Measurements, sigma: float | None) -> bool:
-    """Whether a column of ones plainly fits better: F = (RSS₀ − RSS₁)/σ², on one degree."""
-    rows, responses, variances = data.rows, data.responses, 1 / data.weights
-    fit = Fit(rows, responses, variances)
-    wider = Fit(np.column_stack([np.ones(len(rows)), rows]), responses, variances)
-    size = float(np.abs(responses / np.sqrt(variances)).max())
-    if wider.rank == fit.rank or fit.residual <= _ROUNDING * size:
-        return False
-    explained = max(1 - (wider.residual / fit.residual) ** 2, 0)
-    if sigma is not None:
-        return bool(chdtrc(1, explained * min(fit.residual / sigma, 1e100) ** 2) < _TEST_LEVEL)
-    degrees = wider.degrees_of_freedom
-    ratio = degrees * explained / max(1 - explained, 1e-100)
-    return degrees > 0 and bool(fdtrc(1, degrees, ratio) < _TEST_LEVEL)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from solvers.analysis.intercept import columns_of_ones
 from solvers.numerics.arrays import Floats
+from solvers.numerics.intercept import columns_of_ones
 from solvers.space.model_matrix import Model, TermColumns
 from solvers.space.nonlinear import NonlinearModel
 from solvers.space.pool import Pool

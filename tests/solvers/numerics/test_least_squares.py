@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from solvers.analysis.intervals import simultaneous_multiplier, sub_gaussian_multiplier
-from solvers.analysis.least_squares import Fit
+from solvers.numerics.intervals import simultaneous_multiplier, sub_gaussian_multiplier
+from solvers.numerics.least_squares import Fit
 
 
 @pytest.fixture

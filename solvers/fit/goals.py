@@ -1,13 +1,11 @@
 """What is wanted of a response, and of several at once."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from solvers.answers.estimate import Goal
 from solvers.numerics.arrays import Floats
-
-Goal = Literal["max", "min"] | float
 
 _CORNER = 1e-4  # a target's peak is rounded this much, so that a search has slopes to follow
 
@@ -29,6 +27,21 @@ def desirability(means: Floats, goal: Goal, low: float, high: float) -> Floats:
     return np.asarray(1 + _CORNER - np.hypot(misses, _CORNER))
 
 
-def overall(desirabilities: Sequence[Floats]) -> Floats:
-    """The geometric mean, so that no response can be given up for the others."""
-    return np.asarray(np.exp(np.mean(np.log(np.maximum(desirabilities, 1e-12)), axis=0)))
+def merit_of_several(
+    goals: Sequence[Goal], seen: Sequence[Floats]
+) -> Callable[[Sequence[Floats]], Floats]:
+    """Return what rates each response's means at some settings. The higher the better.
+
+    Several get the geometric mean of their desirabilities, so that none can be given up for the
+    others. Each is scaled by the range of its `seen` values.
+    """
+    if len(goals) == 1:
+        return lambda means: merit(means[0], goals[0])
+    ranges = [(float(own.min()), float(own.max())) for own in seen]
+
+    def overall(means: Sequence[Floats]) -> Floats:
+        parts = zip(means, goals, ranges, strict=True)
+        each = [desirability(own, goal, *ends) for own, goal, ends in parts]
+        return np.asarray(np.exp(np.mean(np.log(np.maximum(each, 1e-12)), axis=0)))
+
+    return overall

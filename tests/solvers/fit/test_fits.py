@@ -12,7 +12,7 @@ from scipy.optimize import linprog
 
 import nextarm
 from solvers.numerics.arrays import distinct_rows
-from tests.solvers.analysis.made_up import EMAX, GAPS, emax, random_runs
+from tests.solvers.fit.made_up import EMAX, GAPS, emax, random_runs
 
 GUESSES = {"mean": EMAX, "parameters": {"e0": 0, "emax": 0.5, "ed50": 25}}
 
@@ -88,9 +88,10 @@ def test_a_term_with_a_missing_level_is_tested_on_the_others():
 def test_a_table_alone_gets_the_model_that_it_plainly_needs():
     runs = pd.DataFrame(itertools.product([1, 2, 3], repeat=2), columns=["a", "b"])
     runs = pd.concat([runs] * 2, ignore_index=True)
+    scatter = np.concatenate([noise(9, 0.1), -noise(9, 0.1)])  # which leaves each mean exact
     shapes = {"linear": runs.a, "interactions": runs.a * runs.b, "quadratic": runs.a**2}
     for model, means in shapes.items():
-        found = nextarm.estimate(runs.assign(Yield=means + noise(18, 0.1)), response="yield")
+        found = nextarm.estimate(runs.assign(Yield=10 + means + scatter), response="yield")
         assert found.model == model and f"The model is {model} in a, b" in found.notes[0]
         assert found.read_as == {"a": "number", "b": "number", "Yield": "response"}
 

@@ -5,18 +5,19 @@ import math
 import numpy as np
 
 from solvers.answers.estimate import Estimate
-from solvers.findings.fitting import FittedResponse
-from solvers.findings.selection import Best
-from solvers.quoting import listed
-from solvers.requests.results import Results
-from solvers.requests.spec import AnalysisSpec
+from solvers.fit.best import Best
+from solvers.fit.regression import Regression
+from solvers.fit.scales import nears_the_whole, whole_of
+from solvers.fit.surface import Surface
+from solvers.quoting import listed, printable
 from solvers.space.formulas import is_named
+from solvers.space.model_matrix import Model
 
 _FEW_BLOCKS = 4
 _FEW_LABELS = 12
 
 
-def reason(response: FittedResponse) -> str | None:
+def reason(response: Regression) -> str | None:
     """Why some figure has no value."""
     fitted, fixed, reasons = response.fitted, response.block_columns, []
     if math.isnan(fitted.noise.sigma):
@@ -29,7 +30,7 @@ def reason(response: FittedResponse) -> str | None:
             "The model uses up every observation, so the noise is judged by the smaller effects "
             "(Lenth's method). That holds only if most of the terms do nothing."
         )
-    if fitted.method == "reml" and fitted.block_sigma is None:
+    if None in fitted.components.values():
         reasons.append(
             "The runs cannot tell the blocks' noise from the rest, so whatever depends on that has "
             "no test and no interval; add blocks, or drop a term."
@@ -44,21 +45,25 @@ def reason(response: FittedResponse) -> str | None:
     return " ".join(reasons) or None
 
 
-def chosen_model_notes(spec: AnalysisSpec, results: Results, response: FittedResponse) -> list[str]:
-    factorial = response.pool.factorial
-    is_stated = spec.mean is not None or not is_named(spec.model or "linear")
-    if is_stated or not (results.is_own_pool and factorial):
+def chosen_model_notes(response: Regression) -> list[str]:
+    """Say which model was fitted, where that may not be the one that the user has in mind."""
+    spec, factorial = response.spec, response.pool.factorial
+    if factorial is None or spec.mean is not None or not is_named(spec.model or "linear"):
         return []
     text = factorial.model.text
-    why = ", which fits plainly better than linear" * (spec.model is None and text != "linear")
+    is_chosen = spec.model is None and text != "linear"
+    if not (is_chosen or response.results.is_own_pool):
+        return []
+    names = f" in {listed(response.pool.factor_names, 30)}" if is_named(text) else ""
+    why = ", chosen because it fits better than linear" if is_chosen else ""
     return [
-        f"The model is {text} in {listed(response.pool.factor_names, 30)}{why}. For another, or if "
-        "one of these is no factor, give model or ignore."
+        f"The model is {printable(text)}{names}{why}. For another, or if one of these is no "
+        "factor, give model or ignore."
     ]
 
 
-def fit_notes(spec: AnalysisSpec, response: FittedResponse, answer: Estimate) -> list[str]:
-    notes = [*response.fitted.notes, *_block_notes(response)]
+def fit_notes(response: Regression, answer: Estimate) -> list[str]:
+    spec, notes = response.spec, [*response.fitted.notes, *_block_notes(response)]
     if names := listed(list(response.covariates)):
         notes.append(f"The fit is adjusted for {names}, and predicts at the runs' average of that.")
     if spec.family == "gaussian" and set(np.unique(response.responses)[:3].tolist()) == {0, 1}:
@@ -73,21 +78,30 @@ def fit_notes(spec: AnalysisSpec, response: FittedResponse, answer: Estimate) ->
             "Far from the fit, so check for a slip: "
             f"{listed([outlier.run for outlier in answer.outliers])}."
         )
+    whole = whole_of(response.responses)
+    is_share = nears_the_whole(response.responses) and response.responses.max() < whole
+    if is_share and answer.best and (answer.best.mean or 0) > whole and spec.mean is None:
+        notes.append(
+            f"The best is predicted above {whole:g}. If the results cannot pass that, set "
+            "transform to logit."
+        )
     chances = [term.p_value for term in answer.terms if term.p_value is not None]
     if chances and min(chances) > spec.delta and spec.mean is None:
         notes.append("No term has a clear effect, so which settings come out best may be chance.")
     return notes
 
 
-def best_notes(response: FittedResponse, best: Best | None, omitted: list[str]) -> list[str]:
+def best_notes(response: Surface, best: Best | None, omitted: list[str]) -> list[str]:
     if best is None:
         return []
     notes, mean = [], best.intervals[0][0]
     factorial, goal = response.pool.factorial, response.goal
     if isinstance(goal, str) and best.at_an_end:
+        is_alone = len(response.results.responses) == 1
+        whose = "The best settings" if is_alone else f"For {response.name} alone, the best settings"
         notes.append(
-            f"The best settings are at an end of what was run for {listed(best.at_an_end)}; going "
-            "further may be better still."
+            f"{whose} are at an end of what was run for {listed(best.at_an_end)}; going further "
+            "may be better still."
         )
     if not isinstance(goal, str) and abs(mean - goal) > 1e-3 * np.ptp(response.responses):
         notes.append(f"The nearest to the target of {goal:g}, within what was run, is {mean:.6g}.")
@@ -113,28 +127,30 @@ def best_notes(response: FittedResponse, best: Best | None, omitted: list[str]) 
     return notes
 
 
-def _block_notes(response: FittedResponse) -> list[str]:
-    if response.blocking is None:
-        return []
-    count = len(response.blocking.sizes)
-    if response.block_columns:
-        return [
-            f"Each of the {count} blocks has a level of its own in the fit, and predictions are "
-            "for their average."
-        ]
-    if count <= _FEW_BLOCKS and response.fitted.block_sigma is not None:
-        return [
+def _block_notes(response: Regression) -> list[str]:
+    notes = [
+        f"Each of the {groups.max() + 1} blocks has a level of its own in the fit, and predictions "
+        "are for their average."
+        for groups in response.fixed_blocks.values()
+    ]
+    known = (name for name, sigma in response.fitted.components.items() if sigma is not None)
+    counts = [response.random_blocks[name].max() + 1 for name in known]
+    if counts and (count := min(counts)) <= _FEW_BLOCKS and not response.fixed_blocks:
+        notes.append(
             f"{count} blocks say little of how blocks vary, which widens the intervals of the "
             "intercept and the predictions. For the average of only these blocks, set fixed_blocks."
-        ]
-    return []
+        )
+    return notes
 
 
-def _misfit_note(response: FittedResponse, p_value: float) -> str:
+def _misfit_note(response: Regression, p_value: float) -> str:
     note = f"The model misses something that repeated runs show (lack of fit, p = {p_value:.2g})"
     if not (response.pool.factorial and (model := response.pool.factorial.model).is_linear):
         return f"{note}; try another."
-    note += "; try pairs and squares, as in quadratic, with more runs if need be."
+    if lacking := _lacking_terms(model):
+        note += f"; try {lacking}, as in quadratic, with more runs if need be."
+    else:
+        note += "; try a transform, terms of a higher degree, or narrower ranges."
     numbered = [
         factor.name
         for factor in (model.factors[at] for at in model.used)
@@ -142,4 +158,17 @@ def _misfit_note(response: FittedResponse, p_value: float) -> str:
         if np.array_equal(np.diff(np.sort(factor.level_values)), [1] * (len(factor.levels) - 1))
     ]
     labels = f" If the numbers of {listed(numbered)} are only labels, list that in categories."
-    return note + labels * bool(numbered)
+    return note + labels if numbered else note
+
+
+def _lacking_terms(model: Model) -> str:
+    """Name the kinds of term that a quadratic in its factors has, and it has not."""
+    powers = np.array(model.terms)[:, model.used]
+    together = (powers > 0).T @ (powers > 0)
+    is_curved = [
+        factor.is_numeric and factor.level_count > 2 and at not in model.components
+        for at, factor in enumerate(model.factors)
+        if at in model.used
+    ]
+    lacks = {"pairs": not together.all(), "squares": (powers.max(axis=0)[is_curved] < 2).any()}
+    return " and ".join(kind for kind, is_lacking in lacks.items() if is_lacking)

@@ -8,15 +8,66 @@ import numpy as np
 from scipy import sparse
 from scipy.special import fdtri, ncfdtr
 
-from solvers.analysis.least_squares import Regressors
-from solvers.analysis.mixed import BlockNoise
-from solvers.analysis.noise import Noise
-from solvers.analysis.terms import TermHypothesis
+from solvers.answers.design import TermPower
+from solvers.answers.display import Rows
+from solvers.fit.fitted import Noise
+from solvers.fit.mixed import BlockNoise, Whitener
+from solvers.fit.reml import Groupings, RestrictedLikelihood
+from solvers.fit.terms import TermHypothesis, terms_of
 from solvers.numerics.arrays import Floats
+from solvers.numerics.least_squares import Regressors
+from solvers.requests.spec import GoalSpec
+from solvers.requests.strata import earlier_blocks
+from solvers.sizes import check_size
 from solvers.space.blocks import Blocking
+from solvers.space.candidates import NOT_FOUND
+from solvers.space.pool import Pool
+from solvers.space.runs import Runs
 
+NO_POWER = (
+    "A term has no power where the runs do not determine it, or leave nothing to measure its "
+    "noise with; add runs, or for a hard factor, plots."
+)
 _PATTERNS_AT_ONCE = 4096
 _SURE = 1e6  # a noncentrality beyond which the distribution function is slow, and all but 0
+
+
+def planned_power(spec: GoalSpec, pool: Pool, parts: Sequence[Runs | None]) -> Rows[TermPower]:
+    """Return each term's power, for all these runs together. No block has runs of two parts."""
+    assert spec.effect is not None
+    variances = None if spec.variances is None else pool.per_arm(spec.variances, 1, "variances")
+    rows, weights, blocks, total = [], [], [np.full(1, -1)], 0
+    for runs in filter(None, parts):
+        repeats = runs.counts
+        which, total = np.flatnonzero(repeats), total + int(repeats.sum())
+        if spec.blocks is not None:
+            check_size(total, pool.vectors.shape[1], "blocks")
+            which, repeats = runs.each_repeat(), np.ones(len(runs))
+            blocks.append(earlier_blocks(spec, runs, which) + blocks[-1].max(initial=-1) + 1)
+        own = np.ones(len(runs)) if runs.variances is None else runs.variances
+        if variances is not None:
+            own = np.where(runs.arms == NOT_FOUND, own, variances[runs.arms])
+        rows.append(runs.vectors(pool, which))
+        weights.append((repeats / own)[which])
+    blocking = None
+    if spec.blocks is not None:
+        blocking = Blocking(np.concatenate(blocks[1:]), spec.blocks.variance_ratio)
+    terms = terms_of(pool)
+    with np.errstate(all="ignore"):
+        powers = term_powers(
+            terms,
+            np.vstack(rows),
+            np.concatenate(weights),
+            total,
+            blocking,
+            spec.effect / spec.sigma,
+            spec.delta,
+        )
+    return Rows(TermPower(term=t.name, power=power) for t, power in zip(terms, powers, strict=True))
+
+
+def power_notes(powers: Rows[TermPower] | None) -> list[str]:
+    return [NO_POWER] if any(term.power is None for term in powers or ()) else []
 
 
 def term_powers(
@@ -42,7 +93,11 @@ def term_powers(
     if noise.degrees <= 0:
         return [None] * len(terms)
     if blocking is not None and blocking.ratio is not None:
-        noise = BlockNoise.of(noise, design, blocking)
+        groupings, ratios = Groupings([blocking.blocks], weights), np.array([blocking.ratio])
+        plain = Regressors(rows, weights).basis
+        likelihood = RestrictedLikelihood(groupings, plain, np.zeros(len(rows)), noise.degrees)
+        whitener, evidence = Whitener(groupings, ratios), likelihood.at(ratios)
+        noise = BlockNoise.of(noise, design.basis, whitener, evidence, likelihood.is_separable)
 
     def power(term: TermHypothesis) -> float | None:
         whitened = design.whiten(term.contrasts(columns.shape[1]))

@@ -5,8 +5,7 @@ import math
 import numpy as np
 from scipy.special import stdtrit
 
-from solvers.analysis.fitted import Fitted, Measurements
-from solvers.analysis.noise import FTest
+from solvers.fit.fitted import Explained, Fitted, FTest, Measurements
 from solvers.numerics.arrays import Floats, Ints
 
 # Of the largest response. Below it, residuals and effects are only rounding.
@@ -19,13 +18,23 @@ def least_sigma(data: Measurements) -> float:
     return _ROUNDING * float(np.abs(data.responses * np.sqrt(data.weights)).max())
 
 
-def r_squared(data: Measurements, residuals: Floats, has_constant: bool) -> float:
-    """1 − RSS/TSS, about the mean; about 0 if the model has no constant."""
+def explained(
+    data: Measurements, residuals: Floats, room: Floats, sigma: float | None, has_constant: bool
+) -> Explained:
+    """Return 1 − RSS/TSS, 1 − σ²/(TSS/its df), and 1 − PRESS/TSS with PRESS = Σ (e/room)².
+
+    `room` is 1 − leverage. TSS is about the mean; about 0 if the model has no constant.
+    """
     middle = np.average(data.responses, weights=data.weights) if has_constant else 0
     total = float(data.weights @ (data.responses - middle) ** 2)
     if total <= len(residuals) * least_sigma(data) ** 2:
-        return math.nan
-    return 1 - float(data.weights @ residuals**2) / total
+        return Explained(math.nan)
+    left_out = residuals / np.where(room > _LEAST_ROOM, room, np.nan)
+    return Explained(
+        1 - float(data.weights @ residuals**2) / total,
+        math.nan if sigma is None else 1 - sigma * sigma * (len(room) - has_constant) / total,
+        1 - float(data.weights @ left_out**2) / total,
+    )
 
 
 def lack_of_fit(data: Measurements, residual: float, degrees: int) -> FTest | None:
@@ -33,7 +42,8 @@ def lack_of_fit(data: Measurements, residual: float, degrees: int) -> FTest | No
     means, _ = data.group_means(data.responses)
     pure = float(data.weights @ (data.responses - means[data.groups]) ** 2)
     repeats = len(data.responses) - len(means)
-    if not 0 < repeats < degrees or pure <= repeats * least_sigma(data) ** 2:
+    is_exact = pure <= repeats * least_sigma(data) ** 2
+    if is_exact or not 0 < repeats < degrees or data.prior is not None:
         return None
     lacking = degrees - repeats
     return FTest(max(residual**2 - pure, 0) / lacking / (pure / repeats), lacking, repeats)

@@ -5,7 +5,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import nextarm
-from tests.solvers.analysis.made_up import p_values, planned, reml_gap, split_plot
+from tests.solvers.fit.made_up import p_values, planned, reml_gap, split_plot
 
 
 def measured(runs, ratio, seed=0):

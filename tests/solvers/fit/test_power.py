@@ -6,7 +6,7 @@ from scipy import stats
 from statsmodels.stats.power import TTestIndPower
 
 import nextarm
-from tests.solvers.analysis.made_up import PROBLEMS, p_values, planned
+from tests.solvers.fit.made_up import PROBLEMS, p_values, planned
 
 GROUPS = {"factors": {"group": ["a", "b"]}, "effect": 1}
 

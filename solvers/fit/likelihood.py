@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from solvers.analysis.diagnostics import lack_of_fit, least_sigma, r_squared, studentized
-from solvers.analysis.families import DISTRIBUTIONS
-from solvers.analysis.fitted import Fitted, Measurements
-from solvers.analysis.least_squares import Fit
-from solvers.analysis.linear import gaussian_noise
-from solvers.analysis.noise import FTest, Noise
 from solvers.errors import CannotFit
+from solvers.fit.diagnostics import explained, lack_of_fit, least_sigma, studentized
+from solvers.fit.fitted import Explained, Fitted, FTest, Measurements, Noise
+from solvers.fit.linear import gaussian_noise
+from solvers.fit.scales import DISTRIBUTIONS
 from solvers.numerics.arrays import Floats, squared_norms
+from solvers.numerics.least_squares import Fit
 from solvers.numerics.span import find_span
 from solvers.space.nonlinear import Family
 
@@ -22,11 +21,11 @@ _AIMED_AT, _ACCEPTED = 1e-9, 1e-4
 _MOST_STEPS, _MOST_HALVINGS = 200, 20
 _CERTAIN = 1e-7  # a run's variance below which it says nothing of the estimates
 _LEAST_VARIANCE = 1e-14
-_TEST_LEVEL = 1e-4  # the chance of widening the intervals of counts that scatter as they should
+_TEST_LEVEL = 0.05  # the chance of widening the intervals of counts that scatter as they should
 
 _SEPARATED = (
     "family: the results separate. In some group or beyond some setting every run came out 0, or "
-    "every one a success, so an estimate is infinite; add runs there, or drop a term."
+    "every one a success, so an estimate is infinite; add runs there, drop a term, or give ridge."
 )
 
 
@@ -46,7 +45,8 @@ def fit_likelihood(
         likelihood = _Likelihood(data, family, curve)
         point = likelihood.maximum()
     fit = Fit(point.rows, point.rows @ point.theta + point.working, point.variances)
-    residuals, room = data.responses - point.means, 1 - squared_norms(fit.basis)
+    runs = slice(len(data.rows))
+    residuals, room = data.responses - point.means, 1 - squared_norms(fit.basis[runs])
     if family == "gaussian":
         noise = gaussian_noise(data, fit, sigma)
         return Fitted(
@@ -55,8 +55,8 @@ def fit_likelihood(
             noise,
             sigma or fit.residual_sigma,
             residuals,
-            studentized(fit.weighted_residuals, room, noise.sigma),
-            r_squared(data, residuals, True),
+            studentized(fit.weighted_residuals[runs], room, noise.sigma),
+            explained(data, residuals, room, fit.residual_sigma, True),
             lack_of_fit(data, fit.residual, fit.degrees_of_freedom),
         )
 
@@ -76,8 +76,8 @@ def fit_likelihood(
         noise,
         None,
         residuals,
-        studentized(point.signed_roots, room, noise.sigma),
-        1 - point.deviance / total if total > 0 else math.nan,
+        studentized(point.signed_roots[runs], room, noise.sigma),
+        Explained(1 - np.sum(point.signed_roots[runs] ** 2) / total if total > 0 else math.nan),
         _pearson(data, family, point.means, fit.rank),
         notes=notes,
     )
@@ -97,7 +97,10 @@ def _pearson(data: Measurements, family: Family, means: Floats, rank: int) -> FT
 
 @dataclass(frozen=True)
 class _Point:
-    """The model at θ, as the weighted least squares that approximates it there."""
+    """The model at θ, as the weighted least squares that approximates it there.
+
+    A ridge's rows follow those of the runs, in all but `means`.
+    """
 
     theta: Floats
     means: Floats
@@ -191,7 +194,7 @@ class _Likelihood:
         variances = np.maximum(family.variance(means), _LEAST_VARIANCE)
         slopes = variances if self._curve is None else 1
         roots = np.sqrt(np.maximum(data.weights * family.deviance(data.responses, means), 0))
-        return _Point(
+        point = _Point(
             theta,
             means,
             rows,
@@ -199,12 +202,23 @@ class _Likelihood:
             variances / (slopes**2 * data.weights),
             np.where(np.isfinite(rows).all(), np.copysign(roots, data.responses - means), np.inf),
         )
+        if data.prior is None:
+            return point
+        # A curve's parameters are drawn towards their guesses.
+        pull = data.prior @ ((0 if self._curve is None else self._curve.guesses) - theta)
+        return replace(
+            point,
+            rows=np.vstack([rows, data.prior]),
+            working=np.append(point.working, pull),
+            variances=np.append(point.variances, np.ones(len(pull))),
+            signed_roots=np.append(point.signed_roots, pull),
+        )
 
     def _check_finite(self, point: _Point, rank: int) -> None:
         """An estimate is infinite if only the runs that the fit has made certain bear on it."""
         in_doubt = self._family.variance(point.means) * self._data.weights > _CERTAIN
         if self._is_gaussian or in_doubt.all():
             return
-        rows = point.rows[in_doubt]
+        rows = np.delete(point.rows, np.flatnonzero(~in_doubt), axis=0)
         if not rows.any() or find_span(rows).rank < rank:
             raise CannotFit(_SEPARATED)

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from solvers.analysis.explored import Explored
+from solvers.fit.explored import Explored
 from solvers.numerics.arrays import Flags, Floats, distinct_rows
 from solvers.space.candidates import neighbours, sample_of_grid
 from solvers.space.factors import Values
@@ -101,7 +102,7 @@ class SettingsSearch:
         return run
 
     def _slide(self, merit: Merit, run: Values) -> Values:
-        from scipy.optimize import LinearConstraint, minimize  # slow to load
+        from scipy.optimize import LinearConstraint, NonlinearConstraint, minimize  # slow to load
 
         free = [at for at in self.sliding if self._highs[at] > self._lows[at]]
         if not free:
@@ -126,13 +127,24 @@ class SettingsSearch:
             return run
         room = self._bounds - self._matrix @ placed(np.zeros((1, len(free))))[0]
         limits = _as_limits(self._matrix[:, free] * widths, room)
+        constraints: list[Any] = [LinearConstraint(*limit) for limit in limits if len(limit[0])]
+        if (explored := self._explored).radius < math.inf:
+
+            def slopes(shares: Floats) -> Floats:
+                offsets = (placed(shares[None]) - explored.centre) / explored.units**2
+                return np.asarray(2 * offsets[:, free] * widths)
+
+            def square(shares: Floats) -> Floats:
+                return explored.distances(placed(shares[None])) ** 2
+
+            constraints.append(NonlinearConstraint(square, -np.inf, explored.radius**2, slopes))
         found = minimize(
             loss,
             start,
             jac=True,
             method="SLSQP",
             bounds=[(0, 1)] * len(free),
-            constraints=[LinearConstraint(*limit) for limit in limits if len(limit[0])],
+            constraints=constraints,
             options={"ftol": 1e-15, "maxiter": 200},
         )
         moved = placed(np.clip(found.x, 0, 1)[None])
@@ -145,7 +157,8 @@ class SettingsSearch:
     def _is_inside(self, values: Values) -> Flags:
         slid = self._explored.matrix[:, self.sliding].any(axis=1)
         over = values @ self._explored.matrix[slid].T - self._explored.bounds[slid]
-        return self._is_near(values, _ROUNDING) & (over <= _ROUNDING).all(axis=1)
+        is_close = self._explored.distances(values) <= self._explored.radius + 10 * _ROUNDING
+        return self._is_near(values, _ROUNDING) & (over <= _ROUNDING).all(axis=1) & is_close
 
     def _rounded(self, run: Values) -> Values:
         """To the digits that the search is sure of, unless that would break a limit."""

@@ -1,8 +1,10 @@
 """What was run. Outside it, a prediction rests on the model alone."""
 
+import math
+
 import numpy as np
 
-from solvers.numerics.arrays import Flags, Floats
+from solvers.numerics.arrays import Flags, Floats, row_blocks, squared_norms
 from solvers.space.factors import Values
 from solvers.space.pool import Factorial
 
@@ -15,10 +17,12 @@ class Explored:
     """Each factor's range in the runs, the categories that were run, and the runs' range in any
     direction that they hardly span, as where settings rose together or kept a sum.
 
-    Corners that a fractional factorial skips are inside: predicting them is its purpose.
+    With `is_round`, it is also no farther from the runs' centre than the farthest run, in units of
+    each factor's half range. That cuts the corners of a composite or a Box–Behnken design, and
+    keeps those that a fractional factorial skips: predicting them is its purpose.
     """
 
-    def __init__(self, factorial: Factorial, settings: Values) -> None:
+    def __init__(self, factorial: Factorial, settings: Values, is_round: bool = False) -> None:
         model, factors = factorial.model, factorial.model.factors
         # A table's other columns only describe its rows.
         checked = model.used if factorial.candidates.is_table else range(len(factors))
@@ -44,11 +48,29 @@ class Explored:
         """matrix·settings ≤ bounds, in every run."""
         self.bounds: Floats = (settings @ self.matrix.T).max(axis=0)
 
+        self.centre = (self.lows + self.highs) / 2
+        is_varied = np.isin(
+            np.arange(len(factors)), [at for at in model.used if at in self._numeric]
+        )
+        is_varied &= self.highs > self.lows
+        self.units = np.where(is_varied, self._half_ranges, np.inf)
+        self.radius = math.inf
+        if is_round:
+            farthest = max(self.distances(settings[block]).max() for block in row_blocks(settings))
+            if farthest * (1 + _SLACK / 2) < math.sqrt(is_varied.sum()):
+                self.radius = float(farthest)
+
+    def distances(self, values: Values) -> Floats:
+        """Return how far these settings are from the runs' centre."""
+        return np.sqrt(squared_norms((values - self.centre) / self.units))
+
     def excludes(self, values: Values) -> Flags:
         room, numeric = _SLACK * self._half_ranges, self._numeric
         past = (values < self.lows - room) | (values > self.highs + room)
         outside: Flags = past[:, numeric].any(axis=1)
         outside |= (values @ self.matrix.T > self.bounds + _SLACK).any(axis=1)
+        if self.radius < math.inf:
+            outside |= self.distances(values) > self.radius * (1 + _SLACK / 2)
         for at, seen in self._seen.items():
             outside |= ~np.isin(values[:, at], seen)
         return outside

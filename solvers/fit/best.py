@@ -1,17 +1,16 @@
 """What to run next: the best arm, or the best settings, for one response or for several."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.analysis.best import SettingsSearch
-from solvers.analysis.explored import Explored
-from solvers.analysis.goals import desirability, merit, overall
-from solvers.findings.fitting import FittedResponse
+from solvers.fit.explored import Explored
+from solvers.fit.goals import merit_of_several
+from solvers.fit.settings_search import SettingsSearch
+from solvers.fit.surface import Surface
 from solvers.numerics.arrays import Flags, Floats, Ints, largest
-from solvers.requests.results import Results
 from solvers.space.candidates import NOT_FOUND, grid_size
 from solvers.space.factors import Values
 
@@ -24,14 +23,15 @@ class Best:
     values: Values | None  # one row, if there are factors
     intervals: list[list[float]]  # each response's mean, lower and upper
     merit: float
-    at_an_end: list[str]  # the ranges that it lies at an end of
+    at_an_end: list[str]  # the ranges along which it lies at the edge of what was run
 
 
 class Selection:
     """The intervals hold for all that could have been chosen, and so for what was."""
 
-    def __init__(self, responses: Sequence[FittedResponse], results: Results) -> None:
-        self._responses, self._results = responses, results
+    def __init__(self, responses: Sequence[Surface]) -> None:
+        self._responses, results = responses, responses[0].results
+        self._is_own_pool = results.is_own_pool
         self._pool, settings = responses[0].pool, results.runs.settings
         self.count: float = len(self._pool)
         self.is_outside: Flags = np.zeros(len(self._pool), dtype=bool)
@@ -39,7 +39,7 @@ class Selection:
         if (factorial := self._pool.factorial) and settings is not None:
             shared = np.all([response.is_measured for response in responses], axis=0)
             self._settings = settings[shared] if 0 < shared.sum() < len(shared) else settings
-            self._explored = Explored(factorial, self._settings)
+            self._explored = Explored(factorial, self._settings, results.is_own_pool)
             if not (results.is_own_pool and shared.all()):
                 self.is_outside = factorial.candidates.where(self._explored.excludes)
             if results.region is not None:
@@ -48,8 +48,13 @@ class Selection:
                 self._search = None if is_whole else search
             if self._pool.is_partial:
                 self.count = min(grid_size(factorial.model.factors), 10**100)
-        means = [response.predictor.arm_means() for response in responses]
-        self._merit = self._merit_of_means(means)
+        means = [response.arm_means() for response in responses]
+        # Several are scaled by their ranges: of what was measured, and of what is predicted.
+        seen = [
+            np.append(response.responses, own[~self.is_outside & np.isfinite(own)])
+            for response, own in zip(responses, means, strict=True)
+        ]
+        self._merit = merit_of_several([response.goal for response in responses], seen)
         self._merits = self._merit(means)
 
     def ranking(self) -> Ints:
@@ -65,7 +70,7 @@ class Selection:
         return Best(
             int(arms[0]),
             self._pool.values(arms),
-            [r.predictor.arm_intervals(arms, self.count)[0].tolist() for r in self._responses],
+            [r.intervals(self._pool.points(arms), self.count)[0].tolist() for r in self._responses],
             float(self._merits[arms[0]]),
             [],
         )
@@ -75,41 +80,27 @@ class Selection:
         model, explored = factorial.model, self._explored
 
         def merit_of(values: Values) -> Floats:
-            return self._merit([response.predictor.means(values) for response in responses])
+            return self._merit([response.means(values) for response in responses])
 
         merits = np.where(self.is_outside, -np.inf, np.nan_to_num(self._merits, nan=-np.inf))
         arms = factorial.candidates.values(np.sort(largest(merits, _KNOWN_STARTS)))
         runs = self._settings[:: 1 + len(self._settings) // _KNOWN_STARTS]
-        is_flat = len(responses) == 1 and model.is_linear and model.degrees.max() <= 1
+        is_flat = len(responses) == 1 and responses[0].has_one_peak
         values = search.best(merit_of, search.starts(np.vstack([arms, runs])), is_flat)
         if values is None:
             return None
         count = math.inf if search.sliding else min(grid_size(model.factors), 10**100)
         ends = (values[0] == explored.lows) | (values[0] == explored.highs)
+        if explored.distances(values)[0] > explored.radius * (1 - 1e-5):
+            ends |= np.abs(values[0] - explored.centre) > 0.3 * explored.units
         return Best(
-            NOT_FOUND if self._results.is_own_pool else int(factorial.candidates.find(values)[0]),
+            NOT_FOUND if self._is_own_pool else int(factorial.candidates.find(values)[0]),
             values,
-            [response.predictor.intervals(values, count)[0].tolist() for response in responses],
+            [response.intervals(values, count)[0].tolist() for response in responses],
             float(merit_of(values)[0]),
             [
                 model.factors[at].name
                 for at in search.sliding
                 if ends[at] and at not in model.components
             ],
-        )
-
-    def _merit_of_means(self, arm_means: list[Floats]) -> Callable[[list[Floats]], Floats]:
-        """Several are scaled by their ranges: of what was measured, and of what is predicted."""
-        responses = self._responses
-        if len(responses) == 1:
-            return lambda means: merit(means[0], responses[0].goal)
-        ranges = []
-        for response, means in zip(responses, arm_means, strict=True):
-            seen = np.append(response.responses, means[~self.is_outside & np.isfinite(means)])
-            ranges.append((float(seen.min()), float(seen.max())))
-        return lambda means: overall(
-            [
-                desirability(own, r.goal, *ends)
-                for own, r, ends in zip(means, responses, ranges, strict=True)
-            ]
         )

@@ -1,1 +1,0 @@
-"""From the runs' responses to estimates."""

@@ -1,1 +1,0 @@
-"""From results to findings: the fit that suits them, its figures, the best settings, and notes."""

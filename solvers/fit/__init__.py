@@ -1,0 +1,1 @@
+"""Fits to results, behind one `Surface`; what is read from them; and where to run next."""

@@ -1,0 +1,258 @@
+"""What the request leaves open: the scale and the model. Each choice comes with a note."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import combinations
+
+import numpy as np
+
+from solvers.answers.estimate import Transform
+from solvers.errors import InvalidProblem
+from solvers.fit.regression import Regression
+from solvers.fit.run_pattern import with_drift, with_held_plots, with_shift, with_shown_plots
+from solvers.fit.scales import PLAIN, Scale, nears_the_whole, scale_for, whole_of
+from solvers.numerics.arrays import Floats, Ints
+from solvers.numerics.least_squares import Regressors
+from solvers.requests.pools import pool_of
+from solvers.requests.results import Results, with_model
+from solvers.requests.spec import MAX_LEVELS, AnalysisSpec
+from solvers.space.blocks import Blocking, combined
+from solvers.space.candidates import Points
+from solvers.space.formulas import FormulaParts, is_named
+from solvers.space.model_matrix import Model
+
+# The p below which a larger model is taken. A needless term costs little, and a missing one moves
+# the best settings; but runs that were planned for a model keep it unless they contradict it.
+_LEANING, _PLANNED = 0.25, 0.01
+_OMITTED = 1e-3
+_LENTH_PAIR, _LENTH_HIGHER = 0.05, 0.01
+_MOST_TRIED_COLUMNS = 20  # of the linear model, whose pairs then make about 200
+_MOST_LENTH_RUNS = 128
+
+_MOST_SCALED_RUNS = 3000  # that a scale is chosen by
+_FEWEST_DEGREES = 4
+_LEAST_RATIO = 3  # of the largest result to the smallest, below which a scale changes little
+_SCALE_NOTES = {
+    "log": "scatter in proportion to their size, so their logarithm",
+    "sqrt": "scatter more where they are larger, as counts do, so their square root",
+    "logit": "level off near 0 and {whole:g}, as shares of {whole:g} do, so their logit",
+}
+
+
+def fit_response(spec: AnalysisSpec, results: Results, name: str) -> Regression:
+    """Fit a response as the request says, and choose whatever it does not say."""
+    fit = with_drift(with_held_plots(Regression(spec, results, name)))
+    factorial = results.pool.factorial
+    if not (spec.model is None and spec.mean is None and factorial):
+        return with_shift(with_shown_plots(fit))
+    larger, scales = list(_larger_models(fit)), _scales(fit)
+    chosen = _best_among(fit, scales, larger)
+    if _passes_the_whole(chosen) and not _passes_the_whole(fit):
+        chosen = _best_among(fit, scales := _scales(chosen), larger)
+    chosen = with_shift(chosen)
+    if results.is_own_pool or chosen.pool is not fit.pool or chosen.scale is not fit.scale:
+        chosen.alternatives = 1 + len(larger) + len(scales)
+    return chosen
+
+
+def _best_among(
+    fit: Regression, scales: list[tuple[Scale, float]], larger: list[Model]
+) -> Regression:
+    """Choose the scale, then the model; and the model again if plots show, which change tests."""
+    linear = _on_likeliest_scale(fit, scales, larger)
+    chosen = with_shown_plots(_with_more_terms(linear, larger))
+    if (found := chosen.results).blocks is linear.results.blocks:
+        return chosen
+    return _with_more_terms(linear.but(blocks=found.blocks, notes=found.notes), larger)
+
+
+def _larger_models(fit: Regression) -> Iterator[Model]:
+    """Yield those that may follow the linear model, from the smallest on."""
+    linear, settings = fit.pool.need_factors("model").model, fit.results.runs.settings
+    # A family's guesses, and so a study's further runs, are for the plan's own columns.
+    is_open = fit.results.is_own_pool or fit.spec.family == "gaussian"
+    if not is_open or len(linear.names) > _MOST_TRIED_COLUMNS or settings is None:
+        return
+    counts = [len(np.unique(column[:2000])) for column in settings[fit.which].T]
+    names = [_spelt(factor.name) for factor in linear.factors]
+    curved = [
+        name
+        for name, factor, count in zip(names, linear.factors, counts, strict=True)
+        if factor.is_numeric and count > 2
+    ]
+    texts = ["interactions", "quadratic"]
+    if linear.components:
+        texts = ["quadratic"]
+    elif curved and len(curved) < len(names):  # curvature, without the categories' many pairs
+        rest = [name for name in names if name not in curved]
+        texts.insert(0, " + ".join([f"quadratic({', '.join(curved)})", *rest]))
+    if curved and not linear.components:  # for runs that are too few for all the pairs
+        texts.append(" + ".join([*names, *(f"I({name}^2)" for name in curved)]))
+    seen = [linear.terms]
+    for text in texts:
+        with suppress(InvalidProblem):
+            model = Model(text, linear.factors, counts, linear.components)
+            if model.terms not in seen and len(model.names) < len(fit.which):
+                seen.append(model.terms)
+                yield model
+
+
+def _with_more_terms(linear: Regression, larger: list[Model]) -> Regression:
+    level, chosen = _LEANING if linear.results.is_own_pool else _PLANNED, linear
+    for model in larger:
+        known = set(chosen.pool.columns or ())
+        if known < set(model.names) and (fit := _if_testable(linear, model)):
+            test = fit.test_columns(np.flatnonzero([name not in known for name in model.names]))
+            if test and test.p_value < level:
+                chosen = fit
+    return _with_large_effects(chosen) if linear.results.is_own_pool else chosen
+
+
+def _if_testable(linear: Regression, model: Model) -> Regression | None:
+    """Return the fit, unless it takes the last degree of freedom of the runs or of the plots."""
+    with suppress(InvalidProblem):
+        larger = linear.but(pool=with_model(linear.pool, model))
+        fit, unknown = larger.fitted.fit, list(larger.fitted.components.values()).count(None)
+        if fit.rank == len(fit.theta) and fit.degrees_of_freedom > 0:
+            return (
+                larger if unknown <= list(linear.fitted.components.values()).count(None) else None
+            )
+    return None
+
+
+def _with_large_effects(chosen: Regression) -> Regression:
+    """Add the interactions that stand out in an unreplicated factorial, by Lenth's method."""
+    model, runs = chosen.pool.need_factors("model").model, len(chosen.which)
+    factors, spec = model.factors, chosen.spec
+    is_plain = chosen.method == "least_squares" and chosen.data.rows.shape[1] == chosen.width
+    is_plain &= spec.sigma is None and spec.ridge is None and not model.components
+    if not is_plain or runs > _MOST_LENTH_RUNS or any(len(f.levels) > 2 for f in factors):
+        return chosen
+    sizes = np.cumsum([math.comb(len(factors), order) for order in range(min(len(factors), 7) + 1)])
+    if runs not in sizes[2:]:
+        return chosen
+    full = Model(f".^{sizes.tolist().index(runs)}", factors)
+    lenth = chosen.but(pool=with_model(chosen.pool, full)).fitted
+    if lenth.method != "lenth":
+        return chosen
+    p_values = lenth.contrasts(np.eye(runs)).p_values.tolist()
+    large = [
+        np.flatnonzero(term).tolist()
+        for term, p in zip(full.terms, p_values, strict=True)
+        if term not in model.terms and p < (_LENTH_PAIR if sum(term) == 2 else _LENTH_HIGHER)
+    ]
+    if not large:
+        return chosen
+    parts = {p for own in large for size in range(2, len(own) + 1) for p in combinations(own, size)}
+    parts |= {tuple(np.flatnonzero(term).tolist()) for term in model.terms[1:]}
+    names = [_spelt(factor.name) for factor in factors]
+    terms = (
+        ":".join(names[at] for at in part) for part in sorted(parts, key=lambda p: (len(p), p))
+    )
+    return _if_testable(chosen, Model(" + ".join(terms), factors)) or chosen
+
+
+def _spelt(name: str) -> str:
+    return name if re.fullmatch(r"[^\W\d]\w*", name) else f"`{name}`"
+
+
+def _scales(fit: Regression) -> list[tuple[Scale, float]]:
+    """Return the transforms that could suit, each with how much likelier it must be, as a log."""
+    spec, results = fit.spec, fit.responses
+    is_open = spec.transform is None and spec.family == "gaussian" and spec.sigma is None
+    is_open &= fit.results.runs.variances is None
+    if not is_open or results.min() < 0 or len(np.unique(results[:2000])) < 4:
+        return []
+    margins: dict[Transform, float] = {}
+    if results.max() >= _LEAST_RATIO * results.min():
+        is_counts = not (results % 1).any()
+        if results.min() > 0:
+            margins["log"] = 1.0
+        if is_counts or results.min() == 0:
+            margins["sqrt"] = 1.0
+    whole = whole_of(results)
+    if _passes_the_whole(fit):
+        heading = f"{fit.name} {fit.results.units.get(fit.name)}"
+        margins["logit"] = -math.inf if re.search("%|percent|pct", heading, re.I) else -3.0
+    elif (
+        nears_the_whole(results) and _LEAST_RATIO * (whole - results.max()) <= whole - results.min()
+    ):
+        margins["logit"] = 2.0
+    return [(scale_for(name, results), margin) for name, margin in margins.items()]
+
+
+def _passes_the_whole(fit: Regression) -> bool:
+    """Whether the results could be percentages or shares, and the fit predicts more than all."""
+    results = fit.responses
+    return nears_the_whole(results) and np.nanmax(fit.arm_means(), initial=0) > whole_of(results)
+
+
+def _on_likeliest_scale(
+    fit: Regression, scales: list[tuple[Scale, float]], larger: list[Model]
+) -> Regression:
+    """Compare the restricted likelihoods −ν/2·log RSS + ν·mean log slope, as Box and Cox do.
+
+    That is under the largest model, lest a scale be taken for what is only an interaction.
+    """
+    runs = np.arange(0, len(fit.which), 1 + len(fit.which) // _MOST_SCALED_RUNS)
+    if not scales or (noise := _noise_space(fit, larger, runs)) is None:
+        return fit
+    (basis, blocking, degrees), results = noise, fit.responses[runs]
+
+    def likelihood(scale: Scale) -> float:
+        scaled = blocking.whitened(scale.forward(results)[:, None])[:, 0]
+        left = scaled - basis @ (basis.T @ scaled)
+        size = max(float(np.linalg.norm(left)), 1e-9 * float(np.linalg.norm(scaled)), 1e-300)
+        return degrees * (float(scale.log_slope(results).mean()) - math.log(size))
+
+    scale, _ = max([(PLAIN, 0.0), *scales], key=lambda pair: likelihood(pair[0]) - pair[1])
+    if scale is PLAIN:
+        return fit
+    how = _SCALE_NOTES[scale.name].format(whole=whole_of(fit.responses))
+    note = (
+        f"The results for {fit.name} {how} is fitted. Predictions are in their own units. To fit "
+        "them as they are, set transform to none."
+    )
+    return fit.but(scale, notes=[*fit.results.notes, note])
+
+
+def _noise_space(
+    fit: Regression, larger: list[Model], runs: Ints
+) -> tuple[Floats, Blocking, int] | None:
+    """Return the largest model's basis within the finest blocks, and the degrees that it leaves."""
+    blocks = [*fit.fixed_blocks.values(), *fit.random_blocks.values(), 0 * fit.which]
+    blocking = Blocking(combined(max(blocks, key=np.max)[runs]), None)
+    settings, others = fit.results.runs.settings, fit.data.rows[runs, fit.width :]
+    assert settings is not None
+    models = sorted(larger, key=lambda model: -len(model.names))
+    for model in (*models, fit.pool.need_factors("model").model):
+        rows = np.hstack([model.rows(settings[fit.which[runs]]), others])
+        within = blocking.whitened(rows)
+        within = within[:, np.abs(within).max(axis=0) > 1e-9 * np.abs(rows).max(axis=0)]
+        basis = Regressors(within, np.ones(len(runs))).basis if within.size else within
+        degrees = len(runs) - len(blocking.sizes) - basis.shape[1]
+        if degrees >= _FEWEST_DEGREES:
+            return basis, blocking, degrees
+    return None
+
+
+def omitted_factors(fit: Regression) -> list[str]:
+    """Return those that a formula leaves out, though the runs show that they matter."""
+    factorial, settings = fit.pool.factorial, fit.results.runs.settings
+    if factorial is None or settings is None or not factorial.model.is_linear:
+        return []
+    model, found = factorial.model, []
+    omitted = sorted(set(range(len(model.factors))) - {*model.used, *model.components})
+    for at in omitted[:_MOST_TRIED_COLUMNS] if not is_named(model.text) else ():
+        name, counts = model.factors[at].name, [MAX_LEVELS] * len(model.factors)
+        text = f"{FormulaParts.of(model.text).fixed} + `{name}`"
+        with suppress(InvalidProblem):
+            larger = Model(text, model.factors, counts, model.components)
+            is_new = [c.startswith(name) and c not in model.names for c in larger.names]
+            pool = pool_of(Points(model.factors, settings[:1]), larger)
+            test = fit.but(pool=pool).test_columns(np.flatnonzero(is_new))
+            if test and test.p_value < _OMITTED:
+                found.append(name)
+    return found

@@ -1,0 +1,226 @@
+"""What the runs show of how they were made: plots, a drift, or a shift between rounds.
+
+Each function returns the fit with what it has found, and a note on that; or the fit as it was.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import stdtr
+
+from solvers.errors import InvalidProblem
+from solvers.fit.fitted import FTest
+from solvers.fit.regression import Regression
+from solvers.fit.terms import terms_of
+from solvers.numerics.arrays import Floats, Ints, squared_norms
+from solvers.numerics.least_squares import Fit
+from solvers.quoting import listed, quoted
+from solvers.space.blocks import Blocking, combined, lies_within
+
+_PLAIN = 0.01  # a p that shows something whatever is at stake
+_SUSPECT = 0.25  # one that does so if a finding depends on it
+_SHIFT = 1e-3
+_BY_CHANCE = 1e-4
+_FEWEST_PLOTS = 4
+_MOST_RUNS, _MOST_FACTORS, _MOST_COLUMNS = 5000, 20, 200  # among which plots are looked for
+# Of the order's variance. Where the terms explain more, a drift could hardly be told from them.
+_MOST_EXPLAINED, _MOST_EXPLAINED_IN_A_LIST = 0.98, 0.85
+
+
+def with_drift(fit: Regression) -> Regression:
+    """Adjust for a column that is headed as the runs' order, if it matters and can be fitted.
+
+    It matters if the results follow it, or if some term does, which a random order would prevent.
+    """
+    order, runs = fit.results.run_order, len(fit.which)
+    if order is None or fit.degrees_of_freedom < 2 or fit.width > _MOST_COLUMNS:
+        return fit
+    times = order.values[fit.which] - order.values[fit.which].mean()
+    mimicked = _terms_like(fit, times)
+    unexplained = Fit(np.column_stack([np.ones(runs), fit.data.rows]), times).residual ** 2
+    stretches = 1 + np.count_nonzero(np.diff(fit.data.groups[np.argsort(times)]))
+    is_list = stretches == fit.data.groups.max() + 1 < runs  # all repeats stand together
+    most = _MOST_EXPLAINED_IN_A_LIST if is_list else _MOST_EXPLAINED
+    names = f"{listed(mimicked)} with the order in {quoted(order.name)}"
+    if unexplained < (1 - most) * (times @ times):
+        note = (
+            f"The runs change {names}, so a drift over time would look like an effect. If they "
+            "were really run in that order, check the finding with runs in a random one."
+        )
+        return _noted(fit, note) if mimicked else fit
+    with suppress(InvalidProblem):
+        note = (
+            f"The runs change {names}." if mimicked else "The results drift with the runs' order."
+        )
+        drifting = fit.but(
+            covariates=[*fit.results.covariates, order],
+            read_as=(fit.results.read_as or {}) | {order.name: "order"},
+            notes=[*fit.results.notes, f"{note} If it is no order, list {order.name} in ignore."],
+        )
+        test = drifting.test_columns(drifting.columns_of(order.name))
+        if test and (mimicked or test.p_value < _PLAIN):
+            return drifting
+    return fit
+
+
+def _terms_like(fit: Regression, times: Floats) -> list[str]:
+    """Return the terms that go with the order more than they would by chance."""
+    rows = fit.data.rows[:, : fit.width]
+    centred = rows - rows.mean(axis=0)
+    sizes = np.sqrt(squared_norms(centred.T) * (times @ times))
+    is_varied = np.ptp(rows, axis=0) > 0
+    correlations = np.minimum(np.abs(times @ centred) / np.where(is_varied, sizes, np.inf), 1)
+    degrees = np.full(fit.width, len(times) - 2)
+    for plots in fit.random_blocks.values():  # what they hold was put in order plot by plot
+        is_held = np.array([lies_within(plots, column) for column in rows.T])
+        degrees[is_held] = np.minimum(degrees[is_held], plots.max() - 1)
+    scores = correlations * np.sqrt(degrees / np.maximum(1 - correlations**2, 1e-12))
+    is_like = 2 * stdtr(degrees, -scores) * is_varied.sum() < _PLAIN
+    return [term.name for term in terms_of(fit.pool) if is_like[term.columns].any()]
+
+
+def with_held_plots(fit: Regression) -> Regression:
+    """Find plots in the runs' order: some factors held for equal stretches, the rest shuffled."""
+    results, count = fit.results, len(fit.results.is_kept)
+    if not _may_have_plots(fit) or fit.spec.stated_blocks or results.runs.settings is None:
+        return fit
+    order = next((c for c in results.covariates if c.role == "order"), results.run_order)
+    places: Ints = np.flatnonzero(results.is_kept)
+    if order is not None:
+        places = combined(order.values) if count == len(places) else order.values.astype(int) - 1
+    factors = [combined(column) for column in results.runs.settings.T]
+    for size in (size for size in range(count // _FEWEST_PLOTS, 1, -1) if count % size == 0):
+        plots, turns = combined(places // size), combined(places % size)
+        held = [at for at, own in enumerate(factors) if lies_within(plots, own)]
+        others = [own for at, own in enumerate(factors) if at not in held]
+        if not held or not others or any(lies_within(turns, own) for own in others):
+            continue  # as in the standard order
+        hard = combined(*(factors[at] for at in held))
+        is_sorted = np.count_nonzero(np.diff(hard[np.argsort(places)])) == hard.max()
+        alike = np.sum((np.bincount(hard) / len(hard)) ** 2)
+        is_known = any(lies_within(own, hard) for own in results.blocks.values())
+        if not (is_sorted or is_known) and alike ** (len(hard) - plots.max() - 1) < _BY_CHANCE:
+            names = listed([fit.pool.factor_names[at] for at in held])
+            note = (
+                f"The runs hold {names} for {size} runs at a time, so those are fitted as whole "
+                "plots. To say otherwise, give a column of plots in block."
+            )
+            return fit.but(blocks=results.blocks | {"plot": plots}, notes=[*results.notes, note])
+    return fit
+
+
+def with_shown_plots(fit: Regression, is_nested: bool = False) -> Regression:
+    """Find plots in the results: runs that share a block and a factor's level are too alike.
+
+    That is so if the factor was set once in each block, and then its test needs that term. Where
+    the blocks are stated, they are fitted as given, and a note says so. `is_nested` looks for
+    subplots, within plots that were found in this way.
+    """
+    if not _may_have_plots(fit) or not (fit.fixed_blocks or fit.random_blocks):
+        return fit
+    found = sorted(_possible_plots(fit), key=lambda each: each[0])
+    is_open = fit.results.is_own_pool and (is_nested or not _has_plots(fit))
+    for p_value, name, factor, plots in found:
+        if p_value > (_SUSPECT if is_open else _PLAIN / len(found)):
+            break
+        with suppress(InvalidProblem):
+            split = fit.but(blocks=fit.results.blocks | {name: plots})
+            before, after = _p_value(fit, factor), _p_value(split, factor)
+            is_plain = p_value < (_PLAIN if is_open else _BY_CHANCE) / len(found)
+            if not (is_plain or before < fit.spec.delta < after):
+                continue
+            alike = (
+                f"Runs that share a block and a level of {factor} are alike (p = {p_value:.2g}), "
+                f"as if {factor} was set once for each plot"
+            )
+            if fit.spec.stated_blocks:
+                effect = f", which gives it p = {after:.2g}" if math.isfinite(after) else ""
+                return _noted(fit, f"{alike}. If so, add {name} to block{effect}.")
+            note = f"{alike}, so {name} is fitted as plots. To fit others, or none, give block."
+            return with_shown_plots(_noted(split, note), is_nested=True)
+    return fit
+
+
+def _has_plots(fit: Regression) -> bool:
+    """Whether some factor never changes within the blocks, so that they are its plots."""
+    settings = fit.results.runs.settings
+    assert settings is not None
+    columns = settings[fit.which].T
+    return any(lies_within(own, c) for own in fit.random_blocks.values() for c in columns)
+
+
+def _possible_plots(fit: Regression) -> Iterator[tuple[float, str, str, Ints]]:
+    """Yield the p of each block-by-factor interaction, its name, its factor and its groups."""
+    settings, terms = fit.results.runs.settings, fit.fixed_blocks | fit.random_blocks
+    assert settings is not None
+    for at in fit.pool.need_factors("factors").model.used:
+        factor, levels = fit.pool.factor_names[at], settings[fit.which, at]
+        for outer, blocks in terms.items():
+            plots, name = combined(blocks, levels), f"{outer}:{factor}"
+            is_split = 2 * (blocks.max() + 1) <= plots.max() + 1 <= len(plots) / 2
+            if not is_split or any(lies_within(own, plots) for own in terms.values()):
+                continue
+            # The factor's own effects, and those with what the blocks hold, are no plots.
+            held = [own for own in settings[fit.which].T if lies_within(blocks, own)]
+            cells = combined(levels, *held)
+            if cells.max() >= _MOST_COLUMNS:
+                continue
+            rows = np.hstack([fit.data.rows, cells[:, None] == np.arange(cells.max() + 1)])
+            (more, wider), (left, degrees) = (_within(fit, rows, own) for own in (blocks, plots))
+            if 0 < degrees < wider and left > 1e-20 * more:
+                ratio = (more - left) / (wider - degrees) / (left / degrees)
+                every = combined(fit.results.blocks[outer], settings[:, at])
+                yield FTest(max(ratio, 0), wider - degrees, degrees).p_value, name, factor, every
+
+
+def _within(fit: Regression, rows: Floats, groups: Ints) -> tuple[float, int]:
+    """Return the RSS and its degrees of freedom, were each group given a level of its own."""
+    scaled = np.column_stack(
+        [rows / np.maximum(np.abs(rows).max(axis=0), 1e-300), fit.data.responses]
+    )
+    within = Blocking(groups, None).whitened(scaled)
+    axes, singular, _ = np.linalg.svd(within[:, :-1], full_matrices=False)
+    axes, responses = axes[:, singular > 1e-7], within[:, -1]
+    left = responses - axes @ (axes.T @ responses)
+    return float(left @ left), len(rows) - int(groups.max()) - 1 - axes.shape[1]
+
+
+def _p_value(fit: Regression, factor: str) -> float:
+    term = next((term for term in terms_of(fit.pool) if term.name == factor), None)
+    test = term and fit.fitted.test(term.contrasts(fit.width))
+    return test.p_value if test else math.nan
+
+
+def _may_have_plots(fit: Regression) -> bool:
+    """A study's are as it planned them."""
+    is_linear = fit.method != "maximum_likelihood" and fit.results.runs.variances is None
+    is_small = len(fit.results.runs) <= _MOST_RUNS and fit.width <= _MOST_COLUMNS
+    has_factors = 1 < len(fit.pool.factors) <= _MOST_FACTORS
+    return is_linear and is_small and has_factors and fit.results.rounds is None
+
+
+def with_shift(fit: Regression) -> Regression:
+    """A study's rounds become fixed blocks, if the results plainly shifted between them."""
+    rounds = fit.results.rounds
+    if rounds is None or fit.results.blocks or not np.ptp(rounds[fit.which]):
+        return fit
+    spec = fit.spec.model_copy(update={"fixed_blocks": True})
+    note = "The results shifted between the rounds, which are fitted as blocks."
+    results = replace(fit.results, blocks={"round": rounds}, notes=[note, *fit.results.notes])
+    with suppress(InvalidProblem):
+        shifted = Regression(spec, results, fit.name, fit.scale)
+        test = shifted.test_columns(range(fit.width, fit.width + shifted.block_columns))
+        is_whole = shifted.fitted.fit.rank == len(shifted.fitted.fit.theta)
+        if is_whole and test and test.p_value < _SHIFT:
+            return shifted
+    return fit
+
+
+def _noted(fit: Regression, note: str) -> Regression:
+    noted = copy(fit)
+    noted.results = replace(fit.results, notes=[*fit.results.notes, note])
+    return noted

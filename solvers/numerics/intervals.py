@@ -1,0 +1,56 @@
+"""How many standard errors make intervals that hold all at once."""
+
+import math
+
+import numpy as np
+from scipy.special import betaincinv, chdtri, ndtr, stdtrit
+
+from solvers.numerics.arrays import Floats
+
+
+def simultaneous_multiplier(
+    count: float, rank: int, delta: float, degrees: Floats | float
+) -> Floats:
+    """For `count` means in a space of this rank, with Gaussian noise and chance 1 − δ.
+
+    The smaller of Bonferroni's t(δ/2n) and Scheffé's √(rank·F(δ)). With σ known, `degrees` is ∞.
+    """
+    distinct, places = np.unique(degrees, return_inverse=True)
+    tail = np.maximum(betaincinv(distinct / 2, rank / 2, delta), 1e-300)
+    with np.errstate(invalid="ignore", over="ignore"):
+        squares = np.where(distinct == math.inf, chdtri(rank, delta), distinct * (1 - tail) / tail)
+    bonferroni = np.abs(stdtrit(distinct, delta / (2 * count))) if count < 1e30 else math.inf
+    return np.asarray(np.fmin(bonferroni, np.sqrt(squares))[places])
+
+
+def sub_gaussian_multiplier(count: int, delta: float) -> float:
+    """√(2·log(2n/δ)), which holds for any sub-Gaussian noise."""
+    return math.sqrt(2 * (math.log(2 * count) - math.log(delta)))
+
+
+def range_tail(ranges: Floats, count: int, degrees: float) -> Floats:
+    """Return the chance that Tukey's studentized range of `count` means is above each of these.
+
+    It is 1 − E ∫ count·φ(z)·(Φ(z) − Φ(z − range·s))^(count − 1) dz, with s² a χ² over its degrees.
+    Both integrals are sums over even grids. SciPy's own takes about 10 ms for each value.
+    """
+    grid = np.linspace(-7, 7, 57)
+    density = np.exp(-(grid**2) / 2) / np.exp(-(grid**2) / 2).sum()
+    spreads = np.sqrt(chdtri(degrees, ndtr(grid)) / degrees) if degrees < 1e7 else np.ones(57)
+    below = ndtr(grid) - ndtr(grid - np.multiply.outer(ranges, spreads)[..., None])
+    return np.asarray(np.clip(1 - count * below ** (count - 1) @ density @ density, 0, 1))
+
+
+def tukey_multiplier(count: int, delta: float, degrees: float) -> float:
+    """For all the differences of `count` means: the studentized range's quantile, over √2."""
+    from scipy.optimize import brentq  # slow to load
+
+    alone, every = -stdtrit(degrees, [delta / 2, delta / (count * (count - 1))])
+
+    def excess(multiplier: float) -> float:
+        return float(range_tail(np.array(math.sqrt(2) * multiplier), count, degrees)) - delta
+
+    # The sums are too coarse for the far tail, where Bonferroni's multiplier is close anyway.
+    if count == 2 or delta < 1e-5 or not excess(alone) > 0 > excess(every):
+        return float(every)
+    return float(brentq(excess, alone, every, rtol=1e-8))
