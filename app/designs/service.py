@@ -80,7 +80,7 @@ def design(submission: Submission, view: View = "json", needs_runs: bool = False
         if view == "csv":
             content = csv_bytes(sheet_of(plan).to_csv())
         elif view == "xlsx":
-            record = record_of(plan)
+            record = record_of(plan.spec, plan.pool)
             content = xlsx.write_workbook(xlsx.RUNS, sheet_of(plan, with_earlier=True), *record)
         else:
             content = _as_text(found, view)

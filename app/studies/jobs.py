@@ -16,11 +16,12 @@ from app.studies.schemas import ChangePage
 from solvers.fields import Headings, Name, Strict
 from solvers.plans.plan import Plan, Request
 from solvers.requests.spec import StudySpec
-from solvers.studies import rounds
-from solvers.studies.analysis import analyse
+from solvers.studies import rounds, seeking
+from solvers.studies.analysis import Findings, analyse, surrogates_of
 from solvers.studies.answer import report
 from solvers.studies.entries import Entries, entries_in_list
 from solvers.studies.records import PoolTable, RunRecord, Study, StudyPlan
+from solvers.studies.requests import RoundSpec, StudyChange, changed, check_study
 from solvers.studies.sheets import entries_in_sheet
 from solvers.tables.sheet import Sheet
 from solvers.tables.table import Mark
@@ -45,17 +46,19 @@ def propose(submission: Submission, is_taken: bool) -> Proposal:
     if is_taken:
         return Proposal(fingerprint)
     spec, deadline = parse_in_time(submission, StudySpec)
-    rounds.check_study(spec)
+    check_study(spec)
 
-    def written(plan: Plan) -> Proposal:
-        study = rounds.first_round(spec, plan)
+    def written(study: Study) -> Proposal:
         pool = study.pool.model_dump_json() if study.pool else None
         return Proposal(fingerprint, pool, _new_runs(study, 0))
 
-    return solve_in_time(Request.read(spec), deadline, written)
+    if spec.aim == "best":
+        return written(seeking.first_round(spec, deadline))
+    request = Request.read(spec)
+    return solve_in_time(request, deadline, lambda plan: written(rounds.first_round(spec, plan)))
 
 
-def add_round(stored: StoredStudy, request: rounds.RoundSpec) -> NewRuns | None:
+def add_round(stored: StoredStudy, request: RoundSpec) -> NewRuns | None:
     """None if it has this very round already."""
     started, study = time.monotonic(), _parsed(stored)
     made = study.plan.rounds
@@ -63,18 +66,24 @@ def add_round(stored: StoredStudy, request: rounds.RoundSpec) -> NewRuns | None:
         if any(each.request == request.stated for each in made):
             return None
         raise Conflict(f"round: the study's next round is {len(made) + 1}, not {request.round}.")
-    study = rounds.changed(rounds.with_fitted_guesses(study, request), request)
+    study, known = changed(rounds.with_fitted_guesses(study, request), request), len(study.runs)
+    if request.settings is not None:
+        surrogates = surrogates_of(study) if study.aim == "best" else []
+        added = seeking.with_expectations(rounds.own_round(study, request), surrogates)
+        return _new_runs(added, known)
     spec = rounds.further_request(study, request)
+    deadline, _ = deadline_for(started, spec.time_limit)
+    if study.aim == "best":
+        return _new_runs(seeking.with_round(study, spec, request, deadline), known)
 
     def written(plan: Plan) -> NewRuns:
-        return _new_runs(rounds.further_round(study, request, plan), len(study.runs))
+        return _new_runs(rounds.with_design(study, plan, request), known)
 
-    deadline, _ = deadline_for(started, spec.time_limit)
     return solve_in_time(Request.read(spec), deadline, written)
 
 
-def change(stored: StoredStudy, request: rounds.StudyChange) -> NewRuns:
-    return _new_runs(rounds.changed(_parsed(stored), request), len(stored.runs))
+def change(stored: StoredStudy, request: StudyChange) -> NewRuns:
+    return _new_runs(changed(_parsed(stored), request), len(stored.runs))
 
 
 def read_entries(submission: Submission, stored: StoredStudy) -> Entries:
@@ -91,8 +100,8 @@ def read_entries(submission: Submission, stored: StoredStudy) -> Entries:
 def describe(name: str, stored: StoredStudy, notes: list[str], lacking: str | None = None) -> bytes:
     """`lacking` is a reason to leave the analysis out."""
     study = _parsed(stored)
-    analysis, reason = (None, lacking) if lacking else analyse(study)
-    return report(name, study, analysis, reason, notes).model_dump_json().encode()
+    findings = Findings(None, lacking) if lacking else analyse(study)
+    return report(name, study, findings, notes).model_dump_json().encode()
 
 
 def describe_changes(changes: list[StoredChange], has_more: bool) -> bytes:

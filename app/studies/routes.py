@@ -20,7 +20,7 @@ from bandit.fields import Name
 from solvers.requests.spec import StudySpec
 from solvers.studies.answer import StudyReport
 from solvers.studies.entries import Result
-from solvers.studies.rounds import RoundSpec, StudyChange
+from solvers.studies.requests import RoundSpec, StudyChange
 
 router = APIRouter(prefix="/v1/studies", tags=["studies"], responses=documented(404, 413, 415))
 _json_routes = APIRouter(route_class=JsonRoute)

@@ -16,7 +16,7 @@ from app.studies.schemas import StudyPage
 from app.workers import Workers
 from solvers.quoting import quoted
 from solvers.studies.entries import Entries
-from solvers.studies.rounds import RoundSpec, StudyChange
+from solvers.studies.requests import RoundSpec, StudyChange
 
 T = TypeVar("T")
 

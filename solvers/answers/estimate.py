@@ -150,7 +150,9 @@ class Estimate(Tabular, BaseModel):
     covariance: list[list[float | None]] | None = Field(
         None, description="Of `theta`. null without a sigma, or for over 1,000 columns."
     )
-    predictions: Rows[Prediction] = Field(description="The intervals hold for all arms at once.")
+    predictions: Rows[Prediction] = Field(
+        description="The intervals hold for all arms at once; a Gaussian process's each alone."
+    )
     fitted: list[float | None] = Field(description="For each run in turn; null if it is left out.")
     residuals: list[float | None] = Field(description="Likewise: the response less that.")
     outliers: Rows[Outlier] = Field(
@@ -187,7 +189,8 @@ class Estimate(Tabular, BaseModel):
             key=lambda arm: (arm.mean is None, arm.extrapolated, shortfall(arm.mean)),
         )
         headings = ["coefficient", "estimate", "error", "lower", "upper", "p"]
-        together = f"intervals hold together with chance {1 - self.delta:g}"
+        how = "each hold" if self.method == "gaussian_process" else "hold together"
+        together = f"intervals {how} with chance {1 - self.delta:g}"
         tests = [
             (t.term, t.df, t.sum_of_squares, _short(t.f), _short(t.p_value)) for t in self.terms
         ]

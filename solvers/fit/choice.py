@@ -25,7 +25,7 @@ from solvers.space.model_matrix import Model
 
 # The p below which a larger model is taken. A needless term costs little, and a missing one moves
 # the best settings; but runs that were planned for a model keep it unless they contradict it.
-_LEANING, _PLANNED = 0.25, 0.01
+_LEANING, _PLANNED = 0.15, 0.01
 _OMITTED = 1e-3
 _LENTH_PAIR, _LENTH_HIGHER = 0.05, 0.01
 _MOST_TRIED_COLUMNS = 20  # of the linear model, whose pairs then make about 200
@@ -172,21 +172,18 @@ def _scales(fit: Regression) -> list[tuple[Scale, float]]:
             margins["log"] = 1.0
         if is_counts or results.min() == 0:
             margins["sqrt"] = 1.0
-    whole = whole_of(results)
+    whole, highest = whole_of(results), results.max()
     if _passes_the_whole(fit):
-        heading = f"{fit.name} {fit.results.units.get(fit.name)}"
-        margins["logit"] = -math.inf if re.search("%|percent|pct", heading, re.I) else -3.0
-    elif (
-        nears_the_whole(results) and _LEAST_RATIO * (whole - results.max()) <= whole - results.min()
-    ):
+        margins["logit"] = -math.inf if fit.is_percent else -3.0
+    elif nears_the_whole(results) and (whole - results).max() >= _LEAST_RATIO * (whole - highest):
         margins["logit"] = 2.0
     return [(scale_for(name, results), margin) for name, margin in margins.items()]
 
 
 def _passes_the_whole(fit: Regression) -> bool:
     """Whether the results could be percentages or shares, and the fit predicts more than all."""
-    results = fit.responses
-    return nears_the_whole(results) and np.nanmax(fit.arm_means(), initial=0) > whole_of(results)
+    whole = whole_of(fit.responses)
+    return nears_the_whole(fit.responses) and bool((fit.arm_means() > whole).any())
 
 
 def _on_likeliest_scale(

@@ -97,8 +97,10 @@ def with_held_plots(fit: Regression) -> Regression:
         plots, turns = combined(places // size), combined(places % size)
         held = [at for at, own in enumerate(factors) if lies_within(plots, own)]
         others = [own for at, own in enumerate(factors) if at not in held]
-        if not held or not others or any(lies_within(turns, own) for own in others):
-            continue  # as in the standard order
+        if not held:
+            continue
+        if not others or any(lies_within(turns, own) for own in others):
+            break  # the standard order, which says nothing of how they were run
         hard = combined(*(factors[at] for at in held))
         is_sorted = np.count_nonzero(np.diff(hard[np.argsort(places)])) == hard.max()
         alike = np.sum((np.bincount(hard) / len(hard)) ** 2)

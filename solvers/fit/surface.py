@@ -1,5 +1,6 @@
 """The one interface of every fit: a response's mean, and how sure that is, at any settings."""
 
+import re
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -57,6 +58,12 @@ class Surface(ABC):
     def has_one_peak(self) -> bool:
         """Whether a climb from anywhere ends at the best settings."""
         return False
+
+    @property
+    def is_percent(self) -> bool:
+        """Whether the response's heading says that it is a percentage."""
+        heading = f"{self.name} {self.results.units.get(self.name)}"
+        return re.search("%|percent|pct", heading, re.IGNORECASE) is not None
 
     def stated_scale(self) -> Scale:
         """Return the scale that the request names, unless it cannot take some result."""

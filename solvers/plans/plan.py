@@ -118,9 +118,7 @@ class Request:
         )
         notes = [*pool.notes, *model_notes(pool, spec.intercept), *limit_notes(spec, problem)]
         if spec.existing is not None:
-            made, on_runs = read_pulls(spec.existing, "existing", spec, pool)
-            if spec.mixture:
-                refuse_other_totals(made, pool, spec.mixture.total)
+            made, on_runs = existing_runs(spec, pool)
             notes += on_runs
             elsewhere = pulls_elsewhere(made, pool)
             problem = replace(problem, existing=made.pulls(pool), existing_elsewhere=elsewhere)
@@ -182,6 +180,15 @@ class Plan(Task):
 
 
 OnPlan = Callable[[Progress[Plan]], None]
+
+
+def existing_runs(spec: DesignSpec, pool: Pool) -> tuple[Runs, list[str]]:
+    """Return the runs that a request says were made already, and notes on them."""
+    assert spec.existing is not None
+    made, notes = read_pulls(spec.existing, "existing", spec, pool)
+    if spec.mixture:
+        refuse_other_totals(made, pool, spec.mixture.total)
+    return made, notes
 
 
 def need_size(spec: DesignSpec) -> None:

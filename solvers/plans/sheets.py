@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from solvers.plans.plan import Plan
+from solvers.requests.spec import DesignSpec
+from solvers.space.pool import Pool
 from solvers.space.run_sheet import check_sheet_size, describe_arms, write_run_sheet
 from solvers.tables.sheet import Sheet, free_heading
 
@@ -32,12 +34,11 @@ def sheet_of(plan: Plan, with_earlier: bool = False) -> Sheet:
     )
 
 
-def record_of(plan: Plan) -> tuple[dict[str, Any], Sheet | None]:
+def record_of(spec: DesignSpec, pool: Pool) -> tuple[dict[str, Any], Sheet | None]:
     """Return all that a later analysis needs: the request's fields, and a pool that is no grid.
 
     A larger pool is left out, with the fields that refer to its arms.
     """
-    pool, spec = plan.pool, plan.spec
     left_out = set(_ABOUT_THIS_REQUEST)
     if not isinstance(spec.targets, list | dict):
         left_out.add("targets")

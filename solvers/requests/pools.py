@@ -1,5 +1,6 @@
 """The pool that a request offers: vectors, a grid of factors, or a table of candidates."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -59,12 +60,13 @@ def read_pool(spec: PoolSpec, any_powers: bool = False) -> Pool:
     return with_intercept(pool) if spec.intercept else pool
 
 
-def pool_to_predict(spec: PoolSpec) -> Pool:
+def pool_to_predict(spec: PoolSpec, most_listed: float = math.inf) -> Pool:
     """For an analysis: a coarse grid on continuous factors, and none where it would be huge."""
     if (region := read_region(spec)) is None:
         return read_pool(spec)
     model = _model(spec, region, any_powers=True)
-    if not region.continuous and is_listable(region, model):
+    is_small = grid_size(region.factors) <= most_listed or spec.variances is not None
+    if not region.continuous and is_small and is_listable(region, model):
         return read_pool(spec, any_powers=True)
     grid = lattice(region, _MOST_PREDICTED, finest=11) if region.continuous else None
     if grid is not None and len(grid.values):

@@ -1,5 +1,6 @@
 """What an analysis is given: runs with their responses, and the pool to predict."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -52,8 +53,8 @@ def results_in_request(spec: EstimateSpec) -> Results:
     return _checked(spec, _observed(spec)) if spec.run_sheet is None else _in_sheet(spec)
 
 
-def analysis_pool(spec: AnalysisSpec) -> Pool:
-    return pool_to_predict(_unweighted(spec))
+def analysis_pool(spec: AnalysisSpec, most_listed: float = math.inf) -> Pool:
+    return pool_to_predict(_unweighted(spec), most_listed)
 
 
 def results_in(

@@ -64,6 +64,10 @@ class Runs:
         repeats = 1 if self.repeats is None else self.repeats.astype(np.int64)
         return np.repeat(np.arange(len(self)), repeats)
 
+    def points(self, pool: Pool) -> Floats:
+        """Return where they lie: their settings as numbers, or else their vectors."""
+        return pool.points(self.arms) if self.settings is None else self.settings
+
     def vectors(self, pool: Pool, which: Ints | slice = slice(None)) -> Floats:
         if pool.factorial is None or self.settings is None:
             return np.asarray(pool.vectors[self.arms[which]], dtype=float)

@@ -1,14 +1,19 @@
 """A study's analysis, under its own plan."""
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
 from solvers.answers.estimate import Estimate, Estimates
 from solvers.errors import InvalidProblem
-from solvers.estimate import describe_fits, fit_each
+from solvers.estimate import Kind, describe_fits, fit_each
 from solvers.fit.choice import fit_response
+from solvers.fit.surface import Surface
+from solvers.fit.surrogate import Surrogate
 from solvers.numerics.arrays import Flags, Floats
 from solvers.numerics.span import find_span
 from solvers.quoting import listed
@@ -18,9 +23,11 @@ from solvers.requests.spec import AnalysisSpec
 from solvers.space.pool import Pool
 from solvers.space.runs import Runs
 from solvers.studies.records import Study
+from solvers.studies.standing import Search, standing
 from solvers.tables.results import Measured
 
 _PREDICTIONS = 100
+_MOST_SEARCHED_ARMS = 20_000  # of a grid
 
 
 def analysis_request(study: Study, responses: list[str]) -> AnalysisSpec:
@@ -37,28 +44,56 @@ def analysis_request(study: Study, responses: list[str]) -> AnalysisSpec:
 
 def planned_runs(study: Study) -> tuple[Pool, Runs]:
     """All of them, in the pool that an analysis would have."""
-    pool = analysis_pool(analysis_request(study, study.responses))
+    pool = pool_of_study(study, analysis_request(study, study.responses))
+    if not study.runs:
+        return pool, Runs(none := np.arange(0), pool.values(none))
     return pool, runs_in_dataset(study.dataset(study.runs, pool.factors), pool)
 
 
-def analyse(study: Study) -> tuple[Estimate | Estimates | None, str | None]:
-    """Of the responses that have enough results; and why any is lacking."""
+class Findings(NamedTuple):
+    analysis: Estimate | Estimates | None  # of the responses that have enough results
+    reason: str | None  # why any is lacking
+    search: Search | None = None
+
+
+def analyse(study: Study) -> Findings:
     if not any(run.is_measured for run in study.runs):
-        return None, "No run has a result yet."
+        return Findings(None, "No run has a result yet.")
+    fits: Sequence[Surface]
     try:
-        ready = _ready_responses(study)
-        waiting = [name for name in study.responses if name not in ready]
-        reason = (
-            f"The results so far are too few to fit the model of {listed(waiting)}; enter more or, "
-            "if runs have failed, add some."
-        )
-        analysis = _estimate(study, ready) if ready else None
+        if study.aim == "best":
+            fits = surrogates = surrogates_of(study)
+            spec = analysis_request(study, study.responses)
+            search = standing(study, spec, surrogates)
+        else:
+            fits, search = _fits(study, _ready_responses(study), fit_response), None
+        analysis = describe_fits(fits) if fits else None
     except InvalidProblem as error:
-        return None, str(error)
-    return analysis, reason if waiting else None
+        return Findings(None, str(error))
+    waiting = [name for name in study.responses if name not in (fit.name for fit in fits)]
+    reason = (
+        f"The results so far are too few to fit the model of {listed(waiting)}; enter more or, if "
+        "runs have failed, add some."
+    )
+    return Findings(analysis, reason if waiting else None, search)
 
 
-def results_of(study: Study, spec: AnalysisSpec, pool: Pool) -> Results:
+def surrogates_of(study: Study) -> list[Surrogate]:
+    """Fit each response that has three results or more, unless they are all the same."""
+    measured = {
+        name: [value for run in study.runs if (value := run.results.get(name)) is not None]
+        for name in study.responses
+    }
+    ready = [name for name, own in measured.items() if len(own) > 2 and min(own) < max(own)]
+    return _fits(study, ready, Surrogate)
+
+
+def pool_of_study(study: Study, spec: AnalysisSpec) -> Pool:
+    """Return what is predicted. A search predicts each arm more slowly, so it lists fewer."""
+    return analysis_pool(spec, _MOST_SEARCHED_ARMS if study.aim == "best" else math.inf)
+
+
+def _results(study: Study, spec: AnalysisSpec, pool: Pool) -> Results:
     """Return the runs that have a result for any of the request's responses."""
     kept = np.any([_has_result(study, name) for name in spec.responses], axis=0)
     left_out = [f"run {run.run}" for run in compress(study.runs, ~kept)]
@@ -68,9 +103,13 @@ def results_of(study: Study, spec: AnalysisSpec, pool: Pool) -> Results:
     return replace(results, rounds=np.array([run.round for run in runs]))
 
 
-def _estimate(study: Study, responses: list[str]) -> Estimate | Estimates:
+def _fits(
+    study: Study, responses: list[str], fit: Callable[[AnalysisSpec, Results, str], Kind]
+) -> list[Kind]:
+    if not responses:
+        return []
     spec = analysis_request(study, responses)
-    return describe_fits(fit_each(spec, results_of(study, spec, analysis_pool(spec)), fit_response))
+    return fit_each(spec, _results(study, spec, pool_of_study(study, spec)), fit)
 
 
 def _ready_responses(study: Study) -> list[str]:

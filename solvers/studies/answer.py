@@ -7,15 +7,21 @@ from pydantic import BaseModel, ConfigDict, Field
 from solvers.answers.design import SETTINGS
 from solvers.answers.estimate import Estimate, Estimates
 from solvers.fields import optional, optional_list
-from solvers.studies.records import Round, Study
+from solvers.studies.analysis import Findings
+from solvers.studies.records import EXPECTED, Expectation, Round, Study
+from solvers.studies.standing import Search
 from solvers.tables.dataset import Level
+from solvers.tables.sheet import free_heading
 
 
 class StudyRun(BaseModel):
-    """Its results stand under their names, by default `reward`, and are null until entered."""
+    """Its results stand under their names, by default `reward`, and are null until entered.
+
+    With the aim `best`, `expected` has what each response was expected to be.
+    """
 
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, float | None]
+    __pydantic_extra__: dict[str, float | dict[str, Expectation] | None]
 
     run: int
     round: int = Field(description="0 for runs that were made before the study.")
@@ -32,18 +38,14 @@ class StudyReport(BaseModel):
     rounds: list[Round]
     runs: list[StudyRun]
     analysis: Estimate | Estimates | None = Field(description="null until the model can be fitted.")
+    search: Search | None = optional("With the aim `best`, once there is a result.")
     reason: str | None = optional("Why the analysis, or a response's, is lacking.")
     notes: list[str] = optional_list("About the results that were just sent.")
 
 
-def report(
-    name: str,
-    study: Study,
-    analysis: Estimate | Estimates | None,
-    reason: str | None,
-    notes: list[str],
-) -> StudyReport:
+def report(name: str, study: Study, findings: Findings, notes: list[str]) -> StudyReport:
     columns = study.result_columns
+    expected = free_heading(EXPECTED, columns)
     runs: list[Any] = [
         {
             **{"run": run.run, "round": run.round, "block": run.block, "arm": run.arm},
@@ -53,6 +55,7 @@ def report(
                 "replaced": run.replaced or None,
             },
             **{column: run.results.get(column) for column in columns},
+            **({expected: run.expected} if run.expected else {}),
         }
         for run in study.runs
     ]
@@ -61,7 +64,6 @@ def report(
         plan=study.plan.fields,
         rounds=study.plan.rounds,
         runs=runs,
-        analysis=analysis,
-        reason=reason,
+        **findings._asdict(),
         notes=notes,
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from pydantic import ConfigDict, Field, TypeAdapter
+from pydantic import ConfigDict, Field, TypeAdapter, model_validator
 
 from solvers.errors import InvalidProblem
 from solvers.fields import Count, FirstError, Levels, PositiveCount, Strict
@@ -19,7 +19,7 @@ from solvers.space.factors import check_names
 from solvers.space.pool import Pool
 from solvers.space.runs import Runs
 from solvers.studies.analysis import analysis_request
-from solvers.studies.records import MAX_STUDY_RUNS, RunRecord, Study
+from solvers.studies.records import EXPECTED, MAX_STUDY_RUNS, RunRecord, Study
 from solvers.tables.dataset import Level
 from solvers.tables.headings import BLOCK, loose
 from solvers.tables.sheet import free_heading
@@ -44,6 +44,18 @@ class Result(Strict):
     arm: str | None = Field(None, description="It is not used, and nor are the next two.")
     failed: bool = False
     replaced: dict[str, Any] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_what_was_expected(cls, given: Any) -> Any:
+        """An entry of the study's `runs` may have that, and it is no result."""
+        if not isinstance(given, dict) or "round" not in given:
+            return given
+        return {
+            name: value
+            for name, value in given.items()
+            if not (name.startswith(EXPECTED) and isinstance(value, dict))
+        }
 
 
 _RESULTS = TypeAdapter(

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from solvers.answers.design import POWER, SETTINGS, TermPower
 from solvers.fields import optional, optional_list
 from solvers.quoting import printable
-from solvers.requests.spec import PoolSpec, applicable
+from solvers.requests.spec import Aim, PoolSpec, applicable
 from solvers.space.factors import Factor
 from solvers.stopping import Status
 from solvers.tables.dataset import Column, Dataset, Level, Places, Role
@@ -21,6 +21,7 @@ from solvers.tables.sheet import Cell, Sheet, free_heading
 from solvers.validation import validated
 
 MAX_STUDY_RUNS = 20_000
+EXPECTED = "expected"
 
 Spec = TypeVar("Spec", bound=PoolSpec)
 
@@ -60,6 +61,14 @@ class PoolTable(BaseModel):
         return Dataset(columns, Places(np.arange(1, len(names) + 1), "", "arms"))
 
 
+class Expectation(BaseModel):
+    """What a run was expected to give, when it was planned. The chance of a miss is `delta`."""
+
+    mean: float
+    lower: float
+    upper: float
+
+
 class RunRecord(BaseModel):
     run: int
     round: int = Field(description="0 for runs that were made before the study.")
@@ -69,6 +78,7 @@ class RunRecord(BaseModel):
     # A factory, as copying a default would take longer than reading the run.
     results: dict[str, float | None] = Field(default_factory=dict)  # None where the run failed
     replaced: dict[str, list[Level | None]] = Field(default_factory=dict)  # by column, oldest first
+    expected: dict[str, Expectation] | None = None  # by response
 
     @property
     def is_measured(self) -> bool:
@@ -89,6 +99,11 @@ class Study:
     def responses(self) -> list[str]:
         named = self.plan.fields.get("response", REWARD)
         return named if isinstance(named, list) else [named]
+
+    @property
+    def aim(self) -> Aim:
+        aim: Aim = self.plan.fields.get("aim", "model")
+        return aim
 
     @property
     def result_columns(self) -> list[str]:

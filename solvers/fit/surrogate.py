@@ -1,0 +1,160 @@
+"""One response, fitted with no formula: the surrogate of a search for the best settings."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import stdtrit
+
+from solvers.fit.fitted import Explained
+from solvers.fit.gaussian_process import Coding, Observed, Posterior, likeliest_kernel
+from solvers.fit.goals import merit
+from solvers.fit.scales import DISTRIBUTIONS, PLAIN, Scale, yeo_johnson
+from solvers.fit.surface import Surface
+from solvers.numerics.arrays import Floats, Ints, largest
+from solvers.requests.results import Results
+from solvers.requests.spec import AnalysisSpec
+from solvers.space.blocks import combined
+from solvers.space.pool import Pool
+
+_MOST_TUNING_RUNS = 240  # that the kernel is chosen by; the fit then takes them all
+_PREDICTED_AT_ONCE = 2000
+TAIL_DEGREES = 3
+"""Claims have the tails of this t, as the kernel is an estimate and the runs went to the edge of
+what is known. It was chosen by how often they missed in simulated searches."""
+_POWERS = (1.0, 1.5, 2.0)  # of Yeo and Johnson, when more is better
+
+
+def coding_of(pool: Pool) -> Coding:
+    """Return the inputs of a pool: the factors that its model uses, or its vectors' columns."""
+    if pool.factorial is None:
+        lows, highs = pool.vectors.min(axis=0).astype(float), pool.vectors.max(axis=0)
+        half_widths = np.where(highs > lows, highs / 2 - lows / 2, 1)
+        return Coding(list(range(len(lows))), [], lows / 2 + highs / 2, half_widths)
+    model, factors = pool.factorial.model, pool.factors
+    used = sorted({*model.used, *model.components}) or list(range(len(factors)))
+    numbers = [at for at in used if factors[at].is_numeric]
+    return Coding(
+        numbers,
+        [at for at in used if at not in numbers],
+        np.array([factors[at].middle for at in numbers]),
+        np.array([factors[at].half_width for at in numbers]),
+    )
+
+
+def in_turn(points: Floats) -> list[Floats]:
+    """Return the points in parts, so that a part's covariances with the runs fit in memory."""
+    return np.array_split(points, 1 + len(points) // _PREDICTED_AT_ONCE)
+
+
+class Surrogate(Surface):
+    """A Gaussian process, whose intervals are credible ones that each hold alone.
+
+    It works on `warp`, a scale on which very bad results are drawn in, if that fits better. They
+    would otherwise take all its attention, and it is the good ones that matter.
+    """
+
+    method = "gaussian_process"
+
+    def __init__(self, spec: AnalysisSpec, results: Results, name: str) -> None:
+        super().__init__(spec, results, name)
+        self.scale, self.coding = self.stated_scale(), coding_of(self.pool)
+        self.points = results.runs.points(self.pool)[self.which]
+        blocks = [own[self.which] for own in results.blocks.values()]
+        observed = Observed(
+            self.coding.of(self.points),
+            self.responses,
+            np.maximum(np.median(self.weights) / self.weights, 1e-3),
+            combined(*blocks) if blocks else None,
+        )
+        self.warp, self.posterior = self._likeliest(observed)
+        kernel = self.posterior.kernel
+        self.noise = math.sqrt(kernel.noise + (kernel.block_noise if blocks else 0))
+        """Of one run, on the warp."""
+        self._limits = DISTRIBUTIONS[spec.family].limits
+        if self.is_percent and 0 <= self.responses.min() <= self.responses.max() <= 100:
+            self._limits = (0, 100)
+        self.residuals = self.responses - self.means(self.points)
+        self.degrees_of_freedom = len(self.which) - 1
+        self.sigma, self.explained = self._summary()
+
+    def means(self, points: Floats) -> Floats:
+        middles = [self.posterior.means(inputs) for inputs in in_turn(self.coding.of(points))]
+        return self._mean(np.concatenate(middles))
+
+    def intervals(self, points: Floats, count: float) -> Floats:
+        return self._intervals(points, 0)
+
+    def forecasts(self, points: Floats) -> Floats:
+        """Return a row of mean, lower and upper for the result of one more run at each."""
+        return self._intervals(points, self.noise)
+
+    def in_own_units(self, warped: Floats) -> Floats:
+        return np.asarray(np.clip(self.warp.back(warped), *self._limits))
+
+    def _mean(self, middles: Floats) -> Floats:
+        return np.asarray(np.clip(self.warp.mean(middles, self.noise), *self._limits))
+
+    def _intervals(self, points: Floats, noise: float) -> Floats:
+        found = [self.posterior.at(inputs) for inputs in in_turn(self.coding.of(points))]
+        middles, errors = (np.concatenate(part).ravel() for part in zip(*found, strict=True))
+        widths = np.hypot(errors, noise) * -stdtrit(TAIL_DEGREES, self.spec.delta / 2)
+        back = self.in_own_units if noise else self._mean
+        return np.column_stack(
+            [self._mean(middles), back(middles - widths), back(middles + widths)]
+        )
+
+    def _likeliest(self, observed: Observed) -> tuple[Scale, Posterior]:
+        """Try each warp with its own likeliest kernel, and compare them with their Jacobians."""
+        runs, tried = self._tuning_runs(), []
+        for warp in self._warps():
+            warped = replace(observed, results=warp.forward(self.responses))
+            kernel, density = likeliest_kernel(self.coding, warped.some(runs))
+            tried.append(
+                (density + warp.log_slope(self.responses[runs]).sum(), warp, kernel, warped)
+            )
+        _, warp, kernel, warped = max(tried, key=lambda each: each[0])
+        return warp, Posterior.after(kernel, warped)
+
+    def _tuning_runs(self) -> Ints:
+        """Return all the runs; or, of very many, the best and an even share of the others."""
+        count, half = len(self.which), _MOST_TUNING_RUNS // 2
+        if count <= _MOST_TUNING_RUNS:
+            return np.arange(count)
+        best = largest(merit(self.responses, self.goal), half)
+        return np.union1d(best, np.linspace(0, count - 1, half).astype(int))
+
+    def _warps(self) -> list[Scale]:
+        results, scales = self.responses, [self.scale]
+        if self.spec.stated_transform is None and np.ptp(results):
+            powers = {"max": _POWERS, "min": [2 - power for power in _POWERS]}
+            middle = float(np.median(results))
+            spread = float(np.abs(results - middle).mean())
+            scales = [yeo_johnson(p, middle, spread) for p in powers.get(str(self.goal), (0, 1, 2))]
+        return [_standardised(scale, results) for scale in scales]
+
+    def _summary(self) -> tuple[float, Explained]:
+        """Return the noise of a typical run, and the shares explained, on the stated scale."""
+        stated, warped = self.scale.forward, self.warp.forward(self.responses)
+        ends = self.warp.back(np.median(warped) + np.array([-1, 1]) * self.noise)
+        fitted = self.warp.back(self.posterior.means(self.posterior.inputs))
+        by_others = self.warp.back(warped - self.posterior.left_out())
+        results = stated(self.responses)
+        explained, predicted = (
+            float(1 - np.mean((results - stated(own)) ** 2) / results.var())
+            for own in (fitted, by_others)
+        )
+        sigma = np.ptp(ends) / 2 if self.scale is PLAIN else self.noise * results.std()
+        return float(sigma), Explained(explained, predicted=predicted)
+
+
+def _standardised(scale: Scale, results: Floats) -> Scale:
+    """Return the same scale, shifted and stretched to give these results mean 0 and variance 1."""
+    scaled = scale.forward(results)
+    middle, spread = float(scaled.mean()), float(scaled.std()) or 1.0
+    return Scale(
+        scale.name,
+        lambda y: (scale.forward(y) - middle) / spread,
+        lambda z: scale.back(middle + spread * z),
+        lambda y: scale.log_slope(y) - math.log(spread),
+    )

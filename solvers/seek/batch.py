@@ -1,0 +1,109 @@
+"""The next runs of a search: one after another, each the best given those before it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from solvers.errors import InvalidProblem
+from solvers.fit.surrogate import in_turn
+from solvers.numerics.arrays import Flags, Floats, largest
+from solvers.seek.offer import Offer
+from solvers.seek.prospects import Improvement, Prospects
+from solvers.stopping import ShouldStop
+
+_SHORTLIST = 800
+_STARTS, _LEADING_STARTS = 3, 2
+# Of a repeat's worth. What passes for noise is often a roughness that a repeat only confirms.
+_REPEAT = 0.05
+_REACH_OF_A_FAILURE = 0.08  # a mean square distance, in the inputs' units
+
+
+@dataclass(frozen=True)
+class History:
+    """The runs so far, in any state."""
+
+    points: Floats
+    is_measured: Flags
+    has_failed: Flags
+
+
+class Batch:
+    def __init__(
+        self, offer: Offer, prospects: Prospects, history: History, max_pulls: int | None
+    ) -> None:
+        self._offer, self._prospects, self._max_pulls = offer, prospects, max_pulls
+        self._pulls = Counter(self._keys(history.points))
+        self._alike = Counter(self._keys(offer.points) if max_pulls else ())
+        self._failed = offer.coding.of(history.points[history.has_failed])
+        self._measured = offer.coding.of(history.points[history.is_measured])
+        if len(pending := history.points[~(history.is_measured | history.has_failed)]):
+            prospects.add_pending(pending)
+
+    def choose(self, sizes: Sequence[int], hard: Sequence[int], should_stop: ShouldStop) -> Floats:
+        """Return runs for blocks of these sizes. A block's first run sets its `hard` factors."""
+        offer, chosen = self._offer, list[Floats]()
+        shortlist = self._shortlist(offer.points, max(_SHORTLIST, 2 * sum(sizes)))
+        for size in sizes:
+            points, held = shortlist, list[int]()
+            for _ in range(size):
+                chosen.append(run := self._best(points, held, should_stop()))
+                self._prospects.add_pending(run[None])
+                self._pulls.update(self._keys(run[None]))
+                if hard and not held:
+                    held = list(hard)
+                    points = self._shortlist(offer.holding(offer.points, run, held), _SHORTLIST)
+        return np.array(chosen)
+
+    def _shortlist(self, points: Floats, count: int) -> Floats:
+        if not isinstance(self._prospects, Improvement):  # the best to start with lie together
+            pulls = [self._pulls.get(key, 0) for key in self._keys(points)]
+            return points[np.argsort(pulls, kind="stable")[:count]]
+        scores = np.concatenate(list(map(self._score, in_turn(points))))
+        return points[np.sort(largest(scores, count))]
+
+    def _best(self, points: Floats, held: list[int], is_hurried: bool) -> Floats:
+        offer, prospects = self._offer, self._prospects
+        starts = points[largest(self._score(points), _STARTS)]
+        if isinstance(prospects, Improvement) and not is_hurried:
+            leaders = offer.allowed(prospects.leaders[:_LEADING_STARTS])
+            leaders = offer.holding(leaders, starts[0], held)[1:] if held else leaders
+            moved = offer.climbed(self._score, np.vstack([starts, leaders]), held)
+            starts = np.vstack([starts, moved])
+        scores = self._score(starts)
+        if scores.max() < 0:
+            raise InvalidProblem(
+                f"budget: with max_pulls at {self._max_pulls}, too few runs are left to choose."
+            )
+        return np.asarray(starts[scores.argmax()])
+
+    def _score(self, points: Floats) -> Floats:
+        """Return each one's worth, less for a repeat or near failures; −1 if it is used up."""
+        keys = self._keys(points)
+        pulls = np.array([self._pulls.get(key, 0) for key in keys])
+        worth = self._prospects.worth(points) * self._chance_of_a_result(points) ** 2
+        scores = np.where(pulls > 0, _REPEAT, 1) * (worth + 1e-300)
+        if self._max_pulls is None:
+            return scores
+        # Several of a pool's arms may have the same settings.
+        arms = np.array([self._alike.get(key, 1) for key in keys])
+        return np.where(pulls < self._max_pulls * arms, scores, -1)
+
+    def _chance_of_a_result(self, points: Floats) -> Floats | float:
+        """Return the share of the runs nearby that did not fail, which is 1 far from any."""
+        if not len(self._failed):
+            return 1.0
+        inputs, count = self._offer.coding.of(points), len(self._offer.coding.numbers)
+
+        def nearby(runs: Floats) -> Floats:
+            squares = cdist(inputs[:, :count], runs[:, :count], "sqeuclidean")
+            squares += (inputs[:, None, count:] != runs[:, count:]).sum(axis=2)
+            return np.asarray(np.exp(-squares / inputs.shape[1] / _REACH_OF_A_FAILURE).sum(axis=1))
+
+        worked = nearby(self._measured) + 0.02
+        return worked / (worked + nearby(self._failed))
+
+    def _keys(self, points: Floats) -> list[bytes]:
+        return [row.tobytes() for row in self._offer.coding.of(points).round(9) + 0.0]

@@ -1,0 +1,100 @@
+"""The runs that a search may choose from: a pool's arms, or any settings in a region."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from solvers.fit.surrogate import coding_of
+from solvers.numerics.arrays import Floats, distinct_rows
+from solvers.space.moves import Moves
+from solvers.space.pool import Pool
+from solvers.space.region import Region
+
+Score = Callable[[Floats], Floats]
+"""Rates points. The higher the better."""
+
+_DRAWN = 3000
+_DIGITS = (3, 4, 5, 6)  # of a range. A setting gets the fewest that cost little of its score
+_REACHES = (
+    None,
+    0.07,
+    0.015,
+    0.003,
+    0.0004,
+)  # of a step, as a share of a range; None is anywhere in it
+_MOST_MOVES, _MOST_STEPS = 400, 25
+
+
+class Offer:
+    """Its `points` are all that can be run, or a sample of that, in a random order."""
+
+    def __init__(self, pool: Pool, region: Region | None, random: np.random.Generator) -> None:
+        self.region, self.coding, self._random = region, coding_of(pool), random
+        self.is_listed = region is None or not (region.continuous or pool.is_partial)
+        if region is None or self.is_listed:
+            self.points = pool.points(random.permutation(len(pool)))
+            return
+        drawn = region.sample(_DRAWN, random)
+        if not pool.is_partial:  # its grid has the corners and edges, which a sample misses
+            drawn = np.vstack([drawn, pool.points(random.permutation(len(pool))[: _DRAWN // 6])])
+        drawn = self._rounded(drawn, _DIGITS[0])
+        self.points = drawn[random.permutation(distinct_rows(drawn)[0])]
+
+    def holding(self, points: Floats, run: Floats, hard: Sequence[int]) -> Floats:
+        """Return the run, and those of the points that are allowed with its hard factors."""
+        assert self.region is not None
+        held = points.copy()
+        held[:, hard] = run[list(hard)]
+        return np.vstack([run, held[self.region.allows(held)]])
+
+    def climbed(self, score: Score, starts: Floats, hard: Sequence[int] = ()) -> Floats:
+        """Move each start, one factor or one trade at a time, for as long as its score rises."""
+        if self.region is None or self.is_listed:
+            return starts
+        free = sorted({*self.coding.numbers, *self.coding.categories} - {*hard})
+        moves, runs, scores = Moves(self.region, free, stops=7), starts.copy(), score(starts)
+        rising, reaches = np.arange(len(runs)), _REACHES if moves.has_lines else _REACHES[:1]
+        for _ in range(_MOST_STEPS):
+            found = zip(*(moves.of(runs[rising], reach) for reach in reaches), strict=True)
+            moved, is_allowed = (np.concatenate(part, axis=1) for part in found)
+            tried = self._random.permutation(moved.shape[1])[:_MOST_MOVES]
+            moved, is_allowed = moved[:, tried], is_allowed[:, tried]
+            if not is_allowed.any():
+                break
+            rated = np.full(is_allowed.shape, -np.inf)
+            rated[is_allowed] = score(moved[is_allowed])
+            best = rated.max(axis=1)
+            is_up = best > scores[rising] + 1e-3 * np.abs(scores[rising])
+            rising = rising[is_up]
+            runs[rising], scores[rising] = moved[is_up, rated.argmax(axis=1)[is_up]], best[is_up]
+            if not len(rising):
+                break
+        rounded = np.stack([self._rounded(runs, digits) for digits in _DIGITS])
+        is_enough = np.array(list(map(score, rounded))) >= scores - 0.05 * np.abs(scores)
+        is_enough[-1] = True
+        rounded[..., hard] = starts[:, hard]
+        return np.asarray(rounded[is_enough.argmax(axis=0), np.arange(len(runs))])
+
+    def allowed(self, points: Floats) -> Floats:
+        """Return runs that were made, as starts: on the levels, and only if they are inside."""
+        if self.region is None or self.is_listed:
+            return points[:0]
+        moved = self.region.snapped(points, range(points.shape[1]))
+        return moved[self.region.allows(moved)]
+
+    def _rounded(self, points: Floats, digits: int) -> Floats:
+        """Keep so many digits of each range, wherever the region allows that."""
+        region, rounded = self.region, points.copy()
+        assert region is not None
+        for at in region.continuous:
+            decimals = digits - math.ceil(math.log10(region.highs[at] - region.lows[at]))
+            rounded[:, at] = points[:, at].round(decimals)
+        if parts := [at for at in region.components if at in region.continuous]:
+            room = np.minimum(rounded - region.lows, region.highs - rounded)[:, parts]
+            freest = np.arange(len(points)), np.array(parts)[room.argmax(axis=1)]
+            left = region.total - rounded[:, region.components].sum(axis=1)
+            decimals = 12 - math.ceil(math.log10(region.total))
+            rounded[freest] = (rounded[freest] + left).round(decimals)
+        rounded = np.clip(rounded, region.lows, region.highs) + 0.0
+        return np.where(region.allows(rounded)[:, None], rounded, points)

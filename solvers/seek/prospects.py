@@ -1,0 +1,146 @@
+"""What one more run is worth, given the results so far and the runs that are pending."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import ndtr
+
+from solvers.fit.gaussian_process import Coding, Posterior
+from solvers.fit.goals import merit_of_several
+from solvers.fit.surrogate import TAIL_DEGREES, Surrogate, in_turn
+from solvers.numerics.arrays import Floats, largest, squared_norms
+from solvers.seek.offer import Offer
+
+_FUTURES = 32  # imagined for the pending runs' results
+_DRAWS = 8  # in each future, where the improvement has no formula
+_LEADERS = 30  # of the runs, among which the best of a future is looked for
+_SOFTNESS = 1e-3  # of the merits' range, so that a hopeless run still has a slope to follow
+_WATCHED = 400
+_CONTENDERS, _CLIMBERS = 300, 5
+_GAIN_DRAWS = 1000
+
+
+class Prospects(ABC):
+    @abstractmethod
+    def worth(self, points: Floats) -> Floats:
+        """Return a figure from 0 up for each. The higher the better."""
+
+    @abstractmethod
+    def add_pending(self, points: Floats) -> None: ...
+
+
+class Coverage(Prospects):
+    """With no results to go by: how much a run lowers the uncertainty over the whole region.
+
+    That is Σ Cov(f(x), f(z))² / Var(y(x)) over a sample of z, which spreads runs and balances them.
+    """
+
+    def __init__(self, coding: Coding, points: Floats) -> None:
+        self._coding, self._posterior = coding, Posterior.before_any_run(coding)
+        self._watched = coding.of(points[:_WATCHED])
+
+    def worth(self, points: Floats) -> Floats:
+        inputs, posterior = self._coding.of(points), self._posterior
+        shared = squared_norms(posterior.covariance(inputs, self._watched))
+        return shared / (posterior.at(inputs)[1] ** 2 + posterior.kernel.noise)
+
+    def add_pending(self, points: Floats) -> None:
+        unsurprising = np.zeros((len(points), 1))
+        self._posterior = self._posterior.with_pending(self._coding.of(points), unsurprising)
+
+
+class Improvement(Prospects):
+    """A run's expected improvement on the best so far, averaged over the pending runs' results.
+
+    That best is the highest mean among the runs, since the highest result is partly luck. Where
+    noise would drown what a run could add, its worth is cut by 1 − σ/√(σ² + s²).
+    """
+
+    def __init__(self, surrogates: Sequence[Surrogate], random: np.random.Generator) -> None:
+        self._surrogates, self._random, self._coding = surrogates, random, surrogates[0].coding
+        self._posteriors = [each.posterior for each in surrogates]
+        goals, runs = [each.goal for each in surrogates], surrogates[0].points
+        self.merit = merit_of_several(goals, [each.responses for each in surrogates])
+        """Rates each response's values, in its own units."""
+        self._sign = {"max": 1, "min": -1}.get(str(goals[0])) if len(goals) == 1 else None
+        self._draws = self._normal(len(goals), _FUTURES * _DRAWS).reshape(-1, _FUTURES, _DRAWS)
+        merits = self.merit([each.means(runs) for each in surrogates])
+        self._softness = _SOFTNESS * (float(np.ptp(merits)) or 1.0)
+        self.leaders = runs[np.argsort(-merits, kind="stable")[:_LEADERS]]
+        """The runs that are believed best, the best first."""
+        self._rivals = self._coding.of(self.leaders)
+        self._best = self._best_of_each_future()
+
+    def worth(self, points: Floats) -> Floats:
+        inputs = self._coding.of(points)
+        beliefs = [posterior.at(inputs) for posterior in self._posteriors]
+        if self._sign:
+            means, errors = beliefs[0]
+            leads = (self._sign * means - self._best) / errors[:, None]
+            gains = leads * ndtr(leads) + np.exp(-(leads**2) / 2) / math.sqrt(2 * math.pi)
+            improvements = errors * np.maximum(gains, 0).mean(axis=1)
+        else:
+            drawn = [
+                means[..., None] + errors[:, None, None] * draws
+                for (means, errors), draws in zip(beliefs, self._draws, strict=True)
+            ]
+            leads = self._merit_of_warped(drawn) - self._best[:, None]
+            improvements = (leads + np.hypot(leads, self._softness)).mean(axis=(1, 2)) / 2
+        heard = [
+            1 - np.sqrt(own.kernel.noise / (own.kernel.noise + errors**2))
+            for own, (_, errors) in zip(self._posteriors, beliefs, strict=True)
+        ]
+        return np.asarray(improvements * np.max(heard, axis=0))
+
+    def add_pending(self, points: Floats) -> None:
+        inputs = self._coding.of(points)
+        self._posteriors = [
+            own.with_pending(inputs, self._normal(len(inputs), _FUTURES))
+            for own in self._posteriors
+        ]
+        self._rivals = np.vstack([self._rivals, inputs])
+        self._best = self._best_of_each_future()
+
+    def _hopes(self, points: Floats) -> Floats:
+        """Return the merit that each could have, if it turned out well."""
+        beliefs = [each.posterior.at(self._coding.of(points)) for each in self._surrogates]
+        pairs = zip(beliefs, self._draws[..., 0], strict=True)
+        drawn = [means + errors[:, None] * draws for (means, errors), draws in pairs]
+        return np.asarray(self._merit_of_warped(drawn).max(axis=1))
+
+    def gains_over(self, run: Floats, offer: Offer) -> Floats:
+        """Return draws of how much better the best on offer truly is than this run.
+
+        That is in the response's own units, or for several responses in desirability.
+        """
+        hopes = np.concatenate(list(map(self._hopes, in_turn(offer.points))))
+        points = offer.points[largest(hopes, _CONTENDERS)]
+        # A sample hardly ever lands on a peak, so some of it climbs.
+        starts = [offer.points[largest(hopes, _CLIMBERS)], offer.allowed(self.leaders[:_CLIMBERS])]
+        contenders = np.vstack([points, offer.climbed(self._hopes, np.vstack(starts))])
+        inputs, drawn = self._coding.of(np.vstack([run, contenders])), []
+        for posterior in (each.posterior for each in self._surrogates):
+            sizes, axes = np.linalg.eigh(posterior.covariance(inputs, inputs))
+            shifts = axes * np.sqrt(np.maximum(sizes, 0)) @ self._normal(len(inputs), _GAIN_DRAWS)
+            shifts /= np.sqrt(self._random.chisquare(TAIL_DEGREES, _GAIN_DRAWS) / TAIL_DEGREES)
+            drawn.append(posterior.means(inputs)[:, None] + shifts)
+        merits = self._merit_of_warped(drawn)
+        if len(drawn) == 1 and not self._sign:  # minus the square of the miss
+            merits = -np.sqrt(-merits)
+        return np.asarray(merits.max(axis=0) - merits[0])
+
+    def _merit_of_warped(self, warped: Sequence[Floats]) -> Floats:
+        pairs = zip(self._surrogates, warped, strict=True)
+        return self.merit([surrogate.in_own_units(own) for surrogate, own in pairs])
+
+    def _best_of_each_future(self) -> Floats:
+        means = [posterior.at(self._rivals)[0] for posterior in self._posteriors]
+        merits = self._sign * means[0] if self._sign else self._merit_of_warped(means)
+        return np.asarray(merits.max(axis=0))
+
+    def _normal(self, rows: int, columns: int) -> Floats:
+        """Return standard normal draws in opposite pairs, so that each row's mean is 0."""
+        half = self._random.standard_normal((rows, columns // 2))
+        return np.hstack([half, -half])

@@ -1,0 +1,150 @@
+"""What may be asked of a study, and how a change of its plan is checked."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from solvers.answers.estimate import Transform
+from solvers.errors import InvalidProblem, ProblemTooLarge
+from solvers.fields import Count, Delta, FirstError, Levels, Name, PositiveCount, Sigma, Strict
+from solvers.quoting import quoted
+from solvers.requests.results import check_response_in_model
+from solvers.requests.run_checks import refuse_far_settings
+from solvers.requests.spec import (
+    AIM,
+    MAX_TIME_LIMIT,
+    Aim,
+    Blocks,
+    Exclusions,
+    FactorLevels,
+    Formula,
+    Goals,
+    Guesses,
+    RegionLimits,
+    StudySpec,
+    WeightLimits,
+)
+from solvers.studies.analysis import planned_runs
+from solvers.studies.records import MAX_STUDY_RUNS, Study
+
+MAX_SEARCH_RUNS, MAX_SEARCH_ROUND = 1000, 400  # with the aim `best`
+OF_ONE_ROUND = ("budget", "precision", "power", "center_points", "blocks", "rounding", "seed")
+_ONLY_FOR_A_MODEL = (
+    *("power", "precision", "effect", "center_points", "criterion", "targets", "constraints"),
+    *("mean", "ridge", "prove"),
+)
+
+
+class StudyChange(Strict):
+    """Each replaces the plan's."""
+
+    model: Formula | None = None
+    parameters: Guesses | None = None
+    goal: Goals | None = None
+    transform: Transform | None = None
+    fixed_blocks: bool | None = None
+    aim: Aim | None = Field(None, description=AIM)
+    factors: FactorLevels | None = Field(None, description="New levels, for some of the factors.")
+
+    @property
+    def stated(self) -> dict[str, Any]:
+        given = self.model_dump(exclude_unset=True)
+        return {name: value for name, value in given.items() if value is not None}
+
+
+class RoundSpec(StudyChange):
+    """As for a design. What is not about this round's size replaces the plan's."""
+
+    round: PositiveCount | None = Field(
+        None, description="Its number, which makes the request safe to repeat. The first was 1."
+    )
+    budget: PositiveCount | None = Field(None, description="How many runs to add.")
+    settings: (
+        Annotated[list[Levels | Name], Field(min_length=1, max_length=MAX_STUDY_RUNS), FirstError]
+        | None
+    ) = Field(None, description="Instead: runs of your own, each as its settings or an arm's name.")
+    power: Delta | None = None
+    blocks: Blocks | None = Field(None, description="By default, like the plan's, if it has any.")
+    center_points: Count | None = None
+    exclude: Exclusions | None = None
+    region: RegionLimits | None = None
+    constraints: WeightLimits | None = None
+    criterion: Annotated[str, Field(max_length=40)] | None = None
+    effect: Sigma | None = None
+    sigma: Sigma | None = None
+    time_limit: Annotated[float, Field(gt=0, le=MAX_TIME_LIMIT)] | None = None
+
+    @model_validator(mode="after")
+    def _has_a_size(self) -> Self:
+        sizes = self.blocks.sizes if self.blocks else None
+        if self.settings is None:
+            if not (self.budget or self.power or sizes):
+                raise ValueError("budget: say how many runs to add, or give their settings")
+        elif self.budget or self.power or self.center_points:
+            raise ValueError("settings: they are the whole round, so give no other size")
+        elif sizes and sum(sizes) != len(self.settings):
+            raise ValueError(f"blocks.sizes: they must add up to the {len(self.settings)} settings")
+        return self
+
+
+def check_study(spec: StudySpec) -> None:
+    """What can be refused before the solve."""
+    if spec.aim == "best":
+        _refuse_in_a_search(
+            {n: getattr(spec, n) is not None for n in spec.model_fields_set} | {"prove": spec.prove}
+        )
+    elif not spec.has_size:
+        raise InvalidProblem("budget: a study needs a budget, blocks, a power or a precision.")
+    if spec.response is not None:
+        check_response_in_model(spec.model, spec.responses)
+    check_room(spec.size, spec.aim, spec.size)
+
+
+def changed(study: Study, change: StudyChange) -> Study:
+    """Refuses a change under which the runs could not be analysed."""
+    passing = (*OF_ONE_ROUND, "round", "settings")
+    fields = {name: value for name, value in change.stated.items() if name not in passing}
+    if "model" in fields and study.runs[0].settings is None:
+        raise InvalidProblem("model: it needs factors or candidates, and this study has vectors.")
+    if "factors" in fields:
+        for name in fields["factors"]:
+            if study.pool is not None or name not in (study.runs[0].settings or ()):
+                raise InvalidProblem(f"factors: {quoted(name)} is not one of the plan's factors.")
+        known = study.plan.fields.get("factors", {})
+        fields["factors"] = known | fields["factors"]
+    if "response" in study.plan.fields:
+        check_response_in_model(change.model, study.responses)
+    study = study.with_fields(**fields)
+    check_room(len(study.runs), study.aim)
+    if study.aim == "best":  # the plan's other fields were about its earlier rounds
+        lasting = {name: study.plan.fields.get(name) for name in ("constraints", "mean")}
+        _refuse_in_a_search(change.stated | lasting)
+    pool, runs = planned_runs(study)
+    try:
+        refuse_far_settings(runs, pool)
+    except InvalidProblem as error:
+        hint = "To keep further runs to a part of a range, use region."
+        raise InvalidProblem(f"{error} {hint}") from None
+    # The analysis would take `Rye` for `rye`, but the runs that are stored keep their spelling.
+    for factor in (factor for factor in pool.factors if factor.name in (change.factors or ())):
+        for level in dict.fromkeys((run.settings or {})[factor.name] for run in study.runs):
+            factor.value(level, f"factors.{factor.name}, in the runs so far")
+    return study
+
+
+def check_room(runs: int, aim: Aim, added: int = 0) -> None:
+    """Refuse a study of so many runs, of which a new round has `added`."""
+    if runs > MAX_STUDY_RUNS:
+        raise ProblemTooLarge(f"budget: a study may have at most {MAX_STUDY_RUNS:,} runs.")
+    if aim == "best" and (runs > MAX_SEARCH_RUNS or added > MAX_SEARCH_ROUND):
+        raise ProblemTooLarge(
+            f"budget: with the aim best, a study may have at most {MAX_SEARCH_RUNS:,} runs, and a "
+            f"round {MAX_SEARCH_ROUND}."
+        )
+
+
+def _refuse_in_a_search(fields: Mapping[str, Any]) -> None:
+    for name in _ONLY_FOR_A_MODEL:
+        if fields.get(name):
+            raise InvalidProblem(f"{name}: it is for the aim model, and the aim is best.")
