@@ -1,9 +1,12 @@
 """The analysis against statsmodels and against simulation, and its speed.
 
-python -m benchmarks.analysis [agreement] [false_effects] [power] [coverage] [speed]
+python -m benchmarks.analysis [agreement] [false_effects] [power] [coverage] [choices] [speed]
 """
 
 import os
+from functools import partial
+
+from tests.solvers.fit import hard_cases
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
@@ -23,6 +26,29 @@ def agreement(seeds):
     for gap in (*GAPS, reml_gap):
         worst, expected = max(map(gap, seeds(100))), "1e-3" if gap is reml_gap else "1e-6"
         show(f"{gap.__name__}: the largest", f"{worst:.1e}", f"≤ {expected}", len(seeds(100)))
+
+
+def choices(seeds):
+    """The default analysis of tables on which a naive one misleads."""
+    for surface in hard_cases.SURFACES:
+        losses = [hard_cases.loss_on_a_grid(surface, 1000 + seed) for seed in seeds(2000)]
+        found = f"{np.mean(losses):.3f} ± {np.std(losses) / len(losses) ** 0.5:.3f}"
+        show(f"the loss at the best settings of a {surface}, in σ", found, "≤ 0.2", len(losses))
+    for kind in hard_cases.RESULTS:
+        misses = [hard_cases.interval_misses(kind, 1000 + seed) for seed in seeds(1000)]
+        show_rate(f"{kind} results: the best settings' interval misses", "≤ 7%", misses)
+    nulls = {"under a drift of 3σ": (hard_cases.drifting, {}, "c")}
+    for sigma in (0, 0.3, 0.6, 1, 2):
+        trial = partial(hard_cases.field_trial, plot_sigma=sigma)
+        nulls[f"in unstated plots of {sigma}σ"] = (trial, {}, "variety")
+    nulls["in stated plots"] = (hard_cases.field_trial, {"block": "block/variety"}, "variety")
+    for label, (runs, fields, term) in nulls.items():
+        found = (nextarm.estimate(runs(1000 + seed), **fields) for seed in seeds(1000))
+        called = [hard_cases.is_called(each, term) for each in found]
+        show_rate(f"a null factor {label} is called", "≤ 7%", called)
+    for layout in ("nested", "crossed"):
+        gaps = [hard_cases.random_terms_gap(layout, 1000 + seed) for seed in seeds(100)]
+        show(f"{layout} terms: the largest gap", f"{max(gaps):.1e}", "≤ 1e-3", len(gaps))
 
 
 def false_effects(seeds):
@@ -105,4 +131,4 @@ def speed(_):
 
 
 if __name__ == "__main__":
-    run_checks(__doc__, agreement, false_effects, power, coverage, speed)
+    run_checks(__doc__, agreement, false_effects, power, coverage, choices, speed)

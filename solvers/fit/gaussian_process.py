@@ -17,7 +17,7 @@ from scipy.linalg import cho_solve, cholesky, solve_triangular
 
 from solvers.numerics.arrays import Floats, Ints, squared_norms
 
-_JITTER = 1e-8  # the least noise, which keeps the runs' covariance invertible
+_JITTER = 1e-11  # of the function's variance: a noise that keeps the runs' covariance invertible
 _MOST_STEPS = 60
 _MANY_INPUTS = 20  # beyond, a few runs cannot tell which of them matter
 
@@ -61,7 +61,12 @@ class Kernel:
         bends, rest, noise, block_noise, slope, nearness = values[:6].tolist()
         slopes, nearnesses = np.split(values[6:], 2)
         own = slope * slopes, nearness * nearnesses
-        return cls(len(coding.numbers), *own, bends, rest, noise + _JITTER, block_noise)
+        return cls(len(coding.numbers), *own, bends, rest, noise, block_noise)
+
+    @property
+    def jitter(self) -> float:
+        size = 100 + self.slopes.sum() + self.bends * len(self.slopes) ** 2 + self.rest
+        return _JITTER * float(size)
 
     def __call__(self, first: Floats, second: Floats) -> Floats:
         weighted, plain, distances = self.parts(first, second)
@@ -105,7 +110,8 @@ class Observed:
         return np.zeros((1, 1)) if blocks is None else (blocks[:, None] == blocks).astype(float)
 
     def disturbances(self, kernel: Kernel) -> Floats:
-        return np.diag(kernel.noise * self.variances) + kernel.block_noise * self.shares_block
+        own = kernel.noise * self.variances + kernel.jitter
+        return np.diag(own) + kernel.block_noise * self.shares_block
 
 
 @dataclass(frozen=True)
@@ -148,7 +154,8 @@ class Posterior:
     def with_pending(self, inputs: Floats, surprises: Floats) -> "Posterior":
         """Add runs that have no result yet, with a standard normal surprise in each future."""
         known, whitened = len(self.inputs), self._whitened(inputs)
-        own = self.covariance(inputs, inputs) + self.kernel.noise * np.eye(len(inputs))
+        noise = self.kernel.noise + 10 * self.kernel.jitter
+        own = self.covariance(inputs, inputs) + noise * np.eye(len(inputs))
         root = np.pad(self.root, (0, len(inputs)))
         root[known:] = np.hstack([whitened.T, cholesky(own, lower=True)])
         scores = np.broadcast_to(self.scores, (known, surprises.shape[1]))
@@ -185,7 +192,7 @@ def likeliest_kernel(coding: Coding, observed: Observed) -> tuple[Kernel, float]
         np.zeros(len(middles)),
         jac=True,
         method="L-BFGS-B",
-        bounds=[(-6, 4)] * len(middles),
+        bounds=[(-7, 7)] * 5 + [(-6, 3)] * (len(middles) - 5),
         options={"maxiter": _MOST_STEPS, "ftol": 1e-5},
     )
     return Kernel.of(coding, middles + spreads * found.x), -float(found.fun)
@@ -231,7 +238,7 @@ def _misfit(kernel: Kernel, observed: Observed) -> tuple[float, Floats]:
     common = [
         np.vdot(pull, bends),
         np.vdot(pull, rest),
-        (kernel.noise - _JITTER) * pull.diagonal() @ observed.variances,
+        kernel.noise * pull.diagonal() @ observed.variances,
         kernel.block_noise * np.sum(pull * observed.shares_block),
         slopes.sum(),
         nearness.sum(),

@@ -39,7 +39,7 @@ def record_of(spec: DesignSpec, pool: Pool) -> tuple[dict[str, Any], Sheet | Non
 
     A larger pool is left out, with the fields that refer to its arms.
     """
-    left_out = set(_ABOUT_THIS_REQUEST)
+    left_out = {"arms", "candidates", *_ABOUT_THIS_REQUEST}
     if not isinstance(spec.targets, list | dict):
         left_out.add("targets")
     fields = spec.model_dump(exclude_unset=True, exclude=left_out)

@@ -18,7 +18,8 @@ _SHORTLIST = 800
 _STARTS, _LEADING_STARTS = 3, 2
 # Of a repeat's worth. What passes for noise is often a roughness that a repeat only confirms.
 _REPEAT = 0.05
-_REACH_OF_A_FAILURE = 0.08  # a mean square distance, in the inputs' units
+_REACH_OF_A_FAILURE = 0.25  # a mean square distance, in the inputs' units
+_LEAST_CHANCE = 0.8  # of a result. Below it, a run is chosen only if nothing else is left
 
 
 @dataclass(frozen=True)
@@ -83,26 +84,27 @@ class Batch:
         """Return each one's worth, less for a repeat or near failures; −1 if it is used up."""
         keys = self._keys(points)
         pulls = np.array([self._pulls.get(key, 0) for key in keys])
-        worth = self._prospects.worth(points) * self._chance_of_a_result(points) ** 2
-        scores = np.where(pulls > 0, _REPEAT, 1) * (worth + 1e-300)
+        scores = np.where(pulls > 0, _REPEAT, 1) * (self._prospects.worth(points) + 1e-100)
+        chances = self._chance_of_a_result(points)
+        scores *= np.where(chances < _LEAST_CHANCE, 1e-150, 1) * chances
         if self._max_pulls is None:
             return scores
         # Several of a pool's arms may have the same settings.
         arms = np.array([self._alike.get(key, 1) for key in keys])
         return np.where(pulls < self._max_pulls * arms, scores, -1)
 
-    def _chance_of_a_result(self, points: Floats) -> Floats | float:
-        """Return the share of the runs nearby that did not fail, which is 1 far from any."""
+    def _chance_of_a_result(self, points: Floats) -> Floats:
+        """Return the share of the runs that did not fail, weighted by 1/distance⁴."""
         if not len(self._failed):
-            return 1.0
+            return np.ones(len(points))
         inputs, count = self._offer.coding.of(points), len(self._offer.coding.numbers)
 
         def nearby(runs: Floats) -> Floats:
             squares = cdist(inputs[:, :count], runs[:, :count], "sqeuclidean")
             squares += (inputs[:, None, count:] != runs[:, count:]).sum(axis=2)
-            return np.asarray(np.exp(-squares / inputs.shape[1] / _REACH_OF_A_FAILURE).sum(axis=1))
+            return np.asarray(np.sum((squares / inputs.shape[1] + 1e-12) ** -2, axis=1))
 
-        worked = nearby(self._measured) + 0.02
+        worked = nearby(self._measured) + _REACH_OF_A_FAILURE**-2
         return worked / (worked + nearby(self._failed))
 
     def _keys(self, points: Floats) -> list[bytes]:

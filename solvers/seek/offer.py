@@ -15,7 +15,8 @@ Score = Callable[[Floats], Floats]
 """Rates points. The higher the better."""
 
 _DRAWN = 3000
-_DIGITS = (3, 4, 5, 6)  # of a range. A setting gets the fewest that cost little of its score
+# Of a range. A setting gets the fewest that cost little of its score.
+_DIGITS = (3, 4, 5, 6)
 _REACHES = (
     None,
     0.07,

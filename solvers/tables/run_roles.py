@@ -233,7 +233,8 @@ class RunRoles:
         for outer in batches if not held else ():  # plots may be numbered anew in each block
             inside = data.held_constant([outer], factors)
             found = [f for f in data.held_constant([column, outer], factors) if f not in inside]
-            if found and data.levels(column, outer) > data.levels(column):
+            is_inner = not 0 < self._depth(column) < self._depth(outer)
+            if found and is_inner and data.levels(column, outer) > data.levels(column):
                 by, held = [column, outer], found
         is_known = self._is_batch(column) or is_headed(
             self._table.headings[column], "id", "counter", "time"
@@ -269,6 +270,12 @@ class RunRoles:
         self.notes.append(
             f"{quoted(label(column))} is read as whole plots, since {names} never changed in one."
         )
+
+    def _depth(self, column: int) -> int:
+        """Return 1, 2 or 3 if its heading names replicates, blocks within them or plots; else 0."""
+        heading = self._table.headings[column].lower()
+        words = enumerate(("rep", "block", "plot"), 1)
+        return max((depth for depth, word in words if word in heading), default=0)
 
     def _restarts(self, column: int) -> list[int]:
         """Return the columns in whose groups it numbers rows that other factors tell apart."""

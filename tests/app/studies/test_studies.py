@@ -348,3 +348,43 @@ def test_a_round_may_replace_the_constraints(http):
     assert "between 0 and 4" in study.post("runs", {"budget": 4}).text
     runs = study.add(budget=4, constraints=[{"where": {"flour": "rye"}, "at_most": 0}])
     assert len(runs) == 4 and all(run["settings"]["flour"] != "rye" for run in runs)
+
+
+def test_a_search_says_what_it_expects_and_takes_its_runs_back_as_results(http):
+    factors = {"temp": {"low": 150, "high": 200}, "flour": ["rye", "wheat"]}
+    study = Study(http, {"aim": "best", "factors": factors})
+    assert "search" not in study.read()
+
+    def reward(run):
+        return 9 - abs(run["settings"]["temp"] - 181) / 10 + (run["settings"]["flour"] == "rye")
+
+    study.measure(reward)
+    for number in (2, 3, 4):
+        runs = answer(study.post("runs", {"budget": 3, "round": number}))["runs"][-3:]
+        assert all(run["expected"]["reward"].keys() == {"mean", "lower", "upper"} for run in runs)
+        found = study.enter([run | {"reward": reward(run)} for run in runs])
+    assert found["search"]["best_run"]["results"]["reward"] > 9.8
+    assert found["analysis"]["method"] == "gaussian_process"
+    modelled = answer(study.post("runs", {"budget": 2, "aim": "model", "model": "quadratic"}))
+    assert "search" not in modelled and modelled["analysis"]["model"] == "quadratic"
+    assert answer(http.patch(study.path, json={"aim": "best"}))["search"] == found["search"]
+    assert "center_points: it is for the aim model" in refusal(
+        study.post("runs", {"budget": 2, "center_points": 1})
+    )
+
+
+def test_runs_of_ones_own_are_added_as_a_round(http):
+    study = Study(http)
+    own = study.runs[0]["settings"] | {"temp": 181}
+    body = {"settings": [own, own], "round": 2}
+    for _ in range(2):
+        runs = answer(study.post("runs", body))["runs"]
+        assert [(run["round"], run["settings"]) for run in runs[10:]] == [(2, own)] * 2
+    for wrong, cause in [
+        ({"settings": [own | {"temp": 1810}]}, "settings[0]: temp is 1810, far outside"),
+        ({"settings": [own | {"flour": "oat"}]}, "'oat' is not one of the levels"),
+        ({"settings": [own], "budget": 3}, "settings: they are the whole round"),
+    ]:
+        assert cause in refusal(study.post("runs", wrong))
+    vectors = Study(http, {"arms": {"a": [1, 0], "b": [0, 1]}, "budget": 2})
+    assert answer(vectors.post("runs", {"settings": ["b"]}))["runs"][-1]["arm"] == "b"

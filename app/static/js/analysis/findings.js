@@ -83,19 +83,21 @@ function bestCard({ best, responses }, estimates) {
   return Object.assign(card("Best settings", note, shown, notes), { ariaLabel: "Best settings" });
 }
 
-function detailCards(estimate, signal) {
-  const { profiles, fitted, columns, model } = estimate;
-  const sentences = whatMatters(estimate).map(({ kind, text }) =>
-    h(kind === "sure" ? "p.verdict" : "p.muted", text),
-  );
+function effectsCard(estimate, signal) {
+  const { columns, model } = estimate;
   const scale =
     model && columns.includes("intercept") && estimate.family === "gaussian"
       ? "A number's effect is its slope in the middle, over half its range, and ² is its curvature. A category's is from the average."
       : "These are the model's coefficients.";
-  const effects = card(
+  return card(
     "Which factors matter",
     undefined,
-    h("div.field", sentences),
+    h(
+      "div.field",
+      whatMatters(estimate).map(({ kind, text }) =>
+        h(kind === "sure" ? "p.verdict" : "p.muted", text),
+      ),
+    ),
     // A mixture's coefficients are for pure ingredients, which may be far from any run.
     !estimate.terms.some(({ term }) => term.includes(" + ")) && [
       effectsPlot(estimate, signal),
@@ -103,6 +105,10 @@ function detailCards(estimate, signal) {
     ],
     folded("The figures", termsTable(estimate), coefficientsTable(estimate)),
   );
+}
+
+function detailCards(estimate, signal) {
+  const { profiles, fitted } = estimate;
   const fit = card(
     "Does the model fit?",
     undefined,
@@ -117,7 +123,11 @@ function detailCards(estimate, signal) {
     profiles && responsePlots(estimate, signal),
     folded("The best candidates", predictionsTable(estimate)),
   );
-  return [response, h("div.pair.even", effects, fit)];
+  // A search's fit has no terms.
+  return [
+    response,
+    estimate.terms.length ? h("div.pair.even", effectsCard(estimate, signal), fit) : fit,
+  ];
 }
 
 function fitText({
@@ -127,11 +137,14 @@ function fitText({
   lack_of_fit: misfit,
   delta,
   outliers,
+  transform,
 }) {
+  const scale = transform === "none" ? "" : ` on the ${transform} scale`;
+  const rough = (figure) => `about ${number(Number(figure.toPrecision(2)))}${scale}`;
   const sentences = [
     explained !== null && `It explains ${wholePercent(explained)} of the variation.`,
-    sigma !== null && `One run varies by about ${number(Number(sigma.toPrecision(2)))}.`,
-    blockSigma && `Blocks vary by about ${number(Number(blockSigma.toPrecision(2)))}.`,
+    sigma !== null && `One run varies by ${rough(sigma)}.`,
+    blockSigma && `Blocks vary by ${rough(blockSigma)}.`,
     misfit?.p_value < delta && "It misses something: repeated runs agree better than it does.",
     outliers.length > 0 && `Too far off for chance: ${outliers.map(({ run }) => run).join(", ")}.`,
   ];
