@@ -48,6 +48,7 @@ def choices(seeds):
         show_rate(f"a null factor {label} is called", "≤ 7%", called)
     for layout in ("nested", "crossed"):
         gaps = [hard_cases.random_terms_gap(layout, 1000 + seed) for seed in seeds(100)]
+        gaps = [gap for gap in gaps if not np.isnan(gap)]
         show(f"{layout} terms: the largest gap", f"{max(gaps):.1e}", "≤ 1e-3", len(gaps))
 
 

@@ -1,6 +1,5 @@
 """From runs and their responses to the analysis, and the best settings."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -96,6 +95,8 @@ def _describe(response: Surface) -> Estimate:
         predictions=figures.predictions(response, shown, selection.count, selection.is_outside),
         fitted=figures.for_each_run(response.responses - response.residuals, response),
         residuals=figures.for_each_run(response.residuals, response),
+        outliers=figures.outlying_runs(response),
+        block_sigma=response.block_sigma,
         factors=figures.factor_codings(pool),
         left_out=[*results.left_out, *lacking],
         read_as=results.read_as,
@@ -113,29 +114,28 @@ def _describe(response: Surface) -> Estimate:
             *notes.fit_notes(response, answer),
         ]
         omitted = omitted_factors(response)
-    answer.notes += notes.best_notes(response, best, omitted)
-    answer.notes += _prediction_notes(pool, int(selection.is_outside.sum()), top != spec.top)
+        remarks = _prediction_notes(pool, int(selection.is_outside.sum()), top != spec.top)
+    else:
+        remarks = notes.outlier_notes(answer)
+    answer.notes += [*notes.best_notes(response, best, omitted), *remarks]
     return answer
 
 
 def _model_fields(response: Regression) -> dict[str, Any]:
     """Return the part of an answer that only a model with coefficients has."""
     pool, fitted, misfit = response.pool, response.fitted, response.fitted.lack_of_fit
-    others, sigmas = len(fitted.fit.theta) - response.width, list(fitted.components.values())
-    is_known = bool(sigmas) and None not in sigmas
+    others = len(fitted.fit.theta) - response.width
     return {
         "model": pool.factorial.model.text if pool.factorial else None,
         "terms": figures.term_tests(response),
         "coefficients": figures.coefficients(response),
         "pairs": figures.pairs(response),
         "lack_of_fit": misfit and LackOfFit.model_validate(misfit, from_attributes=True),
-        "block_sigma": math.hypot(*filter(None, sigmas)) if is_known else None,
         "variance_components": fitted.components,
         "rank": fitted.fit.rank - others if fitted.fit.rank > others else fitted.fit.rank,
         "theta": fitted.fit.theta[: response.width].tolist(),
         "columns": figures.column_names(pool),
         "covariance": figures.covariance(response),
-        "outliers": figures.outlying_runs(response),
         "reason": notes.reason(response),
     }
 

@@ -15,7 +15,6 @@ from solvers.answers.estimate import (
     ProfilePoint,
     TermTest,
 )
-from solvers.fit.diagnostics import outliers
 from solvers.fit.explored import Explored
 from solvers.fit.regression import Regression
 from solvers.fit.surface import Surface
@@ -184,9 +183,9 @@ def for_each_run(figures: Floats, response: Surface) -> list[float | None]:
     return listed
 
 
-def outlying_runs(response: Regression) -> Rows[Outlier]:
-    results, delta = response.results, response.spec.delta
-    runs, scores = (found[:_MOST_OUTLIERS].tolist() for found in outliers(response.fitted, delta))
+def outlying_runs(response: Surface) -> Rows[Outlier]:
+    results = response.results
+    runs, scores = (found[:_MOST_OUTLIERS].tolist() for found in response.outliers())
     return Rows(
         Outlier(
             run=results.runs.place(int(response.which[run])),

@@ -162,10 +162,10 @@ class Posterior:
         every = np.vstack([self.inputs, inputs])
         return Posterior(self.kernel, every, root, np.vstack([scores, surprises]))
 
-    def left_out(self) -> Floats:
-        """Return each run's residual when it is predicted by the others."""
-        inverse = cho_solve((self.root, True), np.eye(len(self.root)))
-        return np.asarray(self._weights / inverse.diagonal())
+    def left_out(self) -> tuple[Floats, Floats]:
+        """Return each run's residual when the others predict it, plain and in standard errors."""
+        precisions = cho_solve((self.root, True), np.eye(len(self.root))).diagonal()
+        return self._weights / precisions, self._weights / np.sqrt(precisions)
 
     @cached_property
     def _weights(self) -> Floats:

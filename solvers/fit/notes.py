@@ -6,10 +6,12 @@ import numpy as np
 
 from solvers.answers.estimate import Estimate
 from solvers.fit.best import Best
+from solvers.fit.goals import merit
 from solvers.fit.regression import Regression
 from solvers.fit.scales import nears_the_whole, whole_of
 from solvers.fit.surface import Surface
 from solvers.quoting import listed, printable
+from solvers.space.factors import settings_of
 from solvers.space.formulas import is_named
 from solvers.space.model_matrix import Model
 
@@ -71,13 +73,15 @@ def fit_notes(response: Regression, answer: Estimate) -> list[str]:
             "The response is only ever 0 or 1. If it marks success, set family to binomial, so "
             "that the predictions are chances."
         )
-    if answer.lack_of_fit and answer.lack_of_fit.p_value < spec.delta:
-        notes.append(_misfit_note(response, answer.lack_of_fit.p_value))
-    if answer.outliers:
+    if spec.ridge is not None:
         notes.append(
-            "Far from the fit, so check for a slip: "
-            f"{listed([outlier.run for outlier in answer.outliers])}."
+            "ridge counts as knowledge that the effects are small. Where they are not, sigma, the "
+            "intervals and the p-values are off."
         )
+    misfit = answer.lack_of_fit.p_value if answer.lack_of_fit else 1
+    if misfit < spec.delta:
+        notes += [_misfit_note(response, misfit), *_better_runs(response, answer)]
+    notes += outlier_notes(answer)
     whole = whole_of(response.responses)
     is_share = nears_the_whole(response.responses) and response.responses.max() < whole
     if is_share and answer.best and (answer.best.mean or 0) > whole and spec.mean is None:
@@ -86,9 +90,33 @@ def fit_notes(response: Regression, answer: Estimate) -> list[str]:
             "transform to logit."
         )
     chances = [term.p_value for term in answer.terms if term.p_value is not None]
-    if chances and min(chances) > spec.delta and spec.mean is None:
+    if chances and min(*chances, misfit) > spec.delta and spec.mean is None:
         notes.append("No term has a clear effect, so which settings come out best may be chance.")
     return notes
+
+
+def outlier_notes(answer: Estimate) -> list[str]:
+    runs = listed([outlier.run for outlier in answer.outliers])
+    return [f"Far from the fit, so check for a slip: {runs}."] if runs else []
+
+
+def _better_runs(response: Regression, answer: Estimate) -> list[str]:
+    """Point to repeated runs that beat the best prediction, as a factorial's centre can."""
+    settings, best, groups = response.results.runs.settings, answer.best, response.data.groups
+    if settings is None or best is None or best.mean is None:
+        return []
+    means = response.data.group_means(response.responses)[0]
+    merits = np.where(np.bincount(groups) > 1, merit(means, response.goal), -np.inf)
+    margin = (response.sigma or 0) / 10
+    if merits.max() <= merit(np.array([best.mean]), response.goal)[0] + margin:
+        return []
+    run = response.which[np.argmax(groups == merits.argmax())]
+    (levels,) = settings_of(response.pool.factors, settings[[run]])
+    place = listed([f"{name} {level}" for name, level in levels.items()])
+    return [
+        f"The runs at {place} averaged {means[merits.argmax()]:.4g}, which is better than the "
+        "model's best. Trust those runs, and add more near them."
+    ]
 
 
 def best_notes(response: Surface, best: Best | None, omitted: list[str]) -> list[str]:
@@ -96,7 +124,9 @@ def best_notes(response: Surface, best: Best | None, omitted: list[str]) -> list
         return []
     notes, mean = [], best.intervals[0][0]
     factorial, goal = response.pool.factorial, response.goal
-    if isinstance(goal, str) and best.at_an_end:
+    # Beyond the end of what was measured, a search may have runs that failed.
+    is_open = isinstance(response, Regression) or not response.results.left_out
+    if isinstance(goal, str) and best.at_an_end and is_open:
         is_alone = len(response.results.responses) == 1
         whose = "The best settings" if is_alone else f"For {response.name} alone, the best settings"
         notes.append(

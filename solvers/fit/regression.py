@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from solvers.errors import InvalidProblem, ProblemTooLarge
+from solvers.fit.diagnostics import outliers
 from solvers.fit.fitted import Contrasts, Fitted, FTest, Measurements
 from solvers.fit.likelihood import Curve, fit_likelihood
 from solvers.fit.linear import fit_linear, lacks_intercept
@@ -62,6 +63,9 @@ class Regression(Surface):
         self.fitted = fitted = self._fit()
         self.method, self.sigma, self.explained = fitted.method, fitted.sigma, fitted.explained
         self.degrees_of_freedom, self.residuals = fitted.fit.degrees_of_freedom, fitted.residuals
+        sigmas = list(fitted.components.values())
+        is_known = bool(sigmas) and None not in sigmas
+        self.block_sigma = math.hypot(*filter(None, sigmas)) if is_known else None
         own = fitted.sigma or np.nan_to_num(fitted.noise.sigma)
         self._spread = math.hypot(own, *filter(None, fitted.components.values()))
         if self.scale is not PLAIN:
@@ -115,6 +119,9 @@ class Regression(Surface):
         for ends, outer in ((middles - widths, np.minimum), (middles + widths, np.maximum)):
             figures.append(outer(*(self._in_own_units(ends, spread) for spread in spreads)))
         return np.column_stack(figures)
+
+    def outliers(self) -> tuple[Ints, Floats]:
+        return outliers(self.fitted, self.spec.delta)
 
     def half_widths(self, found: Contrasts, count: float) -> Floats:
         rank, delta = min(self.fitted.fit.rank, self.width), self.spec.delta / self.alternatives

@@ -22,7 +22,7 @@ from solvers.quoting import listed, quoted
 from solvers.space.blocks import Blocking, combined, lies_within
 
 _PLAIN = 0.01  # a p that shows something whatever is at stake
-_SUSPECT = 0.25  # one that does so if a finding depends on it
+_SUSPECT = 0.4  # one that does so if a finding depends on it
 _SHIFT = 1e-3
 _BY_CHANCE = 1e-4
 _FEWEST_PLOTS = 4
@@ -201,7 +201,7 @@ def _may_have_plots(fit: Regression) -> bool:
     """A study's are as it planned them."""
     is_linear = fit.method != "maximum_likelihood" and fit.results.runs.variances is None
     is_small = len(fit.results.runs) <= _MOST_RUNS and fit.width <= _MOST_COLUMNS
-    has_factors = 1 < len(fit.pool.factors) <= _MOST_FACTORS
+    has_factors = 0 < len(fit.pool.factors) <= _MOST_FACTORS
     return is_linear and is_small and has_factors and fit.results.rounds is None
 
 

@@ -29,6 +29,7 @@ class Surface(ABC):
     method: Method
     scale: Scale
     sigma: float | None  # of one run, on the scale
+    block_sigma: float | None  # of all the random terms together
     degrees_of_freedom: int
     explained: Explained
     residuals: Floats  # of each measured run, in the response's own units
@@ -50,6 +51,10 @@ class Surface(ABC):
     @abstractmethod
     def intervals(self, points: Floats, count: float) -> Floats:
         """Return a row of mean, lower and upper for each. They were picked from `count` in all."""
+
+    @abstractmethod
+    def outliers(self) -> tuple[Ints, Floats]:
+        """Return the measured runs that are too far from the fit for chance, and how far, as t."""
 
     def arm_means(self) -> Floats:
         return self.means(self.pool.points(slice(None)))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from solvers.fit.fitted import Explained
-from solvers.fit.gaussian_process import Coding, Observed, Posterior, likeliest_kernel
+from solvers.fit.gaussian_process import Coding, Kernel, Observed, Posterior, likeliest_kernel
 from solvers.fit.goals import merit
 from solvers.fit.scales import DISTRIBUTIONS, PLAIN, Scale, yeo_johnson
 from solvers.fit.surface import Surface
@@ -18,6 +18,8 @@ from solvers.space.blocks import combined
 from solvers.space.pool import Pool
 
 _MOST_TUNING_RUNS = 240  # that the kernel is chosen by; the fit then takes them all
+_SUSPECT, _WILD = 2.5, 12  # standard errors from what the other runs predict
+_FEWEST_JUDGES = 10
 _PREDICTED_AT_ONCE = 2000
 TAIL_DEGREES = 3
 """Claims have the tails of this t, as the kernel is an estimate and the runs went to the edge of
@@ -67,8 +69,8 @@ class Surrogate(Surface):
             np.maximum(np.median(self.weights) / self.weights, 1e-3),
             combined(*blocks) if blocks else None,
         )
-        self.warp, self.posterior = self._likeliest(observed)
-        kernel = self.posterior.kernel
+        self.warp, kernel, self._warped = self._likeliest(observed)
+        self.posterior = Posterior.after(kernel, self._warped)
         self.noise = math.sqrt(kernel.noise + (kernel.block_noise if blocks else 0))
         """Of one run, on the warp."""
         self._limits = DISTRIBUTIONS[spec.family].limits
@@ -76,7 +78,9 @@ class Surrogate(Surface):
             self._limits = (0, 100)
         self.residuals = self.responses - self.means(self.points)
         self.degrees_of_freedom = len(self.which) - 1
-        self.sigma, self.explained = self._summary()
+        self.sigma = self._on_the_scale(kernel.noise)
+        self.block_sigma = self._on_the_scale(kernel.block_noise) if blocks else None
+        self.explained = self._explained()
 
     def means(self, points: Floats) -> Floats:
         middles = [self.posterior.means(inputs) for inputs in in_turn(self.coding.of(points))]
@@ -88,6 +92,17 @@ class Surrogate(Surface):
     def forecasts(self, points: Floats) -> Floats:
         """Return a row of mean, lower and upper for the result of one more run at each."""
         return self._intervals(points, self.noise)
+
+    def outliers(self) -> tuple[Ints, Floats]:
+        """Judge the farthest run by a kernel that is chosen without it, lest it excuse itself."""
+        scores = self.posterior.left_out()[1]
+        run, tuning = np.abs(scores).argmax(keepdims=True), self._tuning_runs()
+        if abs(scores[run[0]]) > _SUSPECT and len(scores) >= _FEWEST_JUDGES:
+            kernel, _ = likeliest_kernel(self.coding, self._warped.some(np.setdiff1d(tuning, run)))
+            scores = Posterior.after(kernel, self._warped).left_out()[1]
+            if abs(scores[run[0]]) > _WILD:
+                return run, scores[run]
+        return run[:0], scores[:0]
 
     def in_own_units(self, warped: Floats) -> Floats:
         return np.asarray(np.clip(self.warp.back(warped), *self._limits))
@@ -104,7 +119,7 @@ class Surrogate(Surface):
             [self._mean(middles), back(middles - widths), back(middles + widths)]
         )
 
-    def _likeliest(self, observed: Observed) -> tuple[Scale, Posterior]:
+    def _likeliest(self, observed: Observed) -> tuple[Scale, Kernel, Observed]:
         """Try each warp with its own likeliest kernel, and compare them with their Jacobians."""
         runs, tried = self._tuning_runs(), []
         for warp in self._warps():
@@ -113,8 +128,7 @@ class Surrogate(Surface):
             tried.append(
                 (density + warp.log_slope(self.responses[runs]).sum(), warp, kernel, warped)
             )
-        _, warp, kernel, warped = max(tried, key=lambda each: each[0])
-        return warp, Posterior.after(kernel, warped)
+        return max(tried, key=lambda each: each[0])[1:]
 
     def _tuning_runs(self) -> Ints:
         """Return all the runs; or, of very many, the best and an even share of the others."""
@@ -133,19 +147,23 @@ class Surrogate(Surface):
             scales = [yeo_johnson(p, middle, spread) for p in powers.get(str(self.goal), (0, 1, 2))]
         return [_standardised(scale, results) for scale in scales]
 
-    def _summary(self) -> tuple[float, Explained]:
-        """Return the noise of a typical run, and the shares explained, on the stated scale."""
+    def _on_the_scale(self, variance: float) -> float:
+        """Return a noise's standard deviation at a typical result, on the stated scale."""
+        middle = np.median(self.warp.forward(self.responses))
+        if self.scale is not PLAIN:
+            return math.sqrt(variance) * float(self.scale.forward(self.responses).std())
+        return float(np.ptp(self.warp.back(middle + np.array([-1, 1]) * math.sqrt(variance))) / 2)
+
+    def _explained(self) -> Explained:
         stated, warped = self.scale.forward, self.warp.forward(self.responses)
-        ends = self.warp.back(np.median(warped) + np.array([-1, 1]) * self.noise)
         fitted = self.warp.back(self.posterior.means(self.posterior.inputs))
-        by_others = self.warp.back(warped - self.posterior.left_out())
+        by_others = self.warp.back(warped - self.posterior.left_out()[0])
         results = stated(self.responses)
         explained, predicted = (
             float(1 - np.mean((results - stated(own)) ** 2) / results.var())
             for own in (fitted, by_others)
         )
-        sigma = np.ptp(ends) / 2 if self.scale is PLAIN else self.noise * results.std()
-        return float(sigma), Explained(explained, predicted=predicted)
+        return Explained(explained, predicted=predicted)
 
 
 def _standardised(scale: Scale, results: Floats) -> Scale:

@@ -243,7 +243,8 @@ class PoolSpec(Strict):
         for other in ("factors", "candidates"):
             if fields.get(other) is not None:
                 raise ValueError(f"{other}: the table is the pool already; give one or the other")
-        if all(fields.get(name) is None for name in _NEED_FACTORS):
+        is_sought = fields.get("aim") == "best" and isinstance(fields["arms"], Cells)
+        if not is_sought and all(fields.get(name) is None for name in _NEED_FACTORS):
             return fields
         return {**fields, "arms": None, "candidates": fields["arms"]}
 

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from solvers.errors import InvalidProblem
 from solvers.fit.surrogate import in_turn
-from solvers.numerics.arrays import Flags, Floats, largest
+from solvers.numerics.arrays import Floats, largest
+from solvers.seek.history import History
 from solvers.seek.offer import Offer
 from solvers.seek.prospects import Improvement, Prospects
 from solvers.stopping import ShouldStop
@@ -18,17 +18,9 @@ _SHORTLIST = 800
 _STARTS, _LEADING_STARTS = 3, 2
 # Of a repeat's worth. What passes for noise is often a roughness that a repeat only confirms.
 _REPEAT = 0.05
-_REACH_OF_A_FAILURE = 0.25  # a mean square distance, in the inputs' units
-_LEAST_CHANCE = 0.8  # of a result. Below it, a run is chosen only if nothing else is left
-
-
-@dataclass(frozen=True)
-class History:
-    """The runs so far, in any state."""
-
-    points: Floats
-    is_measured: Flags
-    has_failed: Flags
+# In a round of so many runs, the first counts uncertainty this little: it tries what looks best.
+_CAUTIOUS_FROM, _CAUTION = 4, 0.1
+_CROWDED, _MOST_DARING = 0.02, 64  # a hundredth of a range
 
 
 class Batch:
@@ -36,27 +28,42 @@ class Batch:
         self, offer: Offer, prospects: Prospects, history: History, max_pulls: int | None
     ) -> None:
         self._offer, self._prospects, self._max_pulls = offer, prospects, max_pulls
+        self._daring, self._chosen = 1.0, list[Floats]()
         self._pulls = Counter(self._keys(history.points))
         self._alike = Counter(self._keys(offer.points) if max_pulls else ())
-        self._failed = offer.coding.of(history.points[history.has_failed])
-        self._measured = offer.coding.of(history.points[history.is_measured])
+        self._history = history
         if len(pending := history.points[~(history.is_measured | history.has_failed)]):
             prospects.add_pending(pending)
 
     def choose(self, sizes: Sequence[int], hard: Sequence[int], should_stop: ShouldStop) -> Floats:
         """Return runs for blocks of these sizes. A block's first run sets its `hard` factors."""
-        offer, chosen = self._offer, list[Floats]()
+        offer, chosen = self._offer, self._chosen
         shortlist = self._shortlist(offer.points, max(_SHORTLIST, 2 * sum(sizes)))
         for size in sizes:
             points, held = shortlist, list[int]()
             for _ in range(size):
-                chosen.append(run := self._best(points, held, should_stop()))
+                is_cautious = not chosen and sum(sizes) >= _CAUTIOUS_FROM
+                self._daring = _CAUTION if is_cautious else max(self._daring, 1)
+                run = self._best(points, held, should_stop())
+                if self._gaps(run[None])[0] < 2 * _CROWDED:
+                    self._daring = min(2 * self._daring, _MOST_DARING)
+                chosen.append(run)
                 self._prospects.add_pending(run[None])
                 self._pulls.update(self._keys(run[None]))
                 if hard and not held:
                     held = list(hard)
                     points = self._shortlist(offer.holding(offer.points, run, held), _SHORTLIST)
         return np.array(chosen)
+
+    def _gaps(self, points: Floats) -> Floats:
+        """Return how far each is from this round's nearest run, along the input that differs most.
+
+        Listed arms are all different, however close they are.
+        """
+        if self._offer.is_listed or not self._chosen:
+            return np.full(len(points), np.inf)
+        coded = self._offer.coding.of
+        return np.asarray(cdist(coded(points), coded(np.array(self._chosen)), "chebyshev").min(1))
 
     def _shortlist(self, points: Floats, count: int) -> Floats:
         if not isinstance(self._prospects, Improvement):  # the best to start with lie together
@@ -84,28 +91,16 @@ class Batch:
         """Return each one's worth, less for a repeat or near failures; −1 if it is used up."""
         keys = self._keys(points)
         pulls = np.array([self._pulls.get(key, 0) for key in keys])
-        scores = np.where(pulls > 0, _REPEAT, 1) * (self._prospects.worth(points) + 1e-100)
-        chances = self._chance_of_a_result(points)
-        scores *= np.where(chances < _LEAST_CHANCE, 1e-150, 1) * chances
+        scores = np.where(pulls > 0, _REPEAT, 1) * (
+            self._prospects.worth(points, self._daring) + 1e-100
+        )
+        scores *= self._history.promise(self._offer.coding, points)
+        scores[self._gaps(points) < _CROWDED] *= 1e-120
         if self._max_pulls is None:
             return scores
         # Several of a pool's arms may have the same settings.
         arms = np.array([self._alike.get(key, 1) for key in keys])
         return np.where(pulls < self._max_pulls * arms, scores, -1)
-
-    def _chance_of_a_result(self, points: Floats) -> Floats:
-        """Return the share of the runs that did not fail, weighted by 1/distance⁴."""
-        if not len(self._failed):
-            return np.ones(len(points))
-        inputs, count = self._offer.coding.of(points), len(self._offer.coding.numbers)
-
-        def nearby(runs: Floats) -> Floats:
-            squares = cdist(inputs[:, :count], runs[:, :count], "sqeuclidean")
-            squares += (inputs[:, None, count:] != runs[:, count:]).sum(axis=2)
-            return np.asarray(np.sum((squares / inputs.shape[1] + 1e-12) ** -2, axis=1))
-
-        worked = nearby(self._measured) + _REACH_OF_A_FAILURE**-2
-        return worked / (worked + nearby(self._failed))
 
     def _keys(self, points: Floats) -> list[bytes]:
         return [row.tobytes() for row in self._offer.coding.of(points).round(9) + 0.0]

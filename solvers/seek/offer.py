@@ -17,13 +17,8 @@ Score = Callable[[Floats], Floats]
 _DRAWN = 3000
 # Of a range. A setting gets the fewest that cost little of its score.
 _DIGITS = (3, 4, 5, 6)
-_REACHES = (
-    None,
-    0.07,
-    0.015,
-    0.003,
-    0.0004,
-)  # of a step, as a share of a range; None is anywhere in it
+# Of a step, as a share of a range. None is anywhere in it.
+_REACHES = (None, 0.07, 0.012, 0.002, 0.0003)
 _MOST_MOVES, _MOST_STEPS = 400, 25
 
 

@@ -11,6 +11,7 @@ from solvers.fit.gaussian_process import Coding, Posterior
 from solvers.fit.goals import merit_of_several
 from solvers.fit.surrogate import TAIL_DEGREES, Surrogate, in_turn
 from solvers.numerics.arrays import Floats, largest, squared_norms
+from solvers.seek.history import History
 from solvers.seek.offer import Offer
 
 _FUTURES = 32  # imagined for the pending runs' results
@@ -24,8 +25,8 @@ _GAIN_DRAWS = 1000
 
 class Prospects(ABC):
     @abstractmethod
-    def worth(self, points: Floats) -> Floats:
-        """Return a figure from 0 up for each. The higher the better."""
+    def worth(self, points: Floats, daring: float) -> Floats:
+        """Return a figure from 0 up for each. `daring` multiplies its uncertainty."""
 
     @abstractmethod
     def add_pending(self, points: Floats) -> None: ...
@@ -41,7 +42,7 @@ class Coverage(Prospects):
         self._coding, self._posterior = coding, Posterior.before_any_run(coding)
         self._watched = coding.of(points[:_WATCHED])
 
-    def worth(self, points: Floats) -> Floats:
+    def worth(self, points: Floats, daring: float) -> Floats:
         inputs, posterior = self._coding.of(points), self._posterior
         shared = squared_norms(posterior.covariance(inputs, self._watched))
         return shared / (posterior.at(inputs)[1] ** 2 + posterior.kernel.noise)
@@ -73,17 +74,17 @@ class Improvement(Prospects):
         self._rivals = self._coding.of(self.leaders)
         self._best = self._best_of_each_future()
 
-    def worth(self, points: Floats) -> Floats:
+    def worth(self, points: Floats, daring: float) -> Floats:
         inputs = self._coding.of(points)
         beliefs = [posterior.at(inputs) for posterior in self._posteriors]
         if self._sign:
             means, errors = beliefs[0]
-            leads = (self._sign * means - self._best) / errors[:, None]
+            leads = (self._sign * means - self._best) / (daring * errors[:, None])
             gains = leads * ndtr(leads) + np.exp(-(leads**2) / 2) / math.sqrt(2 * math.pi)
             improvements = errors * np.maximum(gains, 0).mean(axis=1)
         else:
             drawn = [
-                means[..., None] + errors[:, None, None] * draws
+                means[..., None] + daring * errors[:, None, None] * draws
                 for (means, errors), draws in zip(beliefs, self._draws, strict=True)
             ]
             leads = self._merit_of_warped(drawn) - self._best[:, None]
@@ -110,16 +111,23 @@ class Improvement(Prospects):
         drawn = [means + errors[:, None] * draws for (means, errors), draws in pairs]
         return np.asarray(self._merit_of_warped(drawn).max(axis=1))
 
-    def gains_over(self, run: Floats, offer: Offer) -> Floats:
+    def gains_over(self, run: Floats, offer: Offer, history: History) -> Floats:
         """Return draws of how much better the best on offer truly is than this run.
 
         That is in the response's own units, or for several responses in desirability.
         """
-        hopes = np.concatenate(list(map(self._hopes, in_turn(offer.points))))
+
+        def hopes_of(points: Floats) -> Floats:
+            return np.where(
+                history.promise(self._coding, points) > 0.5, self._hopes(points), -1e300
+            )
+
+        hopes = np.concatenate(list(map(hopes_of, in_turn(offer.points))))
         points = offer.points[largest(hopes, _CONTENDERS)]
         # A sample hardly ever lands on a peak, so some of it climbs.
         starts = [offer.points[largest(hopes, _CLIMBERS)], offer.allowed(self.leaders[:_CLIMBERS])]
-        contenders = np.vstack([points, offer.climbed(self._hopes, np.vstack(starts))])
+        contenders = np.vstack([points, offer.climbed(hopes_of, np.vstack(starts))])
+        contenders = contenders[hopes_of(contenders) > -1e300]
         inputs, drawn = self._coding.of(np.vstack([run, contenders])), []
         for posterior in (each.posterior for each in self._surrogates):
             sizes, axes = np.linalg.eigh(posterior.covariance(inputs, inputs))

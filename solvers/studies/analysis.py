@@ -20,6 +20,7 @@ from solvers.quoting import listed
 from solvers.requests.results import Results, analysis_pool, results_in
 from solvers.requests.runs import runs_in_dataset
 from solvers.requests.spec import AnalysisSpec
+from solvers.seek.history import History
 from solvers.space.pool import Pool
 from solvers.space.runs import Runs
 from solvers.studies.records import Study
@@ -58,13 +59,15 @@ class Findings(NamedTuple):
 
 def analyse(study: Study) -> Findings:
     if not any(run.is_measured for run in study.runs):
-        return Findings(None, "No run has a result yet.")
+        has_failed = all(run.has_failed for run in study.runs)
+        return Findings(None, "Every run has failed." if has_failed else "No run has a result yet.")
     fits: Sequence[Surface]
     try:
         if study.aim == "best":
             fits = surrogates = surrogates_of(study)
             spec = analysis_request(study, study.responses)
-            search = standing(study, spec, surrogates)
+            pool, runs = planned_runs(study)
+            search = standing(study, spec, history_of(study, pool, runs), surrogates)
         else:
             fits, search = _fits(study, _ready_responses(study), fit_response), None
         analysis = describe_fits(fits) if fits else None
@@ -75,6 +78,8 @@ def analyse(study: Study) -> Findings:
         f"The results so far are too few to fit the model of {listed(waiting)}; enter more or, if "
         "runs have failed, add some."
     )
+    if study.aim == "best":
+        reason = f"A fit of {listed(waiting)} needs three results that are not all the same."
     return Findings(analysis, reason if waiting else None, search)
 
 
@@ -86,6 +91,14 @@ def surrogates_of(study: Study) -> list[Surrogate]:
     }
     ready = [name for name, own in measured.items() if len(own) > 2 and min(own) < max(own)]
     return _fits(study, ready, Surrogate)
+
+
+def history_of(study: Study, pool: Pool, runs: Runs) -> History:
+    return History(
+        runs.points(pool),
+        np.array([run.is_measured for run in study.runs], dtype=bool),
+        np.array([run.has_failed for run in study.runs], dtype=bool),
+    )
 
 
 def pool_of_study(study: Study, spec: AnalysisSpec) -> Pool:

@@ -32,7 +32,7 @@ MAX_SEARCH_RUNS, MAX_SEARCH_ROUND = 1000, 400  # with the aim `best`
 OF_ONE_ROUND = ("budget", "precision", "power", "center_points", "blocks", "rounding", "seed")
 _ONLY_FOR_A_MODEL = (
     *("power", "precision", "effect", "center_points", "criterion", "targets", "constraints"),
-    *("mean", "ridge", "prove"),
+    *("mean", "ridge", "prove", "sigma", "solver", "tolerance", "prediction_variance"),
 )
 
 
@@ -91,9 +91,7 @@ class RoundSpec(StudyChange):
 def check_study(spec: StudySpec) -> None:
     """What can be refused before the solve."""
     if spec.aim == "best":
-        _refuse_in_a_search(
-            {n: getattr(spec, n) is not None for n in spec.model_fields_set} | {"prove": spec.prove}
-        )
+        _refuse_in_a_search({name: getattr(spec, name) for name in spec.model_fields_set})
     elif not spec.has_size:
         raise InvalidProblem("budget: a study needs a budget, blocks, a power or a precision.")
     if spec.response is not None:
@@ -146,5 +144,6 @@ def check_room(runs: int, aim: Aim, added: int = 0) -> None:
 
 def _refuse_in_a_search(fields: Mapping[str, Any]) -> None:
     for name in _ONLY_FOR_A_MODEL:
-        if fields.get(name):
+        value = fields.get(name)
+        if value is not None and not (isinstance(value, int | list) and not value):
             raise InvalidProblem(f"{name}: it is for the aim model, and the aim is best.")

@@ -10,11 +10,11 @@ from solvers.errors import InvalidProblem
 from solvers.fit.surrogate import Surrogate, coding_of
 from solvers.numerics.arrays import Floats, Ints
 from solvers.plans.plan import existing_runs
-from solvers.requests.pools import pool_to_predict
+from solvers.requests.pools import pool_to_predict, refuse_if_given
 from solvers.requests.regions import read_region
 from solvers.requests.spec import DesignSpec, StudySpec
 from solvers.requests.strata import hard_factors, planned_blocking
-from solvers.seek.batch import Batch, History
+from solvers.seek.batch import Batch
 from solvers.seek.offer import Offer
 from solvers.seek.prospects import Coverage, Improvement
 from solvers.space.candidates import NOT_FOUND
@@ -23,7 +23,7 @@ from solvers.space.run_sheet import arm_heading
 from solvers.space.runs import Runs
 from solvers.stopping import ShouldStop
 from solvers.studies import rounds
-from solvers.studies.analysis import planned_runs, surrogates_of
+from solvers.studies.analysis import history_of, planned_runs, surrogates_of
 from solvers.studies.records import Expectation, Study
 from solvers.studies.requests import RoundSpec
 
@@ -34,6 +34,8 @@ _SPREAD_OUT = "There are too few different results to go by, so these runs are s
 def first_round(spec: StudySpec, should_stop: ShouldStop) -> Study:
     """With no `budget`, it has two runs for each factor and two more, from 5 to 20."""
     pool = pool_to_predict(spec.model_copy(update={"family": "gaussian"}))
+    if any(factor.is_continuous for factor in pool.factors):
+        refuse_if_given(spec, ["variances"], "it needs a list of arms, and a range has none")
     made, notes = (None, []) if spec.existing is None else existing_runs(spec, pool)
     study = rounds.begun(spec, pool, made)
     if not spec.size:
@@ -75,11 +77,7 @@ def with_round(
         raise InvalidProblem("hard_to_change: it needs factors, and this study has a list.")
     random, surrogates = np.random.default_rng(spec.seed or 0), surrogates_of(study)
     offer, blocking = Offer(pool, region, random), planned_blocking(spec)
-    history = History(
-        made.points(pool),
-        np.array([run.is_measured for run in study.runs], dtype=bool),
-        np.array([run.has_failed for run in study.runs], dtype=bool),
-    )
+    history = history_of(study, pool, made)
     prospects = (
         Improvement(surrogates, random) if surrogates else Coverage(offer.coding, offer.points)
     )

@@ -11,11 +11,17 @@ from solvers.fit.goals import merit_of_several
 from solvers.fit.scales import nears_the_whole, whole_of
 from solvers.fit.surrogate import Surrogate
 from solvers.numerics.arrays import Floats
+from solvers.requests.regions import read_region
 from solvers.requests.spec import AnalysisSpec
+from solvers.seek.history import History
 from solvers.seek.offer import Offer
 from solvers.seek.prospects import Improvement
 from solvers.studies.records import RunRecord, Study
 from solvers.tables.dataset import Level
+
+_SLACK = 0.005  # of a region's limit, by which a run may have missed it
+_PRIOR_TRIALS = 10
+_NEGLIGIBLE = 1e-4  # of the results' range
 
 
 class BestRun(BaseModel):
@@ -54,24 +60,30 @@ class Search(BaseModel):
 
 
 @np.errstate(all="ignore")
-def standing(study: Study, spec: AnalysisSpec, surrogates: Sequence[Surrogate]) -> Search | None:
-    """Return None until some run has every response."""
+def standing(
+    study: Study, spec: AnalysisSpec, history: History, surrogates: Sequence[Surrogate]
+) -> Search | None:
+    """Return None until some run has every response. Runs outside the region come second."""
     runs = [run for run in study.runs if None not in map(run.results.get, study.responses)]
     if not runs:
         return None
-    columns = np.array([_shares(run, spec) for run in runs]).T
-    merits = merit_of_several(list(map(spec.goal_of, study.responses)), list(columns))(
-        list(columns)
-    )
+    if (region := read_region(spec)) is not None:
+        is_inside = region.allows(history.points, _SLACK)
+        runs = [run for run in runs if is_inside[run.run - 1]] or runs
+    columns = list(_results_by_response(runs, spec))
+    merits = merit_of_several(list(map(spec.goal_of, study.responses)), columns)(columns)
     rounds = np.array([run.round for run in runs])
     leaders = {
         number: runs[int(np.where(rounds <= number, merits, -np.inf).argmax())]
         for number in np.unique(rounds).tolist()
     }
     best = leaders[max(leaders)]
-    gain = _gain(study, best, surrogates) if len(surrogates) == len(study.responses) else None
+    is_fitted = len(surrogates) == len(study.responses)
+    gain = _gain(history, best, surrogates) if is_fitted else None
     return Search(
-        summary=_summary(best, spec, gain, columns),
+        summary=" ".join(
+            [_best_words(best, spec), *_gain_words(spec, gain, columns), *_slips(study, spec)]
+        ),
         best_run=BestRun(**best.model_dump(exclude={"results"}), results=_results(best)),
         by_round=[
             RoundBest(round=number, run=run.run, results=_results(run))
@@ -81,43 +93,71 @@ def standing(study: Study, spec: AnalysisSpec, surrogates: Sequence[Surrogate]) 
     )
 
 
-def _shares(run: RunRecord, spec: AnalysisSpec) -> Floats:
-    """Return its responses, each over its trials if it has any."""
-    trials = run.results.get(spec.trials or "") or 1
-    return np.asarray(np.array(list(map(run.results.get, spec.responses)), dtype=float) / trials)
+def _results_by_response(runs: Sequence[RunRecord], spec: AnalysisSpec) -> Floats:
+    """Return a row for each. A share of few trials is drawn towards the mean of all."""
+    results = np.array([[run.results[name] for run in runs] for name in spec.responses], float)
+    if spec.trials is None:
+        return results
+    trials = np.array([run.results.get(spec.trials) or 1 for run in runs])
+    typical = results.sum(axis=1, keepdims=True) / trials.sum()
+    return np.asarray((results + _PRIOR_TRIALS * typical) / (trials + _PRIOR_TRIALS))
 
 
 def _results(run: RunRecord) -> dict[str, float]:
     return {name: value for name, value in run.results.items() if value is not None}
 
 
-def _gain(study: Study, best: RunRecord, surrogates: Sequence[Surrogate]) -> Gain | None:
+def _gain(history: History, best: RunRecord, surrogates: Sequence[Surrogate]) -> Gain | None:
     first, random = surrogates[0], np.random.default_rng(0)
-    numbers = [run.run for run in study.runs if run.results.get(first.name) is not None]
     offer = Offer(first.pool, first.results.region, random)
-    gains = Improvement(surrogates, random).gains_over(first.points[numbers.index(best.run)], offer)
+    gains = Improvement(surrogates, random).gains_over(history.points[best.run - 1], offer, history)
     if not np.isfinite(gains).all():
         return None
     return Gain(likely=np.median(gains), upper=np.quantile(gains, 1 - first.spec.delta))
 
 
-def _summary(best: RunRecord, spec: AnalysisSpec, gain: Gain | None, columns: Floats) -> str:
-    """`columns` has a row of the runs' results for each response."""
-    pairs = zip(spec.responses, _shares(best, spec), strict=True)
-    results = " and ".join(f"{name} {value:.6g}" for name, value in pairs)
-    summary = f"Run {best.run} is the best so far, with {results}."
+def _best_words(best: RunRecord, spec: AnalysisSpec) -> str:
+    trials = best.results.get(spec.trials or "")
+    suffix = f" of {trials:g}" if trials else ""
+    results = " and ".join(f"{name} {best.results[name]:.6g}{suffix}" for name in spec.responses)
+    return f"Run {best.run} is the best so far, with {results}."
+
+
+def _gain_words(spec: AnalysisSpec, gain: Gain | None, columns: Sequence[Floats]) -> list[str]:
+    """`columns` has the runs' results for each response."""
     if gain is None:
-        return summary
-    unit = " in desirability, which goes from 0 to 1" if len(spec.responses) > 1 else ""
-    summary += (
-        f" Other settings may be about {_rough(gain.likely)} better{unit}, and are unlikely to be "
-        f"more than {_rough(gain.upper)} better."
-    )
-    whole, highest = whole_of(columns[0]), float(columns[0].max())
-    is_rising = len(columns) == 1 and spec.goal_of(spec.responses[0]) == "max"
-    if is_rising and nears_the_whole(columns[0]) and highest + gain.upper > whole * 1.001:
-        summary += f" If results cannot pass {whole:g}, only {_rough(whole - highest)} is left."
-    return summary
+        return []
+    results, is_alone = columns[0], len(columns) == 1
+    least = _NEGLIGIBLE * (float(np.ptp(results)) if is_alone else 1)
+    if gain.upper <= least:
+        return ["Other settings are unlikely to be any better."]
+    unit = "" if is_alone else " in desirability, which goes from 0 to 1"
+    likely = f"may be about {_rough(gain.likely)}" if gain.likely > least else "are probably no"
+    words = [
+        f"Other settings {likely} better{unit}, and are unlikely to be more than "
+        f"{_rough(gain.upper)} better."
+    ]
+    whole, highest = whole_of(results), float(results.max())
+    is_rising = is_alone and spec.goal_of(spec.responses[0]) == "max" and spec.family == "gaussian"
+    if is_rising and nears_the_whole(results) and highest + gain.upper > whole * 1.001:
+        words.append(f"If results cannot pass {whole:g}, only {_rough(whole - highest)} is left.")
+    return words
+
+
+def _slips(study: Study, spec: AnalysisSpec) -> list[str]:
+    """Name the latest results that missed what was expected by more than twice its interval."""
+    found = []
+    for run in study.runs if spec.family == "gaussian" else ():
+        for name, expected in (run.expected or {}).items():
+            if (result := run.results.get(name)) is not None:
+                width = expected.upper - expected.lower
+                noticeable = 0.05 * abs(expected.mean)
+                if abs(result - expected.mean) > max(2.5 * width, noticeable):
+                    found.append(
+                        f"Run {run.run} gave {name} {result:.6g}, where about {expected.mean:.3g} "
+                        "was expected; check that it is no slip."
+                    )
+    return found[-2:]
 
 
 def _rough(figure: float) -> str:

@@ -91,6 +91,11 @@ class RunRoles:
                 ):
                     roles.of[column], roles.stated[column] = "block", "block"
                     self._free.remove(column)
+            # In `diet:tank` both cannot be factors, or nothing would tell the plots from them.
+            numbered = [c for c in term if c in self._free and data.is_numbered(c)]
+            if len(term) > 1 and numbered and set(term) <= set(self._factors):
+                roles.of[numbered[-1]], roles.stated[numbered[-1]] = "block", "block"
+                self._free.remove(numbered[-1])
 
     def _drop_row_numbers(self) -> None:
         """But 1 to n may be a dose, if the results follow it."""
@@ -301,6 +306,9 @@ class RunRoles:
         numbered = [c for c in roles.having("number") if c not in roles.stated]
         for column in list(filter(data.is_numbered, numbered))[:_MOST_TESTED]:
             levels, is_free = data.levels(column), column in self._free
+            if is_free and self._counts_repeats(column):
+                roles.of[column] = "names"
+                continue
             if levels < (3 if is_free else 4) or levels == len(data):
                 continue
             others = [*self._factors, *roles.having("block", "covariate")]
@@ -308,10 +316,11 @@ class RunRoles:
             in_blocks = bool(set(outers) & set(roles.having("block", "covariate")))
             is_counter = is_headed(self._table.headings[column], "counter", "id")
             is_idle = in_blocks and data.effect(column, self._results, others) > 0.05
-            if is_free and outers and (is_counter or is_idle):
+            is_latin = self._lies_in_latin_square(column)
+            if is_free and outers and ((is_counter and not is_latin) or is_idle):
                 self._roles.of[column] = "names"
                 continue
-            if outers and (is_free or self._lies_in_latin_square(column)):
+            if outers and (is_free or is_latin):
                 doubt = f"has the numbers 1 to {levels}, each once in every group of runs"
             elif levels <= _MOST_NUMBERED and data.zigzags(column, self._results, others):
                 doubt = f"has the numbers 1 to {levels}, and the results zigzag along them"
@@ -320,6 +329,12 @@ class RunRoles:
             self._roles.questions.ask(
                 self._table.label(column), doubt, _LABELS | _SET | (_IGNORE if is_free else {})
             )
+
+    def _counts_repeats(self, column: int) -> bool:
+        """Whether it only numbers the repeats within crossed blocks, as a gauge study's trials."""
+        data, blocks = self._data, self._roles.having("block")
+        is_named = is_headed(self._table.headings[column], "counter", "id")
+        return is_named and len(blocks) > 1 and data.levels(*blocks, column) == len(data)
 
     def _lies_in_latin_square(self, column: int) -> bool:
         data, levels = self._data, self._data.levels(column)

@@ -87,7 +87,10 @@ def drifting(seed, drift=3.0):
 
 
 def random_terms_gap(layout, seed):
-    """Return how far an unbalanced fit with two random terms is from statsmodels'."""
+    """Return how far an unbalanced fit with two random terms is from statsmodels'.
+
+    Theirs may fail where a variance is 0, and then it is NaN.
+    """
     random = np.random.default_rng(seed)
     runs = crossed(outer=range(8), inner=range(5), repeat=range(3)).sample(90, random_state=seed)
     plots = 5 * runs.outer + runs.inner if layout == "nested" else runs.inner
@@ -105,6 +108,9 @@ def random_terms_gap(layout, seed):
         model = smf.mixedlm(
             "y ~ x + z", runs.assign(**coded), groups=np.ones(90), vc_formula=variances
         )
-        fit = model.fit(method="powell", xtol=1e-10, ftol=1e-14)
+        try:
+            fit = model.fit(method="powell", xtol=1e-10, ftol=1e-14)
+        except np.linalg.LinAlgError:
+            return np.nan
     ours = [*found.theta, found.sigma, *found.variance_components.values()]
     return gap(ours, [*fit.fe_params, *np.sqrt([fit.scale, *fit.vcomp])])

@@ -145,7 +145,7 @@ def test_plots_are_found_in_an_order_that_holds_a_factor():
 
 @pytest.mark.parametrize("layout", ["nested", "crossed"])
 def test_two_random_terms_agree_with_statsmodels(layout):
-    assert max(hard_cases.random_terms_gap(layout, seed) for seed in range(2)) < 1e-3
+    assert all(hard_cases.random_terms_gap(layout, seed) < 1e-3 for seed in range(2))
 
 
 def test_a_gauge_study_gets_its_variance_components():
@@ -208,3 +208,25 @@ def test_a_ridge_fits_more_terms_than_runs():
     rows = smf.ols("reward ~ (a + b + c)**2", runs).exog
     expected = np.linalg.solve(rows.T @ rows + np.diag([0] + [2] * 6), rows.T @ runs.reward)
     assert found.theta == pytest.approx(expected)
+
+
+def test_tanks_that_are_numbered_within_each_diet_are_no_crossed_blocks():
+    runs = crossed(diet=["old", "new"], tank=[1, 2, 3], fish=range(8))[["diet", "tank"]]
+    runs["reward"] = np.repeat(5 * noise(6, 3), 8) + noise(48)
+    assert "add tank:diet to block" in " ".join(nextarm.estimate(runs, block="tank").notes)
+    (diet,) = nextarm.estimate(runs, block="diet:tank").terms
+    assert diet.denominator_df == pytest.approx(4)
+
+
+def test_a_latin_square_is_asked_about_under_any_headings():
+    runs = crossed(row=[1, 2, 3, 4], col=[1, 2, 3, 4])
+    runs = runs.assign(trt=np.array(list("abcd"))[(runs.row + runs.col) % 4], reward=noise(16))
+    with pytest.raises(nextarm.UnclearRoles, match="row"):
+        nextarm.estimate(runs)
+
+
+def test_a_centre_that_beats_every_corner_is_pointed_out():
+    runs = pd.concat([cube("ab", 2), pd.DataFrame({"a": [0] * 4, "b": [0] * 4})])
+    runs["reward"] = 50 - 5 * runs.a**2 + 0.3 * noise(12)
+    notes = " ".join(nextarm.estimate(runs).notes)
+    assert f"a 0, b 0 averaged {runs.reward[-4:].mean():.4g}" in notes

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
+from scipy.spatial.distance import pdist
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 from solvers.errors import InvalidProblem
@@ -127,7 +128,7 @@ def test_several_responses_seek_their_compromise():
     found = analyse(after(3, results_of, factors=ranges(2), **fields))
     best = found.search.best_run.settings
     assert 0.25 < best["x0"] < 0.6 and abs(best["x1"] - 0.6) < 0.12
-    assert "desirability" in found.search.summary and found.search.gain.likely < 0.05
+    assert "gloss" in found.search.summary and found.search.gain.likely < 0.05
 
 
 def test_it_finds_the_best_of_many_vectors_without_running_any_twice():
@@ -165,7 +166,8 @@ def test_it_keeps_away_from_where_runs_fail():
 
     study = after(6, results_of, factors=ranges(2))
     assert np.mean([run.has_failed for run in study.runs[6:]]) < 0.6
-    assert analyse(study).search.best_run.results["reward"] > 0.6
+    search = analyse(study).search
+    assert search.best_run.results["reward"] > 0.6 and search.gain.likely < 0.15
 
 
 def test_a_hard_factor_is_held_within_each_block():
@@ -180,3 +182,38 @@ def test_any_size_of_results_gives_a_round(scale):
     study = after(1, lambda run: {"reward": scale * bowl(run)["reward"]}, factors=ranges(2))
     assert len({tuple(run) for run in settings(study.runs)}) == 10
     assert (analyse(study).analysis is None) == (scale == 0) == bool(study.plan.rounds[1].notes)
+
+
+def earlier(results):
+    return [{"settings": {"x0": x}, "reward": reward} for x, reward in results.items()]
+
+
+PEAK = {0: 1, 0.2: 4, 0.4: 7, 0.6: 9, 0.69: 10, 0.705: 9.9, 0.71: 10, 0.8: 9, 0.9: 7.2, 1: 5}
+
+
+def test_a_slip_is_pointed_out():
+    found = analyse(started(factors=ranges(1), existing=earlier(PEAK | {0.7: 1.01})))
+    assert [row.run for row in found.analysis.outliers] == ["run 11"]
+    study = measured(
+        started(factors=ranges(1), existing=earlier(PEAK), budget=1), lambda _: {"reward": 99}
+    )
+    assert "Run 11 gave reward 99, where about" in analyse(study).search.summary
+
+
+def test_the_best_run_is_one_that_the_region_allows():
+    region = [{"coefficients": {"x0": 1}, "max": 0.3}]
+    search = analyse(started(factors=ranges(1), existing=earlier(PEAK), region=region)).search
+    assert search.best_run.settings == {"x0": 0.2} and search.gain.likely > 1
+
+
+def test_one_lucky_trial_is_not_the_best_run():
+    def results_of(run):
+        return {"ok": 1, "n": 1} if run["x0"] < 0.25 else {"ok": round(36 * run["x0"]), "n": 40}
+
+    study = after(0, results_of, factors=ranges(1), family="binomial", response="ok", trials="n")
+    assert " of 40." in analyse(study).search.summary
+
+
+def test_a_large_round_is_not_spent_on_copies():
+    study = extended(after(0, bowl, factors=ranges(2), budget=30), budget=16)
+    assert pdist(settings(study.runs[30:])).min() > 0.005
