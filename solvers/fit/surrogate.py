@@ -96,7 +96,7 @@ class Surrogate(Surface):
     def outliers(self) -> tuple[Ints, Floats]:
         """Judge the farthest run by a kernel that is chosen without it, lest it excuse itself."""
         scores = self.posterior.left_out()[1]
-        run, tuning = np.abs(scores).argmax(keepdims=True), self._tuning_runs()
+        run, tuning = np.abs(scores).argmax(axis=0, keepdims=True), self._tuning_runs()
         if abs(scores[run[0]]) > _SUSPECT and len(scores) >= _FEWEST_JUDGES:
             kernel, _ = likeliest_kernel(self.coding, self._warped.some(np.setdiff1d(tuning, run)))
             scores = Posterior.after(kernel, self._warped).left_out()[1]
