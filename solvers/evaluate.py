@@ -92,6 +92,7 @@ def _outside(region: Region | None, runs: Runs) -> list[str]:
     if region is None or runs.settings is None or not len(region.bounds):
         return []
     is_outside = ~region.meets_inequalities(runs.settings, _SUM_SLACK)
+    is_outside |= region.has_too_many(runs.settings)
     places = [runs.place(run) for run in np.flatnonzero(is_outside).tolist()]
     return [f"These lie outside the region: {listed(places)}."] if places else []
 

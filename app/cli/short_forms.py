@@ -33,9 +33,10 @@ def read_factors(texts: list[str]) -> dict[str, Any]:
         name, levels = _assignment(text, "--factor", "temp=150,175,200")
         if name in factors:
             raise InvalidRequest(f"--factor: {quoted(name)} is given twice.")
-        if "," not in levels and 1 <= levels.count(":") <= 2:
-            ends = map(_level, levels.split(":"))
-            factors[name] = dict(zip(("low", "high", "levels"), ends, strict=False))
+        ends = list(map(_level, levels.split(":")))
+        scale = {"scale": ends.pop()} if len(ends) > 2 and ends[-1] == "log" else {}
+        if "," not in levels and 2 <= len(ends) <= 3:
+            factors[name] = dict(zip(("low", "high", "levels"), ends, strict=False)) | scale
         else:
             factors[name] = [_level(level) for level in levels.split(",")]
     return factors
@@ -73,7 +74,8 @@ def _or_json(name: str, read: Callable[[str], Any]) -> Callable[[str], Any]:
 SHORT_FORMS = {
     "factors": Form(
         read_factors,
-        "Once for each: temp=150,175,200, a range temp=150:200, or 150:200:3.",
+        "Once for each: temp=150,175,200, a range temp=150:200, or 150:200:3. "
+        "A range that ends in :log is on a log scale.",
         list[str],
         "NAME=LEVELS",
         "factor",
@@ -86,7 +88,7 @@ SHORT_FORMS = {
     ),
     "mixture": Form(
         _or_json("mixture", lambda text: {"components": read_names(text)}),
-        "Components that add up to 1: oil,wax,resin; or JSON with a total.",
+        "Components that add up to 1: oil,wax,resin; or JSON with a total or at_most.",
     ),
     "blocks": Form(
         _or_json("blocks", lambda text: {"sizes": list(map(_level, text.split(",")))}),

@@ -108,6 +108,7 @@ class ProfilePoint(BaseModel):
 class FactorCoding(BaseModel):
     low: float | None = optional("Of a numeric factor: coded as −1, if the model has an intercept.")
     high: float | None = optional("Likewise, coded as 1.")
+    scale: Literal["log"] | None = optional("If it is the factor's logarithm that is coded.")
     categories: list[int | float | str] | None = optional("Of any other factor.")
 
 

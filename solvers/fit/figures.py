@@ -22,7 +22,7 @@ from solvers.fit.terms import terms_of
 from solvers.numerics.arrays import Flags, Floats, Ints
 from solvers.numerics.intervals import range_tail, tukey_multiplier
 from solvers.sizes import MAX_RANK
-from solvers.space.factors import Values
+from solvers.space.factors import Factor, Values
 from solvers.space.pool import Pool
 from solvers.space.run_sheet import vector_headings
 
@@ -39,12 +39,14 @@ def column_names(pool: Pool) -> list[str]:
 def factor_codings(pool: Pool) -> dict[str, FactorCoding] | None:
     if pool.factorial is None:
         return None
-    return {
-        factor.name: FactorCoding(low=factor.level_values.min(), high=factor.level_values.max())
-        if factor.is_numeric
-        else FactorCoding(categories=list(factor.levels))
-        for factor in pool.factors
-    }
+    return {factor.name: _coding(factor) for factor in pool.factors}
+
+
+def _coding(factor: Factor) -> FactorCoding:
+    if not factor.is_numeric:
+        return FactorCoding(categories=list(factor.levels))
+    low, high = float(min(factor.levels)), float(max(factor.levels))
+    return FactorCoding(low=low, high=high, scale="log" if factor.is_log else None)
 
 
 def covariance(response: Regression) -> list[list[float | None]] | None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from solvers.numerics.arrays import Flags, Floats, distinct_rows
 from solvers.space.candidates import neighbours, sample_of_grid
 from solvers.space.factors import Values
 from solvers.space.region import Region
+from solvers.space.sparse_blends import sparse_blends
 
 Merit = Callable[[Values], Floats]
 """NaN for settings that cannot be predicted."""
@@ -18,6 +20,8 @@ Merit = Callable[[Values], Floats]
 _DRAWN = 1000
 _STARTS = 6  # of each kind
 _MOST_NEIGHBOURS = 2000
+_FACES = 20  # that are climbed, where a blend may have only some of the components
+_TRADED = (1e-3, 0.1, 0.5, 1.0)  # of a component, for one that the blend lacks
 _STEP = 1e-6  # for slopes, as a share of a factor's range
 _ROUNDING = 1e-7
 _UNKNOWN = 1e6  # the loss where a slope cannot be predicted
@@ -48,6 +52,8 @@ class SettingsSearch:
         one, other = known[random.integers(len(known), size=(2, _DRAWN))]
         between = one.copy()
         between[:, sliding] += random.random((_DRAWN, 1)) * (other - one)[:, sliding]
+        if self._region.at_most is not None:
+            drawn = self._with_few_components(drawn, random)
         values = self._region.snapped(np.vstack([known, drawn, between]), self._listed)
         values[:, sliding] = np.clip(values, self._lows, self._highs)[:, sliding]
         values[:, self._idle] = ((self._lows + self._highs) / 2)[self._idle]
@@ -67,6 +73,9 @@ class SettingsSearch:
             levels, _ = distinct_rows(ranked[:, self._listed])
             spread = np.linspace(0, len(ranked) // 2, _STARTS).astype(int)
             tried = sorted({*levels[:_STARTS].tolist(), *self._far_apart(ranked), *spread.tolist()})
+        if self._region.at_most is not None:
+            faces = np.sort(distinct_rows(self._region.present(ranked).astype(float))[0])
+            tried = sorted({*tried, *faces[:_FACES].tolist()})
 
         def scaled(values: Values) -> Floats:
             shifted = (merit(values) - merits[order[0]]) / unit
@@ -78,6 +87,31 @@ class SettingsSearch:
             return None
         # Of equals, the first is the climb from the best start.
         return self._rounded(found[[np.argmax(scaled(found).round(12))]])
+
+    def _with_few_components(self, drawn: Values, random: np.random.Generator) -> Values:
+        region, parts = self._region, list(self._region.components)
+        assert region.at_most is not None
+        ranges = region.lows[parts], region.highs[parts]
+        drawn[:, parts] = sparse_blends(*ranges, region.total, region.at_most, len(drawn), random)
+        return drawn
+
+    def _on_other_faces(self, run: Values) -> Values:
+        """Return the run with some or all of a component traded for one that it lacks."""
+        absent = self._absent(run)
+        present = [at for at in self._region.components if at in self.sliding and at not in absent]
+        trades = list(product(present, absent, _TRADED))
+        traded = np.repeat(run, len(trades), axis=0)
+        for row, (old, new, share) in zip(traded, trades, strict=True):
+            row[new] = min(share * (row[old] - self._lows[old]), self._highs[new])
+            row[old] -= row[new]
+        return traded
+
+    def _absent(self, run: Values) -> list[int]:
+        """Return the sliding components that a run lacks, if it may not have them all."""
+        if self._region.at_most is None:
+            return []
+        parts = zip(self._region.components, self._region.present(run[0]), strict=True)
+        return [at for at, is_present in parts if not is_present and at in self.sliding]
 
     def _far_apart(self, ranked: Values) -> list[int]:
         """The best start, then the best that is not near it, and so on."""
@@ -94,6 +128,7 @@ class SettingsSearch:
         for _ in range(10 * len(factors)):
             run = self._slide(merit, run)
             changed = neighbours(factors, self._listed, run, _MOST_NEIGHBOURS, random)
+            changed = np.vstack([changed, self._on_other_faces(run)])
             changed = np.vstack([run, changed[self._is_inside(changed)]])
             merits = merit(changed)
             if not merits.max() > merits[0] + 1e-12:
@@ -104,7 +139,8 @@ class SettingsSearch:
     def _slide(self, merit: Merit, run: Values) -> Values:
         from scipy.optimize import LinearConstraint, NonlinearConstraint, minimize  # slow to load
 
-        free = [at for at in self.sliding if self._highs[at] > self._lows[at]]
+        absent = self._absent(run)
+        free = [at for at in self.sliding if self._highs[at] > self._lows[at] and at not in absent]
         if not free:
             return run
         lows, widths = self._lows[free], (self._highs - self._lows)[free]
@@ -167,7 +203,8 @@ class SettingsSearch:
             for at in self.sliding:
                 low, high = self._lows[at], self._highs[at]
                 decimals = digits - math.ceil(math.log10(high - low or 1))
-                rounded[0, at] = min(max(round(float(run[0, at]), decimals), low), high) + 0.0
+                (near,) = self._region.factors[at].to_decimals(run[:, at], decimals)
+                rounded[0, at] = min(max(near, low), high) + 0.0
             if self._region.meets_inequalities(rounded, 1e-12)[0]:
                 break
         return rounded

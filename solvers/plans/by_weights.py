@@ -30,8 +30,10 @@ def by_weights(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Pl
             runs = find_runs(task, space, first_half(should_stop))[0]
             was_stopped = first_half(should_stop)()
             task, arms = task.with_settings(runs)
-            # A search along lines can miss a curve's narrow peak, which the weights find.
-            may_change = not (space.model.is_polynomial or task.spec.center_points)
+            # A search along lines can miss a curve's narrow peak, or the best of a mixture's many
+            # faces. The weights find those.
+            may_miss = not space.model.is_polynomial or space.region.at_most is not None
+            may_change = may_miss and not task.spec.center_points
             task = replace(
                 task, problem=replace(task.problem, runs=arms, runs_may_change=may_change)
             )

@@ -57,6 +57,9 @@ def refined_support(
             totals = weights.sum(axis=1)
             shifts = np.vecmat(weights, families - points[:, None])[totals > 0]
             points = region.snapped(points[totals > 0] + shifts / totals[totals > 0, None], ())
+            # A mean of blends has all their components, which may be too many.
+            heaviest = families[totals > 0, weights[totals > 0].argmax(axis=1)]
+            points = np.where(region.has_too_many(points)[:, None], heaviest, points)
             reach *= _SHRINKING
         best = solve(points)[1]
         if len(support) <= len(points) and abs(grid_value - best) <= _SAME * max(abs(best), 1):
@@ -109,6 +112,8 @@ def _merged(region: Region, values: Values, weights: Floats, reach: float) -> Va
     for heaviest in np.argsort(-weights):
         if is_left[heaviest]:
             is_near = is_left & (np.abs(values - values[heaviest]) <= gaps).all(axis=1)
+            if region.has_too_many(values[is_near].max(axis=0)):
+                is_near &= (region.present(values) <= region.present(values[heaviest])).all(axis=1)
             shifts = np.average(
                 values[is_near] - values[heaviest], axis=0, weights=weights[is_near]
             )

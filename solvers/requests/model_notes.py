@@ -22,7 +22,8 @@ def model_notes(pool: Pool, intercept: bool | None) -> list[str]:
     model = pool.factorial.model
     notes = [
         f"The model lacks a lower term of {quoted(factor.name)}, so it matters that this is "
-        f"counted from its middle, {factor.middle:g}, and not from 0."
+        f"counted from its middle, {factor.level(factor.middle):g}, and not from "
+        f"{factor.level(0):g}."
         for factor in model.origins_that_matter()
     ]
     if FormulaParts.of(model.text).fixed.lower() == "quadratic":

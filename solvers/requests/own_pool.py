@@ -10,7 +10,7 @@ from solvers.numerics.arrays import distinct_rows
 from solvers.quoting import listed
 from solvers.requests.columns import read_factors
 from solvers.requests.pools import pool_of, with_intercept
-from solvers.requests.regions import components, inequalities, read_model
+from solvers.requests.regions import components, read_model, region_of
 from solvers.requests.runs import conditions_in
 from solvers.requests.spec import MAX_COMPONENTS, AnalysisSpec, Mixture
 from solvers.space.candidates import CandidateList
@@ -50,8 +50,7 @@ def pool_of_settings(spec: AnalysisSpec, dataset: Dataset) -> tuple[Pool, Region
             "fitted as a mixture."
         ]
     spec = spec.model_copy(update={"mixture": mixture})
-    total = mixture.total if mixture else 1.0
-    region = Region(factors, inequalities(spec), (), components(spec, factors), total)
+    region = region_of(spec, factors)
     first_runs, arms = distinct_rows(values)
     distinct = values if len(first_runs) == len(values) else values[first_runs]
     pool = pool_of(CandidateList(factors, distinct), read_model(spec, factors))

@@ -12,7 +12,7 @@ from solvers.numerics.arrays import Numbers
 from solvers.numerics.intercept import columns_of_ones
 from solvers.numerics.span import as_matrix
 from solvers.requests.columns import read_factors
-from solvers.requests.regions import inequalities, read_model, read_region
+from solvers.requests.regions import components, inequalities, read_model, read_region
 from solvers.requests.spec import MAX_LEVELS, AnalysisSpec, PoolSpec
 from solvers.sizes import MAX_NAME, MAX_NUMBERS, check_size
 from solvers.space.candidates import (
@@ -167,7 +167,8 @@ def _candidate_table(spec: PoolSpec) -> Pool:
     pool = _from_table(pool_of(candidates, read_model(spec, candidates.factors)), given)
     if pool.names is None and pool.rows is not None:
         pool = replace(pool, names=[f"row {row}" for row in pool.rows.tolist()])
-    return _without_excluded(pool, spec) if spec.exclude or spec.region else pool
+    is_limited = spec.exclude or spec.region or (spec.mixture and spec.mixture.at_most)
+    return _without_excluded(pool, spec) if is_limited else pool
 
 
 def stated_columns(spec: PoolSpec, table: Table) -> Stated:
@@ -194,9 +195,14 @@ def _without_excluded(pool: Pool, spec: PoolSpec) -> Pool:
     for number, settings in enumerate(spec.exclude or ()):
         allowed &= ~table.matching(settings, f"exclude[{number}]")
     allowed &= Region(table.factors, inequalities(spec)).allows(table.values(slice(None)))
+    field = "region" if spec.region else "exclude"
+    if allowed.any() and spec.mixture and spec.mixture.at_most:
+        amounts = table.values(slice(None))[:, components(spec, table.factors)]
+        allowed &= np.count_nonzero(amounts, axis=1) <= spec.mixture.at_most
+        field = "mixture.at_most"
     kept = np.flatnonzero(allowed)
     if not len(kept):
-        raise InvalidProblem(f"{'region' if spec.region else 'exclude'}: no candidate is left.")
+        raise InvalidProblem(f"{field}: no candidate is left.")
     return replace(
         pool,
         vectors=pool.vectors[kept],

@@ -38,8 +38,14 @@ def read_region(spec: PoolSpec) -> Region | None:
     factors = [
         _factor(name, levels, name in (spec.categories or ())) for name, levels in stated.items()
     ]
-    total = mixture.total if mixture else 1.0
-    return Region(factors, inequalities(spec), spec.exclude or (), components(spec, factors), total)
+    return region_of(spec, factors)
+
+
+def region_of(spec: PoolSpec, factors: Sequence[Factor]) -> Region:
+    """Return the region that a request leaves to these factors."""
+    total, at_most = (spec.mixture.total, spec.mixture.at_most) if spec.mixture else (1.0, None)
+    parts = components(spec, factors)
+    return Region(factors, inequalities(spec), spec.exclude or (), parts, total, at_most)
 
 
 def inequalities(spec: PoolSpec) -> list[Inequality]:
@@ -51,6 +57,11 @@ def components(spec: PoolSpec, factors: Sequence[Factor]) -> list[int]:
     wanted = spec.mixture.components if spec.mixture else []
     for name in wanted:
         factor = factors[names.index(name)] if name in names else None
+        if factor is not None and factor.is_log:
+            raise InvalidProblem(
+                f"factors.{name}.scale: a mixture's components add up in their own units, so none "
+                "can be on a log scale."
+            )
         if factor is None or not factor.is_numeric or factor.level_values.min() < 0:
             raise InvalidProblem(f"mixture: {quoted(name)} must be a factor of amounts from 0 up.")
         if wanted.count(name) > 1:
@@ -76,13 +87,17 @@ def _factor(name: str, levels: LevelList | Range | Categories, is_labelled: bool
         return Factor(name, tuple(levels.categories), is_labelled=True)
     if not isinstance(levels, Range):
         return Factor(name, tuple(levels), is_labelled)
-    factor = Factor.spanning(name, levels.low, levels.high, levels.levels or 2)
+    is_log = levels.scale == "log"
+    if is_log and is_labelled:
+        raise InvalidProblem(f"categories: {quoted(name)} is on a log scale, and labels have none.")
+    spaced = Factor.geometric if is_log else Factor.spanning
+    factor = spaced(name, levels.low, levels.high, levels.levels or 2)
     if levels.step is not None:
         if not 1 <= (levels.high - levels.low) / levels.step * (1 + 1e-12) < MAX_LEVELS + 1:
             raise InvalidProblem(
                 f"factors.{name}.step: the range must hold from 1 to {MAX_LEVELS:,} steps."
             )
-        factor = Factor.stepping(name, levels.low, levels.high, levels.step)
+        factor = replace(Factor.stepping(name, levels.low, levels.high, levels.step), is_log=is_log)
     elif levels.levels is None:
         if is_labelled:
             raise InvalidProblem(f"categories: {quoted(name)} is a range; list its levels.")

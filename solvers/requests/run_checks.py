@@ -21,8 +21,8 @@ def refuse_far_settings(runs: Runs, pool: Pool) -> None:
         if factor.is_numeric and (far := np.abs(factor.coded(values)) > _FURTHEST_CODE).any():
             run = int(far.argmax())
             raise InvalidProblem(
-                f"{runs.place(run)}: {factor.name} is {values[run]:g}, far outside its levels "
-                f"of {min(factor.levels)} to {max(factor.levels)}."
+                f"{runs.place(run)}: {factor.name} is {factor.level(values[run]):g}, far outside "
+                f"its levels of {min(factor.levels)} to {max(factor.levels)}."
             )
 
 

@@ -150,8 +150,10 @@ def _arms_at(settings: Values, named: Ints, pool: Pool) -> Ints:
 
 
 def setting_values(dataset: Dataset, column: Column, factor: Factor) -> Floats:
+    if factor.is_log and (is_wrong := column.values <= 0).any():
+        dataset.refuse(int(is_wrong.argmax()), column, "on a log scale, a setting is above 0")
     if factor.is_numeric:
-        return column.values
+        return factor.from_units(column.values)
     return _positions(dataset, column, list(map(str, factor.levels)), "levels").astype(float)
 
 

@@ -69,6 +69,12 @@ class Range(Strict):
     high: float
     levels: int | None = Field(None, ge=2, le=MAX_LEVELS, description="So many, evenly spaced.")
     step: float | None = Field(None, gt=0, description="The least change that can be dialled.")
+    scale: Literal["linear", "log"] = Field(
+        "linear",
+        description="With `log`, it is coded, searched and spread on its logarithm, and `levels` "
+        "are in equal ratios.",
+        exclude_if=lambda scale: scale == "linear",
+    )
 
     @model_validator(mode="after")
     def _one_spacing(self) -> Self:
@@ -96,6 +102,7 @@ class Mixture(Strict):
 
     components: Annotated[list[Name], Field(min_length=2, max_length=MAX_COMPONENTS)]
     total: float = Field(1.0, ge=1e-50, le=1e50)
+    at_most: PositiveCount | None = Field(None, description="The most components in one run.")
 
 
 class Blocks(Strict):

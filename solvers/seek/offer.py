@@ -85,7 +85,7 @@ class Offer:
         assert region is not None
         for at in region.continuous:
             decimals = digits - math.ceil(math.log10(region.highs[at] - region.lows[at]))
-            rounded[:, at] = points[:, at].round(decimals)
+            rounded[:, at] = region.factors[at].to_decimals(points[:, at], decimals)
         if parts := [at for at in region.components if at in region.continuous]:
             room = np.minimum(rounded - region.lows, region.highs - rounded)[:, parts]
             freest = np.arange(len(points)), np.array(parts)[room.argmax(axis=1)]

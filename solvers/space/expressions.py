@@ -11,6 +11,7 @@ from scipy.special import expit, ndtr
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats
 from solvers.quoting import listed, quoted
+from solvers.space.factors import Factor
 
 _MOST_NODES = 400
 _TOKEN = re.compile(r"`[^`]+`|[^\W\d][\w.]*|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|\*\*|\S")
@@ -32,11 +33,12 @@ Dual = tuple[Floats, Floats | None]
 
 
 class Expression:
-    def __init__(self, text: str, factors: Sequence[str], parameters: Sequence[str]) -> None:
-        self._factors, self._parameters = list(factors), list(parameters)
+    def __init__(self, text: str, factors: Sequence[Factor], parameters: Sequence[str]) -> None:
+        self._factors, self._parameters = [factor.name for factor in factors], list(parameters)
+        self._in_units = [factor.in_units for factor in factors]
         self.names: set[str] = set()
         """Those that it uses."""
-        if both := set(factors) & set(parameters):
+        if both := set(self._factors) & set(parameters):
             raise InvalidProblem(f"parameters: {quoted(min(both))} is a factor too; rename one.")
         tokens = _TOKEN.findall(text)
         if len(tokens) > _MOST_NODES:
@@ -54,7 +56,9 @@ class Expression:
 
     def at(self, values: Floats, guesses: Floats) -> tuple[Floats, Floats]:
         """The mean for each row of settings, and its gradient in the parameters."""
-        leaves: dict[str, Dual] = {f"f{n}": (values[:, [n]], None) for n in range(values.shape[1])}
+        leaves: dict[str, Dual] = {
+            f"f{n}": (in_units(values[:, [n]]), None) for n, in_units in enumerate(self._in_units)
+        }
         for n, unit in enumerate(np.eye(len(guesses))):
             leaves[f"p{n}"] = guesses[None, [n]], unit[None]
         with np.errstate(all="ignore"):

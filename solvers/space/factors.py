@@ -14,9 +14,15 @@ from solvers.tables.dataset import Level
 from solvers.tables.notation import tidy
 
 Values = Floats
-"""Settings as numbers, a row for each run: a numeric factor's own, or a category's position."""
+"""Settings as numbers, a row for each run: a numeric factor's own, or a category's position.
+
+A factor on a log scale has its logarithm to base 10. So whatever codes, searches or spreads
+values does so on that scale, and only `Factor` converts to and from the user's units.
+"""
 
 _LEVELS_KEPT = 100  # of a column of numbers: enough for any power that a formula can have
+_LOG_DIGITS = 11  # that a setting keeps on its way through its logarithm
+_LEAST_LOG_RATIO = 1 + 1e-6  # of high to low: in a narrower range, those digits would be too few
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class Factor:
     is_continuous: bool = False  # then the levels are the ends of its range
     is_stepped: bool = False  # then it cannot be set between its levels
     is_range: bool = False  # then it can be set anywhere, even if a design keeps to its levels
+    is_log: bool = False  # then its values are the logarithms of its levels
 
     def __post_init__(self) -> None:
         field = f"factors.{self.name}"
@@ -55,6 +62,29 @@ class Factor:
         return cls(name, tuple(tidy(level) for level in (low, *inner, high)))
 
     @classmethod
+    def geometric(cls, name: str, low: float, high: float, count: int) -> "Factor":
+        """Return a factor on a log scale, with `count` levels in equal ratios.
+
+        They have three digits, or as many as keep each within a hundredth of a gap of its place.
+        """
+        if not low > 0:
+            raise InvalidProblem(f"factors.{name}.low: on a log scale it must be above 0.")
+        if not low * _LEAST_LOG_RATIO < high:
+            raise InvalidProblem(
+                f"factors.{name}: on a log scale, high must be above low by over a millionth."
+            )
+        logs = np.linspace(math.log10(low), math.log10(high), count)
+        gap = math.log(10) * (logs[1] - logs[0])
+        digits = max(3, math.ceil(math.log10(500 / gap)))
+
+        def written(level: float) -> float:
+            is_round = _to_digits(level, 7) == _to_digits(level, 12)  # as 1024 is
+            return _to_digits(level, max(digits, 7) if is_round else digits)
+
+        inner = map(written, (10 ** logs[1:-1]).tolist())
+        return cls(name, tuple(tidy(level) for level in (low, *inner, high)), is_log=True)
+
+    @classmethod
     def covering(cls, name: str, numbers: Floats) -> "Factor":
         """The factor of a table's column, which has the same range."""
         distinct = np.unique(numbers[: 2 * _LEVELS_KEPT])
@@ -79,7 +109,36 @@ class Factor:
 
     @cached_property
     def level_values(self) -> Floats:
-        return np.array(self.levels if self.is_numeric else range(len(self.levels)), dtype=float)
+        numbers = self.levels if self.is_numeric else range(len(self.levels))
+        return self.from_units(np.array(numbers, dtype=float))
+
+    def from_units(self, numbers: Floats) -> Floats:
+        """Return the values of settings in the user's units. On a log scale, they are above 0."""
+        return np.log10(numbers) if self.is_log else numbers
+
+    def in_units(self, values: Floats) -> Floats:
+        """Return these values in the user's units."""
+        return 10**values if self.is_log else values
+
+    def grid(self, count: int) -> Floats:
+        """Return so many values across its range, evenly spaced on its scale."""
+        spaced = Factor.geometric if self.is_log else Factor.spanning
+        return spaced(self.name, float(self.levels[0]), float(self.levels[-1]), count).level_values
+
+    def rounded(self, values: Floats, unit: float, nudges: Floats | float = 0.0) -> Floats:
+        """Round values to multiples of `unit`, after moving them by `nudges` units.
+
+        On a log scale it is the settings that become round, to digits that are at least as fine.
+        """
+        if not self.is_log:
+            return np.round(values / unit + nudges) * unit
+        wanted = values + math.log10(min(unit * math.log(10), 1))
+        steps = 10 ** np.floor(wanted) * np.where(wanted % 1 < math.log10(5), 1, 5)
+        return self.from_units(np.maximum(np.round(10**values / steps + nudges), 1) * steps)
+
+    def to_decimals(self, values: Floats, decimals: int) -> Floats:
+        """Round values to so many decimals; on a log scale, to settings that are as fine."""
+        return self.rounded(values, 10.0**-decimals) if self.is_log else values.round(decimals)
 
     @cached_property
     def half_width(self) -> float:
@@ -99,9 +158,17 @@ class Factor:
             return self.position(level, field)
         if isinstance(level, str):
             raise InvalidProblem(f"{field}: {quoted(level)} is not a number.")
-        return level
+        if not self.is_log:
+            return level
+        if level <= 0:
+            raise InvalidProblem(f"{field}: {level:g} is not above 0, as its log scale needs.")
+        position = self._positions.get(level)
+        return math.log10(level) if position is None else float(self.level_values[position])
 
     def level(self, value: float) -> Level:
+        """Return the setting that a value stands for, as the user writes it."""
+        if self.is_log:
+            return self._log_levels.get(value) or tidy(_to_digits(10 ** min(value, 308)))
         return tidy(value) if self.is_numeric else self.levels[int(value)]
 
     def position(self, level: Level, field: str) -> int:
@@ -115,9 +182,17 @@ class Factor:
     def _positions(self) -> dict[Level, int]:
         return {self._key(level): position for position, level in enumerate(self.levels)}
 
+    @cached_property
+    def _log_levels(self) -> dict[float, Level]:
+        return dict(zip(self.level_values.tolist(), self.levels, strict=True))
+
     def _key(self, level: Level) -> Level:
         """The category 1 may be written "1" too."""
         return level if isinstance(level, str) or self.is_numeric else str(tidy(level))
+
+
+def _to_digits(number: float, digits: int = _LOG_DIGITS) -> float:
+    return float(f"{number:.{digits}g}")
 
 
 def values_of(factors: Sequence[Factor], settings: Mapping[str, Level], field: str) -> list[float]:

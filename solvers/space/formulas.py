@@ -294,7 +294,7 @@ class _Parser:
             _refuse(f"{function}() takes one factor's name, and nothing else")
         if not factor.is_numeric:
             _refuse(f"{function}() takes a numeric factor, and {factor.name} is categorical")
-        lowest = float(factor.level_values.min())
+        lowest = float(min(factor.levels))
         if lowest < 0 or (lowest == 0 and function == "log"):
             _refuse(f"{function}({factor.name}) has no value at {factor.name} {lowest:g}")
         self._has_functions = True

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
 from solvers.numerics.arrays import Floats
 from solvers.sizes import MAX_NUMBERS
 from solvers.space.candidates import MAX_COMBINATIONS
-from solvers.space.factors import Factor, Values
+from solvers.space.factors import Values
 from solvers.space.model_matrix import Model
 from solvers.space.moves import Moves
 from solvers.space.region import Region
@@ -23,6 +24,7 @@ _PARTS = (1200, 600, 240, 120, 60, 24, 12, 6, 4, 2)  # of a blend, so that third
 _MOST_GRID_POINTS = 170_000
 _FEWEST_POINTS = 100  # for each term
 _MOST_DRAWN, _MOST_CORNERS = 3000, 600
+_CORNER_WORK = 40_000
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def lattice(
         if points <= finest
     ]
     for points, parts in options:
-        blends = math.comb(parts + len(blended) - 1, parts) if blended else 1
+        blends = _blend_count(region, blended, parts) if blended else 1
         if listed * points ** len(free) * blends <= most:
             break
     else:
@@ -63,14 +65,14 @@ def lattice(
         if at not in blended:
             levels = factor.level_values
             if at in free:
-                levels = Factor.spanning(factor.name, levels[0], levels[-1], points).level_values
+                levels = factor.grid(points)
                 if curve is not None:
                     levels = subdivided(region, curve, at, levels, points * 3 ** (1 / len(free)))
                     is_uneven |= len(levels) > points
             values = np.repeat(values, len(levels), axis=0)
             values[:, at] = np.resize(levels, len(values))
     if blended:
-        shares = _compositions(parts, len(blended)) / parts
+        shares = _blends(region, blended, parts) / parts
         values[:, blended] = region.lows[blended]
         spare = region.total - values[:, region.components].sum(axis=1)
         values = np.repeat(values, len(shares), axis=0)
@@ -82,6 +84,39 @@ def lattice(
     described += [f"blends in {parts:,} parts of what their lower limits leave"] * bool(blended)
     steps = min([points - 1] * bool(free) + [parts] * bool(blended))
     return Lattice(values[region.allows(values)], steps, " and ".join(described))
+
+
+def _choices(region: Region, blended: list[int], parts: int) -> tuple[list[int], list[int], range]:
+    """Return the places in `blended` of the components that `at_most` may leave out and of the
+    others, and how many of the first a blend may have."""
+    places = range(len(blended))
+    if region.at_most is None:
+        return [], list(places), range(1)
+    optional = [place for place in places if region.lows[blended[place]] == 0]
+    others = [place for place in places if place not in optional]
+    room = region.at_most - int(np.count_nonzero(region.lows[list(region.components)]))
+    return optional, others, range(0 if others else 1, min(max(room, 1), len(optional), parts) + 1)
+
+
+def _blend_count(region: Region, blended: list[int], parts: int) -> int:
+    optional, others, sizes = _choices(region, blended, parts)
+    return sum(
+        math.comb(len(optional), size) * math.comb(parts + len(others) - 1, parts - size)
+        for size in sizes
+    )
+
+
+def _blends(region: Region, blended: list[int], parts: int) -> Values:
+    """Return each way to share out the parts, without listing those that `at_most` rules out."""
+    optional, others, sizes = _choices(region, blended, parts)
+    found = []
+    for size in sizes:
+        shares = _compositions(parts - size, size + len(others))
+        shares[:, :size] += 1
+        for chosen in combinations(optional, size):
+            found.append(np.zeros((len(shares), len(blended))))
+            found[-1][:, [*chosen, *others]] = shares
+    return np.vstack(found)
 
 
 def _compositions(total: int, count: int) -> Values:
@@ -114,9 +149,10 @@ def _with_edges(grid: Lattice, region: Region, fewest: int) -> Lattice:
     """Good runs lie at corners, which a grid misses where limits slant, and mid-way between."""
     random, everything = np.random.default_rng(0), range(len(region.factors))
     drawn = region.sample(min(fewest, _MOST_DRAWN), random)
-    corners = Moves(region, everything, 2).shuffled(
-        drawn[:_MOST_CORNERS], random, 3 * len(everything)
-    )
+    count = _MOST_CORNERS
+    if region.at_most is not None:  # then even 50 components have a grid, and each walk is long
+        count = min(count, 1 + _CORNER_WORK // len(everything) ** 2)
+    corners = Moves(region, everything, 2).shuffled(drawn[:count], random, 3 * len(everything))
     if len(grid.values) >= fewest:
         values = np.unique(np.vstack([grid.values, corners.round(12)]), axis=0)
         return replace(grid, values=values, description=f"{grid.description}, plus corners")

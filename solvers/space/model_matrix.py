@@ -63,6 +63,7 @@ class _PartTable:
     factors: Ints
     origins: Floats
     units: Floats
+    in_units: list[tuple[int, Factor]]  # the parts that need a log factor in the user's units
     functions: dict[str, Ints]  # the parts that each is applied to
     raised: Ints  # the parts that are powers, and those
     powers: Floats
@@ -90,6 +91,7 @@ class _PartTable:
             np.array([0, *(part.position for part in parts)]),
             column([0, *(factor.middle if factor else 0 for factor in coded)]),
             column([1, *(factor.half_width if factor else 1 for factor in coded)]),
+            [(at, p.factor) for at, p in enumerate(parts, 1) if p.function and p.factor.is_log],
             {
                 name: np.flatnonzero([part.function == name for part in parts]) + 1
                 for name in {part.function for part in parts if part.function}
@@ -126,7 +128,8 @@ class Model:
 
     Numeric factors run from −1 to 1, but keep their own units if there is no intercept: centring
     would then move the point at which the response is 0. A mixture's components always keep
-    theirs, and their sum stands in for the intercept.
+    theirs, and their sum stands in for the intercept. A factor on a log scale enters as its
+    logarithm to base 10, coded or not.
     """
 
     is_linear = True  # in its coefficients, with equal noise
@@ -224,6 +227,8 @@ class Model:
         # Settings far off the grid overflow, and are refused where the rows are checked.
         with np.errstate(all="ignore"):
             parts: Floats = (own - table.origins) / table.units
+            for at, factor in table.in_units:
+                parts[at] = factor.in_units(parts[at])
             for name, which in table.functions.items():
                 parts[which] = _FUNCTIONS[name](parts[which])
             if len(table.raised):

@@ -10,6 +10,7 @@ from solvers.numerics.arrays import Floats, row_blocks
 from solvers.space.factors import Values
 from solvers.space.model_matrix import Model
 from solvers.space.region import Region, chord
+from solvers.space.sparse_blends import MOST_FACES, face_count
 
 _MOST_POINTS = 200_000
 _SAMPLED = 20_000
@@ -54,7 +55,7 @@ def _cubature(region: Region, group: list[int], nodes: int) -> tuple[Values, Flo
         return None  # its shape would depend on the other factors' levels
     rules: list[tuple[list[int], Floats, Floats]] = []
     if in_polytope:
-        if (rule := _on_polytope(region, nodes)) is None:
+        if (rule := (_on_faces if region.at_most else _on_polytope)(region, nodes)) is None:
             return None
         rules.append((in_polytope, *rule))
     for at in (at for at in group if at not in in_polytope):
@@ -73,6 +74,24 @@ def _cubature(region: Region, group: list[int], nodes: int) -> tuple[Values, Flo
         values[:, columns] = points[picked]
         products *= weights[picked]
     return values, products * (region.allows(values) if set(group) >= set(region.tied) else 1)
+
+
+def _on_faces(region: Region, nodes: int) -> tuple[Floats, Floats] | None:
+    """Join the rules of the faces that `at_most` leaves. Each counts by its area."""
+    assert region.at_most is not None
+    if face_count(region.lows[list(region.components)], region.at_most) > MOST_FACES:
+        return None
+    dimensions = max((face.polytope[1].shape[1] for face in region.faces), default=0)
+    points, weights = [], []
+    for face in region.faces:
+        origin, axes, _, _ = face.polytope
+        if axes.shape[1] == dimensions:
+            rule = _on_polytope(face, nodes) if dimensions else (origin[None], np.ones(1))
+            if rule is None:
+                return None
+            points.append(rule[0])
+            weights.append(rule[1] * np.linalg.svd(axes / region.total, compute_uv=False).prod())
+    return (np.vstack(points), np.concatenate(weights)) if points else None
 
 
 def _on_polytope(region: Region, nodes: int) -> tuple[Floats, Floats] | None:

@@ -68,7 +68,7 @@ class NonlinearModel(Model):
         self, mean: str, factors: Sequence[Factor], family: Family, guesses: Mapping[str, float]
     ) -> None:
         super().__init__("linear", factors)
-        self.expression = Expression(mean, [factor.name for factor in factors], list(guesses))
+        self.expression = Expression(mean, factors, list(guesses))
         for factor in factors:
             if factor.name not in self.expression.names:
                 raise InvalidProblem(f"mean: it does not use the factor {quoted(factor.name)}.")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,12 +14,14 @@ from solvers.numerics.arrays import Flags, Floats, Ints
 from solvers.quoting import quoted
 from solvers.space.candidates import nearest, sample_of_grid
 from solvers.space.factors import Factor, Values, check_names
+from solvers.space.sparse_blends import absent_sets, sparse_blends
 from solvers.tables.dataset import Level
 
 SLACK = 1e-9  # of an inequality's range, for rounding
 _CHAINS, _WARM_UP_SWEEPS = 500, 12
 _REDRAWS = 6  # for each factor
 _LEAST_TRIED = 5000
+_FEWEST_BLENDS = 50
 
 
 @dataclass(frozen=True)
@@ -38,16 +41,21 @@ class Region:
         exclude: Sequence[Mapping[str, Level]] = (),
         components: Sequence[int] = (),
         total: float = 1.0,
+        at_most: int | None = None,
     ) -> None:
         self.factors, self.components, self.total = tuple(factors), tuple(components), total
-        self.exclude = exclude
+        self.exclude, self._inequalities = exclude, inequalities
+        self.at_most = at_most if at_most is not None and at_most < len(components) else None
+        """The most components in one run, if that is fewer than all."""
         self.lows = np.array([factor.level_values.min() for factor in factors])
         self.highs = np.array([factor.level_values.max() for factor in factors])
         self._excluded = [self._pattern(each, f"exclude[{n}]") for n, each in enumerate(exclude)]
         sides = [side for n, each in enumerate(inequalities) for side in self._sides(each, n)]
+        self._is_component = np.isin(np.arange(len(factors)), components)
         if components:
-            sums = np.isin(np.arange(len(factors)), components).astype(np.float64)
+            sums = self._is_component.astype(np.float64)
             self._check_total(sums)
+            self._check_at_most()
             sides += [(sums, total), (-sums, -total)]
         self.matrix = np.array([row for row, _ in sides]).reshape(-1, len(factors))
         """matrix·settings ≤ bounds, where each row's sum spans 1 over the factors' ranges."""
@@ -66,6 +74,15 @@ class Region:
         return [at for at, factor in enumerate(self.factors) if factor.is_continuous]
 
     @property
+    def middles(self) -> Values:
+        """The middle of each factor's range, as it would be set."""
+        middles: Values = (self.lows + self.highs) / 2
+        for at, factor in enumerate(self.factors):
+            if factor.is_log:
+                middles[at] = factor.grid(3)[1]
+        return middles
+
+    @property
     def tied(self) -> list[int]:
         """The factors whose allowed settings depend on others'."""
         return sorted({*self.coupled.tolist(), *(at for own, _ in self._excluded for at in own)})
@@ -75,7 +92,17 @@ class Region:
         allowed = self.meets_inequalities(values, slack)
         for columns, levels in self._excluded:
             allowed &= (values[..., columns] != levels).any(axis=-1)
+        if self.at_most is not None:
+            allowed &= ~self.has_too_many(values)
         return allowed
+
+    def present(self, values: Values) -> Flags:
+        """Return which of the components are in each blend."""
+        return (values > SLACK * self.total)[..., self._is_component]
+
+    def has_too_many(self, values: Values) -> Flags:
+        """Return which blends have more components than `at_most`."""
+        return np.asarray(self.present(values).sum(axis=-1) > (self.at_most or np.inf))
 
     def meets_inequalities(self, values: Values, slack: float = SLACK) -> Flags:
         return np.asarray((values @ self.matrix.T <= self.bounds + slack).all(axis=-1))
@@ -98,6 +125,8 @@ class Region:
     def snapped(self, values: Values, among: Sequence[int] | Ints) -> Values:
         """With each of these factors that has levels on its nearest."""
         values = np.clip(values, self.lows, self.highs)
+        if self.at_most is not None:  # what a trade leaves by rounding is no ingredient
+            values *= ~self._is_component | (values > SLACK * self.total)
         for at in among:
             if not self.factors[at].is_continuous:
                 levels = self.factors[at].level_values
@@ -107,21 +136,57 @@ class Region:
     def sample(self, count: int, random: np.random.Generator) -> Values:
         """Allowed settings, about uniformly. Refuses an empty region."""
         tried = count if self.is_whole_grid else max(4 * count, _LEAST_TRIED)
+        values = self._allowed_draws(tried, random)
+        if self.at_most is not None and len(values) < _FEWEST_BLENDS:
+            # The limits leave too little of each face for a draw to hit, so each is walked.
+            walked = [face._allowed_draws(_CHAINS, random) for face in self.faces]
+            values = self.snapped(random.permutation(np.vstack([values, *walked])), ())
+            values = values[self.allows(values)]
+        if not len(values):
+            field = "mixture" if self.components else "region" if len(self.bounds) else "exclude"
+            field += "" if self.at_most is None else ".at_most"
+            raise InvalidProblem(f"{field}: no combination of the factors' levels is left to run.")
+        return np.resize(values, (count, len(self.factors)))
+
+    @cached_property
+    def faces(self) -> list["Region"]:
+        """The convex parts of a region with `at_most`, each of which lacks some of the components.
+
+        Where there are over MOST_FACES, these are only some of them.
+        """
+        assert self.at_most is not None
+        faces, parts = [], list(self.components)
+        limits = self.matrix, self.bounds, self.lows, self.highs
+        for absent in absent_sets(*limits, parts, self.at_most):
+            lack = Inequality({self.factors[at].name: 1 for at in absent}, None, 0)
+            face = Region(
+                self.factors, [*self._inequalities, lack], self.exclude, parts, self.total
+            )
+            with suppress(InvalidProblem):
+                _ = face.polytope  # which refuses an empty face
+                faces.append(face)
+        return faces
+
+    def _allowed_draws(self, tried: int, random: np.random.Generator) -> Values:
         values = sample_of_grid(self.factors, tried, random)
         for at in self.continuous:
             values[:, at] = random.uniform(self.lows[at], self.highs[at], tried)
         if len(self.coupled):
-            values[:, self.coupled] = self._walk(tried, random)
+            parts = list(self.components)
+            if self.at_most is None or len(self.coupled) > len(parts):
+                values[:, self.coupled] = self._walk(tried, random)
+            if self.at_most is not None:
+                ranges = self.lows[parts], self.highs[parts]
+                values[:, parts] = sparse_blends(*ranges, self.total, self.at_most, tried, random)
+                values = values[(values <= self.highs + SLACK * self.total)[:, parts].all(axis=1)]
             values = self.snapped(values, self.coupled)
-            if free := [at for at in self.components if self.factors[at].is_continuous]:
-                values[:, free[-1]] += self.total - values[:, self.components].sum(axis=1)
+            if free := [at for at in parts if self.factors[at].is_continuous]:
+                # The last continuous component that a blend has makes up its total.
+                last = np.array(free[::-1])[(values[:, free[::-1]] > SLACK * self.total).argmax(1)]
+                values[np.arange(len(last)), last] += self.total - values[:, parts].sum(axis=1)
                 values = self.snapped(values, ())
             self._stir(values, random)
-        values = values[self.allows(values)]
-        if not len(values):
-            field = "mixture" if self.components else "region" if len(self.bounds) else "exclude"
-            raise InvalidProblem(f"{field}: no combination of the factors' levels is left to run.")
-        return np.resize(values, (count, len(self.factors)))
+        return values[self.allows(values)]
 
     @cached_property
     def polytope(self) -> tuple[Floats, Floats, Floats, Floats]:
@@ -170,6 +235,10 @@ class Region:
             drawn = np.column_stack(list(levels))
             moved = over + (drawn - values[:, pair]) @ self.matrix[:, pair].T
             kept = np.flatnonzero(np.maximum(moved, 0).sum(1) <= np.maximum(over, 0).sum(1))
+            if self.at_most is not None:
+                after = values[kept]
+                after[:, pair] = drawn[kept]
+                kept = kept[~self.has_too_many(after)]
             values[kept[:, None], pair], over[kept] = drawn[kept], moved[kept]
 
     def _sides(self, inequality: Inequality, number: int) -> list[tuple[Floats, float]]:
@@ -185,7 +254,21 @@ class Region:
             (row, inequality.high),
             (-row, None if inequality.low is None else -inequality.low),
         )
-        return [(own, bound) for own, bound in sides if bound is not None]
+        stated = [(own, bound) for own, bound in sides if bound is not None]
+        logs = [at for at in np.flatnonzero(row).tolist() if self.factors[at].is_log]
+        if not logs:
+            return stated
+        if np.count_nonzero(row) > 1:
+            raise InvalidProblem(
+                f"{field}: {quoted(self.factors[logs[0]].name)} is on a log scale, so it can be "
+                "limited only alone, not in a sum; drop its scale, or give it levels and exclude."
+            )
+        # A limit at or below 0 has no logarithm, and acts as any other below the range does.
+        least = float(self.factors[logs[0]].levels[0]) / 2
+        return [
+            (np.sign(own), np.sign(own.sum()) * math.log10(max(bound / own.sum(), least)))
+            for own, bound in stated
+        ]
 
     def _pattern(self, settings: Mapping[str, Level], field: str) -> tuple[list[int], Floats]:
         check_names(self.factors, settings, field, complete=False)
@@ -213,6 +296,24 @@ class Region:
             raise InvalidProblem(
                 f"mixture: the components' ranges allow totals from {least:g} to {most:g}, which "
                 f"leaves no choice of blends at {self.total:g}."
+            )
+
+    def _check_at_most(self) -> None:
+        if self.at_most is None:
+            return
+        lows, highs = self.lows[list(self.components)], self.highs[list(self.components)]
+        if (always := np.count_nonzero(lows)) > self.at_most:
+            raise InvalidProblem(
+                f"mixture.at_most: {always} components have a low above 0, and so are in every "
+                "run; let them start at 0, or raise it."
+            )
+        most = (
+            highs[lows > 0].sum() + np.sort(highs[lows == 0])[::-1][: self.at_most - always].sum()
+        )
+        if most < self.total * (1 - SLACK):
+            raise InvalidProblem(
+                f"mixture.at_most: with {self.at_most}, the components' ranges allow a total of "
+                f"only {most:g}, not {self.total:g}."
             )
 
 

@@ -28,8 +28,9 @@ def subdivided(
         worst = levels[jumps.argmax()]
         levels = np.union1d(levels, (levels[:-1] / 2 + levels[1:] / 2)[steep])
     if jumps.max() > _BROKEN:
+        factor = region.factors[at]
         raise InvalidProblem(
-            f"mean: it, or its slope, jumps at {region.factors[at].name} {worst:.6g}; change the "
+            f"mean: it, or its slope, jumps at {factor.name} {factor.level(worst):.6g}; change the "
             "range or the parameters."
         )
     return levels

@@ -161,9 +161,9 @@ class Study:
         for factor in factors:
             levels = [(run.settings or {})[factor.name] for run in runs]
             if factor.is_numeric:
-                numbers = {level: factor.value(level, "factors") for level in dict.fromkeys(levels)}
-                values = np.array([numbers[level] for level in levels], dtype=float)
-                columns.append(Column(factor.name, "number", values))
+                for level in dict.fromkeys(levels):
+                    factor.value(level, "factors")  # which refuses what the factor cannot take
+                columns.append(Column(factor.name, "number", np.array(levels, dtype=float)))
             else:
                 add_levels(factor.name, "category", levels)
         for name in self.result_columns:

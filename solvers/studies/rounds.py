@@ -141,7 +141,7 @@ def with_idle_factors_held(spec: DesignSpec, pool: Pool, runs: Runs) -> Runs:
         sorted(set(range(len(region.factors))) - {*used, *region.tied}),
         runs.settings.copy(),
     )
-    settings[:, idle] = region.snapped(np.array([(region.lows + region.highs) / 2]), idle)[0, idle]
+    settings[:, idle] = region.snapped(region.middles[None], idle)[0, idle]
     return replace(runs, settings=settings)
 
 

@@ -131,8 +131,10 @@ def _refuse_another_plan(study: Study, pool: Pool, filled: FilledSheet, heading:
     for factor in (f for f in pool.factors if f.is_numeric and f.name in filled.every_row):
         by_level: dict[Level, list[float | None]] = defaultdict(list)
         for number, value in zip(numbers, filled.every_row[factor.name].tolist(), strict=True):
-            if 1 <= number <= len(study.runs) and np.isfinite(value):
-                gap, known = _nearest_known(study.runs[int(number) - 1], factor, value)
+            is_setting = np.isfinite(value) and (value > 0 or not factor.is_log)
+            if 1 <= number <= len(study.runs) and is_setting:
+                run = study.runs[int(number) - 1]
+                gap, known = _nearest_known(run, factor, factor.value(value, factor.name))
                 by_level[known].append(None if gap < _SAME else value)
         for level, values in by_level.items():
             is_rounded = values[0] is not None and any(

@@ -105,6 +105,10 @@ def centre_runs(
     factors = region.factors
     if not any(factor.is_numeric for factor in factors):
         raise InvalidProblem("center_points: every factor is a category, so there is no middle.")
+    if region.at_most is not None:
+        raise InvalidProblem(
+            "center_points: the middle blend has every component, which mixture.at_most rules out."
+        )
     categories = [at for at, factor in enumerate(factors) if not factor.is_numeric]
     turns = np.tile(_middle(region), (max(count, 1000), 1))
     for order, at in enumerate(categories):
@@ -121,7 +125,7 @@ def centre_runs(
 
 def _middle(region: Region) -> Values:
     """Of the ranges, or else of the region. A factor with a step stays on one."""
-    middle, widths = (region.lows + region.highs) / 2, region.highs - region.lows
+    middle, widths = region.middles, region.highs - region.lows
     if own := list(region.components):
         share = (region.total - region.lows[own].sum()) / widths[own].sum()
         middle[own] = region.lows[own] + widths[own] * share

@@ -38,9 +38,12 @@ def round_settings(
 
 
 def _rounded(region: Region, values: Values, units: Floats, nudges: Floats | float) -> Values:
-    rounded = np.round(values / units + nudges) * units
+    moved = zip(
+        region.factors, values.T, units, np.broadcast_to(nudges, values.shape).T, strict=True
+    )
+    rounded = np.column_stack([factor.rounded(*own) for factor, *own in moved])
     # A range's ends and middle are round enough, whatever they are.
-    for mark in (region.lows, region.highs, (region.lows + region.highs) / 2):
+    for mark in (region.lows, region.highs, region.middles):
         is_nearer = np.abs(mark - values) <= np.minimum(np.abs(rounded - values), units / 20)
         rounded = np.where(is_nearer, mark, rounded)
     is_continuous = [factor.is_continuous for factor in region.factors]
@@ -54,4 +57,5 @@ def _rounded(region: Region, values: Values, units: Floats, nudges: Floats | flo
     # 3 × 0.1 is not 0.3.
     digits = 10 ** (11 - np.floor(np.log10(np.maximum(np.abs(region.lows), np.abs(region.highs)))))
     tidy = np.clip(np.round(rounded * digits) / digits, region.lows, region.highs)
+    tidy = np.where([factor.is_log for factor in region.factors], rounded, tidy)
     return np.where(is_continuous, tidy, values) + 0.0

@@ -60,5 +60,5 @@ export const isNumeric = (spec) =>
 export function describeLevels(spec) {
   if (levelsOf(spec)) return levelsOf(spec).join(", ");
   const spacing = spec.step ? ` by ${spec.step}` : spec.levels ? ` in ${spec.levels} levels` : "";
-  return `${spec.low} to ${spec.high}${spacing}`;
+  return `${spec.low} to ${spec.high}${spacing}${spec.scale === "log" ? ", on a log scale" : ""}`;
 }
