@@ -5,12 +5,12 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from solvers.answers.design import Evaluation, TermPower
-from solvers.answers.display import Rows
+from solvers.answers.display import Rows, finite
 from solvers.design.exact.without_grid import score_runs
 from solvers.design.scoring import evaluate_design
 from solvers.errors import InvalidProblem
 from solvers.fit.power import planned_power, power_notes
-from solvers.numerics.arrays import Ints
+from solvers.numerics.arrays import Ints, distinct_rows
 from solvers.quoting import listed, quoted
 from solvers.requests.goals import pulls_elsewhere, read_problem, with_region_moments
 from solvers.requests.model_notes import model_notes
@@ -23,6 +23,7 @@ from solvers.requests.strata import hard_factors, scores_on_list, scores_on_regi
 from solvers.sizes import MAX_RUNS
 from solvers.space.blocks import Blocking
 from solvers.space.candidates import Points
+from solvers.space.distances import Cube, least_distance
 from solvers.space.factors import settings_of
 from solvers.space.lattice import fine_grid
 from solvers.space.pool import Pool
@@ -31,6 +32,7 @@ from solvers.space.runs import Runs
 from solvers.stopping import ShouldStop
 
 _MOST_GRID_POINTS = 50_000  # it is solved once for each criterion
+_MOST_DISTANCE_WORK = 2e10  # about two seconds
 _SUM_SLACK = 0.005  # of an inequality's range: a sheet may show thirds as 0.333
 
 
@@ -75,6 +77,7 @@ def evaluate_runs(spec: EvaluationSpec, should_stop: ShouldStop) -> Evaluation:
     power = _power(spec, pool, runs)
     return Evaluation(
         **asdict(result),
+        least_distance=_least_distance(pool, runs),
         power=power,
         sigma=spec.sigma,
         delta=spec.delta,
@@ -86,6 +89,17 @@ def evaluate_runs(spec: EvaluationSpec, should_stop: ShouldStop) -> Evaluation:
 
 def _power(spec: EvaluationSpec, pool: Pool, runs: Runs) -> Rows[TermPower] | None:
     return None if spec.effect is None else planned_power(spec, pool, [runs])
+
+
+def _least_distance(pool: Pool, runs: Runs) -> float | None:
+    """Return None for a single run, or if there are too many different ones to compare."""
+    points = runs.points(pool)[runs.counts > 0]
+    if runs.counts.max(initial=0) > 1 or len(distinct_rows(points)[0]) < len(points):
+        return 0.0
+    cube = Cube.of_pool(pool)
+    if len(points) ** 2 * (len(cube) + 40) > _MOST_DISTANCE_WORK:
+        return None
+    return finite(least_distance(cube.of(points)))
 
 
 def _outside(region: Region | None, runs: Runs) -> list[str]:
@@ -137,6 +151,7 @@ def _without_bounds(
         criteria=criteria,
         efficiency={name: bound for name, bound in bounds.items() if name in criteria},
         error_bound=error_bound,
+        least_distance=_least_distance(pool, runs),
         sigma=spec.sigma,
         delta=spec.delta,
         power=power,

@@ -32,7 +32,10 @@ def design(
     if output or answer.status != "optimal":
         size = f"{answer.runs:,} runs" if answer.runs else "weights"
         status = "" if answer.status == "optimal" else f" ({answer.status})"
-        typer.echo(f"{size}, {at_least(answer.efficiency)}{status}", err=True)
+        quality = at_least(answer.efficiency)
+        if answer.least_distance is not None:
+            quality = f"least distance {answer.least_distance:.4g}"
+        typer.echo(f"{size}, {quality}{status}", err=True)
     for note in answer.notes:
         typer.echo(note, err=True)
 

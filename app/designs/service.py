@@ -47,6 +47,7 @@ class WrittenDesign(Written):
     status: str
     efficiency: float | None
     runs: int | None
+    least_distance: float | None
 
 
 def deadline_for(started: float, time_limit: float) -> tuple[Deadline, float]:
@@ -85,7 +86,8 @@ def design(submission: Submission, view: View = "json", needs_runs: bool = False
         else:
             content = _as_text(found, view)
         runs = found.allocation.total if found.allocation else None
-        return WrittenDesign(content, found.notes, found.shown_status, found.shown_efficiency, runs)
+        figures = found.shown_status, found.shown_efficiency, runs, found.least_distance
+        return WrittenDesign(content, found.notes, *figures)
 
     return solve_in_time(request, deadline, written)
 

@@ -4,6 +4,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from solvers.answers.display import Rows, Section, Tabular, at_least
+from solvers.criteria.registry import SPREAD
 from solvers.design.result import BrokenConstraint
 from solvers.fields import optional, optional_list
 from solvers.problem import Rounding
@@ -20,6 +21,10 @@ SETTINGS = "With factors or candidates: each factor's level."
 ROW = "For a pool in a file: its row there, as a spreadsheet counts."
 POWER = "With `effect`: for each term, at `sigma` and the level `delta`."
 READ_AS = "For a table: how each of its columns was read."
+LEAST_DISTANCE = (
+    "Between the closest two runs, where each number runs from 0 to 1 and a category's levels are "
+    "1 apart."
+)
 UNITS = "For a table whose cells have units: each such column's."
 
 
@@ -89,6 +94,9 @@ class Design(Tabular, BaseModel):
     aliasing: float | None = optional(
         "With `runs`: the most that an omitted pair of size 1 would bias a main effect."
     )
+    least_distance: float | None = optional(
+        f"For a spread design. {LEAST_DISTANCE} Pairs of `existing` runs do not count."
+    )
     power: Rows[TermPower] | None = optional(POWER)
     sigma: float
     delta: float
@@ -129,8 +137,11 @@ class Design(Tabular, BaseModel):
             return self.efficiency
         return self.allocation.exact_efficiency or self.allocation.efficiency
 
-    def sections(self) -> list[Section]:
+    def _summary(self) -> list[str]:
         pulls = self.allocation
+        if self.criterion == SPREAD and pulls:
+            distance = f"least distance {show(self.least_distance)}"
+            return [f"{SPREAD} design of {pulls.total:,} runs: {self.shown_status}, {distance}"]
         is_exact = pulls is not None and pulls.status is not None
         first = f"{self.criterion} design on {self.arm_count:,} arms of rank {self.rank}"
         weights = f"value {show(self.value)}, {at_least(self.efficiency)}"
@@ -152,12 +163,16 @@ class Design(Tabular, BaseModel):
                 f"Rounding up breaks constraints[{broken.index}]: its sum is {show(broken.value)}."
                 for broken in pulls.broken_constraints
             ]
+        return summary
+
+    def sections(self) -> list[Section]:
         one = self.support[0]
         shown = [*naming(one.arm, one.row, one.settings, self.read_as), "weight", "pulls"]
         arms = self.support
         if self.runs and len(arms) > _MANY_ARMS:
             arms = Rows(arm for arm in arms if arm.pulls)
-        return ["\n".join([*summary, *self.notes]), arms.to_sheet(shown), *_shown(self.power)]
+        summary = "\n".join([*self._summary(), *self.notes])
+        return [summary, arms.to_sheet(shown), *_shown(self.power)]
 
 
 def _shown(power: Rows[TermPower] | None) -> list[Sheet]:
@@ -179,6 +194,7 @@ class Evaluation(Tabular, BaseModel):
     criteria: dict[str, float | None] = Field(description="null where the design is singular.")
     efficiency: dict[str, float] = Field(description="A proven lower bound for each criterion.")
     error_bound: float | None
+    least_distance: float | None = optional(LEAST_DISTANCE)
     power: Rows[TermPower] | None = optional(POWER)
     sigma: float
     delta: float
@@ -195,4 +211,6 @@ class Evaluation(Tabular, BaseModel):
             f"{self.total} runs, rank {self.design_rank} of {self.rank}, "
             f"error bound {show(self.error_bound)}"
         )
+        if self.least_distance is not None:
+            summary += f", least distance {show(self.least_distance)}"
         return ["\n".join([summary, *self.notes]), self.to_sheet(), *_shown(self.power)]

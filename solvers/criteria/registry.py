@@ -17,6 +17,8 @@ _CLASSES: tuple[type[Criterion], ...] = (
     COptimality,
 )
 CRITERIA = {criterion.name: criterion for criterion in _CLASSES}
+# A request's criterion may also be this, which is about distances and no function of M.
+SPREAD = "spread"
 
 # Every answer gives its design's value under these.
 REPORTED: tuple[type[Criterion], ...] = (DOptimality, GOptimality, AOptimality, EOptimality)
@@ -28,5 +30,6 @@ def find_criterion(name: str) -> type[Criterion]:
         if criterion.name.lower() == name.lower():
             return criterion
     raise InvalidProblem(
-        f"criterion must be one of {', '.join(CRITERIA)}, not {quoted(name[:20])}."
+        f"criterion must be one of {', '.join(CRITERIA)}, not {quoted(name[:20])}; or {SPREAD}, "
+        "for a space-filling design."
     )

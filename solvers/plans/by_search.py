@@ -59,7 +59,7 @@ def by_search(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Pla
     if request.may_be_orthogonal and request.criterion in score_runs(space.model, runs).efficiency:
         plan = _bounded(task, space, runs, orthogonal_weights(space.model), "exchange")
     else:
-        task, arms, offered = _on_settings(task, space, runs)
+        task, arms, offered = on_settings(task, space, runs)
         plan = task.solved(scores.result(arms, runs), arms, offered)
     return plan.stopped() if should_stop() else plan
 
@@ -143,7 +143,7 @@ def _check_found(task: Task, scores: RunScores, runs: Values, should_stop: Shoul
         )
 
 
-def _on_settings(task: Task, space: Space, values: Values) -> tuple[Task, Ints, int]:
+def on_settings(task: Task, space: Space, values: Values) -> tuple[Task, Ints, int]:
     """Make these settings the pool. Return their arms, and the size of their grid."""
     pool = pool_of_points(space.model, space.region, values)
     if task.spec.prediction_variance:
@@ -157,7 +157,7 @@ def _bounded(task: Task, space: Space, runs: Values, optimal: Values | None, sol
     """Bound the runs by Hadamard's inequality. The `optimal` runs' shares are the best weights."""
     spec, model, name = task.spec, space.model, find_criterion(task.spec.criterion).name
     weighted = runs if optimal is None else optimal
-    task, arms, offered = _on_settings(task, space, np.vstack([runs, weighted]))
+    task, arms, offered = on_settings(task, space, np.vstack([runs, weighted]))
     pulls, shares = (
         np.bincount(own, minlength=len(task.pool)) for own in np.split(arms, [len(runs)])
     )

@@ -31,7 +31,8 @@ def describe(plan: Plan) -> Design:
     arms = result.support.tolist()
     pulls = whole.pulls.tolist() if whole else [None] * len(arms)
     rows = zip(arms, result.weights.tolist(), pulls, pool.settings(result.support), strict=True)
-    power, aliasing = power_of(plan), aliasing_of(plan) if whole and pool.factorial else None
+    has_aliasing = whole and pool.factorial and not spec.is_spread
+    power, aliasing = power_of(plan), aliasing_of(plan) if has_aliasing else None
     return Design(
         criterion=result.criterion,
         status=result.status,
@@ -54,6 +55,7 @@ def describe(plan: Plan) -> Design:
         allocation=Allocation.model_validate(whole, from_attributes=True) if whole else None,
         runs=_runs(plan),
         aliasing=aliasing(result.support, whole.pulls) if aliasing and whole else None,
+        least_distance=finite(result.value) if spec.is_spread else None,
         power=power,
         sigma=spec.sigma,
         delta=spec.delta,
@@ -116,6 +118,13 @@ def _runs(plan: Plan) -> Rows[Run] | None:
 
 def _notes(plan: Plan) -> list[str]:
     """Say what an experimenter would otherwise find out only after the runs."""
+    notes = [] if plan.spec.is_spread else _model_notes(plan)
+    if plan.made is not None and plan.made.responses is not None:
+        notes.append(FURTHER_RUNS)
+    return notes
+
+
+def _model_notes(plan: Plan) -> list[str]:
     result = plan.result
     notes, terms, whole = [], plan.pool.vectors.shape[1], result.allocation
     if plan.pool.factorial and result.rank < terms:
@@ -137,8 +146,6 @@ def _notes(plan: Plan) -> list[str]:
                 f"The hard factors' terms use up all {len(plots)} plots, leaving none to "
                 "measure the plots' noise: to test those terms, add plots."
             )
-    if plan.made is not None and plan.made.responses is not None:
-        notes.append(FURTHER_RUNS)
     return notes
 
 

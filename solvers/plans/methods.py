@@ -7,6 +7,7 @@ from itertools import combinations
 from solvers.design.exact import kernels
 from solvers.errors import InvalidProblem, ProblemTooLarge
 from solvers.plans.by_search import by_construction, by_list_search, by_search, needs_no_pool
+from solvers.plans.by_spreading import by_spreading
 from solvers.plans.by_weights import by_weights
 from solvers.plans.fewest_runs import FewestRuns
 from solvers.plans.plan import OnPlan, Plan, Request
@@ -45,6 +46,10 @@ _NEEDS = (
     VARIANCES := _option("variances"),
     CAPS := _option("max_pulls"),
     CENTRES := _option("center_points"),
+    POWER := _option("power"),
+    TARGETS := Need("targets", "targets", lambda request: request.spec.targets is not None),
+    PERCENTILES := _option("prediction_variance"),
+    SOLVER := Need("solver", "solver", lambda request: request.spec.solver != "auto"),
     G := _criterion("G", ProblemTooLarge),
     E := _criterion("E"),
     C := _criterion("c"),
@@ -63,6 +68,7 @@ _NEEDS = (
         lambda request: request.spec.size > MAX_SEARCHED_RUNS,
         error=ProblemTooLarge,
     ),
+    SPREAD := _criterion("spread"),
     LIST := Need("arms", "a list of arms or candidates", lambda r: r.listed, "give factors"),
     RANGES := Need(
         "factors",
@@ -73,7 +79,7 @@ _NEEDS = (
     UNLISTED := Need(
         "factors",
         "too many combinations of the factors to list",
-        lambda request: request.space and not request.space.is_listable,
+        lambda r: r.space and not r.spec.is_spread and not r.space.is_listable,
         "use fewer levels",
     ),
 )
@@ -83,12 +89,11 @@ _NEEDS = (
 class Method:
     solve: Callable[[Request, ShouldStop, OnPlan], Plan]
     takes: set[Need]  # any of them, together
-    suits: Callable[[Request], bool] = lambda request: True
+    suits: Callable[[Request], object] = lambda request: True
 
 
 _PER_ARM = {CONSTRAINTS, VARIANCES, CAPS}
-# The first that takes a request, and suits it, solves it.
-METHODS = (
+_FOR_A_MODEL = (
     Method(
         by_construction,
         {PROVE, G, E, MANY_RUNS, RANGES, UNLISTED},
@@ -103,11 +108,17 @@ METHODS = (
     Method(by_list_search, {BLOCKS, *_PER_ARM, PLOTS, C, RANGES}),
     Method(by_list_search, {BLOCKS, CAPS, CENTRES, C, RANGES}),
 )
+_OF_ANY_MODEL = {POWER, TARGETS, PERCENTILES, SOLVER}
+# The first that takes a request, and suits it, solves it.
+METHODS = (
+    Method(by_spreading, {SPREAD, CAPS, LIST, RANGES}, SPREAD.holds),
+    *(replace(method, takes=method.takes | _OF_ANY_MODEL) for method in _FOR_A_MODEL),
+)
 
 
 def solve(request: Request, should_stop: ShouldStop, on_plan: OnPlan = lambda _: None) -> Plan:
     """Find the design. `on_plan` is offered the best one so far, now and then."""
-    if request.spec.power is None:
+    if request.spec.power is None or request.spec.is_spread:
         return choose(request).solve(request, should_stop, on_plan)
 
     def sized(**size: object) -> Plan:
@@ -119,6 +130,8 @@ def solve(request: Request, should_stop: ShouldStop, on_plan: OnPlan = lambda _:
 
 def load_kernels(request: Request) -> None:
     """Load the compiled code that `solve` will need, so that the caller can leave out that time."""
+    if request.spec.is_spread:
+        return
     if request.spec.power is not None or (
         choose(request).solve is not by_construction and request.is_exact
     ):

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from solvers.criteria.registry import find_criterion
+from solvers.criteria.registry import SPREAD, find_criterion
 from solvers.design.exact.without_grid import orthogonal_design, score_runs
 from solvers.design.result import DesignResult, Progress
 from solvers.errors import InvalidProblem
@@ -60,7 +60,8 @@ class Request:
     def read(cls, spec: DesignSpec) -> "Request":
         if spec.run_sheet:
             need_size(spec)
-        find_criterion(spec.criterion)
+        if not spec.is_spread:
+            find_criterion(spec.criterion)
         if (region := read_region(spec)) is not None:
             return cls(spec, Space(region, read_model(spec, region.factors)), None)
         # As Python lists or as text, the pool takes several times the memory.
@@ -69,7 +70,7 @@ class Request:
 
     @property
     def criterion(self) -> str:
-        return find_criterion(self.spec.criterion).name
+        return SPREAD if self.spec.is_spread else find_criterion(self.spec.criterion).name
 
     @property
     def is_exact(self) -> bool:
@@ -116,7 +117,8 @@ class Request:
             solver=spec.solver,
             tolerance=spec.tolerance,
         )
-        notes = [*pool.notes, *model_notes(pool, spec.intercept), *limit_notes(spec, problem)]
+        on_model = [] if spec.is_spread else model_notes(pool, spec.intercept)
+        notes = [*pool.notes, *on_model, *limit_notes(spec, problem)]
         if spec.existing is not None:
             made, on_runs = existing_runs(spec, pool)
             notes += on_runs

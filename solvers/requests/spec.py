@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from solvers.answers.estimate import Goal, Transform
-from solvers.criteria.registry import CRITERIA
+from solvers.criteria.registry import CRITERIA, SPREAD
 from solvers.design.checks import MOST_CONSTRAINTS
 from solvers.fields import (
     MAX_RESPONSES,
@@ -379,8 +379,9 @@ class DesignSpec(GoalSpec):
         "D",
         max_length=40,
         description="In either letter case. "
-        + "; ".join(f"`{name}`: {kind.summary}" for name, kind in CRITERIA.items()),
-        examples=list(CRITERIA),
+        + "; ".join(f"`{name}`: {kind.summary}" for name, kind in CRITERIA.items())
+        + f"; `{SPREAD}`: runs that lie far apart, for a space-filling design with no model",
+        examples=[*CRITERIA, SPREAD],
     )
     budget: PositiveCount | None = Field(None, description="How many pulls to share out.")
     precision: Annotated[float, Field(gt=0)] | None = Field(
@@ -410,7 +411,7 @@ class DesignSpec(GoalSpec):
     solver: SolverName = Field("auto", description="What finds the weights.")
     tolerance: float = Field(1e-6, gt=0, lt=1, description="Stop at efficiency ≥ 1 − tolerance.")
     seed: Annotated[int, Field(ge=0, le=2**63 - 1)] | None = Field(
-        None, description="Fixes the order of the runs. The default is 0."
+        None, description="Fixes the order of the runs, and a spread design. The default is 0."
     )
     run_sheet: bool = Field(False, description="Add the run sheet to a JSON answer.")
     prediction_variance: bool = Field(
@@ -458,7 +459,11 @@ class DesignSpec(GoalSpec):
     def counts_runs(self) -> bool:
         """Whether some field is about whole runs, so that the design is exact by default."""
         has_totals = any(limit.counts_runs for limit in self.constraints or ())
-        return has_totals or self.prove or self.blocks is not None
+        return has_totals or self.prove or self.blocks is not None or self.is_spread
+
+    @property
+    def is_spread(self) -> bool:
+        return self.criterion.lower() == SPREAD
 
     @property
     def has_size(self) -> bool:

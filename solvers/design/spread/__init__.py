@@ -1,0 +1,1 @@
+"""Space-filling designs: runs that lie far apart, whatever the model."""
