@@ -4,11 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from solvers.numerics.arrays import Floats, Ints, Numbers
+import numpy as np
+
+from solvers.numerics.arrays import Flags, Floats, Ints, Numbers
 from solvers.numerics.limits import Constraint
 
 Rounding = Literal["ceil", "exact"]
 SolverName = Literal["auto", "newton", "gradient", "cvxpy"]
+Robust = Literal["average", "worst"]
 
 
 @dataclass(frozen=True)
@@ -21,13 +24,27 @@ class OtherPulls:
 
 
 @dataclass(frozen=True)
+class Guesses:
+    """Several guesses at the truth, whose columns stand side by side in the arms and targets."""
+
+    widths: Sequence[int]  # how many columns each has
+    weights: Floats  # they add up to 1
+    robust: Robust = "average"
+
+
+@dataclass(frozen=True)
 class DesignProblem:
     """What to solve. `solve_design` checks every field, and their combination."""
 
-    arms: Numbers  # one row an arm; never written to or copied whole
+    arms: Numbers  # arm × column, or arm × row × column; never written to
     criterion: str = "D"  # in either letter case
     targets: Numbers | None = None  # one row a target
+    interest: Flags | None = None  # instead: the columns whose coefficients matter
+    guesses: Guesses | None = None
     budget: int | None = None
+    costs: Numbers | None = None  # in place of a budget: of one pull of each arm
+    spend: float | None = None  # the most that the pulls may cost
+    choices: int | None = None  # each so many arms in turn are one subject's, who gets one of them
     precision: float | None = None
     rounding: Rounding = "ceil"
     max_pulls: int | None = None  # counts existing pulls too
@@ -52,3 +69,8 @@ class DesignProblem:
     tolerance: float = 1e-6
     arm_names: Sequence[str] | None = None  # only for messages
     target_names: Sequence[str] | None = None
+
+    @property
+    def is_stacked(self) -> bool:
+        """Whether it has guesses, arms of several rows, or only some coefficients that matter."""
+        return np.ndim(self.arms) == 3 or self.guesses is not None or self.interest is not None

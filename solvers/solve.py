@@ -8,6 +8,7 @@ from solvers.criteria.base import SmoothCriterion
 from solvers.criteria.registry import find_criterion
 from solvers.design.allocation import build_answer
 from solvers.design.exact.exchange import NoExactDesign
+from solvers.design.guesses import OwnOptima
 from solvers.design.prepared import PreparedProblem
 from solvers.design.result import DesignResult, OnProgress, Progress
 from solvers.design.weights.optimum import Optimum
@@ -31,14 +32,14 @@ def solve_design(
     solve = _Solve(problem, should_stop or (lambda: False), on_progress)
     if problem.precision is not None:
         return solve.for_precision(problem.precision)
-    return solve.for_budget(problem.budget)
+    return solve.for_budget(problem.budget or problem.spend)
 
 
 class _Solve:
     def __init__(
         self, problem: DesignProblem, should_stop: ShouldStop, on_progress: OnProgress | None
     ) -> None:
-        kind = find_criterion(problem.criterion)
+        self._kind = kind = find_criterion(problem.criterion)
         self._prepared = PreparedProblem(problem)
         self._prepared.check_uses_targets(kind)
         self._criterion = self._prepared.criterion(kind)
@@ -52,11 +53,24 @@ class _Solve:
                 "prove: it needs an exact design with a budget and no constraints, under D, A, or "
                 "I for targets that take every coefficient."
             )
+        is_general = problem.is_stacked or problem.costs is not None or problem.choices
+        if is_general and (problem.prove or problem.precision is not None):
+            raise InvalidProblem(
+                f"{'prove' if problem.prove else 'precision'}: it cannot be combined with several "
+                "guesses, arms of several rows, targets by name, spend or subjects."
+            )
+        self._own_optima: OwnOptima | None = None
         self._least = max(1, self._prepared.least_budget(self._criterion)) if exact else 1
 
-    def for_budget(self, budget: int | None) -> DesignResult:
-        if budget is not None:
-            self._check_budget(budget)
+    def for_budget(self, budget: float | None) -> DesignResult:
+        """`budget` is a number of pulls or, with costs, the spending."""
+        prepared, guesses = self._prepared, self._prepared.problem.guesses
+        if prepared.problem.budget is not None:
+            self._check_budget(prepared.problem.budget)
+        if guesses is not None:
+            own = OwnOptima.of(prepared, self._kind, budget, first_half(self._should_stop))
+            self._own_optima = own
+            self._criterion = own.worst if guesses.robust == "worst" else self._criterion
         return self._answer(self._optimise(budget), budget, self._should_stop)
 
     def for_precision(self, precision: float) -> DesignResult:
@@ -148,7 +162,7 @@ class _Solve:
                 f"{prepared.most_budget} pulls, and the budget needs {budget}."
             )
 
-    def _optimise(self, budget: int | None) -> Optimum:
+    def _optimise(self, budget: float | None) -> Optimum:
         prepared = self._prepared
 
         def report(
@@ -167,16 +181,20 @@ class _Solve:
             else self._should_stop
         )
         optimum = prepared.optimise(self._criterion, prepared.space(budget), should_stop, report)
+        if self._own_optima and self._criterion is not self._own_optima.average:
+            optimum = self._own_optima.discounted(optimum, prepared.problem.tolerance)
         if is_exact:
             unfinished = replace(optimum, status="time_limit")
             report(optimum.rounds, optimum.certificate.efficiency, False, lambda: unfinished)
         return optimum
 
-    def _checkpoint(self, optimum: Optimum, budget: int | None) -> DesignResult:
+    def _checkpoint(self, optimum: Optimum, budget: float | None) -> DesignResult:
         precision = self._prepared.problem.precision
         if budget is None and precision is not None:
             budget = self._budget_for(optimum, 1, precision)
         return self._answer(optimum, budget, lambda: True)
 
-    def _answer(self, optimum: Optimum, budget: int | None, stop: ShouldStop) -> DesignResult:
-        return build_answer(self._prepared, self._criterion, optimum, budget, stop)
+    def _answer(self, optimum: Optimum, budget: float | None, stop: ShouldStop) -> DesignResult:
+        return build_answer(
+            self._prepared, self._criterion, optimum, budget, stop, self._own_optima
+        )

@@ -65,6 +65,10 @@ class Criterion(ABC):
             return 0.0
         return self.score_of_root(information.root)
 
+    def scores_of_roots(self, roots: Floats) -> Floats:
+        """Return `score_of_root` for each of several designs."""
+        return np.array([self.score_of_root(root) for root in roots])
+
     def dual(self, information: Information) -> Floats | None:
         """The dual that the weights themselves imply, if the score has a gradient there."""
         return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.numerics.arrays import Floats
-from solvers.numerics.linalg import smallest_eigenvalue
+from solvers.numerics.linalg import smallest_eigenvalue, upper_gram
 
 # One step may cut the information in a direction by this share; past it the expansion misleads.
 _TRUSTED_LOSS = 0.8
@@ -55,11 +55,79 @@ class LocalModel(ABC):
         """Move the own variables that far along the step."""
 
     def trusted_length(self, step: Floats) -> float:
-        change = (self.whitened.T * step) @ self.whitened
+        if self.whitened.ndim == 2:
+            change = (self.whitened.T * step) @ self.whitened
+        else:
+            shape = (len(self.whitened), -1, self.whitened.shape[-1])
+            stepped = self.whitened * step[:, None, None]
+            change = stepped.reshape(shape).mT @ self.whitened.reshape(shape)
+            change = change[np.square(change).sum(axis=(1, 2)) > _TRUSTED_LOSS**2]
         if np.vdot(change, change) <= _TRUSTED_LOSS**2:
             return 1.0
         loss = -smallest_eigenvalue(change)
         return _TRUSTED_LOSS / loss if loss > 0 else np.inf
+
+
+class MinimaxModel(LocalModel):
+    """Minimises t subject to loss + slack = t for several losses, with multipliers `shares`."""
+
+    _slopes: Floats  # loss × arm: how fast each falls with each weight, as a share of the worst
+
+    def __init__(self, losses: int, looseness: float) -> None:
+        self.pairs, self._looseness, self._scale = losses, looseness, 0.0
+
+    def _move_to(self, losses: Floats) -> float:
+        """Take the losses at a new point, and return the worst."""
+        worst = float(losses.max())
+        self._shortfalls = 1 - losses / worst
+        if not self._scale:
+            self._slacks = self._shortfalls + self._looseness
+            self._shares = 1 / self._slacks / (1 / self._slacks).sum()
+        else:
+            self._slacks *= self._scale / worst
+        self._scale = worst
+        self._step = (np.zeros(self.pairs), np.zeros(self.pairs))
+        return worst
+
+    @abstractmethod
+    def _mean_curvature(self) -> Floats:
+        """Return the Hessian of the losses' mean by their shares."""
+
+    def curvature(self) -> Floats:
+        self._barrier_hessian = self._shares / self._slacks
+        # Eliminating t leaves each target's slope relative to their weighted mean.
+        self._relative = (
+            self._slopes - self._barrier_hessian @ self._slopes / self._barrier_hessian.sum()
+        )
+        scaled = self._relative * np.sqrt(self._barrier_hessian)[:, None]
+        hessian = self._mean_curvature()
+        hessian += upper_gram(scaled.T)
+        return hessian
+
+    def aim(self, target: float, corrected: bool) -> Floats:
+        second_order = self._step[0] * self._step[1] if corrected else 0
+        self._centred = (target - second_order) / self._slacks
+        drift = self._shortfalls - self._slacks
+        rise = (
+            self._centred.sum() - self._barrier_hessian @ drift - 1
+        ) / self._barrier_hessian.sum()
+        self._drift = drift + rise
+        prices: Floats = (self._centred - self._barrier_hessian * self._drift) @ self._slopes
+        return prices
+
+    def follow(self, step: Floats) -> float:
+        slacks = self._drift + self._relative @ step
+        shares = self._centred - self._barrier_hessian * slacks - self._shares
+        self._step = (slacks, shares)
+        return min(longest_step(self._slacks, slacks), longest_step(self._shares, shares))
+
+    def complementarity(self, length: float) -> float:
+        slacks, shares = self._step
+        return float((self._slacks + length * slacks) @ (self._shares + length * shares))
+
+    def advance(self, length: float) -> None:
+        self._slacks = self._slacks + length * self._step[0]
+        self._shares = self._shares + length * self._step[1]
 
 
 def longest_step(values: Floats, steps: Floats) -> float:

@@ -7,11 +7,11 @@ import numpy as np
 
 from solvers.criteria.base import ConicModel, Criterion, SmoothCriterion, WorstCaseCriterion
 from solvers.criteria.determinant import DOptimality
-from solvers.criteria.local_model import Expansion, LocalModel, longest_step
+from solvers.criteria.local_model import Expansion, LocalModel, MinimaxModel
 from solvers.criteria.trace import IOptimality, covariance_bound, dual_from_bound, trace_curvature
 from solvers.numerics.arrays import Floats, Ints, assorted, largest, squared_norms, union
 from solvers.numerics.information import Information
-from solvers.numerics.linalg import compressed, spanning_rows, upper_gram
+from solvers.numerics.linalg import compressed, spanning_rows
 from solvers.numerics.space import DesignSpace
 from solvers.numerics.vectors import Vectors
 
@@ -110,28 +110,16 @@ def _mean_root(targets: Floats, shares: Floats) -> Floats:
     return compressed(targets * np.sqrt(shares)[:, None]).T
 
 
-class _WorstPredictionModel(LocalModel):
-    """Minimises t subject to variance + slack = t for each target, with multipliers `shares`."""
+class _WorstPredictionModel(MinimaxModel):
+    """Its losses are the targets' variances."""
 
     def __init__(self, targets: Floats, looseness: float) -> None:
+        super().__init__(len(targets), looseness)
         self._targets = targets
-        self._looseness = looseness
-        self.pairs = len(targets)
-        self._scale = 0.0
 
     def expand(self, rows: Floats, root: Floats) -> Expansion:
         targets = self._targets @ root
-        variances = squared_norms(targets)
-        worst = float(variances.max())
-        self._shortfalls = 1 - variances / worst
-        if not self._scale:
-            self._slacks = self._shortfalls + self._looseness
-            self._shares = 1 / self._slacks / (1 / self._slacks).sum()
-        else:
-            self._slacks *= self._scale / worst
-        self._scale = worst
-        self._step = (np.zeros(self.pairs), np.zeros(self.pairs))
-
+        worst = self._move_to(squared_norms(targets))
         targets /= np.sqrt(worst)
         self.whitened = rows @ root
         spread = _mean_root(targets, self._shares / self._shares.sum())
@@ -142,38 +130,5 @@ class _WorstPredictionModel(LocalModel):
         unit = 1 / (worst * mean**2)
         return Expansion(1 / worst, root @ spread * np.sqrt(unit), self.prices, unit)
 
-    def curvature(self) -> Floats:
-        self._barrier_hessian = self._shares / self._slacks
-        # Eliminating t leaves each target's slope relative to their weighted mean.
-        self._relative = (
-            self._slopes - self._barrier_hessian @ self._slopes / self._barrier_hessian.sum()
-        )
-        scaled = self._relative * np.sqrt(self._barrier_hessian)[:, None]
-        hessian = trace_curvature(self.whitened, self._gains)
-        hessian += upper_gram(scaled.T)
-        return hessian
-
-    def aim(self, target: float, corrected: bool) -> Floats:
-        second_order = self._step[0] * self._step[1] if corrected else 0
-        self._centred = (target - second_order) / self._slacks
-        drift = self._shortfalls - self._slacks
-        rise = (
-            self._centred.sum() - self._barrier_hessian @ drift - 1
-        ) / self._barrier_hessian.sum()
-        self._drift = drift + rise
-        prices: Floats = (self._centred - self._barrier_hessian * self._drift) @ self._slopes
-        return prices
-
-    def follow(self, step: Floats) -> float:
-        slacks = self._drift + self._relative @ step
-        shares = self._centred - self._barrier_hessian * slacks - self._shares
-        self._step = (slacks, shares)
-        return min(longest_step(self._slacks, slacks), longest_step(self._shares, shares))
-
-    def complementarity(self, length: float) -> float:
-        slacks, shares = self._step
-        return float((self._slacks + length * slacks) @ (self._shares + length * shares))
-
-    def advance(self, length: float) -> None:
-        self._slacks = self._slacks + length * self._step[0]
-        self._shares = self._shares + length * self._step[1]
+    def _mean_curvature(self) -> Floats:
+        return trace_curvature(self.whitened, self._gains)

@@ -1,15 +1,18 @@
 """From an optimum to the result: whole pulls, their worth, and the design under each criterion."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from solvers.criteria.base import Criterion
-from solvers.criteria.registry import REPORTED
+from solvers.criteria.over_guesses import Worst
+from solvers.criteria.registry import REPORTED, find_criterion
 from solvers.design.exact.exchange import exact_design
+from solvers.design.exact.general_exchange import GeneralExchange
 from solvers.design.exact.guidance import Guidance
 from solvers.design.exact.proof import prove
 from solvers.design.exact.rounding import most_pulls, round_up
+from solvers.design.guesses import OwnOptima
 from solvers.design.prepared import PreparedProblem
 from solvers.design.result import AllocationResult, BrokenConstraint, DesignResult
 from solvers.design.weights.certificate import Certificate
@@ -27,9 +30,11 @@ def build_answer(
     prepared: PreparedProblem,
     criterion: Criterion,
     optimum: Optimum,
-    budget: int | None,
+    budget: float | None,
     should_stop: ShouldStop,
+    own_optima: OwnOptima | None,
 ) -> DesignResult:
+    """`budget` is a number of pulls or, with costs, the spending."""
     problem, space = prepared.problem, optimum.space
     certificate, status = optimum.certificate, optimum.status
     support, allocation = certificate.design.arms, None
@@ -46,20 +51,29 @@ def build_answer(
             pulls[support.searchsorted(arms)] = counts
         else:
             certificate, pulls = round_up(optimum, budget, problem.tolerance)
-        allocation = _allocation(prepared, criterion, space, certificate, support, pulls, budget)
+        whole = _Pulls(prepared, space, support, pulls, budget)
+        allocation = whole.described(criterion, certificate, own_optima)
         if problem.rounding == "exact":
             allocation = replace(
                 allocation, exact_efficiency=max(allocation.efficiency or 0, proven)
             )
 
-    criteria: dict[str, float | None] = {}
-    for other in dict.fromkeys([*map(prepared.criterion, REPORTED), criterion]):
-        score = other.score(certificate.information)
-        criteria[other.name] = other.value(space.per_pull(score)) if score > 0 else None
-    value = criteria[criterion.name]
+    def value_of(each: Criterion) -> float | None:
+        score = each.score(certificate.information)
+        return each.value(space.per_pull(score)) if score > 0 else None
+
+    kind = find_criterion(problem.criterion)
+    kinds = filter(prepared.takes, dict.fromkeys([*REPORTED, kind]))
+    criteria = {each.name: value_of(prepared.criterion(each)) for each in kinds}
+    value = value_of(criterion) if isinstance(criterion, Worst) else criteria[kind.name]
     assert value is not None
+    weights = certificate.design.weights_on(support)
+    if space.costs is not None:
+        weights = space.pulls_bought(support, weights)
+        weights /= weights.sum() or 1
+    is_real = support < len(prepared.arms)
     return DesignResult(
-        criterion=criterion.name,
+        criterion=kind.name,
         status=status,
         value=value,
         efficiency=certificate.efficiency,
@@ -67,9 +81,10 @@ def build_answer(
         solver=optimum.engine,
         iterations=optimum.rounds,
         criteria=criteria,
-        support=support,
-        weights=certificate.design.weights_on(support),
-        allocation=allocation,
+        support=support[is_real],
+        weights=weights[is_real],
+        allocation=allocation and replace(allocation, pulls=allocation.pulls[is_real]),
+        guesses=own_optima.efficiencies(certificate.information, space) if own_optima else None,
     )
 
 
@@ -77,7 +92,7 @@ def _exact_pulls(
     problem: DesignProblem,
     criterion: Criterion,
     optimum: Optimum,
-    budget: int,
+    budget: float,
     should_stop: ShouldStop,
 ) -> tuple[Ints, Ints]:
     def score(arms: Ints, counts: Ints) -> float:
@@ -86,7 +101,9 @@ def _exact_pulls(
     def search() -> tuple[Ints, Ints]:
         guidance = Guidance.from_optimum(criterion, optimum)
         guidance = replace(guidance, starts=problem.starts, tie_break=problem.tie_break)
-        return exact_design(criterion, guidance, budget, should_stop)
+        if GeneralExchange.is_needed(optimum.space):
+            return GeneralExchange(criterion, guidance, budget).best_design(should_stop)
+        return exact_design(criterion, guidance, int(budget), should_stop)
 
     if problem.runs is None:
         return search()
@@ -109,33 +126,39 @@ def _proven(
     return np.flatnonzero(proof.pulls), proof.pulls[proof.pulls > 0], proof.efficiency
 
 
-def _allocation(
-    prepared: PreparedProblem,
-    criterion: Criterion,
-    space: DesignSpace,
-    certificate: Certificate,
-    support: Ints,
-    pulls: Ints,
-    budget: int,
-) -> AllocationResult:
-    total = int(pulls.sum())
-    spent = total / budget
-    information = space.information(DesignMeasure(support, pulls / budget))
-    score = criterion.score(information)
-    # The bound is linear in the weights, so it stretches to the pulls that rounding up adds.
-    fixed = certificate.pricing.fixed / certificate.pricing.bound
-    ceiling = criterion.score(certificate.information) * (fixed + (1 - fixed) * spent)
-    problem = prepared.problem
-    return AllocationResult(
-        rounding=problem.rounding,
-        budget=budget,
-        pulls=pulls,
-        total=total,
-        value=criterion.value(space.per_pull(score, spent)),
-        efficiency=min(1.0, certificate.efficiency * score / ceiling),
-        error_bound=prepared.error_bound(information, budget),
-        broken_constraints=broken_constraints(problem, DesignMeasure(support, pulls / total)),
-    )
+@dataclass(frozen=True)
+class _Pulls:
+    prepared: PreparedProblem
+    space: DesignSpace
+    arms: Ints
+    pulls: Ints
+    budget: float
+
+    def described(
+        self, criterion: Criterion, certificate: Certificate, own_optima: OwnOptima | None
+    ) -> AllocationResult:
+        problem, space, total = self.prepared.problem, self.space, int(self.pulls.sum())
+        shares = space.spending(self.arms, self.pulls) / self.budget
+        # Money that is left over counts against a design, as the best weights would spend it.
+        spent = total / self.budget if space.costs is None else max(float(shares.sum()), 1)
+        information = space.information(DesignMeasure(self.arms, shares))
+        score = criterion.score(information)
+        # The bound is linear in the weights, so it stretches to the pulls that rounding up adds.
+        fixed = certificate.pricing.fixed / certificate.pricing.bound
+        ceiling = criterion.score(certificate.information) * (fixed + (1 - fixed) * spent)
+        is_pulled = self.pulls > 0
+        pulled = DesignMeasure(self.arms[is_pulled], self.pulls[is_pulled] / total)
+        return AllocationResult(
+            rounding=problem.rounding,
+            budget=int(self.budget) if space.costs is None else total,
+            pulls=self.pulls,
+            total=total,
+            value=criterion.value(space.per_pull(score, spent)),
+            efficiency=min(1.0, certificate.efficiency * score / ceiling),
+            error_bound=self.prepared.error_bound(information, self.budget),
+            broken_constraints=broken_constraints(problem, pulled),
+            guesses=own_optima.efficiencies(information, space, spent) if own_optima else None,
+        )
 
 
 def broken_constraints(

@@ -11,27 +11,32 @@ from numpy.typing import ArrayLike
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Flags, Floats, Numbers
 from solvers.numerics.limits import Constraint
-from solvers.numerics.span import LARGEST_ENTRY, Span, as_matrix, check_entries
+from solvers.numerics.span import LARGEST_ENTRY, Span, as_arms, as_matrix, check_entries
+from solvers.numerics.stacks import Stacks
 from solvers.numerics.vectors import Vectors
 from solvers.problem import DesignProblem, Rounding, SolverName
 from solvers.quoting import quoted
 
 MOST_PULLS = 10**12
 MOST_CONSTRAINTS = 1000
-_VARIANCE_RATIO = 1e12
+_WIDEST_RATIO = 1e12
 
 
 def checked(problem: DesignProblem) -> DesignProblem:
     """The problem with its lists as arrays. The entries of `arms` are left to `find_span`."""
     _check_scalars(problem)
     _check_combination(problem)
-    arms = as_matrix(problem.arms)
-    existing = variances = None
+    arms = as_arms(problem.arms)
+    existing = variances = costs = None
     if problem.existing is not None:
         existing = checked_counts(problem.existing, "existing", len(arms), problem.arm_names)
         existing = existing if existing.any() else None
     if problem.variances is not None:
-        variances = _checked_variances(problem.variances, len(arms), problem.arm_names)
+        variances = _positive(problem.variances, "variances", len(arms), problem.arm_names)
+    if problem.costs is not None:
+        costs = _positive(problem.costs, "costs", len(arms), problem.arm_names)
+        if (problem.spend or 0) > MOST_PULLS * costs.min():
+            raise InvalidProblem(f"spend may buy at most {MOST_PULLS:,} pulls of any arm.")
     if len(problem.constraints) > MOST_CONSTRAINTS:
         raise InvalidProblem(f"constraints may hold at most {MOST_CONSTRAINTS} entries.")
     constraints = [
@@ -39,18 +44,31 @@ def checked(problem: DesignProblem) -> DesignProblem:
         for index, constraint in enumerate(problem.constraints)
     ]
     return replace(
-        problem, arms=arms, existing=existing, variances=variances, constraints=constraints
+        problem,
+        arms=arms,
+        existing=existing,
+        variances=variances,
+        costs=costs,
+        constraints=constraints,
     )
 
 
-def checked_targets(raw: Numbers, span: Span, names: Sequence[str] | None) -> Vectors:
+def checked_targets(raw: Numbers, arms: Vectors, names: Sequence[str] | None) -> Vectors:
     matrix = as_matrix(raw, "targets")
-    if matrix.shape[1] != len(span.column_scales):
+    if matrix.shape[1] != arms.raw.shape[-1]:
         raise InvalidProblem(
-            f"targets must have {len(span.column_scales)} numbers each, as the arms do, "
+            f"targets must have {arms.raw.shape[-1]} numbers each, as the arms do, "
             f"not {matrix.shape[1]}."
         )
     check_entries(matrix, "targets")
+    if not isinstance(arms, Stacks):
+        return _targets_in(arms.span, matrix, names)
+    for span, columns in zip(arms.spans, arms.columns, strict=True):
+        _targets_in(span, matrix[:, columns], names)
+    return Stacks(matrix[:, None], arms.spans)
+
+
+def _targets_in(span: Span, matrix: Numbers, names: Sequence[str] | None) -> Vectors:
     outside = np.flatnonzero(~span.contains(matrix))
     if outside.size:
         raise InvalidProblem(
@@ -80,6 +98,7 @@ def _check_scalars(problem: DesignProblem) -> None:
             raise InvalidProblem(f"{field} must be a whole number from 1 to {MOST_PULLS:,}.")
     for field, number, low, high in (
         ("precision", problem.precision, 1e-100, 1e100),
+        ("spend", problem.spend, 1e-100, 1e100),
         ("sigma", problem.sigma, 1e-100, 1e100),
         ("delta", problem.delta, 0, 1),
         ("tolerance", problem.tolerance, 0, 1),
@@ -99,7 +118,12 @@ def _check_combination(problem: DesignProblem) -> None:
         raise InvalidProblem("budget and precision both set the number of pulls: give only one.")
     if problem.max_pulls is not None and problem.rounding != "exact":
         raise InvalidProblem('max_pulls needs rounding "exact": rounding up cannot keep to it.')
-    if problem.budget is None and problem.precision is None:
+    is_counted = problem.budget is not None or problem.precision is not None
+    if problem.spend is not None and problem.costs is None:
+        raise InvalidProblem("spend needs costs, which say what a pull of each arm takes of it.")
+    if problem.costs is not None and is_counted:
+        raise InvalidProblem("costs share out spend, so give no budget or precision.")
+    if not is_counted and problem.spend is None:
         if problem.rounding == "exact":
             raise InvalidProblem('rounding "exact" needs a budget or a precision to round to.')
         if problem.existing is not None or problem.existing_elsewhere is not None:
@@ -109,12 +133,12 @@ def _check_combination(problem: DesignProblem) -> None:
             )
 
 
-def _checked_variances(variances: ArrayLike, arms: int, names: Sequence[str] | None) -> Floats:
-    values = _per_arm(variances, "variances", arms, names)
+def _positive(numbers: ArrayLike, field: str, arms: int, names: Sequence[str] | None) -> Floats:
+    values = _per_arm(numbers, field, arms, names)
     is_bad = (values < 1e-30) | (values > 1e30)
-    _refuse_first(is_bad, values, names, "variances must be positive, from 1e-30 to 1e30")
-    if values.max() > _VARIANCE_RATIO * values.min():
-        raise InvalidProblem(f"variances may differ by a factor of at most {_VARIANCE_RATIO:g}.")
+    _refuse_first(is_bad, values, names, f"{field} must be positive, from 1e-30 to 1e30")
+    if values.max() > _WIDEST_RATIO * values.min():
+        raise InvalidProblem(f"{field} may differ by a factor of at most {_WIDEST_RATIO:g}.")
     return values
 
 
@@ -122,7 +146,7 @@ def _checked_constraint(
     constraint: Constraint, field: str, arms: int, names: Sequence[str] | None
 ) -> Constraint:
     low, high = constraint.min, constraint.max
-    if low is None and high is None:
+    if {low, high, constraint.at_least, constraint.at_most} == {None}:
         raise InvalidProblem(f"{field} needs a min, a max or both.")
     for side, bound in (("min", low), ("max", high)):
         if bound is not None and not (_is_number(bound) and abs(bound) <= LARGEST_ENTRY):

@@ -1,50 +1,65 @@
 """A checked problem, in the coordinates of its pool, ready to be solved for any budget."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from solvers.criteria.base import Criterion
+from solvers.criteria.base import Criterion, SmoothCriterion
+from solvers.criteria.each_guess import under_each_guess
+from solvers.criteria.over_guesses import Average
 from solvers.criteria.registry import CRITERIA
 from solvers.criteria.worst_prediction import GOptimality
 from solvers.design.checks import MOST_PULLS, checked, checked_targets
+from solvers.design.spending import spending_limits
 from solvers.design.weights.choice import best_weights
 from solvers.design.weights.engines.conic import CVXPY, LARGEST_RANK
 from solvers.design.weights.optimum import OnRound, Optimum
 from solvers.errors import InvalidProblem
-from solvers.numerics.arrays import Floats
+from solvers.numerics.arrays import Flags, Floats
 from solvers.numerics.information import Information
 from solvers.numerics.intervals import sub_gaussian_multiplier
 from solvers.numerics.linalg import compressed
 from solvers.numerics.pool_limits import PoolLimits
-from solvers.numerics.space import DesignSpace
+from solvers.numerics.space import DesignSpace, dearness
 from solvers.numerics.span import check_entries, find_span
+from solvers.numerics.stacks import Stacks, guess_columns
 from solvers.numerics.vectors import Vectors
-from solvers.problem import DesignProblem, OtherPulls
+from solvers.problem import DesignProblem, Guesses, OtherPulls
 from solvers.stopping import ShouldStop
 
 
 class PreparedProblem:
     def __init__(self, problem: DesignProblem) -> None:
         self.problem = problem = checked(problem)
-        span = find_span(problem.arms)
-        self.arms = Vectors(
-            problem.arms, span, problem.coefficient_scale, True, problem.region_root
-        )
-        self.targets = None
-        if problem.targets is not None:
-            self.targets = checked_targets(problem.targets, span, problem.target_names)
-        if problem.solver == CVXPY.name and span.rank > LARGEST_RANK:
+        self.arms = arms = _arms_of(problem)
+        targets, self.targets = problem.targets, None
+        if problem.interest is not None:
+            targets = _coefficients(problem.interest, problem.guesses)
+        if targets is not None:
+            self.targets = checked_targets(targets, arms, problem.target_names)
+        if problem.solver == CVXPY.name and arms.span.rank > LARGEST_RANK:
             raise InvalidProblem(
                 f"solver cvxpy takes pools up to rank {LARGEST_RANK}, and this one has rank "
-                f"{span.rank}: use solver auto."
+                f"{arms.span.rank}: use solver auto."
             )
         self._criteria: dict[str, Criterion] = {}
 
+    def takes(self, kind: type[Criterion]) -> bool:
+        """Whether this criterion is defined for the problem."""
+        is_smooth = issubclass(kind, SmoothCriterion)
+        return kind.accepts(self.targets) and (is_smooth or not isinstance(self.arms, Stacks))
+
     def criterion(self, kind: type[Criterion]) -> Criterion:
+        """Return it for these arms. Over several guesses, it is their average."""
         if kind.name not in self._criteria:
-            self._criteria[kind.name] = kind(self.arms, self.targets)
+            own = kind(self.arms, self.targets)
+            if isinstance(self.arms, Stacks):
+                guesses, is_named = self.problem.guesses, self.problem.interest is not None
+                weights = np.ones(1) if guesses is None else guesses.weights
+                own = Average(self.arms, under_each_guess(own, self.targets, is_named), weights)
+            self._criteria[kind.name] = own
         return self._criteria[kind.name]
 
     def optimise(
@@ -55,7 +70,7 @@ class PreparedProblem:
         return best_weights(criterion, space, solver, tolerance, likely, should_stop, on_round)
 
     def check_uses_targets(self, kind: type[Criterion]) -> None:
-        if self.targets is not None and not kind.takes_targets:
+        if self.problem.targets is not None and not kind.takes_targets:
             takers = ", ".join(name for name, other in CRITERIA.items() if other.takes_targets)
             raise InvalidProblem(f"targets have no part in criterion {kind.name}; use {takers}.")
 
@@ -72,38 +87,46 @@ class PreparedProblem:
             for each in (problem.existing, problem.existing_elsewhere, problem.prior)
         )
 
-    def space(self, budget: int | None) -> DesignSpace:
+    def space(self, budget: float | None) -> DesignSpace:
+        """`budget` is a number of pulls or, with costs, the spending."""
         problem, caps = self.problem, None
-        if self._room is not None and budget is not None:
-            caps = np.minimum(self._room / budget, 1)
-        limits = PoolLimits.of(problem.constraints, caps, len(self.arms))
+        if problem.costs is not None:
+            limits = spending_limits(problem, problem.costs, self._room)
+        else:
+            if self._room is not None and budget is not None:
+                caps = np.minimum(self._room / budget, 1)
+            limits = PoolLimits.of(problem.constraints, caps, len(self.arms))
         if limits.caps is not None and limits.caps.sum() < 1 - 1e-13:
             others = "" if caps is None else " and max_pulls"
             raise InvalidProblem(f"constraints{others} are impossible: no weights meet them all.")
-        space = DesignSpace.of(self.arms, limits, problem.variances)
+        limits = replace(limits, choices=problem.choices)
+        space = DesignSpace.of(self.arms, limits, problem.variances, problem.costs)
         return space.after(*self._existing, budget) if self.has_existing and budget else space
 
     def root_of(self, pulls: Floats | None, elsewhere: OtherPulls | None) -> tuple[Floats, float]:
         """R with RᵀR the information of these pulls and the prior, and the number of pulls."""
-        space = DesignSpace.of(self.arms, PoolLimits(len(self.arms)), self.problem.variances)
+        limits = PoolLimits(len(self.arms))
+        space = DesignSpace.of(self.arms, limits, self.problem.variances, self.problem.costs)
         root, total = (space.base, 0.0) if pulls is None else (space.root_of(pulls), pulls.sum())
         if elsewhere is not None:
             check_entries(elsewhere.rows, "settings")
             weights = elsewhere.pulls * space.variance / elsewhere.variances
-            rows = self.arms.span.informative_part(elsewhere.rows * np.sqrt(weights)[:, None])
+            rows = self.arms.informative_part(elsewhere.rows * np.sqrt(weights)[:, None])
             root, total = compressed(root, rows), total + elsewhere.pulls.sum()
         if self.problem.prior is not None and len(self.problem.prior):
-            rows = self.arms.span.informative_part(self.problem.prior * np.sqrt(space.variance))
+            rows = self.arms.informative_part(self.problem.prior * np.sqrt(space.variance))
             root = compressed(root, rows)
         return root, float(total)
 
     def least_budget(self, criterion: Criterion) -> int:
         """No exact design of fewer pulls can estimate what the criterion asks for."""
-        directions = criterion.directions
-        if not self.has_existing:
-            return int(directions.shape[1])
-        unseen = self.existing_information.null_space
-        return int((np.linalg.svd(unseen.T @ directions, compute_uv=False) > 1e-9).sum())
+        needed = criterion.directions
+        if self.has_existing:
+            needed = self.existing_information.null_space.mT @ needed
+        elif needed.ndim == 2:
+            return len(needed.T)
+        directions = (np.linalg.svd(needed, compute_uv=False) > 1e-9).sum(axis=-1).max()
+        return math.ceil(int(directions) / math.prod(self.problem.arms.shape[1:-1]))
 
     @property
     def most_budget(self) -> int:
@@ -118,13 +141,15 @@ class PreparedProblem:
     def _existing(self) -> tuple[Floats, float]:
         return self.root_of(self.problem.existing, self.problem.existing_elsewhere)
 
-    def error_bound(self, information: Information, budget: int) -> float:
+    def error_bound(self, information: Information, budget: float) -> float:
         """The widest of the intervals that hold for all targets at once, where V = budget·M."""
+        if not self.takes(GOptimality):
+            return math.inf
         problem, worst = self.problem, self.criterion(GOptimality)
         score = worst.score(information)
         if score == 0:
             return math.inf
-        variance = 1.0 if problem.variances is None else float(problem.variances.min())
+        variance = float(np.min(dearness(problem.variances, problem.costs)))
         multiplier = sub_gaussian_multiplier(len(worst.targets), problem.delta)
         return problem.sigma * multiplier * math.sqrt(variance / (score * budget))
 
@@ -136,3 +161,21 @@ class PreparedProblem:
             return None
         existing = np.zeros(len(self.arms)) if problem.existing is None else problem.existing
         return np.maximum(problem.max_pulls - existing, 0)
+
+
+def _arms_of(problem: DesignProblem) -> Vectors:
+    raw, scale, region = problem.arms, problem.coefficient_scale, problem.region_root
+    if not problem.is_stacked:
+        return Vectors(raw, find_span(raw), scale, True, region)
+    widths = raw.shape[-1:] if problem.guesses is None else problem.guesses.widths
+    return Stacks.of_pool(raw.reshape(len(raw), -1, raw.shape[-1]), widths, scale, region)
+
+
+def _coefficients(interest: Flags, guesses: Guesses | None) -> Floats:
+    """Return targets that each pick out one of these coefficients, under every guess."""
+    columns = guess_columns([len(interest)] if guesses is None else guesses.widths)
+    picked = [own.start + np.flatnonzero(interest[own]) for own in columns]
+    targets = np.zeros((max(map(len, picked)), len(interest)))
+    for own in picked:
+        targets[np.arange(len(own)), own] = 1
+    return targets

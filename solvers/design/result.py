@@ -25,11 +25,20 @@ class BrokenConstraint:
 
 
 @dataclass(frozen=True)
+class GuessEfficiencies:
+    """A design's efficiency under each guess, against the best design for that guess alone."""
+
+    count: int
+    worst: float
+    median: float
+
+
+@dataclass(frozen=True)
 class AllocationResult:
     """Whole pulls. `value` and `efficiency` are those of the pulls, not of the weights."""
 
     rounding: Rounding
-    budget: int  # as given, or as found for a precision
+    budget: int  # as given, or as found for a precision or a spend
     pulls: Ints  # in step with the result's `support`
     total: int
     value: float
@@ -37,6 +46,7 @@ class AllocationResult:
     error_bound: float  # over the targets if there are any, else over the arms
     broken_constraints: tuple[BrokenConstraint, ...] = ()
     exact_efficiency: float | None = None  # a proven bound, against the best design of this size
+    guesses: GuessEfficiencies | None = None
 
     @property
     def status(self) -> ExactStatus | None:
@@ -58,6 +68,7 @@ class DesignResult:
     support: Ints  # ascending indices of the arms that have weight or pulls
     weights: Floats  # in step with `support`
     allocation: AllocationResult | None
+    guesses: GuessEfficiencies | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +97,7 @@ class EvaluationResult:
     criteria: dict[str, float | None]  # None where the design is singular
     efficiency: dict[str, float]  # proven lower bounds; 0 where the design is singular
     error_bound: float | None
+    guesses: dict[str, GuessEfficiencies] | None = None  # by criterion
 
 
 OnProgress = Callable[[Progress[DesignResult]], None]

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from solvers.criteria.registry import CRITERIA
 from solvers.design.allocation import broken_constraints
 from solvers.design.checks import checked_counts
+from solvers.design.guesses import OwnOptima
 from solvers.design.prepared import PreparedProblem
-from solvers.design.result import EvaluationResult
+from solvers.design.result import EvaluationResult, GuessEfficiencies
 from solvers.design.weights.optimum import Optimum
 from solvers.errors import InvalidProblem
 from solvers.numerics.information import Information
@@ -28,7 +29,7 @@ def evaluate_design(
 
     Efficiencies are against the best weights for the problem's targets, variances and constraints.
     """
-    for field in ("budget", "precision", "max_pulls", "existing"):
+    for field in ("budget", "precision", "spend", "max_pulls", "existing"):
         if getattr(problem, field) is not None:
             raise InvalidProblem(
                 f"{field} has no part in an evaluation: pulls is the whole design."
@@ -47,28 +48,33 @@ def evaluate_design(
         )
 
     should_stop = should_stop or (lambda: False)
-    space = prepared.space(None if problem.prior is None else int(total))
-    information = Information.of(root / math.sqrt(total))
+    spent = total if problem.costs is None else float(np.asarray(problem.costs) @ counts)
+    budget = None if problem.prior is None else spent
+    space, information = prepared.space(budget), Information.of(root / math.sqrt(spent))
     values: dict[str, float | None] = {}
     efficiencies: dict[str, float] = {}
     optima: dict[str, Optimum] = {}
-    for name, kind in CRITERIA.items():
-        if not kind.accepts(prepared.targets):
-            continue
-        criterion = prepared.criterion(kind)
-        score = criterion.score(information)
+    guesses: dict[str, GuessEfficiencies] = {}
+    for kind in filter(prepared.takes, CRITERIA.values()):
+        name, criterion = kind.name, prepared.criterion(kind)
         values[name], efficiencies[name] = None, 0.0
-        if score == 0:
+        if (score := criterion.score(information)) == 0:
             continue
-        solved = criterion.equivalent(space).name
+        values[name], certainty = criterion.value(space.per_pull(score)), 1.0
+        if problem.guesses is not None:
+            own = OwnOptima.of(prepared, kind, budget, should_stop)
+            guesses[name] = own.efficiencies(information, space)
+            if problem.guesses.robust == "worst":
+                criterion, certainty = own.worst, own.efficiency
+        solved = name if space.is_stacked else criterion.equivalent(space).name
         if solved not in optima:
             optima[solved] = prepared.optimise(criterion, space, should_stop, lambda *_: None)
         best = optima[solved].certificate
-        values[name] = criterion.value(space.per_pull(score))
-        efficiencies[name] = min(1.0, best.efficiency * score / criterion.score(best.information))
+        ratio = criterion.score(information) / criterion.score(best.information)
+        efficiencies[name] = min(1.0, certainty * best.efficiency * ratio)
 
     unproven: list[Status] = [each.status for each in optima.values() if each.status != "optimal"]
-    error_bound = prepared.error_bound(information, int(total))
+    error_bound = prepared.error_bound(information, spent)
     return EvaluationResult(
         status=unproven[-1] if unproven else "optimal",
         rank=space.rank,
@@ -77,4 +83,5 @@ def evaluate_design(
         criteria=values,
         efficiency=efficiencies,
         error_bound=error_bound if math.isfinite(error_bound) else None,
+        guesses=guesses or None,
     )

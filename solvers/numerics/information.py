@@ -14,6 +14,8 @@ _ESTIMABLE = 1e-9  # the part of a unit vector that may lie outside the range of
 
 @dataclass(frozen=True)
 class Information:
+    """With several guesses each array has a matrix for each, filled out with columns of zeros."""
+
     root: Floats  # W, with WWᵀ the pseudo-inverse of M
     null_space: Floats  # orthonormal columns: the directions that the design does not see
 
@@ -22,11 +24,16 @@ class Information:
         """M = rowsᵀrows."""
         with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
             root = inverse_root(rows)
-            if np.vdot(root, root) * np.vdot(rows, rows) * _SINGULAR**2 < 1:
-                return cls(root, root[:, :0])
+            if _condition(root, rows) * _SINGULAR**2 < 1:
+                return cls(root, root[..., :0])
         _, singular, right = np.linalg.svd(compressed(rows))
-        rank = int((singular > _SINGULAR * singular[0]).sum())
-        return cls(right[:rank].T / singular[:rank], right[rank:].T)
+        if rows.ndim == 2:
+            rank = int((singular > _SINGULAR * singular[0]).sum())
+            return cls(right[:rank].T / singular[:rank], right[rank:].T)
+        singular = np.pad(singular, [(0, 0), (0, rows.shape[-1] - singular.shape[1])])[:, None]
+        is_seen = singular > _SINGULAR * singular[..., :1]
+        unseen = (right.mT * ~is_seen)[..., int(is_seen.sum(axis=-1).min()) :]
+        return cls(right.mT / np.where(is_seen, singular, np.inf), unseen)
 
     @classmethod
     def of_gram(cls, gram: Floats) -> "Information | None":
@@ -36,7 +43,7 @@ class Information:
 
     @property
     def rank(self) -> int:
-        return int(self.root.shape[1])
+        return int(self.null_space.shape[-2] - self.null_space.shape[-1])
 
     @property
     def is_singular(self) -> bool:
@@ -44,4 +51,11 @@ class Information:
 
     def estimates(self, directions: Floats) -> bool:
         """Whether every one of these orthonormal columns can be estimated."""
-        return not self.is_singular or np.abs(self.null_space.T @ directions).max() <= _ESTIMABLE
+        return not self.is_singular or np.abs(self.null_space.mT @ directions).max() <= _ESTIMABLE
+
+
+def _condition(root: Floats, rows: Floats) -> float:
+    """Return tr M · tr M⁻¹; the largest, if there are several."""
+    if rows.ndim == 2:
+        return float(np.vdot(root, root) * np.vdot(rows, rows))
+    return float((np.square(root).sum(axis=(1, 2)) * np.square(rows).sum(axis=(1, 2))).max())

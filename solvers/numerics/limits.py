@@ -13,11 +13,16 @@ _LEAST_SLACK = 1e-7  # an inequality that allows less is as good as an equality
 
 @dataclass(frozen=True)
 class Constraint:
-    """min ≤ Σ coefficients · weights ≤ max, with one coefficient for each arm."""
+    """min ≤ Σ coefficients · weights ≤ max, with one coefficient for each arm.
+
+    Where spending decides the number of pulls, `at_least` and `at_most` limit their total.
+    """
 
     coefficients: Numbers | Sequence[float]
     min: float | None = None
     max: float | None = None
+    at_least: float | None = None
+    at_most: float | None = None
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,16 @@ _WIDE = 48
 
 def compressed(*blocks: Floats) -> Floats:
     """A triangular R with RᵀR = rowsᵀrows, for the rows of all the blocks."""
-    return np.asarray(np.linalg.qr(np.vstack(blocks), mode="r"))
+    return np.asarray(np.linalg.qr(np.concatenate(blocks, axis=-2), mode="r"))
 
 
 def inverse_root(rows: Floats) -> Floats:
-    """A triangular W with Wᵀ(rowsᵀrows)W = I. Raises LinAlgError if the rows do not span."""
+    """A triangular W with Wᵀ(rowsᵀrows)W = I. Raises LinAlgError if the rows do not span.
+
+    Like `compressed`, it takes a matrix or a stack of them.
+    """
+    if rows.ndim > 2:
+        return np.asarray(np.linalg.inv(compressed(rows)))
     gram = rows.T @ rows
     if (root := root_of_gram(gram, gram.dtype)) is not None:
         return root
@@ -107,6 +112,9 @@ def log_determinant(matrix: Floats) -> float:
 
 
 def smallest_eigenvalue(matrix: Floats) -> float:
+    """Of a symmetric matrix, or of any in a stack of them."""
+    if matrix.ndim > 2:
+        return float(np.linalg.eigvalsh(matrix).min())
     return float(lapack.dsyev(matrix, compute_v=0)[0][0])
 
 

@@ -1,7 +1,7 @@
 """The limits on a whole pool's weights. Their rows stay as given, and are never one matrix."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class PoolLimits:
     size: int
     rows: Sequence[_Row] = ()
     caps: Floats | None = None
+    # Each so many arms in turn are a subject's, and all subjects have equal weight. `on` omits it.
+    choices: int | None = None
 
     @classmethod
     def of(cls, constraints: Sequence[Constraint], caps: Floats | None, size: int) -> "PoolLimits":
@@ -73,7 +75,20 @@ class PoolLimits:
         return total
 
     def fill(self, prices: Floats) -> tuple[Ints, Floats]:
-        return fill(prices, self.caps)
+        """Maximise prices·w, ignoring the rows. Return the arms used, and their weights."""
+        if self.choices is None:
+            return fill(prices, self.caps)
+        allowed = prices if self.caps is None else np.where(self.caps > 0, prices, -np.inf)
+        firsts = np.arange(0, self.size, self.choices)
+        arms = firsts + allowed.reshape(-1, self.choices).argmax(axis=1)
+        return arms, np.full(len(arms), 1 / len(arms))
+
+    def with_subjects_as_rows(self) -> "PoolLimits":
+        """Return the same limits with an equality for each subject but the last, after the rest."""
+        assert self.choices is not None
+        owners, count = np.arange(self.size) // self.choices, self.size // self.choices
+        own = [_Row(owners == subject, count, 1.0, True) for subject in range(count - 1)]
+        return replace(self, rows=[*self.rows, *own], choices=None)
 
 
 def _one_sided(constraint: Constraint, index: int) -> list[_Row]:

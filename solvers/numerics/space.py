@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from solvers.numerics.arrays import Floats, Ints, row_blocks
+from solvers.numerics.arrays import Floats, Ints, Numbers, row_blocks, squared_norms
 from solvers.numerics.information import Information
 from solvers.numerics.limits import Limits
 from solvers.numerics.linalg import compressed
 from solvers.numerics.pool_limits import PoolLimits
+from solvers.numerics.stacks import Stacks, stacked_forms, stacked_product
 from solvers.numerics.vectors import Vectors
 
 
@@ -38,6 +39,15 @@ class Subproblem:
     def information(self, weights: Floats) -> Information:
         return Information.of(self.weighted_rows(weights))
 
+    def prices(self, dual: Floats) -> Floats:
+        """Return each arm's ‖xᵀ dual‖²."""
+        return squared_norms(self.rows @ dual)
+
+    def grams(self, root: Floats) -> Floats:
+        """Return rootᵀxxᵀroot for each arm, which is the last axis."""
+        rows = self.rows @ root
+        return np.asarray(np.einsum("ki,kj->ijk", rows, rows))
+
     def on(self, positions: Ints) -> "Subproblem":
         return Subproblem(self.rows[positions], self.base, self.limits.on(positions))
 
@@ -46,44 +56,91 @@ class Subproblem:
 
         Whatever the arms can estimate keeps its variance.
         """
-        unseen = self.information(np.ones(len(self.rows))).null_space
-        return replace(self, base=np.vstack([self.base, unseen.T]))
+        unseen = self.information(np.ones(self.limits.matrix.shape[1])).null_space
+        return replace(self, base=np.concatenate([self.base, unseen.mT], axis=-2))
+
+
+class StackedSubproblem(Subproblem):
+    """The same for `Stacks`: its rows are guess × arm × row × rank, with an M for each guess."""
+
+    def weighted_rows(self, weights: Floats) -> Floats:
+        rows = self.rows * np.sqrt(weights)[:, None, None]
+        rows = rows.reshape(len(rows), -1, rows.shape[-1])
+        return np.concatenate([rows, self.base], axis=1) if self.base.size else rows
+
+    def prices(self, dual: Floats) -> Floats:
+        return stacked_forms(self.rows, dual)
+
+    def grams(self, root: Floats) -> Floats:
+        rows = stacked_product(self.rows, root)
+        return np.moveaxis(rows.mT @ rows, 1, -1)
+
+    def on(self, positions: Ints) -> Subproblem:
+        return StackedSubproblem(self.rows[:, positions], self.base, self.limits.on(positions))
 
 
 @dataclass(frozen=True)
 class DesignSpace:
-    """The whole pool: M(w) = baseᵀbase + Σ wₓ gainₓ xxᵀ, for w within the limits."""
+    """The whole pool: M(w) = baseᵀbase + Σ wₓ gainₓ xxᵀ, for w within the limits.
+
+    With costs, a weight is a share of the spending, and the budget is an amount of money.
+    """
 
     arms: Vectors
     gains: Floats | None  # None where they are all 1
     base: Floats
     limits: PoolLimits
-    variance: float  # of an arm whose gain is 1
+    variance: float  # of an arm whose gain is 1, times its cost
     earlier: float  # existing pulls, as a multiple of the budget
+    costs: Floats | None = None  # 0 marks the idle arm
 
     @classmethod
-    def of(cls, arms: Vectors, limits: PoolLimits, variances: Floats | None) -> "DesignSpace":
-        variance, gains = 1.0, None
-        if variances is not None:
-            variance = float(variances.min())
-            gains = variance / variances if variances.max() > variance else None
-        return cls(arms, gains, np.zeros((0, arms.span.rank)), limits, variance, 0.0)
+    def of(
+        cls,
+        arms: Vectors,
+        limits: PoolLimits,
+        variances: Floats | None,
+        costs: Floats | None = None,
+    ) -> "DesignSpace":
+        """If the limits have one more arm, it is an idle one that stands for money not spent."""
+        dear = dearness(variances, costs)
+        variance = float(dear.min())
+        if costs is not None and limits.size > len(arms):
+            arms, dear, costs = arms.with_idle_arm(), np.append(dear, variance), np.append(costs, 0)
+        gains = variance / dear if dear.max() > variance else None
+        return cls(arms, gains, arms.padding, limits, variance, 0.0, costs)
 
-    def after(self, root: Floats, pulls: float, budget: int) -> "DesignSpace":
+    def after(self, root: Floats, pulls: float, budget: float) -> "DesignSpace":
         """With so many pulls already made, whose information is rootᵀroot."""
-        return replace(self, base=root / np.sqrt(budget), earlier=pulls / budget)
+        earlier = pulls / budget if self.costs is None else 0.0
+        return replace(self, base=root / np.sqrt(budget), earlier=earlier)
 
     def root_of(self, pulls: Floats) -> Floats:
         """R with RᵀR the information of these pulls, one count for each arm."""
-        pulled, root = np.flatnonzero(pulls), self.base[:0]
+        pulled, root = np.flatnonzero(pulls), self.arms.padding
+        amounts = self.spending(pulled, pulls[pulled])
         for block in row_blocks(self.arms.raw[: len(pulled)]):
-            rows = self.rows(pulled[block])
-            root = compressed(root, rows * np.sqrt(pulls[pulled[block]])[:, None])
+            root = compressed(
+                replace(self.on(pulled[block]), base=root).weighted_rows(amounts[block])
+            )
         return root
+
+    def spending(self, arms: Ints, pulls: Numbers) -> Floats:
+        """Return how much of the budget these arms' pulls take."""
+        return np.asarray(pulls * (1.0 if self.costs is None else self.costs[arms]))
+
+    def pulls_bought(self, arms: Ints, spending: Floats) -> Floats:
+        """Return how many pulls that buys, as fractions."""
+        costs = np.ones(len(arms)) if self.costs is None else self.costs[arms]
+        return np.asarray(spending / np.where(costs > 0, costs, np.inf))
 
     @property
     def rank(self) -> int:
         return self.arms.span.rank
+
+    @property
+    def is_stacked(self) -> bool:
+        return isinstance(self.arms, Stacks)
 
     @property
     def is_plain(self) -> bool:
@@ -97,10 +154,14 @@ class DesignSpace:
 
     def rows(self, arms: Ints | slice) -> Floats:
         rows = self.arms.rows(arms)
-        return rows if self.gains is None else rows * np.sqrt(self.gains[arms])[:, None]
+        if self.gains is None:
+            return rows
+        sizes = np.sqrt(self.gains[arms])[:, None]
+        return rows * (sizes[:, None] if self.is_stacked else sizes)
 
     def on(self, arms: Ints) -> Subproblem:
-        return Subproblem(self.rows(arms), self.base, self.limits.on(arms))
+        kind = StackedSubproblem if self.is_stacked else Subproblem
+        return kind(self.rows(arms), self.base, self.limits.on(arms))
 
     def information(self, design: DesignMeasure) -> Information:
         return self.on(design.arms).information(design.weights)
@@ -111,3 +172,8 @@ class DesignSpace:
         if self.gains is None:
             return forms
         return forms * (self.gains if arms is None else self.gains[arms])
+
+
+def dearness(variances: Floats | None, costs: Floats | None) -> Floats:
+    """Return what a unit of each arm's information takes of the budget; one number if all alike."""
+    return np.asarray((1.0 if variances is None else variances) * (1.0 if costs is None else costs))

@@ -139,6 +139,14 @@ def as_matrix(vectors: ArrayLike, field: str = "arms") -> Numbers:
     return matrix
 
 
+def as_arms(vectors: ArrayLike) -> Numbers:
+    """The same for arms, which may have several rows each: then it is arm × row × column."""
+    if not (isinstance(vectors, np.ndarray) and vectors.ndim == 3 and vectors.size):
+        return as_matrix(vectors)
+    as_matrix(vectors[:, 0])
+    return vectors[:, 0] if vectors.shape[1] == 1 else vectors
+
+
 def check_entries(matrix: Numbers, field: str = "arms") -> None:
     """Refuse NaN, infinities and numbers too large to square, naming the first such cell."""
     for block in row_blocks(matrix):

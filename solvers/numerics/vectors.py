@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from solvers.numerics.arrays import Flags, Floats, Ints, Numbers, largest, row_blocks, squared_norms
-from solvers.numerics.linalg import compressed, row_forms
+from solvers.numerics.linalg import compressed, row_forms, spanning_rows
 from solvers.numerics.span import Span
 
 _KEPT_CELLS = 1_000_000  # up to here, coordinates are worked out once and kept
@@ -32,6 +32,30 @@ class Vectors:
 
     def __len__(self) -> int:
         return len(self.raw)
+
+    @property
+    def rounding_error(self) -> float:
+        """About how far, relatively, their coordinates can be off."""
+        return self.span.rounding_error
+
+    @property
+    def padding(self) -> Floats:
+        """Rows of made-up information, in the coordinates that no vector uses."""
+        return np.zeros((0, self.span.rank))
+
+    def with_idle_arm(self) -> "Vectors":
+        """Return these and, last, a vector of zeros."""
+        return Vectors(np.concatenate([self.raw, 0 * self.raw[:1]]), self.span)
+
+    def informative_part(self, rows: Floats) -> Floats:
+        """Return coordinates with the information that these raw rows give about the span."""
+        return self.span.informative_part(rows)
+
+    def spanning(self, which: Ints, floor: float) -> tuple[Ints, Floats]:
+        """Return the positions of some of these that span as they do, and the directions left."""
+        if not len(which):
+            return which, np.eye(self.span.rank)
+        return spanning_rows(self.rows(which), floor)
 
     def rows(self, which: Ints | slice) -> Floats:
         return self.span.coordinates(self.raw[which]) if self._kept is None else self._kept[which]

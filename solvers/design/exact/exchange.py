@@ -1,7 +1,9 @@
 """Exact designs: exactly S pulls, by many runs of tabu search from different starts."""
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from itertools import count
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -14,10 +16,12 @@ from solvers.design.exact.wide import wide_design
 from solvers.errors import TooFewRuns
 from solvers.numerics.arrays import Floats, Ints, union
 from solvers.numerics.information import Information
-from solvers.numerics.limits import Limits
 from solvers.numerics.linalg import spanning_rows
 from solvers.numerics.space import DesignMeasure
 from solvers.stopping import ShouldStop, seconds_for_a_last_try
+
+if TYPE_CHECKING:
+    from scipy.optimize import LinearConstraint
 
 _WORK = 2e5  # about so many microseconds
 _ENOUGH_REPEATS = 4  # fresh starts that end at the best design, after which no better is expected
@@ -44,50 +48,91 @@ def exact_design(
             return found.arms, found.weights.astype(np.int64)
         if budget <= _MOST_LISTED:
             guidance = replace(guidance, starts=[np.repeat(found.arms, found.weights.astype(int))])
-    search = _Exchange(criterion, guidance, budget)
-    search.explore(should_stop)
-    if search.best is None and guidance.space.limits.has_rows:
-        search.repair(should_stop)
-        search.explore(should_stop)
-    if search.best is None:
-        raise _too_small(criterion, guidance, budget)
-    search.widen(should_stop)
-    pulled = np.flatnonzero(search.best)
-    return search.arms[pulled], search.best[pulled]
+    return PlainExchange(criterion, guidance, budget).best_design(should_stop)
 
 
-def _too_small(criterion: Criterion, guidance: Guidance, budget: int) -> NoExactDesign:
+def _too_small(criterion: Criterion, guidance: Guidance, budget: float) -> NoExactDesign:
     obeying = " and obeys the constraints" if guidance.space.limits.has_rows else ""
+    aim = f"was found that estimates {criterion.estimand}{obeying}"
+    if guidance.space.costs is not None:
+        return NoExactDesign(f"spend is too small: no design within {budget:g} {aim}; raise it.")
+    if guidance.space.limits.choices is not None:
+        return NoExactDesign(f"subjects are too few: no assignment of the {budget} {aim}.")
     enough = len(guidance.design.arms)
     advice = "try a larger one" if obeying or enough <= budget else f"{enough} are enough"
-    return NoExactDesign(
-        f"budget is too small: no design of {budget} runs was found that estimates "
-        f"{criterion.estimand}{obeying}; {advice}."
-    )
+    return NoExactDesign(f"budget is too small: no design of {budget} runs {aim}; {advice}.")
 
 
-class _Exchange:
-    def __init__(self, criterion: Criterion, guidance: Guidance, budget: int) -> None:
+class Search(Protocol):
+    def run(
+        self,
+        criterion: Criterion,
+        pulls: Ints,
+        random: np.random.Generator,
+        allowance: Allowance,
+        shakes: int,
+    ) -> Ints:
+        """Return the best design met on the way from `pulls`."""
+
+
+class Exchange(ABC):
+    """Keeps the best of many searches. A subclass supplies the search, and its starts."""
+
+    _work = _WORK
+    _search: Search
+    _most: Ints  # pulls of each candidate
+    _start_work: float
+
+    def __init__(self, criterion: Criterion, guidance: Guidance, budget: float) -> None:
+        """`budget` is a number of pulls or, with costs, the spending."""
         self._criterion, self._guidance, self._budget = criterion, guidance, budget
         self._random = np.random.default_rng(0)
         self._narrowed = criterion.narrowed(guidance.information, None)
         self.best: Ints | None = None
         self._best_score, self._repeats = 0.0, 0
-        self._use(guidance.candidates(budget, _TABLE))
+        self._use(self._shortlist(_TABLE))
+
+    def best_design(self, should_stop: ShouldStop) -> tuple[Ints, Ints]:
+        """Return the arms of the best design found, ascending, and their pulls."""
+        self.explore(should_stop)
+        if self.best is None and self._guidance.space.limits.has_rows:
+            self.repair(should_stop)
+            self.explore(should_stop)
+        if self.best is None:
+            raise _too_small(self._criterion, self._guidance, self._budget)
+        self.widen(should_stop)
+        pulled = np.flatnonzero(self.best)
+        return self.arms[pulled], self.best[pulled]
+
+    def _shortlist(self, swaps: int) -> Ints:
+        return self._guidance.candidates(int(self._budget), swaps)
 
     def _use(self, arms: Ints) -> None:
         self.arms = arms
         self._candidates = self._guidance.space.on(arms)
         self._weights = self._guidance.design.weights_on(arms)
-        self._most = most_pulls(self._candidates.limits.caps, len(arms), self._budget)
-        odds, singular = self._weights + 0.5 / len(arms), self._criterion.allows_singular
-        self._search = PoolSearch(self._candidates, odds, self._budget, self._most, singular)
-        base = self._candidates.base
-        unseen = Information.of(base).null_space if len(base) else np.eye(base.shape[1])
-        self._novelty = self._candidates.rows @ unseen  # what the existing pulls do not span
+        self._costs = self._guidance.space.spending(arms, np.ones(len(arms)))
+
+    @abstractmethod
+    def _rounded(self) -> Ints:
+        """Return whole pulls near the optimal weights."""
+
+    @abstractmethod
+    def _random_start(self, afresh: bool, daring: bool) -> Ints:
+        """Return pulls that are drawn by the weights, or else the best ones shaken."""
+
+    @abstractmethod
+    def _spanning(self, priorities: Floats) -> Ints:
+        """Return one pull each for arms that span as much as the budget can, by priority."""
+
+    def _totals(self) -> "LinearConstraint":
+        """Return what the pulls must add up to."""
+        from scipy.optimize import LinearConstraint
+
+        return LinearConstraint(self._costs, self._budget, self._budget)
 
     def explore(self, should_stop: ShouldStop) -> None:
-        allowance = Allowance(_WORK, should_stop)
+        allowance = Allowance(self._work, should_stop)
         guide, starts = self._criterion.guide(), self._guidance.starts
         is_smooth = guide is self._criterion
         given = [
@@ -109,7 +154,7 @@ class _Exchange:
                 pulls = self._search.run(guide, pulls, self._random, allowance, 1)
             if self._improve(pulls, allowance, shakes_at(run)):
                 self._repeats += afresh
-            allowance.work -= 300 + 2e-5 * self._novelty.size * self._novelty.shape[1]
+            allowance.work -= self._start_work
             hopeless = self.best is None and run >= 10
             settled = self._is_proven() or self._repeats >= _ENOUGH_REPEATS * (
                 1 if is_smooth else 6
@@ -122,12 +167,12 @@ class _Exchange:
         if self.best is None or self._is_proven() or should_stop():
             return
         arms, best = self.arms, self.best
-        wider = union(arms, self._guidance.candidates(self._budget, 10 * _TABLE))
+        wider = union(arms, self._shortlist(10 * _TABLE))
         if len(wider) > len(arms):
             self._use(wider)
             self.best = np.zeros(len(wider), dtype=np.int64)
             self.best[wider.searchsorted(arms)] = best
-            allowance = Allowance(_WORK / 3, should_stop)
+            allowance = Allowance(self._work / 3, should_stop)
             self._improve(self.best, allowance)
 
     def _improve(self, pulls: Ints, allowance: Allowance, shakes: int = 3) -> bool:
@@ -147,20 +192,80 @@ class _Exchange:
         kinds = open_arms[np.unique(blend, return_index=True)[1]]
         self._use(union(self.arms, kinds[:: 1 + len(kinds) // _MOST_KINDS]))
         for least in (self._spanning(self._weights + 1e-9), np.zeros_like(self._most)):
-            seconds = seconds_for_a_last_try(should_stop)
-            pulls = _whole_solution(
-                self._candidates.limits, self._budget, least, self._most, seconds
-            )
+            pulls = self._whole_solution(least, seconds_for_a_last_try(should_stop))
             if pulls is not None:
                 self._consider(pulls)
-                allowance = Allowance(_WORK / 10, lambda: False)
+                allowance = Allowance(self._work / 10, lambda: False)
                 self._improve(pulls, allowance)
                 return
+        field, size = "spend", "of whole runs"
+        if self._guidance.space.costs is None:
+            field, size = "budget", f"of exactly {self._budget} runs"
         raise NoExactDesign(
-            f"constraints can be met by weights, but no design of exactly {self._budget} runs "
-            "was found that meets them: change the budget or loosen them"
+            f"constraints can be met by weights, but no design {size} was found that meets them: "
+            f"change the {field} or loosen them"
             + (", or raise time_limit." if should_stop() else ".")
         )
+
+    def _consider(self, pulls: Ints) -> bool:
+        """Whether a design is as good as the best, judged without the search's shortcuts."""
+        weights, pulled = pulls * self._costs / self._budget, np.flatnonzero(pulls)
+        if not (len(pulled) and self._candidates.limits.allow(weights, leeway=0)):
+            return False
+        design = DesignMeasure(self.arms[pulled], weights[pulled])
+        information = self._guidance.space.information(design)
+        upper_bound = self._narrowed.score(information)
+        if upper_bound <= self._best_score * (1 - 1e-9):
+            return False
+        score = self._criterion.score(information)
+        if 0 < score < upper_bound * (1 - 1e-9):
+            self._narrowed = self._criterion.narrowed(information, self._narrowed)
+        if score > self._best_score * (1 + 1e-9):
+            self.best, self._best_score, self._repeats = pulls, score, 0
+        elif score > self._best_score * (1 - 1e-9) and self._wins_tie(pulls):
+            self.best = pulls
+        return score > self._best_score * (1 - 1e-9)
+
+    def _wins_tie(self, pulls: Ints) -> bool:
+        rate, best = self._guidance.tie_break, self.best
+        if rate is None or best is None or np.array_equal(pulls, best):
+            return False
+        new, old = (rate(self.arms[each > 0], each[each > 0]) or 0 for each in (pulls, best))
+        return new < old - 1e-9
+
+    def _whole_solution(self, least: Ints, seconds: float) -> Ints | None:
+        from scipy.optimize import Bounds, LinearConstraint, milp  # slow to load, and rarely needed
+
+        limits = self._candidates.limits
+        upper = limits.bounds * self._budget
+        lower = np.where(limits.is_equality, upper, -np.inf)
+        answer = milp(
+            np.zeros(len(least)),
+            integrality=np.ones(len(least), dtype=np.int64),
+            bounds=Bounds(least, self._most),
+            constraints=[
+                LinearConstraint(limits.matrix * self._costs, lower, upper),
+                self._totals(),
+            ],
+            options={"node_limit": 200, "time_limit": seconds},
+        )
+        return None if answer.x is None else np.round(answer.x).astype(np.int64)
+
+
+class PlainExchange(Exchange):
+    """For a number of pulls of plain vectors, by the compiled search."""
+
+    _budget: int
+
+    def _use(self, arms: Ints) -> None:
+        super()._use(arms)
+        self._most = most_pulls(self._candidates.limits.caps, len(arms), self._budget)
+        odds, singular = self._weights + 0.5 / len(arms), self._criterion.allows_singular
+        self._search = PoolSearch(self._candidates, odds, self._budget, self._most, singular)
+        base = self._candidates.base
+        unseen = Information.of(base).null_space if len(base) else np.eye(base.shape[1])
+        self._novelty = self._candidates.rows @ unseen  # what the existing pulls do not span
+        self._start_work = 300 + 2e-5 * self._novelty.size * self._novelty.shape[1]
 
     def _rounded(self) -> Ints:
         least = self._spanning(self._weights + 1e-12)
@@ -188,7 +293,6 @@ class _Exchange:
         return pulls
 
     def _spanning(self, priorities: Floats) -> Ints:
-        """One pull each for arms that span as much as the budget can, by priority."""
         least = np.zeros(len(self.arms), dtype=np.int64)
         if self._criterion.allows_singular:
             priorities = np.where(self._weights > 0, priorities, 0)
@@ -196,46 +300,3 @@ class _Exchange:
         if rows.size:
             least[spanning_rows(rows, 1e-13)[0][: self._budget]] = 1
         return least
-
-    def _consider(self, pulls: Ints) -> bool:
-        """Whether a design is as good as the best, judged without the search's shortcuts."""
-        if not self._candidates.limits.allow(pulls / self._budget, leeway=0):
-            return False
-        pulled = np.flatnonzero(pulls)
-        design = DesignMeasure(self.arms[pulled], pulls[pulled] / self._budget)
-        information = self._guidance.space.information(design)
-        upper_bound = self._narrowed.score(information)
-        if upper_bound <= self._best_score * (1 - 1e-9):
-            return False
-        score = self._criterion.score(information)
-        if 0 < score < upper_bound * (1 - 1e-9):
-            self._narrowed = self._criterion.narrowed(information, self._narrowed)
-        if score > self._best_score * (1 + 1e-9):
-            self.best, self._best_score, self._repeats = pulls, score, 0
-        elif score > self._best_score * (1 - 1e-9) and self._wins_tie(pulls):
-            self.best = pulls
-        return score > self._best_score * (1 - 1e-9)
-
-    def _wins_tie(self, pulls: Ints) -> bool:
-        rate, best = self._guidance.tie_break, self.best
-        if rate is None or best is None or np.array_equal(pulls, best):
-            return False
-        new, old = (rate(self.arms[each > 0], each[each > 0]) or 0 for each in (pulls, best))
-        return new < old - 1e-9
-
-
-def _whole_solution(
-    limits: Limits, budget: int, least: Ints, most: Ints, seconds: float
-) -> Ints | None:
-    from scipy.optimize import Bounds, LinearConstraint, milp  # slow to load, and rarely needed
-
-    upper = np.append(limits.bounds, 1.0) * budget
-    lower = np.where(np.append(limits.is_equality, True), upper, -np.inf)
-    answer = milp(
-        np.zeros(len(least)),
-        integrality=np.ones(len(least), dtype=np.int64),
-        bounds=Bounds(least, most),
-        constraints=LinearConstraint(np.vstack([limits.matrix, np.ones(len(least))]), lower, upper),
-        options={"node_limit": 200, "time_limit": seconds},
-    )
-    return None if answer.x is None else np.round(answer.x).astype(np.int64)

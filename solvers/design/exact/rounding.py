@@ -8,7 +8,7 @@ from solvers.numerics.arrays import Floats, Ints
 from solvers.numerics.space import DesignMeasure
 
 
-def round_up(optimum: Optimum, budget: int, tolerance: float) -> tuple[Certificate, Ints]:
+def round_up(optimum: Optimum, budget: float, tolerance: float) -> tuple[Certificate, Ints]:
     """⌈Sλ⌉, and the certificate of the λ that it belongs to.
 
     A weight of ¼ that was found as 0.2500001 would cost a 26th pull of 100. Such weights are moved
@@ -16,6 +16,9 @@ def round_up(optimum: Optimum, budget: int, tolerance: float) -> tuple[Certifica
     """
     certificate = optimum.certificate
     design = certificate.design
+    if optimum.space.costs is not None:
+        bought = optimum.space.pulls_bought(design.arms, budget * design.weights)
+        return certificate, np.ceil(bought - np.minimum(1e-7 * bought, 1e-3)).astype(np.int64)
     needed = min(1 - tolerance, certificate.efficiency - 1e-12)
     for reach in (1e-5, 1e-7, 1e-9, 1e-13):
         weights = _snapped(design.weights, budget, min(reach * budget, 1e-3))
@@ -28,7 +31,7 @@ def round_up(optimum: Optimum, budget: int, tolerance: float) -> tuple[Certifica
     return certificate, np.ceil(budget * certificate.design.weights).astype(np.int64)
 
 
-def _snapped(weights: Floats, budget: int, reach: float) -> Floats | None:
+def _snapped(weights: Floats, budget: float, reach: float) -> Floats | None:
     """The weights with those within `reach` pulls of a whole number on it; None if none gains."""
     pulls = budget * weights
     whole = np.round(pulls)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import blas, lapack, qr, solve_triangular
 
 from solvers.numerics.arrays import Floats, squared_norms
-from solvers.numerics.space import Subproblem
+from solvers.numerics.space import StackedSubproblem, Subproblem
 
 _MOST_COMPARED = 3000  # a larger support that is within the bound is left as it is
 
@@ -18,7 +18,10 @@ def reduce_support(subproblem: Subproblem, weights: Floats) -> Floats:
     """Weights with no less information, on arms whose xxᵀ are linearly independent.
 
     The constraints' totals are kept too, at the cost of an arm each. Arms at their caps are extra.
+    Stacks are left as they are, since their information has too many entries for any arm to spare.
     """
+    if isinstance(subproblem, StackedSubproblem):
+        return weights
     caps = np.inf if subproblem.limits.caps is None else subproblem.limits.caps
     support = np.flatnonzero((weights > 0) & (weights < caps * (1 - 1e-7)))
     entries = support_bound(subproblem.rows.shape[1])

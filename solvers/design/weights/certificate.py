@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.criteria.base import Criterion
-from solvers.numerics.arrays import Floats, Ints, squared_norms
+from solvers.numerics.arrays import Floats, Ints
 from solvers.numerics.information import Information
 from solvers.numerics.limits import fill
 from solvers.numerics.space import DesignMeasure, DesignSpace, Subproblem
@@ -38,7 +38,7 @@ class Certificate:
 def price(subproblem: Subproblem, dual: Floats) -> Pricing:
     """Bound the best score on a subproblem."""
     limits = subproblem.limits
-    prices = squared_norms(subproblem.rows @ dual)
+    prices = subproblem.prices(dual)
     vertex = limits.maximise(prices) if limits.has_rows else None
     multipliers = np.zeros(len(limits.bounds)) if vertex is None else vertex[1]
     fixed = float(np.square(subproblem.base @ dual).sum())
@@ -106,4 +106,4 @@ def certify_priced(
 def _efficiency(space: DesignSpace, design: DesignMeasure, score: float, pricing: Pricing) -> float:
     if not space.limits.on(design.arms).allow(design.weights):
         return 0.0
-    return min(1.0, score / pricing.bound) * (1 - 2 * space.arms.span.rounding_error)
+    return min(1.0, score / pricing.bound) * (1 - 2 * space.arms.rounding_error)

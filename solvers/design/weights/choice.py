@@ -7,6 +7,7 @@ from solvers.design.weights.engines.newton import NEWTON
 from solvers.design.weights.optimum import OnRound, Optimum
 from solvers.design.weights.spectral_start import spectral_start
 from solvers.design.weights.start import trial_start
+from solvers.design.weights.subjects import subjects_weights
 from solvers.design.weights.working_set import WorkingSetSearch
 from solvers.numerics.arrays import Ints
 from solvers.numerics.space import DesignSpace
@@ -27,6 +28,8 @@ def best_weights(
     on_round: OnRound,
 ) -> Optimum:
     """Find and prove the best weights, with the engine that `solver` names or that suits best."""
+    if space.limits.choices is not None:
+        return subjects_weights(criterion, space, solver, tolerance, should_stop, on_round)
 
     def is_wide(rank: int) -> bool:
         return solver == first_order.NAME or (solver == "auto" and space.rank >= rank)

@@ -7,7 +7,6 @@ import numpy as np
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats, Ints, assorted, largest, union
 from solvers.numerics.limits import Limits
-from solvers.numerics.linalg import spanning_rows
 from solvers.numerics.space import DesignMeasure, DesignSpace
 
 NEW_DIRECTION = 1e-8  # the least reach in a direction that counts, where the mean square is 1
@@ -20,7 +19,7 @@ def feasible_design(space: DesignSpace, shortlist: Ints) -> DesignMeasure:
     """The mean of vertices of the allowed weights, each of which reaches a new direction."""
     arms = _roomy_arms(space, shortlist)
     vertices: list[DesignMeasure] = []
-    used, missing = np.arange(0), np.eye(space.rank)
+    used, missing = space.arms.spanning(np.arange(0), NEW_DIRECTION)
     for searches_pool in (False, True):
         while missing.size:
             if searches_pool:
@@ -35,9 +34,9 @@ def feasible_design(space: DesignSpace, shortlist: Ints) -> DesignMeasure:
                 break
             weighted = vertex[0] > 1e-12
             vertices.append(DesignMeasure(arms[weighted], vertex[0][weighted]))
-            used, before = union(used, arms[weighted]), missing.shape[1]
-            _, missing = spanning_rows(space.arms.rows(used), NEW_DIRECTION)
-            if missing.shape[1] >= before:
+            used, before = union(used, arms[weighted]), _dimensions(missing)
+            _, missing = space.arms.spanning(used, NEW_DIRECTION)
+            if _dimensions(missing) >= before:
                 break
     if not vertices:
         caps = space.limits.caps
@@ -45,6 +44,10 @@ def feasible_design(space: DesignSpace, shortlist: Ints) -> DesignMeasure:
         raise InvalidProblem(f"constraints{others} are impossible: no weights meet them all.")
     weights = np.mean([vertex.weights_on(used) for vertex in vertices], axis=0)
     return DesignMeasure(used, weights / weights.sum())
+
+
+def _dimensions(orthonormal: Floats) -> int:
+    return round(np.vdot(orthonormal, orthonormal))
 
 
 def _vertex(space: DesignSpace, arms: Ints, missing: Floats) -> tuple[Floats, Floats] | None:

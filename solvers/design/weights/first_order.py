@@ -60,7 +60,7 @@ class FirstOrderSearch:
     @staticmethod
     def accepts(criterion: Criterion, space: DesignSpace) -> bool:
         """Whether gradient steps can solve this, at a cost for each that the arms dominate."""
-        if criterion.allows_singular or len(space.limits.rows) > space.rank:
+        if criterion.allows_singular or space.is_stacked or len(space.limits.rows) > space.rank:
             return False
         if isinstance(criterion, GOptimality):
             return len(criterion.targets) <= _MOST_TARGETS * space.rank

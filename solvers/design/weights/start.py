@@ -7,8 +7,8 @@ import numpy as np
 from solvers.criteria.base import Criterion, SmoothCriterion
 from solvers.design.weights.feasible import NEW_DIRECTION, feasible_design
 from solvers.errors import InvalidProblem
-from solvers.numerics.arrays import Floats, Ints, largest, squared_norms, union
-from solvers.numerics.linalg import compressed, inverse_root, spanning_rows
+from solvers.numerics.arrays import Floats, Ints, largest, union
+from solvers.numerics.linalg import compressed, inverse_root
 from solvers.numerics.space import DesignMeasure, DesignSpace
 from solvers.stopping import ShouldStop
 
@@ -90,7 +90,7 @@ def spanning_arms(space: DesignSpace, shortlist: Ints) -> Ints:
     floor = 0.01
     shortlist = shortlist[:: 1 + len(shortlist) // max(1000, 3 * space.rank)]
     while True:
-        chosen, missing = spanning_rows(space.arms.rows(shortlist), floor)
+        chosen, missing = space.arms.spanning(shortlist, floor)
         if not missing.size:
             break
         outside = _open(space, space.arms.forms(missing))
@@ -98,7 +98,7 @@ def spanning_arms(space: DesignSpace, shortlist: Ints) -> Ints:
         if reach < NEW_DIRECTION:
             break
         floor = min(floor, reach / 4)
-        added = largest(outside, 10 * missing.shape[1])
+        added = largest(outside, 10 * missing.shape[-1])
         shortlist = union(shortlist, added[outside[added] > 0])
         if floor < NEW_DIRECTION**2:
             break
@@ -117,7 +117,7 @@ def _rough_design(
         if should_stop():
             break
         dual = guide.gradient(inverse_root(subproblem.weighted_rows(weights)))
-        prices = squared_norms(subproblem.rows @ dual)
+        prices = subproblem.prices(dual)
         if prices.max() <= 1.01 * (weights @ prices):
             break
         weights *= (prices / prices.max()) ** guide.step_power
@@ -141,7 +141,8 @@ def _capped_design(
     left = 1 - reserved.sum()
     room = (limits.caps - reserved) / left
     rest = replace(limits, caps=room)
-    factor = np.vstack([np.eye(space.rank), space.base])
+    identity = np.tile(np.eye(space.rank), (*space.base.shape[:-2], 1, 1))
+    factor = np.concatenate([identity, space.base], axis=-2)
     mean = np.zeros(len(room))
     for step in range(_FRANK_WOLFE_STEPS):
         prices = space.prices(guide.gradient(inverse_root(factor)))

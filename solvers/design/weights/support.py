@@ -10,7 +10,7 @@ from solvers.design.weights.caratheodory import reduce_support
 from solvers.design.weights.certificate import price
 from solvers.design.weights.engines.base import Effort, Solution
 from solvers.design.weights.engines.newton import NEWTON
-from solvers.numerics.arrays import Flags, Floats, squared_norms
+from solvers.numerics.arrays import Flags, Floats
 from solvers.numerics.space import Subproblem
 
 COSTLY_TO_POLISH = 600
@@ -71,7 +71,7 @@ def _supports(subproblem: Subproblem, solution: Solution) -> Iterator[Flags]:
     busy = weights > np.clip(100 * shortfall, 1e-8, 1e-2 / len(weights))
     yield busy
     # However light, an arm may be all that holds M up in some direction.
-    leverage = weights * squared_norms(subproblem.rows @ subproblem.information(weights).root)
+    leverage = weights * subproblem.prices(subproblem.information(weights).root)
     needed = busy | (leverage > 1e-6)
     if needed.sum() > busy.sum():
         yield needed

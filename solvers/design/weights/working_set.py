@@ -187,11 +187,12 @@ def _holding_the_rest(whole: Subproblem, weights: Floats, free: Ints) -> tuple[S
     held = weights.copy()
     held[free] = 0
     mass = float(weights[free].sum())
-    limits = whole.limits.on(free)
+    part = whole.on(free)
+    limits = part.limits
     limits = replace(
         limits,
         bounds=(limits.bounds - whole.limits.matrix @ held) / mass,
         caps=None if limits.caps is None else limits.caps / mass,
     )
     base = compressed(whole.weighted_rows(held))
-    return Subproblem(whole.rows[free] * np.sqrt(mass), base, limits), mass
+    return replace(part, rows=part.rows * np.sqrt(mass), base=base, limits=limits), mass

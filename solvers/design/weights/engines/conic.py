@@ -18,10 +18,11 @@ def _solve(
 
     # Coordinates in which a fair design has M = I keep the cones well scaled.
     root = inverse_root(subproblem.weighted_rows(0.9 * start + 0.1 / len(start)))
-    rows, base, limits = subproblem.rows @ root, subproblem.base @ root, subproblem.limits
-    weights = cp.Variable(len(rows), nonneg=True)
-    products = np.einsum("ki,kj->ijk", rows, rows).reshape(-1, len(rows))
-    matrix = cp.reshape(products @ weights, root.shape, order="C") + base.T @ base
+    base, limits = subproblem.base @ root, subproblem.limits
+    weights = cp.Variable(len(start), nonneg=True)
+    entries = subproblem.grams(root).reshape(-1, len(start)) @ weights + (base.mT @ base).ravel()
+    # With several guesses, their matrices stand one above another.
+    matrix = cp.reshape(entries, (-1, root.shape[-1]), order="C")
     model = criterion.conic_model(matrix, root)
 
     constraints = [*model.constraints, cp.sum(weights) == 1]

@@ -112,7 +112,7 @@ class _Path:
             bound += float(self.multipliers[1:] @ limits.bounds)
         filled, weights = limits.fill(prices)
         bound += float(prices[filled] @ weights)
-        if len(self.subproblem.base):
+        if self.subproblem.base.size:
             bound += np.square(self.subproblem.base @ point.dual).sum() / point.unit
         return float(abs(1 - point.score / (point.unit * bound)))
 

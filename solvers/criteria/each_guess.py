@@ -1,0 +1,233 @@
+"""A criterion under each guess, for arms that are `Stacks`: a determinant, or a trace.
+
+Both judge the covariance C = KᵀM⁻K of the combinations K that matter. Arrays have a first axis for
+the guesses, and scores are logarithms, since they may differ by hundreds of decades.
+"""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from solvers.criteria.base import Criterion, SmoothCriterion
+from solvers.criteria.trace import TraceCriterion, covariance_bound
+from solvers.errors import InvalidProblem
+from solvers.numerics.arrays import Floats
+from solvers.numerics.linalg import upper_gram
+from solvers.numerics.stacks import Stacks
+from solvers.numerics.vectors import Vectors
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+
+class EachGuess(ABC):
+    def __init__(self, combinations: Floats) -> None:
+        """`combinations` is K, guess × rank × count, filled out with columns of zeros."""
+        self.combinations = combinations
+
+    @abstractmethod
+    def log_scores(self, root: Floats) -> Floats:
+        """Return each guess's log φ, where M⁻¹ = root·rootᵀ. There may be further first axes."""
+
+    @abstractmethod
+    def spread(self, root: Floats) -> Floats:
+        """Return Q of norm 1, for which ‖xᵀ root Q‖² is the slope of log φ in the weight of x."""
+
+    @abstractmethod
+    def mean(self, log_scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """Return the log score on average over the last axis, and its slope in each guess's."""
+
+    @abstractmethod
+    def values(self, log_scores: Floats) -> Floats:
+        """Return the figures that are reported."""
+
+    @abstractmethod
+    def log_score_of(self, guess: int, value: float) -> float:
+        """Return the log score that has this value."""
+
+    @abstractmethod
+    def curvature(self, whitened: Floats, gains: Floats, shares: Floats, of_loss: bool) -> Floats:
+        """Return the Hessian in the weights of the mean, or `of_loss` Σ share · Hessian(1/φ)·φ.
+
+        `whitened` is rows·root, and `gains` that times `spread`.
+        """
+
+    @abstractmethod
+    def conic_loss(
+        self, guess: int, matrix: "cp.Expression", root: Floats
+    ) -> "tuple[cp.Expression, cp.Constraint]":
+        """Return a convex loss for rootᵀ M root = `matrix`, and the constraint that it needs."""
+
+    @abstractmethod
+    def shifted(self, losses: "cp.Expression", log_factors: Floats) -> "cp.Expression":
+        """Return the losses of scores that are divided by these factors."""
+
+    @abstractmethod
+    def log_polars(self, dual: Floats) -> Floats:
+        """Return the log of the largest a for which a·φ(M) ≤ tr(dualᵀ M dual) for every M."""
+
+    @abstractmethod
+    def mean_polar(self, log_polars: Floats, weights: Floats) -> float:
+        """Return the same for the average score, against the sum of the guesses' traces."""
+
+
+class Determinants(EachGuess):
+    """φ = (det C)^(−1/k) for k combinations: D, and Ds where they are only some coefficients."""
+
+    def __init__(self, combinations: Floats) -> None:
+        is_used = np.asarray(combinations.any(axis=1))
+        self.counts = is_used.sum(axis=1)
+        self._unused = np.eye(is_used.shape[1]) * ~is_used[:, None]
+        basis, triangle = self._factorised(combinations)
+        self._log_sizes = 2 * np.log(np.abs(np.linalg.diagonal(triangle))).sum(axis=1)
+        super().__init__(basis)
+
+    def _factorised(self, columns: Floats) -> tuple[Floats, Floats]:
+        basis, triangle = np.linalg.qr(np.concatenate([columns, self._unused], axis=1))
+        return basis[:, : columns.shape[1]] * (1 - self._unused.sum(axis=1))[:, None], triangle
+
+    def _log_det(self, columns: Floats) -> Floats:
+        """Return log det of columnsᵀcolumns, in the caller's units."""
+        gram = columns.mT @ columns + self._unused
+        return np.asarray(np.linalg.slogdet(gram)[1] + self._log_sizes)
+
+    def log_scores(self, root: Floats) -> Floats:
+        return np.asarray(-self._log_det(root.mT @ self.combinations) / self.counts)
+
+    def spread(self, root: Floats) -> Floats:
+        basis = self._factorised(root.mT @ self.combinations)[0]
+        return np.asarray(basis / np.sqrt(self.counts)[:, None, None])
+
+    def mean(self, log_scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        shares = weights * self.counts / (weights @ self.counts)
+        return log_scores @ shares, shares
+
+    def values(self, log_scores: Floats) -> Floats:
+        return np.asarray(self.counts * log_scores)
+
+    def log_score_of(self, guess: int, value: float) -> float:
+        return float(value / self.counts[guess])
+
+    def curvature(self, whitened: Floats, gains: Floats, shares: Floats, of_loss: bool) -> Floats:
+        own = _paired(gains, gains, shares * self.counts)
+        is_whole = (self.counts == gains.shape[-1]).all() and gains.shape == whitened.shape
+        hessian = own if is_whole else 2 * _paired(whitened, gains, shares) - own
+        if of_loss:
+            hessian += upper_gram(guess_prices(gains).T * np.sqrt(shares))
+        return hessian
+
+    def conic_loss(
+        self, guess: int, matrix: "cp.Expression", root: Floats
+    ) -> "tuple[cp.Expression, cp.Constraint]":
+        import cvxpy as cp
+
+        count = int(self.counts[guess])
+        basis = np.linalg.qr(root.T @ self.combinations[guess, :, :count])[0]
+        information = cp.Variable((count, count), symmetric=True)
+        return -cp.log_det(information) / count, matrix - basis @ information @ basis.T >> 0
+
+    def shifted(self, losses: "cp.Expression", log_factors: Floats) -> "cp.Expression":
+        return losses + log_factors
+
+    def log_polars(self, dual: Floats) -> Floats:
+        log_dets = self._log_det(dual.mT @ self.combinations)
+        return np.asarray(np.log(self.counts) + log_dets / self.counts)
+
+    def mean_polar(self, log_polars: Floats, weights: Floats) -> float:
+        shares = self.mean(log_polars, weights)[1]
+        return float(shares @ (log_polars - np.log(shares)))
+
+
+class Traces(EachGuess):
+    """φ = 1 / tr C: A, I and c."""
+
+    def log_scores(self, root: Floats) -> Floats:
+        return np.asarray(-np.log(np.square(root.mT @ self.combinations).sum(axis=(-2, -1))))
+
+    def spread(self, root: Floats) -> Floats:
+        spread = root.mT @ self.combinations
+        return np.asarray(spread / np.linalg.matrix_norm(spread, keepdims=True))
+
+    def mean(self, log_scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        terms = np.log(weights) - log_scores
+        return -np.logaddexp.reduce(terms, axis=-1), softmax(terms, axis=-1)
+
+    def values(self, log_scores: Floats) -> Floats:
+        return np.exp(-log_scores)
+
+    def log_score_of(self, guess: int, value: float) -> float:
+        return -float(np.log(value))
+
+    def curvature(self, whitened: Floats, gains: Floats, shares: Floats, of_loss: bool) -> Floats:
+        return _paired(whitened, gains, 2 * shares)
+
+    def conic_loss(
+        self, guess: int, matrix: "cp.Expression", root: Floats
+    ) -> "tuple[cp.Expression, cp.Constraint]":
+        import cvxpy as cp
+
+        spread = root.T @ self.combinations[guess]
+        covariance, inverts = covariance_bound(matrix, spread / np.linalg.norm(spread))
+        return cp.trace(covariance), inverts
+
+    def shifted(self, losses: "cp.Expression", log_factors: Floats) -> "cp.Expression":
+        import cvxpy as cp
+
+        return cp.multiply(np.exp(log_factors - log_factors.max()), losses)
+
+    def log_polars(self, dual: Floats) -> Floats:
+        return np.asarray(2 * np.log(np.linalg.matrix_norm(dual.mT @ self.combinations, ord="nuc")))
+
+    def mean_polar(self, log_polars: Floats, weights: Floats) -> float:
+        return 2 * float(logsumexp((log_polars + np.log(weights)) / 2))
+
+
+def under_each_guess(criterion: Criterion, targets: Vectors | None, is_named: bool) -> EachGuess:
+    """Restate a criterion that was made for stacks. `is_named`: the targets are coefficients."""
+    arms = criterion.arms
+    assert isinstance(arms, Stacks)
+    if not isinstance(criterion, SmoothCriterion):
+        raise InvalidProblem(
+            f"criterion: {criterion.name} cannot be combined with several guesses, arms of several "
+            "rows, or targets by name; use D, A or I."
+        )
+    if criterion.takes_targets and not is_named:
+        return Traces(criterion.targets.moment_root)
+    is_trace = isinstance(criterion, TraceCriterion)
+    scale = arms.coefficient_scale if is_trace and not criterion.takes_targets else None
+    if targets is None or not is_named:
+        combinations = [span.axes(scale) for span in arms.spans]
+    else:
+        picks = (targets.raw[:, 0, own] for own in arms.columns)
+        if criterion.takes_targets:  # their mean variance
+            picks = (own / np.sqrt(own.sum()) for own in picks)
+        scaled = (own if scale is None else own @ scale for own in picks)
+        combinations = [
+            span.coordinates(own).T for span, own in zip(arms.spans, scaled, strict=True)
+        ]
+    return (Traces if is_trace else Determinants)(arms.stacked(combinations))
+
+
+def guess_prices(gains: Floats) -> Floats:
+    """Return guess × arm: the slope of each log φ in each weight."""
+    return np.asarray(np.einsum("gark,gark->ga", gains, gains))
+
+
+def _paired(left: Floats, right: Floats, weights: Floats) -> Floats:
+    """Return the upper triangle of Σ weight · (lᵢ·lⱼ)(rᵢ·rⱼ), over guesses and two arms' rows."""
+    (guesses, arms, rows, rank), count = left.shape, right.shape[-1]
+    right = right * np.sqrt(weights)[:, None, None, None]
+    # Narrow rows are multiplied out, so that one large product sums over all guesses.
+    if rank * count <= rows**2 * (rank + count + 30):
+        left, right = left.swapaxes(0, 1), right.swapaxes(0, 1)
+        products = left.mT * right if rows == 1 else left.mT @ right
+        return upper_gram(products.reshape(arms, -1))
+    total = np.zeros((arms, arms))
+    for guess in range(guesses):
+        own, other = left[guess].reshape(-1, rank), right[guess].reshape(-1, count)
+        kernel = own @ own.T
+        kernel *= other @ other.T
+        total += kernel.reshape(arms, rows, -1).sum(axis=1).reshape(arms, arms, rows).sum(axis=2)
+    return np.triu(total)

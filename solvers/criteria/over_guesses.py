@@ -1,0 +1,187 @@
+"""One score from a criterion under each guess: their average, or the least efficiency."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import logsumexp
+
+from solvers.criteria.base import ConicModel, Criterion, SmoothCriterion
+from solvers.criteria.each_guess import EachGuess, guess_prices
+from solvers.criteria.local_model import Expansion, LocalModel, MinimaxModel
+from solvers.numerics.arrays import Floats
+from solvers.numerics.linalg import semidefinite_root
+from solvers.numerics.stacks import Stacks, stacked_product
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+
+class OverGuesses(Criterion):
+    """What the two have in common. One guess will do, as for arms of several rows, or Ds."""
+
+    arms: Stacks
+
+    def __init__(self, arms: Stacks, each: EachGuess, references: Floats) -> None:
+        """Each guess's log score is counted from its entry in `references`."""
+        super().__init__(arms)
+        self.each, self.references = each, references
+
+    @cached_property
+    def directions(self) -> Floats:
+        combinations = self.each.combinations
+        sizes = np.maximum(np.linalg.vector_norm(combinations, axis=1, keepdims=True), 1e-300)
+        basis, singular, _ = np.linalg.svd(combinations / sizes, full_matrices=False)
+        least = max(1e-12, 10 * self.arms.rounding_error)
+        return np.asarray(basis * (singular > least * singular[:, :1])[:, None])
+
+    @cached_property
+    def allows_singular(self) -> bool:
+        return bool((self.directions.any(axis=1).sum(axis=1) < self.arms.ranks).any())
+
+    def score_of_root(self, root: Floats) -> float:
+        return float(self.scores_of_roots(root))
+
+    def rough_dual(self, root: Floats) -> Floats:
+        return self.local_model(0.1).expand(root.mT[:, None], root).dual
+
+    def _conic_parts(
+        self, matrix: "cp.Expression", root: Floats
+    ) -> "tuple[cp.Expression, list[cp.Constraint]]":
+        import cvxpy as cp
+
+        rank = root.shape[-1]
+        parts = [
+            self.each.conic_loss(guess, matrix[guess * rank : (guess + 1) * rank], own)
+            for guess, own in enumerate(root)
+        ]
+        return cp.hstack([loss for loss, _ in parts]), [limit for _, limit in parts]
+
+    def _conic_dual(self, limits: "list[cp.Constraint]", root: Floats) -> tuple[Floats, Floats]:
+        """Return the constraints' multipliers as a dual that is not yet scaled, and its polars."""
+        rank = root.shape[-1]
+        factors = [semidefinite_root(np.array(own.dual_value)[:rank, :rank]) for own in limits]
+        dual = root @ np.array(factors)
+        with np.errstate(divide="ignore"):
+            return dual, self.each.log_polars(dual) + self.references
+
+
+class Average(OverGuesses, SmoothCriterion):
+    """For D, Σ weight · log det M is maximised. For the others, Σ weight · tr C is minimised."""
+
+    step_power = 0.5
+
+    def __init__(
+        self, arms: Stacks, each: EachGuess, weights: Floats, references: Floats | None = None
+    ) -> None:
+        if references is None:
+            # Scores near 1 leave the engines the whole range of a float.
+            typical = each.log_scores(np.eye(arms.span.rank))
+            references = np.full(len(weights), each.mean(typical, weights)[0])
+        super().__init__(arms, each, references)
+        self.weights = weights
+
+    def mean(self, root: Floats) -> tuple[Floats, Floats]:
+        """Return the score, and each guess's share in its slope."""
+        log_score, shares = self.each.mean(
+            self.each.log_scores(root) - self.references, self.weights
+        )
+        return np.exp(log_score), shares
+
+    def scores_of_roots(self, roots: Floats) -> Floats:
+        return self.mean(roots)[0]
+
+    def value(self, score: float) -> float:
+        return float(self.weights @ self.each.values(np.log(score) + self.references))
+
+    def gradient(self, root: Floats) -> Floats:
+        score, shares = self.mean(root)
+        return np.asarray(root @ self.each.spread(root) * np.sqrt(score * shares)[:, None, None])
+
+    def local_model(self, looseness: float) -> LocalModel:
+        return _AverageModel(self)
+
+    def conic_model(self, matrix: "cp.Expression", root: Floats) -> ConicModel:
+        import cvxpy as cp
+
+        losses, limits = self._conic_parts(matrix, root)
+
+        def read_dual() -> Floats:
+            dual, polars = self._conic_dual(limits, root)
+            return np.asarray(dual * np.exp(-self.each.mean_polar(polars, self.weights) / 2))
+
+        return ConicModel(cp.Minimize(self.mean(root)[1] @ losses), limits, read_dual)
+
+
+class Worst(OverGuesses):
+    """φ = the least efficiency. Its references are each guess's best log score."""
+
+    def scores_of_roots(self, roots: Floats) -> Floats:
+        return np.asarray(np.exp((self.each.log_scores(roots) - self.references).min(axis=-1)))
+
+    def value(self, score: float) -> float:
+        return score
+
+    def guide(self) -> SmoothCriterion:
+        even = np.full(len(self.references), 1 / len(self.references))
+        return Average(self.arms, self.each, even, self.references)
+
+    def local_model(self, looseness: float) -> LocalModel:
+        return _WorstModel(self, looseness)
+
+    def conic_model(self, matrix: "cp.Expression", root: Floats) -> ConicModel:
+        import cvxpy as cp
+
+        losses, limits = self._conic_parts(matrix, root)
+        shortfalls = self.each.shifted(losses, self.references - self.each.log_scores(root))
+
+        def read_dual() -> Floats:
+            dual, polars = self._conic_dual(limits, root)
+            return np.asarray(dual * np.exp(-logsumexp(polars) / 2))
+
+        return ConicModel(cp.Minimize(cp.max(shortfalls)), limits, read_dual)
+
+
+class _AverageModel(LocalModel):
+    def __init__(self, criterion: Average) -> None:
+        self._criterion = criterion
+
+    def expand(self, rows: Floats, root: Floats) -> Expansion:
+        (score, self._shares), spread = (
+            self._criterion.mean(root),
+            self._criterion.each.spread(root),
+        )
+        self.whitened = stacked_product(rows, root)
+        self._gains = stacked_product(self.whitened, spread)
+        self.prices = self._shares @ guess_prices(self._gains)
+        dual = root @ spread * np.sqrt(score * self._shares)[:, None, None]
+        return Expansion(float(score), dual, self.prices, float(score))
+
+    def curvature(self) -> Floats:
+        return self._criterion.each.curvature(self.whitened, self._gains, self._shares, False)
+
+
+class _WorstModel(MinimaxModel):
+    """Its losses are one over each guess's efficiency."""
+
+    def __init__(self, criterion: Worst, looseness: float) -> None:
+        super().__init__(len(criterion.references), looseness)
+        self._each, self._references = criterion.each, criterion.references
+
+    def expand(self, rows: Floats, root: Floats) -> Expansion:
+        losses = np.exp(self._references - self._each.log_scores(root))
+        worst, spread = self._move_to(losses), self._each.spread(root)
+        losses /= worst
+        self.whitened = stacked_product(rows, root)
+        self._gains = stacked_product(self.whitened, spread)
+        prices = guess_prices(self._gains)
+        self._slopes, self._parts = losses[:, None] * prices, losses * self._shares
+        self._parts /= self._shares.sum()
+        self.prices = self._parts @ prices
+        # The least efficiency is at most their mean, with weights in proportion to share · loss².
+        unit = 1 / (worst * float(self._parts @ losses))
+        dual = root @ spread * np.sqrt(unit * self._parts)[:, None, None]
+        return Expansion(1 / worst, dual, self.prices, unit)
+
+    def _mean_curvature(self) -> Floats:
+        return self._each.curvature(self.whitened, self._gains, self._parts, True)

@@ -1,0 +1,87 @@
+"""The best that can be done under each guess alone, and a design's efficiencies against those."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from solvers.criteria.base import Criterion
+from solvers.criteria.over_guesses import Average, Worst
+from solvers.design.prepared import PreparedProblem
+from solvers.design.result import GuessEfficiencies
+from solvers.design.weights.optimum import Optimum
+from solvers.numerics.arrays import Floats
+from solvers.numerics.information import Information
+from solvers.numerics.space import DesignSpace
+from solvers.problem import DesignProblem
+from solvers.stopping import ShouldStop, Status
+
+
+@dataclass(frozen=True)
+class OwnOptima:
+    average: Average
+    ceilings: Floats  # for each guess, a log score per pull that no design passes
+    efficiency: float  # each ceiling is reached to within this share
+    status: Status  # why, if that is not enough
+
+    @classmethod
+    def of(
+        cls,
+        prepared: PreparedProblem,
+        kind: type[Criterion],
+        budget: float | None,
+        should_stop: ShouldStop,
+    ) -> "OwnOptima":
+        average = prepared.criterion(kind)
+        assert isinstance(average, Average)
+        logs, proven = np.zeros((2, len(average.weights)))
+        for guess, columns in enumerate(average.arms.columns):
+            alone = PreparedProblem(_under_one_guess(prepared.problem, columns))
+            criterion, space = alone.criterion(kind), alone.space(budget)
+            proof = alone.optimise(criterion, space, should_stop, lambda *_: None).certificate
+            value = criterion.value(space.per_pull(criterion.score(proof.information)))
+            logs[guess], proven[guess] = average.each.log_score_of(guess, value), proof.efficiency
+        ceilings = logs - np.log(np.maximum(proven, 1e-12))
+        status: Status = "time_limit" if should_stop() else "inaccurate"
+        return cls(average, ceilings, float(proven.min()), status)
+
+    @property
+    def worst(self) -> Worst:
+        return Worst(self.average.arms, self.average.each, self.ceilings)
+
+    def discounted(self, optimum: Optimum, tolerance: float) -> Optimum:
+        """Allow in a proof for `worst` that the guesses' own optima may lie below the ceilings."""
+        proof = optimum.certificate
+        proof = replace(proof, efficiency=proof.efficiency * self.efficiency)
+        if optimum.status == "optimal" and 1 - proof.efficiency > tolerance:
+            return replace(optimum, certificate=proof, status=self.status)
+        return replace(optimum, certificate=proof)
+
+    def efficiencies(
+        self, information: Information, space: DesignSpace, spent: float = 1.0
+    ) -> GuessEfficiencies:
+        """Return those of a design in this space, whose weights add up to `spent`."""
+        with np.errstate(divide="ignore"):
+            logs = self.average.each.log_scores(information.root) + np.log(space.per_pull(1, spent))
+        unseen = np.abs(information.null_space.mT @ self.average.directions)
+        is_blind = unseen.max(axis=(1, 2), initial=0) > 1e-9
+        own = np.where(is_blind, 0, np.exp(np.minimum(logs - self.ceilings, 0)))
+        median = np.quantile(own, 0.5, weights=self.average.weights, method="inverted_cdf")
+        return GuessEfficiencies(len(own), float(own.min()), float(median))
+
+
+def _under_one_guess(problem: DesignProblem, columns: slice) -> DesignProblem:
+    targets, interest, prior = problem.targets, problem.interest, problem.prior
+    elsewhere, region = problem.existing_elsewhere, problem.region_root
+    return replace(
+        problem,
+        arms=np.ascontiguousarray(problem.arms[..., columns]),
+        guesses=None,
+        targets=None if targets is None else np.asarray(targets)[:, columns],
+        interest=None if interest is None else interest[columns],
+        prior=None if prior is None else prior[:, columns],
+        region_root=None if region is None else region[columns],
+        existing_elsewhere=elsewhere and replace(elsewhere, rows=elsewhere.rows[:, columns]),
+        likely_support=None,
+        solver="auto",
+        tolerance=problem.tolerance / 10,
+    )
