@@ -1,6 +1,6 @@
 """From a design that the user already has to its scores."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from solvers.errors import InvalidProblem
 from solvers.fit.power import planned_power, power_notes
 from solvers.numerics.arrays import Ints, distinct_rows
 from solvers.quoting import listed, quoted
+from solvers.requests.costs import costs_of_runs, read_costs, refuse_free_runs
 from solvers.requests.goals import pulls_elsewhere, read_problem, with_region_moments
 from solvers.requests.model_notes import model_notes
 from solvers.requests.pools import is_listable, pool_of, pool_of_points, read_pool, refuse_if_given
@@ -20,6 +21,7 @@ from solvers.requests.run_checks import refuse_far_settings
 from solvers.requests.runs import read_pulls
 from solvers.requests.spec import EvaluationSpec
 from solvers.requests.strata import hard_factors, scores_on_list, scores_on_region
+from solvers.requests.subjects import subjects_pool
 from solvers.sizes import MAX_RUNS
 from solvers.space.blocks import Blocking
 from solvers.space.candidates import Points
@@ -37,9 +39,10 @@ _SUM_SLACK = 0.005  # of an inequality's range: a sheet may show thirds as 0.333
 
 
 def evaluate_runs(spec: EvaluationSpec, should_stop: ShouldStop) -> Evaluation:
-    region, grid, has_pool = read_region(spec), None, spec.blocks is None
+    region = read_region(spec) if spec.subjects is None else None
+    grid, has_pool = None, spec.blocks is None
     if region is None:
-        pool = read_pool(spec)
+        pool = read_pool(spec) if spec.subjects is None else subjects_pool(spec)
         refuse_if_given(spec, ["hard_to_change"], "it needs factors, not a list")
     else:
         model = read_model(spec, region.factors)
@@ -63,6 +66,17 @@ def evaluate_runs(spec: EvaluationSpec, should_stop: ShouldStop) -> Evaluation:
         read_problem(spec, pool, int(runs.counts.sum())),
         pulls_elsewhere(runs, pool),
     )
+    if pool.subjects and runs.counts.sum() != len(pool.subjects.names):
+        raise InvalidProblem(
+            f"pulls: give one run for each of the {len(pool.subjects.names):,} subjects."
+        )
+    cost = None
+    if (costs := read_costs(spec, pool)) is not None:
+        cost = float(f"{costs_of_runs(spec, pool, runs) @ runs.counts:.12g}")
+        if pool.subjects is None:
+            refuse_free_runs(pool, costs)
+            problem = replace(problem, costs=costs, spend=cost or None)
+            notes.append("It is compared with the best design of the same cost.")
     if region is not None and grid is not None:
         problem = with_region_moments(problem, pool.need_factors("factors").model, region)
         notes.append(f"It is compared with the best design on a grid with {grid.description}.")
@@ -76,7 +90,8 @@ def evaluate_runs(spec: EvaluationSpec, should_stop: ShouldStop) -> Evaluation:
     result = evaluate_design(problem, runs.pulls(pool), should_stop, elsewhere)
     power = _power(spec, pool, runs)
     return Evaluation(
-        **asdict(result),
+        **vars(result),
+        cost=cost,
         least_distance=_least_distance(pool, runs),
         power=power,
         sigma=spec.sigma,
@@ -115,7 +130,9 @@ def _without_bounds(
     spec: EvaluationSpec, pool: Pool, region: Region | None, runs: Runs, notes: list[str]
 ) -> Evaluation:
     """In blocks, or on a grid too large to list: the values, and only bounds of closed form."""
-    refuse_if_given(spec, ["constraints", "variances"], "it needs a listed pool, and no blocks")
+    refuse_if_given(
+        spec, ["constraints", "variances", "costs"], "it needs a listed pool, and no blocks"
+    )
     repeats = runs.counts
     if not 0 < repeats.sum() <= MAX_RUNS or (region is not None and runs.settings is None):
         raise InvalidProblem(f"pulls: give from 1 to {MAX_RUNS:,} runs, by their settings.")
@@ -123,6 +140,11 @@ def _without_bounds(
     blocking = _blocking(spec, runs, which)
     bounds, error_bound = {}, None
     stated = replace(read_problem(spec, pool, len(which)), criterion="I")
+    if stated.is_stacked:
+        raise InvalidProblem(
+            f"{'blocks' if spec.blocks else 'factors'}: several guesses, arms of several rows and "
+            "targets by name need a pool that can be listed, and no blocks."
+        )
     if region is None or runs.settings is None:
         values, problem = (
             runs.arms[which, None].astype(float),

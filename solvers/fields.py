@@ -52,6 +52,8 @@ def one_error(message: str) -> WrapValidator:
 FirstError = Field(fail_fast=True)
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
+Moderate = Annotated[float, Field(ge=-1e50, le=1e50)]
+Formula = Annotated[str, Field(max_length=10_000)]
 Headings = Annotated[
     list[Name],
     Field(max_length=MAX_RANK),
@@ -62,6 +64,7 @@ Headings = Annotated[
 Vector = Annotated[list[float], FirstError]
 VectorsByName = Annotated[dict[Name, Vector], FirstError]
 VectorList = Annotated[list[Vector], FirstError]
+RowsOfArms = Annotated[list[VectorList], FirstError] | Annotated[dict[Name, VectorList], FirstError]
 PerArm = Vector | Annotated[dict[str, float], FirstError]
 Level = Annotated[
     Annotated[int, Field(ge=-(2**53), le=2**53)] | float | Annotated[Name, Field(pattern=r"\S")],

@@ -74,3 +74,8 @@ class DesignProblem:
     def is_stacked(self) -> bool:
         """Whether it has guesses, arms of several rows, or only some coefficients that matter."""
         return np.ndim(self.arms) == 3 or self.guesses is not None or self.interest is not None
+
+    @property
+    def widths(self) -> Sequence[int]:
+        """How many columns each guess has."""
+        return np.shape(self.arms)[-1:] if self.guesses is None else self.guesses.widths

@@ -6,12 +6,14 @@ MAX_ARMS = 5_000_000
 MAX_COLUMNS = 50_000
 MAX_RANK = 1000
 MAX_NUMBERS = 100_000_000
+MAX_GUESSES = 1024
 MAX_NAME = 500
 MAX_RUNS = 1_000_000
 MAX_SHEET_BYTES = 64 * 2**20
 
 
-def check_size(arms: int, columns: int, field: str) -> None:
+def check_size(arms: int, columns: int, field: str, stacked: int = 1) -> None:
+    """An arm's `columns` may be of so many rows or guesses, `stacked` side by side."""
     for count, limit, what in (
         (arms, MAX_ARMS, "arms"),
         (columns, MAX_COLUMNS, "columns"),
@@ -21,8 +23,8 @@ def check_size(arms: int, columns: int, field: str) -> None:
             raise ProblemTooLarge(
                 f"{field}: a pool may have at most {limit:,} {what}, not {count:,}."
             )
-    if min(arms, columns) > MAX_RANK:
+    if min(arms * stacked, columns // stacked) > MAX_RANK:
         raise ProblemTooLarge(
             f"{field}: a pool of over {MAX_RANK:,} arms may have at most {MAX_RANK:,} columns, "
-            f"not {columns:,}."
+            f"not {columns // stacked:,}."
         )

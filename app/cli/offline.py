@@ -84,13 +84,13 @@ def _submission(
     with ExitStack() as stack:
         if sheet is not None:
             files["run_sheet"] = stack.enter_context(_open(sheet))
-        if (existing := options.pop("existing", None)) is not None:
-            if existing.lstrip().startswith(("[", "{")):
-                options["existing"] = parse_option("existing", existing)
-            elif _is_json(file := stack.enter_context(_open(Path(existing)))):
-                options["existing"] = parse_option("existing", _text(file))
+        for name in (name for name in ("existing", "subjects") if name in fields):
+            if (given := options.pop(name)).lstrip().startswith(("[", "{")):
+                options[name] = parse_option(name, given)
+            elif _is_json(file := stack.enter_context(_open(Path(given)))):
+                options[name] = parse_option(name, _text(file))
             else:
-                files["existing"] = file
+                files[name] = file
         body = io.BytesIO() if pool is None else stack.enter_context(_open(pool))
         is_json = pool is None or _is_json(body)
         yield Submission(body, "json" if is_json else "table", options, files, is_plan=True)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from app.cli.offline import read_json_option
@@ -10,6 +11,8 @@ from app.designs.submissions import parse_option
 from app.errors import InvalidRequest
 from solvers.quoting import quoted
 from solvers.tables.notation import TEXT, read_number, tidy
+
+_LONGEST_FILE_NAME = 250
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,23 @@ def _or_json(name: str, read: Callable[[str], Any]) -> Callable[[str], Any]:
     return lambda text: read_json_option(name, text) if "{" in text else read(text)
 
 
+def _read_parameters(text: str) -> Any:
+    if "{" in text or "=" not in text:
+        return read_json_option("parameters", text)
+    guess = read_settings(text, "--parameters", "e0=0,emax=0.5")
+    for name, value in guess.items():
+        if isinstance(value, str) and 1 <= value.count(":") <= 2:
+            ends = map(_level, value.split(":"))
+            guess[name] = dict(zip(("low", "high", "scale"), ends, strict=False))
+    return guess
+
+
+def _read_targets(text: str) -> Any:
+    is_json = text.lstrip().startswith(("[", "{")) or text.endswith(".json") or text == "-"
+    is_file = len(text) < _LONGEST_FILE_NAME and Path(text).is_file()
+    return read_json_option("targets", text) if is_json or is_file else read_names(text)
+
+
 SHORT_FORMS = {
     "factors": Form(
         read_factors,
@@ -94,10 +114,9 @@ SHORT_FORMS = {
         _or_json("blocks", lambda text: {"sizes": list(map(_level, text.split(",")))}),
         "Their sizes: 4,4,5; or JSON with variance_ratio.",
     ),
-    "parameters": Form(
-        _or_json("parameters", lambda text: read_settings(text, "--parameters", "e0=0,emax=0.5")),
-        "Such as e0=0,emax=0.5.",
-    ),
+    "parameters": Form(_read_parameters, "Such as e0=0,emax=0.5, a range ed50=10:40, or JSON."),
+    "targets": Form(_read_targets, "Names such as ed50,emax; or JSON, or a file that holds it."),
+    "subjects": Form(hint="A table's file, or JSON."),
     "goal": Form(
         _or_json("goal", lambda t: read_settings(t, "--goal") if "=" in t else _level(t)),
         "Such as yield=max,cost=min.",

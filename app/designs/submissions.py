@@ -39,6 +39,7 @@ MAX_JSON_VALUES = 30_000_000
 FILE_FIELDS: dict[str, Format] = {
     "arms": "table",
     "candidates": "table",
+    "subjects": "run_sheet",
     "run_sheet": "run_sheet",
     "existing": "run_sheet",
 }

@@ -1,6 +1,7 @@
 """Pools in NumPy's `.npy` format, mapped into memory rather than copied."""
 
 import io
+import math
 import mmap
 from tokenize import TokenError
 from typing import BinaryIO
@@ -30,12 +31,13 @@ def read_npy(file: BinaryIO) -> Floats:
         raise InvalidRequest("arms: not a .npy file; write it with numpy.save.") from None
     if dtype.kind not in "fiub":
         raise InvalidRequest(f"arms: the .npy file must hold real numbers, not {dtype.name}.")
-    if len(shape) != 2 or min(shape) < 1:
+    if len(shape) not in (2, 3) or min(shape) < 1:
         raise InvalidRequest(
-            f"arms: the .npy file must hold a matrix with a row for each arm, not shape {shape}."
+            "arms: the .npy file must hold a matrix with a row for each arm, or arm × row × "
+            f"column, not shape {shape}."
         )
-    check_size(shape[0], shape[1], "arms")
-    start, needed = file.tell(), shape[0] * shape[1] * dtype.itemsize
+    check_size(shape[0], math.prod(shape[1:]), "arms", math.prod(shape[1:-1]))
+    start, needed = file.tell(), math.prod(shape) * dtype.itemsize
     if size - start != needed:
         raise InvalidRequest(
             f"arms: the .npy file has {size - start:,} bytes of data where its shape needs "

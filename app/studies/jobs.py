@@ -20,6 +20,7 @@ from solvers.studies import rounds, seeking
 from solvers.studies.analysis import Findings, analyse, surrogates_of
 from solvers.studies.answer import report
 from solvers.studies.entries import Entries, entries_in_list
+from solvers.studies.guesses import FittedGuesses
 from solvers.studies.records import PoolTable, RunRecord, Study, StudyPlan
 from solvers.studies.requests import RoundSpec, StudyChange, changed, check_study
 from solvers.studies.sheets import entries_in_sheet
@@ -66,7 +67,8 @@ def add_round(stored: StoredStudy, request: RoundSpec) -> NewRuns | None:
         if any(each.request == request.stated for each in made):
             return None
         raise Conflict(f"round: the study's next round is {len(made) + 1}, not {request.round}.")
-    study, known = changed(rounds.with_fitted_guesses(study, request), request), len(study.runs)
+    guesses = FittedGuesses.of(study, request)
+    study, known = changed(guesses.in_plan(study), request), len(study.runs)
     if request.settings is not None:
         surrogates = surrogates_of(study) if study.aim == "best" else []
         added = seeking.with_expectations(rounds.own_round(study, request), surrogates)
@@ -79,7 +81,7 @@ def add_round(stored: StoredStudy, request: RoundSpec) -> NewRuns | None:
     def written(plan: Plan) -> NewRuns:
         return _new_runs(rounds.with_design(study, plan, request), known)
 
-    return solve_in_time(Request.read(spec), deadline, written)
+    return solve_in_time(guesses.request(spec), deadline, written)
 
 
 def change(stored: StoredStudy, request: StudyChange) -> NewRuns:

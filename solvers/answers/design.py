@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 
 from solvers.answers.display import Rows, Section, Tabular, at_least
 from solvers.criteria.registry import SPREAD
-from solvers.design.result import BrokenConstraint
+from solvers.design.result import BrokenConstraint, GuessEfficiencies
 from solvers.fields import optional, optional_list
 from solvers.problem import Rounding
 from solvers.space.runs import random_order
@@ -20,6 +20,9 @@ _MANY_ARMS = 100
 SETTINGS = "With factors or candidates: each factor's level."
 ROW = "For a pool in a file: its row there, as a spreadsheet counts."
 POWER = "With `effect`: for each term, at `sigma` and the level `delta`."
+SUBJECT = "With `subjects`: its name, or else its place among them, from 1."
+GUESSES = "With several guesses: the efficiency under each, against that guess's own optimum."
+COST = "With `costs`: of all the pulls."
 READ_AS = "For a table: how each of its columns was read."
 LEAST_DISTANCE = (
     "Between the closest two runs, where each number runs from 0 to 1 and a category's levels are "
@@ -32,6 +35,7 @@ class SupportArm(BaseModel):
     index: int
     arm: str
     row: int | None = optional(ROW)
+    subject: str | None = optional(SUBJECT)
     settings: dict[str, int | float | str] | None = optional(SETTINGS)
     weight: float
     pulls: int | None = optional("With a budget or a precision.")
@@ -43,6 +47,7 @@ class Run(BaseModel):
     run: int
     block: int | None = optional("In a design that has blocks.")
     arm: str | None = optional("With candidates or vectors: its name.")
+    subject: str | None = optional(SUBJECT)
     settings: dict[str, int | float | str] | None = optional(SETTINGS)
     reward: float | None = optional("Never in an answer: it is for the caller to fill in.")
 
@@ -51,8 +56,9 @@ class Allocation(BaseModel):
     """Whole pulls. `value` and `efficiency` are those of the pulls, not of the weights."""
 
     rounding: Rounding
-    budget: int = Field(description="As given, or as found for `precision`.")
+    budget: int = Field(description="As given, or as found for `precision` or `spend`.")
     total: int
+    cost: float | None = optional(COST)
     status: ExactStatus | None = optional(
         "For an exact design: `optimal` only if no design of this size is better."
     )
@@ -64,6 +70,7 @@ class Allocation(BaseModel):
     error_bound: float | None = Field(
         description="With chance 1 − delta, no prediction is further than this from the truth."
     )
+    guesses: GuessEfficiencies | None = optional(GUESSES)
     broken_constraints: list[BrokenConstraint] = optional_list(
         "Constraints that the weights obey and the rounded-up pulls do not."
     )
@@ -88,6 +95,7 @@ class Design(Tabular, BaseModel):
     criteria: dict[str, float | None] = Field(description="null where the design is singular.")
     support: Rows[SupportArm]
     allocation: Allocation | None = optional("With a budget or a precision.")
+    guesses: GuessEfficiencies | None = optional(GUESSES)
     runs: Rows[Run] | None = optional(
         "With factors, candidates or blocks: in the order to run them."
     )
@@ -156,7 +164,8 @@ class Design(Tabular, BaseModel):
             summary.append(
                 f"{pulls.total:,} pulls ({pulls.rounding}): {f'{self.shown_status}, ' * is_exact}"
                 f"value {show(pulls.value)}, {at_least(self.shown_efficiency)}"
-                f"{bound * (pulls.efficiency is not None)}"
+                f"{bound * (pulls.efficiency is not None and 'G' in self.criteria)}"
+                + ("" if pulls.cost is None else f", cost {show(pulls.cost)}")
                 + ("" if self.aliasing is None else f", aliasing {self.aliasing:.3g}")
             )
             summary += [
@@ -169,7 +178,9 @@ class Design(Tabular, BaseModel):
         one = self.support[0]
         shown = [*naming(one.arm, one.row, one.settings, self.read_as), "weight", "pulls"]
         arms = self.support
-        if self.runs and len(arms) > _MANY_ARMS:
+        if one.subject is not None:
+            shown = ["subject", "settings"]
+        if self.runs and (len(arms) > _MANY_ARMS or one.subject is not None):
             arms = Rows(arm for arm in arms if arm.pulls)
         summary = "\n".join([*self._summary(), *self.notes])
         return [summary, arms.to_sheet(shown), *_shown(self.power)]
@@ -195,6 +206,8 @@ class Evaluation(Tabular, BaseModel):
     efficiency: dict[str, float] = Field(description="A proven lower bound for each criterion.")
     error_bound: float | None
     least_distance: float | None = optional(LEAST_DISTANCE)
+    cost: float | None = optional(COST)
+    guesses: dict[str, GuessEfficiencies] | None = optional(f"For each criterion. {GUESSES}")
     power: Rows[TermPower] | None = optional(POWER)
     sigma: float
     delta: float
@@ -204,7 +217,12 @@ class Evaluation(Tabular, BaseModel):
 
     def to_sheet(self) -> Sheet:
         rows = [(name, value, self.efficiency.get(name)) for name, value in self.criteria.items()]
-        return Sheet(["criterion", "value", "efficiency at least"], rows)
+        headings = ["criterion", "value", "efficiency at least"]
+        if self.guesses is None:
+            return Sheet(headings, rows)
+        own = {name: (each.median, each.worst) for name, each in self.guesses.items()}
+        wider = [(*row, *own.get(row[0], (0, 0))) for row in rows]
+        return Sheet([*headings, "median guess", "worst guess"], wider)
 
     def sections(self) -> list[Section]:
         summary = (

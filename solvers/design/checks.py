@@ -65,7 +65,7 @@ def checked_targets(raw: Numbers, arms: Vectors, names: Sequence[str] | None) ->
         return _targets_in(arms.span, matrix, names)
     for span, columns in zip(arms.spans, arms.columns, strict=True):
         _targets_in(span, matrix[:, columns], names)
-    return Stacks(matrix[:, None], arms.spans)
+    return arms.others(matrix)
 
 
 def _targets_in(span: Span, matrix: Numbers, names: Sequence[str] | None) -> Vectors:

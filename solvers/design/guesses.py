@@ -15,6 +15,8 @@ from solvers.numerics.space import DesignSpace
 from solvers.problem import DesignProblem
 from solvers.stopping import ShouldStop, Status
 
+_REPORTED_GAP = 2e-4
+
 
 @dataclass(frozen=True)
 class OwnOptima:
@@ -34,12 +36,13 @@ class OwnOptima:
         average = prepared.criterion(kind)
         assert isinstance(average, Average)
         logs, proven = np.zeros((2, len(average.weights)))
+        guesses = prepared.problem.guesses
+        # On average they only serve the report, where a few digits will do.
+        enough = 1.0 if guesses and guesses.robust == "worst" else 1 - _REPORTED_GAP
         for guess, columns in enumerate(average.arms.columns):
             alone = PreparedProblem(_under_one_guess(prepared.problem, columns))
-            criterion, space = alone.criterion(kind), alone.space(budget)
-            proof = alone.optimise(criterion, space, should_stop, lambda *_: None).certificate
-            value = criterion.value(space.per_pull(criterion.score(proof.information)))
-            logs[guess], proven[guess] = average.each.log_score_of(guess, value), proof.efficiency
+            value, proven[guess] = _best_value(alone, kind, budget, enough, should_stop)
+            logs[guess] = average.each.log_score_of(guess, value)
         ceilings = logs - np.log(np.maximum(proven, 1e-12))
         status: Status = "time_limit" if should_stop() else "inaccurate"
         return cls(average, ceilings, float(proven.min()), status)
@@ -67,6 +70,24 @@ class OwnOptima:
         own = np.where(is_blind, 0, np.exp(np.minimum(logs - self.ceilings, 0)))
         median = np.quantile(own, 0.5, weights=self.average.weights, method="inverted_cdf")
         return GuessEfficiencies(len(own), float(own.min()), float(median))
+
+
+def _best_value(
+    prepared: PreparedProblem,
+    kind: type[Criterion],
+    budget: float | None,
+    enough: float,
+    should_stop: ShouldStop,
+) -> tuple[float, float]:
+    """Return the value of weights that are efficient `enough`, and their proven efficiency."""
+    criterion, space, reached = prepared.criterion(kind), prepared.space(budget), [0.0]
+    proof = prepared.optimise(
+        criterion,
+        space,
+        lambda: reached[-1] >= enough or should_stop(),
+        lambda _, efficiency, *__: reached.append(efficiency),
+    ).certificate
+    return criterion.value(space.per_pull(criterion.score(proof.information))), proof.efficiency
 
 
 def _under_one_guess(problem: DesignProblem, columns: slice) -> DesignProblem:

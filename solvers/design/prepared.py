@@ -17,16 +17,16 @@ from solvers.design.weights.choice import best_weights
 from solvers.design.weights.engines.conic import CVXPY, LARGEST_RANK
 from solvers.design.weights.optimum import OnRound, Optimum
 from solvers.errors import InvalidProblem
-from solvers.numerics.arrays import Flags, Floats
+from solvers.numerics.arrays import Floats
 from solvers.numerics.information import Information
 from solvers.numerics.intervals import sub_gaussian_multiplier
 from solvers.numerics.linalg import compressed
 from solvers.numerics.pool_limits import PoolLimits
 from solvers.numerics.space import DesignSpace, dearness
 from solvers.numerics.span import check_entries, find_span
-from solvers.numerics.stacks import Stacks, guess_columns
+from solvers.numerics.stacks import Stacks, unit_rows
 from solvers.numerics.vectors import Vectors
-from solvers.problem import DesignProblem, Guesses, OtherPulls
+from solvers.problem import DesignProblem, OtherPulls
 from solvers.stopping import ShouldStop
 
 
@@ -36,7 +36,7 @@ class PreparedProblem:
         self.arms = arms = _arms_of(problem)
         targets, self.targets = problem.targets, None
         if problem.interest is not None:
-            targets = _coefficients(problem.interest, problem.guesses)
+            targets = unit_rows(problem.interest, problem.widths)
         if targets is not None:
             self.targets = checked_targets(targets, arms, problem.target_names)
         if problem.solver == CVXPY.name and arms.span.rank > LARGEST_RANK:
@@ -167,15 +167,4 @@ def _arms_of(problem: DesignProblem) -> Vectors:
     raw, scale, region = problem.arms, problem.coefficient_scale, problem.region_root
     if not problem.is_stacked:
         return Vectors(raw, find_span(raw), scale, True, region)
-    widths = raw.shape[-1:] if problem.guesses is None else problem.guesses.widths
-    return Stacks.of_pool(raw.reshape(len(raw), -1, raw.shape[-1]), widths, scale, region)
-
-
-def _coefficients(interest: Flags, guesses: Guesses | None) -> Floats:
-    """Return targets that each pick out one of these coefficients, under every guess."""
-    columns = guess_columns([len(interest)] if guesses is None else guesses.widths)
-    picked = [own.start + np.flatnonzero(interest[own]) for own in columns]
-    targets = np.zeros((max(map(len, picked)), len(interest)))
-    for own in picked:
-        targets[np.arange(len(own)), own] = 1
-    return targets
+    return Stacks.of_pool(raw.reshape(len(raw), -1, raw.shape[-1]), problem.widths, scale, region)

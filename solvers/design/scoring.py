@@ -28,8 +28,9 @@ def evaluate_design(
     """Evaluate `pulls`, one count for each arm, under every criterion that applies.
 
     Efficiencies are against the best weights for the problem's targets, variances and constraints.
+    With costs, its `spend` is what the design costs, and they are against the best for that.
     """
-    for field in ("budget", "precision", "spend", "max_pulls", "existing"):
+    for field in ("budget", "precision", "max_pulls", "existing"):
         if getattr(problem, field) is not None:
             raise InvalidProblem(
                 f"{field} has no part in an evaluation: pulls is the whole design."
@@ -48,7 +49,7 @@ def evaluate_design(
         )
 
     should_stop = should_stop or (lambda: False)
-    spent = total if problem.costs is None else float(np.asarray(problem.costs) @ counts)
+    spent = problem.spend or total
     budget = None if problem.prior is None else spent
     space, information = prepared.space(budget), Information.of(root / math.sqrt(spent))
     values: dict[str, float | None] = {}

@@ -1,7 +1,6 @@
 """What the request leaves open: the scale and the model. Each choice comes with a note."""
 
 import math
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import combinations
@@ -20,7 +19,7 @@ from solvers.requests.results import Results, with_model
 from solvers.requests.spec import MAX_LEVELS, AnalysisSpec
 from solvers.space.blocks import Blocking, combined
 from solvers.space.candidates import Points
-from solvers.space.formulas import FormulaParts, is_named
+from solvers.space.formulas import FormulaParts, is_named, spelt
 from solvers.space.model_matrix import Model
 
 # The p below which a larger model is taken. A needless term costs little, and a missing one moves
@@ -76,7 +75,7 @@ def _larger_models(fit: Regression) -> Iterator[Model]:
     if not is_open or len(linear.names) > _MOST_TRIED_COLUMNS or settings is None:
         return
     counts = [len(np.unique(column[:2000])) for column in settings[fit.which].T]
-    names = [_spelt(factor.name) for factor in linear.factors]
+    names = [spelt(factor.name) for factor in linear.factors]
     curved = [
         name
         for name, factor, count in zip(names, linear.factors, counts, strict=True)
@@ -147,15 +146,11 @@ def _with_large_effects(chosen: Regression) -> Regression:
         return chosen
     parts = {p for own in large for size in range(2, len(own) + 1) for p in combinations(own, size)}
     parts |= {tuple(np.flatnonzero(term).tolist()) for term in model.terms[1:]}
-    names = [_spelt(factor.name) for factor in factors]
+    names = [spelt(factor.name) for factor in factors]
     terms = (
         ":".join(names[at] for at in part) for part in sorted(parts, key=lambda p: (len(p), p))
     )
     return _if_testable(chosen, Model(" + ".join(terms), factors)) or chosen
-
-
-def _spelt(name: str) -> str:
-    return name if re.fullmatch(r"[^\W\d]\w*", name) else f"`{name}`"
 
 
 def _scales(fit: Regression) -> list[tuple[Scale, float]]:

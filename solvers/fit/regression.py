@@ -46,7 +46,7 @@ class Regression(Surface):
         self.alternatives = 1
         """How many fits this one was chosen from. Its intervals allow for that."""
         model = pool.factorial.model if pool.factorial else None
-        self._curve = model.expression if isinstance(model, NonlinearModel) else None
+        self._curve = model.expressions[0] if isinstance(model, NonlinearModel) else None
         self._family = DISTRIBUTIONS[spec.family]
         check_size(len(self.which), self.width, "observations")
         # A table whose runs all differ is its own pool, row for row.
@@ -229,7 +229,7 @@ class Regression(Surface):
             means, gradients = curve.at(settings, theta[: self.width])
             return means + marks @ theta[self.width :], np.hstack([gradients, marks])
 
-        guesses = list((self.spec.parameters or {}).values())
+        guesses = self.pool.need_factors("mean").model.guess_tables[0].values[0]
         return Curve(at, np.append(guesses, np.zeros(marks.shape[1])))
 
 

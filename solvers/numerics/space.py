@@ -106,7 +106,8 @@ class DesignSpace:
         dear = dearness(variances, costs)
         variance = float(dear.min())
         if costs is not None and limits.size > len(arms):
-            arms, dear, costs = arms.with_idle_arm(), np.append(dear, variance), np.append(costs, 0)
+            arms = arms.others(np.concatenate([arms.raw, 0 * arms.raw[:1]]))
+            dear, costs = np.append(dear, variance), np.append(costs, 0)
         gains = variance / dear if dear.max() > variance else None
         return cls(arms, gains, arms.padding, limits, variance, 0.0, costs)
 

@@ -61,8 +61,8 @@ class Stacks(Vectors):
         unused = np.eye(self.span.rank) * (np.arange(self.span.rank) >= self.ranks[:, None, None])
         return np.asarray(unused[:, self.ranks.min() :])
 
-    def with_idle_arm(self) -> "Stacks":
-        return Stacks(np.concatenate([self.raw, 0 * self.raw[:1]]), self.spans)
+    def others(self, raw: Numbers) -> "Stacks":
+        return Stacks(raw if raw.ndim > 2 else raw[:, None], self.spans)
 
     def informative_part(self, rows: Floats) -> Floats:
         parts = zip(self.spans, self.columns, strict=True)
@@ -114,6 +114,15 @@ class Stacks(Vectors):
 def guess_columns(widths: Sequence[int]) -> list[slice]:
     """Return where each guess's columns stand."""
     return [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+
+
+def unit_rows(marks: Flags, widths: Sequence[int]) -> Floats:
+    """Return rows that each pick out one of the marked columns, of every guess at once."""
+    picked = [own.start + np.flatnonzero(marks[own]) for own in guess_columns(widths)]
+    rows = np.zeros((max(map(len, picked)), len(marks)))
+    for own in picked:
+        rows[np.arange(len(own)), own] = 1
+    return rows
 
 
 def stacked_product(rows: Floats, factor: Floats) -> Floats:

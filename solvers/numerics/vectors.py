@@ -43,9 +43,9 @@ class Vectors:
         """Rows of made-up information, in the coordinates that no vector uses."""
         return np.zeros((0, self.span.rank))
 
-    def with_idle_arm(self) -> "Vectors":
-        """Return these and, last, a vector of zeros."""
-        return Vectors(np.concatenate([self.raw, 0 * self.raw[:1]]), self.span)
+    def others(self, raw: Numbers) -> "Vectors":
+        """Return other vectors of the same span, in the same coordinates."""
+        return Vectors(raw, self.span)
 
     def informative_part(self, rows: Floats) -> Floats:
         """Return coordinates with the information that these raw rows give about the span."""

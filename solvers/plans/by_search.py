@@ -78,7 +78,7 @@ def find_runs(task: Task, space: Space, should_stop: ShouldStop) -> tuple[Values
 def by_list_search(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
     """Pick each run from a listed pool, whose arms may have caps, costs and variances."""
     spec, space = request.spec, request.space
-    if space is not None and spec.omits("constraints", "variances", "existing"):
+    if space is not None and spec.omits("constraints", "variances", "costs", "existing"):
         # The whole region is searched better than a list, and its design may keep to the cap.
         plan = by_search(request, first_half(should_stop), on_plan)
         if plan.result.allocation and plan.result.allocation.pulls.max() <= (spec.max_pulls or 0):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from solvers.criteria.registry import find_criterion
 from solvers.design.exact.classical import constructions
 from solvers.design.exact.without_grid import least_aliased
 from solvers.numerics.arrays import Ints
@@ -26,7 +27,7 @@ _FEW_LEVELS = 3
 def by_weights(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
     task, was_stopped = request.on(request.pool()), False
     if (space := request.space) is not None:
-        if _suits_search(request, space):
+        if not task.problem.is_stacked and _suits_search(request, space):
             runs = find_runs(task, space, first_half(should_stop))[0]
             was_stopped = first_half(should_stop)()
             task, arms = task.with_settings(runs)
@@ -53,7 +54,7 @@ def by_weights(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Pl
 def _suits_search(request: Request, space: Space) -> bool:
     """Whether the runs are better found by moving their settings than by picking from the pool."""
     spec, factors = request.spec, space.region.factors
-    is_free = spec.omits("constraints", "variances", "max_pulls") and request.is_exact
+    is_free = not spec.is_per_arm and request.is_exact
     has_few_levels = all(f.is_numeric or len(f.levels) <= _FEW_LEVELS for f in factors)
     is_large = space.grid is not None or (grid_size(factors) > SMALL_GRID and has_few_levels)
     is_searchable = 0 < spec.size <= MAX_SEARCHED_RUNS and request.criterion in ("D", "A", "I")
@@ -66,9 +67,13 @@ def _off_grid(task: Task, space: Space, grid: Lattice, should_stop: ShouldStop) 
         f"The efficiency is proven against a grid with {grid.description}, together with the "
         "settings in this answer."
     )
-    problem = with_region_moments(task.problem, space.model, space.region)
+    problem = task.problem
+    if problem.guesses is None or find_criterion(problem.criterion).takes_targets:
+        problem = with_region_moments(problem, space.model, space.region)
     task = replace(task, problem=problem, notes=[*task.notes, note])
-    if grid.steps < FINE_STEPS or not task.spec.omits("constraints", "variances", "max_pulls"):
+    # The worst guess is judged against its own optimum, which a few settings do not have.
+    is_worst = problem.guesses is not None and problem.guesses.robust == "worst"
+    if grid.steps < FINE_STEPS or task.spec.is_per_arm or is_worst:
         return task
     task, arms = task.with_settings(_refined(task, space, grid, should_stop))
     return replace(task, problem=replace(task.problem, likely_support=arms))

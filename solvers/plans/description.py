@@ -6,12 +6,14 @@ import numpy as np
 
 from solvers.answers.design import MAX_LISTED_RUNS, Allocation, Design, Run, SupportArm, TermPower
 from solvers.answers.display import Rows, finite
+from solvers.design.result import GuessEfficiencies
 from solvers.fit.power import planned_power, power_notes
 from solvers.numerics.arrays import Ints
 from solvers.numerics.least_squares import Regressors
 from solvers.plans.plan import Plan, Task
 from solvers.plans.sheets import sheet_of
 from solvers.quoting import listed
+from solvers.requests.costs import read_costs
 from solvers.requests.strata import rows_and_precisions
 from solvers.space.aliasing import Aliasing
 from solvers.space.blocks import Blocking
@@ -46,13 +48,15 @@ def describe(plan: Plan) -> Design:
                 index=int(pool.name(arm)) if plan.offered else arm,
                 arm=pool.name(arm),
                 row=pool.row(arm),
+                subject=pool.subject(arm),
                 settings=settings,
                 weight=weight,
                 pulls=count,
             )
             for arm, weight, count, settings in rows
         ),
-        allocation=Allocation.model_validate(whole, from_attributes=True) if whole else None,
+        allocation=_allocation(plan),
+        guesses=result.guesses,
         runs=_runs(plan),
         aliasing=aliasing(result.support, whole.pulls) if aliasing and whole else None,
         least_distance=finite(result.value) if spec.is_spread else None,
@@ -70,11 +74,20 @@ def describe(plan: Plan) -> Design:
     )
 
 
+def _allocation(plan: Plan) -> Allocation | None:
+    if (whole := plan.result.allocation) is None:
+        return None
+    described = Allocation.model_validate(whole, from_attributes=True)
+    if (costs := read_costs(plan.spec, plan.pool)) is not None:
+        described.cost = float(f"{costs[plan.result.support] @ whole.pulls:.12g}")
+    return described
+
+
 def aliasing_of(task: Task) -> Callable[[Ints, Ints], float | None] | None:
     """Return what rates some arms' pulls, with the existing ones. A blend or a curve has no main
     effects, and so no rating."""
     factorial, made = task.pool.need_factors("factors"), task.made
-    if factorial.model.components or not factorial.model.is_linear:
+    if factorial.model.components or not factorial.model.is_linear or task.pool.subjects:
         return None
     aliasing, candidates = Aliasing(factorial.model), factorial.candidates
 
@@ -111,7 +124,13 @@ def _runs(plan: Plan) -> Rows[Run] | None:
     blocks = [None] * len(runs) if runs.blocks is None else (runs.blocks + 1).tolist()
     ordered = zip(runs.arms.tolist(), blocks, pool.settings(runs.arms), strict=True)
     return Rows(
-        Run(run=number, block=block, arm=pool.name(arm) if is_named else None, settings=settings)
+        Run(
+            run=number,
+            block=block,
+            arm=pool.name(arm) if is_named else None,
+            subject=pool.subject(arm),
+            settings=settings,
+        )
         for number, (arm, block, settings) in enumerate(ordered, 1)
     )
 
@@ -126,14 +145,23 @@ def _notes(plan: Plan) -> list[str]:
 
 def _model_notes(plan: Plan) -> list[str]:
     result = plan.result
-    notes, terms, whole = [], plan.pool.vectors.shape[1], result.allocation
+    notes, terms, whole = [], max(plan.problem.widths), result.allocation
+    if plan.spec.costs is not None and plan.spec.spend is None and whole:
+        notes.append("The costs are only added up; to let them shape the design, give spend.")
+    if result.guesses is not None:
+        notes.append(_on_guesses((whole and whole.guesses) or result.guesses))
     if plan.pool.factorial and result.rank < terms:
         notes.append(
             f"The combinations that can be run tell apart only {result.rank} of the model's "
             f"{terms} terms, so some coefficients cannot be estimated: drop a term, "
             "add a level, or exclude less."
         )
-    if whole and plan.spec.existing is None and whole.total == result.rank:
+    if (
+        whole
+        and plan.spec.existing is None
+        and whole.total == result.rank
+        and plan.pool.vectors.ndim == 2
+    ):
         notes.append(
             f"The model may use up all {result.rank} runs, leaving none to measure the noise: "
             "for intervals, add runs or know sigma."
@@ -149,16 +177,20 @@ def _model_notes(plan: Plan) -> list[str]:
     return notes
 
 
+def _on_guesses(found: GuessEfficiencies) -> str:
+    return (
+        f"Against each guess's own best design, this is {found.median:.1%} efficient at the median "
+        f"and {found.worst:.1%} at the worst. The proof is for these {found.count:,} guesses."
+    )
+
+
 def _wild_rows(plan: Plan) -> list[str]:
     """An optimal design seeks out extremes, and so any typing error in a list."""
     pool, planned = plan.pool, _planned(plan)
     if len(pool) < _FEW_ROWS or (pool.factorial and not pool.factorial.candidates.is_table):
         return []
     sample = np.random.default_rng(0).permutation(_SAMPLED_ROWS) * len(pool) // _SAMPLED_ROWS
-    usual, chosen = (
-        np.asarray(pool.values(arms) if pool.factorial else pool.vectors[arms], dtype=float)
-        for arms in (sample, planned.arms)
-    )
+    usual, chosen = (pool.points(arms) for arms in (sample, planned.arms))
     middles = np.median(usual, axis=0)
     spreads = np.quantile(np.abs(usual - middles), 0.9, axis=0)
     is_number = np.array([factor.is_numeric for factor in pool.factors] or True) & (spreads > 0)

@@ -68,6 +68,12 @@ _NEEDS = (
         lambda request: request.spec.size > MAX_SEARCHED_RUNS,
         error=ProblemTooLarge,
     ),
+    COSTS := Need("costs", "costs", lambda request: request.spec.costs is not None),
+    SPEND := Need("spend", "a spend with no budget", lambda r: r.spec.spend and not r.spec.size),
+    SUBJECTS := Need("subjects", "subjects", lambda request: request.spec.subjects is not None),
+    NAMED := Need("targets", "targets by name", lambda request: request.spec.names_targets),
+    GUESSES := Need("parameters", "several guesses", lambda request: request.has_guesses),
+    ROWS := Need("arms", "arms of several rows", lambda r: r.listed and r.listed.vectors.ndim > 2),
     SPREAD := _criterion("spread"),
     LIST := Need("arms", "a list of arms or candidates", lambda r: r.listed, "give factors"),
     RANGES := Need(
@@ -92,7 +98,8 @@ class Method:
     suits: Callable[[Request], object] = lambda request: True
 
 
-_PER_ARM = {CONSTRAINTS, VARIANCES, CAPS}
+_PER_ARM = {CONSTRAINTS, VARIANCES, CAPS, COSTS}
+_ANY_POOL = {*_PER_ARM, C, WEIGHTS, MANY_RUNS, LIST, RANGES}
 _FOR_A_MODEL = (
     Method(
         by_construction,
@@ -100,7 +107,8 @@ _FOR_A_MODEL = (
         lambda request: request.construction is not None,
     ),
     Method(by_search, {CENTRES, E, C, RANGES, UNLISTED}, needs_no_pool),
-    Method(by_weights, {PRECISION, *_PER_ARM, G, E, C, WEIGHTS, MANY_RUNS, LIST, RANGES}),
+    Method(by_weights, {*_ANY_POOL, PRECISION, G, E}),
+    Method(by_weights, {*_ANY_POOL, SPEND, SUBJECTS, G, E}),
     Method(by_weights, {CENTRES, E, C, RANGES}),
     Method(by_weights, {PROVE, VARIANCES, CAPS, MANY_RUNS, LIST}),
     Method(by_search, {BLOCKS, CENTRES, PLOTS, C, RANGES, UNLISTED}),
@@ -113,6 +121,7 @@ _OF_ANY_MODEL = {POWER, TARGETS, PERCENTILES, SOLVER}
 METHODS = (
     Method(by_spreading, {SPREAD, CAPS, LIST, RANGES}, SPREAD.holds),
     *(replace(method, takes=method.takes | _OF_ANY_MODEL) for method in _FOR_A_MODEL),
+    Method(by_weights, {*_ANY_POOL, SPEND, SUBJECTS, NAMED, GUESSES, ROWS, POWER, TARGETS, SOLVER}),
 )
 
 
@@ -130,7 +139,7 @@ def solve(request: Request, should_stop: ShouldStop, on_plan: OnPlan = lambda _:
 
 def load_kernels(request: Request) -> None:
     """Load the compiled code that `solve` will need, so that the caller can leave out that time."""
-    if request.spec.is_spread:
+    if any(need.holds(request) for need in (SPREAD, SPEND, SUBJECTS, NAMED, GUESSES, ROWS)):
         return
     if request.spec.power is not None or (
         choose(request).solve is not by_construction and request.is_exact

@@ -12,7 +12,8 @@ from solvers.design.result import DesignResult, Progress
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Ints
 from solvers.problem import DesignProblem
-from solvers.requests.goals import limit_notes, pulls_elsewhere, read_problem
+from solvers.requests.costs import read_costs, refuse_free_runs
+from solvers.requests.goals import guess_tables, limit_notes, pulls_elsewhere, read_problem
 from solvers.requests.model_notes import model_notes
 from solvers.requests.pools import is_listable, pool_of, read_pool
 from solvers.requests.regions import read_model, read_region
@@ -20,8 +21,10 @@ from solvers.requests.run_checks import refuse_other_totals
 from solvers.requests.runs import read_pulls
 from solvers.requests.spec import DesignSpec
 from solvers.requests.strata import planned_blocking
+from solvers.requests.subjects import subjects_pool
 from solvers.space.candidates import NOT_FOUND, Points
 from solvers.space.factors import Values
+from solvers.space.guess_table import guess_names
 from solvers.space.lattice import Lattice, fine_grid
 from solvers.space.model_matrix import Model
 from solvers.space.pool import Pool
@@ -35,11 +38,14 @@ class Space:
 
     region: Region
     model: Model
+    has_costs: bool = False
 
     @cached_property
     def grid(self) -> Lattice | None:
         """It stands for continuous factors, unless there are too many."""
-        return fine_grid(self.region, self.model) if self.region.continuous else None
+        if not self.region.continuous:
+            return None
+        return fine_grid(self.region, self.model, has_costs=self.has_costs)
 
     @property
     def is_listable(self) -> bool:
@@ -62,11 +68,31 @@ class Request:
             need_size(spec)
         if not spec.is_spread:
             find_criterion(spec.criterion)
+        if spec.subjects is not None:
+            return cls._of_subjects(spec)
         if (region := read_region(spec)) is not None:
-            return cls(spec, Space(region, read_model(spec, region.factors)), None)
+            model = read_model(spec, region.factors)
+            return cls(spec, Space(region, model, spec.costs is not None), None)
         # As Python lists or as text, the pool takes several times the memory.
         pool = read_pool(spec)
         return cls(spec.model_copy(update={"arms": None, "candidates": None}), None, pool)
+
+    @classmethod
+    def _of_subjects(cls, spec: DesignSpec) -> "Request":
+        pool = subjects_pool(spec)
+        assert pool.subjects is not None
+        if spec.budget not in (None, count := len(pool.subjects.names)):
+            raise InvalidProblem(
+                f"budget: each of the {count:,} subjects gets one run, so omit it."
+            )
+        return cls(spec.model_copy(update={"budget": count}), None, pool)
+
+    @cached_property
+    def has_guesses(self) -> bool:
+        """Whether there are several."""
+        if self.listed is None:
+            return self.space is not None and self.space.model.guess_count > 1
+        return len(guess_names(guess_tables(self.spec, self.listed))) > 1
 
     @property
     def criterion(self) -> str:
@@ -106,8 +132,14 @@ class Request:
 
     def on(self, pool: Pool) -> "Task":
         spec, made = self.spec, None
+        # With a number of runs, costs shape the design only through a limit on the spend.
+        costs = None if spec.size or spec.precision else read_costs(spec, pool)
+        if costs is not None:
+            refuse_free_runs(pool, costs)
         problem = replace(
-            read_problem(spec, pool, spec.size),
+            read_problem(spec, pool, spec.size, spec.spend),
+            costs=costs,
+            spend=None if costs is None else spec.spend,
             criterion=spec.criterion,
             budget=spec.size or None,
             precision=spec.precision,
@@ -195,4 +227,4 @@ def existing_runs(spec: DesignSpec, pool: Pool) -> tuple[Runs, list[str]]:
 
 def need_size(spec: DesignSpec) -> None:
     if not spec.has_size:
-        raise InvalidProblem("budget: a run sheet needs a budget or a precision.")
+        raise InvalidProblem("budget: a run sheet needs a budget, a spend or a precision.")

@@ -9,7 +9,7 @@ from solvers.design.exact.round_settings import round_settings
 from solvers.design.prepared import PreparedProblem
 from solvers.design.weights.optimum import Optimum
 from solvers.errors import InvalidProblem
-from solvers.numerics.arrays import Floats, distinct_rows, squared_norms
+from solvers.numerics.arrays import Floats, distinct_rows
 from solvers.problem import DesignProblem
 from solvers.space.factors import Values
 from solvers.space.lattice import Lattice
@@ -37,12 +37,13 @@ def refined_support(
         distinct = distinct_rows(values)[0]
         few = replace(problem, arms=model.rows(values[distinct]), tolerance=1e-9)
         optimum, value = _solved(few, should_stop)
-        if optimum.space.rank < found.space.rank:
+        if optimum.space.rank < found.space.rank or optimum.space.arms.padding.sum() > unused:
             raise InvalidProblem("These settings span too little.")
         design = optimum.certificate.design
         return np.bincount(distinct[design.arms], design.weights, len(values)).astype(float), value
 
     found, grid_value = _solved(problem, should_stop)
+    unused = found.space.arms.padding.sum()
     support = grid.values[found.certificate.design.arms]
     moves, reach = Moves(region, region.continuous, 2), 1 / grid.steps
     if _are_peaks(support, found, model, moves, reach):
@@ -91,10 +92,10 @@ def _are_peaks(points: Values, optimum: Optimum, model: Model, moves: Moves, rea
 
     That is so on a box under a quadratic model, whose optimum needs only ends and middles.
     """
-    span, proof = optimum.space.arms.span, optimum.certificate
+    arms, proof = optimum.space.arms, optimum.certificate
 
     def prices(values: Values) -> Floats:
-        return squared_norms(span.coordinates(model.rows(values)) @ proof.dual)
+        return arms.others(model.rows(values)).forms(proof.dual)
 
     ceilings = prices(points) + _SAME / 100 * proof.pricing.scale
     while (reach := reach * _SHRINKING**2) > _FINEST_REACH:

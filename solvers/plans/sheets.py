@@ -39,18 +39,22 @@ def record_of(spec: DesignSpec, pool: Pool) -> tuple[dict[str, Any], Sheet | Non
 
     A larger pool is left out, with the fields that refer to its arms.
     """
-    left_out = {"arms", "candidates", *_ABOUT_THIS_REQUEST}
+    left_out = {"arms", "candidates", "subjects", *_ABOUT_THIS_REQUEST}
     if not isinstance(spec.targets, list | dict):
         left_out.add("targets")
     fields = spec.model_dump(exclude_unset=True, exclude=left_out)
     fields = {name: value for name, value in fields.items() if value is not None}
-    if pool.factorial and not pool.factorial.candidates.is_table:
+    if pool.vectors.ndim > 2 or (pool.factorial and not pool.factorial.candidates.is_table):
         return fields, None
     if pool.factorial:
         fields.pop("exclude", None)
-        fields |= {} if spec.mean else {"model": pool.factorial.model.text}
+        fields |= {} if spec.mean or spec.means else {"model": pool.factorial.model.text}
         factors = pool.factors
         fields["categories"] = [factor.name for factor in factors if not factor.is_numeric]
-    if pool.vectors.size > MOST_RECORDED_NUMBERS:
-        return {n: v for n, v in fields.items() if n not in ("variances", "constraints")}, None
+    if pool.vectors.size // pool.guess_count > MOST_RECORDED_NUMBERS:
+        return {
+            n: v
+            for n, v in fields.items()
+            if n not in ("variances", "constraints", "costs", "spend")
+        }, None
     return fields, describe_arms(pool, np.arange(len(pool)))

@@ -1,24 +1,32 @@
 """The problem on vectors that a request states."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from solvers.errors import InvalidProblem, TooFewRuns
-from solvers.numerics.arrays import Floats, Numbers
+from solvers.numerics.arrays import Flags, Floats, Numbers
 from solvers.numerics.intercept import columns_of_ones
 from solvers.numerics.limits import Constraint
-from solvers.numerics.linalg import semidefinite_root
-from solvers.problem import DesignProblem, OtherPulls
+from solvers.numerics.span import check_entries
+from solvers.numerics.stacks import unit_rows
+from solvers.problem import DesignProblem, Guesses, OtherPulls
+from solvers.quoting import listed, quoted
+from solvers.requests.costs import read_costs
+from solvers.requests.guesses import read_guesses
 from solvers.requests.pools import read_vectors
 from solvers.requests.runs import planned_columns, runs_in_dataset
 from solvers.requests.spec import GoalSpec, PoolSpec, WeightLimit
 from solvers.sizes import check_size
 from solvers.space.factors import values_of
+from solvers.space.guess_table import GuessTable, guess_names
 from solvers.space.model_matrix import INTERCEPT, Model
-from solvers.space.moments import region_moments
+from solvers.space.moments import moment_roots
+from solvers.space.nonlinear import Link, NonlinearModel
 from solvers.space.pool import Pool
 from solvers.space.region import Region
+from solvers.space.run_sheet import vector_headings
 from solvers.space.runs import Runs
 from solvers.tables.cells import Cells
 from solvers.tables.pools import read_vector_table
@@ -26,43 +34,108 @@ from solvers.tables.results import read_made_runs
 from solvers.tables.table import Table
 
 
-def read_problem(spec: GoalSpec, pool: Pool, runs: int) -> DesignProblem:
-    """`runs` is 0 if their number is not stated."""
-    targets, constraints = read_targets(spec, pool), spec.constraints or []
-    check_size(len(pool), len(constraints), "constraints")
+def read_problem(
+    spec: GoalSpec, pool: Pool, runs: int, spend: float | None = None
+) -> DesignProblem:
+    """`runs` is 0 if their number is not stated. Otherwise `spend` is one more constraint."""
+    check_size(len(pool), len(spec.constraints or ()), "constraints")
+    link, costs = _link_on_vectors(spec, pool), read_costs(spec, pool)
+    tables = guess_tables(spec, pool)
+    names = guess_names(tables) or [pool.columns or vector_headings(pool)]
+    widths, is_spent = list(map(len, names)), spend is not None and not runs
+    targets = None if spec.names_targets else read_targets(spec, pool)
+    constraints = [
+        _constraint(limit, pool, runs, is_spent, f"constraints[{number}]")
+        for number, limit in enumerate(spec.constraints or ())
+    ]
+    if costs is not None and spend is not None and runs:
+        constraints.append(_within_spend(costs, spend, runs))
+    weights = np.concatenate([table.weights for table in tables]) if len(names) > 1 else None
     return DesignProblem(
-        arms=pool.vectors,
+        arms=_weighted(pool.vectors, link, "arms"),
         arm_names=pool.names,
+        guesses=None if weights is None else Guesses(widths, weights, spec.robust),
         coefficient_scale=pool.factorial.model.even_scale() if pool.factorial else None,
-        targets=targets.vectors if targets else None,
+        targets=_weighted(targets.vectors, link, "targets") if targets else None,
         target_names=targets.names if targets else None,
+        interest=_interest(spec, pool, names) if spec.names_targets else None,
         variances=None if spec.variances is None else pool.per_arm(spec.variances, 1, "variances"),
-        constraints=[
-            _constraint(limit, pool, runs, f"constraints[{number}]")
-            for number, limit in enumerate(constraints)
-        ],
-        prior=prior_rows(spec, pool),
+        choices=pool.subjects.choices if pool.subjects else None,
+        constraints=constraints,
+        prior=prior_rows(spec, pool, widths),
         sigma=spec.sigma,
         delta=spec.delta,
     )
 
 
-def prior_rows(spec: PoolSpec, pool: Pool) -> Floats | None:
-    """√ridge·I, without the row of a column that is all ones."""
+def guess_tables(spec: PoolSpec, pool: Pool) -> Sequence[GuessTable]:
+    """Return the guesses that a pool's information depends on."""
+    if pool.factorial is not None:
+        return pool.factorial.model.guess_tables
+    return [link.guesses] if (link := _link_on_vectors(spec, pool)) else []
+
+
+def _link_on_vectors(spec: PoolSpec, pool: Pool) -> Link | None:
+    if pool.factorial is not None or spec.family == "gaussian":
+        return None
+    names = pool.columns or vector_headings(pool)
+    return Link(spec.family, read_guesses(spec, spec.parameters, names, is_mean=False))
+
+
+def _weighted(vectors: Numbers, link: Link | None, field: str) -> Numbers:
+    if link is None:
+        return vectors
+    count, columns = link.guesses.values.shape
+    if vectors.shape[-1] != columns:
+        raise InvalidProblem(f"{field} must have {columns} numbers each, as the arms do.")
+    check_size(len(vectors), vectors[0].size * count, field, vectors[0].size * count // columns)
+    check_entries(vectors.reshape(-1, columns), field)
+    if not np.isfinite(rows := link.rows(vectors)).all():
+        raise InvalidProblem(f"parameters: the mean overflows at some of the {field}.")
+    return rows
+
+
+def _interest(spec: GoalSpec, pool: Pool, names: Sequence[Sequence[str]]) -> Flags:
+    """Mark the columns that `targets` names, under each guess. A term stands for all of its own."""
+    known = {name: [name] for own in names for name in own}
+    if pool.factorial and not isinstance(model := pool.factorial.model, NonlinearModel):
+        known |= {t.name: [model.names[at] for at in t.columns] for t in model.term_columns()}
+    wanted: set[str] = set()
+    for name in map(str, spec.targets if isinstance(spec.targets, list) else ()):
+        if (columns := known.get(name) or known.get(":".join(name.split(":")[::-1]))) is None:
+            raise InvalidProblem(
+                f"targets: {quoted(name)} is not one of the coefficients ({listed(list(known))})."
+            )
+        wanted.update(columns)
+    for own in (own for own in names if wanted.isdisjoint(own)):
+        raise InvalidProblem(f"targets: the mean with {listed(own)} has none of them.")
+    return np.array([name in wanted for own in names for name in own])
+
+
+def _within_spend(costs: Floats, spend: float, runs: int) -> Constraint:
+    if (least := runs * float(costs.min())) > spend * (1 + 1e-12):
+        raise InvalidProblem(f"spend: it is too small, as {runs:,} runs cost at least {least:g}.")
+    return Constraint(costs, max=max(spend / runs, float(costs.min())))
+
+
+def prior_rows(spec: PoolSpec, pool: Pool, widths: Sequence[int] = ()) -> Floats | None:
+    """√ridge·I, without the row of a column that is all ones. `widths` are the guesses'."""
     if spec.ridge is None:
         return None
-    terms = pool.vectors.shape[1]
-    check_size(terms, terms, "ridge")
+    widths = widths or pool.vectors.shape[-1:]
+    check_size(max(widths), max(widths), "ridge")
     if pool.factorial is None:
-        is_intercept = columns_of_ones(pool.vectors)
+        is_intercept = columns_of_ones(pool.vectors.reshape(-1, pool.vectors.shape[-1]))
     else:
         is_intercept = np.array(pool.factorial.model.names) == INTERCEPT
-    return np.asarray(np.sqrt(spec.ridge) * np.eye(terms)[~is_intercept])
+    return np.asarray(
+        np.sqrt(spec.ridge) * unit_rows(~np.resize(is_intercept, sum(widths)), widths)
+    )
 
 
 def with_region_moments(problem: DesignProblem, model: Model, region: Region) -> DesignProblem:
     """So that I averages over the whole region, not over a grid on it."""
-    return replace(problem, region_root=semidefinite_root(region_moments(model, region)[1]))
+    return replace(problem, region_root=moment_roots(model, region))
 
 
 def pulls_elsewhere(runs: Runs, pool: Pool, every: bool = False) -> OtherPulls | None:
@@ -72,7 +145,7 @@ def pulls_elsewhere(runs: Runs, pool: Pool, every: bool = False) -> OtherPulls |
         which = which[runs.repeats[which] > 0]
     if not len(which):
         return None
-    check_size(len(which), pool.vectors.shape[1], "settings")
+    check_size(len(which), pool.vectors.shape[1], "settings", pool.guess_count)
     return OtherPulls(
         runs.vectors(pool, which),
         runs.counts[which],
@@ -94,11 +167,13 @@ def read_targets(spec: GoalSpec, pool: Pool) -> Pool | None:
         targets = read_vectors(given, "targets")
     elif settings := [target for target in given if isinstance(target, dict)]:
         model = pool.need_factors("targets").model
-        check_size(len(settings), len(model.names), "targets")
+        check_size(len(settings), model.width, "targets", model.guess_count)
         values = [values_of(model.factors, at, f"targets[{n}]") for n, at in enumerate(settings)]
         return Pool(model.rows(np.array(values, dtype=float)))
     else:
         targets = read_vectors([target for target in given if isinstance(target, list)], "targets")
+    if pool.guess_count > 1 and targets.vectors.shape[1] == len(pool.columns or ()):
+        return replace(targets, vectors=np.tile(targets.vectors, pool.guess_count))
     if spec.intercept and targets.vectors.shape[1] == pool.vectors.shape[1] - 1:
         return Pool(np.column_stack([np.ones(len(targets)), targets.vectors]), targets.names)
     return targets
@@ -108,7 +183,7 @@ def limit_notes(spec: GoalSpec, problem: DesignProblem) -> list[str]:
     """Point out each limit on a mean that can never bind, as it may be meant for the total."""
     notes = []
     for number, (limit, read) in enumerate(
-        zip(spec.constraints or (), problem.constraints, strict=True)
+        zip(spec.constraints or (), problem.constraints, strict=False)
     ):
         least, most = float(np.min(read.coefficients)), float(np.max(read.coefficients))
         is_idle = limit.max is not None and limit.max >= most and limit.where is None
@@ -121,8 +196,10 @@ def limit_notes(spec: GoalSpec, problem: DesignProblem) -> list[str]:
     return notes
 
 
-def _constraint(limit: WeightLimit, pool: Pool, runs: int, field: str) -> Constraint:
-    """Restate limits on a total as limits on the mean."""
+def _constraint(
+    limit: WeightLimit, pool: Pool, runs: int, is_spent: bool, field: str
+) -> Constraint:
+    """Restate limits on a total as limits on the mean, unless spending decides the runs."""
     coefficients, low, high = _coefficients(limit, pool, field), limit.min, limit.max
     for side, share, total in (("max", high, "at_most"), ("min", low, "at_least")):
         if limit.where is not None and share is not None and share > 1:
@@ -132,14 +209,16 @@ def _constraint(limit: WeightLimit, pool: Pool, runs: int, field: str) -> Constr
             )
     if not limit.counts_runs:
         return Constraint(coefficients, low, high)
-    if not runs:
-        raise InvalidProblem(f"{field}: at_most and at_least need a budget, or blocks.")
-    least, most = runs * float(coefficients.min()), runs * float(coefficients.max())
-    slack = 1e-12 * max(abs(least), abs(most))
     at_least = -np.inf if limit.at_least is None else limit.at_least
     at_most = np.inf if limit.at_most is None else limit.at_most
     if at_least > at_most:
         raise InvalidProblem(f"{field}: its at_least is above its at_most.")
+    if is_spent:
+        return Constraint(coefficients, low, high, limit.at_least, limit.at_most)
+    if not runs:
+        raise InvalidProblem(f"{field}: at_most and at_least need a budget, a spend, or blocks.")
+    least, most = runs * float(coefficients.min()), runs * float(coefficients.max())
+    slack = 1e-12 * max(abs(least), abs(most))
     if at_least > most + slack or at_most < least - slack:
         raise TooFewRuns(
             f"{field} is impossible: its total over {runs:,} runs lies between {least:g} and "

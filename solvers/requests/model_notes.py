@@ -18,7 +18,8 @@ _NO_INTERCEPT = (
 def model_notes(pool: Pool, intercept: bool | None) -> list[str]:
     """Where the model may not be the one that the user has in mind."""
     if pool.factorial is None:
-        return [] if intercept is not None or has_intercept(pool.vectors) else [_NO_INTERCEPT]
+        is_meant = intercept is not None or pool.vectors.ndim > 2
+        return [] if is_meant or has_intercept(pool.vectors) else [_NO_INTERCEPT]
     model = pool.factorial.model
     notes = [
         f"The model lacks a lower term of {quoted(factor.name)}, so it matters that this is "

@@ -2,18 +2,21 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Numbers
 from solvers.numerics.intercept import columns_of_ones
-from solvers.numerics.span import as_matrix
+from solvers.numerics.span import as_arms, as_matrix
 from solvers.requests.columns import read_factors
-from solvers.requests.regions import components, inequalities, read_model, read_region
-from solvers.requests.spec import MAX_LEVELS, AnalysisSpec, PoolSpec
+from solvers.requests.guesses import parameter_names
+from solvers.requests.regions import components, inequalities, means_of, read_model, read_region
+from solvers.requests.spec import MAX_LEVELS, AnalysisSpec, GoalSpec, PoolSpec, StudySpec
 from solvers.sizes import MAX_NAME, MAX_NUMBERS, check_size
 from solvers.space.candidates import (
     MAX_COMBINATIONS,
@@ -57,6 +60,11 @@ def read_pool(spec: PoolSpec, any_powers: bool = False) -> Pool:
         pool = _vector_table(spec.arms, spec)
     else:
         pool = read_vectors(spec.arms, "arms")
+    if pool.vectors.ndim > 2 and (not isinstance(spec, GoalSpec) or isinstance(spec, StudySpec)):
+        raise InvalidProblem(
+            "arms: those of several rows can be planned but not analysed; to estimate, give each "
+            "row as an arm."
+        )
     return with_intercept(pool) if spec.intercept else pool
 
 
@@ -76,7 +84,7 @@ def pool_to_predict(spec: PoolSpec, most_listed: float = math.inf) -> Pool:
 
 
 def pool_of(candidates: Candidates, model: Model) -> Pool:
-    check_size(len(candidates), len(model.names), "factors")
+    check_size(len(candidates), model.width, "factors", model.guess_count)
     return Pool(model.arms(candidates), None, model.names, Factorial(candidates, model))
 
 
@@ -95,7 +103,7 @@ def pool_of_points(model: Model, region: Region, values: Values | None = None) -
 
 def is_listable(region: Region, model: Model) -> bool:
     size = grid_size(region.factors)
-    return size <= MAX_COMBINATIONS and size * len(model.names) <= MAX_NUMBERS
+    return size <= MAX_COMBINATIONS and size * model.width <= MAX_NUMBERS
 
 
 def refuse_if_given(spec: PoolSpec, fields: Sequence[str], cause: str) -> None:
@@ -113,6 +121,8 @@ def _model(spec: PoolSpec, region: Region, any_powers: bool) -> Model:
 
 def with_intercept(pool: Pool) -> Pool:
     """A column of ones comes first, unless the arms have one."""
+    if pool.vectors.ndim > 2:
+        raise InvalidProblem("intercept: with arms of several rows, write the column of ones in.")
     if columns_of_ones(pool.vectors).any():
         return pool
     labels = pool.columns or [f"x{column}" for column in range(pool.vectors.shape[1])]
@@ -120,23 +130,30 @@ def with_intercept(pool: Pool) -> Pool:
     return replace(pool, vectors=vectors, columns=[free_heading(INTERCEPT, labels), *labels])
 
 
-def read_vectors(given: list[list[float]] | dict[str, list[float]] | Numbers, field: str) -> Pool:
+def read_vectors(given: Sequence[Any] | Mapping[str, Any] | Numbers, field: str) -> Pool:
+    """Read vectors, or arms that are lists of rows. Those with fewer rows get rows of zeros."""
     if isinstance(given, np.ndarray):
-        matrix = as_matrix(given, field)
-        check_size(matrix.shape[0], matrix.shape[1], field)
+        matrix = as_arms(given) if field == "arms" else as_matrix(given, field)
+        check_size(len(matrix), matrix[0].size, field, matrix[0].size // matrix.shape[-1])
         return Pool(matrix)
-    names = list(given) if isinstance(given, dict) else None
-    rows = list(given.values()) if isinstance(given, dict) else given
-    if not rows or not rows[0]:
+    names = list(given) if isinstance(given, Mapping) else None
+    arms = list(given.values()) if isinstance(given, Mapping) else given
+    has_rows = bool(arms and arms[0]) and isinstance(arms[0][0], list)
+    first = arms[0][0] if has_rows else next(iter(arms), None)
+    if not first:
         raise InvalidProblem(f"{field}: give at least one vector, of at least one number.")
-    for number, row in enumerate(rows):
-        if len(row) != len(rows[0]):
-            place = f"{field}.{names[number]}" if names else f"{field}[{number}]"
-            raise InvalidProblem(
-                f"{place}: its length is {len(row)}, but the first vector's is {len(rows[0])}."
-            )
-    check_size(len(rows), len(rows[0]), field)
-    return Pool(np.array(rows, dtype=float), names)
+    for number, arm in enumerate(arms):
+        for row in (arm or [arm]) if has_rows else (arm,):
+            if len(row) != len(first):
+                place = f"{field}.{names[number]}" if names else f"{field}[{number}]"
+                raise InvalidProblem(
+                    f"{place}: its length is {len(row)}, but the first vector's is {len(first)}."
+                )
+    depth = max(map(len, arms)) if has_rows else 1
+    check_size(len(arms), depth * len(first), field, depth)
+    if has_rows:
+        arms = [arm + [[0.0] * len(first)] * (depth - len(arm)) for arm in arms]
+    return Pool(as_arms(np.array(arms, dtype=float)), names)
 
 
 def _vector_table(given: Cells | Dataset, spec: PoolSpec) -> Pool:
@@ -184,8 +201,9 @@ def stated_columns(spec: PoolSpec, table: Table) -> Stated:
 
 def modelled_columns(spec: PoolSpec) -> Stated:
     """Return the columns that a formula names. A named model takes all there are."""
-    if spec.mean is not None:
-        return {"mean": list(factors_in(spec.mean, spec.parameters or ()))}
+    if means := means_of(spec):
+        names = (factors_in(own.mean, parameter_names(own.mean, own.parameters)) for own in means)
+        return {"mean": list(dict.fromkeys(chain.from_iterable(names)))}
     return {"model": list(names_in(spec.model or "linear") or ())}
 
 

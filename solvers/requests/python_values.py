@@ -12,7 +12,7 @@ from solvers.errors import InvalidProblem
 from solvers.tables.frames import cells_of_frame, is_frame
 
 _MATRICES = ("arms", "candidates", "targets")
-_TABLES = (*_MATRICES, "observations", "pulls", "run_sheet", "existing")
+_TABLES = (*_MATRICES, "observations", "pulls", "run_sheet", "existing", "subjects")
 _SHEET_FOR = {"observations": "run_sheet", "pulls": "run_sheet"}
 
 

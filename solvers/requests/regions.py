@@ -6,10 +6,13 @@ from dataclasses import replace
 from solvers.errors import InvalidProblem
 from solvers.quoting import quoted
 from solvers.requests.columns import check_factor_name
-from solvers.requests.spec import MAX_LEVELS, Categories, LevelList, PoolSpec, Range
+from solvers.requests.guess_fields import Mean
+from solvers.requests.guesses import check_guess_count, parameter_names, read_guesses
+from solvers.requests.spec import MAX_LEVELS, Categories, GoalSpec, LevelList, PoolSpec, Range
 from solvers.space.factors import Factor
+from solvers.space.guess_table import GuessTable
 from solvers.space.model_matrix import Model
-from solvers.space.nonlinear import GeneralisedModel, NonlinearModel
+from solvers.space.nonlinear import GeneralisedModel, Link, NonlinearModel
 from solvers.space.region import Inequality, Region
 from solvers.tables.headings import loose
 
@@ -72,13 +75,31 @@ def components(spec: PoolSpec, factors: Sequence[Factor]) -> list[int]:
 def read_model(
     spec: PoolSpec, factors: Sequence[Factor], level_counts: Sequence[int] | None = None
 ) -> Model:
-    if spec.mean is not None:
-        return NonlinearModel(spec.mean, factors, spec.family, spec.parameters or {})
+    if means := means_of(spec):
+        return NonlinearModel(_with_guesses(spec, means), factors, spec.family)
     text = "linear" if spec.model is None else spec.model
     model = Model(text, factors, level_counts, components(spec, factors))
     if spec.family == "gaussian":
         return model
-    return GeneralisedModel(model, spec.family, spec.parameters or {})
+    guesses = read_guesses(spec, spec.parameters, model.names, is_mean=False)
+    return GeneralisedModel(model, Link(spec.family, guesses))
+
+
+def means_of(spec: PoolSpec) -> list[Mean]:
+    """Return the request's curves: its `means`, its one `mean`, or none."""
+    if spec.mean is not None:
+        return [Mean(mean=spec.mean, parameters=spec.parameters or {})]
+    return (spec.means or []) if isinstance(spec, GoalSpec) else []
+
+
+def _with_guesses(spec: PoolSpec, means: Sequence[Mean]) -> list[tuple[str, GuessTable]]:
+    tables, total = list[GuessTable](), sum(each.weight for each in means)
+    for each in means:
+        names = parameter_names(each.mean, each.parameters)
+        table = read_guesses(spec, each.parameters, names, is_mean=True)
+        tables.append(replace(table, weights=table.weights * each.weight / total))
+        check_guess_count(sum(len(table.values) for table in tables))
+    return [(each.mean, table) for each, table in zip(means, tables, strict=True)]
 
 
 def _factor(name: str, levels: LevelList | Range | Categories, is_labelled: bool) -> Factor:

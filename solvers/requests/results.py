@@ -8,7 +8,8 @@ import numpy as np
 
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Flags, Floats, Ints
-from solvers.quoting import quoted
+from solvers.quoting import listed, quoted
+from solvers.requests.covariates import subjects_covariates, with_covariates_held
 from solvers.requests.own_pool import pool_of_settings, pool_of_vectors
 from solvers.requests.pools import modelled_columns, pool_of, pool_to_predict, stated_columns
 from solvers.requests.regions import read_region
@@ -23,7 +24,7 @@ from solvers.space.pool import Pool
 from solvers.space.region import Region
 from solvers.space.runs import Runs
 from solvers.tables.dataset import Column, Dataset, Role
-from solvers.tables.headings import ARM, BLOCK, REWARD, VARIANCE, loose
+from solvers.tables.headings import ARM, BLOCK, REWARD, SUBJECT, VARIANCE, loose
 from solvers.tables.results import Measured, open_sheet, own_vectors, read_results
 from solvers.tables.table import Table
 
@@ -147,18 +148,30 @@ def _observed(spec: EstimateSpec) -> Results:
 
 def _in_sheet(spec: EstimateSpec) -> Results:
     assert spec.run_sheet is not None
-    pool = analysis_pool(spec) if spec.has_pool else None
+    pool = analysis_pool(spec) if spec.has_pool and spec.factors is None else None
     wanted = [*spec.responses, response_in(spec.model or "") or REWARD, REWARD]
-    wanted += (pool.factor_names if pool else None) or [ARM]
+    wanted += (pool.factor_names if pool else spec.factors) or [ARM]
     table = open_sheet(spec.run_sheet, "run_sheet", spec.decimal, wanted)
     responses = _responses(spec, table)
-    stated = {"response": responses, "covariates": spec.covariates or []}
+    covariates, notes = _covariates(spec, table, responses)
+    in_formula = {loose(name) for names in modelled_columns(spec).values() for name in names}
+    modelled = [name for name in covariates if loose(name) in in_formula]
+    labelled = [name for name in spec.categories or () if name in covariates]
+    if modelled and spec.factors is not None:
+        spec = _on_own_pool(spec)
+    elif spec.factors is not None:
+        own = [name for name in spec.categories or () if name not in labelled]
+        spec = spec.model_copy(update={"categories": own})
+        pool = analysis_pool(spec)
+    stated = {"response": responses, "covariates": [c for c in covariates if c not in modelled]}
+    if notes and spec.omits("ignore", "block") and loose(SUBJECT) not in in_formula:
+        spec = spec.model_copy(update={"ignore": [SUBJECT]})
     stated |= {n: [own] for n in ("trials", "order") if (own := getattr(spec, n))}
     stated["block"] = spec.stated_blocks
     stated |= {name: list(own) for name, own in stated_columns(spec, table).items()}
     planned = None
     if pool is not None:
-        planned, stated["categories"] = planned_columns(pool), []
+        planned, stated["categories"] = planned_columns(pool), labelled
     elif spec.omits("model", "categories", "mean", "mixture", "region"):
         planned = own_vectors(table, stated)
     else:
@@ -167,7 +180,47 @@ def _in_sheet(spec: EstimateSpec) -> Results:
             has_formula = stated.get("model") or stated.get("mean")
             field, parts = "mixture" if has_formula else "numbers", spec.mixture.components
             stated[field] = [*stated.get(field, ()), *parts]
-    return results_in(spec, read_results(table, stated, planned), responses, pool)
+    results = results_in(spec, read_results(table, stated, planned), responses, pool)
+    if modelled:
+        held, runs, note = with_covariates_held(results.pool, results.runs, modelled)
+        roles: dict[str, Role] = dict.fromkeys(modelled, "covariate")
+        results = replace(
+            results,
+            pool=held,
+            runs=runs,
+            region=None,
+            is_own_pool=False,
+            read_as=(results.read_as or {}) | roles,
+        )
+        notes = [*notes, note]
+    return replace(results, notes=[*results.notes, *notes])
+
+
+def _covariates(
+    spec: EstimateSpec, table: Table, responses: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """Return those that are stated, or else a sheet of subjects' own, with a note."""
+    if spec.covariates is not None:
+        return spec.covariates, []
+    taken = [*(spec.factors or ()), *(spec.numbers or ()), *(spec.ignore or ())]
+    taken += [*spec.stated_blocks, *filter(None, [spec.order, spec.trials])]
+    is_listed = not spec.omits("arms", "candidates")
+    if is_listed or not (found := subjects_covariates(table, responses, taken)):
+        return [], []
+    return found, [
+        f"The columns after {SUBJECT} are taken as covariates: {listed(found)}. If some were set, "
+        "give covariates without them."
+    ]
+
+
+def _on_own_pool(spec: EstimateSpec) -> EstimateSpec:
+    """Keep of the plan's factors only which are categories, since the formula has others too."""
+    own = (name for name in spec.categories or () if name in (spec.factors or ()))
+    region = read_region(spec.model_copy(update={"categories": list(own)}))
+    assert region is not None
+    labelled = [factor.name for factor in region.factors if not factor.is_numeric]
+    categories = list(dict.fromkeys([*(spec.categories or ()), *labelled]))
+    return spec.model_copy(update={"factors": None, "exclude": None, "categories": categories})
 
 
 def _responses(spec: EstimateSpec, table: Table) -> list[str]:

@@ -92,7 +92,7 @@ def planned_columns(pool: Pool) -> Planned:
     names = [ours, *own] if (ours := arm_heading(pool)) else []
     block = free_heading(BLOCK, pool_headings(pool))
     if pool.factorial is None:
-        return Planned(vectors=vector_headings(pool), names=names, block=block)
+        return Planned(vectors=pool_headings(pool), names=names, block=block)
     factors = pool.factors
     roles: dict[str, Role] = {f.name: "number" if f.is_numeric else "category" for f in factors}
     return Planned(roles, names=names, block=block)
@@ -177,6 +177,8 @@ def _positions(dataset: Dataset, column: Column, options: Sequence[str], what: s
 
 def check_vectors(dataset: Dataset, pool: Pool, arms: Ints) -> None:
     """Catches a sheet that was made from another pool."""
+    if pool.vectors.ndim > 2:
+        return
     for heading, expected in zip(vector_headings(pool), pool.vectors[arms].T, strict=True):
         if column := dataset.find(heading):
             differs = np.abs(column.values - expected) > _SHOWN_DIGITS * np.abs(expected).max()

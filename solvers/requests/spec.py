@@ -17,21 +17,26 @@ from solvers.fields import (
     Count,
     Delta,
     FirstError,
+    Formula,
     Headings,
     Level,
     Levels,
+    Moderate,
     Name,
     PerArm,
     PositiveCount,
+    RowsOfArms,
     SheetText,
     Sigma,
     Strict,
+    Vector,
     VectorList,
     VectorsByName,
     one_error,
 )
-from solvers.problem import Rounding, SolverName
+from solvers.problem import Robust, Rounding, SolverName
 from solvers.quoting import listed, quoted
+from solvers.requests.guess_fields import MAX_MEANS, Mean, Parameters
 from solvers.sizes import MAX_ARMS, MAX_RANK, MAX_RUNS
 from solvers.space.formulas import FormulaParts
 from solvers.space.nonlinear import Family
@@ -48,16 +53,16 @@ MAX_COMPONENTS = 50
 MAX_INEQUALITIES = 100
 MAX_PARAMETERS = 50
 MAX_SEARCHED_RUNS = 5000
+MAX_SUBJECTS = 100_000
 MAX_LEVELS = 10_000
 MAX_PREDICTIONS = 250_000
 POOL_FIELDS = ("arms", "factors", "candidates")
 _TABLES = Cells, Dataset, np.ndarray
-_NEED_FACTORS = ("model", "categories", "region", "mixture", "mean")
+_NEED_FACTORS = ("model", "categories", "region", "mixture", "mean", "means")
 
 AIM = "`model` learns the model. `best` seeks the best settings in the fewest runs."
 
 Aim = Literal["model", "best"]
-Moderate = Annotated[float, Field(ge=-1e50, le=1e50)]
 LevelList = Annotated[list[Level], Field(max_length=MAX_LEVELS), FirstError]
 Response = Annotated[float, Field(ge=-LARGEST_OUTCOME, le=LARGEST_OUTCOME)]
 
@@ -131,6 +136,7 @@ class MadeRun(Strict):
     arm: str | None = Field(None, description="The arm's name, or its index as text.")
     settings: Levels | None = Field(None, description="The levels used; they may be off the grid.")
     run: Count | None = Field(None, description="Its number, which is not used.")
+    subject: Level | None = Field(None, description="Who it was, which is not used.")
     block: Level | None = Field(None, description="The day or batch that it belongs to.")
 
     @model_validator(mode="after")
@@ -168,8 +174,6 @@ _AnyLevels = Annotated[
     Discriminator(_form_of_levels),
 ]
 FactorLevels = Annotated[dict[Name, _AnyLevels], Field(min_length=1, max_length=MAX_FACTORS)]
-Formula = Annotated[str, Field(max_length=10_000)]
-Guesses = Annotated[dict[Name, Moderate], Field(max_length=MAX_RANK)]
 Exclusions = Annotated[list[Levels], Field(max_length=10_000), FirstError]
 RegionLimits = Annotated[list[RegionLimit], Field(max_length=MAX_INEQUALITIES)]
 
@@ -177,10 +181,11 @@ RegionLimits = Annotated[list[RegionLimit], Field(max_length=MAX_INEQUALITIES)]
 class PoolSpec(Strict):
     """What can be run."""
 
-    arms: VectorList | VectorsByName | AnyArray | AnyCells | AnyDataset | None = Field(
+    arms: VectorList | VectorsByName | RowsOfArms | AnyArray | AnyCells | AnyDataset | None = Field(
         None,
         description="A list of vectors, or an object from name to vector. "
-        "An unnamed arm's name is its index as text.",
+        "An unnamed arm's name is its index as text. An arm may be a list of rows, all of "
+        "which one pull observes.",
     )
     factors: FactorLevels | None = Field(
         None, description="Instead of `arms`: each factor's levels, a range, or its categories."
@@ -214,8 +219,10 @@ class PoolSpec(Strict):
         description="Instead of `model`: a nonlinear mean in the factors' own units, such as "
         "`e0 + emax*dose/(ed50 + dose)`.",
     )
-    parameters: Guesses | None = Field(
-        None, description="Guesses: of the `mean`'s parameters, or of a `model`'s columns."
+    parameters: Parameters | None = Field(
+        None,
+        description="Guesses at the `mean`'s parameters, or with a `family` at the columns' "
+        "coefficients. A value may be a range or a prior, and the whole a list of guesses.",
     )
     family: Family = Field("gaussian", description="With `model`, the link is the canonical one.")
     intercept: bool | None = Field(
@@ -261,18 +268,14 @@ class PoolSpec(Strict):
         if len(given) > 1:
             raise ValueError(f"{given[1]}: give {given[0]} or {given[1]}, not both")
         for name in (*_NEED_FACTORS, "exclude"):
-            if self.arms is not None and getattr(self, name) is not None:
+            if self.arms is not None and getattr(self, name, None) is not None:
                 raise ValueError(f"{name}: it needs factors or candidates, and arms are vectors")
         if self.intercept is not None and (self.model is not None or set(given) - {"arms"}):
             raise ValueError("intercept: it is for arms; a model has one unless it says `- 1`")
         if self.mean is not None and self.model is not None:
             raise ValueError("mean: give mean or model, not both")
-        if self.mean is not None and not 0 < len(self.parameters or ()) <= MAX_PARAMETERS:
-            raise ValueError(f"parameters: a mean needs guesses for 1 to {MAX_PARAMETERS} of them")
         if self.parameters is not None and self.mean is None and self.family == "gaussian":
             raise ValueError("parameters: a linear model's design does not depend on them")
-        if self.family != "gaussian" and self.arms is not None:
-            raise ValueError("family: it needs factors or candidates, and arms are vectors")
         for name in ("header", "names"):
             if getattr(self, name) is not None and self.table is None:
                 raise ValueError(f"{name}: it applies only to a pool in a table")
@@ -314,14 +317,39 @@ class WeightLimit(Strict):
         return self
 
 
+Costs = (
+    Vector | Annotated[dict[str, Moderate | Annotated[dict[str, Moderate], FirstError]], FirstError]
+)
+Money = Annotated[float, Field(gt=0, le=1e50)]
 WeightLimits = Annotated[list[WeightLimit], Field(max_length=MOST_CONSTRAINTS), FirstError]
 
 
 class GoalSpec(PoolSpec):
     """A pool, and what a good design on it must do."""
 
+    means: Annotated[list[Mean], Field(min_length=1, max_length=MAX_MEANS), FirstError] | None = (
+        Field(None, description="Instead of `mean`: curves, any of which may be the true one.")
+    )
+    robust: Robust = Field(
+        "average", description="Whether to do well over the guesses on average, or for the worst."
+    )
+    costs: Costs | None = Field(
+        None,
+        description="Of one pull of each arm: a list, or by name with default 1. For factors, what "
+        'each adds: `{"run": 10, "flour": {"rye": 5}, "minutes": 0.2}`.',
+    )
+    subjects: (
+        Annotated[list[Levels], Field(min_length=2, max_length=MAX_SUBJECTS), FirstError]
+        | AnyCells
+        | None
+    ) = Field(
+        None,
+        description="A table of units with known covariates. Each gets one run, and `factors` are "
+        "what is assigned.",
+    )
     targets: (
         VectorList
+        | Annotated[list[Name], Field(max_length=MAX_RANK), FirstError]
         | VectorsByName
         | Annotated[list[Levels], FirstError]
         | AnyArray
@@ -330,7 +358,8 @@ class GoalSpec(PoolSpec):
     ) = Field(
         None,
         description="The vectors whose predictions matter, for G, I and c (exactly one). "
-        "With a model they may be settings.",
+        "With a model they may be settings. Or, for D too, the names of the coefficients that "
+        "matter.",
     )
     constraints: WeightLimits | None = Field(None, description="Limits on a mean or a total.")
     blocks: Blocks | None = Field(None, description="Days, batches or plots. They give the budget.")
@@ -350,6 +379,31 @@ class GoalSpec(PoolSpec):
         60.0, gt=0, le=MAX_TIME_LIMIT, description="Seconds until the best answer so far is sent."
     )
 
+    @property
+    def names_targets(self) -> bool:
+        return isinstance(self.targets, list) and any(isinstance(t, str) for t in self.targets[:1])
+
+    @property
+    def is_per_arm(self) -> bool:
+        """Whether some field has a number for each arm, so that runs must come from the pool."""
+        return any(
+            getattr(self, name, None) is not None
+            for name in ("constraints", "variances", "max_pulls", "costs")
+        )
+
+    @model_validator(mode="after")
+    def _guesses_and_subjects_fit(self) -> Self:
+        for name in ("mean", "model", "parameters") if self.means else ():
+            if getattr(self, name) is not None:
+                raise ValueError(f"{name}: each of the means has its own, so give none beside them")
+        if self.subjects is not None and self.factors is None:
+            raise ValueError("subjects: they need factors, which say what is to be assigned")
+        for name in ("blocks", "mixture", "variances", "max_pulls", "precision", "power"):
+            if self.subjects is not None and getattr(self, name, None) is not None:
+                hint = "; make the block a column of theirs" if name == "blocks" else ""
+                raise ValueError(f"{name}: it cannot be combined with subjects{hint}")
+        return self
+
     @model_validator(mode="after")
     def _blocks_make_sense(self) -> Self:
         if self.hard_to_change and self.blocks is None:
@@ -362,14 +416,16 @@ class GoalSpec(PoolSpec):
                 "factors; give a ratio"
             )
         if self.blocks and self.family != "gaussian":
-            if self.mean is not None:
+            if not self.omits("mean", "means", "arms"):
                 raise ValueError("blocks: with a family they need a model, on whose link they act")
             if self.blocks.variance_ratio is None:
                 raise ValueError(
                     "blocks.variance_ratio: with a family, give the blocks' variance on the link's "
                     "scale; a large one is like fixed blocks"
                 )
-        if self.effect is not None and (self.mean is not None or self.family != "gaussian"):
+        if self.effect is not None and (
+            not self.omits("mean", "means") or self.family != "gaussian"
+        ):
             raise ValueError("effect: power is for linear models with Gaussian noise")
         return self
 
@@ -384,6 +440,9 @@ class DesignSpec(GoalSpec):
         examples=[*CRITERIA, SPREAD],
     )
     budget: PositiveCount | None = Field(None, description="How many pulls to share out.")
+    spend: Money | None = Field(
+        None, description="With `costs`: the most that the pulls may cost. It needs no `budget`."
+    )
     precision: Annotated[float, Field(gt=0)] | None = Field(
         None, description="Instead of `budget`: find one at which `error_bound` is at most this."
     )
@@ -420,6 +479,12 @@ class DesignSpec(GoalSpec):
 
     @model_validator(mode="after")
     def _sizes_agree(self) -> Self:
+        if self.spend is not None and self.costs is None:
+            raise ValueError("spend: it needs costs, which say what each run takes of it")
+        if self.spend is not None and not self.omits("precision", "power"):
+            raise ValueError("spend: it sets the number of runs, so give no precision or power")
+        if self.rounding == "ceil" and (self.subjects is not None or (self.spend and self.size)):
+            raise ValueError("rounding: with subjects, or both budget and spend, it must be exact")
         if self.power is not None:
             if self.effect is None:
                 raise ValueError("power: it needs effect, the change in the response that matters")
@@ -459,7 +524,12 @@ class DesignSpec(GoalSpec):
     def counts_runs(self) -> bool:
         """Whether some field is about whole runs, so that the design is exact by default."""
         has_totals = any(limit.counts_runs for limit in self.constraints or ())
-        return has_totals or self.prove or self.blocks is not None or self.is_spread
+        return (
+            has_totals
+            or self.prove
+            or not self.omits("blocks", "spend", "subjects")
+            or self.is_spread
+        )
 
     @property
     def is_spread(self) -> bool:
@@ -467,7 +537,7 @@ class DesignSpec(GoalSpec):
 
     @property
     def has_size(self) -> bool:
-        return self.size > 0 or self.precision is not None or self.power is not None
+        return self.size > 0 or not self.omits("precision", "power", "spend", "subjects")
 
 
 class EvaluationSpec(GoalSpec):
@@ -622,6 +692,16 @@ class StudySpec(DesignSpec, ResponseSpec):
     """A design request, and what will be measured in its runs."""
 
     aim: Aim = Field("model", description=AIM)
+
+    @model_validator(mode="after")
+    def _can_be_analysed(self) -> Self:
+        if self.means is not None:
+            raise ValueError("means: a study fits one curve; plan a design, and fit each with mean")
+        if self.subjects is not None:
+            raise ValueError(
+                "subjects: a study has none; plan a design, and estimate its run sheet"
+            )
+        return self
 
 
 def applicable(plan: Mapping[str, Any], kind: type[PoolSpec]) -> dict[str, Any]:

@@ -114,6 +114,8 @@ def rows_and_precisions(problem: DesignProblem, pool: Pool, runs: Runs) -> tuple
     if pool.factorial and isinstance(model := pool.factorial.model, GeneralisedModel):
         assert runs.settings is not None
         return model.columns(runs.settings), model.precisions(runs.settings) / variances
+    if pool.factorial is None:  # the problem's are weighted by any family
+        return np.asarray(problem.arms[runs.arms], dtype=float), 1 / variances
     return runs.vectors(pool), 1 / variances
 
 

@@ -55,15 +55,19 @@ class Expression:
             raise InvalidProblem(f"parameters: the mean does not use {listed(unused)}.")
 
     def at(self, values: Floats, guesses: Floats) -> tuple[Floats, Floats]:
-        """The mean for each row of settings, and its gradient in the parameters."""
+        """The mean for each row of settings, and its gradient in the parameters.
+
+        `guesses` has the parameters' values, for all the rows or for each.
+        """
+        guesses = np.atleast_2d(guesses)
         leaves: dict[str, Dual] = {
             f"f{n}": (in_units(values[:, [n]]), None) for n, in_units in enumerate(self._in_units)
         }
-        for n, unit in enumerate(np.eye(len(guesses))):
-            leaves[f"p{n}"] = guesses[None, [n]], unit[None]
+        for n, unit in enumerate(np.eye(guesses.shape[1])):
+            leaves[f"p{n}"] = guesses[:, [n]], unit[None]
         with np.errstate(all="ignore"):
             mean, gradient = _evaluate(self._tree, leaves)
-        zeros = np.zeros((len(values), len(guesses)))
+        zeros = np.zeros((len(values), guesses.shape[1]))
         return zeros[:, 0] + mean[:, 0], zeros if gradient is None else zeros + gradient
 
     def _translated(self, token: str, following: str) -> str:

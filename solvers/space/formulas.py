@@ -115,6 +115,11 @@ def names_in(model: str) -> list[str] | None:
     return list(dict.fromkeys(names))
 
 
+def spelt(name: str) -> str:
+    """Return a factor's name as a formula must write it."""
+    return name if re.fullmatch(r"[^\W\d]\w*", name) else f"`{name}`"
+
+
 def response_in(model: str) -> str | None:
     return FormulaParts.of(model).response
 

@@ -82,7 +82,7 @@ def lattice(
     described = [f"{points:,} levels of each continuous factor"] * bool(free)
     described += ["more where the mean is steep"] * is_uneven
     described += [f"blends in {parts:,} parts of what their lower limits leave"] * bool(blended)
-    steps = min([points - 1] * bool(free) + [parts] * bool(blended))
+    steps = min([points - 1] * bool(free) + [parts] * bool(blended), default=0)
     return Lattice(values[region.allows(values)], steps, " and ".join(described))
 
 
@@ -129,14 +129,18 @@ def _compositions(total: int, count: int) -> Values:
     return np.column_stack([rows, total - rows.sum(axis=1)]).astype(float)
 
 
-def fine_grid(region: Region, model: Model, most: int = _MOST_GRID_POINTS) -> Lattice | None:
+def fine_grid(
+    region: Region, model: Model, most: int = _MOST_GRID_POINTS, has_costs: bool = False
+) -> Lattice | None:
     """None if even one of three levels is too large, or too coarse for the model."""
-    terms = len(model.names)
-    grid = lattice(
-        region, min(most, 40 * most // terms), curve=None if model.is_polynomial else model.rows
-    )
-    if grid is None and not region.components:
-        grid = lattice(region, min(MAX_COMBINATIONS, MAX_NUMBERS // terms), finest=3)
+    terms, width, is_guessed = len(model.names), model.width, model.guess_count > 1
+    curve = None if model.is_polynomial else model.rows
+    # With costs or guesses the runs are picked from the grid, so its levels should be round.
+    finest = 401 if is_guessed else 201 if has_costs else _POINTS[0]
+    grid = lattice(region, min(most, 40 * most // width), finest, curve)
+    if (grid is None or (is_guessed and grid.steps < FINE_STEPS)) and not region.components:
+        coarse = FINE_STEPS + 1 if is_guessed else 3
+        grid = lattice(region, min(MAX_COMBINATIONS, MAX_NUMBERS // width), coarse)
     needed = (
         int(np.max(model.terms)) if model.is_polynomial and not region.components else FINE_STEPS
     )

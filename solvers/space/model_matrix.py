@@ -14,6 +14,7 @@ from solvers.numerics.arrays import Floats, Ints, row_blocks
 from solvers.space.candidates import Candidates
 from solvers.space.factors import Factor, Values
 from solvers.space.formulas import FUNCTIONS, MAX_TERMS, Term, parse_model
+from solvers.space.guess_table import GuessTable
 
 INTERCEPT = "intercept"
 
@@ -133,6 +134,7 @@ class Model:
     """
 
     is_linear = True  # in its coefficients, with equal noise
+    guess_tables: Sequence[GuessTable] = ()  # otherwise: what its rows depend on
 
     def __init__(
         self,
@@ -161,6 +163,15 @@ class Model:
             self.names += _joined([part.labels[: part.width] for part in parts])
         if not self.names:
             raise InvalidProblem("model: a mixture's needs its components as terms.")
+
+    @property
+    def guess_count(self) -> int:
+        return sum(len(table.values) for table in self.guess_tables) or 1
+
+    @property
+    def width(self) -> int:
+        """The length of its `rows`, which have each guess's columns side by side."""
+        return sum(table.values.size for table in self.guess_tables) or len(self.names)
 
     @property
     def used(self) -> list[int]:
@@ -257,7 +268,7 @@ class Model:
         return position not in self.components and (self.has_intercept or bool(self.components))
 
     def arms(self, candidates: Candidates) -> Floats:
-        arms = np.empty((len(candidates), len(self.names)))
+        arms = np.empty((len(candidates), self.width))
         for block in row_blocks(arms, _BLOCK_ROWS):
             arms[block] = self.rows(candidates.values(block))
         return arms

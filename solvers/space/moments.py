@@ -7,7 +7,10 @@ import numpy as np
 from scipy.special import roots_jacobi
 
 from solvers.numerics.arrays import Floats, row_blocks
+from solvers.numerics.linalg import compressed, semidefinite_root
+from solvers.numerics.stacks import guess_columns
 from solvers.space.factors import Values
+from solvers.space.guess_table import guess_names
 from solvers.space.model_matrix import Model
 from solvers.space.region import Region, chord
 from solvers.space.sparse_blends import MOST_FACES, face_count
@@ -31,9 +34,8 @@ def region_moments(model: Model, region: Region) -> tuple[Floats, Floats]:
     means, moments = np.ones(terms), np.ones((terms, terms))
     for group in groups if model.is_linear else [everything]:
         degree = int(np.array(model.terms)[:, group].sum(axis=1).max())
-        rule = _cubature(region, group, degree + 1 if model.is_polynomial else _NODES_FOR_CURVES)
-        sample = region.sample(_SAMPLED, np.random.default_rng(0)) if rule is None else rule[0]
-        weights = np.full(len(sample), 1 / len(sample)) if rule is None else rule[1] / rule[1].sum()
+        nodes = degree + 1 if model.is_polynomial else _NODES_FOR_CURVES
+        sample, weights = _rule(region, group, nodes)
         own_means, own_moments = np.zeros(terms), np.zeros((terms, terms))
         for block in row_blocks(sample):
             rows = (
@@ -45,6 +47,28 @@ def region_moments(model: Model, region: Region) -> tuple[Floats, Floats]:
             own_moments += (rows.T * weights[block]) @ rows
         means, moments = means * own_means, moments * own_moments
     return means, moments
+
+
+def moment_roots(model: Model, region: Region) -> Floats:
+    """Return K with KKᵀ the mean of xxᵀ. With several guesses, theirs stand one above another."""
+    if model.guess_count == 1:
+        return semidefinite_root(region_moments(model, region)[1])
+    sample, weights = _rule(region, list(range(len(region.factors))), _NODES_FOR_CURVES)
+    columns = guess_columns(list(map(len, guess_names(model.guess_tables))))
+    roots = np.zeros((model.width, len(model.names)))
+    for block in row_blocks(sample, 2000):
+        rows = model.rows(sample[block]) * np.sqrt(weights[block])[:, None]
+        for own in columns:
+            root = compressed(roots[own].T, rows[:, own]).T
+            roots[own, : len(root)] = root
+    return roots
+
+
+def _rule(region: Region, group: list[int], nodes: int) -> tuple[Values, Floats]:
+    """Return points, and weights that add up to 1."""
+    if (rule := _cubature(region, group, nodes)) is not None:
+        return rule[0], rule[1] / rule[1].sum()
+    return region.sample(_SAMPLED, np.random.default_rng(0)), np.full(_SAMPLED, 1 / _SAMPLED)
 
 
 def _cubature(region: Region, group: list[int], nodes: int) -> tuple[Values, Floats] | None:

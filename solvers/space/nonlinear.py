@@ -1,16 +1,18 @@
 """Models whose information depends on their parameters: a row is ∇μ/√Var(μ) at a guess."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from scipy.special import expit
 
 from solvers.errors import InvalidProblem
-from solvers.numerics.arrays import Flags, Floats
+from solvers.numerics.arrays import Flags, Floats, Ints, Numbers
 from solvers.quoting import listed, quoted
 from solvers.space.expressions import Expression
 from solvers.space.factors import Factor, Values, settings_of
+from solvers.space.guess_table import GuessTable
 from solvers.space.model_matrix import Model
 
 Family = Literal["gaussian", "binomial", "poisson"]
@@ -21,6 +23,29 @@ FAMILIES = {
 }
 
 _LEAST_VARIANCE = 1e-15  # 1 − μ has no digits left below this
+_CELLS_AT_ONCE = 100_000
+_OVERFLOWS = "parameters: the mean overflows"
+
+
+@dataclass(frozen=True)
+class Link:
+    """Guesses at a linear model for the log-odds of a chance, or for the log of a count's mean."""
+
+    family: Family
+    guesses: GuessTable
+
+    def variances(self, columns: Numbers) -> Floats:
+        """Return the response's variance under each guess, which is the last axis."""
+        linear = columns @ self.guesses.values.T
+        with np.errstate(over="ignore"):
+            is_chance = self.family == "binomial"
+            return np.asarray(expit(linear) * expit(-linear) if is_chance else np.exp(linear))
+
+    def rows(self, columns: Numbers) -> Floats:
+        """Return each guess's rows side by side. With the canonical link, ∇μ = Var(μ)·x."""
+        with np.errstate(invalid="ignore"):
+            rows = np.sqrt(self.variances(columns))[..., None] * columns[..., None, :]
+        return np.asarray(rows.reshape(*columns.shape[:-1], self.guesses.values.size))
 
 
 class GeneralisedModel(Model):
@@ -28,78 +53,86 @@ class GeneralisedModel(Model):
 
     is_linear = False
 
-    def __init__(self, plain: Model, family: Family, guesses: Mapping[str, float]) -> None:
+    def __init__(self, plain: Model, link: Link) -> None:
         super().__init__(plain.text, plain.factors, None, plain.components)
-        for name in guesses:
-            if name not in self.names:
-                raise InvalidProblem(
-                    f"parameters: {quoted(name)} is not one of the columns ({listed(self.names)})."
-                )
-        self._family = family
-        self._guesses = np.array([guesses.get(name, 0.0) for name in self.names])
+        self._link, self.guess_tables = link, [link.guesses]
 
     def rows(self, values: Values) -> Floats:
-        """With the canonical link, ∇μ = Var(μ)·x."""
-        columns = self.columns(values)
-        return np.asarray(columns * np.sqrt(self._variances(values, columns))[:, None])
+        rows = self._link.rows(self.columns(values))
+        _refuse_where(~np.isfinite(rows.sum(axis=1)), self.factors, values, _OVERFLOWS)
+        return rows
 
     def precisions(self, values: Values) -> Floats:
-        """Return one over a run's variance on the link's scale."""
-        return np.maximum(self._variances(values, self.columns(values)), 1e-30)
-
-    def _variances(self, values: Values, columns: Floats) -> Floats:
-        linear = columns @ self._guesses
-        with np.errstate(over="ignore"):
-            variances = (
-                expit(linear) * expit(-linear) if self._family == "binomial" else np.exp(linear)
-            )
-        _refuse_where(
-            ~np.isfinite(variances), self.factors, values, "parameters: the mean overflows"
-        )
-        return np.asarray(variances)
+        """Return one over a run's variance on the link's scale, under the one guess."""
+        variances = self._link.variances(self.columns(values))[:, 0]
+        _refuse_where(~np.isfinite(variances), self.factors, values, _OVERFLOWS)
+        return np.maximum(variances, 1e-30)
 
 
 class NonlinearModel(Model):
-    """A mean in the factors' own units. Its columns are its parameters."""
+    """Means in the factors' own units, usually one. Its columns are their parameters."""
 
     is_linear = False
 
     def __init__(
-        self, mean: str, factors: Sequence[Factor], family: Family, guesses: Mapping[str, float]
+        self, means: Sequence[tuple[str, GuessTable]], factors: Sequence[Factor], family: Family
     ) -> None:
         super().__init__("linear", factors)
-        self.expression = Expression(mean, factors, list(guesses))
+        self.guess_tables = [table for _, table in means]
+        self.expressions = [Expression(mean, factors, table.names) for mean, table in means]
         for factor in factors:
-            if factor.name not in self.expression.names:
+            if not any(factor.name in expression.names for expression in self.expressions):
                 raise InvalidProblem(f"mean: it does not use the factor {quoted(factor.name)}.")
             if not factor.is_numeric:
                 raise InvalidProblem(
                     f"mean: {quoted(factor.name)} is a category; give it the levels 0 and 1."
                 )
-        self.text, self.names, self._family = mean, list(guesses), family
-        self._guesses = np.array(list(guesses.values()), dtype=float)
+        self.text, self._family = means[0][0], family
+        self.names = list(dict.fromkeys(n for table in self.guess_tables for n in table.names))
 
     def rows(self, values: Values) -> Floats:
-        means, gradients = self.expression.at(values, self._guesses)
+        parts = []
+        for expression, table in zip(self.expressions, self.guess_tables, strict=True):
+            step = max(_CELLS_AT_ONCE // (len(values) * len(table.names) + 1), 1)
+            for first in range(0, len(table.values), step):
+                guesses = np.arange(first, min(first + step, len(table.values)))
+                parts.append(self._rows_under(expression, table, guesses, values))
+        return np.hstack(parts)
+
+    def _rows_under(
+        self, expression: Expression, table: GuessTable, guesses: Ints, values: Values
+    ) -> Floats:
+        each, shape = np.tile(guesses, len(values)), (len(values), table.values[guesses].size)
+        values = np.repeat(values, len(guesses), axis=0)
+        means, gradients = expression.at(
+            values, table.values[each if len(guesses) > 1 else guesses]
+        )
+
+        def refuse_where(is_bad: Flags, cause: str) -> None:
+            if is_bad.any():
+                under = table.described(each[is_bad.argmax()])
+                _refuse_where(is_bad, self.factors, values, f"mean: {cause}", under)
+
         is_finite = np.isfinite(means) & np.isfinite(gradients).all(axis=1)
-        _refuse_where(~is_finite, self.factors, values, "mean: it, or its slope, has no value")
-        if self._family == "gaussian":
-            return gradients
-        variances = means * (1 - means) if self._family == "binomial" else means
-        is_chance = self._family == "binomial"
-        cause = f"mean: {'a chance is from 0 to 1' if is_chance else 'a count is at least 0'}"
-        cause += ", but it is not"
-        _refuse_where(variances < -_LEAST_VARIANCE, self.factors, values, cause)
-        is_certain = (variances <= 0) & (np.abs(gradients).max(axis=1) > 1e-6)
-        _refuse_where(is_certain, self.factors, values, "mean: the response would have no noise")
-        return np.asarray(gradients / np.sqrt(np.maximum(variances, _LEAST_VARIANCE))[:, None])
+        refuse_where(~is_finite, "it, or its slope, has no value")
+        if self._family != "gaussian":
+            is_chance = self._family == "binomial"
+            variances = means * (1 - means) if is_chance else means
+            rule = "a chance is from 0 to 1" if is_chance else "a count is at least 0"
+            refuse_where(variances < -_LEAST_VARIANCE, f"{rule}, but it is not")
+            is_certain = (variances <= 0) & (np.abs(gradients).max(axis=1) > 1e-6)
+            refuse_where(is_certain, "the response would have no noise")
+            gradients = gradients / np.sqrt(np.maximum(variances, _LEAST_VARIANCE))[:, None]
+        return gradients.reshape(shape)
 
     def even_scale(self) -> None:
         return None
 
 
-def _refuse_where(is_bad: Flags, factors: Sequence[Factor], values: Values, cause: str) -> None:
+def _refuse_where(
+    is_bad: Flags, factors: Sequence[Factor], values: Values, cause: str, under: str = ""
+) -> None:
     if is_bad.any():
         (settings,) = settings_of(factors, values[[is_bad.argmax()]])
         place = listed([f"{name} {level}" for name, level in settings.items()])
-        raise InvalidProblem(f"{cause} at {place}; change the range or the parameters.")
+        raise InvalidProblem(f"{cause} at {place}{under}; change the range or the parameters.")

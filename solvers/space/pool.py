@@ -1,5 +1,6 @@
 """The arms on offer, with what they mean to the user: names, settings, rows of a file."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -24,8 +25,17 @@ class Factorial:
 
 
 @dataclass(frozen=True)
+class Subjects:
+    """A pool's arms are each subject in turn, under each of the same `choices` of settings."""
+
+    names: Sequence[str]
+    choices: int
+    assigned: int  # how many of the first factors are; the others are the subjects' covariates
+
+
+@dataclass(frozen=True)
 class Pool:
-    vectors: Numbers
+    vectors: Numbers  # arm × column, or arm × row × column
     names: Sequence[str] | None = None  # by default, each arm's index as text
     columns: list[str] | None = None
     factorial: Factorial | None = None
@@ -34,6 +44,7 @@ class Pool:
     units: dict[str, str] = field(default_factory=dict)  # by column
     notes: list[str] = field(default_factory=list)
     is_partial: bool = False  # whether it only stands for a grid that is too large to list
+    subjects: Subjects | None = None
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -41,6 +52,11 @@ class Pool:
     @property
     def factors(self) -> Sequence[Factor]:
         return self.factorial.model.factors if self.factorial else ()
+
+    @property
+    def guess_count(self) -> int:
+        """How many guesses have their columns side by side in `vectors`."""
+        return self.factorial.model.guess_count if self.factorial else 1
 
     @property
     def factor_names(self) -> list[str]:
@@ -52,6 +68,9 @@ class Pool:
     def row(self, arm: int) -> int | None:
         return None if self.rows is None else int(self.rows[arm])
 
+    def subject(self, arm: int) -> str | None:
+        return self.subjects.names[arm // self.subjects.choices] if self.subjects else None
+
     def values(self, arms: Ints) -> Values | None:
         """These arms' settings as numbers, if there are factors."""
         return self.factorial.candidates.values(arms) if self.factorial else None
@@ -59,7 +78,8 @@ class Pool:
     def points(self, arms: Ints | slice) -> Floats:
         """Return where these arms lie: their settings as numbers, or else their vectors."""
         if self.factorial is None:
-            return np.asarray(self.vectors[arms], dtype=float)
+            vectors = np.asarray(self.vectors[arms], dtype=float)
+            return vectors.reshape(len(vectors), math.prod(vectors.shape[1:]))
         return self.factorial.candidates.values(arms)
 
     def settings(self, arms: Ints) -> Sequence[dict[str, Level] | None]:

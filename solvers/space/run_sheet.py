@@ -8,7 +8,7 @@ from solvers.sizes import MAX_RUNS, MAX_SHEET_BYTES
 from solvers.space.factors import settings_of
 from solvers.space.pool import Pool
 from solvers.space.runs import Runs
-from solvers.tables.headings import ARM, BLOCK, REWARD, RUN, VARIANCE, loose
+from solvers.tables.headings import ARM, BLOCK, REWARD, RUN, SUBJECT, VARIANCE, loose
 from solvers.tables.sheet import Cell, Sheet, free_heading
 
 
@@ -25,26 +25,30 @@ def vector_headings(pool: Pool) -> list[str]:
     labels = pool.columns or []
     if labels and len({RUN, ARM, VARIANCE, REWARD, *map(loose, labels)}) == len(labels) + 4:
         return labels
-    return [f"x{column}" for column in range(pool.vectors.shape[1])]
+    return [f"x{column}" for column in range(pool.vectors.shape[-1])]
 
 
 def pool_headings(pool: Pool) -> list[str]:
-    """Of the columns that describe an arm: its factors, or else its vector's entries."""
-    return pool.factor_names or vector_headings(pool)
+    """Of the columns that describe an arm: its factors, or else its one row's entries."""
+    return [] if pool.vectors.ndim > 2 else pool.factor_names or vector_headings(pool)
 
 
 def describe_arms(pool: Pool, arms: Ints, variances: Floats | None = None) -> Sheet:
     """A row for each of these arms, which says all that it takes to run or to analyse it."""
-    heading = arm_heading(pool)
+    heading, has_row = arm_heading(pool), pool.vectors.ndim == 2
     headings = [*([heading] if heading else []), *pool_headings(pool)]
     rows: list[list[Cell]] = [
         [
             *([pool.name(arm)] if heading else []),
-            *(settings.values() if settings else pool.vectors[arm].tolist()),
+            *(settings.values() if settings else pool.vectors[arm].tolist() if has_row else ()),
             *([] if variances is None else [float(variances[arm])]),
         ]
         for arm, settings in zip(arms.tolist(), pool.settings(arms), strict=True)
     ]
+    if pool.subjects is not None:  # it stands between what is assigned and the covariates
+        headings.insert(pool.subjects.assigned, SUBJECT)
+        for row, arm in zip(rows, arms.tolist(), strict=True):
+            row.insert(pool.subjects.assigned, pool.subject(arm))
     return Sheet(headings if variances is None else [*headings, VARIANCE], rows)
 
 
@@ -79,6 +83,8 @@ def _measured(pool: Pool, runs: Runs, variances: Floats | None) -> list[tuple[Ce
             variance = 1.0 if runs.variances is None else float(runs.variances[run])
             name = [None] if arm_heading(pool) else []
             rows[run] = [*name, *settings.values(), *([] if variances is None else [variance])]
+        for run in runs.elsewhere.tolist() if pool.subjects else ():
+            rows[run].insert(pool.subjects.assigned if pool.subjects else 0, None)
     return [(*row, response) for row, response in zip(rows, runs.responses.tolist(), strict=True)]
 
 

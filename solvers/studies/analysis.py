@@ -12,6 +12,7 @@ from solvers.answers.estimate import Estimate, Estimates
 from solvers.errors import InvalidProblem
 from solvers.estimate import Kind, describe_fits, fit_each
 from solvers.fit.choice import fit_response
+from solvers.fit.regression import Regression
 from solvers.fit.surface import Surface
 from solvers.fit.surrogate import Surrogate
 from solvers.numerics.arrays import Flags, Floats
@@ -81,6 +82,16 @@ def analyse(study: Study) -> Findings:
     if study.aim == "best":
         reason = f"A fit of {listed(waiting)} needs three results that are not all the same."
     return Findings(analysis, reason if waiting else None, search)
+
+
+def regression_of(study: Study) -> Regression | None:
+    """Return the fit of a study's one response, if its results give one."""
+    if isinstance(study.plan.fields.get("response"), list):
+        return None
+    try:
+        return next(iter(_fits(study, _ready_responses(study), fit_response)), None)
+    except InvalidProblem:
+        return None
 
 
 def surrogates_of(study: Study) -> list[Surrogate]:

@@ -7,8 +7,19 @@ from pydantic import Field, model_validator
 
 from solvers.answers.estimate import Transform
 from solvers.errors import InvalidProblem, ProblemTooLarge
-from solvers.fields import Count, Delta, FirstError, Levels, Name, PositiveCount, Sigma, Strict
+from solvers.fields import (
+    Count,
+    Delta,
+    FirstError,
+    Formula,
+    Levels,
+    Name,
+    PositiveCount,
+    Sigma,
+    Strict,
+)
 from solvers.quoting import quoted
+from solvers.requests.guess_fields import Parameters
 from solvers.requests.results import check_response_in_model
 from solvers.requests.run_checks import refuse_far_settings
 from solvers.requests.spec import (
@@ -18,9 +29,8 @@ from solvers.requests.spec import (
     Blocks,
     Exclusions,
     FactorLevels,
-    Formula,
     Goals,
-    Guesses,
+    Money,
     RegionLimits,
     StudySpec,
     WeightLimits,
@@ -29,10 +39,20 @@ from solvers.studies.analysis import planned_runs
 from solvers.studies.records import MAX_STUDY_RUNS, Study
 
 MAX_SEARCH_RUNS, MAX_SEARCH_ROUND = 1000, 400  # with the aim `best`
-OF_ONE_ROUND = ("budget", "precision", "power", "center_points", "blocks", "rounding", "seed")
+OF_ONE_ROUND = (
+    "budget",
+    "spend",
+    "precision",
+    "power",
+    "center_points",
+    "blocks",
+    "rounding",
+    "seed",
+)
 _ONLY_FOR_A_MODEL = (
     *("power", "precision", "effect", "center_points", "criterion", "targets", "constraints"),
     *("mean", "ridge", "prove", "sigma", "solver", "tolerance", "prediction_variance"),
+    *("costs", "spend", "robust"),
 )
 
 
@@ -40,7 +60,7 @@ class StudyChange(Strict):
     """Each replaces the plan's."""
 
     model: Formula | None = None
-    parameters: Guesses | None = None
+    parameters: Parameters | None = None
     goal: Goals | None = None
     transform: Transform | None = None
     fixed_blocks: bool | None = None
@@ -64,6 +84,7 @@ class RoundSpec(StudyChange):
         Annotated[list[Levels | Name], Field(min_length=1, max_length=MAX_STUDY_RUNS), FirstError]
         | None
     ) = Field(None, description="Instead: runs of your own, each as its settings or an arm's name.")
+    spend: Money | None = Field(None, description="The most that they may cost, by `costs`.")
     power: Delta | None = None
     blocks: Blocks | None = Field(None, description="By default, like the plan's, if it has any.")
     center_points: Count | None = None
@@ -79,9 +100,9 @@ class RoundSpec(StudyChange):
     def _has_a_size(self) -> Self:
         sizes = self.blocks.sizes if self.blocks else None
         if self.settings is None:
-            if not (self.budget or self.power or sizes):
+            if not (self.budget or self.spend or self.power or sizes):
                 raise ValueError("budget: say how many runs to add, or give their settings")
-        elif self.budget or self.power or self.center_points:
+        elif self.budget or self.spend or self.power or self.center_points:
             raise ValueError("settings: they are the whole round, so give no other size")
         elif sizes and sum(sizes) != len(self.settings):
             raise ValueError(f"blocks.sizes: they must add up to the {len(self.settings)} settings")
@@ -93,7 +114,9 @@ def check_study(spec: StudySpec) -> None:
     if spec.aim == "best":
         _refuse_in_a_search({name: getattr(spec, name) for name in spec.model_fields_set})
     elif not spec.has_size:
-        raise InvalidProblem("budget: a study needs a budget, blocks, a power or a precision.")
+        raise InvalidProblem(
+            "budget: a study needs a budget, a spend, blocks, a power or a precision."
+        )
     if spec.response is not None:
         check_response_in_model(spec.model, spec.responses)
     check_room(spec.size, spec.aim, spec.size)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from solvers.answers.estimate import Estimate
 from solvers.errors import InvalidProblem, ProblemTooLarge
 from solvers.plans.description import FURTHER_RUNS, describe
 from solvers.plans.plan import Plan
@@ -27,7 +26,7 @@ from solvers.space.factors import settings_of
 from solvers.space.pool import Pool
 from solvers.space.run_sheet import arm_heading, pool_headings
 from solvers.space.runs import Runs
-from solvers.studies.analysis import analyse, analysis_request
+from solvers.studies.analysis import analysis_request
 from solvers.studies.records import MAX_STUDY_RUNS, PoolTable, Round, RunRecord, Study, StudyPlan
 from solvers.studies.requests import OF_ONE_ROUND, RoundSpec, check_room
 from solvers.tables.headings import ARM, BLOCK, RUN, VARIANCE, loose
@@ -55,19 +54,6 @@ def begun(spec: StudySpec, pool: Pool, made: Runs | None) -> Study:
 
 def first_round(spec: StudySpec, plan: Plan) -> Study:
     return with_design(begun(spec, plan.pool, plan.made), plan, None)
-
-
-def with_fitted_guesses(study: Study, request: RoundSpec) -> Study:
-    """A curve's best runs depend on its parameters, which the results now know better."""
-    fields = study.plan.fields
-    is_curved = "mean" in fields or fields.get("family", "gaussian") != "gaussian"
-    is_needed = is_curved and study.aim == "model" and request.aim != "best"
-    if not is_needed or request.stated.keys() & {"parameters", "model", "factors", "settings"}:
-        return study
-    analysis = analyse(study).analysis
-    if not isinstance(analysis, Estimate):
-        return study
-    return study.with_fields(parameters=dict(zip(analysis.columns, analysis.theta, strict=True)))
 
 
 def further_request(study: Study, request: RoundSpec) -> DesignSpec:

@@ -8,6 +8,7 @@ import unicodedata
 from typing import Literal
 
 RUN, BLOCK, ARM, VARIANCE, REWARD = "run", "block", "arm", "noise_variance", "reward"
+SUBJECT = "subject"
 """The columns of our own run sheets."""
 
 Kind = Literal[

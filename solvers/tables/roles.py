@@ -18,6 +18,7 @@ Stated = Mapping[str, Sequence[str]]
 _ROLE_OF_FIELD: dict[str, Role] = {
     "response": "response",
     "trials": "trials",
+    "names": "names",
     "order": "order",
     "covariates": "covariate",
     "numbers": "number",
@@ -109,6 +110,8 @@ class Roles:
     def _state(self, column: int, field: str, role: Role) -> None:
         if (other := self.stated.setdefault(column, field)) == field:
             self.of[column] = role
+        elif (other, field) == ("covariates", "categories"):
+            self.labels.add(column)
         elif field != "per" or other not in ("response", "count"):  # which may be denominators too
             cause = "a column of results" if other == "response" else f"in {other} too"
             raise InvalidProblem(f"{field}: {quoted(self.table.label(column))} is {cause}.")

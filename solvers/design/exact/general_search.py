@@ -3,6 +3,7 @@
 The Newton engine's local model rates every move roughly, and the best few are then scored exactly.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -113,7 +114,7 @@ class _Walk:
         enters_from, leaves_from = np.zeros((2, len(pulls)), dtype=np.int64)
         per_pull, entries = self.arms.limits.matrix * self.shares, self.typical.size
         looks = int(np.clip(_LOOKED_AT // entries, *_LOOKS))
-        step, strictness = 0, 1.0
+        step, strictness, matrices = 0, 1.0, math.prod(self.typical.shape[:-2])
         while (step := step + 1) - best_step <= patience + 1:
             rows, totals = self.arms.weighted_rows(pulls * self.shares), per_pull @ pulls
             root = inverse_root(rows)
@@ -141,7 +142,8 @@ class _Walk:
             enters_from[moves.out[at]] = step + 1 + min(2 * tenure, len(pulls) // 2)
             leaves_from[moves.into[at]] = step + 1 + min(tenure, int(pulls.sum()) // 2)
             allowance.work -= 400 + 0.05 * len(rough) * (1 + 0.2 * len(totals))
-            allowance.work -= entries * (0.15 * len(picked) + 0.02 * len(pulls))
+            allowance.work -= matrices * (3 * len(picked) + 0.2 * len(pulls))
+            allowance.work -= entries * (0.03 * len(picked) + 1e-5 * len(pulls) ** 2)
         return best
 
     def _excess(self, totals: Floats) -> Floats:

@@ -75,13 +75,22 @@ def mixture_gap(seed):
     )
 
 
+def glm_fit(model, found):
+    """Where we say that the counts scatter too widely, compare with a quasi-likelihood."""
+    fit = model.fit(tol=1e-13)
+    if not any("times as widely" in note for note in found.notes):
+        return fit
+    return model.fit(tol=1e-13, scale=float(fit.pearson_chi2 / fit.df_resid), use_t=True)
+
+
 def binomial_gap(seed):
     runs, signal, random = random_runs(seed)
     runs["n"] = random.integers(2, 30, len(runs)) if seed % 2 else 1
     runs["wins"] = random.binomial(runs.n, expit(signal))
     found = nextarm.estimate(runs, response="wins", trials="n", family="binomial", **PLAN)
     shares = runs.assign(y=runs.wins / runs.n)
-    fit = smf.glm(FORMULA, shares, family=sm.families.Binomial(), var_weights=runs.n).fit(tol=1e-13)
+    model = smf.glm(FORMULA, shares, family=sm.families.Binomial(), var_weights=runs.n)
+    fit = glm_fit(model, found)
     return max(coefficient_gap(found, fit), gap(found.fitted, fit.fittedvalues))
 
 
@@ -89,7 +98,7 @@ def poisson_gap(seed):
     runs, signal, random = random_runs(seed)
     runs["y"] = random.poisson(np.exp(1 + seed % 3 + signal))
     found = nextarm.estimate(runs, response="y", family="poisson", **PLAN)
-    fit = smf.glm(FORMULA, runs, family=sm.families.Poisson()).fit(tol=1e-13)
+    fit = glm_fit(smf.glm(FORMULA, runs, family=sm.families.Poisson()), found)
     return max(
         coefficient_gap(found, fit), gap(found.r_squared, 1 - fit.deviance / fit.null_deviance)
     )

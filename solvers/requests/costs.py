@@ -1,0 +1,100 @@
+"""What one pull of each arm costs."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from solvers.errors import InvalidProblem
+from solvers.numerics.arrays import Flags, Floats
+from solvers.quoting import listed, quoted
+from solvers.requests.spec import GoalSpec
+from solvers.space.factors import Factor, Values
+from solvers.space.pool import Pool
+from solvers.space.runs import Runs
+from solvers.tables.headings import RUN
+from solvers.tables.notation import TEXT, read_number
+
+
+def read_costs(spec: GoalSpec, pool: Pool) -> Floats | None:
+    if (given := spec.costs) is None:
+        return None
+    if isinstance(given, list):
+        costs = pool.per_arm(given, 1, "costs")
+    elif pool.factorial is not None and _is_by_factor(given, pool):
+        costs = _by_factor(given, pool.factors, pool.points(slice(None)))
+    else:
+        numbers = {name: cost for name, cost in given.items() if not isinstance(cost, dict)}
+        for name in given.keys() - numbers.keys():
+            raise InvalidProblem(f"costs.{name[:80]}: an arm's cost is one number.")
+        costs = pool.per_arm(numbers, 1, "costs")
+    if (is_wrong := ~(costs >= 0) | (costs > 1e30)).any():
+        raise InvalidProblem(f"costs: {_costing(pool, costs, is_wrong)}, not from 0 to 1e30.")
+    return costs
+
+
+def costs_of_runs(spec: GoalSpec, pool: Pool, runs: Runs) -> Floats:
+    """Return the cost of each, also at settings that the pool does not have."""
+    if isinstance(spec.costs, dict) and pool.factorial and _is_by_factor(spec.costs, pool):
+        return _by_factor(spec.costs, pool.factors, runs.points(pool))
+    if len(runs.elsewhere):
+        place = runs.place(int(runs.elsewhere[0]))
+        raise InvalidProblem(f"{place}: costs has none for settings outside the pool.")
+    return np.asarray(read_costs(spec, pool))[runs.arms]
+
+
+def _is_by_factor(given: Mapping[str, object], pool: Pool) -> bool:
+    return any(
+        name == RUN or name in pool.factor_names or pool.find(name) is None for name in given
+    )
+
+
+def refuse_free_runs(pool: Pool, costs: Floats) -> None:
+    if (is_free := costs == 0).any():
+        hint = f", as {quoted(RUN)} does" if pool.factorial else ""
+        raise InvalidProblem(
+            f"costs: {_costing(pool, costs, is_free)}, so there would be no end of such runs; give "
+            f"every run some cost{hint}, or give a budget too."
+        )
+
+
+def _costing(pool: Pool, costs: Floats, marks: Flags) -> str:
+    arm = int(marks.argmax())
+    (settings,) = pool.settings(np.array([arm]))
+    place = listed([f"{name} {level}" for name, level in (settings or {}).items()])
+    which = f"at {place}" if place else f"of arm {quoted(pool.name(arm))}"
+    return f"a run {which} costs {costs[arm]:g}"
+
+
+def _by_factor(
+    given: Mapping[str, float | dict[str, float]], factors: Sequence[Factor], values: Values
+) -> Floats:
+    """Add up the cost of any run, of each unit of a numeric factor, and of each level named."""
+    places, costs = {factor.name: at for at, factor in enumerate(factors)}, np.zeros(len(values))
+    for name, cost in given.items():
+        field = f"costs.{name[:80]}"
+        if name not in places:
+            if name != RUN or isinstance(cost, dict):
+                raise InvalidProblem(
+                    f"{field}: name a factor ({listed(list(places))}), or give {quoted(RUN)} the "
+                    "one number that every run costs."
+                )
+            costs += cost
+            continue
+        factor, column = factors[places[name]], values[:, places[name]]
+        if isinstance(cost, dict):
+            for level, own in cost.items():
+                costs += own * (column == _value(factor, level, field))
+        elif factor.is_numeric:
+            costs += cost * factor.in_units(column)
+        else:
+            raise InvalidProblem(f"{field}: it is a category, so give a cost for each level.")
+    return costs
+
+
+def _value(factor: Factor, level: str, field: str) -> float:
+    """A JSON object's keys are text, even where they stand for numbers."""
+    if factor.is_continuous:
+        raise InvalidProblem(f"{field}: it is continuous, so give one cost for each unit of it.")
+    number, kind = read_number(level)
+    position = factor.position(number if factor.is_numeric and kind != TEXT else level, field)
+    return float(factor.level_values[position])
