@@ -257,6 +257,7 @@ class Estimate(Tabular, BaseModel):
     def _coding(self) -> str:
         ranges = [
             f"{name} {show(factor.low)} to {show(factor.high)}"
+            + (" on a log scale" if factor.scale else "")
             for name, factor in (self.factors or {}).items()
             if factor.categories is None and "intercept" in self.columns
         ]

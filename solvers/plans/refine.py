@@ -113,7 +113,7 @@ def _merged(region: Region, values: Values, weights: Floats, reach: float) -> Va
     for heaviest in np.argsort(-weights):
         if is_left[heaviest]:
             is_near = is_left & (np.abs(values - values[heaviest]) <= gaps).all(axis=1)
-            if region.has_too_many(values[is_near].max(axis=0)):
+            if region.at_most and region.has_too_many(values[is_near].max(axis=0)):
                 is_near &= (region.present(values) <= region.present(values[heaviest])).all(axis=1)
             shifts = np.average(
                 values[is_near] - values[heaviest], axis=0, weights=weights[is_near]

@@ -102,7 +102,9 @@ class Region:
 
     def has_too_many(self, values: Values) -> Flags:
         """Return which blends have more components than `at_most`."""
-        return np.asarray(self.present(values).sum(axis=-1) > (self.at_most or np.inf))
+        if self.at_most is None:
+            return np.zeros(values.shape[:-1], dtype=bool)
+        return np.asarray(self.present(values).sum(axis=-1) > self.at_most)
 
     def meets_inequalities(self, values: Values, slack: float = SLACK) -> Flags:
         return np.asarray((values @ self.matrix.T <= self.bounds + slack).all(axis=-1))

@@ -17,9 +17,11 @@ _STEPS_PER_SETTING, _FEWEST_STEPS = 4, 2000
 _MOST_WORK = 1.5e8
 _SQUARINGS = 3  # of 1/distance², so that p is 16
 _PARTNERS = 32
-_PATIENCE, _PASSED_OVER = 4, 0.3
+_PATIENCE = 4  # idle swaps for each factor, before one is forced
+_PASSED_OVER = 0.3  # of a forced swap's partners
 _DRAWS, _MOST_MOVES = 16, 48
 _LEAST_GAP = 0.4  # along one factor, as a share of what even spacing would give
+_TIE = 0.05  # of that gap
 _GAIN = 1e-9
 
 
@@ -162,10 +164,11 @@ class Spreading:
 
     def _tightness(self, places: Floats, run: int) -> Floats:
         """Return Σ 1/gap² over the other runs and the factors. A tie counts as a small gap."""
-        gaps = np.abs(places.T[:, :, None] - np.delete(self._places, run, axis=0).T[:, None])
-        gaps += 0.05
-        gaps *= gaps
-        return np.asarray(np.nansum(1 / gaps, axis=(0, 2)))
+        sums = np.zeros(len(places))
+        for own, others in zip(places.T, np.delete(self._places, run, axis=0).T, strict=True):
+            gaps = np.abs(own[:, None] - others[~np.isnan(others)]) + _TIE
+            sums += np.nan_to_num((1 / (gaps * gaps)).sum(axis=1))
+        return sums
 
     def _along(self, values: Values) -> Floats:
         """Return where runs lie along each factor alone, in units of the least gap that is wanted.

@@ -108,6 +108,7 @@ def test_a_fit_codes_the_logarithm_and_functions_take_its_own_units(fields, trut
     assert found.theta == pytest.approx(theta, abs=1e-5)
     assert found.best.settings["dose"] == pytest.approx(best, rel=1e-4)
     assert found.factors["dose"].model_dump() == DOSE
+    assert ("dose 0.1 to 1000 on a log scale" in str(found)) == ("model" in fields)
     for point in found.profiles["dose"]:
         assert point.mean == pytest.approx(truth(point.level), abs=1e-4)
 
