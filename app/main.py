@@ -13,6 +13,7 @@ from app.comparisons import routes as comparison_routes
 from app.designs import routes as design_routes
 from app.designs.compiling import compiling_in_background
 from app.forms import routes as form_routes
+from app.replays import routes as replay_routes
 from app.sessions import ofrep_routes, traffic_routes
 from app.sessions import routes as session_routes
 from app.sessions.planning import Planner
@@ -75,6 +76,7 @@ def create_app(settings: ServerSettings, notice: str = "") -> ASGIApp:
     app.include_router(session_routes.router)
     app.include_router(session_routes.units)
     app.include_router(comparison_routes.router)
+    app.include_router(replay_routes.router)
     app.include_router(design_routes.router)
     app.include_router(study_routes.router)
     app.include_router(simulation_routes.router)

@@ -204,7 +204,7 @@ def _lead(judge: Judge, arm: int, control: int) -> Lead | None:
 
 def _obstacle(judge: Judge, leader: int) -> Obstacle:
     if judge.has_context:
-        return Obstacle("context")
+        return Obstacle("candidates" if judge.arms.are_candidates else "context")
     if len(judge.arms.live) == 1:
         return Obstacle("lone_arm")
     if objection := judge.objection():

@@ -12,13 +12,13 @@ from bandit.arms.arm_set import Arms
 from bandit.arms.attributes import Attributes, Traits
 from bandit.arms.choice import Batch, Choice, Cohort, Propensities, Settled, in_batches
 from bandit.arms.inputs import Numbers, Payloads, as_context
+from bandit.arms.offer import Candidate, Candidates, History, Offer, Setting, Visit
 from bandit.errors import InvalidInput, StateConflict
 from bandit.inference.covariates import Covariates
 from bandit.inference.gain import EvenSplitEstimate
 from bandit.inference.judge import Judge
 from bandit.inference.personalising import Personalising
 from bandit.inference.segments import Segments
-from bandit.inference.slots import MOST_COMPARED_ARMS
 from bandit.models.base import Draw, Model
 from bandit.models.plans import PlanRequest, PullPlan
 from bandit.outcomes.guardrails import Guardrails
@@ -26,7 +26,7 @@ from bandit.outcomes.outcome import REWARD, Outcome, judge_of
 from bandit.policies.base import AnyPolicy, Caution
 from bandit.policies.registry import POLICIES
 from bandit.records import Record, Recorded, Stored
-from bandit.report.build import Reporter
+from bandit.report.build import MOST_ROWS, Reporter
 from bandit.report.schema import Report
 from bandit.rewards.spec import MetricSpec, OutcomeSpec
 from bandit.rewards.totals import Totals
@@ -39,13 +39,14 @@ LARGEST_BATCH = 10_000
 Solver = Callable[[PlanRequest], PullPlan]
 
 
-class _Visit(NamedTuple):
+class _Request(NamedTuple):
     """What the decisions of one request share."""
 
     allowed: Ints
-    features: Floats | None
+    visit: Visit | None
     segments: tuple[int, ...]
     numbers: tuple[float | None, ...]
+    slot: int
     time: float
 
 
@@ -65,20 +66,24 @@ class Experiment(Recorded):
     even_split: Stored[EvenSplitEstimate]
     decisions: Stored[int]
     last_decision: Stored[float]  # its time
+    has_slots: Stored[bool]  # whether any request has had them
+    has_narrowed: Stored[bool]  # and whether any has offered other arms than the active ones
     _added_metrics: Stored[list[Any]]  # each one's name, its fields, and the decisions before it
 
     def __init__(self, spec: SessionSpec, solve: Solver = PlanRequest.solve) -> None:
         """`solve` finds the designs that some policies need before they can choose."""
         self.spec, self._solve, traits, start = spec, solve, spec.traits(), spec.with_defaults()
         kind, half_life = POLICIES[spec.policy.type], getattr(spec.policy, "half_life", None)
-        self.arms = arms = Arms(spec.arm_names(), spec.arm_vectors())
+        self.arms = arms = Arms(spec.arm_names(), spec.arm_vectors(), spec.vector_size or 0)
         self.payloads = Payloads([spec.values[n] for n in arms.names]) if spec.values else None
         control, fallback = arms.find(str(start.control)), arms.find(str(start.fallback))
         self.settings = Settings(
             control, start.margin, start.duration or 0.0, fallback, spec.traffic
         )
         self.attributes = Attributes(spec.attributes, spec.max_categories)
-        self.has_context, self._is_randomised = bool(traits.context_size), kind.randomised
+        # Then each request has a split of its own, and no one arm is the best.
+        self.has_context = bool(traits.context_size) or arms.are_candidates
+        self._is_randomised, self.has_slots, self.has_narrowed = kind.randomised, False, False
         self.decisions, self.last_decision, self._added_metrics = 0, 0.0, []
 
         self.outcomes: list[Outcome] = []
@@ -88,8 +93,8 @@ class Experiment(Recorded):
         self.evidence = evidence = self.reward.evidence
         if self.attributes.categorical:
             evidence.segments = Segments(arms, traits.family, evidence.sign, evidence.slots)
-        if self.has_context and kind.randomised:
-            floor = getattr(spec.policy, "floor", 1.0)
+        if self.has_context and kind.randomised and not arms.are_candidates:
+            floor = spec.policy.even_part
             evidence.personalising = Personalising(len(arms), floor, traits.family)
         self.guardrails = Guardrails(self.outcomes, self.settings, self.has_context)
         self.adviser = Adviser(self.settings, self.guardrails)
@@ -99,7 +104,7 @@ class Experiment(Recorded):
         self.policy = kind(spec.policy, traits, evidence)
         self.policy.caution = self._caution()
         self.model: Model = self.policy.model
-        self._most_features = spec.most_context_size - (spec.context_size or 0)
+        self.most_attribute_features = spec.most_context_size - (spec.context_size or 0)
 
     def _add_outcome(
         self, name: str | None, spec: OutcomeSpec, half_life: float | None = None, first: int = 0
@@ -141,15 +146,45 @@ class Experiment(Recorded):
     def names(self) -> list[str]:
         return self.arms.names
 
-    def check_request(self, context: Numbers | None, eligible: Sequence[str] | None) -> None:
-        as_context(context, self.spec.context_size)
-        self._allowed(eligible)
+    def name_of(self, choice: Choice) -> str:
+        return choice.candidate[0] if choice.candidate else self.arms.names[choice.arm]
 
-    def fallback_arm(self, eligible: Sequence[str] | None) -> int:
-        """Return the arm for those who take no part: the fallback, unless it is not eligible."""
-        allowed, settings = self._allowed(eligible), self.settings
-        usual = (arm for arm in (settings.fallback, settings.control) if arm in allowed)
-        return next(usual, int(allowed[0]))
+    def offer(
+        self,
+        context: Numbers | None = None,
+        eligible: Sequence[str] | None = None,
+        candidates: Mapping[str, Numbers] | None = None,
+    ) -> Offer:
+        """Check what a request offers, and its context."""
+        features, size = as_context(context, self.spec.context_size), self.spec.vector_size
+        if size is None:
+            if candidates is not None:
+                raise InvalidInput("candidates cannot be used, as the session has no vector_size.")
+            return Offer(self._allowed(eligible), features)
+        if eligible is not None:
+            raise InvalidInput("eligible cannot be used here: send only the eligible candidates.")
+        if candidates is None:
+            raise InvalidInput(
+                f"candidates is required in this session: an object from name to {size} numbers."
+            )
+        return Offer(np.arange(len(candidates)), features, Candidates.of(candidates, size))
+
+    def check_slots(self, slots: int, offer: Offer) -> None:
+        if not (self.policy.randomised or self.spec.policy.takes_context):
+            raise InvalidInput(
+                f"slots cannot be used with policy {self.spec.policy.type}, which would take a "
+                "slot's effect for the arm's; soft_ucb tells them apart."
+            )
+        if slots > len(offer.allowed):
+            raise InvalidInput(
+                f"slots: each needs another arm, and there are {len(offer.allowed)} for {slots}."
+            )
+
+    def fallback_arms(self, offer: Offer, count: int) -> list[int]:
+        """Return different arms for those who take no part: the fallback, and then the first."""
+        allowed, settings = offer.allowed, self.settings
+        usual = [arm for arm in (settings.fallback, settings.control) if arm in allowed]
+        return list(dict.fromkeys([*usual, *allowed[:count].tolist()]))[:count]
 
     def choose(
         self,
@@ -161,26 +196,48 @@ class Experiment(Recorded):
         now: float = 0.0,
     ) -> list[Choice]:
         """Make `count` decisions, which stay pending until they are counted."""
+        return self.choose_from(rng, count, self.offer(context, eligible), traits, now)
+
+    def choose_from(
+        self,
+        rng: np.random.Generator,
+        count: int,
+        offer: Offer,
+        traits: Traits | None,
+        now: float,
+        slot: int = 0,
+    ) -> list[Choice]:
+        """Do as `choose` does, for an offer that has been checked."""
         if not 1 <= count <= LARGEST_BATCH:
             raise InvalidInput(f"count must be from 1 to {LARGEST_BATCH:,}, not {count}.")
-        visit, choices = self._visit(context, eligible, traits, now), []
-        for draw in self._draws(rng, count, visit):
+        request, choices = self._request(offer, traits, now, slot), []
+        for draw in self._draws(rng, count, request.allowed, request.visit):
             source, first = draw.source, self.decisions
             arms = source.sample(rng, draw.size) if isinstance(source, Propensities) else source
             if len(arms) == 1:
-                choices += self._issue(draw, {arms[0]: 1}, visit)
+                choices += self._issue(draw, {arms[0]: 1}, request)
                 continue
-            alike = {each.arm: each[:-2] for each in self._issue(draw, Counter(arms), visit)}
+            pulls = Counter(arms)
+            alike = dict(
+                zip(pulls, (each[:-2] for each in self._issue(draw, pulls, request)), strict=True)
+            )
             choices += [Choice._make((*alike[arm], at, now)) for at, arm in enumerate(arms, first)]
         return choices
 
+    def draw_for(self, rng: np.random.Generator, allowed: Ints, features: Floats | None) -> Draw:
+        """Return what the policy would draw a decision from, without making one."""
+        self.plan()
+        return self._draws(rng, 1, allowed, Visit(features) if self.has_context else None)[0]
+
     def repeat(self, choices: Sequence[Choice], traits: Traits | None) -> None:
         """Change the state as the call of `choose` did that made these, but for its draws."""
-        features, self.last_decision = choices[0].features, choices[0].time
+        self.last_decision = choices[0].time
         self.attributes.segments_of(traits or {})
-        self._prepare(features)
+        self._prepare()
+        for choice in choices if self.arms.are_candidates else ():
+            self.arm_of(self.name_of(choice))
         for mark, alike in groupby(choices, lambda choice: choice.mark):
-            self._note_pulls(Counter(choice.arm for choice in alike), mark, features)
+            self._note_pulls(Counter(choice.arm for choice in alike), mark)
 
     def choose_cohorts(
         self,
@@ -192,34 +249,52 @@ class Experiment(Recorded):
         now: float = 0.0,
     ) -> list[tuple[Choice, int]]:
         """Make any number of decisions, and return only how many there are of each choice."""
-        visit, made = self._visit(context, eligible, traits, now), []
-        for draw in self._draws(rng, count, visit):
+        request, made = self._request(self.offer(context, eligible), traits, now, 0), []
+        for draw in self._draws(rng, count, request.allowed, request.visit):
             source = draw.source
             pulls = (
                 source.sample_pulls(rng, draw.size)
                 if isinstance(source, Propensities)
                 else Counter(source)
             )
-            made += list(zip(self._issue(draw, pulls, visit), pulls.values(), strict=True))
+            made += list(zip(self._issue(draw, pulls, request), pulls.values(), strict=True))
         return made
 
-    def _visit(
-        self,
-        context: Numbers | None,
-        eligible: Sequence[str] | None,
-        traits: Traits | None,
-        now: float,
-    ) -> _Visit:
-        allowed, features = self._allowed(eligible), as_context(context, self.spec.context_size)
+    def _request(self, offer: Offer, traits: Traits | None, now: float, slot: int) -> _Request:
+        allowed, features, candidates = offer
         self.plan()
         self.last_decision = now
-        if not self.spec.attributes:
-            return _Visit(allowed, features, (), (), now)
-        segments = self.attributes.segments_of(traits or {})
-        if self.spec.personalises:
-            own = self.attributes.features(traits or {}, segments, self._most_features)
-            features = own if features is None else np.concatenate([features, own])
-        return _Visit(allowed, features, segments, self.attributes.numbers_of(traits or {}), now)
+        if allowed is not self.arms.live or slot:
+            self.has_slots, self.has_narrowed = self.has_slots or slot > 0, True
+        segments, numbers = tuple[int, ...](), tuple[float | None, ...]()
+        if self.spec.attributes:
+            segments = self.attributes.segments_of(traits := traits or {})
+            numbers = self.attributes.numbers_of(traits)
+            features = self.features_of(features, traits, segments)
+        visit = Visit(features, candidates) if self.has_context else None
+        return _Request(allowed, visit, segments, numbers, slot, now)
+
+    def features_of(
+        self, context: Floats | None, traits: Traits, segments: tuple[int, ...]
+    ) -> Floats | None:
+        """Return what the policy knows of a visitor: the context, and then the attributes."""
+        if not self.spec.personalises:
+            return context
+        own = self.attributes.features(traits, segments, self.most_attribute_features)
+        return own if context is None else np.concatenate([context, own])
+
+    def arm_of(self, name: str) -> int:
+        """Return a candidate's arm, which is made for a new name as long as there is room."""
+        arms = self.arms
+        if (arm := arms.index.get(name)) is not None:
+            return arm
+        if len(arms) > min(self.spec.most_candidates, MOST_ROWS // len(self.outcomes) - 1):
+            return 0
+        arms.add(name, np.zeros(0))
+        for outcome in self.outcomes:
+            outcome.make_room()
+        self.model.arms_changed(len(arms) - 1)
+        return len(arms) - 1
 
     def _allowed(self, eligible: Sequence[str] | None) -> Ints:
         if eligible is None:
@@ -231,27 +306,31 @@ class Experiment(Recorded):
             )
         if not eligible:
             raise InvalidInput("eligible must name at least one arm.")
-        named = np.array(sorted({self.arms.find(name, "eligible") for name in eligible}))
+        try:
+            named = np.array(sorted({self.arms.index[name] for name in eligible}))
+        except KeyError as unknown:
+            named = np.array([self.arms.find(unknown.args[0], "eligible")])
         allowed: Ints = named[self.arms.active[named]]
         if not len(allowed):
             raise StateConflict("eligible names only arms that are retired.")
         return self.arms.live if len(allowed) == len(self.arms.live) else allowed
 
-    def _draws(self, rng: np.random.Generator, count: int, visit: _Visit) -> list[Draw]:
-        allowed = visit.allowed
-        self._prepare(visit.features)
+    def _draws(
+        self, rng: np.random.Generator, count: int, allowed: Ints, visit: Visit | None
+    ) -> list[Draw]:
+        self._prepare()
         if (serving := self.settings.serving) is None:
-            return self.policy.choose(rng, count, allowed, visit.features)
+            return self.policy.choose(rng, count, allowed, visit)
         if allowed is not self.arms.live and serving not in allowed:
             best = self.judge().best(allowed)
             serving = int(allowed[0]) if best is None else best
         return [Draw.of([serving] * count)]
 
-    def _prepare(self, context: Floats | None) -> None:
+    def _prepare(self) -> None:
         """Renew what the policy's choice rests on, where that is due."""
         if self.settings.serving is None:
             self._heed_guardrails()
-            self.model.prepare(context)
+            self.model.prepare()
 
     def _heed_guardrails(self) -> None:
         if self.guardrails.is_stale:
@@ -276,26 +355,40 @@ class Experiment(Recorded):
         statuses = self.guardrails.breached, self.guardrails.open
         return Caution(self.settings.control, *statuses, self.adviser.awaits_stop)
 
-    def _issue(self, draw: Draw, pulls: Mapping[int, int], visit: _Visit) -> list[Choice]:
+    def _issue(self, draw: Draw, pulls: Mapping[int, int], request: _Request) -> list[Choice]:
         """Note the draw's pulls. Return a choice for each arm that has any, with one serial."""
         serial, is_concluded = self.decisions, self.settings.serving is not None
-        context = visit.features
-        self._note_pulls(pulls, draw.mark, context)
+        features, candidates = request.visit or (None, None)
         split = draw.source if isinstance(draw.source, Propensities) else None
         shared = (
             split.even_share if split else 0.0,
-            split if len(self.arms.live) <= MOST_COMPARED_ARMS else None,
-            None if context is None else context.tobytes(),
-            *(visit.segments, visit.numbers, draw.mark, is_concluded, serial, visit.time),
+            split if self.arms.are_few else None,
+            None if features is None else features.tobytes(),
+            *(request.segments, request.numbers, request.slot),
         )
-        return [
-            Choice._make((arm, split.probabilities[arm] if split else 1.0, *shared))
-            for arm in pulls
-        ]
+        rest = draw.mark, is_concluded, serial, request.time
+        if candidates is None:
+            self._note_pulls(pulls, draw.mark)
+            return [
+                Choice._make(
+                    (arm, split.probabilities[arm] if split else 1.0, *shared, None, *rest)
+                )
+                for arm in pulls
+            ]
+        choices, by_arm = [], dict[int, int]()
+        for place, made in pulls.items():
+            arm, chance = (
+                self.arm_of(candidates.names[place]),
+                split.probabilities[place] if split else 1.0,
+            )
+            by_arm[arm] = by_arm.get(arm, 0) + made
+            choices.append(Choice._make((arm, chance, *shared, candidates.at(place), *rest)))
+        self._note_pulls(by_arm, draw.mark)
+        return choices
 
-    def _note_pulls(self, pulls: Mapping[int, int], mark: int, context: Floats | None) -> None:
-        if (mark or context is not None) and self.settings.serving is None:
-            self.model.decided(pulls, mark, context)
+    def _note_pulls(self, pulls: Mapping[int, int], mark: int) -> None:
+        if (mark or self.has_context) and self.settings.serving is None:
+            self.model.decided(pulls, mark)
         for arm, made in pulls.items():
             self.decisions += made
             self.arms.pulls[arm] += made
@@ -353,19 +446,44 @@ class Experiment(Recorded):
             self.model.revise(revision)
 
     def add_outside(
-        self, arm: int, values: Totals, context: Numbers | None = None, outcome: int = REWARD
+        self,
+        arm: int,
+        values: Totals,
+        context: Numbers | None = None,
+        outcome: int = REWARD,
+        traits: Traits | None = None,
+        slot: int = 0,
+        candidate: Candidate | None = None,
     ) -> None:
-        """Count values of pulls that were made outside the session, all at one context."""
+        """Count values of pulls that were made outside the session, all in one setting.
+
+        With no `traits`, the visitors are in no category, so their rewards speak for all.
+        """
         if outcome != REWARD:
             self.outcomes[outcome].evidence.add_outside(arm, values)
             return
         features = as_context(context, self.spec.context_size)
+        if self.spec.personalises:
+            segments = () if traits is None else self.attributes.segments_of(traits)
+            features = self.features_of(features, traits or {}, segments)
         if self.reward.fading:
             self._fade(self.reward.fading.after(values.size))
         self.evidence.add_outside(arm, values)
-        self.model.add_outside(arm, values, features)
+        self.model.add_outside(arm, values, Setting(features, slot, candidate))
 
-    def forget(self, choice: Choice, is_pending: bool) -> Choice:
+    def add_history(self, history: History) -> None:
+        """Count many rewards from outside, which are in the order of their pulls."""
+        counts = history.rewards[:, 0]
+        weights = np.ones(len(counts))
+        if fading := self.reward.fading:
+            self._fade(fading.after(counts.sum()))
+            weights = 2.0 ** ((counts.cumsum() - counts.sum()) / fading.half_life)
+        for (arm, _), rows in zip(history.items, history.rows_of_items(), strict=True):
+            count, total = weights[rows] @ history.rewards[rows, :2]
+            self.evidence.add_outside(arm, history.totals(rows), (count, total))
+        self.model.add_history(history, weights)
+
+    def forget(self, choice: Choice) -> Choice:
         """Return the choice without what it holds of the visitor. What is counted stays so."""
         for outcome in self.outcomes:
             outcome.catch_up()
@@ -376,8 +494,6 @@ class Experiment(Recorded):
                     sums.clear(segment)
         if (context := choice.features) is None:
             return choice._replace(segments=(), numbers=())
-        if is_pending and not choice.concluded:
-            self.model.count([Cohort(choice, 1, None)])
         first = self.spec.context_size or 0
         marked = freed if self.spec.personalises else ()
         self.model.forget(context, [first + self.attributes.place_of(each) for each in marked])
@@ -409,7 +525,9 @@ class Experiment(Recorded):
 
     def judge(self) -> Judge:
         """Return the leader, the winner and the risks as they stand."""
-        return judge_of(self.evidence, self.has_context, self.model.stage(), self.model.estimates)
+        # Without pair sums, an arm's own mean would have the effect of its slots in it.
+        is_relative = self.has_context or (self.has_slots and not self.policy.randomised)
+        return judge_of(self.evidence, is_relative, self.model.stage(), self.model.estimates)
 
     def reporter(self, rng: np.random.Generator) -> Reporter:
         self._heed_guardrails()

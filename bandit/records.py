@@ -5,6 +5,9 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
 
+# A new format comes with a migration, so that older servers refuse to start.
+STATE_FORMAT = 3
+
 T = TypeVar("T")
 Record = dict[str, Any]
 

@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from bandit.arms.arm_set import OTHER_CANDIDATES
 from bandit.arms.attributes import Kind
 from bandit.arms.combinations import Combinations
 from bandit.arms.inputs import Value, without_dust
@@ -46,11 +47,10 @@ _NO_ATTRIBUTES = {"targetingKey", "context", "eligible"}
 MOST_NAMED_ARMS = 1_000
 MOST_VECTORS = 10_000
 LONGEST_VECTOR = 128
-MOST_FEATURES = 500_000  # arms × the length of a vector
-MOST_CONTEXT_CELLS = 200_000  # arms × (context_size + 1)²
-# With the retired ones, whose history is kept: so many in all, and so many times those numbers.
+MOST_CONTEXT_CELLS = 2_000_000  # named arms × (context_size + 1)², as each has slopes of its own
+# With the retired ones, whose history is kept: so many arms in all, and so many of their numbers.
 MOST_ARMS_EVER = 250_000
-_HISTORY = 10
+_MOST_NUMBERS_EVER = 5_000_000
 _SMALLEST_COLUMN = 1e-50
 
 
@@ -79,13 +79,14 @@ def _check_policy_fields(policy: Any) -> Any:
     return policy
 
 
-def _not_too_many(named: Any) -> Any:
+def not_too_many(named: Any) -> Any:
     """Pydantic would check every entry of an object before it counts them."""
     if isinstance(named, dict) and len(named) > MOST_VECTORS:
         raise ValueError(f"it may name {MOST_VECTORS:,} arms, not {len(named):,}")
     return named
 
 
+_Length = Annotated[int, Field(strict=True, ge=1, le=LONGEST_VECTOR), WHOLE_NUMBER]
 Vector = Annotated[list[Number], Field(min_length=1, max_length=LONGEST_VECTOR, fail_fast=True)]
 ArmList = Annotated[
     Annotated[
@@ -95,7 +96,7 @@ ArmList = Annotated[
     | Annotated[
         dict[Name, Vector],
         Field(min_length=1, max_length=MOST_VECTORS),
-        BeforeValidator(_not_too_many),
+        BeforeValidator(not_too_many),
         Tag("named_vectors"),
     ],
     Discriminator(
@@ -116,13 +117,18 @@ else:
     ]
 
 
+def no_guardrail(metric: str) -> str:
+    return f"metrics.{metric}: a tolerance is against the control, and candidates have none."
+
+
 class SessionSpec(StrictModel):
-    """A session. Only `arms`, or `factors`, is required."""
+    """A session. Only one of `arms`, `factors` and `vector_size` is required."""
 
     arms: ArmList | None = None
     """Names, vectors (named by their index), or an object from name to vector."""
     policy: AnyOptions = Field(default_factory=POLICIES[DEFAULT_POLICY].options_model)
-    """How arms are chosen. `type` defaults to `top_two`, or to `lints` with vectors or context."""
+    """How arms are chosen. `type` defaults to `top_two`; to `lints` for vectors or factors; and to
+    `soft_ucb` with a context, with `vector_size`, or for vectors with `attributes`."""
     reward: RewardSpec = Field(default_factory=RewardSpec)
     """What a reward is, and how long a decision waits for it."""
     alpha: Annotated[ErrorLevel, Field(le=0.5)] = 0.05
@@ -139,17 +145,17 @@ class SessionSpec(StrictModel):
     sticky: StrictBool = True
     """Whether a unit gets the same decision again. With false, every request is a new decision,
     as in a feed."""
-    context_size: (
-        Annotated[int, Field(strict=True, ge=1, le=LONGEST_VECTOR), WHOLE_NUMBER] | None
-    ) = None
-    """The length of each request's `context`, from which `lints` and `linucb` then learn."""
+    context_size: _Length | None = None
+    """The length of each request's `context`, from which a linear policy then learns."""
+    vector_size: _Length | None = None
+    """Instead of `arms`: the length of the vectors that each request brings as `candidates`."""
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**63), WHOLE_NUMBER] | None = None
     """Makes the random choices repeatable."""
     metrics: Annotated[dict[Name, MetricSpec], Field(max_length=MOST_METRICS)] = Field({})
     """Further outcomes, by name. Each has a reward's fields, and may be a guardrail."""
     attributes: Annotated[dict[Name, Kind], Field(max_length=MOST_ATTRIBUTES)] = Field({})
     """What may be known of a visitor. All of it sharpens the comparisons (CUPED). Categories are
-    the segments, and `lints` and `linucb` personalise."""
+    the segments, and a linear policy personalises."""
     max_categories: Annotated[int, Field(strict=True, ge=1, le=1000), WHOLE_NUMBER] = 30
     """Of each attribute. Those that appear after so many are pooled as `(other)`."""
     traffic: Share = 1.0
@@ -157,7 +163,7 @@ class SessionSpec(StrictModel):
     fallback: Name | None = None
     """The arm of the units that take no part. By default the first control."""
     values: (
-        Annotated[dict[Name, Value], Field(max_length=MOST_VECTORS), BeforeValidator(_not_too_many)]
+        Annotated[dict[Name, Value], Field(max_length=MOST_VECTORS), BeforeValidator(not_too_many)]
         | None
     ) = None
     """Each arm's payload, which comes with it as `value`."""
@@ -190,11 +196,16 @@ class SessionSpec(StrictModel):
 
     @staticmethod
     def with_default_type(
-        body: dict[str, Any], policy: dict[str, Any], for_names: str = DEFAULT_POLICY
+        body: dict[str, Any],
+        policy: dict[str, Any],
+        for_names: str = DEFAULT_POLICY,
+        for_visitors: str = "soft_ucb",
     ) -> dict[str, Any]:
         has_vectors = _arms_form(body.get("arms")) in ("vectors", "named_vectors")
-        is_linear = has_vectors or body.get("context_size") or body.get("factors")
-        kind = policy.get("type", "lints" if is_linear else for_names)
+        kind = "lints" if has_vectors or body.get("factors") else for_names
+        if body.get("context_size") or body.get("vector_size"):
+            kind = for_visitors
+        kind = policy.get("type", for_visitors if has_vectors and body.get("attributes") else kind)
         reward, defaults = body.get("reward"), {"type": kind}
         if kind == "lints" and body.get("factors"):
             # Combinations share their rewards, so each needs little traffic of its own.
@@ -206,8 +217,10 @@ class SessionSpec(StrictModel):
 
     @model_validator(mode="after")
     def _check_whole(self) -> Self:
-        if (self.arms is None) == (self.factors is None):
-            raise refusal("arms: give either arms or factors.")
+        if self.vector_size:
+            self._check_candidates()
+        elif (self.arms is None) == (self.factors is None):
+            raise refusal("arms: give either arms or factors; or for candidates, vector_size.")
         if self.factors is None and (self.model is not None or self.exclude):
             raise refusal(f"{'exclude' if self.exclude else 'model'}: it needs factors.")
         try:
@@ -236,8 +249,8 @@ class SessionSpec(StrictModel):
             raise refusal(f"attributes: OpenFeature's context has a {name} of its own; rename it.")
         if (self.first_context_size or 0) > LONGEST_VECTOR:
             raise refusal(f"context_size and attributes may make {LONGEST_VECTOR} numbers in all.")
-        if lengths and self.context_size:
-            raise refusal("context_size needs arms that are names, not vectors.")
+        if lengths and self.factors and self.context_size:
+            raise refusal("context_size needs arms, not factors.")
         try:
             self.check_arms(np.array(self._vector_lists()).reshape(len(names), -1), len(names))
             self.check_margin(self.margin)
@@ -248,6 +261,17 @@ class SessionSpec(StrictModel):
                 raise refusal(f"{field} names {quoted(arm)}, which is not one of the arms.")
         self.policy.check(self.traits())
         return self
+
+    def _check_candidates(self) -> None:
+        for field in ("arms", "factors", "control", "fallback", "values"):
+            if getattr(self, field) is not None:
+                raise refusal(
+                    f"{field} cannot go with vector_size, where each request has its arms."
+                )
+        if not self.policy.takes_context:
+            raise refusal(f"vector_size cannot be used by policy.type {self.policy.type}.")
+        for name in (name for name, each in self.metrics.items() if each.is_guardrail):
+            raise refusal(no_guardrail(name))
 
     def guardrails_with_no_goal(self) -> list[str]:
         return [name for name, each in self.metrics.items() if each.is_guardrail and not each.goal]
@@ -279,24 +303,27 @@ class SessionSpec(StrictModel):
     def check_arms(self, vectors: Floats, active: int) -> None:
         """Refuse more arms than a session of this kind may have, and unusable vectors."""
         count, length = vectors.shape
-        most, room, kind = MOST_NAMED_ARMS, MOST_ARMS_EVER, "named arms"
+        most, ever, kind = MOST_NAMED_ARMS, MOST_ARMS_EVER, "named arms"
         if length:
-            most, room, kind = MOST_VECTORS, MOST_FEATURES // length, f"vectors of length {length}"
+            most, ever = MOST_VECTORS, min(ever, _MOST_NUMBERS_EVER // length)
+            kind = f"vectors of length {length}"
         elif size := self.first_context_size:
-            room = MOST_CONTEXT_CELLS // (size + 1) ** 2
+            most = min(most, MOST_CONTEXT_CELLS // (size + 1) ** 2)
+            ever = min(ever, _MOST_NUMBERS_EVER // (size + 1) ** 2)
             kind = "these attributes" if self.personalises else f"a context_size of {size}"
-        segments = list(self.attributes.values()).count("category") * (self.max_categories + 2)
+            kind = f"named arms and {kind}"
+        segments = self._most_segments
         if segments * max(min(count, SLOTS) ** 2, count) > MOST_SEGMENT_CELLS:
             raise InvalidInput(
                 f"attributes: up to {segments:,} segments are too many for {count:,} arms; lower "
                 "max_categories, or drop an attribute."
             )
-        if active > min(most, room):
+        if active > most:
             raise InvalidInput(
                 f"arms would number {active:,}, but a session with {kind} may have "
-                f"{min(most, room):,} that are active."
+                f"{most:,} that are active."
             )
-        if count > (ever := min(MOST_ARMS_EVER, _HISTORY * room)):
+        if count > ever:
             raise InvalidInput(
                 f"arms would number {count:,} with the retired ones, but a session with {kind} "
                 f"may have {ever:,} in its life: start another session."
@@ -310,6 +337,15 @@ class SessionSpec(StrictModel):
                 "(counting from 0): give it in smaller units."
             )
 
+    @property
+    def _most_segments(self) -> int:
+        return list(self.attributes.values()).count("category") * (self.max_categories + 2)
+
+    @property
+    def most_candidates(self) -> int:
+        """The names that get figures of their own. Those that are served later are `(other)`."""
+        return min(MOST_VECTORS, MOST_SEGMENT_CELLS // max(self._most_segments, 1))
+
     @cached_property
     def combinations(self) -> Combinations | None:
         return Combinations(self.factors, self.model, self.exclude) if self.factors else None
@@ -322,7 +358,7 @@ class SessionSpec(StrictModel):
     @property
     def personalises(self) -> bool:
         """Whether the attributes are the policy's context."""
-        return bool(self.attributes) and self.policy.takes_context and not self.has_vectors
+        return bool(self.attributes) and self.policy.takes_context and not self.factors
 
     @property
     def first_context_size(self) -> int | None:
@@ -336,9 +372,11 @@ class SessionSpec(StrictModel):
     def most_context_size(self) -> int:
         """The categories that appear after that are segments only."""
         room = math.isqrt(MOST_CONTEXT_CELLS // len(self.arm_names())) - 1
-        return min(room, LONGEST_VECTOR)
+        return LONGEST_VECTOR if self.has_vectors else min(room, LONGEST_VECTOR)
 
     def arm_names(self) -> list[str]:
+        if self.vector_size:
+            return [OTHER_CANDIDATES]
         if self.arms is None:
             return list(self.combinations.names) if self.combinations else []
         if isinstance(self.arms, dict):
@@ -353,7 +391,8 @@ class SessionSpec(StrictModel):
     def traits(self) -> SessionTraits:
         size, family = self.first_context_size, self.reward.family
         return SessionTraits(
-            self.arm_names(), self.has_vectors, size, family, self.alpha, self.combinations
+            *(self.arm_names(), self.has_vectors, size, family, self.alpha, self.combinations),
+            has_candidates=bool(self.vector_size),
         )
 
     def _vector_lists(self) -> list[list[float]]:

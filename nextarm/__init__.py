@@ -1,4 +1,4 @@
-"""Optimal designs, their analysis, and A/B tests, with the fields and the answers of the HTTP API.
+"""Optimal designs, their analysis, A/B tests and bandits, with the fields and answers of HTTP.
 
 >>> import nextarm
 >>> plan = {"factors": {"temp": [150, 175, 200], "flour": ["rye", "wheat"]}, "model": "quadratic"}
@@ -8,9 +8,14 @@
 """
 
 from time import monotonic as _monotonic
+from time import time as _time
 
 from bandit.compare.answer import Comparison
 from bandit.compare.compare import compare
+from bandit.in_process import InProcessSession as _InProcessSession
+from bandit.replays.replay import replay
+from bandit.replays.spec import Replay
+from bandit.session.requests import BatchAnswer, DecisionAnswer, ObservationsAnswer, SessionReport
 from solvers.answers.design import Allocation, Design, Evaluation, Run, SupportArm, TermPower
 from solvers.answers.display import Rows
 from solvers.answers.estimate import (
@@ -30,22 +35,34 @@ design = _calls.design
 evaluate = _calls.evaluate
 estimate = _calls.estimate
 
+
+class Session(_InProcessSession):
+    __doc__ = _InProcessSession.__doc__
+    usual_clock = _time
+
+
 __all__ = [
     "Allocation",
+    "BatchAnswer",
     "CannotFit",
     "Coefficient",
     "Comparison",
     "Compromise",
+    "DecisionAnswer",
     "Design",
     "Estimate",
     "Estimates",
     "Evaluation",
     "InvalidProblem",
+    "ObservationsAnswer",
     "Outlier",
     "Prediction",
     "ProblemTooLarge",
+    "Replay",
     "Rows",
     "Run",
+    "Session",
+    "SessionReport",
     "SupportArm",
     "TermPower",
     "TermTest",
@@ -54,4 +71,5 @@ __all__ = [
     "design",
     "estimate",
     "evaluate",
+    "replay",
 ]

@@ -1,5 +1,6 @@
-"""`nextarm compare`."""
+"""`nextarm compare` and `nextarm replay`, which read what happened elsewhere."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -23,8 +24,24 @@ def compare(
     """Judge an A/B test that ran elsewhere."""
     from app.comparisons import service
 
-    as_json = format == "json"
-    content = offline.run(
-        service.compare, fields, as_json, pool=pool, time_limit=service.TIME_LIMIT
-    )
-    write(content + b"\n", None)
+    _run(service.compare, fields, pool, format, service.TIME_LIMIT)
+
+
+def replay(
+    fields: dict[str, Any],
+    log: Annotated[
+        Path,
+        typer.Argument(metavar="FILE", help="A log of decisions, or a request as JSON."),
+    ],
+    format: Literal["table", "json"] = "table",
+) -> None:
+    """Say what other policies would have earned on a log."""
+    from app.replays import service
+
+    _run(service.replay, fields, log, format, service.TIME_LIMIT)
+
+
+def _run(
+    service: Callable[..., bytes], fields: dict[str, Any], file: Path, format: str, limit: float
+) -> None:
+    write(offline.run(service, fields, format == "json", pool=file, time_limit=limit) + b"\n", None)

@@ -17,7 +17,7 @@ def run() -> None:
     import typer
 
     from app.cli.backup import backup
-    from app.cli.compare import compare
+    from app.cli.compare import compare, replay
     from app.cli.demo import demo
     from app.cli.design import design, evaluate
     from app.cli.estimate import estimate
@@ -37,6 +37,7 @@ def run() -> None:
         (estimate, "solvers.requests.spec:EstimateSpec", "app.designs.service"),
         (evaluate, "solvers.requests.spec:EvaluationSpec", "app.designs.service"),
         (compare, "bandit.compare.spec:ComparisonSpec", "app.comparisons.service"),
+        (replay, "bandit.replays.spec:ReplaySpec", "app.replays.service"),
     ):
         cli.command(command.__name__, help=command.__doc__)(_if_chosen(command, request, service))
     cli.command()(simulate)

@@ -1,5 +1,7 @@
 """Tests that ran elsewhere. A worker parses the body, so FastAPI only documents it."""
 
+from typing import Any
+
 from fastapi import APIRouter, Request, Response
 
 from app.comparisons import service
@@ -13,8 +15,13 @@ from bandit.compare.spec import ComparisonSpec
 
 router = APIRouter(prefix="/v1", tags=["sessions"], responses=documented(413, 415))
 
-_FORMATS: dict[str, Format] = {JSON: "json", CSV: "table", XLSX: "table", FORM: "form"}
+FORMATS: dict[str, Format] = {JSON: "json", CSV: "table", XLSX: "table", FORM: "form"}
 _TOTALS = [{"arm": "old", "count": 9000, "sum": 270}, {"arm": "new", "count": 9100, "sum": 371}]
+
+
+def table_bodies(description: str, example: str) -> dict[str, Any]:
+    """Describe the formats in which a request's `table` may be its body."""
+    return {CSV: csv_of(description, example), XLSX: BINARY, FORM: form_of("table")}
 
 
 @router.post(
@@ -24,18 +31,12 @@ _TOTALS = [{"arm": "old", "count": 9000, "sum": 270}, {"arm": "new", "count": 91
     openapi_extra=describe_request(
         ComparisonSpec,
         {"totals": {"totals": _TOTALS, "split": [1, 1]}},
-        {
-            CSV: csv_of(
-                "A row for each unit, or totals.", "arm,reward\nold,0\nnew,1\nold,1\nnew,1\n"
-            ),
-            XLSX: BINARY,
-            FORM: form_of("table"),
-        },
+        table_bodies("A row for each unit, or totals.", "arm,reward\nold,0\nnew,1\nold,1\nnew,1\n"),
     ),
 )
 async def create_comparison(request: Request) -> Response:
     """Send totals as JSON, or a table with the other fields in the query string."""
     content = await uploads_of(request).submit(
-        request, _FORMATS, service.compare, time_limit=service.TIME_LIMIT
+        request, FORMATS, service.compare, time_limit=service.TIME_LIMIT
     )
     return Response(content, media_type=JSON)

@@ -1,18 +1,21 @@
 """A comparison from its bytes to its answer's. It runs in a worker."""
 
 from functools import partial
+from typing import Any
 
 from app.designs.submissions import Submission, read_body
 from app.errors import InvalidRequest
 from app.formats.files import file_pieces
 from bandit.compare.compare import compare_arms
-from bandit.compare.spec import ComparisonSpec, Pieces
+from bandit.compare.spec import ComparisonSpec
+from bandit.log_fields import Pieces
 from solvers.validation import validated
 
 TIME_LIMIT = 1800
 
 
-def compare(submission: Submission, as_json: bool = True) -> bytes:
+def table_fields(submission: Submission) -> dict[str, Any]:
+    """Return the fields of a request whose one file is its `table`."""
     fields, files = read_body(submission)
     for name in fields.keys() & submission.options.keys():
         raise InvalidRequest(f"{name}: it is given both in the body and in the query.")
@@ -21,5 +24,9 @@ def compare(submission: Submission, as_json: bool = True) -> bytes:
         if name not in ("table", "arms") or len(files) > 1:
             raise InvalidRequest(f"{name[:80]}: only table may be a file.")
         fields["table"] = Pieces(partial(file_pieces, file, "table", fields.get("worksheet")))
-    answer = compare_arms(validated(ComparisonSpec.model_validate, fields))
+    return fields
+
+
+def compare(submission: Submission, as_json: bool = True) -> bytes:
+    answer = compare_arms(validated(ComparisonSpec.model_validate, table_fields(submission)))
     return (answer.model_dump_json() if as_json else str(answer)).encode()

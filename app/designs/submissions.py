@@ -87,8 +87,9 @@ def _types_of_field(name: str) -> set[Any]:
     if found is None:
         # Imported late, since a design's start would otherwise wait for it.
         from bandit.compare.spec import ComparisonSpec
+        from bandit.replays.spec import ReplaySpec
 
-        found = ComparisonSpec.model_fields.get(name)
+        found = ComparisonSpec.model_fields.get(name) or ReplaySpec.model_fields.get(name)
     return value_types(found.annotation) if found else set()
 
 

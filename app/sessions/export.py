@@ -3,22 +3,26 @@
 import csv
 import io
 import json
+from collections import deque
 from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+import orjson
 from sqlalchemy import Connection
 
 from app.sessions.upkeep import when_caught_up
 from app.store.operation import Locked, Operation, no_such_session
 from app.store.rows import read_decisions
 from app.store.store import Store
+from bandit.arms.arm_set import MOST_COMPARED_ARMS, Arms
 from bandit.arms.choice import Propensities
-from bandit.inference.slots import MOST_COMPARED_ARMS
 from bandit.outcomes.outcome import REWARD
 from bandit.session.log import Answer, Decision, Reply
+from solvers.numerics.arrays import Floats
 from solvers.tables.escaping import escape_cell
 
 _ROWS_PER_PAGE = 500
@@ -46,6 +50,41 @@ class _Column(NamedTuple):
         return None if value is None else max(value, self.least)
 
 
+class _Offers:
+    """The arms that each decision could have had. It must be shown the decisions in order."""
+
+    def __init__(self, arms: Arms) -> None:
+        self._names, (first, switches) = list(arms.names), arms.switches()
+        self._active, self._switches = set(range(first)), deque(switches)
+        self._active_names: list[str] | None = None
+        self._latest: list[str] = []
+        self._taken, self._cell = "", ""
+
+    def cell(self, decision: Decision) -> str:
+        """Return their names as JSON, or nothing if they are all that the session has had."""
+        choice = decision.choice
+        if (offered := self._offered(decision)) is not self._latest:
+            is_all = not choice.candidate and len(offered) == len(self._names)
+            self._latest, self._cell = offered, "" if is_all else orjson.dumps(offered).decode()
+        self._taken = choice.candidate[0] if choice.candidate else self._names[choice.arm]
+        return self._cell
+
+    def _offered(self, decision: Decision) -> list[str]:
+        choice, offered = decision.choice, decision.offered
+        if choice.slot > 1:
+            return [name for name in self._latest if name != self._taken]
+        if isinstance(offered, list):
+            return offered or self._latest
+        if offered is not None or choice.propensities:
+            arms = choice.propensities.arms if offered is None and choice.propensities else offered
+            return [self._names[arm] for arm in np.asarray(arms).tolist()]
+        while self._switches and self._switches[0][0] <= choice.serial:
+            self._active ^= {self._switches.popleft()[1]}
+            self._active_names = None
+        self._active_names = self._active_names or [self._names[at] for at in sorted(self._active)]
+        return self._active_names
+
+
 @dataclass(frozen=True)
 class _Export:
     """The session as it stood when the export began. Later decisions are not in it."""
@@ -53,10 +92,13 @@ class _Export:
     name: str
     session_id: int
     made: int
-    arms: Sequence[str]
+    arms: Sequence[str]  # none in a session of candidates
     context_size: int
     attributes: Sequence[str]
     outcomes: Sequence[_Column]
+    has_slots: bool
+    vectors: Floats  # by arm. In a session of candidates, only their width counts
+    offers: "_Offers | None"  # unless every decision could have had every arm
 
     @property
     def _has_more_arms(self) -> bool:
@@ -69,6 +111,9 @@ class _Export:
         contexts = [f"context_{i}" for i in range(self.context_size)]
         own = [f"attribute_{name}" for name in self.attributes]
         own += [f"metric_{name}" for name, *_ in self.outcomes[1:]]
+        own += ["slot"] if self.has_slots else []
+        own += ["eligible"] if self.offers else []
+        own += [f"vector_{i}" for i in range(self.vectors.shape[1])]
         return _as_csv([first + shares + contexts + own + ["split"] * self._has_more_arms])
 
     def page(self, connection: Connection, first: int) -> bytes:
@@ -89,12 +134,16 @@ class _Export:
         reward, *metrics = (
             column.value(decision, decision.answers[at]) for at, column in enumerate(self.outcomes)
         )
+        name, vector = choice.candidate or (
+            self.arms[choice.arm],
+            self.vectors[choice.arm].tobytes(),
+        )
         traits = map((decision.traits or {}).get, self.attributes)
         return [
             decision.id,
             datetime.fromtimestamp(decision.time, UTC).isoformat(timespec="milliseconds"),
             None if decision.unit is None else escape_cell(decision.unit),
-            escape_cell(self.arms[choice.arm]),
+            escape_cell(name),
             choice.probability,
             reward,
             self._status(answer, is_counted),
@@ -107,6 +156,9 @@ class _Export:
             ),
             *(escape_cell(each) if isinstance(each, str) else each for each in traits),
             *metrics,
+            *([choice.slot or None] if self.has_slots else []),
+            *([self.offers.cell(decision)] if self.offers else []),
+            *np.frombuffer(vector).tolist(),
             *([self._whole_split(choice.propensities)] if self._has_more_arms else []),
         ]
 
@@ -135,17 +187,22 @@ async def export_log(store: Store, name: str) -> AsyncIterator[bytes]:
 
     def begin(locked: Locked) -> _Export:
         session, experiment = locked.session, locked.session.experiment
+        arms = experiment.arms
+        vectors = np.zeros((0, arms.vector_size)) if arms.are_candidates else arms.vectors
         return _Export(
             name,
             locked.id,
             experiment.decisions,
-            list(experiment.names),
+            [] if arms.are_candidates else list(arms.names),
             session.spec.context_size or 0,
             list(session.spec.attributes),
             [
                 _Column(each.name, each.first, each.counted, each.spec.default, each.family.low)
                 for each in experiment.outcomes
             ],
+            experiment.has_slots,
+            vectors[:, :0] if session.spec.factors else vectors,
+            _Offers(arms) if experiment.has_narrowed or arms.switches()[1] else None,
         )
 
     export = await when_caught_up(store.writer, Operation(name, begin))

@@ -11,7 +11,6 @@ from fastapi import Response
 from pydantic_core import to_json
 
 from app.errors import Unavailable
-from app.sessions import views
 from app.sessions.planning import Planner
 from app.sessions.schemas import ArmsPage, ArmsQuery, Snapshot
 from app.sessions.upkeep import when_caught_up
@@ -21,6 +20,7 @@ from app.store.store import Store
 from app.web.pieces import json_list, json_model, json_object, response_from
 from bandit.models.plans import PlanRequest
 from bandit.records import Record, copied
+from bandit.session.requests import session_report
 from bandit.session.session import Session
 from bandit.spec import SessionSpec
 from solvers.errors import SolverError
@@ -59,7 +59,7 @@ class Reading:
 
     async def report(self, name: str, status: int = 200) -> Response:
         def parts(copy: _Copy) -> Iterator[bytes]:
-            yield from json_model(views.report(name, copy.session(), copy.now), "arms")
+            yield from json_model(session_report(copy.session(), copy.now), "arms")
 
         async with self._room:
             if (request := (copy := await self._copy(name)).plan_request) is None:
@@ -113,6 +113,7 @@ def _history(copy: _Copy, earlier: list[dict[str, Any]]) -> Iterator[bytes]:
     if latest and earlier:
         latest["time"] = max(latest["time"], earlier[-1]["time"])
     arms = history.arms_in(latest) if latest else experiment.arms.live.tolist()
+    arms = [] if experiment.arms.are_candidates else arms
     snapshots = (
         to_json(Snapshot(**history.narrowed(each, arms, experiment.settings.control)))
         for each in filter(None, [*earlier, latest])

@@ -13,17 +13,16 @@ from app.sessions.schemas import (
     ArmsPage,
     ArmsQuery,
     History,
-    NewArm,
     NewSession,
     PageQuery,
     SessionPage,
-    SessionReport,
 )
 from app.sessions.service import Sessions
 from app.web.json_route import JsonRoute, LargeJsonRoute
 from app.web.problems import documented
 from bandit.report.schema import SegmentsReport
 from bandit.session.changes import SessionChange
+from bandit.session.requests import NewArm, SessionReport
 
 router = APIRouter(
     prefix="/v1/sessions",

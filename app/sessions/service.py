@@ -10,7 +10,6 @@ from pydantic import ValidationError
 
 from app.errors import Conflict, InvalidRequest, NotFound
 from app.sessions.schemas import (
-    NewArm,
     NewSession,
     SessionPage,
 )
@@ -19,13 +18,15 @@ from app.store import catalog
 from app.store.catalog import StoredSpec
 from app.store.migrations.defaults import policy_as_of
 from app.store.operation import Locked, Operation, no_such_session
-from app.store.state import STATE_FORMAT, first_state_bytes, read_spec
+from app.store.state import first_state_bytes, read_spec
 from app.store.store import Store
 from app.yielding import give_way
 from bandit.errors import InvalidInput, UnknownArm
+from bandit.records import STATE_FORMAT
 from bandit.report.build import check_report_size
 from bandit.rewards.spec import goal_needed
 from bandit.session.changes import SessionChange
+from bandit.session.requests import NewArm
 from bandit.spec import SessionSpec
 from solvers.quoting import quoted
 

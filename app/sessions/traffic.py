@@ -1,23 +1,19 @@
 """The two calls that a backend makes all day: asking for arms, and sending observations."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
 
 from prometheus_client import Counter
 
 from app.sessions.planning import Planner
 from app.sessions.upkeep import when_caught_up
-from app.sessions.views import waiting_on
-from app.store.operation import Locked, Operation
+from app.store.operation import Locked, Operation, no_such_session
 from app.store.state import PlanNeeded
 from app.store.store import Store
-from bandit.experiment import Experiment
+from bandit.session.history import CheckedHistory, Recipient
 from bandit.session.intake import Mentions
-from bandit.session.log import Decision, NotEnrolled
 from bandit.session.observation import Observation
+from bandit.session.requests import Json, observe, served
 from bandit.session.session import Ask, Session
-
-Json = dict[str, Any]
 
 _SERVED = Counter("nextarm_decisions_served", "Arms served, a returning unit's included.")
 _OBSERVED = Counter("nextarm_observations", "Observations received.")
@@ -42,13 +38,13 @@ class Traffic:
                 adapt(locked.session)
             experiment, is_sticky = locked.session.experiment, locked.session.spec.sticky
             return [
-                _served(experiment, each)
+                served(experiment, each, as_text=True)
                 for each in locked.session.serve(locked.now, asks, locked.token)
             ]
 
         units, count = (
             [ask.unit for ask in asks if ask.unit is not None],
-            sum(ask.count for ask in asks),
+            sum(ask.size for ask in asks),
         )
         operation = Operation(
             name, action, Mentions(units=units), count, lambda: is_sticky and len(units) == count
@@ -62,16 +58,13 @@ class Traffic:
                 _SERVED.inc(count)
                 return answer
 
-    async def observe(self, name: str, items: Sequence[Observation]) -> Json:
+    async def observe(self, name: str, items: list[Observation]) -> Json:
         mentions, is_sticky = Mentions.of(items), False
 
         def action(locked: Locked) -> Json:
             nonlocal is_sticky
-            results, is_sticky = locked.session.tell(locked.now, items), locked.session.spec.sticky
-            return {
-                "results": [{"status": status, "counted": counted} for status, counted in results],
-                "waiting_on": waiting_on(locked.session.ledger),
-            }
+            is_sticky = locked.session.spec.sticky
+            return observe(locked.session, locked.now, items)
 
         def is_repeatable() -> bool:
             return all(item.id or item.decision or (item.unit and is_sticky) for item in items)
@@ -81,17 +74,24 @@ class Traffic:
         _OBSERVED.inc(len(items))
         return answer
 
+    async def observe_table(
+        self, name: str, read: Callable[[Recipient], Awaitable[CheckedHistory]]
+    ) -> Json:
+        """`read` turns the request's body into a table for this session, with nothing locked."""
 
-def _served(experiment: Experiment, made: Decision | NotEnrolled) -> Json:
-    answer: Json
-    if isinstance(made, NotEnrolled):
-        arm = made.arm
-        answer = {"decision": None, "arm": experiment.names[arm]}
-    else:
-        arm, probability = made.choice[:2]
-        answer = {"decision": made.id, "arm": experiment.names[arm], "probability": probability}
-    if experiment.payloads:
-        answer["value"] = experiment.payloads.text(arm)
-    if combinations := experiment.spec.combinations:
-        answer["settings"] = combinations.settings[arm]
-    return answer
+        def describe(locked: Locked) -> tuple[int, Recipient]:
+            return locked.id, Recipient.of(locked.session.experiment)
+
+        session_id, recipient = await self._writer.submit(Operation(name, describe))
+        table = await read(recipient)
+
+        def action(locked: Locked) -> Json:
+            if locked.id != session_id:
+                raise no_such_session(name)  # it was deleted, and made anew
+            return observe(locked.session, locked.now, table)
+
+        size = len(table.rows)
+        operation = Operation(name, action, size=size, is_repeatable=lambda: bool(table.id))
+        answer = await when_caught_up(self._writer, operation)
+        _OBSERVED.inc(size)
+        return answer

@@ -1,13 +1,24 @@
 """The routes that a backend calls on every page view. The client key may call these."""
 
+from collections.abc import Awaitable
 from functools import partial
 from typing import Annotated
 
 import orjson
 from fastapi import APIRouter, Body, Request, Response
+from pydantic import TypeAdapter
 
+from app.comparisons.routes import FORMATS, table_bodies
+from app.sessions import history_tables
 from app.sessions.paths import SessionName
-from app.sessions.schemas import (
+from app.sessions.traffic import Traffic
+from app.web.json_route import DirectJsonRoute, Handler
+from app.web.pieces import JSON, PIECE_BYTES, json_list, json_object, response_from
+from app.web.problems import documented
+from app.web.unparsed import query_options
+from app.web.uploads import is_table, uploads_of
+from bandit.session.history import CheckedHistory, HistorySpec, Recipient
+from bandit.session.requests import (
     BatchAnswer,
     BatchRequest,
     DecisionAnswer,
@@ -15,10 +26,7 @@ from app.sessions.schemas import (
     Observations,
     ObservationsAnswer,
 )
-from app.sessions.traffic import Traffic
-from app.web.json_route import DirectJsonRoute
-from app.web.pieces import JSON, PIECE_BYTES, json_list, json_object, response_from
-from app.web.problems import documented
+from solvers.validation import validated
 
 router = APIRouter(
     prefix="/v1/sessions/{name}",
@@ -27,6 +35,7 @@ router = APIRouter(
     responses=documented(404, 409, 413, 415, 504),
 )
 
+_NAME: TypeAdapter[str] = TypeAdapter(SessionName)
 _SETTINGS = 200  # bytes, about: an arm's name holds them too
 
 
@@ -51,7 +60,7 @@ async def next_arm(
     ],
 ) -> Response:
     """The decision is stored before it is sent. With a `unit`, a retry is safe."""
-    decisions = await _traffic(request).decide(name, [body.ask(unit=body.unit)])
+    decisions = await _traffic(request).decide(name, [body.ask()])
     return _json(decisions[0])
 
 
@@ -71,11 +80,44 @@ async def batch(
     return await response_from(json_object([("decisions", json_list(map(_dumps, decisions)))]))
 
 
-@router.post("/observations", summary="Send rewards", response_model=ObservationsAnswer)
+class _JsonOrTableRoute(DirectJsonRoute):
+    def get_route_handler(self) -> Handler:
+        as_json = super().get_route_handler()
+        return lambda request: _observe_table(request) if is_table(request) else as_json(request)
+
+
+async def _observe_table(request: Request) -> Response:
+    def read(recipient: Recipient) -> Awaitable[CheckedHistory]:
+        limit = history_tables.TIME_LIMIT
+        return uploads_of(request).submit(
+            request, FORMATS, history_tables.read, recipient, time_limit=limit
+        )
+
+    name = validated(_NAME.validate_python, request.path_params["name"], "name")
+    return _json(await _traffic(request).observe_table(name, read))
+
+
 async def observations(
     request: Request,
     name: SessionName,
     body: Annotated[Observations, Body(examples=[{"unit": "visitor-7", "reward": 1}])],
 ) -> Response:
-    """One observation or a list. Each gets its own status; a malformed one refuses them all."""
+    """One observation or a list. Each gets its own status; a malformed one refuses them all.
+
+    A table of pulls from outside starts a session from history. Its fields go in the query.
+    """
     return _json(await _traffic(request).observe(name, body if isinstance(body, list) else [body]))
+
+
+router.add_api_route(
+    "/observations",
+    observations,
+    methods=["POST"],
+    summary="Send rewards",
+    response_model=ObservationsAnswer,
+    route_class_override=_JsonOrTableRoute,
+    openapi_extra={
+        "requestBody": {"content": table_bodies("A row for each pull.", "arm,reward\na,1\nb,0\n")},
+        "parameters": [each for each in query_options(HistorySpec) if each["name"] != "table"],
+    },
+)

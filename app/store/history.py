@@ -11,11 +11,11 @@ import numpy as np
 from sqlalchemy import Connection, select
 
 from app.store.bulk import Writes, bulk_insert
-from app.store.packing import pack, unpack
 from app.store.state import StoredSession
 from app.store.tables import number_key, snapshots
+from bandit.arms.arm_set import MOST_COMPARED_ARMS
 from bandit.inference.contrast import Contrast, Interval
-from bandit.inference.slots import MOST_COMPARED_ARMS
+from bandit.packing import pack, unpack
 from bandit.report.figures import effects
 from bandit.session.session import Session
 
@@ -29,7 +29,7 @@ _ADD = bulk_insert(snapshots, ("key", "snapshot"))
 def snapshot_of(session: Session, now: float, has_lifts: bool = True) -> dict[str, Any] | None:
     """Of all arms; or, once they are too many, of the active ones, which it then lists."""
     arms = session.experiment.arms
-    if len(arms.live) > MOST_COMPARED_ARMS:
+    if not arms.are_few:
         return None
     is_whole = len(arms) <= MOST_COMPARED_ARMS
     among = np.arange(len(arms)) if is_whole else arms.live

@@ -20,16 +20,23 @@ ANSWER_COLUMNS = ("answer", "reward", "inherited", "reopened", "parts", "exclude
 PERSONAL_COLUMNS = ("unit", "context", "mark", "visitor")
 COLUMNS = (
     *("key", "token", "time", "arm", "probability", "even_share", "offered", "propensities"),
-    *("concluded", "previous", "by_eligible", *PERSONAL_COLUMNS, *ANSWER_COLUMNS),
+    *("concluded", "previous", "by_eligible", "offer", *PERSONAL_COLUMNS, *ANSWER_COLUMNS),
 )
 
 
 def to_row(session: int, decision: Decision) -> tuple[Any, ...]:
-    arm, probability, even_share, split, *_, concluded, serial, time = decision.choice
+    arm, probability, even_share, split, *_, slot, candidate, _, concluded, serial, time = (
+        decision.choice
+    )
+    offered = decision.offered
+    if isinstance(offered, np.ndarray):
+        offered = offered.astype("<i4").tobytes()  # type: ignore[assignment]
+    has_offer = slot or offered is not None
     return (
         *(number_key(session, serial + 1), decision.token, time),
         *(arm, probability, even_share, *(_pack_split(split) if split else (None, None))),
         *(concluded, decision.previous, decision.by_eligible),
+        msgpack.packb((slot, candidate, offered)) if has_offer else None,
         *(*personal_part(session, decision), *answer_of(decision)),
     )
 
@@ -64,16 +71,20 @@ def _fields(answer: Answer) -> tuple[Any, ...]:
 def from_row(row: Sequence[Any]) -> tuple[int, Decision]:
     """The session's id, and the decision."""
     key, token, time, arm, probability, even_share, offered, propensities, concluded = row[:9]
-    previous, by_eligible, unit, context, mark, visitor = row[9:15]
-    reply, reward, inherited, reopened, parts, excluded, metrics = row[15:]
+    previous, by_eligible, offer, unit, context, mark, visitor = row[9:16]
+    reply, reward, inherited, reopened, parts, excluded, metrics = row[16:]
     session, number = split_number_key(key)
     split = _unpack_split(offered, propensities) if propensities else None
     traits, *known = msgpack.unpackb(visitor, use_list=False) if visitor else (None,)
     segments, numbers = (*known, (), ())[:2]  # a row of format 2 has no numbers
     drawn = arm, probability, even_share, split
-    choice = Choice(*drawn, context, segments, numbers, mark, bool(concluded), number - 1, time)
+    slot, candidate, listed = msgpack.unpackb(offer) if offer else (0, None, None)
+    if isinstance(listed, bytes):
+        listed = np.frombuffer(listed, "<i4").astype(np.int64)
+    setting = context, segments, numbers, slot, candidate and tuple(candidate)
+    choice = Choice(*drawn, *setting, mark, bool(concluded), number - 1, time)
     unit = None if unit is None else unit_in(unit)
-    decision = Decision(token, unit, choice, traits, previous, bool(by_eligible))
+    decision = Decision(token, unit, choice, traits, previous, bool(by_eligible), listed)
     own = Answer(_REPLIES[reply], reward, bool(inherited), reopened, parts, bool(excluded))
     decision.answers[REWARD] = own
     for metric, reply, *rest in msgpack.unpackb(metrics) if metrics else ():

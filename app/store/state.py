@@ -18,16 +18,14 @@ from app.errors import Unavailable
 from app.store.bulk import Rows, Writes, bulk_delete, bulk_insert, bulk_update, write_all
 from app.store.log import Logs, Recent, SessionLog
 from app.store.migrations import format_1, format_2
-from app.store.packing import pack, unpack, unpack_each
 from app.store.tables import number_key, sessions, specs, states
 from app.yielding import give_way
 from bandit.models.plans import PlanRequest, PullPlan
-from bandit.session.replay import replay
+from bandit.packing import pack, unpack, unpack_each
+from bandit.records import STATE_FORMAT
+from bandit.session.recovery import replay
 from bandit.session.session import Session
 from bandit.spec import SessionSpec
-
-# A new format comes with a migration, so that older servers refuse to start.
-STATE_FORMAT = 3
 
 _LONGEST_TAIL = 768
 # The journal may take as many bytes as the record, and a unit of work for each so many of them.

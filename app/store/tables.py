@@ -90,6 +90,8 @@ decisions = Table(
     # As MessagePack: the visitor's attributes, segments and numbers; and each metric's answer.
     Column("visitor", LargeBinary),
     Column("metrics", LargeBinary),
+    # As MessagePack, if there is any: the slot, the candidate, and what the request offered.
+    Column("offer", LargeBinary),
     Index(
         "ix_decisions_unit",
         "unit",

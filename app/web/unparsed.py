@@ -36,8 +36,14 @@ def describe_request(
             "required": True,
             "content": {"application/json": json_body, **other_formats},
         },
-        "parameters": [_option(name, field) for name, field in schema["properties"].items()],
+        "parameters": query_options(model),
     }
+
+
+def query_options(model: type[BaseModel]) -> list[dict[str, Any]]:
+    """Describe each of a model's fields as an option in the query."""
+    fields = model.model_json_schema()["properties"]
+    return [_option(name, field) for name, field in fields.items()]
 
 
 def _option(name: str, field: dict[str, Any]) -> dict[str, Any]:

@@ -32,6 +32,11 @@ _SYNONYMS = {
     ),
     "application/vnd.oasis.opendocument.spreadsheet": xlsx.MEDIA_TYPE,
 }
+_TABLE_TYPES = tuple(
+    kind.encode()
+    for kind in ("text/csv", xlsx.MEDIA_TYPE, "multipart/form-data", *_SYNONYMS)
+    if kind not in _UNSTATED
+)
 
 
 class Uploads:
@@ -95,6 +100,14 @@ class Uploads:
             self._count -= 1
             self._bytes -= size
             spool.discard()
+
+
+def is_table(request: Request) -> bool:
+    """Whether a request says that its body is a table, or a form that holds one."""
+    for name, value in request.scope["headers"]:
+        if name == b"content-type":
+            return value.lstrip().lower().startswith(_TABLE_TYPES)
+    return False
 
 
 def uploads_of(request: Request) -> Uploads:

@@ -7,6 +7,10 @@ from bandit.records import Record, Recorded, Stored
 from solvers.numerics.arrays import Flags, Floats, Ints
 from solvers.quoting import quoted
 
+MOST_COMPARED_ARMS = 50  # that are active
+OTHER_CANDIDATES = "(other)"
+"""The first arm of a session of candidates. It has the sums of the names that found no room."""
+
 
 class Arms(Recorded):
     """Arms are indices that never change: a retired arm keeps its place and its history."""
@@ -15,14 +19,17 @@ class Arms(Recorded):
     pulls: Stored[Ints]
     pending: Stored[Ints]  # pulls whose rewards are not counted yet
     _added_names: Stored[bytes]  # a line each, so that a record need not list them anew
+    _switches: Stored[bytes]  # int64 pairs: the decisions so far, and an arm that came or went
 
-    def __init__(self, names: list[str], vectors: Floats) -> None:
-        self.names = names
+    def __init__(self, names: list[str], vectors: Floats, candidate_size: int = 0) -> None:
+        """With a `candidate_size`, arms come with each request, and so do their vectors."""
+        self.names, self.are_candidates = names, candidate_size > 0
+        self.vector_size = candidate_size or vectors.shape[1]
         self.vectors = vectors  # of length 0 for arms that are only names
         self.retired, self.pulls, self.pending = np.zeros((3, len(names)), dtype=np.int64)
         self.index = {name: arm for arm, name in enumerate(names)}
         self._original_size = len(names)
-        self._added_names = b""
+        self._added_names = self._switches = b""
         self._find_active()
 
     def __len__(self) -> int:
@@ -57,6 +64,8 @@ class Arms(Recorded):
         self.vectors = np.vstack([self.vectors, vector])
         self.retired = np.append(self.retired, 0)
         self.pulls, self.pending = np.append(self.pulls, 0), np.append(self.pending, 0)
+        if not self.are_candidates:
+            self.note_switch(len(self) - 1)
         self._find_active()
 
     def _add_name(self, name: str) -> None:
@@ -65,8 +74,20 @@ class Arms(Recorded):
 
     def set_active(self, arm: int, active: bool) -> None:
         self.retired[arm] = 0 if active else self.retired.max() + 1
+        self.note_switch(arm)
         self._find_active()
+
+    def note_switch(self, arm: int, decisions: int | None = None) -> None:
+        """Note that an arm came or went, by default after all the decisions so far."""
+        when = self.pulls.sum() if decisions is None else decisions
+        self._switches += np.array([when, arm], "<i8").tobytes()
+
+    def switches(self) -> tuple[int, list[list[int]]]:
+        """Return how many arms were active at first; then when each came or went, in order."""
+        return self._original_size, np.frombuffer(self._switches, "<i8").reshape(-1, 2).tolist()
 
     def _find_active(self) -> None:
         self.active: Flags = self.retired == 0
         self.live: Ints = np.flatnonzero(self.active)  # the active arms, ascending
+        self.are_few = len(self.live) <= MOST_COMPARED_ARMS and not self.are_candidates
+        """Whether they can be compared pair by pair."""

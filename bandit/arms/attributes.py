@@ -1,7 +1,7 @@
 """What is known of a visitor, by name: categories, which are the segments, and numbers."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -67,16 +67,25 @@ class Attributes(Recorded):
     def segments_of(self, traits: Traits) -> tuple[int, ...]:
         """One for each categorical attribute. A category is taken on while there is room."""
         found = []
-        for name, known in self._known.items():
-            category = str(traits.get(name, MISSING))
-            if category not in known:
-                if category != MISSING and self._is_full(name):
-                    category = OTHER
-                if category not in known:
-                    self._take_on(name, category)
-            found.append(known[category])
+        for name in self._known:
+            found.append(self._segment(name, str(traits.get(name, MISSING))))
             self._visitors[found[-1]] += 1
         return tuple(found)
+
+    def segments_of_many(self, name: str, categories: Sequence[str], counts: Ints) -> Ints:
+        """Return the segment of each of an attribute's categories, which so many visitors had."""
+        segments = np.array([self._segment(name, each or MISSING) for each in categories], int)
+        np.add.at(self._visitors, segments, counts)
+        return segments
+
+    def _segment(self, name: str, category: str) -> int:
+        known = self._known[name]
+        if category not in known:
+            if category != MISSING and self._is_full(name):
+                category = OTHER
+            if category not in known:
+                self._take_on(name, category)
+        return known[category]
 
     def numbers_of(self, traits: Traits) -> tuple[float | None, ...]:
         """Return the value of each attribute that is a number, or None where it is missing."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bandit.arms.offer import Candidate, Setting
 from bandit.rewards.totals import Totals
 from solvers.numerics.arrays import Floats, Ints
 
@@ -81,6 +82,8 @@ class Choice(NamedTuple):
     context: bytes | None = None  # little-endian float64
     segments: tuple[int, ...] = ()  # the visitor's, one for each categorical attribute
     numbers: tuple[float | None, ...] = ()  # and one for each attribute that is a number
+    slot: int = 0  # from 1, or 0 if the request had no slots
+    candidate: Candidate | None = None  # in a session whose arms come with each request
     mark: int = 0  # tells the policy's model which of its plans the decision belongs to
     concluded: bool = False  # it was made after the conclusion, and so changes no estimate
     serial: int = 0  # the decisions that were made before it
@@ -92,6 +95,10 @@ class Choice(NamedTuple):
     @property
     def features(self) -> Floats | None:
         return None if self.context is None else np.frombuffer(self.context, "<f8")
+
+    @property
+    def setting(self) -> Setting:
+        return Setting(self.features, self.slot, self.candidate)
 
 
 Settled = tuple[Choice, float | None]

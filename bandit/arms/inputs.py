@@ -31,12 +31,12 @@ def check_name(name: str) -> None:
 
 
 def as_context(context: Numbers | None, size: int | None) -> Floats | None:
-    return _as_features(context, size, "context", "the session has no context_size")
+    return as_features(context, size, "context", "the session has no context_size")
 
 
 def as_vector(vector: Numbers | None, vectors: Floats) -> Floats:
     """A further arm for these vectors, which have length 0 if the arms are names."""
-    features = _as_features(
+    features = as_features(
         vector, vectors.shape[1] or None, "vector", "the session's arms are names"
     )
     return np.zeros(0) if features is None else without_dust(features)
@@ -47,9 +47,7 @@ def without_dust(vectors: Floats) -> Floats:
     return np.where(np.abs(vectors) < 1e-90, 0.0, vectors)
 
 
-def _as_features(
-    given: Numbers | None, size: int | None, field: str, why_not: str
-) -> Floats | None:
+def as_features(given: Numbers | None, size: int | None, field: str, why_not: str) -> Floats | None:
     if size is None:
         if given is not None:
             raise InvalidInput(f"{field} cannot be used, as {why_not}.")

@@ -11,22 +11,22 @@ from scipy.special import chdtrc
 from bandit.compare import inputs
 from bandit.compare.answer import ComparedArm, ComparedResponse, Comparison, SampleRatio
 from bandit.compare.judge import SampleJudge
-from bandit.compare.replay import Replay, is_log
+from bandit.compare.own_log import OwnLog, is_log
 from bandit.compare.sample import Sample
 from bandit.compare.scores import Finding, Score, sample_figures
 from bandit.compare.sentences import Wording
-from bandit.compare.spec import ComparisonSpec, Pieces
+from bandit.compare.spec import ComparisonSpec
 from bandit.errors import InvalidInput
+from bandit.log_fields import as_field, missing_notes
 from bandit.policies.uniform import fault_in_split
 from bandit.report.phrases import percent
 from bandit.report.schema import Advice
 from solvers.answers.display import Rows
 from solvers.errors import InvalidProblem
 from solvers.quoting import listed, quoted
-from solvers.requests.python_values import plain
 from solvers.tables.ab_tests.finished_test import FinishedTest, Response
 from solvers.tables.dataset import Column
-from solvers.tables.frames import frame_pieces, is_frame
+from solvers.tables.frames import is_frame
 from solvers.tables.headings import loose
 from solvers.tables.roles import Questions
 from solvers.validation import validated
@@ -40,12 +40,10 @@ def compare(results: object = None, /, **fields: Any) -> Comparison:
 
     >>> compare(frame, arm="variant", response="bought").verdict
     """
-    given = {name: value if is_frame(value) else plain(value) for name, value in fields.items()}
+    given = {name: as_field(value) for name, value in fields.items()}
     if results is not None:
         is_table = is_frame(results) or isinstance(results, str)
-        given |= {"table": results} if is_table else {"totals": plain(results)}
-    if is_frame(frame := given.get("table")):
-        given["table"] = Pieces(lambda: frame_pieces(frame, "table"))
+        given["table" if is_table else "totals"] = as_field(results)
     if isinstance(given.get("control"), int):  # as a frame's arms may be 0 or False
         given["control"] = str(given["control"])
     try:
@@ -61,7 +59,7 @@ def compare_arms(spec: ComparisonSpec) -> Comparison:
     if not is_log(first):
         test = inputs.read_table(spec, chain([first], pieces))
         return _of_test(_with_named_split(spec, test.names), test)
-    log = Replay(spec, first)
+    log = OwnLog(spec, first)
     if isinstance(spec.split, list) and len(spec.split) == len(log.names):
         spec = spec.model_copy(update={"split": dict(zip(log.names, spec.split, strict=True))})
     if log.is_plain_table:
@@ -95,7 +93,7 @@ def _of_test(spec: ComparisonSpec, test: FinishedTest) -> Comparison:
 
     questions = Questions("table")
     for response in responses:
-        notes += inputs.missing_notes(spec, response)
+        notes += missing_notes(spec.missing, response.column.name, response.sums)
         scores.append(score(response, dataset.one("period")))
     for column in test.perhaps_periods[:_MOST_TRIED_PERIODS]:
         if any(map(_disagree, scores, (score(response, column) for response in responses))):

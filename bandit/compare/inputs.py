@@ -1,42 +1,30 @@
 """A request's totals or table as a finished test, and what type each of its responses has."""
 
-import io
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from bandit import log_fields
+from bandit.arms.arm_set import MOST_COMPARED_ARMS
 from bandit.arms.inputs import check_name
 from bandit.compare.spec import COLUMN_FIELDS, ArmTotals, ComparisonSpec
 from bandit.errors import InvalidInput
-from bandit.inference.slots import MOST_COMPARED_ARMS
 from bandit.rewards.families import Binary, RewardFamily
 from bandit.rewards.spec import RewardSpec, RewardType
 from solvers.numerics.arrays import Floats
 from solvers.quoting import quoted
 from solvers.tables.ab_tests.finished_test import Asked, FinishedTest, Response
 from solvers.tables.ab_tests.reading import read_test
-from solvers.tables.csv_text import csv_pieces
 from solvers.tables.dataset import Column, Dataset, Places
 from solvers.tables.headings import loose
 from solvers.tables.table import Table
 
-_MOST_MISSING = 0.2
-
 
 def tables(spec: ComparisonSpec) -> Iterator[Table]:
     """Yield the request's table a piece at a time."""
-    given, table = spec.table, None
-    assert given is not None
-    pieces = (
-        csv_pieces(io.BytesIO(given.encode(errors="replace")), "table")
-        if isinstance(given, str)
-        else given.read()
-    )
-    for cells in pieces:
-        table = Table(cells, "table", True, spec.decimal, [spec.arm, *spec.responses], above=table)
-        if len(table):
-            yield table
+    assert spec.table is not None
+    return log_fields.tables(spec.table, spec.decimal, [spec.arm, *spec.responses])
 
 
 def read_table(spec: ComparisonSpec, pieces: Iterable[Table]) -> FinishedTest:
@@ -126,15 +114,3 @@ def as_counted(test: FinishedTest, response: Response, family: RewardFamily) -> 
     return (
         response if response.counts is not None else replace(response, sums=family.clip_each(sums))
     )
-
-
-def missing_notes(spec: ComparisonSpec, response: Response) -> list[str]:
-    """Say how many rows have no result. Refuse so many that they may be meant as zeros."""
-    empty, rows = int(np.isnan(response.sums).sum()), len(response.sums)
-    name = quoted(response.column.name)
-    if spec.missing is None and empty > _MOST_MISSING * rows:
-        raise InvalidInput(
-            f"missing: {empty:,} of the {rows:,} cells of {name} are empty; set missing to zero if "
-            "they are no purchase or click, or else to skip."
-        )
-    return [f"{empty:,} rows have no result of {name}, and are left out."] if empty else []

@@ -1,21 +1,20 @@
 """A comparison's request."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import Field, InstanceOf, StrictBool, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from bandit.arms.arm_set import MOST_COMPARED_ARMS
 from bandit.errors import InvalidInput
 from bandit.fields import Count, ErrorLevel, Margin, Number, StrictModel, refusal
-from bandit.inference.slots import MOST_COMPARED_ARMS
+from bandit.log_fields import Missing, Pieces
 from bandit.policies.uniform import Shares
 from bandit.rewards.spec import Goal, MetricSpec, RewardSpec, RewardType, Tolerance
 from bandit.session.observation import Text, Total
 from solvers.fields import MAX_RESPONSES, Headings, Name, SheetText
 from solvers.quoting import listed, quoted
-from solvers.tables.cells import Cells
 from solvers.tables.headings import REWARD, loose
 from solvers.tables.table import Mark
 
@@ -23,13 +22,6 @@ T = TypeVar("T")
 
 COLUMN_FIELDS = ("unit", "count", "period", "probability", "metric", "covariates", "ignore")
 _FEW = Field(max_length=MAX_RESPONSES)
-
-
-@dataclass(frozen=True)
-class Pieces:
-    """A table that may be too large to hold. Each call reads it anew, from the top."""
-
-    read: Callable[[], Iterator[Cells]]
 
 
 class ArmTotals(StrictModel):
@@ -88,7 +80,7 @@ class ComparisonSpec(StrictModel):
     """Columns that were measured before the treatment. They narrow the intervals (CUPED)."""
     ignore: Headings | None = None
     """Columns that are not to be used."""
-    missing: Literal["zero", "skip"] | None = None
+    missing: Missing | None = None
     """What an empty result means. By default it is left out, if at most a fifth are empty."""
     control: Text | None = None
     """By default the arm named `control`; or else the first of `totals`, or of a table's in sorted

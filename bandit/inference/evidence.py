@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from bandit.arms.arm_set import Arms
+from bandit.arms.arm_set import MOST_COMPARED_ARMS, Arms
 from bandit.arms.choice import Choice, Cohort, Cut, Propensities, Revision
 from bandit.inference.arrivals import Arrivals, Omissions
 from bandit.inference.baseline import Baseline, Effects
@@ -19,7 +19,7 @@ from bandit.inference.pair_sums import Increment, PairSums
 from bandit.inference.periods import Periods
 from bandit.inference.personalising import Personalising
 from bandit.inference.segments import Segments
-from bandit.inference.slots import MOST_COMPARED_ARMS, Slots
+from bandit.inference.slots import Slots
 from bandit.inference.standings import Standings
 from bandit.records import Recorded, Stored
 from bandit.rewards.spec import OutcomeSpec
@@ -108,11 +108,7 @@ class Evidence(Recorded):
     @property
     def compares_pairs(self) -> bool:
         """Whether the active arms have pair sums."""
-        return self.randomised and self._is_few
-
-    @property
-    def _is_few(self) -> bool:
-        return len(self.arms.live) <= MOST_COMPARED_ARMS
+        return self.randomised and self.arms.are_few
 
     @property
     def has_pairs(self) -> bool:
@@ -130,7 +126,7 @@ class Evidence(Recorded):
     def arms_changed(self, control: int, serial: int) -> None:
         """Follow a change of the arms, which holds from the decision `serial` on."""
         arms = self.arms
-        self.arrivals.note_active(arms.live if self._is_few else arms.live[:0])
+        self.arrivals.note_active(arms.live if self.arms.are_few else arms.live[:0])
         if self.compares_pairs:
             self.admit(arms.live.tolist(), control, serial)
         elif self.randomised and len(arms.live) == MOST_COMPARED_ARMS + 1 and self.has_pairs:
@@ -182,18 +178,22 @@ class Evidence(Recorded):
     def _effects(self) -> Effects | None:
         return self.covariates.effect if self.covariates else None
 
-    def add_outside(self, arm: int, rewards: Totals) -> None:
-        """Add rewards of pulls that were made outside the session."""
-        self._add_own(arm, rewards)
-        self.add_unpaired(arm, rewards.size, rewards.total)
+    def add_outside(
+        self, arm: int, rewards: Totals, faded: tuple[float, float] | None = None
+    ) -> None:
+        """Add rewards of pulls made outside. `faded` is their count and sum after any fading."""
+        self._add_own(arm, rewards, faded)
+        self._whole.unpaired.amend(arm, rewards.size, rewards.total)
+        if self._faded:
+            self._faded.unpaired.amend(arm, *(faded or rewards[:2]))
         if not self.compares_pairs:
             self.drift.add_outside(arm, rewards, self._next_serial)
 
-    def _add_own(self, arm: int, rewards: Totals) -> None:
+    def _add_own(self, arm: int, rewards: Totals, faded: tuple[float, float] | None = None) -> None:
         self.updates += rewards.size
         self.tally.add(arm, rewards)
         if self.recent:
-            self.recent.amend(arm, rewards.size, rewards.total)
+            self.recent.amend(arm, *(faded or rewards[:2]))
 
     def compare(self, cohorts: Sequence[Cohort], until: float) -> None:
         """Add such a batch to the sums that compare the arms, and not to their own."""
@@ -205,7 +205,7 @@ class Evidence(Recorded):
             if rewards and _is_unpaired(choice):
                 self.add_unpaired(choice.arm, rewards.size, rewards.total)
         self.arrivals.counted_through = until
-        if self._is_few:
+        if self.arms.are_few:
             self.arrivals.note_traffic(served)
         self.periods.advance(first.serial, first.time)
         step = 0.0

@@ -10,8 +10,7 @@ from bandit.inference.pair_sums import Increment, PairSums, cleared, pair_factor
 from bandit.records import Record, Recorded, Stored
 from solvers.numerics.arrays import Floats
 
-MOST_COMPARED_ARMS = 50  # that are active
-SLOTS = 64  # the rest are for retired arms, whose rewards may still be on their way
+SLOTS = 64  # those that active arms do not need are for retired ones, whose rewards may still come
 
 
 class Slots(Recorded):

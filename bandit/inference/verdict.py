@@ -38,7 +38,8 @@ class Obstacle(NamedTuple):
     """What keeps the leader from winning, and against which rival."""
 
     kind: Literal[
-        "context",  # the best arm depends on the visitor
+        "context",
+        "candidates",  # the best arm depends on the visitor
         "lone_arm",
         "doubt",  # see the verdict's `objection`
         "stage",  # the policy's plan has not got that far

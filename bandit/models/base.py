@@ -3,12 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from bandit.arms.choice import Cohort, Propensities, Revision
+from bandit.arms.offer import History, Setting
 from bandit.inference.evidence import Evidence
 from bandit.inference.stages import ModelEstimates, Stage
 from bandit.models.plans import PlanRequest, PullPlan
 from bandit.records import Recorded
 from bandit.rewards.totals import Totals
+from solvers.numerics.least_squares import Fit
+from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats, Ints
 
 
@@ -34,14 +39,14 @@ class Model(Recorded):
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self.arms, self.family = evidence, evidence.arms, evidence.family
 
-    def prepare(self, context: Floats | None) -> None:
+    def prepare(self) -> None:
         """Renew whatever is stored and has gone stale, before a decision.
 
         Choosing itself must change nothing that is stored, since a replay does not choose again.
         """
 
-    def decided(self, pulls: Mapping[int, int], mark: int, context: Floats | None) -> None:
-        """Note that the arms got so many decisions, which have a mark or a context."""
+    def decided(self, pulls: Mapping[int, int], mark: int) -> None:
+        """Note that the arms got so many decisions, which have a mark or a split of their own."""
 
     def count(self, cohorts: Sequence[Cohort]) -> None:
         """Learn from decisions that were counted or left out."""
@@ -49,8 +54,13 @@ class Model(Recorded):
     def revise(self, revision: Revision) -> None:
         """Replace what was counted for a decision."""
 
-    def add_outside(self, arm: int, rewards: Totals, context: Floats | None) -> None:
+    def add_outside(self, arm: int, rewards: Totals, setting: Setting) -> None:
         """Learn from pulls that were made outside the session."""
+
+    def add_history(self, history: History, weights: Floats) -> None:
+        """Learn from many such pulls. `weights` are what is left of each row after fading."""
+        for (arm, _), rows in zip(history.items, history.rows_of_items(), strict=True):
+            self.add_outside(arm, history.totals(rows), Setting())
 
     def fade(self, factor: float) -> None:
         """Multiply the weight of all rewards so far, as the policy's `half_life` asks."""
@@ -79,3 +89,17 @@ class Model(Recorded):
     def stage(self) -> Stage:
         """Say how far the model's plan has got, if it has one."""
         return None
+
+
+def least_squares(evidence: Evidence) -> ModelEstimates:
+    """θ̂ in the features' own units, and the means of the arms that the rewards so far determine."""
+    arms, (counts, means) = evidence.arms, evidence.raw_means()
+    seen = counts > 0
+    if seen.any():
+        try:
+            fit = Fit(arms.vectors[seen], means[seen], 1 / counts[seen])
+        except InvalidProblem:  # only zero vectors have rewards
+            pass
+        else:
+            return ModelEstimates(fit.means(arms.vectors), fit.theta)
+    return ModelEstimates(np.where(seen, 0.0, np.nan))

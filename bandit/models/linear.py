@@ -1,57 +1,435 @@
-"""What LinUCB and linear Thompson sampling need of a model."""
+"""The linear model behind `soft_ucb`, `lints`, `linucb` and `epsilon_greedy`.
 
-from abc import ABC, abstractmethod
+The shared weights are fitted anew as the rewards grow. An arm's own weights are the posterior of
+what those leave unexplained, and follow each of its rewards at once. So a decision costs as much as
+the arms on offer, and no more for those that are not.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
-from bandit.arms.choice import Propensities
+from bandit.arms.choice import Cohort, Propensities, Revision
+from bandit.arms.offer import History, Setting, Visit
+from bandit.inference.covariates import blurred
 from bandit.inference.evidence import Evidence
-from bandit.inference.stages import ModelEstimates
-from bandit.models.base import Model
-from solvers.errors import InvalidProblem
-from solvers.numerics.arrays import Floats, Ints
-from solvers.numerics.least_squares import Fit
+from bandit.inference.stages import ModelEstimates, WarmUp
+from bandit.models.base import Draw, Model, least_squares
+from bandit.models.fitting import SharedFit, fit_shared
+from bandit.models.item_sums import FIRST, NO_ITEM, ONE, REWARD, TINY, ItemSums
+from bandit.models.merging import is_crowded, merge_old_items
+from bandit.models.plans import PlanRequest, PullPlan
+from bandit.models.warm_up import DesignedWarmUp
+from bandit.records import Stored
+from bandit.rewards.totals import Totals
+from solvers.numerics.arrays import Flags, Floats, Ints, squared_norms
+
+# The shared weights are fitted anew when the rewards have grown by this part. After a design, they
+# are all that the model has.
+_GROWTH, _GROWTH_AFTER_DESIGN = 0.2, 0.01
+_FEWEST_BETWEEN_FITS = 4
+_TRAFFIC_MEMORY = 0.999
+_LEAST_WORTH = 1e-30
+_ROUNDING = 1e-12
 
 
 class Forecast(NamedTuple):
-    """The allowed arms' estimated means, signed so that the highest is the best.
+    """The estimated means of the arms on offer, signed so that the highest is the best.
 
-    Their errors are `sigma` × `factors` × white noise.
+    Their errors have the covariance σ²·(diag(`own`) + `shared`·`shared`ᵀ).
     """
 
     means: Floats
-    factors: Floats  # a row for each arm; or just one number each, if their errors are independent
+    own: Floats
+    shared: Floats | None  # a row for each arm, if they have vectors
     sigma: float
-
-
-class LinearModel(Model, ABC):
-    """Predicts the arms' means from their vectors, or from a request's context."""
-
-    @abstractmethod
-    def predict(self, allowed: Ints, context: Floats | None, pending: bool) -> Forecast | None:
-        """None while warming up. With `pending`, pending pulls narrow the errors too."""
-
-    @abstractmethod
-    def explore(self, allowed: Ints) -> Propensities:
-        """The split for as long as `predict` has no answer."""
-
-    @abstractmethod
-    def shares(self) -> Propensities | None:
-        """The split of the traffic, unless the policy can tell it from `predict`."""
-
-    @abstractmethod
-    def estimates(self) -> ModelEstimates: ...
+    counts: Floats  # of the rewards behind each arm's own weights
 
     @property
-    def mark(self) -> int:
-        """What the next decisions are marked with."""
-        return 0
+    def variances(self) -> Floats:
+        return self.own if self.shared is None else self.own + squared_norms(self.shared)
 
 
-def inverse_root_of_gram(gram: Floats) -> Floats:
-    """R with R·Rᵀ = gram⁻¹, for a matrix that is at least the identity."""
+class LinearModel(Model):
+    """Predicts a reward from the arm's vector, the visitor's features, and their products."""
+
+    sums: Stored[ItemSums]
+    fit: Stored[SharedFit]
+    fitted_at: Stored[float]  # on the clock of `Evidence.updates`,
+    fit_until: Stored[float]  # as is this
+    warm_up: Stored[DesignedWarmUp | None]
+    fitted_counts: Stored[Floats]  # after a design: each arm's rewards that the fit has had
+    traffic: Stored[Floats]
+    traffic_unit: Stored[float]
+
+    def __init__(
+        self,
+        evidence: Evidence,
+        context_size: int | None,
+        warm_up: DesignedWarmUp | None = None,
+    ) -> None:
+        super().__init__(evidence)
+        self._has_context, self._has_vectors = bool(context_size), self.arms.vector_size > 0
+        self.sums, self.warm_up = ItemSums(self.arms.vector_size, context_size or 0), warm_up
+        self.fit, self.fitted_at, self.fit_until = SharedFit.none(self.sums), 0.0, 0.0
+        self.fitted_counts = np.zeros(0)
+        self.traffic, self.traffic_unit = np.zeros(len(self.arms)), 1.0
+        self._own_slopes: _OwnSlopes | None = None
+
+    def prepare(self) -> None:
+        if self._is_due:
+            self._renew_fit()
+
+    @property
+    def _is_due(self) -> bool:
+        return self.evidence.updates >= self.fit_until and (
+            self.warm_up is None or self.warm_up.is_done
+        )
+
+    def _renew_fit(self) -> None:
+        self.sums.apply_fading()
+        self._follow_mean()
+        self.fit, self._own_slopes = self._fresh_fit(), None
+        count, self.fitted_at = float(self.sums.counts.sum()), self.evidence.updates
+        if self.warm_up:
+            self.fitted_counts = self.evidence.tally.count.copy()
+            self.fit_until = self.fitted_at + max(_GROWTH_AFTER_DESIGN * count, 1)
+        else:
+            wait = max(_GROWTH * count, min(count, _FEWEST_BETWEEN_FITS), 1)
+            self.fit_until = self.fitted_at + wait
+
+    def _fresh_fit(self) -> SharedFit:
+        design = self.warm_up.as_design(self.sums) if self.warm_up else None
+        return fit_shared(self.sums, self.fit, self.family.sigma, self.family.fixed_sigma, design)
+
+    def _drop_fit(self) -> None:
+        self.fit, self.fit_until, self._own_slopes = SharedFit.none(self.sums), 0.0, None
+
+    def predict(self, allowed: Ints, visit: Visit | None) -> Forecast | None:
+        """Return the forecast for a visit, or for the average one. None while there is no fit."""
+        sums, fit = self.sums, self._fresh_fit() if self._is_due else self.fit
+        if not fit.sigma:
+            return None
+        if visit is None or visit.candidates is None:
+            names, vectors = self.arms.names, self.arms.vectors[allowed]
+            offered = [names[arm] for arm in allowed.tolist()]
+        else:
+            names, vectors = visit.candidates
+            offered = [names[place] for place in allowed.tolist()]
+            vectors = vectors if len(allowed) == len(names) else vectors[allowed]
+        row_of = sums.rows.get
+        rows = np.array([row_of(name, NO_ITEM) for name in offered])
+        z = fit.centre if visit is None else sums.point(visit.features)
+        means, own, counts = self._own_part(fit, rows, z)
+        weights, shared = fit.weights @ z, None
+        if self._has_vectors:
+            means += vectors @ weights[1:]
+            # The more rewards an arm has, the more its own level makes up for a shared error.
+            shared = vectors @ fit.root[1:] + fit.root[0]
+            shared /= (1 + fit.variances.level * counts)[:, None]
+        means += weights.item(0) + sums.origin.item(REWARD)
+        return Forecast(means if self.evidence.sign > 0 else -means, own, shared, fit.sigma, counts)
+
+    def _own_part(self, fit: SharedFit, rows: Ints, z: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return what these items' own weights add at z, its variances, and their counts."""
+        sums = self.sums
+        totals = sums.sums[rows, ONE]
+        counts = np.maximum(totals[:, ONE], 0)
+        if self.arms.are_candidates:
+            counts += sums.inherited[rows, 0]
+        if fit.variances.slopes and sums.pooled is None:
+            return *self._slopes_under(fit).at(rows, z), counts
+        variances = fit.variances.level / (1 + fit.variances.level * counts)
+        return variances * self._residuals(fit, rows, totals), variances, counts
+
+    def _residuals(self, fit: SharedFit, rows: Ints | int, totals: Floats) -> Floats:
+        """Return the sum of what the shared weights leave of each name's rewards."""
+        explained = np.vecdot(self.sums.vectors[rows] @ fit.weights, totals)
+        residuals: Floats = totals[..., REWARD] - explained
+        return residuals + self.sums.inherited[rows, 1] if self.arms.are_candidates else residuals
+
+    def _slopes_under(self, fit: SharedFit) -> "_OwnSlopes":
+        if self._own_slopes is None or self._own_slopes.fit is not fit:
+            self._own_slopes = _OwnSlopes(self.sums, fit)
+        return self._own_slopes
+
+    @property
+    def prior_worth(self) -> float:
+        """The rewards that the prior of an arm's own weights is worth, for an average visitor."""
+        variances = self.fit.variances
+        return 1 / (variances.level + variances.slopes * np.count_nonzero(self.fit.scales))
+
+    def unlearnt(self, allowed: Ints, visit: Visit | None) -> Floats:
+        """Return how many pulls of each arm have been made, and have not narrowed its error yet."""
+        arms = self.arms
+        if visit is not None and visit.candidates is not None:
+            known = [arms.index.get(visit.candidates.names[at], 0) for at in allowed.tolist()]
+            return np.asarray(arms.pending[known] * np.sign(known), dtype=float)
+        pending = arms.pending[allowed].astype(float)
+        if self.warm_up and not self._is_due:
+            pending += np.maximum(self.evidence.tally.count - self.fitted_counts, 0)[allowed]
+        return pending
+
+    def count(self, cohorts: Sequence[Cohort]) -> None:
+        for choice, _, rewards in cohorts:
+            if rewards:
+                self.add_outside(choice.arm, rewards, choice.setting)
+
+    def add_outside(self, arm: int, rewards: Totals, setting: Setting) -> None:
+        if setting.features is None and self._has_context:  # its unit was forgotten
+            return
+        z = self._point(setting, rewards.mean)
+        products = (rewards.size * z)[:, None] * z
+        products[REWARD, REWARD] += rewards.scatter
+        self._add(self._row_for(arm, setting.candidate), products)
+
+    def add_history(self, history: History, weights: Floats) -> None:
+        """Learn from many rewards at once, each with what is left of its weight."""
+        counts, totals, scatters = history.rewards.T[:3]
+        features, slots, means = history.features, history.slots, totals / counts
+        self._point(Setting(features[0], int(slots.max())), means.item(0))
+        points = self.sums.points(features, means, slots)
+        origin = self.sums.origin
+        for (arm, candidate), rows in zip(history.items, history.rows_of_items(), strict=True):
+            row = self._row_for(arm, candidate)
+            own = points[rows] + (origin - self.sums.origin)  # a merge may have moved it
+            products = (own.T * (weights[rows] * counts[rows])) @ own
+            products[REWARD, REWARD] += weights[rows] @ scatters[rows]
+            self._add(row, products)
+
+    def revise(self, revision: Revision) -> None:
+        choice = revision.choice
+        if (setting := choice.setting).features is None and self._has_context:
+            return
+        for sign, reward in ((-1, revision.old), (1, revision.new)):
+            row = self.sums.find(*(choice.candidate or (self.arms.names[choice.arm], None)))
+            if row is None and revision.old is not None:  # it has been merged with others
+                return
+            if reward is not None:
+                z = self._point(setting, reward)
+                row = self._row_for(choice.arm, choice.candidate) if row is None else row
+                self._add(row, (sign * revision.weight * z)[:, None] * z)
+
+    def _point(self, setting: Setting, reward: float) -> Floats:
+        sums, (features, slot, _) = self.sums, setting
+        size = 0 if features is None else len(features)
+        if (slot > 1 or size > sums.width - FIRST - sums.slots) and (
+            places := sums.make_room(size, slot)
+        ):
+            self.fit.insert_columns(places)
+            self._own_slopes = None
+        # Only a reward that is counted may be the origin: one that is cancelled leaves no trace.
+        if not sums.has_origin:
+            sums.origin, sums.has_origin = sums.point(features, reward), True
+            sums.origin[ONE] = 0
+        return sums.point(features, reward, slot)
+
+    def _row_for(self, arm: int, candidate: tuple[str, bytes] | None) -> int:
+        """Return the name's latest item, after beginning one if its vector is new."""
+        sums = self.sums
+        if candidate is None:
+            name = self.arms.names[arm]
+            return sums.rows.get(name) or sums.new_row(name, self.arms.vectors[arm])
+        if is_crowded(sums):
+            self._renew_fit()
+            merge_old_items(sums, self.fit)
+        name, vector = candidate
+        row = before = sums.rows.get(name, NO_ITEM)
+        if not row or sums.find(name, vector) != row:
+            row = sums.new_row(name, np.frombuffer(vector, "<f8"))
+        if before not in (NO_ITEM, row) and self.fit.sigma:
+            totals = sums.sums[before, ONE]
+            count = max(totals[ONE], 0) + sums.inherited[before, 0]
+            sums.inherited[row] = count, self._residuals(self.fit, before, totals)
+        sums.last_used[row] = self.evidence.updates
+        return row
+
+    def _add(self, row: int, products: Floats) -> None:
+        self.sums.add(row, products)
+        if self._own_slopes:
+            self._own_slopes.known.discard(row)
+
+    def fade(self, factor: float) -> None:
+        self.sums.fade(factor)
+        if self.sums.unit == 1:
+            self._own_slopes = None
+
+    def _follow_mean(self) -> None:
+        """Move the origin to the mean, once that is far off beside the spread."""
+        sums = self.sums
+        if (count := (whole := sums.whole()).item(ONE, ONE)) < TINY:
+            return
+        step, squares = whole[ONE] / count, whole.diagonal() / count
+        step[ONE] = 0
+        if (2 * step * step > squares).any():
+            # With no spread, the mean is one visitor's own, which `forget` may have taken out.
+            is_own = step * step > (1 - _ROUNDING) * squares
+            self._move_origin(_blurred_at(sums.origin + step, is_own))
+
+    def _move_origin(self, moved: Floats) -> None:
+        self.fit.move_origin(moved - self.sums.origin)
+        self.sums.move_origin(moved)
+        self._own_slopes = None
+
+    def forget(self, context: Floats, freed: Sequence[int]) -> None:
+        sums, first = self.sums, FIRST + self.sums.slots
+        is_own = sums.point(context) == 0
+        is_own[:first] = False
+        moved = _blurred_at(sums.origin, is_own)
+        moved[marks := [first + at for at in freed if first + at < sums.width]] = 0
+        if (moved != sums.origin).any():
+            self._move_origin(moved)
+        for mark in marks:
+            sums.remove_group(mark)
+        if marks:
+            self._drop_fit()
+
+    def arms_changed(self, arm: int) -> None:
+        if arm == len(self.traffic):
+            self.traffic = np.append(self.traffic, 0.0)
+        if self.warm_up:
+            self.warm_up.arms_changed(arm)
+            self._drop_fit()
+
+    def plan_request(self) -> PlanRequest | None:
+        return self.warm_up.plan_request() if self.warm_up else None
+
+    def install_plan(self, plan: PullPlan) -> None:
+        if self.warm_up:
+            self.warm_up.install_plan(plan)
+            self._drop_fit()
+
+    def planned_pulls(self, count: int, allowed: Ints) -> Draw | None:
+        return self.warm_up.planned_pulls(count, allowed) if self.warm_up else None
+
+    def stage(self) -> WarmUp | None:
+        if self.warm_up is None or self.fit.sigma:
+            return None
+        return None if self._is_due and self._fresh_fit().sigma else WarmUp()
+
+    def explore(self, allowed: Ints) -> Propensities:
+        """Return the split for as long as `predict` has no answer."""
+        return self.warm_up.split(allowed) if self.warm_up else Propensities.over(allowed)
+
+    def decided(self, pulls: Mapping[int, int], mark: int) -> None:
+        # A decision weighs more than the last, so that the other arms' entries need not change.
+        unit_worth = _TRAFFIC_MEMORY ** sum(pulls.values()) / self.traffic_unit
+        if unit_worth < _LEAST_WORTH:
+            self.traffic *= unit_worth
+            unit_worth = 1.0
+        self.traffic_unit = 1 / unit_worth
+        for arm, count in pulls.items():
+            self.traffic[arm] += count * self.traffic_unit
+
+    def shares(self) -> Propensities | None:
+        """Return the split of the traffic, unless the policy can tell it from `predict`.
+
+        Where the split differs with each request, it is that of the last thousand or so.
+        """
+        live = self.arms.live
+        if self.traffic[live].any():
+            return Propensities.over(live, self.traffic[live])
+        return self.explore(live) if self.arms.are_candidates or self.stage() else None
+
+    def estimates(self) -> ModelEstimates:
+        arms, sums = self.arms, self.sums
+        is_plain = self._has_vectors and not (self._has_context or arms.are_candidates)
+        plain = least_squares(self.evidence) if is_plain else None
+        if plain and self.warm_up and not self.fit.variances.level:
+            return plain
+        fit = self.fit if self.fitted_at == self.evidence.updates else self._fresh_fit()
+        if not (fit := fit if fit.sigma or self.warm_up else self._fresh_fit()).sigma:
+            return plain or ModelEstimates(self.evidence.tally.means())
+        thetas = self._thetas(fit, rows := self._rows())
+        if not self._has_vectors or arms.are_candidates:
+            thetas[sums.counts[rows] <= TINY] = np.nan
+        means = thetas @ fit.centre
+        if plain or sums.pooled is not None or not self._has_context:
+            return ModelEstimates(means, plain.theta if plain else None)
+        return ModelEstimates(means, None, self._about_zero(thetas))
+
+    def coefficients(self) -> tuple[Floats, Floats]:
+        """Return each arm's intercept and slopes, and what each slot adds, from a fresh fit."""
+        fit, rows = self._fresh_fit(), self._rows()
+        by_slot = np.append(0.0, fit.weights[0, FIRST : FIRST + self.sums.slots])
+        return self._about_zero(self._thetas(fit, rows)), by_slot
+
+    def _rows(self) -> Ints:
+        return np.array([self.sums.rows.get(name, NO_ITEM) for name in self.arms.names])
+
+    def _about_zero(self, thetas: Floats) -> Floats:
+        """Return weights on z as an intercept in the first slot, and slopes for the features."""
+        slopes = thetas[:, FIRST + self.sums.slots :]
+        return np.column_stack([thetas[:, ONE] - thetas @ self.sums.origin, slopes])
+
+    def _thetas(self, fit: SharedFit, rows: Ints) -> Floats:
+        """Return each arm's whole weights on z, given its row."""
+        sums = self.sums
+        if self.arms.are_candidates:
+            thetas = sums.vectors[rows] @ fit.weights
+        else:
+            thetas = fit.weights[0] + self.arms.vectors @ fit.weights[1:]
+        if fit.variances.slopes and sums.pooled is None:
+            thetas += self._slopes_under(fit).of(rows)[0]
+        else:
+            thetas[:, ONE] += self._own_part(fit, rows, fit.centre)[0]
+        thetas[:, ONE] += sums.origin[REWARD]
+        return np.asarray(thetas)
+
+
+class _OwnSlopes:
+    """The posterior of each item's own level and slopes, redone when the item has had a reward."""
+
+    def __init__(self, sums: ItemSums, fit: SharedFit) -> None:
+        self._sums, self.fit = sums, fit
+        spreads = math.sqrt(fit.variances.slopes) * fit.scales
+        self._prior_root = np.diag(spreads)
+        self._prior_root[ONE] = -fit.centre * spreads
+        self._prior_root[ONE, ONE] = math.sqrt(fit.variances.level)
+        self._identity = np.eye(sums.width)
+        self._posteriors = np.empty((0, sums.width + 1, sums.width))
+        self.known: set[int] = set()
+
+    def _renewed(self, rows: Ints) -> Floats:
+        """Return each item's weights, above the transposed root of their covariance."""
+        if len(self._posteriors) < len(self._sums):
+            more = np.empty(
+                (len(self._sums.sums) - len(self._posteriors), *self._posteriors.shape[1:])
+            )
+            self._posteriors = np.concatenate([self._posteriors, more])
+        for row in set(rows.tolist()) - self.known:
+            self._solve(row)
+        return self._posteriors[rows]
+
+    def _solve(self, row: int) -> None:
+        sums, prior = self._sums, self._prior_root
+        gram, (count, residual), level = sums.sums[row], sums.inherited[row], prior.item(ONE, ONE)
+        precision = prior.T @ gram @ prior + self._identity
+        precision[ONE, ONE] += level * level * count
+        pull = (gram[REWARD] - sums.vectors[row] @ self.fit.weights @ gram) @ prior
+        pull[ONE] += level * residual
+        inverse = inverse_root(precision)
+        self._posteriors[row, 1:] = root = (prior @ inverse).T
+        self._posteriors[row, 0] = pull @ inverse @ root
+        self.known.add(row)
+
+    def of(self, rows: Ints) -> tuple[Floats, Floats]:
+        posteriors = self._renewed(rows)
+        return posteriors[:, 0], posteriors[:, 1:]
+
+    def at(self, rows: Ints, z: Floats) -> tuple[Floats, Floats]:
+        """Return what the items' own weights add at z, and its variances."""
+        found = self._renewed(rows) @ z
+        # Only a context far outside all earlier ones can reach this limit.
+        errors = np.minimum(np.abs(found[:, 1:]), 1e100)
+        return found[:, 0].copy(), np.vecdot(errors, errors)
+
+
+def inverse_root(gram: Floats) -> Floats:
+    """Return R with R·Rᵀ = gram⁻¹, for a matrix that is at least the identity."""
     factor, failed = lapack.dpotrf(gram)
     if failed:  # huge entries have rounded the identity away
         eigenvalues, eigenvectors = np.linalg.eigh(gram)
@@ -59,15 +437,7 @@ def inverse_root_of_gram(gram: Floats) -> Floats:
     return np.asarray(lapack.dtrtri(factor, overwrite_c=True)[0])
 
 
-def least_squares(evidence: Evidence) -> ModelEstimates:
-    """θ̂ in the features' own units, and the means of the arms that the rewards so far determine."""
-    arms, (counts, means) = evidence.arms, evidence.raw_means()
-    seen = counts > 0
-    if seen.any():
-        try:
-            fit = Fit(arms.vectors[seen], means[seen], 1 / counts[seen])
-        except InvalidProblem:  # only zero vectors have rewards
-            pass
-        else:
-            return ModelEstimates(fit.means(arms.vectors), fit.theta)
-    return ModelEstimates(np.where(seen, 0.0, np.nan))
+def _blurred_at(values: Floats, where: Flags) -> Floats:
+    result = values.copy()
+    result[where] = [blurred(value) for value in values[where].tolist()]
+    return result

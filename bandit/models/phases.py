@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bandit.arms.choice import Cohort, Revision
+from bandit.arms.offer import Setting
 from bandit.inference.evidence import Evidence
 from bandit.inference.stages import ModelEstimates, Phases
-from bandit.models.base import Draw, Model
-from bandit.models.linear import least_squares
+from bandit.models.base import Draw, Model, least_squares
 from bandit.models.plans import PlanRequest, PullPlan, Quota
 from bandit.records import Stored
 from bandit.rewards.totals import Totals
@@ -98,7 +98,7 @@ class PhasedModel(Model):
     def planned_pulls(self, count: int, allowed: Ints) -> Draw:
         return Draw.of(self.quota.upcoming(count, allowed), self.mark)
 
-    def decided(self, pulls: Mapping[int, int], mark: int, context: Floats | None) -> None:
+    def decided(self, pulls: Mapping[int, int], mark: int) -> None:
         self.quota.issue(pulls)
 
     def count(self, cohorts: Sequence[Cohort]) -> None:
@@ -112,7 +112,7 @@ class PhasedModel(Model):
             self.quota.amend(revision.choice.arm, *revision.change)
         self._end_phase_if_due()
 
-    def add_outside(self, arm: int, rewards: Totals, context: Floats | None) -> None:
+    def add_outside(self, arm: int, rewards: Totals, setting: Setting) -> None:
         self.quota.fill(arm, rewards)
         self._end_phase_if_due()
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bandit.arms.choice import Cohort, Revision
+from bandit.arms.offer import Setting
 from bandit.inference.evidence import Evidence
 from bandit.inference.stages import Rotation
 from bandit.models.base import Draw, Model
@@ -43,7 +44,7 @@ class RotationModel(Model):
     def extra_pulls(self, count: int, allowed: Ints) -> Draw:
         return Draw.of(serve_greedily(lambda *_: 0, allowed, self.extras[allowed], count), _EXTRA)
 
-    def decided(self, pulls: Mapping[int, int], mark: int, context: Floats | None) -> None:
+    def decided(self, pulls: Mapping[int, int], mark: int) -> None:
         if mark == _PLANNED:
             self.quota.issue(pulls)
         else:
@@ -63,7 +64,7 @@ class RotationModel(Model):
         if choice.mark:
             self.rotation.replace(choice.arm, revision.old, revision.new)
 
-    def add_outside(self, arm: int, rewards: Totals, context: Floats | None) -> None:
+    def add_outside(self, arm: int, rewards: Totals, setting: Setting) -> None:
         if not self.quota.is_met(self.arms.live):
             self.quota.fill(arm, rewards)
             self.rotation.add(arm, rewards)

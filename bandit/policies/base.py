@@ -9,13 +9,14 @@ import numpy as np
 
 from bandit.arms.choice import Propensities
 from bandit.arms.combinations import Combinations
+from bandit.arms.offer import Visit
 from bandit.errors import InvalidInput
 from bandit.fields import WEEK, StrictModel, refusal
 from bandit.inference.evidence import Evidence
 from bandit.models.base import Draw, Model
 from bandit.records import Recorded, Stored
 from bandit.rewards.families import RewardFamily
-from solvers.numerics.arrays import Floats, Ints
+from solvers.numerics.arrays import Ints
 
 SHARE_SAMPLE = 100  # a deterministic policy's split is that of so many requests at once
 
@@ -30,6 +31,12 @@ class SessionTraits:
     family: RewardFamily
     alpha: float
     combinations: Combinations | None
+    has_candidates: bool = False  # the arms come with each request
+
+    @property
+    def has_plain_vectors(self) -> bool:
+        """Whether the arms are fixed vectors, and all visitors are alike to the policy."""
+        return self.has_vectors and not (self.context_size or self.has_candidates)
 
 
 class PolicyOptions(StrictModel):
@@ -39,6 +46,11 @@ class PolicyOptions(StrictModel):
     takes_vectors: ClassVar[bool] = False
     takes_context: ClassVar[bool] = False
     default_duration: ClassVar[float] = WEEK
+
+    @property
+    def even_part(self) -> float:
+        """The part of the traffic that is always split evenly, where the policy randomises."""
+        return 1.0
 
     def check(self, traits: SessionTraits) -> None:
         """Refuse a session that the policy cannot serve. By default it takes plain names."""
@@ -60,11 +72,18 @@ class PolicyOptions(StrictModel):
             raise refusal(f"policy.gap cannot exceed the rewards' range of {high - low:g}.")
 
 
-class LinearOptions(PolicyOptions):
-    """The options of a policy whose model is linear in the arms' vectors, or in the context."""
+class ModelOptions(PolicyOptions):
+    """The options of a policy on the linear model, which takes any arms and any context."""
 
     takes_vectors: ClassVar[bool] = True
     takes_context: ClassVar[bool] = True
+
+    def check(self, traits: SessionTraits) -> None:
+        """Every kind of session will do."""
+
+
+class LinearOptions(ModelOptions):
+    """The same for a policy that has a twin for arms that are only names."""
 
     def check(self, traits: SessionTraits) -> None:
         if not traits.has_vectors and not traits.context_size:
@@ -117,7 +136,7 @@ class Policy(Recorded, ABC, Generic[Options, Beliefs]):
 
     @abstractmethod
     def select(
-        self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
+        self, rng: np.random.Generator, count: int, allowed: Ints, visit: Visit | None
     ) -> Draw:
         """Make `count` decisions. `allowed` is `arms.live` itself, unless `eligible` narrows it."""
 
@@ -126,14 +145,14 @@ class Policy(Recorded, ABC, Generic[Options, Beliefs]):
         """Return how the traffic is split at present."""
 
     def choose(
-        self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
+        self, rng: np.random.Generator, count: int, allowed: Ints, visit: Visit | None
     ) -> list[Draw]:
         """Make `count` decisions: first those that the model has planned, then the rule's own."""
         planned = self.model.planned_pulls(count, allowed)
         if not (planned and planned.size):
-            return [self.select(rng, count, allowed, context)]
+            return [self.select(rng, count, allowed, visit)]
         rest = count - planned.size
-        return [planned, self.select(rng, rest, allowed, context)] if rest else [planned]
+        return [planned, self.select(rng, rest, allowed, visit)] if rest else [planned]
 
     def checked_options(self, changes: dict[str, Any]) -> dict[str, Any]:
         """Return changes to a running policy's options as they are to be kept, or refuse them."""

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal, TypeVar
 import numpy as np
 
 from bandit.arms.choice import Propensities
+from bandit.arms.offer import Visit
 from bandit.fields import ErrorLevel, refusal
 from bandit.models.base import Draw
 from bandit.models.phases import PhasedModel, PhaseRule
@@ -49,7 +50,7 @@ class PhasedPolicy(Policy[Options, PhasedModel], PhaseRule):
         return self.traits.family.fixed_sigma or 0.0
 
     def select(
-        self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
+        self, rng: np.random.Generator, count: int, allowed: Ints, visit: Visit | None
     ) -> Draw:
         if len(survivors := self.model.survivors) == 1:
             return Draw.of([int(survivors[0])] * count)

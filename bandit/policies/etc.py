@@ -6,11 +6,12 @@ from typing import ClassVar, Literal, cast
 import numpy as np
 
 from bandit.arms.choice import Propensities
+from bandit.arms.offer import Visit
 from bandit.fields import Count, Positive, refusal
 from bandit.models.base import Draw
 from bandit.models.rotation import RotationModel
 from bandit.policies.base import SHARE_SAMPLE, Policy, PolicyOptions, SessionTraits
-from solvers.numerics.arrays import Floats, Ints
+from solvers.numerics.arrays import Ints
 
 
 class EtcOptions(PolicyOptions):
@@ -58,7 +59,7 @@ class ExploreThenCommit(Policy[EtcOptions, RotationModel]):
         return RotationModel(self.evidence, self.options.pulls_each(self.traits))
 
     def select(
-        self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
+        self, rng: np.random.Generator, count: int, allowed: Ints, visit: Visit | None
     ) -> Draw:
         best = self.model.best(allowed)
         return self.model.extra_pulls(count, allowed) if best is None else Draw.of([best] * count)

@@ -4,16 +4,14 @@ from typing import Literal
 
 import numpy as np
 
-from bandit.arms.choice import Propensities
+from bandit.arms.offer import Visit
 from bandit.inference.levels import LevelComparison
-from bandit.models.base import Draw
-from bandit.models.contextual import ContextModel
 from bandit.models.linear import LinearModel
 from bandit.models.posterior import best_of_draws, best_of_normals, draw_count
-from bandit.models.vectors import VectorModel
+from bandit.models.warm_up import DesignedWarmUp
 from bandit.policies.base import LinearOptions
 from bandit.policies.challenge import by_closeness, challengers, readiness
-from bandit.policies.sampling import SamplingOptions, SamplingPolicy
+from bandit.policies.sampling import LinearSampling, SamplingOptions
 from solvers.numerics.arrays import Floats, Ints
 
 # Where visitors or combinations share what they teach, draws from the whole posterior explore more
@@ -25,50 +23,42 @@ _LEVEL_CHALLENGE = 0.1
 _ARM_CHALLENGE = 0.1
 _ARM_PATIENCE = 5  # the model learns far sooner than single arms can, so their challenge waits
 _NARROWING_BESIDE_CHALLENGE = 0.4
-_SLOPE_CAUTION = 10.0  # see `shrunk_prior`
 
 
 class LinTsOptions(LinearOptions, SamplingOptions):
     """Serves each arm as often as a linear model finds it likely to be the best. The default for
-    vectors and for context."""
+    vectors and for factors."""
 
     type: Literal["lints"] = "lints"
 
 
-class LinearThompson(SamplingPolicy[LinTsOptions, LinearModel]):
+class LinearThompson(LinearSampling[LinTsOptions]):
     """Serves each arm with its chance of being the best under a linear model."""
 
     options_model = LinTsOptions
 
     def new_model(self) -> LinearModel:
-        if size := self.traits.context_size:
-            return ContextModel(self.evidence, size, tracks_pending=False, caution=_SLOPE_CAUTION)
-        return VectorModel(self.evidence)
-
-    def select(
-        self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
-    ) -> Draw:
-        source = self.split_for(rng, allowed, context) or self.model.explore(allowed)
-        return Draw(source, count, self.model.mark)
-
-    def shares(self, rng: np.random.Generator) -> Propensities:
-        return self.model.shares() or super().shares(rng)
+        warm_up = DesignedWarmUp(self.evidence, False) if self.traits.has_plain_vectors else None
+        return LinearModel(self.evidence, self.traits.context_size, warm_up)
 
     def weights(
-        self, rng: np.random.Generator, allowed: Ints, context: Floats | None
+        self, rng: np.random.Generator, allowed: Ints, visit: Visit | None
     ) -> Floats | None:
-        forecast = self.model.predict(allowed, context, pending=False)
+        forecast = self.model.predict(allowed, visit)
         if forecast is None:
             return None
-        means, factors, sigma = forecast
+        means, own, shared, sigma, _ = forecast
         if self.traits.combinations and self.evidence.compares_pairs:
             sigma *= _NARROWING_BESIDE_CHALLENGE
-        elif self.traits.context_size or self.traits.combinations:
+        elif self.traits.combinations or not self.traits.has_plain_vectors:
             sigma *= _NARROWING
-        if factors.ndim == 1:
-            return best_of_normals(rng, means, sigma * factors)
-        noise = rng.standard_normal((draw_count(len(allowed)), factors.shape[1]))
-        return self._challenged(allowed, best_of_draws(means + noise @ (sigma * factors.T)))
+        if shared is None:
+            return best_of_normals(rng, means, sigma * np.sqrt(own))
+        count = draw_count(len(allowed))
+        errors = rng.standard_normal((count, shared.shape[1])) @ shared.T
+        if own.any():
+            errors += np.sqrt(own) * rng.standard_normal(errors.shape)
+        return self._challenged(allowed, best_of_draws(means + sigma * errors))
 
     def _challenged(self, allowed: Ints, chances: Floats) -> Floats:
         """Mix in traffic for the leader's rivals, which sampling drops before they are proven poor.

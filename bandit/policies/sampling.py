@@ -7,8 +7,11 @@ from typing import TypeVar
 import numpy as np
 
 from bandit.arms.choice import Propensities
+from bandit.arms.offer import Visit
 from bandit.fields import HalfLife, Share
 from bandit.inference.evidence import Evidence
+from bandit.models.base import Draw
+from bandit.models.linear import LinearModel
 from bandit.policies.base import Beliefs, KeptSplit, Policy, PolicyOptions, SessionTraits
 from bandit.records import Record
 from bandit.rewards.families import Binary
@@ -24,8 +27,12 @@ class SamplingOptions(PolicyOptions):
     half_life: HalfLife | None = None
     """Forget: a reward's weight halves with every so many decisions that follow it."""
 
+    @property
+    def even_part(self) -> float:
+        return self.floor
 
-Options = TypeVar("Options", bound=SamplingOptions)
+
+Options = TypeVar("Options", bound=PolicyOptions)
 
 
 class SamplingPolicy(Policy[Options, Beliefs]):
@@ -57,16 +64,16 @@ class SamplingPolicy(Policy[Options, Beliefs]):
 
     @abstractmethod
     def weights(
-        self, rng: np.random.Generator, allowed: Ints, context: Floats | None
+        self, rng: np.random.Generator, allowed: Ints, visit: Visit | None
     ) -> Floats | None:
         """The allowed arms' shares before the floor, or None while there is no posterior."""
 
     def split_for(
-        self, rng: np.random.Generator, allowed: Ints, context: Floats | None
+        self, rng: np.random.Generator, allowed: Ints, visit: Visit | None
     ) -> Propensities | None:
         """The split for a request, or None while there is no posterior."""
-        if context is not None:
-            return self._split(rng, allowed, context)
+        if visit is not None:
+            return self._split(rng, allowed, visit)
         return self._cached(allowed) or self._refresh(rng, allowed)
 
     def shares(self, rng: np.random.Generator) -> Propensities:
@@ -98,30 +105,30 @@ class SamplingPolicy(Policy[Options, Beliefs]):
         return new
 
     def _split(
-        self, rng: np.random.Generator, allowed: Ints, context: Floats | None
+        self, rng: np.random.Generator, allowed: Ints, visit: Visit | None
     ) -> Propensities | None:
-        weights, floor = self._cautious_weights(rng, allowed, context), self.options.floor
+        weights, floor = self._cautious_weights(rng, allowed, visit), self.options.even_part
         if weights is None:
             return None
         return Propensities.over(allowed, (1 - floor) * weights + floor / len(allowed))
 
     def _cautious_weights(
-        self, rng: np.random.Generator, allowed: Ints, context: Floats | None
+        self, rng: np.random.Generator, allowed: Ints, visit: Visit | None
     ) -> Floats | None:
         """An arm that breaches a guardrail gets none. While the leader's is open, the control
         gets half, since clearing it takes the control's traffic as much as the leader's."""
         control, breached, still_open, _ = self.caution
         if not (breached or still_open):
-            return self.weights(rng, allowed, context)
+            return self.weights(rng, allowed, visit)
         is_safe = np.array([arm not in breached for arm in allowed.tolist()])
         is_safe |= not is_safe.any()
-        own = self.weights(rng, allowed[is_safe], context)
+        own = self.weights(rng, allowed[is_safe], visit)
         if own is None and is_safe.all():
             return None
         weights = np.zeros(len(allowed))
         weights[is_safe] = 1 / is_safe.sum() if own is None else own
         is_control = allowed == control
-        is_waiting = context is None and allowed[weights.argmax()] in still_open
+        is_waiting = visit is None and allowed[weights.argmax()] in still_open
         if is_waiting and is_control.any() and (share := weights[is_control].item()) < 0.5:
             weights = np.where(is_control, 0.5, weights * 0.5 / (1 - share))
         return weights
@@ -142,3 +149,18 @@ class SamplingPolicy(Policy[Options, Beliefs]):
         if isinstance(self.evidence.family, Binary):  # of which a single one says little
             growth = max(growth, math.sqrt(sum(counts) + prior * len(counts)))
         return max(1.0, min(growth, doubling))
+
+
+class LinearSampling(SamplingPolicy[Options, LinearModel]):
+    """Takes its weights from the linear model's forecast."""
+
+    def new_model(self) -> LinearModel:
+        return LinearModel(self.evidence, self.traits.context_size)
+
+    def select(
+        self, rng: np.random.Generator, count: int, allowed: Ints, visit: Visit | None
+    ) -> Draw:
+        return Draw(self.split_for(rng, allowed, visit) or self.model.explore(allowed), count)
+
+    def shares(self, rng: np.random.Generator) -> Propensities:
+        return self.model.shares() or super().shares(rng)

@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from bandit.arms.choice import Propensities
+from bandit.arms.offer import Visit
 from bandit.fields import Share
 from bandit.models.base import Draw
 from bandit.models.independent import IndependentArms, pooled_prior
@@ -34,12 +35,12 @@ class Thompson(SamplingPolicy[Options, IndependentArms]):
         return IndependentArms(self.evidence)
 
     def select(
-        self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
+        self, rng: np.random.Generator, count: int, allowed: Ints, visit: Visit | None
     ) -> Draw:
-        return Draw(self.split_for(rng, allowed, context) or Propensities.over(allowed), count)
+        return Draw(self.split_for(rng, allowed, visit) or Propensities.over(allowed), count)
 
     def weights(
-        self, rng: np.random.Generator, allowed: Ints, context: Floats | None
+        self, rng: np.random.Generator, allowed: Ints, visit: Visit | None
     ) -> Floats | None:
         known = self.model.known(allowed)
         shares = self.share_out(rng, known) if len(known) else None

@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from bandit.arms.choice import Propensities
+from bandit.arms.offer import Visit
 from bandit.fields import Count, ErrorLevel, HalfLife, Positive, refusal
 from bandit.models.base import Draw
 from bandit.models.independent import IndependentArms
@@ -33,7 +34,7 @@ class IndexPolicy(Policy[Options, IndependentArms]):
         return IndependentArms(self.evidence)
 
     def select(
-        self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
+        self, rng: np.random.Generator, count: int, allowed: Ints, visit: Visit | None
     ) -> Draw:
         return Draw.of(self._serve(count, allowed))
 

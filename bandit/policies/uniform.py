@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from bandit.arms.choice import Propensities
+from bandit.arms.offer import Visit
 from bandit.errors import InvalidInput
 from bandit.fields import Name, refusal
 from bandit.models.base import Draw, Model
@@ -43,7 +44,7 @@ class Uniform(Policy[UniformOptions, Model]):
         return Model(self.evidence)
 
     def select(
-        self, rng: np.random.Generator, count: int, allowed: Ints, context: Floats | None
+        self, rng: np.random.Generator, count: int, allowed: Ints, visit: Visit | None
     ) -> Draw:
         if allowed is self.arms.live:
             split = self._live_split = self._live_split or self._split(allowed)

@@ -84,15 +84,15 @@ class Reporter:
                 risk=verdict.risk,
                 guardrails=None if verdict.leader is None else statuses.get(verdict.leader) or None,
             ),
-            control=names[control],
+            control=None if judge.arms.are_candidates else names[control],
             margin=settings.margin,
             duration=settings.duration,
             serve=name(settings.serving),
             policy=policy.options.model_dump(mode="json", exclude_none=True),
             arms=self.rows(listed),
-            unlisted_arms=len(names) - len(listed),
+            unlisted_arms=0 if judge.arms.are_candidates else len(names) - len(listed),
             traffic=settings.traffic,
-            fallback=names[settings.fallback],
+            fallback=None if judge.arms.are_candidates else names[settings.fallback],
             metrics={
                 str(metric.name): metric_report(metric, judge, listed, control, statuses)
                 for metric in metrics
@@ -129,6 +129,8 @@ class Reporter:
 
     def _listed(self) -> Ints:
         arms = self.judge.arms
+        if arms.are_candidates:  # whose first arm is only for the names that found no room
+            return arms.live[0 if arms.pulls[0] or self.judge.evidence.tally.count[0] else 1 :]
         most = MOST_LISTED_VECTORS if arms.vectors.size else MOST_LISTED_NAMES
         most = max(min(most, MOST_ROWS // len(self.outcomes)), len(arms.live))
         if len(arms) <= most:

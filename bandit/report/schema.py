@@ -166,7 +166,8 @@ class Report(Described):
     verdict: str
     """What to do; and who has won and by how much, or why nobody has yet."""
     advice: Advice
-    control: str
+    control: str | None
+    """`null` in a session of candidates, as is `fallback`."""
     margin: float | None
     """A difference too small to matter: a part of the advised arm's mean, or in the reward's own
     units if rewards can be negative."""
@@ -181,12 +182,12 @@ class Report(Described):
     """Arms that were retired too long ago to be in `arms`. The session's `/arms` has them all."""
     traffic: float
     """The part of the units that take part."""
-    fallback: str
+    fallback: str | None
     """The arm of the rest."""
     metrics: dict[str, MetricReport]
     factors: dict[str, FactorReport] | None = _if_any()
     personalising: list[FixedArm] | None = _if_any()
-    """Under `lints` with context or attributes."""
+    """Under a linear policy that randomises, with context or attributes."""
     gain: Gain | None
     """For the policies that randomise."""
     regret_bound: float | None

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from bandit.arms.arm_set import MOST_COMPARED_ARMS
 from bandit.inference.sequences import FEWEST_NONZERO
-from bandit.inference.slots import MOST_COMPARED_ARMS
 from bandit.inference.stages import Phases, Rotation, Stage
 from bandit.inference.steadiness import youth
 from bandit.inference.verdict import GuardrailStatus, Objection, Verdict
@@ -26,6 +26,7 @@ _OBSTACLES = {
         "a session with context names no winner, as the best arm depends on the context",
         "",
     ),
+    "candidates": ("a session of candidates names no winner, as each request has its own", ""),
     "lone_arm": ("it is the only active arm", ""),
     "overlap": (
         "its interval overlaps another arm's",

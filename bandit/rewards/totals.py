@@ -42,6 +42,20 @@ class Totals(NamedTuple):
             float(np.sqrt(np.abs(values)).sum()),
         )
 
+    @staticmethod
+    def of_each(rewards: Floats) -> Floats:
+        """Return the totals of each reward alone, a row each."""
+        ones, roots = np.ones(len(rewards)), np.sqrt(np.abs(rewards))
+        return np.column_stack([ones, rewards, 0 * ones, rewards != 0, rewards, rewards, roots])
+
+    @classmethod
+    def pooled(cls, rows: Floats) -> Self:
+        """Return the totals of several batches, whose own are given a row each."""
+        sizes, totals, _, _, leasts, greatests, _ = rows.T
+        size, total, scatter, nonzero, _, _, roots = rows.sum(axis=0).tolist()
+        scatter += float(sizes @ (totals / sizes - total / size) ** 2)
+        return cls(size, total, scatter, nonzero, leasts.min(), greatests.max(), roots)
+
     @classmethod
     def of_successes(cls, trials: float, successes: float) -> Self:
         scatter = successes * (trials - successes) / trials

@@ -23,8 +23,8 @@ from bandit.rewards.spec import (
     goal_needed,
 )
 from bandit.session.observation import Text
-from bandit.session.roster import set_policy_options
-from bandit.spec import MOST_METRICS, SessionSpec
+from bandit.session.roster import refuse_for_candidates, set_policy_options
+from bandit.spec import MOST_METRICS, SessionSpec, no_guardrail
 from solvers.quoting import quoted
 
 
@@ -50,6 +50,7 @@ class RewardChange(StrictModel):
 class PolicyChange(StrictModel):
     floor: Share | None = None
     challenge: Share | None = None
+    epsilon: Share | None = None
     split: Shares | None = Field(None, description="Of the active arms. A unit keeps its arm.")
 
     @model_validator(mode="before")
@@ -60,7 +61,7 @@ class PolicyChange(StrictModel):
     @model_validator(mode="after")
     def _changes_something(self) -> Self:
         if not self.model_dump(exclude_none=True):
-            raise ValueError("give `floor`, `challenge` or `split`")
+            raise ValueError("give `floor`, `challenge`, `epsilon` or `split`")
         return self
 
 
@@ -121,6 +122,9 @@ def apply_change(experiment: Experiment, change: SessionChange, now: float) -> N
     metrics = {str(outcome.name): outcome for outcome in experiment.outcomes[1:]}
     changed, added = {}, {}
     for name, fields in change.metrics.items():
+        has_tolerance = fields.tolerance is not None or fields.absolute_tolerance is not None
+        if has_tolerance and experiment.arms.are_candidates:
+            raise InvalidInput(no_guardrail(name))
         if name in metrics:
             changed[name] = _checked_changes(metrics[name], fields.given())
         else:
@@ -161,6 +165,9 @@ def _arms_after(experiment: Experiment, change: SessionChange) -> tuple[int, int
     """Return the control, the arm that everyone gets, and the fallback."""
     arms, settings = experiment.arms, experiment.settings
     control, serving, fallback = settings.control, settings.serving, settings.fallback
+    for field in ("control", "serve", "fallback"):
+        if getattr(change, field) is not None:
+            refuse_for_candidates(experiment, field)
     if change.control is not None:
         control = arms.find(change.control, "control")
     if "serve" in change.model_fields_set:

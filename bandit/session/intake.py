@@ -3,18 +3,18 @@
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from bandit.arms.arm_set import Arms
-from bandit.arms.inputs import as_context
+from bandit.arms.inputs import as_context, as_features, check_name
 from bandit.errors import InvalidInput
 from bandit.experiment import Experiment
 from bandit.rewards.spec import about_metric
 from bandit.rewards.totals import Totals
-from bandit.session.answers import Answers
+from bandit.session.answers import MOST_EARLIER_DECISIONS, Answers
 from bandit.session.ledger import Ledger
-from bandit.session.log import Decision, Log, Receipt, number_in
+from bandit.session.log import Decision, Log, Receipt, history, number_in
 from bandit.session.observation import ArmNumber, Observation, ObservationStatus, hashed_key
 from solvers.quoting import listed, quoted
 
@@ -43,6 +43,7 @@ class ObservationResult(NamedTuple):
 
 
 _OUTSIDE, _NOWHERE = 0, -1
+_NO_ARM = -1
 
 
 class _Taken(NamedTuple):
@@ -75,7 +76,7 @@ def take_in(
                 raise InvalidInput(
                     f"metric: {quoted(item.metric)} is not one of the session's ({known})."
                 )
-            intakes[item.metric].check(item)
+            intakes[item.metric].check(item, named[place])
         except InvalidInput as error:
             sentence = str(error)
             if item.metric is not None:
@@ -113,7 +114,9 @@ def _named(log: Log, experiment: Experiment, items: Sequence[Observation]) -> li
             decision = decision if decision and decision.id == item.decision else None
         elif decision and item.unit is not None and item.arm is not None:
             arm = _index_of(experiment.arms, item.arm)
-            if arm is not None and arm != decision.choice.arm:
+            if arm is None and experiment.arms.are_candidates:
+                decision = _latest_of_candidate(log, decision, item.arm)
+            elif arm is not None and arm != decision.choice.arm:
                 of_other_arm[place] = item.unit, arm
         named.append(decision)
     if of_other_arm:
@@ -125,8 +128,17 @@ def _named(log: Log, experiment: Experiment, items: Sequence[Observation]) -> li
     return named
 
 
+def _latest_of_candidate(log: Log, latest: Decision, name: str) -> Decision | None:
+    """Look among a unit's recent decisions for a name that has found no room among the arms."""
+    for decision in islice(history(log, latest), MOST_EARLIER_DECISIONS):
+        log.expect(1)
+        if decision.choice.candidate and decision.choice.candidate[0] == name:
+            return decision
+    return None
+
+
 def _index_of(arms: Arms, arm: str) -> int | None:
-    is_index = isinstance(arm, ArmNumber) and 0 <= int(arm) < len(arms)
+    is_index = isinstance(arm, ArmNumber) and 0 <= int(arm) < len(arms) and not arms.are_candidates
     return arms.index.get(arm, int(arm) if is_index else None)
 
 
@@ -155,7 +167,7 @@ class _Intake:
     def _named_per_arm(self) -> Counter[int]:
         return Counter(found.choice.arm for found in self._named if found)
 
-    def check(self, item: Observation) -> None:
+    def check(self, item: Observation, named: Decision | None) -> None:
         ledger = self._ledger
         if item.reward is not None:
             ledger.family.check(item.reward)
@@ -166,6 +178,11 @@ class _Intake:
                     f"own{example}, lest a retry count twice."
                 )
         if item.arm is None:
+            if named and named.choice.slot > 1 and _is_reward_by_unit(item):
+                raise InvalidInput(
+                    "arm: this unit's latest request had several slots, so say which arm this is "
+                    "for, or send its `decision`."
+                )
             return
         if item.unit is not None and self._experiment.spec.sticky:
             raise InvalidInput(
@@ -192,14 +209,29 @@ class _Intake:
             self._by_arm[arm] = self._by_arm.get(arm, 0) + 1
         if item.is_outside or self._by_arm[arm] + self._named_per_arm[arm] > still_open:
             self._outside_totals(item)
-            if item.metric is None or item.context is not None:
-                as_context(
-                    item.context, None if item.metric else self._experiment.spec.context_size
-                )
+            self._check_setting(item, arm)
+
+    def _check_setting(self, item: Observation, arm: int) -> None:
+        """Check what an observation from outside says of the visitor and of the arm."""
+        experiment, arms = self._experiment, self._experiment.arms
+        if item.metric is None or item.context is not None:
+            as_context(item.context, None if item.metric else experiment.spec.context_size)
+        experiment.attributes.read(item.attributes or {})
+        if item.vector is not None or (arms.are_candidates and item.metric is None):
+            size = arms.vector_size or None
+            vector = as_features(item.vector, size, "vector", "the session's arms are names")
+            if not arms.are_candidates and (vector != arms.vectors[arm]).any():
+                raise InvalidInput(f"vector differs from the one that {quoted(item.arm)} has.")
 
     def _arm(self, arm: str) -> int:
+        """Return an arm's index; or for a candidate that has none, one that has no decisions."""
         arms = self._experiment.arms
-        return arms.find(arm) if (index := _index_of(arms, arm)) is None else index
+        if (index := _index_of(arms, arm)) is not None:
+            return index
+        if not arms.are_candidates:
+            return arms.find(arm)
+        check_name(arm)
+        return _NO_ARM
 
     def prepare(self) -> Iterator[int]:
         """Fetch what `apply` needs. Yield how many earlier decisions each step of that reaches."""
@@ -253,7 +285,13 @@ class _Intake:
             waiting.popleft()
         if waiting:
             return self._answer(waiting[0], item)
-        self._ledger.add_outside(arm, self._outside_totals(item), item.context)
+        arms, given = self._experiment.arms, item.attributes
+        name, vector = (
+            (str(item.arm), item.vector) if arms.are_candidates else (arms.names[arm], None)
+        )
+        traits = None if given is None else self._experiment.attributes.read(given)
+        setting = item.context, traits, item.slot or 0, vector
+        self._ledger.add_outside(name, self._outside_totals(item), *setting)
         return _Taken("accepted", _OUTSIDE)
 
     def _outside_totals(self, item: Observation) -> Totals:

@@ -30,7 +30,7 @@ class Change(IntEnum):
     CONFLICT = 11  # the value that is held, and the one that was refused
     MOVED = 12
     MOVES_COST = 13
-    OUTSIDE = 14  # the arm, the totals and the context
+    OUTSIDE = 14  # the arm's name, the totals, and the context, attributes, slot and vector
     ARM_ADDED = 15  # its name, vector and share, and its payload as JSON
     ARM_RETIRED = 16  # its name
 

@@ -7,6 +7,9 @@ once it and all before it are settled.
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from bandit.arms.attributes import Traits
 from bandit.arms.choice import Settled
 from bandit.arms.inputs import Numbers
 from bandit.experiment import Experiment
@@ -99,11 +102,23 @@ class Ledger(Recorded):
         self.experiment.revise(decision.choice, old, new, delay, self.place)
         self._journal.add(Change.REVISED, self.place, decision.number, 1, old, new, delay)
 
-    def add_outside(self, arm: int, values: Totals, context: Numbers | None) -> None:
-        """Count values of pulls that were made outside the session."""
-        self.experiment.add_outside(arm, values, context, self.place)
+    def add_outside(
+        self,
+        name: str,
+        values: Totals,
+        context: Numbers | None,
+        traits: Traits | None,
+        slot: int,
+        vector: Numbers | None,
+    ) -> None:
+        """Count values of pulls that were made outside the session. A candidate has a `vector`."""
+        experiment = self.experiment
+        arm = experiment.arm_of(name)
+        candidate = None if vector is None else (name, np.array(vector, "<f8").tobytes())
+        experiment.add_outside(arm, values, context, self.place, traits, slot, candidate)
         self.outside += int(values.size)
-        self._journal.add(Change.OUTSIDE, self.place, 0, 0, arm, values, context)
+        entry = name, values, context, traits, slot, vector
+        self._journal.add(Change.OUTSIDE, self.place, 0, 0, *entry)
 
     def note_ignored(self) -> None:
         """Note a value that came late, where late values are ignored."""

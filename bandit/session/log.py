@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 
 from bandit.arms.attributes import Traits
 from bandit.arms.choice import Choice
+from solvers.numerics.arrays import Ints
 
 FIRST_STEP = 2
 _LONGEST_SEARCH = 50_000
@@ -56,6 +57,9 @@ class Decision:
     traits: Traits | None = None
     previous: int | None = None  # the number of the unit's decision before this one
     by_eligible: bool = False  # that one could have stood, had its arm been eligible
+    # What its request offered, where neither the choice's split nor the active arms say that: the
+    # eligible arms, or the candidates' names. It is empty in all but the request's first decision.
+    offered: Ints | list[str] | None = None
     # By the outcome's place. Asking for one that is missing makes it, with no reply.
     answers: defaultdict[int, Answer] = field(default_factory=lambda: defaultdict(Answer))
 
@@ -78,6 +82,8 @@ class NotEnrolled(NamedTuple):
     """Someone outside the session's `traffic`, of whom nothing is kept."""
 
     arm: int
+    slot: int = 0
+    candidate: str | None = None
 
 
 def number_in(decision_id: str) -> int:
@@ -193,6 +199,21 @@ class MemoryLog:
         self._numbered: dict[int, Decision] = {}
         self._latest: dict[str, Decision] = {}
         self._receipts: dict[str, Receipt] = {}
+        self.cleared = 0  # the decisions up to this one may be gone
+
+    def clear_up_to(self, number: int, keeps_units: bool) -> None:
+        """Drop these decisions, which must be counted, with their receipts; or only a stranger's."""
+        for old in range(self.cleared + 1, number + 1):
+            if (decision := self._numbered.get(old)) and not (keeps_units and decision.unit):
+                del self._numbered[old]
+                if decision.unit is not None and self._latest.get(decision.unit) is decision:
+                    del self._latest[decision.unit]
+        if number > self.cleared:
+            self.cleared, held = number, self._receipts.items()
+            self._receipts = {k: r for k, r in held if r.number <= 0 or r.number in self._numbered}
+
+    def contents(self) -> tuple[Collection[Decision], Mapping[str, Receipt]]:
+        return self._numbered.values(), self._receipts
 
     def add(self, decisions: Collection[Decision]) -> None:
         for decision in decisions:

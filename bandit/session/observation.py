@@ -2,7 +2,7 @@
 
 import hashlib
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -13,8 +13,10 @@ from pydantic import (
     model_validator,
 )
 
+from bandit.arms.offer import MOST_SLOTS
 from bandit.fields import Count, Number, StrictModel
-from bandit.spec import Vector
+from bandit.spec import MOST_ATTRIBUTES, Vector
+from solvers.validation import WHOLE_NUMBER
 
 MAX_TEXT = 256
 
@@ -46,9 +48,12 @@ Reward = Annotated[
     ),
 ]
 Total = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Slots = Annotated[int, Field(strict=True, ge=1, le=MOST_SLOTS), WHOLE_NUMBER]
 ObservationStatus = Literal["accepted", "duplicate", "conflict", "late", "unknown"]
 
-_ARM_ONLY = frozenset({"count", "sum", "sum_squares", "outside", "context"})
+_ARM_ONLY = frozenset(
+    {"count", "sum", "sum_squares", "outside", "context", "attributes", "vector", "slot"}
+)
 
 
 def hashed_key(key: str) -> str:
@@ -78,6 +83,11 @@ class Observation(StrictModel):
         False, description="These pulls are none of the session's decisions."
     )
     context: Vector | None = Field(None, description="The context of a pull made outside.")
+    attributes: dict[str, Any] | None = Field(
+        None, max_length=MOST_ATTRIBUTES, description="The attributes of its visitor."
+    )
+    vector: Vector | None = Field(None, description="Its arm's vector, if that is a candidate.")
+    slot: Slots | None = Field(None, description="Its slot, from 1.")
     id: Text | None = Field(
         None, description="Makes a retry safe. Values that add up or are aggregated need one."
     )
@@ -113,7 +123,8 @@ class Observation(StrictModel):
 
     @property
     def is_outside(self) -> bool:
-        return self.outside or self.count is not None or self.context is not None
+        parts = self.count, self.context, self.attributes, self.vector, self.slot
+        return self.outside or any(part is not None for part in parts)
 
     @cached_property
     def receipt_key(self) -> str | None:

@@ -16,6 +16,7 @@ def add_arm(
 ) -> bool:
     """Add an arm or bring a retired one back. Return False if it was active already."""
     arms, spec, payloads = experiment.arms, experiment.spec, experiment.payloads
+    refuse_for_candidates(experiment, "arm")
     arm, vectors = arms.index.get(name), arms.vectors
     _check_value(payloads, arm, value)
     if arm is None or not arms.active[arm]:
@@ -47,6 +48,7 @@ def add_arm(
 
 def retire_arm(experiment: Experiment, name: str) -> bool:
     """Stop serving an arm and keep its history. Return False if it was retired already."""
+    refuse_for_candidates(experiment, "arm")
     arms = experiment.arms
     arm = arms.find(name)
     if arm == experiment.settings.serving:
@@ -62,6 +64,13 @@ def retire_arm(experiment: Experiment, name: str) -> bool:
     arms.set_active(arm, False)
     _follow(experiment, arm)
     return True
+
+
+def refuse_for_candidates(experiment: Experiment, field: str) -> None:
+    if experiment.arms.are_candidates:
+        raise InvalidInput(
+            f"{field}: this session has no arms of its own, as each request brings its candidates."
+        )
 
 
 def set_policy_options(experiment: Experiment, options: dict[str, Any]) -> None:

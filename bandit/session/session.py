@@ -3,7 +3,7 @@
 import hashlib
 import json
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 from bandit.arms.attributes import Traits
 from bandit.arms.choice import Choice, Cohort
 from bandit.arms.inputs import NO_VALUE, Numbers
+from bandit.arms.offer import Offer
 from bandit.errors import BanditError, InvalidInput, StateConflict
 from bandit.experiment import Experiment, Solver
 from bandit.models.plans import PlanRequest, PullPlan
@@ -23,6 +24,7 @@ from bandit.report.schema import ArmReport, Report, Segment, SegmentsReport
 from bandit.session import roster
 from bandit.session.answers import MOST_EARLIER_DECISIONS
 from bandit.session.changes import SessionChange, apply_change
+from bandit.session.history import CheckedHistory, take_history
 from bandit.session.intake import ObservationResult, take_in
 from bandit.session.journal import Change, Journal
 from bandit.session.ledger import Clock, Ledger
@@ -34,6 +36,7 @@ from bandit.spec import SessionSpec
 _COUNTED_BY_ASK = 16
 _COUNTED_BY_TELL = 1000
 _OWN_SPLIT_WORK = 10  # in plain decisions, for a request with a context or eligible arms
+_CANDIDATES_PER_WORK = 20
 _MOST_PAGES = 10  # with different eligible arms, on each of which a unit keeps its arm
 # One request's decisions together. Fields that they share are stored and checked for each.
 MOST_ATTRIBUTE_CHARACTERS = 10_000_000
@@ -50,6 +53,13 @@ class Ask:
     eligible: Sequence[str] | None = None
     attributes: Mapping[str, object] | None = None
     has_others: bool = False  # whether `attributes` may hold some that the session does not know
+    candidates: Mapping[str, Numbers] | None = None
+    slots: int = 0  # in place of `count`: so many different arms, the best place first
+
+    @property
+    def size(self) -> int:
+        """The decisions that it asks for."""
+        return self.slots or self.count
 
 
 class Session(Recorded):
@@ -124,24 +134,29 @@ class Session(Recorded):
         self, now: float, asks: Sequence[Ask], token: int = 0
     ) -> list[Decision | NotEnrolled]:
         """All of them, or none if one is refused."""
-        experiment, traits = self.experiment, self._checked_traits(asks)
+        experiment, checked = self.experiment, self._checked(asks)
         self._prepare(asks)
         is_ready, served = len(asks) > 1, list[Decision | NotEnrolled]()
         made_before = experiment.decisions
         if is_ready:
-            self._get_ready(now, len(asks))
-        for ask, own in zip(asks, traits, strict=True):
+            self._get_ready(now, sum(ask.size for ask in asks))
+        for ask, (offer, traits) in zip(asks, checked, strict=True):
             admitted = self._admitted(ask)
             made = self._standing(now, ask) if any(admitted) else []
             if made is None:
                 if not is_ready:
-                    self._get_ready(now, ask.count)
-                made = self._decide(now, sum(admitted), ask, own, token)
-            if not all(admitted):
-                outside, inside = NotEnrolled(experiment.fallback_arm(ask.eligible)), iter(made)
-                served += [next(inside) if is_in else outside for is_in in admitted]
-            else:
+                    self._get_ready(now, ask.size)
+                if ask.slots:
+                    made = self._fill_slots(now, ask, offer, traits, token)
+                else:
+                    made = self._decide(now, sum(admitted), ask, offer, traits, token)
+            if all(admitted):
                 served += made
+            elif ask.slots:
+                served += self._not_enrolled(offer, ask.slots)
+            else:
+                (outside,), inside = self._not_enrolled(offer, 0), iter(made)
+                served += [next(inside) if is_in else outside for is_in in admitted]
         if experiment.decisions > made_before or any(ask.unit is None for ask in asks):
             self.journal.add(Change.DREW, 0, 0, 0, *self._generator_position())
         return served
@@ -150,40 +165,67 @@ class Session(Recorded):
         """Fetch the decisions that these requests need, and announce the work of a batch."""
         units = [ask.unit for ask in asks if ask.unit is not None]
         latest, experiment = self.log.latest_by_unit(units), self.experiment
-        if len(asks) > 1:
-            own = sum(experiment.has_context or ask.eligible is not None for ask in asks)
+        if len(asks) > 1 or asks[0].slots:
+            own = sum(
+                ask.slots or experiment.has_context or ask.eligible is not None for ask in asks
+            )
             self.log.expect(_OWN_SPLIT_WORK * own)
+        if experiment.arms.are_candidates:
+            offered = sum((ask.slots or 1) * len(ask.candidates or ()) for ask in asks)
+            self.log.expect(offered // _CANDIDATES_PER_WORK)
         if self.spec.sticky and experiment.settings.serving is not None:
             back = [each for unit in set(units) if (each := latest[unit]) and self._is_cut(each)]
             for step in fetch_earlier(self.log, back, self._is_cut, MOST_EARLIER_DECISIONS):
                 self.log.expect(len(step) * len(self.ledgers))
 
-    def _checked_traits(self, asks: Sequence[Ask]) -> list[Traits]:
-        """Check the requests, and return each one's attributes."""
-        experiment, traits, characters, names = self.experiment, [], 0, 0
+    def _checked(self, asks: Sequence[Ask]) -> list[tuple[Offer, Traits]]:
+        """Check the requests, and return each one's offer and attributes."""
+        experiment, checked, characters, names = self.experiment, [], 0, 0
         for place, ask in enumerate(asks):
             try:
-                experiment.check_request(ask.context, ask.eligible)
+                if (
+                    names := names + len(ask.eligible or ask.candidates or ())
+                ) > MOST_ELIGIBLE_NAMES:
+                    break
+                offer = experiment.offer(ask.context, ask.eligible, ask.candidates)
                 own = experiment.attributes.read(ask.attributes or {}, ask.has_others)
+                if ask.slots:
+                    self._check_slots(ask, offer)
             except BanditError as error:
                 where = f"requests[{place}]: " if len(asks) > 1 else ""
                 raise type(error)(f"{where}{error}") from None
-            traits.append(own)
+            checked.append((offer, own))
             if (
                 own
-                and (characters := characters + ask.count * len(str(own)))
+                and (characters := characters + ask.size * len(str(own)))
                 > MOST_ATTRIBUTE_CHARACTERS
             ):
                 raise InvalidInput(
                     "attributes: every decision stores them, and a batch may store "
                     f"{MOST_ATTRIBUTE_CHARACTERS:,} characters of them; ask for fewer at once."
                 )
-            if (names := names + len(ask.eligible or ())) > MOST_ELIGIBLE_NAMES:
-                raise InvalidInput(
-                    f"eligible: a batch's requests may name {MOST_ELIGIBLE_NAMES:,} arms in all; "
-                    "send fewer at once."
-                )
-        return traits
+        if names > MOST_ELIGIBLE_NAMES:
+            raise InvalidInput(
+                f"{'candidates' if experiment.arms.are_candidates else 'eligible'}: a batch's "
+                f"requests may name {MOST_ELIGIBLE_NAMES:,} arms in all; send fewer at once."
+            )
+        return checked
+
+    def _check_slots(self, ask: Ask, offer: Offer) -> None:
+        self.experiment.check_slots(ask.slots, offer)
+        if ask.unit is not None and self.spec.sticky:
+            raise InvalidInput(
+                "slots: a unit keeps one arm in this session; for a feed, create it with "
+                '"sticky": false.'
+            )
+
+    def _not_enrolled(self, offer: Offer, slots: int) -> list[NotEnrolled]:
+        """Of candidates they get the first, so that a backend can keep its own order for them."""
+        arms = self.experiment.fallback_arms(offer, slots or 1)
+        return [
+            NotEnrolled(arm, slots and slot, offer.candidates and offer.candidates.names[arm])
+            for slot, arm in enumerate(arms, 1)
+        ]
 
     def _admitted(self, ask: Ask) -> list[bool]:
         """A unit's hash never changes, so more `traffic` only adds units."""
@@ -203,15 +245,18 @@ class Session(Recorded):
         latest = None if ask.unit is None else self.log.latest_by_unit((ask.unit,))[ask.unit]
         if latest is None or not self.spec.sticky:
             return None
-        is_in_play = ask.eligible is not None and self.experiment.arms.active[latest.choice.arm]
+        eligible = ask.candidates or ask.eligible
+        is_in_play = eligible is not None and self.experiment.arms.active[latest.choice.arm]
         for decision in islice(history(self.log, latest), _MOST_PAGES if is_in_play else 1):
-            if self._may_stand(decision, ask.eligible):
+            if self._may_stand(decision, eligible):
                 if decision.answers[REWARD].cancelled:
                     self._reopen(decision, now)
                 return [decision]
         return None
 
-    def _may_stand(self, decision: Decision, eligible: Sequence[str] | None) -> bool:
+    def _may_stand(self, decision: Decision, eligible: Collection[str] | None) -> bool:
+        if candidate := decision.choice.candidate:
+            return candidate[0] in (eligible or ())
         arms, serving = self.experiment.arms, self.experiment.settings.serving
 
         def is_allowed(arm: int) -> bool:
@@ -236,12 +281,39 @@ class Session(Recorded):
         self.advance(now, count + _COUNTED_BY_ASK)
         self.plan()
 
-    def _decide(
-        self, now: float, count: int, ask: Ask, traits: Traits, token: int
+    def _fill_slots(
+        self, now: float, ask: Ask, offer: Offer, traits: Traits, token: int
     ) -> list[Decision]:
-        unit, now = ask.unit, self.clock.stamp(now)
-        choices = self.experiment.choose(self.rng, count, ask.context, ask.eligible, traits, now)
+        """Each slot is a decision among the arms that are left."""
+        made: list[Decision] = []
+        for slot in range(1, ask.slots + 1):
+            made += self._decide(now, 1, ask, offer, traits, token, slot)
+            choice, candidates = made[-1].choice, offer.candidates
+            name = self.experiment.name_of(choice)
+            offer = offer.without(candidates.names.index(name) if candidates else choice.arm)
+        return made
+
+    def _decide(
+        self,
+        now: float,
+        count: int,
+        ask: Ask,
+        offer: Offer,
+        traits: Traits,
+        token: int,
+        slot: int = 0,
+    ) -> list[Decision]:
+        unit, now, experiment = ask.unit, self.clock.stamp(now), self.experiment
+        kinds = experiment.has_slots, experiment.has_narrowed
+        choices = experiment.choose_from(self.rng, count, offer, traits, now, slot)
+        if kinds != (experiment.has_slots, experiment.has_narrowed):
+            self.journal.give_up()
         decisions = [Decision(token, unit, each, traits or None) for each in choices]
+        is_narrowed = offer.allowed is not experiment.arms.live and slot < 2
+        if is_narrowed and not (choices[0].propensities and choices[-1].propensities):
+            for decision in decisions:
+                decision.offered = []
+            decisions[0].offered = offer.candidates.names if offer.candidates else offer.allowed
         self.enter(decisions)
         if kept := self.experiment.policy.take_new_split():
             self.journal.add(Change.SPLIT, 0, 0, 0, kept.split.arms, kept.split.shares, kept.until)
@@ -292,6 +364,13 @@ class Session(Recorded):
             for item, (status, holder) in zip(observations, found, strict=True)
         ]
 
+    def tell_history(self, now: float, table: CheckedHistory) -> ObservationResult:
+        """Learn from a table of pulls that were made elsewhere."""
+        self.advance(now)
+        if (status := take_history(self.log, self.ledger, table)) == "accepted":
+            self.journal.give_up()
+        return ObservationResult(status, status != "conflict")
+
     def forget(self, unit: str, among: Iterable[Decision | None] | None = None) -> None:
         """Take a unit's name, attributes and context out of the log. Its decisions still count.
 
@@ -302,8 +381,7 @@ class Session(Recorded):
             among = list(history(self.log, latest)) if latest else ()
         for decision in among:
             if decision and decision.unit == unit:
-                is_pending = decision.number > self.ledger.counted
-                decision.choice = self.experiment.forget(decision.choice, is_pending)
+                decision.choice = self.experiment.forget(decision.choice)
                 decision.unit = decision.traits = None
                 self.log.mark_forgotten(decision, unit)
                 self.journal.give_up()  # its entries would need what the log has just lost

@@ -18,7 +18,7 @@ LONGEST_HORIZON = 10_000_000
 LONGEST_DELAY = 1_000_000
 MOST_RUNS = 10_000
 MOST_POLICIES = 10
-_LIVE_ONLY = {"metrics", "attributes", "traffic", "fallback", "sticky", "values"}
+_LIVE_ONLY = {"metrics", "attributes", "traffic", "fallback", "sticky", "values", "vector_size"}
 
 _Whole = Annotated[int, Field(strict=True), WHOLE_NUMBER]
 _Horizon = Annotated[_Whole, Field(ge=1, le=LONGEST_HORIZON)]

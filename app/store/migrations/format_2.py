@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 from sqlalchemy import BigInteger, Connection, literal, update
 
+from app.store.migrations import linear_models
 from app.store.rows import read_decisions
 from app.store.tables import decisions, number_key
 from bandit.arms.choice import Settled, in_batches
+from bandit.experiment import Experiment
 from bandit.inference.evidence import Evidence
 from bandit.inference.pair_sums import Side
+from bandit.models.linear import LinearModel
 from bandit.records import Record
 from bandit.rewards.spec import MetricSpec
 from bandit.session.ledger import Ledger
@@ -27,7 +30,6 @@ _OLD_KEYS = {
     "options": "policy",
     "rows": "count_total_blocks",
     "points": "arms_times_counts",
-    "unapplied_fade": "fade",
     "mark": "stage",
 }
 # The columns of pair sums. Two more followed, with the late rewards.
@@ -59,22 +61,38 @@ def restore(session: Session, old: Record) -> None:
     reward = {**held, "window": settings["window"], "comparison": evidence}
     attributes = held.get("attributes", {})
     lines = attributes.get("segments", b"")
+    model, is_linear = (
+        policy.get("model", policy),
+        isinstance(session.experiment.model, LinearModel),
+    )
     experiment = {
         **held,
         "last_decision": old["ledger"]["latest_time"],
         "guardrails": held.get("watch", {}),
         "attributes": {**attributes, "categories": list(map(json.loads, lines.splitlines()))},
-        "policy": {"model": policy.get("model", policy), "splits": policy.get("splits", {})},
+        "policy": {"model": {} if is_linear else model, "splits": policy.get("splits", {})},
         "outcomes": dict(enumerate(map(_outcome, [reward, *held.get("metrics", {}).values()]))),
     }
     ledgers = dict(enumerate([old["ledger"], *old.get("metric_ledgers", {}).values()]))
     moved = {**old, "experiment": experiment, "clock": old["ledger"], "ledgers": ledgers}
 
     blank = Session(session.spec)
-    blank.experiment.arms.restore(held["arms"])
+    blank.experiment.arms.restore({**held["arms"], "switches": b""})
     for outcome in blank.experiment.outcomes:
         outcome.make_room()
     session.restore(_filled(blank.record(), moved))
+    _note_switches(session.experiment)
+    if isinstance(linear := session.experiment.model, LinearModel):
+        linear_models.upgrade(session.experiment, linear, model)
+
+
+def _note_switches(experiment: Experiment) -> None:
+    """When arms came and went was not kept, so each is taken to have been there until now."""
+    arms = experiment.arms
+    for arm in range(arms.switches()[0], len(arms)):
+        arms.note_switch(arm, 0)
+    for arm in np.flatnonzero(~arms.active).tolist():
+        arms.note_switch(arm, experiment.decisions)
 
 
 def finish(connection: Connection, session_id: int, session: Session) -> None:

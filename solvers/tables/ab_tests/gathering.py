@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -150,30 +150,39 @@ class Gathered:
 class ArmNames:
     """Numbered as they first appear. `Control`, `control` and `control.` are one."""
 
-    def __init__(self, most: int, names: Sequence[str] = ()) -> None:
+    def __init__(self, most: int, names: Sequence[str] = (), is_exact: bool = False) -> None:
+        """With `is_exact`, a program wrote the names, and two spellings are two arms."""
         self._most, self._spellings = most, [Counter({name: 0}) for name in names]
         self._exact = {name.strip(): arm for arm, name in enumerate(names)}
-        self._loose = {_alike(name): arm for arm, name in enumerate(names)}
+        self._alike: Callable[[str], str] = str if is_exact else _alike
+        self._loose = {self._alike(name): arm for arm, name in enumerate(names)}
 
     @property
     def names(self) -> list[str]:
         """Each in its commonest spelling."""
         return [min(own, key=lambda text: (-own[text], text)) for own in self._spellings]
 
+    def knows(self, text: str) -> bool:
+        return text in self._exact
+
+    def number(self, text: str) -> int | None:
+        """Return the arm that is spelt so, which may be a new one. None if there is no room."""
+        if text not in self._exact:
+            key, count = self._alike(text), len(self._spellings)
+            if not text or (key not in self._loose and count == self._most):
+                return None
+            if self._loose.setdefault(key, count) == count:
+                self._spellings.append(Counter({text: 0}))
+            self._exact[text] = self._loose[key]
+        return self._exact[text]
+
     def read(self, table: Table, heading: str) -> Ints:
         column = table.need(heading, f"; set arm to one of {listed(table.headings)}")
         texts = table.series(column)
         for text in texts.unique(maintain_order=True)[: 10 * self._most]:
-            if text in self._exact:
-                continue
-            if not text or (_alike(text) not in self._loose and len(self._spellings) == self._most):
+            if self.number(text) is None:
                 cause = f"there may be at most {self._most} arms" if text else "the cell is empty"
                 table.refuse(int((texts == text).arg_max() or 0), column, cause)
-            if (arm := self._loose.setdefault(_alike(text), len(self._spellings))) == len(
-                self._spellings
-            ):
-                self._spellings.append(Counter())
-            self._exact[text] = arm
         arms = texts.replace_strict(self._exact, default=-1).to_numpy().astype(np.int64)
         if arms.min() < 0:
             table.refuse(int(arms.argmin()), column, "the arms are spelt in too many ways")

@@ -9,14 +9,14 @@ from sqlalchemy import func, select
 from app.store import state
 from app.store.log import Logs
 from app.store.operation import Operation
-from app.store.packing import pack, unpack_each
 from app.store.state import StoredSession
 from app.store.tables import sessions, states
 from bandit.errors import BanditError
+from bandit.packing import pack, unpack_each
 from bandit.session.changes import SessionChange
 from bandit.session.journal import Change
 from bandit.session.observation import Observation
-from bandit.session.replay import replay
+from bandit.session.recovery import replay
 from bandit.session.session import Session
 from bandit.spec import SessionSpec
 from tests.app.production.service import Service

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from app.store.state import STATE_FORMAT
 from bandit.fields import DAY, WEEK
+from bandit.records import STATE_FORMAT
 from tests.app.sessions.driver import SessionDriver
 from tests.app.sessions.every_policy import BODIES, rewarder
 from tests.postgres import copy_into

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from app.store.packing import pack, unpack
+from bandit.packing import pack, unpack
 from bandit.session.session import Ask, Session
 from tests.bandit.untidy import tell
 from tests.bandit.worlds import session

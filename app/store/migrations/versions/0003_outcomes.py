@@ -7,7 +7,7 @@ import numpy as np
 import sqlalchemy as sa
 from alembic import op
 
-from app.store.packing import pack, unpack, unpack_array
+from bandit.packing import pack, unpack, unpack_array
 
 revision = "0003"
 down_revision = "0002"
@@ -25,6 +25,7 @@ def upgrade() -> None:
         sa.Column("by_eligible", sa.Boolean, nullable=False, server_default=sa.false()),
         sa.Column("parts", sa.Integer, nullable=False, server_default="0"),
         sa.Column("excluded", sa.Boolean, nullable=False, server_default=sa.false()),
+        sa.Column("offer", sa.LargeBinary),
     ):
         op.add_column("decisions", column)
     op.create_table(

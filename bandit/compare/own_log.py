@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from bandit.arms.arm_set import MOST_COMPARED_ARMS
 from bandit.arms.choice import Choice, Cohort, Propensities
 from bandit.compare.inputs import tables, type_of
 from bandit.compare.scores import Score
@@ -12,7 +13,6 @@ from bandit.compare.spec import COLUMN_FIELDS, ComparisonSpec
 from bandit.errors import InvalidInput
 from bandit.experiment import Experiment
 from bandit.fields import LARGEST_VALUE
-from bandit.inference.slots import MOST_COMPARED_ARMS
 from bandit.report.figures import figures
 from bandit.rewards.families import RewardFamily
 from bandit.rewards.spec import RewardSpec
@@ -35,7 +35,7 @@ def is_log(table: Table) -> bool:
     return has_shares and all(heading in table.headings for heading in _OUR_COLUMNS)
 
 
-class Replay:
+class OwnLog:
     """It reads the log once for the kinds of its results and its policy, and once a response."""
 
     def __init__(self, spec: ComparisonSpec, first: Table) -> None:

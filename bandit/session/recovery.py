@@ -63,8 +63,8 @@ def _apply(
         case Change.MOVES_COST:
             ledger.note_that_moves_cost()
         case Change.OUTSIDE:
-            arm, totals, context = values
-            ledger.add_outside(arm, Totals._make(totals), context)
+            arm, totals, *setting = values
+            ledger.add_outside(arm, Totals._make(totals), *setting)
         case Change.ARM_ADDED:
             name, vector, share, payload = values
             session.add_arm(name, vector, share, json.loads(payload) if payload else NO_VALUE)

@@ -1,0 +1,1 @@
+"""Replays of a log: from a body to `bandit.replays`, and back."""

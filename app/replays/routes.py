@@ -1,0 +1,33 @@
+"""Replays of a log. A worker parses the body, so FastAPI only documents it."""
+
+from fastapi import APIRouter, Request, Response
+
+from app.comparisons.routes import FORMATS, table_bodies
+from app.designs.routes import JSON
+from app.replays import service
+from app.web.problems import documented
+from app.web.unparsed import describe_request
+from app.web.uploads import uploads_of
+from bandit.replays.spec import Replay, ReplaySpec
+
+router = APIRouter(prefix="/v1", tags=["sessions"], responses=documented(413, 415))
+
+_LOG = "arm,reward,probability\n" + "old,0,0.8\nold,1,0.8\nold,0,0.8\nold,0,0.8\nnew,1,0.2\n"
+
+
+@router.post(
+    "/replays",
+    summary="Say what other policies would have earned on a log",
+    response_model=Replay,
+    openapi_extra=describe_request(
+        ReplaySpec,
+        {"log": {"table": _LOG, "policies": [{"type": "uniform"}, {"arm": "new"}]}},
+        table_bodies("A row for each decision.", _LOG),
+    ),
+)
+async def create_replay(request: Request) -> Response:
+    """Send the log as a table, with the other fields in the query string."""
+    content = await uploads_of(request).submit(
+        request, FORMATS, service.replay, time_limit=service.TIME_LIMIT
+    )
+    return Response(content, media_type=JSON)

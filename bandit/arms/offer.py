@@ -1,0 +1,87 @@
+"""What a request offers and says of its visitor, and the same for rewards from outside."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from bandit.arms.inputs import Numbers
+from bandit.errors import InvalidInput
+from bandit.fields import LARGEST_VALUE
+from bandit.rewards.totals import Totals
+from solvers.numerics.arrays import Floats, Ints
+from solvers.quoting import quoted
+
+MOST_SLOTS = 100
+
+Candidate = tuple[str, bytes]
+"""A name, and its vector as little-endian float64."""
+
+
+class Candidates(NamedTuple):
+    """The arms that one request brings with it."""
+
+    names: list[str]
+    vectors: Floats
+
+    @classmethod
+    def of(cls, given: Mapping[str, Numbers], size: int) -> "Candidates":
+        if not given:
+            raise InvalidInput("candidates must name at least one arm.")
+        for name, vector in given.items():
+            if len(vector) != size:
+                raise InvalidInput(
+                    f"candidates: {quoted(name)} has {len(vector)} numbers, but this session's "
+                    f"vector_size is {size}."
+                )
+        vectors = np.array(list(given.values()), dtype="<f8")
+        if not np.abs(vectors).max() <= LARGEST_VALUE:
+            raise InvalidInput(f"candidates must hold finite numbers within ±{LARGEST_VALUE:g}.")
+        return cls(list(given), vectors)
+
+    def at(self, place: int) -> Candidate:
+        return self.names[place], self.vectors[place].tobytes()
+
+
+class Offer(NamedTuple):
+    """A request that has been checked."""
+
+    allowed: Ints  # arms, ascending; or places among the `candidates`
+    context: Floats | None = None
+    candidates: Candidates | None = None
+
+    def without(self, taken: int) -> "Offer":
+        return Offer(self.allowed[self.allowed != taken], self.context, self.candidates)
+
+
+class Visit(NamedTuple):
+    """What makes a request's split its own, beside its eligible arms."""
+
+    features: Floats | None  # the context, and then the attributes as numbers
+    candidates: Candidates | None = None
+
+
+class Setting(NamedTuple):
+    """To whom and where an arm was shown."""
+
+    features: Floats | None = None
+    slot: int = 0  # from 1, or 0 if there were no slots
+    candidate: Candidate | None = None
+
+
+class History(NamedTuple):
+    """Rewards from outside, a row each or as totals, each with its arm and setting."""
+
+    items: list[tuple[int, Candidate | None]]  # the different arms, in order of their last rows
+    item_of: Ints  # by row, as are the rest
+    features: Floats
+    slots: Ints
+    rewards: Floats  # a column for each field of `Totals`
+
+    def totals(self, rows: Ints) -> Totals:
+        """Return the totals of these rows together."""
+        return Totals.pooled(self.rewards[rows])
+
+    def rows_of_items(self) -> Iterator[Ints]:
+        order = np.argsort(self.item_of, kind="stable")
+        return iter(np.split(order, np.cumsum(np.bincount(self.item_of))[:-1]))

@@ -1,0 +1,260 @@
+"""What the linear model keeps of the rewards: sums of products, in a row for each item.
+
+An item is an arm's name with a vector. A candidate that comes back with another vector is a new
+item, which inherits what was learnt of the name. A reward is summed as zzᵀ, where
+
+    z = (1, the reward, a mark for each slot after the first, the visitor's features) − origin.
+
+Sums can be revised and faded, and do not depend on the order of the rewards.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bandit.records import Record, Recorded, Stored
+from solvers.numerics.arrays import Flags, Floats, Ints
+
+ONE, REWARD, FIRST = range(3)
+"""The columns of z. The slots' marks and the features begin at `FIRST`."""
+NO_ITEM = 0
+"""A row that stays empty, for the arms that have no reward yet."""
+LAST_SLOT = 10  # the slots after it share its level
+TINY = 1e-9  # a count that is as good as none
+
+_MOST_CELLS = 500_000  # beyond these, items with vectors pool their sums of squares
+_ROUNDING = 1e-13
+_LEAST_UNIT = 0.5
+
+
+class Moments(NamedTuple):
+    """Some items' counts, their means of z, and their sums of squares about those means."""
+
+    counts: Floats
+    means: Floats
+    reward_products: Floats  # each item's Σ(y − ȳ)·(z − z̄)
+    scatters: Floats  # each item's Σ(z − z̄)(z − z̄)ᵀ; or if they are pooled, one for all
+    shares: Floats | None  # if so, the part of that one which stands for each item's
+
+    def times(self, weights: Floats) -> Floats:
+        """Return each item's scatter times its row of weights."""
+        if self.shares is None:
+            return np.asarray((self.scatters @ weights[:, :, None])[:, :, 0])
+        return np.asarray(self.shares[:, None] * (weights @ self.scatters[0]))
+
+    def total(self, weights: Floats) -> Floats:
+        """Return the sum of the items' scatters, with a weight for each."""
+        if self.shares is None:
+            return np.tensordot(weights, self.scatters, 1)
+        return np.asarray((weights @ self.shares) * self.scatters[0])
+
+
+class ItemSums(Recorded):
+    """The origin follows the mean, so that an offset costs no digits."""
+
+    names: Stored[list[str]]  # by row. It is empty for a row that stands for many merged items
+    vectors: Stored[Floats]  # each after a 1
+    sums: Stored[Floats]  # each row's Σzzᵀ; or once they are pooled, its first two lines
+    pooled: Stored[Floats | None]  # then, Σzzᵀ of all rows
+    inherited: Stored[Floats]  # the count and the summed residuals of the name's earlier items
+    last_used: Stored[Floats]  # on the clock that `row_for` is given
+    origin: Stored[Floats]
+    has_origin: Stored[bool]
+    slots: Stored[int]  # that have a mark
+    unit: Stored[float]  # what is left of the sums after a fading that they have not had yet
+
+    def __init__(self, vector_size: int, context_size: int) -> None:
+        width = FIRST + context_size
+        self.names, self.vectors = [""], np.zeros((1, 1 + vector_size))
+        self.sums, self.pooled = np.zeros((1, width, width)), None
+        self.inherited, self.last_used = np.zeros((1, 2)), np.zeros(1)
+        self.origin, self.has_origin, self.slots, self.unit = np.zeros(width), False, 0, 1.0
+        self._index()
+
+    _BY_ROW = ("vectors", "sums", "inherited", "last_used")
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def record(self) -> Record:
+        return super().record() | {name: getattr(self, name)[: len(self)] for name in self._BY_ROW}
+
+    def restore(self, record: Record) -> None:
+        super().restore(record)
+        self._index()
+
+    def _index(self) -> None:
+        self.rows = {name: row for row, name in enumerate(self.names) if name}
+        """Each name's latest item."""
+        self._earlier = {
+            (name, self.vectors[row, 1:].tobytes()): row
+            for row, name in enumerate(self.names)
+            if name and self.rows[name] != row
+        }
+
+    @property
+    def width(self) -> int:
+        return len(self.origin)
+
+    @property
+    def counts(self) -> Floats:
+        return self.sums[: len(self), ONE, ONE]
+
+    @property
+    def is_latest(self) -> Flags:
+        """Say of each row whether it is a name's latest item."""
+        flags = np.zeros(len(self), dtype=bool)
+        flags[list(self.rows.values())] = True
+        return flags
+
+    def find(self, name: str, vector: bytes | None) -> int | None:
+        """Return the row of this name with this vector, or with any if that is None."""
+        row = self.rows.get(name)
+        if row is None or vector is None or self.vectors[row, 1:].tobytes() == vector:
+            return row
+        return self._earlier.get((name, vector))
+
+    def new_row(self, name: str, vector: Floats) -> int:
+        """Begin an item, which is then the name's latest."""
+        row = len(self)
+        if self.pooled is None and len(vector) and row * self.width**2 > _MOST_CELLS:
+            self.pooled, self.sums = self.sums.sum(axis=0), self.sums[:, :FIRST].copy()
+        if row == len(self.sums):
+            for part in self._BY_ROW:
+                held = getattr(self, part)
+                setattr(self, part, np.concatenate([held, np.zeros_like(held[: 1 + row // 2])]))
+        if name:
+            if (before := self.rows.get(name)) is not None:
+                self._earlier[name, self.vectors[before, 1:].tobytes()] = before
+            self.rows[name] = row
+        self.names.append(name)
+        self.vectors[row, 0], self.vectors[row, 1:] = 1.0, vector
+        return row
+
+    def keep_rows(self, kept: Ints) -> None:
+        """Drop all other rows. What they added to `pooled` is for the caller to take out."""
+        self.names = [self.names[row] for row in kept.tolist()]
+        for part in self._BY_ROW:
+            setattr(self, part, getattr(self, part)[kept])
+        self._index()
+
+    def point(self, features: Floats | None, reward: float = 0.0, slot: int = 0) -> Floats:
+        """Return z. Features that are too few have zeros, and those with no column are left out."""
+        z = -self.origin
+        z[ONE], z[REWARD] = 1.0, reward - self.origin.item(REWARD)
+        if features is not None:
+            own = z[FIRST + self.slots :][: len(features)]
+            own += features[: len(own)]
+        if slot > 1:
+            z[FIRST + min(slot, LAST_SLOT) - 2] += 1
+        return z
+
+    def points(self, features: Floats, rewards: Floats, slots: Ints) -> Floats:
+        """Return z for many rewards at once, a row each."""
+        points, first = np.zeros((len(rewards), self.width)), FIRST + self.slots
+        points[:, ONE], points[:, REWARD] = 1.0, rewards
+        points[:, first : first + features.shape[1]] = features[:, : self.width - first]
+        later = np.flatnonzero(slots > 1)
+        points[later, FIRST + np.minimum(slots[later], LAST_SLOT) - 2] = 1
+        points -= self.origin
+        return points
+
+    def add(self, row: int, products: Floats) -> None:
+        """Add some Σzzᵀ to a row."""
+        if self.unit != 1:
+            products = products / self.unit
+        if self.pooled is not None:
+            self.pooled += products
+            products = products[:FIRST]
+        self.sums[row] += products
+
+    def make_room(self, features: int, slot: int) -> list[int]:
+        """Add the columns that these need. Return the places before which they were inserted."""
+        slots = max(min(slot, LAST_SLOT) - 1 - self.slots, 0)
+        more = max(FIRST + self.slots + features - self.width, 0)
+        if not (places := [FIRST + self.slots] * slots + [self.width] * more):
+            return places
+        self.sums, self.slots = np.insert(self.sums, places, 0, axis=2), self.slots + slots
+        if self.pooled is None:
+            self.sums = np.insert(self.sums, places, 0, axis=1)
+        else:
+            self.pooled = np.insert(np.insert(self.pooled, places, 0, axis=0), places, 0, axis=1)
+        self.origin = np.insert(self.origin, places, 0)
+        return places
+
+    def fade(self, factor: float) -> None:
+        self.unit *= factor
+        if self.unit < _LEAST_UNIT:
+            self.apply_fading()
+
+    def apply_fading(self) -> None:
+        if self.unit != 1:
+            for part in (self.sums, self.inherited, self.pooled):
+                if part is not None:
+                    part *= self.unit
+            self.unit = 1.0
+
+    def whole(self) -> Floats:
+        """Return Σzzᵀ of all rows."""
+        return self.sums[: len(self)].sum(axis=0) if self.pooled is None else self.pooled
+
+    def move_origin(self, moved: Floats) -> None:
+        """Rewrite the sums about another origin."""
+        step, self.origin = moved - self.origin, moved
+        before = self._squares().copy()
+        for sums in (self.sums,) if self.pooled is None else (self.sums, self.pooled[None]):
+            sums -= step[: sums.shape[1], None] * sums[:, :1, :]
+            sums -= step * sums[:, :, :1]
+        self._drop_rounding(before, _ROUNDING)
+
+    def remove_group(self, mark: int) -> None:
+        """Take out each item's mean of the rewards whose z is 1 at `mark`, and 0 for the rest.
+
+        Zeroing the mark alone would leave their rewards to whoever else has no mark.
+        """
+        before, counts = self._squares().copy(), self.sums[:, ONE, mark].copy()
+        has_some = counts > TINY * np.maximum(self.sums[:, ONE, ONE], 1.0)
+        if self.pooled is None:
+            totals = self.sums[has_some, mark]
+        else:  # their features are taken to be alike in all items
+            totals = np.outer(counts[has_some], self.pooled[mark] / max(counts.sum(), TINY))
+            totals[:, REWARD] = self.sums[has_some, REWARD, mark]
+        means = totals / counts[has_some, None]
+        self.sums[has_some] -= totals[:, : self.sums.shape[1], None] * means[:, None, :]
+        self.sums[:, :, mark] = self.sums[:, mark : mark + 1] = 0
+        if self.pooled is not None:
+            self.pooled -= totals.T @ means
+            self.pooled[mark] = self.pooled[:, mark] = 0
+        self._drop_rounding(before, TINY)
+
+    def _squares(self) -> Floats:
+        return self.sums.diagonal(0, 1, 2) if self.pooled is None else self.pooled.diagonal()[None]
+
+    def _drop_rounding(self, before: Floats, least: float) -> None:
+        """Empty the columns whose squares have all but cancelled, lest a fit scale them up."""
+        is_gone = self._squares() <= least * before
+        is_gone |= is_gone[:, :1]
+        cells = is_gone[:, :, None] | is_gone[:, None, :]
+        if self.pooled is None:
+            self.sums[cells] = 0
+        else:
+            self.pooled[cells[0]] = self.sums[:, cells[0, :FIRST]] = 0
+
+    def moments(self, rows: Ints | Sequence[int]) -> Moments:
+        """Return the moments of these rows, none of which may be empty."""
+        sums = self.sums[rows]
+        counts, totals = sums[:, ONE, ONE].copy(), sums[:, ONE].copy()
+        means = totals / counts[:, None]
+        sums -= totals[:, : sums.shape[1], None] * means[:, None, :]
+        if self.pooled is None:
+            return Moments(counts, means, sums[:, REWARD].copy(), sums, None)
+        every = self.sums[: len(self), ONE][self.counts > TINY]
+        within = self.pooled - every.T @ (every / every[:, :1])
+        shares = _freedom(counts) / _freedom(every[:, ONE]).sum()
+        return Moments(counts, means, sums[:, REWARD], within[None], shares)
+
+
+def _freedom(counts: Floats) -> Floats:
+    """Return about how many rewards show an item's scatter. A faded count may be below 1."""
+    return np.maximum(counts - 1, 0) + 1e-3 * counts

@@ -1,0 +1,54 @@
+"""How much a group of weights matters: the variance of its prior, learnt from the rewards."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bandit.records import Recorded, Stored
+from solvers.numerics.arrays import Floats
+
+# What a whole group may add to the variance of a reward, in units of the noise's.
+_TOTALS = 2.0 ** np.arange(-22, 15)
+_USUAL_TOTAL = 0.25
+# A half-Cauchy prior on the root of that total.
+_LOG_PRIOR = np.log(np.sqrt(_TOTALS) / (_USUAL_TOTAL + _TOTALS))
+_LOG_PRIOR -= np.log(np.exp(_LOG_PRIOR).sum())
+_LEAST_INFORMATION, _FEWEST_TERMS = 1e-9, 1e-3
+
+
+@dataclass
+class Variances(Recorded):
+    """The prior variance of one weight in each group, in units of the noise's variance."""
+
+    vector: Stored[float] = _USUAL_TOTAL
+    context: Stored[float] = _USUAL_TOTAL
+    products: Stored[float] = 0.0
+    level: Stored[float] = _USUAL_TOTAL  # an item's own
+    slopes: Stored[float] = 0.0  # an item's own
+
+    def copy(self) -> "Variances":
+        return replace(self)
+
+    @property
+    def total(self) -> float:
+        return sum(self.record().values(), 0.0)
+
+
+def learnt_variance(
+    squares: Floats, information: Floats, terms: Floats, size: int, evidence: float | None = None
+) -> float:
+    """Return the variance τ of each of a group's `size` weights, as the mean of its posterior's log.
+
+    Each of the `squares` is the sum of so many squared scores, and a score with the information t
+    is normal with the variance t·(1 + τ·t). With `evidence`, the answer is 0 unless the log of the
+    Bayes factor for the group exceeds that.
+    """
+    used = (information > _LEAST_INFORMATION) & (terms > _FEWEST_TERMS)
+    variances, information = _TOTALS / size, information[used]
+    growth = np.outer(variances, information)
+    explained = (growth / (1 + growth)) @ (squares[used] / information)
+    logs = (explained - np.log1p(growth) @ terms[used]) / 2 + _LOG_PRIOR
+    chances = np.exp(logs - (peak := logs.max()))
+    if evidence is not None and not peak + np.log(chances.sum()) > evidence + 1e-6:
+        return 0.0
+    return float(np.exp(chances @ np.log(variances) / chances.sum()))

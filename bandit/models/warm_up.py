@@ -1,0 +1,104 @@
+"""The pulls of a small G-optimal design, which a linear model can take in place of a prior."""
+
+import math
+
+import numpy as np
+
+from bandit.arms.choice import Propensities
+from bandit.inference.evidence import Evidence
+from bandit.models.base import Draw
+from bandit.models.fitting import Design
+from bandit.models.item_sums import ItemSums
+from bandit.models.plans import PlanRequest, PullPlan, serve_plan
+from bandit.records import Recorded, Stored
+from solvers.numerics.arrays import Floats, Ints
+from solvers.numerics.span import Span, find_span
+
+_PATIENCE = 10  # times the warm-up's size, after which arms that are never eligible hold nothing up
+
+
+class DesignedWarmUp(Recorded):
+    """With it, the fit is plain least squares, and the features' units change nothing."""
+
+    design: Stored[Floats | None]
+    pulls: Stored[Floats]  # each arm's planned ones
+
+    def __init__(self, evidence: Evidence, is_exact: bool) -> None:
+        """With `is_exact`, no arm ever gets a level of its own."""
+        self._evidence, self._arms, self._is_exact = evidence, evidence.arms, is_exact
+        self.design, self.pulls = None, np.zeros(len(self._arms))
+        self._request: PlanRequest | None = None
+        self._span: Span | None = None
+
+    def plan_request(self) -> PlanRequest | None:
+        if self.design is not None:
+            return None
+        if self._request is None and (vectors := self._arms.vectors[self._arms.live]).any():
+            self._request = PlanRequest(vectors)
+        return self._request
+
+    def install_plan(self, plan: PullPlan) -> None:
+        self.design = np.zeros(len(self._arms))
+        self.design[self._arms.live] = plan.weights
+        rank = find_span(self._arms.vectors[self.design > 0]).rank
+        # A weight of 1/d found as a hair more must not earn a third pull.
+        self.pulls = np.ceil(2 * rank * self.design * (1 - 1e-3))
+        self._request = self._span = None
+
+    def arms_changed(self, arm: int) -> None:
+        arms, grown = self._arms, (0, len(self._arms) - len(self.pulls))
+        self.pulls, self._request, self._span = np.pad(self.pulls, grown), None, None
+        if self.design is None:
+            return
+        self.design = np.pad(self.design, grown)
+        if arms.active[arm]:
+            still_serves = find_span(arms.vectors[self.design > 0]).contains(arms.vectors[[arm]])[0]
+            self.pulls[arm] = max(self.pulls[arm], 1)
+        else:
+            still_serves = self._evidence.tally.count[arm] >= self.pulls[arm]
+        if not still_serves:
+            self.design = None
+
+    def planned_pulls(self, count: int, allowed: Ints) -> Draw:
+        made = self._evidence.tally.count + self._arms.pending
+        return Draw.of(serve_plan(self.pulls, made, allowed, count))
+
+    def split(self, allowed: Ints) -> Propensities:
+        """Return the split for the requests that come while the planned pulls are pending."""
+        weights = None if self.design is None else self.design[allowed]
+        usable = weights is not None and allowed is self._arms.live and weights.any()
+        return Propensities.over(allowed, weights if usable else None)
+
+    @property
+    def is_done(self) -> bool:
+        counts = self._evidence.tally.count
+        return self.design is not None and (
+            not np.count_nonzero((counts < self.pulls) & self._arms.active)
+            or bool(counts.sum() >= _PATIENCE * self.pulls.sum())
+        )
+
+    def as_design(self, sums: ItemSums) -> Design:
+        """Pulls that have faded, or could not be made, stand at their arm's long-run mean."""
+        arms, tally, basis = self._arms, self._evidence.tally, self._basis()
+        assert self._span is not None
+        is_inside = self._span.contains(sums.vectors[: len(sums), 1:])
+        is_inside |= [bool(name) and arms.active[arms.index[name]] for name in sums.names]
+        shortfalls = self.pulls - self._evidence.raw_means()[0]
+        short = np.flatnonzero(shortfalls > 0)
+        means = tally.means(tally.total.sum() / max(tally.count.sum(), 1))
+        lacking = arms.vectors[short] @ basis, shortfalls[short], means[short]
+        with_one = np.vstack([np.zeros(basis.shape[1]), basis])
+        return Design(with_one, np.flatnonzero(is_inside), *lacking, self._is_exact)
+
+    def log_growth(self) -> float:
+        """Return log(det V / det V₀), where V₀ has the warm-up's pulls and V the counted ones."""
+        counts = np.maximum(self._evidence.tally.count, self.pulls)
+        rows = self._arms.vectors[pulled := counts.nonzero()[0]] @ self._basis()
+        return max(float(np.linalg.slogdet((rows.T * counts[pulled]) @ rows)[1]), 0.0)
+
+    def _basis(self) -> Floats:
+        """Return the map to coordinates in which V₀ is the identity."""
+        planned = self.pulls > 0
+        if self._span is None:
+            self._span = find_span(self._arms.vectors[planned] * np.sqrt(self.pulls[planned, None]))
+        return np.asarray(self._span.transform / math.sqrt(planned.sum()), np.float64)

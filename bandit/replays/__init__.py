@@ -1,0 +1,1 @@
+"""What other policies would have earned on a log: off-policy evaluation."""

@@ -1,0 +1,289 @@
+"""Goes through a log with each policy, and weighs each row by how likely the policy was to do so."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bandit.arms.attributes import Attributes, Kind
+from bandit.arms.choice import Propensities
+from bandit.errors import InvalidInput
+from bandit.experiment import Experiment
+from bandit.fields import LARGEST_VALUE
+from bandit.log_fields import as_field, rewards_of
+from bandit.policies.base import PolicyOptions
+from bandit.policies.soft_ucb import SoftUcbOptions
+from bandit.policies.uniform import UniformOptions
+from bandit.replays.estimators import FEWEST_EFFECTIVE, Figures, Weighted, figures
+from bandit.replays.spec import FixedArm, LoggedPolicy, PolicyValue, Replay, ReplaySpec
+from bandit.report.phrases import percent
+from bandit.rewards.totals import Totals
+from bandit.session.history import as_history, attribute_features
+from bandit.spec import LONGEST_VECTOR, MOST_CONTEXT_CELLS, SessionSpec
+from solvers.errors import InvalidProblem
+from solvers.numerics.arrays import Floats, Ints, distinct_rows
+from solvers.quoting import quoted
+from solvers.tables.logs import Categories, LogColumns, read_log
+from solvers.validation import validated
+
+# A policy learns after each block of rows, which is this part of those so far.
+_GROWTH, _LONGEST_BLOCK = 0.02, 10_000
+_BLOCKS_IN_HALF_LIFE = 10
+_MOST_CATEGORIES = 30  # of each column
+_FOLDS = 2
+
+Targets = PolicyOptions | FixedArm | LoggedPolicy
+
+
+def replay(log: object = None, /, **fields: Any) -> Replay:
+    """Say what other policies would have earned on a log, which is a frame or the text of a table.
+
+    >>> replay(frame, policies=[{"type": "soft_ucb"}, {"arm": "b"}], context=["age", "country"])
+    """
+    given = {name: as_field(value) for name, value in fields.items()}
+    given |= {} if log is None else {"table": as_field(log)}
+    try:
+        return replay_log(validated(ReplaySpec.model_validate, given))
+    except InvalidInput as error:
+        raise InvalidProblem(str(error)) from None
+
+
+def replay_log(spec: ReplaySpec) -> Replay:
+    log = _Log(spec)
+    # All are made first, so that a policy that does not fit is refused before any long work.
+    learners = [log.learner(policy, at) for at, policy in enumerate(spec.policies)]
+    results = [
+        _value(policy, figures(log.rewards, log.weighted(policy, learner), spec.alpha))
+        for policy, learner in zip(spec.policies, learners, strict=True)
+    ]
+    mean, read_as = float(log.rewards.mean()), log.table.read_as
+    return Replay(
+        logged=mean, rows=len(log.rows), results=results, notes=log.notes, read_as=read_as
+    )
+
+
+class _LogsSession(SessionSpec):
+    """A session on a log's arms, of which there may be more than a live one can have."""
+
+    arms: list[str] | dict[str, list[float]]  # type: ignore[assignment]
+
+    def check_arms(self, vectors: Floats, active: int) -> None:
+        """The limits on a log bound the work."""
+
+
+class _Log:
+    """A log's rows that have a reward, with the visitors' features as a policy sees them."""
+
+    def __init__(self, spec: ReplaySpec) -> None:
+        columns = LogColumns(
+            *(spec.arm, spec.response, spec.context, spec.vector, spec.slot, spec.ignore or ()),
+            is_replay=True,
+            probability=spec.probability,
+            eligible=spec.eligible,
+            categories=spec.categories or (),
+            chances=[each.column for each in spec.policies if isinstance(each, LoggedPolicy)],
+        )
+        self._spec, self.table = spec, (table := read_log(spec.tables(), columns))
+        rewards, self.notes = rewards_of(table, spec.missing)
+        if (is_huge := np.abs(rewards) > LARGEST_VALUE).any():
+            raise table.refuse(int(is_huge.argmax()), "response", "the number is too large")
+        self.rows = np.flatnonzero(~np.isnan(rewards))
+        self.rewards, self._arms = rewards[self.rows], table.arms[self.rows]
+        self._chances = table.numbers["probability"][self.rows]
+        self._all_arms, self._features = np.arange(len(table.names)), self._visitors()
+        self._vectors = self._arms_vectors()
+        if table.slots.max() > 1:
+            self.notes.append(
+                "Each slot is judged on its own, among the arms that it could have had."
+            )
+
+    def _visitors(self) -> Floats:
+        """Return the context as numbers: a category is a 0 or 1, and so is a missing number."""
+        kinds: dict[str, Kind] = {}
+        whole = [np.zeros((len(self.rows), 0))]
+        for name, values in self.table.attributes.items():
+            if isinstance(values, Categories):
+                kinds[name] = "category"
+            elif (lacks := np.isnan(own := values[self.rows])).any() and not lacks.all():
+                whole.append(np.column_stack([np.where(lacks, np.nanmean(own), own), lacks]))
+            else:
+                whole.append(np.nan_to_num(own)[:, None])
+        if (room := LONGEST_VECTOR - sum(each.shape[1] for each in whole)) < 0:
+            raise InvalidInput(f"context: it may make {LONGEST_VECTOR} numbers in all.")
+        attributes = Attributes(kinds, _MOST_CATEGORIES)
+        return np.hstack([*whole, attribute_features(attributes, self.table, self.rows, room)])
+
+    def _arms_vectors(self) -> Floats:
+        """Return each arm's last vector. One that was never served gets the average."""
+        logged = self.table.vectors[self.rows]
+        if logged.shape[1] > LONGEST_VECTOR:
+            raise InvalidInput(f"vector: it may have {LONGEST_VECTOR} columns.")
+        vectors = np.tile(logged.mean(axis=0), (len(self._all_arms), 1))
+        arms, lasts = np.unique(self._arms[::-1], return_index=True)
+        vectors[arms] = logged[::-1][lasts]
+        if (vectors[self._arms] != logged).any():
+            self.notes.append("Some arms' vectors change, and the policies are given the last.")
+        return np.nan_to_num(vectors)
+
+    def _experiment(self, policy: PolicyOptions) -> Experiment:
+        names, size = self.table.names, self._features.shape[1] * policy.takes_context
+        vectors = self._vectors if policy.takes_vectors else self._vectors[:, :0]
+        if not vectors.size and len(names) * (size + 1) ** 2 > MOST_CONTEXT_CELLS:
+            vectors = np.ones((len(names), 1))  # too many for slopes of their own
+        is_binary = bool(np.isin(self.rewards, (0, 1)).all())
+        reward: dict[str, Any] = {
+            "type": "binary" if is_binary else "real",
+            "goal": self._spec.goal,
+        }
+        body = {
+            "arms": dict(zip(names, vectors.tolist(), strict=True)) if vectors.size else names,
+            "policy": policy.model_dump(),
+            "context_size": size or None,
+            "reward": reward,
+        }
+        return Experiment(validated(_LogsSession.model_validate, body))
+
+    def learner(self, policy: Targets, place: int) -> Experiment | None:
+        """Return the policy as it stands before the first row, if it is one that a session has."""
+        if isinstance(policy, FixedArm) and policy.arm not in self.table.names:
+            raise InvalidInput(f"policies[{place}].arm: the log has no arm {quoted(policy.arm)}.")
+        if not isinstance(policy, PolicyOptions):
+            return None
+        try:
+            experiment = self._experiment(policy)
+        except InvalidProblem as error:
+            raise InvalidInput(f"policies[{place}]: {error}") from None
+        if self.table.offers and not experiment.policy.takes_eligible:
+            raise InvalidInput(f"policies[{place}]: {policy.type} cannot keep to eligible arms.")
+        return experiment
+
+    def _teach(self, experiment: Experiment, places: Ints) -> None:
+        features = self._features[places, : experiment.spec.context_size or 0]
+        totals = Totals.of_each(self.rewards[places])
+        experiment.add_history(
+            as_history(experiment, self.table, self.rows[places], features, totals)
+        )
+
+    @cached_property
+    def _predictions(self) -> tuple[Floats, Floats, Floats]:
+        """Return each arm's slopes and levels by fold, and each row's own level.
+
+        A row's model is fitted to the other fold. The arm's mean there is its level, plus its slopes
+        times the row's features, plus the row's level, which is that of its slot.
+        """
+        places, size = np.arange(len(self.rows)), self._features.shape[1]
+        thetas, levels = np.zeros((_FOLDS, len(self._all_arms), 1 + size)), np.zeros(len(places))
+        for fold in range(_FOLDS):
+            experiment, others = self._experiment(SoftUcbOptions()), places[places % _FOLDS != fold]
+            for start in range(0, len(others), 10 * _LONGEST_BLOCK):
+                self._teach(experiment, others[start : start + 10 * _LONGEST_BLOCK])
+            thetas[fold], by_slot = experiment.policy.model.coefficients()
+            slots = self.table.slots[self.rows[fold::_FOLDS]]
+            levels[fold::_FOLDS] = by_slot[np.clip(slots - 1, 0, len(by_slot) - 1)]
+        return thetas[..., 1:], thetas[..., 0], levels
+
+    def _predicted(self, places: Ints, arms: Ints, shares: Floats) -> Floats:
+        """Return the models' mean reward in these rows, under one split."""
+        (slopes, levels, own), folds = self._predictions, places % _FOLDS
+        varying = np.vecdot((shares @ slopes[:, arms])[folds], self._features[places])
+        return np.asarray(own[places] + (levels[:, arms] @ shares)[folds] + varying)
+
+    @cached_property
+    def _fitted(self) -> Floats:
+        (slopes, levels, own), fitted = self._predictions, np.empty(len(self.rows))
+        for places in self._blocks(None):
+            cells = places % _FOLDS, self._arms[places]
+            fitted[places] = levels[cells] + np.vecdot(slopes[cells], self._features[places])
+        return fitted + own
+
+    def weighted(self, policy: Targets, learner: Experiment | None) -> Weighted:
+        is_certain = self._chances >= 1
+        if isinstance(policy, LoggedPolicy):
+            # Its other probabilities are unknown, so the model can only speak of the visitor.
+            own, usual = self.table.chances[policy.column][self.rows], np.empty(len(self.rows))
+            shares = np.bincount(self._arms, own / self._chances + 1e-300, len(self._all_arms))
+            for places in self._blocks(None):
+                usual[places] = self._predicted(places, self._all_arms, shares / shares.sum())
+            return Weighted(own / self._chances, (1 - own) * is_certain, usual, usual)
+        own, unsupported, predicted = np.zeros((3, len(self.rows)))
+        had_chance = self.table.had_chance
+        for places, offered, (arms, shares) in self._splits(policy, learner):
+            logged = self._arms[places]
+            found = np.minimum(arms.searchsorted(logged), len(arms) - 1)
+            own[places] = shares[found] * (arms[found] == logged)
+            predicted[places] = self._predicted(places, arms, shares)
+            if isinstance(policy, FixedArm) and arms[0] not in offered:
+                unsupported[places] = 1
+            elif (known := arms < had_chance.shape[1]).any():
+                unsupported[places] = ~had_chance[self.rows[places]][:, arms[known]] @ shares[known]
+        unsupported = np.where(is_certain, 1 - own, unsupported)
+        return Weighted(own / self._chances, unsupported, predicted, self._fitted)
+
+    def _splits(
+        self, policy: PolicyOptions | FixedArm, learner: Experiment | None
+    ) -> Iterator[tuple[Ints, Ints, tuple[Ints, Floats]]]:
+        """Yield rows that are alike to the policy, the arms on offer, and its split of them."""
+        rng, table = np.random.default_rng(self._spec.seed), self.table
+        learns = learner is not None and not isinstance(policy, UniformOptions)
+        size = learner.spec.context_size or 0 if learner else 0
+        fixed = np.array([table.names.index(policy.arm)]) if isinstance(policy, FixedArm) else None
+        for block in self._blocks(learner if learns else None):
+            offers = table.offer_of[self.rows[block]]
+            firsts, groups = distinct_rows(np.column_stack([offers, self._features[block, :size]]))
+            members = np.split(
+                block[np.argsort(groups, kind="stable")], np.cumsum(np.bincount(groups))[:-1]
+            )
+            for offer, places in zip(offers[firsts].tolist(), members, strict=True):
+                offered = self._all_arms if offer < 0 else table.offers[offer]
+                if learner is None:
+                    assert fixed is not None
+                    yield places, offered, (fixed, np.ones(1))
+                    continue
+                allowed = learner.arms.live if len(offered) == len(self._all_arms) else offered
+                source = learner.draw_for(rng, allowed, self._features[places[0], :size]).source
+                split = (
+                    source if isinstance(source, Propensities) else Propensities.of_served(source)
+                )
+                yield places, offered, (split.arms, split.shares)
+            if learner and learns:
+                self._teach(learner, block)
+
+    def _blocks(self, learner: Experiment | None) -> Iterator[Ints]:
+        fading = learner and learner.reward.fading
+        longest = (
+            min(fading.half_life / _BLOCKS_IN_HALF_LIFE, _LONGEST_BLOCK)
+            if fading
+            else _LONGEST_BLOCK
+        )
+        start = 0
+        while start < len(self.rows):
+            size = max(int(min(_GROWTH * start, longest)), 1) if learner else _LONGEST_BLOCK
+            yield np.arange(start, start := min(start + size, len(self.rows)))
+
+
+def _value(policy: Targets, found: Figures) -> PolicyValue:
+    notes, (lower, upper) = [], found.interval or (None, None)
+    has_estimate = found.interval is not None and found.unsupported <= 0.5
+    if found.unsupported > 5e-4:
+        notes.append(
+            f"{percent(found.unsupported)} of its traffic goes to arms that the log gave no chance"
+            + (", and the bounds allow for any reward there." if found.interval else ".")
+        )
+    if found.interval is None:
+        notes.append(
+            f"It agrees with too few of the log's rows: the effective size is "
+            f"{int(found.effective_size)}, and an estimate needs {FEWEST_EFFECTIVE}."
+        )
+    if found.has_excess:
+        notes.append("The arms came up more often than the logged probabilities say: check those.")
+    return PolicyValue(
+        policy=policy.model_dump(mode="json", include={"type", *policy.model_fields_set}),
+        estimate=found.estimators.snips if has_estimate else None,
+        lower=lower,
+        upper=upper,
+        effective_size=found.effective_size,
+        unsupported=found.unsupported,
+        estimators=found.estimators,
+        note=" ".join(notes) or None,
+    )
