@@ -16,7 +16,7 @@ from app.sessions.ofrep_schemas import (
     FlagRequest,
 )
 from app.sessions.paths import SessionName
-from app.sessions.schemas import Audience
+from bandit.session.requests import Audience
 from app.sessions.traffic import Traffic
 from app.web import problems
 from app.web.json_route import DirectJsonRoute, Handler
