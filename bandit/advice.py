@@ -204,7 +204,10 @@ def _lead(judge: Judge, arm: int, control: int) -> Lead | None:
 
 def _obstacle(judge: Judge, leader: int) -> Obstacle:
     if judge.has_context:
-        return Obstacle("candidates" if judge.arms.are_candidates else "context")
+        if judge.arms.are_candidates:
+            return Obstacle("candidates")
+        is_confounded = judge.arms.have_slots and not judge.evidence.randomised
+        return Obstacle("slots" if is_confounded else "context")
     if len(judge.arms.live) == 1:
         return Obstacle("lone_arm")
     if objection := judge.objection():

@@ -66,8 +66,6 @@ class Experiment(Recorded):
     even_split: Stored[EvenSplitEstimate]
     decisions: Stored[int]
     last_decision: Stored[float]  # its time
-    has_slots: Stored[bool]  # whether any request has had them
-    has_narrowed: Stored[bool]  # and whether any has offered other arms than the active ones
     _added_metrics: Stored[list[Any]]  # each one's name, its fields, and the decisions before it
 
     def __init__(self, spec: SessionSpec, solve: Solver = PlanRequest.solve) -> None:
@@ -83,7 +81,7 @@ class Experiment(Recorded):
         self.attributes = Attributes(spec.attributes, spec.max_categories)
         # Then each request has a split of its own, and no one arm is the best.
         self.has_context = bool(traits.context_size) or arms.are_candidates
-        self._is_randomised, self.has_slots, self.has_narrowed = kind.randomised, False, False
+        self._is_randomised = kind.randomised
         self.decisions, self.last_decision, self._added_metrics = 0, 0.0, []
 
         self.outcomes: list[Outcome] = []
@@ -265,7 +263,7 @@ class Experiment(Recorded):
         self.plan()
         self.last_decision = now
         if allowed is not self.arms.live or slot:
-            self.has_slots, self.has_narrowed = self.has_slots or slot > 0, True
+            self.arms.have_slots, self.arms.were_narrowed = self.arms.have_slots or slot > 0, True
         segments, numbers = tuple[int, ...](), tuple[float | None, ...]()
         if self.spec.attributes:
             segments = self.attributes.segments_of(traits := traits or {})
@@ -526,7 +524,7 @@ class Experiment(Recorded):
     def judge(self) -> Judge:
         """Return the leader, the winner and the risks as they stand."""
         # Without pair sums, an arm's own mean would have the effect of its slots in it.
-        is_relative = self.has_context or (self.has_slots and not self.policy.randomised)
+        is_relative = self.has_context or (self.arms.have_slots and not self.policy.randomised)
         return judge_of(self.evidence, is_relative, self.model.stage(), self.model.estimates)
 
     def reporter(self, rng: np.random.Generator) -> Reporter:

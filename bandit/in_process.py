@@ -19,6 +19,7 @@ from bandit.session import requests
 from bandit.session.changes import SessionChange
 from bandit.session.history import CheckedHistory, HistorySpec, Recipient
 from bandit.session.log import Answer, Decision, MemoryLog, Receipt, Reply
+from bandit.session.observation import Observation
 from bandit.session.requests import BatchAnswer, DecisionAnswer, ObservationsAnswer, SessionReport
 from bandit.session.session import Ask, Session
 from bandit.spec import SessionSpec
@@ -34,6 +35,7 @@ Clock = Callable[[], float]
 KEPT_DECISIONS = 100_000  # that are counted, so that their late rewards still find them
 
 _NEXT = requests.NextRequest.__pydantic_validator__.validate_python
+_OBSERVATION = Observation.__pydantic_validator__.validate_python
 _OBSERVATIONS = TypeAdapter(requests.Observations).validator.validate_python
 
 
@@ -83,12 +85,12 @@ class InProcessSession:
         self._token = secrets.randbits(32)
 
     @_in_turn
-    def next(self, **fields: Any) -> DecisionAnswer:
+    def next(self, /, **fields: Any) -> DecisionAnswer:
         """Ask which arm to serve, given any `unit`, `context`, `eligible` or `candidates`."""
         return DecisionAnswer(**self._serve([_checked(_NEXT, fields).ask()])[0])
 
     @_in_turn
-    def batch(self, **fields: Any) -> BatchAnswer:
+    def batch(self, /, **fields: Any) -> BatchAnswer:
         """Ask for several arms, by `count`, `slots` or `requests`."""
         asks = _checked(requests.BatchRequest.model_validate, fields).asks()
         return BatchAnswer.model_validate({"decisions": self._serve(asks)})
@@ -105,17 +107,22 @@ class InProcessSession:
     @_in_turn
     def observe(self, given: object = None, /, **fields: Any) -> ObservationsAnswer:
         """Send rewards: one observation as keywords, a list of them, or a frame of history."""
-        session, items = self._session, fields if given is None else given
-        if given is not None and (isinstance(given, str) or is_frame(given)):
+        session, found = self._session, self._observations(given, fields)
+        return ObservationsAnswer(**requests.observe(session, self.clock(), found))
+
+    def _observations(
+        self, given: object, fields: dict[str, Any]
+    ) -> list[Observation] | CheckedHistory:
+        if given is None:
+            return [_checked(_OBSERVATION, fields)]
+        if isinstance(given, str) or is_frame(given):
             fields = {name: as_field(value) for name, value in {**fields, "table": given}.items()}
             asked = validated(HistorySpec.model_validate, fields)
-            found = CheckedHistory(asked, Recipient.of(session.experiment))
-        elif given is not None and fields:
+            return CheckedHistory(asked, Recipient.of(self._session.experiment))
+        if fields:
             raise InvalidProblem(f"{min(fields)}: keywords go with a table, or else stand alone.")
-        else:
-            found = _checked(_OBSERVATIONS, list(items) if isinstance(items, tuple) else items)
-            found = found if isinstance(found, list | CheckedHistory) else [found]
-        return ObservationsAnswer(**requests.observe(session, self.clock(), found))
+        found = _checked(_OBSERVATIONS, list(given) if isinstance(given, tuple) else given)
+        return found if isinstance(found, list) else [found]
 
     @_in_turn
     def report(self) -> SessionReport:
@@ -128,13 +135,13 @@ class InProcessSession:
         return self._session.segments(self.clock())
 
     @_in_turn
-    def change(self, **fields: Any) -> None:
+    def change(self, /, **fields: Any) -> None:
         """Change or conclude the session, as `PATCH` does."""
         self._session.advance(now := self.clock())
         self._session.configure(now, _checked(SessionChange.model_validate, fields))
 
     @_in_turn
-    def add_arm(self, name: str, **fields: Any) -> None:
+    def add_arm(self, /, name: str, **fields: Any) -> None:
         """Add an arm, with any `vector`, `share` or `value`; or bring a retired one back."""
         new = validated(requests.NewArm.model_validate, plain(fields))
         self._session.advance(self.clock())

@@ -403,3 +403,12 @@ class SessionSpec(StrictModel):
         if isinstance(self.arms, dict):
             return list(self.arms.values())
         return [arm for arm in self.arms if isinstance(arm, list)]
+
+
+class LoggedSessionSpec(SessionSpec):
+    """A session on a log's arms, of which there may be more than a live one can have."""
+
+    arms: list[str] | dict[str, list[float]]
+
+    def check_arms(self, vectors: Floats, active: int) -> None:
+        """Take any number of arms, since the limits on a log bound the work."""

@@ -200,9 +200,9 @@ async def export_log(store: Store, name: str) -> AsyncIterator[bytes]:
                 _Column(each.name, each.first, each.counted, each.spec.default, each.family.low)
                 for each in experiment.outcomes
             ],
-            experiment.has_slots,
+            arms.have_slots,
             vectors[:, :0] if session.spec.factors else vectors,
-            _Offers(arms) if experiment.has_narrowed or arms.switches()[1] else None,
+            _Offers(arms) if arms.were_narrowed or arms.switches()[1] else None,
         )
 
     export = await when_caught_up(store.writer, Operation(name, begin))

@@ -16,10 +16,10 @@ from app.sessions.ofrep_schemas import (
     FlagRequest,
 )
 from app.sessions.paths import SessionName
-from bandit.session.requests import Audience
 from app.sessions.traffic import Traffic
 from app.web import problems
 from app.web.json_route import DirectJsonRoute, Handler
+from bandit.session.requests import Audience
 from bandit.session.session import Ask, Session
 from solvers.validation import validated
 

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, select
 
 from app.store.tables import decisions, number_key, split_number_key, unit_in, unit_key
 from bandit.arms.choice import Choice, Propensities
+from bandit.arms.offer import Candidate, Offered
 from bandit.outcomes.outcome import REWARD
 from bandit.session.log import Answer, Decision, Reply, Wanted
 
@@ -25,18 +26,13 @@ COLUMNS = (
 
 
 def to_row(session: int, decision: Decision) -> tuple[Any, ...]:
-    arm, probability, even_share, split, *_, slot, candidate, _, concluded, serial, time = (
-        decision.choice
-    )
-    offered = decision.offered
-    if isinstance(offered, np.ndarray):
-        offered = offered.astype("<i4").tobytes()  # type: ignore[assignment]
-    has_offer = slot or offered is not None
+    choice = decision.choice
+    arm, probability, even_share, split, *_, concluded, serial, time = choice
     return (
         *(number_key(session, serial + 1), decision.token, time),
         *(arm, probability, even_share, *(_pack_split(split) if split else (None, None))),
         *(concluded, decision.previous, decision.by_eligible),
-        msgpack.packb((slot, candidate, offered)) if has_offer else None,
+        _pack_offer(choice.slot, choice.candidate, decision.offered),
         *(*personal_part(session, decision), *answer_of(decision)),
     )
 
@@ -78,11 +74,9 @@ def from_row(row: Sequence[Any]) -> tuple[int, Decision]:
     traits, *known = msgpack.unpackb(visitor, use_list=False) if visitor else (None,)
     segments, numbers = (*known, (), ())[:2]  # a row of format 2 has no numbers
     drawn = arm, probability, even_share, split
-    slot, candidate, listed = msgpack.unpackb(offer) if offer else (0, None, None)
-    if isinstance(listed, bytes):
-        listed = np.frombuffer(listed, "<i4").astype(np.int64)
-    setting = context, segments, numbers, slot, candidate and tuple(candidate)
-    choice = Choice(*drawn, *setting, mark, bool(concluded), number - 1, time)
+    slot, candidate, listed = _unpack_offer(offer) if offer else (0, None, None)
+    setting = context, segments, numbers, slot, candidate
+    choice = Choice._make((*drawn, *setting, mark, bool(concluded), number - 1, time))
     unit = None if unit is None else unit_in(unit)
     decision = Decision(token, unit, choice, traits, previous, bool(by_eligible), listed)
     own = Answer(_REPLIES[reply], reward, bool(inherited), reopened, parts, bool(excluded))
@@ -132,3 +126,17 @@ def _unpack_split(offered: bytes | None, propensities: bytes) -> Propensities:
     shares = np.frombuffer(propensities, "<f8")
     arms = np.frombuffer(offered, "<i4").astype(np.int64) if offered else np.arange(len(shares))
     return Propensities(arms, shares)
+
+
+def _pack_offer(slot: int, candidate: Candidate | None, offered: Offered | None) -> bytes | None:
+    if not slot and offered is None:
+        return None
+    listed = offered.astype("<i4").tobytes() if isinstance(offered, np.ndarray) else offered
+    return bytes(msgpack.packb((slot, candidate, listed)))
+
+
+def _unpack_offer(packed: bytes) -> tuple[int, Candidate | None, Offered | None]:
+    slot, candidate, listed = msgpack.unpackb(packed)
+    if isinstance(listed, bytes):
+        listed = np.frombuffer(listed, "<i4").astype(np.int64)
+    return slot, candidate and (candidate[0], candidate[1]), listed

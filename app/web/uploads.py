@@ -106,7 +106,7 @@ def is_table(request: Request) -> bool:
     """Whether a request says that its body is a table, or a form that holds one."""
     for name, value in request.scope["headers"]:
         if name == b"content-type":
-            return value.lstrip().lower().startswith(_TABLE_TYPES)
+            return bool(value.lstrip().lower().startswith(_TABLE_TYPES))
     return False
 
 

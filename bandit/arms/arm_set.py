@@ -18,6 +18,8 @@ class Arms(Recorded):
     retired: Stored[Ints]  # 0 for an active arm; else higher, the later it was retired
     pulls: Stored[Ints]
     pending: Stored[Ints]  # pulls whose rewards are not counted yet
+    have_slots: Stored[bool]  # whether any request has had them
+    were_narrowed: Stored[bool]  # whether any has offered other arms than the active ones
     _added_names: Stored[bytes]  # a line each, so that a record need not list them anew
     _switches: Stored[bytes]  # int64 pairs: the decisions so far, and an arm that came or went
 
@@ -30,6 +32,7 @@ class Arms(Recorded):
         self.index = {name: arm for arm, name in enumerate(names)}
         self._original_size = len(names)
         self._added_names = self._switches = b""
+        self.have_slots = self.were_narrowed = False
         self._find_active()
 
     def __len__(self) -> int:

@@ -16,6 +16,8 @@ MOST_SLOTS = 100
 
 Candidate = tuple[str, bytes]
 """A name, and its vector as little-endian float64."""
+Offered = Ints | list[str]
+"""The arms that were eligible in a request, or the names of its candidates."""
 
 
 class Candidates(NamedTuple):

@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 from bandit.compare import inputs
 from bandit.compare.answer import ComparedArm, ComparedResponse, Comparison, SampleRatio
 from bandit.compare.judge import SampleJudge
-from bandit.compare.own_log import OwnLog, is_log
+from bandit.compare.own_log import OwnLog
 from bandit.compare.sample import Sample
 from bandit.compare.scores import Finding, Score, sample_figures
 from bandit.compare.sentences import Wording
@@ -28,6 +28,7 @@ from solvers.tables.ab_tests.finished_test import FinishedTest, Response
 from solvers.tables.dataset import Column
 from solvers.tables.frames import is_frame
 from solvers.tables.headings import loose
+from solvers.tables.logs import is_our_log
 from solvers.tables.roles import Questions
 from solvers.validation import validated
 
@@ -56,7 +57,7 @@ def compare_arms(spec: ComparisonSpec) -> Comparison:
     if spec.totals is not None:
         return _of_test(spec, inputs.read_totals(spec, spec.totals))
     first = next(pieces := inputs.tables(spec))
-    if not is_log(first):
+    if not is_our_log(first):
         test = inputs.read_table(spec, chain([first], pieces))
         return _of_test(_with_named_split(spec, test.names), test)
     log = OwnLog(spec, first)

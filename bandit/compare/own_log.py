@@ -17,34 +17,28 @@ from bandit.report.figures import figures
 from bandit.rewards.families import RewardFamily
 from bandit.rewards.spec import RewardSpec
 from bandit.rewards.totals import Totals
-from bandit.spec import SessionSpec
+from bandit.spec import LoggedSessionSpec
 from solvers.numerics.arrays import Flags, Floats, Ints, distinct_rows
 from solvers.quoting import listed
 from solvers.tables.ab_tests.gathering import ArmNames
 from solvers.tables.columns import read_outcomes
 from solvers.tables.dataset import Role
+from solvers.tables.logs import MOST_ARMS
 from solvers.tables.notation import NUMBER
 from solvers.tables.table import Table
 from solvers.validation import validated
-
-_OUR_COLUMNS = ("decision", "arm", "probability", "status", "counted")
-
-
-def is_log(table: Table) -> bool:
-    has_shares = any(heading.startswith("p_") for heading in table.headings)
-    return has_shares and all(heading in table.headings for heading in _OUR_COLUMNS)
 
 
 class OwnLog:
     """It reads the log once for the kinds of its results and its policy, and once a response."""
 
     def __init__(self, spec: ComparisonSpec, first: Table) -> None:
-        if "split" in first.headings:
-            raise InvalidInput("table: this log has too many arms to be compared.")
         self._spec, self._first = spec, first
         self._columns = [at for at, name in enumerate(first.headings) if name.startswith("p_")]
         self.names = [first.headings[at][2:] for at in self._columns]
-        self._arms, splits = ArmNames(MOST_COMPARED_ARMS, self.names), set[bytes]()
+        self._arms, splits = ArmNames(MOST_ARMS, self.names, is_exact=True), set[bytes]()
+        # Then the columns of shares lack some arms, and each arm is judged by its own rewards.
+        self._has_many_arms = "split" in first.headings or not self._columns
         # Of each response, enough values to tell its type by.
         self._telling = {name: np.zeros(0) for name in spec.responses}
         for table in tables(spec):
@@ -53,7 +47,11 @@ class OwnLog:
                 values = np.append(seen, self._results(table, name))
                 others = values[(values != 0) & (values != 1) & ~np.isnan(values)]
                 self._telling[name] = np.append(others[:1], np.fmin.reduce(values))
-            if len(splits) < 2 and table.seen[self._columns[0]] & NUMBER:
+            if (
+                not self._has_many_arms
+                and len(splits) < 2
+                and table.seen[self._columns[0]] & NUMBER
+            ):
                 shares = self._shares(table)
                 splits |= {row.tobytes() for row in shares[distinct_rows(shares)[0][:2]]}
         self.names += self._arms.names[len(self.names) :]
@@ -69,6 +67,11 @@ class OwnLog:
     def as_plain_table(self) -> tuple[ComparisonSpec, Iterator[Table]]:
         """Return the request that reads the counted decisions as any other table's rows."""
         spec = self._spec
+        if self._has_many_arms:
+            raise InvalidInput(
+                f"table: a log of over {MOST_COMPARED_ARMS} arms, or of candidates, is judged as "
+                "its session was, so give no roles and no peeked."
+            )
         if not (spec.peeked or self._has_one_split):
             raise InvalidInput(
                 "peeked: this log's split changed, which the classical test does not allow."
@@ -112,6 +115,11 @@ class OwnLog:
             notes.append(
                 "The log's attributes are not used, so the session's own lifts are sharper."
             )
+        if self._has_many_arms:
+            notes.append(
+                f"This log has over {MOST_COMPARED_ARMS} arms, or candidates, so each arm is "
+                "judged by its own rewards. A replay compares arms on the same traffic."
+            )
         return notes
 
     def score(self, name: str, control: int) -> Score:
@@ -123,8 +131,8 @@ class OwnLog:
             "reward": outcome.model_dump(include=set(RewardSpec.model_fields)),
             **{"alpha": spec.alpha, "control": self.names[control], "duration": 0},
         }
-        experiment = Experiment(validated(SessionSpec.model_validate, body))
-        experiment.has_context = "context_0" in self._first.headings
+        experiment = Experiment(validated(LoggedSessionSpec.model_validate, body))
+        experiment.has_context = self._is_relative
         experiment.reward.configure(0.0, {"window": math.inf})
 
         def next_cut(serial: int) -> int:
@@ -139,6 +147,13 @@ class OwnLog:
         rows = figures(judge, np.arange(len(self.names)), control)
         rows = [row | {"pulls": count} for row, count in zip(rows, pulls, strict=True)]
         return Score(name, outcome, judge, rows, control)
+
+    @property
+    def _is_relative(self) -> bool:
+        """Whether an arm's own rewards depend on where and to whom the policy showed it."""
+        headings = self._first.headings
+        is_confounded = "slot" in headings and not self._is_randomised
+        return "context_0" in headings or not self._columns or is_confounded
 
     def _results(self, table: Table, name: str) -> Floats:
         column = table.need(name, f"; set response to one of {listed(table.headings)}")
@@ -167,6 +182,8 @@ class OwnLog:
 
     def _shares(self, table: Table) -> Floats:
         """All 0 for a decision that was not drawn at random."""
+        if self._has_many_arms:
+            return np.zeros((len(table), 0))
         shares = np.nan_to_num(table.numbers(self._columns, may_lack=True))
         sums = shares.sum(axis=1)
         if (is_wrong := (shares < 0).any(axis=1) | ((sums > 0) & (np.abs(sums - 1) > 0.01))).any():

@@ -38,8 +38,9 @@ class Obstacle(NamedTuple):
     """What keeps the leader from winning, and against which rival."""
 
     kind: Literal[
-        "context",
-        "candidates",  # the best arm depends on the visitor
+        "context",  # the best arm depends on the visitor
+        "candidates",
+        "slots",  # under a policy with no randomness
         "lone_arm",
         "doubt",  # see the verdict's `objection`
         "stage",  # the policy's plan has not got that far

@@ -12,9 +12,9 @@ from bandit.inference.stages import ModelEstimates, Stage
 from bandit.models.plans import PlanRequest, PullPlan
 from bandit.records import Recorded
 from bandit.rewards.totals import Totals
-from solvers.numerics.least_squares import Fit
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats, Ints
+from solvers.numerics.least_squares import Fit
 
 
 class Draw(NamedTuple):

@@ -10,6 +10,7 @@ item with one weighted observation of its level, and with what it says of the sl
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ import numpy as np
 from bandit.models.item_sums import FIRST, ONE, REWARD, TINY, ItemSums, Moments
 from bandit.models.variances import Variances, learnt_variance
 from bandit.records import Recorded, Stored
-from solvers.numerics.arrays import Floats, Ints, squared_norms
+from solvers.numerics.arrays import Flags, Floats, Ints, squared_norms
 
 _SMALLEST_SQUARE = 1e-120
 _ROUNDING = 1e-12
@@ -29,6 +30,8 @@ _MOST_STEPS, _TOLERANCE = 30, 1e-3  # of conjugate gradients
 # The log of how much likelier the rewards must be with a group of weights, for it to be used.
 _EVIDENCE_FOR_TASTES = 0.0
 _EVIDENCE_AGAINST_A_DESIGN = 5.0
+
+_Map = Callable[[Floats], Floats]
 
 
 @dataclass
@@ -224,7 +227,7 @@ class _Fitter:
         scores = moments.reward_products - pulled + (weights * residuals)[:, None] * moments.means
         # An item whose rewards vary more than the others' would seem to have slopes.
         own = self._squares - np.vecdot(solved.slopes, 2 * moments.reward_products - pulled)
-        noises = np.maximum(own / moments.counts * _OWN_NOISE, sigma**2)
+        noises = np.maximum(own / moments.counts, sigma**2)
 
         means = moments.means * mask
         scatters = moments.scatters if mask.all() else moments.scatters * np.outer(mask, mask)
@@ -256,14 +259,11 @@ class _Fitter:
         return SharedFit(weights, root, self._centre, scales, sigma, self._count, variances)
 
 
-_OWN_NOISE = 1.0
-
-
 class _Solved:
     """The shared weights, in standardised units, for items whose own are integrated out."""
 
     def __init__(
-        self, items: _Items, weights: Floats, is_feature: np.ndarray, design: Design | None
+        self, items: _Items, weights: Floats, is_feature: Flags, design: Design | None
     ) -> None:
         self.items, self._weights, self._is_feature = items, weights, is_feature
         self._design, self._size = design, items.vectors.shape[1]
@@ -355,12 +355,12 @@ class _Solved:
             self._shift = main = self._covariance @ main
             levels -= weights * (self._rows @ main)
             pulled -= moments.times(np.broadcast_to(main[size:], slopes.shape))
-            return (
-                vectors.T @ (pulled + levels[:, None] * moments.means) * mask + products / variance
-            )
+            bent: Floats = vectors.T @ (pulled + levels[:, None] * moments.means) * mask
+            return bent + products / variance
 
         def guide(residual: Floats) -> Floats:
-            return left_axes @ (left_axes.T @ residual @ right_axes * spreads) @ right_axes.T * mask
+            along_axes = left_axes.T @ residual @ right_axes * spreads
+            return np.asarray(left_axes @ along_axes @ right_axes.T * mask)
 
         self.products = _conjugate_gradients(curvature, guide, pull)
         curvature(self.products)
@@ -380,7 +380,7 @@ class _Solved:
 
     def unexplained_levels(self) -> Floats:
         """Return the part of each item's level that the shared weights cannot follow."""
-        return 1 - self._weights * np.vecdot(self._rows @ self._covariance, self._rows)
+        return np.asarray(1 - self._weights * np.vecdot(self._rows @ self._covariance, self._rows))
 
     def unexplained_slopes(self, traces: Floats) -> Floats:
         """Return about the same for its slopes, given the trace of its information on them."""
@@ -401,7 +401,7 @@ class _Solved:
         return np.asarray(axes * np.sqrt(np.maximum(sizes, 0)))
 
 
-def _conjugate_gradients(multiply, guide, target):
+def _conjugate_gradients(multiply: _Map, guide: _Map, target: Floats) -> Floats:
     """Return x with multiply(x) = target. `guide` is roughly the inverse of `multiply`."""
     found, residual = np.zeros_like(target), target
     direction = guide(residual)

@@ -102,6 +102,8 @@ class LinearModel(Model):
             self.fit_until = self.fitted_at + wait
 
     def _fresh_fit(self) -> SharedFit:
+        if self.warm_up and not self.warm_up.is_done:
+            return SharedFit.none(self.sums)
         design = self.warm_up.as_design(self.sums) if self.warm_up else None
         return fit_shared(self.sums, self.fit, self.family.sigma, self.family.fixed_sigma, design)
 
@@ -338,11 +340,11 @@ class LinearModel(Model):
         arms, sums = self.arms, self.sums
         is_plain = self._has_vectors and not (self._has_context or arms.are_candidates)
         plain = least_squares(self.evidence) if is_plain else None
-        if plain and self.warm_up and not self.fit.variances.level:
+        fit = self._latest_fit()
+        if plain and not (fit.sigma and fit.variances.level):
             return plain
-        fit = self.fit if self.fitted_at == self.evidence.updates else self._fresh_fit()
-        if not (fit := fit if fit.sigma or self.warm_up else self._fresh_fit()).sigma:
-            return plain or ModelEstimates(self.evidence.tally.means())
+        if not fit.sigma:
+            return ModelEstimates(self.evidence.tally.means())
         thetas = self._thetas(fit, rows := self._rows())
         if not self._has_vectors or arms.are_candidates:
             thetas[sums.counts[rows] <= TINY] = np.nan
@@ -351,9 +353,14 @@ class LinearModel(Model):
             return ModelEstimates(means, plain.theta if plain else None)
         return ModelEstimates(means, None, self._about_zero(thetas))
 
+    def _latest_fit(self) -> SharedFit:
+        """Return a fit that has had every reward so far, and leave the stored one as it is."""
+        is_current = self.fit.sigma and self.fitted_at == self.evidence.updates
+        return self.fit if is_current else self._fresh_fit()
+
     def coefficients(self) -> tuple[Floats, Floats]:
         """Return each arm's intercept and slopes, and what each slot adds, from a fresh fit."""
-        fit, rows = self._fresh_fit(), self._rows()
+        fit, rows = self._latest_fit(), self._rows()
         by_slot = np.append(0.0, fit.weights[0, FIRST : FIRST + self.sums.slots])
         return self._about_zero(self._thetas(fit, rows)), by_slot
 

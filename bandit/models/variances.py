@@ -37,7 +37,7 @@ class Variances(Recorded):
 def learnt_variance(
     squares: Floats, information: Floats, terms: Floats, size: int, evidence: float | None = None
 ) -> float:
-    """Return the variance τ of each of a group's `size` weights, as the mean of its posterior's log.
+    """Return the variance τ of each of a group's `size` weights: its posterior's geometric mean.
 
     Each of the `squares` is the sum of so many squared scores, and a score with the information t
     is normal with the variance t·(1 + τ·t). With `evidence`, the answer is 0 unless the log of the

@@ -27,6 +27,8 @@ class PhasedOptions(PolicyOptions):
     def check(self, traits: SessionTraits) -> None:
         if not traits.has_vectors:
             raise refusal(f"arms must be vectors for policy.type {self.type}.")
+        if traits.context_size:
+            raise refusal(f"context_size cannot be used by policy.type {self.type}.")
         self.require_fixed_sigma(traits, f"policy.type {self.type}")
 
 

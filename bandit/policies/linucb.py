@@ -26,8 +26,8 @@ class LinUcbOptions(LinearOptions):
 
     type: Literal["linucb"] = "linucb"
     beta: Annotated[float, Field(strict=True, ge=0, le=1e6)] | Literal["theory"] | None = None
-    """The width in units of σ: 3 by default, or 1 with context or candidates. `theory` is the radius
-    that holds with chance 1 − `delta`, and explores much more."""
+    """The width in units of σ: 3 by default, or 1 with context or candidates. `theory` is the
+    radius that holds with chance 1 − `delta`, and explores much more."""
     delta: ErrorLevel | None = None
     """The error level of `"beta": "theory"`. It defaults to the session's `alpha`."""
     half_life: HalfLife | None = None

@@ -40,4 +40,5 @@ class SoftUcb(LinearSampling[SoftUcbOptions]):
         bounds /= _TEMPERATURE * errors.item(top) + 1e-100
         # The floor keeps exp off its slow path for results that underflow.
         weights: Floats = np.exp(np.maximum(bounds, -200.0))
-        return weights / weights.sum()
+        weights /= weights.sum()
+        return weights

@@ -1,4 +1,4 @@
-"""Goes through a log with each policy, and weighs each row by how likely the policy was to do so."""
+"""Goes through a log with each policy, and weighs each row by the policy's chance of its arm."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -20,7 +20,7 @@ from bandit.replays.spec import FixedArm, LoggedPolicy, PolicyValue, Replay, Rep
 from bandit.report.phrases import percent
 from bandit.rewards.totals import Totals
 from bandit.session.history import as_history, attribute_features
-from bandit.spec import LONGEST_VECTOR, MOST_CONTEXT_CELLS, SessionSpec
+from bandit.spec import LONGEST_VECTOR, MOST_CONTEXT_CELLS, LoggedSessionSpec
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats, Ints, distinct_rows
 from solvers.quoting import quoted
@@ -61,15 +61,6 @@ def replay_log(spec: ReplaySpec) -> Replay:
     return Replay(
         logged=mean, rows=len(log.rows), results=results, notes=log.notes, read_as=read_as
     )
-
-
-class _LogsSession(SessionSpec):
-    """A session on a log's arms, of which there may be more than a live one can have."""
-
-    arms: list[str] | dict[str, list[float]]  # type: ignore[assignment]
-
-    def check_arms(self, vectors: Floats, active: int) -> None:
-        """The limits on a log bound the work."""
 
 
 class _Log:
@@ -124,7 +115,7 @@ class _Log:
         vectors[arms] = logged[::-1][lasts]
         if (vectors[self._arms] != logged).any():
             self.notes.append("Some arms' vectors change, and the policies are given the last.")
-        return np.nan_to_num(vectors)
+        return np.asarray(np.nan_to_num(vectors))
 
     def _experiment(self, policy: PolicyOptions) -> Experiment:
         names, size = self.table.names, self._features.shape[1] * policy.takes_context
@@ -142,10 +133,10 @@ class _Log:
             "context_size": size or None,
             "reward": reward,
         }
-        return Experiment(validated(_LogsSession.model_validate, body))
+        return Experiment(validated(LoggedSessionSpec.model_validate, body))
 
     def learner(self, policy: Targets, place: int) -> Experiment | None:
-        """Return the policy as it stands before the first row, if it is one that a session has."""
+        """Return the policy as it stands before the first row, if it is a session's."""
         if isinstance(policy, FixedArm) and policy.arm not in self.table.names:
             raise InvalidInput(f"policies[{place}].arm: the log has no arm {quoted(policy.arm)}.")
         if not isinstance(policy, PolicyOptions):
@@ -167,10 +158,10 @@ class _Log:
 
     @cached_property
     def _predictions(self) -> tuple[Floats, Floats, Floats]:
-        """Return each arm's slopes and levels by fold, and each row's own level.
+        """Return each arm's slopes and levels by fold, and the level of each row's slot.
 
-        A row's model is fitted to the other fold. The arm's mean there is its level, plus its slopes
-        times the row's features, plus the row's level, which is that of its slot.
+        A row's model is fitted to the other fold. An arm's mean there is its level, plus its
+        slopes times the row's features, plus the slot's level.
         """
         places, size = np.arange(len(self.rows)), self._features.shape[1]
         thetas, levels = np.zeros((_FOLDS, len(self._all_arms), 1 + size)), np.zeros(len(places))
@@ -202,9 +193,9 @@ class _Log:
         if isinstance(policy, LoggedPolicy):
             # Its other probabilities are unknown, so the model can only speak of the visitor.
             own, usual = self.table.chances[policy.column][self.rows], np.empty(len(self.rows))
-            shares = np.bincount(self._arms, own / self._chances + 1e-300, len(self._all_arms))
+            served = np.bincount(self._arms, own / self._chances + 1e-300, len(self._all_arms))
             for places in self._blocks(None):
-                usual[places] = self._predicted(places, self._all_arms, shares / shares.sum())
+                usual[places] = self._predicted(places, self._all_arms, served / served.sum())
             return Weighted(own / self._chances, (1 - own) * is_certain, usual, usual)
         own, unsupported, predicted = np.zeros((3, len(self.rows)))
         had_chance = self.table.had_chance

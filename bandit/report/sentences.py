@@ -27,6 +27,10 @@ _OBSTACLES = {
         "",
     ),
     "candidates": ("a session of candidates names no winner, as each request has its own", ""),
+    "slots": (
+        "this policy names no winner among slots, as it does not serve arms side by side",
+        "",
+    ),
     "lone_arm": ("it is the only active arm", ""),
     "overlap": (
         "its interval overlaps another arm's",
@@ -165,6 +169,8 @@ class Wording:
             return f"Keep the test running for at least another {duration(verdict.wait.missing)}"
         if verdict.obstacle and verdict.obstacle.kind == "lone_arm":
             return f"Conclude with {leader}, or add another arm"
+        if verdict.obstacle and verdict.obstacle.kind == "candidates":
+            return "Keep the session running"
         if isinstance(verdict.stage, Rotation) and verdict.stage.committed is not None:
             return f"Go on serving {leader}"
         return "Keep the test running"

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from bandit.arms.attributes import Traits
 from bandit.arms.choice import Choice
-from solvers.numerics.arrays import Ints
+from bandit.arms.offer import Offered
 
 FIRST_STEP = 2
 _LONGEST_SEARCH = 50_000
@@ -59,7 +59,7 @@ class Decision:
     by_eligible: bool = False  # that one could have stood, had its arm been eligible
     # What its request offered, where neither the choice's split nor the active arms say that: the
     # eligible arms, or the candidates' names. It is empty in all but the request's first decision.
-    offered: Ints | list[str] | None = None
+    offered: Offered | None = None
     # By the outcome's place. Asking for one that is missing makes it, with no reply.
     answers: defaultdict[int, Answer] = field(default_factory=lambda: defaultdict(Answer))
 
@@ -202,7 +202,10 @@ class MemoryLog:
         self.cleared = 0  # the decisions up to this one may be gone
 
     def clear_up_to(self, number: int, keeps_units: bool) -> None:
-        """Drop these decisions, which must be counted, with their receipts; or only a stranger's."""
+        """Drop the decisions up to this one, which must be counted, and their receipts.
+
+        With `keeps_units`, those that have a unit stay, so that it keeps its arm.
+        """
         for old in range(self.cleared + 1, number + 1):
             if (decision := self._numbered.get(old)) and not (keeps_units and decision.unit):
                 del self._numbered[old]

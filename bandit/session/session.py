@@ -304,12 +304,13 @@ class Session(Recorded):
         slot: int = 0,
     ) -> list[Decision]:
         unit, now, experiment = ask.unit, self.clock.stamp(now), self.experiment
-        kinds = experiment.has_slots, experiment.has_narrowed
+        arms = experiment.arms
+        kinds = arms.have_slots, arms.were_narrowed
         choices = experiment.choose_from(self.rng, count, offer, traits, now, slot)
-        if kinds != (experiment.has_slots, experiment.has_narrowed):
+        if kinds != (arms.have_slots, arms.were_narrowed):
             self.journal.give_up()
         decisions = [Decision(token, unit, each, traits or None) for each in choices]
-        is_narrowed = offer.allowed is not experiment.arms.live and slot < 2
+        is_narrowed = offer.allowed is not arms.live and slot < 2
         if is_narrowed and not (choices[0].propensities and choices[-1].propensities):
             for decision in decisions:
                 decision.offered = []

@@ -23,7 +23,7 @@ from solvers.tables.table import Table
 
 MOST_ROWS = 2_000_000
 MOST_NUMBERS = 100_000_000  # in the columns that are used, with the names in `eligible`
-_MOST_ARMS = 250_000
+MOST_ARMS = 250_000
 _LARGEST = 1e15
 _LAST_SLOT = 1000
 _OUR_COLUMNS = ("decision", "arm", "probability", "status", "counted")
@@ -110,7 +110,7 @@ class _Reader:
         has_shares = self._is_ours and asked.is_replay
         self._shares = [at for at, h in enumerate(first.headings) if has_shares and h[:2] == "p_"]
         names = asked.known_arms or [first.headings[at][2:] for at in self._shares]
-        self._arms = ArmNames(_MOST_ARMS, names, is_exact=self._is_ours)
+        self._arms = ArmNames(MOST_ARMS, names, is_exact=self._is_ours)
         self._levels: dict[str, dict[str, int]] = defaultdict(dict)
         self._offers: dict[str, int] = {"": -1}
         self._offered: list[Ints] = []

@@ -20,7 +20,11 @@ def test_defaults():
     assert (spec.policy.type, spec.policy.floor, spec.alpha) == ("top_two", 0.02, 0.05)
     assert (spec.policy.challenge, spec.reward.late) == (0.2, "count")
     assert (spec.reward.type, spec.reward.window, spec.reward.default) == ("binary", 3600, 0)
-    assert session(PLANE).spec.policy.type == session(2, context_size=3).spec.policy.type == "lints"
+    assert session(PLANE).spec.policy.type == "lints"
+    visitors = {"attributes": {"age": "number"}}
+    assert session(2, **visitors).spec.policy.type == "top_two"
+    for arms, fields in ((2, {"context_size": 3}), (PLANE, visitors), (None, {"vector_size": 2})):
+        assert session(arms, **fields).spec.policy.type == "soft_ucb"
     assert RewardSpec(type="real").default is None
     assert RewardSpec(type="revenue").default == 0
     assert RewardSpec(default=None).default is None
@@ -42,11 +46,14 @@ def test_defaults():
         ({"arms": [[float("nan")]]}, "finite"),
         ({"arms": [[10**400]]}, "number"),
         ({"arms": [[True]]}, "number"),
-        ({"arms": PLANE, "context_size": 2}, "context_size needs"),
+        ({"arms": None, "factors": {"x": [0, 1]}, "context_size": 2}, "context_size needs"),
+        ({"vector_size": 2}, "arms cannot go with vector_size"),
+        ({"arms": None, "vector_size": 2, "policy": {"type": "rage"}}, "vector_size cannot"),
+        ({"arms": PLANE, "context_size": 2, "policy": {"type": "rage"}}, "context_size cannot"),
         ({"arms": PLANE, "policy": {"type": "ucb"}}, "would ignore vectors"),
         ({"arms": PLANE, "policy": {"type": "linucb", "delta": 0.1}}, "only with"),
         ({"arms": PLANE, "policy": {"type": "rage"}, "reward": {"type": "real"}}, "reward.sigma"),
-        ({"arms": [str(n) for n in range(100)], "context_size": 100}, "may have 19"),
+        ({"arms": [str(n) for n in range(200)], "context_size": 100}, "may have 196"),
         ({"policy": {"type": "greedy"}}, "must be one of"),
         ({"policy": {"type": ["ucb"]}}, "must be one of"),
         ({"policy": {"horizon": 10}}, "not an option of top_two"),

@@ -72,7 +72,7 @@ def test_linucb_follows_its_formula_with_pending_pulls_in_the_width(beta, rng):
     counted = information(vectors, counts)
     theta = np.linalg.solve(counted, vectors.T @ (counts * np.nan_to_num(means)))
     if beta == "theory":
-        warm = information(vectors, running.experiment.model.warm_up)
+        warm = information(vectors, running.experiment.model.warm_up.pulls)
         level, growth = 2 * np.log(2 / 0.05), np.log(np.linalg.det(counted) / np.linalg.det(warm))
         beta = np.sqrt(3) + np.sqrt(level) + np.sqrt(level + growth)
     for choice in running.experiment.choose(rng, 50) + running.experiment.choose(rng, 50):
@@ -95,7 +95,7 @@ def test_raw_features_are_still_right_after_many_updates(policy, rng):
     roots, scales = np.sqrt(counts), vectors.std(axis=0)
     fitted = np.linalg.lstsq(vectors / scales * roots[:, None], np.nan_to_num(observed) * roots)[0]
     assert running.report(0).theta == pytest.approx(fitted / scales, rel=1e-7)
-    prediction = running.experiment.model.predict(running.experiment.arms.live, None, pending=False)
+    prediction = running.experiment.model.predict(running.experiment.arms.live, None)
     assert prediction.means == pytest.approx(vectors / scales @ fitted, abs=1e-7)
     assert prediction.sigma == pytest.approx(1, abs=0.01)
     assert np.bincount(served[-10_000:]).argmax() == means.argmax()

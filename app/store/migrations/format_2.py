@@ -77,7 +77,7 @@ def restore(session: Session, old: Record) -> None:
     moved = {**old, "experiment": experiment, "clock": old["ledger"], "ledgers": ledgers}
 
     blank = Session(session.spec)
-    blank.experiment.arms.restore({**held["arms"], "switches": b""})
+    blank.experiment.arms.restore(blank.experiment.arms.record() | held["arms"])
     for outcome in blank.experiment.outcomes:
         outcome.make_room()
     session.restore(_filled(blank.record(), moved))

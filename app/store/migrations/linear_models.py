@@ -11,7 +11,7 @@ from bandit.rewards.totals import Totals
 
 
 def upgrade(experiment: Experiment, model: LinearModel, old: Record) -> None:
-    """Give `model`, which is new, what the old one had learnt. It is fitted at the next decision."""
+    """Give the new `model` what the old one had learnt. It is fitted at the next decision."""
     model.traffic = np.array(old.get("traffic", np.zeros(len(experiment.arms))))
     model.traffic_unit = old.get("traffic_unit", 1.0)
     if "sums" in old:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from bandit.arms.offer import Visit
 from bandit.packing import pack, unpack
 from bandit.session.session import Ask, Session
 from tests.bandit.untidy import tell
@@ -33,8 +34,8 @@ def holds(running, value):
 
 def forecast(running, context):
     model = running.experiment.model
-    model.prepare(context := np.array(context, float))
-    return model.predict(running.experiment.arms.live, context, pending=False)
+    model.prepare()
+    return model.predict(running.experiment.arms.live, Visit(np.array(context, float)))
 
 
 @pytest.mark.parametrize("policy", POLICIES)
@@ -66,7 +67,7 @@ def test_forgetting_the_first_visitor_changes_no_forecast(policy, rng):
     running.forget("v")
     after = forecast(running, [OWN + 1])
     assert after.means == pytest.approx(before.means) and not holds(running, OWN)
-    assert after.factors == pytest.approx(before.factors)
+    assert after.variances == pytest.approx(before.variances)
 
 
 @pytest.mark.parametrize("policy", POLICIES)
@@ -88,7 +89,7 @@ def test_a_new_category_inherits_nothing_from_a_forgotten_one(policy, order, oth
         if others:  # it is taken for the average of the rest
             (usual,) = each.experiment.choose(rng, traits={"c": "fr"})
             assert found.means == pytest.approx(forecast(each, usual.features).means)
-            assert max(found.means) + each.experiment.model.reward_origin < 0.5
+            assert max(found.means) < 0.5
         else:
             assert found is None
         each.report(0)
