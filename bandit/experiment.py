@@ -287,6 +287,7 @@ class Experiment(Recorded):
         if (arm := arms.index.get(name)) is not None:
             return arm
         if len(arms) > min(self.spec.most_candidates, MOST_ROWS // len(self.outcomes) - 1):
+            arms.have_overflowed = True
             return 0
         arms.add(name, np.zeros(0))
         for outcome in self.outcomes:

@@ -59,7 +59,7 @@ def _option(name: str, field: FieldInfo, form: Form) -> inspect.Parameter:
     for kind in (field.annotation, *get_args(field.annotation)):
         if get_origin(kind) is Literal and value_types(field.annotation) == {str}:
             sentences.append(f"One of {', '.join(map(repr, get_args(kind)))}.")
-    if field.default:
+    if field.default_factory is None and field.default:
         sentences.append(f"Default: {field.default}.")
     option = typer.Option(help=" ".join(filter(None, sentences)), metavar=form.metavar)
     # The option's own default is None, so that a saved plan's value stands unless it is given.

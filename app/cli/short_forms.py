@@ -121,6 +121,7 @@ SHORT_FORMS = {
         _or_json("goal", lambda t: read_settings(t, "--goal") if "=" in t else _level(t)),
         "Such as yield=max,cost=min.",
     ),
+    "policies": Form(_or_json("policies", str), "Such as soft_ucb,arm=b; or JSON."),
     "existing": Form(hint="JSON, or a file that holds it or a run sheet."),
     "split": Form(partial(parse_option, "split"), "Such as 50,50 or old=9,new=1."),
     "per": Form(partial(parse_option, "per"), "Such as revenue=orders."),

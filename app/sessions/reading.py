@@ -73,7 +73,8 @@ class Reading:
         def parts(copy: _Copy) -> Iterator[bytes]:
             session = copy.session()
             found = session.arm_reports(copy.now, query.offset, query.limit)
-            yield from json_model(ArmsPage(arms=found, total=len(session.experiment.arms)), "arms")
+            total = len(session.experiment.arms) - session.experiment.arms.first_listed
+            yield from json_model(ArmsPage(arms=found, total=total), "arms")
 
         return self._answer(name, parts)
 

@@ -20,6 +20,7 @@ class Arms(Recorded):
     pending: Stored[Ints]  # pulls whose rewards are not counted yet
     have_slots: Stored[bool]  # whether any request has had them
     were_narrowed: Stored[bool]  # whether any has offered other arms than the active ones
+    have_overflowed: Stored[bool]  # whether any candidate has found no room
     _added_names: Stored[bytes]  # a line each, so that a record need not list them anew
     _switches: Stored[bytes]  # int64 pairs: the decisions so far, and an arm that came or went
 
@@ -32,7 +33,7 @@ class Arms(Recorded):
         self.index = {name: arm for arm, name in enumerate(names)}
         self._original_size = len(names)
         self._added_names = self._switches = b""
-        self.have_slots = self.were_narrowed = False
+        self.have_slots = self.were_narrowed = self.have_overflowed = False
         self._find_active()
 
     def __len__(self) -> int:
@@ -79,6 +80,11 @@ class Arms(Recorded):
         self.retired[arm] = 0 if active else self.retired.max() + 1
         self.note_switch(arm)
         self._find_active()
+
+    @property
+    def first_listed(self) -> int:
+        """The first arm that a reader sees: `OTHER_CANDIDATES` is hidden while it is empty."""
+        return int(self.are_candidates and not self.have_overflowed)
 
     def note_switch(self, arm: int, decisions: int | None = None) -> None:
         """Note that an arm came or went, by default after all the decisions so far."""

@@ -44,7 +44,9 @@ class SharedFit(Recorded):
     scales: Stored[Floats]  # what standardises each of z that may have slopes of an item's own
     sigma: Stored[float] = 0.0
     count: Stored[float] = 0.0  # of the rewards behind it
-    variances: Stored[Variances] = field(default_factory=Variances)
+    variances: Stored[Variances] = field(default_factory=Variances)  # as they were learnt
+    widened: Stored[Variances] = field(default_factory=Variances)  # and as choices use them
+    rewards_per_arm: Stored[float] = 0.0
 
     @classmethod
     def none(cls, sums: ItemSums) -> "SharedFit":
@@ -256,7 +258,13 @@ class _Fitter:
         weights[0, ONE] += self._zero
         scales = self._scales * np.append([False] * FIRST, self._is_feature)
         root = self._basis @ solved.level_root()
-        return SharedFit(weights, root, self._centre, scales, sigma, self._count, variances)
+        # Arms that are only names have no way but their own slopes to suit a visitor.
+        untested = int(self._is_feature.sum()) if len(self._basis) == 1 else 0
+        per_arm = self._count / max(len(self._sums.rows), 1)
+        widened = variances.copy() if self._design else variances.widened(untested, per_arm)
+        return SharedFit(
+            weights, root, self._centre, scales, sigma, self._count, variances, widened, per_arm
+        )
 
 
 class _Solved:

@@ -131,9 +131,14 @@ class LinearModel(Model):
             means += vectors @ weights[1:]
             # The more rewards an arm has, the more its own level makes up for a shared error.
             shared = vectors @ fit.root[1:] + fit.root[0]
-            shared /= (1 + fit.variances.level * counts)[:, None]
+            shared /= (1 + fit.widened.level * counts)[:, None]
         means += weights.item(0) + sums.origin.item(REWARD)
-        return Forecast(means if self.evidence.sign > 0 else -means, own, shared, fit.sigma, counts)
+        if self.evidence.sign < 0:
+            means = -means
+        if not self._has_vectors:
+            # Nothing is known of a new name, so it is taken for as good as the best until tried.
+            means += (means.max() - means) / (1 + counts) ** 2
+        return Forecast(means, own, shared, fit.sigma, counts)
 
     def _own_part(self, fit: SharedFit, rows: Ints, z: Floats) -> tuple[Floats, Floats, Floats]:
         """Return what these items' own weights add at z, its variances, and their counts."""
@@ -142,9 +147,9 @@ class LinearModel(Model):
         counts = np.maximum(totals[:, ONE], 0)
         if self.arms.are_candidates:
             counts += sums.inherited[rows, 0]
-        if fit.variances.slopes and sums.pooled is None:
+        if fit.widened.slopes and sums.pooled is None:
             return *self._slopes_under(fit).at(rows, z), counts
-        variances = fit.variances.level / (1 + fit.variances.level * counts)
+        variances = fit.widened.level / (1 + fit.widened.level * counts)
         return variances * self._residuals(fit, rows, totals), variances, counts
 
     def _residuals(self, fit: SharedFit, rows: Ints | int, totals: Floats) -> Floats:
@@ -161,7 +166,7 @@ class LinearModel(Model):
     @property
     def prior_worth(self) -> float:
         """The rewards that the prior of an arm's own weights is worth, for an average visitor."""
-        variances = self.fit.variances
+        variances = self.fit.widened
         return 1 / (variances.level + variances.slopes * np.count_nonzero(self.fit.scales))
 
     def unlearnt(self, allowed: Ints, visit: Visit | None) -> Floats:
@@ -341,7 +346,7 @@ class LinearModel(Model):
         is_plain = self._has_vectors and not (self._has_context or arms.are_candidates)
         plain = least_squares(self.evidence) if is_plain else None
         fit = self._latest_fit()
-        if plain and not (fit.sigma and fit.variances.level):
+        if plain and not (fit.sigma and fit.widened.level):
             return plain
         if not fit.sigma:
             return ModelEstimates(self.evidence.tally.means())
@@ -379,7 +384,7 @@ class LinearModel(Model):
             thetas = sums.vectors[rows] @ fit.weights
         else:
             thetas = fit.weights[0] + self.arms.vectors @ fit.weights[1:]
-        if fit.variances.slopes and sums.pooled is None:
+        if fit.widened.slopes and sums.pooled is None:
             thetas += self._slopes_under(fit).of(rows)[0]
         else:
             thetas[:, ONE] += self._own_part(fit, rows, fit.centre)[0]
@@ -392,10 +397,10 @@ class _OwnSlopes:
 
     def __init__(self, sums: ItemSums, fit: SharedFit) -> None:
         self._sums, self.fit = sums, fit
-        spreads = math.sqrt(fit.variances.slopes) * fit.scales
+        spreads = math.sqrt(fit.widened.slopes) * fit.scales
         self._prior_root = np.diag(spreads)
         self._prior_root[ONE] = -fit.centre * spreads
-        self._prior_root[ONE, ONE] = math.sqrt(fit.variances.level)
+        self._prior_root[ONE, ONE] = math.sqrt(fit.widened.level)
         self._identity = np.eye(sums.width)
         self._posteriors = np.empty((0, sums.width + 1, sums.width))
         self.known: set[int] = set()

@@ -13,6 +13,9 @@ _USUAL_TOTAL = 0.25
 # A half-Cauchy prior on the root of that total.
 _LOG_PRIOR = np.log(np.sqrt(_TOTALS) / (_USUAL_TOTAL + _TOTALS))
 _LOG_PRIOR -= np.log(np.exp(_LOG_PRIOR).sum())
+# See `Variances.widened`. These were tuned on MovieLens, on letter and on simulated clicks.
+_LEVEL_WIDENING, _SLOPE_WIDENING = 2.0, 3.0
+_FIRST_SLOPES_TOTAL, _REWARDS_PER_SLOPE = 1.0, 1.3
 _LEAST_INFORMATION, _FEWEST_TERMS = 1e-9, 1e-3
 
 
@@ -28,6 +31,18 @@ class Variances(Recorded):
 
     def copy(self) -> "Variances":
         return replace(self)
+
+    def widened(self, untested_slopes: int, rewards_per_arm: float) -> "Variances":
+        """Return the variances that choices use, which are wider for the items' own weights.
+
+        Too narrow a prior stops the exploring that would correct it, while too wide a one costs
+        little. For the same reason, so many `untested_slopes` are assumed to matter at first.
+        """
+        slopes = _SLOPE_WIDENING * self.slopes
+        if untested_slopes:
+            age = 1 + rewards_per_arm / (_REWARDS_PER_SLOPE * untested_slopes)
+            slopes += _FIRST_SLOPES_TOTAL / untested_slopes / age**2
+        return replace(self, level=_LEVEL_WIDENING * self.level, slopes=slopes)
 
     @property
     def total(self) -> float:

@@ -1,21 +1,26 @@
 """A softmax over upper bounds: optimism under a linear model, with a probability for each arm."""
 
+import math
 from typing import Literal
 
 import numpy as np
 
 from bandit.arms.offer import Visit
 from bandit.fields import Share
+from bandit.models.linear import Forecast
 from bandit.policies.base import ModelOptions
 from bandit.policies.sampling import LinearSampling, SamplingOptions
+from bandit.rewards.families import Binary
 from solvers.numerics.arrays import Floats, Ints
 
-_WIDTH = 1.0  # standard errors
+# These were tuned on MovieLens, on letter and on simulated clicks.
+_WIDTH, _YOUTH = 0.5, 10  # standard errors at first; and the rewards an arm past which that grows
+_SKEW = 0.8
 _TEMPERATURE = 0.1  # of the top arm's standard error
 
 
 class SoftUcbOptions(ModelOptions, SamplingOptions):
-    """Mostly serves the highest prediction plus one standard error, and gives close rivals a share.
+    """Mostly serves the highest upper bound under a linear model, and gives close rivals a share.
     The default with a context, with candidates, and for vectors with attributes."""
 
     type: Literal["soft_ucb"] = "soft_ucb"
@@ -33,8 +38,14 @@ class SoftUcb(LinearSampling[SoftUcbOptions]):
     ) -> Floats | None:
         if (forecast := self.model.predict(allowed, visit)) is None:
             return None
-        errors = np.sqrt(forecast.variances)
-        bounds = forecast.means / forecast.sigma + _WIDTH * errors
+        variances, model = forecast.variances, self.model
+        if (pending := model.unlearnt(allowed, visit)).any():
+            # A pending pull is taken to teach as much as the arm's average one has.
+            variances = variances / (1 + pending / (forecast.counts + model.prior_worth))
+        errors = np.sqrt(variances)
+        width = _WIDTH * math.sqrt(math.log(math.e + model.fit.rewards_per_arm / _YOUTH))
+        bounds = (forecast.means + self._skew(forecast) * variances) / forecast.sigma
+        bounds += width * errors
         top = bounds.argmax()
         bounds -= bounds.item(top)
         bounds /= _TEMPERATURE * errors.item(top) + 1e-100
@@ -42,3 +53,13 @@ class SoftUcb(LinearSampling[SoftUcbOptions]):
         weights: Floats = np.exp(np.maximum(bounds, -200.0))
         weights /= weights.sum()
         return weights
+
+    def _skew(self, forecast: Forecast) -> float:
+        """Return the weight of the variance in a bound, as in Bernstein's.
+
+        Where successes are rare, a few misses say far less than a normal error would suggest.
+        """
+        if not isinstance(self.traits.family, Binary):
+            return 0.0
+        rate = float(forecast.means.sum()) / len(forecast.means) + (self.evidence.sign < 0)
+        return _SKEW * min(max(1 - 2 * rate, 0.0), 1.0) ** 3

@@ -129,8 +129,8 @@ class Reporter:
 
     def _listed(self) -> Ints:
         arms = self.judge.arms
-        if arms.are_candidates:  # whose first arm is only for the names that found no room
-            return arms.live[0 if arms.pulls[0] or self.judge.evidence.tally.count[0] else 1 :]
+        if arms.are_candidates:
+            return arms.live[arms.first_listed :]
         most = MOST_LISTED_VECTORS if arms.vectors.size else MOST_LISTED_NAMES
         most = max(min(most, MOST_ROWS // len(self.outcomes)), len(arms.live))
         if len(arms) <= most:

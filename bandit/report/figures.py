@@ -108,6 +108,7 @@ def segment_reports(
     """
     count = len(whole.evidence.segments or ())
     among, alpha = union(whole.arms.live, np.array([control])), whole.alpha / max(count, 1)
+    among = among[whole.arms.first_listed :]
     for segment, (name, category) in enumerate(attributes.segments[:count]):
         if name == attribute and category is not None:
             judge = judge_of(whole.evidence.within(segment, alpha), whole.has_context)

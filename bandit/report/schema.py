@@ -111,7 +111,7 @@ class Segment(Described):
 class SegmentsReport(Described):
     """The intervals of all the segments' lifts hold together, with chance 1 − `alpha`."""
 
-    control: str
+    control: str | None
     segments: dict[str, dict[str, Segment]]
     """By attribute, and then by category. `(missing)` and `(other)` are two more."""
 

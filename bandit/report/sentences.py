@@ -169,7 +169,7 @@ class Wording:
             return f"Keep the test running for at least another {duration(verdict.wait.missing)}"
         if verdict.obstacle and verdict.obstacle.kind == "lone_arm":
             return f"Conclude with {leader}, or add another arm"
-        if verdict.obstacle and verdict.obstacle.kind == "candidates":
+        if self.report.control is None:  # its arms are candidates, so it is no test
             return "Keep the session running"
         if isinstance(verdict.stage, Rotation) and verdict.stage.committed is not None:
             return f"Go on serving {leader}"

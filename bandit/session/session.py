@@ -438,13 +438,15 @@ class Session(Recorded):
         control, found = self.segments_in_turn(now)
         return SegmentsReport(control=control, segments={at: dict(found[at]) for at in found})
 
-    def segments_in_turn(self, now: float) -> tuple[str, dict[str, Iterator[tuple[str, Segment]]]]:
+    def segments_in_turn(
+        self, now: float
+    ) -> tuple[str | None, dict[str, Iterator[tuple[str, Segment]]]]:
         """Return the control; and by attribute, segments that are worked out as they are read."""
         self._get_ready_to_read(now)
         experiment, control = self.experiment, self.experiment.settings.control
         experiment.reward.catch_up()
         judge, attributes = experiment.judge(), experiment.attributes
-        return experiment.names[control], {
+        return None if experiment.arms.are_candidates else experiment.names[control], {
             name: segment_reports(judge, attributes, name, control)
             for name in attributes.categorical
         }
@@ -456,7 +458,8 @@ class Session(Recorded):
     def arm_reports(self, now: float, first: int, count: int) -> list[ArmReport]:
         """Arms in the order in which they were added, however long ago they were retired."""
         self._get_ready_to_read(now)
-        among = np.arange(len(self.experiment.arms))[first : first + count]
+        arms = self.experiment.arms
+        among = np.arange(arms.first_listed, len(arms))[first : first + count]
         return self.experiment.reporter(_generator_for_reading()).rows(among)
 
     def configure(self, now: float, change: SessionChange) -> None:

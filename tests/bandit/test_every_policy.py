@@ -231,6 +231,10 @@ def test_an_added_arm_is_explored(driver):
     driver.run(10)
     driver.add_arm()
     served = driver.run(20)
+    if driver.session.spec.has_vectors and not getattr(driver.experiment.model, "warm_up", True):
+        # It starts from what its features suggest, which is far below the best.
+        assert driver.report().arms[4].share > 0
+        return
     # A design may learn all about an arm from the others.
     assert 4 in served or 4 in driver.experiment.model.survivors or driver.report().winner == "c"
 
