@@ -306,13 +306,14 @@ class Experiment(Recorded):
         if not eligible:
             raise InvalidInput("eligible must name at least one arm.")
         try:
-            named = np.array(sorted({self.arms.index[name] for name in eligible}))
+            named = np.array(sorted(set(map(self.arms.index.__getitem__, eligible))))
         except KeyError as unknown:
             named = np.array([self.arms.find(unknown.args[0], "eligible")])
-        allowed: Ints = named[self.arms.active[named]]
+        arms = self.arms
+        allowed: Ints = named if len(arms.live) == len(arms) else named[arms.active[named]]
         if not len(allowed):
             raise StateConflict("eligible names only arms that are retired.")
-        return self.arms.live if len(allowed) == len(self.arms.live) else allowed
+        return arms.live if len(allowed) == len(arms.live) else allowed
 
     def _draws(
         self, rng: np.random.Generator, count: int, allowed: Ints, visit: Visit | None

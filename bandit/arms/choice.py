@@ -133,6 +133,10 @@ class Batch(NamedTuple):
 
 def in_batches(settled: Sequence[Settled], next_cut: Callable[[Choice], Cut]) -> Iterator[Batch]:
     """Group decisions into batches, each of which ends at the `next_cut` after its first."""
+    if len(settled) == 1:  # as when each reward comes by itself
+        ((choice, reward),) = settled
+        yield Batch([_cohort(choice, [reward])], choice.time, settled)
+        return
     start = 0
     while start < len(settled):
         serial, time = next_cut(settled[start][0])

@@ -1,5 +1,6 @@
 """What callers hand to a running session: arms' names, vectors and payloads, and contexts."""
 
+import math
 import json
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -57,7 +58,8 @@ def as_features(given: Numbers | None, size: int | None, field: str, why_not: st
     if len(given) != size:
         raise InvalidInput(f"{field} must have {size} numbers in this session, not {len(given)}.")
     features = np.array(given, dtype="<f8")
-    if not np.abs(features).max() <= LARGEST_VALUE:
+    # The norm is the quicker test, and settles all but the largest values.
+    if not (math.hypot(*given) <= LARGEST_VALUE or np.abs(features).max() <= LARGEST_VALUE):
         raise InvalidInput(f"{field} must hold finite numbers within ±{LARGEST_VALUE:g}.")
     return features
 

@@ -29,7 +29,7 @@ from solvers.numerics.arrays import Flags, Floats, Ints, squared_norms
 
 # The shared weights are fitted anew when the rewards have grown by this part. After a design, they
 # are all that the model has.
-_GROWTH, _GROWTH_AFTER_DESIGN = 0.2, 0.01
+_GROWTH, _GROWTH_AFTER_DESIGN = 0.25, 0.01
 _FEWEST_BETWEEN_FITS = 4
 _TRAFFIC_MEMORY = 0.999
 _LEAST_WORTH = 1e-30
@@ -116,7 +116,7 @@ class LinearModel(Model):
         if not fit.sigma:
             return None
         if visit is None or visit.candidates is None:
-            names, vectors = self.arms.names, self.arms.vectors[allowed]
+            names, vectors = self.arms.names, self.arms.vectors.take(allowed, axis=0)
             offered = [names[arm] for arm in allowed.tolist()]
         else:
             names, vectors = visit.candidates
@@ -126,11 +126,11 @@ class LinearModel(Model):
         rows = np.array([row_of(name, NO_ITEM) for name in offered])
         z = fit.centre if visit is None else sums.point(visit.features)
         means, own, counts = self._own_part(fit, rows, z)
-        weights, shared = fit.weights @ z, None
+        weights, shared = fit.weights.dot(z), None
         if self._has_vectors:
-            means += vectors @ weights[1:]
+            means += vectors.dot(weights[1:])
             # The more rewards an arm has, the more its own level makes up for a shared error.
-            shared = vectors @ fit.root[1:] + fit.root[0]
+            shared = vectors.dot(fit.root[1:]) + fit.root[0]
             shared /= (1 + fit.widened.level * counts)[:, None]
         means += weights.item(0) + sums.origin.item(REWARD)
         if self.evidence.sign < 0:
@@ -143,14 +143,13 @@ class LinearModel(Model):
     def _own_part(self, fit: SharedFit, rows: Ints, z: Floats) -> tuple[Floats, Floats, Floats]:
         """Return what these items' own weights add at z, its variances, and their counts."""
         sums = self.sums
-        totals = sums.sums[rows, ONE]
-        counts = np.maximum(totals[:, ONE], 0)
+        counts = np.maximum(sums.sums[:, ONE, ONE][rows], 0)
         if self.arms.are_candidates:
             counts += sums.inherited[rows, 0]
         if fit.widened.slopes and sums.pooled is None:
             return *self._slopes_under(fit).at(rows, z), counts
         variances = fit.widened.level / (1 + fit.widened.level * counts)
-        return variances * self._residuals(fit, rows, totals), variances, counts
+        return variances * self._residuals(fit, rows, sums.sums[rows, ONE]), variances, counts
 
     def _residuals(self, fit: SharedFit, rows: Ints | int, totals: Floats) -> Floats:
         """Return the sum of what the shared weights leave of each name's rewards."""
@@ -414,18 +413,18 @@ class _OwnSlopes:
             self._posteriors = np.concatenate([self._posteriors, more])
         for row in set(rows.tolist()) - self.known:
             self._solve(row)
-        return self._posteriors[rows]
+        return self._posteriors.take(rows, axis=0)
 
     def _solve(self, row: int) -> None:
         sums, prior = self._sums, self._prior_root
         gram, (count, residual), level = sums.sums[row], sums.inherited[row], prior.item(ONE, ONE)
-        precision = prior.T @ gram @ prior + self._identity
+        precision = prior.T.dot(gram).dot(prior) + self._identity
         precision[ONE, ONE] += level * level * count
-        pull = (gram[REWARD] - sums.vectors[row] @ self.fit.weights @ gram) @ prior
+        pull = (gram[REWARD] - sums.vectors[row].dot(self.fit.weights).dot(gram)).dot(prior)
         pull[ONE] += level * residual
         inverse = inverse_root(precision)
-        self._posteriors[row, 1:] = root = (prior @ inverse).T
-        self._posteriors[row, 0] = pull @ inverse @ root
+        self._posteriors[row, 1:] = root = inverse.T.dot(prior.T)
+        self._posteriors[row, 0] = pull.dot(inverse).dot(root)
         self.known.add(row)
 
     def of(self, rows: Ints) -> tuple[Floats, Floats]:
@@ -434,7 +433,7 @@ class _OwnSlopes:
 
     def at(self, rows: Ints, z: Floats) -> tuple[Floats, Floats]:
         """Return what the items' own weights add at z, and its variances."""
-        found = self._renewed(rows) @ z
+        found = self._renewed(rows).reshape(-1, len(z)).dot(z).reshape(len(rows), -1)
         # Only a context far outside all earlier ones can reach this limit.
         errors = np.minimum(np.abs(found[:, 1:]), 1e100)
         return found[:, 0].copy(), np.vecdot(errors, errors)

@@ -39,7 +39,7 @@ class SoftUcb(LinearSampling[SoftUcbOptions]):
         if (forecast := self.model.predict(allowed, visit)) is None:
             return None
         variances, model = forecast.variances, self.model
-        if (pending := model.unlearnt(allowed, visit)).any():
+        if np.count_nonzero(pending := model.unlearnt(allowed, visit)):
             # A pending pull is taken to teach as much as the arm's average one has.
             variances = variances / (1 + pending / (forecast.counts + model.prior_worth))
         errors = np.sqrt(variances)
@@ -51,7 +51,7 @@ class SoftUcb(LinearSampling[SoftUcbOptions]):
         bounds /= _TEMPERATURE * errors.item(top) + 1e-100
         # The floor keeps exp off its slow path for results that underflow.
         weights: Floats = np.exp(np.maximum(bounds, -200.0))
-        weights /= weights.sum()
+        weights /= np.add.reduce(weights)
         return weights
 
     def _skew(self, forecast: Forecast) -> float:
@@ -61,5 +61,5 @@ class SoftUcb(LinearSampling[SoftUcbOptions]):
         """
         if not isinstance(self.traits.family, Binary):
             return 0.0
-        rate = float(forecast.means.sum()) / len(forecast.means) + (self.evidence.sign < 0)
+        rate = sum(forecast.means.tolist()) / len(forecast.means) + (self.evidence.sign < 0)
         return _SKEW * min(max(1 - 2 * rate, 0.0), 1.0) ** 3

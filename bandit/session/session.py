@@ -157,14 +157,15 @@ class Session(Recorded):
             else:
                 (outside,), inside = self._not_enrolled(offer, 0), iter(made)
                 served += [next(inside) if is_in else outside for is_in in admitted]
-        if experiment.decisions > made_before or any(ask.unit is None for ask in asks):
+        has_drawn = experiment.decisions > made_before or any(ask.unit is None for ask in asks)
+        if has_drawn and self.journal.is_whole:
             self.journal.add(Change.DREW, 0, 0, 0, *self._generator_position())
         return served
 
     def _prepare(self, asks: Sequence[Ask]) -> None:
         """Fetch the decisions that these requests need, and announce the work of a batch."""
         units = [ask.unit for ask in asks if ask.unit is not None]
-        latest, experiment = self.log.latest_by_unit(units), self.experiment
+        latest, experiment = self.log.latest_by_unit(units) if units else {}, self.experiment
         if len(asks) > 1 or asks[0].slots:
             own = sum(
                 ask.slots or experiment.has_context or ask.eligible is not None for ask in asks
