@@ -51,7 +51,7 @@ def personalising(seeds):
         return [shipping.personalised(s, {"type": policy}, lambda _: rates)[1] for s in seeds(40)]
 
     plain = np.mean(clicks("top_two"))
-    for policy in ("lints", "linucb"):
+    for policy in ("soft_ucb", "lints", "linucb"):
         label = f"{policy} on three irrelevant categories, in % of top_two's {plain:.0f} clicks"
         show_mean(label, "at least 95", 100 * np.array(clicks(policy)) / plain)
 

@@ -144,19 +144,23 @@ class VowpalWabbit:
 
 
 class MabwiserLinUcb:
+    """Its LinUCB at the defaults. Only the arms on offer are asked, which `predict` cannot do."""
+
     def __init__(self, stream: Stream, seed: int) -> None:
         from mabwiser.mab import MAB, LearningPolicy
 
-        self._model = MAB(list(stream.arms), LearningPolicy.LinUCB(), seed=seed)
-        self._model.fit([], [], np.zeros((0, len(stream.steps[0].context))))
+        bandit = MAB(list(stream.arms), LearningPolicy.LinUCB(), seed=seed)
+        bandit.fit([], [], np.zeros((0, len(stream.steps[0].context))))
+        self._models = bandit._imp.arm_to_model
 
     def choose(self, context: list[float], offered: list[str]) -> tuple[str, object]:
-        bounds = self._model.predict_expectations(contexts := np.array([context]))
-        arm = max(offered, key=bounds.__getitem__)
+        contexts = np.array([context])
+        arm = max(offered, key=lambda name: self._models[name].predict(contexts).item())
         return arm, (arm, contexts)
 
     def learn(self, decision: tuple, reward: float) -> None:
-        self._model.partial_fit([decision[0]], [reward], decision[1])
+        arm, contexts = decision
+        self._models[arm].fit(contexts, np.array([reward]))
 
 
 def play(bandit, stream: Stream, delay: int = 0) -> Iterator[float]:

@@ -1,7 +1,7 @@
 """What callers hand to a running session: arms' names, vectors and payloads, and contexts."""
 
-import math
 import json
+import math
 from collections.abc import Sequence
 from typing import Annotated, Any
 

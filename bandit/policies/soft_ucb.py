@@ -14,9 +14,10 @@ from bandit.rewards.families import Binary
 from solvers.numerics.arrays import Floats, Ints
 
 # These were tuned on MovieLens, on letter and on simulated clicks.
-_WIDTH, _YOUTH = 0.5, 10  # standard errors at first; and the rewards an arm past which that grows
-_SKEW = 0.8
-_TEMPERATURE = 0.1  # of the top arm's standard error
+_WIDTH, _BINARY_WIDTH = 0.6, 0.3  # in standard errors, at first
+_YOUTH = 50  # the rewards of an average arm, past which the width grows with their logarithm
+_SKEW = 1.0
+_TEMPERATURE = 0.07  # of the top arm's standard error
 
 
 class SoftUcbOptions(ModelOptions, SamplingOptions):
@@ -29,7 +30,7 @@ class SoftUcbOptions(ModelOptions, SamplingOptions):
 
 
 class SoftUcb(LinearSampling[SoftUcbOptions]):
-    """Serves in proportion to exp(u/0.1s): u is an arm's upper bound, and s the top one's error."""
+    """Serves in proportion to exp(u/0.07s): u is an arm's bound, and s the top one's error."""
 
     options_model = SoftUcbOptions
 
@@ -43,9 +44,11 @@ class SoftUcb(LinearSampling[SoftUcbOptions]):
             # A pending pull is taken to teach as much as the arm's average one has.
             variances = variances / (1 + pending / (forecast.counts + model.prior_worth))
         errors = np.sqrt(variances)
-        width = _WIDTH * math.sqrt(math.log(math.e + model.fit.rewards_per_arm / _YOUTH))
-        bounds = (forecast.means + self._skew(forecast) * variances) / forecast.sigma
-        bounds += width * errors
+        bounds, width = forecast.means / forecast.sigma, _WIDTH
+        if isinstance(self.traits.family, Binary):
+            bounds += self._skew(forecast) / forecast.sigma * variances
+            width = _BINARY_WIDTH
+        bounds += width * math.log(math.e + model.fit.rewards_per_arm / _YOUTH) * errors
         top = bounds.argmax()
         bounds -= bounds.item(top)
         bounds /= _TEMPERATURE * errors.item(top) + 1e-100
@@ -59,7 +62,5 @@ class SoftUcb(LinearSampling[SoftUcbOptions]):
 
         Where successes are rare, a few misses say far less than a normal error would suggest.
         """
-        if not isinstance(self.traits.family, Binary):
-            return 0.0
         rate = sum(forecast.means.tolist()) / len(forecast.means) + (self.evidence.sign < 0)
         return _SKEW * min(max(1 - 2 * rate, 0.0), 1.0) ** 3
