@@ -1,49 +1,25 @@
-"""Runs each page's `sh` and `python` blocks in order, against a server of its own.
+"""The manual's examples run, and its links lead somewhere."""
 
-A block that must not run here, because it installs or serves, is marked `console`.
-"""
-
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
+from tests.manual import ROOT, has_examples, run_page
 from tests.server import Server
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-# So that a refusal fails the example.
-STRICT_SHELL = 'set -euo pipefail\ncurl() { command curl --fail-with-body -sS "$@"; }\n'
+# The page on feeds has a test of its own, which checks its results too.
+EXAMPLES = [page for page in PAGES if has_examples(page) and page.name != "feeds.md"]
 
 
 def name(page):
     return page.name
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=name)
+@pytest.mark.parametrize("page", EXAMPLES, ids=name)
 def test_the_examples_run(page, tmp_path):
     with Server(tmp_path) as server:
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        for language, code in BLOCK.findall(page.read_text()):
-            code = code.replace("localhost:8000", f"localhost:{server.port}").replace("uv run ", "")
-            command = (
-                ["bash", "-c", STRICT_SHELL + code]
-                if language == "sh"
-                else [sys.executable, "-c", code]
-            )
-            done = subprocess.run(
-                command,
-                cwd=tmp_path,
-                env=server.environment | {"PATH": path},
-                capture_output=True,
-                text=True,
-                timeout=300,
-            )
-            assert done.returncode == 0, f"{code}\n{done.stdout}\n{done.stderr}"
+        assert run_page(page, server, tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

@@ -13,9 +13,9 @@ _USUAL_TOTAL = 0.25
 # A half-Cauchy prior on the root of that total.
 _LOG_PRIOR = np.log(np.sqrt(_TOTALS) / (_USUAL_TOTAL + _TOTALS))
 _LOG_PRIOR -= np.log(np.exp(_LOG_PRIOR).sum())
-# See `Variances.widened`. These were tuned on MovieLens, on letter and on simulated clicks.
-_LEVEL_WIDENING, _SLOPE_WIDENING = 2.5, 5.0
-_FIRST_SLOPES_TOTAL, _REWARDS_PER_SLOPE = 1.5, 1.3
+# See `Variances.widened`. These were tuned on MovieLens, letter, the digits and simulated clicks.
+_LEVEL_WIDENING, _SLOPE_WIDENING = 2.0, 3.5
+_FIRST_SLOPES_TOTAL, _REWARDS_PER_SLOPE = 2.5, 1.3
 _LEAST_INFORMATION, _FEWEST_TERMS = 1e-9, 1e-3
 
 

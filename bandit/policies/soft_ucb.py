@@ -13,11 +13,11 @@ from bandit.policies.sampling import LinearSampling, SamplingOptions
 from bandit.rewards.families import Binary
 from solvers.numerics.arrays import Floats, Ints
 
-# These were tuned on MovieLens, on letter and on simulated clicks.
-_WIDTH, _BINARY_WIDTH = 0.6, 0.3  # in standard errors, at first
+# These were tuned on MovieLens, letter, the digits and simulated clicks.
+_WIDTH, _BINARY_WIDTH = 0.6, 0.2  # in standard errors, at first
 _YOUTH = 50  # the rewards of an average arm, past which the width grows with their logarithm
-_SKEW = 1.0
-_TEMPERATURE = 0.07  # of the top arm's standard error
+_SKEW = 3.0
+_TEMPERATURE = 0.06  # of the top arm's standard error
 
 
 class SoftUcbOptions(ModelOptions, SamplingOptions):
@@ -30,7 +30,7 @@ class SoftUcbOptions(ModelOptions, SamplingOptions):
 
 
 class SoftUcb(LinearSampling[SoftUcbOptions]):
-    """Serves in proportion to exp(u/0.07s): u is an arm's bound, and s the top one's error."""
+    """Serves in proportion to exp(u/0.06s): u is an arm's bound, and s the top one's error."""
 
     options_model = SoftUcbOptions
 
@@ -60,7 +60,14 @@ class SoftUcb(LinearSampling[SoftUcbOptions]):
     def _skew(self, forecast: Forecast) -> float:
         """Return the weight of the variance in a bound, as in Bernstein's.
 
-        Where successes are rare, a few misses say far less than a normal error would suggest.
+        Where successes are rare, a few misses say far less than a normal error would suggest. That
+        matters less the likelier the best arm is to succeed, as no rival can then be far above it.
         """
-        rate = sum(forecast.means.tolist()) / len(forecast.means) + (self.evidence.sign < 0)
-        return _SKEW * min(max(1 - 2 * rate, 0.0), 1.0) ** 3
+        rates, shift = forecast.means.tolist(), int(self.evidence.sign < 0)
+        usual, best = sum(rates) / len(rates) + shift, max(rates) + shift
+        rarity = _clipped(1 - 2 * usual) * _clipped(1 - best)
+        return _SKEW * rarity**3
+
+
+def _clipped(share: float) -> float:
+    return min(max(share, 0.0), 1.0)

@@ -17,10 +17,10 @@ from bandit.session.changes import SessionChange
 from bandit.session.journal import Change
 from bandit.session.observation import Observation
 from bandit.session.recovery import replay
-from bandit.session.session import Session
+from bandit.session.session import Ask, Session
 from bandit.spec import SessionSpec
 from tests.app.production.service import Service
-from tests.bandit.test_every_policy import SPECS
+from tests.bandit.test_every_policy import SPECS, VECTORS
 from tests.bandit.worlds import PLANS
 
 NAMES = ["a", "b", "c", "d"]
@@ -40,6 +40,15 @@ BODIES = {name: spec.model_dump() for name, spec in SPECS.items() if "revenue" n
     "rich-lints": RICH | {"policy": {"type": "lints"}},
     "rich-linucb": RICH | {"policy": {"type": "linucb"}},
     "feed": RICH | {"sticky": False},
+    "vectors-attributes": {"arms": VECTORS, "attributes": RICH["attributes"]},
+    "rich-candidates": {
+        "vector_size": 2,
+        "context_size": 2,
+        "attributes": RICH["attributes"],
+        "policy": {"half_life": 100},
+        "traffic": 0.9,
+        "sticky": False,
+    },
 }
 
 
@@ -63,12 +72,21 @@ class Backend:
     def context(self, session):
         return self.rng.normal(size=2).tolist() if session.spec.context_size else None
 
+    def vector(self):
+        return self.rng.integers(2, size=2).tolist()
+
     def ask(self, session):
         unit = self.pick([None, *(f"u{n}" for n in range(30))])
         eligible = self.pick([None, None, None, NAMES[:2], NAMES[2:]])
         known = {"country": self.pick(["fr", "de", "", 7]), "age": self.rng.normal()}
         attributes, count = session.spec.attributes and known, 1 if unit else 9
-        made = session.ask(self.now, count, unit, self.context(session), eligible, 1, attributes)
+        ask = Ask(count, unit, self.context(session), eligible, attributes)
+        if session.spec.vector_size:
+            offered = [*NAMES, f"story{len(self.made) // 20}"]
+            ask.eligible, ask.candidates = None, {name: self.vector() for name in offered}
+        if not session.spec.sticky and self.rng.random() < 0.3:
+            ask.count, ask.slots = 1, 2
+        made = session.serve(self.now, [ask], 1)
         self.made += [each for each in made if hasattr(each, "id")]
 
     def tell(self, session):
@@ -77,11 +95,13 @@ class Backend:
         value = {"reward": int(self.rng.random() < 0.4), "metric": metric}
         value |= {"id": str(self.rng.integers(10**6))} if metric == "spent" else {}
         context = None if metric else self.context(session)
+        setting = {"context": context, "slot": 2}
+        setting |= {"vector": self.vector()} if session.spec.vector_size else {}
         item = self.pick(
             [{"decision": decision.id, **value}] * 5
             + [{"unit": decision.unit or "nobody", **value}] * 3
             + [{"decision": decision.id, "cancel": True}, {"arm": arm, **value}]
-            + [{"arm": arm, "outside": True, "context": context, **value}]
+            + [{"arm": arm, "outside": True, **setting, **value}]
         )
         session.tell(self.now, [Observation(**item)])
 
@@ -106,7 +126,7 @@ def replays_alike(name, seed):
     session, backend, kinds = Session(spec_of(name), PLANS), Backend(seed), set()
     twin = None
     for step in range(500 if "rich" in name else 160):
-        if step == 100:
+        if step == 100 and not session.spec.vector_size:
             session.configure(
                 backend.now,
                 SessionChange(serve=session.experiment.names[session.experiment.arms.live[0]]),
