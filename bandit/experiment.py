@@ -285,6 +285,7 @@ class Experiment(Recorded):
         """Return a candidate's arm, which is made for a new name as long as there is room."""
         arms = self.arms
         if (arm := arms.index.get(name)) is not None:
+            arms.have_overflowed |= arms.are_candidates and not arm  # it is itself named (other)
             return arm
         if len(arms) > min(self.spec.most_candidates, MOST_ROWS // len(self.outcomes) - 1):
             arms.have_overflowed = True

@@ -1,6 +1,6 @@
 """Linear bandits beside Vowpal Wabbit and MABWiser; slots; and replays beside vw-estimators.
 
-    python -m benchmarks.linear FOLDER [rewards] [cost] [policies] [slots] [replays]
+    python -m benchmarks.linear FOLDER [rewards] [cost] [policies] [noise] [slots] [replays]
 
 FOLDER holds `letter.csv.gz`, and `movielens_items.csv.gz`, `_users.csv.gz` and `_responses.csv.gz`.
 """
@@ -69,6 +69,26 @@ def cost(folder):
     print(f"µs of CPU a step: {ours:.0f}, and VW {theirs:.0f}; {ours / theirs:.2f} times")
 
 
+def noise(folder):
+    """Every visitor has a context of their own, which says nothing about the reward."""
+    rates = np.array([0.03, 0.035, 0.04])
+
+    def clicks(seed, size):
+        session = nextarm.Session(arms=["0", "1", "2"], context_size=size, seed=seed)
+        rng, expected = np.random.default_rng(seed), 0.0
+        for _ in range(20_000):
+            made = session.next(context=size and rng.normal(size=size).tolist())
+            expected += (rate := rates.item(int(made.arm)))
+            session.observe(decision=made.decision, reward=rng.random() < rate)
+        return expected
+
+    plain = np.mean([clicks(seed, None) for seed in range(20)])
+    for size in (4, 32):
+        shares = np.array([clicks(seed, size) for seed in range(20)]) / plain
+        error = shares.std(ddof=1) / np.sqrt(len(shares))
+        print(f"{size} numbers of noise: {shares.mean():.1%} ± {error:.1%} of top_two's clicks")
+
+
 def slots(folder):
     shares = np.array([feeds.share_of_best_slate(seed, 50, 20_000) for seed in SEEDS])
     whole, last = shares.mean(axis=1), shares[:, -2000:].mean(axis=1)
@@ -99,7 +119,7 @@ def _disagreement(log, ours):
 
 
 if __name__ == "__main__":
-    checks = {each.__name__: each for each in (rewards, cost, policies, slots, replays)}
+    checks = {each.__name__: each for each in (rewards, cost, policies, noise, slots, replays)}
     with threadpool_limits(1):
         for name in sys.argv[2:] or checks:
             checks[name](Path(sys.argv[1]))

@@ -53,7 +53,7 @@ def personalising(seeds):
     plain = np.mean(clicks("top_two"))
     for policy in ("soft_ucb", "lints", "linucb"):
         label = f"{policy} on three irrelevant categories, in % of top_two's {plain:.0f} clicks"
-        show_mean(label, "at least 95", 100 * np.array(clicks(policy)) / plain)
+        show_mean(label, "at least 97", 100 * np.array(clicks(policy)) / plain)
 
 
 def multivariate(seeds):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_wine
 from statsmodels.datasets import anes96
 
 STEPS = 6000
@@ -81,12 +81,19 @@ def voters(folder: Path, seed: int) -> Stream:
     return labelled(features, table["PID"].to_numpy().astype(int), seed)
 
 
+def wine(folder: Path, seed: int) -> Stream:
+    """The cultivar of a wine, from its chemistry. No constant was tuned on this stream."""
+    features, labels = load_wine(return_X_y=True)
+    return labelled(_standardised(features), labels, seed)
+
+
 STREAMS = {
     "MovieLens": movielens,
     "with churn": lambda folder, seed: movielens(folder, seed, has_churn=True),
     "letter": letter,
     "digits": digits,
     "voters": voters,
+    "wine": wine,
 }
 
 

@@ -352,7 +352,9 @@ class LinearModel(Model):
         thetas = self._thetas(fit, rows := self._rows())
         if not self._has_vectors or arms.are_candidates:
             thetas[sums.counts[rows] <= TINY] = np.nan
-        means = thetas @ fit.centre
+        usual, marks = fit.centre.copy(), slice(FIRST, FIRST + sums.slots)
+        usual[marks] = -sums.origin[marks]  # in the first slot
+        means = thetas @ usual
         if plain or sums.pooled is not None or not self._has_context:
             return ModelEstimates(means, plain.theta if plain else None)
         return ModelEstimates(means, None, self._about_zero(thetas))

@@ -178,7 +178,7 @@ class _Intake:
                     f"own{example}, lest a retry count twice."
                 )
         if item.arm is None:
-            if named and named.choice.slot > 1 and _is_reward_by_unit(item):
+            if named and named.choice.slot > 1 and item.unit is not None:
                 raise InvalidInput(
                     "arm: this unit's latest request had several slots, so say which arm this is "
                     "for, or send its `decision`."

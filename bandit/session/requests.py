@@ -168,8 +168,8 @@ def observe(session: Session, now: float, items: list[Observation] | CheckedHist
     answer: Json = {}
     if isinstance(items, CheckedHistory):
         results = [session.tell_history(now, items)]
-        reading = {"rows": len(items.rows), "read_as": items.log.read_as, "notes": items.notes}
-        answer = {"table": reading}
+        reading = TableReading(rows=len(items.rows), read_as=items.log.read_as, notes=items.notes)
+        answer = {"table": reading.model_dump()}
     else:
         results = session.tell(now, items)
     return {

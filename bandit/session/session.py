@@ -82,7 +82,9 @@ class Session(Recorded):
         self.ledgers: list[Ledger] = []
         self._open_ledgers()
         self.ledger = self.ledgers[REWARD]
-        self.rng = np.random.Generator(np.random.PCG64(spec.seed))
+        # Without the jump, a caller who simulates rewards from the same seed would draw the very
+        # numbers that chose the arms.
+        self.rng = np.random.Generator(np.random.PCG64(spec.seed).jumped())
 
     def _open_ledgers(self) -> None:
         """Give a ledger to each outcome that has none."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from solvers.errors import InvalidProblem, ProblemTooLarge
+from solvers.errors import InvalidProblem, ProblemTooLarge, Question, UnclearRoles
 from solvers.numerics.arrays import Flags, Floats, Ints
 from solvers.quoting import listed, quoted
 from solvers.tables.ab_tests.gathering import ArmNames
@@ -107,6 +107,8 @@ class _Reader:
         self._chances = {name: self._take(name, "column", "probability") for name in asked.chances}
         self._vector = self._numbered(asked.vector, "vector")
         self._context, self._attributes = self._find_visitors_columns()
+        if asked.count is None and "count" not in self._single:
+            self._ask_about_counts()
         has_shares = self._is_ours and asked.is_replay
         self._shares = [at for at, h in enumerate(first.headings) if has_shares and h[:2] == "p_"]
         names = asked.known_arms or [first.headings[at][2:] for at in self._shares]
@@ -157,6 +159,16 @@ class _Reader:
         if asked.is_replay and "probability" not in found:
             self._take("probability", "probability")
         return found
+
+    def _ask_about_counts(self) -> None:
+        """Refuse to take rows for single pulls, where a heading says that they may be totals."""
+        for heading in self._first.headings:
+            if is_headed(heading, "count", "visits") and not self._is_ours and self._free(heading):
+                raise UnclearRoles(
+                    f"{self._first.field}: {quoted(heading)} may say how many pulls a row stands "
+                    "for; name it in count, or else in ignore.",
+                    [Question(heading, ["count", "ignore"])],
+                )
 
     def _numbered(self, stated: Sequence[str] | None, role: str) -> list[int]:
         """Return the stated columns, or else those such as `context_0`, `context_1` and so on."""
@@ -259,7 +271,7 @@ class _Reader:
                 if not names or None in found:
                     table.refuse(row, column, 'it must list arms, such as ["a", "b"] or a|b')
                 offers[text] = len(self._offered)
-                self._offered.append(np.array(sorted(filter(None.__ne__, found))))  # type: ignore[type-var]
+                self._offered.append(np.sort(np.array(list(found))))
                 self._numbers += len(found)
             if (offer := offers[text]) >= 0 and arms.item(row) not in self._offered[offer]:
                 table.refuse(row, column, "it does not list the row's own arm")

@@ -57,7 +57,9 @@ def assert_knows_the_tastes(feed, rng, within=0.15):
 @pytest.mark.parametrize("is_pooled", [False, True])
 def test_a_new_arm_starts_from_its_features_whatever_the_slots(is_pooled, rng, monkeypatch):
     monkeypatch.setattr(item_sums, "_MOST_CELLS", 100 if is_pooled else 10**6)
-    (feed := new_feed()).observe(history(rng, 8000, 60, by_slot=(0, -2, -3)))
+    # Pooled sums lose some of each item's information, and need more rows to be as precise.
+    rows = 40_000 if is_pooled else 8000
+    (feed := new_feed()).observe(history(rng, rows, 60, by_slot=(0, -2, -3)))
     assert (feed._session.experiment.model.sums.pooled is not None) == is_pooled
     assert_knows_the_tastes(feed, rng)
 
@@ -217,6 +219,7 @@ def test_refused_requests_make_no_decision(fields, cause):
         ("arm,reward,context_0\na,1,0\nb,7,1\n", "row 3.*7 is not possible"),
         ("arm,reward\na,1\nb,0\n", "context: this session needs 1 col"),
         ("arm,clicked,context_0\na,1,0\n", "set response"),
+        ("arm,reward,views,context_0\na,1,90,0\n", "'views' may say how many pulls"),
         ("arm,count,sum,context_0\na,5,1,0\nb,5,6,0\n", "row 3"),
     ],
 )
@@ -225,6 +228,13 @@ def test_a_refused_table_teaches_nothing(table, cause):
     with pytest.raises(nextarm.InvalidProblem, match=cause):
         feed.observe(table)
     assert [arm.observed for arm in feed.report().arms] == [0, 0]
+
+
+def test_rewards_that_are_simulated_from_the_sessions_own_seed_are_fair():
+    feed = nextarm.Session(arms=["a", "b"], policy={"type": "uniform"}, seed=0)
+    for chance in np.random.default_rng(0).random(300).tolist():
+        feed.observe(decision=feed.next().decision, reward=chance < 0.5)
+    assert [arm.mean for arm in feed.report().arms] == pytest.approx([0.5, 0.5], abs=0.15)
 
 
 def test_a_session_that_was_dumped_goes_on_alike(rng):

@@ -138,6 +138,8 @@ def _outcome(old: Record) -> Record:
     evidence = {**old["arms"], **old["comparison"], "next_serial": old["settled"]}
     if "whole" in evidence:
         evidence |= _pair_sums(evidence)
+        if evidence["personalising"] is None:  # vectors with attributes begin these sums now
+            del evidence["personalising"]
     return {**old, "evidence": evidence, "counted": old["settled"], "changes": changes}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from app.errors import NotFound
-from app.sessions import views
+from app.sessions import reading
 from app.store import database, history, log, transaction
 from app.store.bulk import BulkLookup, BulkWrite
 from app.store.operation import MOST_WORK, Operation
@@ -82,7 +82,7 @@ async def test_loading_a_large_session_holds_up_no_other(service, monkeypatch):
 @pytest.mark.parametrize(
     ("route", "step"),
     [
-        ("report", (views, "report")),
+        ("report", (reading, "session_report")),
         ("segments", (figures, "figures")),
         ("history", (history, "narrowed")),
     ],

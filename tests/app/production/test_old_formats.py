@@ -47,7 +47,8 @@ def test_every_session_opens_and_continues(stored_format, database_url, tmp_path
                     arm["mean"] = arm["sum"] / arm["observed"]
                 assert {part: arm[part] for part in stored} == pytest.approx(stored)
             assert report["theta"] == pytest.approx(then["theta"])
-            assert len(session.call("GET", "/history")["snapshots"]) > 1
+            if "candidates" not in ask:  # of which no history is kept
+                assert len(session.call("GET", "/history")["snapshots"]) > 1
 
             if name in BODIES:
                 reward_of = rewarder(name, np.random.default_rng(0))
@@ -151,6 +152,22 @@ def test_sums_are_rebuilt_from_the_log(after_traffic):
         )
     slopes = [theta[1] for theta in session.per_arm("theta").values()]
     assert slopes == pytest.approx([1, -1], abs=0.1)
+
+
+def test_linear_sessions_of_format_2_keep_their_policy_and_what_they_learnt(tmp_path):
+    put_in_place("format-2-linear.db", "sqlite", tmp_path)
+    held = json.loads((FIXTURES / "format-2-linear.json").read_text())
+    with Server(tmp_path) as server, server.client() as http:
+        for name, then in held.items():
+            session = SessionDriver(http, name)
+            report = session.call("PUT", "", then["body"], 200)
+            assert report["policy"] == then["policy"]
+            for arm, stored in zip(report["arms"], then["arms"], strict=True):
+                assert arm["predicted"] == pytest.approx(stored["predicted"], abs=0.1), name
+                if stored["theta"]:  # the slopes are ±1, and the priors have changed
+                    assert arm["theta"][1:] == pytest.approx(stored["theta"][1:], abs=0.1), name
+            for ask, best in then["best"]:
+                assert sum(made["arm"] == best for made in session.batch(50, **ask)) > 40, name
 
 
 def figures(arms):

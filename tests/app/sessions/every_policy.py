@@ -4,7 +4,7 @@ from bandit.policies.registry import POLICIES
 
 VECTORS = {"poor": [1, 0], "fair": [0.6, 0.6], "best": [0, 1]}
 MEANS = {"poor": 0.0, "fair": 0.6, "best": 1.0, "added": 0.0}
-_OPTIONS = {"etc": {"m": 300}, "ucb": {"horizon": 10_000}}
+_OPTIONS = {"etc": {"m": 300}, "ucb": {"horizon": 10_000}, "soft_ucb": {"floor": 0.1}}
 _LINEAR = {"lints", "linucb", "elimination", "rage"}
 
 

@@ -53,7 +53,8 @@ def test_python_and_http_give_the_same_answers(new_session):
     assert remote.per_arm("predicted") == pytest.approx(
         {arm.arm: arm.predicted for arm in local.report().arms}
     )
-    assert "say which arm" in remote.refusal("/observations", {"unit": "u", "reward": 1})
+    for said in ({"reward": 1}, {"cancel": True}):
+        assert "say which arm" in remote.refusal("/observations", {"unit": "u", **said})
     assert "no arms of its own" in remote.refusal("/arms/x", None, "PUT")
 
 

@@ -59,9 +59,10 @@ def test_the_first_visitors_number_is_not_kept(policy, is_attribute, own, others
 @pytest.mark.parametrize("policy", POLICIES)
 def test_forgetting_the_first_visitor_changes_no_forecast(policy, rng):
     running = session(2, policy, context_size=1)
-    play(running, [Ask(unit="v", context=[OWN])], lambda *_: 0.5, rng)
+    play(running, [Ask(unit="v", context=[OWN])], lambda *_: 1, rng)
     asks = [Ask(context=[OWN + x]) for x in rng.normal(size=200).tolist()]
-    play(running, asks, lambda ask, arm: 0.9 if (ask.context[0] > OWN) == arm else 0.1, rng)
+    # Most rewards are like the first, so the sums stay centred on that visitor.
+    play(running, asks, lambda ask, arm: 0.95 if (ask.context[0] > OWN) == arm else 0.4, rng)
     before = forecast(running, [OWN + 1])
     assert holds(running, OWN)
     running.forget("v")

@@ -33,13 +33,17 @@ const observation = ({ type, high }, id) => ({
   ...(type === "revenue" && { id }),
 });
 
-export function askingStep({ name, attributes, context_size: contextSize }, text) {
+export function askingStep(report, text) {
+  const { name, attributes, context_size: contextSize, vector_size: vectorSize } = report;
+  const vector = (value) => Array(vectorSize).fill(value);
   const known = Object.entries(attributes).map(([own, kind]) => [
     own,
     kind === "number" ? 1 : "some",
   ]);
   return step(name, text, "next", {
     unit: UNIT,
+    // Only a session of candidates has no control.
+    ...(report.control === null && { candidates: { first: vector(0), second: vector(1) } }),
     ...(contextSize && { context: Array(contextSize).fill(0) }),
     ...(known.length && { attributes: Object.fromEntries(known) }),
   });
