@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar
 
+import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from bandit.arms.choice import Choice, Propensities
@@ -83,6 +84,9 @@ class InProcessSession:
         self._session, self._lock = Session(spec, name=name), threading.Lock()
         self._session.log = self._log = MemoryLog()
         self._token = secrets.randbits(32)
+        # Without the jump, a caller who simulates rewards from the same seed would draw the very
+        # numbers that chose the arms.
+        self._session.rng = np.random.Generator(np.random.PCG64(spec.seed).jumped())
 
     @_in_turn
     def next(self, /, **fields: Any) -> DecisionAnswer:

@@ -82,9 +82,7 @@ class Session(Recorded):
         self.ledgers: list[Ledger] = []
         self._open_ledgers()
         self.ledger = self.ledgers[REWARD]
-        # Without the jump, a caller who simulates rewards from the same seed would draw the very
-        # numbers that chose the arms.
-        self.rng = np.random.Generator(np.random.PCG64(spec.seed).jumped())
+        self.rng = np.random.Generator(np.random.PCG64(spec.seed))
 
     def _open_ledgers(self) -> None:
         """Give a ledger to each outcome that has none."""
@@ -168,7 +166,7 @@ class Session(Recorded):
         """Fetch the decisions that these requests need, and announce the work of a batch."""
         units = [ask.unit for ask in asks if ask.unit is not None]
         latest, experiment = self.log.latest_by_unit(units) if units else {}, self.experiment
-        if len(asks) > 1 or asks[0].slots:
+        if len(asks) > 1 or (asks and asks[0].slots):
             own = sum(
                 ask.slots or experiment.has_context or ask.eligible is not None for ask in asks
             )

@@ -38,7 +38,7 @@ def share_of_best_slate(seed, items, views, rates=None):
 def adaptive_log(seed, policy, growth=0.0, lag=0, batches=80, size=50):
     """Return a session's log, and what each of `TARGETS` would have earned on its traffic."""
     running = session(3, {"type": policy}, context_size=1, seed=seed)
-    rng, waiting, rows, truths = np.random.default_rng(seed), deque(), [], []
+    rng, waiting, rows, truths = np.random.default_rng([seed, 1]), deque(), [], []
     for batch in range(batches):
         kind = int(rng.integers(2))
         rates = RATES[kind] * (1 + growth * batch / batches)

@@ -37,6 +37,14 @@ async def service(database_url):
         yield service
 
 
+async def create_grown(service, name, body):
+    """A linear model takes room for an arm only once that has had a reward."""
+    await service.create(name, body)
+    if size := body.get("context_size"):
+        pulls = [Observation(arm=arm, reward=1, context=[0.5] * size) for arm in body["arms"]]
+        await service.traffic.observe(name, pulls)
+
+
 @asynccontextmanager
 async def stuck(start):
     """`start(pause)` gives something to await, whose call of `pause` lasts as long as the block."""
@@ -52,7 +60,7 @@ async def stuck(start):
 
 @pytest.mark.parametrize(("body", "size"), [(LARGE, 1), (SMALL, MOST_WORK + 1)])
 async def test_heavy_work_holds_up_only_its_own_session(service, body, size):
-    await service.create("other", body)
+    await create_grown(service, "other", body)
     submit = service.store.writer.submit
     async with stuck(lambda pause: submit(Operation("other", pause, size=size))) as work:
         own = submit(Operation("other", lambda _: "later"))
@@ -66,8 +74,9 @@ async def test_heavy_work_holds_up_only_its_own_session(service, body, size):
     assert (await work, await own) == (True, "later")
 
 
-async def test_loading_a_large_session_holds_up_no_other(service, monkeypatch):
-    await service.create("large", LARGE)
+async def test_loading_a_large_session_holds_up_no_other(service, database_url, monkeypatch):
+    async with Service(database_url) as replica:
+        await create_grown(replica, "large", LARGE)
     await service.next("small")
     load = StoredSession.load
 

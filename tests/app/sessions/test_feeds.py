@@ -38,6 +38,7 @@ def test_the_manuals_feed_starts_from_history_survives_a_kill_and_is_replayed(tm
 def test_python_and_http_give_the_same_answers(new_session):
     body = {"vector_size": 2, "context_size": 1, "sticky": False, "seed": 3}
     remote, local = new_session(None, **body), nextarm.Session(**body)
+    local._session.rng = np.random.default_rng(body["seed"])  # the server's draws
     rng, table = np.random.default_rng(0), "arm,reward,vector_0,vector_1,context_0\n0,1,1,0,2\n"
     found = remote.http.post(f"{remote.path}/observations", content=table, headers=CSV)
     assert found.json() == local.observe(table).model_dump(mode="json")
