@@ -1,6 +1,6 @@
 """Studies that seek the best settings, beside Optuna's TPE and a Gaussian process with EI.
 
-python -m benchmarks.searches [--arylation arylation.csv] [--seeds 30] [--first-seed 2000]
+python -m benchmarks.searches [--arylation arylation.csv] [--seeds 30] [--first-seed 3000]
 
 Each makes 10 runs, and then 8 rounds of five. A search is scored by the true mean of the run that
 came out best.
@@ -180,7 +180,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--arylation", help="a CSV of all the settings, with yield last")
     parser.add_argument("--seeds", type=int, default=30)
-    parser.add_argument("--first-seed", type=int, default=2000, help="those below were for tuning")
+    parser.add_argument("--first-seed", type=int, default=3000, help="those below were for tuning")
     parser.add_argument("--methods", nargs="+", default=list(METHODS), choices=METHODS)
     parser.add_argument("--processes", nargs="*", default=list(PROCESSES), choices=PROCESSES)
     given = parser.parse_args()

@@ -20,6 +20,9 @@ _STARTS, _LEADING_STARTS = 3, 2
 _REPEAT = 0.05
 # In a round of so many runs, the first counts uncertainty this little: it tries what looks best.
 _CAUTIOUS_FROM, _CAUTION = 4, 0.1
+# Among listed runs, such as reagents, the best is often a lone peak that a smooth model finds
+# unlikely. So uncertainty counts this much more there.
+_LISTED_DARING = 2.0
 _CROWDED, _MOST_DARING = 0.02, 64  # a hundredth of a range
 
 
@@ -91,9 +94,8 @@ class Batch:
         """Return each one's worth, less for a repeat or near failures; −1 if it is used up."""
         keys = self._keys(points)
         pulls = np.array([self._pulls.get(key, 0) for key in keys])
-        scores = np.where(pulls > 0, _REPEAT, 1) * (
-            self._prospects.worth(points, self._daring) + 1e-100
-        )
+        daring = self._daring * (_LISTED_DARING if self._offer.is_listed else 1)
+        scores = np.where(pulls > 0, _REPEAT, 1) * (self._prospects.worth(points, daring) + 1e-100)
         scores *= self._history.promise(self._offer.coding, points)
         scores[self._gaps(points) < _CROWDED] *= 1e-120
         if self._max_pulls is None:
