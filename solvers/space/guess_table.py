@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from solvers.numerics.arrays import Floats
 from solvers.quoting import listed
 
+_TAIL = 0.35
+
 
 @dataclass(frozen=True)
 class GuessTable:
@@ -18,6 +20,16 @@ class GuessTable:
         own = zip(self.names, self.values[guess].tolist(), strict=True)
         pairs = listed([f"{name} {value:.4g}" for name, value in own])
         return f", under the guess {pairs}" if len(self.values) > 1 else ""
+
+
+def advice(tables: Sequence[GuessTable]) -> str:
+    """Return what to do about a curve that fails: often, a prior's tail has crossed 0."""
+    for table in tables:
+        shares = table.weights @ (table.values <= 0)
+        for name, share in zip(table.names, shares.tolist(), strict=True):
+            if 0 < share < _TAIL:
+                return f"if {name} cannot be 0 or less, give its prior scale log"
+    return "change the range or the parameters"
 
 
 def guess_names(tables: Sequence[GuessTable]) -> list[list[str]]:

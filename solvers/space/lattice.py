@@ -1,13 +1,11 @@
 """A fine grid over a region with continuous factors, on which weights can be proven."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
-from solvers.numerics.arrays import Floats
 from solvers.sizes import MAX_NUMBERS
 from solvers.space.candidates import MAX_COMBINATIONS
 from solvers.space.factors import Values
@@ -38,11 +36,11 @@ def lattice(
     region: Region,
     most: int,
     finest: int = _POINTS[0],
-    curve: Callable[[Values], Floats] | None = None,
+    curve: Model | None = None,
 ) -> Lattice | None:
     """The finest of at most so many points, or None if even the coarsest has more.
 
-    With the rows of a `curve`, it has up to a few times as many, where those change fast.
+    With a `curve`, it has up to a few times as many, where its rows change fast.
     """
     factors = region.factors
     blended = [at for at in region.components if factors[at].is_continuous]
@@ -134,7 +132,7 @@ def fine_grid(
 ) -> Lattice | None:
     """None if even one of three levels is too large, or too coarse for the model."""
     terms, width, is_guessed = len(model.names), model.width, model.guess_count > 1
-    curve = None if model.is_polynomial else model.rows
+    curve = None if model.is_polynomial else model
     # With costs or guesses the runs are picked from the grid, so its levels should be round.
     finest = 401 if is_guessed else 201 if has_costs else _POINTS[0]
     grid = lattice(region, min(most, 40 * most // width), finest, curve)

@@ -12,7 +12,7 @@ from solvers.numerics.arrays import Flags, Floats, Ints, Numbers
 from solvers.quoting import listed, quoted
 from solvers.space.expressions import Expression
 from solvers.space.factors import Factor, Values, settings_of
-from solvers.space.guess_table import GuessTable
+from solvers.space.guess_table import GuessTable, advice
 from solvers.space.model_matrix import Model
 
 Family = Literal["gaussian", "binomial", "poisson"]
@@ -59,13 +59,15 @@ class GeneralisedModel(Model):
 
     def rows(self, values: Values) -> Floats:
         rows = self._link.rows(self.columns(values))
-        _refuse_where(~np.isfinite(rows.sum(axis=1)), self.factors, values, _OVERFLOWS)
+        _refuse_where(
+            ~np.isfinite(rows.sum(axis=1)), self.factors, values, _OVERFLOWS, self._link.guesses
+        )
         return rows
 
     def precisions(self, values: Values) -> Floats:
         """Return one over a run's variance on the link's scale, under the one guess."""
         variances = self._link.variances(self.columns(values))[:, 0]
-        _refuse_where(~np.isfinite(variances), self.factors, values, _OVERFLOWS)
+        _refuse_where(~np.isfinite(variances), self.factors, values, _OVERFLOWS, self._link.guesses)
         return np.maximum(variances, 1e-30)
 
 
@@ -111,7 +113,7 @@ class NonlinearModel(Model):
         def refuse_where(is_bad: Flags, cause: str) -> None:
             if is_bad.any():
                 under = table.described(each[is_bad.argmax()])
-                _refuse_where(is_bad, self.factors, values, f"mean: {cause}", under)
+                _refuse_where(is_bad, self.factors, values, f"mean: {cause}", table, under)
 
         is_finite = np.isfinite(means) & np.isfinite(gradients).all(axis=1)
         refuse_where(~is_finite, "it, or its slope, has no value")
@@ -130,9 +132,14 @@ class NonlinearModel(Model):
 
 
 def _refuse_where(
-    is_bad: Flags, factors: Sequence[Factor], values: Values, cause: str, under: str = ""
+    is_bad: Flags,
+    factors: Sequence[Factor],
+    values: Values,
+    cause: str,
+    table: GuessTable,
+    under: str = "",
 ) -> None:
     if is_bad.any():
         (settings,) = settings_of(factors, values[[is_bad.argmax()]])
         place = listed([f"{name} {level}" for name, level in settings.items()])
-        raise InvalidProblem(f"{cause} at {place}{under}; change the range or the parameters.")
+        raise InvalidProblem(f"{cause} at {place}{under}; {advice([table])}.")

@@ -1,12 +1,12 @@
 """More levels where a curve is steep, as a dose's is when its range spans decades."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats
 from solvers.space.factors import Values
+from solvers.space.guess_table import advice
+from solvers.space.model_matrix import Model
 from solvers.space.region import Region
 
 _LINES = 3
@@ -15,14 +15,12 @@ _SMOOTH = 0.01  # of a column's largest size, between neighbouring levels
 _BROKEN = 0.5
 
 
-def subdivided(
-    region: Region, rows: Callable[[Values], Floats], at: int, levels: Floats, most: float
-) -> Floats:
+def subdivided(region: Region, curve: Model, at: int, levels: Floats, most: float) -> Floats:
     """Halves each gap of factor `at` across which the rows jump, up to about `most` levels."""
     through = region.sample(_LINES, np.random.default_rng(0))
     smooth = max(_SMOOTH, 8 / len(levels))
     for _ in range(_MOST_HALVINGS):
-        jumps = np.max([_jumps(region, rows, run, at, levels) for run in through], axis=0)
+        jumps = np.max([_jumps(region, curve, run, at, levels) for run in through], axis=0)
         if not (steep := jumps > smooth).any() or len(levels) >= most:
             return levels
         worst = levels[jumps.argmax()]
@@ -30,20 +28,18 @@ def subdivided(
     if jumps.max() > _BROKEN:
         factor = region.factors[at]
         raise InvalidProblem(
-            f"mean: it, or its slope, jumps at {factor.name} {factor.level(worst):.6g}; change the "
-            "range or the parameters."
+            f"mean: it, or its slope, jumps at {factor.name} {factor.level(worst):.6g}; "
+            f"{advice(curve.guess_tables)}."
         )
     return levels
 
 
-def _jumps(
-    region: Region, rows: Callable[[Values], Floats], run: Values, at: int, levels: Floats
-) -> Floats:
+def _jumps(region: Region, curve: Model, run: Values, at: int, levels: Floats) -> Floats:
     line = np.tile(run, (len(levels), 1))
     line[:, at] = levels
     jumps, inside = np.zeros(len(levels) - 1), np.flatnonzero(region.allows(line))
     if len(inside) > 1:
-        own = rows(line[inside])
+        own = curve.rows(line[inside])
         sizes = np.maximum(np.abs(own).max(axis=0), 1e-300)
         jumps[inside[:-1]] = (np.abs(np.diff(own, axis=0)) / sizes).max(axis=1)
     return jumps

@@ -101,7 +101,7 @@ def role_notes(roles: Roles, are_names_plain: bool) -> list[str]:
         notes.append(f"These columns are not used: {listed(labels)}.")
     for column in roles.having("names", "number"):
         heading, label = table.headings[column], quoted(table.label(column))
-        is_plain = is_headed(heading, "names") or loose(heading) == RUN
+        is_plain = is_headed(heading, "names") or loose(heading) == RUN or column in roles.stated
         is_plain |= are_names_plain and not column and bool(table.seen[column] & TEXT)
         if roles.of[column] == "names" and not is_plain:
             notes.append(

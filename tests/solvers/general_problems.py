@@ -11,7 +11,13 @@ from scipy.optimize import linprog
 from solvers.numerics.limits import Constraint
 from solvers.problem import DesignProblem, Guesses
 
-FEATURES = ("guesses", "worst", "rows", "named", "costs", "subjects", "existing", "limit", "caps")
+KINDS = ("guesses", "worst", "rows", "named", "costs", "subjects")
+FEATURES = (*KINDS, "existing", "limit", "caps")
+
+
+def go_together(features):
+    clashes = ({"guesses", "worst"}, {"subjects", "costs"}, {"subjects", "caps"})
+    return not any(clash <= set(features) for clash in clashes)
 
 
 def made_up(seed, features, arms=30, runs=12, exact=False, criterion=None):
@@ -153,8 +159,10 @@ class Reference:
         )
         return -1 / best.fun
 
-    def optima(self):
-        """Return each guess's best score, by one conic program each."""
+    def optima_if_needed(self):
+        """Under `worst`, return each guess's best score, by one conic program each."""
+        if not self.is_worst:
+            return None
         import cvxpy as cp
 
         (matrix, ends, most), found = self.limits(), []

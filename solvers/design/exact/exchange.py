@@ -240,7 +240,7 @@ class Exchange(ABC):
         upper = limits.bounds * self._budget
         lower = np.where(limits.is_equality, upper, -np.inf)
         answer = milp(
-            np.zeros(len(least)),
+            -np.ones(len(least)),  # within a spend, the most pulls are likeliest to span
             integrality=np.ones(len(least), dtype=np.int64),
             bounds=Bounds(least, self._most),
             constraints=[
