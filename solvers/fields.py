@@ -1,5 +1,6 @@
 """The kinds of value that requests are made of, and their limits."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from pydantic import (
 from pydantic.json_schema import SkipJsonSchema
 
 from solvers.design.checks import MOST_PULLS
+from solvers.numerics.arrays import Floats
 from solvers.sizes import MAX_NAME, MAX_RANK, MAX_SHEET_BYTES
 from solvers.tables.cells import Cells
 from solvers.tables.dataset import Dataset
@@ -25,6 +27,14 @@ MAX_RESPONSES = 20
 
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Vectors:
+    """A list of vectors, or an object from name to vector, that was parsed into a matrix."""
+
+    matrix: Floats
+    names: list[str] | None = None
 
 
 def optional(description: str) -> Any:
@@ -81,4 +91,5 @@ SheetText = Annotated[str, Field(max_length=MAX_SHEET_BYTES)]
 # What a file or a Python caller gives in place of JSON.
 AnyCells = SkipJsonSchema[InstanceOf[Cells]]
 AnyDataset = SkipJsonSchema[InstanceOf[Dataset]]
+AnyVectors = SkipJsonSchema[InstanceOf[Vectors]]
 AnyArray = SkipJsonSchema[InstanceOf[np.ndarray]]

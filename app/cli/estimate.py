@@ -13,7 +13,7 @@ _ROWS_IN_TABLE = 10
 
 def estimate(
     fields: dict[str, Any],
-    sheet: Annotated[Path, typer.Argument(help="Any table with a row for each run: CSV or .xlsx.")],
+    sheet: Annotated[Path, typer.Argument(help="Any table with a row for each run, such as CSV.")],
     pool: Annotated[Path | None, typer.Option(help=offline.POOL_HELP)] = None,
     format: Annotated[
         Literal["table", "json", "csv", "xlsx"] | None,

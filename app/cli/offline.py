@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 POOL_HELP = (
-    "A table as CSV or a workbook, a .npy matrix, or a request as JSON; - is standard input."
+    "A table as CSV, a workbook, Parquet or Arrow, a .npy matrix, or a request as JSON; "
+    "- is standard input."
 )
 AS_JSON = "JSON, or a file that holds it."
 

@@ -5,23 +5,23 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from app.comparisons import service
-from app.designs.routes import CSV, FORM, JSON, XLSX
+from app.designs.routes import BINARY_TABLES, CSV, FORM, JSON, table_formats
 from app.designs.submissions import Format
 from app.web.problems import documented
-from app.web.unparsed import BINARY, csv_of, describe_request, form_of
+from app.web.unparsed import csv_of, describe_request, form_of
 from app.web.uploads import uploads_of
 from bandit.compare.answer import Comparison
 from bandit.compare.spec import ComparisonSpec
 
 router = APIRouter(prefix="/v1", tags=["sessions"], responses=documented(413, 415))
 
-FORMATS: dict[str, Format] = {JSON: "json", CSV: "table", XLSX: "table", FORM: "form"}
+FORMATS: dict[str, Format] = {JSON: "json", **table_formats("table")}
 _TOTALS = [{"arm": "old", "count": 9000, "sum": 270}, {"arm": "new", "count": 9100, "sum": 371}]
 
 
 def table_bodies(description: str, example: str) -> dict[str, Any]:
     """Describe the formats in which a request's `table` may be its body."""
-    return {CSV: csv_of(description, example), XLSX: BINARY, FORM: form_of("table")}
+    return {CSV: csv_of(description, example), **BINARY_TABLES, FORM: form_of("table")}
 
 
 @router.post(

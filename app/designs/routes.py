@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 
 from app.designs import service
 from app.designs.submissions import Format
-from app.formats import form, npy, xlsx
+from app.formats import arrow, form, npy, xlsx
 from app.web.negotiation import preferred
 from app.web.problems import documented
 from app.web.unparsed import BINARY, csv_of, describe_request, form_of
@@ -17,14 +17,17 @@ from solvers.requests.spec import DesignSpec, EstimateSpec, EvaluationSpec
 
 JSON, CSV, XLSX = "application/json", "text/csv", xlsx.MEDIA_TYPE
 FORM, NPY = form.MEDIA_TYPE, npy.MEDIA_TYPE
-POOL_FORMATS: dict[str, Format] = {
-    JSON: "json",
-    CSV: "table",
-    XLSX: "table",
-    NPY: "npy",
-    FORM: "form",
-}
-SHEET_FORMATS: dict[str, Format] = {JSON: "json", CSV: "run_sheet", XLSX: "run_sheet", FORM: "form"}
+BINARY_TABLES = dict.fromkeys((XLSX, *arrow.MEDIA_TYPES), BINARY)
+"""The formats that go wherever CSV does, as OpenAPI describes them."""
+
+
+def table_formats(format: Format) -> dict[str, Format]:
+    """Return the media types of a table, which is read as `format`, and that of a form."""
+    return {**dict.fromkeys((CSV, *BINARY_TABLES), format), FORM: "form"}
+
+
+POOL_FORMATS: dict[str, Format] = {JSON: "json", **table_formats("table"), NPY: "npy"}
+SHEET_FORMATS: dict[str, Format] = {JSON: "json", **table_formats("run_sheet")}
 _VIEWS: dict[str, service.View] = {JSON: "json", CSV: "csv", XLSX: "xlsx"}
 _LONGEST_NOTES = 2000  # proxies refuse long headers
 
@@ -54,14 +57,14 @@ _SHEET = "run,arm,x0,x1,reward\n1,low,1,-1,0.9\n2,high,1,1,3.2\n3,low,1,-1,1.1\n
         },
         {
             CSV: csv_of("A pool, one arm a row.", "arm,one,dose\nlow,1,-1\nmid,1,0\nhigh,1,1\n"),
-            XLSX: BINARY,
+            **BINARY_TABLES,
             NPY: BINARY,
             FORM: form_of("arms", "existing"),
         },
     ),
 )
 async def create_design(request: Request) -> Response:
-    """Send JSON, or a pool as CSV, `.xlsx` or `.npy` with the other fields in the query string.
+    """Send JSON, or a pool as CSV, `.xlsx`, Parquet, Arrow or `.npy` with the rest in the query.
 
     With `Accept: text/csv`, or the type of `.xlsx`, the answer is a run sheet. The headers
     `Design-Status`, `Design-Efficiency` and `Design-Notes` then come with it.
@@ -102,7 +105,7 @@ async def create_design(request: Request) -> Response:
         },
         {
             CSV: csv_of("A filled-in run sheet.", _SHEET),
-            XLSX: BINARY,
+            **BINARY_TABLES,
             FORM: form_of("arms", "run_sheet"),
         },
     ),
@@ -128,7 +131,7 @@ async def create_estimate(request: Request) -> Response:
         {"vectors": {"arms": _ARMS, "pulls": {"0": 4, "1": 4, "2": 4, "3": 4, "4": 4}}},
         {
             CSV: csv_of("A run sheet. Give `arms` or `factors` in the query."),
-            XLSX: BINARY,
+            **BINARY_TABLES,
             FORM: form_of("arms", "run_sheet"),
         },
     ),

@@ -1,8 +1,9 @@
 """A request before it is parsed, and its parsing, which may take long and runs in a worker."""
 
+import codecs
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from types import NoneType, UnionType
 from typing import Annotated, Any, BinaryIO, Literal, TypeVar, Union, get_args, get_origin
@@ -10,7 +11,9 @@ from typing import Annotated, Any, BinaryIO, Literal, TypeVar, Union, get_args, 
 from app.errors import InvalidRequest, TooLarge
 from app.formats.files import read_file
 from app.formats.form import read_form
-from app.formats.json_text import parse_json
+from app.formats.json_pool import parse_with_pool
+from app.formats.json_text import count_marks, parse_json
+from app.formats.mapping import mapped
 from app.formats.npy import read_npy
 from app.formats.workbooks import PlannedRuns
 from solvers.requests.spec import (
@@ -25,7 +28,8 @@ from solvers.sizes import MAX_ARMS, MAX_SHEET_BYTES
 from solvers.validation import validated
 
 Format = Literal["json", "form", "table", "npy", "run_sheet"]
-"""A `table` is a pool, and like a `run_sheet` it is CSV or `.xlsx`."""
+"""A `table` is a pool, and like a `run_sheet` it is CSV, a workbook, Parquet or Arrow."""
+Parser = Callable[[bytes | memoryview, str], Any]
 Spec = TypeVar("Spec", bound=PoolSpec)
 
 MAX_BYTES: dict[Format, int] = {
@@ -147,7 +151,7 @@ def foreseen_time_limit(submission: Submission) -> float:
 
 def parse(submission: Submission, kind: type[Spec]) -> Spec:
     check_bytes(submission.body.seek(0, io.SEEK_END), submission.format)
-    fields, files = read_body(submission)
+    fields, files = read_body(submission, parse_with_pool)
     if submission.is_plan:
         fields = applicable(fields, kind)
     for name in submission.options:
@@ -166,7 +170,9 @@ def parse(submission: Submission, kind: type[Spec]) -> Spec:
     return validated(kind.model_validate, _over_plan(fields, applicable(plan, kind)))
 
 
-def read_body(submission: Submission) -> tuple[dict[str, Any], dict[str, BinaryIO]]:
+def read_body(
+    submission: Submission, parser: Parser = parse_json
+) -> tuple[dict[str, Any], dict[str, BinaryIO]]:
     """Its fields, and its files."""
     body = submission.body
     match submission.format:
@@ -179,18 +185,20 @@ def read_body(submission: Submission) -> tuple[dict[str, Any], dict[str, BinaryI
         case "form":
             texts, files = read_form(body, submission.content_type)
             return {name: parse_option(name, text) for name, text in texts.items()}, files
-    document = read_document(body)
+    document = read_document(body, parser)
     if not isinstance(document, dict):
         raise InvalidRequest('body: it must be a JSON object, such as {"arms": [[1, 0], [0, 1]]}.')
     return document, {}
 
 
-def read_document(body: BinaryIO) -> Any:
-    body.seek(0)
-    content = body.read().removeprefix(b"\xef\xbb\xbf")
-    if content.strip() and not content.lstrip().startswith((b"{", b"[")):
+def read_document(body: BinaryIO, parser: Parser = parse_json) -> Any:
+    content = mapped(body)
+    content = content[3:] if bytes(content[:3]) == codecs.BOM_UTF8 else content
+    if re.fullmatch(rb"\s*+", content):
+        return {}
+    if not re.match(rb"\s*+[{\[]", content):
         raise InvalidRequest("body: not a JSON object; send CSV with `content-type: text/csv`.")
-    return _load_json(content, "body") if content.strip() else {}
+    return _load_json(content, "body", parser)
 
 
 def _over_plan(fields: Mapping[str, Any], plan: dict[str, Any]) -> dict[str, Any]:
@@ -205,14 +213,13 @@ def _over_plan(fields: Mapping[str, Any], plan: dict[str, Any]) -> dict[str, Any
     return plan | stated
 
 
-def _load_json(content: bytes, name: str) -> Any:
+def _load_json(content: bytes | memoryview, name: str, parser: Parser = parse_json) -> Any:
     # Parsed JSON takes many times the memory of its text, so it is measured first.
     if len(content) > MAX_ARMS and (
-        content.count(b",") > MAX_JSON_VALUES
-        or content.count(b"[") + content.count(b"{") + content.count(b":") > MAX_ARMS
+        count_marks(content, b",") > MAX_JSON_VALUES or count_marks(content, b"[{:") > MAX_ARMS
     ):
         raise TooLarge(
             f"{name}: JSON may hold at most {MAX_JSON_VALUES:,} values and {MAX_ARMS:,} lists, "
             "objects and keys; send a pool this large as .npy."
         )
-    return parse_json(content, name)
+    return parser(content, name)

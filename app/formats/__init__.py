@@ -1,1 +1,1 @@
-"""Bytes to tables and documents, and back: CSV, `.xlsx`, `.npy`, JSON and forms."""
+"""Bytes to tables and documents, and back: CSV, `.xlsx`, Parquet, Arrow, `.npy`, JSON and forms."""

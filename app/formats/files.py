@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from app.errors import InvalidRequest
-from app.formats import npy, workbooks
+from app.formats import arrow, npy, workbooks
 from app.formats.workbooks import PlannedRuns
-from solvers.numerics.arrays import Floats
+from solvers.numerics.arrays import Numbers
 from solvers.tables.cells import Cells
 from solvers.tables.csv_text import csv_pieces, read_csv
 
@@ -20,10 +20,12 @@ def first_bytes(file: BinaryIO) -> bytes:
     return start
 
 
-def read_file(file: BinaryIO, field: str, worksheet: object) -> Cells | Floats | PlannedRuns:
+def read_file(file: BinaryIO, field: str, worksheet: object) -> Cells | Numbers | PlannedRuns:
     start = first_bytes(file)
     if start.startswith(npy.MAGIC):
         return npy.read_npy(file)
+    if start.startswith(arrow.MAGICS):
+        return arrow.read_arrow(file, field)
     if start.startswith(workbooks.MAGICS):
         return workbooks.read_workbook(file, field, worksheet)
     if start.startswith(_GZIP):
@@ -32,8 +34,11 @@ def read_file(file: BinaryIO, field: str, worksheet: object) -> Cells | Floats |
 
 
 def file_pieces(file: BinaryIO, field: str, worksheet: object) -> Iterator[Cells]:
-    """A table, of which only CSV is read a piece at a time."""
-    if not first_bytes(file).startswith((npy.MAGIC, *workbooks.MAGICS, _GZIP)):
+    """Yield a table a piece at a time. A workbook is one piece."""
+    start = first_bytes(file)
+    if start.startswith(arrow.MAGICS):
+        return arrow.arrow_pieces(file, field)
+    if not start.startswith((npy.MAGIC, *workbooks.MAGICS, _GZIP)):
         return csv_pieces(file, field)
     return iter([read_table(file, field, worksheet)])
 
@@ -42,7 +47,7 @@ def read_table(file: BinaryIO, field: str, worksheet: object) -> Cells:
     content = read_file(file, field, worksheet)
     cells = content.runs if isinstance(content, PlannedRuns) else content
     if not isinstance(cells, Cells):
-        raise InvalidRequest(f"{field}: send it as CSV or .xlsx.")
+        raise InvalidRequest(f"{field}: send it as CSV or .xlsx, or as Parquet or Arrow.")
     return cells
 
 

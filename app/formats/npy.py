@@ -2,7 +2,6 @@
 
 import io
 import math
-import mmap
 from tokenize import TokenError
 from typing import BinaryIO
 
@@ -10,17 +9,16 @@ import numpy as np
 from numpy.lib import format as npy
 
 from app.errors import InvalidRequest
-from solvers.numerics.arrays import Floats
+from app.formats.mapping import mapped
+from solvers.numerics.arrays import Numbers
 from solvers.sizes import check_size
 
 MAGIC = b"\x93NUMPY"
 MEDIA_TYPE = "application/x-npy"
 
-# Mapping every page at once is much quicker than faulting on each.
-_MAP_FLAGS = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
 
-
-def read_npy(file: BinaryIO) -> Floats:
+def read_npy(file: BinaryIO) -> Numbers:
+    """Return the file's array. Single precision stays single, and the rest becomes double."""
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
     try:
@@ -43,10 +41,6 @@ def read_npy(file: BinaryIO) -> Floats:
             f"arms: the .npy file has {size - start:,} bytes of data where its shape needs "
             f"{needed:,}; with curl, send it with --data-binary."
         )
-    data = (
-        file.getvalue()
-        if isinstance(file, io.BytesIO)
-        else mmap.mmap(file.fileno(), 0, _MAP_FLAGS, mmap.PROT_READ)
-    )
-    array = np.frombuffer(data, dtype, offset=start)
-    return np.asarray(array.reshape(shape, order="F" if is_fortran else "C"), dtype=float)
+    array = np.frombuffer(mapped(file), dtype, offset=start)
+    array = array.reshape(shape, order="F" if is_fortran else "C")
+    return array if dtype == np.float32 else np.asarray(array, dtype=float)

@@ -29,7 +29,7 @@ class Column(BaseModel):
 
 
 class Columns(BaseModel):
-    """Of a long CSV file, only the start is read."""
+    """Of a long CSV, Parquet or Arrow file, only the start is read."""
 
     columns: list[Column]
     has_plan: bool = Field(description="Whether it is a workbook that carries its plan.")

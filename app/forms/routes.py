@@ -2,22 +2,21 @@
 
 from fastapi import APIRouter, Request, Response
 
-from app.designs.routes import CSV, FORM, JSON, XLSX
+from app.designs.routes import BINARY_TABLES, CSV, FORM, JSON, table_formats
 from app.designs.service import ESTIMATE_TIME_LIMIT
-from app.designs.submissions import Format
 from app.forms.choices import Choices, choices
 from app.forms.columns import Columns, ColumnsOptions, columns_of
 from app.web.problems import documented
-from app.web.unparsed import BINARY, csv_of, describe_request, form_of
+from app.web.unparsed import csv_of, describe_request, form_of
 from app.web.uploads import uploads_of
 
 router = APIRouter(prefix="/v1", tags=["forms"], responses=documented())
 
-_FORMATS: dict[str, Format] = {CSV: "table", XLSX: "table", FORM: "form"}
+_FORMATS = table_formats("table")
 _TABLE = describe_request(
     ColumnsOptions,
     {},
-    {CSV: csv_of("A table.", "flour,height\nrye,9.1\n"), XLSX: BINARY, FORM: form_of("table")},
+    {CSV: csv_of("A table.", "flour,height\nrye,9.1\n"), **BINARY_TABLES, FORM: form_of("table")},
 )
 del _TABLE["requestBody"]["content"][JSON]
 

@@ -4,7 +4,16 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, Path, Query, Request, Response
 
-from app.designs.routes import CSV, FORM, JSON, NPY, POOL_FORMATS, SHEET_FORMATS, XLSX
+from app.designs.routes import (
+    BINARY_TABLES,
+    CSV,
+    FORM,
+    JSON,
+    NPY,
+    POOL_FORMATS,
+    SHEET_FORMATS,
+    XLSX,
+)
 from app.designs.service import ESTIMATE_TIME_LIMIT, LONGEST_JOB, View
 from app.sessions.schemas import PageQuery
 from app.studies import jobs
@@ -56,7 +65,7 @@ Service = Annotated[Studies, Depends(_studies)]
     openapi_extra=describe_request(
         StudySpec,
         {"factors": _BREAD},
-        {CSV: csv_of("A pool."), XLSX: BINARY, NPY: BINARY, FORM: form_of("arms", "existing")},
+        {CSV: csv_of("A pool."), **BINARY_TABLES, NPY: BINARY, FORM: form_of("arms", "existing")},
     ),
 )
 async def create(studies: Service, request: Request, name: StudyName) -> Response:
@@ -77,7 +86,7 @@ def _results_request() -> dict[str, Any]:
         {},
         {
             CSV: csv_of("The run sheet.", "run,reward\n3,9.1\n"),
-            XLSX: BINARY,
+            **BINARY_TABLES,
             FORM: form_of("run_sheet"),
         },
     )

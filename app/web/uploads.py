@@ -8,7 +8,7 @@ from fastapi import Request
 
 from app.designs.submissions import Format, Submission, check_bytes, parse_option
 from app.errors import InvalidRequest, Unavailable, UnsupportedMediaType
-from app.formats import npy, workbooks, xlsx
+from app.formats import arrow, npy, workbooks, xlsx
 from app.formats.files import first_bytes
 from app.formats.json_text import first_repeat
 from app.web.hangup import unless_hung_up
@@ -24,17 +24,22 @@ MAX_BYTES_IN_MEMORY = 512 * 2**20
 
 # What curl and other clients send when they are told nothing.
 _UNSTATED = ("", "application/x-www-form-urlencoded", "application/octet-stream", "text/plain")
-_MAGICS = {npy.MAGIC: npy.MEDIA_TYPE, **dict.fromkeys(workbooks.MAGICS, xlsx.MEDIA_TYPE)}
+_MAGICS = {
+    npy.MAGIC: npy.MEDIA_TYPE,
+    **dict.fromkeys(workbooks.MAGICS, xlsx.MEDIA_TYPE),
+    **dict(zip(arrow.MAGICS, arrow.MEDIA_TYPES, strict=True)),
+}
 _SYNONYMS = {
     **dict.fromkeys(_UNSTATED, "application/json"),
     **dict.fromkeys(
         ("application/csv", "application/vnd.ms-excel", "text/tab-separated-values"), "text/csv"
     ),
     "application/vnd.oasis.opendocument.spreadsheet": xlsx.MEDIA_TYPE,
+    "application/x-parquet": arrow.MEDIA_TYPES[0],
 }
 _TABLE_TYPES = tuple(
     kind.encode()
-    for kind in ("text/csv", xlsx.MEDIA_TYPE, "multipart/form-data", *_SYNONYMS)
+    for kind in ("text/csv", xlsx.MEDIA_TYPE, *arrow.MEDIA_TYPES, "multipart/form-data", *_SYNONYMS)
     if kind not in _UNSTATED
 )
 

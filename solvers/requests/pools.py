@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from solvers.errors import InvalidProblem
+from solvers.fields import Vectors
 from solvers.numerics.arrays import Numbers
 from solvers.numerics.intercept import columns_of_ones
 from solvers.numerics.span import as_arms, as_matrix
@@ -58,6 +59,8 @@ def read_pool(spec: PoolSpec, any_powers: bool = False) -> Pool:
         raise InvalidProblem("arms: give arms, factors or candidates.")
     if isinstance(spec.arms, Cells | Dataset):
         pool = _vector_table(spec.arms, spec)
+    elif isinstance(spec.arms, Vectors):
+        pool = replace(read_vectors(spec.arms.matrix, "arms"), names=spec.arms.names)
     else:
         pool = read_vectors(spec.arms, "arms")
     if pool.vectors.ndim > 2 and (not isinstance(spec, GoalSpec) or isinstance(spec, StudySpec)):

@@ -14,6 +14,7 @@ from solvers.fields import (
     AnyArray,
     AnyCells,
     AnyDataset,
+    AnyVectors,
     Count,
     Delta,
     FirstError,
@@ -181,7 +182,16 @@ RegionLimits = Annotated[list[RegionLimit], Field(max_length=MAX_INEQUALITIES)]
 class PoolSpec(Strict):
     """What can be run."""
 
-    arms: VectorList | VectorsByName | RowsOfArms | AnyArray | AnyCells | AnyDataset | None = Field(
+    arms: (
+        VectorList
+        | VectorsByName
+        | RowsOfArms
+        | AnyVectors
+        | AnyArray
+        | AnyCells
+        | AnyDataset
+        | None
+    ) = Field(
         None,
         description="A list of vectors, or an object from name to vector. "
         "An unnamed arm's name is its index as text. An arm may be a list of rows, all of "

@@ -1,21 +1,25 @@
 """A rectangle of cells, as a file or a frame holds it, before anything is made of them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import accumulate, pairwise
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from solvers.errors import ProblemTooLarge
-from solvers.numerics.arrays import Floats, Numbers
+from solvers.numerics.arrays import Numbers
 from solvers.sizes import MAX_COLUMNS, MAX_NUMBERS
 from solvers.tables.escaping import unescape_cell
 from solvers.tables.notation import EMPTY, PLAIN, TEXT, Kinds, read_numbers, tidy
 
 if TYPE_CHECKING:
     import polars as pl
+
+    Values = Numbers | Sequence[Any] | pl.Series
+    """A column, or a matrix of numbers. A series holds text."""
 
 _MAX_CELLS = 1.25 * MAX_NUMBERS  # room for names and margins
 
@@ -30,7 +34,7 @@ class TextBlock:
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    numbers: Floats  # NaN where a cell holds none
+    numbers: Numbers  # NaN where a cell holds none; single precision only if they came so
     kinds: Kinds
     text_blocks: Sequence[TextBlock]
     separator: str = ""  # of a CSV file
@@ -44,37 +48,60 @@ class Cells:
 
     @classmethod
     def of_columns(
-        cls, columns: Sequence[Numbers | Sequence[Any]], headings: Sequence[str] | None = None
+        cls, columns: "Sequence[Values]", headings: Sequence[str] | None = None
     ) -> "Cells":
-        """From values that have types already. Text is read as a CSV file's would be."""
-        import polars as pl
+        """Make cells of values that have types already. Text is read as a CSV file's would be.
 
-        count = len(columns[0]) if columns else 0
-        numbers = np.empty((count, len(columns)), order="F")
+        A matrix stands for as many columns as it has.
+        """
+        parts = list(map(_read_values, columns))
+        edges = [0, *accumulate(part.numbers.shape[1] for part in parts)]
+        shape = len(columns[0]) if columns else 0, edges[-1]
+        has_matrix = edges[-1] > len(parts)
+        numbers = np.empty(shape, _precision(parts), order="C" if has_matrix else "F")
         kinds = np.empty_like(numbers, dtype=np.uint16)
         texts, text_columns = {}, set()
-        for at, column in enumerate(columns):
-            if isinstance(column, np.ndarray) and column.dtype.kind in "fiub":
-                numbers[:, at], kinds[:, at] = np.nan, EMPTY
-                if column.dtype.kind == "b":  # 1 and 0 as numbers, but True and False as names
-                    texts[at] = pl.Series(["False", "True"]).gather(column.astype(np.uint8))
-            elif set(map(type, column)) <= {str, type(None)}:
-                texts[at] = pl.Series(column, dtype=pl.String)
-                numbers[:, [at]], kinds[:, [at]] = read_numbers([texts[at]])
-                text_columns |= {at} if headings is not None else set()
-                continue
-            else:
-                texts[at] = pl.Series(list(map(_words, column)), dtype=pl.String)
-                numbers[:, [at]], kinds[:, [at]] = read_numbers([texts[at]])
-                column = np.array([float(cell) if _is_real(cell) else np.nan for cell in column])
-                if headings is not None and np.isnan(column).all():
-                    text_columns.add(at)
-            is_number = np.isfinite(column)
-            np.copyto(numbers[:, at], column, where=is_number)
-            np.copyto(kinds[:, at], PLAIN, where=is_number)
-            numbers[np.isinf(column), at], kinds[np.isinf(column), at] = np.inf, TEXT
-        blocks = [TextBlock(range(count), texts)]
+        for part, (at, end) in zip(parts, pairwise(edges), strict=True):
+            numbers[:, at:end], kinds[:, at:end] = part.numbers, part.kinds
+            if part.texts is not None:
+                texts[at] = part.texts
+            if part.is_text and headings is not None:
+                text_columns.add(at)
+        blocks = [TextBlock(range(shape[0]), texts)]
         return cls(numbers, kinds, blocks, headings=headings, text_columns=frozenset(text_columns))
+
+    @classmethod
+    def joined(cls, pieces: "Iterable[Cells]", likely_rows: "Callable[[Cells], int]") -> "Cells":
+        """Put a table's pieces together as they come, so that no number is held twice.
+
+        Room is made at once for the `likely_rows`, which are judged from the first piece.
+        """
+        text_blocks, text_columns, count = list[TextBlock](), frozenset[int](), 0
+        for piece in pieces:
+            rows, width = range(count, count + len(piece.kinds)), piece.kinds.shape[1]
+            if not text_blocks:
+                room = min(likely_rows(piece), int(_MAX_CELLS) // max(width, 1))
+                numbers = np.empty((room, width), piece.numbers.dtype)
+                kinds = np.empty((room, width), np.uint16)
+            if piece.numbers.itemsize > numbers.itemsize:
+                numbers, single = np.empty(numbers.shape), numbers
+                numbers[:count] = single[:count]
+            if rows.stop > len(numbers):
+                numbers.resize((rows.stop, width), refcheck=False)
+                kinds.resize((rows.stop, width), refcheck=False)
+            numbers[count : rows.stop], kinds[count : rows.stop] = piece.numbers, piece.kinds
+            text_blocks.append(TextBlock(rows, piece.text_blocks[0].columns))
+            text_columns, count = text_columns | piece.text_columns, rows.stop
+        numbers.resize((count, width), refcheck=False)
+        kinds.resize((count, width), refcheck=False)
+        return replace(
+            piece,
+            numbers=numbers,
+            kinds=kinds,
+            text_blocks=text_blocks,
+            text_columns=text_columns,
+            rows_above=0,
+        )
 
     def text(self, row: int, column: int) -> str:
         block = next(block for block in self.text_blocks if row in block.rows)
@@ -114,6 +141,59 @@ def check_cells(rows: int, columns: int, field: str) -> None:
         raise ProblemTooLarge(
             f"{field}: a table may have at most {MAX_COLUMNS:,} columns and {MAX_NUMBERS:,} cells."
         )
+
+
+class _Part(NamedTuple):
+    """One column, or those of a matrix."""
+
+    numbers: Numbers
+    kinds: Kinds | int
+    texts: "pl.Series | None" = None
+    is_text: bool = False
+
+
+def _read_values(values: "Values") -> _Part:
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fiu":
+        return _read_array(values if values.ndim > 1 else values[:, None])
+    import polars as pl
+
+    if isinstance(values, np.ndarray) and values.dtype.kind == "b":
+        # They are 1 and 0 as numbers, but True and False as names.
+        words = pl.Series(["False", "True"]).gather(values.astype(np.uint8))
+        return _Part(values[:, None], PLAIN, words)
+    if isinstance(values, pl.Series) or set(map(type, values)) <= {str, type(None)}:
+        texts = pl.Series(values, dtype=pl.String)
+        return _Part(*read_numbers([texts]), texts, is_text=True)
+    texts = pl.Series(list(map(_words, values)), dtype=pl.String)
+    numbers, kinds = read_numbers([texts])
+    reals = _read_array(
+        np.array([[float(cell) if _is_real(cell) else np.nan for cell in values]]).T
+    )
+    is_real = ~np.isnan(reals.numbers)
+    numbers, kinds = (
+        np.where(is_real, reals.numbers, numbers),
+        np.where(is_real, reals.kinds, kinds),
+    )
+    return _Part(numbers, kinds, texts, is_text=not is_real.any())
+
+
+def _read_array(matrix: Numbers) -> _Part:
+    if np.isfinite(matrix).all():
+        return _Part(matrix, PLAIN)
+    is_infinite = np.isinf(matrix)
+    kinds = np.select([is_infinite, np.isnan(matrix)], [TEXT, EMPTY], PLAIN).astype(np.uint16)
+    return _Part(np.where(is_infinite, np.inf, matrix), kinds)
+
+
+def _precision(parts: Sequence[_Part]) -> type[np.floating[Any]]:
+    """Return single precision if some numbers have it, and the others lose nothing in it."""
+    others = [part.numbers for part in parts if part.numbers.dtype.char not in "ef"]
+    with np.errstate(over="ignore"):
+        is_single = len(others) < len(parts) and all(
+            np.array_equal(numbers.astype(np.float32), numbers, equal_nan=True)
+            for numbers in others
+        )
+    return np.float32 if is_single else np.float64
 
 
 def _is_real(cell: object) -> bool:

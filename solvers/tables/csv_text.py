@@ -1,9 +1,10 @@
 """The one reader of CSV. Polars splits it, a block at a time; every row and cell is kept."""
 
 import codecs
+import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -14,7 +15,16 @@ import numpy as np
 from solvers.errors import InvalidProblem, ProblemTooLarge
 from solvers.sizes import MAX_SHEET_BYTES
 from solvers.tables.cells import Cells, TextBlock, check_cells
-from solvers.tables.notation import MISSING, TEXT, read_number, read_numbers
+from solvers.tables.notation import (
+    DECIMAL,
+    MISSING,
+    PLAIN,
+    TEXT,
+    UNCLEAR,
+    Kinds,
+    read_number,
+    read_numbers,
+)
 
 if TYPE_CHECKING:
     import polars as pl
@@ -34,48 +44,85 @@ _MOST_PADDING = 20  # cells for each character, when short rows are filled up to
 
 def read_csv(file: BinaryIO, field: str) -> Cells:
     """Rows are counted as a spreadsheet counts them: a line break inside a cell starts none."""
-    numbers, kinds = np.empty((0, 0)), np.empty((0, 0), dtype=np.uint16)
-    text_blocks, size = list[TextBlock](), 0
-    for piece, length in _pieces(file, field, is_whole=True):
-        rows, width = range(len(kinds), len(kinds) + len(piece.kinds)), piece.kinds.shape[1]
-        # In place, where joining the blocks at the end would hold each number twice.
-        numbers.resize((rows.stop, width), refcheck=False)
-        kinds.resize((rows.stop, width), refcheck=False)
-        numbers[rows.start :], kinds[rows.start :] = piece.numbers, piece.kinds
-        # In a huge file, the text of numbers would take several times their memory.
-        has_words = np.bitwise_or.reduce(piece.kinds, axis=0) & (TEXT | MISSING)
-        keeps_all, texts = (size := size + length) <= MAX_SHEET_BYTES // 4, piece.text_blocks[0]
-        kept = {at: t for at, t in texts.columns.items() if keeps_all or not at or has_words[at]}
-        text_blocks.append(TextBlock(rows, kept))
-    return replace(piece, numbers=numbers, kinds=kinds, text_blocks=text_blocks, rows_above=0)
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    blocks = 1 if size <= BLOCK else 1.1 * size / BLOCK
+    pieces = _pieces(file, field, is_whole=True)
+    return Cells.joined(pieces, lambda first: int(blocks * len(first.kinds)))
 
 
 def csv_pieces(file: BinaryIO, field: str) -> Iterator[Cells]:
     """The same a block at a time, for a file of any number of rows."""
-    return (piece for piece, _ in _pieces(file, field, is_whole=False))
+    return _pieces(file, field, is_whole=False)
 
 
-def _pieces(file: BinaryIO, field: str, is_whole: bool) -> Iterator[tuple[Cells, int]]:
-    """Each with its length in bytes. `is_whole` says that all of them will be held at once."""
-    widths, separator, size, above = list[int](), "", 0, 0
+def _pieces(file: BinaryIO, field: str, is_whole: bool) -> Iterator[Cells]:
+    """`is_whole` says that all of them will be held at once."""
+    widths, separator, size, above, settled = list[int](), "", 0, 0, dict[int, int]()
     for block in _blocks(file, field):
         if not separator:
             separator, block = _find_separator(block)
         content, size = _regular(block, separator), size * is_whole + len(block)
         if not widths:
             width = max(widths := _row_widths(content, separator))
-        lines = above * is_whole + content.count(b"\n")
-        check_cells(lines, width, field)
+        breaks = np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n"))
+        check_cells(lines := above * is_whole + int(breaks), width, field)
         if lines * width > _MOST_PADDING * size + BLOCK:
             raise ProblemTooLarge(f"{field}: one row has {width:,} cells, far more than the rest.")
-        columns = _split(content, separator, width, above, field)
-        numbers, kinds = read_numbers(columns, _marks_in(content, separator))
-        texts = [TextBlock(range(len(kinds)), dict(enumerate(columns)))]
+        # In a huge file, the text of numbers would take several times their memory.
+        is_huge = is_whole and size > MAX_SHEET_BYTES // 4
+        cells = _read_settled(content, separator, width, settled) if is_huge and settled else None
+        if cells is None:
+            columns = _split(content, separator, width, above, field)
+            numbers, kinds = read_numbers(columns, _marks_in(content, separator))
+            seen = np.bitwise_or.reduce(kinds, axis=0)
+            is_kept = (seen & (TEXT | MISSING) > 0) | (not is_huge)
+            texts = {at: column for at, column in enumerate(columns) if is_kept[at] or not at}
+            cells = Cells(numbers, kinds, [TextBlock(range(len(kinds)), texts)])
+            settled = _settled_kinds(seen)
         sample = widths[:_SAMPLE_LINES]
-        yield Cells(numbers, kinds, texts, separator, sample, rows_above=above), len(block)
-        above += len(kinds)
+        yield replace(cells, separator=separator, written_widths=sample, rows_above=above)
+        above += len(cells.kinds)
     if not widths:
         raise InvalidProblem(f"{field}: the file is empty.")
+
+
+def _settled_kinds(seen: Kinds) -> dict[int, int]:
+    """Return the columns that have shown themselves to be whole numbers, or to have a point.
+
+    How a later number is written can then change nothing. The first column may be names, though.
+    """
+    point = DECIMAL["."]
+    return {
+        at: point if kinds & point else PLAIN
+        for at, kinds in enumerate(seen.tolist())
+        if at and (kinds == PLAIN or kinds & ~(PLAIN | UNCLEAR["."]) == point)
+    }
+
+
+def _read_settled(
+    content: bytes, separator: str, width: int, settled: Mapping[int, int]
+) -> Cells | None:
+    """Parse the settled columns straight into numbers. None if they hold anything else here."""
+    import polars as pl
+
+    parsed_as = {None: pl.String(), PLAIN: pl.Int64(), DECIMAL["."]: pl.Float64()}
+    try:
+        columns = _parse(content, separator, [parsed_as[settled.get(at)] for at in range(width)])
+    except pl.exceptions.PolarsError:
+        return None
+    numbers = np.empty((len(columns[0]), width), order="F")
+    kinds = np.empty_like(numbers, dtype=np.uint16)
+    for at, kind in settled.items():
+        numbers[:, at], kinds[:, at] = columns[at].to_numpy(), kind
+        if not np.isfinite(numbers[:, at]).all():
+            return None
+    texts = {at: column for at, column in enumerate(columns) if at not in settled}
+    others = read_numbers(list(texts.values()), _marks_in(content, separator))
+    numbers[:, list(texts)], kinds[:, list(texts)] = others
+    has_words = np.bitwise_or.reduce(kinds, axis=0) & (TEXT | MISSING)
+    kept = {at: column for at, column in texts.items() if has_words[at] or not at}
+    return Cells(numbers, kinds, [TextBlock(range(len(kinds)), kept)])
 
 
 def _marks_in(content: bytes, separator: str) -> str:
@@ -207,14 +254,7 @@ def _split(
     import polars as pl
 
     try:
-        # The empty line stops Polars from unpacking text that starts like zlib, as x^2 does.
-        frame = pl.read_csv(
-            b"\n" + content,
-            has_header=False,
-            separator=separator,
-            schema=dict.fromkeys(map(str, range(width)), pl.String()),
-            missing_columns="insert",
-        )
+        return _parse(content, separator, [pl.String()] * width)
     except pl.exceptions.PolarsError:
         for row, cells in enumerate(_row_widths(content, separator), rows_above + 1):
             if cells > width:
@@ -227,4 +267,17 @@ def _split(
         raise InvalidProblem(
             f"{field}: in row {row}, a quote never closes, or text follows a closing quote."
         ) from None
+
+
+def _parse(content: bytes, separator: str, types: "Sequence[pl.DataType]") -> "list[pl.Series]":
+    import polars as pl
+
+    # The empty line stops Polars from unpacking text that starts like zlib, as x^2 does.
+    frame = pl.read_csv(
+        b"\n" + content,
+        has_header=False,
+        separator=separator,
+        schema={str(at): dtype for at, dtype in enumerate(types)},
+        missing_columns="insert",
+    )
     return frame.slice(1).get_columns()

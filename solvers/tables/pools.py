@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from solvers.errors import InvalidProblem
-from solvers.numerics.arrays import Floats
+from solvers.numerics.arrays import Numbers
 from solvers.sizes import check_size
 from solvers.tables.columns import read_names
 from solvers.tables.dataset import Column, Dataset
@@ -18,7 +18,7 @@ from solvers.tables.table import Table
 _FEWEST_COUNTED = 6  # candidates, before 1, 2, 3, … is more likely their numbers than a setting
 
 
-def read_vector_table(table: Table, stated: Stated, names: bool | None) -> tuple[Floats, Dataset]:
+def read_vector_table(table: Table, stated: Stated, names: bool | None) -> tuple[Numbers, Dataset]:
     """Return the vectors, and the dataset whose numbers are views of their columns."""
     refuse_summary_rows(table)
     roles = Roles(table, stated)
@@ -31,7 +31,7 @@ def read_vector_table(table: Table, stated: Stated, names: bool | None) -> tuple
             f"{table.field}: the table has no column of numbers; for categories, give model."
         )
     check_size(len(table), len(used), table.field)
-    vectors = table.numbers(used, _word_hint(roles))
+    vectors = table.matrix(used, _word_hint(roles))
     columns = list(map(roles.unread, range(len(table.headings))))
     for at, values in zip(used, vectors.T, strict=True):
         columns[at] = replace(columns[at], role="number", values=values)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, NoReturn
 import numpy as np
 
 from solvers.errors import InvalidProblem
-from solvers.numerics.arrays import Flags, Floats, Ints
+from solvers.numerics.arrays import Flags, Floats, Ints, Numbers
 from solvers.quoting import printable, quoted
 from solvers.tables.cells import Cells
 from solvers.tables.dataset import Places
@@ -155,10 +155,12 @@ class Table:
 
     def raw_numbers(self) -> Floats:
         """NaN for any other cell, and with no doubt settled."""
-        return self._cells.numbers[_as_slice(self._rows)][:, _as_slice(self._columns)]
+        numbers = self._cells.numbers[_as_slice(self._rows)][:, _as_slice(self._columns)]
+        return np.asarray(numbers, dtype=float)
 
     def raw_column(self, column: int) -> Floats:
-        return self._cells.numbers[_as_slice(self._rows), self._columns[column]]
+        numbers = self._cells.numbers[_as_slice(self._rows), self._columns[column]]
+        return np.asarray(numbers, dtype=float)
 
     def kinds(self, column: int) -> Kinds:
         return self._cells.kinds[_as_slice(self._rows), self._columns[column]]
@@ -181,6 +183,10 @@ class Table:
 
     def numbers(self, columns: Sequence[int], hint: str = "", may_lack: bool = False) -> Floats:
         """A row for each row. `hint` is for a cell that holds a word. One that lacks is NaN."""
+        return np.asarray(self.matrix(columns, hint, may_lack), dtype=float)
+
+    def matrix(self, columns: Sequence[int], hint: str = "", may_lack: bool = False) -> Numbers:
+        """Return the same as `numbers`, but in single precision if they came so."""
         wrong = TEXT if may_lack else EMPTY | MISSING | TEXT
         if faulty := [column for column in columns if self.seen[column] & wrong]:
             row, column = min((int((self.kinds(c) & wrong > 0).argmax()), c) for c in faulty)
@@ -194,7 +200,7 @@ class Table:
         picked = _as_slice(self._columns[list(columns)])
         values = self._cells.numbers[_as_slice(self._rows)][:, picked]
         grouping = [(at, m) for at, c in enumerate(columns) for m in self._grouping_marks(c)]
-        values = np.array(values, order="C", copy=True if grouping else None)
+        values = values.astype(float, "C") if grouping else np.ascontiguousarray(values)
         for at, mark in grouping:
             thousands = self.kinds(columns[at]) == UNCLEAR[mark]
             values[thousands, at] = np.round(1000 * values[thousands, at])
@@ -250,7 +256,7 @@ class Table:
             if (unit := self._units.setdefault(at, found.unit)) != found.unit:
                 self.refuse(first, column, f"the cells above are in {quoted(unit)}")
             if self._cells is original:
-                numbers, kinds = original.numbers.copy("K"), original.kinds.copy("K")
+                numbers, kinds = original.numbers.astype(float), original.kinds.copy("K")
                 self._cells = replace(original, numbers=numbers, kinds=kinds)
             self._cells = cells = replace(self._cells, text_columns=self._cells.text_columns - {at})
             rows = self._rows[is_text]

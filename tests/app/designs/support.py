@@ -2,8 +2,11 @@
 
 import csv
 import io
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 QUADRATIC = [[1, t, t * t] for t in (-1, -0.5, 0, 0.5, 1)]
 BREAD = {"factors": {"temp": [150, 175, 200], "flour": ["rye", "wheat"]}, "model": "quadratic"}
@@ -15,6 +18,26 @@ def npy(array):
     file = io.BytesIO()
     np.save(file, array)
     return file.getvalue()
+
+
+def parquet(table):
+    pq.write_table(table, file := io.BytesIO(), compression="zstd")
+    return file.getvalue()
+
+
+def _arrow(new_writer, table):
+    options = pa.ipc.IpcWriteOptions(compression="zstd")
+    with new_writer(file := io.BytesIO(), table.schema, options=options) as writer:
+        writer.write_table(table)
+    return file.getvalue()
+
+
+ARROW_WRITERS = {
+    "parquet": parquet,
+    "arrow.file": partial(_arrow, pa.ipc.new_file),
+    "arrow.stream": partial(_arrow, pa.ipc.new_stream),
+}
+"""By the end of the media type."""
 
 
 def answer(response):

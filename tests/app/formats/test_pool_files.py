@@ -224,6 +224,25 @@ class TestLargeFiles:
     def lines(self):
         return [f'"arm\n{n}",{a!r},{b!r},{c!r}\n' for n, (a, b, c) in enumerate(self.pool.tolist())]
 
+    @pytest.mark.parametrize("column", [0, 1, 2])
+    @pytest.mark.parametrize(
+        "odd", ["", "NA", "inf", "nan", "1e999", "0x1F", "x", " 7", "+7", "1.250", '"1,5"', "7,8"]
+    )
+    def test_a_late_cell_is_read_as_in_a_small_file(self, odd, column, monkeypatch):
+        def outcome():
+            try:
+                return read(
+                    "a,b,c\n" + "".join(",".join(row) + "\n" for row in rows)
+                ).vectors.tolist()
+            except InvalidProblem as error:
+                return str(error)
+
+        rows = [[repr(a), repr(b), str(round(9 * c))] for a, b, c in self.pool[:150].tolist()]
+        rows[140][column] = odd
+        late = outcome()
+        monkeypatch.undo()
+        assert late == outcome()
+
     @pytest.mark.parametrize("spelling", [{}, {",": ";", ".": ","}, {",": "\t"}, {",": ", "}])
     def test_blocks_join_up_exactly(self, spelling):
         lines = self.lines()

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { field, select, textInput } from "./forms.js";
 import { pagedTable } from "./tables.js";
 
-export const TABLES = ".csv,.tsv,.txt,.xlsx,.xls,.ods";
+export const TABLES = ".csv,.tsv,.txt,.xlsx,.xls,.ods,.parquet,.arrow,.arrows,.feather";
 const MARKS = { "": "Detect", ".": "Point, as in 1.5", ",": "Comma, as in 1,5" };
 const ROLES = {
   number: "a factor, as numbers",

@@ -1,0 +1,68 @@
+"""Parses a JSON request's `arms` straight into a matrix, through simdjson."""
+
+import struct
+from typing import Any
+
+import numpy as np
+import simdjson
+
+from app.errors import MalformedJson
+from app.formats.json_text import count_marks, parse_json
+from solvers.fields import Vectors
+from solvers.sizes import MAX_NAME
+
+_MOST_FIELDS = 200  # looking one up walks through the others
+
+
+def parse_with_pool(content: bytes | memoryview, field: str) -> Any:
+    """Return the same as `parse_json`, but with `Vectors` for `arms` that are sound vectors.
+
+    Any other document is left to `parse_json` and the request's schema, which name its fault.
+    """
+    try:
+        fields = _fields(content, field)
+    except (ValueError, TypeError, RuntimeError, struct.error, MalformedJson):
+        fields = None
+    return fields or parse_json(content, field)
+
+
+def _fields(content: bytes | memoryview, field: str) -> dict[str, Any] | None:
+    document = simdjson.Parser().parse(content)
+    if not isinstance(document, simdjson.Object) or len(set(document)) < len(document):
+        return None
+    arms = document.get("arms")
+    if not isinstance(arms, simdjson.Array | simdjson.Object) or len(document) > _MOST_FIELDS:
+        return None
+    vectors = _listed(arms) if isinstance(arms, simdjson.Array) else _named(arms)
+    if vectors is None:
+        return None
+    fields: dict[str, Any] = {}
+    lists = 1 + len(arms)
+    for name in document:
+        fields[name] = value = vectors if name == "arms" else document[name]
+        if isinstance(value, simdjson.Array | simdjson.Object):
+            fields[name] = parse_json(text := value.mini, field)
+            lists += text.count(b"[")
+        elif isinstance(value, str):
+            lists += value.count("[")
+    # simdjson flattens a list within a vector without a word, but its bracket shows.
+    return fields if vectors.names or count_marks(content, b"[") == lists else None
+
+
+def _listed(arms: Any) -> Vectors | None:
+    if set(map(type, arms)) != {simdjson.Array} or len(widths := set(map(len, arms))) > 1:
+        return None
+    numbers = np.frombuffer(arms.as_buffer(of_type="d"))
+    return Vectors(numbers.reshape(len(arms), *widths)) if len(numbers) else None
+
+
+def _named(arms: Any) -> Vectors | None:
+    names = list(arms)
+    if not names or len(set(names)) < len(names) or "" in names or max(map(len, names)) > MAX_NAME:
+        return None
+    row, numbers = struct.Struct(f"{len(next(arms.values()))}d"), bytearray()
+    for vector in arms.values():
+        if bool in map(type, vector):  # `pack` refuses all else that is no number
+            return None
+        numbers += row.pack(*vector)
+    return Vectors(np.frombuffer(numbers).reshape(len(names), -1), names) if numbers else None
