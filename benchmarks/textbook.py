@@ -9,15 +9,22 @@ from solvers.numerics.arrays import Floats
 from solvers.numerics.limits import Constraint
 
 
+def information_of(arms: Floats, weights: cp.Variable) -> cp.Expression:
+    """Return M, for arms of one row or several."""
+    count, columns = len(arms), arms.shape[-1]
+    rows = arms.reshape(count, -1, columns)
+    # One matrix-vector product: a sum of one expression for each arm would be slower still.
+    products = np.einsum("kri,krj->ijk", rows, rows).reshape(-1, count)
+    return cp.reshape(products @ weights, (columns, columns), order="C")
+
+
 def solve_textbook(
     arms: Floats, criterion: str, constraints: Sequence[Constraint] = ()
 ) -> tuple[Floats, float]:
     """The weights and value of the D-, A- or E-optimal design."""
     count, columns = arms.shape
     weights = cp.Variable(count, nonneg=True)
-    # One matrix-vector product: a sum of one expression for each arm would be slower still.
-    products = np.einsum("ki,kj->ijk", arms, arms).reshape(-1, count)
-    information = cp.reshape(products @ weights, (columns, columns), order="C")
+    information = information_of(arms, weights)
     objective = {
         "D": lambda: cp.Maximize(cp.log_det(information)),
         "A": lambda: cp.Minimize(cp.matrix_frac(np.eye(columns), information)),

@@ -152,8 +152,11 @@ class _Solve:
         prepared = self._prepared
         if budget < self._least:
             further = " further" if prepared.has_existing else ""
+            shortfall = f"budget {budget} is too small for an exact design"
+            if prepared.problem.choices is not None:
+                shortfall = f"subjects: {budget} are too few"
             raise TooFewRuns(
-                f"budget {budget} is too small for an exact design: at least {self._least}"
+                f"{shortfall}: at least {self._least}"
                 f"{further} runs are needed to estimate {self._criterion.estimand}."
             )
         if budget > prepared.most_budget:

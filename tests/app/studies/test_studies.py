@@ -207,6 +207,23 @@ def test_a_curves_further_runs_follow_its_fit(http):
     assert min(run["settings"]["dose"] for run in study.add(budget=4)) < 3
 
 
+def test_an_uncertain_fit_spreads_a_curves_further_runs_within_the_spend(http):
+    curve = {"mean": "top*dose/(half + dose)", "parameters": {"top": 1, "half": 20}}
+    plan = curve | {"factors": {"dose": {"low": 0, "high": 150, "levels": 76}}, "budget": 6}
+    doses = {}
+    for noise in (0.001, 0.15):
+        study = Study(http, plan | {"costs": {"run": 2}})
+        study.measure(
+            lambda run, noise=noise: (
+                run["settings"]["dose"] / (20 + run["settings"]["dose"])
+                + noise * (-1) ** run["run"]
+            )
+        )
+        doses[noise] = [run["settings"]["dose"] for run in study.add(spend=41)]
+    assert [len(own) for own in doses.values()] == [20, 20]
+    assert set(doses[0.001]) == {16, 150} != set(doses[0.15])
+
+
 def test_a_bad_request_is_named_and_stores_nothing(http):
     study, good = Study(http), {"run": 1, "reward": 5}
     before, filled = study.read(), fill_in(study.sheet(), lambda _: 1)
