@@ -264,7 +264,8 @@ class Experiment(Recorded):
         self.last_decision = now
         if allowed is not self.arms.live or slot:
             self.arms.have_slots, self.arms.were_narrowed = self.arms.have_slots or slot > 0, True
-        segments, numbers = tuple[int, ...](), tuple[float | None, ...]()
+        segments: tuple[int, ...] = ()
+        numbers: tuple[float | None, ...] = ()
         if self.spec.attributes:
             segments = self.attributes.segments_of(traits := traits or {})
             numbers = self.attributes.numbers_of(traits)
@@ -311,7 +312,7 @@ class Experiment(Recorded):
         except KeyError as unknown:
             named = np.array([self.arms.find(unknown.args[0], "eligible")])
         arms = self.arms
-        allowed: Ints = named if len(arms.live) == len(arms) else named[arms.active[named]]
+        allowed: Ints = named if len(arms.live) == len(arms.names) else named[arms.active[named]]
         if not len(allowed):
             raise StateConflict("eligible names only arms that are retired.")
         return arms.live if len(allowed) == len(arms.live) else allowed
@@ -376,7 +377,8 @@ class Experiment(Recorded):
                 )
                 for arm in pulls
             ]
-        choices, by_arm = [], dict[int, int]()
+        choices: list[Choice] = []
+        by_arm: dict[int, int] = {}
         for place, made in pulls.items():
             arm, chance = (
                 self.arm_of(candidates.names[place]),

@@ -102,10 +102,10 @@ class InProcessSession:
     def _serve(self, asks: list[Ask]) -> list[requests.Json]:
         session = self._session
         made = session.serve(self.clock(), asks, self._token)
-        if (
-            counted := min(each.counted for each in session.ledgers)
-        ) > self._log.cleared + 2 * KEPT_DECISIONS:
-            self._log.clear_up_to(counted - KEPT_DECISIONS, keeps_units=session.spec.sticky)
+        if session.experiment.decisions > (crowded := self._log.cleared + 2 * KEPT_DECISIONS):
+            counted = min(each.counted for each in session.ledgers)
+            if counted > crowded:
+                self._log.clear_up_to(counted - KEPT_DECISIONS, keeps_units=session.spec.sticky)
         return [requests.served(session.experiment, each, as_text=False) for each in made]
 
     @_in_turn
@@ -195,7 +195,8 @@ class InProcessSession:
 
 def _as_plain(decision: Decision) -> dict[str, Any]:
     split = decision.choice.propensities
-    own = {field.name: getattr(decision, field.name) for field in dataclasses.fields(decision)}
+    given = [field.name for field in dataclasses.fields(decision) if field.init]
+    own = {name: getattr(decision, name) for name in given}
     choice = decision.choice._replace(propensities=None)
     answers = {place: dataclasses.astuple(each) for place, each in decision.answers.items()}
     return own | {

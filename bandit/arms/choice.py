@@ -22,6 +22,9 @@ class Propensities:
         self.probabilities: dict[int, float] = dict(
             zip(arms.tolist(), shares.tolist(), strict=True)
         )
+        self.even_share = 1 / len(arms) if all(self.probabilities.values()) else 0.0
+        """An arm's chance under an even split, or 0 if this split says nothing about one."""
+        self._edges: list[float] = []  # the running sums of the shares, once it has been sampled
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Propensities) and self.probabilities == other.probabilities
@@ -45,23 +48,13 @@ class Propensities:
         arms, pulls = np.unique(served, return_counts=True)
         return cls(arms, pulls / len(served))
 
-    @cached_property
-    def even_share(self) -> float:
-        """An arm's chance under an even split, or 0 if this split says nothing about one."""
-        return 1 / len(self.arms) if all(self.probabilities.values()) else 0.0
-
-    @cached_property
-    def _edges(self) -> list[float]:
-        # Ending on exactly 1 keeps every draw off the arms that have no share.
-        edges = list(accumulate(self.probabilities.values()))
-        return [edge / edges[-1] for edge in edges]
-
     def sample(self, rng: np.random.Generator, count: int) -> list[int]:
+        edges = self._edges = self._edges or list(accumulate(self.probabilities.values()))
+        # A draw that stays below the last edge never falls on an arm that has no share.
         if count == 1:
-            return [self.arms.item(bisect_right(self._edges, rng.random()))]
-        arms: list[int] = self.arms[
-            np.searchsorted(self._edges, rng.random(count), "right")
-        ].tolist()
+            return [self.arms.item(bisect_right(edges, edges[-1] * rng.random()))]
+        places = np.searchsorted(edges, edges[-1] * rng.random(count), "right")
+        arms: list[int] = self.arms[places].tolist()
         return arms
 
     def sample_pulls(self, rng: np.random.Generator, count: int) -> dict[int, int]:

@@ -197,10 +197,12 @@ class Evidence(Recorded):
 
     def compare(self, cohorts: Sequence[Cohort], until: float) -> None:
         """Add such a batch to the sums that compare the arms, and not to their own."""
-        first, served = cohorts[0].choice, {cohort.choice.arm for cohort in cohorts}
-        self._next_serial = first.serial + sum(cohort.size for cohort in cohorts)
+        first, served = cohorts[0].choice, set()
+        self._next_serial = first.serial
         for cohort in cohorts:
-            choice, _, rewards = cohort
+            choice, size, rewards = cohort
+            served.add(choice.arm)
+            self._next_serial += size
             self.arrivals.count(cohort)
             if rewards and _is_unpaired(choice):
                 self.add_unpaired(choice.arm, rewards.size, rewards.total)

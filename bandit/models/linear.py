@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from bandit.arms.choice import Cohort, Propensities, Revision
 from bandit.arms.offer import History, Setting, Visit
@@ -117,21 +117,20 @@ class LinearModel(Model):
             return None
         if visit is None or visit.candidates is None:
             names, vectors = self.arms.names, self.arms.vectors.take(allowed, axis=0)
-            offered = [names[arm] for arm in allowed.tolist()]
         else:
             names, vectors = visit.candidates
-            offered = [names[place] for place in allowed.tolist()]
             vectors = vectors if len(allowed) == len(names) else vectors[allowed]
         row_of = sums.rows.get
-        rows = np.array([row_of(name, NO_ITEM) for name in offered])
+        rows = np.array([row_of(names[at], NO_ITEM) for at in allowed.tolist()])
         z = fit.centre if visit is None else sums.point(visit.features)
         means, own, counts = self._own_part(fit, rows, z)
         weights, shared = fit.weights.dot(z), None
         if self._has_vectors:
             means += vectors.dot(weights[1:])
             # The more rewards an arm has, the more its own level makes up for a shared error.
-            shared = vectors.dot(fit.root[1:]) + fit.root[0]
-            shared /= (1 + fit.widened.level * counts)[:, None]
+            shared = vectors.dot(fit.root[1:])
+            shared += fit.root[0]
+            shared /= (fit.widened.level * counts + 1.0)[:, None]
         means += weights.item(0) + sums.origin.item(REWARD)
         if self.evidence.sign < 0:
             means = -means
@@ -143,7 +142,7 @@ class LinearModel(Model):
     def _own_part(self, fit: SharedFit, rows: Ints, z: Floats) -> tuple[Floats, Floats, Floats]:
         """Return what these items' own weights add at z, its variances, and their counts."""
         sums = self.sums
-        counts = np.maximum(sums.sums[:, ONE, ONE][rows], 0)
+        counts = np.maximum(sums.sums[:, ONE, ONE][rows], 0.0)
         if self.arms.are_candidates:
             counts += sums.inherited[rows, 0]
         if fit.widened.slopes and sums.pooled is None:
@@ -174,7 +173,7 @@ class LinearModel(Model):
         if visit is not None and visit.candidates is not None:
             known = [arms.index.get(visit.candidates.names[at], 0) for at in allowed.tolist()]
             return np.asarray(arms.pending[known] * np.sign(known), dtype=float)
-        pending = arms.pending[allowed].astype(float)
+        pending = arms.pending.take(allowed).astype(float)
         if self.warm_up and not self._is_due:
             pending += np.maximum(self.evidence.tally.count - self.fitted_counts, 0)[allowed]
         return pending
@@ -188,7 +187,7 @@ class LinearModel(Model):
         if setting.features is None and self._has_context:  # its unit was forgotten
             return
         z = self._point(setting, rewards.mean)
-        products = (rewards.size * z)[:, None] * z
+        products = (rewards.size * z)[:, None].dot(z[None])
         products[REWARD, REWARD] += rewards.scatter
         self._add(self._row_for(arm, setting.candidate), products)
 
@@ -403,6 +402,8 @@ class _OwnSlopes:
         self._prior_root[ONE] = -fit.centre * spreads
         self._prior_root[ONE, ONE] = math.sqrt(fit.widened.level)
         self._identity = np.eye(sums.width)
+        # An item's pull on its weights goes above the prior's root, so that one solve does both.
+        self._sides = np.asfortranarray(np.vstack([np.zeros(sums.width), self._prior_root]))
         self._posteriors = np.empty((0, sums.width + 1, sums.width))
         self.known: set[int] = set()
 
@@ -413,20 +414,23 @@ class _OwnSlopes:
                 (len(self._sums.sums) - len(self._posteriors), *self._posteriors.shape[1:])
             )
             self._posteriors = np.concatenate([self._posteriors, more])
-        for row in set(rows.tolist()) - self.known:
-            self._solve(row)
+        for row in rows.tolist():
+            if row not in self.known:
+                self._solve(row)
         return self._posteriors.take(rows, axis=0)
 
     def _solve(self, row: int) -> None:
         sums, prior = self._sums, self._prior_root
-        gram, (count, residual), level = sums.sums[row], sums.inherited[row], prior.item(ONE, ONE)
-        precision = prior.T.dot(gram).dot(prior) + self._identity
+        scaled = sums.sums[row].dot(prior)
+        precision = prior.T.dot(scaled)
+        precision += self._identity
+        self._sides[0] = scaled[REWARD] - sums.vectors[row].dot(self.fit.weights).dot(scaled)
+        (count, residual), level = sums.inherited[row].tolist(), prior.item(ONE, ONE)
         precision[ONE, ONE] += level * level * count
-        pull = (gram[REWARD] - sums.vectors[row].dot(self.fit.weights).dot(gram)).dot(prior)
-        pull[ONE] += level * residual
-        inverse = inverse_root(precision)
-        self._posteriors[row, 1:] = root = inverse.T.dot(prior.T)
-        self._posteriors[row, 0] = pull.dot(inverse).dot(root)
+        self._sides[0, ONE] += level * residual
+        solved = times_inverse_root(self._sides, precision)
+        self._posteriors[row, 1:] = root = solved[1:].T
+        self._posteriors[row, 0] = solved[0].dot(root)
         self.known.add(row)
 
     def of(self, rows: Ints) -> tuple[Floats, Floats]:
@@ -436,18 +440,18 @@ class _OwnSlopes:
     def at(self, rows: Ints, z: Floats) -> tuple[Floats, Floats]:
         """Return what the items' own weights add at z, and its variances."""
         found = self._renewed(rows).reshape(-1, len(z)).dot(z).reshape(len(rows), -1)
+        errors = found[:, 1:]
         # Only a context far outside all earlier ones can reach this limit.
-        errors = np.minimum(np.abs(found[:, 1:]), 1e100)
-        return found[:, 0].copy(), np.vecdot(errors, errors)
+        return found[:, 0].copy(), np.minimum(np.vecdot(errors, errors), 1e200)
 
 
-def inverse_root(gram: Floats) -> Floats:
-    """Return R with R·Rᵀ = gram⁻¹, for a matrix that is at least the identity."""
-    factor, failed = lapack.dpotrf(gram)
+def times_inverse_root(rows: Floats, gram: Floats) -> Floats:
+    """Return rows·R, where R·Rᵀ = gram⁻¹, for a symmetric matrix that is at least the identity."""
+    factor, failed = lapack.dpotrf(gram.T, clean=False)
     if failed:  # huge entries have rounded the identity away
         eigenvalues, eigenvectors = np.linalg.eigh(gram)
-        return np.asarray(eigenvectors / np.sqrt(np.maximum(eigenvalues, 1)))
-    return np.asarray(lapack.dtrtri(factor, overwrite_c=True)[0])
+        return np.asarray(rows @ eigenvectors / np.sqrt(np.maximum(eigenvalues, 1)))
+    return np.asarray(blas.dtrsm(1.0, factor, rows, side=1))
 
 
 def _blurred_at(values: Floats, where: Flags) -> Floats:

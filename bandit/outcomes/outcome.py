@@ -136,7 +136,8 @@ class Outcome(Recorded):
         evidence, cohorts = self.evidence, batch.cohorts
         if not batch.settled or (evidence.covariates and evidence.covariates.is_due(self.counted)):
             self.catch_up()
-        self.counted += sum(cohort.size for cohort in cohorts)
+        for cohort in cohorts:
+            self.counted += cohort.size
         counted = self._sum(batch)
         if counted and evidence.has_details:
             if not batch.settled:
@@ -153,8 +154,12 @@ class Outcome(Recorded):
             self.evidence.count_details(batch.cohorts)
 
     def _sum(self, batch: Batch) -> list[Cohort]:
-        self.left_out += int(sum(cohort.left_out for cohort in batch.cohorts))
-        if counted := [cohort for cohort in batch.cohorts if not cohort.choice.concluded]:
+        counted = []
+        for cohort in batch.cohorts:
+            self.left_out += int(cohort.left_out)
+            if not cohort.choice.concluded:
+                counted.append(cohort)
+        if counted:
             self.evidence.count(counted, batch.until)
         return counted
 

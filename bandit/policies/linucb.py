@@ -10,7 +10,7 @@ from bandit.arms.choice import Propensities
 from bandit.arms.offer import Visit
 from bandit.fields import ErrorLevel, HalfLife, refusal
 from bandit.models.base import Draw
-from bandit.models.linear import Forecast, LinearModel, inverse_root
+from bandit.models.linear import Forecast, LinearModel, times_inverse_root
 from bandit.models.plans import serve_greedily
 from bandit.models.warm_up import DesignedWarmUp
 from bandit.policies.base import SHARE_SAMPLE, LinearOptions, Policy, SessionTraits
@@ -110,7 +110,7 @@ def _correlated_burst(
     covariance, own = np.eye(factors.shape[1]), own / (1 + own * pending)
     if len(waiting := pending.nonzero()[0]):
         rows = factors[waiting]
-        factors = factors @ inverse_root(covariance + (rows.T * pending[waiting]) @ rows)
+        factors = times_inverse_root(factors, covariance + (rows.T * pending[waiting]) @ rows)
     variances = squared_norms(factors)
     stride = math.ceil(count * (factors.size + _STEP_OVERHEAD) / _BURST_WORK)
     places: list[int] = []

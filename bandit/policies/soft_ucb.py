@@ -43,15 +43,15 @@ class SoftUcb(LinearSampling[SoftUcbOptions]):
         if np.count_nonzero(pending := model.unlearnt(allowed, visit)):
             # A pending pull is taken to teach as much as the arm's average one has.
             variances = variances / (1 + pending / (forecast.counts + model.prior_worth))
-        errors = np.sqrt(variances)
-        bounds, width = forecast.means / forecast.sigma, _WIDTH
-        if isinstance(self.traits.family, Binary):
-            bounds += self._skew(forecast) / forecast.sigma * variances
-            width = _BINARY_WIDTH
-        bounds += width * math.log(math.e + model.fit.rewards_per_arm / _YOUTH) * errors
+        errors, is_binary = np.sqrt(variances), isinstance(self.traits.family, Binary)
+        width = _BINARY_WIDTH if is_binary else _WIDTH
+        width *= math.log(math.e + model.fit.rewards_per_arm / _YOUTH)
+        bounds = forecast.means + forecast.sigma * width * errors
+        if is_binary and (skew := self._skew(forecast)):
+            bounds += skew * variances
         top = bounds.argmax()
         bounds -= bounds.item(top)
-        bounds /= _TEMPERATURE * errors.item(top) + 1e-100
+        bounds /= forecast.sigma * (_TEMPERATURE * errors.item(top) + 1e-100)
         # The floor keeps exp off its slow path for results that underflow.
         weights: Floats = np.exp(np.maximum(bounds, -200.0))
         weights /= np.add.reduce(weights)

@@ -76,7 +76,7 @@ class RewardFamily(ABC):
         return 0.5
 
     def clip(self, mean: float) -> float:
-        return min(max(mean, self.low), self.high)
+        return self.low if mean < self.low else self.high if mean > self.high else mean
 
     def clip_each(self, means: Floats) -> Floats:
         clipped: Floats = np.minimum(np.maximum(means, self.low), self.high)

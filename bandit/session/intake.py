@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import islice
 from typing import NamedTuple
 
 from bandit.arms.arm_set import Arms
@@ -30,11 +30,15 @@ class Mentions(NamedTuple):
 
     @classmethod
     def of(cls, items: Sequence[Observation]) -> "Mentions":
-        return cls(
-            [number_in(item.decision) for item in items if item.decision is not None],
-            [item.unit for item in items if item.unit is not None],
-            [key for item in items if item.id and (key := item.receipt_key)],
-        )
+        numbers, units, ids = [], [], []
+        for item in items:
+            if item.decision is not None:
+                numbers.append(number_in(item.decision))
+            if item.unit is not None:
+                units.append(item.unit)
+            if item.id and (key := item.receipt_key):
+                ids.append(key)
+        return cls(numbers, units, ids)
 
 
 class ObservationResult(NamedTuple):
@@ -51,6 +55,9 @@ class _Taken(NamedTuple):
     holder: int = _NOWHERE  # the number of the decision that holds the reward
 
 
+_UNKNOWN = _Taken("unknown")
+
+
 def take_in(
     log: Log, ledgers: Mapping[str | None, Ledger], items: Sequence[Observation], now: float
 ) -> list[_Taken]:
@@ -58,17 +65,13 @@ def take_in(
 
     No ledger may be behind, so that every decision past its window has been counted.
     """
-    places: dict[str | None, list[int]] = {}
-    for place, item in enumerate(items):
-        places.setdefault(item.metric, []).append(place)
     named = _named(log, ledgers[None].experiment, items)
-    intakes = {
-        metric: _Intake(
-            ledgers[metric], log, [items[at] for at in own], [named[at] for at in own], now
-        )
-        for metric, own in places.items()
-        if metric in ledgers
-    }
+    intakes: dict[str | None, _Intake] = {}
+    for place, item in enumerate(items):
+        if item.metric in ledgers:
+            if item.metric not in intakes:
+                intakes[item.metric] = _Intake(ledgers[item.metric], log, now)
+            intakes[item.metric].entries.append((place, item, named[place]))
     for place, item in enumerate(items):
         try:
             if item.metric not in intakes:
@@ -85,26 +88,31 @@ def take_in(
                 f"body[{place}]: {sentence}" if len(items) > 1 else sentence
             ) from None
     # Before anything changes, since a log may refuse long work.
-    reached = accumulate(count for intake in intakes.values() for count in intake.prepare())
-    if any(total > MOST_REACHED_DECISIONS for total in reached):
-        raise InvalidInput(
-            "body: a value also counts for its unit's earlier decisions, and a list may reach "
-            f"{MOST_REACHED_DECISIONS:,} of those; send fewer at once."
-        )
-    taken: dict[int, _Taken] = {}
-    for metric, intake in intakes.items():
-        taken.update(zip(places[metric], intake.apply(), strict=True))
+    reached = 0
+    for intake in intakes.values():
+        for count in intake.prepare():
+            if (reached := reached + count) > MOST_REACHED_DECISIONS:
+                raise InvalidInput(
+                    "body: a value also counts for its unit's earlier decisions, and a list may "
+                    f"reach {MOST_REACHED_DECISIONS:,} of those; send fewer at once."
+                )
+    taken = [_UNKNOWN] * len(items)
+    for intake in intakes.values():
+        for place, item, decision in intake.entries:
+            taken[place] = intake.apply(item, decision)
     for decision in intakes[None].cancelled if None in intakes else ():
         for ledger in (each for metric, each in ledgers.items() if metric is not None):
             Answers(ledger, log, now).give(decision, None)
-    return [taken[place] for place in range(len(items))]
+    return taken
 
 
 def _named(log: Log, experiment: Experiment, items: Sequence[Observation]) -> list[Decision | None]:
     """The decision that each item names by its id or unit, if there is one."""
     mentions = Mentions.of(items)
-    log.receipts(mentions.ids)  # all at once, for later
-    by_number, by_unit = log.by_number(mentions.numbers), log.latest_by_unit(mentions.units)
+    if mentions.ids:
+        log.receipts(mentions.ids)  # all at once, for later
+    by_number = log.by_number(mentions.numbers)
+    by_unit = log.latest_by_unit(mentions.units) if mentions.units else {}
     numbers, named = iter(mentions.numbers), []
     of_other_arm: dict[int, tuple[str, int]] = {}
     for place, item in enumerate(items):
@@ -149,15 +157,10 @@ def _is_reward_by_unit(item: Observation) -> bool:
 class _Intake:
     """The items of a request that are for one outcome."""
 
-    def __init__(
-        self,
-        ledger: Ledger,
-        log: Log,
-        items: Sequence[Observation],
-        named: list[Decision | None],
-        now: float,
-    ) -> None:
-        self._ledger, self._log, self._items, self._named = ledger, log, items, named
+    def __init__(self, ledger: Ledger, log: Log, now: float) -> None:
+        self._ledger, self._log = ledger, log
+        self.entries: list[tuple[int, Observation, Decision | None]] = []
+        """Each item's place in the request, the item, and the decision that it names."""
         self._experiment, self._answers = ledger.experiment, Answers(ledger, log, now)
         self.cancelled: list[Decision] = []
         self._by_arm: dict[int, int] = {}
@@ -165,7 +168,7 @@ class _Intake:
 
     @cached_property
     def _named_per_arm(self) -> Counter[int]:
-        return Counter(found.choice.arm for found in self._named if found)
+        return Counter(found.choice.arm for _, _, found in self.entries if found)
 
     def check(self, item: Observation, named: Decision | None) -> None:
         ledger = self._ledger
@@ -236,36 +239,31 @@ class _Intake:
     def prepare(self) -> Iterator[int]:
         """Fetch what `apply` needs. Yield how many earlier decisions each step of that reaches."""
         self._find_oldest_open()
-        named = [(item, each) for item, each in zip(self._items, self._named, strict=True) if each]
-        self._answers.expect_revisions([each for _, each in named])
-        passed_back = [
-            each
-            for item, each in named
-            if item.reward is not None and (item.unit is not None or not each.by_eligible)
-        ]
+        named, passed_back, by_unit = [], [], []
+        for _, item, decision in self.entries:
+            if decision:
+                named.append(decision)
+                if item.reward is not None and (item.unit is not None or not decision.by_eligible):
+                    passed_back.append(decision)
+                if _is_reward_by_unit(item):
+                    by_unit.append(decision)
+        self._answers.expect_revisions(named)
         for waiting in self._oldest_open.values():
             passed_back += (each for each in waiting if not each.by_eligible)
-        by_unit = [each for item, each in named if _is_reward_by_unit(item)]
         return self._answers.prepare(passed_back, by_unit)
 
-    def apply(self) -> list[_Taken]:
-        results = []
-        for item, decision in zip(self._items, self._named, strict=True):
-            key = item.id and item.receipt_key
-            if key and (receipt := self._log.receipts((key,))[key]):
-                is_retry = receipt.fingerprint == item.fingerprint()
-                results.append(
-                    _Taken("duplicate", receipt.number) if is_retry else _Taken("conflict")
-                )
-                continue
-            if item.arm is not None and item.is_by_arm:
-                result = self._answer_arm(item, self._arm(item.arm))
-            else:
-                result = self._answer(self._meant(item, decision), item)
-            if key and result.status not in ("conflict", "unknown"):
-                self._log.add_receipt(key, Receipt(item.fingerprint(), result.holder))
-            results.append(result)
-        return results
+    def apply(self, item: Observation, named: Decision | None) -> _Taken:
+        key = item.id and item.receipt_key
+        if key and (receipt := self._log.receipts((key,))[key]):
+            is_retry = receipt.fingerprint == item.fingerprint()
+            return _Taken("duplicate", receipt.number) if is_retry else _Taken("conflict")
+        if item.arm is not None and item.is_by_arm:
+            result = self._answer_arm(item, self._arm(item.arm))
+        else:
+            result = self._answer(self._meant(item, named), item)
+        if key and result.status not in ("conflict", "unknown"):
+            self._log.add_receipt(key, Receipt(item.fingerprint(), result.holder))
+        return result
 
     def _meant(self, item: Observation, named: Decision | None) -> Decision | None:
         return self._answers.carried_out(named) if named and _is_reward_by_unit(item) else named
@@ -307,7 +305,7 @@ class _Intake:
 
     def _answer(self, decision: Decision | None, item: Observation) -> _Taken:
         if decision is None:
-            return _Taken("unknown")
+            return _UNKNOWN
         status, is_held = self._answers.give(decision, item.reward, item.unit is not None)
         if item.reward is None and status in ("accepted", "late"):
             self.cancelled.append(decision)

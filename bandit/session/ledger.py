@@ -157,7 +157,7 @@ class Ledger(Recorded):
             self.note_open(decision)
 
     def note_open(self, decision: Decision) -> None:
-        number = decision.choice.serial + 1
+        number = decision.number
         entry = self.open.setdefault(decision.choice.arm, [0, number, 0])
         entry[:] = entry[0] + 1, min(entry[1], number), entry[2] ^ number
 

@@ -62,14 +62,14 @@ class Decision:
     offered: Offered | None = None
     # By the outcome's place. Asking for one that is missing makes it, with no reply.
     answers: defaultdict[int, Answer] = field(default_factory=lambda: defaultdict(Answer))
+    number: int = field(init=False)  # from 1
+
+    def __post_init__(self) -> None:
+        self.number = self.choice.serial + 1
 
     @property
     def time(self) -> float:
         return self.choice.time
-
-    @property
-    def number(self) -> int:
-        return self.choice.serial + 1
 
     @property
     def id(self) -> str:

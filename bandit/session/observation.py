@@ -1,6 +1,7 @@
 """What a backend can tell a session."""
 
 import hashlib
+from collections.abc import KeysView
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -15,7 +16,7 @@ from pydantic import (
 
 from bandit.arms.offer import MOST_SLOTS
 from bandit.fields import Count, Number, StrictModel
-from bandit.spec import MOST_ATTRIBUTES, Vector
+from bandit.spec import MOST_ATTRIBUTES, MOST_VECTORS, Vector
 from solvers.validation import WHOLE_NUMBER
 
 MAX_TEXT = 256
@@ -29,6 +30,23 @@ Text = Annotated[
         json_schema_input_type=_Text | int,
     ),
 ]
+
+
+def _numbers_as_text(given: object) -> object:
+    if not isinstance(given, list | tuple | set | frozenset | KeysView):
+        return given
+    return [str(each) if type(each) is int else each for each in given]
+
+
+_AT_MOST_ALL_ARMS = Field(max_length=MOST_VECTORS)
+ArmTexts = Annotated[
+    list[_Text],
+    _AT_MOST_ALL_ARMS,
+    BeforeValidator(
+        _numbers_as_text, json_schema_input_type=Annotated[list[Text], _AT_MOST_ALL_ARMS]
+    ),
+]
+"""A list of `Text`, which is checked with one call into Python, and not with one for each entry."""
 
 
 class ArmNumber(str):

@@ -21,9 +21,9 @@ from bandit.report.schema import Advice, Report
 from bandit.session.history import CheckedHistory
 from bandit.session.ledger import Ledger
 from bandit.session.log import Decision, NotEnrolled
-from bandit.session.observation import Observation, ObservationStatus, Slots, Text
+from bandit.session.observation import ArmTexts, Observation, ObservationStatus, Slots, Text
 from bandit.session.session import Ask, Session
-from bandit.spec import MOST_ATTRIBUTES, MOST_VECTORS, Vector, not_too_many
+from bandit.spec import MOST_ATTRIBUTES, Vector, not_too_many
 from solvers.fields import optional, optional_list
 from solvers.tables.dataset import Level
 from solvers.validation import WHOLE_NUMBER
@@ -35,9 +35,7 @@ _dated = TypeAdapter(AwareDatetime).validator.validate_python  # from seconds si
 
 class Audience(StrictModel):
     context: Vector | None = Field(None, description="For a session with `context_size`.")
-    eligible: list[Text] | None = Field(
-        None, max_length=MOST_VECTORS, description="Serve only one of these arms."
-    )
+    eligible: ArmTexts | None = Field(None, description="Serve only one of these arms.")
     candidates: Annotated[dict[Name, Vector], BeforeValidator(not_too_many)] | None = Field(
         None,
         description="For a session with `vector_size`: the arms on offer, from name to vector.",

@@ -136,8 +136,8 @@ class Session(Recorded):
         """All of them, or none if one is refused."""
         experiment, checked = self.experiment, self._checked(asks)
         self._prepare(asks)
-        is_ready, served = len(asks) > 1, list[Decision | NotEnrolled]()
-        made_before = experiment.decisions
+        served: list[Decision | NotEnrolled] = []
+        is_ready, made_before = len(asks) > 1, experiment.decisions
         if is_ready:
             self._get_ready(now, sum(ask.size for ask in asks))
         for ask, (offer, traits) in zip(asks, checked, strict=True):
