@@ -21,6 +21,10 @@ TAGS = [
     {"name": "operations", "description": "Health and metrics."},
 ]
 _BAD_HEAD = "The request is not HTTP, or its URL and headers are too long."
+_REFUSALS = {
+    "text/plain": {"schema": {"type": "string"}},
+    "application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}},
+}
 
 
 def complete(document: dict[str, Any]) -> dict[str, Any]:
@@ -34,7 +38,7 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
     for operations in document["paths"].values():
         for operation in operations.values():
             refusal = operation["responses"].setdefault("400", {"description": _BAD_HEAD})
-            refusal.setdefault("content", {})["text/plain"] = {"schema": {"type": "string"}}
+            refusal["content"] = refusal.get("content", {}) | _REFUSALS
     # Beside this document, wherever a proxy has put it.
     document["servers"] = [{"url": "."}]
     # The empty requirement is a server without keys.

@@ -155,7 +155,8 @@ def _in_sheet(spec: EstimateSpec) -> Results:
     responses = _responses(spec, table)
     covariates, notes = _covariates(spec, table, responses)
     in_formula = {loose(name) for names in modelled_columns(spec).values() for name in names}
-    modelled = [name for name in covariates if loose(name) in in_formula]
+    has_treatment = bool(in_formula - set(map(loose, covariates)))
+    modelled = [name for name in covariates if has_treatment and loose(name) in in_formula]
     labelled = [name for name in spec.categories or () if name in covariates]
     if modelled and spec.factors is not None:
         spec = _on_own_pool(spec)

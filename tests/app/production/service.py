@@ -3,6 +3,8 @@
 import asyncio
 import json
 
+from fastapi.responses import StreamingResponse
+
 from app.sessions.planning import Planner
 from app.sessions.reading import Reading
 from app.sessions.service import Sessions
@@ -36,4 +38,7 @@ class Service:
         return await self.traffic.observe(name, [Observation(**observation)])
 
     async def report(self, name):
-        return json.loads((await asyncio.wait_for(self.reading.report(name), 60)).body)
+        response = await asyncio.wait_for(self.reading.report(name), 60)
+        if not isinstance(response, StreamingResponse):
+            return json.loads(response.body)
+        return json.loads(b"".join([piece async for piece in response.body_iterator]))
