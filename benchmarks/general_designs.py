@@ -26,7 +26,7 @@ from solvers.design.exact.exchange import NoExactDesign
 from solvers.solve import solve_design
 from tests.solvers.general_problems import Reference, go_together, made_up
 
-PATIENCE = 120  # CPU seconds that CVXPY may take
+PATIENCE, GIGABYTES = 120, 8  # the CPU seconds and the memory that CVXPY may take
 PLAIN = {
     "100,000 × 20, D": "arms=random.normal(size=(100_000, 20))",
     "1,000 × 10, A": "arms=random.normal(size=(1000, 10)), criterion='A'",
@@ -48,6 +48,7 @@ def least_seconds(call):
 
 def _textbook(stacks, outcome):
     resource.setrlimit(resource.RLIMIT_CPU, (PATIENCE, PATIENCE))
+    resource.setrlimit(resource.RLIMIT_AS, (GIGABYTES << 30, GIGABYTES << 30))
     weights = cp.Variable(len(stacks[0]), nonneg=True)
     mean = sum(cp.log_det(information_of(arms, weights)) for arms in stacks) / len(stacks)
     problem = cp.Problem(cp.Maximize(mean), [cp.sum(weights) == 1])
@@ -64,7 +65,7 @@ def textbook(stacks):
     process = multiprocessing.Process(target=_textbook, args=(stacks, outcome))
     process.start()
     process.join()
-    return f"not finished in {PATIENCE} s" if outcome.empty() else outcome.get()
+    return f"not finished in {PATIENCE} s and {GIGABYTES} GB" if outcome.empty() else outcome.get()
 
 
 def speed(_):
