@@ -23,7 +23,8 @@ from solvers.validation import validated
 class Calls:
     """Each takes its request's fields as keywords, and raises InvalidProblem for bad ones.
 
-    A pool or a table may be a NumPy array, or a pandas or Polars frame.
+    A pool or a table may be a NumPy array, or a pandas or Polars frame. A pool of vectors may also
+    be a memory map, a SciPy sparse matrix or a Dask array, with any number of rows.
     """
 
     def __init__(self, clock: Callable[[], float]) -> None:
@@ -38,7 +39,7 @@ class Calls:
         spec = validated(DesignSpec.model_validate, fields_of(fields, pool, "arms"))
         with _one_thread():
             load_kernels(request := Request.read(spec))
-            return describe(solve(request, self._after(spec.time_limit)))
+            return describe(solve(request, self._after(spec.seconds_allowed)))
 
     def evaluate(self, runs: object = None, /, **fields: Any) -> Evaluation:
         """Score a design that you already have. `runs` is a table of them, or `pulls`.

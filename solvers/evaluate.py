@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from solvers.answers.design import Evaluation, TermPower
+from solvers.answers.design import Evaluation, TermPower, power_notes
 from solvers.answers.display import Rows, finite
 from solvers.design.exact.without_grid import score_runs
 from solvers.design.scoring import evaluate_design
 from solvers.errors import InvalidProblem
-from solvers.fit.power import planned_power, power_notes
+from solvers.fit.power import planned_power
 from solvers.numerics.arrays import Ints, distinct_rows
 from solvers.quoting import listed, quoted
 from solvers.requests.costs import costs_of_runs, read_costs, refuse_free_runs

@@ -18,6 +18,7 @@ from pydantic.json_schema import SkipJsonSchema
 from solvers.design.checks import MOST_PULLS
 from solvers.numerics.arrays import Floats
 from solvers.sizes import MAX_NAME, MAX_RANK, MAX_SHEET_BYTES
+from solvers.space.large_pool import LargePool
 from solvers.tables.cells import Cells
 from solvers.tables.dataset import Dataset
 from solvers.validation import WHOLE_NUMBER
@@ -25,7 +26,13 @@ from solvers.validation import WHOLE_NUMBER
 MAX_RESPONSES = 20
 
 
-class Strict(BaseModel):
+class Lazy(BaseModel):
+    """Its schema is built when it is first used, so a command waits only for its own."""
+
+    model_config = ConfigDict(defer_build=True)
+
+
+class Strict(Lazy):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
@@ -92,4 +99,5 @@ SheetText = Annotated[str, Field(max_length=MAX_SHEET_BYTES)]
 AnyCells = SkipJsonSchema[InstanceOf[Cells]]
 AnyDataset = SkipJsonSchema[InstanceOf[Dataset]]
 AnyVectors = SkipJsonSchema[InstanceOf[Vectors]]
+AnyLargePool = SkipJsonSchema[InstanceOf[LargePool]]
 AnyArray = SkipJsonSchema[InstanceOf[np.ndarray]]

@@ -8,6 +8,7 @@ import numpy as np
 
 from solvers.numerics.arrays import Flags, Floats, Ints, Numbers
 from solvers.numerics.limits import Constraint
+from solvers.numerics.span import Span
 
 Rounding = Literal["ceil", "exact"]
 SolverName = Literal["auto", "newton", "gradient", "cvxpy"]
@@ -30,6 +31,14 @@ class Guesses:
     widths: Sequence[int]  # how many columns each has
     weights: Floats  # they add up to 1
     robust: Robust = "average"
+
+
+@dataclass(frozen=True)
+class WholePool:
+    """The pool of which a problem's arms are only a shortlist."""
+
+    span: Span
+    count: int
 
 
 @dataclass(frozen=True)
@@ -67,6 +76,7 @@ class DesignProblem:
     delta: float = 0.05
     solver: SolverName = "auto"
     tolerance: float = 1e-6
+    whole_pool: WholePool | None = None
     arm_names: Sequence[str] | None = None  # only for messages
     target_names: Sequence[str] | None = None
 

@@ -4,7 +4,8 @@ from solvers.errors import ProblemTooLarge
 
 MAX_ARMS = 5_000_000
 MAX_COLUMNS = 50_000
-MAX_RANK = 1000
+MAX_RANK = 1000  # of a model on factors
+MAX_WIDTH = 4096  # and of vectors
 MAX_NUMBERS = 100_000_000
 MAX_GUESSES = 1024
 MAX_NAME = 500
@@ -23,8 +24,14 @@ def check_size(arms: int, columns: int, field: str, stacked: int = 1) -> None:
             raise ProblemTooLarge(
                 f"{field}: a pool may have at most {limit:,} {what}, not {count:,}."
             )
-    if min(arms * stacked, columns // stacked) > MAX_RANK:
+    widest = MAX_RANK if field in ("factors", "settings") else MAX_WIDTH
+    if min(arms * stacked, columns // stacked) > widest:
         raise ProblemTooLarge(
-            f"{field}: a pool of over {MAX_RANK:,} arms may have at most {MAX_RANK:,} columns, "
+            f"{field}: a pool of over {widest:,} arms may have at most {widest:,} columns, "
             f"not {columns // stacked:,}."
         )
+
+
+def is_within_limits(arms: int, columns: int) -> bool:
+    """Whether a pool of vectors is few enough to be held in memory."""
+    return arms <= MAX_ARMS and arms * columns <= MAX_NUMBERS

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from solvers.criteria.base import SmoothCriterion
 from solvers.criteria.registry import find_criterion
-from solvers.design.allocation import build_answer
+from solvers.design.allocation import build_answer, choose_pulls
 from solvers.design.exact.exchange import NoExactDesign
 from solvers.design.guesses import OwnOptima
 from solvers.design.prepared import PreparedProblem
@@ -29,22 +29,24 @@ def solve_design(
     Once `should_stop` says so, the best design so far comes back with the status `time_limit`.
     Otherwise the same problem always gives the same answer.
     """
-    solve = _Solve(problem, should_stop or (lambda: False), on_progress)
+    solve = Solve(problem, should_stop or (lambda: False), on_progress)
     if problem.precision is not None:
         return solve.for_precision(problem.precision)
     return solve.for_budget(problem.budget or problem.spend)
 
 
-class _Solve:
+class Solve:
+    """One problem's solve, and its steps."""
+
     def __init__(
         self, problem: DesignProblem, should_stop: ShouldStop, on_progress: OnProgress | None
     ) -> None:
         self._kind = kind = find_criterion(problem.criterion)
-        self._prepared = PreparedProblem(problem)
-        self._prepared.check_uses_targets(kind)
-        self._criterion = self._prepared.criterion(kind)
+        self.prepared = PreparedProblem(problem)
+        self.prepared.check_uses_targets(kind)
+        self.criterion = self.prepared.criterion(kind)
         self._should_stop, self._on_progress = should_stop, on_progress
-        exact, criterion = problem.rounding == "exact", self._criterion
+        exact, criterion = problem.rounding == "exact", self.criterion
         is_provable = isinstance(criterion, SmoothCriterion) and not criterion.allows_singular
         if problem.prove and not (
             exact and problem.budget and is_provable and not problem.constraints
@@ -60,25 +62,25 @@ class _Solve:
                 "guesses, arms of several rows, targets by name, spend or subjects."
             )
         self._own_optima: OwnOptima | None = None
-        self._least = max(1, self._prepared.least_budget(self._criterion)) if exact else 1
+        self._least = max(1, self.prepared.least_budget(self.criterion)) if exact else 1
 
     def for_budget(self, budget: float | None) -> DesignResult:
         """`budget` is a number of pulls or, with costs, the spending."""
-        prepared, guesses = self._prepared, self._prepared.problem.guesses
+        prepared, guesses = self.prepared, self.prepared.problem.guesses
         if prepared.problem.budget is not None:
-            self._check_budget(prepared.problem.budget)
+            self.check_budget(prepared.problem.budget)
         if guesses is not None:
             own = OwnOptima.of(prepared, self._kind, budget, first_half(self._should_stop))
             self._own_optima = own
-            self._criterion = own.worst if guesses.robust == "worst" else self._criterion
-        return self._answer(self._optimise(budget), budget, self._should_stop)
+            self.criterion = own.worst if guesses.robust == "worst" else self.criterion
+        return self._answer(self.optimise(budget), budget, self._should_stop)
 
     def for_precision(self, precision: float) -> DesignResult:
-        prepared = self._prepared
+        prepared = self.prepared
         if prepared.depends_on_budget:
             optimum, budget = self._search_budget(precision)
         else:
-            optimum = self._optimise(None)
+            optimum = self.optimise(None)
             budget = self._budget_for(optimum, 1, precision)
         # Rounding can lose what the weights had reached, or find no design of that size.
         for attempts_left in reversed(range(_MOST_BUDGETS_TRIED)):
@@ -99,12 +101,12 @@ class _Solve:
             if budget >= prepared.most_budget:
                 break
             budget = min(following, prepared.most_budget)
-            optimum = self._optimise(budget) if prepared.depends_on_budget else optimum
+            optimum = self.optimise(budget) if prepared.depends_on_budget else optimum
         raise self._out_of_reach(precision, budget)
 
     def _search_budget(self, precision: float) -> tuple[Optimum, int]:
         """The least budget whose own optimal weights reach the precision: grow, then bisect."""
-        prepared = self._prepared
+        prepared = self.prepared
         if prepared.has_existing:
             reached = prepared.error_bound(prepared.existing_information, 1)
             if reached <= precision:
@@ -112,12 +114,12 @@ class _Solve:
                     f"precision {precision:g} needs no further pulls: the existing ones already "
                     f"give an error bound of {reached:.4g}."
                 )
-        self._check_budget(self._least)
+        self.check_budget(self._least)
         too_few, too_many, budget = self._least - 1, prepared.most_budget + 1, self._least
         enough: tuple[Optimum, int] | None = None
         while too_many - too_few > 1:
             try:
-                optimum = self._optimise(budget)
+                optimum = self.optimise(budget)
             except InvalidProblem:
                 if budget == self._least:
                     raise
@@ -137,19 +139,19 @@ class _Solve:
 
     def _budget_for(self, optimum: Optimum, budget: int, precision: float) -> int:
         """The error bound falls with the square root of the budget."""
-        excess = self._prepared.error_bound(optimum.certificate.information, budget) / precision
-        if excess > math.sqrt(self._prepared.most_budget / budget):
-            raise self._out_of_reach(precision, self._prepared.most_budget)
+        excess = self.prepared.error_bound(optimum.certificate.information, budget) / precision
+        if excess > math.sqrt(self.prepared.most_budget / budget):
+            raise self._out_of_reach(precision, self.prepared.most_budget)
         return max(self._least, math.ceil(budget * excess**2))
 
     def _out_of_reach(self, precision: float, budget: int) -> InvalidProblem:
-        limit = "max_pulls allows" if self._prepared.problem.max_pulls else "can be planned"
+        limit = "max_pulls allows" if self.prepared.problem.max_pulls else "can be planned"
         return InvalidProblem(
             f"precision {precision:g} is out of reach of the {budget:,} pulls that {limit}."
         )
 
-    def _check_budget(self, budget: int) -> None:
-        prepared = self._prepared
+    def check_budget(self, budget: int) -> None:
+        prepared = self.prepared
         if budget < self._least:
             further = " further" if prepared.has_existing else ""
             shortfall = f"budget {budget} is too small for an exact design"
@@ -157,7 +159,7 @@ class _Solve:
                 shortfall = f"subjects: {budget} are too few"
             raise TooFewRuns(
                 f"{shortfall}: at least {self._least}"
-                f"{further} runs are needed to estimate {self._criterion.estimand}."
+                f"{further} runs are needed to estimate {self.criterion.estimand}."
             )
         if budget > prepared.most_budget:
             raise InvalidProblem(
@@ -165,8 +167,9 @@ class _Solve:
                 f"{prepared.most_budget} pulls, and the budget needs {budget}."
             )
 
-    def _optimise(self, budget: float | None) -> Optimum:
-        prepared = self._prepared
+    def optimise(self, budget: float | None) -> Optimum:
+        """Find and prove the best weights."""
+        prepared = self.prepared
 
         def report(
             round_: int, efficiency: float, blocking: bool, best: Callable[[], Optimum]
@@ -183,8 +186,8 @@ class _Solve:
             if is_exact and prepared.problem.runs is None
             else self._should_stop
         )
-        optimum = prepared.optimise(self._criterion, prepared.space(budget), should_stop, report)
-        if self._own_optima and self._criterion is not self._own_optima.average:
+        optimum = prepared.optimise(self.criterion, prepared.space(budget), should_stop, report)
+        if self._own_optima and self.criterion is not self._own_optima.average:
             optimum = self._own_optima.discounted(optimum, prepared.problem.tolerance)
         if is_exact:
             unfinished = replace(optimum, status="time_limit")
@@ -192,12 +195,11 @@ class _Solve:
         return optimum
 
     def _checkpoint(self, optimum: Optimum, budget: float | None) -> DesignResult:
-        precision = self._prepared.problem.precision
+        precision = self.prepared.problem.precision
         if budget is None and precision is not None:
             budget = self._budget_for(optimum, 1, precision)
         return self._answer(optimum, budget, lambda: True)
 
     def _answer(self, optimum: Optimum, budget: float | None, stop: ShouldStop) -> DesignResult:
-        return build_answer(
-            self._prepared, self._criterion, optimum, budget, stop, self._own_optima
-        )
+        choice = choose_pulls(self.prepared.problem, self.criterion, optimum, budget, stop)
+        return build_answer(self.prepared, self.criterion, choice, budget, self._own_optima)

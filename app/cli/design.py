@@ -1,17 +1,31 @@
 """`nextarm design` and `nextarm evaluate`."""
 
+import signal
+import threading
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from app.cli import offline
 from app.cli.output import check_output, choose_format, write
 
+if TYPE_CHECKING:
+    from app.designs.service import WrittenDesign
+
 
 def design(
     fields: dict[str, Any],
-    pool: Annotated[Path | None, typer.Argument(help=offline.POOL_HELP)] = None,
+    pool: Annotated[
+        list[Path] | None,
+        typer.Argument(help=f"{offline.POOL_HELP} Vectors may be in several files, or a folder."),
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="A Dask cluster, whose workers read the pool's files."
+        ),
+    ] = None,
     format: Annotated[
         Literal["table", "json", "csv", "xlsx"] | None,
         typer.Option(help="csv and xlsx are the run sheet. Default: by -o, else table."),
@@ -22,14 +36,35 @@ def design(
     """Find an optimal design, without a server."""
     check_output(output, force)
     from app.designs import service
-    from solvers.answers.display import at_least
 
     view = choose_format(format, output)
-    answer = offline.run(service.design, fields, view, pool=pool, time_limit=service.LONGEST_JOB)
+    files, interrupted = offline.files_of_pool(pool or [], scheduler), threading.Event()
+
+    def on_interrupt() -> None:
+        interrupted.set()
+        typer.echo("Stopping with the best design so far. Ctrl-C again gives up.", err=True)
+
+    answer = offline.run(
+        service.design,
+        fields,
+        view,
+        pool=files.paths[0] if files else next(iter(pool or []), None),
+        time_limit=service.LONGEST_JOB,
+        pool_files=files,
+        on_interrupt=on_interrupt,
+    )
     write(answer.content + b"\n" * (view == "json"), output)
-    if view == "table":
-        return
-    if output or answer.status != "optimal":
+    if view != "table":
+        _summarise(answer, is_in_file=output is not None)
+    if interrupted.is_set():
+        raise typer.Exit(128 + signal.SIGINT)
+
+
+def _summarise(answer: "WrittenDesign", is_in_file: bool) -> None:
+    """Say on standard error what the table would have shown."""
+    from solvers.answers.display import at_least
+
+    if is_in_file or answer.status != "optimal":
         size = f"{answer.runs:,} runs" if answer.runs else "weights"
         status = "" if answer.status == "optimal" else f" ({answer.status})"
         quality = at_least(answer.efficiency)

@@ -4,10 +4,12 @@ import asyncio
 import io
 import re
 import shutil
+import signal
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, TypeVar
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress, ProgressColumn
 
     from app.designs.submissions import Submission
+    from app.formats.pool_files import PoolFiles
 
 T = TypeVar("T")
 
@@ -50,20 +53,24 @@ def run(
     pool: Path | None,
     sheet: Path | None = None,
     time_limit: float,
+    pool_files: "PoolFiles | None" = None,
+    on_interrupt: Callable[[], None] | None = None,
 ) -> T:
-    """Run a service on a request's fields and files, with progress if a person is watching."""
-    from rich.progress import SpinnerColumn, TextColumn, TimeElapsedColumn
+    """Run a service on a request's fields and files, with progress if a person is watching.
 
-    progress = terminal_progress(
-        SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
-    )
-    task = progress.add_task("working")
+    With `on_interrupt`, the first Ctrl-C calls it and asks the service for its best so far.
+    """
 
-    def show(efficiency: float) -> None:
-        progress.update(task, description=f"efficiency at least {efficiency:.6f}")
+    async def work(submission: "Submission", show: Callable[[Mapping[str, str]], None]) -> T:
+        workers, loop = Workers(size=1, queue=0, niceness=0), asyncio.get_running_loop()
 
-    async def work(submission: "Submission") -> T:
-        workers = Workers(size=1, queue=0, niceness=0)
+        def interrupt() -> None:
+            loop.remove_signal_handler(signal.SIGINT)
+            if on_interrupt is None or not workers.stop_early():
+                raise KeyboardInterrupt
+            on_interrupt()
+
+        loop.add_signal_handler(signal.SIGINT, interrupt)
         try:
             return await workers.run(
                 service, submission, *args, time_limit=time_limit, on_note=show
@@ -71,8 +78,68 @@ def run(
         finally:
             await workers.close()
 
-    with _submission(fields, pool, sheet) as submission, progress:
-        return asyncio.run(work(submission))
+    with _submission(fields, pool, sheet) as submission, _status_line() as show:
+        if submission.format == "table":
+            submission = replace(submission, pool_files=pool_files)
+        elif pool_files is not None and pool_files.needs_parts:
+            raise InvalidRequest(
+                f"{pool}: a request as JSON must be the only file, on one machine."
+            )
+        return asyncio.run(work(submission, show))
+
+
+@contextmanager
+def _status_line() -> Iterator[Callable[[Mapping[str, str]], None]]:
+    """Yield what shows a job's notes, the latest of each kind, if a person is watching."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.progress import SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
+    with terminal_progress(*columns) as progress:
+        task, latest = progress.add_task("working"), dict[str, str]()
+
+        def show(notes: Mapping[str, str]) -> None:
+            latest.update(notes)
+            progress.update(task, description="; ".join(latest.values()))
+
+        yield show
+
+
+def files_of_pool(given: Sequence[Path], scheduler: str | None) -> "PoolFiles | None":
+    """Return a pool's files, with each folder's in order of name. None if it is no plain file."""
+    from app.formats.pool_files import PoolFiles
+
+    paths = [path for each in given for path in (_files_in(each) if each.is_dir() else [each])]
+    if (odd := next((path for path in paths if not path.is_file()), None)) or not paths:
+        if scheduler is None and len(paths) <= 1:
+            return None
+        raise InvalidRequest(
+            f"{odd}: no such file." if odd else "--scheduler: give the pool's files."
+        )
+    if len(set(map(Path.resolve, paths))) < len(paths):
+        twice = next(path for path in paths if sum(map(path.samefile, paths)) > 1)
+        raise InvalidRequest(f"{twice}: it is given twice.")
+    return PoolFiles([path.absolute() for path in paths] if scheduler else paths, scheduler)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """Part 2 comes before part 10. Spark and Dask leave markers such as _SUCCESS."""
+
+    def order(path: Path) -> list[str | int]:
+        return [
+            int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", str(path)))
+        ]
+
+    files = [
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and not any(part[0] in "._" for part in path.relative_to(folder).parts)
+    ]
+    if not files:
+        raise InvalidRequest(f"{folder}: the folder has no files.")
+    return sorted(files, key=order)
 
 
 @contextmanager

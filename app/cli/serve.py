@@ -42,7 +42,8 @@ def make_server(
     # First, so that the workers load their libraries while this process loads its own.
     services = "app.studies.jobs", "app.comparisons.service", "app.forms.columns"
     libraries = ("cvxpy", "polars", "openpyxl", "python_calamine") if settings.preload else ()
-    preload(*services, *libraries, at_once=settings.preload)
+    analysis = "solvers.estimate", "solvers.evaluate"
+    preload(*services, *analysis, *libraries, at_once=settings.preload)
     # Imported here so that the commands that need no server start quickly.
     import uvicorn
 

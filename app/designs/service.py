@@ -9,13 +9,11 @@ from typing import Literal, TypeVar
 from app.designs.submissions import Submission, foreseen_time_limit, parse
 from app.formats import xlsx
 from app.formats.files import csv_bytes
-from app.workers import TimeLimitExceeded, keep, note
+from app.workers import TimeLimitExceeded, clock, keep, note
 from solvers.answers.design import Design, Evaluation
 from solvers.answers.estimate import Estimate, Estimates
 from solvers.design.result import Progress
 from solvers.errors import SolverError
-from solvers.estimate import estimate_model
-from solvers.evaluate import evaluate_runs
 from solvers.plans.description import describe
 from solvers.plans.methods import load_kernels, solve
 from solvers.plans.plan import Plan, Request, need_size
@@ -57,7 +55,7 @@ def deadline_for(started: float, time_limit: float) -> tuple[Deadline, float]:
         f"time_limit: {time_limit:g} seconds were too few for a first answer; raise it."
     )
     keep(too_short, kill)
-    return Deadline(time.monotonic, started, time_limit), kill
+    return Deadline(clock, started, time_limit), kill
 
 
 def parse_in_time(submission: Submission, kind: type[Goal]) -> tuple[Goal, Deadline]:
@@ -65,7 +63,7 @@ def parse_in_time(submission: Submission, kind: type[Goal]) -> tuple[Goal, Deadl
     # A huge body may take longer to parse than its own limit.
     deadline_for(started, foreseen_time_limit(submission))
     spec = parse(submission, kind)
-    return spec, deadline_for(started, spec.time_limit)[0]
+    return spec, deadline_for(started, spec.seconds_allowed)[0]
 
 
 def design(submission: Submission, view: View = "json", needs_runs: bool = False) -> WrittenDesign:
@@ -75,6 +73,9 @@ def design(submission: Submission, view: View = "json", needs_runs: bool = False
         need_size(spec)
     request = Request.read(spec)
     del spec  # it holds the pool as it was parsed
+    if request.large is not None:
+        blocks = request.large.blocks
+        blocks.on_part = lambda done: note({"pass": f"pass {blocks.passes}: {done:.0%}"})
 
     def written(plan: Plan) -> WrittenDesign:
         found = describe(plan)
@@ -106,7 +107,7 @@ def solve_in_time(request: Request, deadline: Deadline, written: Callable[[Plan]
     def on_progress(progress: Progress[Plan]) -> None:
         nonlocal due
         if progress.blocking or time.monotonic() - deadline.started > 0.2:
-            note(progress.efficiency)
+            note({"efficiency": f"efficiency at least {progress.efficiency:.6f}"})
         if progress.blocking or (time.monotonic() > due and not deadline()):
             with suppress(SolverError):  # a hasty search may find no exact design yet
                 keep(written(progress.result()), kill)
@@ -116,12 +117,16 @@ def solve_in_time(request: Request, deadline: Deadline, written: Callable[[Plan]
 
 
 def evaluate(submission: Submission, view: View = "json") -> bytes:
+    from solvers.evaluate import evaluate_runs  # a design need not wait for the analysis to load
+
     spec, deadline = parse_in_time(submission, EvaluationSpec)
     return _as_text(evaluate_runs(spec, deadline), view)
 
 
 def estimate(submission: Submission, view: View = "json") -> Written:
     """As CSV or a workbook, it is the predictions."""
+    from solvers.estimate import estimate_model
+
     found = estimate_model(parse(submission, EstimateSpec))
     if view == "csv":
         return Written(csv_bytes(found.prediction_sheet().to_csv()), found.notes)

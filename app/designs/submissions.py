@@ -4,7 +4,8 @@ import codecs
 import io
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from types import NoneType, UnionType
 from typing import Annotated, Any, BinaryIO, Literal, TypeVar, Union, get_args, get_origin
 
@@ -15,7 +16,9 @@ from app.formats.json_pool import parse_with_pool
 from app.formats.json_text import count_marks, parse_json
 from app.formats.mapping import mapped
 from app.formats.npy import read_npy
+from app.formats.pool_files import PoolFiles
 from app.formats.workbooks import PlannedRuns
+from solvers.errors import ProblemTooLarge
 from solvers.requests.spec import (
     MAX_TIME_LIMIT,
     POOL_FIELDS,
@@ -24,7 +27,8 @@ from solvers.requests.spec import (
     StudySpec,
     applicable,
 )
-from solvers.sizes import MAX_ARMS, MAX_SHEET_BYTES
+from solvers.sizes import MAX_ARMS, MAX_SHEET_BYTES, is_within_limits
+from solvers.tables.cells import Cells
 from solvers.validation import validated
 
 Format = Literal["json", "form", "table", "npy", "run_sheet"]
@@ -64,6 +68,8 @@ class Submission:
     content_type: str = ""
     is_plan: bool = False
     """A saved design request, which options override and other commands take their arms from."""
+    pool_files: PoolFiles | None = None
+    """In the shell: where the body lies, and any further files of the same pool."""
 
 
 def check_bytes(size: int, format: Format, name: str = "body") -> None:
@@ -150,6 +156,21 @@ def foreseen_time_limit(submission: Submission) -> float:
 
 
 def parse(submission: Submission, kind: type[Spec]) -> Spec:
+    """Return the request. A pool in the user's own files is read in parts, if it has to be."""
+    if (own := submission.pool_files) is None:
+        return _parse(submission, kind)
+    if not own.needs_parts:
+        with suppress(TooLarge, ProblemTooLarge):
+            spec = _parse(submission, kind)
+            if not isinstance(spec.arms, Cells) or is_within_limits(*spec.arms.kinds.shape):
+                return spec
+            del spec
+    options = {**submission.options, "arms": own.first_rows(submission.options.get("worksheet"))}
+    spec = _parse(replace(submission, body=io.BytesIO(), format="json", options=options), kind)
+    return spec.model_copy(update={"arms": own.pool(spec)})
+
+
+def _parse(submission: Submission, kind: type[Spec]) -> Spec:
     check_bytes(submission.body.seek(0, io.SEEK_END), submission.format)
     fields, files = read_body(submission, parse_with_pool)
     if submission.is_plan:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, BinaryIO
 
 from app.errors import InvalidRequest, ServiceError, TooLarge
@@ -27,6 +27,7 @@ _POOLS = "arms", "candidates"
 _LEAST_CELL_BYTES = 2  # as in CSV; a null or a flag may take next to none
 _CELLS_AT_ONCE = 2**20
 _SPARE_BYTES = 2**28  # for the reader's own use
+_BUFFER_BYTES = 2**18  # of each column, so that a huge row group is never read at once
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # as pandas stores it
 
 
@@ -41,11 +42,36 @@ def arrow_pieces(file: BinaryIO, field: str) -> Iterator[Cells]:
     return _Source(file, field, is_whole=False).pieces()
 
 
-class _Source:
-    """An untrusted file. Its size is checked as it states it, and again as it unpacks."""
+def count_row_groups(file: BinaryIO) -> list[int] | None:
+    """Return the rows in each row group, if it is a Parquet file."""
+    from pyarrow.parquet import read_metadata
 
-    def __init__(self, file: BinaryIO, field: str, is_whole: bool) -> None:
-        self._content, self._field, self._is_whole = mapped(file), field, is_whole
+    file.seek(0)
+    if file.read(len(_PARQUET)) != _PARQUET:
+        return None
+    with _Source(file, "arms", is_whole=False, is_trusted=True).refusing_damage():
+        stated = read_metadata(file)
+    return [stated.row_group(at).num_rows for at in range(stated.num_row_groups)]
+
+
+def own_arrow_pieces(file: BinaryIO, groups: range | None = None) -> Iterator[Cells]:
+    """Yield the user's own pool, of any size, in pieces; of Parquet, only these row groups."""
+    return _Source(file, "arms", is_whole=False, is_trusted=True, groups=groups).pieces()
+
+
+class _Source:
+    """A file. Unless it is trusted, its size is checked as it states it, and as it unpacks."""
+
+    def __init__(
+        self,
+        file: BinaryIO,
+        field: str,
+        is_whole: bool,
+        is_trusted: bool = False,
+        groups: range | None = None,
+    ) -> None:
+        self._file, self._field, self._is_whole = file, field, is_whole
+        self._is_trusted, self._groups = is_trusted, groups
         is_sheet = field not in (*_POOLS, "table")
         self._most_bytes = MAX_UNPACKED_SHEET_BYTES if is_sheet else MAX_UNPACKED_BYTES
         self.stated_rows = 0
@@ -54,7 +80,7 @@ class _Source:
         import pyarrow as pa
 
         cells, headings = None, None
-        with self._refusing_damage():
+        with self.refusing_damage():
             for table in self._tables():
                 if headings is None:
                     headings = self._headings(table.schema)
@@ -85,8 +111,9 @@ class _Source:
 
         batches, held = self._batches(columns), list[Any]()
         rows = cells = size = waiting = 0
+        most_memory = 2 * self._most_bytes + _SPARE_BYTES
         while True:
-            with memory_limit(2 * self._most_bytes + _SPARE_BYTES):
+            with nullcontext() if self._is_trusted else memory_limit(most_memory):
                 if (batch := next(batches, None)) is None:
                     break
                 batch.validate(full=True)
@@ -107,12 +134,17 @@ class _Source:
     def _batches(self, columns: list[str] | None) -> Iterator[Any]:
         import pyarrow as pa
 
-        source = pa.BufferReader(self._content)
+        self._file.seek(0)
+        start = self._file.read(len(_ARROW_FILE))
+        # A map of the whole file would count towards the memory in use.
+        source = (
+            pa.OSFile(self._file.name) if self._is_trusted else pa.BufferReader(mapped(self._file))
+        )
         options = pa.ipc.IpcReadOptions(use_threads=False)
-        if self._content[: len(_PARQUET)] == _PARQUET:
+        if start.startswith(_PARQUET):
             yield from self._parquet_batches(source, columns)
             return
-        if self._content[: len(_ARROW_FILE)] == _ARROW_FILE:
+        if start == _ARROW_FILE:
             reader = pa.ipc.open_file(source, options=options)
             self.stated_rows = reader.count_rows()
             batches = map(reader.get_batch, range(reader.num_record_batches))
@@ -123,21 +155,28 @@ class _Source:
     def _parquet_batches(self, source: Any, columns: list[str] | None) -> Iterator[Any]:
         from pyarrow.parquet import ParquetFile
 
-        file = ParquetFile(source, pre_buffer=False, page_checksum_verification=True)
-        groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
+        buffer = _BUFFER_BYTES if self._is_trusted else 0
+        file = ParquetFile(
+            source, buffer_size=buffer, pre_buffer=False, page_checksum_verification=True
+        )
+        which = self._groups or range(file.num_row_groups)
+        groups = list(map(file.metadata.row_group, which))
         chunks = (group.column(at) for group in groups for at in range(group.num_columns))
         cells = sum(chunk.num_values for chunk in chunks)
-        self.stated_rows = rows = file.metadata.num_rows
+        rows = sum(group.num_rows for group in groups) if self._groups else file.metadata.num_rows
+        self.stated_rows = rows
         self._check(rows, cells, sum(group.total_byte_size for group in groups))
         step = _rows_at_once(rows, cells, file.metadata.num_columns)
         read = 0
-        for batch in file.iter_batches(step, columns=columns, use_threads=False):
+        for batch in file.iter_batches(step, list(which), columns, use_threads=False):
             read += len(batch)
             yield batch
         if read != rows:
             raise ValueError("some rows are lost")
 
     def _check(self, rows: int, cells: int, size: int) -> None:
+        if self._is_trusted:
+            return
         if self._field in _POOLS:
             check_size(rows, 1, self._field)
         check_cells(rows if self._is_whole else 0, cells // max(rows, 1), self._field)
@@ -151,7 +190,7 @@ class _Source:
         )
 
     @contextmanager
-    def _refusing_damage(self) -> Iterator[None]:
+    def refusing_damage(self) -> Iterator[None]:
         """A damaged file may fail with any error, in the reader or in what it has read."""
         try:
             yield

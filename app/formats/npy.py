@@ -3,7 +3,7 @@
 import io
 import math
 from tokenize import TokenError
-from typing import BinaryIO
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 from numpy.lib import format as npy
@@ -19,6 +19,23 @@ MEDIA_TYPE = "application/x-npy"
 
 def read_npy(file: BinaryIO) -> Numbers:
     """Return the file's array. Single precision stays single, and the rest becomes double."""
+    shape, dtype, order, start = _read_layout(file, is_whole=True)
+    array = np.frombuffer(mapped(file), dtype, offset=start).reshape(shape, order=order)
+    return array if dtype == np.float32 else np.asarray(array, dtype=float)
+
+
+def map_npy(file: BinaryIO) -> Numbers:
+    """Return a matrix of any size, whose rows are read only as they are used."""
+    shape, dtype, order, start = _read_layout(file, is_whole=False)
+    if len(shape) > 2:
+        raise InvalidRequest("arms: those of several rows must be in one file that fits in memory.")
+    return np.memmap(file, dtype, "r", start, shape, order)
+
+
+def _read_layout(
+    file: BinaryIO, is_whole: bool
+) -> tuple[tuple[int, ...], np.dtype[Any], Literal["C", "F"], int]:
+    """Return the array's shape, type and order, and where its data start."""
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
     try:
@@ -34,13 +51,12 @@ def read_npy(file: BinaryIO) -> Numbers:
             "arms: the .npy file must hold a matrix with a row for each arm, or arm × row × "
             f"column, not shape {shape}."
         )
-    check_size(shape[0], math.prod(shape[1:]), "arms", math.prod(shape[1:-1]))
+    if is_whole:
+        check_size(shape[0], math.prod(shape[1:]), "arms", math.prod(shape[1:-1]))
     start, needed = file.tell(), math.prod(shape) * dtype.itemsize
     if size - start != needed:
         raise InvalidRequest(
             f"arms: the .npy file has {size - start:,} bytes of data where its shape needs "
             f"{needed:,}; with curl, send it with --data-binary."
         )
-    array = np.frombuffer(mapped(file), dtype, offset=start)
-    array = array.reshape(shape, order="F" if is_fortran else "C")
-    return array if dtype == np.float32 else np.asarray(array, dtype=float)
+    return shape, dtype, "F" if is_fortran else "C", start

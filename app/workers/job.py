@@ -2,9 +2,11 @@
 
 import fcntl
 import gc
+import math
 import os
 import pickle
 import signal
+import time
 import traceback
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
@@ -21,7 +23,20 @@ THREAD_SETTINGS = (
     "POLARS_MAX_THREADS",
 )
 
+STOP_SIGNAL = signal.SIGUSR1
+
 _server: Connection | None = None
+_is_told_to_stop = False
+
+
+def clock() -> float:
+    """Return `time.monotonic()`; or infinity, once the caller wants the job's best so far."""
+    return math.inf if _is_told_to_stop else time.monotonic()
+
+
+def _stop(*_: object) -> None:
+    global _is_told_to_stop
+    _is_told_to_stop = True
 
 
 def keep(value: object, deadline: float) -> None:
@@ -43,6 +58,7 @@ def note(value: object) -> None:
 def serve_jobs(pipe: Connection, lifeline: Connection, niceness: int) -> None:
     global _server
     _server = pipe
+    signal.signal(STOP_SIGNAL, _stop)
     _die_with_server(lifeline)
     os.nice(niceness)
     gc.freeze()  # the libraries, which are loaded by now

@@ -29,11 +29,21 @@ class Nursery:
     def __init__(self) -> None:
         self.modules: Sequence[str] = ()  # to import once, for all workers
         self._process: subprocess.Popen[bytes] | None = None
-        self._lock = threading.RLock()
+        self._lock, self._is_copy = threading.RLock(), False
+
+    def start_as_copy(self) -> None:
+        """Fork it from this process, which must have the libraries loaded, and no thread yet."""
+        self._orders, far_end = socket.socketpair()
+        if os.fork() == 0:
+            self._orders.close()
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            serve_orders(far_end.detach(), ())
+        far_end.close()
+        self._is_copy = True
 
     def start(self) -> None:
         with self._lock:
-            if self._process is not None and self._process.poll() is None:
+            if self._is_copy or (self._process is not None and self._process.poll() is None):
                 return
             self._orders, far_end = socket.socketpair()
             with far_end:

@@ -17,6 +17,7 @@ from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 from app.errors import Unavailable
+from app.workers.job import STOP_SIGNAL
 from app.workers.nursery import Nursery
 from app.workers.wire import Done, Failed, Job, Kept, Note, send_job
 
@@ -34,6 +35,11 @@ def preload(*modules: str, at_once: bool = True) -> None:
     _nursery.modules = modules
     if at_once:
         _nursery.start()
+
+
+def share_imports() -> None:
+    """Give the workers what this process has imported. It must not have started a thread yet."""
+    _nursery.start_as_copy()
 
 
 class Workers:
@@ -62,6 +68,10 @@ class Workers:
         await asyncio.to_thread(self._threads.shutdown)
         while self._idle:
             self._idle.pop().kill()
+
+    def stop_early(self) -> bool:
+        """Make time run out for these workers, for good. Return whether a job was running."""
+        return sum(worker.signal(STOP_SIGNAL) for worker in self._busy) > 0
 
     def check_room(self) -> None:
         if self.jobs >= self._capacity:
@@ -167,12 +177,17 @@ class _Worker:
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
 
+    def signal(self, number: int) -> bool:
+        """Send it a signal, if it is alive: a dead one's id may be another process's by now."""
+        if self._lifeline is None or self._id is None or self._lifeline.poll():
+            return False
+        with suppress(ProcessLookupError):
+            os.kill(self._id, number)
+        return True
+
     def kill(self) -> None:
+        self.signal(signal.SIGKILL)
         if self._lifeline is not None:
-            # A dead one's id may be another process's by now.
-            if self._id is not None and not self._lifeline.poll():
-                with suppress(ProcessLookupError):
-                    os.kill(self._id, signal.SIGKILL)
             self._lifeline.close()
             self._lifeline = None
         for end in (self._pipe, self._socket, self._far_end):

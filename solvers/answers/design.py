@@ -1,12 +1,12 @@
 """A design, and the scores of one."""
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from solvers.answers.display import Rows, Section, Tabular, at_least
 from solvers.criteria.registry import SPREAD
 from solvers.design.result import BrokenConstraint, GuessEfficiencies
-from solvers.fields import optional, optional_list
+from solvers.fields import Lazy, optional, optional_list
 from solvers.problem import Rounding
 from solvers.space.runs import random_order
 from solvers.stopping import ExactStatus, Status
@@ -31,7 +31,7 @@ LEAST_DISTANCE = (
 UNITS = "For a table whose cells have units: each such column's."
 
 
-class SupportArm(BaseModel):
+class SupportArm(Lazy):
     index: int
     arm: str
     row: int | None = optional(ROW)
@@ -41,7 +41,7 @@ class SupportArm(BaseModel):
     pulls: int | None = optional("With a budget or a precision.")
 
 
-class Run(BaseModel):
+class Run(Lazy):
     """With its `reward` filled in, it is an observation."""
 
     run: int
@@ -52,7 +52,7 @@ class Run(BaseModel):
     reward: float | None = optional("Never in an answer: it is for the caller to fill in.")
 
 
-class Allocation(BaseModel):
+class Allocation(Lazy):
     """Whole pulls. `value` and `efficiency` are those of the pulls, not of the weights."""
 
     rounding: Rounding
@@ -76,12 +76,22 @@ class Allocation(BaseModel):
     )
 
 
-class TermPower(BaseModel):
+class TermPower(Lazy):
     term: str
     power: float | None = Field(description="The chance that its test finds a change of `effect`.")
 
 
-class Design(Tabular, BaseModel):
+NO_POWER = (
+    "A term has no power where the runs do not determine it, or leave nothing to measure its "
+    "noise with; add runs, or for a hard factor, plots."
+)
+
+
+def power_notes(powers: Rows[TermPower] | None) -> list[str]:
+    return [NO_POWER] if any(term.power is None for term in powers or ()) else []
+
+
+class Design(Tabular, Lazy):
     criterion: str
     status: Status = Field(
         description="Of the weights: `optimal` only when `efficiency` meets the tolerance."
@@ -197,7 +207,7 @@ def naming(arm: str, row: int | None, settings: object, read_as: object) -> list
     return ["arm", "row"] if arm.isdecimal() else ["arm"]
 
 
-class Evaluation(Tabular, BaseModel):
+class Evaluation(Tabular, Lazy):
     status: Status = Field(description="`optimal` if every optimum compared with was proven.")
     rank: int = Field(description="Of the pool.")
     design_rank: int = Field(description="Below `rank`, the design is singular.")

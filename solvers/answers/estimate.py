@@ -3,11 +3,11 @@
 import math
 from typing import Literal
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import Field, field_validator
 
 from solvers.answers.design import READ_AS, ROW, SETTINGS, UNITS, naming
 from solvers.answers.display import Rows, Section, Tabular, finite
-from solvers.fields import optional, optional_list
+from solvers.fields import Lazy, optional, optional_list
 from solvers.quoting import listed, printable
 from solvers.space.nonlinear import Family
 from solvers.tables.dataset import Level, Role
@@ -30,7 +30,7 @@ _MOST_PRINTED_PAIRS = 45
 _SCALES = {"binomial": "log odds", "poisson": "logarithm"}
 
 
-class Coefficient(BaseModel):
+class Coefficient(Lazy):
     """All null if the observations cannot tell it from the other coefficients."""
 
     name: str
@@ -41,7 +41,7 @@ class Coefficient(BaseModel):
     p_value: float | None = Field(description=f"Of the test that it is 0. {_ALONE}")
 
 
-class TermTest(BaseModel):
+class TermTest(Lazy):
     """The F test that a term has no effect, given all the others."""
 
     term: str
@@ -52,7 +52,7 @@ class TermTest(BaseModel):
     p_value: float | None = Field(description=_ALONE)
 
 
-class Pair(BaseModel):
+class Pair(Lazy):
     """Two levels of a category, compared by Tukey's method, on the scale of the coefficients."""
 
     first: Level
@@ -63,7 +63,7 @@ class Pair(BaseModel):
     p_value: float | None = Field(description="It allows for all the category's pairs.")
 
 
-class LackOfFit(BaseModel):
+class LackOfFit(Lazy):
     """A small `p_value` says that the runs differ more from the model than from their repeats."""
 
     f: float
@@ -77,14 +77,14 @@ class LackOfFit(BaseModel):
         return None if degrees is None else finite(degrees)
 
 
-class Outlier(BaseModel):
+class Outlier(Lazy):
     run: str = Field(description="Where it stands in the input, such as `row 7`.")
     observed: float
     residual: float
     t: float = Field(description="The residual over its standard error, judged by the other runs.")
 
 
-class Prediction(BaseModel):
+class Prediction(Lazy):
     """All null for an arm outside the span of the observed ones."""
 
     arm: str | None = optional(_ARM)
@@ -98,21 +98,21 @@ class Prediction(BaseModel):
     )
 
 
-class ProfilePoint(BaseModel):
+class ProfilePoint(Lazy):
     level: int | float | str
     mean: float | None
     lower: float | None
     upper: float | None
 
 
-class FactorCoding(BaseModel):
+class FactorCoding(Lazy):
     low: float | None = optional("Of a numeric factor: coded as −1, if the model has an intercept.")
     high: float | None = optional("Likewise, coded as 1.")
     scale: Literal["log"] | None = optional("If it is the factor's logarithm that is coded.")
     categories: list[int | float | str] | None = optional("Of any other factor.")
 
 
-class Estimate(Tabular, BaseModel):
+class Estimate(Tabular, Lazy):
     response: str
     goal: Goal
     model: str | None = optional("With factors: the model that was fitted.")
@@ -268,7 +268,7 @@ class Estimate(Tabular, BaseModel):
         return scale + (f", coded as −1 to 1: {listed(ranges, 30)}" if ranges else "")
 
 
-class Compromise(BaseModel):
+class Compromise(Lazy):
     """The figures are by response."""
 
     arm: str | None = optional(_ARM)
@@ -280,7 +280,7 @@ class Compromise(BaseModel):
     upper: dict[str, float | None]
 
 
-class Estimates(Tabular, BaseModel):
+class Estimates(Tabular, Lazy):
     """Of several responses."""
 
     responses: dict[str, Estimate]

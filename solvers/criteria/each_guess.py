@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+import scipy
 
 from solvers.criteria.base import Criterion, SmoothCriterion
 from solvers.criteria.trace import TraceCriterion, covariance_bound
@@ -152,7 +152,7 @@ class Traces(EachGuess):
 
     def mean(self, log_scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
         terms = np.log(weights) - log_scores
-        return -np.logaddexp.reduce(terms, axis=-1), softmax(terms, axis=-1)
+        return -np.logaddexp.reduce(terms, axis=-1), scipy.special.softmax(terms, axis=-1)
 
     def values(self, log_scores: Floats) -> Floats:
         return np.exp(-log_scores)
@@ -181,7 +181,7 @@ class Traces(EachGuess):
         return np.asarray(2 * np.log(np.linalg.matrix_norm(dual.mT @ self.combinations, ord="nuc")))
 
     def mean_polar(self, log_polars: Floats, weights: Floats) -> float:
-        return 2 * float(logsumexp((log_polars + np.log(weights)) / 2))
+        return 2 * float(scipy.special.logsumexp((log_polars + np.log(weights)) / 2))
 
 
 def under_each_guess(criterion: Criterion, targets: Vectors | None, is_named: bool) -> EachGuess:

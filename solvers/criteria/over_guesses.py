@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import logsumexp
+import scipy
 
 from solvers.criteria.base import ConicModel, Criterion, SmoothCriterion
 from solvers.criteria.each_guess import EachGuess, guess_prices
@@ -137,7 +137,7 @@ class Worst(OverGuesses):
 
         def read_dual() -> Floats:
             dual, polars = self._conic_dual(limits, root)
-            return np.asarray(dual * np.exp(-logsumexp(polars) / 2))
+            return np.asarray(dual * np.exp(-scipy.special.logsumexp(polars) / 2))
 
         return ConicModel(cp.Minimize(cp.max(shortfalls)), limits, read_dual)
 

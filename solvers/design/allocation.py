@@ -26,37 +26,58 @@ from solvers.stopping import ShouldStop
 _WORTH_ODD_SETTINGS = 1.005  # given runs have round ones
 
 
-def build_answer(
-    prepared: PreparedProblem,
+@dataclass(frozen=True)
+class Choice:
+    """The weights and the whole pulls that an answer gives."""
+
+    optimum: Optimum
+    support: Ints  # ascending: the arms that have weight or pulls
+    pulls: Ints | None = None  # in step with it
+    proven: float = 0.0  # an exact design's efficiency among all of its size
+
+
+def choose_pulls(
+    problem: DesignProblem,
     criterion: Criterion,
     optimum: Optimum,
     budget: float | None,
     should_stop: ShouldStop,
-    own_optima: OwnOptima | None,
+) -> Choice:
+    """Turn weights into whole pulls. `budget` is a number of pulls or, with costs, the spending."""
+    support = optimum.certificate.design.arms
+    if budget is None:
+        return Choice(optimum, support)
+    if problem.rounding != "exact":
+        certificate, pulls = round_up(optimum, budget, problem.tolerance)
+        return Choice(replace(optimum, certificate=certificate), support, pulls)
+    arms, counts = _exact_pulls(problem, criterion, optimum, budget, should_stop)
+    if (problem.runs is None or problem.runs_may_change) and should_stop():
+        optimum = replace(optimum, status="time_limit")
+    proven = 0.0
+    if problem.prove and not should_stop():
+        arms, counts, proven = _proven(criterion, optimum.space, arms, counts, should_stop)
+    support = union(support, arms)
+    pulls = np.zeros(len(support), dtype=np.int64)
+    pulls[support.searchsorted(arms)] = counts
+    return Choice(optimum, support, pulls, proven)
+
+
+def build_answer(
+    prepared: PreparedProblem,
+    criterion: Criterion,
+    choice: Choice,
+    budget: float | None,
+    own_optima: OwnOptima | None = None,
 ) -> DesignResult:
-    """`budget` is a number of pulls or, with costs, the spending."""
-    problem, space = prepared.problem, optimum.space
-    certificate, status = optimum.certificate, optimum.status
-    support, allocation = certificate.design.arms, None
-    if budget is not None:
-        proven = 0.0
-        if problem.rounding == "exact":
-            arms, counts = _exact_pulls(problem, criterion, optimum, budget, should_stop)
-            is_searched = problem.runs is None or problem.runs_may_change
-            status = "time_limit" if is_searched and should_stop() else status
-            if problem.prove and not should_stop():
-                arms, counts, proven = _proven(criterion, space, arms, counts, should_stop)
-            support = union(support, arms)
-            pulls = np.zeros(len(support), dtype=np.int64)
-            pulls[support.searchsorted(arms)] = counts
-        else:
-            certificate, pulls = round_up(optimum, budget, problem.tolerance)
-        whole = _Pulls(prepared, space, support, pulls, budget)
+    """Score a choice under each criterion, in the caller's units."""
+    problem, optimum, support = prepared.problem, choice.optimum, choice.support
+    space, certificate, allocation = optimum.space, optimum.certificate, None
+    if budget is not None and choice.pulls is not None:
+        whole = _Pulls(prepared, space, support, choice.pulls, budget)
         allocation = whole.described(criterion, certificate, own_optima)
         if problem.rounding == "exact":
-            allocation = replace(
-                allocation, exact_efficiency=max(allocation.efficiency or 0, proven)
-            )
+            proven = max(allocation.efficiency or 0, choice.proven)
+            allocation = replace(allocation, exact_efficiency=proven)
 
     def value_of(each: Criterion) -> float | None:
         score = each.score(certificate.information)
@@ -74,7 +95,7 @@ def build_answer(
     is_real = support < len(prepared.arms)
     return DesignResult(
         criterion=kind.name,
-        status=status,
+        status=optimum.status,
         value=value,
         efficiency=certificate.efficiency,
         rank=space.rank,

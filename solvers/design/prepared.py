@@ -150,7 +150,7 @@ class PreparedProblem:
         if score == 0:
             return math.inf
         variance = float(np.min(dearness(problem.variances, problem.costs)))
-        multiplier = sub_gaussian_multiplier(len(worst.targets), problem.delta)
+        multiplier = sub_gaussian_multiplier(worst.targets.stands_for, problem.delta)
         return problem.sigma * multiplier * math.sqrt(variance / (score * budget))
 
     @cached_property
@@ -165,6 +165,8 @@ class PreparedProblem:
 
 def _arms_of(problem: DesignProblem) -> Vectors:
     raw, scale, region = problem.arms, problem.coefficient_scale, problem.region_root
+    if (whole := problem.whole_pool) is not None:
+        return Vectors(raw, whole.span, scale, False, whole.span.inverse.T, whole.count)
     if not problem.is_stacked:
         return Vectors(raw, find_span(raw), scale, True, region)
     return Stacks.of_pool(raw.reshape(len(raw), -1, raw.shape[-1]), problem.widths, scale, region)

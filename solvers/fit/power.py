@@ -24,10 +24,6 @@ from solvers.space.candidates import NOT_FOUND
 from solvers.space.pool import Pool
 from solvers.space.runs import Runs
 
-NO_POWER = (
-    "A term has no power where the runs do not determine it, or leave nothing to measure its "
-    "noise with; add runs, or for a hard factor, plots."
-)
 _PATTERNS_AT_ONCE = 4096
 _SURE = 1e6  # a noncentrality beyond which the distribution function is slow, and all but 0
 
@@ -64,10 +60,6 @@ def planned_power(spec: GoalSpec, pool: Pool, parts: Sequence[Runs | None]) -> R
             spec.delta,
         )
     return Rows(TermPower(term=t.name, power=power) for t, power in zip(terms, powers, strict=True))
-
-
-def power_notes(powers: Rows[TermPower] | None) -> list[str]:
-    return [NO_POWER] if any(term.power is None for term in powers or ()) else []
 
 
 def term_powers(

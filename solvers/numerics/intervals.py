@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import betaincinv, chdtri, ndtr, stdtrit
+import scipy
 
 from solvers.numerics.arrays import Floats
 
@@ -16,10 +16,14 @@ def simultaneous_multiplier(
     The smaller of Bonferroni's t(δ/2n) and Scheffé's √(rank·F(δ)). With σ known, `degrees` is ∞.
     """
     distinct, places = np.unique(degrees, return_inverse=True)
-    tail = np.maximum(betaincinv(distinct / 2, rank / 2, delta), 1e-300)
+    tail = np.maximum(scipy.special.betaincinv(distinct / 2, rank / 2, delta), 1e-300)
     with np.errstate(invalid="ignore", over="ignore"):
-        squares = np.where(distinct == math.inf, chdtri(rank, delta), distinct * (1 - tail) / tail)
-    bonferroni = np.abs(stdtrit(distinct, delta / (2 * count))) if count < 1e30 else math.inf
+        squares = np.where(
+            distinct == math.inf, scipy.special.chdtri(rank, delta), distinct * (1 - tail) / tail
+        )
+    bonferroni = (
+        np.abs(scipy.special.stdtrit(distinct, delta / (2 * count))) if count < 1e30 else math.inf
+    )
     return np.asarray(np.fmin(bonferroni, np.sqrt(squares))[places])
 
 
@@ -36,8 +40,14 @@ def range_tail(ranges: Floats, count: int, degrees: float) -> Floats:
     """
     grid = np.linspace(-7, 7, 57)
     density = np.exp(-(grid**2) / 2) / np.exp(-(grid**2) / 2).sum()
-    spreads = np.sqrt(chdtri(degrees, ndtr(grid)) / degrees) if degrees < 1e7 else np.ones(57)
-    below = ndtr(grid) - ndtr(grid - np.multiply.outer(ranges, spreads)[..., None])
+    spreads = (
+        np.sqrt(scipy.special.chdtri(degrees, scipy.special.ndtr(grid)) / degrees)
+        if degrees < 1e7
+        else np.ones(57)
+    )
+    below = scipy.special.ndtr(grid) - scipy.special.ndtr(
+        grid - np.multiply.outer(ranges, spreads)[..., None]
+    )
     return np.asarray(np.clip(1 - count * below ** (count - 1) @ density @ density, 0, 1))
 
 
@@ -45,7 +55,7 @@ def tukey_multiplier(count: int, delta: float, degrees: float) -> float:
     """For all the differences of `count` means: the studentized range's quantile, over √2."""
     from scipy.optimize import brentq  # slow to load
 
-    alone, every = -stdtrit(degrees, [delta / 2, delta / (count * (count - 1))])
+    alone, every = -scipy.special.stdtrit(degrees, [delta / 2, delta / (count * (count - 1))])
 
     def excess(multiplier: float) -> float:
         return float(range_tail(np.array(math.sqrt(2) * multiplier), count, degrees)) - delta

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas, lapack, qr, rq
+from scipy.linalg import bandwidth, blas, lapack, qr, rq
 
 from solvers.numerics.arrays import Floats, Ints, Numbers, row_blocks, squared_norms
 
@@ -57,23 +57,37 @@ def weighted_gram(rows: Numbers, weights: Floats) -> Floats:
     return gram
 
 
-def row_forms(rows: Numbers, factor: Floats, which: Ints | None = None) -> Floats:
-    """‖xᵀ factor‖² for the given rows, or for all, in single precision if the rows are.
-
-    A wide factor is first made triangular, which halves the work.
-    """
-    count, columns = len(rows) if which is None else len(which), len(factor)
-    forms = np.empty(count)
-    is_wide = factor.shape[1] >= columns >= _WIDE and count >= 4 * columns
-    if is_wide and (factor.shape[1] > columns or np.tril(factor, -1).any()):
-        factor = np.asarray(rq(factor, mode="r", check_finite=False)[:, -columns:], np.float64)
-    factor = np.asarray(factor, rows.dtype, order="F" if is_wide else None)
-    multiply: Callable[..., Numbers] = blas.strmm if rows.dtype == np.float32 else blas.dtrmm
+def row_forms(
+    rows: Numbers, factor: Floats, which: Ints | None = None, in_double: bool = False
+) -> Floats:
+    """Return ‖xᵀ factor‖² for the given rows, or for all, by default in the rows' precision."""
+    count = len(rows) if which is None else len(which)
+    forms, kind = np.empty(count), np.float64 if in_double else rows.dtype
+    factor = triangular_if_quicker(factor, count)
+    is_triangular = _is_wide_triangle(factor)
+    factor = np.asarray(factor, kind, order="F" if is_triangular else None)
+    multiply: Callable[..., Numbers] = blas.strmm if kind == np.float32 else blas.dtrmm
     for block in row_blocks(rows[:count]):
-        picked = rows[block if which is None else which[block]]
-        product = multiply(1.0, factor, picked.T, trans_a=1).T if is_wide else picked @ factor
+        picked = np.asarray(rows[block if which is None else which[block]], kind)
+        product = multiply(1.0, factor, picked.T, trans_a=1).T if is_triangular else picked @ factor
         forms[block] = squared_norms(product)
     return forms
+
+
+def triangular_if_quicker(factor: Floats, count: int) -> Floats:
+    """Return a factor with the same forms. For many wide rows, a triangle halves the work."""
+    columns = len(factor)
+    if (
+        factor.shape[1] >= columns >= _WIDE
+        and count >= 4 * columns
+        and not _is_wide_triangle(factor)
+    ):
+        return np.asarray(rq(factor, mode="r", check_finite=False)[:, -columns:], np.float64, "F")
+    return factor
+
+
+def _is_wide_triangle(factor: Floats) -> bool:
+    return factor.shape[1] == len(factor) >= _WIDE and not bandwidth(factor)[0]
 
 
 def semidefinite_solver(matrix: Floats) -> Callable[[Floats], Floats]:

@@ -1,14 +1,17 @@
 """Validation, rank and conditioning of a pool of vectors, whatever the units of its columns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from solvers.errors import InvalidProblem
-from solvers.numerics.arrays import Flags, Floats, Numbers, row_blocks, squared_norms
-from solvers.numerics.linalg import compressed
+from solvers.numerics.arrays import Flags, Floats, Ints, Numbers, row_blocks, squared_norms
+from solvers.numerics.blocks import Block, Blocks
+from solvers.numerics.linalg import compressed, row_forms, triangular_if_quicker
 
 # Variances go as the square of these, and must stay inside the range of a float.
 LARGEST_ENTRY = 1e100
@@ -124,6 +127,25 @@ class Span:
         return scaled - scaled @ self.directions @ self.directions.T
 
 
+class Forms:
+    """Works out ‖xᵀ factor‖² for raw vectors, where the factor is in a span's coordinates."""
+
+    def __init__(self, span: Span, factor: Floats, count: int = 0) -> None:
+        """`count` is how many vectors there will be over all calls, if there are several calls."""
+        self._delicate = span if span.is_delicate else None
+        fused = factor if span.is_delicate else span.transform @ factor
+        self._factor = triangular_if_quicker(fused, count)
+
+    def __call__(self, raw: Numbers, which: Ints | None = None) -> Floats:
+        if self._delicate is None:
+            return row_forms(raw, self._factor, which, in_double=True)
+        values = np.empty(len(raw) if which is None else len(which))
+        for block in row_blocks(raw[: len(values)]):
+            rows = self._delicate.coordinates(raw[block if which is None else which[block]])
+            values[block] = squared_norms(rows @ self._factor)
+        return values
+
+
 def as_matrix(vectors: ArrayLike, field: str = "arms") -> Numbers:
     """Check that `vectors` is a non-empty matrix of real numbers. An array is not copied."""
     try:
@@ -147,7 +169,7 @@ def as_arms(vectors: ArrayLike) -> Numbers:
     return vectors[:, 0] if vectors.shape[1] == 1 else vectors
 
 
-def check_entries(matrix: Numbers, field: str = "arms") -> None:
+def check_entries(matrix: Numbers, field: str = "arms", first_row: int = 0) -> None:
     """Refuse NaN, infinities and numbers too large to square, naming the first such cell."""
     for block in row_blocks(matrix):
         rows = matrix[block]
@@ -157,32 +179,42 @@ def check_entries(matrix: Numbers, field: str = "arms") -> None:
             entry = rows[row, column]
             cause = f"beyond ±{LARGEST_ENTRY:g}" if np.isfinite(entry) else "not a finite number"
             raise InvalidProblem(
-                f"{field} has {entry} at row {block.start + row}, column {column} "
+                f"{field} has {entry} at row {first_row + block.start + row}, column {column} "
                 f"(counting from 0), which is {cause}."
             )
 
 
-def find_span(vectors: ArrayLike, field: str = "arms") -> Span:
-    """Validate a pool and find its span. The rank is decided after scaling the columns."""
-    matrix = as_matrix(vectors, field)
-    is_wide = len(matrix) < matrix.shape[1]
-    gram = np.zeros((0, 0)) if is_wide else _gram(matrix)
-    with np.errstate(all="ignore"):
-        squares = np.square(matrix, dtype=float).sum(axis=0) if is_wide else gram.diagonal()
-    if not squares.max() <= LARGEST_ENTRY**2:  # also true of NaN
-        check_entries(matrix, field)
-    _check_small_columns(matrix, squares, field)
-    used = squares > 0
+def find_span(vectors: ArrayLike | Blocks, field: str = "arms") -> Span:
+    """Validate a pool and find its span. The rank is decided after scaling the columns.
+
+    That takes one pass, or two if the columns are nearly dependent.
+    """
+    fold: Callable[..., Any]
+    if isinstance(vectors, Blocks):
+        fold, count, columns = vectors.fold, len(vectors), vectors.columns
+    else:
+        count, columns = (matrix := as_matrix(vectors, field)).shape
+        fold = partial(_on_one_block, Block(np.zeros(1, dtype=np.int64), matrix))
+    is_wide = count < columns
+    moments, is_nonzero = fold(partial(_checked_moments, field, is_wide), _add_moments)
+    squares = moments if is_wide else moments.diagonal()
+    if (is_small := is_nonzero & (squares < SMALLEST_COLUMN**2)).any():
+        raise InvalidProblem(
+            f"{field} has only numbers below {SMALLEST_COLUMN:g} in column "
+            f"{is_small.argmax()} (counting from 0): give it in smaller units."
+        )
+    if not (used := squares > 0).any():
+        raise InvalidProblem(f"{field} holds only zeros, so nothing can be learned from it.")
     norms = np.sqrt(squares[used])
-    found = None if is_wide else _from_gram(gram[used][:, used] / np.outer(norms, norms))
+    found = None if is_wide else _from_gram(moments[used][:, used] / np.outer(norms, norms))
     if found is None:
-        factor = matrix[:, used] / norms if is_wide else _triangular_factor(matrix, used, norms)
+        factor = fold(partial(_scaled_factor, used, norms), compressed)
         _, singular, right = np.linalg.svd(factor, full_matrices=False)
         found = singular[singular > _RANK_TOLERANCE * singular[0]], right.T
     singular, directions = found
 
     rank = len(singular)
-    scales = np.sqrt(squares / len(matrix))
+    scales = np.sqrt(squares / count)
     transform, inverse = np.zeros((len(used), rank)), np.zeros((len(used), rank))
     transform[used] = directions[:, :rank] / singular / scales[used, None]
     inverse[used] = directions[:, :rank] * singular * scales[used, None]
@@ -198,32 +230,39 @@ def _from_gram(gram: Floats) -> tuple[Floats, Floats] | None:
     return None
 
 
-def _gram(matrix: Numbers) -> Floats:
-    gram = np.zeros((matrix.shape[1], matrix.shape[1]))
-    with np.errstate(all="ignore"):  # bad entries show on the diagonal
-        for block in row_blocks(matrix):
-            rows = np.asarray(matrix[block], np.float64)
-            gram += rows.T @ rows
-    return gram
+def _on_one_block(block: Block, work: Callable[[Block], Any], merge: object) -> Any:
+    return work(block)
 
 
-def _check_small_columns(matrix: Numbers, squares: Floats, field: str) -> None:
-    small = np.flatnonzero(squares < SMALLEST_COLUMN**2)
-    if not small.size:
-        return
-    for block in row_blocks(matrix):
-        nonzero = matrix[block][:, small].any(axis=0)
-        if nonzero.any():
-            raise InvalidProblem(
-                f"{field} has only numbers below {SMALLEST_COLUMN:g} in column "
-                f"{small[nonzero][0]} (counting from 0): give it in smaller units."
-            )
-    if small.size == len(squares):
-        raise InvalidProblem(f"{field} holds only zeros, so nothing can be learned from it.")
+def _checked_moments(field: str, only_squares: bool, block: Block) -> tuple[Floats, Flags]:
+    """Return Σ xxᵀ or only its diagonal, and which columns are not all zeros."""
+    matrix = block.rows
+    with np.errstate(all="ignore"):  # bad entries show in the squares
+        if only_squares:
+            moments = squares = np.square(matrix, dtype=float).sum(axis=0)
+        else:
+            moments = np.zeros((matrix.shape[1], matrix.shape[1]))
+            for run in row_blocks(matrix):
+                rows = np.asarray(matrix[run], np.float64)
+                moments += rows.T @ rows
+            squares = moments.diagonal()
+    if not squares.max() <= LARGEST_ENTRY**2:  # also true of NaN
+        check_entries(matrix, field, int(block.indices[0]))
+    is_nonzero = squares > 0
+    if (unclear := np.flatnonzero(~is_nonzero)).size:  # a tiny number's square is 0 too
+        for run in row_blocks(matrix):
+            is_nonzero[unclear] |= matrix[run][:, unclear].any(axis=0)
+    return moments, is_nonzero
 
 
-def _triangular_factor(matrix: Numbers, used: Flags, norms: Floats) -> Floats:
-    """R of the scaled pool's QR factorisation, merged pairwise so that noise stays small."""
+def _add_moments(one: tuple[Floats, Flags], other: tuple[Floats, Flags]) -> tuple[Floats, Flags]:
+    return one[0] + other[0], one[1] | other[1]
+
+
+def _scaled_factor(used: Flags, norms: Floats, whole: Block) -> Floats:
+    """Return few rows with the scaled block's Gram matrix: by QR, in pairs to keep noise small."""
+    if len(matrix := whole.rows) < matrix.shape[1]:
+        return np.asarray(matrix[:, used] / norms)
     factors: list[tuple[int, Floats]] = []
     for block in row_blocks(matrix):
         depth, factor = 0, compressed(matrix[block][:, used] / norms)

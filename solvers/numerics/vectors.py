@@ -7,7 +7,7 @@ import numpy as np
 
 from solvers.numerics.arrays import Flags, Floats, Ints, Numbers, largest, row_blocks, squared_norms
 from solvers.numerics.linalg import compressed, row_forms, spanning_rows
-from solvers.numerics.span import Span
+from solvers.numerics.span import Forms, Span
 
 _KEPT_CELLS = 1_000_000  # up to here, coordinates are worked out once and kept
 _TOO_WIDE_TO_PRUNE = 150  # the lengths of such vectors differ too little to rule any out
@@ -21,8 +21,11 @@ class Vectors:
         coefficient_scale: Floats | None = None,
         is_pool: bool = False,
         region_root: Floats | None = None,
+        stands_for: int | None = None,
     ) -> None:
-        """`is_pool` says that the span is these vectors' own."""
+        """`is_pool` says that the span is these vectors' own. If they are a shortlist,
+        `stands_for` is the size of the whole pool."""
+        self.stands_for = stands_for or len(raw)
         self.is_pool, self._region_root = is_pool, region_root
         self.raw = raw
         self._last_forms: tuple[Floats, Floats] | None = None
@@ -119,19 +122,9 @@ class Vectors:
         return last[1] * size**2
 
     def _forms(self, factor: Floats, which: Ints | None) -> Floats:
-        source = self.raw if self._kept is None else self._kept
-        fused = factor if self._kept is not None else self.span.transform @ factor
-        stepwise = self._kept is None and self.span.is_delicate
-        if not stepwise and source.dtype == np.float64:
-            return row_forms(source, fused, which)
-        values = np.empty(len(self) if which is None else len(which))
-        for block in row_blocks(source[: len(values)]):
-            rows = source[block if which is None else which[block]]
-            if stepwise:
-                values[block] = squared_norms(self.span.coordinates(rows) @ factor)
-            else:
-                values[block] = squared_norms(np.asarray(rows, np.float64) @ fused)
-        return values
+        if self._kept is not None:
+            return row_forms(self._kept, factor, which)
+        return Forms(self.span, factor)(self.raw, which)
 
     def may_reach(self, factor: Floats, floor: float | Floats) -> Flags:
         """Which vectors' forms may reach `floor`; ‖xᵀF‖² ≤ ‖x‖²‖F‖² rules out the rest."""

@@ -4,10 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from solvers.answers.design import MAX_LISTED_RUNS, Allocation, Design, Run, SupportArm, TermPower
+from solvers.answers.design import (
+    MAX_LISTED_RUNS,
+    Allocation,
+    Design,
+    Run,
+    SupportArm,
+    TermPower,
+    power_notes,
+)
 from solvers.answers.display import Rows, finite
 from solvers.design.result import GuessEfficiencies
-from solvers.fit.power import planned_power, power_notes
 from solvers.numerics.arrays import Ints
 from solvers.numerics.least_squares import Regressors
 from solvers.plans.plan import Plan, Task
@@ -45,7 +52,7 @@ def describe(plan: Plan) -> Design:
         criteria=result.criteria,
         support=Rows(
             SupportArm(
-                index=int(pool.name(arm)) if plan.offered else arm,
+                index=_index(plan, arm),
                 arm=pool.name(arm),
                 row=pool.row(arm),
                 subject=pool.subject(arm),
@@ -72,6 +79,13 @@ def describe(plan: Plan) -> Design:
         run_sheet=sheet_of(plan).to_csv() if spec.run_sheet else None,
         prediction_variance=_percentiles(plan) if spec.prediction_variance else None,
     )
+
+
+def _index(plan: Plan, arm: int) -> int:
+    """Return an arm's place among all on offer. Those of a grid are named by it."""
+    if plan.pool.indices is not None:
+        return int(plan.pool.indices[arm])
+    return int(plan.pool.name(arm)) if plan.offered else arm
 
 
 def _allocation(plan: Plan) -> Allocation | None:
@@ -104,6 +118,8 @@ def aliasing_of(task: Task) -> Callable[[Ints, Ints], float | None] | None:
 def power_of(plan: Plan) -> Rows[TermPower] | None:
     if plan.spec.effect is None or plan.result.allocation is None:
         return None
+    from solvers.fit.power import planned_power  # it loads all of the analysis
+
     return planned_power(plan.spec, plan.pool, [plan.made, _planned(plan)])
 
 

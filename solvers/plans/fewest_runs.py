@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import cycle, islice
 from typing import Any
 
-from scipy.special import ndtri
+import scipy
 
 from solvers.answers.design import MAX_LISTED_RUNS
 from solvers.design.result import Progress
@@ -67,11 +67,13 @@ class FewestRuns:
             below = range(enough - 1, max(enough - 2 - _FURTHER_TRIES, 0), -1)
             is_lumpy = self._runs(enough) < _LUMPY_BELOW and not self._pattern
             return next((size for size in below if is_lumpy and size not in self._powers), 0)
-        power, limit = self._powers[last], -float(ndtri(self._spec.delta / 2))
+        power, limit = self._powers[last], -float(scipy.special.ndtri(self._spec.delta / 2))
         guess = 2.0 * last if self._found is None else (short + enough) / 2
         if 0 < power < 0.9999 and len(self._powers) < 8:
-            reached = max(limit + float(ndtri(power)), 0.01)
-            growth = min(((limit + float(ndtri(self._wanted))) / reached) ** 2, _MOST_GROWTH)
+            reached = max(limit + float(scipy.special.ndtri(power)), 0.01)
+            growth = min(
+                ((limit + float(scipy.special.ndtri(self._wanted))) / reached) ** 2, _MOST_GROWTH
+            )
             # With few runs, it is mostly degrees of freedom that are lacking.
             guess = last * (min(growth, 2) if self._runs(last) < _LUMPY_BELOW else growth)
         return min(max(math.ceil(guess), short + 1), enough - 1)

@@ -6,6 +6,7 @@ from itertools import combinations
 
 from solvers.design.exact import kernels
 from solvers.errors import InvalidProblem, ProblemTooLarge
+from solvers.plans.by_passes import IN_PASSES, by_passes
 from solvers.plans.by_search import by_construction, by_list_search, by_search, needs_no_pool
 from solvers.plans.by_spreading import by_spreading
 from solvers.plans.by_weights import by_weights
@@ -75,6 +76,7 @@ _NEEDS = (
     GUESSES := Need("parameters", "several guesses", lambda request: request.has_guesses),
     ROWS := Need("arms", "arms of several rows", lambda r: r.listed and r.listed.vectors.ndim > 2),
     SPREAD := _criterion("spread"),
+    LARGE := Need("arms", IN_PASSES, lambda request: request.large),
     LIST := Need("arms", "a list of arms or candidates", lambda r: r.listed, "give factors"),
     RANGES := Need(
         "factors",
@@ -122,12 +124,15 @@ METHODS = (
     Method(by_spreading, {SPREAD, CAPS, LIST, RANGES}, SPREAD.holds),
     *(replace(method, takes=method.takes | _OF_ANY_MODEL) for method in _FOR_A_MODEL),
     Method(by_weights, {*_ANY_POOL, SPEND, SUBJECTS, NAMED, GUESSES, ROWS, POWER, TARGETS, SOLVER}),
+    Method(
+        by_passes, {LARGE, CAPS, TARGETS, SOLVER, G, E, C, WEIGHTS, MANY_RUNS, LIST}, LARGE.holds
+    ),
 )
 
 
 def solve(request: Request, should_stop: ShouldStop, on_plan: OnPlan = lambda _: None) -> Plan:
     """Find the design. `on_plan` is offered the best one so far, now and then."""
-    if request.spec.power is None or request.spec.is_spread:
+    if request.spec.power is None or request.spec.is_spread or request.large:
         return choose(request).solve(request, should_stop, on_plan)
 
     def sized(**size: object) -> Plan:

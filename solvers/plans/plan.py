@@ -15,7 +15,7 @@ from solvers.problem import DesignProblem
 from solvers.requests.costs import read_costs, refuse_free_runs
 from solvers.requests.goals import guess_tables, limit_notes, pulls_elsewhere, read_problem
 from solvers.requests.model_notes import model_notes
-from solvers.requests.pools import is_listable, pool_of, read_pool
+from solvers.requests.pools import is_listable, large_with_intercept, pool_of, read_pool
 from solvers.requests.regions import read_model, read_region
 from solvers.requests.run_checks import refuse_other_totals
 from solvers.requests.runs import read_pulls
@@ -25,6 +25,7 @@ from solvers.requests.subjects import subjects_pool
 from solvers.space.candidates import NOT_FOUND, Points
 from solvers.space.factors import Values
 from solvers.space.guess_table import guess_names
+from solvers.space.large_pool import LargePool
 from solvers.space.lattice import Lattice, fine_grid
 from solvers.space.model_matrix import Model
 from solvers.space.pool import Pool
@@ -61,6 +62,7 @@ class Request:
     spec: DesignSpec
     space: Space | None
     listed: Pool | None
+    large: LargePool | None = None  # if so, `listed` has only its first arms
 
     @classmethod
     def read(cls, spec: DesignSpec) -> "Request":
@@ -74,8 +76,11 @@ class Request:
             model = read_model(spec, region.factors)
             return cls(spec, Space(region, model, spec.costs is not None), None)
         # As Python lists or as text, the pool takes several times the memory.
-        pool = read_pool(spec)
-        return cls(spec.model_copy(update={"arms": None, "candidates": None}), None, pool)
+        without_pool = spec.model_copy(update={"arms": None, "candidates": None})
+        if isinstance(large := spec.arms, LargePool) and not large.fits_in_memory:
+            large = large_with_intercept(large) if spec.intercept else large
+            return cls(without_pool, None, large.first, large)
+        return cls(without_pool, None, read_pool(spec))
 
     @classmethod
     def _of_subjects(cls, spec: DesignSpec) -> "Request":
@@ -197,7 +202,7 @@ class Plan(Task):
 
     result: DesignResult
     arms: Ints | None
-    offered: int  # if the pool is only some of a grid, named by their places: the grid's size
+    offered: int  # if the pool is only some of a grid or of a large pool: the size of that
 
     @cached_property
     def runs(self) -> Runs:

@@ -51,7 +51,7 @@ def record_of(spec: DesignSpec, pool: Pool) -> tuple[dict[str, Any], Sheet | Non
         fields |= {} if spec.mean or spec.means else {"model": pool.factorial.model.text}
         factors = pool.factors
         fields["categories"] = [factor.name for factor in factors if not factor.is_numeric]
-    if pool.vectors.size // pool.guess_count > MOST_RECORDED_NUMBERS:
+    if pool.indices is not None or pool.vectors.size // pool.guess_count > MOST_RECORDED_NUMBERS:
         return {
             n: v
             for n, v in fields.items()

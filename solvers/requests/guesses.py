@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from solvers.errors import InvalidProblem, ProblemTooLarge
 from solvers.numerics.arrays import Floats
@@ -129,7 +129,7 @@ def _product_rule(is_normal: list[bool], is_worst: bool) -> tuple[Floats, Floats
 
 def _sampled_rule(is_normal: list[bool], is_worst: bool) -> tuple[Floats, Floats]:
     shares = sobol_shares(len(is_normal), _SOBOL_POINTS)
-    points = np.where(is_normal, ndtri(shares), 2 * shares - 1)
+    points = np.where(is_normal, scipy.special.ndtri(shares), 2 * shares - 1)
     if not is_worst:
         return points, np.ones(len(points))
     if len(is_normal) > _MOST_CORNERED:

@@ -31,6 +31,7 @@ from solvers.space.candidates import (
 from solvers.space.expressions import factors_in
 from solvers.space.factors import Values
 from solvers.space.formulas import is_named, names_in, response_in
+from solvers.space.large_pool import LargePool
 from solvers.space.lattice import lattice
 from solvers.space.model_matrix import INTERCEPT, Model
 from solvers.space.pool import Factorial, Pool
@@ -59,6 +60,8 @@ def read_pool(spec: PoolSpec, any_powers: bool = False) -> Pool:
         raise InvalidProblem("arms: give arms, factors or candidates.")
     if isinstance(spec.arms, Cells | Dataset):
         pool = _vector_table(spec.arms, spec)
+    elif isinstance(spec.arms, LargePool):
+        pool = spec.arms.gathered()
     elif isinstance(spec.arms, Vectors):
         pool = replace(read_vectors(spec.arms.matrix, "arms"), names=spec.arms.names)
     else:
@@ -126,10 +129,21 @@ def with_intercept(pool: Pool) -> Pool:
     """A column of ones comes first, unless the arms have one."""
     if pool.vectors.ndim > 2:
         raise InvalidProblem("intercept: with arms of several rows, write the column of ones in.")
-    if columns_of_ones(pool.vectors).any():
-        return pool
+    return pool if columns_of_ones(pool.vectors).any() else _with_ones(pool)
+
+
+def large_with_intercept(large: LargePool) -> LargePool:
+    """Do the same for a large pool. A column of ones in its first arms takes a pass to check."""
+    blocks, may_have_ones = large.blocks, columns_of_ones(large.first.vectors).any()
+    if may_have_ones and blocks.fold(lambda b: columns_of_ones(b.rows), lambda a, b: a & b).any():
+        return large
+    large.blocks.add_ones()
+    return replace(large, first=_with_ones(large.first))
+
+
+def _with_ones(pool: Pool) -> Pool:
     labels = pool.columns or [f"x{column}" for column in range(pool.vectors.shape[1])]
-    vectors = np.column_stack([np.ones(len(pool)), pool.vectors])
+    vectors = np.insert(pool.vectors, 0, 1, axis=1)
     return replace(pool, vectors=vectors, columns=[free_heading(INTERCEPT, labels), *labels])
 
 

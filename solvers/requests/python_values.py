@@ -9,6 +9,12 @@ from pydantic import BaseModel
 
 from solvers.answers.design import Run
 from solvers.errors import InvalidProblem
+from solvers.numerics.blocks import Blocks
+from solvers.numerics.dask_blocks import DaskBlocks
+from solvers.numerics.span import as_matrix
+from solvers.sizes import is_within_limits
+from solvers.space.large_pool import LargePool
+from solvers.space.pool import Pool
 from solvers.tables.frames import cells_of_frame, is_frame
 
 _MATRICES = ("arms", "candidates", "targets")
@@ -38,10 +44,29 @@ def fields_of(keywords: Mapping[str, Any], first: object, first_field: str) -> d
             raise InvalidProblem(f"{name}: it is given twice.")
         if is_frame(value):
             fields[name] = cells_of_frame(value, name)
+        elif name in _MATRICES and (large := _as_large_pool(value, name)) is not None:
+            fields[name] = large if name == "arms" else large.gathered().vectors
         else:
             is_matrix = name in _MATRICES and isinstance(value, np.ndarray)
             fields[name] = value if is_matrix else plain(value)
     return fields
+
+
+def _as_large_pool(value: Any, field: str) -> LargePool | None:
+    """Return a sparse matrix, a Dask array or an array too large to copy, as blocks of rows."""
+    is_sparse, is_dask = (
+        hasattr(value, "tocsr"),
+        hasattr(value, "rechunk") and hasattr(value, "dask"),
+    )
+    is_large = (
+        isinstance(value, np.ndarray) and value.ndim == 2 and not is_within_limits(*value.shape)
+    )
+    if not (is_sparse or is_dask or (is_large and field == "arms")):
+        return None
+    # One row of zeros has the shape and the type that are to be checked.
+    first = as_matrix(np.zeros((min(1, value.shape[0]), *value.shape[1:]), value.dtype), field)
+    blocks = (DaskBlocks if is_dask else Blocks).of_matrix(value.tocsr() if is_sparse else value)
+    return LargePool(Pool(first + 1), blocks)
 
 
 def _is_file_name(value: object) -> bool:

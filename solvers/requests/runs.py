@@ -53,6 +53,18 @@ def read_pulls(
     return runs, left_out_notes(failed)
 
 
+def arms_named(
+    given: Mapping[str, int] | Sequence[RepeatedRun] | str | Cells, field: str, spec: PoolSpec
+) -> set[str]:
+    """Return the names of the arms that `read_pulls` will look up."""
+    if isinstance(given, Mapping):
+        return set(given)
+    if isinstance(given, str | Cells):
+        sheet = open_sheet(given, field, spec.decimal, [ARM])
+        return set(sheet.texts(sheet.need(ARM)))
+    return {run.arm for run in given if run.arm is not None}
+
+
 def left_out_notes(places: Sequence[str]) -> list[str]:
     return [f"Left out, for lack of a response: {listed(places)}."] if places else []
 

@@ -14,6 +14,7 @@ from solvers.fields import (
     AnyArray,
     AnyCells,
     AnyDataset,
+    AnyLargePool,
     AnyVectors,
     Count,
     Delta,
@@ -40,6 +41,7 @@ from solvers.quoting import listed, quoted
 from solvers.requests.guess_fields import MAX_MEANS, Mean, Parameters
 from solvers.sizes import MAX_ARMS, MAX_RANK, MAX_RUNS
 from solvers.space.formulas import FormulaParts
+from solvers.space.large_pool import LargePool
 from solvers.space.nonlinear import Family
 from solvers.tables.cells import Cells
 from solvers.tables.columns import LARGEST_OUTCOME
@@ -187,6 +189,7 @@ class PoolSpec(Strict):
         | VectorsByName
         | RowsOfArms
         | AnyVectors
+        | AnyLargePool
         | AnyArray
         | AnyCells
         | AnyDataset
@@ -388,6 +391,13 @@ class GoalSpec(PoolSpec):
     time_limit: float = Field(
         60.0, gt=0, le=MAX_TIME_LIMIT, description="Seconds until the best answer so far is sent."
     )
+
+    @property
+    def seconds_allowed(self) -> float:
+        """Return `time_limit`. A pool that is read in passes gets the longest by default."""
+        is_large = isinstance(self.arms, LargePool) and not self.arms.fits_in_memory
+        is_default = "time_limit" not in self.model_fields_set
+        return MAX_TIME_LIMIT if is_large and is_default else self.time_limit
 
     @property
     def names_targets(self) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NoReturn
 
 import numpy as np
-from scipy.special import expit, ndtr
+import scipy
 
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats
@@ -24,8 +24,11 @@ _FUNCTIONS: dict[str, tuple[Callable[[Floats], Floats], Callable[[Floats], Float
     "sin": (np.sin, np.cos),
     "cos": (np.cos, lambda x: -np.sin(x)),
     "sqrt": (np.sqrt, lambda x: 0.5 / np.sqrt(x)),
-    "logistic": (expit, lambda x: expit(x) * expit(-x)),
-    "probit": (ndtr, lambda x: np.exp(-x * x / 2) / np.sqrt(2 * np.pi)),
+    "logistic": (
+        lambda x: scipy.special.expit(x),
+        lambda x: scipy.special.expit(x) * scipy.special.expit(-x),
+    ),
+    "probit": (lambda x: scipy.special.ndtr(x), lambda x: np.exp(-x * x / 2) / np.sqrt(2 * np.pi)),
 }
 
 Dual = tuple[Floats, Floats | None]

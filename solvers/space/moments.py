@@ -4,7 +4,7 @@ import math
 from itertools import product
 
 import numpy as np
-from scipy.special import roots_jacobi
+import scipy
 
 from solvers.numerics.arrays import Floats, row_blocks
 from solvers.numerics.linalg import compressed, semidefinite_root
@@ -133,7 +133,9 @@ def _on_polytope(region: Region, nodes: int) -> tuple[Floats, Floats] | None:
         return None
     if len(facets) * nodes**dimensions > _MOST_POINTS:
         return None
-    rules = [roots_jacobi(nodes, dimensions - 1 - axis, 0) for axis in range(dimensions)]
+    rules = [
+        scipy.special.roots_jacobi(nodes, dimensions - 1 - axis, 0) for axis in range(dimensions)
+    ]
     cube = (np.array(list(product(*(points for points, _ in rules)))) + 1) / 2
     weights = np.array(list(product(*(weights for _, weights in rules)))).prod(axis=1)
     left = np.cumprod(np.column_stack([np.ones(len(cube)), 1 - cube[:, :-1]]), axis=1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Flags, Floats, Ints, Numbers
@@ -39,7 +39,11 @@ class Link:
         linear = columns @ self.guesses.values.T
         with np.errstate(over="ignore"):
             is_chance = self.family == "binomial"
-            return np.asarray(expit(linear) * expit(-linear) if is_chance else np.exp(linear))
+            return np.asarray(
+                scipy.special.expit(linear) * scipy.special.expit(-linear)
+                if is_chance
+                else np.exp(linear)
+            )
 
     def rows(self, columns: Numbers) -> Floats:
         """Return each guess's rows side by side. With the canonical link, ∇μ = Var(μ)·x."""

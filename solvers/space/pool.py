@@ -45,6 +45,7 @@ class Pool:
     notes: list[str] = field(default_factory=list)
     is_partial: bool = False  # whether it only stands for a grid that is too large to list
     subjects: Subjects | None = None
+    indices: Ints | None = None  # if it is a shortlist: its arms' places in the whole pool
 
     def __len__(self) -> int:
         return len(self.vectors)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
+import scipy
 from scipy.linalg import orth
-from scipy.special import fdtrc
 
 from solvers.numerics.arrays import Floats, Ints, distinct_rows
 from solvers.tables.headings import loose
@@ -255,4 +255,4 @@ def _f_test(explained: float, degrees: int, left: float, left_degrees: int) -> f
     if min(degrees, left_degrees) < 1 or explained < 1e-18:
         return 1.0
     ratio = explained / degrees / max(left / left_degrees, 1e-100)
-    return float(fdtrc(degrees, left_degrees, ratio))
+    return float(scipy.special.fdtrc(degrees, left_degrees, ratio))

@@ -108,7 +108,8 @@ class FirstOrderSearch:
                 return None
             weights = nearest
         gram = space.base.T @ space.base
-        if space.gains is None and np.ptp(weights) == 0 and not space.arms.span.is_delicate:
+        is_white = space.arms.is_pool and not space.arms.span.is_delicate
+        if space.gains is None and np.ptp(weights) == 0 and is_white:
             gram += np.eye(space.rank)
         else:
             for block in row_blocks(space.arms.raw):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import log_softmax
+import scipy
 
 from solvers.criteria.base import Criterion, SmoothCriterion
 from solvers.design.weights.certificate import Certificate, certify_priced
@@ -123,7 +123,7 @@ def _within(limits: Limits, logs: Floats) -> tuple[Floats, Floats] | None:
     multipliers = np.zeros(len(limits.bounds))
     matrix = limits.matrix.reshape(len(multipliers), *logs.shape)
     for _ in range(_MOST_NEWTON_STEPS):
-        moved = log_softmax(logs - np.tensordot(multipliers, matrix, 1), axis=1)
+        moved = scipy.special.log_softmax(logs - np.tensordot(multipliers, matrix, 1), axis=1)
         shares = np.exp(moved)
         means = np.vecdot(matrix, shares)
         excess = means.mean(axis=1) - limits.bounds

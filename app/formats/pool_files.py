@@ -1,0 +1,159 @@
+"""A pool in the user's own files, of any number and size, to be read a part at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from app.errors import InvalidRequest, ServiceError
+from app.formats import arrow, npy
+from app.formats.files import file_pieces, first_bytes
+from solvers.errors import SolverError
+from solvers.numerics.arrays import Numbers
+from solvers.numerics.blocks import PART_CELLS, Blocks, Names, Part, read_rows
+from solvers.numerics.dask_blocks import DaskBlocks
+from solvers.quoting import listed
+from solvers.requests.pools import read_pool
+from solvers.requests.spec import PoolSpec
+from solvers.space.large_pool import LargePool
+from solvers.space.pool import Pool
+from solvers.tables.cells import Cells
+from solvers.tables.table import Table
+
+_FIRST_ROWS = 100
+_SCHEDULER_TIMEOUT = 10  # seconds
+
+
+@dataclass(frozen=True)
+class PoolFiles:
+    """Only the shell makes one: the server never opens a path or an address that it is sent."""
+
+    paths: Sequence[Path]
+    scheduler: str | None = None
+
+    @property
+    def needs_parts(self) -> bool:
+        """Whether that is so however small the pool is."""
+        return len(self.paths) > 1 or self.scheduler is not None
+
+    def first_rows(self, worksheet: object) -> Cells | Numbers:
+        """Return the start of the first file, from which the request learns its columns."""
+        with _opened(self.paths[0]) as file:
+            if _is_npy(file):
+                return npy.map_npy(file)[:_FIRST_ROWS].copy()
+            return next(_cells(file, None, worksheet))
+
+    def pool(self, spec: PoolSpec) -> LargePool:
+        """Return all of it, given a request whose arms are `first_rows`."""
+        if spec.arms is None:
+            raise InvalidRequest(
+                "candidates: with a model, the table must be one file that fits in memory."
+            )
+        first = read_pool(spec.model_copy(update={"intercept": None}))
+        reader = _Reader(replace(first, vectors=first.vectors[:1], names=None, rows=None), spec)
+        parts = [part for path in self.paths for part in reader.parts(path)]
+        if self.scheduler is not None:
+            _connect(self.scheduler)
+        kind = Blocks if self.scheduler is None else DaskBlocks
+        return LargePool(first, kind(parts, first.vectors.shape[1]))
+
+
+class _Reader:
+    """Reads every file as the start of the first one was read. It travels to Dask's workers."""
+
+    def __init__(self, first: Pool, spec: PoolSpec) -> None:
+        self._roles, self._columns = first.read_as, first.vectors.shape[1]
+        self._header, self._decimal, self._worksheet = spec.header, spec.decimal, spec.worksheet
+
+    def parts(self, path: Path) -> Iterator[Part]:
+        with _opened(path) as file:
+            if _is_npy(file) != (self._roles is None):
+                raise InvalidRequest("the files must all be tables, or all be .npy.")
+            if self._roles is None:
+                count, columns = npy.map_npy(file).shape
+                if columns != self._columns:
+                    raise InvalidRequest(
+                        f"it has {columns} columns, and the first file {self._columns}."
+                    )
+                for start in range(0, count, step := 1 + PART_CELLS // columns):
+                    rows = range(start, min(start + step, count))
+                    yield Part(len(rows), partial(_npy_rows, path, rows))
+                return
+            counts = arrow.count_row_groups(file)
+        if counts is None:  # only reading it shows how many rows it has
+            count = sum(len(rows) for rows, _ in self._table_rows(path, None, 0))
+            yield Part(count, partial(self._table_rows, path, None, 0))
+            return
+        first = above = 0
+        for end in range(1, len(counts) + 1):
+            if (count := sum(counts[first:end])) * self._columns >= PART_CELLS or end == len(
+                counts
+            ):
+                yield Part(count, partial(self._table_rows, path, range(first, end), above))
+                first, above = end, above + count
+
+    def _table_rows(
+        self, path: Path, groups: range | None, rows_above: int
+    ) -> Iterator[tuple[Numbers, Names | None]]:
+        table, roles = None, self._roles or {}
+        with _opened(path) as file:
+            for cells in _cells(file, groups, self._worksheet):
+                cells = replace(cells, rows_above=cells.rows_above + rows_above)
+                table = Table(cells, "arms", self._header, self._decimal, above=table)
+                if not len(table):
+                    continue
+                places = {table.label(at): at for at in range(len(table.headings))}
+                if odd := [h for h in (*roles, *places) if (h in roles) != (h in places)]:
+                    raise InvalidRequest(
+                        f"its columns differ from the first file's: {listed(odd)}."
+                    )
+                used = [places[label] for label, role in roles.items() if role == "number"]
+                named = [places[label] for label, role in roles.items() if role == "names"]
+                yield table.matrix(used), table.series(named[0]) if named else None
+
+
+def _npy_rows(path: Path, rows: range) -> Iterator[tuple[Numbers, None]]:
+    with _opened(path) as file:
+        yield from read_rows(npy.map_npy(file), rows)
+
+
+def _is_npy(file: BinaryIO) -> bool:
+    return first_bytes(file).startswith(npy.MAGIC)
+
+
+def _cells(file: BinaryIO, groups: range | None, worksheet: object) -> Iterator[Cells]:
+    if first_bytes(file).startswith(arrow.MAGICS):
+        return arrow.own_arrow_pieces(file, groups)
+    return file_pieces(file, "arms", worksheet)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    """Open a file, and put its name before any complaint about it."""
+    try:
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        raise InvalidRequest(f"{path}: {error.strerror}.") from None
+    except (ServiceError, SolverError) as error:
+        raise InvalidRequest(f"{path}: {error}") from None
+
+
+def _connect(address: str) -> None:
+    """Make that cluster the one on which Dask computes."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InvalidRequest("--scheduler: it needs Dask; install nextarm[dask].") from None
+    connect: Callable[..., Any] = Client
+    try:
+        _clients.append(connect(address, timeout=_SCHEDULER_TIMEOUT))
+    except (OSError, ValueError) as error:
+        raise InvalidRequest(
+            f"--scheduler: no Dask scheduler answers at {address}: {error}"
+        ) from None
+
+
+_clients: list[object] = []  # Dask holds its default client only weakly

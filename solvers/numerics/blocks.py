@@ -1,0 +1,160 @@
+"""A pool that is read a block at a time, whether it lies in memory, in files or on a cluster."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import accumulate
+from typing import Any, TypeVar
+
+import numpy as np
+
+from solvers.numerics.arrays import Ints, Numbers
+from solvers.stopping import ShouldStop
+
+T = TypeVar("T")
+Names = Any  # text that an array of positions can index: an array, or a Polars series
+Reader = Callable[[], Iterable[tuple[Numbers, Names | None]]]
+
+PART_CELLS = 8_000_000  # enough to outweigh what it costs to hand a part to a thread or a worker
+_BLOCK_CELLS = 2**21
+_MOST_THREADS = 8  # each holds a block, and the copies that reading it takes
+
+
+class PassStopped(Exception):
+    """A pass was told to stop before its end."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some arms of a pool."""
+
+    indices: Ints  # in the pool, ascending
+    rows: Numbers
+    names: Names | None = None
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def take(self, positions: Ints) -> "Block":
+        """Return a copy of the arms at these ascending positions."""
+        names = None if self.names is None else np.asarray(self.names[positions], dtype=object)
+        return Block(self.indices[positions], self.rows[positions], names)
+
+    def join(self, *others: "Block") -> "Block":
+        """Return the arms of them all, each once."""
+        parts = self, *others
+        indices, places = np.unique(np.concatenate([p.indices for p in parts]), return_inverse=True)
+        kind = np.result_type(*(part.rows for part in parts))
+        rows = np.empty((len(indices), self.rows.shape[1]), kind)
+        names = None if self.names is None else np.empty(len(indices), dtype=object)
+        ends = list(accumulate(map(len, parts)))
+        for part, own in zip(parts, np.split(places, ends[:-1]), strict=True):
+            rows[own] = part.rows
+            if names is not None:
+                names[own] = part.names
+        return Block(indices, rows, names)
+
+
+@dataclass(frozen=True)
+class Part:
+    """Consecutive arms that can be read apart from the others, in any thread or process."""
+
+    count: int
+    read: Reader
+
+
+class Blocks:
+    """A pool in parts. All that a solver does with it is `fold`. This kind reads in threads."""
+
+    def __init__(self, parts: Sequence[Part], columns: int) -> None:
+        self.parts, self.columns = [part for part in parts if part.count], columns
+        self.passes = 0
+        self.on_part: Callable[[float], None] = lambda _: None
+        """It is told what share of a pass is done."""
+        self._adds_ones = False
+
+    @classmethod
+    def of_matrix(cls, matrix: Any) -> "Blocks":
+        """Cut up an array, a memory map, or a sparse matrix that is stored by rows."""
+        (count, columns), parts = matrix.shape, []
+        for start in range(0, count, step := 1 + PART_CELLS // columns):
+            rows = range(start, min(start + step, count))
+            parts.append(Part(len(rows), partial(read_rows, matrix, rows)))
+        return cls(parts, columns)
+
+    def __len__(self) -> int:
+        return sum(part.count for part in self.parts)
+
+    def add_ones(self) -> None:
+        """From now on, put a column of ones before the others."""
+        self._adds_ones, self.columns = True, self.columns + 1
+
+    def fold(
+        self,
+        work: Callable[[Block], T],
+        merge: Callable[[T, T], T],
+        should_stop: ShouldStop = lambda: False,
+    ) -> T:
+        """Make one pass: `work` on each block, and `merge` the results of neighbours, in order."""
+        self.passes += 1
+        self.on_part(0)
+        starts = accumulate((part.count for part in self.parts), initial=0)
+        jobs = [(start, part.read) for start, part in zip(starts, self.parts, strict=False)]
+        return self._run(
+            partial(_fold_part, work, merge, self._adds_ones), jobs, merge, should_stop
+        )
+
+    def gathered(self) -> Block:
+        """Return all the arms at once."""
+        first, *others = self.fold(lambda block: [block], list.__add__)
+        return first.join(*others)
+
+    def _run(
+        self,
+        fold_part: Callable[[int, Reader], T],
+        jobs: Sequence[tuple[int, Reader]],
+        merge: Callable[[T, T], T],
+        should_stop: ShouldStop,
+    ) -> T:
+        def watched(results: Iterator[T]) -> Iterator[T]:
+            for done, result in enumerate(results, 1):
+                self.on_part(done / len(jobs))
+                if done < len(jobs) and should_stop():
+                    raise PassStopped
+                yield result
+
+        count = min(_count_cores(), _MOST_THREADS)
+        threads = ThreadPoolExecutor(count)
+        try:
+            return reduce(merge, watched(threads.map(fold_part, *zip(*jobs, strict=True))))
+        finally:
+            threads.shutdown(cancel_futures=True)
+
+
+def read_rows(matrix: Any, rows: range) -> Iterator[tuple[Numbers, None]]:
+    """Yield these rows of a dense or sparse matrix as dense blocks."""
+    for start in rows[:: (step := 1 + _BLOCK_CELLS // matrix.shape[1])]:
+        block = matrix[start : min(start + step, rows.stop)]
+        yield block.toarray() if hasattr(block, "toarray") else np.asarray(block), None
+
+
+def _fold_part(
+    work: Callable[[Block], T],
+    merge: Callable[[T, T], T],
+    adds_ones: bool,
+    start: int,
+    read: Reader,
+) -> T:
+    def blocks() -> Iterator[Block]:
+        first = start
+        for rows, names in read():
+            rows = np.insert(rows, 0, 1, axis=1) if adds_ones else rows
+            yield Block(np.arange(first, first := first + len(rows)), rows, names)
+
+    return reduce(merge, map(work, blocks()))
+
+
+def _count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

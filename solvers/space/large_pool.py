@@ -1,0 +1,45 @@
+"""A pool of vectors that is not one array in memory: files, a sparse matrix or a Dask array."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from solvers.errors import ProblemTooLarge
+from solvers.numerics.blocks import Block, Blocks
+from solvers.sizes import MAX_WIDTH, check_size, is_within_limits
+from solvers.space.pool import Pool
+
+
+@dataclass(frozen=True, eq=False)
+class LargePool:
+    first: Pool  # some arms, which show what the columns are and whether arms have names
+    blocks: Blocks
+
+    def __post_init__(self) -> None:
+        count, columns = len(self.blocks), self.blocks.columns
+        if columns > MAX_WIDTH + 1 and not self.fits_in_memory:  # one may be the intercept
+            raise ProblemTooLarge(
+                f"arms: a pool of {count:,} arms may have at most {MAX_WIDTH:,} columns, "
+                f"not {columns:,}."
+            )
+
+    @property
+    def fits_in_memory(self) -> bool:
+        return is_within_limits(len(self.blocks), self.blocks.columns)
+
+    @property
+    def first_arms(self) -> Block:
+        names = None if self.first.names is None else np.array(self.first.names, dtype=object)
+        return Block(np.arange(len(self.first)), self.first.vectors, names)
+
+    def pool_of(self, arms: Block) -> Pool:
+        """Return a shortlist as a pool, whose arms keep their names and indices."""
+        names = list(map(str, arms.indices.tolist() if arms.names is None else arms.names))
+        return replace(self.first, vectors=arms.rows, names=names, rows=None, indices=arms.indices)
+
+    def gathered(self) -> Pool:
+        """Return all of it, unless it is too large for that."""
+        check_size(len(self.blocks), self.blocks.columns, "arms")
+        arms = self.blocks.gathered()
+        names = None if arms.names is None else list(arms.names)
+        return replace(self.first, vectors=arms.rows, names=names, rows=None)
