@@ -12,8 +12,7 @@ import numpy as np
 
 from solvers.design.allocation import Choice, build_answer, choose_pulls
 from solvers.design.result import DesignResult
-from solvers.design.weights.certificate import certify
-from solvers.design.weights.optimum import Optimum
+from solvers.design.weights.certificate import certify_priced
 from solvers.errors import ProblemTooLarge
 from solvers.numerics.arrays import Floats, Ints, largest, union
 from solvers.numerics.blocks import Block, Blocks, PassStopped
@@ -158,10 +157,13 @@ class SolveInPasses:
         space = solve.prepared.space(budget)
         criterion = solve.criterion.equivalent(space)
         design = DesignMeasure(moved(proof.design.arms), proof.design.weights)
-        proof = certify(criterion, space, design, dual, moved(proof.working))
-        anchor = self._arms.indices.searchsorted(self._always)
-        optimum = Optimum(
-            criterion, space, proof, anchor, optimum.rounds, optimum.status, optimum.engine
+        priced = certify_priced(criterion, space, design, proof.information, dual, np.zeros(0))
+        optimum = replace(
+            optimum,
+            criterion=criterion,
+            space=space,
+            certificate=replace(priced, working=moved(proof.working)),
+            anchor=self._arms.indices.searchsorted(self._always),
         )
         return solve, replace(choice, optimum=optimum, support=moved(choice.support))
 

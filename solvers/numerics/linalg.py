@@ -9,6 +9,7 @@ from scipy.linalg import bandwidth, blas, lapack, qr, rq
 from solvers.numerics.arrays import Floats, Ints, Numbers, row_blocks, squared_norms
 
 _WIDE = 48
+_PANELS = 8
 
 
 def compressed(*blocks: Floats) -> Floats:
@@ -57,20 +58,34 @@ def weighted_gram(rows: Numbers, weights: Floats) -> Floats:
     return gram
 
 
-def row_forms(
-    rows: Numbers, factor: Floats, which: Ints | None = None, in_double: bool = False
-) -> Floats:
-    """Return ‖xᵀ factor‖² for the given rows, or for all, by default in the rows' precision."""
+def row_forms(rows: Numbers, factor: Floats, which: Ints | None = None) -> Floats:
+    """Return ‖xᵀ factor‖² for the given rows, or for all, in single precision if the rows are."""
     count = len(rows) if which is None else len(which)
-    forms, kind = np.empty(count), np.float64 if in_double else rows.dtype
-    factor = triangular_if_quicker(factor, count)
+    forms, factor = np.empty(count), triangular_if_quicker(factor, count)
     is_triangular = _is_wide_triangle(factor)
-    factor = np.asarray(factor, kind, order="F" if is_triangular else None)
-    multiply: Callable[..., Numbers] = blas.strmm if kind == np.float32 else blas.dtrmm
+    factor = np.asarray(factor, rows.dtype, order="F" if is_triangular else None)
+    multiply: Callable[..., Numbers] = blas.strmm if rows.dtype == np.float32 else blas.dtrmm
     for block in row_blocks(rows[:count]):
-        picked = np.asarray(rows[block if which is None else which[block]], kind)
+        picked = rows[block if which is None else which[block]]
         product = multiply(1.0, factor, picked.T, trans_a=1).T if is_triangular else picked @ factor
         forms[block] = squared_norms(product)
+    return forms
+
+
+def double_forms(rows: Numbers, factor: Floats, which: Ints | None = None) -> Floats:
+    """Return the same in double precision, whatever the rows' type.
+
+    It multiplies a triangle in panels through NumPy, which unlike SciPy lets other threads run.
+    """
+    count = len(rows) if which is None else len(which)
+    forms, factor = np.zeros(count), triangular_if_quicker(factor, count)
+    columns = factor.shape[1]
+    step = max(columns // _PANELS, _WIDE) if _is_wide_triangle(factor) else columns
+    for block in row_blocks(rows[:count]):
+        picked = np.asarray(rows[block if which is None else which[block]], np.float64)
+        for start in range(0, columns, step):
+            end = len(factor) if step == columns else start + step  # below it are only zeros
+            forms[block] += squared_norms(picked[:, :end] @ factor[:end, start : start + step])
     return forms
 
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Flags, Floats, Ints, Numbers, row_blocks, squared_norms
 from solvers.numerics.blocks import Block, Blocks
-from solvers.numerics.linalg import compressed, row_forms, triangular_if_quicker
+from solvers.numerics.linalg import compressed, double_forms, row_forms, triangular_if_quicker
 
 # Variances go as the square of these, and must stay inside the range of a float.
 LARGEST_ENTRY = 1e100
@@ -131,14 +131,16 @@ class Forms:
     """Works out ‖xᵀ factor‖² for raw vectors, where the factor is in a span's coordinates."""
 
     def __init__(self, span: Span, factor: Floats, count: int = 0) -> None:
-        """`count` is how many vectors there will be over all calls, if there are several calls."""
+        """For a pass in threads, `count` is how many vectors there will be over all calls."""
+        self._is_in_threads = count > 0
         self._delicate = span if span.is_delicate else None
         fused = factor if span.is_delicate else span.transform @ factor
         self._factor = triangular_if_quicker(fused, count)
 
     def __call__(self, raw: Numbers, which: Ints | None = None) -> Floats:
         if self._delicate is None:
-            return row_forms(raw, self._factor, which, in_double=True)
+            is_plain = raw.dtype == np.float64 and not self._is_in_threads
+            return (row_forms if is_plain else double_forms)(raw, self._factor, which)
         values = np.empty(len(raw) if which is None else len(which))
         for block in row_blocks(raw[: len(values)]):
             rows = self._delicate.coordinates(raw[block if which is None else which[block]])
