@@ -203,7 +203,8 @@ def _on_guesses(found: GuessEfficiencies) -> str:
 def _wild_rows(plan: Plan) -> list[str]:
     """An optimal design seeks out extremes, and so any typing error in a list."""
     pool, planned = plan.pool, _planned(plan)
-    if len(pool) < _FEW_ROWS or (pool.factorial and not pool.factorial.candidates.is_table):
+    is_grid = pool.factorial and not pool.factorial.candidates.is_table
+    if len(pool) < _FEW_ROWS or is_grid or pool.indices is not None:  # a shortlist is all extremes
         return []
     sample = np.random.default_rng(0).permutation(_SAMPLED_ROWS) * len(pool) // _SAMPLED_ROWS
     usual, chosen = (pool.points(arms) for arms in (sample, planned.arms))
