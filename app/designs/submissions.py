@@ -13,12 +13,13 @@ from app.errors import InvalidRequest, TooLarge
 from app.formats.files import read_file
 from app.formats.form import read_form
 from app.formats.json_pool import parse_with_pool
-from app.formats.json_text import count_marks, parse_json
+from app.formats.json_text import parse_json
 from app.formats.mapping import mapped
 from app.formats.npy import read_npy
 from app.formats.pool_files import PoolFiles
 from app.formats.workbooks import PlannedRuns
 from solvers.errors import ProblemTooLarge
+from solvers.numerics.arrays import count_marks
 from solvers.requests.spec import (
     MAX_TIME_LIMIT,
     POOL_FIELDS,

@@ -7,8 +7,9 @@ import numpy as np
 import simdjson
 
 from app.errors import MalformedJson
-from app.formats.json_text import count_marks, parse_json
+from app.formats.json_text import parse_json
 from solvers.fields import Vectors
+from solvers.numerics.arrays import count_marks
 from solvers.sizes import MAX_NAME
 
 _MOST_FIELDS = 200  # looking one up walks through the others

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-import numpy as np
 from pydantic_core import from_json
 
 from app.errors import MalformedJson, TooLarge
@@ -15,7 +14,6 @@ from solvers.quoting import quoted
 
 _MOST_ITEMS = 2**21
 _MOST_NESTS_AND_KEYS = 500_000
-_COUNTED_AT_ONCE = 2**18  # bytes, which stay in a core's cache
 
 
 def check_count(content: bytes, field: str) -> None:
@@ -24,13 +22,6 @@ def check_count(content: bytes, field: str) -> None:
         raise TooLarge(f"{field}: it may have {_MOST_NESTS_AND_KEYS:,} lists, objects and keys.")
     if content.count(b",") > _MOST_ITEMS:
         raise TooLarge(f"{field}: it may have {_MOST_ITEMS:,} items in all.")
-
-
-def count_marks(content: bytes | memoryview, marks: bytes) -> int:
-    """Return how many bytes are one of `marks`. On a huge text, `bytes.count` is far slower."""
-    text, step = np.frombuffer(content, np.uint8), _COUNTED_AT_ONCE
-    starts = range(0, len(text), step)
-    return sum(int(np.count_nonzero(text[at : at + step] == m)) for at in starts for m in marks)
 
 
 def parse_json(content: bytes | memoryview, field: str) -> Any:

@@ -13,6 +13,7 @@ Flags = NDArray[np.bool_]
 Numbers = NDArray[Any]
 
 _BLOCK_CELLS = 16_384  # a block and its product fit in a core's cache
+_COUNTED_AT_ONCE = 2**18  # bytes, likewise
 _HASHED_AT_ONCE = 8192
 _ODD_MIXER = 0x9E3779B97F4A7C15
 
@@ -29,6 +30,13 @@ def squared_norms(rows: Floats) -> Floats:
     narrow = count > 200 and columns < 32  # then a dot product for each row is mostly overhead
     norms: Floats = np.square(rows) @ np.ones(columns) if narrow else np.vecdot(rows, rows)
     return norms
+
+
+def count_marks(content: bytes | memoryview, marks: bytes) -> int:
+    """Return how many bytes are one of `marks`. On a huge text, `bytes.count` is far slower."""
+    text, step = np.frombuffer(content, np.uint8), _COUNTED_AT_ONCE
+    starts = range(0, len(text), step)
+    return sum(int(np.count_nonzero(text[at : at + step] == m)) for at in starts for m in marks)
 
 
 def union(*indices: Ints) -> Ints:

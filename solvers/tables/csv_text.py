@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 
 from solvers.errors import InvalidProblem, ProblemTooLarge
+from solvers.numerics.arrays import count_marks
 from solvers.sizes import MAX_SHEET_BYTES
 from solvers.tables.cells import Cells, TextBlock, check_cells
 from solvers.tables.notation import (
@@ -65,8 +66,8 @@ def _pieces(file: BinaryIO, field: str, is_whole: bool) -> Iterator[Cells]:
         content, size = _regular(block, separator), size * is_whole + len(block)
         if not widths:
             width = max(widths := _row_widths(content, separator))
-        breaks = np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n"))
-        check_cells(lines := above * is_whole + int(breaks), width, field)
+        breaks = count_marks(content, b"\n")
+        check_cells(lines := above * is_whole + breaks, width, field)
         if lines * width > _MOST_PADDING * size + BLOCK:
             raise ProblemTooLarge(f"{field}: one row has {width:,} cells, far more than the rest.")
         # In a huge file, the text of numbers would take several times their memory.
@@ -163,14 +164,14 @@ def _blocks(file: BinaryIO, field: str) -> Iterator[bytes]:
 
 def _as_utf8(file: BinaryIO, field: str) -> Iterator[bytes]:
     """Yield the file in chunks. The first one that is more than ASCII tells its encoding."""
-    while (chunk := file.read(BLOCK)) and chunk.isascii():
+    while (chunk := _read_lines(file)) and chunk.isascii():
         yield chunk
     if not chunk:
         return
     from charset_normalizer import from_bytes
 
     # A chunk may end within a character. And a table is no prose, so nothing is too messy.
-    sample = chunk.rstrip(bytes(range(128, 256))) if len(chunk) == BLOCK else chunk
+    sample = chunk[:BLOCK].rstrip(bytes(range(128, 256))) if len(chunk) >= BLOCK else chunk
     found = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
     if (best := found.best()) is None:
         raise InvalidProblem(f"{field}: {_SAVE_AS_UTF8}")
@@ -179,6 +180,15 @@ def _as_utf8(file: BinaryIO, field: str) -> Iterator[bytes]:
         yield from map(str.encode, codecs.iterdecode(chunks, best.encoding))
     except UnicodeError:
         raise InvalidProblem(f"{field}: {_SAVE_AS_UTF8}") from None
+
+
+def _read_lines(file: BinaryIO) -> bytes:
+    """Read a block, and on to a line break if one is near: then it need not be cut and copied."""
+    start = file.tell()
+    file.seek(start + BLOCK)
+    extra = len(file.readline(BLOCK // 100))
+    file.seek(start)
+    return file.read(BLOCK + extra)
 
 
 def _end_of_whole_rows(block: bytes, end: int) -> int:
