@@ -112,7 +112,8 @@ def timings(http, path, command, table, fields, baseline):
         if table is None:
             return http.post(route, json=fields).raise_for_status()
         sent = {"params": options, "headers": {"content-type": "text/csv"}}
-        return http.post(route, content=path.read_bytes(), **sent).raise_for_status()
+        with path.open("rb") as file:  # httpx is slow to send a large body as one
+            return http.post(route, content=file, **sent).raise_for_status()
 
     options, arguments = {name: as_text(value) for name, value in fields.items()}, [path]
     if table is None:

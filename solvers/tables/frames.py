@@ -118,8 +118,9 @@ def _values(column: Any) -> "Values":
         numbers = np.asarray(floats.to_numpy())
         if dtype.is_float() or not (np.abs(numbers) >= 2**53).any():
             return numbers
-    # In pandas, a column that seems to be text may hold anything further down.
-    if dtype == nw.String and not column.implementation.is_pandas_like():
+    # In pandas, a column of objects that seems to be text may hold anything further down.
+    is_objects = column.implementation.is_pandas_like() and column.to_native().dtype == object
+    if dtype == nw.String and not is_objects:
         texts: pl.Series = column.to_polars()
         return texts
     cells = zip(column.to_list(), column.is_null().to_list(), strict=True)

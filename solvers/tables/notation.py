@@ -48,6 +48,9 @@ _MISSING_WORDS = (
 _ALMOST_NUMBER = re.compile(r"[^\w#]{0,2}\d[\d.,]*\s?(?:[^\w\s]?\w{0,2}|min|[a-zµ]+/\w+)|[-+]?inf")
 
 
+_MANY_CELLS, _SAMPLED_CELLS = 20_000, 1000
+
+
 def read_number(text: str) -> tuple[float, int]:
     """The value and the kind of one cell."""
     readings = {mark: found for mark in ".," if (found := _SYNTAX[mark].fullmatch(text))}
@@ -67,6 +70,28 @@ def read_numbers(columns: "Sequence[pl.Series]", may_hold: str = "., ") -> tuple
 
     `may_hold` has the marks that occur, and a space if many cells are padded; each costs a pass.
     """
+    import polars as pl
+
+    repeating = [len(cells) > _MANY_CELLS and _has_few_texts(cells) for cells in columns]
+    if not any(repeating):
+        return _read_each(columns, may_hold)
+    numbers = np.empty((len(columns[0]), len(columns)), order="F")
+    kinds = np.empty_like(numbers, dtype=np.uint16)
+    for at, cells in enumerate(columns):
+        codes: Ints | slice = slice(None)
+        if repeating[at]:  # then each different text need be read only once
+            cells = (filled := cells.fill_null("")).unique()
+            codes = filled.cast(pl.Enum(cells)).to_physical().to_numpy()
+        numbers[:, at], kinds[:, at] = (own[:, 0][codes] for own in _read_each([cells], may_hold))
+    return numbers, kinds
+
+
+def _has_few_texts(cells: "pl.Series") -> bool:
+    sample = cells.gather_every(len(cells) // _SAMPLED_CELLS)
+    return 10 * sample.n_unique() < len(sample)
+
+
+def _read_each(columns: "Sequence[pl.Series]", may_hold: str) -> tuple[Floats, Kinds]:
     import polars as pl
 
     def flags(series: pl.Series) -> Flags:
