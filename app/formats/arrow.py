@@ -26,6 +26,7 @@ MAX_UNPACKED_SHEET_BYTES = 64 * 2**20
 _POOLS = "arms", "candidates"
 _LEAST_CELL_BYTES = 2  # as in CSV; a null or a flag may take next to none
 _CELLS_AT_ONCE = 2**20
+_TOP_ROWS = 64  # from which a file's width is judged
 _SPARE_BYTES = 2**28  # for the reader's own use
 _BUFFER_BYTES = 2**18  # of each column, so that a huge row group is never read at once
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # as pandas stores it
@@ -161,11 +162,13 @@ class _Source:
         )
         which = self._groups or range(file.num_row_groups)
         groups = list(map(file.metadata.row_group, which))
-        chunks = (group.column(at) for group in groups for at in range(group.num_columns))
-        cells = sum(chunk.num_values for chunk in chunks)
         rows = sum(group.num_rows for group in groups) if self._groups else file.metadata.num_rows
         self.stated_rows = rows
-        self._check(rows, cells, sum(group.total_byte_size for group in groups))
+        self._check(rows, rows, size := sum(group.total_byte_size for group in groups))
+        # The footer counts the cells too, but PyArrow aborts the process if that part is damaged.
+        top = next(file.iter_batches(_TOP_ROWS, list(which), use_threads=False), None)
+        cells = rows * sum(map(_count_cells, top.columns)) // len(top) if top else 0
+        self._check(rows, cells, size)
         step = _rows_at_once(rows, cells, file.metadata.num_columns)
         read = 0
         for batch in file.iter_batches(step, list(which), columns, use_threads=False):

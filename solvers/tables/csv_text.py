@@ -78,6 +78,7 @@ def _pieces(file: BinaryIO, field: str, is_whole: bool) -> Iterator[Cells]:
             numbers, kinds = read_numbers(columns, _marks_in(content, separator))
             seen = np.bitwise_or.reduce(kinds, axis=0)
             is_kept = (seen & (TEXT | MISSING) > 0) | (not is_huge)
+            is_kept |= (seen & DECIMAL["."] > 0) & (seen & DECIMAL[","] > 0)  # for the refusal
             texts = {at: column for at, column in enumerate(columns) if is_kept[at] or not at}
             cells = Cells(numbers, kinds, [TextBlock(range(len(kinds)), texts)])
             settled = _settled_kinds(seen)

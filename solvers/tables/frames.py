@@ -114,8 +114,9 @@ def _values(column: Any) -> "Values":
     if dtype == nw.Boolean and not column.null_count():
         return np.asarray(column.to_numpy(), dtype=bool)
     if dtype.is_numeric():
-        floats = column if dtype == nw.Float32 else column.cast(nw.Float64)
-        numbers = np.asarray(floats.to_numpy())
+        is_plain = dtype.is_float() or dtype.is_integer()  # Arrow refuses to round a long integer
+        values = (column if is_plain else column.cast(nw.Float64)).to_numpy()
+        numbers = np.asarray(values, np.float32 if dtype == nw.Float32 else np.float64)
         if dtype.is_float() or not (np.abs(numbers) >= 2**53).any():
             return numbers
     # In pandas, a column of objects that seems to be text may hold anything further down.

@@ -114,7 +114,8 @@ def test_a_column_of_ones_in_the_first_rows_is_no_intercept():
     assert nextarm.design(large(matrix), intercept=True).columns is None
 
 
-def test_a_pass_keeps_exactly_the_highest(rng):
+def test_a_pass_keeps_exactly_the_highest():
+    rng = np.random.default_rng(1)
     pool = Blocks.of_matrix(GAUSSIAN)
     span, factor = find_span(pool), rng.normal(size=(4, 2))
     kept = shortlist(pool, [Wanted(Forms(span, factor, 6000), 25)], lambda: False)
@@ -124,7 +125,8 @@ def test_a_pass_keeps_exactly_the_highest(rng):
     assert pool.passes == 2
 
 
-def test_forms_in_panels_equal_the_plain_product(rng):
+def test_forms_in_panels_equal_the_plain_product():
+    rng = np.random.default_rng(1)
     rows, factor = rng.normal(size=(500, 110)), rng.normal(size=(110, 110))
     span = find_span(rows)
     expected = np.square(span.coordinates(rows) @ factor).sum(axis=1)

@@ -233,7 +233,8 @@ def test_a_bad_file_is_refused(client):
     post = client.post
     assert "row 3, column 2" in refusal(post("/v1/designs", content="a,b\n1,2\n3,x\n", headers=CSV))
     assert "not a finite" in refusal(post("/v1/designs", content=npy([[np.nan]]), headers=NPY))
-    assert "1,000 columns" in refusal(post("/v1/designs", content=npy(np.ones((1001, 1001)))), 413)
+    square = npy(np.ones((4097, 4097), bool))
+    assert "4,096 columns" in refusal(post("/v1/designs", content=square), 413)
     assert "text/csv" in refusal(post("/v1/designs", headers={"content-type": "text/xml"}), 415)
 
 

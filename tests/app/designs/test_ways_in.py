@@ -90,9 +90,11 @@ def test_estimates_and_evaluations(client):
     one, other = as_csv_and_parquet(client, "POST", "/v1/estimates", runs.astype(np.float32))
     assert one["coefficients"] == other["coefficients"]
     sheet = parquet(pa.table({"arm": NAMES, "reward": runs.reward}))
-    for route, figure in (("evaluations", "value"), ("estimates", "sigma")):
+    for route, figure in (("evaluations", "criteria"), ("estimates", "sigma")):
         one, other = (
-            answer(client.post(f"/v1/{route}", files={"arms": pool, "run_sheet": sheet}))[figure]
+            answer(
+                client.post(f"/v1/{route}?intercept=true", files={"arms": pool, "run_sheet": sheet})
+            )[figure]
             for pool in (BODIES["CSV"][1], parquet(EMBEDDINGS))
         )
         assert one == pytest.approx(other, rel=1e-12)
@@ -125,7 +127,7 @@ def test_comparisons_replays_history_and_columns(client):
     ):
         one, other = as_csv_and_parquet(client, "POST", f"/v1/{path}", log)
         assert one == other
-    one, other = as_csv_and_parquet(client, "POST", "/v1/columns", log)
+    one, other = as_csv_and_parquet(client, "POST", "/v1/columns", log.astype({"reward": int}))
     assert one == other
 
 

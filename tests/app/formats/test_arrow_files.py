@@ -123,7 +123,7 @@ def test_a_bad_list_is_refused_with_its_place(write, odd, cause):
 
 def test_lists_keep_their_length_from_piece_to_piece():
     with pytest.raises(InvalidProblem, match=r"arms\[64\]: from here on"):
-        read(parquet(pa.table({"e": [[1.0]] * 64 + [[1.0, 2.0]]})))
+        read(parquet(pa.table({"e": [[1.0]] * 64 + [[1.0, 2.0]] * 64})))
 
 
 @each_format

@@ -6,8 +6,8 @@ from solvers.tables.notation import read_numbers
 TEXTS = ["1", "2.5", "1,250", "1.250", " 7 ", "1 000", "n/a", "", None, "rye", "−3", "1e999"]
 
 
-def test_a_long_column_of_few_texts_is_read_as_a_short_one_is(rng):
-    codes = rng.integers(len(TEXTS), size=30_000)
+def test_a_long_column_of_few_texts_is_read_as_a_short_one_is():
+    codes = np.random.default_rng(0).integers(len(TEXTS), size=30_000)
     short, counting = pl.Series(TEXTS), pl.Series(np.arange(30_000)).cast(pl.String)
     numbers, kinds = read_numbers([counting, short.gather(codes)])
     own_numbers, own_kinds = read_numbers([short])
