@@ -48,7 +48,7 @@ def design(
         service.design,
         fields,
         view,
-        pool=files.paths[0] if files else next(iter(pool or []), None),
+        pool=pool[0] if pool else None,
         time_limit=service.LONGEST_JOB,
         pool_files=files,
         on_interrupt=on_interrupt,
@@ -84,8 +84,8 @@ def evaluate(
     """Score a design that you already have."""
     from app.designs import service
 
-    limit = service.LONGEST_JOB
+    limit, files = service.LONGEST_JOB, offline.files_of_pool([pool] if pool else [])
     content = offline.run(
-        service.evaluate, fields, format, pool=pool, sheet=sheet, time_limit=limit
+        service.evaluate, fields, format, pool=pool, sheet=sheet, time_limit=limit, pool_files=files
     )
     write(content + b"\n" * (format == "json"), None)

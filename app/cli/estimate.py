@@ -31,8 +31,10 @@ def estimate(
 
     view = choose_format(format, output)
     given = fields | ({"top": _ROWS_IN_TABLE} if view == "table" and not fields.get("top") else {})
-    limit = service.ESTIMATE_TIME_LIMIT
-    answer = offline.run(service.estimate, given, view, pool=pool, sheet=sheet, time_limit=limit)
+    limit, files = service.ESTIMATE_TIME_LIMIT, offline.files_of_pool([pool] if pool else [])
+    answer = offline.run(
+        service.estimate, given, view, pool=pool, sheet=sheet, time_limit=limit, pool_files=files
+    )
     write(answer.content + b"\n" * (view == "json"), output)
     for note in answer.notes if view in ("csv", "xlsx") else ():
         typer.echo(note, err=True)

@@ -28,6 +28,13 @@ _REQUESTS = {
 
 
 def run() -> None:
+    try:
+        _run()
+    except KeyboardInterrupt:  # while the libraries load; after that, Typer does the same
+        sys.exit(130)
+
+
+def _run() -> None:
     # BLAS reads these as NumPy loads. Its threads slow small matrices down many times over,
     # and would take the core that sessions need.
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):

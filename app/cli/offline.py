@@ -78,6 +78,7 @@ def run(
         finally:
             await workers.close()
 
+    pool = pool if pool_files is None else pool_files.paths[0]
     with _submission(fields, pool, sheet) as submission, _status_line() as show:
         if submission.format == "table":
             submission = replace(submission, pool_files=pool_files)
@@ -107,7 +108,7 @@ def _status_line() -> Iterator[Callable[[Mapping[str, str]], None]]:
         yield show
 
 
-def files_of_pool(given: Sequence[Path], scheduler: str | None) -> "PoolFiles | None":
+def files_of_pool(given: Sequence[Path], scheduler: str | None = None) -> "PoolFiles | None":
     """Return a pool's files, with each folder's in order of name. None if it is no plain file."""
     from app.formats.pool_files import PoolFiles
 

@@ -26,6 +26,13 @@ class Form:
     option: str | None = None  # if it is not named after the field
 
 
+def _only_one(given: list[str]) -> str:
+    """Refuse a second, which would otherwise replace the first without a word."""
+    if len(given) > 1:
+        raise InvalidRequest("--existing: give it once, with all the runs so far in one sheet.")
+    return given[0]
+
+
 def read_names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
@@ -122,7 +129,7 @@ SHORT_FORMS = {
         "Such as yield=max,cost=min.",
     ),
     "policies": Form(_or_json("policies", str), "Such as soft_ucb,arm=b; or JSON."),
-    "existing": Form(hint="JSON, or a file that holds it or a run sheet."),
+    "existing": Form(_only_one, "JSON, or a file that holds it or a run sheet.", list[str]),
     "split": Form(partial(parse_option, "split"), "Such as 50,50 or old=9,new=1."),
     "per": Form(partial(parse_option, "per"), "Such as revenue=orders."),
     "tolerance": Form(partial(parse_option, "tolerance"), "Such as crashed=0.1."),

@@ -29,7 +29,7 @@ _CELLS_AT_ONCE = 2**20
 _TOP_ROWS = 64  # from which a file's width is judged
 _SPARE_BYTES = 2**28  # for the reader's own use
 _BUFFER_BYTES = 2**18  # of each column, so that a huge row group is never read at once
-_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # as pandas stores it
+_UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")  # as pandas and Dask store it
 
 
 def read_arrow(file: BinaryIO, field: str) -> Cells:
@@ -55,9 +55,12 @@ def count_row_groups(file: BinaryIO) -> list[int] | None:
     return [stated.row_group(at).num_rows for at in range(stated.num_row_groups)]
 
 
-def own_arrow_pieces(file: BinaryIO, groups: range | None = None) -> Iterator[Cells]:
-    """Yield the user's own pool, of any size, in pieces; of Parquet, only these row groups."""
-    return _Source(file, "arms", is_whole=False, is_trusted=True, groups=groups).pieces()
+def own_arrow_pieces(file: BinaryIO, groups: range | None, keeps_index: bool) -> Iterator[Cells]:
+    """Yield the user's own pool, of any size, in pieces; of Parquet, only these row groups.
+
+    With `keeps_index`, an unnamed pandas index is the first column, and has no heading.
+    """
+    return _Source(file, "arms", False, True, groups, keeps_index).pieces()
 
 
 class _Source:
@@ -70,9 +73,10 @@ class _Source:
         is_whole: bool,
         is_trusted: bool = False,
         groups: range | None = None,
+        keeps_index: bool = False,
     ) -> None:
         self._file, self._field, self._is_whole = file, field, is_whole
-        self._is_trusted, self._groups = is_trusted, groups
+        self._is_trusted, self._groups, self._keeps_index = is_trusted, groups, keeps_index
         is_sheet = field not in (*_POOLS, "table")
         self._most_bytes = MAX_UNPACKED_SHEET_BYTES if is_sheet else MAX_UNPACKED_BYTES
         self.stated_rows = 0
@@ -100,7 +104,9 @@ class _Source:
         index = [at for at, name in headings.items() if name in stated]
         unnamed = [at for at, name in headings.items() if _UNNAMED_INDEX.fullmatch(name)]
         first = {at: headings[at] for at in index if at not in unnamed}
-        if self._is_whole and len(unnamed) == 1 and not first:
+        if self._keeps_index and len(unnamed) == 1 and not first:
+            first = {unnamed[0]: ""}
+        elif self._is_whole and len(unnamed) == 1 and not first:
             tables = self._tables([headings[unnamed[0]]])
             labels = pa.concat_tables(tables).column(0)
             first = {unnamed[0]: ""} if len(labels.unique()) == len(labels) else {}

@@ -1,9 +1,10 @@
 """A pool in the user's own files, of any number and size, to be read a part at a time."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,9 +21,12 @@ from solvers.requests.spec import PoolSpec
 from solvers.space.large_pool import LargePool
 from solvers.space.pool import Pool
 from solvers.tables.cells import Cells
+from solvers.tables.factor_roles import is_remarks
+from solvers.tables.summaries import refuse_summary_rows
 from solvers.tables.table import Table
 
 _FIRST_ROWS = 100
+_ON_CURL = re.compile(r"; with curl, [^.]*")
 _SCHEDULER_TIMEOUT = 10  # seconds
 
 
@@ -40,10 +44,10 @@ class PoolFiles:
 
     def first_rows(self, worksheet: object) -> Cells | Numbers:
         """Return the start of the first file, from which the request learns its columns."""
-        with _opened(self.paths[0]) as file:
+        with _opened(self._with_rows[0]) as file:
             if _is_npy(file):
                 return npy.map_npy(file)[:_FIRST_ROWS].copy()
-            return next(_cells(file, None, worksheet))
+            return next(_cells(file, None, worksheet, self._has_index))
 
     def pool(self, spec: PoolSpec) -> LargePool:
         """Return all of it, given a request whose arms are `first_rows`."""
@@ -52,18 +56,46 @@ class PoolFiles:
                 "candidates: with a model, the table must be one file that fits in memory."
             )
         first = read_pool(spec.model_copy(update={"intercept": None}))
-        reader = _Reader(replace(first, vectors=first.vectors[:1], names=None, rows=None), spec)
-        parts = [part for path in self.paths for part in reader.parts(path)]
+        reader = _Reader(
+            replace(first, vectors=first.vectors[:1], names=None, rows=None), spec, self._has_index
+        )
+        parts = [part for path in self._with_rows for part in reader.parts(path)]
         if self.scheduler is not None:
             _connect(self.scheduler)
         kind = Blocks if self.scheduler is None else DaskBlocks
         return LargePool(first, kind(parts, first.vectors.shape[1]))
 
+    @cached_property
+    def _with_rows(self) -> Sequence[Path]:
+        """Leave out empty Parquet files, which a filter leaves behind, unless all are."""
+
+        def is_empty(path: Path) -> bool:
+            with _opened(path) as file:
+                counts = arrow.count_row_groups(file)
+            return counts is not None and not sum(counts)
+
+        return [path for path in self.paths if not is_empty(path)] or self.paths
+
+    @cached_property
+    def _has_index(self) -> bool:
+        """Whether a pandas index names the arms, and does not start again in each file."""
+        labels = []
+        for path in self._with_rows[:2]:
+            with _opened(path) as file:
+                if not first_bytes(file).startswith(arrow.MAGICS):
+                    return False
+                cells = next(arrow.own_arrow_pieces(file, None, keeps_index=True))
+            if not cells.headings or cells.headings[0]:
+                return False
+            labels += cells.series(0).to_list()
+        return len(set(labels)) == len(labels)
+
 
 class _Reader:
     """Reads every file as the start of the first one was read. It travels to Dask's workers."""
 
-    def __init__(self, first: Pool, spec: PoolSpec) -> None:
+    def __init__(self, first: Pool, spec: PoolSpec, has_index: bool) -> None:
+        self._has_index = has_index
         self._roles, self._columns = first.read_as, first.vectors.shape[1]
         self._header, self._decimal, self._worksheet = spec.header, spec.decimal, spec.worksheet
 
@@ -99,19 +131,28 @@ class _Reader:
     ) -> Iterator[tuple[Numbers, Names | None]]:
         table, roles = None, self._roles or {}
         with _opened(path) as file:
-            for cells in _cells(file, groups, self._worksheet):
+            for cells in _cells(file, groups, self._worksheet, self._has_index):
                 cells = replace(cells, rows_above=cells.rows_above + rows_above)
                 table = Table(cells, "arms", self._header, self._decimal, above=table)
                 if not len(table):
                     continue
-                places = {table.label(at): at for at in range(len(table.headings))}
-                if odd := [h for h in (*roles, *places) if (h in roles) != (h in places)]:
-                    raise InvalidRequest(
-                        f"its columns differ from the first file's: {listed(odd)}."
-                    )
+                refuse_summary_rows(table)
+                places = self._places(table)
                 used = [places[label] for label, role in roles.items() if role == "number"]
                 named = [places[label] for label, role in roles.items() if role == "names"]
                 yield table.matrix(used), table.series(named[0]) if named else None
+
+    def _places(self, table: Table) -> dict[str, int]:
+        """Return where this table has the first one's columns. It may add only remarks."""
+        roles, columns = self._roles or {}, range(len(table.headings))
+        own = {table.label(at): at for at in columns}
+        found = {label: own[label] if label in own else table.find(label) for label in roles}
+        places = {label: at for label, at in found.items() if at is not None}
+        others = set(columns) - set(places.values())
+        odd = [label for label, role in roles.items() if role != "ignored" and label not in places]
+        if odd := odd + [table.label(at) for at in sorted(others) if not is_remarks(table, at)]:
+            raise InvalidRequest(f"its columns differ from the first file's: {listed(odd)}.")
+        return places
 
 
 def _npy_rows(path: Path, rows: range) -> Iterator[tuple[Numbers, None]]:
@@ -123,9 +164,11 @@ def _is_npy(file: BinaryIO) -> bool:
     return first_bytes(file).startswith(npy.MAGIC)
 
 
-def _cells(file: BinaryIO, groups: range | None, worksheet: object) -> Iterator[Cells]:
+def _cells(
+    file: BinaryIO, groups: range | None, worksheet: object, has_index: bool
+) -> Iterator[Cells]:
     if first_bytes(file).startswith(arrow.MAGICS):
-        return arrow.own_arrow_pieces(file, groups)
+        return arrow.own_arrow_pieces(file, groups, has_index)
     return file_pieces(file, "arms", worksheet)
 
 
@@ -138,7 +181,7 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
     except OSError as error:
         raise InvalidRequest(f"{path}: {error.strerror}.") from None
     except (ServiceError, SolverError) as error:
-        raise InvalidRequest(f"{path}: {error}") from None
+        raise InvalidRequest(f"{path}: {_ON_CURL.sub('', str(error))}") from None
 
 
 def _connect(address: str) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from solvers.design.checks import checked
 from solvers.design.result import Progress
 from solvers.errors import InvalidProblem
 from solvers.numerics.blocks import Block
@@ -27,6 +28,9 @@ def by_passes(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Pla
     if spec.existing is not None:
         names = arms_named(spec.existing, "existing", spec)
         pinned = blocks.fold(partial(_named, names), Block.join)
+    checked(
+        request.on(large.pool_of(large.first_arms.join(pinned))).problem
+    )  # before the long work
     distinct = -(-spec.size // spec.max_pulls) if spec.max_pulls else 1
     solve = SolveInPasses(
         blocks, lambda arms: request.on(large.pool_of(arms)).problem, pinned, distinct, should_stop

@@ -34,6 +34,8 @@ def fields_of(keywords: Mapping[str, Any], first: object, first_field: str) -> d
             raise InvalidProblem(
                 f"{name}: give a table, not a file; pandas.read_csv or read_excel reads one."
             )
+        if hasattr(value, "to_dask_array"):
+            raise InvalidProblem(f"{name}: give a Dask frame's to_dask_array(), or its compute().")
         if name == "observations" and isinstance(value, Mapping | np.ndarray):
             raise InvalidProblem("observations: give a frame, whose headings name the factors.")
         if is_frame(value) or isinstance(value, str):

@@ -1,11 +1,13 @@
 """A pool of vectors that is not one array in memory: files, a sparse matrix or a Dask array."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from solvers.errors import ProblemTooLarge
+from solvers.errors import InvalidProblem, ProblemTooLarge
 from solvers.numerics.blocks import Block, Blocks
+from solvers.quoting import quoted
 from solvers.sizes import MAX_WIDTH, check_size, is_within_limits
 from solvers.space.pool import Pool
 
@@ -34,12 +36,24 @@ class LargePool:
 
     def pool_of(self, arms: Block) -> Pool:
         """Return a shortlist as a pool, whose arms keep their names and indices."""
-        names = list(map(str, arms.indices.tolist() if arms.names is None else arms.names))
+        names = _names_of(arms) or list(map(str, arms.indices.tolist()))
         return replace(self.first, vectors=arms.rows, names=names, rows=None, indices=arms.indices)
 
     def gathered(self) -> Pool:
         """Return all of it, unless it is too large for that."""
         check_size(len(self.blocks), self.blocks.columns, "arms")
         arms = self.blocks.gathered()
-        names = None if arms.names is None else list(arms.names)
-        return replace(self.first, vectors=arms.rows, names=names, rows=None)
+        return replace(self.first, vectors=arms.rows, names=_names_of(arms), rows=None)
+
+
+def _names_of(arms: Block) -> list[str] | None:
+    """Return the arms' names, if they have any. No two may be the same."""
+    if arms.names is None:
+        return None
+    names = list(arms.names)
+    if len(set(names)) < len(names):
+        raise InvalidProblem(
+            f"arms: the name {quoted(Counter(names).most_common(1)[0][0][:40])} is used twice; "
+            "to go by the arms' indices, ignore the column of names."
+        )
+    return names

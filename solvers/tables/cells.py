@@ -124,6 +124,10 @@ class Cells:
             written = self.text_blocks[0].columns.get(column)
             if written is not None and not written.str.contains("['\0]").any():
                 return written.str.strip_chars().fill_null("")
+        if not any(column in block.columns for block in self.text_blocks):
+            numbers = self.numbers[:, column]
+            if ((np.abs(numbers) < 2**53) & (numbers == np.trunc(numbers))).all():  # such as ids
+                return pl.Series(numbers.astype(np.int64)).cast(pl.String)
         return pl.Series(self.texts(column), dtype=pl.String)
 
     def _shown(self, written: str | None, number: float) -> str:

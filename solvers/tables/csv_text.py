@@ -174,7 +174,8 @@ def _as_utf8(file: BinaryIO, field: str) -> Iterator[bytes]:
     # A chunk may end within a character. And a table is no prose, so nothing is too messy.
     sample = chunk[:BLOCK].rstrip(bytes(range(128, 256))) if len(chunk) >= BLOCK else chunk
     found = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
-    if (best := found.best()) is None:
+    # By its letters alone, a lone − in UTF-8 may look more like the âˆ’ of Windows-1252.
+    if (best := min(found, key=lambda match: match.encoding != "utf_8", default=None)) is None:
         raise InvalidProblem(f"{field}: {_SAVE_AS_UTF8}")
     chunks = chain([chunk], iter(partial(file.read, BLOCK), b""))
     try:

@@ -22,6 +22,7 @@ from app.designs import service
 from app.designs.submissions import Submission
 from app.errors import InvalidRequest
 from app.formats import pool_files
+from solvers.errors import InvalidProblem
 from solvers.sizes import MAX_ARMS
 from solvers.space.large_pool import LargePool
 
@@ -74,7 +75,9 @@ def test_a_folder_is_one_pool(kind, tmp_path):
 def test_columns_are_matched_by_heading_and_faults_name_their_file(tmp_path):
     write_parts(tmp_path, "parquet")
     last, rows = tmp_path / "part-10.parquet", FRAME[600:]
-    WRITERS["parquet"](rows[["c", "id", "a", "b"]], last)
+    WRITERS["parquet"](
+        rows[["c", "id", "a", "b"]].rename(columns=str.upper).assign(notes="x"), last
+    )
     assert design(tmp_path, criterion="A")["value"] == pytest.approx(
         nextarm.design(POOL, criterion="A").value, rel=1e-5
     )
@@ -89,6 +92,38 @@ def test_columns_are_matched_by_heading_and_faults_name_their_file(tmp_path):
         design(tmp_path)
 
 
+@pytest.mark.usefixtures("_either_way")
+@pytest.mark.parametrize("index", ["__index_level_0__", "__null_dask_index__"])
+@pytest.mark.parametrize("restarts", [False, True])
+def test_an_index_names_the_arms_unless_it_restarts(index, restarts, tmp_path):
+    labels = 7 * (np.arange(900) % 300 if restarts else np.arange(900))
+    write_parts(tmp_path, "parquet", FRAME.drop(columns="id").assign(**{index: labels}))
+    WRITERS["parquet"](FRAME[:0], tmp_path / "part-0.parquet")
+    found = design(tmp_path)
+    assert found["columns"] == ["a", "b", "c"]
+    assert all(int(arm["arm"]) == arm["index"] * (1 if restarts else 7) for arm in found["support"])
+
+
+@pytest.mark.usefixtures("_either_way")
+def test_names_may_not_repeat_from_file_to_file(tmp_path):
+    write_parts(tmp_path, "parquet", FRAME.assign(id=[f"p{n % 300}" for n in range(900)]))
+    with pytest.raises(InvalidProblem, match="is used twice"):
+        design(tmp_path)
+    assert design(tmp_path, ignore=["id"])["arm_count"] == 900
+
+
+def test_an_evaluation_takes_a_folder_and_existing_is_given_once(tmp_path):
+    (folder := tmp_path / "pool").mkdir()
+    write_parts(folder, "parquet")
+    (sheet := tmp_path / "runs.csv").write_text("arm\np1\np400\np800\n")
+    command = [*COMMAND[:3], "evaluate", sheet, "--pool", folder, "--format=json"]
+    rows = POOL[[1, 400, 800]]
+    found = json.loads(subprocess.check_output(command))["criteria"]["D"]
+    assert found == pytest.approx(np.linalg.slogdet(rows.T @ rows / 3)[1])
+    twice = subprocess.run([*COMMAND, folder, *["--existing", sheet] * 2], capture_output=True)
+    assert b"--existing: give it once" in twice.stderr
+
+
 def test_files_that_make_no_pool(tmp_path):
     with pytest.raises(InvalidRequest, match="the folder has no files"):
         design(tmp_path)
@@ -100,6 +135,12 @@ def test_files_that_make_no_pool(tmp_path):
         design(first, tmp_path / "part-3.csv")
     with pytest.raises(InvalidRequest, match="with a model, the table must be one file"):
         design(tmp_path, model="linear")
+    (extra := tmp_path / "part-11.csv").write_text(
+        "id,a,b,c\nx,1,2,3\ny,2,−1,1\nz,1,1,1\nTotal,4,2,5\n"
+    )
+    with pytest.raises(InvalidRequest, match=r"part-11\.csv: row 5: 'Total' sums up"):
+        design(tmp_path)
+    extra.unlink()
     np.save(tmp_path / "zeros.npy", POOL)
     with pytest.raises(InvalidRequest, match=r"zeros\.npy: the files must all be tables"):
         design(tmp_path)

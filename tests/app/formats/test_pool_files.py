@@ -213,6 +213,11 @@ def test_what_is_no_such_text_is_refused_with_the_fix(content):
         read(content)
 
 
+def test_utf8_is_never_taken_for_windows_1252():
+    rows = [f"b{n},{n}.25,{'−' * (n == 0)}0.65" for n in range(12)]
+    assert read("\n".join(["name,x,y", *rows, ""]).encode()).vectors[0, 1] == -0.65
+
+
 class TestLargeFiles:
     @pytest.fixture(autouse=True)
     def small_blocks(self, monkeypatch):
