@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Before NumPy loads: threads make BLAS slower on matrices this small.
@@ -5,6 +6,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import pytest
 
+import app.quick_start  # noqa: F401
 from tests.postgres import Postgres, find_programs
 from tests.server import Server
 
@@ -13,6 +15,10 @@ Server.forks = True
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail the run if a test is skipped")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries and the tests, which every full collection would walk again
 
 
 def pytest_sessionfinish(session):

@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 
+_IMPORTED = "app.quick_start", "app.main", "uvicorn", "solvers.estimate", "solvers.evaluate"
 _context = multiprocessing.get_context("forkserver")
 
 
@@ -15,7 +16,7 @@ class ForkedCommand:
     """A process of its own, with the part of `Popen` that a `Server` uses."""
 
     def __init__(self, arguments, environment, log):
-        _context.set_forkserver_preload(["app.quick_start", "app.main", "uvicorn", __name__])
+        _context.set_forkserver_preload([*_IMPORTED, __name__])
         self._process = _context.Process(target=_run, args=(arguments, environment, log))
         self._process.start()
         self.pid, self.kill, self.terminate = (
@@ -40,6 +41,7 @@ class ForkedCommand:
 
 def _run(arguments, environment, log):
     from app.cli.main import run
+    from app.workers import share_imports
 
     output = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
     for stream in (1, 2):
@@ -47,4 +49,6 @@ def _run(arguments, environment, log):
     os.environ.clear()
     os.environ.update(environment)
     sys.argv = ["nextarm", *arguments]
+    if environment.get("NEXTARM_PRELOAD", "").lower() == "false":
+        share_imports()  # or the first solve would import it all again
     run()

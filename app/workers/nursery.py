@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 
 from app.workers.job import serve_jobs
@@ -28,32 +28,33 @@ class Nursery:
 
     def __init__(self) -> None:
         self.modules: Sequence[str] = ()  # to import once, for all workers
-        self._process: subprocess.Popen[bytes] | None = None
-        self._lock, self._is_copy = threading.RLock(), False
+        self._has_ended: Callable[[], bool] = lambda: True
+        self._lock = threading.RLock()
 
     def start_as_copy(self) -> None:
         """Fork it from this process, which must have the libraries loaded, and no thread yet."""
         self._orders, far_end = socket.socketpair()
-        if os.fork() == 0:
+        if (copy := os.fork()) == 0:
             self._orders.close()
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             serve_orders(far_end.detach(), ())
         far_end.close()
-        self._is_copy = True
+        self._has_ended = lambda: os.waitpid(copy, os.WNOHANG)[0] != 0
 
     def start(self) -> None:
         with self._lock:
-            if self._is_copy or (self._process is not None and self._process.poll() is None):
+            if not self._has_ended():
                 return
             self._orders, far_end = socket.socketpair()
             with far_end:
                 # -P, or it would look in the working folder, where a user may have another `app`.
-                self._process = subprocess.Popen(
+                process = subprocess.Popen(
                     [sys.executable, "-P", "-c", _START, str(far_end.fileno()), *self.modules],
                     stdin=subprocess.DEVNULL,
                     pass_fds=[far_end.fileno()],
                     env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
                 )
+            self._has_ended = lambda: process.poll() is not None
 
     def order(self, pipe: socket.socket, lifeline: socket.socket, niceness: int) -> None:
         """Have a worker forked that takes over these two ends, and sends its id on the second."""

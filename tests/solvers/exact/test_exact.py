@@ -36,7 +36,7 @@ OPTIONS = {
 
 @pytest.fixture
 def short_search(monkeypatch):
-    monkeypatch.setattr(exchange, "_WORK", exchange._WORK / 25)
+    monkeypatch.setattr(exchange.Exchange, "_work", exchange._WORK / 25)
 
 
 def exact(arms, criterion="D", **options):
@@ -94,7 +94,7 @@ def test_finds_the_face_centred_composite_design_in_any_order(seed):
 @pytest.mark.parametrize("criterion", "DGAEI")
 @pytest.mark.parametrize("kind", AWKWARD)
 def test_is_never_singular_with_as_few_runs_as_the_rank(kind, criterion, monkeypatch):
-    monkeypatch.setattr(exchange, "_WORK", 5000)
+    monkeypatch.setattr(exchange.Exchange, "_work", 5000)
     arms = AWKWARD[kind](0)
     rank = solve_design(DesignProblem(arms, tolerance=0.5)).rank
     _, pulls = exact(arms, criterion, budget=rank)
