@@ -6,8 +6,8 @@ from platformdirs import user_data_path
 from pydantic import Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from app.cores import usable_cores
 from app.errors import CannotStart
+from solvers.cores import usable_cores
 from solvers.validation import describe
 
 

@@ -25,6 +25,7 @@ from scipy import stats
 import nextarm
 from benchmarks.ways_in import least_times
 from tests.server import Server
+from tests.solvers.reference import greedy_subset
 
 ROUTES = {
     "design": "designs",
@@ -44,13 +45,7 @@ def ranges(count):
 
 
 def greedy(frame, budget):
-    rows = frame.to_numpy()
-    variances, inverse = np.vecdot(rows, rows), np.eye(rows.shape[1])
-    for _ in range(budget):
-        step = inverse @ rows[best := variances.argmax()] / np.sqrt(1 + variances[best])
-        inverse -= np.outer(step, step)
-        variances -= (rows @ step) ** 2
-        variances[best] = -np.inf
+    return greedy_subset(frame.to_numpy(), budget, prior_variance=1.0)
 
 
 def welch(frame):

@@ -22,6 +22,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from distributed import LocalCluster
 
+from tests.solvers.reference import greedy_subset
+
 ROWS_IN_A_FILE = 2_000_000
 EMBEDDINGS, WIDTH, PICKED, RIDGE = 100_000, 1536, 500, 0.01
 
@@ -89,18 +91,6 @@ def made_up_embeddings():
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
-def greedy(rows):
-    """Pick the arm of highest variance, again and again, with updates of rank one."""
-    variances, inverse, picked = np.vecdot(rows, rows) / RIDGE, np.eye(WIDTH) / RIDGE, []
-    for _ in range(PICKED):
-        picked.append(best := int(variances.argmax()))
-        step = inverse @ rows[best] / np.sqrt(1 + variances[best])
-        inverse -= np.outer(step, step)
-        variances -= (rows @ step.astype(np.float32)) ** 2
-        variances[best] = -np.inf
-    return picked
-
-
 def embeddings(folder, _):
     def gain(picked):
         chosen = rows[picked].astype(float)
@@ -111,7 +101,8 @@ def embeddings(folder, _):
     table = pa.table({"id": [f"text {at}" for at in range(EMBEDDINGS)], "embedding": vectors})
     pq.write_table(table, path, row_group_size=10_000, use_dictionary=False)
     started = time.perf_counter()
-    print(f"greedy: {gain(greedy(rows)):.2f} in {time.perf_counter() - started:.0f} s", flush=True)
+    greedy = greedy_subset(rows, PICKED, 1 / RIDGE)
+    print(f"greedy: {gain(greedy):.2f} in {time.perf_counter() - started:.0f} s", flush=True)
     options = "--budget", PICKED, "--max-pulls", 1, "--rounding", "exact", "--ridge", RIDGE
     answer, _, line = design(path, *options)
     picked = [arm["index"] for arm in answer["support"] if arm["pulls"]]

@@ -37,7 +37,7 @@ class Strict(Lazy):
 
 
 @dataclass(frozen=True, eq=False)
-class Vectors:
+class ParsedVectors:
     """A list of vectors, or an object from name to vector, that was parsed into a matrix."""
 
     matrix: Floats
@@ -98,6 +98,6 @@ SheetText = Annotated[str, Field(max_length=MAX_SHEET_BYTES)]
 # What a file or a Python caller gives in place of JSON.
 AnyCells = SkipJsonSchema[InstanceOf[Cells]]
 AnyDataset = SkipJsonSchema[InstanceOf[Dataset]]
-AnyVectors = SkipJsonSchema[InstanceOf[Vectors]]
+AnyVectors = SkipJsonSchema[InstanceOf[ParsedVectors]]
 AnyLargePool = SkipJsonSchema[InstanceOf[LargePool]]
 AnyArray = SkipJsonSchema[InstanceOf[np.ndarray]]

@@ -16,6 +16,8 @@ from solvers.design.weights.certificate import certify_priced
 from solvers.errors import ProblemTooLarge
 from solvers.numerics.arrays import Floats, Ints, largest, union
 from solvers.numerics.blocks import Block, Blocks, PassStopped
+from solvers.numerics.information import Information
+from solvers.numerics.linalg import are_multiples
 from solvers.numerics.shortlist import Wanted, shortlist
 from solvers.numerics.space import DesignMeasure
 from solvers.numerics.span import Forms, find_span
@@ -82,7 +84,8 @@ class SolveInPasses:
             optimum = None if choice is None else choice.optimum
             if optimum is None or not settled:
                 tolerance = max(problem.tolerance, gaps[-1] / 50 if is_wide else 0)
-                found = (solve := self._solve(tolerance=tolerance)).optimise(budget)
+                solve = solve if tolerance == problem.tolerance else self._solve(tolerance)
+                found = solve.optimise(budget)
                 # A search that was cut short may be worse than the one before.
                 settled = optimum is not None and found.status == "time_limit"
                 optimum = optimum if optimum and settled else found
@@ -90,15 +93,17 @@ class SolveInPasses:
             stated = replace(solve.prepared.problem, starts=self._runs_of(choice))
             is_first, earlier = choice is None, self._arms.indices
             choice = choose_pulls(stated, solve.criterion, optimum, budget, self._should_stop)
+            pulled = self._information_of_pulls(choice, budget)
             try:
-                solve, choice = self._priced(choice, budget, settled, may_stop=not is_first)
+                solve, choice = self._priced(choice, pulled, settled, may_stop=not is_first)
             except PassStopped:
                 return
             result = build_answer(solve.prepared, solve.criterion, choice, budget)
             gaps.append(1 - choice.optimum.certificate.efficiency)
             settled = settled or self._are_weights_done(choice, gaps, problem.tolerance)
             has_new_arms = not np.isin(self._arms.indices, earlier).all()
-            gain = (now := self._worth(solve, choice, budget)) / (worth or now / 2) - 1
+            now = 1.0 if pulled is None else solve.criterion.score(pulled)
+            gain = now / (worth or now / 2) - 1
             may_gain = is_exact and self._runs_of(choice) and has_new_arms and gain > _WORTH_A_PASS
             worth, is_done = now, settled and not may_gain
             status: Status = "optimal" if gaps[-1] <= problem.tolerance else "inaccurate"
@@ -108,9 +113,10 @@ class SolveInPasses:
             if is_done or self._should_stop():
                 return
 
-    def _solve(self, **changes: float) -> Solve:
-        problem = replace(self._problem_on(self._arms), whole_pool=self._whole)
-        return Solve(replace(problem, **changes), self._should_stop, None)  # type: ignore[arg-type]
+    def _solve(self, tolerance: float | None = None) -> Solve:
+        stated = self._problem_on(self._arms)
+        problem = replace(stated, whole_pool=self._whole, tolerance=tolerance or stated.tolerance)
+        return Solve(problem, self._should_stop, None)
 
     def _first_shortlist(self, pinned: Block) -> tuple[Block, Ints]:
         """Return the arms of highest leverage and a sample, and those that every list must have.
@@ -127,7 +133,7 @@ class SolveInPasses:
         return arms, union(pinned.indices, arms.indices[spanning])
 
     def _priced(
-        self, choice: Choice, budget: int | None, is_proven: bool, may_stop: bool
+        self, choice: Choice, pulled: Information | None, is_proven: bool, may_stop: bool
     ) -> tuple[Solve, Choice]:
         """Make a pass, and return the same choice on the new shortlist, with its true bound.
 
@@ -142,10 +148,9 @@ class SolveInPasses:
             kept.append(largest(space.arms.forms(root), 1))
         else:
             wanted.append(Wanted(self._forms(dual), count, count, proof.pricing.level))
-            if not _are_multiples(dual, root):  # as they are for D
+            if not are_multiples(dual, root):  # as they are for D
                 wanted.append(Wanted(self._forms(root), count // 10))
-        if choice.pulls is not None and budget is not None:
-            pulled = space.information(DesignMeasure(choice.support, choice.pulls / budget))
+        if pulled is not None:
             wanted.append(Wanted(self._forms(pulled.root), count))
         found = shortlist(self._blocks, wanted, self._should_stop if may_stop else lambda: False)
         self._arms = old.take(union(*kept)).join(found)
@@ -154,7 +159,7 @@ class SolveInPasses:
             return self._arms.indices.searchsorted(old.indices[arms])
 
         solve = self._solve()
-        space = solve.prepared.space(budget)
+        space = solve.prepared.space(solve.prepared.problem.budget)
         criterion = solve.criterion.equivalent(space)
         design = DesignMeasure(moved(proof.design.arms), proof.design.weights)
         priced = certify_priced(criterion, space, design, proof.information, dual, np.zeros(0))
@@ -176,20 +181,15 @@ class SolveInPasses:
         return Forms(self._whole.span, factor, self._whole.count)
 
     @staticmethod
-    def _worth(solve: Solve, choice: Choice, budget: int | None) -> float:
+    def _information_of_pulls(choice: Choice, budget: int | None) -> Information | None:
+        """Return it in the pool's coordinates, which every shortlist shares."""
         if choice.pulls is None or budget is None:
-            return 1.0
-        pulled = DesignMeasure(choice.support, choice.pulls / budget)
-        return solve.criterion.score(choice.optimum.space.information(pulled))
+            return None
+        shares = DesignMeasure(choice.support, choice.pulls / budget)
+        return choice.optimum.space.information(shares)
 
     @staticmethod
     def _runs_of(choice: Choice | None) -> list[Ints]:
         if choice is None or choice.pulls is None or choice.pulls.sum() > _MOST_RESTARTED:
             return []
         return [np.repeat(choice.support, choice.pulls)]
-
-
-def _are_multiples(one: Floats, other: Floats) -> bool:
-    return one.shape == other.shape and np.allclose(
-        one / np.linalg.norm(one), other / np.linalg.norm(other), 1e-14, 0
-    )

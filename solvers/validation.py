@@ -1,6 +1,7 @@
 """Pydantic's list of errors as one sentence that names the field and the cause."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from pydantic import BeforeValidator, ValidationError
@@ -75,3 +76,7 @@ def _path(error: Mapping[str, Any], document: Any) -> list[str | int]:
     if error["type"] == "missing" and error["loc"]:
         path.append(error["loc"][-1])
     return path
+
+
+def first_repeat(names: Iterable[str]) -> str | None:
+    return next((name for name, count in Counter(names).items() if count > 1), None)

@@ -9,7 +9,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, create_form_parser
 
 from app.errors import InvalidRequest
-from app.formats.json_text import first_repeat
+from solvers.validation import first_repeat
 
 MEDIA_TYPE = "multipart/form-data"
 

@@ -8,7 +8,7 @@ import simdjson
 
 from app.errors import MalformedJson
 from app.formats.json_text import parse_json
-from solvers.fields import Vectors
+from solvers.fields import ParsedVectors
 from solvers.numerics.arrays import count_marks
 from solvers.sizes import MAX_NAME
 
@@ -16,7 +16,7 @@ _MOST_FIELDS = 200  # looking one up walks through the others
 
 
 def parse_with_pool(content: bytes | memoryview, field: str) -> Any:
-    """Return the same as `parse_json`, but with `Vectors` for `arms` that are sound vectors.
+    """Return the same as `parse_json`, but with `ParsedVectors` for `arms` that are sound vectors.
 
     Any other document is left to `parse_json` and the request's schema, which name its fault.
     """
@@ -50,14 +50,14 @@ def _fields(content: bytes | memoryview, field: str) -> dict[str, Any] | None:
     return fields if vectors.names or count_marks(content, b"[") == lists else None
 
 
-def _listed(arms: Any) -> Vectors | None:
+def _listed(arms: Any) -> ParsedVectors | None:
     if set(map(type, arms)) != {simdjson.Array} or len(widths := set(map(len, arms))) > 1:
         return None
     numbers = np.frombuffer(arms.as_buffer(of_type="d"))
-    return Vectors(numbers.reshape(len(arms), *widths)) if len(numbers) else None
+    return ParsedVectors(numbers.reshape(len(arms), *widths)) if len(numbers) else None
 
 
-def _named(arms: Any) -> Vectors | None:
+def _named(arms: Any) -> ParsedVectors | None:
     names = list(arms)
     if not names or len(set(names)) < len(names) or "" in names or max(map(len, names)) > MAX_NAME:
         return None
@@ -66,4 +66,4 @@ def _named(arms: Any) -> Vectors | None:
         if bool in map(type, vector):  # `pack` refuses all else that is no number
             return None
         numbers += row.pack(*vector)
-    return Vectors(np.frombuffer(numbers).reshape(len(names), -1), names) if numbers else None
+    return ParsedVectors(np.frombuffer(numbers).reshape(len(names), -1), names) if numbers else None

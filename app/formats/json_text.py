@@ -2,8 +2,6 @@
 
 import codecs
 import json
-from collections import Counter
-from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -11,6 +9,7 @@ from pydantic_core import from_json
 
 from app.errors import MalformedJson, TooLarge
 from solvers.quoting import quoted
+from solvers.validation import first_repeat
 
 _MOST_ITEMS = 2**21
 _MOST_NESTS_AND_KEYS = 500_000
@@ -56,7 +55,3 @@ def _keys_near_top(document: Any) -> int:
         if type(part) is dict:
             keys += len(part)
     return keys
-
-
-def first_repeat(names: Iterable[str]) -> str | None:
-    return next((name for name, count in Counter(names).items() if count > 1), None)

@@ -13,7 +13,7 @@ from app.formats import arrow, npy
 from app.formats.files import file_pieces, first_bytes
 from solvers.errors import SolverError
 from solvers.numerics.arrays import Numbers
-from solvers.numerics.blocks import PART_CELLS, Blocks, Names, Part, read_rows
+from solvers.numerics.blocks import PART_CELLS, Blocks, Names, Part, parts_of, read_rows
 from solvers.numerics.dask_blocks import DaskBlocks
 from solvers.quoting import listed
 from solvers.requests.pools import read_pool
@@ -56,9 +56,7 @@ class PoolFiles:
                 "candidates: with a model, the table must be one file that fits in memory."
             )
         first = read_pool(spec.model_copy(update={"intercept": None}))
-        reader = _Reader(
-            replace(first, vectors=first.vectors[:1], names=None, rows=None), spec, self._has_index
-        )
+        reader = _Reader(first, spec, self._has_index)
         parts = [part for path in self._with_rows for part in reader.parts(path)]
         if self.scheduler is not None:
             _connect(self.scheduler)
@@ -104,27 +102,24 @@ class _Reader:
             if _is_npy(file) != (self._roles is None):
                 raise InvalidRequest("the files must all be tables, or all be .npy.")
             if self._roles is None:
-                count, columns = npy.map_npy(file).shape
+                _, columns = shape = npy.map_npy(file).shape
                 if columns != self._columns:
                     raise InvalidRequest(
                         f"it has {columns} columns, and the first file {self._columns}."
                     )
-                for start in range(0, count, step := 1 + PART_CELLS // columns):
-                    rows = range(start, min(start + step, count))
-                    yield Part(len(rows), partial(_npy_rows, path, rows))
+                yield from parts_of(shape, partial(_npy_rows, path))
                 return
             counts = arrow.count_row_groups(file)
         if counts is None:  # only reading it shows how many rows it has
             count = sum(len(rows) for rows, _ in self._table_rows(path, None, 0))
             yield Part(count, partial(self._table_rows, path, None, 0))
             return
-        first = above = 0
-        for end in range(1, len(counts) + 1):
-            if (count := sum(counts[first:end])) * self._columns >= PART_CELLS or end == len(
-                counts
-            ):
+        first = above = count = 0
+        for end, rows in enumerate(counts, 1):
+            count += rows
+            if count * self._columns >= PART_CELLS or end == len(counts):
                 yield Part(count, partial(self._table_rows, path, range(first, end), above))
-                first, above = end, above + count
+                first, above, count = end, above + count, 0
 
     def _table_rows(
         self, path: Path, groups: range | None, rows_above: int

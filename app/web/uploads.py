@@ -10,11 +10,11 @@ from app.designs.submissions import Format, Submission, check_bytes, parse_optio
 from app.errors import InvalidRequest, Unavailable, UnsupportedMediaType
 from app.formats import arrow, npy, workbooks, xlsx
 from app.formats.files import first_bytes
-from app.formats.json_text import first_repeat
 from app.web.hangup import unless_hung_up
 from app.web.negotiation import check_coding
 from app.web.spool import SMALL, Spool
 from app.workers import Workers
+from solvers.validation import first_repeat
 
 T = TypeVar("T")
 

@@ -1,6 +1,5 @@
 """A pool that is read a block at a time, whether it lies in memory, in files or on a cluster."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -10,12 +9,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from solvers.cores import usable_cores
 from solvers.numerics.arrays import Ints, Numbers
 from solvers.stopping import ShouldStop
 
 T = TypeVar("T")
 Names = Any  # text that an array of positions can index: an array, or a Polars series
-Reader = Callable[[], Iterable[tuple[Numbers, Names | None]]]
+Pieces = Iterable[tuple[Numbers, Names | None]]
+Reader = Callable[[], Pieces]
 
 PART_CELLS = 8_000_000  # enough to outweigh what it costs to hand a part to a thread or a worker
 _BLOCK_CELLS = 2**21
@@ -78,11 +79,7 @@ class Blocks:
     @classmethod
     def of_matrix(cls, matrix: Any) -> "Blocks":
         """Cut up an array, a memory map, or a sparse matrix that is stored by rows."""
-        (count, columns), parts = matrix.shape, []
-        for start in range(0, count, step := 1 + PART_CELLS // columns):
-            rows = range(start, min(start + step, count))
-            parts.append(Part(len(rows), partial(read_rows, matrix, rows)))
-        return cls(parts, columns)
+        return cls(parts_of(matrix.shape, partial(read_rows, matrix)), matrix.shape[1])
 
     def __len__(self) -> int:
         return sum(part.count for part in self.parts)
@@ -125,12 +122,18 @@ class Blocks:
                     raise PassStopped
                 yield result
 
-        count = min(_count_cores(), _MOST_THREADS)
-        threads = ThreadPoolExecutor(count)
+        threads = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS))
         try:
             return reduce(merge, watched(threads.map(fold_part, *zip(*jobs, strict=True))))
         finally:
             threads.shutdown(cancel_futures=True)
+
+
+def parts_of(shape: Sequence[int], read: Callable[[range], Pieces]) -> list[Part]:
+    """Cut a matrix of this shape into parts, given what reads a range of its rows."""
+    every, step = range(shape[0]), 1 + PART_CELLS // shape[1]
+    runs = (every[start : start + step] for start in every[::step])
+    return [Part(len(rows), partial(read, rows)) for rows in runs]
 
 
 def read_rows(matrix: Any, rows: range) -> Iterator[tuple[Numbers, None]]:
@@ -154,7 +157,3 @@ def _fold_part(
             yield Block(np.arange(first, first := first + len(rows)), rows, names)
 
     return reduce(merge, map(work, blocks()))
-
-
-def _count_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

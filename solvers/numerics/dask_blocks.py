@@ -1,5 +1,6 @@
 """A pool whose passes run on Dask: on the current client's cluster, or else in threads."""
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any, TypeVar
@@ -41,7 +42,7 @@ class DaskBlocks(Blocks):
 
         # As a task of its own, the work and its matrices go to each worker once.
         shared = delayed(fold_part, traverse=False)
-        results = [delayed(_call)(shared, *job) for job in jobs]
+        results = [delayed(operator.call)(shared, *job) for job in jobs]
         while len(results) > 1:
             starts = range(0, len(results), _MERGED_AT_ONCE)
             results = [delayed(reduce)(merge, results[at : at + _MERGED_AT_ONCE]) for at in starts]
@@ -51,7 +52,3 @@ class DaskBlocks(Blocks):
 
 def _reader_of(chunk: Any) -> Reader:
     return partial(read_rows, chunk, range(chunk.shape[0]))
-
-
-def _call(fold_part: Callable[[int, Reader], T], start: int, read: Reader) -> T:
-    return fold_part(start, read)

@@ -105,6 +105,14 @@ def _is_wide_triangle(factor: Floats) -> bool:
     return factor.shape[1] == len(factor) >= _WIDE and not bandwidth(factor)[0]
 
 
+def are_multiples(one: Floats, other: Floats) -> bool:
+    """Whether one is a positive multiple of the other, so that their forms rank rows alike."""
+    if one.shape != other.shape:
+        return False
+    first, second = (each / (np.linalg.norm(each) or 1.0) for each in (one, other))
+    return np.allclose(first, second, 1e-14, 0)
+
+
 def semidefinite_solver(matrix: Floats) -> Callable[[Floats], Floats]:
     """Factorise a matrix, positive definite but for rounding, from its upper triangle."""
     diagonal = matrix.diagonal().copy()

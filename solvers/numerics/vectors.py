@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from solvers.numerics.arrays import Flags, Floats, Ints, Numbers, largest, row_blocks, squared_norms
-from solvers.numerics.linalg import compressed, row_forms, spanning_rows
+from solvers.numerics.linalg import are_multiples, compressed, row_forms, spanning_rows
 from solvers.numerics.span import Forms, Span
 
 _KEPT_CELLS = 1_000_000  # up to here, coordinates are worked out once and kept
@@ -115,9 +115,7 @@ class Vectors:
         """D's prices, the variances and at first the lengths are multiples of each other."""
         size = float(np.linalg.norm(factor)) or 1.0
         last = self._last_forms
-        if not (
-            last and last[0].shape == factor.shape and np.allclose(last[0], factor / size, 1e-14, 0)
-        ):
+        if not (last and are_multiples(last[0], factor)):
             self._last_forms = last = factor / size, self._forms(factor / size, None)
         return last[1] * size**2
 

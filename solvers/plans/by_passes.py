@@ -28,9 +28,8 @@ def by_passes(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Pla
     if spec.existing is not None:
         names = arms_named(spec.existing, "existing", spec)
         pinned = blocks.fold(partial(_named, names), Block.join)
-    checked(
-        request.on(large.pool_of(large.first_arms.join(pinned))).problem
-    )  # before the long work
+    # So that a mistake in the options is refused before the long work.
+    checked(request.on(large.pool_of(large.first_arms.join(pinned))).problem)
     distinct = -(-spec.size // spec.max_pulls) if spec.max_pulls else 1
     solve = SolveInPasses(
         blocks, lambda arms: request.on(large.pool_of(arms)).problem, pinned, distinct, should_stop

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from solvers.errors import InvalidProblem
-from solvers.fields import Vectors
+from solvers.fields import ParsedVectors
 from solvers.numerics.arrays import Numbers
 from solvers.numerics.intercept import columns_of_ones
 from solvers.numerics.span import as_arms, as_matrix
@@ -62,7 +62,7 @@ def read_pool(spec: PoolSpec, any_powers: bool = False) -> Pool:
         pool = _vector_table(spec.arms, spec)
     elif isinstance(spec.arms, LargePool):
         pool = spec.arms.gathered()
-    elif isinstance(spec.arms, Vectors):
+    elif isinstance(spec.arms, ParsedVectors):
         pool = replace(read_vectors(spec.arms.matrix, "arms"), names=spec.arms.names)
     else:
         pool = read_vectors(spec.arms, "arms")

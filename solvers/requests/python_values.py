@@ -65,7 +65,7 @@ def _as_large_pool(value: Any, field: str) -> LargePool | None:
     )
     if not (is_sparse or is_dask or (is_large and field == "arms")):
         return None
-    # One row of zeros has the shape and the type that are to be checked.
+    # A made-up row stands for the first, as reading one could start work on a cluster.
     first = as_matrix(np.zeros((min(1, value.shape[0]), *value.shape[1:]), value.dtype), field)
     blocks = (DaskBlocks if is_dask else Blocks).of_matrix(value.tocsr() if is_sparse else value)
     return LargePool(Pool(first + 1), blocks)

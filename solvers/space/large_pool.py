@@ -1,6 +1,5 @@
 """A pool of vectors that is not one array in memory: files, a sparse matrix or a Dask array."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +9,7 @@ from solvers.numerics.blocks import Block, Blocks
 from solvers.quoting import quoted
 from solvers.sizes import MAX_WIDTH, check_size, is_within_limits
 from solvers.space.pool import Pool
+from solvers.validation import first_repeat
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +51,9 @@ def _names_of(arms: Block) -> list[str] | None:
     if arms.names is None:
         return None
     names = list(arms.names)
-    if len(set(names)) < len(names):
+    if (repeated := first_repeat(names)) is not None:
         raise InvalidProblem(
-            f"arms: the name {quoted(Counter(names).most_common(1)[0][0][:40])} is used twice; "
+            f"arms: the name {quoted(repeated[:40])} is used twice; "
             "to go by the arms' indices, ignore the column of names."
         )
     return names

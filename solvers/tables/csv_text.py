@@ -77,9 +77,8 @@ def _pieces(file: BinaryIO, field: str, is_whole: bool) -> Iterator[Cells]:
             columns = _split(content, separator, width, above, field)
             numbers, kinds = read_numbers(columns, _marks_in(content, separator))
             seen = np.bitwise_or.reduce(kinds, axis=0)
-            is_kept = (seen & (TEXT | MISSING) > 0) | (not is_huge)
-            is_kept |= (seen & DECIMAL["."] > 0) & (seen & DECIMAL[","] > 0)  # for the refusal
-            texts = {at: column for at, column in enumerate(columns) if is_kept[at] or not at}
+            texts = dict(enumerate(columns))
+            texts = _needed_texts(texts, seen) if is_huge else texts
             cells = Cells(numbers, kinds, [TextBlock(range(len(kinds)), texts)])
             settled = _settled_kinds(seen)
         sample = widths[:_SAMPLE_LINES]
@@ -87,6 +86,13 @@ def _pieces(file: BinaryIO, field: str, is_whole: bool) -> Iterator[Cells]:
         above += len(cells.kinds)
     if not widths:
         raise InvalidProblem(f"{field}: the file is empty.")
+
+
+def _needed_texts(texts: "Mapping[int, pl.Series]", seen: Kinds) -> "dict[int, pl.Series]":
+    """Return the columns that may be names, have words, or mix decimal marks and so are quoted."""
+    is_mixed = (seen & DECIMAL["."] > 0) & (seen & DECIMAL[","] > 0)
+    is_needed = (seen & (TEXT | MISSING) > 0) | is_mixed
+    return {at: column for at, column in texts.items() if is_needed[at] or not at}
 
 
 def _settled_kinds(seen: Kinds) -> dict[int, int]:
@@ -122,8 +128,7 @@ def _read_settled(
     texts = {at: column for at, column in enumerate(columns) if at not in settled}
     others = read_numbers(list(texts.values()), _marks_in(content, separator))
     numbers[:, list(texts)], kinds[:, list(texts)] = others
-    has_words = np.bitwise_or.reduce(kinds, axis=0) & (TEXT | MISSING)
-    kept = {at: column for at, column in texts.items() if has_words[at] or not at}
+    kept = _needed_texts(texts, np.bitwise_or.reduce(kinds, axis=0))
     return Cells(numbers, kinds, [TextBlock(range(len(kinds)), kept)])
 
 

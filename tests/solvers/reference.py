@@ -107,15 +107,15 @@ def equivalence_bound(arms, weights, criterion):
     return np.square(spread).sum() / np.square(basis @ root @ spread).sum(axis=1).max()
 
 
-def greedy_subset(arms, count):
+def greedy_subset(arms, count, prior_variance=1e6):
     """Each time, the arm that the others so far predict worst."""
-    inverse = 1e6 * np.eye(arms.shape[1])
-    variances, chosen = 1e6 * (arms**2).sum(axis=1), []
+    inverse = prior_variance * np.eye(arms.shape[1])
+    variances, chosen = prior_variance * np.vecdot(arms, arms), []
     for _ in range(count):
         chosen.append(int(variances.argmax()))
         direction = inverse @ arms[chosen[-1]] / np.sqrt(1 + variances[chosen[-1]])
         inverse -= np.outer(direction, direction)
-        variances -= (arms @ direction) ** 2
+        variances -= (arms @ direction.astype(np.result_type(arms, np.float32))) ** 2
         variances[chosen[-1]] = -np.inf
     return chosen
 

@@ -23,6 +23,7 @@ from app.designs.submissions import Submission
 from app.errors import InvalidRequest
 from app.formats import pool_files
 from solvers.errors import InvalidProblem
+from solvers.numerics import blocks
 from solvers.sizes import MAX_ARMS
 from solvers.space.large_pool import LargePool
 
@@ -54,7 +55,8 @@ def design(*paths, **options):
 @pytest.fixture(params=["held", "in passes"])
 def _either_way(request, monkeypatch):
     monkeypatch.setattr(LargePool, "fits_in_memory", request.param == "held")
-    monkeypatch.setattr(pool_files, "PART_CELLS", 400)
+    for module in (blocks, pool_files):
+        monkeypatch.setattr(module, "PART_CELLS", 400)
 
 
 @pytest.mark.usefixtures("_either_way")

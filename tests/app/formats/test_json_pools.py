@@ -11,7 +11,7 @@ from app.errors import ServiceError
 from app.formats.json_pool import parse_with_pool
 from app.formats.json_text import parse_json
 from solvers.errors import SolverError
-from solvers.fields import Vectors
+from solvers.fields import ParsedVectors
 from solvers.requests.pools import read_pool
 from solvers.requests.spec import DesignSpec
 from solvers.validation import validated
@@ -60,7 +60,7 @@ def test_the_outcome_is_that_of_lists(text):
 
 @pytest.mark.parametrize("text", SOUND)
 def test_sound_vectors_never_become_lists(text):
-    assert isinstance(parse_with_pool(text.encode(), "body")["arms"], Vectors)
+    assert isinstance(parse_with_pool(text.encode(), "body")["arms"], ParsedVectors)
 
 
 def test_every_digit_is_kept():

@@ -18,11 +18,11 @@ import psycopg
 import pytest
 from alembic import command
 
-from app.cores import usable_cores
 from app.errors import CannotStart
 from app.store.database import Database
 from app.store.schema import alembic_config
 from app.store.store import Store
+from solvers.cores import usable_cores
 from tests.app.sessions.driver import SessionDriver
 from tests.app.worker_jobs import has_ended
 from tests.neighbours import PGBOUNCER, pooled
