@@ -1,4 +1,4 @@
-# Two replicas on one PostgreSQL. docs/operating.md says how to start it.
+# Two replicas on one PostgreSQL. docs/reference/operating.md says how to start it.
 x-replica: &replica
   build: .
   init: true

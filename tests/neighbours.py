@@ -60,7 +60,7 @@ def _nginx(port, folder, block):
 @contextmanager
 def balanced(replicas, folder):
     """The address of nginx in front of two replicas, set up by the manual's own recipe."""
-    manual = (Path(__file__).parents[1] / "docs" / "operating.md").read_text()
+    manual = (Path(__file__).parents[1] / "docs/reference/operating.md").read_text()
     (recipe,) = re.findall(r"```nginx\n(map .*?)```", manual, re.DOTALL)
     for number, replica in enumerate(replicas, 1):
         recipe = recipe.replace(f"replica{number}:8000", f"127.0.0.1:{replica.port}")

@@ -7,13 +7,13 @@ import pytest
 from tests.manual import ROOT, has_examples, run_page
 from tests.server import Server
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # The page on feeds has a test of its own, which checks its results too.
-EXAMPLES = [page for page in PAGES if has_examples(page) and page.name != "feeds.md"]
+EXAMPLES = [page for page in PAGES if has_examples(page) and page.name != "feed.md"]
 
 
 def name(page):
-    return page.name
+    return str(page.relative_to(ROOT))
 
 
 @pytest.mark.parametrize("page", EXAMPLES, ids=name)

@@ -1,4 +1,4 @@
-"""The examples in docs/design-methods.md do what the page says."""
+"""The examples in docs/methods/designs.md do what the page says."""
 
 import re
 from pathlib import Path
@@ -11,7 +11,7 @@ from solvers.problem import DesignProblem
 from solvers.solve import solve_design
 from tests.solvers.pools import gaussian
 
-PAGE = (Path(__file__).parents[2] / "docs" / "design-methods.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/methods/designs.md").read_text(encoding="utf-8")
 FIRST_SOLVE, NEW_CRITERION = re.findall(r"```python\n(.*?)```", PAGE, flags=re.DOTALL)
 
 

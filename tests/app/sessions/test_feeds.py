@@ -15,7 +15,7 @@ CSV = {"content-type": "text/csv"}
 
 def test_the_manuals_feed_starts_from_history_survives_a_kill_and_is_replayed(tmp_path):
     with Server(tmp_path) as server:
-        *_, printed = run_page(ROOT / "docs" / "feeds.md", server, tmp_path)
+        *_, printed = run_page(ROOT / "docs" / "start" / "feed.md", server, tmp_path)
         with server.client() as http:
             feed = SessionDriver(http, "feed")
             report, (*served, last) = feed.report(), feed.log()
