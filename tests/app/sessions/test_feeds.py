@@ -20,19 +20,23 @@ def test_the_manuals_feed_starts_from_history_survives_a_kill_and_is_replayed(tm
             feed = SessionDriver(http, "feed")
             report, (*served, last) = feed.report(), feed.log()
             log = (tmp_path / "feed.csv").read_bytes()
-            answer = http.post("/v1/replays?policies=epsilon_greedy", content=log, headers=CSV)
+            answer = http.post("/v1/replays?policies=uniform,lints", content=log, headers=CSV)
     assert server.log.read_text().count("Application startup complete") == 2
     assert sum(arm["observed"] for arm in report["arms"]) == 2700 + 900
-    assert last["arm"] == "cup-final" or float(last["probability"]) < 0.01
+    # The sports story gets all the traffic but the floor, which the three candidates share.
+    chance = 0.9 * (last["arm"] == "cup-final") + 0.1 / 3
+    assert float(last["probability"]) == pytest.approx(chance, abs=0.005)
     slates = [served[at : at + 3] for at in range(0, 900, 3)]
     assert all(len({row["arm"] for row in slate}) == 3 for slate in slates)
     assert all([row["slot"] for row in slate] == ["1", "2", "3"] for slate in slates)
     liked = {"phone": "vector_0", "desktop": "vector_1"}
     # Every story is new since the history, and the first views are already right.
     assert np.mean([float(row[liked[row["attribute_device"]]]) for row in served[:90]]) > 0.8
-    (rival,) = answer.json()["results"]
-    assert rival["estimators"]["ips"] > 0 and "epsilon_greedy" in printed
-    assert f"{round(rival['effective_size']):,}" in printed
+    uniform, lints = answer.json()["results"]
+    assert uniform["upper"] < answer.json()["logged"]
+    for rival in (uniform, lints):
+        assert rival["estimators"]["ips"] > 0 and rival["policy"]["type"] in printed
+        assert f"{round(rival['effective_size']):,}" in printed
 
 
 def test_python_and_http_give_the_same_answers(new_session):
