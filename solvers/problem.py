@@ -1,4 +1,4 @@
-"""A design problem, as the caller states it."""
+"""The input of a solve: an optimal-design problem on a pool of vectors, with all its options."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,11 +13,13 @@ from solvers.numerics.span import Span
 Rounding = Literal["ceil", "exact"]
 SolverName = Literal["auto", "newton", "gradient", "cvxpy"]
 Robust = Literal["average", "worst"]
+# Rates an exact design from its arms and their pulls. Of equally good designs, the lowest wins.
+TieBreak = Callable[[Ints, Ints], float | None]
 
 
 @dataclass(frozen=True)
 class OtherPulls:
-    """Pulls of vectors that are not among the arms."""
+    """Observations that were already made at vectors which are not in the pool of arms."""
 
     rows: Floats
     pulls: Floats
@@ -26,16 +28,20 @@ class OtherPulls:
 
 @dataclass(frozen=True)
 class Guesses:
-    """Several guesses at the truth, whose columns stand side by side in the arms and targets."""
+    """Several guesses at the true model or its parameters, for a design that is robust to them.
 
-    widths: Sequence[int]  # how many columns each has
-    weights: Floats  # they add up to 1
+    Each guess gives every arm its own features. The guesses' columns stand side by side in the arms
+    and the targets.
+    """
+
+    widths: Sequence[int]  # the number of columns of each guess
+    weights: Floats  # the guesses' prior probabilities, which add up to 1
     robust: Robust = "average"
 
 
 @dataclass(frozen=True)
 class WholePool:
-    """The pool of which a problem's arms are only a shortlist."""
+    """The span and the size of a large pool, for a problem whose arms are a shortlist from it."""
 
     span: Span
     count: int
@@ -43,17 +49,21 @@ class WholePool:
 
 @dataclass(frozen=True)
 class DesignProblem:
-    """What to solve. `solve_design` checks every field, and their combination."""
+    """An optimal-design problem: the candidate vectors (arms), a criterion and the options.
+
+    `solve_design` checks every field, and their combination.
+    """
 
     arms: Numbers  # arm × column, or arm × row × column; never written to
     criterion: str = "D"  # in either letter case
     targets: Numbers | None = None  # one row a target
-    interest: Flags | None = None  # instead: the columns whose coefficients matter
+    interest: Flags | None = None  # in place of targets: the columns whose coefficients matter
     guesses: Guesses | None = None
     budget: int | None = None
-    costs: Numbers | None = None  # in place of a budget: of one pull of each arm
+    costs: Numbers | None = None  # of one pull of each arm; with `spend`, in place of a budget
     spend: float | None = None  # the most that the pulls may cost
-    choices: int | None = None  # each so many arms in turn are one subject's, who gets one of them
+    # Treatments per subject: the arms come in groups of this size, and each group gets one pull.
+    choices: int | None = None
     precision: float | None = None
     rounding: Rounding = "ceil"
     max_pulls: int | None = None  # counts existing pulls too
@@ -62,16 +72,14 @@ class DesignProblem:
     existing_elsewhere: OtherPulls | None = None
     constraints: Sequence[Constraint] = ()
     variances: Numbers | None = None  # one for each arm
-    coefficient_scale: Floats | None = None  # B, for A and E to be about Bθ
-    region_root: Floats | None = None  # K, for I to average with KKᵀ in place of the arms' xxᵀ
+    coefficient_scale: Floats | None = None  # a matrix B: criteria A and E judge Bθ, and not θ
+    region_root: Floats | None = None  # a matrix K: criterion I takes KKᵀ as the mean of xxᵀ
     prior: Floats | None = None  # rows whose information is there before any pull
-    likely_support: Ints | None = None  # arms to try alone first
+    likely_support: Ints | None = None  # arms that may be the whole support, and are tried first
     runs: Ints | None = None  # the arm of each run, if the exact design is found already
-    runs_may_change: bool = False  # whether a search of the pool may replace them
-    starts: Sequence[Ints] = ()  # for the exact search: the arm of each run of some designs
-    tie_break: Callable[[Ints, Ints], float | None] | None = (
-        None  # of arms and pulls; the least wins
-    )
+    runs_may_change: bool = False  # whether a search of the pool may replace `runs`
+    starts: Sequence[Ints] = ()  # designs for the exact search to start from, as each run's arm
+    tie_break: TieBreak | None = None
     sigma: float = 1.0
     delta: float = 0.05
     solver: SolverName = "auto"
@@ -82,10 +90,14 @@ class DesignProblem:
 
     @property
     def is_stacked(self) -> bool:
-        """Whether it has guesses, arms of several rows, or only some coefficients that matter."""
+        """Whether the arms are held as a stack of matrices, and not as one vector each.
+
+        That is so with several guesses at the model, with arms of several rows, and when only some
+        coefficients are of interest.
+        """
         return np.ndim(self.arms) == 3 or self.guesses is not None or self.interest is not None
 
     @property
     def widths(self) -> Sequence[int]:
-        """How many columns each guess has."""
+        """The number of columns under each guess at the model, or of the only model."""
         return np.shape(self.arms)[-1:] if self.guesses is None else self.guesses.widths

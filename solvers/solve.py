@@ -1,4 +1,4 @@
-"""The entry point: a problem in, a certified design out."""
+"""Solve an optimal-design problem on a pool of vectors, and prove how efficient the result is."""
 
 import math
 from collections.abc import Callable
@@ -36,7 +36,7 @@ def solve_design(
 
 
 class Solve:
-    """One problem's solve, and its steps."""
+    """The solve of one design problem: check it, optimise the weights, and round them to pulls."""
 
     def __init__(
         self, problem: DesignProblem, should_stop: ShouldStop, on_progress: OnProgress | None
@@ -65,7 +65,8 @@ class Solve:
         self._least = max(1, self.prepared.least_budget(self.criterion)) if exact else 1
 
     def for_budget(self, budget: float | None) -> DesignResult:
-        """`budget` is a number of pulls or, with costs, the spending."""
+        """Return the optimal design for a budget: a number of pulls or, with costs, an amount to
+        spend. With None, return weights alone."""
         prepared, guesses = self.prepared, self.prepared.problem.guesses
         if prepared.problem.budget is not None:
             self.check_budget(prepared.problem.budget)
@@ -76,6 +77,7 @@ class Solve:
         return self._answer(self.optimise(budget), budget, self._should_stop)
 
     def for_precision(self, precision: float) -> DesignResult:
+        """Return a design with about the fewest pulls whose error bound is at most `precision`."""
         prepared = self.prepared
         if prepared.depends_on_budget:
             optimum, budget = self._search_budget(precision)
@@ -105,7 +107,7 @@ class Solve:
         raise self._out_of_reach(precision, budget)
 
     def _search_budget(self, precision: float) -> tuple[Optimum, int]:
-        """The least budget whose own optimal weights reach the precision: grow, then bisect."""
+        """Find the least budget whose optimal weights reach the precision: grow, then bisect."""
         prepared = self.prepared
         if prepared.has_existing:
             reached = prepared.error_bound(prepared.existing_information, 1)
@@ -138,7 +140,7 @@ class Solve:
         return enough
 
     def _budget_for(self, optimum: Optimum, budget: int, precision: float) -> int:
-        """The error bound falls with the square root of the budget."""
+        """Scale a budget to reach the precision. The error bound falls as 1/√budget."""
         excess = self.prepared.error_bound(optimum.certificate.information, budget) / precision
         if excess > math.sqrt(self.prepared.most_budget / budget):
             raise self._out_of_reach(precision, self.prepared.most_budget)
@@ -151,6 +153,7 @@ class Solve:
         )
 
     def check_budget(self, budget: int) -> None:
+        """Refuse a budget that is too small for an exact design, or too large for `max_pulls`."""
         prepared = self.prepared
         if budget < self._least:
             further = " further" if prepared.has_existing else ""
@@ -168,7 +171,7 @@ class Solve:
             )
 
     def optimise(self, budget: float | None) -> Optimum:
-        """Find and prove the best weights."""
+        """Find the optimal weights for a budget, with a certificate of their efficiency."""
         prepared = self.prepared
 
         def report(

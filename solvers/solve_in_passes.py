@@ -1,8 +1,11 @@
-"""Designs on a pool that is too large to hold: solve on a shortlist, price the pool, and repeat.
+"""Designs on a pool that is too large for memory, by column generation.
 
-An answer uses the pool only through the highest values of three quadratic forms: the dual's prices,
-and the variances under the weights and under the pulls. One pass finds those arms. With them on the
-shortlist, every bound that is worked out there is the whole pool's.
+Each round solves on a shortlist of arms, and then reads the whole pool once (a *pass*) to find the
+arms that would improve the design most.
+
+An answer depends on the pool only through the highest values of three quadratic forms: the arms'
+prices under the dual, and their variances under the weights and under the pulls. Once the arms with
+those values are on the shortlist, every bound worked out there holds for the whole pool.
 """
 
 from collections.abc import Callable, Iterator
@@ -27,24 +30,29 @@ from solvers.sizes import MAX_NUMBERS
 from solvers.solve import Solve
 from solvers.stopping import ShouldStop, Status
 
-_ARMS_IN_A_PASS = 5000  # of highest price, and as many again are drawn
-_NUMBERS_IN_A_PASS = 5_000_000  # so a wide pool gives fewer
-_MOST_CARRIED = 3  # a support that is so many times as large cannot be held, so the weights stop
-_PATIENCE = 3  # passes that do not cut the gap by a fifth
+_ARMS_IN_A_PASS = 5000  # a pass keeps so many arms of highest price, and draws as many again
+_NUMBERS_IN_A_PASS = 5_000_000  # the most entries of those arms, so a wide pool keeps fewer
+_MOST_CARRIED = 3  # the weights are final once their support is so many times what a pass keeps
+_PATIENCE = 3  # the weights are final if so many passes have not cut the gap by a fifth
 _WIDE_RANK = 100  # from here, the last digits on a shortlist take longer than a pass
-_WORTH_A_PASS = 1e-4  # of an exact design's efficiency
-_MOST_RESTARTED = 100_000  # runs; more are as good as the weights
+_WORTH_A_PASS = 1e-4  # the least relative gain of an exact design that earns another pass
+_MOST_RESTARTED = 100_000  # runs; with more, rounding loses nothing worth a search
 
 
 @dataclass(frozen=True)
 class Round:
-    """A design that is proven over the whole pool. Its arms are positions in `shortlist`."""
+    """The design after one pass over a large pool, with bounds that hold for the whole pool.
+
+    The result's arms are positions in `shortlist`.
+    """
 
     shortlist: Block
     result: DesignResult
 
 
 class SolveInPasses:
+    """Solves a design problem on a pool that is too large for memory, by reading it repeatedly."""
+
     def __init__(
         self,
         blocks: Blocks,
@@ -55,7 +63,7 @@ class SolveInPasses:
     ) -> None:
         """`problem_on` states the problem on a shortlist, which always has the `pinned` arms.
 
-        `distinct` is how many different arms the budget needs at least.
+        `distinct` is the least number of different arms that the budget needs.
         """
         self._blocks, self._problem_on, self._should_stop = blocks, problem_on, should_stop
         self._needed = distinct + len(pinned)
@@ -70,9 +78,9 @@ class SolveInPasses:
         self._arms, self._always = self._first_shortlist(pinned)
 
     def rounds(self) -> Iterator[Round]:
-        """Yield the design after each pass. All but the last have the status `time_limit`.
+        """Yield the best design so far after each pass over the pool, until it improves no more.
 
-        The first comes even if it is time to stop.
+        All but the last have the status `time_limit`. The first is yielded even if time is up.
         """
         solve = self._solve()
         problem, is_wide = solve.prepared.problem, self._whole.span.rank >= _WIDE_RANK
@@ -119,9 +127,10 @@ class SolveInPasses:
         return Solve(problem, self._should_stop, None)
 
     def _first_shortlist(self, pinned: Block) -> tuple[Block, Ints]:
-        """Return the arms of highest leverage and a sample, and those that every list must have.
+        """Return the first shortlist, and the arms that every shortlist must keep so as to span.
 
-        Each direction has the same total leverage, so a sample by it seldom misses one.
+        It has the arms of highest leverage, and a sample drawn by leverage. Each direction has the
+        same total leverage, so such a sample seldom misses one.
         """
         span, arms = self._whole.span, pinned
         missing: Floats = np.eye(span.rank)
@@ -135,9 +144,10 @@ class SolveInPasses:
     def _priced(
         self, choice: Choice, pulled: Information | None, is_proven: bool, may_stop: bool
     ) -> tuple[Solve, Choice]:
-        """Make a pass, and return the same choice on the new shortlist, with its true bound.
+        """Read the pool once, and renew the shortlist with the arms that would help most.
 
-        `is_proven` says that an earlier pass has priced these weights.
+        Return a solve on the new shortlist, and the same design there with its bound over the whole
+        pool. `is_proven` says that an earlier pass has already priced these weights.
         """
         optimum, old = choice.optimum, self._arms
         space, proof, count = optimum.space, optimum.certificate, self._count
@@ -182,7 +192,7 @@ class SolveInPasses:
 
     @staticmethod
     def _information_of_pulls(choice: Choice, budget: int | None) -> Information | None:
-        """Return it in the pool's coordinates, which every shortlist shares."""
+        """Return the whole pulls' information matrix, in coordinates that all shortlists share."""
         if choice.pulls is None or budget is None:
             return None
         shares = DesignMeasure(choice.support, choice.pulls / budget)
@@ -190,6 +200,7 @@ class SolveInPasses:
 
     @staticmethod
     def _runs_of(choice: Choice | None) -> list[Ints]:
+        """Return the design as the arm of each run, to start a search from, unless it is huge."""
         if choice is None or choice.pulls is None or choice.pulls.sum() > _MOST_RESTARTED:
             return []
         return [np.repeat(choice.support, choice.pulls)]

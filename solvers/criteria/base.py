@@ -1,10 +1,14 @@
-"""What a criterion supplies to the engines, the certificate and the exchange search.
+"""The interface that an optimality criterion offers to the solvers, and the terms they share.
 
-Each criterion is a *score* φ(M): concave, proportional to M, larger is better, and 0 where M
-cannot estimate what the criterion asks for. Efficiency is a ratio of scores.
+M is a design's information matrix. A *root* is a matrix W with WWᵀ = M⁻¹.
 
-A *dual* is a matrix F with φ(M) ≤ tr(FᵀMF) for every M. The right side is linear in the weights,
-so one pass over the pool turns any dual into an upper bound on the best score.
+Each criterion is a *score* φ(M): concave, proportional to M, larger is better, and 0 where M cannot
+estimate what the criterion asks for. Efficiency is a ratio of scores, and the *gap* is 1 less the
+proven efficiency.
+
+A *dual* is a matrix F with φ(M) ≤ tr(FᵀMF) for every M. The right side is the sum of each arm's
+weight times its *price* ‖xᵀF‖², so one pass over the pool turns any dual into an upper bound on the
+best score. The price is the sensitivity function of the equivalence theorem.
 """
 
 from abc import ABC, abstractmethod
@@ -27,12 +31,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ConicModel:
+    """A criterion written for CVXPY: its objective, its constraints, and a way to read its dual."""
+
     objective: "cp.Minimize | cp.Maximize"
     constraints: "list[cp.Constraint]"
     read_dual: Callable[[], Floats]  # after the solve; valid however inaccurate that was
 
 
 class Criterion(ABC):
+    """An optimality criterion, such as D or A, which scores a design's information matrix.
+
+    Higher scores are better. See the module's docstring for *score*, *root*, *dual* and *price*.
+    """
+
     name: ClassVar[str]
     summary: ClassVar[str]
     takes_targets: ClassVar[bool] = False
@@ -53,81 +64,112 @@ class Criterion(ABC):
 
     @property
     def allows_singular(self) -> bool:
+        """Whether a singular design can estimate all that is asked, as for a few targets."""
         return len(self.directions.T) < self.arms.span.rank
 
     @property
     def estimand(self) -> str:
-        """What a design must estimate, for messages."""
+        """Words for what a design must estimate, to use in error messages."""
         return "the targets" if self.allows_singular else "every coefficient"
 
     def score(self, information: Information) -> float:
+        """Return a design's score: higher is better, and 0 if it cannot estimate what is asked."""
         if not information.estimates(self.directions):
             return 0.0
         return self.score_of_root(information.root)
 
     def scores_of_roots(self, roots: Floats) -> Floats:
-        """Return `score_of_root` for each of several designs."""
+        """Score several designs, given a square root of each inverse information matrix."""
         return np.array([self.score_of_root(root) for root in roots])
 
     def dual(self, information: Information) -> Floats | None:
-        """The dual that the weights themselves imply, if the score has a gradient there."""
+        """Return the score's gradient at a design as a dual matrix, which bounds the best score.
+
+        Return None if the score has no gradient there.
+        """
         return None
 
     def rough_dual(self, root: Floats) -> Floats:
-        """A dual that suits a design some way from the optimum."""
+        """Return a dual matrix, which bounds the best score, for a design far from optimal."""
         return self.local_model(0.1).expand(root.T, root).dual
 
     def equivalent(self, space: DesignSpace) -> "Criterion":
-        """An easier criterion with the same optimum, whose efficiency bounds hold for this one."""
+        """Return an easier criterion with the same optimum, or this one if there is none.
+
+        The easier one's bounds on efficiency hold for this one too.
+        """
         return self
 
     @property
     def eigenvalue_axes(self) -> Floats | None:
-        """K, if the score is the largest t with M ⪰ t·KKᵀ."""
+        """The axes K of an eigenvalue criterion such as E, and None for any other criterion.
+
+        The score is then the largest t for which the information matrix M ⪰ t·KKᵀ.
+        """
         return None
 
     def narrowed(self, information: Information, previous: "Criterion | None") -> "Criterion":
-        """A cheaper criterion that agrees with this near `information`, and never scores less."""
+        """Return a cheaper relaxation of the criterion, such as G over only the worst targets.
+
+        It agrees with this criterion near the given design, and never scores less. `previous` is
+        the last such relaxation, which the new one extends.
+        """
         return self
 
     @abstractmethod
     def score_of_root(self, root: Floats) -> float:
-        """φ(M), where root·rootᵀ inverts M on all that has to be estimated."""
+        """Return a design's score, given a square root of its inverse information matrix M.
+
+        root·rootᵀ need only invert M on what has to be estimated.
+        """
 
     @abstractmethod
     def value(self, score: float) -> float:
-        """The figure that is reported for a positive score, in the caller's units."""
+        """Convert a positive score to the value that users see, such as a log determinant."""
 
     @abstractmethod
     def guide(self) -> "SmoothCriterion":
-        """A smooth criterion with a similar optimum, to start from."""
+        """Return a differentiable criterion with a similar optimum, to find starting designs."""
 
     @abstractmethod
     def local_model(self, looseness: float) -> LocalModel:
-        """For the Newton engine, which starts about `looseness` short of the optimum."""
+        """Return the second-order model of the criterion that the Newton engine steps on.
+
+        `looseness` is roughly how far the starting design's efficiency falls short of 1.
+        """
 
     @abstractmethod
     def conic_model(self, matrix: "cp.Expression", root: Floats) -> ConicModel:
-        """For the CVXPY engine, in terms of `matrix` = rootᵀ M root."""
+        """Write the criterion as a conic program for CVXPY.
+
+        `matrix` is the information matrix M in well-scaled coordinates: rootᵀ M root.
+        """
 
 
 class WorstCaseCriterion(Criterion):
-    """A criterion whose score is one over the worst of some variances.
+    """A minimax criterion, such as G or E, whose score is one over the worst of some variances.
 
-    Its vectors are in the coordinates of `root`, where M = I.
+    Its methods take and return vectors in the coordinates of `root`, where the current design's
+    information matrix M is the identity.
     """
 
     @abstractmethod
     def mean_spread(self, root: Floats) -> Floats:
-        """K, where tr(KᵀM⁻¹K) is a mean of the variances that favours the worst."""
+        """Return a smooth stand-in for the worst variance, with which to rank exchanges of runs.
+
+        It is a matrix K for which tr(KᵀM⁻¹K) is a mean of the variances that favours the worst.
+        """
 
     @abstractmethod
     def scores_after(self, root: Floats, gain: Floats, loss: Floats) -> Floats:
-        """The score where M⁻¹ = I − ggᵀ + llᵀ, for each row g of `gain` and l of `loss`."""
+        """Return the exact score after each of several exchanges of one run for another.
+
+        An exchange makes M⁻¹ = I − ggᵀ + llᵀ, where g is its row of `gain` and l of `loss`.
+        """
 
 
 class SmoothCriterion(Criterion):
-    """A criterion whose score has a gradient wherever M is not singular."""
+    """A criterion, such as D or A, that is differentiable wherever the design is not singular."""
 
     # Multiplying each weight by its price to this power never lowers the score.
     step_power: ClassVar[float]
@@ -137,7 +179,10 @@ class SmoothCriterion(Criterion):
 
     @property
     def variance_loadings(self) -> Floats | None:
-        """K, if the score is 1/tr(KᵀM⁻¹K). With None, a search for whole runs goes by det M."""
+        """The combinations of coefficients (columns of K) whose variances the criterion adds up.
+
+        The score is then 1/tr(KᵀM⁻¹K). With None, a search for exact designs maximises det M.
+        """
         return None
 
     def dual(self, information: Information) -> Floats | None:
@@ -145,4 +190,7 @@ class SmoothCriterion(Criterion):
 
     @abstractmethod
     def gradient(self, root: Floats) -> Floats:
-        """F with FFᵀ the gradient of φ at M = (root·rootᵀ)⁻¹. It is a dual."""
+        """Return a factor F of the score's gradient, FFᵀ, with respect to the information matrix.
+
+        It is taken at M = (root·rootᵀ)⁻¹. F is also a dual, so it bounds the best score.
+        """

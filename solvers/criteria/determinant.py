@@ -1,4 +1,4 @@
-"""D-optimality."""
+"""D-optimality: maximise the determinant of the information matrix."""
 
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 class DOptimality(SmoothCriterion):
-    """φ = (det M)^(1/d)."""
+    """D-optimality, which maximises the determinant of the information matrix M.
+
+    The score is (det M)^(1/d), where d is the rank.
+    """
 
     name = "D"
     summary = "the smallest confidence ellipsoid for the coefficients: maximises log det M"

@@ -1,7 +1,8 @@
-"""A criterion under each guess, for arms that are `Stacks`: a determinant, or a trace.
+"""Determinant and trace criteria, worked out separately under each guess at the model.
 
-Both judge the covariance C = KᵀM⁻K of the combinations K that matter. Arrays have a first axis for
-the guesses, and scores are logarithms, since they may differ by hundreds of decades.
+Both judge the covariance C = KᵀM⁻K of the combinations K of coefficients that matter, where M is
+the information matrix. The arms are `Stacks`, and arrays have a first axis for the guesses. The
+scores φ are kept as logarithms, since they may differ by hundreds of orders of magnitude.
 """
 
 from abc import ABC, abstractmethod
@@ -23,58 +24,83 @@ if TYPE_CHECKING:
 
 
 class EachGuess(ABC):
+    """An optimality criterion that scores a design separately under each guess at the model."""
+
     def __init__(self, combinations: Floats) -> None:
         """`combinations` is K, guess × rank × count, filled out with columns of zeros."""
         self.combinations = combinations
 
     @abstractmethod
     def log_scores(self, root: Floats) -> Floats:
-        """Return each guess's log φ, where M⁻¹ = root·rootᵀ. There may be further first axes."""
+        """Return a design's log score under each guess.
+
+        root·rootᵀ is each guess's inverse information matrix. Further first axes hold more designs.
+        """
 
     @abstractmethod
     def spread(self, root: Floats) -> Floats:
-        """Return Q of norm 1, for which ‖xᵀ root Q‖² is the slope of log φ in the weight of x."""
+        """Return a factor Q of the gradient of each guess's log score, of norm 1.
+
+        The derivative with respect to the weight of an arm x is ‖xᵀ root Q‖².
+        """
 
     @abstractmethod
     def mean(self, log_scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        """Return the log score on average over the last axis, and its slope in each guess's."""
+        """Average the guesses' log scores, along the last axis, with these prior weights.
+
+        Return the average's log score, and its derivative with respect to each guess's log score.
+        """
 
     @abstractmethod
     def values(self, log_scores: Floats) -> Floats:
-        """Return the figures that are reported."""
+        """Convert log scores to the reported values: log determinants, or sums of variances."""
 
     @abstractmethod
     def log_score_of(self, guess: int, value: float) -> float:
-        """Return the log score that has this value."""
+        """Convert a value that users see, under one guess, back to its log score."""
 
     @abstractmethod
     def curvature(self, whitened: Floats, gains: Floats, shares: Floats, of_loss: bool) -> Floats:
-        """Return the Hessian in the weights of the mean, or `of_loss` Σ share · Hessian(1/φ)·φ.
+        """Return the Hessian, with respect to the arms' weights, of the loss over all guesses.
 
-        `whitened` is rows·root, and `gains` that times `spread`.
+        That is the loss of the average score; or if `of_loss`, Σ share · φ · Hessian(1/φ) over the
+        guesses' scores φ. `whitened` is rows·root, and `gains` is that times `spread`.
         """
 
     @abstractmethod
     def conic_loss(
         self, guess: int, matrix: "cp.Expression", root: Floats
     ) -> "tuple[cp.Expression, cp.Constraint]":
-        """Return a convex loss for rootᵀ M root = `matrix`, and the constraint that it needs."""
+        """Return one guess's convex loss for CVXPY, and the semidefinite constraint that it needs.
+
+        `matrix` is the guess's information matrix M in well-scaled coordinates: rootᵀ M root.
+        """
 
     @abstractmethod
     def shifted(self, losses: "cp.Expression", log_factors: Floats) -> "cp.Expression":
-        """Return the losses of scores that are divided by these factors."""
+        """Adjust the guesses' CVXPY losses as if each score were divided by exp(log_factor)."""
 
     @abstractmethod
     def log_polars(self, dual: Floats) -> Floats:
-        """Return the log of the largest a for which a·φ(M) ≤ tr(dualᵀ M dual) for every M."""
+        """Return the log of each guess's polar function, which scales a matrix into a valid dual.
+
+        It is the largest a with a·φ(M) ≤ tr(dualᵀ M dual) for every information matrix M, where φ
+        is the score.
+        """
 
     @abstractmethod
     def mean_polar(self, log_polars: Floats, weights: Floats) -> float:
-        """Return the same for the average score, against the sum of the guesses' traces."""
+        """Combine the guesses' log polar functions into that of their average score.
+
+        The bound is then against the sum of the guesses' traces.
+        """
 
 
 class Determinants(EachGuess):
-    """φ = (det C)^(−1/k) for k combinations: D, and Ds where they are only some coefficients."""
+    """D-optimality under each guess at the model, or Ds if only some coefficients matter.
+
+    The score is (det C)^(−1/k), where C is the covariance of the k combinations that matter.
+    """
 
     def __init__(self, combinations: Floats) -> None:
         is_used = np.asarray(combinations.any(axis=1))
@@ -141,7 +167,7 @@ class Determinants(EachGuess):
 
 
 class Traces(EachGuess):
-    """φ = 1 / tr C: A, I and c."""
+    """A-, I- or c-optimality under each guess at the model: the score is 1 / a sum of variances."""
 
     def log_scores(self, root: Floats) -> Floats:
         return np.asarray(-np.log(np.square(root.mT @ self.combinations).sum(axis=(-2, -1))))
@@ -185,7 +211,10 @@ class Traces(EachGuess):
 
 
 def under_each_guess(criterion: Criterion, targets: Vectors | None, is_named: bool) -> EachGuess:
-    """Restate a criterion that was made for stacks. `is_named`: the targets are coefficients."""
+    """Return the form of a criterion that scores a design separately under each guess.
+
+    `is_named` says that the targets are single coefficients, chosen by name. G and E are refused.
+    """
     arms = criterion.arms
     assert isinstance(arms, Stacks)
     if not isinstance(criterion, SmoothCriterion):
@@ -211,7 +240,10 @@ def under_each_guess(criterion: Criterion, targets: Vectors | None, is_named: bo
 
 
 def guess_prices(gains: Floats) -> Floats:
-    """Return guess × arm: the slope of each log φ in each weight."""
+    """Return the derivative of each guess's log score with respect to each arm's weight.
+
+    The result is guess × arm. `gains` is the arms' rows times the factor of that gradient.
+    """
     return np.asarray(np.einsum("gark,gark->ga", gains, gains))
 
 

@@ -1,4 +1,4 @@
-"""E-optimality."""
+"""E-optimality: maximise the smallest eigenvalue of the information matrix."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 
 class EOptimality(WorstCaseCriterion):
-    """φ = the largest t with M ⪰ t·KKᵀ, where K holds the caller's axes."""
+    """E-optimality, which maximises the smallest eigenvalue of the information matrix M.
+
+    The eigenvalue is in the caller's units: the score is the largest t with M ⪰ t·KKᵀ, where K
+    holds the caller's axes.
+    """
 
     name = "E"
     summary = "the smallest variance in the worst direction: minimises M⁻¹'s largest eigenvalue"
@@ -75,7 +79,9 @@ def _as_dual(factor: Floats, axes: Floats) -> Floats:
 
 
 class _EigenvalueModel(LocalModel):
-    """Maximises t subject to S = M − t·KKᵀ ⪰ 0, with multiplier Z, by the HKM direction.
+    """The interior-point model of E-optimality, with the HKM direction of semidefinite programs.
+
+    It maximises t subject to S = M − t·KKᵀ ⪰ 0, whose multiplier is Z.
 
     Each step is worked out in a basis where S = I and KKᵀ is diagonal. Z is near a multiple of I
     there, so it keeps its digits as both approach singular matrices.

@@ -1,4 +1,4 @@
-"""A criterion's side of the Newton engine: its score to second order, step by step."""
+"""Second-order models of the criteria, on which the interior-point (Newton) engine steps."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ _TRUSTED_LOSS = 0.8
 
 @dataclass(frozen=True)
 class Expansion:
+    """A criterion's score and first derivatives at one design."""
+
     score: float
     dual: Floats
     prices: Floats  # ‖rows·dual‖² / unit, which is about 1 on the support
@@ -21,10 +23,13 @@ class Expansion:
 
 
 class LocalModel(ABC):
-    """After a step dw, the prices are about `aim(...)` − `curvature()`·dw.
+    """A second-order model of a criterion around the current weights, for the Newton engine.
 
-    A smooth criterion needs only `expand` and `curvature`. A minimax criterion keeps slacks and
-    multipliers of its own, `pairs` of each, and moves them along with the weights.
+    The arms' *prices* are the score's scaled derivatives with respect to their weights. After a
+    step dw, they are about `aim(...)` − `curvature()`·dw.
+
+    A smooth criterion needs only `expand` and `curvature`. A minimax criterion also keeps slack
+    variables and multipliers of its own, `pairs` of each, and moves them along with the weights.
     """
 
     pairs = 0
@@ -33,28 +38,42 @@ class LocalModel(ABC):
 
     @abstractmethod
     def expand(self, rows: Floats, root: Floats) -> Expansion:
-        """Move to the point where M⁻¹ = root·rootᵀ."""
+        """Centre the model on a new design, and return the score and its first derivatives there.
+
+        root·rootᵀ is the design's inverse information matrix, and `rows` are the arms.
+        """
 
     @abstractmethod
     def curvature(self) -> Floats:
-        """A fresh positive semidefinite matrix, arms × arms. Only its upper triangle is read."""
+        """Return the Hessian of the loss with respect to the weights, as a new arms × arms matrix.
+
+        It is positive semidefinite, and only its upper triangle is read.
+        """
 
     def aim(self, target: float, corrected: bool) -> Floats:
-        """Prices once each own pair's product is `target`; `corrected` for the last `follow`."""
+        """Return the arms' prices (derivatives) for a Newton step towards a barrier parameter.
+
+        The step aims to make each of the model's slack × multiplier products equal `target`.
+        `corrected` adds Mehrotra's second-order term from the last call of `follow`.
+        """
         return self.prices
 
     def follow(self, step: Floats) -> float:
-        """Work out how the own variables follow this step. Returns the longest safe length."""
+        """Work out the step of the model's slacks and multipliers, given the step of the weights.
+
+        Return the longest step length that keeps them positive.
+        """
         return np.inf
 
     def complementarity(self, length: float) -> float:
-        """The sum of the own pairs' products, that far along the step."""
+        """Return the sum of the model's slack × multiplier products after a step of this length."""
         return 0.0
 
     def advance(self, length: float) -> None:  # noqa: B027  (a smooth model has nothing to move)
-        """Move the own variables that far along the step."""
+        """Move the model's slacks and multipliers along their current step, by this length."""
 
     def trusted_length(self, step: Floats) -> float:
+        """Return the longest length of a step in the weights for which the model can be trusted."""
         if self.whitened.ndim == 2:
             change = (self.whitened.T * step) @ self.whitened
         else:
@@ -69,7 +88,10 @@ class LocalModel(ABC):
 
 
 class MinimaxModel(LocalModel):
-    """Minimises t subject to loss + slack = t for several losses, with multipliers `shares`."""
+    """The interior-point model of a criterion that minimises the worst of several losses.
+
+    It minimises t subject to loss + slack = t for each loss. The multipliers are called `shares`.
+    """
 
     _slopes: Floats  # loss × arm: how fast each falls with each weight, as a share of the worst
 
@@ -91,7 +113,7 @@ class MinimaxModel(LocalModel):
 
     @abstractmethod
     def _mean_curvature(self) -> Floats:
-        """Return the Hessian of the losses' mean by their shares."""
+        """Return the Hessian of the mean of the losses, weighted by their multipliers."""
 
     def curvature(self) -> Floats:
         self._barrier_hessian = self._shares / self._slacks
@@ -131,6 +153,6 @@ class MinimaxModel(LocalModel):
 
 
 def longest_step(values: Floats, steps: Floats) -> float:
-    """How far positive values can follow their steps before one reaches 0."""
+    """Return the largest t for which values + t·steps has no negative entry; ∞ if none falls."""
     fastest = -float((steps / values).min())
     return 1 / fastest if fastest > 0 else np.inf

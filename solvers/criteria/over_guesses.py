@@ -1,4 +1,4 @@
-"""One score from a criterion under each guess: their average, or the least efficiency."""
+"""Robust criteria over several guesses at the model: the Bayesian average, and maximin."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -18,12 +18,15 @@ if TYPE_CHECKING:
 
 
 class OverGuesses(Criterion):
-    """What the two have in common. One guess will do, as for arms of several rows, or Ds."""
+    """The base of the criteria that combine a design's scores under several guesses into one.
+
+    With a single guess, it also serves for arms of several rows and for Ds-optimality.
+    """
 
     arms: Stacks
 
     def __init__(self, arms: Stacks, each: EachGuess, references: Floats) -> None:
-        """Each guess's log score is counted from its entry in `references`."""
+        """`references` has a log score for each guess, which is subtracted from that guess's."""
         super().__init__(arms)
         self.each, self.references = each, references
 
@@ -67,7 +70,11 @@ class OverGuesses(Criterion):
 
 
 class Average(OverGuesses, SmoothCriterion):
-    """For D, Σ weight · log det M is maximised. For the others, Σ weight · tr C is minimised."""
+    """The Bayesian criterion: a design's value averaged over several guesses at the model.
+
+    For D it maximises Σ weight · log det M, where M is a guess's information matrix. For A, I and c
+    it minimises the weighted mean of the guesses' sums of variances.
+    """
 
     step_power = 0.5
 
@@ -82,7 +89,7 @@ class Average(OverGuesses, SmoothCriterion):
         self.weights = weights
 
     def mean(self, root: Floats) -> tuple[Floats, Floats]:
-        """Return the score, and each guess's share in its slope."""
+        """Return a design's mean score over the guesses, and each one's share of its gradient."""
         log_score, shares = self.each.mean(
             self.each.log_scores(root) - self.references, self.weights
         )
@@ -114,7 +121,10 @@ class Average(OverGuesses, SmoothCriterion):
 
 
 class Worst(OverGuesses):
-    """φ = the least efficiency. Its references are each guess's best log score."""
+    """The maximin criterion: a design's lowest efficiency under any of the guesses at the model.
+
+    Its `references` are the best log score that can be had under each guess.
+    """
 
     def scores_of_roots(self, roots: Floats) -> Floats:
         return np.asarray(np.exp((self.each.log_scores(roots) - self.references).min(axis=-1)))
@@ -162,7 +172,7 @@ class _AverageModel(LocalModel):
 
 
 class _WorstModel(MinimaxModel):
-    """Its losses are one over each guess's efficiency."""
+    """The interior-point model of maximin efficiency. Each guess's loss is 1 / its efficiency."""
 
     def __init__(self, criterion: Worst, looseness: float) -> None:
         super().__init__(len(criterion.references), looseness)

@@ -17,7 +17,7 @@ _CLASSES: tuple[type[Criterion], ...] = (
     COptimality,
 )
 CRITERIA = {criterion.name: criterion for criterion in _CLASSES}
-# A request's criterion may also be this, which is about distances and no function of M.
+# The criterion of a space-filling design. It has no class, as it is no function of the information.
 SPREAD = "spread"
 
 # Every answer gives its design's value under these.
@@ -25,7 +25,7 @@ REPORTED: tuple[type[Criterion], ...] = (DOptimality, GOptimality, AOptimality, 
 
 
 def find_criterion(name: str) -> type[Criterion]:
-    """Look a criterion up by its name, in either letter case."""
+    """Return the class of the optimality criterion with this name, in either letter case."""
     for criterion in CRITERIA.values():
         if criterion.name.lower() == name.lower():
             return criterion

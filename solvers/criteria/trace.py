@@ -1,4 +1,7 @@
-"""A-, I- and c-optimality: sums of variances, tr(KᵀM⁻K), which differ only in K."""
+"""A-, I- and c-optimality, which each minimise a sum of variances.
+
+The sum is tr(KᵀM⁻K), where M is the information matrix. They differ only in the matrix K.
+"""
 
 from abc import abstractmethod
 from functools import cached_property
@@ -18,13 +21,20 @@ if TYPE_CHECKING:
 
 
 class TraceCriterion(SmoothCriterion):
-    """φ = 1 / tr(KᵀM⁻K), with K scaled to norm 1."""
+    """A criterion that minimises the total variance of some combinations of the coefficients.
+
+    The score is 1 / tr(KᵀM⁻K), where M is the information matrix, and K is `combinations()` scaled
+    to norm 1.
+    """
 
     step_power = 0.5
 
     @abstractmethod
     def combinations(self) -> Floats:
-        """K: each column is a combination of the coefficients whose variance counts."""
+        """Return the combinations of coefficients whose variances are added up, one per column.
+
+        They are in the whitened coordinates of the arms' span.
+        """
 
     @cached_property
     def _size(self) -> float:
@@ -32,6 +42,7 @@ class TraceCriterion(SmoothCriterion):
 
     @cached_property
     def loadings(self) -> Floats:
+        """The combinations of coefficients whose variances are added up, scaled to a norm of 1."""
         return self.combinations() / self._size
 
     def score_of_root(self, root: Floats) -> float:
@@ -66,6 +77,8 @@ class TraceCriterion(SmoothCriterion):
 
 
 class AOptimality(TraceCriterion):
+    """A-optimality, which minimises the sum of the variances of the coefficients."""
+
     name = "A"
     summary = "the smallest total variance of the coefficients: minimises tr M⁻¹"
 
@@ -74,6 +87,8 @@ class AOptimality(TraceCriterion):
 
 
 class IOptimality(TraceCriterion):
+    """I-optimality, which minimises the mean prediction variance at the targets, or the arms."""
+
     name = "I"
     summary = "the smallest mean variance of the predictions at the targets (default: the arms)"
     takes_targets = True
@@ -83,6 +98,8 @@ class IOptimality(TraceCriterion):
 
 
 class COptimality(IOptimality):
+    """c-optimality, which minimises the variance of the prediction at a single target."""
+
     name = "c"
     summary = "the smallest variance of the prediction at one target: minimises cᵀM⁻c"
 
@@ -103,7 +120,10 @@ class COptimality(IOptimality):
 def covariance_bound(
     matrix: "cp.Expression", columns: Floats
 ) -> "tuple[cp.Variable, cp.Constraint]":
-    """A variable U, and the constraint U ⪰ columnsᵀ matrix⁻ columns."""
+    """Return a CVXPY variable U, and a constraint that makes it bound a covariance from above.
+
+    The constraint is U ⪰ columnsᵀ matrix⁻ columns, written as a Schur complement.
+    """
     import cvxpy as cp
 
     covariance = cp.Variable((columns.shape[1],) * 2, symmetric=True)
@@ -111,14 +131,22 @@ def covariance_bound(
 
 
 def dual_from_bound(inverts: "cp.Constraint", root: Floats, loadings: Floats) -> Floats:
-    """A dual for 1 / tr(KᵀM⁻K), by Cauchy–Schwarz, from `covariance_bound`'s multiplier."""
+    """Turn the multiplier of a solved `covariance_bound` constraint into a dual matrix, which
+    bounds the best score of a sum-of-variances criterion.
+
+    The score is 1 / tr(KᵀM⁻K) with K the `loadings`, and the bound follows by Cauchy–Schwarz.
+    """
     factor = root @ semidefinite_root(np.array(inverts.dual_value)[: len(root), : len(root)])
     dual: Floats = factor / np.linalg.norm(factor.T @ loadings, "nuc")
     return dual
 
 
 def trace_curvature(whitened: Floats, gains: Floats) -> Floats:
-    """The Hessian of tr(KᵀM⁻¹K) in the weights, where gains = rows·M⁻¹K."""
+    """Return the Hessian of a sum of variances, tr(KᵀM⁻¹K), with respect to the arms' weights.
+
+    `whitened` has the arms' rows in coordinates where the information matrix M is the identity, and
+    `gains` is rows·M⁻¹K. Only the upper triangle is filled in.
+    """
     hessian = upper_gram(whitened)
     hessian *= upper_gram(gains * np.sqrt(2))
     return hessian

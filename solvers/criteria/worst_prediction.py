@@ -1,4 +1,4 @@
-"""G-optimality."""
+"""G-optimality: minimise the largest variance of a prediction."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -22,7 +22,10 @@ _FEW_TARGETS = 300  # so many are cheaper to carry along than to choose among
 
 
 class GOptimality(WorstCaseCriterion):
-    """φ = 1 / max zᵀM⁻z over the targets z."""
+    """G-optimality, which minimises the largest prediction variance at the targets, or the arms.
+
+    The score is 1 / max zᵀM⁻z over the targets z, where M is the information matrix.
+    """
 
     name = "G"
     summary = "the smallest worst variance of a prediction at the targets (default: the arms)"
@@ -90,7 +93,7 @@ class GOptimality(WorstCaseCriterion):
 
 
 class _SomeTargets(GOptimality):
-    """G over a working set of the targets, which spans all of them."""
+    """G-optimality over a subset of the targets, which is extended until it spans them all."""
 
     def __init__(self, whole: GOptimality, chosen: Ints) -> None:
         for _ in range(whole.directions.shape[1]):
@@ -106,12 +109,12 @@ class _SomeTargets(GOptimality):
 
 
 def _mean_root(targets: Floats, shares: Floats) -> Floats:
-    """A narrow K with KKᵀ = Σ shares · zzᵀ."""
+    """Return a matrix K of few columns with KKᵀ = Σ share · zzᵀ, over the targets z."""
     return compressed(targets * np.sqrt(shares)[:, None]).T
 
 
 class _WorstPredictionModel(MinimaxModel):
-    """Its losses are the targets' variances."""
+    """The interior-point model of G-optimality. Each target's loss is its prediction variance."""
 
     def __init__(self, targets: Floats, looseness: float) -> None:
         super().__init__(len(targets), looseness)

@@ -1,4 +1,4 @@
-"""From an optimum to the result: whole pulls, their worth, and the design under each criterion."""
+"""Turn optimal weights into whole pulls, and build the result that reports both."""
 
 from dataclasses import dataclass, replace
 
@@ -23,17 +23,17 @@ from solvers.numerics.space import DesignMeasure, DesignSpace
 from solvers.problem import DesignProblem
 from solvers.stopping import ShouldStop
 
-_WORTH_ODD_SETTINGS = 1.005  # given runs have round ones
+_WORTH_ODD_SETTINGS = 1.005  # given runs have round settings, so others must gain this factor
 
 
 @dataclass(frozen=True)
 class Choice:
-    """The weights and the whole pulls that an answer gives."""
+    """The design that a solve has chosen: its optimal weights and, given a budget, its pulls."""
 
     optimum: Optimum
     support: Ints  # ascending: the arms that have weight or pulls
-    pulls: Ints | None = None  # in step with it
-    proven: float = 0.0  # an exact design's efficiency among all of its size
+    pulls: Ints | None = None  # of each arm of `support`
+    proven: float = 0.0  # a lower bound on an exact design's efficiency among all of its size
 
 
 def choose_pulls(
@@ -43,7 +43,10 @@ def choose_pulls(
     budget: float | None,
     should_stop: ShouldStop,
 ) -> Choice:
-    """Turn weights into whole pulls. `budget` is a number of pulls or, with costs, the spending."""
+    """Turn optimal weights into whole pulls, by rounding up or by a search for an exact design.
+
+    `budget` is a number of pulls or, with costs, the amount to spend. With None there are no pulls.
+    """
     support = optimum.certificate.design.arms
     if budget is None:
         return Choice(optimum, support)
@@ -69,7 +72,7 @@ def build_answer(
     budget: float | None,
     own_optima: OwnOptima | None = None,
 ) -> DesignResult:
-    """Score a choice under each criterion, in the caller's units."""
+    """Build a solve's result: the chosen design and its value under each criterion that applies."""
     problem, optimum, support = prepared.problem, choice.optimum, choice.support
     space, certificate, allocation = optimum.space, optimum.certificate, None
     if budget is not None and choice.pulls is not None:
@@ -138,7 +141,8 @@ def _exact_pulls(
 def _proven(
     criterion: Criterion, space: DesignSpace, arms: Ints, counts: Ints, should_stop: ShouldStop
 ) -> tuple[Ints, Ints, float]:
-    """Return this design or a better one, and a bound on its efficiency among all of its size."""
+    """Run branch and bound from an exact design. Return it or a better one, with a lower bound on
+    its efficiency among all designs of its size."""
     budget, pulls = int(counts.sum()), np.zeros(len(space.arms), dtype=np.int64)
     pulls[arms] = counts
     most = most_pulls(space.limits.caps, len(pulls), budget)
@@ -149,6 +153,8 @@ def _proven(
 
 @dataclass(frozen=True)
 class _Pulls:
+    """Whole pulls of some arms, with what is needed to report their value and efficiency."""
+
     prepared: PreparedProblem
     space: DesignSpace
     arms: Ints
@@ -185,6 +191,7 @@ class _Pulls:
 def broken_constraints(
     problem: DesignProblem, design: DesignMeasure
 ) -> tuple[BrokenConstraint, ...]:
+    """Return the problem's constraints that a design's weights violate by more than rounding."""
     broken = []
     for index, constraint in enumerate(problem.constraints):
         coefficients = np.asarray(constraint.coefficients)[design.arms].astype(float)

@@ -23,7 +23,10 @@ _WIDEST_RATIO = 1e12
 
 
 def checked(problem: DesignProblem) -> DesignProblem:
-    """The problem with its lists as arrays. The entries of `arms` are left to `find_span`."""
+    """Validate a design problem, and return it with its lists as arrays. Raises InvalidProblem.
+
+    The entries of `arms` are checked later, by `find_span`.
+    """
     _check_scalars(problem)
     _check_combination(problem)
     arms = as_arms(problem.arms)
@@ -54,6 +57,7 @@ def checked(problem: DesignProblem) -> DesignProblem:
 
 
 def checked_targets(raw: Numbers, arms: Vectors, names: Sequence[str] | None) -> Vectors:
+    """Return the targets in the arms' coordinates. Refuse any that no design could estimate."""
     matrix = as_matrix(raw, "targets")
     if matrix.shape[1] != arms.raw.shape[-1]:
         raise InvalidProblem(
@@ -85,6 +89,7 @@ def _targets_in(span: Span, matrix: Numbers, names: Sequence[str] | None) -> Vec
 
 
 def checked_counts(counts: ArrayLike, field: str, arms: int, names: Sequence[str] | None) -> Floats:
+    """Return one count of pulls for each arm. Refuse any that is negative, fractional or huge."""
     values = _per_arm(counts, field, arms, names)
     is_bad = (values < 0) | (values > MOST_PULLS) | (values != np.round(values))
     _refuse_first(is_bad, values, names, f"{field} must be whole numbers from 0 to {MOST_PULLS:,}")

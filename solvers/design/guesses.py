@@ -1,4 +1,4 @@
-"""The best that can be done under each guess alone, and a design's efficiencies against those."""
+"""The locally optimal design for each guess at the model, and efficiencies against those."""
 
 from dataclasses import dataclass, replace
 
@@ -20,10 +20,15 @@ _REPORTED_GAP = 2e-4
 
 @dataclass(frozen=True)
 class OwnOptima:
+    """The best score that any design can reach under each guess at the model, taken alone.
+
+    A robust design's efficiency under a guess is measured against that score.
+    """
+
     average: Average
     ceilings: Floats  # for each guess, a log score per pull that no design passes
     efficiency: float  # each ceiling is reached to within this share
-    status: Status  # why, if that is not enough
+    status: Status  # to report if that efficiency falls short of the tolerance
 
     @classmethod
     def of(
@@ -33,11 +38,12 @@ class OwnOptima:
         budget: float | None,
         should_stop: ShouldStop,
     ) -> "OwnOptima":
+        """Solve the problem once under each guess alone, and keep a bound on each best score."""
         average = prepared.criterion(kind)
         assert isinstance(average, Average)
         logs, proven = np.zeros((2, len(average.weights)))
         guesses = prepared.problem.guesses
-        # On average they only serve the report, where a few digits will do.
+        # For the average criterion these optima only serve the report, so a few digits will do.
         enough = 1.0 if guesses and guesses.robust == "worst" else 1 - _REPORTED_GAP
         for guess, columns in enumerate(average.arms.columns):
             alone = PreparedProblem(_under_one_guess(prepared.problem, columns))
@@ -49,10 +55,14 @@ class OwnOptima:
 
     @property
     def worst(self) -> Worst:
+        """The maximin criterion, which maximises a design's lowest efficiency under any guess."""
         return Worst(self.average.arms, self.average.each, self.ceilings)
 
     def discounted(self, optimum: Optimum, tolerance: float) -> Optimum:
-        """Allow in a proof for `worst` that the guesses' own optima may lie below the ceilings."""
+        """Lower a maximin design's proven efficiency by the error in each guess's optimum.
+
+        The true optima may lie a little below their `ceilings`.
+        """
         proof = optimum.certificate
         proof = replace(proof, efficiency=proof.efficiency * self.efficiency)
         if optimum.status == "optimal" and 1 - proof.efficiency > tolerance:
@@ -62,7 +72,10 @@ class OwnOptima:
     def efficiencies(
         self, information: Information, space: DesignSpace, spent: float = 1.0
     ) -> GuessEfficiencies:
-        """Return those of a design in this space, whose weights add up to `spent`."""
+        """Return a design's worst and median efficiency over the guesses.
+
+        `spent` is the sum of the design's weights.
+        """
         with np.errstate(divide="ignore"):
             logs = self.average.each.log_scores(information.root) + np.log(space.per_pull(1, spent))
         unseen = np.abs(information.null_space.mT @ self.average.directions)
@@ -79,7 +92,7 @@ def _best_value(
     enough: float,
     should_stop: ShouldStop,
 ) -> tuple[float, float]:
-    """Return the value of weights that are efficient `enough`, and their proven efficiency."""
+    """Optimise until the efficiency is `enough`. Return the value, and the proven efficiency."""
     criterion, space, reached = prepared.criterion(kind), prepared.space(budget), [0.0]
     proof = prepared.optimise(
         criterion,

@@ -31,6 +31,8 @@ from solvers.stopping import ShouldStop
 
 
 class PreparedProblem:
+    """A validated design problem in its pool's whitened coordinates, ready for any budget."""
+
     def __init__(self, problem: DesignProblem) -> None:
         self.problem = problem = checked(problem)
         self.arms = arms = _arms_of(problem)
@@ -52,7 +54,10 @@ class PreparedProblem:
         return kind.accepts(self.targets) and (is_smooth or not isinstance(self.arms, Stacks))
 
     def criterion(self, kind: type[Criterion]) -> Criterion:
-        """Return it for these arms. Over several guesses, it is their average."""
+        """Return a criterion set up for this problem's arms and targets.
+
+        With several guesses at the model, it is the average over them.
+        """
         if kind.name not in self._criteria:
             own = kind(self.arms, self.targets)
             if isinstance(self.arms, Stacks):
@@ -65,22 +70,25 @@ class PreparedProblem:
     def optimise(
         self, criterion: Criterion, space: DesignSpace, should_stop: ShouldStop, on_round: OnRound
     ) -> Optimum:
+        """Find the optimal weights, with the problem's own choice of solver and tolerance."""
         solver, tolerance = self.problem.solver, self.problem.tolerance
         likely = self.problem.likely_support
         return best_weights(criterion, space, solver, tolerance, likely, should_stop, on_round)
 
     def check_uses_targets(self, kind: type[Criterion]) -> None:
+        """Refuse a problem that has targets if its criterion would ignore them."""
         if self.problem.targets is not None and not kind.takes_targets:
             takers = ", ".join(name for name, other in CRITERIA.items() if other.takes_targets)
             raise InvalidProblem(f"targets have no part in criterion {kind.name}; use {takers}.")
 
     @property
     def depends_on_budget(self) -> bool:
-        """Whether the best weights do."""
+        """Whether the optimal weights depend on the budget, as with existing pulls or caps."""
         return self.has_existing or self.problem.max_pulls is not None
 
     @property
     def has_existing(self) -> bool:
+        """Whether there is information before any new pull, from existing pulls or a prior."""
         problem = self.problem
         return any(
             each is not None
@@ -88,7 +96,10 @@ class PreparedProblem:
         )
 
     def space(self, budget: float | None) -> DesignSpace:
-        """`budget` is a number of pulls or, with costs, the spending."""
+        """Return the allowed designs for a budget: the arms, and the limits on their weights.
+
+        `budget` is a number of pulls or, with costs, the amount to spend.
+        """
         problem, caps = self.problem, None
         if problem.costs is not None:
             limits = spending_limits(problem, problem.costs, self._room)
@@ -104,7 +115,11 @@ class PreparedProblem:
         return space.after(*self._existing, budget) if self.has_existing and budget else space
 
     def root_of(self, pulls: Floats | None, elsewhere: OtherPulls | None) -> tuple[Floats, float]:
-        """R with RᵀR the information of these pulls and the prior, and the number of pulls."""
+        """Return a square root R of the information matrix, RᵀR, of some pulls, and their number.
+
+        `pulls` has a count for each arm, and `elsewhere` has pulls outside the pool. The prior's
+        information is included.
+        """
         limits = PoolLimits(len(self.arms))
         space = DesignSpace.of(self.arms, limits, self.problem.variances, self.problem.costs)
         root, total = (space.base, 0.0) if pulls is None else (space.root_of(pulls), pulls.sum())
@@ -119,7 +134,7 @@ class PreparedProblem:
         return root, float(total)
 
     def least_budget(self, criterion: Criterion) -> int:
-        """No exact design of fewer pulls can estimate what the criterion asks for."""
+        """Return a lower bound on the pulls that an exact design needs to be estimable."""
         needed = criterion.directions
         if self.has_existing:
             needed = self.existing_information.null_space.mT @ needed
@@ -130,11 +145,12 @@ class PreparedProblem:
 
     @property
     def most_budget(self) -> int:
+        """The largest budget that can be planned, given the room that `max_pulls` leaves."""
         return MOST_PULLS if self._room is None else int(min(self._room.sum(), MOST_PULLS))
 
     @cached_property
     def existing_information(self) -> Information:
-        """That of the existing pulls, as `space(1)` counts it."""
+        """The information matrix of all the existing pulls together, and of the prior."""
         return Information.of(self._existing[0])
 
     @cached_property
@@ -142,7 +158,11 @@ class PreparedProblem:
         return self.root_of(self.problem.existing, self.problem.existing_elsewhere)
 
     def error_bound(self, information: Information, budget: float) -> float:
-        """The widest of the intervals that hold for all targets at once, where V = budget·M."""
+        """Bound the errors of all the targets' predictions at once, with probability 1 − delta.
+
+        It is the largest half-width of the simultaneous intervals, for a total information of
+        `budget` times `information`. It is ∞ where no such bound is known.
+        """
         if not self.takes(GOptimality):
             return math.inf
         problem, worst = self.problem, self.criterion(GOptimality)

@@ -1,4 +1,4 @@
-"""What a solve hands back: the design, its proof and how the run ended."""
+"""The results of solving and of evaluating a design, and the progress reports of a solve."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -35,7 +35,10 @@ class GuessEfficiencies:
 
 @dataclass(frozen=True)
 class AllocationResult:
-    """Whole pulls. `value` and `efficiency` are those of the pulls, not of the weights."""
+    """A design as a whole number of pulls for each arm, with its value and efficiency.
+
+    `value` and `efficiency` are those of the pulls, and not of the weights that they came from.
+    """
 
     rounding: Rounding
     budget: int  # as given, or as found for a precision or a spend
@@ -50,6 +53,7 @@ class AllocationResult:
 
     @property
     def status(self) -> ExactStatus | None:
+        """Whether an exact design is proven `optimal`, or only the `best_found`; else None."""
         if self.rounding != "exact":
             return None
         return "optimal" if (self.exact_efficiency or 0) >= 1 - _PROVEN else "best_found"
@@ -57,6 +61,8 @@ class AllocationResult:
 
 @dataclass(frozen=True)
 class DesignResult:
+    """A solve's result: the weights, their value and proven efficiency, and any whole pulls."""
+
     criterion: str
     status: Status
     value: float
@@ -73,7 +79,7 @@ class DesignResult:
 
 @dataclass(frozen=True)
 class Progress(Generic[Result]):
-    """A report from a running solve."""
+    """A progress report from a running solve, which can also give the best design so far."""
 
     round: int
     efficiency: float
@@ -83,6 +89,7 @@ class Progress(Generic[Result]):
     result: Callable[[], Result]
 
     def then(self, convert: Callable[[Result], Other]) -> "Progress[Other]":
+        """Return the same progress report, with `convert` applied to the result that it builds."""
         return Progress(self.round, self.efficiency, self.blocking, lambda: convert(self.result()))
 
 

@@ -1,4 +1,4 @@
-"""A problem's criterion for runs whose settings are free, or that come in blocks."""
+"""Score a list of runs directly, for designs whose settings are searched or that have blocks."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,9 +22,11 @@ _TRACE_OF_INFORMATION = 1e-7  # lets the search start from, and pass through, si
 
 
 class RunScores:
-    """M = (XᵀV⁻¹X + what is known)/N. The problem's arms need only span what the runs can.
+    """Scores any list of runs under a problem's criterion, allowing for blocks and earlier runs.
 
-    Under fixed blocks the columns are centred, so that all is meant for the contrasts alone.
+    The information matrix of N runs is M = (XᵀV⁻¹X + earlier information)/N, with X their model
+    matrix and V their covariance. The problem's arms need only span what the runs can. Under fixed
+    blocks the columns are centred, so that the criteria judge the contrasts alone.
     """
 
     def __init__(
@@ -47,10 +49,11 @@ class RunScores:
 
     @property
     def runs_needed(self) -> int:
-        """Beside one for each fixed block."""
+        """The fewest runs that can estimate the model, not counting one for each fixed block."""
         return self.rank - (Information.of(self._base).rank if len(self._base) else 0)
 
     def objective(self) -> Objective:
+        """Return the criterion in the form that the exchange search maximises."""
         span, loadings = self._prepared.arms.span, self.criterion.guide().variance_loadings
         base = self._base.T @ self._base + _TRACE_OF_INFORMATION * np.eye(span.rank)
         scales = span.column_scales[span.column_scales > 0]
@@ -64,6 +67,7 @@ class RunScores:
         return Objective(self._rows, self._precisions, self.blocking, base, raw, True)
 
     def information(self, runs: Values) -> Information:
+        """Return the information matrix per run of these runs together with any earlier ones."""
         rows = self._coordinates(runs)
         precisions = None if self._precisions is None else self._precisions(runs)
         if self.blocking is not None:
@@ -71,7 +75,7 @@ class RunScores:
         return Information.of(np.vstack([rows, self._base]) / np.sqrt(len(runs) + self._earlier))
 
     def values(self, information: Information, names: str) -> dict[str, float | None]:
-        """Return these criteria's values, with None where the design is singular."""
+        """Return a design's value under each criterion named in `names`, or None if singular."""
         criteria = [self._prepared.criterion(find_criterion(name)) for name in names]
         return {
             each.name: each.value(score) if (score := each.score(information)) > 0 else None
@@ -79,7 +83,10 @@ class RunScores:
         }
 
     def result(self, arms: Ints, runs: Values) -> DesignResult:
-        """Describe runs that nothing bounds. The weights are their own shares."""
+        """Build the result for runs that a search found, which have no proven efficiency.
+
+        Each arm's weight is its share of the runs.
+        """
         name, (support, pulls) = self.criterion.name, np.unique(arms, return_counts=True)
         criteria = self.values(self.information(runs), "DAE" + name)
         value, columns = criteria[name], self.problem.arms.shape[1]

@@ -25,7 +25,7 @@ def evaluate_design(
     should_stop: ShouldStop | None = None,
     elsewhere: OtherPulls | None = None,
 ) -> EvaluationResult:
-    """Evaluate `pulls`, one count for each arm, under every criterion that applies.
+    """Score a given design, as a count of pulls for each arm, under every criterion that applies.
 
     Efficiencies are against the best weights for the problem's targets, variances and constraints.
     With costs, its `spend` is what the design costs, and they are against the best for that.

@@ -16,7 +16,11 @@ from solvers.problem import DesignProblem
 
 
 def spending_limits(problem: DesignProblem, costs: Floats, room: Floats | None) -> PoolLimits:
-    """`room` is each arm's most pulls. The limits have one more arm if money may be left over."""
+    """Restate a problem's constraints and caps as limits on each arm's share of the spending.
+
+    `room` is the most pulls of each arm. If money may be left over, the limits have one extra arm,
+    which takes it.
+    """
     spend, restated = problem.spend or 1.0, []
     means = [replace(each, at_least=None, at_most=None) for each in problem.constraints]
     PoolLimits.of(means, None, len(costs))  # refuses, in the user's terms, any that cannot hold

@@ -1,1 +1,1 @@
-"""Spans, factorisations, information matrices and their updates."""
+"""Linear algebra for designs and fits: spans, factorisations and information matrices."""

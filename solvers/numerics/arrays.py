@@ -1,4 +1,4 @@
-"""Array types, and the few array idioms that the package repeats."""
+"""Array types, and small array functions that the whole package uses."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -19,13 +19,14 @@ _ODD_MIXER = 0x9E3779B97F4A7C15
 
 
 def row_blocks(matrix: Numbers, step: int = 0) -> Iterator[slice]:
-    """Cut the rows into runs, so that a pass over them never copies the whole matrix."""
+    """Yield slices that cut a matrix's rows into blocks, so that it is never copied whole."""
     # For a wide matrix, what counts is to use its factor many times while that is at hand.
     step = step or max(512, _BLOCK_CELLS // matrix.shape[1], min(4 * matrix.shape[1], 2048))
     return (slice(start, start + step) for start in range(0, len(matrix), step))
 
 
 def squared_norms(rows: Floats) -> Floats:
+    """Return the squared Euclidean length of each row."""
     count, columns = rows.shape
     narrow = count > 200 and columns < 32  # then a dot product for each row is mostly overhead
     norms: Floats = np.square(rows) @ np.ones(columns) if narrow else np.vecdot(rows, rows)
@@ -33,14 +34,14 @@ def squared_norms(rows: Floats) -> Floats:
 
 
 def count_marks(content: bytes | memoryview, marks: bytes) -> int:
-    """Return how many bytes are one of `marks`. On a huge text, `bytes.count` is far slower."""
+    """Count the bytes of `content` that are among `marks`, far faster than `bytes.count` does."""
     text, step = np.frombuffer(content, np.uint8), _COUNTED_AT_ONCE
     starts = range(0, len(text), step)
     return sum(int(np.count_nonzero(text[at : at + step] == m)) for at in starts for m in marks)
 
 
 def union(*indices: Ints) -> Ints:
-    """Ascending and without repeats. NumPy's own hashes first, which takes ten times as long."""
+    """Return the sorted union of arrays of indices, about ten times as fast as NumPy's own."""
     merged = np.sort(np.concatenate(indices))
     first = np.ones(len(merged), dtype=bool)
     first[1:] = merged[1:] != merged[:-1]
@@ -48,9 +49,10 @@ def union(*indices: Ints) -> Ints:
 
 
 def distinct_rows(rows: Floats) -> tuple[Ints, Ints]:
-    """Where each different row first stands, and which of those each row is.
+    """Find a matrix's distinct rows, in their order of first appearance.
 
-    Rows are told apart by a hash of 64 bits, since sorting them takes twenty times as long.
+    Return the index where each first appears, and for every row the number of the distinct row that
+    it equals. Rows are compared by a 64-bit hash, since sorting takes twenty times as long.
     """
     hashes = np.zeros(len(rows), dtype=np.uint64)
     for block in row_blocks(rows, _HASHED_AT_ONCE):
@@ -68,16 +70,17 @@ def distinct_rows(rows: Floats) -> tuple[Ints, Ints]:
 
 
 def assorted(values: Floats, count: int, floor: float) -> Ints:
-    """The positions of the `count` largest values, and of some others from all over above `floor`.
+    """Return the positions of the `count` largest values, and of an even sample of all the values
+    above `floor`.
 
-    On a grid, the largest values tend to be neighbours, and all say the same.
+    The sample adds variety: on a grid, the largest values tend to belong to near neighbours.
     """
     above = np.flatnonzero(values > floor)
     return union(largest(values, count), above[:: max(1, 3 * len(above) // count)])
 
 
 def largest(values: Numbers, count: int) -> Ints:
-    """The positions of the `count` largest values, in no particular order."""
+    """Return the positions of the `count` largest values, in no particular order."""
     if count >= len(values):
         return np.arange(len(values))
     if count <= 0:

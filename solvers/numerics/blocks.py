@@ -24,12 +24,12 @@ _MOST_THREADS = 8  # each holds a block, and the copies that reading it takes
 
 
 class PassStopped(Exception):
-    """A pass was told to stop before its end."""
+    """Raised when a read through a large pool is told to stop before it reaches the end."""
 
 
 @dataclass(frozen=True)
 class Block:
-    """Some arms of a pool."""
+    """Some arms of a large pool, held in memory: their indices, vectors and names."""
 
     indices: Ints  # in the pool, ascending
     rows: Numbers
@@ -44,7 +44,7 @@ class Block:
         return Block(self.indices[positions], self.rows[positions], names)
 
     def join(self, *others: "Block") -> "Block":
-        """Return the arms of them all, each once."""
+        """Merge this block of arms with others, in the pool's order and without repeats."""
         parts = self, *others
         indices, places = np.unique(np.concatenate([p.indices for p in parts]), return_inverse=True)
         kind = np.result_type(*(part.rows for part in parts))
@@ -60,32 +60,35 @@ class Block:
 
 @dataclass(frozen=True)
 class Part:
-    """Consecutive arms that can be read apart from the others, in any thread or process."""
+    """A range of a pool's arms that can be read independently, in any thread or process."""
 
     count: int
     read: Reader
 
 
 class Blocks:
-    """A pool in parts. All that a solver does with it is `fold`. This kind reads in threads."""
+    """A pool of arms that is read a block at a time, and never held whole.
+
+    Solvers use it only through `fold`, a map-reduce over the blocks. This class reads in threads.
+    """
 
     def __init__(self, parts: Sequence[Part], columns: int) -> None:
         self.parts, self.columns = [part for part in parts if part.count], columns
         self.passes = 0
         self.on_part: Callable[[float], None] = lambda _: None
-        """It is told what share of a pass is done."""
+        """Called after each part, with the share of the pass that is done."""
         self._adds_ones = False
 
     @classmethod
     def of_matrix(cls, matrix: Any) -> "Blocks":
-        """Cut up an array, a memory map, or a sparse matrix that is stored by rows."""
+        """Return a pool that reads from an array, a memory map or a row-major sparse matrix."""
         return cls(parts_of(matrix.shape, partial(read_rows, matrix)), matrix.shape[1])
 
     def __len__(self) -> int:
         return sum(part.count for part in self.parts)
 
     def add_ones(self) -> None:
-        """From now on, put a column of ones before the others."""
+        """Put a column of ones (an intercept) before the other columns, in every later read."""
         self._adds_ones, self.columns = True, self.columns + 1
 
     def fold(
@@ -94,7 +97,7 @@ class Blocks:
         merge: Callable[[T, T], T],
         should_stop: ShouldStop = lambda: False,
     ) -> T:
-        """Make one pass: `work` on each block, and `merge` the results of neighbours, in order."""
+        """Read the pool once: apply `work` to each block, and `merge` the results in order."""
         self.passes += 1
         self.on_part(0)
         starts = accumulate((part.count for part in self.parts), initial=0)
@@ -104,7 +107,7 @@ class Blocks:
         )
 
     def gathered(self) -> Block:
-        """Return all the arms at once."""
+        """Read the whole pool into memory, as one block."""
         first, *others = self.fold(lambda block: [block], list.__add__)
         return first.join(*others)
 
@@ -130,7 +133,7 @@ class Blocks:
 
 
 def parts_of(shape: Sequence[int], read: Callable[[range], Pieces]) -> list[Part]:
-    """Cut a matrix of this shape into parts, given what reads a range of its rows."""
+    """Cut a matrix of this shape into ranges of rows, each of which is read by calling `read`."""
     every, step = range(shape[0]), 1 + PART_CELLS // shape[1]
     runs = (every[start : start + step] for start in every[::step])
     return [Part(len(rows), partial(read, rows)) for rows in runs]

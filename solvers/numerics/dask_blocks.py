@@ -14,14 +14,15 @@ _MERGED_AT_ONCE = 4
 
 
 class DaskBlocks(Blocks):
-    """The workers read the parts and merge the results, so only the last result comes back.
+    """A large pool of arms that is read by Dask workers.
 
-    A pass cannot be stopped halfway.
+    The workers also merge the results, so only the final one comes back. A pass over the pool
+    cannot be stopped halfway.
     """
 
     @classmethod
     def of_matrix(cls, matrix: Any) -> Blocks:
-        """Take each run of rows of a Dask array as a part."""
+        """Return a pool that reads from a Dask array, with one part for each chunk of rows."""
         from dask.delayed import delayed
 
         if not all(map(float.is_integer, map(float, matrix.shape))):  # NaN, as from a Dask frame

@@ -14,14 +14,17 @@ _ESTIMABLE = 1e-9  # the part of a unit vector that may lie outside the range of
 
 @dataclass(frozen=True)
 class Information:
-    """With several guesses each array has a matrix for each, filled out with columns of zeros."""
+    """A design's information matrix M, held as a square root of its inverse, and its null space.
+
+    With several guesses at the model, each array has a matrix per guess, padded with zero columns.
+    """
 
     root: Floats  # W, with WWᵀ the pseudo-inverse of M
     null_space: Floats  # orthonormal columns: the directions that the design does not see
 
     @classmethod
     def of(cls, rows: Floats) -> "Information":
-        """M = rowsᵀrows."""
+        """Factorise the information matrix M = rowsᵀrows, which may be singular."""
         with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
             root = inverse_root(rows)
             if _condition(root, rows) * _SINGULAR**2 < 1:
@@ -37,7 +40,10 @@ class Information:
 
     @classmethod
     def of_gram(cls, gram: Floats) -> "Information | None":
-        """None if M is too near to singular for that: only its rows then have the digits."""
+        """Factorise an information matrix that is given directly, and not by its rows.
+
+        Return None if it is so near to singular that only its rows would give enough digits.
+        """
         root = root_of_gram(gram, np.dtype(np.float64))
         return None if root is None else cls(root, root[:, :0])
 
@@ -50,12 +56,12 @@ class Information:
         return bool(self.null_space.size)
 
     def estimates(self, directions: Floats) -> bool:
-        """Whether every one of these orthonormal columns can be estimated."""
+        """Whether the design can estimate all these orthonormal combinations of coefficients."""
         return not self.is_singular or np.abs(self.null_space.mT @ directions).max() <= _ESTIMABLE
 
 
 def _condition(root: Floats, rows: Floats) -> float:
-    """Return tr M · tr M⁻¹; the largest, if there are several."""
+    """Return tr M · tr M⁻¹, a bound on the condition number; for a stack, the largest."""
     if rows.ndim == 2:
         return float(np.vdot(root, root) * np.vdot(rows, rows))
     return float((np.square(root).sum(axis=(1, 2)) * np.square(rows).sum(axis=(1, 2))).max())

@@ -1,4 +1,7 @@
-"""Vectors with no column of ones force the response to 0 at 0, which is rarely meant."""
+"""Detect whether a pool of vectors has an intercept.
+
+Without one, the model forces the response to be 0 at the origin, which is rarely meant.
+"""
 
 import numpy as np
 
@@ -8,13 +11,17 @@ _ROUNDING = 1e-9
 
 
 def columns_of_ones(vectors: Numbers) -> Flags:
+    """Return a flag for each column: whether it is 1 in every row."""
     is_ones: Flags = vectors[0] == 1
     is_ones[is_ones] = (vectors[:, is_ones] == 1).all(axis=0)
     return is_ones
 
 
 def has_intercept(vectors: Numbers) -> bool:
-    """Whether some combination of the columns is 1 for every arm, judged by a sample of them."""
+    """Whether the vectors allow an intercept: some combination of the columns is 1 in every row.
+
+    This is judged from a sample of the rows.
+    """
     count, columns = vectors.shape
     size = min(count, 2 * min(count, columns) + 100)
     sample = np.asarray(vectors[np.random.default_rng(0).choice(count, size, replace=False)], float)

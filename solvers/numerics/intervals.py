@@ -1,4 +1,4 @@
-"""How many standard errors make intervals that hold all at once."""
+"""Critical values for simultaneous confidence intervals, as multiples of the standard error."""
 
 import math
 
@@ -11,9 +11,10 @@ from solvers.numerics.arrays import Floats
 def simultaneous_multiplier(
     count: float, rank: int, delta: float, degrees: Floats | float
 ) -> Floats:
-    """For `count` means in a space of this rank, with Gaussian noise and chance 1 − δ.
+    """Return how many standard errors make `count` intervals all hold with probability 1 − delta.
 
-    The smaller of Bonferroni's t(δ/2n) and Scheffé's √(rank·F(δ)). With σ known, `degrees` is ∞.
+    The noise is Gaussian, and the means lie in a space of this rank. The result is the smaller of
+    Bonferroni's t(δ/2·count) and Scheffé's √(rank·F(δ)). With σ known, `degrees` is ∞.
     """
     distinct, places = np.unique(degrees, return_inverse=True)
     tail = np.maximum(scipy.special.betaincinv(distinct / 2, rank / 2, delta), 1e-300)
@@ -28,7 +29,8 @@ def simultaneous_multiplier(
 
 
 def sub_gaussian_multiplier(count: int, delta: float) -> float:
-    """√(2·log(2n/δ)), which holds for any sub-Gaussian noise."""
+    """Return how many standard errors make `count` intervals all hold with probability 1 − delta,
+    for any sub-Gaussian noise: √(2·log(2·count/delta))."""
     return math.sqrt(2 * (math.log(2 * count) - math.log(delta)))
 
 
@@ -52,7 +54,8 @@ def range_tail(ranges: Floats, count: int, degrees: float) -> Floats:
 
 
 def tukey_multiplier(count: int, delta: float, degrees: float) -> float:
-    """For all the differences of `count` means: the studentized range's quantile, over √2."""
+    """Return Tukey's critical value for all pairwise differences of `count` means, at the
+    confidence level 1 − delta. It is the studentized range's quantile, divided by √2."""
     from scipy.optimize import brentq  # slow to load
 
     alone, every = -scipy.special.stdtrit(degrees, [delta / 2, delta / (count * (count - 1))])

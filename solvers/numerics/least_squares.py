@@ -1,4 +1,4 @@
-"""Weighted least squares, on whatever the rows span."""
+"""Weighted least squares that also works when the regressors are not of full rank."""
 
 import math
 
@@ -11,7 +11,11 @@ from solvers.numerics.span import find_span
 
 
 class Regressors:
-    """Weighted rows in raw units, and what V = Σ weight · xxᵀ says of predictions on their span."""
+    """A weighted regression's design matrix, factorised to give the variances of predictions.
+
+    The rows are in raw units, and V = Σ weight · xxᵀ is their information matrix. Only predictions
+    in the rows' span can be estimated.
+    """
 
     def __init__(self, rows: Numbers, weights: Floats, field: str = "arms") -> None:
         self._span = find_span(rows, field)
@@ -24,23 +28,32 @@ class Regressors:
             self.basis[block] = self.basis[block] @ self._whitener
 
     def variances(self, vectors: Numbers) -> Floats:
-        """xᵀV⁻¹x for each row, and NaN for a row outside the span."""
+        """Return the prediction variance xᵀV⁻¹x at each vector x, in units of the noise variance.
+
+        V is the information matrix. A vector outside the regressors' span gets NaN.
+        """
         blocks = [squared_norms(self.whiten(vectors[block])) for block in row_blocks(vectors)]
         return np.concatenate(blocks)
 
     def estimable(self, contrasts: Floats) -> Floats:
-        """A basis of the combinations of these independent rows that lie in the span."""
+        """Return a basis of the estimable combinations of some linearly independent contrasts."""
         return self._span.combinations_inside(contrasts)
 
     def whiten(self, vectors: Numbers) -> Floats:
-        """Rows a with aᵀa = xᵀV⁻¹x, and NaN for a row outside the span."""
+        """Transform vectors so that their inner products are the covariances of their predictions.
+
+        The noise variance is taken as 1. A vector outside the regressors' span becomes NaN.
+        """
         whitened = self._span.coordinates(vectors) @ self._whitener
         whitened[~self._span.contains(vectors)] = np.nan
         return whitened
 
 
 class Fit(Regressors):
-    """The fit of `rewards` to `rows`, one row for each observation, of these noise variances."""
+    """A weighted least-squares fit of `rewards` on `rows`, with one row for each observation.
+
+    Each observation's weight is one over its entry in `variances`.
+    """
 
     def __init__(self, rows: Numbers, rewards: Floats, variances: Floats | None = None) -> None:
         weights = np.ones(len(rows)) if variances is None else 1 / variances
@@ -50,7 +63,7 @@ class Fit(Regressors):
         self.degrees_of_freedom = len(rows) - self.rank
         self.weighted_residuals: Floats = weighted - self.basis @ self.scores
         self.residual = math.hypot(*self.weighted_residuals.tolist())
-        """The root of the weighted sum of squares."""
+        """The square root of the weighted residual sum of squares."""
 
         root = self._span.transform @ self._whitener
         if self.rank < rows.shape[1]:
@@ -59,22 +72,23 @@ class Fit(Regressors):
         self.covariance_root: Floats = root
         """W with WWᵀ = V⁻¹, or its pseudo-inverse: the covariance of `theta` when σ is 1."""
         self.theta: Floats = root @ self.scores
-        """Of all the solutions, the shortest."""
+        """The estimated coefficients. If they are not unique, the solution of least norm."""
         if not (np.isfinite(self.theta).all() and np.isfinite(np.vdot(root, root))):
             raise InvalidProblem("observations: the estimates overflow; use other units.")
 
     @property
     def residual_sigma(self) -> float | None:
+        """The noise's standard deviation, from the residuals; None with no degrees of freedom."""
         degrees = self.degrees_of_freedom
         return self.residual / math.sqrt(degrees) if degrees else None
 
     def determined_columns(self) -> Ints:
-        """The coefficients that may be estimable on their own; no other is."""
+        """Return the indices of the coefficients that may be estimable alone. No other one is."""
         span = self._span
         return np.flatnonzero(span.column_scales)[squared_norms(span.directions) > 0.999]
 
     def means(self, vectors: Numbers) -> Floats:
-        """⟨x, θ̂⟩ for each row, and NaN for a row outside the span."""
+        """Return the fitted mean at each vector, or NaN where it cannot be estimated."""
         if self.rank == len(self.theta) and not self._span.is_delicate:
             return np.asarray(vectors @ self.theta)
         blocks = [self.whiten(vectors[block]) @ self.scores for block in row_blocks(vectors)]

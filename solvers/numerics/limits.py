@@ -1,4 +1,4 @@
-"""The weights that a design may have: shares that sum to 1, under caps and linear constraints."""
+"""The limits on a design's weights: they sum to 1, and obey caps and linear constraints."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,9 +13,10 @@ _LEAST_SLACK = 1e-7  # an inequality that allows less is as good as an equality
 
 @dataclass(frozen=True)
 class Constraint:
-    """min ≤ Σ coefficients · weights ≤ max, with one coefficient for each arm.
+    """A linear constraint on a design: min ≤ Σ coefficient · weight ≤ max, summed over the arms.
 
-    Where spending decides the number of pulls, `at_least` and `at_most` limit their total.
+    Where an amount to spend decides the number of pulls, `at_least` and `at_most` limit Σ
+    coefficient · pulls in the same way.
     """
 
     coefficients: Numbers | Sequence[float]
@@ -27,7 +28,10 @@ class Constraint:
 
 @dataclass(frozen=True)
 class Limits:
-    """Σw = 1, 0 ≤ w ≤ caps, and matrix·w ≤ bounds (= where `is_equality`)."""
+    """The allowed weights w on a small set of arms, as dense arrays.
+
+    Σw = 1, 0 ≤ w ≤ caps, and matrix·w ≤ bounds (with = in the rows where `is_equality`).
+    """
 
     matrix: Floats
     bounds: Floats
@@ -36,9 +40,11 @@ class Limits:
 
     @property
     def has_rows(self) -> bool:
+        """Whether there are linear constraints, beyond the caps and the sum of 1."""
         return len(self.bounds) > 0
 
     def on(self, arms: Ints) -> "Limits":
+        """Return the limits for a design that uses only these arms."""
         caps = None if self.caps is None else self.caps[arms]
         if caps is not None and caps.min() >= 1:
             caps = None
@@ -46,13 +52,13 @@ class Limits:
 
     @property
     def ends(self) -> Floats:
-        """Return the least and the most of each row's total, with room for rounding."""
+        """The lowest and highest allowed total of each constraint, with room for rounding."""
         slack = 0.5 * FEASIBLE * np.abs(self.bounds) + 1e-15
         lows = np.where(self.is_equality, self.bounds - slack, -1e30)
         return np.column_stack([lows, self.bounds + slack])
 
     def allow(self, weights: Floats, leeway: float = FEASIBLE) -> bool:
-        """Whether weights obey the limits, but for `leeway` and rounding in their own terms."""
+        """Whether the weights obey the caps and the constraints, to within `leeway` or rounding."""
         if self.caps is not None and (weights > self.caps * (1 + 10 * FEASIBLE)).any():
             return False
         if not self.has_rows:
@@ -62,14 +68,21 @@ class Limits:
         return bool((excess <= np.maximum(leeway, FEASIBLE * np.abs(self.matrix) @ weights)).all())
 
     def fill(self, prices: Floats) -> tuple[Ints, Floats]:
+        """Maximise Σ price · weight under the caps alone. Return the arms and their weights."""
         return fill(prices, self.caps)
 
     def maximise(self, prices: Floats) -> tuple[Floats, Floats] | None:
-        """Maximise prices·w. Returns w and the rows' multipliers, or None if no w is allowed."""
+        """Maximise Σ price · weight over the allowed weights, by linear programming.
+
+        Return the weights and the constraints' Lagrange multipliers, or None if none are allowed.
+        """
         return self._linear_program(prices, self.matrix[:, :0])
 
     def least_violation(self) -> tuple[Floats, Floats] | None:
-        """The same for the w that breaks the rows least in all. None if it breaks none."""
+        """Find the weights that violate the constraints least in total, by linear programming.
+
+        Return them with the constraints' Lagrange multipliers, or None if they violate nothing.
+        """
         excesses = np.hstack(
             [-np.eye(len(self.bounds)), np.eye(len(self.bounds))[:, self.is_equality]]
         )
@@ -77,9 +90,10 @@ class Limits:
         return None if solved is None or self.allow(solved[0], 1e-11) else solved
 
     def with_hidden_equalities(self) -> "Limits | None":
-        """Mark as equalities the inequalities that cannot have slack, or return None if all can.
+        """Return the limits with each inequality that must be tight marked as an equality.
 
-        Caps on groups that add up to 1 are an example. They leave the weights no interior.
+        Return None if there is no such inequality. Caps on groups that add up to 1 are an example:
+        they leave the weights no interior.
         """
         is_open = ~self.is_equality
         if not is_open.any():
@@ -100,7 +114,7 @@ class Limits:
     def _linear_program(
         self, prices: Floats, excesses: Floats, most: float = np.inf
     ) -> tuple[Floats, Floats] | None:
-        """Each column of `excesses` is a further variable, from 0 to `most`, which costs 1."""
+        """Maximise prices·w. Each column of `excesses` adds a variable in [0, most] of cost 1."""
         from scipy.optimize import linprog  # slow to load, and only constraints need it
 
         equal, scale = self.is_equality, float(np.abs(prices).max()) or 1.0
@@ -128,7 +142,10 @@ class Limits:
 
 
 def fill(prices: Floats, caps: Floats | None) -> tuple[Ints, Floats]:
-    """Maximise prices·w under the caps alone: arms by falling price, and their weights."""
+    """Maximise Σ price · weight over weights that sum to 1, by filling arms up to their caps.
+
+    Return the arms that are used, from the highest price down, and their weights.
+    """
     if caps is None:
         return np.array([prices.argmax()]), np.ones(1)
     open_arms = np.flatnonzero(caps)

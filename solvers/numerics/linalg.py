@@ -1,4 +1,7 @@
-"""Dense factorisations, straight from LAPACK: at these sizes the wrappers' checks cost more."""
+"""Dense factorisations and quadratic forms.
+
+Many call LAPACK directly, since on small matrices the wrappers' checks cost more than the work.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,14 +16,17 @@ _PANELS = 8
 
 
 def compressed(*blocks: Floats) -> Floats:
-    """A triangular R with RᵀR = rowsᵀrows, for the rows of all the blocks."""
+    """Stack the blocks of rows, and return the triangle R of their QR factorisation.
+
+    RᵀR = rowsᵀrows, so R holds the same information in few rows.
+    """
     return np.asarray(np.linalg.qr(np.concatenate(blocks, axis=-2), mode="r"))
 
 
 def inverse_root(rows: Floats) -> Floats:
-    """A triangular W with Wᵀ(rowsᵀrows)W = I. Raises LinAlgError if the rows do not span.
+    """Return a triangular square root W of the inverse Gram matrix: WWᵀ = (rowsᵀrows)⁻¹.
 
-    Like `compressed`, it takes a matrix or a stack of them.
+    `rows` is a matrix or a stack of them. Raises LinAlgError if the rows are not of full rank.
     """
     if rows.ndim > 2:
         return np.asarray(np.linalg.inv(compressed(rows)))
@@ -36,7 +42,10 @@ def inverse_root(rows: Floats) -> Floats:
 
 
 def root_of_gram(gram: Floats, precision: np.dtype[Any]) -> Floats | None:
-    """The same from the upper triangle of rowsᵀrows, unless its rounding would show in W."""
+    """Return a triangular W with WWᵀ = gram⁻¹, by a Cholesky factorisation of the upper triangle.
+
+    Return None if the matrix is too ill-conditioned for the `precision` that it was summed in.
+    """
     factor, failed = lapack.dpotrf(gram)
     if not failed:
         root, failed = lapack.dtrtri(factor, overwrite_c=1)
@@ -49,7 +58,7 @@ def root_of_gram(gram: Floats, precision: np.dtype[Any]) -> Floats | None:
 
 
 def weighted_gram(rows: Numbers, weights: Floats) -> Floats:
-    """Σ weight · xxᵀ, in the rows' own precision."""
+    """Return the weighted Gram matrix Σ weight · xxᵀ of the rows x, in their precision."""
     gram, used = np.zeros((rows.shape[1],) * 2), np.flatnonzero(weights)
     for block in row_blocks(rows[: len(used)]):
         scaled = rows[used[block]]
@@ -59,7 +68,10 @@ def weighted_gram(rows: Numbers, weights: Floats) -> Floats:
 
 
 def row_forms(rows: Numbers, factor: Floats, which: Ints | None = None) -> Floats:
-    """Return ‖xᵀ factor‖² for the given rows, or for all, in single precision if the rows are."""
+    """Return the quadratic form ‖xᵀ factor‖² of each row x, or only of the rows `which`.
+
+    It works in single precision if the rows are single.
+    """
     count = len(rows) if which is None else len(which)
     forms, factor = np.empty(count), triangular_if_quicker(factor, count)
     is_triangular = _is_wide_triangle(factor)
@@ -73,9 +85,10 @@ def row_forms(rows: Numbers, factor: Floats, which: Ints | None = None) -> Float
 
 
 def double_forms(rows: Numbers, factor: Floats, which: Ints | None = None) -> Floats:
-    """Return the same in double precision, whatever the rows' type.
+    """Return the quadratic form ‖xᵀ factor‖² of each row x, always in double precision.
 
-    It multiplies a triangle in panels through NumPy, which unlike SciPy lets other threads run.
+    Unlike `row_forms`, it multiplies by a triangle in panels through NumPy. That is slower than
+    SciPy's routine, but lets other threads run.
     """
     count = len(rows) if which is None else len(which)
     forms, factor = np.zeros(count), triangular_if_quicker(factor, count)
@@ -90,7 +103,10 @@ def double_forms(rows: Numbers, factor: Floats, which: Ints | None = None) -> Fl
 
 
 def triangular_if_quicker(factor: Floats, count: int) -> Floats:
-    """Return a factor with the same forms. For many wide rows, a triangle halves the work."""
+    """Return a factor that gives the same values of ‖xᵀ factor‖², made triangular if that pays.
+
+    For a large `count` of long vectors x, a triangle halves the work.
+    """
     columns = len(factor)
     if (
         factor.shape[1] >= columns >= _WIDE
@@ -106,7 +122,7 @@ def _is_wide_triangle(factor: Floats) -> bool:
 
 
 def are_multiples(one: Floats, other: Floats) -> bool:
-    """Whether one is a positive multiple of the other, so that their forms rank rows alike."""
+    """Whether one matrix is a positive multiple of the other, to within rounding."""
     if one.shape != other.shape:
         return False
     first, second = (each / (np.linalg.norm(each) or 1.0) for each in (one, other))
@@ -114,7 +130,10 @@ def are_multiples(one: Floats, other: Floats) -> bool:
 
 
 def semidefinite_solver(matrix: Floats) -> Callable[[Floats], Floats]:
-    """Factorise a matrix, positive definite but for rounding, from its upper triangle."""
+    """Factorise a positive semidefinite matrix, and return a function that solves systems in it.
+
+    Only the upper triangle is read. If Cholesky fails, the diagonal is raised slightly, in place.
+    """
     diagonal = matrix.diagonal().copy()
     for jitter in (1e-14, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4):
         factor, failed = lapack.dpotrf(matrix.T, lower=1, clean=0)
@@ -136,34 +155,34 @@ def semidefinite_solver(matrix: Floats) -> Callable[[Floats], Floats]:
 
 
 def upper_gram(rows: Floats) -> Floats:
-    """The upper triangle of rows·rowsᵀ, with zeros below it."""
+    """Return the rows' inner products, rows·rowsᵀ, in the upper triangle, with zeros below it."""
     product: Floats = blas.dsyrk(1.0, rows.T, trans=1, lower=1).T
     return product
 
 
 def log_determinant(matrix: Floats) -> float:
-    """log |det|."""
+    """Return the logarithm of the absolute value of a square matrix's determinant."""
     is_triangular = len(matrix) > 2 * _WIDE and not np.tril(matrix, -1).any()
     triangle = matrix if is_triangular else lapack.dgetrf(matrix)[0]
     return float(np.log(np.abs(triangle.diagonal())).sum())
 
 
 def smallest_eigenvalue(matrix: Floats) -> float:
-    """Of a symmetric matrix, or of any in a stack of them."""
+    """Return the smallest eigenvalue of a symmetric matrix, or of a whole stack of them."""
     if matrix.ndim > 2:
         return float(np.linalg.eigvalsh(matrix).min())
     return float(lapack.dsyev(matrix, compute_v=0)[0][0])
 
 
 def semidefinite_root(matrix: Floats) -> Floats:
-    """F with FFᵀ the nearest positive semidefinite matrix."""
+    """Return a square root F of a symmetric matrix, FFᵀ, taking negative eigenvalues as 0."""
     eigenvalues, eigenvectors = np.linalg.eigh(matrix)
     root: Floats = eigenvectors * np.sqrt(np.maximum(eigenvalues, 0))
     return root
 
 
 def spanning_rows(rows: Floats, floor: float) -> tuple[Ints, Floats]:
-    """Greedily pick rows that each add more than `floor` in a new direction.
+    """Pick linearly independent rows by pivoted QR. Each adds more than `floor` in a new direction.
 
     Returns their positions, and an orthonormal basis (as columns) of the directions left over.
     """

@@ -12,7 +12,7 @@ from solvers.numerics.limits import Constraint, Limits, fill
 
 @dataclass(frozen=True)
 class _Row:
-    """scale · coefficients·w ≤ bound, or = bound."""
+    """One side of a constraint: scale · coefficients·w ≤ bound, or = bound."""
 
     coefficients: Numbers
     scale: float
@@ -22,14 +22,21 @@ class _Row:
 
 @dataclass(frozen=True)
 class PoolLimits:
+    """The caps and linear constraints on the weights of a whole pool.
+
+    To save memory, each constraint keeps its coefficients as given, and they are never one matrix.
+    """
+
     size: int
     rows: Sequence[_Row] = ()
     caps: Floats | None = None
-    # Each so many arms in turn are a subject's, and all subjects have equal weight. `on` omits it.
+    # The treatments per subject: the arms come in groups of this size, and all groups have equal
+    # weight. `on` leaves this limit out.
     choices: int | None = None
 
     @classmethod
     def of(cls, constraints: Sequence[Constraint], caps: Floats | None, size: int) -> "PoolLimits":
+        """Build the limits from a user's constraints. One that only bans arms becomes caps of 0."""
         rows = []
         for index, constraint in enumerate(constraints):
             for row in _one_sided(constraint, index):
@@ -43,6 +50,7 @@ class PoolLimits:
 
     @property
     def has_rows(self) -> bool:
+        """Whether there are linear constraints, beyond the caps and the sum of 1."""
         return bool(self.rows)
 
     @property
@@ -51,10 +59,11 @@ class PoolLimits:
 
     @property
     def open_arms(self) -> Ints:
-        """Those that may have weight."""
+        """The indices of the arms that may have weight, which are those whose cap is above 0."""
         return np.arange(self.size) if self.caps is None else np.flatnonzero(self.caps)
 
     def on(self, arms: Ints) -> Limits:
+        """Return the caps and constraints for a design on only these arms, as dense arrays."""
         matrix = np.empty((len(self.rows), len(arms)))
         for line, row in zip(matrix, self.rows, strict=True):
             line[:] = row.scale * row.coefficients[arms]
@@ -65,7 +74,7 @@ class PoolLimits:
         )
 
     def charges(self, multipliers: Floats) -> Floats:
-        """What the rows take off each arm's price, at these multipliers."""
+        """Return each arm's Lagrangian penalty: the constraints' Σ multiplier · coefficient."""
         total = np.zeros(self.size)
         for multiplier, row in zip(multipliers.tolist(), self.rows, strict=True):
             if multiplier and row.coefficients.dtype == bool:
@@ -75,7 +84,10 @@ class PoolLimits:
         return total
 
     def fill(self, prices: Floats) -> tuple[Ints, Floats]:
-        """Maximise prices·w, ignoring the rows. Return the arms used, and their weights."""
+        """Maximise Σ price · weight, ignoring the linear constraints but not the caps or subjects.
+
+        Return the arms that are used, and their weights.
+        """
         if self.choices is None:
             return fill(prices, self.caps)
         allowed = prices if self.caps is None else np.where(self.caps > 0, prices, -np.inf)
@@ -84,7 +96,10 @@ class PoolLimits:
         return arms, np.full(len(arms), 1 / len(arms))
 
     def with_subjects_as_rows(self) -> "PoolLimits":
-        """Return the same limits with an equality for each subject but the last, after the rest."""
+        """Return the limits with the subjects' equal shares written as equality constraints.
+
+        Every subject but the last gets one, after the existing constraints.
+        """
         assert self.choices is not None
         owners, count = np.arange(self.size) // self.choices, self.size // self.choices
         own = [_Row(owners == subject, count, 1.0, True) for subject in range(count - 1)]
@@ -92,7 +107,7 @@ class PoolLimits:
 
 
 def _one_sided(constraint: Constraint, index: int) -> list[_Row]:
-    """A constraint as scaled rows, without those that always hold."""
+    """Split a constraint into scaled one-sided rows, and leave out those that always hold."""
     coefficients = np.asarray(constraint.coefficients)
     least, most = float(coefficients.min()), float(coefficients.max())
     low = -np.inf if constraint.min is None else constraint.min

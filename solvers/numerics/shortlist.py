@@ -1,4 +1,4 @@
-"""One pass over a pool that keeps the arms of highest price, and a sample of the others."""
+"""Pick a shortlist of arms from a large pool in one pass: the highest ranked, and a sample."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,9 +14,10 @@ from solvers.stopping import ShouldStop
 
 @dataclass(frozen=True)
 class Wanted:
-    """The `highest` arms by a quadratic form, and `drawn` more by how far it is above `floor`.
+    """A rule for shortlisting arms of a large pool by the value of a quadratic form.
 
-    The highest may all be copies of one vector, which the drawn ones make up for.
+    It keeps the `highest` arms, and draws `drawn` more with chances that grow with their excess
+    over `floor`. The sample adds variety, since the highest may all be copies of one vector.
     """
 
     forms: Forms
@@ -32,7 +33,7 @@ class _Kept:
 
 
 def shortlist(blocks: Blocks, wanted: Sequence[Wanted], should_stop: ShouldStop) -> Block:
-    """Return the arms that are wanted in any of these ways."""
+    """Read the pool once, and return every arm that at least one of the selection rules keeps."""
     counts = [count for each in wanted for count in (each.highest, each.drawn) if count]
     work = partial(_rank, wanted, counts, blocks.passes)
     kept: _Kept = blocks.fold(work, partial(_merge, counts), should_stop)

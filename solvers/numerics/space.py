@@ -1,4 +1,4 @@
-"""The designs to choose from, and the information that each one gives."""
+"""Design measures, and the sets of arms and limits over which they are optimised."""
 
 from dataclasses import dataclass, replace
 
@@ -15,24 +15,31 @@ from solvers.numerics.vectors import Vectors
 
 @dataclass(frozen=True)
 class DesignMeasure:
+    """An approximate design: the indices of the arms that it uses, and a weight for each."""
+
     arms: Ints  # ascending
     weights: Floats
 
     def weights_on(self, arms: Ints) -> Floats:
-        """Its weights on other ascending arms, 0 where it has none."""
+        """Return the design's weight on each of the given arms, which is 0 if it is unused."""
         at = np.minimum(np.searchsorted(self.arms, arms), len(self.arms) - 1)
         return np.where(self.arms[at] == arms, self.weights[at], 0.0)
 
 
 @dataclass(frozen=True)
 class Subproblem:
-    """A few arms, held densely: M(w) = baseᵀbase + Σ wᵢ rowsᵢ rowsᵢᵀ, for w within the limits."""
+    """A design problem restricted to a few arms, whose vectors are held as a dense matrix.
+
+    Weights w within the limits give the information matrix M = baseᵀbase + Σ wᵢ rowᵢ rowᵢᵀ, where
+    `base` stands for what is known already.
+    """
 
     rows: Floats
     base: Floats
     limits: Limits
 
     def weighted_rows(self, weights: Floats) -> Floats:
+        """Return rows whose Gram matrix is the information matrix of these weights."""
         rows = self.rows * np.sqrt(weights)[:, None]
         return np.vstack([rows, self.base]) if len(self.base) else rows
 
@@ -40,28 +47,36 @@ class Subproblem:
         return Information.of(self.weighted_rows(weights))
 
     def prices(self, dual: Floats) -> Floats:
-        """Return each arm's ‖xᵀ dual‖²."""
+        """Return each arm's price ‖xᵀ dual‖²: what weight on its vector x adds to a dual bound."""
         return squared_norms(self.rows @ dual)
 
     def grams(self, root: Floats) -> Floats:
-        """Return rootᵀxxᵀroot for each arm, which is the last axis."""
+        """Return each arm's information matrix xxᵀ, transformed to rootᵀxxᵀroot.
+
+        The arms are the last axis.
+        """
         rows = self.rows @ root
         return np.asarray(np.einsum("ki,kj->ijk", rows, rows))
 
     def on(self, positions: Ints) -> "Subproblem":
+        """Return the subproblem restricted to the arms at these positions."""
         return Subproblem(self.rows[positions], self.base, self.limits.on(positions))
 
     def completed(self) -> "Subproblem":
-        """With made-up information where no arm has any, so that an engine can invert M.
+        """Return a copy whose information matrix can be inverted, even if the arms do not span.
 
-        Whatever the arms can estimate keeps its variance.
+        It has made-up information in the directions that no arm reaches. Whatever the arms can
+        estimate keeps its variance.
         """
         unseen = self.information(np.ones(self.limits.matrix.shape[1])).null_space
         return replace(self, base=np.concatenate([self.base, unseen.mT], axis=-2))
 
 
 class StackedSubproblem(Subproblem):
-    """The same for `Stacks`: its rows are guess × arm × row × rank, with an M for each guess."""
+    """A design problem on a few arms that have several rows each, or several guesses at the model.
+
+    Its rows are guess × arm × row × rank, and each guess has its own information matrix.
+    """
 
     def weighted_rows(self, weights: Floats) -> Floats:
         rows = self.rows * np.sqrt(weights)[:, None, None]
@@ -81,9 +96,11 @@ class StackedSubproblem(Subproblem):
 
 @dataclass(frozen=True)
 class DesignSpace:
-    """The whole pool: M(w) = baseᵀbase + Σ wₓ gainₓ xxᵀ, for w within the limits.
+    """All the designs that a problem allows: its whole pool of arms, and the limits on weights.
 
-    With costs, a weight is a share of the spending, and the budget is an amount of money.
+    Weights w give the information matrix M = baseᵀbase + Σ wₓ gainₓ xxᵀ. `base` stands for existing
+    pulls, and an arm's gain allows for its noise variance and its cost. With costs, a weight is a
+    share of the spending, and the budget is an amount of money.
     """
 
     arms: Vectors
@@ -102,7 +119,11 @@ class DesignSpace:
         variances: Floats | None,
         costs: Floats | None = None,
     ) -> "DesignSpace":
-        """If the limits have one more arm, it is an idle one that stands for money not spent."""
+        """Build the design space from a pool, its limits, and the arms' variances and costs.
+
+        If the limits have one arm more than the pool, that is an *idle* arm: a vector of zeros that
+        stands for money not spent.
+        """
         dear = dearness(variances, costs)
         variance = float(dear.min())
         if costs is not None and limits.size > len(arms):
@@ -112,12 +133,15 @@ class DesignSpace:
         return cls(arms, gains, arms.padding, limits, variance, 0.0, costs)
 
     def after(self, root: Floats, pulls: float, budget: float) -> "DesignSpace":
-        """With so many pulls already made, whose information is rootᵀroot."""
+        """Return the design space for a further budget, after some pulls were already made.
+
+        `pulls` is their number, and rootᵀroot is their information matrix.
+        """
         earlier = pulls / budget if self.costs is None else 0.0
         return replace(self, base=root / np.sqrt(budget), earlier=earlier)
 
     def root_of(self, pulls: Floats) -> Floats:
-        """R with RᵀR the information of these pulls, one count for each arm."""
+        """Return a square root R of the information matrix, RᵀR, of each arm's count of pulls."""
         pulled, root = np.flatnonzero(pulls), self.arms.padding
         amounts = self.spending(pulled, pulls[pulled])
         for block in row_blocks(self.arms.raw[: len(pulled)]):
@@ -131,7 +155,7 @@ class DesignSpace:
         return np.asarray(pulls * (1.0 if self.costs is None else self.costs[arms]))
 
     def pulls_bought(self, arms: Ints, spending: Floats) -> Floats:
-        """Return how many pulls that buys, as fractions."""
+        """Return how many pulls of each arm its part of the budget pays for, as fractions."""
         costs = np.ones(len(arms)) if self.costs is None else self.costs[arms]
         return np.asarray(spending / np.where(costs > 0, costs, np.inf))
 
@@ -145,15 +169,18 @@ class DesignSpace:
 
     @property
     def is_plain(self) -> bool:
-        """Whether any distribution is allowed and M = Σ wₓ xxᵀ."""
+        """Whether the problem has no caps, constraints, existing pulls, or unequal variances or
+        costs. Then M = Σ wₓ xxᵀ, and any weights are allowed."""
         limited = self.limits.has_rows or self.limits.caps is not None
         return not limited and self.gains is None and not len(self.base)
 
     def per_pull(self, score: float, spent: float = 1.0) -> float:
-        """A score in the caller's units, for weights that sum to `spent`."""
+        """Convert a criterion's score to the caller's units: per pull, existing ones included, and
+        with the true noise variance. `spent` is the sum of the design's weights."""
         return score / (self.variance * (self.earlier + spent))
 
     def rows(self, arms: Ints | slice) -> Floats:
+        """Return these arms' vectors in the pool's coordinates, scaled for their noise and cost."""
         rows = self.arms.rows(arms)
         if self.gains is None:
             return rows
@@ -161,6 +188,7 @@ class DesignSpace:
         return rows * (sizes[:, None] if self.is_stacked else sizes)
 
     def on(self, arms: Ints) -> Subproblem:
+        """Return the design problem restricted to these arms."""
         kind = StackedSubproblem if self.is_stacked else Subproblem
         return kind(self.rows(arms), self.base, self.limits.on(arms))
 
@@ -168,7 +196,10 @@ class DesignSpace:
         return self.on(design.arms).information(design.weights)
 
     def prices(self, dual: Floats, arms: Ints | None = None) -> Floats:
-        """gainₓ ‖xᵀ dual‖² for the given arms, or for all."""
+        """Return each arm's price, gain · ‖xᵀ dual‖²: what weight on it adds to a dual bound.
+
+        Only the given arms are priced, or the whole pool if there are none.
+        """
         forms = self.arms.forms(dual, arms)
         if self.gains is None:
             return forms
@@ -176,5 +207,8 @@ class DesignSpace:
 
 
 def dearness(variances: Floats | None, costs: Floats | None) -> Floats:
-    """Return what a unit of each arm's information takes of the budget; one number if all alike."""
+    """Return each arm's noise variance times its cost, which is what a unit of information costs.
+
+    With neither given, the result is the single number 1.
+    """
     return np.asarray((1.0 if variances is None else variances) * (1.0 if costs is None else costs))

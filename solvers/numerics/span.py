@@ -24,7 +24,10 @@ _DOUBLE_CONDITION = 1e7  # beyond this a change of coordinates loses digits that
 
 @dataclass(frozen=True)
 class Span:
-    """The space that a pool spans, with coordinates in which the mean of xxᵀ is the identity."""
+    """The linear span of a pool of vectors, with whitened coordinates for it.
+
+    In those coordinates, the mean of xxᵀ over the pool's vectors x is the identity.
+    """
 
     transform: Floats  # columns × rank: raw features to coordinates
     inverse: Floats  # rank × columns: coordinates back to raw features
@@ -38,12 +41,12 @@ class Span:
 
     @property
     def is_delicate(self) -> bool:
-        """Whether `coordinates` keeps digits that a plain product with `transform` would lose."""
+        """Whether the pool is so ill-conditioned that coordinates need extended precision."""
         return self.condition > _DOUBLE_CONDITION
 
     @property
     def rounding_error(self) -> float:
-        """About how far, relatively, `coordinates` can be off."""
+        """A rough bound on the relative rounding error of a vector's whitened coordinates."""
         return self.condition * float(np.finfo(self._precision).eps)
 
     @property
@@ -51,11 +54,11 @@ class Span:
         return np.longdouble if self.is_delicate else np.float64
 
     def coordinates(self, vectors: Numbers) -> Floats:
-        """Express raw vectors (rows) that lie in the span in its coordinates."""
+        """Convert raw vectors (rows) that lie in the span to its whitened coordinates."""
         return np.asarray(np.asarray(vectors, self._precision) @ self.transform, np.float64)
 
     def contains(self, vectors: Numbers) -> Flags:
-        """For each row, whether it is a combination of the pool's vectors."""
+        """Return, for each vector, whether it is a linear combination of the pool's vectors."""
         used = self.column_scales > 0
         inside = np.ones(len(vectors), dtype=bool)
         if self.rank == len(used):
@@ -69,7 +72,7 @@ class Span:
         return inside
 
     def combinations_inside(self, rows: Floats) -> Floats:
-        """A basis of those combinations of these independent rows that lie in the span."""
+        """Return a basis of the intersection of the span with that of some independent rows."""
         if self.contains(rows).all():
             return rows
         scaled, outside = self._scaled_and_outside(rows)
@@ -81,10 +84,11 @@ class Span:
         return np.asarray(inside)
 
     def informative_part(self, rows: Floats) -> Floats:
-        """Coordinates with the information that these weighted rows give about the span.
+        """Return rows, in the span's coordinates, that hold what observations tell about it.
 
-        Coefficients outside it are unknown too, and use some up: C − QQᵀC, where Q is a basis of
-        the columns of the part outside.
+        The observations' weighted `rows` may reach outside the span. The coefficients out there are
+        nuisance parameters, and use some information up. So the result is C − QQᵀC, where C has the
+        rows' coordinates, and Q is a basis of the columns of the part outside.
         """
         coordinates = self.coordinates(rows)
         if self.contains(rows).all():
@@ -96,7 +100,7 @@ class Span:
         return coordinates
 
     def axes(self, scale: Floats | None = None) -> Floats:
-        """Coordinates (as columns) of a basis of the span that is orthonormal in raw units.
+        """Return a basis of the span that is orthonormal in raw units, as columns of coordinates.
 
         With `scale` B, the units are those in which the coefficients are Bθ.
         """
@@ -111,6 +115,7 @@ class Span:
 
     @cached_property
     def orthonormal_axes(self) -> Floats:
+        """A basis of the span that is orthonormal in raw units, as columns of coordinates."""
         return self.axes()
 
     @property
@@ -118,7 +123,7 @@ class Span:
         return max(1e-9, 1e-14 * self.condition)
 
     def _scaled_and_outside(self, rows: Floats) -> tuple[Floats, Floats]:
-        """The rows in the scaled columns, and their parts that the span lacks."""
+        """Return the rows with their columns scaled, and their components outside the span."""
         used = self.column_scales > 0
         scaled = rows[:, used] / self.column_scales[used]
         return scaled, np.hstack([self._outside(scaled), rows[:, ~used]])
@@ -128,10 +133,13 @@ class Span:
 
 
 class Forms:
-    """Works out ‖xᵀ factor‖² for raw vectors, where the factor is in a span's coordinates."""
+    """A quadratic form x ↦ ‖xᵀ factor‖² that is applied directly to raw vectors.
+
+    The factor is given in a span's whitened coordinates.
+    """
 
     def __init__(self, span: Span, factor: Floats, count: int = 0) -> None:
-        """For a pass in threads, `count` is how many vectors there will be over all calls."""
+        """Give `count` only for a pass in threads: it is the number of vectors over all calls."""
         self._is_in_threads = count > 0
         self._delicate = span if span.is_delicate else None
         fused = factor if span.is_delicate else span.transform @ factor
@@ -149,7 +157,7 @@ class Forms:
 
 
 def as_matrix(vectors: ArrayLike, field: str = "arms") -> Numbers:
-    """Check that `vectors` is a non-empty matrix of real numbers. An array is not copied."""
+    """Return the vectors as a non-empty real matrix, or refuse them. An array is not copied."""
     try:
         matrix = np.asarray(vectors)
     except ValueError:
@@ -164,7 +172,10 @@ def as_matrix(vectors: ArrayLike, field: str = "arms") -> Numbers:
 
 
 def as_arms(vectors: ArrayLike) -> Numbers:
-    """The same for arms, which may have several rows each: then it is arm × row × column."""
+    """Return the arms as a real array, or refuse them.
+
+    It is a matrix, or arm × row × column if each arm has several rows.
+    """
     if not (isinstance(vectors, np.ndarray) and vectors.ndim == 3 and vectors.size):
         return as_matrix(vectors)
     as_matrix(vectors[:, 0])
@@ -225,7 +236,7 @@ def find_span(vectors: ArrayLike | Blocks, field: str = "arms") -> Span:
 
 
 def _from_gram(gram: Floats) -> tuple[Floats, Floats] | None:
-    """Singular values and directions, unless the Gram matrix has lost their digits."""
+    """Return singular values and vectors from a Gram matrix, or None if it is ill-conditioned."""
     eigenvalues, eigenvectors = np.linalg.eigh(gram)
     if eigenvalues[0] * _GRAM_CONDITION**2 > eigenvalues[-1]:
         return np.sqrt(eigenvalues[::-1]), eigenvectors[:, ::-1]
@@ -262,7 +273,10 @@ def _add_moments(one: tuple[Floats, Flags], other: tuple[Floats, Flags]) -> tupl
 
 
 def _scaled_factor(used: Flags, norms: Floats, whole: Block) -> Floats:
-    """Return few rows with the scaled block's Gram matrix: by QR, in pairs to keep noise small."""
+    """Return a few rows that have the same Gram matrix as the block with its columns scaled.
+
+    QR factors are merged in pairs, which keeps the rounding error small.
+    """
     if len(matrix := whole.rows) < matrix.shape[1]:
         return np.asarray(matrix[:, used] / norms)
     factors: list[tuple[int, Floats]] = []

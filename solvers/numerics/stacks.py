@@ -15,10 +15,11 @@ _CELLS_AT_ONCE = 100_000
 
 
 class Stacks(Vectors):
-    """Their coordinates are guess × arm × row × rank, and each guess has a span of its own.
+    """A pool whose arms have several rows each, or different rows under each guess at the model.
 
-    A matrix that goes with them has a first axis for the guesses too. Where a guess has a lower
-    rank than others, its last coordinates are 0.
+    Their coordinates are guess × arm × row × rank, and each guess has a span of its own. A matrix
+    that goes with them has a first axis for the guesses too. Where a guess has a lower rank than
+    others, its last coordinates are 0.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class Stacks(Vectors):
         coefficient_scale: Floats | None,
         region_root: Floats | None,
     ) -> "Stacks":
+        """Build the pool from raw arms, finding the span of each guess's `widths` of columns."""
         spans = [find_span(_flat(raw[..., columns])) for columns in guess_columns(widths)]
         return cls(raw, spans, coefficient_scale, region_root)
 
@@ -69,7 +71,7 @@ class Stacks(Vectors):
         return self.stacked([span.informative_part(rows[:, own]).T for span, own in parts]).mT
 
     def stacked(self, matrices: Sequence[Floats]) -> Floats:
-        """Fill out each guess's matrix, whose columns are in its coordinates, to one shape."""
+        """Stack one matrix for each guess into a single array, padding with zeros to one shape."""
         stack = np.zeros((len(matrices), self.span.rank, max(len(own.T) for own in matrices)))
         for own, matrix in zip(stack, matrices, strict=True):
             own[: len(matrix), : len(matrix.T)] = matrix
@@ -112,12 +114,15 @@ class Stacks(Vectors):
 
 
 def guess_columns(widths: Sequence[int]) -> list[slice]:
-    """Return where each guess's columns stand."""
+    """Return the slice of columns of each guess at the model, given how many columns each has."""
     return [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
 
 
 def unit_rows(marks: Flags, widths: Sequence[int]) -> Floats:
-    """Return rows that each pick out one of the marked columns, of every guess at once."""
+    """Return unit vectors that pick out the marked coefficients, to serve as targets.
+
+    With several guesses side by side, row k picks the kth marked column of each guess.
+    """
     picked = [own.start + np.flatnonzero(marks[own]) for own in guess_columns(widths)]
     rows = np.zeros((max(map(len, picked)), len(marks)))
     for own in picked:
@@ -126,13 +131,13 @@ def unit_rows(marks: Flags, widths: Sequence[int]) -> Floats:
 
 
 def stacked_product(rows: Floats, factor: Floats) -> Floats:
-    """Multiply guess × arm × row × rank by each guess's factor."""
+    """Multiply each guess's rows by that guess's matrix. `rows` is guess × arm × row × rank."""
     product = rows.reshape(len(rows), -1, rows.shape[-1]) @ factor
     return product.reshape(*rows.shape[:-1], -1)
 
 
 def stacked_forms(rows: Floats, factor: Floats) -> Floats:
-    """Return each arm's Σ ‖xᵀ factor‖², over its guesses and rows."""
+    """Return each arm's quadratic form ‖xᵀ factor‖², summed over its guesses and its rows x."""
     forms, step = np.zeros(rows.shape[1]), max(_CELLS_AT_ONCE // rows[0].size, 1)
     for first in range(0, len(rows), step):
         product = stacked_product(rows[first : first + step], factor[first : first + step])

@@ -12,7 +12,11 @@ _SINGULAR_RATIO = 1e-3  # single precision cannot tell a smaller determinant fro
 
 
 class DeterminantTracker:
-    """`rows` are in coordinates where M starts as I, which keeps single precision accurate."""
+    """Tracks how each swap of a run would change det M, as pulls are added and removed.
+
+    M is the information matrix, whose inverse is kept by rank-one updates. `rows` are in
+    coordinates where M starts as the identity, which keeps single precision accurate.
+    """
 
     def __init__(self, rows: Singles) -> None:
         self._rows = rows
@@ -21,17 +25,20 @@ class DeterminantTracker:
 
     @property
     def prices(self) -> Singles:
-        """What a pull of each arm is worth, to first order."""
+        """The first-order gain in the criterion from one more pull of each arm."""
         return self.variances
 
     def gains(self, leaving: Ints) -> Singles:
-        """The score's relative gain, times the rank, for a move from each of these to any arm."""
+        """Return the gain from moving one pull from each `leaving` arm (row) to each arm (column).
+
+        A gain is the relative change in the score, times the rank.
+        """
         _, ratios = self._ratios(leaving, self._rows[leaving] @ self._inverse)
         ratios -= 1
         return ratios
 
     def pull(self, arm: int, sign: int) -> None:
-        """Add a pull, or take one away."""
+        """Update for one more pull of an arm (`sign` 1), or for one fewer (`sign` −1)."""
         direction = self._inverse @ self._rows[arm]
         self._update(
             arm, direction, self._rows @ direction, sign / (1 + sign * self.variances[arm])
@@ -42,7 +49,10 @@ class DeterminantTracker:
         blas.sger(-share, direction, direction, a=self._inverse, overwrite_a=1)
 
     def _ratios(self, leaving: Ints, directions: Singles) -> tuple[Singles, Singles]:
-        """xᵀM⁻¹y, and det M′/det M = (1 − xᵀM⁻¹x)(1 + yᵀM⁻¹y) + (xᵀM⁻¹y)²."""
+        """For each swap of a row x for a row y, return xᵀM⁻¹y and the ratio of determinants.
+
+        det M′/det M = (1 − xᵀM⁻¹x)(1 + yᵀM⁻¹y) + (xᵀM⁻¹y)².
+        """
         cross = directions @ self._rows.T
         ratios = np.square(cross)
         ratios += (1 - self.variances[leaving, None]) * (1 + self.variances)
@@ -50,7 +60,11 @@ class DeterminantTracker:
 
 
 class TraceTracker(DeterminantTracker):
-    """For tr(KᵀM⁻¹K), where `spread` is K in the rows' coordinates."""
+    """Tracks how each swap of a run would change a sum of variances, as for A- or I-optimality.
+
+    The sum is tr(KᵀM⁻¹K), where M is the information matrix, and `spread` is K in the rows'
+    coordinates.
+    """
 
     def __init__(self, rows: Singles, spread: Floats) -> None:
         super().__init__(rows)
@@ -63,7 +77,8 @@ class TraceTracker(DeterminantTracker):
         return self._prices
 
     def gains(self, leaving: Ints) -> Singles:
-        """The fall of the trace, by the Woodbury identity."""
+        """Return how far the sum of variances falls if one pull moves from each `leaving` arm (row)
+        to each arm (column), by the Woodbury identity."""
         directions = self._rows[leaving] @ self._inverse
         cross, ratios = self._ratios(leaving, directions)
         falls: Singles = (2 * directions @ self._moments @ self._inverse) @ self._rows.T

@@ -14,6 +14,11 @@ _TOO_WIDE_TO_PRUNE = 150  # the lengths of such vectors differ too little to rul
 
 
 class Vectors:
+    """A set of arms or targets, seen in the whitened coordinates of a pool's span.
+
+    A small set's coordinates are kept. A large set's are worked out a block at a time.
+    """
+
     def __init__(
         self,
         raw: Numbers,
@@ -23,8 +28,10 @@ class Vectors:
         region_root: Floats | None = None,
         stands_for: int | None = None,
     ) -> None:
-        """`is_pool` says that the span is these vectors' own. If they are a shortlist,
-        `stands_for` is the size of the whole pool."""
+        """`is_pool` says that the span is that of these very vectors.
+
+        If they are a shortlist, `stands_for` is the size of the whole pool.
+        """
         self.stands_for = stands_for or len(raw)
         self.is_pool, self._region_root = is_pool, region_root
         self.raw = raw
@@ -38,41 +45,53 @@ class Vectors:
 
     @property
     def rounding_error(self) -> float:
-        """About how far, relatively, their coordinates can be off."""
+        """A rough bound on the relative rounding error of the vectors' coordinates."""
         return self.span.rounding_error
 
     @property
     def padding(self) -> Floats:
-        """Rows of made-up information, in the coordinates that no vector uses."""
+        """Rows to add to an information matrix so that unused coordinates do not make it singular.
+
+        There are none unless guesses at the model have different ranks.
+        """
         return np.zeros((0, self.span.rank))
 
     def others(self, raw: Numbers) -> "Vectors":
-        """Return other vectors of the same span, in the same coordinates."""
+        """Wrap other raw vectors, such as targets, in the same coordinates as this set."""
         return Vectors(raw, self.span)
 
     def informative_part(self, rows: Floats) -> Floats:
-        """Return coordinates with the information that these raw rows give about the span."""
+        """Return rows, in the span's coordinates, with the information that observations at these
+        raw rows give about the span."""
         return self.span.informative_part(rows)
 
     def spanning(self, which: Ints, floor: float) -> tuple[Ints, Floats]:
-        """Return the positions of some of these that span as they do, and the directions left."""
+        """Pick a linearly independent subset of the vectors `which` that spans as much as they do.
+
+        Return its positions in `which`, and a basis of the directions that they all miss. A
+        direction counts only if a vector reaches more than `floor` in it.
+        """
         if not len(which):
             return which, np.eye(self.span.rank)
         return spanning_rows(self.rows(which), floor)
 
     def rows(self, which: Ints | slice) -> Floats:
+        """Return the whitened coordinates of the vectors at these indices."""
         return self.span.coordinates(self.raw[which]) if self._kept is None else self._kept[which]
 
     @cached_property
     def lengths(self) -> Floats:
-        """‖x‖² for every vector. For the pool itself these are its leverages."""
+        """Each vector's squared length in whitened coordinates. For a pool, its leverage."""
         if self._kept is None:
             return self.forms(np.eye(self.span.rank))
         return squared_norms(self._kept)
 
     @cached_property
     def moment_root(self) -> Floats:
-        """K with KKᵀ the mean of xxᵀ, over the region that they stand for if there is one."""
+        """A square root K of the vectors' moment matrix: KKᵀ is the mean of xxᵀ.
+
+        If the vectors stand for a continuous region, the mean is over that region.
+        """
         if self._region_root is not None:
             return self.span.coordinates(self._region_root.T).T
         if self.is_pool and not self.span.is_delicate:
@@ -90,7 +109,7 @@ class Vectors:
         return root / np.sqrt(squared_norms(root.T))
 
     def _root_of(self, read: Callable[[slice], Floats]) -> Floats:
-        """K, with orthogonal columns and none that is mere rounding, such that KKᵀ = Σ xxᵀ."""
+        """Return K with KKᵀ = Σ xxᵀ, whose columns are orthogonal and none is mere rounding."""
         gram = np.asarray(sum(rows.T @ rows for rows in map(read, row_blocks(self.raw))))
         eigenvalues, eigenvectors = np.linalg.eigh(gram)
         if eigenvalues[0] > 1e-4 * eigenvalues[-1]:
@@ -104,7 +123,7 @@ class Vectors:
         return np.asarray(right[real].T * singular[real])
 
     def forms(self, factor: Floats, which: Ints | None = None) -> Floats:
-        """‖xᵀ factor‖² for the given vectors, or for all."""
+        """Return the quadratic form ‖xᵀ factor‖² of each vector x, or of those in `which`."""
         if which is not None and 3 * len(which) > len(self):
             return self.forms(factor)[which]  # reading in order beats gathering
         if which is None and self.span.rank >= _TOO_WIDE_TO_PRUNE:
@@ -112,7 +131,10 @@ class Vectors:
         return self._forms(factor, which)
 
     def _all_forms(self, factor: Floats) -> Floats:
-        """D's prices, the variances and at first the lengths are multiples of each other."""
+        """Return every vector's form, reusing the last result if the factor is a multiple of its.
+
+        That is common: D's prices, the variances and at first the lengths are all proportional.
+        """
         size = float(np.linalg.norm(factor)) or 1.0
         last = self._last_forms
         if not (last and are_multiples(last[0], factor)):
@@ -125,11 +147,15 @@ class Vectors:
         return Forms(self.span, factor)(self.raw, which)
 
     def may_reach(self, factor: Floats, floor: float | Floats) -> Flags:
-        """Which vectors' forms may reach `floor`; ‖xᵀF‖² ≤ ‖x‖²‖F‖² rules out the rest."""
+        """Flag the vectors x whose form ‖xᵀ factor‖² may reach `floor`, without working it out.
+
+        The bound ‖x‖²‖factor‖² rules out the others.
+        """
         stretch = float(np.linalg.eigvalsh(factor.T @ factor)[-1]) * (1 + 1e-6)
         return self.lengths >= floor / stretch
 
     def largest_form(self, factor: Floats) -> float:
+        """Return the largest value of the quadratic form ‖xᵀ factor‖² over the vectors x."""
         if self.span.rank >= _TOO_WIDE_TO_PRUNE or len(self) <= len(self._longest):
             return float(self.forms(factor).max())
         floor = float(self.forms(factor, self._longest).max())

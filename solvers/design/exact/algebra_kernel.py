@@ -1,4 +1,6 @@
-"""What each move would gain, kept up to date as moves are made.
+"""Compiled rank-two updates, which keep the gain of every possible move of a run up to date.
+
+M is the information matrix, A is its inverse, and K has the loadings of a trace criterion.
 
 Let a run's row change by δ and its weight from w to w′, and let u be the row less its block's mean.
 Then M changes by [δ u]·S·[δ u]ᵀ, which has rank two. With T′ the block's new total and g = w′ − w,
@@ -22,7 +24,10 @@ Pair = tuple[float, float, float]
 
 @inner
 def update_of(weight: float, new_weight: float, total: float) -> Pair:
-    """Return S."""
+    """Return the 2 × 2 matrix S of the rank-two update that a move makes to the information.
+
+    The run's weight goes from `weight` to `new_weight`, in a block whose weights sum to `total`.
+    """
     gain = new_weight - weight
     share = 1 / (total + gain)
     own = new_weight * share
@@ -31,7 +36,11 @@ def update_of(weight: float, new_weight: float, total: float) -> Pair:
 
 @inner
 def woodbury(update: Pair, forms: Pair) -> tuple[float, Pair]:
-    """Return det M′/det M, and (S⁻¹ + G)⁻¹ times that."""
+    """Return the factor by which a rank-two update changes det M, and the core of the new inverse.
+
+    By Woodbury's identity the core is (S⁻¹ + G)⁻¹, for S the `update` and G the `forms`. It is
+    returned multiplied by that factor, which spares a division.
+    """
     (dd, du, uu), (a, b, c) = update, forms
     size = dd * uu - du * du
     ratio = 1 + dd * a + 2 * du * b + uu * c + size * (a * c - b * b)
@@ -40,7 +49,10 @@ def woodbury(update: Pair, forms: Pair) -> tuple[float, Pair]:
 
 @inner
 def trace_gain(trace: float, ratio: float, core: Pair, forms: Pair) -> float:
-    """Return the trace over the new trace. These `forms` are of AKKᵀA."""
+    """Return the factor by which a move improves a sum of variances: the old sum over the new.
+
+    `ratio` and `core` come from `woodbury`. The `forms` are those of AKKᵀA.
+    """
     left = trace * ratio - (core[0] * forms[0] + 2 * core[1] * forms[1] + core[2] * forms[2])
     return trace * ratio / left if left > 0 else 0.0
 
@@ -67,12 +79,14 @@ def set_multiple(out: Floats, factor: float, vector: Floats) -> None:
 
 @inner
 def times(matrix: Floats, vector: Floats, out: Floats) -> None:
+    """Write the product of a matrix and a vector into `out`."""
     for at in range(len(out)):
         out[at] = dot(matrix[at], vector)
 
 
 @inner
 def grid_entry(factors: Ints, parts: Floats, levels: Ints, term: int) -> float:
+    """Return one term's entry in the model matrix, for a run with these levels of the factors."""
     value = 1.0
     for degree in range(len(factors)):
         value *= parts[degree, term, levels[factors[degree, term]]]
@@ -81,6 +95,7 @@ def grid_entry(factors: Ints, parts: Floats, levels: Ints, term: int) -> float:
 
 @inner
 def keeps_rules(rules: Floats, levels: Ints) -> bool:
+    """Whether a run with these levels of the factors obeys all the region's constraints."""
     for rule in range(len(rules)):
         total = 0.0
         for factor in range(len(levels)):
@@ -92,7 +107,7 @@ def keeps_rules(rules: Floats, levels: Ints) -> bool:
 
 @inner
 def read_row(options: Options, levels: Ints, row: Floats) -> float:
-    """Fill in the row of these settings, and return their weight."""
+    """Write a run's row of the model matrix into `row`, and return its weight (1 / variance)."""
     for term in range(len(row)):
         if len(options.rows):
             row[term] = options.rows[levels[0], term, levels[1]]
@@ -103,7 +118,10 @@ def read_row(options: Options, levels: Ints, row: Floats) -> float:
 
 @inner
 def evaluate(options: Options, goal: Goal, tables: Tables) -> None:
-    """Score the settings from nothing. This leaves M = LLᵀ and the rows of (L⁻¹K)ᵀ in `scratch`."""
+    """Score the current design from scratch, and store the score and the constraints' totals.
+
+    It leaves the Cholesky factor L of M = LLᵀ, and the rows of (L⁻¹K)ᵀ, in `tables.scratch`.
+    """
     rows, mean, lower, terms = tables.rows, tables.vectors[0], tables.scratch[0], len(goal.base)
     for term in range(terms):
         set_multiple(lower[term], 1.0, goal.base[term])
@@ -147,7 +165,10 @@ def evaluate(options: Options, goal: Goal, tables: Tables) -> None:
 
 @inner
 def invert(goal: Goal, tables: Tables) -> None:
-    """Work out the matrices Q, from what `evaluate` has left."""
+    """Compute the inverse information matrix A, from the Cholesky factor that `evaluate` left.
+
+    For a trace criterion with loadings K, compute AKKᵀA too. Both go into `tables.matrices`.
+    """
     lower, inverse, terms = tables.scratch[0], tables.scratch[2], len(goal.base)
     for row in range(terms):
         set_multiple(inverse[row], 0.0, goal.base[0])
@@ -172,10 +193,11 @@ def invert(goal: Goal, tables: Tables) -> None:
 
 @inner
 def project(options: Options, tables: Tables, count: int, runs: range) -> None:
-    """Find δᵀv for the moves of these runs, and each v of the first so many `vectors`.
+    """Compute the inner products of some work vectors with each move's change to a run's row.
 
-    That is `along` less the run's offset. On a list, runs in a row that have the same hard setting
-    share their options, and only the first of them has its `along` filled in.
+    It does so for these `runs`, and the first `count` of `tables.vectors`. A product is `along`
+    less the run's offset. On a list, consecutive runs with the same hard setting share their
+    options, and only the first of them has its `along` filled in.
     """
     vectors, along, sums = tables.vectors, tables.along, tables.sums[: len(runs)]
     for which in range(count):
@@ -199,10 +221,10 @@ def project(options: Options, tables: Tables, count: int, runs: range) -> None:
 
 @inner
 def renew(options: Options, tables: Tables, run: int, source: int) -> None:
-    """Work out a run's moves.
+    """Recompute the tables' entries for all the moves of one run, whose settings have changed.
 
-    On a list, its squares follow from those of a `source` run, which are for the row in the last of
-    the `vectors`; or with a source of −1, from nothing.
+    On a list, its `squares` are derived from those of a `source` run, which are for the row in the
+    last of the `vectors`. With a source of −1 they are computed from scratch.
     """
     levels, row, squares = tables.settings[run], tables.rows[run], tables.squares
     for move in range(len(options.moves)):
@@ -254,7 +276,7 @@ def renew(options: Options, tables: Tables, run: int, source: int) -> None:
 
 @inlined
 def refresh(options: Options, goal: Goal, tables: Tables) -> None:
-    """Work out all tables from the settings."""
+    """Recompute all of the search's tables from the design's settings, clearing rounding errors."""
     evaluate(options, goal, tables)
     invert(goal, tables)
     settings = tables.settings
@@ -270,7 +292,7 @@ def refresh(options: Options, goal: Goal, tables: Tables) -> None:
 
 @inner
 def follow(options: Options, goal: Goal, tables: Tables, run: int, block: int) -> bool:
-    """Update the tables for a run whose settings have changed.
+    """Update the search's tables after one run's settings have changed, by a rank-two update.
 
     The run's own moves are left to `renew`. Return False if det M changes so much that the update
     would lose digits; then `refresh`.

@@ -19,7 +19,7 @@ _RUNS_AT_ONCE = 4
 _TABLE_ROWS = 64
 _SWEEPS = 6
 _LEAST_GAIN = 1e-4
-_FIRST_TOLERANCE = 0.02  # of det M, or the like
+_FIRST_TOLERANCE = 0.02  # the usual loss that a swap may make at first, as a share of det M
 _WARM_ROUNDS = 6
 _MOST_ROUNDS = 14
 
@@ -32,9 +32,13 @@ def anneal(
     most: Ints,
     should_stop: ShouldStop,
 ) -> Iterator[Ints]:
-    """The pulls after each round. M = baseᵀbase + Σ pulls · xxᵀ must not be singular at the start.
+    """Improve an exact design by simulated annealing over swaps, and yield its pulls each round.
 
-    It lowers tr(KᵀM⁻¹K) for these loadings K, or with none raises det M.
+    It maximises det M or, given `loadings` K, minimises tr(KᵀM⁻¹K). The information matrix M =
+    baseᵀbase + Σ pulls · xxᵀ must not be singular at the start. `most` caps each arm's pulls.
+
+    Each round scores every swap once, and then makes many among the best few for each run. A swap
+    may lose a little, and less from round to round.
     """
     random = np.random.default_rng(0)
     for round_ in range(_MOST_ROUNDS):
@@ -60,7 +64,7 @@ def _tracker(rows: Singles, spread: Floats | None) -> DeterminantTracker:
 
 
 def _shortlist(whole: DeterminantTracker, pulls: Ints, most: Ints) -> Ints:
-    """The runs that are worth least, and the best few replacements for each."""
+    """Return the arms of the runs that add least, and the best few replacements for each."""
     pulled = np.flatnonzero(pulls)
     leaving = pulled[largest(-whole.prices[pulled], _MOST_LEAVING)]
     arms = [leaving]

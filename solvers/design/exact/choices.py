@@ -1,4 +1,4 @@
-"""Three ways to tell the compiled search which settings a run may take."""
+"""Describe the settings that a run may take, as a grid or as lists, for the compiled search."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,19 +16,24 @@ from solvers.space.region import Region
 
 @dataclass(frozen=True)
 class Choices:
+    """The settings that runs may take in one search, coded as levels, and where they start."""
+
     options: Options
     start: Ints  # the runs, as levels
-    values: Callable[[Ints], Values]  # of levels
+    values: Callable[[Ints], Values]  # turns levels back into settings
     swaps: bool  # whether two runs may trade all their settings
-    limits: Floats = field(default_factory=lambda: np.zeros((0, 2)))  # on these runs' costs
+    limits: Floats = field(default_factory=lambda: np.zeros((0, 2)))  # as in `Goal`
 
 
 class Grid:
-    """Each factor takes one of a few levels, whatever the others are. A move costs only the terms
-    that its factor is in."""
+    """A grid of levels for coordinate exchange, in which a move changes one factor of one run.
+
+    Each factor takes one of a few levels, whatever the others are. A move costs only the terms that
+    its factor is in.
+    """
 
     def __init__(self, model: Model, region: Region, is_hard: Flags, stops: int, fixed: Values):
-        """A factor of many levels gets so many `stops`. Runs that are `fixed` may lie off them."""
+        """A factor of many levels is cut to `stops` of them. `fixed` runs may lie off the grid."""
         spread = region.snapped(np.linspace(region.lows, region.highs, stops), range(len(is_hard)))
         levels = [
             np.unique(spread[:, at]) if has_many_levels(factor) else factor.level_values
@@ -59,11 +64,16 @@ class Grid:
 
     @staticmethod
     def suits(model: Model, region: Region) -> bool:
-        """A coarse grid would miss a slanting edge, and a curve is no product of parts."""
+        """Whether coordinate exchange on a coarse grid suits this model and region.
+
+        A grid would miss the slanting edge of a constraint or a mixture, and only a polynomial's
+        terms are products of one part for each factor.
+        """
         is_slanted = any(has_many_levels(region.factors[at]) for at in region.coupled)
         return model.is_polynomial and not (is_slanted or region.components)
 
     def choices(self, design: Values, is_active: Flags) -> Choices:
+        """Set up a search of the design's active runs, each starting at its nearest grid point."""
         table, options, runs = self._table, self._options, design[is_active]
         start = np.abs(runs[:, None] - table).argmin(axis=1)
         each = np.arange(table.shape[1])
@@ -79,7 +89,11 @@ def on_list(
     is_hard: Flags,
     allows: Callable[[Values], Flags],
 ) -> Choices:
-    """Any hard settings among these runs and the `listed` ones go with any of their easy ones."""
+    """Set up a point exchange in which a run may take any `listed` setting, or another run's.
+
+    Every setting of the hard-to-change factors is paired with every setting of the others, where
+    the region `allows` that.
+    """
     both = np.vstack([runs, listed])
     hard, hard_levels = np.unique(both * is_hard, axis=0, return_inverse=True)
     easy, easy_levels = np.unique(both * ~is_hard, axis=0, return_inverse=True)
@@ -90,7 +104,7 @@ def on_list(
 
 
 def nearby(objective: Objective, moves: Moves, runs: Values, reach: float | None) -> Choices:
-    """Each run has a list of its own: where it is, and where one move would take it."""
+    """Set up a local search in which each run may stay, or make one move of about this `reach`."""
     moved, is_allowed = moves.of(runs, reach)
     lists = np.concatenate([runs[:, None], moved], axis=1)
     is_allowed = np.column_stack([np.ones(len(runs), dtype=bool), is_allowed])

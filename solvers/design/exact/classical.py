@@ -20,7 +20,10 @@ _MOST_CHOSEN_FROM = 64  # columns; among more, choosing the least aliased would 
 
 
 def constructions(model: Model, budget: int) -> list[Values]:
-    """Designs of exactly `budget` runs that suit the model, the likelier ones first."""
+    """Return classical designs of exactly `budget` runs that suit the model, likeliest first.
+
+    They are regular fractions, Plackett–Burman designs or definitive screening designs.
+    """
     if budget > _MOST_RUNS:
         return []
     factors, levels = model.factors, array_levels(model)
@@ -43,12 +46,15 @@ def constructions(model: Model, budget: int) -> list[Values]:
 
 
 def array_levels(model: Model) -> tuple[int, ...]:
-    """Return each factor's number of levels in an orthogonal array: a number uses its two ends."""
+    """Return each factor's number of levels in an orthogonal array. A numeric factor has two."""
     return tuple(2 if factor.is_numeric else len(factor.levels) for factor in model.factors)
 
 
 def fraction_sizes(model: Model) -> list[int]:
-    """Return the runs that a regular fraction can have: powers of the levels' common prime."""
+    """Return the numbers of runs that a regular fractional factorial of the factors can have.
+
+    They are powers of a prime. There are none unless every number of levels is a power of it.
+    """
     levels = array_levels(model)
     prime, *others = set(map(prime_of, levels))
     if prime is None or others or max(levels) > _MOST_LEVELS:
@@ -103,7 +109,10 @@ def _least_aliased(columns: Ints, count: int) -> Ints:
 
 
 def _definitive_screenings(is_curved: Ints, budget: int) -> Iterator[Ints]:
-    """A conference matrix, its foldover and a centre run. A factor of two levels takes a side."""
+    """Yield a definitive screening design: a conference matrix, its foldover and a centre run.
+
+    A factor with no squared term takes an end of its range wherever it would be at the centre.
+    """
     factors = len(is_curved)
     orders = range(factors, min(budget // 2, _LARGEST_HADAMARD) + 1)
     largest = next((order for order in reversed(orders) if conference_matrix(order) is not None), 0)

@@ -27,18 +27,20 @@ _OPTIONS = {
 
 
 def inner(function: Function) -> Function:
-    """Compile a function that only other kernels call."""
+    """Compile a function with Numba, for calls from other compiled functions only."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
-    """Write a function into its one caller. The compiler goes over all that a function calls again,
-    so each layer of calls costs seconds."""
+    """Compile a function with Numba by inlining it into its caller, which shortens compilation.
+
+    The compiler goes over all that a function calls again, so each layer of calls costs seconds.
+    """
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
 def entry(function: Function) -> Function:
-    """Compile a function that Python calls, and keep its machine code for later processes."""
+    """Compile a function that Python calls with Numba, and cache its machine code on disk."""
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder())
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
@@ -47,7 +49,7 @@ def entry(function: Function) -> Function:
 
 
 class _Notice(event.Listener):  # type: ignore[misc]
-    """Says why a first request takes long. Loading from the cache sets off no event."""
+    """Logs why a first request takes long, when Numba compiles. A load from cache logs nothing."""
 
     def on_start(self, compiling: Any) -> None:
         dispatcher = compiling.data["dispatcher"]

@@ -1,4 +1,4 @@
-"""Exact designs: exactly S pulls, by many runs of tabu search from different starts."""
+"""Exact designs on a pool of arms, by tabu search over exchanges from many different starts."""
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
@@ -33,13 +33,13 @@ _MOST_LISTED = 100_000
 
 
 class NoExactDesign(TooFewRuns):
-    """No design of this many pulls was found, though another budget may have one."""
+    """Raised when no exact design was found for the budget, though another budget may have one."""
 
 
 def exact_design(
     criterion: Criterion, guidance: Guidance, budget: int, should_stop: ShouldStop
 ) -> tuple[Ints, Ints]:
-    """The arms of the best design found, ascending, and their pulls."""
+    """Search for the best design of exactly `budget` pulls. Return its sorted arms and pulls."""
     space = guidance.space
     if space.rank >= _WIDE_RANK and not (space.limits.has_rows or criterion.allows_singular):
         if (found := wide_design(criterion, guidance, budget, should_stop)) is None:
@@ -64,6 +64,8 @@ def _too_small(criterion: Criterion, guidance: Guidance, budget: float) -> NoExa
 
 
 class Search(Protocol):
+    """A local search that improves an exact design, given as a count of pulls for each arm."""
+
     def run(
         self,
         criterion: Criterion,
@@ -72,11 +74,17 @@ class Search(Protocol):
         allowance: Allowance,
         shakes: int,
     ) -> Ints:
-        """Return the best design met on the way from `pulls`."""
+        """Search from `pulls`, and return the best design met.
+
+        `shakes` sets the effort: about how many fruitless random restarts to allow.
+        """
 
 
 class Exchange(ABC):
-    """Keeps the best of many searches. A subclass supplies the search, and its starts."""
+    """A multi-start exchange algorithm, which keeps the best exact design of many local searches.
+
+    A subclass supplies the local search and its starting designs.
+    """
 
     _work = _WORK
     _search: Search
@@ -93,7 +101,7 @@ class Exchange(ABC):
         self._use(self._shortlist(_TABLE))
 
     def best_design(self, should_stop: ShouldStop) -> tuple[Ints, Ints]:
-        """Return the arms of the best design found, ascending, and their pulls."""
+        """Run the whole search, and return the best design's arms, in order, and their pulls."""
         self.explore(should_stop)
         if self.best is None and self._guidance.space.limits.has_rows:
             self.repair(should_stop)
@@ -119,11 +127,14 @@ class Exchange(ABC):
 
     @abstractmethod
     def _random_start(self, afresh: bool, daring: bool) -> Ints:
-        """Return pulls that are drawn by the weights, or else the best ones shaken."""
+        """Draw a start: by the optimal weights if `afresh`, and else near the best design.
+
+        A `daring` start is likelier to use arms that have no weight.
+        """
 
     @abstractmethod
     def _spanning(self, priorities: Floats) -> Ints:
-        """Return one pull each for arms that span as much as the budget can, by priority."""
+        """Return one pull each of arms that span as much as the budget allows, by priority."""
 
     def _totals(self) -> "LinearConstraint":
         """Return what the pulls must add up to."""
@@ -132,6 +143,10 @@ class Exchange(ABC):
         return LinearConstraint(self._costs, self._budget, self._budget)
 
     def explore(self, should_stop: ShouldStop) -> None:
+        """Run local searches from many starts, and keep the best design in `best`.
+
+        It ends when that is proven optimal, or is found again and again, or the work is spent.
+        """
         allowance = Allowance(self._work, should_stop)
         guide, starts = self._criterion.guide(), self._guidance.starts
         is_smooth = guide is self._criterion
@@ -163,7 +178,7 @@ class Exchange(ABC):
                 return
 
     def widen(self, should_stop: ShouldStop) -> None:
-        """One more run from the best design, among many more arms than there was time for."""
+        """Search once more from the best design, among many more of the pool's arms than before."""
         if self.best is None or self._is_proven() or should_stop():
             return
         arms, best = self.arms, self.best
@@ -208,7 +223,10 @@ class Exchange(ABC):
         )
 
     def _consider(self, pulls: Ints) -> bool:
-        """Whether a design is as good as the best, judged without the search's shortcuts."""
+        """Keep a design if it is the best so far, and return whether it is as good as the best.
+
+        It is judged by the true criterion, without the search's shortcuts.
+        """
         weights, pulled = pulls * self._costs / self._budget, np.flatnonzero(pulls)
         if not (len(pulled) and self._candidates.limits.allow(weights, leeway=0)):
             return False
@@ -234,6 +252,7 @@ class Exchange(ABC):
         return new < old - 1e-9
 
     def _whole_solution(self, least: Ints, seconds: float) -> Ints | None:
+        """Return pulls of at least `least` that obey the constraints, by integer programming."""
         from scipy.optimize import Bounds, LinearConstraint, milp  # slow to load, and rarely needed
 
         limits = self._candidates.limits
@@ -253,7 +272,7 @@ class Exchange(ABC):
 
 
 class PlainExchange(Exchange):
-    """For a number of pulls of plain vectors, by the compiled search."""
+    """The exchange algorithm for a fixed budget on ordinary arms, by compiled tabu search."""
 
     _budget: int
 

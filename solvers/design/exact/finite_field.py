@@ -11,7 +11,11 @@ from solvers.numerics.arrays import Ints
 
 @dataclass(frozen=True, eq=False)
 class FiniteField:
-    """Its elements are 0 to q − 1: polynomials, whose coefficients are the digits in base p."""
+    """The addition and multiplication tables of the finite field of q = pᵏ elements.
+
+    The elements are 0 to q − 1. Each stands for the polynomial whose coefficients are its digits in
+    base p.
+    """
 
     sums: Ints
     products: Ints
@@ -34,7 +38,7 @@ def exponent(number: int, base: int) -> int:
 
 @cache
 def finite_field(size: int) -> FiniteField:
-    """Build the tables of sums and products. The size must be a power of a prime."""
+    """Return the finite field with this many elements, which must be a power of a prime."""
     prime = prime_of(size)
     assert prime is not None
     degree = exponent(size, prime)

@@ -16,10 +16,13 @@ _TYPICAL_RUNS = 40
 
 
 class GeneralExchange(Exchange):
+    """The exchange algorithm for problems with costs, subjects, several guesses or several rows."""
+
     _work = 5e5
 
     @staticmethod
     def is_needed(space: DesignSpace) -> bool:
+        """Whether the problem has costs, subjects or stacked arms, and so needs this class."""
         return space.is_stacked or space.costs is not None or space.limits.choices is not None
 
     def _shortlist(self, swaps: int) -> Ints:

@@ -25,7 +25,7 @@ _TRACE = 1e-9  # of the typical information, which lets the search pass through 
 
 @dataclass(frozen=True)
 class _Moves:
-    """Each takes `fewer` pulls from the arm `out`, and gives `more` to the arm `into`."""
+    """A list of moves. Each takes `fewer` pulls from the arm `out`, and gives `more` to `into`."""
 
     out: Ints
     fewer: Ints
@@ -36,18 +36,24 @@ class _Moves:
         return _Moves(self.out[which], self.fewer[which], self.into[which], self.more[which])
 
     def change(self, per_pull: Floats) -> Floats:
-        """Return each one's change in Σ per_pull·pulls. The arms are the last axis."""
+        """Return each move's change in Σ per_pull·pulls. The arms are the last axis."""
         return per_pull[..., self.into] * self.more - per_pull[..., self.out] * self.fewer
 
 
 @dataclass(frozen=True)
 class GeneralSearch:
+    """A tabu search for exact designs under any criterion, which also handles costs and subjects.
+
+    A move may trade several cheap pulls for an expensive one. The Newton engine's local model rates
+    every move roughly, and the best few are then scored exactly.
+    """
+
     candidates: Subproblem
-    weights: Floats  # the optimal ones
-    shares: Floats  # of the budget, that one pull of each arm takes
+    weights: Floats  # the optimal weights of the candidates
+    shares: Floats  # the share of the budget that one pull of each arm takes
     most: Ints
     is_spending: bool  # whether the number of pulls is free
-    choices: int | None  # of each subject
+    choices: int | None  # the treatments per subject
 
     def run(
         self,
@@ -57,7 +63,7 @@ class GeneralSearch:
         allowance: Allowance,
         shakes: int,
     ) -> Ints:
-        """Return the best design met on the way from `pulls`, by a window of arms at a time."""
+        """Search from `pulls`, on a few hundred arms at a time, and return the best design met."""
         odds = self.weights + 0.01 / len(pulls)
         typical = compressed(self.candidates.completed().weighted_rows(odds))
         pulls, patience = pulls.copy(), _PATIENCE + 2 * shakes
@@ -98,6 +104,8 @@ class GeneralSearch:
 
 @dataclass(frozen=True)
 class _Walk:
+    """One tabu search on a window of the arms, while the other arms' pulls stay fixed."""
+
     criterion: Criterion
     arms: Subproblem
     typical: Floats  # a root of the information of a good design
@@ -175,7 +183,7 @@ class _Walk:
         return _Moves(*listed[:, listed[1] <= pulls[listed[0].astype(np.int64)]].astype(np.int64))
 
     def _rough_gains(self, moves: _Moves, rows: Floats, runs: int) -> Floats:
-        """Rate the moves by a ratio that is exact for a trace and rows alone, given the slopes.
+        """Estimate each move's gain, by a ratio that is exact for a trace and arms of one row.
 
         With prices g and leverages h, the gain is ((1 − hᵢ)gⱼ + Hᵢⱼ − (1 + hⱼ)gᵢ) over
         (1 + hⱼ)(1 − hᵢ) + hᵢⱼ², where H is the Hessian, whose diagonal is 2gh.

@@ -1,7 +1,7 @@
 """Where an exact search starts and looks: near the optimal weights."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +11,16 @@ from solvers.design.weights.optimum import Optimum
 from solvers.numerics.arrays import Floats, Ints, largest, union
 from solvers.numerics.information import Information
 from solvers.numerics.space import DesignMeasure, DesignSpace
+from solvers.problem import TieBreak
 
 _TIE = 1e-6  # of the highest price
 
 
 @dataclass(frozen=True)
 class Guidance:
+    """What the optimal weights tell a search for an exact design: where to start, which arms to
+    try, and a score that cannot be beaten."""
+
     space: DesignSpace
     design: DesignMeasure  # rounded for the first start, and drawn from for the others
     information: Information  # of that design
@@ -24,11 +28,9 @@ class Guidance:
     prices: Floats  # how much each arm would add, net of the constraints' multipliers
     marginal_price: float
     highest_price: float
-    ceiling: float = math.inf  # a score that no design is proven to pass
+    ceiling: float = math.inf  # a proven upper bound on every design's score
     starts: Sequence[Ints] = ()  # the arm of each run, of designs to try first
-    tie_break: Callable[[Ints, Ints], float | None] | None = (
-        None  # of arms and pulls; the least wins
-    )
+    tie_break: TieBreak | None = None
 
     @classmethod
     def from_optimum(cls, criterion: Criterion, optimum: Optimum) -> "Guidance":
@@ -40,7 +42,8 @@ class Guidance:
         return cls(space, proof.design, proof.information, anchor, prices, level, scale, ceiling)
 
     def candidates(self, budget: int, swaps: int) -> Ints:
-        """The design's arms, and the others of highest price: enough for about so many swaps."""
+        """Return the arms for an exchange search: the optimal weights' support, and the most
+        promising others. There are enough for about `swaps` possible exchanges at each step."""
         prices, support = self.prices.copy(), self.design.arms
         if self.space.limits.caps is not None:
             prices[self.space.limits.caps == 0] = -np.inf

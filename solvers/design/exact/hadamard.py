@@ -10,7 +10,10 @@ from solvers.numerics.arrays import Ints
 
 
 def hadamard_matrices(order: int) -> Iterator[Ints]:
-    """HᵀH = order·I, by Paley's two constructions and by doubling. Some orders get none, as 92."""
+    """Yield Hadamard matrices of this order: square, with entries ±1 and orthogonal columns.
+
+    They come from Paley's two constructions and from doubling. Some orders, such as 92, get none.
+    """
     if order == 1:
         yield np.ones((1, 1), dtype=np.int64)
     if order % 4 == 0 and (skew := conference_matrix(order)) is not None:
@@ -27,7 +30,11 @@ def hadamard_matrices(order: int) -> Iterator[Ints]:
 
 @cache
 def conference_matrix(order: int) -> Ints | None:
-    """CᵀC = (order − 1)·I, with zeros on the diagonal. It is skew if 4 divides the order."""
+    """Return a conference matrix of this order, or None if no construction here gives one.
+
+    It has zeros on the diagonal, ±1 elsewhere, and orthogonal columns. It is skew-symmetric if 4
+    divides the order.
+    """
     if order == 2:
         return np.array([[0, 1], [-1, 0]])
     if order % 2 == 0 and (characters := _quadratic_characters(order - 1)) is not None:
@@ -42,7 +49,8 @@ def conference_matrix(order: int) -> Ints | None:
 
 
 def _quadratic_characters(size: int) -> Ints | None:
-    """χ(a − b) over the field of this odd size, if it is a power of a prime: 1 for a square."""
+    """Return the Jacobsthal matrix χ(a − b) of the field of this odd size, or None if there is
+    none. χ is 1 for a square, 0 for 0, and −1 otherwise."""
     if prime_of(size) is None:
         return None
     field = finite_field(size)

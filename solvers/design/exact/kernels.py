@@ -1,4 +1,4 @@
-"""Loads the compiled code, and knows where it is kept. Importing this loads no compiler."""
+"""Load the compiled search and proof, and find their cache. Importing this loads no compiler."""
 
 import hashlib
 import os
@@ -20,7 +20,7 @@ from solvers.design.exact.walk import gains_of_moves
 
 @cache
 def load(with_proof: bool = True) -> None:
-    """Solve a problem of one term, which compiles whatever is not in the folder yet."""
+    """Load the compiled search and proof by solving a tiny problem, compiling them if need be."""
     rows, ones = np.array([[1.0], [2.0]]), np.ones(2, dtype=np.int64)
     options, goal = Options.of_list(rows[None], ones[None]), Goal.of(rows[:1], None, [1])
     gains_of_moves(options, goal, np.zeros((1, 2), dtype=np.int64), 1.0)
@@ -30,15 +30,17 @@ def load(with_proof: bool = True) -> None:
 
 
 def is_compiled() -> bool:
+    """Whether the cache already holds all the compiled code."""
     return (folder() / "complete").exists()
 
 
 @cache
 def folder() -> Path:
-    """It is outside the installation, which may be read-only.
+    """Return the folder that caches the compiled code, and create it if need be.
 
-    Numba would notice a change only in an entry's own file, so the name follows them all, and what
-    else makes Numba compile again.
+    It is outside the installation, which may be read-only. Numba would notice a change only in an
+    entry function's own file, so the name is a hash of all the kernels' files, and of whatever else
+    makes Numba compile again.
     """
     here, digest = Path(__file__).parent, hashlib.sha256()
     for file in [*sorted(here.glob("*_kernel.py")), here / "compiling.py", here / "layout.py"]:
@@ -61,7 +63,7 @@ def folder() -> Path:
 
 
 def _private_folder() -> Path:
-    """What is kept there is run, so nobody else may be able to write to it."""
+    """Return a temporary folder that only this user can write to, since code in it gets run."""
     shared = Path(tempfile.gettempdir()) / f"nextarm-{os.getuid()}"
     with suppress(FileExistsError):
         shared.mkdir(mode=0o700)

@@ -13,18 +13,21 @@ import numpy as np
 from solvers.numerics.arrays import Flags, Floats, Ints, Numbers
 from solvers.numerics.linalg import compressed
 
-NO_BLOCKS = 1e300  # as a `prior`
+NO_BLOCKS = 1e300  # the `Goal.prior` under which blocks have no effect
 
 
 class Options(NamedTuple):
-    """What a run may be."""
+    """The settings that a run may take, as arrays for the compiled search: a list, or a grid.
+
+    A *hard* factor is hard to change, and is set once for a whole plot. The others are *easy*.
+    """
 
     levels: Ints  # by factor: how many of them a move may choose
     is_hard: Flags  # by factor: whether it is set once for a block
     # A list.
     rows: Floats = np.zeros((0, 0, 0))  # hard setting × term × easy setting
     weights: Floats = np.zeros((0, 0))  # one over the noise's variance; empty if all are 1
-    most: Floats = np.zeros((0, 0))  # runs
+    most: Floats = np.zeros((0, 0))  # the cap on each setting's runs
     odds: Floats = np.zeros(0)  # of drawing each easy setting, summed up to it
     costs: Floats = np.zeros((0, 0, 0))  # what a run adds to each constraint's total
     # A grid.
@@ -38,7 +41,10 @@ class Options(NamedTuple):
     def of_list(
         cls, rows: Floats, most: Numbers, odds: Floats | None = None, costs: Floats | None = None
     ) -> "Options":
-        """Take rows as hard setting × easy setting × term."""
+        """Build the options for a point exchange, from the model rows of a list of candidate runs.
+
+        `rows` is hard setting × easy setting × term, and `most` caps the runs of each candidate.
+        """
         return cls(
             levels=np.array(most.shape),
             is_hard=np.array([True, False]),
@@ -50,7 +56,11 @@ class Options(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """The score is log det M, or −p·log tr(KᵀM⁻¹K), where M = base + XᵀV⁻¹X has p terms."""
+    """The criterion, blocks and constraints of an exact design, as arrays for the compiled search.
+
+    The score is log det M, or −p·log tr(KᵀM⁻¹K) for loadings K. M = base + XᵀV⁻¹X is the
+    information matrix of p terms, for runs with the model matrix X and the covariance V.
+    """
 
     base: Floats
     loadings: Floats  # K; with no columns for the determinant
@@ -63,7 +73,7 @@ class Goal(NamedTuple):
 
     @classmethod
     def of(cls, base: Floats, loadings: Floats | None, sizes: Ints | list[int]) -> "Goal":
-        """Let all the runs be free. They come in blocks of these sizes."""
+        """Build the search's objective for unconstrained runs in blocks of these sizes."""
         loadings = base[:, :0] if loadings is None else loadings
         loadings = compressed(loadings.T).T if len(loadings.T) > len(base) else loadings
         starts = np.cumsum([0, *sizes])
@@ -71,8 +81,11 @@ class Goal(NamedTuple):
 
 
 class Tables(NamedTuple):
-    """A design, and what is kept up to date of it. A first axis of two is for Q = A = M⁻¹, and
-    for Q = AKKᵀA; δ is a move's change to its run's row, and u is that row less its block's mean.
+    """The working state of the compiled search: the design, and what is needed to rate each move.
+
+    A = M⁻¹ is the inverse information matrix, and K has a trace criterion's loadings. A first axis
+    of two is for Q = A and for Q = AKKᵀA. δ is a move's change to its run's row, and u is that row
+    less its block's mean.
     """
 
     settings: Ints  # run × factor
@@ -101,6 +114,7 @@ class Tables(NamedTuple):
 
     @classmethod
     def of(cls, options: Options, goal: Goal, settings: Ints, seed: int) -> "Tables":
+        """Allocate the search's arrays, for a design that starts at these settings."""
         (runs, factors), terms, depth = settings.shape, len(goal.base), len(options.terms)
         moves = options.rows.shape[2] + len(options.moves)
         both = 2 if goal.loadings.size else 1
@@ -136,5 +150,5 @@ SCORE, TRACE, STEPS, EVALUATIONS = range(4)
 
 
 def _packed(array: Numbers) -> Floats:
-    """An array of any other layout would have the search compiled again."""
+    """Copy as floats in C order, since any other layout would have the search compiled again."""
     return np.array(array, dtype=float, order="C")

@@ -1,4 +1,4 @@
-"""Runs from a list, in blocks or plots, within its arms' caps and the constraints."""
+"""Search for an exact design in blocks or whole plots, whose runs come from a list of arms."""
 
 from collections.abc import Sequence
 
@@ -28,10 +28,11 @@ def search_list(
     hard: Sequence[int],
     should_stop: ShouldStop,
 ) -> Ints:
-    """Return each run's arm, in the order of the objective's blocks.
+    """Search a list of arms for the best design in blocks. Return each run's arm, block by block.
 
-    They come from about these `arms`, and each at `most` so often. The objective's one setting is
-    an arm's index. Where `fixed` is not −1, it is the run's arm, which may then pass its cap.
+    The runs come from `arms` or, with `hard` factors, from combinations of those arms' hard and
+    easy settings. `most` caps each arm's runs. The objective takes an arm's index as its only
+    setting. Where `fixed` is not −1 it is the run's arm, which may then exceed its cap.
     """
     random, budget, is_free = np.random.default_rng(0), len(fixed), fixed < 0
     limits = PoolLimits.of(constraints, None, len(most))
@@ -54,10 +55,11 @@ def search_list(
         left, drawn = room - taken[table] * (room > 0), []
         for size in sizes:
             if not len(fitting := np.flatnonzero(left.sum(axis=1) >= size)):
+                beside = " beside the centre points" if taken.any() else ""
+                where = " in one more plot" if hard else ""
                 raise TooFewRuns(
-                    f"max_pulls: it leaves no room for {size} runs"
-                    f"{' beside the centre points' * bool(taken.any())}"
-                    f"{' in one more plot' * bool(hard)}; raise it, or add levels."
+                    f"max_pulls: it leaves no room for {size} runs{beside}{where}; "
+                    "raise it, or add levels."
                 )
             line = random.choice(fitting)
             counts = random.multivariate_hypergeometric(np.minimum(left[line], size), size)
@@ -95,7 +97,10 @@ def search_list(
 def _by_hard_setting(
     candidates: Candidates, arms: Ints, hard: Sequence[int], random: np.random.Generator
 ) -> Ints:
-    """Return the arm, if there is one, of each hard setting among these arms with each easy one."""
+    """Return a table of arms, hard setting × easy setting, for the settings among these arms.
+
+    It has NOT_FOUND where a combination is not a candidate.
+    """
     values = candidates.values(arms)
     is_hard = np.isin(np.arange(values.shape[1]), hard)
     plots, others = (np.unique(values * own, axis=0) for own in (is_hard, ~is_hard))

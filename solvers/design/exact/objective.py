@@ -13,7 +13,11 @@ from solvers.space.factors import Values
 
 @dataclass(frozen=True)
 class Objective:
-    """log det M, or −p·log tr(KᵀM⁻¹K), where M = base + XᵀV⁻¹X."""
+    """The function of a design's runs that a search maximises, allowing for blocks.
+
+    It is log det M, or −p·log tr(KᵀM⁻¹K) for `loadings` K. M = base + XᵀV⁻¹X is the information
+    matrix of p terms, for runs with the model matrix X and the covariance V.
+    """
 
     rows: Callable[[Values], Floats]
     precisions: Callable[[Values], Floats] | None  # of runs in blocks, unless they are all 1
@@ -23,6 +27,7 @@ class Objective:
     has_own_columns: bool = False  # whether `rows` are the model's, with no change of coordinates
 
     def scores(self, designs: Values) -> Floats:
+        """Return the score of each of several designs, given as design × run × factor."""
         information = self._information(designs)
         if self.loadings is None:
             return np.asarray(np.linalg.slogdet(information)[1])
@@ -33,7 +38,10 @@ class Objective:
         return float(self.scores(design[None])[0])
 
     def goal(self, design: Values, is_active: Flags) -> Goal:
-        """Return the same for some of the runs, in whole blocks, while the others stay."""
+        """Return the objective as arrays for the compiled search, with only the active runs free.
+
+        The active runs must make up whole blocks. The others' information is held fixed.
+        """
         base, blocking = self.base, self.blocking
         if not is_active.all():
             base = self._information(design[None], ~is_active)[0]
@@ -44,7 +52,10 @@ class Objective:
         return Goal.of(base, self.loadings, sizes)._replace(prior=1 / ratio)
 
     def listing(self, lists: Values, most: Numbers, costs: Floats | None = None) -> Options:
-        """Set out lists of settings for the search, as hard setting × easy setting × factor."""
+        """Turn lists of candidate settings into the model rows that the compiled search picks from.
+
+        `lists` is hard setting × easy setting × factor, and `most` caps the runs of each candidate.
+        """
         # A model may have no value where the region ends.
         is_open = np.asarray(most) > 0
         usable = np.where(is_open[..., None], lists, lists[is_open][0]).reshape(-1, lists.shape[-1])

@@ -17,10 +17,12 @@ _PATIENCE = 60
 
 
 class PoolSearch:
+    """A tabu search that improves an exact design by exchanging pulls among some arms of a pool."""
+
     def __init__(
         self, candidates: Subproblem, odds: Floats, budget: int, most: Ints, allows_singular: bool
     ) -> None:
-        """`odds` are about the optimal weights, but none is 0."""
+        """`odds` are the arms' chances in a random draw: near the optimal weights, but never 0."""
         self._budget, self._most, self._odds = budget, most, odds
         self._limits, self._least_ratio = candidates.limits, 0.0 if allows_singular else 1e-6
         self._rows = candidates.rows / np.sqrt(budget)
@@ -38,8 +40,10 @@ class PoolSearch:
         allowance: Allowance,
         shakes: int,
     ) -> Ints:
-        """Return the best design met on the way from `pulls`. It breaks the constraints only if
-        all of them did."""
+        """Search from `pulls`, and return the best design met.
+
+        That design breaks the constraints only if every design met did.
+        """
         if isinstance(criterion, WorstCaseCriterion):
             return self._by_worst_case(criterion, pulls, random, allowance)
         assert isinstance(criterion, SmoothCriterion)
@@ -58,7 +62,7 @@ class PoolSearch:
         random: np.random.Generator,
         allowance: Allowance,
     ) -> Ints:
-        """The same tabu search, where a mean of the variances picks the moves worth a look."""
+        """Run tabu search for G or E: a mean of the variances picks the moves to score exactly."""
         best, best_score, best_step, pulls = pulls, 0.0, 0, pulls.copy()
         enters_from, leaves_from = np.zeros((2, len(pulls)), dtype=np.int64)
         step, strictness = 0, 1.0

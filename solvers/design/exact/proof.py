@@ -22,7 +22,10 @@ _CHUNK = 2**14  # rows priced at a time
 
 
 class Proof(NamedTuple):
-    """The best design known, and a lower bound on its efficiency: exactly 1.0 once proven."""
+    """The result of branch and bound: the best exact design, and a lower bound on its efficiency.
+
+    The bound is exactly 1.0 once the design is proven optimal.
+    """
 
     pulls: Ints
     efficiency: float
@@ -36,9 +39,10 @@ def prove(
     most: Ints,
     should_stop: ShouldStop,
 ) -> Proof:
-    """Prove that no design of the same size beats the non-singular `pulls`, or find one that does.
+    """Prove by branch and bound that an exact design is the best of its size, or find a better one.
 
-    M = baseᵀbase + Σ nᵢxᵢxᵢᵀ, with 0 ≤ n ≤ `most`. The score is det(M)^(1/d), or 1/tr(KᵀM⁻¹K) for
+    The design `pulls` must not be singular. Pulls n, with 0 ≤ n ≤ `most`, have the information
+    matrix M = baseᵀbase + Σ nᵢxᵢxᵢᵀ. The score is det(M)^(1/d) for d columns, or 1/tr(KᵀM⁻¹K) for
     `loadings` K. The pool is priced once even if `should_stop` says so from the start.
     """
     from solvers.design.exact.proof_kernel import TIE
@@ -59,7 +63,7 @@ def prove(
 
 
 class _Search:
-    """The best design so far, and the root's weights and prices for the whole pool."""
+    """The state of branch and bound: the best design, and the root node's weights and prices."""
 
     def __init__(
         self,
@@ -76,13 +80,13 @@ class _Search:
         self._loadings = np.zeros((0, 0))
         if loadings is not None:
             scaled = loadings.T / np.abs(loadings).max()  # or the squared trace might overflow
-            self._loadings = np.ascontiguousarray(np.linalg.qr(scaled, mode="r"))
+            self._loadings = np.ascontiguousarray(compressed(scaled))
         self._most_rows = _MOST_WORK // (rows.shape[1] + 12) ** 2
         self.pulls, self._weights = pulls, pulls.astype(float)
         self.best = self._price()
 
     def solve_root(self) -> float:
-        """Optimise the weights on their support and the dearest other rows. Return the bound."""
+        """Optimise the root node's continuous weights by column generation. Return its bound."""
         bound = self._bound
         for _ in range(20):
             joining = self._dearest[self._weights[self._dearest] == 0][:_BATCH]
@@ -106,13 +110,13 @@ class _Search:
         """Price every row at the weights, bound every design by that, and return their score."""
         support, d = np.flatnonzero(self._weights), self._rows.shape[1]
         weighted = self._rows[support] * np.sqrt(self._weights[support, None])
-        root = np.linalg.qr(np.vstack([weighted, self._base]), mode="r")
-        inverse = np.linalg.inv(root)
+        triangle = compressed(weighted, self._base)
+        inverse = np.linalg.inv(triangle)
         if len(self._loadings):
             score = 1 / float(np.sum((self._loadings @ inverse) ** 2))
             factor = score * inverse @ (self._loadings @ inverse).T
         else:
-            score = math.exp(np.log(np.diag(root) ** 2).mean())
+            score = math.exp(np.log(np.diag(triangle) ** 2).mean())
             factor = math.sqrt(score / d) * inverse
         chunks = (self._rows[i : i + _CHUNK] @ factor for i in range(0, len(self._rows), _CHUNK))
         prices = self._prices = np.concatenate([np.einsum("ij,ij->i", z, z) for z in chunks])

@@ -12,7 +12,7 @@ _MOST_ROUNDS = 30  # of exchanges at a node, before it is split however loosely 
 
 
 class Tree(NamedTuple):
-    """The open nodes of a search, and its work arrays."""
+    """The stack of open nodes of the branch-and-bound search, with its data and work arrays."""
 
     rows: Floats
     loadings: Floats  # Kᵀ, square and upper triangular; empty for D
@@ -112,7 +112,7 @@ def _update(columns: Floats, size: int, arm: int, scale: float, by: Floats, out:
 
 @inner
 def _exchange(tree: Tree, node: Floats, size: int) -> None:
-    """Move the best amount of weight to the dearest arm i, from the arm j that gains most.
+    """Move the best amount of weight to the highest-priced arm i, from the arm j that gains most.
 
     With g = zᵀz and p = yᵀy (or g for D), a step t gains about t·slope − t²·bend/2, where
     slope = pᵢ − pⱼ and bend = gᵢpⱼ + gⱼpᵢ − 2gᵢⱼpᵢⱼ. For D that is det M's exact change.
@@ -180,11 +180,12 @@ def _dearest(node: Floats, size: int, prices: Floats, left: float) -> tuple[floa
 def proof(
     tree: Tree, depth: int, rounds: int, best: float, ceiling: float, work: int
 ) -> tuple[int, int, float, float, int]:
-    """Search for a design that scores above `ceiling`, until `work` multiplications or so are done.
+    """Run a slice of branch and bound, looking for an exact design that scores above `ceiling`.
 
-    `depth` nodes are open, and the last has had `rounds` of exchanges. Return those two, the best
-    score and the ceiling, to resume from, and how many nodes were begun. At depth 0 no design
-    beats both the ceiling and the best score. A full stack raises the ceiling to its node's bound.
+    It pauses after about `work` multiplications. `depth` nodes are open, and the last has had
+    `rounds` of exchanges. Return those two, the best score and the ceiling, to resume from, and how
+    many nodes were begun. At depth 0 no design beats both the ceiling and the best score. A full
+    stack raises the ceiling to its node's bound.
     """
     is_trace, d, begun = len(tree.loadings) > 0, tree.rows.shape[1], 0
     variances, prices, merits = tree.work[0], tree.work[2 if is_trace else 0], tree.work[4]

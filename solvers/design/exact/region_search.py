@@ -1,4 +1,4 @@
-"""Runs for a region, in blocks or not: the starts, the moves, and what is kept fixed."""
+"""Search for an exact design anywhere in a region of factors, with or without blocks."""
 
 from collections.abc import Sequence
 
@@ -35,7 +35,10 @@ def search_region(
     centre_points: int,
     should_stop: ShouldStop,
 ) -> Values:
-    """The runs, in the order of the objective's blocks."""
+    """Search a region of factors for the best `budget` runs, and return their rounded settings.
+
+    The runs come block by block. `hard` lists the factors that are set once for each whole plot.
+    """
     random, blocking = np.random.default_rng(0), objective.blocking
     everything = range(len(region.factors))
     is_hard = np.isin(everything, hard)
@@ -99,7 +102,10 @@ def search_region(
 def centre_runs(
     region: Region, count: int, budget: int, blocking: Blocking | None
 ) -> tuple[Ints, Values]:
-    """Which runs, dealt round the blocks, and their settings. Categories take turns."""
+    """Return the positions of `count` centre points among the runs, and their settings.
+
+    They are spread evenly over the blocks. A categorical factor takes its levels in turn.
+    """
     if not count:
         return np.arange(0), np.zeros((0, len(region.factors)))
     factors = region.factors
@@ -124,7 +130,10 @@ def centre_runs(
 
 
 def _middle(region: Region) -> Values:
-    """Of the ranges, or else of the region. A factor with a step stays on one."""
+    """Return the middle of the factors' ranges or, if that is not allowed, of the region.
+
+    A factor that has a step stays on one of its steps.
+    """
     middle, widths = region.middles, region.highs - region.lows
     if own := list(region.components):
         share = (region.total - region.lows[own].sum()) / widths[own].sum()

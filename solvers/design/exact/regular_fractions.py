@@ -25,10 +25,11 @@ _RANDOM_WORK = 50_000  # runs × factors × tries at one resolution: some hundre
 
 @lru_cache(maxsize=8)  # one request asks for the same fraction several times
 def regular_fraction(levels: tuple[int, ...], terms: Terms, base: int, runs: int) -> Ints | None:
-    """Find the fraction of the highest resolution in which the terms are orthogonal.
+    """Find a regular fractional factorial of the highest resolution, with all terms orthogonal.
 
     `runs` and each factor's number of `levels` are powers of `base`, the size of the field. The
-    result has each run's levels, from 0. The search is greedy, so it may miss a fraction.
+    result has each run's levels, from 0. The search is greedy, so it may return None although a
+    fraction exists.
     """
     if sum(math.prod(levels[factor] - 1 for factor in term) for term in terms) > runs:
         return None

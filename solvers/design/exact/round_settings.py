@@ -1,4 +1,4 @@
-"""Continuous settings as a person would dial them."""
+"""Round continuous settings to numbers that a person can set, such as 72.5 for 72.4831."""
 
 from collections.abc import Callable
 
@@ -16,7 +16,10 @@ _TRIES = 40
 def round_settings(
     region: Region, values: Values, is_hard: Flags, is_good: Callable[[Values], bool]
 ) -> Values:
-    """The coarsest rounding that stays in the region and `is_good`; else the values as they are."""
+    """Round the runs' continuous settings as coarsely as the region and `is_good` allow.
+
+    If no rounding passes both, return the settings as they are.
+    """
     widths = region.highs - region.lows
     powers = 10 ** np.floor(np.log10(widths * (1 + 1e-9)))
     if region.components:

@@ -1,4 +1,4 @@
-"""From weights to whole pulls."""
+"""Round a design's weights to whole numbers of pulls."""
 
 import numpy as np
 
@@ -9,10 +9,10 @@ from solvers.numerics.space import DesignMeasure
 
 
 def round_up(optimum: Optimum, budget: float, tolerance: float) -> tuple[Certificate, Ints]:
-    """⌈Sλ⌉, and the certificate of the λ that it belongs to.
+    """Round budget × weight up to whole pulls. Return the weights' certificate, and the pulls.
 
     A weight of ¼ that was found as 0.2500001 would cost a 26th pull of 100. Such weights are moved
-    onto their multiples of 1/S, provided that the moved design is proven as well.
+    onto their multiples of 1/budget, provided that the moved design is proven as well.
     """
     certificate = optimum.certificate
     design = certificate.design
@@ -32,7 +32,10 @@ def round_up(optimum: Optimum, budget: float, tolerance: float) -> tuple[Certifi
 
 
 def _snapped(weights: Floats, budget: float, reach: float) -> Floats | None:
-    """The weights with those within `reach` pulls of a whole number on it; None if none gains."""
+    """Move each weight that is within `reach` pulls of a whole number onto it.
+
+    Return None if that would save no pull, or the weights could not sum to 1.
+    """
     pulls = budget * weights
     whole = np.round(pulls)
     near = (np.abs(pulls - whole) <= reach) & (whole > 0)
@@ -51,13 +54,16 @@ def _snapped(weights: Floats, budget: float, reach: float) -> Floats | None:
 
 
 def most_pulls(caps: Floats | None, arms: int, budget: int) -> Ints:
-    """Each arm's cap on its weight, as whole pulls."""
+    """Convert each arm's cap on its weight to the most whole pulls that it may have."""
     shares = np.ones(arms) if caps is None else np.minimum(caps, 1)
     return np.round(shares * budget).astype(np.int64)
 
 
 def apportion(weights: Floats, budget: int, least: Ints, most: Ints) -> Ints:
-    """Efficient rounding (Pukelsheim and Rieder) to exactly `budget` pulls, within bounds."""
+    """Round weights to exactly `budget` pulls, by Pukelsheim and Rieder's efficient rounding.
+
+    Each arm's pulls stay between its `least` and its `most`.
+    """
     shares = np.maximum(weights, 1e-200)
     start = np.ceil(max(budget - np.count_nonzero(weights) / 2, 0) * weights).astype(np.int64)
     pulls = np.clip(start, least, most)
@@ -72,6 +78,6 @@ def apportion(weights: Floats, budget: int, least: Ints, most: Ints) -> Ints:
 
 
 def _first(ranks: Floats, wanted: int) -> Ints:
-    """The highest-ranked arm; many at a time while thousands of pulls are still to be moved."""
+    """Return the highest-ranked arm, or several at once if many pulls are still to be moved."""
     order = np.argsort(-ranks, kind="stable")[: 1 + wanted // 50]
     return order[: max(1, int(np.isfinite(ranks[order]).sum()))]

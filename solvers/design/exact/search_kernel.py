@@ -1,6 +1,7 @@
-"""The search for whole runs: tabu search, shaken up and run again.
+"""The compiled search for exact designs: tabu search, restarted after random *shakes*.
 
-Where single moves gain no more, it swaps runs between blocks, or changes a plot's hard factors.
+A shake draws a few runs' settings anew. Where single moves gain no more, the search swaps runs
+between blocks, or changes a whole plot's hard-to-change factors.
 """
 
 import math
@@ -30,8 +31,10 @@ _TRAIL, _BEST = range(2)  # the designs that are kept
 
 
 class Effort(NamedTuple):
+    """The limits and options of one call of the compiled tabu search."""
+
     patience: int  # the steps of a tabu search that may pass with no record
-    shakes: int  # and the shakes
+    shakes: int  # the shakes that may pass with no record
     steps: float  # the most to take, with each design that is scored anew counted as `evaluation`
     evaluation: float
     strictness: float  # the first price of breaking a constraint, as a share of the efficiency
@@ -40,7 +43,7 @@ class Effort(NamedTuple):
 
 @inner
 def uniform(random: Ints) -> float:
-    """Return a number from 0 up to 1, by a linear congruential generator of 64 bits."""
+    """Return a random number in [0, 1), by a 64-bit linear congruential generator."""
     random[0] = random[0] * 6364136223846793005 + 1442695040888963407
     return float((random[0] >> 11) & (2**53 - 1)) / 2**53
 
@@ -54,12 +57,16 @@ def copy(source: Ints, target: Ints) -> None:
 
 @inner
 def is_spent(state: Floats, effort: Effort) -> bool:
+    """Whether the search has used up its limit on steps."""
     return bool(state[STEPS] + effort.evaluation * state[EVALUATIONS] >= effort.steps)
 
 
 @inner
 def merit(score: float, spent: Floats, limits: Floats) -> float:
-    """Return the score; or if the constraints are broken, less the more they are."""
+    """Return a design's score if it obeys the constraints, and else a large negative penalty.
+
+    The penalty grows with the violation.
+    """
     excess = 0.0
     for limit in range(len(spent)):
         excess += max(limits[limit, 0] - spent[limit], spent[limit] - limits[limit, 1], 0.0)
@@ -68,6 +75,7 @@ def merit(score: float, spent: Floats, limits: Floats) -> float:
 
 @inner
 def is_allowed(options: Options, settings: Ints, run: int) -> bool:
+    """Whether a run's settings obey the grid's constraints, or the list's cap on repeats."""
     if not len(options.rows):
         return keeps_rules(options.rules, settings[run])
     hard, easy, count = settings[run, 0], settings[run, 1], 0
@@ -80,7 +88,10 @@ def is_allowed(options: Options, settings: Ints, run: int) -> bool:
 def score_moves(
     options: Options, goal: Goal, tables: Tables, run: int, block: int, gains: Floats
 ) -> None:
-    """Fill in the factor on det M, or on 1/trace, of each of a run's moves."""
+    """Write into `gains` the factor by which each move of one run would improve the criterion.
+
+    The criterion is the determinant of the information matrix, or one over a sum of variances.
+    """
     last, total = len(tables.own) - 1, tables.totals[block]
     squares, crosses, own = tables.squares[0, run], tables.crosses[0, run], tables.own[0, run]
     further, across = tables.squares[last, run], tables.crosses[last, run]
@@ -112,10 +123,10 @@ def score_moves(
 def choose(
     options: Options, goal: Goal, tables: Tables, step: float, record: float, strictness: float
 ) -> tuple[int, int, int]:
-    """Fill in `gains`, and return the block, the run and the move of the highest; or a run of −1.
+    """Rate every move of every run, and return the best allowed one as (block, run, move).
 
-    A gain is less by `strictness` times the constraints' excess.
-    A move that is tabu counts only if it gains more than `record`.
+    The run is −1 if there is none. Each gain is lowered by `strictness` times its violation of the
+    constraints. A move that is tabu counts only if it gains more than `record`.
     """
     best, found = _NEVER / 2, (0, -1, 0)
     for block in range(len(goal.starts) - 1):
@@ -149,7 +160,7 @@ def choose(
 
 @inner
 def take(options: Options, tables: Tables, run: int, move: int, tenure: int) -> None:
-    """Change the run's settings, and forbid going back for about so many steps."""
+    """Make a move, changing one run's settings, and forbid undoing it for about `tenure` steps."""
     settings, tabu, step = tables.settings, tables.tabu, tables.state[STEPS]
     runs, moves = tabu.shape
     if not len(options.rows):
@@ -174,9 +185,10 @@ def take(options: Options, tables: Tables, run: int, move: int, tenure: int) -> 
 
 @inlined
 def tabu_search(options: Options, goal: Goal, tables: Tables, effort: Effort) -> float:
-    """Make the best move that undoes no recent one, until `patience` of them set no record.
+    """Run one tabu search: keep making the best move that undoes no recent one.
 
-    The settings end as the best that were met, whose merit is returned.
+    It ends after `patience` moves without a new best. The settings are left at the best design met,
+    whose merit is returned.
     """
     state, power = tables.state, len(goal.base) if goal.loadings.size else 1
     # The price of breaking a constraint adapts, so the search weaves along the boundary.
@@ -208,7 +220,10 @@ def tabu_search(options: Options, goal: Goal, tables: Tables, effort: Effort) ->
 
 @inner
 def swap_between_blocks(options: Options, goal: Goal, tables: Tables) -> bool:
-    """Swap the two runs that gain most by it, if any do: δ = xⱼ − xᵢ and u = uᵢ − uⱼ."""
+    """Swap the two runs in different blocks that gain most by it. Return whether any gained.
+
+    For runs i and j, the rank-two update has δ = xⱼ − xᵢ and u = uᵢ − uⱼ.
+    """
     evaluate(options, goal, tables)
     invert(goal, tables)
     tables.state[EVALUATIONS] += 1 + 2 * len(tables.rows) / len(goal.base)
@@ -241,6 +256,7 @@ def swap_between_blocks(options: Options, goal: Goal, tables: Tables) -> bool:
 def swap_forms(
     by_rows: Floats, by_centred: Floats, rows: Floats, centred: Floats, i: int, j: int
 ) -> tuple[float, float, float]:
+    """Return the three quadratic forms that rate a swap of runs i and j between their blocks."""
     square = cross = own = 0.0
     for term in range(rows.shape[1]):
         change, gap = by_rows[j, term] - by_rows[i, term], centred[i, term] - centred[j, term]
@@ -254,7 +270,10 @@ def swap_forms(
 def set_level(
     options: Options, settings: Ints, first: int, stop: int, factor: int, level: int
 ) -> bool:
-    """Give these runs, which share a factor's level, another one, if that is allowed."""
+    """Set a factor to `level` in the runs from `first` to before `stop`, if that is allowed.
+
+    The runs must share their present level. Return whether anything changed.
+    """
     before, is_set = settings[first, factor], True
     for run in range(first, stop):
         settings[run, factor] = level
@@ -269,7 +288,10 @@ def set_level(
 def change_plots(
     options: Options, goal: Goal, tables: Tables, score: float, effort: Effort
 ) -> bool:
-    """Try each other level of each plot's hard factors, and keep those that gain."""
+    """Try every level of each whole plot's hard-to-change factors, and keep the changes that gain.
+
+    Return whether any did.
+    """
     settings, best = tables.settings, score
     for block in range(len(goal.starts) - 1):
         first, stop = goal.starts[block], goal.starts[block + 1]
@@ -290,7 +312,7 @@ def change_plots(
 
 @inner
 def shake(options: Options, goal: Goal, tables: Tables, has_plots: bool) -> None:
-    """Draw the easy settings of a few runs anew, or at times all the settings of a plot."""
+    """Perturb the design to leave a local optimum: redraw a few runs, or at times a whole plot."""
     settings, random, runs = tables.settings, tables.random, len(tables.settings)
     first, stop, count = runs, runs, 2 + int(uniform(random) * min(runs / 8, 10))
     if has_plots and uniform(random) < 0.5:
@@ -315,7 +337,10 @@ def shake(options: Options, goal: Goal, tables: Tables, has_plots: bool) -> None
 
 @entry
 def search(options: Options, goal: Goal, tables: Tables, effort: Effort) -> tuple[float, int]:
-    """Improve the settings in place. Return their merit, and the shakes since it last rose."""
+    """Improve an exact design in place, by tabu searches with random perturbations in between.
+
+    Return its merit, and the number of perturbations since that last rose.
+    """
     has_plots, best, idle = not len(options.levels), _NEVER, 0
     for factor in range(len(options.levels)):
         has_plots = has_plots or (options.is_hard[factor] and options.levels[factor] > 1)

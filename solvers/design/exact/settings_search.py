@@ -29,7 +29,7 @@ Chooser = Callable[[Values, Flags], Choices]
 
 @dataclass(frozen=True)
 class Freedom:
-    """What may change in a design."""
+    """The changes that a search may make to a design: which runs may move, and by which moves."""
 
     coarse: Chooser
     is_free: Flags  # of the runs: the others' easy settings stay
@@ -41,6 +41,8 @@ class Freedom:
 
 
 class SettingsSearch:
+    """Searches for the best settings of a design's runs: coarsely from many starts, then finely."""
+
     def __init__(self, objective: Objective, freedom: Freedom, should_stop: ShouldStop) -> None:
         self._objective, self._freedom = objective, freedom
         self._random, self._allowance = (
@@ -50,7 +52,10 @@ class SettingsSearch:
         self._most_runs = _MOST_RUNS
 
     def best(self, starts: Sequence[Values], draw: Callable[[], Values]) -> Values:
-        """Return the best design on the coarse choices, from `starts` and from random ones."""
+        """Return the best design found on the coarse grid or list of settings.
+
+        It searches from the two best `starts`, and from random designs that `draw` makes.
+        """
         objective, freedom, allowance = self._objective, self._freedom, self._allowance
         waiting = sorted(starts, key=lambda start: -round(objective.score(start), 8))[:2]
         best, best_score, repeats = (waiting or [draw()])[0], -np.inf, 0
@@ -76,7 +81,7 @@ class SettingsSearch:
         return best
 
     def refined(self, design: Values) -> Values:
-        """Move continuous settings by ever smaller steps."""
+        """Return the design improved by ever smaller moves of its continuous settings."""
         freedom = self._freedom
         if any(moves is not None and moves.has_lines for moves in (freedom.easy, freedom.hard)):
             for halvings in range(_STEEP_HALVINGS if freedom.is_steep else _HALVINGS):
@@ -105,6 +110,7 @@ class SettingsSearch:
         return [parts == part for part in range(number)]
 
     def _improved(self, design: Values, choices: Chooser, shakes: int) -> Values:
+        """Return the design after a tabu search, which takes many runs a part at a time."""
         design, parts = design.copy(), self._parts(len(design))
         rounds = 1 if len(parts) == 1 or not shakes else 3
         for turn, is_active in enumerate(parts * rounds):

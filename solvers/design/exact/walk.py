@@ -1,5 +1,7 @@
-"""Runs the compiled search in slices, on an allowance of work that is counted and not timed, so
-that the same request gives the same design."""
+"""Run the compiled tabu search in slices, between which it can be stopped.
+
+Its allowance of work is counted and not timed, so the same request gives the same design.
+"""
 
 from dataclasses import dataclass
 
@@ -15,6 +17,8 @@ _SLICE = 50_000.0  # of work, after which `should_stop` is asked
 
 @dataclass
 class Allowance:
+    """The work that a search may still do, counted and not timed so that results repeat."""
+
     work: float  # in about a microsecond each
     should_stop: ShouldStop
 
@@ -23,7 +27,7 @@ class Allowance:
 
 
 def step_work(options: Options, goal: Goal) -> float:
-    """Return about how many microseconds a move takes."""
+    """Estimate how many microseconds one step of the compiled tabu search takes."""
     runs, terms = len(goal.is_free), len(goal.base)
     listed, moves, depth = options.rows.shape[2], len(options.moves), len(options.terms)
     cells = runs * (listed + moves) * (1 + 0.3 * len(goal.limits))
@@ -34,7 +38,10 @@ def step_work(options: Options, goal: Goal) -> float:
 
 
 def shakes_at(start: int) -> int:
-    """An easy problem is settled by its first few starts, so those get little effort."""
+    """Return how many fruitless perturbations to allow the search from the start with this number.
+
+    An easy problem is settled by its first few starts, so those get little effort.
+    """
     return min(max(2 * start - 2, 1), 12)
 
 
@@ -47,10 +54,11 @@ def walk(
     shakes: int,
     swaps: bool = False,
 ) -> Ints:
-    """Return the best settings that a search from `start` finds.
+    """Run the compiled tabu search from the design `start`, and return the best settings found.
 
-    It ends after so many `shakes` in a row that found nothing better, or with the allowance. With
-    none at all, it makes only moves that gain. `swaps` lets runs change blocks.
+    It ends after `shakes` random perturbations in a row have found nothing better, or when the
+    allowance is spent. With 0 shakes it makes only moves that gain. `swaps` lets runs change
+    blocks.
     """
     from solvers.design.exact.search_kernel import Effort, search
 
@@ -73,8 +81,11 @@ def walk(
 
 
 def gains_of_moves(options: Options, goal: Goal, settings: Ints, strictness: float) -> Floats:
-    """Return each move's factor on det M or on 1/trace, by run. It is below −10²⁹⁹ if the move is
-    not allowed, and less `strictness` times the excess if it breaks constraints."""
+    """Return the factor by which each move of each run would improve the criterion, run × move.
+
+    The criterion is a determinant, or one over a sum of variances. A move that is not allowed gets
+    less than −10²⁹⁹. One that breaks constraints loses `strictness` times the violation.
+    """
     from solvers.design.exact.search_kernel import Effort, search
 
     tables = Tables.of(options, goal, settings, 0)

@@ -1,4 +1,7 @@
-"""An exact design of hundreds of terms from a pool, with no constraints but caps."""
+"""Exact designs for models of hundreds of terms, on a pool with no constraints but caps.
+
+One step of the tabu search would take a second there, so these use simulated annealing.
+"""
 
 import numpy as np
 
@@ -19,7 +22,11 @@ _MOST_NUMBERS = 10_000_000  # of the arms that the search looks at
 def wide_design(
     criterion: Criterion, guidance: Guidance, budget: int, should_stop: ShouldStop
 ) -> DesignMeasure | None:
-    """Its weights are whole pulls. None if no design was found that estimates everything."""
+    """Find an exact design for a model of very many terms, by rounding and simulated annealing.
+
+    The result's weights are whole pulls. Return None if no design was found that estimates every
+    coefficient.
+    """
     space, random = guidance.space, np.random.default_rng(0)
     most = most_pulls(space.limits.caps, len(space.arms), budget)
 
@@ -58,7 +65,7 @@ def _as_design(pulls: Ints) -> DesignMeasure:
 
 
 def _drawn(design: DesignMeasure, budget: int, most: Ints, random: np.random.Generator) -> Ints:
-    """The whole part of each arm's share, and one more for those with the most left over."""
+    """Round the weights to pulls by largest remainders, breaking ties at random."""
     shares, pulls = budget * design.weights, np.zeros(len(most), dtype=np.int64)
     whole = np.minimum(np.floor(shares).astype(np.int64), most[design.arms])
     # Equal weights would otherwise give the first arms, which share their first factors' levels.
@@ -70,6 +77,7 @@ def _drawn(design: DesignMeasure, budget: int, most: Ints, random: np.random.Gen
 
 
 def _made_to_span(guidance: Guidance, pulls: Ints, budget: int, most: Ints) -> Ints:
+    """Return the pulls with some moved to other arms, so that they span as much as they can."""
     space = guidance.space
     spanning = spanning_arms(space, np.flatnonzero(pulls))
     if len(space.base):

@@ -1,4 +1,4 @@
-"""What can be proven of runs on factors without listing their grid."""
+"""Scores, bounds and orthogonal designs for factors, without listing all their combinations."""
 
 import math
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _ORTHOGONAL = 1e-9
 
 @dataclass(frozen=True)
 class Scores:
-    """Of runs on a grid that was never listed."""
+    """A design's criterion values and proven efficiencies, found without listing the grid."""
 
     rank: int
     criteria: dict[str, float | None]
@@ -25,7 +25,11 @@ class Scores:
     worst_variance: float | None  # no xᵀM⁻¹x on the grid is larger
 
     def error_bound(self, model: Model, runs: int, sigma: float, delta: float) -> float | None:
-        """σ·√(2·log(2n/δ)·max xᵀM⁻¹x / runs), over the n combinations."""
+        """Bound the prediction error at all n combinations of levels, with chance 1 − delta.
+
+        The bound is sigma·√(2·log(2n/delta)·worst variance / runs), or None if that variance is
+        unknown.
+        """
         if self.worst_variance is None:
             return None
         logarithm = math.log(2 * grid_size(model.factors)) - math.log(delta)
@@ -33,9 +37,11 @@ class Scores:
 
 
 def score_runs(model: Model, values: Values) -> Scores:
-    """In a multilinear model of p terms, with levels treated alike, ‖x‖² ≤ p all over the grid.
+    """Score a design's runs under each criterion, without listing all combinations of levels.
 
-    So tr M ≤ p, and no design beats M = I, by Hadamard's inequality: det M ≤ 1, tr M⁻¹ ≥ p.
+    Efficiencies are proven only for a multilinear model. With p terms and levels treated alike, its
+    rows have ‖x‖² ≤ p all over the grid. So the information matrix has tr M ≤ p, and by Hadamard's
+    inequality no design beats M = I: det M ≤ 1, and tr M⁻¹ ≥ p.
     """
     rows, scale = model.rows(values) * np.sqrt(1 / len(values)), model.even_scale()
     information, terms = Information.of(rows), rows.shape[1]
@@ -63,7 +69,10 @@ def score_runs(model: Model, values: Values) -> Scores:
 
 
 def orthogonal_design(model: Model, budget: int) -> Values | None:
-    """The least aliased construction with the full factorial's M, which no design beats."""
+    """Return the least aliased classical design of `budget` runs that is orthogonal, or None.
+
+    It has the full factorial's information matrix per run, which no design beats.
+    """
     terms = len(model.names)
     if not model.is_multilinear or budget < terms or budget % math.lcm(*array_levels(model)):
         return None
@@ -78,7 +87,10 @@ def orthogonal_design(model: Model, budget: int) -> Values | None:
 
 
 def orthogonal_weights(model: Model) -> Values | None:
-    """Runs whose shares are optimal weights: the smallest such design of a prime power of runs."""
+    """Return the runs of the smallest orthogonal design whose size is a prime power, or None.
+
+    Equal weights on those runs are an optimal approximate design.
+    """
     sizes = fraction_sizes(model)
     return next(
         (runs for size in sizes if (runs := orthogonal_design(model, size)) is not None), None
@@ -86,7 +98,7 @@ def orthogonal_weights(model: Model) -> Values | None:
 
 
 def least_aliased(model: Model, designs: list[Values]) -> list[Values]:
-    """The designs in that order; of equals, the one with more distinct runs comes first."""
+    """Sort designs from the least aliased to the most; among equals, by most distinct runs."""
     aliasing = Aliasing(model)
 
     def faults(values: Values) -> tuple[float, int]:

@@ -1,4 +1,4 @@
-"""A space-filling design in a region: its start, the search, and settings that can be dialled."""
+"""Space-filling designs in a region of factors: the start, the search and the final rounding."""
 
 import numpy as np
 
@@ -22,10 +22,10 @@ _NO_GAP = 0.005  # of what even spacing would give
 def spread_in_region(
     region: Region, count: int, earlier: Values, seed: int, should_stop: ShouldStop
 ) -> Values:
-    """Return `count` allowed runs, far from each other and from the `earlier` ones.
+    """Return a space-filling design of `count` runs in the region, far from the `earlier` runs too.
 
-    A continuous factor that is free has evenly spaced settings, as in a Latin hypercube, and the
-    levels of any other free factor come equally often.
+    A continuous factor that no constraint ties has evenly spaced settings, as in a Latin hypercube.
+    The levels of any other such factor come equally often.
     """
     random, factors = np.random.default_rng(seed), region.factors
     sample = region.sample(max(_SAMPLED, 2 * count), random)
@@ -92,7 +92,8 @@ def _dealt(
     random: np.random.Generator,
     should_stop: ShouldStop,
 ) -> Floats:
-    """Return rows of these factors' `options`, so that with the earlier runs they come evenly."""
+    """Return `count` rows of `options`, the combinations of the factors `among`, so that with the
+    earlier runs each is used about equally often."""
     factors = [region.factors[at] for at in among]
     cube, made = Cube.of_factors(factors, range(len(among))), earlier[:, among]
     arms = Points(factors, options).find(made)
@@ -104,6 +105,7 @@ def _dealt(
 
 
 def _rounded(region: Region, runs: Values, earlier: Values) -> Values:
+    """Round the settings as coarsely as possible while the runs stay nearly as far apart."""
     cube = Cube.of_factors(region.factors, range(len(region.factors)))
     made, continuous, count = cube.of(earlier), region.continuous, len(runs) + len(earlier)
 

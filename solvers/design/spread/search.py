@@ -26,7 +26,9 @@ _GAIN = 1e-9
 
 
 class Spreading:
-    """Each step takes one of the most crowded runs, and makes the best of several changes to it.
+    """A local search that moves runs apart, towards a maximin-distance design.
+
+    Each step takes one of the most crowded runs, and makes the best of several changes to it.
 
     A swap trades one group of settings with another run, so each factor keeps the levels that it
     was dealt. A move gives the `moved` factors new settings. Those keep apart along each factor
@@ -64,7 +66,7 @@ class Spreading:
         self._places = self._along(self._values)
 
     def best(self, should_stop: ShouldStop) -> Values:
-        """Return the runs, once the steps or the work are spent."""
+        """Search until the limit on steps or on work is reached, and return the best runs found."""
         count, every = self._count, len(self._points)
         changes = len(self._groups) + len(self._moved)
         steps, work = max(_STEPS_PER_SETTING * count * changes, _FEWEST_STEPS), _MOST_WORK
@@ -130,8 +132,10 @@ class Spreading:
         return len(partners) * len(points)
 
     def _partners(self, run: int, own: Floats) -> Ints:
-        """Return runs with other settings: half of them the most alike, as small changes gain
-        most often, and half drawn at random."""
+        """Return runs to try a swap with, whose settings in the group differ from this run's.
+
+        Half are the most alike, as small changes gain most often, and half are drawn at random.
+        """
         differences = np.abs(own[: self._count] - own[run]).sum(axis=1)
         others = self._random.permutation(np.flatnonzero(differences > 0))
         if len(others) <= _PARTNERS:
@@ -140,7 +144,7 @@ class Spreading:
         return np.append(others[alike], others[: _PARTNERS // 2])
 
     def _move(self, run: int) -> int:
-        """Give the run the best of some settings near and far. Return the work."""
+        """Move the run to the best of some settings near and far. Return the work that it took."""
         random, now, moved = self._random, self._values[[run]], self._moved
         drawn = np.repeat(now, _DRAWS, axis=0)
         drawn[:, moved] = self._sample[random.integers(len(self._sample), size=_DRAWS)][:, moved]

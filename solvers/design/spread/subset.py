@@ -24,10 +24,11 @@ def deal(
     random: np.random.Generator,
     should_stop: ShouldStop,
 ) -> Ints:
-    """Return the arms of `count` further runs. None is repeated while another has fewer `pulls`.
+    """Choose the arms of `count` further runs, so that they lie far apart and repeat evenly.
 
-    `points` gives arms' coordinates, and `elsewhere` has those of earlier runs that are no arm.
-    Of more arms than there is time for, a random sample is searched.
+    No arm is repeated while another has fewer `pulls`. `points` gives arms' coordinates, and
+    `elsewhere` has those of earlier runs that are at no arm. If there are too many arms to search
+    in the time, a random sample of them is searched.
     """
     pulls, dealt = pulls.copy(), [np.arange(0)]
     while count >= len(least := np.flatnonzero(pulls == pulls.min())):
@@ -52,7 +53,7 @@ def farthest_apart(
     should_stop: ShouldStop,
     most_starts: int = _MOST_STARTS,
 ) -> Ints:
-    """Return `count` different rows of `points`, far from each other and from the `earlier` ones.
+    """Return the indices of `count` points that are far from each other and from `earlier` ones.
 
     Each start takes the point that is farthest from those so far, again and again, as Kennard and
     Stone do. Then each run in turn moves to the point that is farthest from the others.
@@ -76,7 +77,7 @@ def farthest_apart(
 
 
 class _Subset:
-    """Some of the points, with each point's squared distance from the nearest other of them."""
+    """A chosen subset of the points, with each point's squared distance from the nearest chosen."""
 
     def __init__(
         self, points: Floats, room: Floats, first: int, count: int, should_stop: ShouldStop

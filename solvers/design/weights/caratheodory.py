@@ -1,4 +1,4 @@
-"""Fewer arms with the same information."""
+"""Reduce a design to fewer arms with the same information matrix, by Carathéodory's theorem."""
 
 import numpy as np
 from scipy.linalg import blas, lapack, qr, solve_triangular
@@ -10,15 +10,19 @@ _MOST_COMPARED = 3000  # a larger support that is within the bound is left as it
 
 
 def support_bound(rank: int) -> int:
-    """The number of distinct entries of M."""
+    """Return the most arms that an unconstrained optimal design needs: rank·(rank + 1)/2.
+
+    That is the number of distinct entries of the information matrix.
+    """
     return rank * (rank + 1) // 2
 
 
 def reduce_support(subproblem: Subproblem, weights: Floats) -> Floats:
-    """Weights with no less information, on arms whose xxᵀ are linearly independent.
+    """Return weights with no less information on fewer arms, by Carathéodory's theorem.
 
-    The constraints' totals are kept too, at the cost of an arm each. Arms at their caps are extra.
-    Stacks are left as they are, since their information has too many entries for any arm to spare.
+    The matrices xxᵀ of the remaining arms are linearly independent. Each constraint keeps its
+    total, which may take one more arm, and arms at their caps stay. Stacked arms are left as they
+    are, since their information has too many entries for any arm to be spared.
     """
     if isinstance(subproblem, StackedSubproblem):
         return weights
@@ -49,7 +53,7 @@ def reduce_support(subproblem: Subproblem, weights: Floats) -> Floats:
 
 
 def _products(rows: Floats) -> Floats:
-    """For each row x, a vector with the same linear dependencies as xxᵀ."""
+    """Return a vector for each row x, with the same linear dependencies as the matrices xxᵀ."""
     count, rank = rows.shape
     if support_bound(rank) <= 4 * count:
         first, second = np.triu_indices(rank)
@@ -61,7 +65,8 @@ def _products(rows: Floats) -> Floats:
 
 
 def _basic_solution(matrix: Floats, amounts: Floats, costs: Floats, ceilings: Floats) -> Floats:
-    """The same matrix·amounts at no more cost; columns between 0 and ceiling are independent."""
+    """Pivot to a basic solution: amounts with the same matrix·amounts, at no more cost, whose
+    columns strictly between 0 and their ceilings are linearly independent."""
     triangle, order = qr(matrix, mode="r", pivoting=True, check_finite=False)
     rank = int((np.abs(triangle.diagonal()) > 1e-11).sum())
     basic, others = order[:rank].copy(), order[rank:]

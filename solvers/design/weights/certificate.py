@@ -1,4 +1,8 @@
-"""Proofs of efficiency: a dual, priced over the whole pool, bounds the best score from above."""
+"""Certificates of efficiency, by duality.
+
+A dual matrix gives each arm a price. The highest total price of any allowed weights bounds the best
+score from above, and so bounds a design's efficiency from below.
+"""
 
 from dataclasses import dataclass
 
@@ -15,9 +19,14 @@ _NEAR = 0.1  # arms this close to the marginal price are priced exactly too
 
 @dataclass(frozen=True)
 class Pricing:
+    """An upper bound on the best score, from pricing the arms with a dual matrix.
+
+    It also says how far each arm's price is above the marginal one: such arms are worth adding.
+    """
+
     bound: float  # no allowed design scores more
     fixed: float  # the part of the bound that comes from existing pulls
-    multipliers: Floats  # of the limits' rows
+    multipliers: Floats  # the Lagrange multipliers of the linear constraints
     level: float  # the marginal arm's price, net of the multipliers
     scale: float  # the highest price
     surplus: Floats  # each arm's net price above `level`, as a share of `scale`
@@ -25,6 +34,8 @@ class Pricing:
 
 @dataclass(frozen=True)
 class Certificate:
+    """A design with a proven lower bound on its efficiency, and the dual matrix that proves it."""
+
     design: DesignMeasure
     information: Information
     score: float
@@ -36,7 +47,7 @@ class Certificate:
 
 
 def price(subproblem: Subproblem, dual: Floats) -> Pricing:
-    """Bound the best score on a subproblem."""
+    """Bound the best score of any design on a subproblem's arms, by pricing them with a dual."""
     limits = subproblem.limits
     prices = subproblem.prices(dual)
     vertex = limits.maximise(prices) if limits.has_rows else None
@@ -53,7 +64,11 @@ def price(subproblem: Subproblem, dual: Floats) -> Pricing:
 def certify(
     criterion: Criterion, space: DesignSpace, design: DesignMeasure, dual: Floats, working: Ints
 ) -> Certificate:
-    """Prove a lower bound on a design's efficiency. It holds whatever produced the dual."""
+    """Prove a lower bound on a design's efficiency over the whole pool, from a dual matrix.
+
+    The bound holds whatever produced the dual. The constraints' multipliers are fitted on the
+    `working` arms, and arms that cannot come near the highest prices are skipped.
+    """
     local = price(space.on(working), dual)
     limits = space.limits
     floor: float | Floats = local.level - _NEAR * local.scale
@@ -89,7 +104,10 @@ def certify_priced(
     dual: Floats,
     multipliers: Floats,
 ) -> Certificate:
-    """The same at given multipliers, by pricing every arm: few of a wide pool's are ruled out."""
+    """Prove a lower bound on a design's efficiency, from a dual and the constraints' multipliers.
+
+    Unlike `certify` it prices every arm, which suits a wide pool, where few could be skipped.
+    """
     prices, limits = space.prices(dual), space.limits
     fixed = float(np.square(space.base @ dual).sum())
     net = prices - limits.charges(multipliers) if limits.has_rows else prices

@@ -1,4 +1,4 @@
-"""The choice of a start and an engine for the best weights."""
+"""Choose the algorithm that suits a problem, and run it to find the optimal weights."""
 
 from solvers.criteria.base import Criterion
 from solvers.design.weights import first_order

@@ -16,7 +16,11 @@ _NO_GAIN = 1e-9
 
 
 def feasible_design(space: DesignSpace, shortlist: Ints) -> DesignMeasure:
-    """The mean of vertices of the allowed weights, each of which reaches a new direction."""
+    """Return weights that obey the constraints and estimate as much as any such weights can.
+
+    They are the mean of vertices of the feasible set, each of which reaches a new direction. Raises
+    InvalidProblem if no weights obey the constraints.
+    """
     arms = _roomy_arms(space, shortlist)
     vertices: list[DesignMeasure] = []
     used, missing = space.arms.spanning(np.arange(0), NEW_DIRECTION)
@@ -59,7 +63,7 @@ def _reach(forms: Floats) -> Floats:
 
 
 def _roomy_arms(space: DesignSpace, arms: Ints) -> Ints:
-    """These, and as many more as it takes for the caps to leave a choice."""
+    """Return these arms, and as many more as it takes for their caps to leave a choice."""
     limits = space.limits
     if limits.caps is not None and limits.caps[arms].sum() < 2:
         leverage = np.where(limits.caps > 0, space.arms.lengths, -1)

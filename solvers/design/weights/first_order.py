@@ -1,4 +1,4 @@
-"""The outer loop for wide pools: from equal weights, by gradient steps on the arms that matter."""
+"""Optimal weights for pools with many columns, by gradient steps from equal weights."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -38,7 +38,11 @@ _STEP_OVERHEAD = 2e7  # what the interpreter adds to a step, in floating-point o
 
 
 class FirstOrderSearch:
-    """It hands over to Newton's method once it has spent what that would probably take."""
+    """Finds optimal weights by projected gradient ascent on a changing working set of arms.
+
+    It suits pools with many columns, and hands over to Newton's method once it has done as much
+    work as that would probably take.
+    """
 
     def __init__(
         self,
@@ -59,7 +63,8 @@ class FirstOrderSearch:
 
     @staticmethod
     def accepts(criterion: Criterion, space: DesignSpace) -> bool:
-        """Whether gradient steps can solve this, at a cost for each that the arms dominate."""
+        """Whether gradient ascent can solve the problem, without many constraints or targets making
+        each step costly."""
         if criterion.allows_singular or space.is_stacked or len(space.limits.rows) > space.rank:
             return False
         if isinstance(criterion, GOptimality):
@@ -67,6 +72,7 @@ class FirstOrderSearch:
         return isinstance(criterion, SmoothCriterion)
 
     def run(self, on_round: OnRound) -> Optimum:
+        """Optimise the weights until the tolerance is met or time is up, reporting each round."""
         best = latest = self._equal_weights()
         if best is None or latest is None:
             return self._by_newton(None, on_round)
@@ -95,9 +101,10 @@ class FirstOrderSearch:
         return self._reduced(best, on_round)
 
     def _equal_weights(self) -> Certificate | None:
-        """They are often optimal on a full factorial. Constraints move them as little as they can.
+        """Certify equal weights, which are often optimal on a full factorial.
 
-        None if they are singular, or cannot be made to meet the constraints.
+        Constraints move them as little as they can. Return None if they are singular, or cannot be
+        made to meet the constraints.
         """
         space, caps = self._space, self._space.limits.caps
         weights = np.ones(len(space.arms)) if caps is None else caps.copy()
@@ -121,7 +128,10 @@ class FirstOrderSearch:
         return self._certify(DesignMeasure(arms, weights[arms]), information, self._uncharged)
 
     def _round(self, latest: Certificate, weights: Floats | None) -> Certificate | None:
-        """With no `weights`, `latest` has equal ones."""
+        """Climb on one working set, and certify the result. Return None if every start is singular.
+
+        `weights` is None in the first round, where `latest` has equal weights.
+        """
         space, gap = self._space, 1 - latest.efficiency
         self._rounds += 1
         for damping in 4.0 ** -np.arange(8):
@@ -163,7 +173,10 @@ class FirstOrderSearch:
         return is_large and self._tolerance < 1 - best.efficiency < 10 * _NEARLY_PROVEN
 
     def _on_a_sample(self, dense: Certificate) -> Optimum | None:
-        """If more arms tie than M has entries, as on a grid, a sample of them is likely to do."""
+        """Solve again on a random sample of a large support, or return None if that cannot help.
+
+        If more arms tie than M has entries, as on a grid, a sample of them is likely to do.
+        """
         design, space, bound = dense.design, self._space, support_bound(self._space.rank)
         # Gradient steps need more arms to spare than Newton's do.
         size = bound if bound <= _MOST_FOR_NEWTON / 3 else 3 * bound
@@ -206,7 +219,7 @@ class FirstOrderSearch:
         return None if projected is None else projected[0]
 
     def _working_set(self, latest: Certificate, weights: Floats) -> Ints:
-        """The arms that have weight, and those that are priced close to them."""
+        """Return the arms that have weight, and those whose prices are close to theirs."""
         surplus = np.where(weights > 0, -np.inf, latest.pricing.surplus)
         if self._space.limits.caps is not None:
             surplus[self._space.limits.caps == 0] = -np.inf
@@ -232,6 +245,7 @@ class FirstOrderSearch:
         return certify_priced(self._criterion, self._space, design, information, dual, multipliers)
 
     def _newton_is_due(self, latest: Certificate) -> bool:
+        """Whether the gradient steps have cost about as much as Newton's method would."""
         rank = self._space.rank
         # Far from the optimum, most arms that have weight will lose it. Close to it, few will.
         is_close = 1 - latest.efficiency < _NEARLY_PROVEN
@@ -241,7 +255,7 @@ class FirstOrderSearch:
         )
 
     def _reduced(self, best: Certificate, on_round: OnRound) -> Optimum:
-        """On as few arms as it is quick to find."""
+        """Return a proven optimum on as few arms as can be found quickly."""
         design, optimum = best.design, self._optimum(best, "optimal")
         if len(design.arms) > _MOST_REDUCED:
             found = self._on_a_sample(best)
@@ -254,6 +268,7 @@ class FirstOrderSearch:
         return replace(optimum, certificate=fewer) if is_proven else self._by_newton(best, on_round)
 
     def _by_newton(self, best: Certificate | None, on_round: OnRound) -> Optimum:
+        """Finish with Newton's method, and return the better of its design and `best`."""
         start, is_too_wide = None, 10 * self._space.rank > _MOST_FOR_NEWTON
         if best is not None and len(best.design.arms) <= _MOST_FOR_NEWTON / 2:
             if is_too_wide or best.efficiency > _WORTH_A_START:

@@ -1,4 +1,4 @@
-"""What a search for the best weights hands back."""
+"""The result of a search for the optimal weights."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,10 @@ from solvers.stopping import Status
 
 @dataclass(frozen=True)
 class Optimum:
-    """The best design found. Its certificate is in terms of `criterion`."""
+    """The best weights that a search found, with their certificate and how the search ended.
+
+    The certificate is in terms of `criterion`, which may be an easier equivalent of the one asked.
+    """
 
     criterion: Criterion
     space: DesignSpace
@@ -23,12 +26,16 @@ class Optimum:
     engine: str
 
     def certify(self, design: DesignMeasure) -> Certificate:
-        """Certify a design close to this one, by the dual that it implies if that is reliable."""
+        """Prove a lower bound on the efficiency of another design that is close to this optimum.
+
+        It uses that design's own gradient as the dual where that is reliable, and else this one's.
+        """
         own, criterion = self.certificate, self.criterion
         implied = criterion.dual(self.space.information(design))
         dual = own.dual if implied is None or criterion.allows_singular else implied
         return certify(criterion, self.space, design, dual, own.working)
 
 
-# Given the round, the efficiency, whether the next step blocks, and a way to the best so far.
+# A callback for progress. It is given the round's number, the proven efficiency, whether the next
+# step cannot be interrupted, and a function that returns the best design so far.
 OnRound = Callable[[int, float, bool, Callable[[], Optimum]], None]

@@ -1,7 +1,8 @@
-"""A start for the smallest eigenvalue on a wide pool, close enough that Newton needs one round.
+"""A starting design for E-optimality on a wide pool, so close that Newton needs one round.
 
-Its optimum has nearly all eigenvalues equal, on about rank²/2 arms. Gradient steps on a smoothed
-score find the arms that may matter. Douglas–Rachford splitting, on one factorisation, sorts them.
+The optimum has nearly all eigenvalues equal, on about rank²/2 arms. Gradient steps on a smoothed
+score find the arms that may matter. Douglas–Rachford splitting, on one factorisation, then decides
+which of them do.
 """
 
 import numpy as np
@@ -14,13 +15,16 @@ from solvers.numerics.space import DesignMeasure, DesignSpace
 from solvers.stopping import ShouldStop
 
 _SMOOTHING = ((4, 15), (16, 25), (64, 30))  # powers, and the steps at each
-_LEAST_ARMS, _MOST_ARMS = 300, 7000  # with fewer, Newton is quick; with more, so is nothing
+_LEAST_ARMS, _MOST_ARMS = 300, 7000  # with fewer, Newton is quick; with more, nothing is
 _SPLITTING_STEPS = (50, 110)  # the arms are chosen anew in between
 _COST_STEP, _RELAXATION = 0.2, 1.7  # tuned on Gaussian pools
 
 
 class _PowerMean:
-    """φ = (tr (KᵀM⁻¹K)ᵖ)^(−1/p), which tends to the smallest eigenvalue as p grows."""
+    """A smooth stand-in for the smallest eigenvalue, which it tends to as the power p grows.
+
+    The score is (tr (KᵀM⁻¹K)ᵖ)^(−1/p), where K has the `axes`.
+    """
 
     def __init__(self, axes: Floats, power: float) -> None:
         self._axes, self._power = axes, power
@@ -43,7 +47,11 @@ class _PowerMean:
 
 
 def spectral_start(axes: Floats, space: DesignSpace, should_stop: ShouldStop) -> Start | None:
-    """For the largest t with M ⪰ t·axes·axesᵀ, in a space with no limits and no existing pulls."""
+    """Return a nearly E-optimal starting design for a pool with many columns, or None on failure.
+
+    The aim is the largest t for which the information matrix M ⪰ t·axes·axesᵀ. The space must have
+    no limits and no existing pulls.
+    """
     arms = np.sort(largest(space.prices(np.eye(space.rank)), space.rank**2))
     weights = np.full(len(arms), 1 / len(arms))
     for power, steps in _SMOOTHING:
@@ -75,9 +83,10 @@ def spectral_start(axes: Floats, space: DesignSpace, should_stop: ShouldStop) ->
 
 
 class _Splitting:
-    """Minimises Σw subject to Σ w·xxᵀ − S = KKᵀ, w ≥ 0 and S ⪰ 0, in single precision.
+    """Douglas–Rachford splitting for E-optimality, in single precision.
 
-    The iterates hold the primal point where they are positive, and the dual where negative.
+    It minimises Σw subject to Σ w·xxᵀ − S = KKᵀ, w ≥ 0 and S ⪰ 0. The iterates hold the primal
+    point where they are positive, and the dual where they are negative.
     """
 
     def __init__(
@@ -92,7 +101,7 @@ class _Splitting:
         self._amounts[start.arms] += start.weights * self._lengths[start.arms]
 
     def run(self, arms: Ints, steps: int, should_stop: ShouldStop) -> tuple[DesignMeasure, Floats]:
-        """On these arms alone. Returns the weights and a multiple of the dual."""
+        """Take some steps on these arms alone. Return the weights, and a multiple of the dual."""
         rows = self._space.rows(arms) @ self._root / np.sqrt(self._lengths[arms, None])
         units, amounts, costs = (
             a.astype(np.float32) for a in (rows, self._amounts[arms], self._costs[arms])

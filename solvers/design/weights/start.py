@@ -1,4 +1,4 @@
-"""A first design: allowed, able to estimate what is asked for, and fairly good."""
+"""Starting designs for the search for optimal weights: feasible, estimable and fairly good."""
 
 from dataclasses import dataclass, replace
 
@@ -19,6 +19,8 @@ _FRANK_WOLFE_STEPS = 30
 
 @dataclass(frozen=True)
 class Start:
+    """A starting design for the search for optimal weights, and the first arms to work on."""
+
     design: DesignMeasure
     anchor: Ints  # with these arms, any working set spans and can meet the constraints
     working: Ints  # the design's arms, and others that look promising
@@ -27,6 +29,10 @@ class Start:
 
 
 def find_start(criterion: Criterion, space: DesignSpace, should_stop: ShouldStop) -> Start:
+    """Find a fairly good starting design that obeys the limits and estimates what is asked.
+
+    Raises InvalidProblem if there is none.
+    """
     shortlist = _shortlist(space)
     limits = space.limits
     if limits.has_rows:
@@ -54,7 +60,10 @@ def find_start(criterion: Criterion, space: DesignSpace, should_stop: ShouldStop
 
 
 def trial_start(criterion: Criterion, space: DesignSpace, arms: Ints) -> Start | None:
-    """Arms that may be the whole support, in a space with no limits."""
+    """Return a start with equal weights on arms that may be the optimum's whole support.
+
+    Return None if they cannot estimate what is asked. The space must have no limits.
+    """
     arms = union(arms)
     design = DesignMeasure(arms, np.full(len(arms), 1 / len(arms)))
     if criterion.score(space.information(design)) == 0:
@@ -63,7 +72,7 @@ def trial_start(criterion: Criterion, space: DesignSpace, arms: Ints) -> Start |
 
 
 def start_from(design: DesignMeasure, space: DesignSpace) -> Start:
-    """A design that another engine has reached."""
+    """Return a start for the working-set search from a design that another method has reached."""
     anchor = spanning_arms(space, design.arms[np.argsort(-design.weights)])
     if space.limits.has_rows:
         anchor = union(anchor, design.arms)
@@ -71,11 +80,12 @@ def start_from(design: DesignMeasure, space: DesignSpace) -> Start:
 
 
 def _open(space: DesignSpace, merits: Floats) -> Floats:
+    """Return the merits, with −1 for each arm that may have no weight."""
     return merits if space.limits.caps is None else np.where(space.limits.caps > 0, merits, -1.0)
 
 
 def _shortlist(space: DesignSpace) -> Ints:
-    """Arms of high leverage, and a sample of the rest: on a grid the former are all corners."""
+    """Return arms of high leverage, and a random sample: on a grid the former are all corners."""
     leverage = space.arms.lengths if space.gains is None else space.arms.lengths * space.gains
     leverage = _open(space, leverage)
     count = max(FEW_ARMS, (16 + min(space.rank // 4, 25)) * space.rank)
@@ -86,7 +96,7 @@ def _shortlist(space: DesignSpace) -> Ints:
 
 
 def spanning_arms(space: DesignSpace, shortlist: Ints) -> Ints:
-    """As few arms as span all that the open arms do."""
+    """Return as few arms as span all that the allowed arms do, trying the `shortlist` first."""
     floor = 0.01
     shortlist = shortlist[:: 1 + len(shortlist) // max(1000, 3 * space.rank)]
     while True:
@@ -108,7 +118,7 @@ def spanning_arms(space: DesignSpace, shortlist: Ints) -> Ints:
 def _rough_design(
     guide: SmoothCriterion, space: DesignSpace, arms: Ints, anchor: Ints, should_stop: ShouldStop
 ) -> DesignMeasure:
-    """Some multiplicative steps, which ignore the limits, and then the heaviest arms."""
+    """Take some steps of the multiplicative algorithm, ignoring limits. Keep the heaviest arms."""
     weights = np.full(len(arms), 1 / len(arms))
     if len(arms) <= FEW_ARMS:
         return DesignMeasure(arms, weights)
@@ -133,7 +143,7 @@ def _rough_design(
 def _capped_design(
     guide: SmoothCriterion, space: DesignSpace, anchor: Ints, should_stop: ShouldStop
 ) -> DesignMeasure:
-    """Arms filled to their caps, as some Frank–Wolfe steps suggest."""
+    """Return a start whose arms are filled to their caps, as some Frank–Wolfe steps suggest."""
     limits = space.limits
     assert limits.caps is not None
     reserved = np.zeros(len(space.arms))

@@ -32,7 +32,11 @@ def subjects_weights(
     should_stop: ShouldStop,
     on_round: OnRound,
 ) -> Optimum:
-    """Use multiplicative steps, whose cost grows only with the subjects; or else an engine."""
+    """Find the optimal weights for assigning treatments to subjects, who all have equal weight.
+
+    A smooth criterion uses multiplicative steps, whose cost grows only in step with the subjects.
+    Otherwise, or if those stall, a general engine solves it with an equality for each subject.
+    """
     assert space.limits.choices is not None
     is_small = len(space.arms) <= MOST_AS_ROWS * space.limits.choices
     if isinstance(criterion, SmoothCriterion) and solver not in (NEWTON.name, CVXPY.name):
@@ -65,7 +69,7 @@ def subjects_weights(
 def _ascend(
     criterion: SmoothCriterion, space: DesignSpace, tolerance: float, should_stop: ShouldStop
 ) -> Optimum:
-    """Mirror ascent: multiply each weight by exp(rate · price), and restore the limits."""
+    """Optimise by mirror ascent: multiply each weight by exp(rate · price), and restore limits."""
     arms = np.arange(len(space.arms))
     whole = space.on(arms)
     spanning = whole.completed() if criterion.allows_singular else whole

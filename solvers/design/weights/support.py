@@ -1,4 +1,4 @@
-"""From an engine's weights, which are all positive, to a design on few arms."""
+"""Turn an interior-point solution, whose weights are all positive, into a design on few arms."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,7 +19,11 @@ COSTLY_TO_POLISH = 600
 def tidy(
     criterion: Criterion, subproblem: Subproblem, solution: Solution, effort: Effort, goal: float
 ) -> Solution:
-    """The sparsest version of a solution whose gap on the subproblem is within `goal`."""
+    """Drop the arms that an interior-point solution hardly uses, and polish the other weights.
+
+    Return the first sparser version whose optimality gap on the subproblem is within `goal`, or
+    else the version with the smallest gap.
+    """
     best, best_gap = solution, np.inf
     for weights in _sparser_weights(criterion, subproblem, solution, effort):
         if not subproblem.limits.allow(weights):
@@ -45,6 +49,7 @@ def tidy(
 def _sparser_weights(
     criterion: Criterion, subproblem: Subproblem, solution: Solution, effort: Effort
 ) -> Iterator[Floats]:
+    """Yield versions of the solution's weights on fewer arms, the sparsest first."""
     if len(solution.weights) > COSTLY_TO_POLISH:
         # A few light arms are not worth a second solve, so all those in doubt are kept.
         shortfall = -price(subproblem, solution.dual).surplus
@@ -64,7 +69,7 @@ def _sparser_weights(
 
 
 def _supports(subproblem: Subproblem, solution: Solution) -> Iterator[Flags]:
-    """Guesses at the arms that matter, boldest first."""
+    """Yield guesses at which arms the optimum uses, the smallest set first."""
     weights = solution.weights
     # An arm belongs to the optimum if its weight outlasts its shortfall in price.
     shortfall = -price(subproblem, solution.dual).surplus

@@ -1,4 +1,4 @@
-"""The outer loop: solve on a few arms, price the whole pool, bring in the arms that would help."""
+"""Optimal weights by column generation: solve on a few arms, and bring in those that would help."""
 
 from dataclasses import replace
 
@@ -22,6 +22,12 @@ _MOST_FREE = 4000
 
 
 class WorkingSetSearch:
+    """Finds optimal weights by column generation.
+
+    Each round solves on a small working set of arms, and then prices the whole pool. That proves a
+    bound on the efficiency, and shows which arms to bring in next.
+    """
+
     def __init__(
         self,
         criterion: Criterion,
@@ -42,6 +48,7 @@ class WorkingSetSearch:
         self._best = certify(criterion, space, start.design, dual, start.working)
 
     def run(self, on_round: OnRound) -> Optimum:
+        """Optimise the weights until the tolerance is met or time is up, reporting each round."""
         latest, should_stop = self._best, self._should_stop
         is_trial = self._start.is_trial
         working = latest.working if is_trial else self._next_working_set(latest, drop=False)
@@ -113,7 +120,7 @@ class WorkingSetSearch:
         return certify(self._criterion, self._space, design, solution.dual, working)
 
     def _free_positions(self, working: Ints, latest: Certificate) -> Ints:
-        """The arms whose weights this round may change: all, unless their matrix would be huge."""
+        """Return where the arms stand whose weights may change: all, unless they are too many."""
         caps, free = self._space.limits.caps, np.arange(len(working))
         weights = latest.design.weights_on(working)
         if len(working) <= self._movable:
@@ -139,6 +146,7 @@ class WorkingSetSearch:
         return free
 
     def _next_working_set(self, latest: Certificate, drop: bool) -> Ints:
+        """Add the arms of highest price to the working set, and if `drop`, remove unused ones."""
         if len(self._space.arms) <= FEW_ARMS:
             return self._space.limits.open_arms if self._start.is_trial else latest.working
         priced, surplus = latest.priced, latest.pricing.surplus
@@ -181,7 +189,7 @@ class WorkingSetSearch:
 
 
 def _holding_the_rest(whole: Subproblem, weights: Floats, free: Ints) -> tuple[Subproblem, float]:
-    """The subproblem of sharing out among the free arms the weight that the others leave."""
+    """Return the subproblem in which only the `free` arms' weights vary, and their total weight."""
     if len(free) == len(weights):
         return whole, 1.0
     held = weights.copy()

@@ -1,4 +1,4 @@
-"""What an engine is given, and what it hands back."""
+"""The interface of an engine, which optimises the weights on a small set of arms."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -11,26 +11,37 @@ from solvers.stopping import ShouldStop
 
 @dataclass(frozen=True)
 class Solution:
+    """The weights that an engine found on a set of arms, and a dual matrix to prove them with."""
+
     weights: Floats
     dual: Floats
 
 
 @dataclass(frozen=True)
 class Effort:
+    """How accurately an engine should solve, how far off its start is, and when it must stop.
+
+    A gap is 1 less the proven efficiency.
+    """
+
     looseness: float  # roughly the gap of the starting weights
     gap: float  # the gap that is good enough
     should_stop: ShouldStop
 
 
 class Solve(Protocol):
+    """The signature of an engine's function, which optimises the weights on a small set of arms."""
+
     def __call__(
         self, criterion: Criterion, subproblem: Subproblem, start: Floats, effort: Effort
     ) -> Solution | None:
-        """The best weights found, or None if none. The subproblem's arms and base must span."""
+        """Return the best weights found, or None. The subproblem's arms and base must span."""
 
 
 @dataclass(frozen=True)
 class Engine:
+    """A named method for optimising the weights on a small set of arms: Newton's, or CVXPY."""
+
     name: str
     solve: Solve
     interruptible: bool  # whether it asks `should_stop` while it works

@@ -1,4 +1,4 @@
-"""The working set as a conic program, through CVXPY and Clarabel."""
+"""The engine that optimises the weights as a conic program, through CVXPY and Clarabel."""
 
 import warnings
 

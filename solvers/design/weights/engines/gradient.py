@@ -23,7 +23,10 @@ _MOST_HALVINGS = 20
 
 
 class Smooth(Protocol):
-    """What this engine needs of a criterion. `SmoothCriterion` has it."""
+    """What gradient ascent needs of a criterion: its score, gradient and scale of curvature.
+
+    Every `SmoothCriterion` has these.
+    """
 
     @property
     def step_power(self) -> float: ...
@@ -35,6 +38,8 @@ class Smooth(Protocol):
 
 @dataclass(frozen=True)
 class Point:
+    """An iterate of gradient ascent: weights, with their score, gradient and optimality gap."""
+
     weights: Floats
     root: Floats  # W, with WWᵀ = M⁻¹
     log_score: float
@@ -44,7 +49,7 @@ class Point:
 
 
 class Ascent:
-    """The iteration on one working set."""
+    """Projected gradient ascent of a design's log score, over the weights of some arms."""
 
     def __init__(self, criterion: Smooth, subproblem: Subproblem) -> None:
         self._criterion, self._limits = criterion, subproblem.limits
@@ -58,7 +63,10 @@ class Ascent:
     def run(
         self, start: Floats, goal: float, most_steps: int, should_stop: ShouldStop
     ) -> Point | None:
-        """Climb from allowed weights. None if they are singular."""
+        """Improve feasible weights until their optimality gap meets `goal`, or the steps run out.
+
+        Return None if the starting weights give a singular design.
+        """
         multipliers = self._multipliers
         point = self._at(start, multipliers, self._rough)
         if point is None:
@@ -95,6 +103,7 @@ class Ascent:
     def _towards(
         self, point: Point, moved: Floats, multipliers: Floats, floor: float, rows: Numbers
     ) -> Point | None:
+        """Backtrack from the `moved` weights until the log score reaches `floor`, or give up."""
         noise = 100 * float(np.finfo(rows.dtype).eps)
         for halvings in range(_MOST_HALVINGS):
             self.steps += 1
@@ -122,7 +131,11 @@ class Ascent:
 def diagonal_curvature(
     criterion: Smooth, weights: Floats, prices: Floats, variances: Floats
 ) -> Floats:
-    """−∂² log φ / ∂w², but for a term of rank one: price · xᵀM⁻¹x for D, and twice that for A."""
+    """Approximate the diagonal of the negative Hessian of the log score in the weights.
+
+    Leaving out a term of rank one, it is an arm's price times its variance xᵀM⁻¹x for criterion D,
+    and twice that for A.
+    """
     curvature = prices * variances / criterion.step_power
     return np.asarray(np.maximum(curvature, 1e-3 * float(weights @ curvature) + 1e-300))
 
@@ -130,7 +143,11 @@ def diagonal_curvature(
 def _spectral_length(
     point: Point, following: Point, curvature: Floats, short_lengths: deque[float]
 ) -> float:
-    """Barzilai and Borwein's sᵀHs/sᵀy; or, where that is far longer, a recent sᵀy/yᵀH⁻¹y."""
+    """Return the next step length, by Barzilai and Borwein's rule.
+
+    That is sᵀHs/sᵀy, for the last step s, the change y in the gradient and the curvature H. Where
+    that is far longer than sᵀy/yᵀH⁻¹y, it is the smallest recent value of the latter.
+    """
     step = following.weights - point.weights
     moving = step != 0
     step, scale = step[moving], curvature[moving]

@@ -59,7 +59,7 @@ class _Step:
 
 
 class _Path:
-    """The iterate.
+    """The iterate of the interior-point method, which follows the central path.
 
     `primal` holds the weights, the room under the caps and the inequalities' slacks, and `dual`
     their multipliers. The rows of `matrix` are Σw = 1 and then the limits' rows.
@@ -104,7 +104,7 @@ class _Path:
         return abs(total - 1) <= FEASIBLE and self.subproblem.limits.allow(self.weights / total)
 
     def gap(self) -> float:
-        """1 − the efficiency that the present multipliers prove on the working set."""
+        """Return 1 less the efficiency that the present multipliers prove on the working set."""
         point, limits = self.point, self.subproblem.limits
         prices, bound = point.prices, 0.0
         if limits.has_rows:
@@ -117,6 +117,7 @@ class _Path:
         return float(abs(1 - point.score / (point.unit * bound)))
 
     def advance(self, gap: float, goal: float) -> None:
+        """Take one predictor-corrector step."""
         self._factorise()
         products = self.primal * self.dual
         total = products.sum() + self.model.complementarity(0)
@@ -163,7 +164,10 @@ class _Path:
         self.solve_rows = semidefinite_solver(schur)
 
     def _direction(self, target: float, probe: _Step | None) -> _Step:
-        """The Newton step towards products of `target`, corrected for the probe's curvature."""
+        """Return the Newton step that aims to make each variable × multiplier equal `target`.
+
+        With a `probe`, which is the predictor step, it has Mehrotra's second-order correction.
+        """
         second_order = 0.0 if probe is None else probe.primal * probe.dual
         centred = (target - second_order) / self.primal
         primal = np.zeros(len(centred))

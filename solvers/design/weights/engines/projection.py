@@ -1,4 +1,4 @@
-"""The allowed weights that are nearest to a gradient step."""
+"""Project a gradient step onto the allowed weights."""
 
 import numpy as np
 
@@ -10,7 +10,11 @@ _MOST_STEPS, _MOST_HALVINGS = 100, 30
 
 
 def project(weights: Floats, prices: Floats, reach: Floats, caps: Floats | None) -> Floats:
-    """clip(w + reach·(price − τ), 0, caps), with the τ at which these sum to 1."""
+    """Take a gradient step from the weights, and project it onto the simplex with caps.
+
+    `prices` is the gradient, and `reach` has each arm's step length. The result is clip(weights +
+    reach·(prices − τ), 0, caps), with the τ at which it sums to 1.
+    """
     prices = prices - float(weights @ prices)
     ceilings = np.inf if caps is None else caps
     low = float((prices - (1 - weights) / reach).min())
@@ -31,11 +35,12 @@ def project(weights: Floats, prices: Floats, reach: Floats, caps: Floats | None)
 def project_within(
     weights: Floats, prices: Floats, reach: Floats, limits: Limits, multipliers: Floats
 ) -> tuple[Floats, Floats] | None:
-    """Project under linear constraints too. Returns the weights and the rows' multipliers μ.
+    """Take a gradient step from the weights, and project it onto the weights that obey the limits.
 
-    The weights are `project`'s at the prices less μᵀ·matrix. The dual is concave and piecewise
-    quadratic in μ, so a few Newton steps from the given μ end it. None if they do not, as when no
-    weights meet the constraints.
+    Return the new weights, and the multipliers μ of the linear constraints. The weights are
+    `project`'s at the prices less μᵀ·matrix. The dual is concave and piecewise quadratic in μ, so a
+    few Newton steps from the given μ solve it. Return None if they do not, as when no weights meet
+    the constraints.
     """
     if not limits.has_rows:
         return project(weights, prices, reach, limits.caps), multipliers

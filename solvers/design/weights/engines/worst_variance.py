@@ -13,9 +13,10 @@ _CUT = 0.5  # between moves of the centre, the gap falls to this share of the un
 
 
 class SmoothedWorstVariance:
-    """A smooth stand-in for 1 / max v, over the targets' variances v = zᵀM⁻¹z.
+    """A differentiable stand-in for G-optimality, so that gradient ascent can solve it.
 
-    −log φ is the largest πᵀlog v − ‖π − centre‖²/2ρ over shares π of the targets. If the centre is
+    G's score is 1 / max v, over the targets' variances v = zᵀM⁻¹z. Here the score φ has −log φ
+    equal to the largest πᵀlog v − ‖π − centre‖²/2ρ over shares π of the targets. If the centre is
     the optimal multipliers, φ has G's own optimum, and `minimise` moves it towards them.
     """
 
@@ -39,20 +40,29 @@ class SmoothedWorstVariance:
         return self._score
 
     def gradient(self, root: Floats) -> Floats:
-        """F with FFᵀ = φ · Σ π M⁻¹zzᵀM⁻¹ / v."""
+        """Return a factor F of the smoothed score's gradient in the information matrix.
+
+        In the class's notation, FFᵀ = φ · Σ π M⁻¹zzᵀM⁻¹ / v.
+        """
         score, used = self.score_of_root(root), self._shares > 0
         scales = np.sqrt(score * self._shares[used] / self._variances[used])
         return root @ compressed(self._whitened[used] * scales[:, None]).T
 
     def dual(self, root: Floats) -> Floats:
-        """A dual for G itself: the gradient, with 1/πᵀv in place of φ."""
+        """Return a dual matrix that bounds the best score under true G-optimality.
+
+        It is the gradient, with one over the shares' mean variance in place of the smoothed score.
+        """
         gradient = self.gradient(root)
         return gradient / float(np.sqrt(self._score * (self._shares @ self._variances)))
 
     def minimise(
         self, ascent: Ascent, start: Floats, goal: float, steps: int, should_stop: ShouldStop
     ) -> Point | None:
-        """Climb and move the centre in turn, until G's own gap meets the goal or steps run out."""
+        """Minimise the worst variance, by turns of gradient ascent and updates of the multipliers.
+
+        It ends when the optimality gap under true G-optimality meets `goal`, or the steps run out.
+        """
         while True:
             if self._root is not None:
                 self._centre, self._root = self._shares, None
