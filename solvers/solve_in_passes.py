@@ -162,8 +162,9 @@ class SolveInPasses:
                 wanted.append(Wanted(self._forms(root), count // 10))
         if pulled is not None:
             wanted.append(Wanted(self._forms(pulled.root), count))
-        found = shortlist(self._blocks, wanted, self._should_stop if may_stop else lambda: False)
-        self._arms = old.take(union(*kept)).join(found)
+        arms, should_stop = old.take(union(*kept)), self._should_stop if may_stop else lambda: False
+        # Weights that are already priced, and have no pulls, leave nothing to look for.
+        self._arms = arms.join(shortlist(self._blocks, wanted, should_stop)) if wanted else arms
 
         def moved(arms: Ints) -> Ints:
             return self._arms.indices.searchsorted(old.indices[arms])

@@ -1,5 +1,7 @@
 """Pools that are read in passes: the same answers as in memory, proven over every arm."""
 
+from itertools import count
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -105,6 +107,19 @@ def test_a_design_that_is_cut_short_still_has_a_true_bound():
     assert found.status == "time_limit"
     assert 0 < found.efficiency <= best / found.value < 1
     assert describe(kept[0].result()).value == found.value
+
+
+@pytest.mark.parametrize("fields", [{}, {"budget": 20}], ids=["weights", "pulls"])
+def test_time_may_run_out_at_any_moment(fields):
+    best = nextarm.design(GAUSSIAN, criterion="A").value
+    for questions in count():
+        asked = count()
+        request = Request.read(DesignSpec(arms=large(GAUSSIAN), criterion="A", **fields))
+        found = describe(solve(request, lambda a=asked, q=questions: next(a) >= q, lambda _: None))
+        assert 0 < found.efficiency <= best / found.value + 1e-6
+        if found.status == "optimal":
+            break
+        assert found.status == "time_limit"
 
 
 def test_a_column_of_ones_in_the_first_rows_is_no_intercept():
