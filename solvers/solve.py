@@ -8,7 +8,7 @@ from solvers.criteria.base import SmoothCriterion
 from solvers.criteria.registry import find_criterion
 from solvers.design.allocation import build_answer, choose_pulls
 from solvers.design.exact.exchange import NoExactDesign
-from solvers.design.guesses import OwnOptima
+from solvers.design.guesses import PerGuessOptima
 from solvers.design.prepared import PreparedProblem
 from solvers.design.result import DesignResult, OnProgress, Progress
 from solvers.design.weights.optimum import Optimum
@@ -61,7 +61,7 @@ class Solve:
                 f"{'prove' if problem.prove else 'precision'}: it cannot be combined with several "
                 "guesses, arms of several rows, targets by name, spend or subjects."
             )
-        self._own_optima: OwnOptima | None = None
+        self._guess_optima: PerGuessOptima | None = None
         self._least = max(1, self.prepared.least_budget(self.criterion)) if exact else 1
 
     def for_budget(self, budget: float | None) -> DesignResult:
@@ -71,8 +71,8 @@ class Solve:
         if prepared.problem.budget is not None:
             self.check_budget(prepared.problem.budget)
         if guesses is not None:
-            own = OwnOptima.of(prepared, self._kind, budget, first_half(self._should_stop))
-            self._own_optima = own
+            own = PerGuessOptima.of(prepared, self._kind, budget, first_half(self._should_stop))
+            self._guess_optima = own
             self.criterion = own.worst if guesses.robust == "worst" else self.criterion
         return self._answer(self.optimise(budget), budget, self._should_stop)
 
@@ -190,8 +190,8 @@ class Solve:
             else self._should_stop
         )
         optimum = prepared.optimise(self.criterion, prepared.space(budget), should_stop, report)
-        if self._own_optima and self.criterion is not self._own_optima.average:
-            optimum = self._own_optima.discounted(optimum, prepared.problem.tolerance)
+        if self._guess_optima and self.criterion is not self._guess_optima.average:
+            optimum = self._guess_optima.discounted(optimum, prepared.problem.tolerance)
         if is_exact:
             unfinished = replace(optimum, status="time_limit")
             report(optimum.rounds, optimum.certificate.efficiency, False, lambda: unfinished)
@@ -205,4 +205,4 @@ class Solve:
 
     def _answer(self, optimum: Optimum, budget: float | None, stop: ShouldStop) -> DesignResult:
         choice = choose_pulls(self.prepared.problem, self.criterion, optimum, budget, stop)
-        return build_answer(self.prepared, self.criterion, choice, budget, self._own_optima)
+        return build_answer(self.prepared, self.criterion, choice, budget, self._guess_optima)

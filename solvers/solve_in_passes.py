@@ -13,17 +13,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from solvers.design.allocation import Choice, build_answer, choose_pulls
+from solvers.design.allocation import ChosenDesign, build_answer, choose_pulls
 from solvers.design.result import DesignResult
-from solvers.design.weights.certificate import certify_priced
+from solvers.design.weights.certificate import Certificate, certify_priced
 from solvers.errors import ProblemTooLarge
 from solvers.numerics.arrays import Floats, Ints, largest, union
 from solvers.numerics.blocks import Block, Blocks, PassStopped
+from solvers.numerics.design_space import DesignMeasure
 from solvers.numerics.information import Information
 from solvers.numerics.linalg import are_multiples
-from solvers.numerics.shortlist import Wanted, shortlist
-from solvers.numerics.space import DesignMeasure
-from solvers.numerics.span import Forms, find_span
+from solvers.numerics.shortlist import SelectionRule, shortlist
+from solvers.numerics.span import QuadraticForm, find_span
 from solvers.numerics.vectors import Vectors
 from solvers.problem import DesignProblem, WholePool
 from solvers.sizes import MAX_NUMBERS
@@ -48,6 +48,39 @@ class Round:
 
     shortlist: Block
     result: DesignResult
+
+
+class _Convergence:
+    """Records each pass's progress, and decides when further passes would not help."""
+
+    def __init__(self, tolerance: float, most_support: int) -> None:
+        self._tolerance, self._most_support = tolerance, most_support
+        self._gaps, self._pulls_score = [1.0], 0.0
+        self.weights_are_final = False
+        self.pulls_have_gained = True
+
+    @property
+    def gap(self) -> float:
+        """The latest weights' optimality gap over the whole pool: 1 less their efficiency."""
+        return self._gaps[-1]
+
+    def record(self, certificate: Certificate, pulls_score: float) -> None:
+        """Record a pass: the weights' certificate over the whole pool, and the pulls' score."""
+        gaps = self._gaps
+        gaps.append(1 - certificate.efficiency)
+        is_stalled = min(gaps[-_PATIENCE:]) > 0.8 * min(gaps[:-_PATIENCE], default=np.inf)
+        is_too_large = len(certificate.design.arms) > self._most_support
+        if self.gap <= self._tolerance or is_stalled or is_too_large:
+            self.weights_are_final = True
+        self.pulls_have_gained = pulls_score > self._pulls_score * (1 + _WORTH_A_PASS)
+        self._pulls_score = pulls_score
+
+    def final_status(self, result: DesignResult, is_exact: bool) -> Status:
+        """Return the last round's status. Proven weights are optimal even if time ran out."""
+        is_proven = self.gap <= self._tolerance
+        if result.status == "time_limit" and (is_exact or not is_proven):
+            return "time_limit"
+        return "optimal" if is_proven else "inaccurate"
 
 
 class SolveInPasses:
@@ -82,44 +115,56 @@ class SolveInPasses:
 
         All but the last have the status `time_limit`. The first is yielded even if time is up.
         """
-        solve = self._solve()
-        problem, is_wide = solve.prepared.problem, self._whole.span.rank >= _WIDE_RANK
+        solve, choice = self._solve(), None
+        problem = solve.prepared.problem
         budget, is_exact = problem.budget, problem.rounding == "exact"
         if budget is not None:
             solve.check_budget(budget)
-        choice, gaps, worth, settled = None, [1.0], 0.0, False
+        convergence = _Convergence(problem.tolerance, _MOST_CARRIED * self._count)
         while True:
-            optimum = None if choice is None else choice.optimum
-            if optimum is None or not settled:
-                tolerance = max(problem.tolerance, gaps[-1] / 50 if is_wide else 0)
-                solve = solve if tolerance == problem.tolerance else self._solve(tolerance)
-                found = solve.optimise(budget)
-                # A search that was cut short may be worse than the one before.
-                settled = optimum is not None and found.status == "time_limit"
-                optimum = optimum if optimum and settled else found
-                optimum = replace(optimum, status="time_limit") if settled else optimum
-            stated = replace(solve.prepared.problem, starts=self._runs_of(choice))
-            is_first, earlier = choice is None, self._arms.indices
-            choice = choose_pulls(stated, solve.criterion, optimum, budget, self._should_stop)
+            is_first, old_arms = choice is None, self._arms.indices
+            choice = self._design_on_shortlist(solve, choice, convergence)
             pulled = self._information_of_pulls(choice, budget)
             try:
-                solve, choice = self._priced(choice, pulled, settled, may_stop=not is_first)
+                solve, choice = self._price_pool(
+                    choice, pulled, convergence.weights_are_final, may_stop=not is_first
+                )
             except PassStopped:
                 return
+            convergence.record(
+                choice.optimum.certificate, 1.0 if pulled is None else solve.criterion.score(pulled)
+            )
+            pulls_may_gain = (
+                is_exact
+                and convergence.pulls_have_gained
+                and self._runs_of(choice)
+                and not np.isin(self._arms.indices, old_arms).all()
+            )
+            is_done = convergence.weights_are_final and not pulls_may_gain
             result = build_answer(solve.prepared, solve.criterion, choice, budget)
-            gaps.append(1 - choice.optimum.certificate.efficiency)
-            settled = settled or self._are_weights_done(choice, gaps, problem.tolerance)
-            has_new_arms = not np.isin(self._arms.indices, earlier).all()
-            now = 1.0 if pulled is None else solve.criterion.score(pulled)
-            gain = now / (worth or now / 2) - 1
-            may_gain = is_exact and self._runs_of(choice) and has_new_arms and gain > _WORTH_A_PASS
-            worth, is_done = now, settled and not may_gain
-            status: Status = "optimal" if gaps[-1] <= problem.tolerance else "inaccurate"
-            if not is_done or (result.status == "time_limit" and (is_exact or status != "optimal")):
-                status = "time_limit"
+            status = convergence.final_status(result, is_exact) if is_done else "time_limit"
             yield Round(self._arms, replace(result, status=status))
             if is_done or self._should_stop():
                 return
+
+    def _design_on_shortlist(
+        self, solve: Solve, previous: ChosenDesign | None, convergence: _Convergence
+    ) -> ChosenDesign:
+        """Optimise the weights on the shortlist, unless they are final, and choose the pulls."""
+        problem = solve.prepared.problem
+        if previous is not None and convergence.weights_are_final:
+            optimum = previous.optimum
+        else:
+            rough_tolerance = convergence.gap / 50
+            if self._whole.span.rank >= _WIDE_RANK and rough_tolerance > problem.tolerance:
+                solve = self._solve(rough_tolerance)
+            optimum = solve.optimise(problem.budget)
+            if previous is not None and optimum.status == "time_limit":
+                # A search that was cut short may be worse than the one before.
+                optimum = replace(previous.optimum, status="time_limit")
+                convergence.weights_are_final = True
+        stated = replace(solve.prepared.problem, starts=self._runs_of(previous))
+        return choose_pulls(stated, solve.criterion, optimum, problem.budget, self._should_stop)
 
     def _solve(self, tolerance: float | None = None) -> Solve:
         stated = self._problem_on(self._arms)
@@ -135,15 +180,15 @@ class SolveInPasses:
         span, arms = self._whole.span, pinned
         missing: Floats = np.eye(span.rank)
         while missing.size:
-            wanted = Wanted(self._forms(missing), self._count, self._count)
+            wanted = SelectionRule(self._forms(missing), self._count, self._count)
             arms = arms.join(shortlist(self._blocks, [wanted], lambda: False))
             # In these coordinates, some arm reaches at least 1 in every direction.
             spanning, missing = Vectors(arms.rows, span).spanning(np.arange(len(arms)), 0.01)
         return arms, union(pinned.indices, arms.indices[spanning])
 
-    def _priced(
-        self, choice: Choice, pulled: Information | None, is_proven: bool, may_stop: bool
-    ) -> tuple[Solve, Choice]:
+    def _price_pool(
+        self, choice: ChosenDesign, pulled: Information | None, is_proven: bool, may_stop: bool
+    ) -> tuple[Solve, ChosenDesign]:
         """Read the pool once, and renew the shortlist with the arms that would help most.
 
         Return a solve on the new shortlist, and the same design there with its bound over the whole
@@ -157,11 +202,11 @@ class SolveInPasses:
             kept.append(largest(space.arms.forms(dual), self._needed))
             kept.append(largest(space.arms.forms(root), 1))
         else:
-            wanted.append(Wanted(self._forms(dual), count, count, proof.pricing.level))
+            wanted.append(SelectionRule(self._forms(dual), count, count, proof.pricing.level))
             if not are_multiples(dual, root):  # as they are for D
-                wanted.append(Wanted(self._forms(root), count // 10))
+                wanted.append(SelectionRule(self._forms(root), count // 10))
         if pulled is not None:
-            wanted.append(Wanted(self._forms(pulled.root), count))
+            wanted.append(SelectionRule(self._forms(pulled.root), count))
         arms, should_stop = old.take(union(*kept)), self._should_stop if may_stop else lambda: False
         # Weights that are already priced, and have no pulls, leave nothing to look for.
         self._arms = arms.join(shortlist(self._blocks, wanted, should_stop)) if wanted else arms
@@ -183,16 +228,11 @@ class SolveInPasses:
         )
         return solve, replace(choice, optimum=optimum, support=moved(choice.support))
 
-    def _are_weights_done(self, choice: Choice, gaps: list[float], tolerance: float) -> bool:
-        is_stalled = min(gaps[-_PATIENCE:]) > 0.8 * min(gaps[:-_PATIENCE], default=np.inf)
-        is_too_large = len(choice.optimum.certificate.design.arms) > _MOST_CARRIED * self._count
-        return gaps[-1] <= tolerance or is_stalled or is_too_large
-
-    def _forms(self, factor: Floats) -> Forms:
-        return Forms(self._whole.span, factor, self._whole.count)
+    def _forms(self, factor: Floats) -> QuadraticForm:
+        return QuadraticForm(self._whole.span, factor, self._whole.count)
 
     @staticmethod
-    def _information_of_pulls(choice: Choice, budget: int | None) -> Information | None:
+    def _information_of_pulls(choice: ChosenDesign, budget: int | None) -> Information | None:
         """Return the whole pulls' information matrix, in coordinates that all shortlists share."""
         if choice.pulls is None or budget is None:
             return None
@@ -200,7 +240,7 @@ class SolveInPasses:
         return choice.optimum.space.information(shares)
 
     @staticmethod
-    def _runs_of(choice: Choice | None) -> list[Ints]:
+    def _runs_of(choice: ChosenDesign | None) -> list[Ints]:
         """Return the design as the arm of each run, to start a search from, unless it is huge."""
         if choice is None or choice.pulls is None or choice.pulls.sum() > _MOST_RESTARTED:
             return []

@@ -21,8 +21,8 @@ import numpy as np
 
 from solvers.criteria.local_model import LocalModel
 from solvers.numerics.arrays import Floats
+from solvers.numerics.design_space import DesignSpace
 from solvers.numerics.information import Information
-from solvers.numerics.space import DesignSpace
 from solvers.numerics.vectors import Vectors
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Criterion(ABC):
 
     @cached_property
     def directions(self) -> Floats:
-        """An orthonormal basis of what a design must be able to estimate."""
+        """An orthonormal basis of the combinations of coefficients that a design must estimate."""
         return np.eye(self.arms.span.rank) if self.targets is self.arms else self.targets.directions
 
     @property

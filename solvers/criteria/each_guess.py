@@ -1,8 +1,8 @@
 """Determinant and trace criteria, worked out separately under each guess at the model.
 
 Both judge the covariance C = KᵀM⁻K of the combinations K of coefficients that matter, where M is
-the information matrix. The arms are `Stacks`, and arrays have a first axis for the guesses. The
-scores φ are kept as logarithms, since they may differ by hundreds of orders of magnitude.
+the information matrix. The arms are `StackedVectors`, and arrays have a first axis for the guesses.
+The scores φ are kept as logarithms, since they may differ by hundreds of orders of magnitude.
 """
 
 from abc import ABC, abstractmethod
@@ -16,14 +16,14 @@ from solvers.criteria.trace import TraceCriterion, covariance_bound
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats
 from solvers.numerics.linalg import upper_gram
-from solvers.numerics.stacks import Stacks
+from solvers.numerics.stacks import StackedVectors
 from solvers.numerics.vectors import Vectors
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
 
-class EachGuess(ABC):
+class PerGuessCriterion(ABC):
     """An optimality criterion that scores a design separately under each guess at the model."""
 
     def __init__(self, combinations: Floats) -> None:
@@ -32,7 +32,7 @@ class EachGuess(ABC):
 
     @abstractmethod
     def log_scores(self, root: Floats) -> Floats:
-        """Return a design's log score under each guess.
+        """Return the logarithm of a design's criterion score under each guess at the model.
 
         root·rootᵀ is each guess's inverse information matrix. Further first axes hold more designs.
         """
@@ -96,7 +96,7 @@ class EachGuess(ABC):
         """
 
 
-class Determinants(EachGuess):
+class Determinants(PerGuessCriterion):
     """D-optimality under each guess at the model, or Ds if only some coefficients matter.
 
     The score is (det C)^(−1/k), where C is the covariance of the k combinations that matter.
@@ -166,7 +166,7 @@ class Determinants(EachGuess):
         return float(shares @ (log_polars - np.log(shares)))
 
 
-class Traces(EachGuess):
+class Traces(PerGuessCriterion):
     """A-, I- or c-optimality under each guess at the model: the score is 1 / a sum of variances."""
 
     def log_scores(self, root: Floats) -> Floats:
@@ -210,13 +210,15 @@ class Traces(EachGuess):
         return 2 * float(scipy.special.logsumexp((log_polars + np.log(weights)) / 2))
 
 
-def under_each_guess(criterion: Criterion, targets: Vectors | None, is_named: bool) -> EachGuess:
+def under_each_guess(
+    criterion: Criterion, targets: Vectors | None, is_named: bool
+) -> PerGuessCriterion:
     """Return the form of a criterion that scores a design separately under each guess.
 
     `is_named` says that the targets are single coefficients, chosen by name. G and E are refused.
     """
     arms = criterion.arms
-    assert isinstance(arms, Stacks)
+    assert isinstance(arms, StackedVectors)
     if not isinstance(criterion, SmoothCriterion):
         raise InvalidProblem(
             f"criterion: {criterion.name} cannot be combined with several guesses, arms of several "

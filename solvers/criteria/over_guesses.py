@@ -7,25 +7,25 @@ import numpy as np
 import scipy
 
 from solvers.criteria.base import ConicModel, Criterion, SmoothCriterion
-from solvers.criteria.each_guess import EachGuess, guess_prices
+from solvers.criteria.each_guess import PerGuessCriterion, guess_prices
 from solvers.criteria.local_model import Expansion, LocalModel, MinimaxModel
 from solvers.numerics.arrays import Floats
 from solvers.numerics.linalg import semidefinite_root
-from solvers.numerics.stacks import Stacks, stacked_product
+from solvers.numerics.stacks import StackedVectors, stacked_product
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
 
-class OverGuesses(Criterion):
+class RobustCriterion(Criterion):
     """The base of the criteria that combine a design's scores under several guesses into one.
 
     With a single guess, it also serves for arms of several rows and for Ds-optimality.
     """
 
-    arms: Stacks
+    arms: StackedVectors
 
-    def __init__(self, arms: Stacks, each: EachGuess, references: Floats) -> None:
+    def __init__(self, arms: StackedVectors, each: PerGuessCriterion, references: Floats) -> None:
         """`references` has a log score for each guess, which is subtracted from that guess's."""
         super().__init__(arms)
         self.each, self.references = each, references
@@ -69,7 +69,7 @@ class OverGuesses(Criterion):
             return dual, self.each.log_polars(dual) + self.references
 
 
-class Average(OverGuesses, SmoothCriterion):
+class AverageOverGuesses(RobustCriterion, SmoothCriterion):
     """The Bayesian criterion: a design's value averaged over several guesses at the model.
 
     For D it maximises Σ weight · log det M, where M is a guess's information matrix. For A, I and c
@@ -79,7 +79,11 @@ class Average(OverGuesses, SmoothCriterion):
     step_power = 0.5
 
     def __init__(
-        self, arms: Stacks, each: EachGuess, weights: Floats, references: Floats | None = None
+        self,
+        arms: StackedVectors,
+        each: PerGuessCriterion,
+        weights: Floats,
+        references: Floats | None = None,
     ) -> None:
         if references is None:
             # Scores near 1 leave the engines the whole range of a float.
@@ -120,7 +124,7 @@ class Average(OverGuesses, SmoothCriterion):
         return ConicModel(cp.Minimize(self.mean(root)[1] @ losses), limits, read_dual)
 
 
-class Worst(OverGuesses):
+class WorstOverGuesses(RobustCriterion):
     """The maximin criterion: a design's lowest efficiency under any of the guesses at the model.
 
     Its `references` are the best log score that can be had under each guess.
@@ -134,7 +138,7 @@ class Worst(OverGuesses):
 
     def guide(self) -> SmoothCriterion:
         even = np.full(len(self.references), 1 / len(self.references))
-        return Average(self.arms, self.each, even, self.references)
+        return AverageOverGuesses(self.arms, self.each, even, self.references)
 
     def local_model(self, looseness: float) -> LocalModel:
         return _WorstModel(self, looseness)
@@ -153,14 +157,12 @@ class Worst(OverGuesses):
 
 
 class _AverageModel(LocalModel):
-    def __init__(self, criterion: Average) -> None:
+    def __init__(self, criterion: AverageOverGuesses) -> None:
         self._criterion = criterion
 
     def expand(self, rows: Floats, root: Floats) -> Expansion:
-        (score, self._shares), spread = (
-            self._criterion.mean(root),
-            self._criterion.each.spread(root),
-        )
+        score, self._shares = self._criterion.mean(root)
+        spread = self._criterion.each.spread(root)
         self.whitened = stacked_product(rows, root)
         self._gains = stacked_product(self.whitened, spread)
         self.prices = self._shares @ guess_prices(self._gains)
@@ -174,7 +176,7 @@ class _AverageModel(LocalModel):
 class _WorstModel(MinimaxModel):
     """The interior-point model of maximin efficiency. Each guess's loss is 1 / its efficiency."""
 
-    def __init__(self, criterion: Worst, looseness: float) -> None:
+    def __init__(self, criterion: WorstOverGuesses, looseness: float) -> None:
         super().__init__(len(criterion.references), looseness)
         self._each, self._references = criterion.each, criterion.references
 

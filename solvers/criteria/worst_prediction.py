@@ -10,9 +10,9 @@ from solvers.criteria.determinant import DOptimality
 from solvers.criteria.local_model import Expansion, LocalModel, MinimaxModel
 from solvers.criteria.trace import IOptimality, covariance_bound, dual_from_bound, trace_curvature
 from solvers.numerics.arrays import Floats, Ints, assorted, largest, squared_norms, union
+from solvers.numerics.design_space import DesignSpace
 from solvers.numerics.information import Information
 from solvers.numerics.linalg import compressed, spanning_rows
-from solvers.numerics.space import DesignSpace
 from solvers.numerics.vectors import Vectors
 
 if TYPE_CHECKING:

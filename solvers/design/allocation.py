@@ -5,29 +5,31 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from solvers.criteria.base import Criterion
-from solvers.criteria.over_guesses import Worst
+from solvers.criteria.over_guesses import WorstOverGuesses
 from solvers.criteria.registry import REPORTED, find_criterion
 from solvers.design.exact.exchange import exact_design
 from solvers.design.exact.general_exchange import GeneralExchange
 from solvers.design.exact.guidance import Guidance
 from solvers.design.exact.proof import prove
 from solvers.design.exact.rounding import most_pulls, round_up
-from solvers.design.guesses import OwnOptima
+from solvers.design.guesses import PerGuessOptima
 from solvers.design.prepared import PreparedProblem
 from solvers.design.result import AllocationResult, BrokenConstraint, DesignResult
 from solvers.design.weights.certificate import Certificate
 from solvers.design.weights.optimum import Optimum
 from solvers.numerics.arrays import Ints, union
+from solvers.numerics.design_space import DesignMeasure, DesignSpace
 from solvers.numerics.limits import FEASIBLE
-from solvers.numerics.space import DesignMeasure, DesignSpace
 from solvers.problem import DesignProblem
 from solvers.stopping import ShouldStop
 
-_WORTH_ODD_SETTINGS = 1.005  # given runs have round settings, so others must gain this factor
+_LEAST_GAIN_OVER_GIVEN_RUNS = (
+    1.005  # given runs have round settings, so others must gain this factor
+)
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenDesign:
     """The design that a solve has chosen: its optimal weights and, given a budget, its pulls."""
 
     optimum: Optimum
@@ -42,17 +44,17 @@ def choose_pulls(
     optimum: Optimum,
     budget: float | None,
     should_stop: ShouldStop,
-) -> Choice:
+) -> ChosenDesign:
     """Turn optimal weights into whole pulls, by rounding up or by a search for an exact design.
 
     `budget` is a number of pulls or, with costs, the amount to spend. With None there are no pulls.
     """
     support = optimum.certificate.design.arms
     if budget is None:
-        return Choice(optimum, support)
+        return ChosenDesign(optimum, support)
     if problem.rounding != "exact":
         certificate, pulls = round_up(optimum, budget, problem.tolerance)
-        return Choice(replace(optimum, certificate=certificate), support, pulls)
+        return ChosenDesign(replace(optimum, certificate=certificate), support, pulls)
     arms, counts = _exact_pulls(problem, criterion, optimum, budget, should_stop)
     if (problem.runs is None or problem.runs_may_change) and should_stop():
         optimum = replace(optimum, status="time_limit")
@@ -62,22 +64,22 @@ def choose_pulls(
     support = union(support, arms)
     pulls = np.zeros(len(support), dtype=np.int64)
     pulls[support.searchsorted(arms)] = counts
-    return Choice(optimum, support, pulls, proven)
+    return ChosenDesign(optimum, support, pulls, proven)
 
 
 def build_answer(
     prepared: PreparedProblem,
     criterion: Criterion,
-    choice: Choice,
+    choice: ChosenDesign,
     budget: float | None,
-    own_optima: OwnOptima | None = None,
+    guess_optima: PerGuessOptima | None = None,
 ) -> DesignResult:
     """Build a solve's result: the chosen design and its value under each criterion that applies."""
     problem, optimum, support = prepared.problem, choice.optimum, choice.support
     space, certificate, allocation = optimum.space, optimum.certificate, None
     if budget is not None and choice.pulls is not None:
         whole = _Pulls(prepared, space, support, choice.pulls, budget)
-        allocation = whole.described(criterion, certificate, own_optima)
+        allocation = whole.described(criterion, certificate, guess_optima)
         if problem.rounding == "exact":
             proven = max(allocation.efficiency or 0, choice.proven)
             allocation = replace(allocation, exact_efficiency=proven)
@@ -89,7 +91,7 @@ def build_answer(
     kind = find_criterion(problem.criterion)
     kinds = filter(prepared.takes, dict.fromkeys([*REPORTED, kind]))
     criteria = {each.name: value_of(prepared.criterion(each)) for each in kinds}
-    value = value_of(criterion) if isinstance(criterion, Worst) else criteria[kind.name]
+    value = value_of(criterion) if isinstance(criterion, WorstOverGuesses) else criteria[kind.name]
     assert value is not None
     weights = certificate.design.weights_on(support)
     if space.costs is not None:
@@ -108,7 +110,7 @@ def build_answer(
         support=support[is_real],
         weights=weights[is_real],
         allocation=allocation and replace(allocation, pulls=allocation.pulls[is_real]),
-        guesses=own_optima.efficiencies(certificate.information, space) if own_optima else None,
+        guesses=guess_optima.efficiencies(certificate.information, space) if guess_optima else None,
     )
 
 
@@ -132,7 +134,7 @@ def _exact_pulls(
     if problem.runs is None:
         return search()
     given = np.unique(problem.runs, return_counts=True)
-    needed = score(*given) * _WORTH_ODD_SETTINGS
+    needed = score(*given) * _LEAST_GAIN_OVER_GIVEN_RUNS
     if not problem.runs_may_change or needed >= criterion.score(optimum.certificate.information):
         return given
     return found if score(*(found := search())) > needed else given
@@ -162,7 +164,7 @@ class _Pulls:
     budget: float
 
     def described(
-        self, criterion: Criterion, certificate: Certificate, own_optima: OwnOptima | None
+        self, criterion: Criterion, certificate: Certificate, guess_optima: PerGuessOptima | None
     ) -> AllocationResult:
         problem, space, total = self.prepared.problem, self.space, int(self.pulls.sum())
         shares = space.spending(self.arms, self.pulls) / self.budget
@@ -184,7 +186,7 @@ class _Pulls:
             efficiency=min(1.0, certificate.efficiency * score / ceiling),
             error_bound=self.prepared.error_bound(information, self.budget),
             broken_constraints=broken_constraints(problem, pulled),
-            guesses=own_optima.efficiencies(information, space, spent) if own_optima else None,
+            guesses=guess_optima.efficiencies(information, space, spent) if guess_optima else None,
         )
 
 

@@ -12,7 +12,7 @@ from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Flags, Floats, Numbers
 from solvers.numerics.limits import Constraint
 from solvers.numerics.span import LARGEST_ENTRY, Span, as_arms, as_matrix, check_entries
-from solvers.numerics.stacks import Stacks
+from solvers.numerics.stacks import StackedVectors
 from solvers.numerics.vectors import Vectors
 from solvers.problem import DesignProblem, Rounding, SolverName
 from solvers.quoting import quoted
@@ -65,7 +65,7 @@ def checked_targets(raw: Numbers, arms: Vectors, names: Sequence[str] | None) ->
             f"not {matrix.shape[1]}."
         )
     check_entries(matrix, "targets")
-    if not isinstance(arms, Stacks):
+    if not isinstance(arms, StackedVectors):
         return _targets_in(arms.span, matrix, names)
     for span, columns in zip(arms.spans, arms.columns, strict=True):
         _targets_in(span, matrix[:, columns], names)

@@ -5,27 +5,27 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from solvers.criteria.base import Criterion
-from solvers.criteria.over_guesses import Average, Worst
+from solvers.criteria.over_guesses import AverageOverGuesses, WorstOverGuesses
 from solvers.design.prepared import PreparedProblem
 from solvers.design.result import GuessEfficiencies
 from solvers.design.weights.optimum import Optimum
 from solvers.numerics.arrays import Floats
+from solvers.numerics.design_space import DesignSpace
 from solvers.numerics.information import Information
-from solvers.numerics.space import DesignSpace
 from solvers.problem import DesignProblem
 from solvers.stopping import ShouldStop, Status
 
-_REPORTED_GAP = 2e-4
+_REPORTED_GAP = 2e-4  # the accuracy of each guess's optimum, where it is only reported
 
 
 @dataclass(frozen=True)
-class OwnOptima:
+class PerGuessOptima:
     """The best score that any design can reach under each guess at the model, taken alone.
 
     A robust design's efficiency under a guess is measured against that score.
     """
 
-    average: Average
+    average: AverageOverGuesses
     ceilings: Floats  # for each guess, a log score per pull that no design passes
     efficiency: float  # each ceiling is reached to within this share
     status: Status  # to report if that efficiency falls short of the tolerance
@@ -37,10 +37,10 @@ class OwnOptima:
         kind: type[Criterion],
         budget: float | None,
         should_stop: ShouldStop,
-    ) -> "OwnOptima":
+    ) -> "PerGuessOptima":
         """Solve the problem once under each guess alone, and keep a bound on each best score."""
         average = prepared.criterion(kind)
-        assert isinstance(average, Average)
+        assert isinstance(average, AverageOverGuesses)
         logs, proven = np.zeros((2, len(average.weights)))
         guesses = prepared.problem.guesses
         # For the average criterion these optima only serve the report, so a few digits will do.
@@ -54,9 +54,9 @@ class OwnOptima:
         return cls(average, ceilings, float(proven.min()), status)
 
     @property
-    def worst(self) -> Worst:
+    def worst(self) -> WorstOverGuesses:
         """The maximin criterion, which maximises a design's lowest efficiency under any guess."""
-        return Worst(self.average.arms, self.average.each, self.ceilings)
+        return WorstOverGuesses(self.average.arms, self.average.each, self.ceilings)
 
     def discounted(self, optimum: Optimum, tolerance: float) -> Optimum:
         """Lower a maximin design's proven efficiency by the error in each guess's optimum.

@@ -8,23 +8,23 @@ import numpy as np
 
 from solvers.criteria.base import Criterion, SmoothCriterion
 from solvers.criteria.each_guess import under_each_guess
-from solvers.criteria.over_guesses import Average
+from solvers.criteria.over_guesses import AverageOverGuesses
 from solvers.criteria.registry import CRITERIA
 from solvers.criteria.worst_prediction import GOptimality
 from solvers.design.checks import MOST_PULLS, checked, checked_targets
 from solvers.design.spending import spending_limits
-from solvers.design.weights.choice import best_weights
+from solvers.design.weights.best_weights import best_weights
 from solvers.design.weights.engines.conic import CVXPY, LARGEST_RANK
 from solvers.design.weights.optimum import OnRound, Optimum
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats
+from solvers.numerics.design_space import DesignSpace, information_costs
 from solvers.numerics.information import Information
 from solvers.numerics.intervals import sub_gaussian_multiplier
+from solvers.numerics.limits import PoolLimits
 from solvers.numerics.linalg import compressed
-from solvers.numerics.pool_limits import PoolLimits
-from solvers.numerics.space import DesignSpace, dearness
 from solvers.numerics.span import check_entries, find_span
-from solvers.numerics.stacks import Stacks, unit_rows
+from solvers.numerics.stacks import StackedVectors, unit_rows
 from solvers.numerics.vectors import Vectors
 from solvers.problem import DesignProblem, OtherPulls
 from solvers.stopping import ShouldStop
@@ -51,7 +51,9 @@ class PreparedProblem:
     def takes(self, kind: type[Criterion]) -> bool:
         """Whether this criterion is defined for the problem."""
         is_smooth = issubclass(kind, SmoothCriterion)
-        return kind.accepts(self.targets) and (is_smooth or not isinstance(self.arms, Stacks))
+        return kind.accepts(self.targets) and (
+            is_smooth or not isinstance(self.arms, StackedVectors)
+        )
 
     def criterion(self, kind: type[Criterion]) -> Criterion:
         """Return a criterion set up for this problem's arms and targets.
@@ -60,10 +62,12 @@ class PreparedProblem:
         """
         if kind.name not in self._criteria:
             own = kind(self.arms, self.targets)
-            if isinstance(self.arms, Stacks):
+            if isinstance(self.arms, StackedVectors):
                 guesses, is_named = self.problem.guesses, self.problem.interest is not None
                 weights = np.ones(1) if guesses is None else guesses.weights
-                own = Average(self.arms, under_each_guess(own, self.targets, is_named), weights)
+                own = AverageOverGuesses(
+                    self.arms, under_each_guess(own, self.targets, is_named), weights
+                )
             self._criteria[kind.name] = own
         return self._criteria[kind.name]
 
@@ -169,7 +173,7 @@ class PreparedProblem:
         score = worst.score(information)
         if score == 0:
             return math.inf
-        variance = float(np.min(dearness(problem.variances, problem.costs)))
+        variance = float(np.min(information_costs(problem.variances, problem.costs)))
         multiplier = sub_gaussian_multiplier(worst.targets.stands_for, problem.delta)
         return problem.sigma * multiplier * math.sqrt(variance / (score * budget))
 
@@ -189,4 +193,6 @@ def _arms_of(problem: DesignProblem) -> Vectors:
         return Vectors(raw, whole.span, scale, False, whole.span.inverse.T, whole.count)
     if not problem.is_stacked:
         return Vectors(raw, find_span(raw), scale, True, region)
-    return Stacks.of_pool(raw.reshape(len(raw), -1, raw.shape[-1]), problem.widths, scale, region)
+    return StackedVectors.of_pool(
+        raw.reshape(len(raw), -1, raw.shape[-1]), problem.widths, scale, region
+    )

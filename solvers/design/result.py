@@ -16,7 +16,7 @@ Other = TypeVar("Other")
 
 @dataclass(frozen=True)
 class BrokenConstraint:
-    """A constraint that the weights obey and the shares of the rounded-up pulls do not."""
+    """A constraint that the optimal weights obey, but that rounding up to whole pulls violates."""
 
     index: int
     value: float  # Σ coefficients · pulls / total
@@ -26,7 +26,10 @@ class BrokenConstraint:
 
 @dataclass(frozen=True)
 class GuessEfficiencies:
-    """A design's efficiency under each guess, against the best design for that guess alone."""
+    """A design's worst and median efficiency over several guesses at the model.
+
+    Each efficiency is against the best design for that guess alone.
+    """
 
     count: int
     worst: float

@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 from solvers.criteria.registry import CRITERIA
 from solvers.design.allocation import broken_constraints
 from solvers.design.checks import checked_counts
-from solvers.design.guesses import OwnOptima
+from solvers.design.guesses import PerGuessOptima
 from solvers.design.prepared import PreparedProblem
 from solvers.design.result import EvaluationResult, GuessEfficiencies
 from solvers.design.weights.optimum import Optimum
 from solvers.errors import InvalidProblem
+from solvers.numerics.design_space import DesignMeasure
 from solvers.numerics.information import Information
-from solvers.numerics.space import DesignMeasure
 from solvers.problem import DesignProblem, OtherPulls
 from solvers.stopping import ShouldStop, Status
 
@@ -63,7 +63,7 @@ def evaluate_design(
             continue
         values[name], certainty = criterion.value(space.per_pull(score)), 1.0
         if problem.guesses is not None:
-            own = OwnOptima.of(prepared, kind, budget, should_stop)
+            own = PerGuessOptima.of(prepared, kind, budget, should_stop)
             guesses[name] = own.efficiencies(information, space)
             if problem.guesses.robust == "worst":
                 criterion, certainty = own.worst, own.efficiency

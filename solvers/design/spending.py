@@ -10,8 +10,7 @@ import numpy as np
 
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats
-from solvers.numerics.limits import Constraint
-from solvers.numerics.pool_limits import PoolLimits
+from solvers.numerics.limits import Constraint, PoolLimits
 from solvers.problem import DesignProblem
 
 

@@ -35,7 +35,9 @@ def sub_gaussian_multiplier(count: int, delta: float) -> float:
 
 
 def range_tail(ranges: Floats, count: int, degrees: float) -> Floats:
-    """Return the chance that Tukey's studentized range of `count` means is above each of these.
+    """Return the upper tail probability of Tukey's studentized range of `count` means.
+
+    There is one for each value in `ranges`.
 
     It is 1 − E ∫ count·φ(z)·(Φ(z) − Φ(z − range·s))^(count − 1) dz, with s² a χ² over its degrees.
     Both integrals are sums over even grids. SciPy's own takes about 10 ms for each value.

@@ -89,7 +89,7 @@ class Fit(Regressors):
 
     def means(self, vectors: Numbers) -> Floats:
         """Return the fitted mean at each vector, or NaN where it cannot be estimated."""
-        if self.rank == len(self.theta) and not self._span.is_delicate:
+        if self.rank == len(self.theta) and not self._span.is_ill_conditioned:
             return np.asarray(vectors @ self.theta)
         blocks = [self.whiten(vectors[block]) @ self.scores for block in row_blocks(vectors)]
         return np.concatenate(blocks)

@@ -11,7 +11,7 @@ from scipy.linalg import bandwidth, blas, lapack, qr, rq
 
 from solvers.numerics.arrays import Floats, Ints, Numbers, row_blocks, squared_norms
 
-_WIDE = 48
+_WIDE = 48  # from so many columns, it pays to make use of a triangular shape
 _PANELS = 8
 
 

@@ -8,19 +8,19 @@ import numpy as np
 
 from solvers.numerics.arrays import Floats, Ints, largest, union
 from solvers.numerics.blocks import Block, Blocks
-from solvers.numerics.span import Forms
+from solvers.numerics.span import QuadraticForm
 from solvers.stopping import ShouldStop
 
 
 @dataclass(frozen=True)
-class Wanted:
+class SelectionRule:
     """A rule for shortlisting arms of a large pool by the value of a quadratic form.
 
     It keeps the `highest` arms, and draws `drawn` more with chances that grow with their excess
     over `floor`. The sample adds variety, since the highest may all be copies of one vector.
     """
 
-    forms: Forms
+    forms: QuadraticForm
     highest: int
     drawn: int = 0
     floor: float = 0.0
@@ -32,7 +32,7 @@ class _Kept:
     merits: Floats  # ranking × arm
 
 
-def shortlist(blocks: Blocks, wanted: Sequence[Wanted], should_stop: ShouldStop) -> Block:
+def shortlist(blocks: Blocks, wanted: Sequence[SelectionRule], should_stop: ShouldStop) -> Block:
     """Read the pool once, and return every arm that at least one of the selection rules keeps."""
     counts = [count for each in wanted for count in (each.highest, each.drawn) if count]
     work = partial(_rank, wanted, counts, blocks.passes)
@@ -40,7 +40,7 @@ def shortlist(blocks: Blocks, wanted: Sequence[Wanted], should_stop: ShouldStop)
     return kept.arms
 
 
-def _rank(wanted: Sequence[Wanted], counts: Sequence[int], seed: int, block: Block) -> _Kept:
+def _rank(wanted: Sequence[SelectionRule], counts: Sequence[int], seed: int, block: Block) -> _Kept:
     random, merits = np.random.default_rng([seed, block.indices[0]]), []
     for each in wanted:
         merits.append(forms := each.forms(block.rows))

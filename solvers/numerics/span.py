@@ -40,7 +40,7 @@ class Span:
         return int(self.transform.shape[1])
 
     @property
-    def is_delicate(self) -> bool:
+    def is_ill_conditioned(self) -> bool:
         """Whether the pool is so ill-conditioned that coordinates need extended precision."""
         return self.condition > _DOUBLE_CONDITION
 
@@ -51,7 +51,7 @@ class Span:
 
     @property
     def _precision(self) -> type[np.floating]:
-        return np.longdouble if self.is_delicate else np.float64
+        return np.longdouble if self.is_ill_conditioned else np.float64
 
     def coordinates(self, vectors: Numbers) -> Floats:
         """Convert raw vectors (rows) that lie in the span to its whitened coordinates."""
@@ -132,7 +132,7 @@ class Span:
         return scaled - scaled @ self.directions @ self.directions.T
 
 
-class Forms:
+class QuadraticForm:
     """A quadratic form x ↦ ‖xᵀ factor‖² that is applied directly to raw vectors.
 
     The factor is given in a span's whitened coordinates.
@@ -141,17 +141,17 @@ class Forms:
     def __init__(self, span: Span, factor: Floats, count: int = 0) -> None:
         """Give `count` only for a pass in threads: it is the number of vectors over all calls."""
         self._is_in_threads = count > 0
-        self._delicate = span if span.is_delicate else None
-        fused = factor if span.is_delicate else span.transform @ factor
+        self._ill_conditioned = span if span.is_ill_conditioned else None
+        fused = factor if span.is_ill_conditioned else span.transform @ factor
         self._factor = triangular_if_quicker(fused, count)
 
     def __call__(self, raw: Numbers, which: Ints | None = None) -> Floats:
-        if self._delicate is None:
+        if self._ill_conditioned is None:
             is_plain = raw.dtype == np.float64 and not self._is_in_threads
             return (row_forms if is_plain else double_forms)(raw, self._factor, which)
         values = np.empty(len(raw) if which is None else len(which))
         for block in row_blocks(raw[: len(values)]):
-            rows = self._delicate.coordinates(raw[block if which is None else which[block]])
+            rows = self._ill_conditioned.coordinates(raw[block if which is None else which[block]])
             values[block] = squared_norms(rows @ self._factor)
         return values
 

@@ -14,7 +14,7 @@ from solvers.numerics.vectors import Vectors
 _CELLS_AT_ONCE = 100_000
 
 
-class Stacks(Vectors):
+class StackedVectors(Vectors):
     """A pool whose arms have several rows each, or different rows under each guess at the model.
 
     Their coordinates are guess × arm × row × rank, and each guess has a span of its own. A matrix
@@ -45,7 +45,7 @@ class Stacks(Vectors):
         widths: Sequence[int],
         coefficient_scale: Floats | None,
         region_root: Floats | None,
-    ) -> "Stacks":
+    ) -> "StackedVectors":
         """Build the pool from raw arms, finding the span of each guess's `widths` of columns."""
         spans = [find_span(_flat(raw[..., columns])) for columns in guess_columns(widths)]
         return cls(raw, spans, coefficient_scale, region_root)
@@ -63,8 +63,8 @@ class Stacks(Vectors):
         unused = np.eye(self.span.rank) * (np.arange(self.span.rank) >= self.ranks[:, None, None])
         return np.asarray(unused[:, self.ranks.min() :])
 
-    def others(self, raw: Numbers) -> "Stacks":
-        return Stacks(raw if raw.ndim > 2 else raw[:, None], self.spans)
+    def others(self, raw: Numbers) -> "StackedVectors":
+        return StackedVectors(raw if raw.ndim > 2 else raw[:, None], self.spans)
 
     def informative_part(self, rows: Floats) -> Floats:
         parts = zip(self.spans, self.columns, strict=True)

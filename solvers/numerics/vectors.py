@@ -7,7 +7,7 @@ import numpy as np
 
 from solvers.numerics.arrays import Flags, Floats, Ints, Numbers, largest, row_blocks, squared_norms
 from solvers.numerics.linalg import are_multiples, compressed, row_forms, spanning_rows
-from solvers.numerics.span import Forms, Span
+from solvers.numerics.span import QuadraticForm, Span
 
 _KEPT_CELLS = 1_000_000  # up to here, coordinates are worked out once and kept
 _TOO_WIDE_TO_PRUNE = 150  # the lengths of such vectors differ too little to rule any out
@@ -94,7 +94,7 @@ class Vectors:
         """
         if self._region_root is not None:
             return self.span.coordinates(self._region_root.T).T
-        if self.is_pool and not self.span.is_delicate:
+        if self.is_pool and not self.span.is_ill_conditioned:
             return np.eye(self.span.rank)
         return self._root_of(self.rows) / float(np.sqrt(len(self)))
 
@@ -144,7 +144,7 @@ class Vectors:
     def _forms(self, factor: Floats, which: Ints | None) -> Floats:
         if self._kept is not None:
             return row_forms(self._kept, factor, which)
-        return Forms(self.span, factor)(self.raw, which)
+        return QuadraticForm(self.span, factor)(self.raw, which)
 
     def may_reach(self, factor: Floats, floor: float | Floats) -> Flags:
         """Flag the vectors x whose form ‖xᵀ factor‖² may reach `floor`, without working it out.

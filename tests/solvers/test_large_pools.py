@@ -12,8 +12,8 @@ from solvers import solve_in_passes
 from solvers.errors import InvalidProblem
 from solvers.numerics import blocks
 from solvers.numerics.blocks import Blocks
-from solvers.numerics.shortlist import Wanted, shortlist
-from solvers.numerics.span import Forms, find_span
+from solvers.numerics.shortlist import SelectionRule, shortlist
+from solvers.numerics.span import QuadraticForm, find_span
 from solvers.plans.description import describe
 from solvers.plans.methods import solve
 from solvers.plans.plan import Request
@@ -133,7 +133,7 @@ def test_a_pass_keeps_exactly_the_highest():
     rng = np.random.default_rng(1)
     pool = Blocks.of_matrix(GAUSSIAN)
     span, factor = find_span(pool), rng.normal(size=(4, 2))
-    kept = shortlist(pool, [Wanted(Forms(span, factor, 6000), 25)], lambda: False)
+    kept = shortlist(pool, [SelectionRule(QuadraticForm(span, factor, 6000), 25)], lambda: False)
     forms = np.square(GAUSSIAN @ span.transform @ factor).sum(axis=1)
     assert kept.indices.tolist() == sorted(np.argsort(-forms)[:25])
     assert np.array_equal(kept.rows, GAUSSIAN[kept.indices])
@@ -145,7 +145,7 @@ def test_forms_in_panels_equal_the_plain_product():
     rows, factor = rng.normal(size=(500, 110)), rng.normal(size=(110, 110))
     span = find_span(rows)
     expected = np.square(span.coordinates(rows) @ factor).sum(axis=1)
-    assert Forms(span, factor, 500)(rows) == pytest.approx(expected)
+    assert QuadraticForm(span, factor, 500)(rows) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("is_held", [False, True])

@@ -16,7 +16,7 @@ Point exchange, coordinate exchange and swaps between blocks are all of this for
 import math
 
 from solvers.design.exact.compiling import inlined, inner
-from solvers.design.exact.layout import EVALUATIONS, SCORE, TRACE, Goal, Options, Tables
+from solvers.design.exact.layout import EVALUATIONS, SCORE, TRACE, RunOptions, SearchGoal, Tables
 from solvers.numerics.arrays import Floats, Ints
 
 Pair = tuple[float, float, float]
@@ -94,7 +94,7 @@ def grid_entry(factors: Ints, parts: Floats, levels: Ints, term: int) -> float:
 
 
 @inner
-def keeps_rules(rules: Floats, levels: Ints) -> bool:
+def obeys_rules(rules: Floats, levels: Ints) -> bool:
     """Whether a run with these levels of the factors obeys all the region's constraints."""
     for rule in range(len(rules)):
         total = 0.0
@@ -106,7 +106,7 @@ def keeps_rules(rules: Floats, levels: Ints) -> bool:
 
 
 @inner
-def read_row(options: Options, levels: Ints, row: Floats) -> float:
+def read_row(options: RunOptions, levels: Ints, row: Floats) -> float:
     """Write a run's row of the model matrix into `row`, and return its weight (1 / variance)."""
     for term in range(len(row)):
         if len(options.rows):
@@ -117,7 +117,7 @@ def read_row(options: Options, levels: Ints, row: Floats) -> float:
 
 
 @inner
-def evaluate(options: Options, goal: Goal, tables: Tables) -> None:
+def evaluate(options: RunOptions, goal: SearchGoal, tables: Tables) -> None:
     """Score the current design from scratch, and store the score and the constraints' totals.
 
     It leaves the Cholesky factor L of M = LLᵀ, and the rows of (L⁻¹K)ᵀ, in `tables.scratch`.
@@ -164,7 +164,7 @@ def evaluate(options: Options, goal: Goal, tables: Tables) -> None:
 
 
 @inner
-def invert(goal: Goal, tables: Tables) -> None:
+def invert(goal: SearchGoal, tables: Tables) -> None:
     """Compute the inverse information matrix A, from the Cholesky factor that `evaluate` left.
 
     For a trace criterion with loadings K, compute AKKᵀA too. Both go into `tables.matrices`.
@@ -192,7 +192,7 @@ def invert(goal: Goal, tables: Tables) -> None:
 
 
 @inner
-def project(options: Options, tables: Tables, count: int, runs: range) -> None:
+def project(options: RunOptions, tables: Tables, count: int, runs: range) -> None:
     """Compute the inner products of some work vectors with each move's change to a run's row.
 
     It does so for these `runs`, and the first `count` of `tables.vectors`. A product is `along`
@@ -220,7 +220,7 @@ def project(options: Options, tables: Tables, count: int, runs: range) -> None:
 
 
 @inner
-def renew(options: Options, tables: Tables, run: int, source: int) -> None:
+def renew(options: RunOptions, tables: Tables, run: int, source: int) -> None:
     """Recompute the tables' entries for all the moves of one run, whose settings have changed.
 
     On a list, its `squares` are derived from those of a `source` run, which are for the row in the
@@ -231,7 +231,7 @@ def renew(options: Options, tables: Tables, run: int, source: int) -> None:
         factor, step, depth = options.moves[move, 0], options.moves[move, 1], options.moves[move, 2]
         level, changes, terms = levels[factor], tables.vectors[0], options.terms
         levels[factor] = (level + step) % options.levels[factor]
-        tables.room[run, move] = keeps_rules(options.rules, levels)
+        tables.room[run, move] = obeys_rules(options.rules, levels)
         for at in range(depth):
             entry = grid_entry(options.factors, options.parts, levels, terms[at, move])
             tables.changes[move, at, run] = changes[at] = entry - row[terms[at, move]]
@@ -275,7 +275,7 @@ def renew(options: Options, tables: Tables, run: int, source: int) -> None:
 
 
 @inlined
-def refresh(options: Options, goal: Goal, tables: Tables) -> None:
+def refresh(options: RunOptions, goal: SearchGoal, tables: Tables) -> None:
     """Recompute all of the search's tables from the design's settings, clearing rounding errors."""
     evaluate(options, goal, tables)
     invert(goal, tables)
@@ -291,7 +291,7 @@ def refresh(options: Options, goal: Goal, tables: Tables) -> None:
 
 
 @inner
-def follow(options: Options, goal: Goal, tables: Tables, run: int, block: int) -> bool:
+def follow(options: RunOptions, goal: SearchGoal, tables: Tables, run: int, block: int) -> bool:
     """Update the search's tables after one run's settings have changed, by a rank-two update.
 
     The run's own moves are left to `renew`. Return False if det M changes so much that the update

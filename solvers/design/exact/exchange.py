@@ -9,15 +9,15 @@ import numpy as np
 
 from solvers.criteria.base import Criterion
 from solvers.design.exact.guidance import Guidance
-from solvers.design.exact.pool_search import SMALL, PoolSearch
+from solvers.design.exact.pool_search import FEW_RUNS, PoolSearch
 from solvers.design.exact.rounding import apportion, most_pulls
-from solvers.design.exact.walk import Allowance, shakes_at
+from solvers.design.exact.tabu import Allowance, shakes_at
 from solvers.design.exact.wide import wide_design
 from solvers.errors import TooFewRuns
 from solvers.numerics.arrays import Floats, Ints, union
+from solvers.numerics.design_space import DesignMeasure
 from solvers.numerics.information import Information
 from solvers.numerics.linalg import spanning_rows
-from solvers.numerics.space import DesignMeasure
 from solvers.stopping import ShouldStop, seconds_for_a_last_try
 
 if TYPE_CHECKING:
@@ -26,10 +26,10 @@ if TYPE_CHECKING:
 _WORK = 2e5  # about so many microseconds
 _ENOUGH_REPEATS = 4  # fresh starts that end at the best design, after which no better is expected
 _TABLE = 30_000  # swaps scored at each step
-_MOST_KINDS = 500
-_WIDE_RANK = 48
-_TOO_WIDE_FOR_TABU = 100
-_MOST_LISTED = 100_000
+_MOST_KINDS = 500  # arms with distinct constraint coefficients, added to find a feasible design
+_WIDE_RANK = 48  # from this rank, simulated annealing goes first
+_TOO_WIDE_FOR_TABU = 100  # and from this one, no tabu search follows it
+_MOST_LISTED = 100_000  # runs, for the annealed design to be a start of the tabu search
 
 
 class NoExactDesign(TooFewRuns):
@@ -150,6 +150,7 @@ class Exchange(ABC):
         allowance = Allowance(self._work, should_stop)
         guide, starts = self._criterion.guide(), self._guidance.starts
         is_smooth = guide is self._criterion
+        enough_repeats = _ENOUGH_REPEATS if is_smooth else 6 * _ENOUGH_REPEATS
         given = [
             np.bincount(self.arms.searchsorted(runs), minlength=len(self.arms)) for runs in starts
         ]
@@ -161,7 +162,7 @@ class Exchange(ABC):
             return
         for run in count():
             # Where the search cannot shake every run itself, every other start is the best, shaken.
-            afresh = self.best is None or run % 2 == 0 or (is_smooth and self._budget <= SMALL)
+            afresh = self.best is None or run % 2 == 0 or (is_smooth and self._budget <= FEW_RUNS)
             pulls = self._rounded() if run == 0 else self._random_start(afresh, run % 8 < 4)
             self._consider(pulls)
             if run % 3 == 1 and not is_smooth:
@@ -171,9 +172,7 @@ class Exchange(ABC):
                 self._repeats += afresh
             allowance.work -= self._start_work
             hopeless = self.best is None and run >= 10
-            settled = self._is_proven() or self._repeats >= _ENOUGH_REPEATS * (
-                1 if is_smooth else 6
-            )
+            settled = self._is_proven() or self._repeats >= enough_repeats
             if settled or hopeless or allowance.is_spent():
                 return
 
@@ -207,7 +206,7 @@ class Exchange(ABC):
         kinds = open_arms[np.unique(blend, return_index=True)[1]]
         self._use(union(self.arms, kinds[:: 1 + len(kinds) // _MOST_KINDS]))
         for least in (self._spanning(self._weights + 1e-9), np.zeros_like(self._most)):
-            pulls = self._whole_solution(least, seconds_for_a_last_try(should_stop))
+            pulls = self._integer_solution(least, seconds_for_a_last_try(should_stop))
             if pulls is not None:
                 self._consider(pulls)
                 allowance = Allowance(self._work / 10, lambda: False)
@@ -251,7 +250,7 @@ class Exchange(ABC):
         new, old = (rate(self.arms[each > 0], each[each > 0]) or 0 for each in (pulls, best))
         return new < old - 1e-9
 
-    def _whole_solution(self, least: Ints, seconds: float) -> Ints | None:
+    def _integer_solution(self, least: Ints, seconds: float) -> Ints | None:
         """Return pulls of at least `least` that obey the constraints, by integer programming."""
         from scipy.optimize import Bounds, LinearConstraint, milp  # slow to load, and rarely needed
 
@@ -283,8 +282,10 @@ class PlainExchange(Exchange):
         self._search = PoolSearch(self._candidates, odds, self._budget, self._most, singular)
         base = self._candidates.base
         unseen = Information.of(base).null_space if len(base) else np.eye(base.shape[1])
-        self._novelty = self._candidates.rows @ unseen  # what the existing pulls do not span
-        self._start_work = 300 + 2e-5 * self._novelty.size * self._novelty.shape[1]
+        self._unspanned_parts = (
+            self._candidates.rows @ unseen
+        )  # what the existing pulls do not span
+        self._start_work = 300 + 2e-5 * self._unspanned_parts.size * self._unspanned_parts.shape[1]
 
     def _rounded(self) -> Ints:
         least = self._spanning(self._weights + 1e-12)
@@ -315,7 +316,9 @@ class PlainExchange(Exchange):
         least = np.zeros(len(self.arms), dtype=np.int64)
         if self._criterion.allows_singular:
             priorities = np.where(self._weights > 0, priorities, 0)
-        rows = self._novelty * np.sqrt(np.maximum(priorities / priorities.max(), 0))[:, None]
+        rows = (
+            self._unspanned_parts * np.sqrt(np.maximum(priorities / priorities.max(), 0))[:, None]
+        )
         if rows.size:
             least[spanning_rows(rows, 1e-13)[0][: self._budget]] = 1
         return least

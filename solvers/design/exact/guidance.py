@@ -1,4 +1,4 @@
-"""Where an exact search starts and looks: near the optimal weights."""
+"""Guide a search for an exact design by the optimal weights: where to start, and what to try."""
 
 import math
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ import numpy as np
 from solvers.criteria.base import Criterion
 from solvers.design.weights.optimum import Optimum
 from solvers.numerics.arrays import Floats, Ints, largest, union
+from solvers.numerics.design_space import DesignMeasure, DesignSpace
 from solvers.numerics.information import Information
-from solvers.numerics.space import DesignMeasure, DesignSpace
 from solvers.problem import TieBreak
 
 _TIE = 1e-6  # of the highest price

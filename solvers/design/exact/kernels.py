@@ -13,16 +13,16 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
-from solvers.design.exact.layout import Goal, Options
+from solvers.design.exact.layout import RunOptions, SearchGoal
 from solvers.design.exact.proof import prove
-from solvers.design.exact.walk import gains_of_moves
+from solvers.design.exact.tabu import gains_of_moves
 
 
 @cache
 def load(with_proof: bool = True) -> None:
     """Load the compiled search and proof by solving a tiny problem, compiling them if need be."""
     rows, ones = np.array([[1.0], [2.0]]), np.ones(2, dtype=np.int64)
-    options, goal = Options.of_list(rows[None], ones[None]), Goal.of(rows[:1], None, [1])
+    options, goal = RunOptions.of_list(rows[None], ones[None]), SearchGoal.of(rows[:1], None, [1])
     gains_of_moves(options, goal, np.zeros((1, 2), dtype=np.int64), 1.0)
     if with_proof:
         prove(rows, rows[:0], None, np.array([1, 0]), ones, lambda: False)

@@ -13,10 +13,10 @@ import numpy as np
 from solvers.numerics.arrays import Flags, Floats, Ints, Numbers
 from solvers.numerics.linalg import compressed
 
-NO_BLOCKS = 1e300  # the `Goal.prior` under which blocks have no effect
+NO_BLOCKS = 1e300  # the `SearchGoal.prior` under which blocks have no effect
 
 
-class Options(NamedTuple):
+class RunOptions(NamedTuple):
     """The settings that a run may take, as arrays for the compiled search: a list, or a grid.
 
     A *hard* factor is hard to change, and is set once for a whole plot. The others are *easy*.
@@ -40,7 +40,7 @@ class Options(NamedTuple):
     @classmethod
     def of_list(
         cls, rows: Floats, most: Numbers, odds: Floats | None = None, costs: Floats | None = None
-    ) -> "Options":
+    ) -> "RunOptions":
         """Build the options for a point exchange, from the model rows of a list of candidate runs.
 
         `rows` is hard setting × easy setting × term, and `most` caps the runs of each candidate.
@@ -55,7 +55,7 @@ class Options(NamedTuple):
         )
 
 
-class Goal(NamedTuple):
+class SearchGoal(NamedTuple):
     """The criterion, blocks and constraints of an exact design, as arrays for the compiled search.
 
     The score is log det M, or −p·log tr(KᵀM⁻¹K) for loadings K. M = base + XᵀV⁻¹X is the
@@ -72,7 +72,7 @@ class Goal(NamedTuple):
     least_change: float = 1e-13  # δᵀM⁻¹δ, below which a move is taken to change nothing
 
     @classmethod
-    def of(cls, base: Floats, loadings: Floats | None, sizes: Ints | list[int]) -> "Goal":
+    def of(cls, base: Floats, loadings: Floats | None, sizes: Ints | list[int]) -> "SearchGoal":
         """Build the search's objective for unconstrained runs in blocks of these sizes."""
         loadings = base[:, :0] if loadings is None else loadings
         loadings = compressed(loadings.T).T if len(loadings.T) > len(base) else loadings
@@ -113,7 +113,7 @@ class Tables(NamedTuple):
     offsets: Floats
 
     @classmethod
-    def of(cls, options: Options, goal: Goal, settings: Ints, seed: int) -> "Tables":
+    def of(cls, options: RunOptions, goal: SearchGoal, settings: Ints, seed: int) -> "Tables":
         """Allocate the search's arrays, for a design that starts at these settings."""
         (runs, factors), terms, depth = settings.shape, len(goal.base), len(options.terms)
         moves = options.rows.shape[2] + len(options.moves)

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from solvers.design.exact.choices import Choices
 from solvers.design.exact.objective import Objective
-from solvers.design.exact.settings_search import Freedom, SettingsSearch
+from solvers.design.exact.run_choices import RunChoices
+from solvers.design.exact.settings_search import AllowedChanges, SettingsSearch
 from solvers.errors import TooFewRuns
 from solvers.numerics.arrays import Flags, Ints, union
-from solvers.numerics.limits import Constraint
-from solvers.numerics.pool_limits import PoolLimits
+from solvers.numerics.limits import Constraint, PoolLimits
 from solvers.space.candidates import NOT_FOUND, Candidates
 from solvers.space.factors import Values
 from solvers.stopping import ShouldStop
@@ -69,7 +68,7 @@ def search_list(
         design[is_free] = np.concatenate(drawn)
         return design[:, None]
 
-    def choices(design: Values, is_active: Flags) -> Choices:
+    def choices(design: Values, is_active: Flags) -> RunChoices:
         staying = np.bincount(cells(design)[~is_active], minlength=room.size)
         left = room - staying.reshape(room.shape)
         options = objective.listing(
@@ -77,15 +76,15 @@ def search_list(
         )
         start = np.column_stack(np.divmod(cells(design)[is_active], room.shape[1]))
         ends = own.ends - (costs @ staying)[:, None]
-        return Choices(
+        return RunChoices(
             options, start, lambda levels: table[tuple(levels.T)][:, None], not hard, ends
         )
 
     def obeys(design: Values) -> bool:
         return own.allow(np.bincount(cells(design), minlength=room.size) / budget, leeway=0)
 
-    freedom = Freedom(choices, is_free, obeys=obeys)
-    design = SettingsSearch(objective, freedom, should_stop).best([], draw)
+    allowed = AllowedChanges(choices, is_free, obeys=obeys)
+    design = SettingsSearch(objective, allowed, should_stop).best([], draw)
     if not obeys(design):
         raise TooFewRuns(
             f"constraints: no design of exactly {budget} runs was found that meets them; "

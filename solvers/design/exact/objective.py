@@ -1,11 +1,11 @@
-"""What a search for runs' settings maximises."""
+"""The objective function of a search over the settings of a design's runs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.design.exact.layout import NO_BLOCKS, Goal, Options
+from solvers.design.exact.layout import NO_BLOCKS, RunOptions, SearchGoal
 from solvers.numerics.arrays import Flags, Floats, Numbers
 from solvers.space.blocks import Blocking
 from solvers.space.factors import Values
@@ -37,7 +37,7 @@ class Objective:
     def score(self, design: Values) -> float:
         return float(self.scores(design[None])[0])
 
-    def goal(self, design: Values, is_active: Flags) -> Goal:
+    def goal(self, design: Values, is_active: Flags) -> SearchGoal:
         """Return the objective as arrays for the compiled search, with only the active runs free.
 
         The active runs must make up whole blocks. The others' information is held fixed.
@@ -46,12 +46,12 @@ class Objective:
         if not is_active.all():
             base = self._information(design[None], ~is_active)[0]
         if blocking is None:
-            return Goal.of(base, self.loadings, [int(is_active.sum())])
+            return SearchGoal.of(base, self.loadings, [int(is_active.sum())])
         ratio = np.inf if blocking.ratio is None else max(blocking.ratio, 1 / NO_BLOCKS)
         sizes = blocking.sizes[is_active[blocking.leaders]]
-        return Goal.of(base, self.loadings, sizes)._replace(prior=1 / ratio)
+        return SearchGoal.of(base, self.loadings, sizes)._replace(prior=1 / ratio)
 
-    def listing(self, lists: Values, most: Numbers, costs: Floats | None = None) -> Options:
+    def listing(self, lists: Values, most: Numbers, costs: Floats | None = None) -> RunOptions:
         """Turn lists of candidate settings into the model rows that the compiled search picks from.
 
         `lists` is hard setting × easy setting × factor, and `most` caps the runs of each candidate.
@@ -59,7 +59,7 @@ class Objective:
         # A model may have no value where the region ends.
         is_open = np.asarray(most) > 0
         usable = np.where(is_open[..., None], lists, lists[is_open][0]).reshape(-1, lists.shape[-1])
-        options = Options.of_list(self.rows(usable).reshape(*most.shape, -1), most, costs=costs)
+        options = RunOptions.of_list(self.rows(usable).reshape(*most.shape, -1), most, costs=costs)
         if self.precisions is None:
             return options
         return options._replace(weights=np.array(self.precisions(usable).reshape(most.shape)))

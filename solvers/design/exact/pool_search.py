@@ -1,19 +1,19 @@
-"""One search among some arms of a pool, from a given number of pulls for each."""
+"""One tabu search for an exact design among some arms of a pool, from a given start."""
 
 import numpy as np
 
 from solvers.criteria.base import Criterion, SmoothCriterion, WorstCaseCriterion
-from solvers.design.exact.layout import Goal, Options
-from solvers.design.exact.walk import Allowance, gains_of_moves, step_work, walk
+from solvers.design.exact.layout import RunOptions, SearchGoal
+from solvers.design.exact.tabu import Allowance, gains_of_moves, run_tabu_search, step_work
 from solvers.numerics.arrays import Floats, Ints, largest, squared_norms
+from solvers.numerics.design_space import Subproblem
 from solvers.numerics.linalg import compressed, inverse_root
-from solvers.numerics.space import Subproblem
 
-SMALL = 40  # runs, which may all move at once
+FEW_RUNS = 40  # in a design this small, every repeat of an arm may move
 _MOST_RUNS = 150  # in a larger design, only the runs that add least may move
 _MOST_REPEATS = 4  # of an arm, that may move in one search
 _LOOKS = 32  # moves whose worst case is worked out exactly
-_PATIENCE = 60
+_PATIENCE = 60  # steps without a better design
 
 
 class PoolSearch:
@@ -52,7 +52,7 @@ class PoolSearch:
         problem = self._problem(
             root, None if loadings is None else root.T @ loadings, runs, staying
         )
-        settings = walk(*problem, allowance, random, shakes)
+        settings = run_tabu_search(*problem, allowance, random, shakes)
         return staying + np.bincount(settings[:, 1], minlength=len(pulls))
 
     def _by_worst_case(
@@ -109,7 +109,7 @@ class PoolSearch:
 
     def _moving(self, criterion: Criterion, pulls: Ints, repeats: int) -> tuple[Ints, Ints]:
         """Return the arm of each run that may move, and the pulls that stay."""
-        counts = pulls if repeats > 1 and self._budget <= SMALL else np.minimum(pulls, repeats)
+        counts = pulls if repeats > 1 and self._budget <= FEW_RUNS else np.minimum(pulls, repeats)
         runs = np.repeat(np.arange(len(pulls)), counts)
         if len(runs) > _MOST_RUNS:
             prices = squared_norms(self._rows[runs] @ criterion.guide().gradient(self._root(pulls)))
@@ -118,14 +118,14 @@ class PoolSearch:
 
     def _problem(
         self, root: Floats, spread: Floats | None, runs: Ints, staying: Ints
-    ) -> tuple[Options, Goal, Ints]:
+    ) -> tuple[RunOptions, SearchGoal, Ints]:
         """Set out the search in the coordinates of `root`, where M is near I."""
         limits, known = self._limits, self._rows_of(staying) @ root
         costs = limits.matrix / self._budget
-        options = Options.of_list(
+        options = RunOptions.of_list(
             (self._rows @ root)[None], (self._most - staying)[None], self._odds, costs[:, None]
         )
-        goal = Goal.of(known.T @ known, spread, [len(runs)])._replace(
+        goal = SearchGoal.of(known.T @ known, spread, [len(runs)])._replace(
             limits=limits.ends - (costs @ staying)[:, None],
             least_ratio=self._least_ratio,
         )

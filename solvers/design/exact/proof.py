@@ -89,7 +89,7 @@ class _Search:
         """Optimise the root node's continuous weights by column generation. Return its bound."""
         bound = self._bound
         for _ in range(20):
-            joining = self._dearest[self._weights[self._dearest] == 0][:_BATCH]
+            joining = self._by_price[self._weights[self._by_price] == 0][:_BATCH]
             kept = np.union1d(np.flatnonzero(self._weights), joining)
             if len(kept) > self._most_rows or self._run(kept, 0.0, True)[0] == math.inf:
                 break
@@ -101,8 +101,12 @@ class _Search:
         return bound
 
     def lower_ceiling(self, ceiling: float) -> tuple[float, int]:
-        """Search the rows that the root's prices allow in a design that scores above `ceiling`."""
-        kept = self._dearest[: self._most_rows]
+        """Try to prove that no design scores above `ceiling`, or find one that does.
+
+        Only rows whose root prices allow such a design are searched. Return the ceiling that was
+        proven (∞ if the search was stopped), and the number of nodes.
+        """
+        kept = self._by_price[: self._most_rows]
         is_allowed = self._prices[kept] >= self._margin - (self._bound - ceiling)
         return self._run(kept[is_allowed], ceiling, False)
 
@@ -120,19 +124,19 @@ class _Search:
             factor = math.sqrt(score / d) * inverse
         chunks = (self._rows[i : i + _CHUNK] @ factor for i in range(0, len(self._rows), _CHUNK))
         prices = self._prices = np.concatenate([np.einsum("ij,ij->i", z, z) for z in chunks])
-        dearest, count = np.flatnonzero(self._most), max(self._total, self._most_rows + 1)
-        if len(dearest) > count:
-            dearest = dearest[np.argpartition(prices[dearest], -count)[-count:]]
-        dearest = self._dearest = dearest[np.argsort(-prices[dearest], kind="stable")]
-        last = np.searchsorted(np.cumsum(self._most[dearest]), self._total)
-        self._margin = float(prices[dearest[last]])
-        surplus = self._most[dearest] @ np.maximum(prices[dearest] - self._margin, 0)
+        by_price, count = np.flatnonzero(self._most), max(self._total, self._most_rows + 1)
+        if len(by_price) > count:
+            by_price = by_price[np.argpartition(prices[by_price], -count)[-count:]]
+        by_price = self._by_price = by_price[np.argsort(-prices[by_price], kind="stable")]
+        last = np.searchsorted(np.cumsum(self._most[by_price]), self._total)
+        self._margin = float(prices[by_price[last]])
+        surplus = self._most[by_price] @ np.maximum(prices[by_price] - self._margin, 0)
         constant = np.sum((self._base @ factor) ** 2)
         self._bound = float(constant + self._total * self._margin + surplus)
         # Below this ceiling, a pass would need more rows than the kernel can take.
         self.lowest_ceiling = 0.0
-        if len(dearest) > self._most_rows:
-            left_out = float(prices[dearest[self._most_rows]])
+        if len(by_price) > self._most_rows:
+            left_out = float(prices[by_price[self._most_rows]])
             self.lowest_ceiling = self._bound - self._margin + left_out
         return score
 

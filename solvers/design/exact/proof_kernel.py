@@ -160,7 +160,7 @@ def _largest(values: Floats, size: int) -> int:
 
 
 @inner
-def _dearest(node: Floats, size: int, prices: Floats, left: float) -> tuple[float, float]:
+def _best_fill(node: Floats, size: int, prices: Floats, left: float) -> tuple[float, float]:
     """Return the largest Σ nᵢ·priceᵢ within the limits, and the marginal price of a pull."""
     low, margin = -1.0, math.inf
     for i in range(size):
@@ -202,7 +202,7 @@ def proof(
         _update(tree.whitened, size, size - 1, 0.0, node[WEIGHT], variances)  # only the squares
         if is_trace:
             _update(tree.loaded, size, size - 1, 0.0, node[WEIGHT], prices)
-        most, margin = _dearest(node, size, prices, left)
+        most, margin = _best_fill(node, size, prices, left)
         bound = scale * most
         # A singular design's raised pivot shows as a score above its own bound.
         if left == 0 and best * TIE < score < bound * TIE:

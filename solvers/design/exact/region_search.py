@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from solvers.design.exact.choices import Choices, Grid, on_list
 from solvers.design.exact.classical import constructions
 from solvers.design.exact.objective import Objective
 from solvers.design.exact.round_settings import round_settings
-from solvers.design.exact.settings_search import Freedom, SettingsSearch
+from solvers.design.exact.run_choices import CoordinateGrid, RunChoices, on_list
+from solvers.design.exact.settings_search import AllowedChanges, SettingsSearch
 from solvers.design.exact.without_grid import least_aliased
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Flags, Ints
@@ -20,10 +20,10 @@ from solvers.space.region import Region
 from solvers.stopping import ShouldStop
 
 _ROUNDING_LOSS = 1e-3  # of the efficiency
-_STOPS_FOR_CURVES = 21
+_STOPS_FOR_CURVES = 21  # levels of a continuous factor, if the model is not a polynomial
 _SHUFFLES = 3
-_DRAWN_FROM = 2000
-_LISTED, _LISTED_HARD = 200, 12
+_DRAWN_FROM = 2000  # random settings in the region, from which starts are drawn
+_LISTED, _LISTED_HARD = 200, 12  # settings, and hard settings, in one point exchange
 
 
 def search_region(
@@ -49,7 +49,7 @@ def search_region(
     is_free = ~np.isin(np.arange(budget), centred)
     hard_moves = Moves(region, hard, stops) if hard else None
     settings = region.sample(_DRAWN_FROM, random)
-    is_sampled = not (objective.has_own_columns and Grid.suits(model, region))
+    is_sampled = not (objective.has_own_columns and CoordinateGrid.suits(model, region))
     if is_sampled:
         # Good runs lie at corners and at the middles of edges, where a uniform draw never is.
         whole = Moves(region, everything, stops)
@@ -57,14 +57,18 @@ def search_region(
             settings[: max(200, _DRAWN_FROM // len(everything))], random, 2 * len(everything)
         )
 
-    def listed(design: Values, is_active: Flags) -> Choices:
+    def listed(design: Values, is_active: Flags) -> RunChoices:
         drawn = settings[random.integers(len(settings), size=_LISTED)]
         # Each hard setting has rows for all the easy ones, so there is room for only a few.
         drawn[:, is_hard] = np.resize(drawn[:_LISTED_HARD, is_hard], drawn[:, is_hard].shape)
         return on_list(objective, drawn, design[is_active], is_hard, region.allows)
 
-    choices = listed if is_sampled else Grid(model, region, is_hard, stops, centres).choices
-    freedom = Freedom(choices, is_free, easy, hard_moves, is_sampled, not model.is_polynomial)
+    choices = (
+        listed if is_sampled else CoordinateGrid(model, region, is_hard, stops, centres).choices
+    )
+    allowed = AllowedChanges(
+        choices, is_free, easy, hard_moves, is_sampled, not model.is_polynomial
+    )
 
     def draw() -> Values:
         runs = settings[random.integers(len(settings), size=budget)]
@@ -87,7 +91,7 @@ def search_region(
         for design in least_aliased(model, constructions(model, int(is_free.sum()))):
             starts.append(draw())
             starts[-1][is_free] = design if blocking is None else random.permutation(design)
-    search = SettingsSearch(objective, freedom, should_stop)
+    search = SettingsSearch(objective, allowed, should_stop)
     refined = search.refined(coarse := search.best(starts, draw))
     least = max(
         objective.scores(np.array([coarse, refined])) - [1e-9, _ROUNDING_LOSS * len(objective.base)]

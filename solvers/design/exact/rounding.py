@@ -5,7 +5,7 @@ import numpy as np
 from solvers.design.weights.certificate import Certificate
 from solvers.design.weights.optimum import Optimum
 from solvers.numerics.arrays import Floats, Ints
-from solvers.numerics.space import DesignMeasure
+from solvers.numerics.design_space import DesignMeasure
 
 
 def round_up(optimum: Optimum, budget: float, tolerance: float) -> tuple[Certificate, Ints]:

@@ -11,7 +11,7 @@ from solvers.design.exact.algebra_kernel import (
     evaluate,
     follow,
     invert,
-    keeps_rules,
+    obeys_rules,
     refresh,
     renew,
     times,
@@ -20,7 +20,15 @@ from solvers.design.exact.algebra_kernel import (
     woodbury,
 )
 from solvers.design.exact.compiling import entry, inlined, inner
-from solvers.design.exact.layout import EVALUATIONS, SCORE, STEPS, TRACE, Goal, Options, Tables
+from solvers.design.exact.layout import (
+    EVALUATIONS,
+    SCORE,
+    STEPS,
+    TRACE,
+    RunOptions,
+    SearchGoal,
+    Tables,
+)
 from solvers.numerics.arrays import Floats, Ints
 
 GAIN = 1e-9  # in the score; anything less is rounding
@@ -30,7 +38,7 @@ _TENURE = 11  # about the most steps for which a move is not undone
 _TRAIL, _BEST = range(2)  # the designs that are kept
 
 
-class Effort(NamedTuple):
+class SearchLimits(NamedTuple):
     """The limits and options of one call of the compiled tabu search."""
 
     patience: int  # the steps of a tabu search that may pass with no record
@@ -56,7 +64,7 @@ def copy(source: Ints, target: Ints) -> None:
 
 
 @inner
-def is_spent(state: Floats, effort: Effort) -> bool:
+def is_spent(state: Floats, effort: SearchLimits) -> bool:
     """Whether the search has used up its limit on steps."""
     return bool(state[STEPS] + effort.evaluation * state[EVALUATIONS] >= effort.steps)
 
@@ -74,10 +82,10 @@ def merit(score: float, spent: Floats, limits: Floats) -> float:
 
 
 @inner
-def is_allowed(options: Options, settings: Ints, run: int) -> bool:
+def is_allowed(options: RunOptions, settings: Ints, run: int) -> bool:
     """Whether a run's settings obey the grid's constraints, or the list's cap on repeats."""
     if not len(options.rows):
-        return keeps_rules(options.rules, settings[run])
+        return obeys_rules(options.rules, settings[run])
     hard, easy, count = settings[run, 0], settings[run, 1], 0
     for other in range(len(settings)):
         count += settings[other, 0] == hard and settings[other, 1] == easy
@@ -86,7 +94,7 @@ def is_allowed(options: Options, settings: Ints, run: int) -> bool:
 
 @inlined
 def score_moves(
-    options: Options, goal: Goal, tables: Tables, run: int, block: int, gains: Floats
+    options: RunOptions, goal: SearchGoal, tables: Tables, run: int, block: int, gains: Floats
 ) -> None:
     """Write into `gains` the factor by which each move of one run would improve the criterion.
 
@@ -121,7 +129,12 @@ def score_moves(
 
 @inner
 def choose(
-    options: Options, goal: Goal, tables: Tables, step: float, record: float, strictness: float
+    options: RunOptions,
+    goal: SearchGoal,
+    tables: Tables,
+    step: float,
+    record: float,
+    strictness: float,
 ) -> tuple[int, int, int]:
     """Rate every move of every run, and return the best allowed one as (block, run, move).
 
@@ -159,7 +172,7 @@ def choose(
 
 
 @inner
-def take(options: Options, tables: Tables, run: int, move: int, tenure: int) -> None:
+def take(options: RunOptions, tables: Tables, run: int, move: int, tenure: int) -> None:
     """Make a move, changing one run's settings, and forbid undoing it for about `tenure` steps."""
     settings, tabu, step = tables.settings, tables.tabu, tables.state[STEPS]
     runs, moves = tabu.shape
@@ -184,7 +197,9 @@ def take(options: Options, tables: Tables, run: int, move: int, tenure: int) -> 
 
 
 @inlined
-def tabu_search(options: Options, goal: Goal, tables: Tables, effort: Effort) -> float:
+def tabu_search(
+    options: RunOptions, goal: SearchGoal, tables: Tables, effort: SearchLimits
+) -> float:
     """Run one tabu search: keep making the best move that undoes no recent one.
 
     It ends after `patience` moves without a new best. The settings are left at the best design met,
@@ -219,7 +234,7 @@ def tabu_search(options: Options, goal: Goal, tables: Tables, effort: Effort) ->
 
 
 @inner
-def swap_between_blocks(options: Options, goal: Goal, tables: Tables) -> bool:
+def swap_between_blocks(options: RunOptions, goal: SearchGoal, tables: Tables) -> bool:
     """Swap the two runs in different blocks that gain most by it. Return whether any gained.
 
     For runs i and j, the rank-two update has δ = xⱼ − xᵢ and u = uᵢ − uⱼ.
@@ -268,7 +283,7 @@ def swap_forms(
 
 @inner
 def set_level(
-    options: Options, settings: Ints, first: int, stop: int, factor: int, level: int
+    options: RunOptions, settings: Ints, first: int, stop: int, factor: int, level: int
 ) -> bool:
     """Set a factor to `level` in the runs from `first` to before `stop`, if that is allowed.
 
@@ -286,7 +301,7 @@ def set_level(
 
 @inner
 def change_plots(
-    options: Options, goal: Goal, tables: Tables, score: float, effort: Effort
+    options: RunOptions, goal: SearchGoal, tables: Tables, score: float, effort: SearchLimits
 ) -> bool:
     """Try every level of each whole plot's hard-to-change factors, and keep the changes that gain.
 
@@ -311,7 +326,7 @@ def change_plots(
 
 
 @inner
-def shake(options: Options, goal: Goal, tables: Tables, has_plots: bool) -> None:
+def shake(options: RunOptions, goal: SearchGoal, tables: Tables, has_plots: bool) -> None:
     """Perturb the design to leave a local optimum: redraw a few runs, or at times a whole plot."""
     settings, random, runs = tables.settings, tables.random, len(tables.settings)
     first, stop, count = runs, runs, 2 + int(uniform(random) * min(runs / 8, 10))
@@ -336,7 +351,9 @@ def shake(options: Options, goal: Goal, tables: Tables, has_plots: bool) -> None
 
 
 @entry
-def search(options: Options, goal: Goal, tables: Tables, effort: Effort) -> tuple[float, int]:
+def search(
+    options: RunOptions, goal: SearchGoal, tables: Tables, effort: SearchLimits
+) -> tuple[float, int]:
     """Improve an exact design in place, by tabu searches with random perturbations in between.
 
     Return its merit, and the number of perturbations since that last rose.

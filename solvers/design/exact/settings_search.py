@@ -6,9 +6,9 @@ from itertools import count
 
 import numpy as np
 
-from solvers.design.exact.choices import Choices, nearby
 from solvers.design.exact.objective import Objective
-from solvers.design.exact.walk import Allowance, shakes_at, step_work, walk
+from solvers.design.exact.run_choices import RunChoices, nearby
+from solvers.design.exact.tabu import Allowance, run_tabu_search, shakes_at, step_work
 from solvers.numerics.arrays import Flags
 from solvers.space.factors import Values
 from solvers.space.moves import Moves
@@ -24,11 +24,11 @@ _ENOUGH_REPEATS = 4  # starts that end at the best design, after which no better
 _HALVINGS, _STEEP_HALVINGS = 12, 28
 
 # For a design, the choices of those of its runs that are being searched.
-Chooser = Callable[[Values, Flags], Choices]
+Chooser = Callable[[Values, Flags], RunChoices]
 
 
 @dataclass(frozen=True)
-class Freedom:
+class AllowedChanges:
     """The changes that a search may make to a design: which runs may move, and by which moves."""
 
     coarse: Chooser
@@ -43,12 +43,12 @@ class Freedom:
 class SettingsSearch:
     """Searches for the best settings of a design's runs: coarsely from many starts, then finely."""
 
-    def __init__(self, objective: Objective, freedom: Freedom, should_stop: ShouldStop) -> None:
-        self._objective, self._freedom = objective, freedom
-        self._random, self._allowance = (
-            np.random.default_rng(0),
-            Allowance(_WORK, should_stop),
-        )
+    def __init__(
+        self, objective: Objective, allowed: AllowedChanges, should_stop: ShouldStop
+    ) -> None:
+        self._objective, self._allowed = objective, allowed
+        self._random = np.random.default_rng(0)
+        self._allowance = Allowance(_WORK, should_stop)
         self._most_runs = _MOST_RUNS
 
     def best(self, starts: Sequence[Values], draw: Callable[[], Values]) -> Values:
@@ -56,23 +56,26 @@ class SettingsSearch:
 
         It searches from the two best `starts`, and from random designs that `draw` makes.
         """
-        objective, freedom, allowance = self._objective, self._freedom, self._allowance
+        objective, allowed, allowance = self._objective, self._allowed, self._allowance
         waiting = sorted(starts, key=lambda start: -round(objective.score(start), 8))[:2]
         best, best_score, repeats = (waiting or [draw()])[0], -np.inf, 0
-        self._size_up(best)
+        self._set_allowance(best)
         # Where a region ties hard factors to easy ones, a plot can only be drawn anew as a whole.
-        blocking, is_hemmed_in = objective.blocking, freedom.is_sampled and freedom.hard is not None
-        allowance.work *= 3 if is_hemmed_in else 1
+        blocking, has_tied_plots = (
+            objective.blocking,
+            allowed.is_sampled and allowed.hard is not None,
+        )
+        allowance.work *= 3 if has_tied_plots else 1
         for turn in count(-len(waiting)):
             start = waiting.pop(0) if waiting else draw()
-            is_afresh = not (is_hemmed_in and turn % 8 and best_score > -np.inf)
+            is_afresh = not (has_tied_plots and turn % 8 and best_score > -np.inf)
             if not is_afresh and blocking is not None:
                 plot = blocking.blocks == self._random.integers(len(blocking.sizes))
                 start = np.where(plot[:, None], start, best)
-            design = self._improved(start, freedom.coarse, 1 if is_hemmed_in else shakes_at(turn))
-            if freedom.is_sampled:
-                design = self._improved(self._descended(design, None), freedom.coarse, 1)
-            score = objective.score(design) if freedom.obeys(design) else -1e300
+            design = self._improved(start, allowed.coarse, 1 if has_tied_plots else shakes_at(turn))
+            if allowed.is_sampled:
+                design = self._improved(self._descended(design, None), allowed.coarse, 1)
+            score = objective.score(design) if allowed.obeys(design) else -1e300
             if score > best_score + _GAIN:
                 best, best_score, repeats = design, score, 0
             repeats += score > best_score - _GAIN and turn >= 0 and is_afresh
@@ -82,20 +85,20 @@ class SettingsSearch:
 
     def refined(self, design: Values) -> Values:
         """Return the design improved by ever smaller moves of its continuous settings."""
-        freedom = self._freedom
-        if any(moves is not None and moves.has_lines for moves in (freedom.easy, freedom.hard)):
-            for halvings in range(_STEEP_HALVINGS if freedom.is_steep else _HALVINGS):
+        allowed = self._allowed
+        if any(moves is not None and moves.has_lines for moves in (allowed.easy, allowed.hard)):
+            for halvings in range(_STEEP_HALVINGS if allowed.is_steep else _HALVINGS):
                 self._allowance.work = _WORK / 8
                 design = self._descended(design, 0.25 / 2**halvings)
-        if freedom.is_steep:
+        if allowed.is_steep:
             # Runs become repeats of others, whose narrow peaks no coarse move would land on.
             self._allowance.work = _WORK / 8
-            design = self._improved(design, freedom.coarse, 1)
+            design = self._improved(design, allowed.coarse, 1)
         return design
 
-    def _size_up(self, design: Values) -> None:
+    def _set_allowance(self, design: Values) -> None:
         """Set the allowance, and how many runs are searched at a time."""
-        options = self._freedom.coarse(design, np.arange(len(design)) < self._most_runs).options
+        options = self._allowed.coarse(design, np.arange(len(design)) < self._most_runs).options
         moves = max(options.terms.size + len(options.moves), options.rows.shape[2], 1)
         self._most_runs = min(max(_MOST_NUMBERS // moves, 10), _MOST_RUNS)
         step = step_work(options, self._objective.goal(design, self._parts(len(design))[0]))
@@ -120,11 +123,11 @@ class SettingsSearch:
             kept = max(self._allowance.work, 0) * (1 - 1 / (len(parts) * rounds - turn))
             self._allowance.work -= kept
             own, goal = choices(design, is_active), self._objective.goal(design, is_active)
-            goal = goal._replace(is_free=self._freedom.is_free[is_active], limits=own.limits)
+            goal = goal._replace(is_free=self._allowed.is_free[is_active], limits=own.limits)
             self._allowance.work -= 300 + 0.01 * own.options.rows.size
             swaps = own.swaps and len(goal.starts) > 2 and self._objective.precisions is None
             effort = shakes if rounds == 1 else 1
-            levels = walk(
+            levels = run_tabu_search(
                 own.options, goal, own.start, self._allowance, self._random, effort, swaps
             )
             design[is_active] = own.values(levels)
@@ -133,10 +136,10 @@ class SettingsSearch:
 
     def _descended(self, design: Values, reach: float | None) -> Values:
         """Make moves of this reach for as long as they gain."""
-        objective, easy = self._objective, self._freedom.easy
+        objective, easy = self._objective, self._allowed.easy
         assert easy is not None
 
-        def choices(design: Values, is_active: Flags) -> Choices:
+        def choices(design: Values, is_active: Flags) -> RunChoices:
             return nearby(objective, easy, design[is_active], reach)
 
         score = objective.score(design)
@@ -151,7 +154,7 @@ class SettingsSearch:
 
     def _with_plots_moved(self, design: Values, reach: float | None) -> Values:
         """Give each plot in turn the best move of its hard factors."""
-        hard, blocking = self._freedom.hard, self._objective.blocking
+        hard, blocking = self._allowed.hard, self._objective.blocking
         if hard is None or blocking is None:
             return design
         for plot in self._random.permutation(len(blocking.sizes)):

@@ -11,9 +11,9 @@ from solvers.design.exact.guidance import Guidance
 from solvers.design.exact.rounding import apportion, most_pulls
 from solvers.design.weights.start import spanning_arms
 from solvers.numerics.arrays import Floats, Ints, largest, row_blocks, union
+from solvers.numerics.design_space import DesignMeasure
 from solvers.numerics.information import Information
 from solvers.numerics.linalg import spanning_rows
-from solvers.numerics.space import DesignMeasure
 from solvers.stopping import ShouldStop
 
 _MOST_NUMBERS = 10_000_000  # of the arms that the search looks at

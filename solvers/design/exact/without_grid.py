@@ -17,7 +17,8 @@ _ORTHOGONAL = 1e-9
 
 @dataclass(frozen=True)
 class Scores:
-    """A design's criterion values and proven efficiencies, found without listing the grid."""
+    """A design's criterion values and proven efficiencies, for factors with too many combinations
+    of levels to list."""
 
     rank: int
     criteria: dict[str, float | None]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from solvers.design.exact.round_settings import round_settings
-from solvers.design.spread.search import Spreading
+from solvers.design.spread.search import MaximinSearch
 from solvers.design.spread.subset import deal, farthest_apart
 from solvers.numerics.arrays import Floats, distinct_rows
 from solvers.space.candidates import NOT_FOUND, Grid, Points, grid_size, nearest
@@ -49,7 +49,7 @@ def spread_in_region(
             cube.of(sample), cube.of(earlier), count, random, first_half(should_stop), most_starts=1
         )
         runs[:, moved] = sample[first][:, moved]
-    runs = Spreading(region, runs, earlier, swapped, moved, sample, random).best(should_stop)
+    runs = MaximinSearch(region, runs, earlier, swapped, moved, sample, random).best(should_stop)
     if region.continuous:
         return _rounded(region, runs, earlier)
     cube = Cube.of_factors(factors, range(len(factors)))

@@ -25,7 +25,7 @@ _TIE = 0.05  # of that gap
 _GAIN = 1e-9
 
 
-class Spreading:
+class MaximinSearch:
     """A local search that moves runs apart, towards a maximin-distance design.
 
     Each step takes one of the most crowded runs, and makes the best of several changes to it.

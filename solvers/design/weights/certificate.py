@@ -10,9 +10,9 @@ import numpy as np
 
 from solvers.criteria.base import Criterion
 from solvers.numerics.arrays import Floats, Ints
+from solvers.numerics.design_space import DesignMeasure, DesignSpace, Subproblem
 from solvers.numerics.information import Information
 from solvers.numerics.limits import fill
-from solvers.numerics.space import DesignMeasure, DesignSpace, Subproblem
 
 _NEAR = 0.1  # arms this close to the marginal price are priced exactly too
 

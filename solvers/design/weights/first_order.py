@@ -7,7 +7,6 @@ import numpy as np
 
 from solvers.criteria.base import Criterion, SmoothCriterion
 from solvers.criteria.worst_prediction import GOptimality
-from solvers.design.weights.caratheodory import reduce_support, support_bound
 from solvers.design.weights.certificate import Certificate, certify_priced
 from solvers.design.weights.engines.gradient import Ascent, Point, Smooth, diagonal_curvature
 from solvers.design.weights.engines.newton import NEWTON
@@ -15,24 +14,25 @@ from solvers.design.weights.engines.projection import project_within
 from solvers.design.weights.engines.worst_variance import SmoothedWorstVariance
 from solvers.design.weights.optimum import OnRound, Optimum
 from solvers.design.weights.start import Start, start_from, trial_start
+from solvers.design.weights.support import reduce_support, support_bound
 from solvers.design.weights.working_set import WorkingSetSearch
 from solvers.numerics.arrays import Floats, Ints, largest, row_blocks, union
+from solvers.numerics.design_space import DesignMeasure, DesignSpace, Subproblem
 from solvers.numerics.information import Information
 from solvers.numerics.linalg import weighted_gram
-from solvers.numerics.space import DesignMeasure, DesignSpace, Subproblem
 from solvers.stopping import ShouldStop, Status
 
 NAME = "gradient"
 
 _GAP_CUT = 0.02  # a round ends when it has cut the gap to this share
 _STEPS_IN_ROUND = 60
-_NEARLY_ALL = 0.7
+_NEARLY_ALL = 0.7  # a working set with this share of the arms takes them all
 _IDLE_ROUNDS = 5  # without a better bound
 _MOST_LISTED = 50_000  # equal weights on more arms are no answer that anyone wants
-_MOST_FOR_NEWTON = 4000
-_MOST_REDUCED = 1000
+_MOST_FOR_NEWTON = 4000  # arms
+_MOST_REDUCED = 1000  # arms, for Carathéodory's reduction to be quick
 _MOST_TARGETS = 20  # for each unit of rank; every step reads them all
-_NEARLY_PROVEN = 1e-4
+_NEARLY_PROVEN = 1e-4  # a gap
 _WORTH_A_START = 0.9  # from a less efficient design, Newton is slower than from its own start
 _STEP_OVERHEAD = 2e7  # what the interpreter adds to a step, in floating-point operations
 
@@ -54,7 +54,7 @@ class FirstOrderSearch:
         self._criterion, self._space = criterion, space
         self._tolerance, self._should_stop = tolerance, should_stop
         self._rounds, self._work = 0, 0.0
-        self._uncharged = np.zeros(len(space.limits.rows))
+        self._zero_multipliers = np.zeros(len(space.limits.rows))
         self._smooth: Smooth = (
             criterion
             if isinstance(criterion, SmoothCriterion)
@@ -115,7 +115,7 @@ class FirstOrderSearch:
                 return None
             weights = nearest
         gram = space.base.T @ space.base
-        is_white = space.arms.is_pool and not space.arms.span.is_delicate
+        is_white = space.arms.is_pool and not space.arms.span.is_ill_conditioned
         if space.gains is None and np.ptp(weights) == 0 and is_white:
             gram += np.eye(space.rank)
         else:
@@ -125,7 +125,9 @@ class FirstOrderSearch:
         if information is None:
             return None
         arms = np.flatnonzero(weights)
-        return self._certify(DesignMeasure(arms, weights[arms]), information, self._uncharged)
+        return self._certify(
+            DesignMeasure(arms, weights[arms]), information, self._zero_multipliers
+        )
 
     def _round(self, latest: Certificate, weights: Floats | None) -> Certificate | None:
         """Climb on one working set, and certify the result. Return None if every start is singular.
@@ -215,7 +217,7 @@ class FirstOrderSearch:
 
     def _projected(self, weights: Floats, prices: Floats, reach: Floats) -> Floats | None:
         limits = self._space.limits.on(np.arange(len(weights)))
-        projected = project_within(weights, prices, reach, limits, self._uncharged)
+        projected = project_within(weights, prices, reach, limits, self._zero_multipliers)
         return None if projected is None else projected[0]
 
     def _working_set(self, latest: Certificate, weights: Floats) -> Ints:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from solvers.criteria.base import Criterion
 from solvers.design.weights.certificate import Certificate, certify
 from solvers.numerics.arrays import Ints
-from solvers.numerics.space import DesignMeasure, DesignSpace
+from solvers.numerics.design_space import DesignMeasure, DesignSpace
 from solvers.stopping import Status
 
 

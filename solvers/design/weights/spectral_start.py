@@ -11,7 +11,7 @@ from scipy.linalg import blas, lapack
 from solvers.design.weights.engines.gradient import Ascent
 from solvers.design.weights.start import Start, spanning_arms
 from solvers.numerics.arrays import Floats, Ints, largest, union
-from solvers.numerics.space import DesignMeasure, DesignSpace
+from solvers.numerics.design_space import DesignMeasure, DesignSpace
 from solvers.stopping import ShouldStop
 
 _SMOOTHING = ((4, 15), (16, 25), (64, 30))  # powers, and the steps at each

@@ -1,20 +1,24 @@
 """Starting designs for the search for optimal weights: feasible, estimable and fairly good."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from solvers.criteria.base import Criterion, SmoothCriterion
-from solvers.design.weights.feasible import NEW_DIRECTION, feasible_design
 from solvers.errors import InvalidProblem
-from solvers.numerics.arrays import Floats, Ints, largest, union
+from solvers.numerics.arrays import Floats, Ints, assorted, largest, union
+from solvers.numerics.design_space import DesignMeasure, DesignSpace
+from solvers.numerics.limits import Limits
 from solvers.numerics.linalg import compressed, inverse_root
-from solvers.numerics.space import DesignMeasure, DesignSpace
 from solvers.stopping import ShouldStop
 
 FEW_ARMS = 100  # a pool this small is its own working set
 
 _FRANK_WOLFE_STEPS = 30
+_NEW_DIRECTION = 1e-8  # the least reach in a direction that counts, where the mean square is 1
+_MOST_ROUNDS = 200  # of column generation, in the search for feasible weights
+_NO_GAIN = 1e-9
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ def find_start(criterion: Criterion, space: DesignSpace, should_stop: ShouldStop
     shortlist = _shortlist(space)
     limits = space.limits
     if limits.has_rows:
-        design = feasible_design(space, shortlist)
+        design = _feasible_design(space, shortlist)
         anchor = design.arms
     else:
         anchor = spanning_arms(space, shortlist)
@@ -105,12 +109,12 @@ def spanning_arms(space: DesignSpace, shortlist: Ints) -> Ints:
             break
         outside = _open(space, space.arms.forms(missing))
         reach = np.sqrt(outside.max())
-        if reach < NEW_DIRECTION:
+        if reach < _NEW_DIRECTION:
             break
         floor = min(floor, reach / 4)
         added = largest(outside, 10 * missing.shape[-1])
         shortlist = union(shortlist, added[outside[added] > 0])
-        if floor < NEW_DIRECTION**2:
+        if floor < _NEW_DIRECTION**2:
             break
     return np.sort(shortlist[chosen]) if len(chosen) else shortlist[:1]
 
@@ -175,3 +179,86 @@ def _capped_design(
     chances = mean / np.maximum(room, 1e-300)
     drawn = filled(chances - np.random.default_rng(0).random(len(room)))
     return max(filled(prices), drawn, key=lambda design: guide.score(space.information(design)))
+
+
+def _feasible_design(space: DesignSpace, shortlist: Ints) -> DesignMeasure:
+    """Return weights that obey the constraints and estimate as much as any such weights can.
+
+    They are the mean of vertices of the feasible set, each of which reaches a new direction. Raises
+    InvalidProblem if no weights obey the constraints.
+    """
+    arms = _with_room_under_caps(space, shortlist)
+    vertices: list[DesignMeasure] = []
+    used, missing = space.arms.spanning(np.arange(0), _NEW_DIRECTION)
+    for searches_pool in (False, True):
+        while missing.size:
+            if searches_pool:
+                reach = _reach(space.arms.forms(missing))
+                arms = _generate_columns(space, arms, reach, Limits.maximise)
+            vertex = _vertex(space, arms, missing)
+            if vertex is None and not searches_pool:
+                no_prices = np.zeros(space.limits.size)
+                arms = _generate_columns(
+                    space, arms, no_prices, lambda few, _: few.least_violation()
+                )
+                vertex = _vertex(space, arms, missing)
+            if vertex is None:
+                break
+            weighted = vertex[0] > 1e-12
+            vertices.append(DesignMeasure(arms[weighted], vertex[0][weighted]))
+            used, before = union(used, arms[weighted]), _dimensions(missing)
+            _, missing = space.arms.spanning(used, _NEW_DIRECTION)
+            if _dimensions(missing) >= before:
+                break
+    if not vertices:
+        caps = space.limits.caps
+        others = " and max_pulls" if caps is not None and caps[caps > 0].min() < 1 else ""
+        raise InvalidProblem(f"constraints{others} are impossible: no weights meet them all.")
+    weights = np.mean([vertex.weights_on(used) for vertex in vertices], axis=0)
+    return DesignMeasure(used, weights / weights.sum())
+
+
+def _dimensions(orthonormal: Floats) -> int:
+    return round(np.vdot(orthonormal, orthonormal))
+
+
+def _vertex(space: DesignSpace, arms: Ints, missing: Floats) -> tuple[Floats, Floats] | None:
+    return space.limits.on(arms).maximise(_reach(space.arms.forms(missing, arms)))
+
+
+def _reach(forms: Floats) -> Floats:
+    return np.where(forms > _NEW_DIRECTION**2, np.sqrt(forms), 0)
+
+
+def _with_room_under_caps(space: DesignSpace, arms: Ints) -> Ints:
+    """Return these arms, and as many more as it takes for their caps to leave a choice."""
+    limits = space.limits
+    if limits.caps is not None and limits.caps[arms].sum() < 2:
+        leverage = np.where(limits.caps > 0, space.arms.lengths, -1)
+        more = largest(leverage, 3 * len(limits.fill(leverage)[0]))
+        arms = union(arms, more[leverage[more] >= 0])
+    return arms
+
+
+def _generate_columns(
+    space: DesignSpace,
+    arms: Ints,
+    prices: Floats,
+    solve: Callable[[Limits, Floats], tuple[Floats, Floats] | None],
+) -> Ints:
+    """Column generation: add the arms that the multipliers favour, until there are none."""
+    for _ in range(_MOST_ROUNDS):
+        few = space.limits.on(arms)
+        if (solved := solve(few, prices[arms])) is None:
+            break
+        net = prices - space.limits.charges(solved[1])
+        if space.limits.caps is not None:
+            net[space.limits.caps == 0] = -np.inf
+        level = net[arms][few.fill(net[arms])[0][-1]]
+        level += _NO_GAIN * max(float(prices.max()), float(np.abs(solved[1]).max()))
+        net[arms] = -np.inf
+        entering = assorted(net, max(100, 2 * len(few.bounds), len(arms) // 4), level)
+        if not (net[entering] > level).any():
+            break
+        arms = union(arms, entering[net[entering] > level])
+    return arms

@@ -1,4 +1,4 @@
-"""The best weights where each subject has the same share, to be split among the treatments."""
+"""Optimal weights for assigning treatments to subjects, each of whom has an equal share."""
 
 from dataclasses import replace
 
@@ -13,8 +13,8 @@ from solvers.design.weights.optimum import OnRound, Optimum
 from solvers.design.weights.working_set import WorkingSetSearch
 from solvers.errors import InvalidProblem, ProblemTooLarge
 from solvers.numerics.arrays import Floats
+from solvers.numerics.design_space import DesignMeasure, DesignSpace
 from solvers.numerics.limits import Limits
-from solvers.numerics.space import DesignMeasure, DesignSpace
 from solvers.stopping import ShouldStop, Status
 
 MOST_AS_ROWS = 500  # subjects, for the engines that need an equality for each
@@ -77,7 +77,7 @@ def _ascend(
     barred, count = np.where(is_open, 0, -np.inf), len(is_open)
 
     def moved(logs: Floats, pull: Floats, worth: float) -> tuple[Floats, Certificate] | None:
-        """`worth` is the price that adds 1 to a logarithm."""
+        """Take one step and certify it, or return None. A price of `worth` adds 1 to a log."""
         if (projected := _within(whole.limits, barred + logs + pull.reshape(logs.shape))) is None:
             return None
         logs, multipliers = projected

@@ -5,20 +5,24 @@ from dataclasses import replace
 import numpy as np
 
 from solvers.criteria.base import Criterion
-from solvers.design.weights.caratheodory import reduce_support, support_bound
 from solvers.design.weights.certificate import Certificate, certify
 from solvers.design.weights.engines.base import Effort, Engine
 from solvers.design.weights.optimum import OnRound, Optimum
 from solvers.design.weights.start import FEW_ARMS, Start, find_start
-from solvers.design.weights.support import COSTLY_TO_POLISH, tidy
+from solvers.design.weights.support import (
+    COSTLY_TO_POLISH,
+    reduce_support,
+    sparsified,
+    support_bound,
+)
 from solvers.numerics.arrays import Floats, Ints, assorted, largest, union
+from solvers.numerics.design_space import DesignMeasure, DesignSpace, Subproblem
 from solvers.numerics.linalg import compressed
-from solvers.numerics.space import DesignMeasure, DesignSpace, Subproblem
 from solvers.stopping import ShouldStop, Status
 
 _MOST_ROUNDS = 300
 _ROUNDS_THAT_DROP = 8  # after these the working set only grows, which rules out cycles
-_MOST_FREE = 4000
+_MOST_FREE = 4000  # arms whose weights may change in a round; the engine's matrix is their square
 
 
 class WorkingSetSearch:
@@ -95,7 +99,7 @@ class WorkingSetSearch:
         self, latest: Certificate, working: Ints, free: Ints, thorough: bool
     ) -> Certificate | None:
         weights = latest.design.weights_on(working)
-        subproblem, mass = _holding_the_rest(self._space.on(working), weights, free)
+        subproblem, mass = _with_others_fixed(self._space.on(working), weights, free)
         # Next to many existing pulls the budget matters little, but must still be placed well.
         budget_share = max(1 - latest.pricing.fixed / latest.pricing.bound, 1e-4)
         gap, goal = 1 - latest.efficiency, min(self._tolerance, 1e-6)
@@ -114,7 +118,7 @@ class WorkingSetSearch:
         if solution is None:
             return None
         if thorough and not self._should_stop():
-            solution = tidy(self._narrowed, subproblem, solution, effort, tidy_share * goal)
+            solution = sparsified(self._narrowed, subproblem, solution, effort, tidy_share * goal)
         weights[free] = mass * solution.weights
         design = DesignMeasure(working[weights > 0], weights[weights > 0])
         return certify(self._criterion, self._space, design, solution.dual, working)
@@ -188,7 +192,7 @@ class WorkingSetSearch:
         )
 
 
-def _holding_the_rest(whole: Subproblem, weights: Floats, free: Ints) -> tuple[Subproblem, float]:
+def _with_others_fixed(whole: Subproblem, weights: Floats, free: Ints) -> tuple[Subproblem, float]:
     """Return the subproblem in which only the `free` arms' weights vary, and their total weight."""
     if len(free) == len(weights):
         return whole, 1.0

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nextarm
-from solvers.numerics.tracking import DeterminantTracker, TraceTracker
+from solvers.design.exact.annealing import DeterminantTracker, TraceTracker
 from solvers.problem import DesignProblem
 from solvers.solve import solve_design
 from solvers.stopping import Deadline

@@ -85,7 +85,7 @@ def test_the_projection_meets_its_optimality_conditions(seed):
 
 
 def test_newton_shares_out_weight_when_only_some_arms_may_move(monkeypatch):
-    """With more idle arms than may move at once, none of those chosen used to have any weight."""
+    """With more idle arms than may move at once, some of those chosen must have weight."""
     monkeypatch.setattr(working_set, "_MOST_FREE", 90)
     problem = DesignProblem(
         gaussian(3000, 40), budget=250, rounding="exact", max_pulls=1, solver="newton"

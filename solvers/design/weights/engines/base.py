@@ -5,7 +5,7 @@ from typing import Protocol
 
 from solvers.criteria.base import Criterion
 from solvers.numerics.arrays import Floats
-from solvers.numerics.space import Subproblem
+from solvers.numerics.design_space import Subproblem
 from solvers.stopping import ShouldStop
 
 
@@ -29,7 +29,7 @@ class Effort:
     should_stop: ShouldStop
 
 
-class Solve(Protocol):
+class SolveFunction(Protocol):
     """The signature of an engine's function, which optimises the weights on a small set of arms."""
 
     def __call__(
@@ -43,5 +43,5 @@ class Engine:
     """A named method for optimising the weights on a small set of arms: Newton's, or CVXPY."""
 
     name: str
-    solve: Solve
+    solve: SolveFunction
     interruptible: bool  # whether it asks `should_stop` while it works

@@ -7,8 +7,8 @@ import numpy as np
 from solvers.criteria.base import Criterion
 from solvers.design.weights.engines.base import Effort, Engine, Solution
 from solvers.numerics.arrays import Floats
+from solvers.numerics.design_space import Subproblem
 from solvers.numerics.linalg import inverse_root
-from solvers.numerics.space import Subproblem
 
 
 def _solve(

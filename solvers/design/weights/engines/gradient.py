@@ -12,8 +12,8 @@ import numpy as np
 
 from solvers.design.weights.engines.projection import project_within
 from solvers.numerics.arrays import Floats, Numbers
+from solvers.numerics.design_space import Subproblem
 from solvers.numerics.linalg import root_of_gram, row_forms, weighted_gram
-from solvers.numerics.space import Subproblem
 from solvers.stopping import ShouldStop
 
 _SINGLE_PRECISION_GAP = 3e-5  # below this, its rounding would drown the prices' differences

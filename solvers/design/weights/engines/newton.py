@@ -13,9 +13,9 @@ from solvers.criteria.base import Criterion
 from solvers.criteria.local_model import Expansion, LocalModel, longest_step
 from solvers.design.weights.engines.base import Effort, Engine, Solution
 from solvers.numerics.arrays import Floats
+from solvers.numerics.design_space import Subproblem
 from solvers.numerics.limits import FEASIBLE
 from solvers.numerics.linalg import inverse_root, semidefinite_solver
-from solvers.numerics.space import Subproblem
 
 _MOST_STEPS = 150
 _PATIENCE = 12  # steps without a smaller gap
@@ -32,7 +32,7 @@ def _solve(
         suppress(np.linalg.LinAlgError, FloatingPointError),
         np.errstate(all="raise", under="ignore"),
     ):
-        path = _Path(model, subproblem, start, effort.looseness)
+        path = _Iterate(model, subproblem, start, effort.looseness)
         for step in range(_MOST_STEPS):
             gap = path.gap()
             if gap < best_gap and path.is_feasible():
@@ -58,7 +58,7 @@ class _Step:
     length: float  # the longest that keeps everything positive
 
 
-class _Path:
+class _Iterate:
     """The iterate of the interior-point method, which follows the central path.
 
     `primal` holds the weights, the room under the caps and the inequalities' slacks, and `dual`

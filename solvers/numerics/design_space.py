@@ -6,10 +6,9 @@ import numpy as np
 
 from solvers.numerics.arrays import Floats, Ints, Numbers, row_blocks, squared_norms
 from solvers.numerics.information import Information
-from solvers.numerics.limits import Limits
+from solvers.numerics.limits import Limits, PoolLimits
 from solvers.numerics.linalg import compressed
-from solvers.numerics.pool_limits import PoolLimits
-from solvers.numerics.stacks import Stacks, stacked_forms, stacked_product
+from solvers.numerics.stacks import StackedVectors, stacked_forms, stacked_product
 from solvers.numerics.vectors import Vectors
 
 
@@ -124,12 +123,12 @@ class DesignSpace:
         If the limits have one arm more than the pool, that is an *idle* arm: a vector of zeros that
         stands for money not spent.
         """
-        dear = dearness(variances, costs)
-        variance = float(dear.min())
+        unit_costs = information_costs(variances, costs)
+        variance = float(unit_costs.min())
         if costs is not None and limits.size > len(arms):
             arms = arms.others(np.concatenate([arms.raw, 0 * arms.raw[:1]]))
-            dear, costs = np.append(dear, variance), np.append(costs, 0)
-        gains = variance / dear if dear.max() > variance else None
+            unit_costs, costs = np.append(unit_costs, variance), np.append(costs, 0)
+        gains = variance / unit_costs if unit_costs.max() > variance else None
         return cls(arms, gains, arms.padding, limits, variance, 0.0, costs)
 
     def after(self, root: Floats, pulls: float, budget: float) -> "DesignSpace":
@@ -151,11 +150,11 @@ class DesignSpace:
         return root
 
     def spending(self, arms: Ints, pulls: Numbers) -> Floats:
-        """Return how much of the budget these arms' pulls take."""
+        """Return how much of the budget each arm's pulls take: their cost, or else their number."""
         return np.asarray(pulls * (1.0 if self.costs is None else self.costs[arms]))
 
     def pulls_bought(self, arms: Ints, spending: Floats) -> Floats:
-        """Return how many pulls of each arm its part of the budget pays for, as fractions."""
+        """Convert amounts of the budget spent on these arms to numbers of pulls, with fractions."""
         costs = np.ones(len(arms)) if self.costs is None else self.costs[arms]
         return np.asarray(spending / np.where(costs > 0, costs, np.inf))
 
@@ -165,12 +164,14 @@ class DesignSpace:
 
     @property
     def is_stacked(self) -> bool:
-        return isinstance(self.arms, Stacks)
+        return isinstance(self.arms, StackedVectors)
 
     @property
     def is_plain(self) -> bool:
-        """Whether the problem has no caps, constraints, existing pulls, or unequal variances or
-        costs. Then M = Σ wₓ xxᵀ, and any weights are allowed."""
+        """Whether the problem has no caps, constraints, existing pulls, or unequal noise or costs.
+
+        Then the information matrix is Σ weight · xxᵀ, and any weights are allowed.
+        """
         limited = self.limits.has_rows or self.limits.caps is not None
         return not limited and self.gains is None and not len(self.base)
 
@@ -206,7 +207,7 @@ class DesignSpace:
         return forms * (self.gains if arms is None else self.gains[arms])
 
 
-def dearness(variances: Floats | None, costs: Floats | None) -> Floats:
+def information_costs(variances: Floats | None, costs: Floats | None) -> Floats:
     """Return each arm's noise variance times its cost, which is what a unit of information costs.
 
     With neither given, the result is the single number 1.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.design.exact.layout import EVALUATIONS, STEPS, Goal, Options, Tables
+from solvers.design.exact.layout import EVALUATIONS, STEPS, RunOptions, SearchGoal, Tables
 from solvers.numerics.arrays import Floats, Ints
 from solvers.stopping import ShouldStop
 
@@ -26,7 +26,7 @@ class Allowance:
         return self.work <= 0 or self.should_stop()
 
 
-def step_work(options: Options, goal: Goal) -> float:
+def step_work(options: RunOptions, goal: SearchGoal) -> float:
     """Estimate how many microseconds one step of the compiled tabu search takes."""
     runs, terms = len(goal.is_free), len(goal.base)
     listed, moves, depth = options.rows.shape[2], len(options.moves), len(options.terms)
@@ -38,16 +38,17 @@ def step_work(options: Options, goal: Goal) -> float:
 
 
 def shakes_at(start: int) -> int:
-    """Return how many fruitless perturbations to allow the search from the start with this number.
+    """Return the effort for start number `start` of a multi-start search, which grows with it.
 
-    An easy problem is settled by its first few starts, so those get little effort.
+    The effort is how many random perturbations in a row may find nothing better. An easy problem is
+    settled by its first few starts, so those get little.
     """
     return min(max(2 * start - 2, 1), 12)
 
 
-def walk(
-    options: Options,
-    goal: Goal,
+def run_tabu_search(
+    options: RunOptions,
+    goal: SearchGoal,
     start: Ints,
     allowance: Allowance,
     random: np.random.Generator,
@@ -60,7 +61,7 @@ def walk(
     allowance is spent. With 0 shakes it makes only moves that gain. `swaps` lets runs change
     blocks.
     """
-    from solvers.design.exact.search_kernel import Effort, search
+    from solvers.design.exact.search_kernel import SearchLimits, search
 
     runs, terms, step = len(start), len(goal.base), step_work(options, goal)
     evaluation = (1 + 2.5e-4 * terms**2 * (runs + terms) + 0.01 * runs * terms) / step
@@ -70,7 +71,7 @@ def walk(
     while True:
         # At least enough for one descent, if only for the sake of a design that is not singular.
         steps = done + max(min(allowance.work, _SLICE) / step, 30 + 2 * runs + 3 * evaluation)
-        effort = Effort(patience, shakes, steps, evaluation, 1.0, swaps)
+        effort = SearchLimits(patience, shakes, steps, evaluation, 1.0, swaps)
         score, idle = search(options, goal, tables, effort)
         before, done = done, float(tables.state[STEPS] + evaluation * tables.state[EVALUATIONS])
         allowance.work -= _CALL + step * (done - before)
@@ -80,15 +81,17 @@ def walk(
             return tables.settings
 
 
-def gains_of_moves(options: Options, goal: Goal, settings: Ints, strictness: float) -> Floats:
+def gains_of_moves(
+    options: RunOptions, goal: SearchGoal, settings: Ints, strictness: float
+) -> Floats:
     """Return the factor by which each move of each run would improve the criterion, run × move.
 
     The criterion is a determinant, or one over a sum of variances. A move that is not allowed gets
     less than −10²⁹⁹. One that breaks constraints loses `strictness` times the violation.
     """
-    from solvers.design.exact.search_kernel import Effort, search
+    from solvers.design.exact.search_kernel import SearchLimits, search
 
     tables = Tables.of(options, goal, settings, 0)
     tables = tables._replace(gains=np.zeros_like(tables.tabu))
-    search(options, goal, tables, Effort(0, 0, 0.0, 0.0, strictness, False))
+    search(options, goal, tables, SearchLimits(0, 0, 0.0, 0.0, strictness, False))
     return tables.gains

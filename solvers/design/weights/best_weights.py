@@ -10,7 +10,7 @@ from solvers.design.weights.start import trial_start
 from solvers.design.weights.subjects import subjects_weights
 from solvers.design.weights.working_set import WorkingSetSearch
 from solvers.numerics.arrays import Ints
-from solvers.numerics.space import DesignSpace
+from solvers.numerics.design_space import DesignSpace
 from solvers.stopping import ShouldStop
 
 # From about here, gradient steps are the faster in `benchmarks.wide_pools`.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from solvers.design.exact.layout import Options
+from solvers.design.exact.layout import RunOptions
 from solvers.design.exact.objective import Objective
 from solvers.numerics.arrays import Flags, Floats, Ints
 from solvers.space.factors import Values
@@ -15,17 +15,17 @@ from solvers.space.region import Region
 
 
 @dataclass(frozen=True)
-class Choices:
+class RunChoices:
     """The settings that runs may take in one search, coded as levels, and where they start."""
 
-    options: Options
+    options: RunOptions
     start: Ints  # the runs, as levels
     values: Callable[[Ints], Values]  # turns levels back into settings
     swaps: bool  # whether two runs may trade all their settings
-    limits: Floats = field(default_factory=lambda: np.zeros((0, 2)))  # as in `Goal`
+    limits: Floats = field(default_factory=lambda: np.zeros((0, 2)))  # as in `SearchGoal`
 
 
-class Grid:
+class CoordinateGrid:
     """A grid of levels for coordinate exchange, in which a move changes one factor of one run.
 
     Each factor takes one of a few levels, whatever the others are. A move costs only the terms that
@@ -52,7 +52,7 @@ class Grid:
         of_moves = np.zeros((depth, len(moves)), dtype=np.int64)
         for column, (at, _, count) in enumerate(moves):
             of_moves[:count, column] = terms[at]
-        self._options = Options(
+        self._options = RunOptions(
             levels=np.array([len(own) for own in levels]),
             is_hard=is_hard,
             factors=np.ascontiguousarray(np.maximum(factors, 0), dtype=np.int64),
@@ -72,12 +72,12 @@ class Grid:
         is_slanted = any(has_many_levels(region.factors[at]) for at in region.coupled)
         return model.is_polynomial and not (is_slanted or region.components)
 
-    def choices(self, design: Values, is_active: Flags) -> Choices:
+    def choices(self, design: Values, is_active: Flags) -> RunChoices:
         """Set up a search of the design's active runs, each starting at its nearest grid point."""
         table, options, runs = self._table, self._options, design[is_active]
         start = np.abs(runs[:, None] - table).argmin(axis=1)
         each = np.arange(table.shape[1])
-        return Choices(
+        return RunChoices(
             options, start, lambda levels: table[levels, each], not options.is_hard.any()
         )
 
@@ -88,7 +88,7 @@ def on_list(
     runs: Values,
     is_hard: Flags,
     allows: Callable[[Values], Flags],
-) -> Choices:
+) -> RunChoices:
     """Set up a point exchange in which a run may take any `listed` setting, or another run's.
 
     Every setting of the hard-to-change factors is paired with every setting of the others, where
@@ -100,10 +100,10 @@ def on_list(
     pairs = hard[:, None] + easy
     options = objective.listing(pairs, len(runs) * allows(pairs))
     start = np.column_stack([hard_levels, easy_levels])[: len(runs)]
-    return Choices(options, start, lambda levels: pairs[tuple(levels.T)], not is_hard.any())
+    return RunChoices(options, start, lambda levels: pairs[tuple(levels.T)], not is_hard.any())
 
 
-def nearby(objective: Objective, moves: Moves, runs: Values, reach: float | None) -> Choices:
+def nearby(objective: Objective, moves: Moves, runs: Values, reach: float | None) -> RunChoices:
     """Set up a local search in which each run may stay, or make one move of about this `reach`."""
     moved, is_allowed = moves.of(runs, reach)
     lists = np.concatenate([runs[:, None], moved], axis=1)
@@ -111,4 +111,4 @@ def nearby(objective: Objective, moves: Moves, runs: Values, reach: float | None
     options = objective.listing(lists, is_allowed)
     options.levels[0] = 1  # no run takes another's list
     start = np.column_stack([np.arange(len(runs)), np.zeros(len(runs), dtype=np.int64)])
-    return Choices(options, start, lambda levels: lists[tuple(levels.T)], swaps=False)
+    return RunChoices(options, start, lambda levels: lists[tuple(levels.T)], swaps=False)
