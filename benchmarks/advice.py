@@ -1,6 +1,10 @@
-"""How often the first advice is for the wrong arm, and how soon it comes, at default settings.
+"""Measure how often a session's first advice to stop is for the wrong arm, and how soon it comes.
 
-python -m benchmarks.advice [--share 0.25] [CHECK ...]
+    python -m benchmarks.advice [--share 0.25] [CHECK ...]
+
+It simulates weeks of traffic at the default settings, with weekend effects, novelties that fade and
+slow rewards. The checks are weekends, trends, slow_values, factors, all_guards, steady and
+attributes; by default all are run. `--share` makes only that fraction of the simulated runs.
 """
 
 import numpy as np

@@ -1,6 +1,10 @@
-"""The analysis against statsmodels and against simulation, and its speed.
+"""Check estimates against statsmodels and against simulated truth, and time a large fit.
 
-python -m benchmarks.analysis [agreement] [false_effects] [power] [coverage] [choices] [speed]
+    python -m benchmarks.analysis [--share 0.25] [CHECK ...]
+
+The checks are agreement (with statsmodels), false_effects, power, coverage (of the best settings'
+interval), choices (of model and scale) and speed; by default all are run. `--share` makes only that
+fraction of the simulated runs.
 """
 
 import os
@@ -29,7 +33,7 @@ def agreement(seeds):
 
 
 def choices(seeds):
-    """The default analysis of tables on which a naive one misleads."""
+    """Check the default analysis on tables where a naive one would mislead."""
     for surface in hard_cases.SURFACES:
         losses = [hard_cases.loss_on_a_grid(surface, 1000 + seed) for seed in seeds(2000)]
         found = f"{np.mean(losses):.3f} ± {np.std(losses) / len(losses) ** 0.5:.3f}"
@@ -84,7 +88,7 @@ def power(seeds):
 
 
 def coverage(seeds):
-    """With nothing but noise, the best settings are where it happened to be kindest."""
+    """Count misses of the best settings' interval on pure noise, where the best is all luck."""
     for problem in ("quadratic", "uneven split plot"):
         _, runs, _ = planned(problem)
         misses = []
@@ -98,7 +102,7 @@ def coverage(seeds):
 
 
 def speed(_):
-    """Each takes the same frame, and gives p-values, R² and residuals."""
+    """Time nextarm and statsmodels from the same frame to p-values, R² and residuals."""
 
     def least_seconds(call):
         times = []

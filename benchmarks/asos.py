@@ -1,9 +1,10 @@
-"""Whether the first advice agrees with how real tests ended.
+"""Replay real A/B tests, and count how often the first advice is for the arm that finally lost.
 
-    python -m benchmarks.asos DATA_FOLDER
+    python -m benchmarks.asos FOLDER
 
-The folder holds asos.csv.gz, the ASOS Digital Experiments Dataset: running counts and means of
-real A/B tests. Its first metric is a conversion. Each step's rates are played through a session.
+FOLDER holds asos.csv.gz, the ASOS Digital Experiments Dataset, which has the running counts and
+means of real tests. Its first metric is a conversion. Each test's rates are played through a
+session, once with the default `duration` and once with none.
 """
 
 import argparse
@@ -22,7 +23,11 @@ STEP = 0.25  # days
 
 
 def play(days, counts, sums, **body):
-    """Yields the day and the session. Units may convert later, so a sum can outrun its count."""
+    """Play one real test through a session, and yield the day and the session after each step.
+
+    Units may convert after the step in which they came, so a step can have more conversions than
+    new units. The excess is carried over to later steps.
+    """
     split = (counts[-1] / counts[-1].sum()).tolist()
     running = weeks.default_session(0, policy={"type": "uniform", "split": split}, **body)
     made, told = np.zeros(2), np.zeros(2)
@@ -44,7 +49,7 @@ def play(days, counts, sums, **body):
 
 
 def final_loser(counts, means):
-    """The worse arm, if the last totals differ at the 5% level."""
+    """Return the worse arm if the final totals differ at the 5% level, and otherwise None."""
     error = math.sqrt((means * (1 - means) / counts).sum())
     return int(means.argmin()) if np.ptp(means) > 1.96 * error else None
 

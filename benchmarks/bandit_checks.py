@@ -1,8 +1,11 @@
-"""Simulated regret and coverage, beside the values of an independent simulation.
+"""Measure each policy's regret, and how often an arm's own interval misses, by simulation.
 
     python -m benchmarks.bandit_checks [--share 0.1] [CHECK ...]
 
-Unless a line says otherwise, decisions come in batches of 2% of those made so far.
+Each figure is printed beside the one that an independent simulation leads us to expect. Unless a
+line says otherwise, the policy learns whenever its decisions have grown by 2%. The checks are
+coverage, regret, forgetting, identification and linear; by default all are run. `--share` makes
+only that fraction of the simulated runs.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""The yardstick for serving: a FastAPI route that validates a small body and does nothing."""
+"""Serve a FastAPI route that validates a small body and does nothing else.
+
+`benchmarks.serving` starts this server itself, and measures nextarm's rate against it. To run it
+alone, give a port: `python -m benchmarks.ceiling 8000`.
+"""
 
 import sys
 

@@ -1,4 +1,7 @@
-"""What the simulated checks share: their command line, and a line for each figure."""
+"""Give the simulated benchmarks their shared command line, and print their figures.
+
+Other benchmarks import this module; it is not run by itself.
+"""
 
 import argparse
 import math
@@ -17,7 +20,7 @@ def show_rate(label, expected, flags):
 
 
 def show_median(label, expected, values, form=",.0f"):
-    """The error is half the distance between the quantiles that a standard error spans."""
+    """Print the median, with a standard error that is estimated from the quantiles around it."""
     step = 0.5 / math.sqrt(len(values))
     low, median, high = np.quantile(values, [0.5 - step, 0.5, 0.5 + step], method="nearest")
     show(label, f"{median:{form}} ± {(high - low) / 2:{form}}", expected, len(values))
@@ -28,7 +31,11 @@ def show(label, found, expected, runs):
 
 
 def run_checks(description, *checks):
-    """Each check is given a function from its full number of runs to the seeds to use."""
+    """Run the checks that the command line names, or else all of them.
+
+    Each check is called with `seeds`, a function that turns its full number of runs into the seeds
+    to use. With `--share`, those are fewer.
+    """
     named = {check.__name__: check for check in checks}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("checks", nargs="*", help=f"any of {', '.join(named)}; default all")

@@ -1,10 +1,14 @@
-"""Wrong winners, intervals that miss and the views that a verdict takes, on untidy traffic.
+"""Measure a session's false winners, missed intervals and views to a verdict, on untidy traffic.
 
     python -m benchmarks.comparisons [--share 0.1] [CHECK ...]
 
-The policy is the default unless a line names another, and `duration` is 0 but for revenue.
-Reports are read after every update, and those come at every 2% of growth, or at every round of a
-scenario that has rounds.
+The policy is the default unless a line names another, and `duration` is 0 except for revenue. The
+report is read after every update. Updates come whenever the traffic has grown by 2%, or after each
+round of a scenario that has rounds.
+
+The checks are drift, amounts, no_randomness, moved_units, late_rewards, lost_rewards,
+views_to_a_winner, views_to_a_stop and many_arms; by default all are run. `--share` makes only that
+fraction of the simulated runs.
 """
 
 import time
@@ -127,7 +131,7 @@ def views_to_a_stop(seeds):
 
 
 def many_arms(seeds):
-    """A news site: five stories at a time, and 200 views before each is replaced."""
+    """Time a news site's session, which has five stories and replaces one every 200 views."""
     for _ in seeds(1):
         running, laps = session(5), []
         rewards = worlds.drawn(lambda rng, arm, count: rng.random(count) < 0.05)

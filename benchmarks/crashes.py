@@ -1,6 +1,9 @@
-"""What is lost or counted twice when servers and databases die under traffic.
+"""Kill servers and databases under traffic, and count what was lost or counted twice.
 
-python -m benchmarks.crashes [--kills 1000]
+    python -m benchmarks.crashes [--kills 1000]
+
+Clients send decisions, rewards and a study's results, and retry when a request fails. What is
+stored at the end is checked against the answers that they got. It needs PostgreSQL.
 """
 
 import argparse
@@ -20,7 +23,7 @@ from tests.traffic import Traffic
 
 
 class Laboratory:
-    """Adds a round of two runs to a study, enters their results, and so on. It retries both."""
+    """A client that keeps adding two runs to a study and entering their results, with retries."""
 
     ROUNDS = 20
 
@@ -32,7 +35,7 @@ class Laboratory:
     def work(self) -> None:
         rng, plan = random.Random(1), {"factors": {"dose": [0, 1]}, "budget": 2}
         with httpx.Client(timeout=60) as http:
-            # It may have to wait through ten kills for its turn.
+            # A request may have to be retried through ten kills before it succeeds.
             send = partial(self.traffic.send, http, rng, patience=600)
             for turn in itertools.takewhile(
                 lambda _: not self.stopping.is_set(), itertools.count()

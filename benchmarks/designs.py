@@ -1,6 +1,9 @@
-"""Design speed: the solver alone, then whole requests to a real server, in one run.
+"""Time the solve of a design's weights: first in process, then as whole requests to a real server.
 
-python -m benchmarks.designs
+    python -m benchmarks.designs
+
+It runs `benchmarks.solver_speed` first, and compares the requests with that run's baselines. It
+also measures the server's peak memory, and how long other routes wait during a large request.
 """
 
 import io
@@ -32,10 +35,10 @@ class Bench:
         self.server, self.http = server, http
 
     def post(self, body: bytes, kind: str = NPY, status: str = "optimal", **query: object) -> float:
-        """The seconds that one whole request takes."""
+        """Send one request for a design, and return the seconds that it takes."""
 
         def pieces() -> Iterator[bytes]:
-            # httpx is slow to send a large body as one.
+            # httpx is slow to send a large body in one piece.
             return (body[start : start + PIECE] for start in range(0, len(body), PIECE))
 
         started = time.perf_counter()
@@ -53,7 +56,7 @@ class Bench:
         return statistics.median(self.post(body, kind, **query) for _ in range(repeats))
 
     def resident_bytes(self) -> int:
-        """Of all the server's processes. It includes the upload's pages, which a worker maps."""
+        """Return the memory of all the server's processes, with the upload that a worker maps."""
         root, total = psutil.Process(self.server.process.pid), 0
         for process in (root, *root.children(recursive=True)):
             with suppress(psutil.NoSuchProcess):
@@ -61,7 +64,7 @@ class Bench:
         return total
 
     def peak_above_idle(self, work: Callable[[], object]) -> int:
-        """Over several runs, since the samples of one short request can miss its peak."""
+        """Return the most extra memory in ten runs, as sampling one run can miss its peak."""
         idle = self.resident_bytes()
         return int(max(highest_during(work, self.resident_bytes) for _ in range(10))) - idle
 
@@ -106,7 +109,7 @@ def small_requests(bench: Bench, textbook: dict[str, float]) -> None:
 
 
 def peak_on_new_server(body: bytes, criterion: str) -> int:
-    """A used server's idle memory holds space that a small request reuses, and so hides."""
+    """Return a request's peak memory on a new server, which has no freed memory to reuse."""
     with (
         tempfile.TemporaryDirectory() as folder,
         Server(folder, preload=True) as server,

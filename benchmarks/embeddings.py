@@ -1,6 +1,9 @@
-"""A design on real sentence embeddings: of the sentences in the installed libraries' docstrings.
+"""Time designs on 20,000 real sentence embeddings.
 
 uv run --with onnxruntime,huggingface-hub --with 'tokenizers<1' python -m benchmarks.embeddings
+
+The sentences come from the docstrings of NumPy, SciPy and scikit-learn. The embedding model is
+downloaded from Hugging Face.
 """
 
 import ast
@@ -35,7 +38,7 @@ def sentences() -> list[str]:
 
 
 def embed(texts: list[str]) -> Floats:
-    """The mean over tokens, scaled to length 1, as the model's card describes."""
+    """Embed each text as the mean of its tokens, scaled to length 1, as the model's card says."""
     tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
     session = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
     means = []

@@ -1,6 +1,9 @@
-"""Exact designs beside the best that two R packages found, and beside independent references.
+"""Measure the quality and the CPU time of exact designs on pools.
 
-python -m benchmarks.exact_designs
+    python -m benchmarks.exact_designs
+
+They are compared with the recorded results of two R packages, with proven optima, and with a plain
+Fedorov exchange.
 """
 
 import time
@@ -17,7 +20,8 @@ from solvers.problem import DesignProblem
 from solvers.solve import solve_design
 from tests.solvers.pools import gaussian, main_effects, polynomial, quadratic_grid
 
-# The better of OptimalDesign's od_KL (5 s) and AlgDesign's optFederov (20 starts): D, then A.
+# Each has a name, the arms, the runs, and the peers' values under D and A. A value is the better
+# of OptimalDesign's od_KL (5 s) and AlgDesign's optFederov (20 starts).
 PEERS = [
     ("quadratic, 3 factors", quadratic_grid(3), 10, -8.9273, 38.8),
     ("quadratic, 3 factors", quadratic_grid(3), 14, -7.6993, 32.2),
@@ -39,7 +43,7 @@ def interactions(factors: int) -> Floats:
 def solve(
     arms: Floats, criterion: str, budget: int, max_pulls: int | None = None
 ) -> tuple[AllocationResult, int, float]:
-    """The allocation, its rank and the CPU seconds."""
+    """Find an exact design, and return its allocation, its rank and the CPU seconds taken."""
     problem = DesignProblem(arms, criterion, budget=budget, rounding="exact", max_pulls=max_pulls)
     started = time.process_time()
     result = solve_design(problem)
@@ -50,7 +54,10 @@ def solve(
 
 
 def fedorov(arms: Floats, budget: int, starts: int = 20) -> float:
-    """log det M by the classic method: the best swap until none gains, from random starts."""
+    """Return the best log det M that Fedorov's exchange finds.
+
+    From each random start, it makes the best swap of one run until no swap gains.
+    """
     random, best = np.random.default_rng(0), -np.inf
     for _ in range(starts):
         runs = random.integers(len(arms), size=budget)

@@ -1,6 +1,9 @@
-"""Blocks, split plots and large designs, beside pyoptex. Both are scored here, from their runs.
+"""Compare designs in blocks, split plots and large designs with those of pyoptex.
 
-python -m benchmarks.experiments [--without-peer]
+    python -m benchmarks.experiments [--without-peer]
+
+Both sides' designs are scored here, from their runs. pyoptex gets 10 CPU seconds for each problem,
+in an environment that uv installs. `--without-peer` skips it.
 """
 
 import json
@@ -82,7 +85,7 @@ def ours(problem: Problem) -> list[list[float]]:
 
 
 def value(problem: Problem, runs: list[list[float]]) -> float:
-    """log det XᵀV⁻¹X, or the trace of its inverse."""
+    """Score the runs: log det XᵀV⁻¹X under D, or the trace of that matrix's inverse under A."""
     blocks = np.repeat(np.arange(len(problem.sizes)), problem.sizes)
     for block in set(blocks):
         assert not np.ptp(np.array(runs)[blocks == block, : problem.hard], axis=0).any()

@@ -1,6 +1,10 @@
-"""Designs over guesses, with several rows, costs and subjects: speed, and exact designs' quality.
+"""Measure designs with several guesses, arms of several rows, costs and subjects.
 
-python -m benchmarks.general_designs [speed] [enumeration] [subjects] [plain]
+    python -m benchmarks.general_designs [--share 0.25] [CHECK ...]
+
+The checks are speed (against a textbook CVXPY model), enumeration (exact designs against the true
+best), subjects, and plain (the time of ordinary requests, against version 0.2.0); by default all
+are run. `--share` makes only that fraction of the simulated runs.
 """
 
 import os
@@ -60,7 +64,10 @@ def _textbook(stacks, outcome):
 
 
 def textbook(stacks):
-    """Say how the textbook model does on each guess's arms, in a process that can be cut off."""
+    """Solve the textbook model in a process with limits, and return a line about how it went.
+
+    `stacks` has the arms under each guess.
+    """
     outcome = multiprocessing.SimpleQueue()
     process = multiprocessing.Process(target=_textbook, args=(stacks, outcome))
     process.start()
@@ -121,7 +128,7 @@ def subjects(seeds):
 
 
 def plain(_):
-    """Both versions answer the same plain requests, each in a process of its own."""
+    """Time ordinary requests in this version and in 0.2.0, each in a process of its own."""
 
     def seconds(fields, folder):
         script = (

@@ -1,6 +1,8 @@
-"""The slowest kinds of request for weights, beside release 0.2.0 in the same run.
+"""Time the slowest kinds of request for weights, in this version and in 0.2.0.
 
-python -m benchmarks.hard_weights [quotas] [G] [E] [unit] [ranges] [levels]
+    python -m benchmarks.hard_weights [quotas] [G] [E] [unit] [ranges] [levels]
+
+By default all cases are run. `CASES` describes each one, and gives its target.
 """
 
 import json
@@ -15,7 +17,7 @@ import numpy as np
 import nextarm
 from benchmarks.released import ROOT, released
 
-TIME_LIMIT = 60  # the default one, but in CPU seconds
+TIME_LIMIT = 60  # the default time_limit, but counted in CPU seconds
 CASES = {
     "quotas": ("Gaussian 10,000 × 100, D with five quotas", "4 times faster"),
     "G": ("the same, G on 200 Gaussian targets", "3 times faster"),
@@ -27,7 +29,7 @@ CASES = {
 
 
 def solve(case: str) -> tuple[float, str, float]:
-    """The CPU seconds, status and efficiency of a case, in whichever version is on the path."""
+    """Solve a case with the version on the path. Return its CPU seconds, status and efficiency."""
     from solvers.numerics.limits import Constraint
     from solvers.problem import DesignProblem
     from solvers.solve import solve_design
@@ -55,7 +57,7 @@ def solve(case: str) -> tuple[float, str, float]:
 
 
 def measure(case: str, folder: Path) -> tuple[float, str]:
-    """Solve a case with the code in a folder. Returns the seconds, and a line about them."""
+    """Solve a case with the code in a folder. Return the seconds, and a line to print."""
     environment = os.environ | {"PYTHONPATH": str(folder), "OPENBLAS_NUM_THREADS": "1"}
     command = [sys.executable, __file__, "--solve", case]
     seconds, status, efficiency = json.loads(subprocess.check_output(command, env=environment))

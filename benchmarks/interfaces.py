@@ -1,9 +1,10 @@
-"""Each feature through Python, HTTP and the shell, on a small input and a large one.
+"""Time each feature through Python, HTTP and the command line, on a small and a large input.
 
     python -m benchmarks.interfaces [WORD ...]
 
-Only the cases whose names have one of the words are run. The baseline is the plain way to do the
-same job with a common library, where there is one. Times are the lesser of two, in seconds.
+With words, only the cases whose names contain one of them are run. The baseline is the plain way to
+do the same job with a common library, where there is one. Each time is the lesser of two, in
+seconds.
 """
 
 import os
@@ -53,7 +54,7 @@ def welch(frame):
 
 
 def cases(is_large):
-    """Yield each one's name, command, table, fields and baseline."""
+    """Yield each case's name, command, table, request fields and baseline."""
     random, size = np.random.default_rng(41), partial(lambda *both: both[is_large])
     for criterion in "DAE":
         pool = vectors(random, size(300, 400_000), size(6, 15))
@@ -107,7 +108,7 @@ def timings(http, path, command, table, fields, baseline):
         if table is None:
             return http.post(route, json=fields).raise_for_status()
         sent = {"params": options, "headers": {"content-type": "text/csv"}}
-        with path.open("rb") as file:  # httpx is slow to send a large body as one
+        with path.open("rb") as file:  # httpx is slow to send a large body in one piece
             return http.post(route, content=file, **sent).raise_for_status()
 
     options, arguments = {name: as_text(value) for name, value in fields.items()}, [path]

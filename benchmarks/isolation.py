@@ -1,6 +1,9 @@
-"""What a small session's `next` suffers from its neighbours. Needs PostgreSQL, and Linux.
+"""Measure how long a small session's `next` waits while the same server does heavy work.
 
-python -m benchmarks.isolation [--postgresql] [CASE ...]
+    python -m benchmarks.isolation [--postgresql] [CASE ...]
+
+`--help` lists the cases. Two of them, hang and failover, instead measure how soon decisions resume
+after the database fails. It needs Linux and PostgreSQL.
 """
 
 import argparse
@@ -49,7 +52,10 @@ def _keep_asking(url: str, name: str, pipe: Connection) -> None:
 
 @contextmanager
 def beside(label: str, server: Server, name: str = "small") -> Iterator[None]:
-    """From another process, so that this one's work is not taken for the server's."""
+    """Keep asking a session for `next` while the block runs, and print the longest wait.
+
+    Another process does the asking, so that this one's own work does not count as a wait.
+    """
     near, far = multiprocessing.Pipe()
     asker = multiprocessing.Process(target=_keep_asking, args=(server.url, name, far), daemon=True)
     asker.start()
@@ -109,7 +115,7 @@ def planning(server: Server, http: httpx.Client) -> None:
 
 
 def large(server: Server, http: httpx.Client) -> None:
-    """Seven stay in memory. Of ten, each is loaded anew at its turn."""
+    """Serve large sessions in turn: seven, which fit in memory, and then ten, which do not."""
     rng = np.random.default_rng(0)
     for made_before, count in ((0, 7), (7, 10)):
         with beside(f"{count} sessions of 10,000 × 50 are created", server):
@@ -126,7 +132,7 @@ def large(server: Server, http: httpx.Client) -> None:
 
 
 def unread(server: Server, http: httpx.Client) -> None:
-    """Under a cap of 2 GB on the server's address space."""
+    """Ask for huge answers and never read them, with the server's address space capped at 2 GB."""
     process = psutil.Process(server.process.pid)
     process.rlimit(psutil.RLIMIT_AS, (2 * 10**9,) * 2)
     call(http, "PUT", "s", HEAVY)
@@ -157,7 +163,7 @@ def forgetting(server: Server, http: httpx.Client) -> None:
 
 
 def readers(server: Server, http: httpx.Client) -> None:
-    """Here `next` is for the very session that is read."""
+    """Read large reports while `next` is asked of the same session."""
     rng, names = np.random.default_rng(0), ["town", "page", "device"]
     body = {"arms": list("abcdefghij"), "attributes": dict.fromkeys(names, "category")}
     call(http, "PUT", "segmented", body | {"max_categories": 1000})
@@ -199,7 +205,7 @@ def among_many(server: Server, http: httpx.Client) -> None:
 
 
 def written(server: Server, http: httpx.Client) -> None:
-    """All bytes that the server hands to the system: to its files, or to PostgreSQL."""
+    """Count the bytes that the server writes for one `next`, to its files or to PostgreSQL."""
     rng, process = np.random.default_rng(0), psutil.Process(server.process.pid)
     for arms, size, policy in ((1000, 13, "lints"), (1000, 13, "linucb"), (50, None, "top_two")):
         names = [f"arm-{number}" for number in range(arms)]

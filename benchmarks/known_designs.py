@@ -1,4 +1,4 @@
-"""Designs with known answers, and real pools, over HTTP.
+"""Check over HTTP that designs reach their known optimal values, and that real pools are solved.
 
     python -m benchmarks.known_designs FOLDER
 

@@ -1,9 +1,10 @@
-"""Pools that are read in passes, through the shell: from Parquet files, on Dask, and embeddings.
+"""Measure the time and memory that the command line needs for pools that are read in passes.
 
     python -m benchmarks.large_pools FOLDER [files] [cluster] [embeddings] [--arms 50000000]
 
-It writes its pools into FOLDER, about 9 GB, and uses them again if they are there. Memory is the
-peak of the command's processes together, with shared pages counted once.
+The parts are a tall pool in Parquet files, the same pool on a Dask cluster, and a subset of wide
+embeddings. It writes its pools into FOLDER, about 9 GB, and reuses the tall one if it is there.
+Memory is the peak of the command's processes together, with shared pages counted once.
 """
 
 import argparse
@@ -29,7 +30,7 @@ EMBEDDINGS, WIDTH, PICKED, RIDGE = 100_000, 1536, 500, 0.01
 
 
 def design(*arguments):
-    """Run the command, and return its answer and a line about what that took."""
+    """Run `nextarm design`, and return its answer, the seconds taken, and a line to print."""
     command = [sys.executable, "-m", "app", "design", *map(str, arguments), "--format", "json"]
     started, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile() as output:
@@ -49,7 +50,10 @@ def design(*arguments):
 
 
 def tall_pool(folder, arms):
-    """Correlated Gaussian columns in uneven units, so that A's best arms are not D's."""
+    """Write a pool of 20 columns as Parquet files, and return their folder.
+
+    The columns are correlated and in uneven units, so that the best arms under A and D differ.
+    """
     (folder := folder / f"tall-{arms}").mkdir(parents=True, exist_ok=True)
     mixing = np.random.default_rng(0).normal(size=(20, 20)) / 8 + np.eye(20)
     for number, start in enumerate(range(0, arms, ROWS_IN_A_FILE), 1):
@@ -81,7 +85,10 @@ def cluster(folder, arms):
 
 
 def made_up_embeddings():
-    """Unit vectors about topics of uneven size, whose variance falls off as a text model's does."""
+    """Return unit vectors that resemble a text model's embeddings.
+
+    They cluster about topics of uneven size, and their variance falls off axis by axis.
+    """
     random = np.random.default_rng(1)
     sizes = (1 + np.arange(WIDTH, dtype=np.float32)) ** -0.5
     topics, odds = random.standard_normal((2000, WIDTH), np.float32), 1 / np.arange(1, 2001)

@@ -1,8 +1,10 @@
-"""Linear bandits beside Vowpal Wabbit and MABWiser; slots; and replays beside vw-estimators.
+"""Measure the linear policies' reward and CPU time, against Vowpal Wabbit and MABWiser.
 
     python -m benchmarks.linear FOLDER [rewards] [cost] [policies] [noise] [slots] [replays]
 
-FOLDER holds `letter.csv.gz`, and `movielens_items.csv.gz`, `_users.csv.gz` and `_responses.csv.gz`.
+The last three parts measure the cost of an irrelevant context, the clicks on a list of slots, and
+how often a replay's interval misses. FOLDER holds letter.csv.gz, movielens_items.csv.gz,
+movielens_users.csv.gz and movielens_responses.csv.gz.
 """
 
 import sys
@@ -18,7 +20,7 @@ import nextarm
 from benchmarks.streams import STEPS, STREAMS, MabwiserLinUcb, Nextarm, VowpalWabbit, play
 from tests.bandit import feeds
 
-SEEDS = range(5)  # the constants were tuned on others
+SEEDS = range(5)  # the policies' constants were tuned on other seeds
 SQUARECB = partial(VowpalWabbit, options="--squarecb")
 
 
@@ -55,7 +57,7 @@ def policies(folder):
 
 
 def cost(folder):
-    """The two take turns, so that a busy machine slows both alike."""
+    """Time a step of nextarm and of VW. They take turns, so a busy machine slows both alike."""
     seconds = np.zeros(2)
     for seed in SEEDS:
         stream = STREAMS["MovieLens"](folder, seed)
@@ -70,7 +72,7 @@ def cost(folder):
 
 
 def noise(folder):
-    """Every visitor has a context of their own, which says nothing about the reward."""
+    """Measure the clicks that are lost to a context which says nothing about the reward."""
     rates = np.array([0.03, 0.035, 0.04])
 
     def clicks(seed, size):

@@ -1,4 +1,4 @@
-"""Reward among ten arms, and the cost of one decision and update, beside MABWiser's.
+"""Measure the reward among ten arms, and the CPU time of a decision and update, against MABWiser.
 
 python -m benchmarks.named_arms
 """
@@ -40,7 +40,7 @@ def theirs(policy):
 
 
 def compare(title, our_step, their_step, rewards):
-    """The two take turns, so that a busy machine slows both alike."""
+    """Print both sides' reward and time. They take turns, so a busy machine slows both alike."""
     earned, seconds = np.zeros(2), np.zeros(2)
     for start in range(0, DRAWS, 250):
         turn = rewards[start : start + 250]

@@ -1,6 +1,8 @@
-"""pyoptex's best design for each problem on standard input, in so many CPU seconds.
+"""Find pyoptex's best design for each problem, within a given number of CPU seconds.
 
-It runs in an environment of its own, as it pins an older plotly than ours.
+`benchmarks.experiments` runs this script, with the seconds as its argument. It reads one problem a
+line as JSON, and prints each design's runs. It runs in an environment of its own, because pyoptex
+pins an older plotly than ours.
 """
 
 import json
@@ -18,7 +20,7 @@ from pyoptex.utils.model import model2Y2X, partial_rsm_names
 def search(problem: dict, seconds: float) -> list[list[float]]:
     sizes, hard, levels = problem["sizes"], problem["hard"], problem["levels"]
     names = [f"f{n}" for n in range(problem["factors"])]
-    # Its update formulas serve equal plots, and designs with no blocks.
+    # pyoptex's split-plot search, with its update formulas, takes equal plots or no blocks at all.
     has_plots = len(sizes) == 1 or (hard and len(set(sizes)) == 1)
     if has_plots:
         easy_effect = splitk_plot.Plot(level=0, size=sizes[0])

@@ -1,9 +1,10 @@
-"""Proofs that exact designs are optimal, beside SCIP's on a mixed-integer second-order-cone model.
+"""Time proofs that exact designs are optimal, against the general solver SCIP.
 
     python -m benchmarks.proofs [--criteria DA] [--pools 0 1 2] [--seconds 20] [--no-scip]
 
-Times are CPU seconds. Both start from the design that `solve_design` finds. The value is
-log det XᵀX for D and tr (XᵀX)⁻¹ for A, and the efficiency is the proven lower bound.
+SCIP gets a mixed-integer second-order-cone model. Both start from the design that `solve_design`
+finds, and times are CPU seconds. The value is log det XᵀX for D and tr (XᵀX)⁻¹ for A. If a proof is
+not finished, its lower bound on the efficiency is printed.
 """
 
 import argparse
@@ -55,7 +56,7 @@ def value(arms: Floats, criterion: str, pulls: Ints) -> float:
 
 
 def ours(arms: Floats, criterion: str, pulls: Ints, cap: int, seconds: float) -> tuple[Proof, int]:
-    """Return the proof, and its nodes over all passes."""
+    """Return nextarm's proof, and how many branch-and-bound nodes it visited in all."""
     whitening = np.linalg.inv(np.linalg.cholesky(arms.T @ arms / len(arms)))
     loadings = None if criterion == "D" else whitening
     kernel, nodes = proof_kernel.proof, []
@@ -72,7 +73,7 @@ def ours(arms: Floats, criterion: str, pulls: Ints, cap: int, seconds: float) ->
 
 
 def scip(arms: Floats, criterion: str, pulls: Ints, cap: int, seconds: float) -> tuple[Proof, int]:
-    """Return SCIP's proof, and its nodes.
+    """Return SCIP's proof, and how many branch-and-bound nodes it visited.
 
     Both models have XᵀZ = J and zᵢⱼ² ≤ tᵢⱼ·nᵢ. For A, J = I and Σt is the trace. For D, J is lower
     triangular with Σᵢtᵢⱼ ≤ Jⱼⱼ, and the product of its diagonal is at most det M.

@@ -1,9 +1,10 @@
-"""Exact designs beside version 0.2.0, in the same run: their values, and warm CPU times.
+"""Compare the quality and CPU time of exact designs with those of version 0.2.0.
 
-python -m benchmarks.search_speed [--only pools|blocks|new|other|readme]
+    python -m benchmarks.search_speed [--only pools|blocks|new|other|readme]
 
-Each version answers in a process of its own. Runs in blocks are scored by the version itself, which
-`benchmarks.experiments` checks.
+Each version answers in a process of its own, which is warmed up first. Each also scores its own
+designs; `benchmarks.experiments` scores designs in blocks independently. The group readme times the
+README's Python example in a new process, with and without compiling.
 """
 
 import argparse
@@ -39,7 +40,7 @@ def on_pool(arms, criterion: str, budget: int, **fields) -> dict:
 
 
 def groups() -> dict[str, dict[str, dict]]:
-    """The search was not tuned on the group that is called new."""
+    """Return the requests by group and name. The search was not tuned on the group "new"."""
     three = [-1, 0, 1]
     new = [
         Problem(6, 2, "interactions", [4] * 8),

@@ -1,9 +1,9 @@
-"""Studies that seek the best settings, beside Optuna's TPE and a Gaussian process with EI.
+"""Measure how good a run a search finds, against Optuna's TPE and a plain Gaussian process.
 
-python -m benchmarks.searches [--arylation arylation.csv] [--seeds 30] [--first-seed 3000]
+    python -m benchmarks.searches [--arylation arylation.csv] [--seeds 30] [--first-seed 3000]
 
-Each makes 10 runs, and then 8 rounds of five. A search is scored by the true mean of the run that
-came out best.
+Each method makes 10 runs, and then 8 rounds of five. A search is scored by the true mean of the run
+that came out best. `--arylation` adds a table of real reaction yields to the test functions.
 """
 
 import os
@@ -35,7 +35,7 @@ def arylation(path):
 
 
 def ours(process, seed):
-    """Each method returns its runs' settings and results. This one has its own claims too."""
+    """Run nextarm's search. Return each run's settings and result, and checks of its claims."""
     study = searched(process, seed, RUNS, FIRST, BATCH)
     found, checked = analyse(study), [run for run in study.runs if run.expected]
     ends = np.array([(r.expected["reward"].lower, r.expected["reward"].upper) for r in checked])
@@ -76,7 +76,7 @@ def tpe(process, seed):
 
 
 class Space:
-    """A process's settings as rows from 0 to 1, with a column for each level of a category."""
+    """Codes a process's settings as rows from 0 to 1, with a column for each category's level."""
 
     def __init__(self, process, random):
         self.random, self.factors = random, process.fields.get("factors", {})
@@ -95,7 +95,11 @@ class Space:
         return qmc.LatinHypercube(len(self.names), rng=self.random).random(FIRST)
 
     def candidates(self, known, results):
-        """Return all that have not been run; or 2,000 anywhere, and 2,000 near the best runs."""
+        """Return the rows to choose the next runs from.
+
+        With listed levels, those are all that have not been run. Otherwise they are 2,000 random
+        rows, and 2,000 near the best runs.
+        """
         if self.table is not None:
             return self.rows[~(self.rows[:, None] == known).all(axis=2).any(axis=1)]
         shape = 2000, len(self.names)
@@ -116,7 +120,11 @@ class Space:
 
 
 def gp_ei(process, seed):
-    """A Matérn kernel with a length for each column. A batch believes its own predictions."""
+    """Run a search by expected improvement, on scikit-learn's Gaussian process.
+
+    The kernel is Matérn's, with a length scale for each column. Within a round, each chosen run's
+    predicted mean stands in for its result.
+    """
     random, runs = np.random.default_rng(seed), []
     space = Space(process, random)
     known = space.first()

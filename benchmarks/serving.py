@@ -1,7 +1,9 @@
-"""Session throughput and latency, beside a route that does nothing. Needs wrk, PostgreSQL
-and PgBouncer.
+"""Measure the server's throughput and latency for sessions, against a route that does nothing.
 
-python -m benchmarks.serving [--seconds 5] [--rounds 3] [--released] [CASE ...]
+    python -m benchmarks.serving [--seconds 5] [--rounds 3] [--released] [CASE ...]
+
+`--help` lists the cases, and `--released` measures version 0.2.0 too. It needs wrk, PostgreSQL and
+PgBouncer, and nginx for the case replicas.
 """
 
 import argparse
@@ -26,7 +28,7 @@ from tests.neighbours import balanced, pooled
 from tests.postgres import Postgres
 from tests.server import Server
 
-Code = Path | None  # a folder with a release's code, or None for today's
+Code = Path | None  # a folder with a release's code, or None for this clone's
 
 SPEC = {"arms": [f"arm-{number}" for number in range(10)]}
 RICH = SPEC | {
@@ -45,7 +47,7 @@ class Run:
 
 class Bench:
     def __init__(self, ceiling: Server, seconds: int, rounds: int, old: Path | None = None) -> None:
-        """`old` has the code of 0.2.0, to be measured too."""
+        """Set up the runs. If `old` is a folder with 0.2.0's code, that is measured too."""
         self.ceiling, self.seconds, self.rounds = ceiling, seconds, rounds
         self.versions = {"": None} | ({" (0.2.0)": old} if old else {})
 
@@ -76,7 +78,7 @@ class Bench:
         return Run(rate, done["p50"], done["p99"], 1e6 * cpu / done["requests"])
 
     def compare(self, label: str, ours: Callable[[Code], Run], connections: int = 64) -> None:
-        """Takes turns with the ceiling, so that all meet the same noise. Prints medians."""
+        """Print median rates. Rounds alternate with the empty route, so both meet equal noise."""
         runs = {version: [] for version in self.versions}
         for _ in range(self.rounds):
             for version, code in self.versions.items():
@@ -145,7 +147,7 @@ def mixed(bench: Bench) -> None:
 
 
 def replicas(bench: Bench) -> None:
-    """`next` for one session on PostgreSQL, by 64 connections in all."""
+    """Compare two replicas with one, as 64 connections ask one session for `next`."""
 
     def shares(code: Code) -> list[float]:
         settings = {"code": code, "database_url": postgres.new_database()}
@@ -171,7 +173,7 @@ def replicas(bench: Bench) -> None:
 
 
 def metrics(bench: Bench) -> None:
-    """Each visitor's one request of observations has the reward and all five metrics."""
+    """Measure what attributes and metrics cost. One request has a visitor's reward and metrics."""
 
     def rate(spec: object, mix: str) -> float:
         with serving(spec=spec) as server, server.client() as http:
@@ -214,7 +216,10 @@ def batch(bench: Bench) -> None:
 
 
 def growth(bench: Bench) -> None:
-    """Every decision has a unit, as the index of units is what could slow down."""
+    """Compare a request's CPU time after 2 million decisions with that on an empty database.
+
+    Every decision has a unit, since the index of units is what could slow down.
+    """
 
     def megabytes(server: Server) -> float:
         return psutil.Process(server.process.pid).memory_info().rss / 1e6

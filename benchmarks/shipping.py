@@ -1,6 +1,10 @@
-"""Guardrails, segments, personalising and multivariate tests, simulated; and `compare` at scale.
+"""Simulate guardrails, segments, personalising and multivariate tests, and time `compare`.
 
-python -m benchmarks.shipping [--share 0.25] [CHECK ...]
+    python -m benchmarks.shipping [--share 0.25] [CHECK ...]
+
+It measures how often their findings are false, and how many views or clicks they cost. The checks
+are guardrails, segments, personalising, multivariate and compare; by default all are run. `--share`
+makes only that fraction of the simulated runs.
 """
 
 import json
@@ -31,7 +35,7 @@ TRAFFIC = {
 
 
 def guardrails(seeds):
-    """The arm wins on clicks, and its harm is just past the tolerance of 10%."""
+    """Count advice for an arm that wins on clicks, but whose harm is just past the tolerance."""
     for label, traffic in TRAFFIC.items():
         advice = [shipping.guarded_test(seed, 1.101, **traffic)[0].advice for seed in seeds(400)]
         advised = [each.stop and each.arm == "arm1" for each in advice]
@@ -66,7 +70,7 @@ def multivariate(seeds):
                 shipping.multivariate(seed, shipping.additive_rates(seed), horizon, as_names)[1]
                 for as_names in (False, True)
             ]
-            for seed in (1000 + run for run in seeds(100))  # not those that it was tuned on
+            for seed in (1000 + run for run in seeds(100))  # seeds that tuning did not use
         ]
         ours, named = np.mean(regrets, axis=0)
         label = f"4 × 3 × 3 in {horizon:,} views: clicks lost, against 36 names"

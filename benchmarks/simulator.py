@@ -1,4 +1,4 @@
-"""The CPU time of one simulated run of 400,000 views, beside that of version 0.1.0.
+"""Measure the CPU time of one simulated run of 400,000 views, against version 0.1.0.
 
 python -m benchmarks.simulator
 """

@@ -1,6 +1,9 @@
-"""The solver's speed in process, beside the textbook model and one pricing pass over the pool.
+"""Time the solve of a design's weights in process, against two baselines.
 
-python -m benchmarks.solver_speed
+    python -m benchmarks.solver_speed
+
+One baseline is the textbook CVXPY model. The other is a pricing pass: one evaluation of a quadratic
+form on every arm of the pool, as a proof of optimality needs.
 """
 
 import time
@@ -21,14 +24,14 @@ from tests.solvers.pools import gaussian, polynomial, quadratic_grid
 
 @dataclass(frozen=True)
 class Yardsticks:
-    """Seconds, for other benchmarks of the same run to compare with."""
+    """The baselines' times in seconds, for other benchmarks in the same run to compare with."""
 
     textbook: dict[str, float]  # by criterion, on gaussian(10_000, 20)
     pricing_pass: float  # on gaussian(1_000_000, 20)
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
-    """The median CPU time."""
+    """Return the median CPU time of the work."""
     times = []
     for _ in range(repeats):
         started = time.process_time()
@@ -46,14 +49,17 @@ def solver_seconds(problem: DesignProblem, repeats: int = 5) -> float:
 
 
 def pricing_pass(arms: Floats, repeats: int = 25) -> float:
-    """max xᵀNx in double precision and cache-sized blocks: what any proof of optimality costs."""
+    """Return the seconds to find max xᵀNx over the arms, which any proof of optimality needs.
+
+    It works in double precision, on blocks that fit in the processor's cache.
+    """
     factor = gaussian(arms.shape[1], arms.shape[1])
 
     def price() -> float:
         products = (arms[start : start + 2048] @ factor for start in range(0, len(arms), 2048))
         return max(np.einsum("ij,ij->i", product, product).max() for product in products)
 
-    # The quickest, so that a disturbed pass cannot flatter the solver.
+    # Take the quickest pass, since a slow one would make the solver look better than it is.
     return min(seconds(price) for _ in range(repeats))
 
 

@@ -1,6 +1,9 @@
-"""Space-filling designs beside SciPy's optimised Latin hypercubes, in the same run.
+"""Compare space-filling designs with SciPy's optimised Latin hypercubes.
 
-python -m benchmarks.spread
+    python -m benchmarks.spread
+
+It prints a Markdown table of the least distance between runs, and the CPU time. nextarm gets the
+worst of five seeds, and SciPy the best.
 """
 
 import json
@@ -19,7 +22,10 @@ CPU_LIMIT = 60  # seconds, for all of SciPy's seeds: Lloyd's method builds Voron
 
 
 def least_distance(runs: np.ndarray) -> float:
-    """Each factor is first stretched from 0 to 1, as SciPy's runs stop short of the ends."""
+    """Return the distance between the two closest runs.
+
+    Each factor is first stretched from 0 to 1, since SciPy's runs stop short of the ends.
+    """
     return float(pdist((runs - runs.min(axis=0)) / np.ptp(runs, axis=0)).min())
 
 

@@ -1,4 +1,7 @@
-"""Real data sets as streams of requests, and the bandits that are played on them."""
+"""Turn real data sets into streams of bandit requests, and wrap each bandit that is played on them.
+
+`benchmarks.linear` imports this module; it is not run by itself.
+"""
 
 from collections import deque
 from collections.abc import Iterator
@@ -26,9 +29,9 @@ class Stream(NamedTuple):
 
 
 def movielens(folder: Path, seed: int, has_churn: bool = False) -> Stream:
-    """A step offers a random user up to 20 of the films that they answered.
+    """Return a stream whose steps offer a random user up to 20 films that they responded to.
 
-    With churn, 60 films are live at a time, and the oldest gives way to a new one at a steady pace.
+    With churn, 60 films are live at a time, and a new one replaces the oldest at a steady pace.
     """
     items, users, responses = (
         pl.read_csv(folder / f"movielens_{name}.csv.gz") for name in ("items", "users", "responses")
@@ -50,7 +53,7 @@ def movielens(folder: Path, seed: int, has_churn: bool = False) -> Stream:
 
 
 def labelled(features: np.ndarray, labels: np.ndarray, seed: int) -> Stream:
-    """The arms are the labels, and the right one pays 1."""
+    """Turn a classification data set into a stream whose arms are labels. The right one pays 1."""
     names = [str(label) for label in np.unique(labels)]
     rows = np.random.default_rng(seed).integers(len(labels), size=STEPS)
     steps = [
@@ -75,14 +78,17 @@ def digits(folder: Path, seed: int) -> Stream:
 
 
 def voters(folder: Path, seed: int) -> Stream:
-    """Party identification, in seven steps, in the American National Election Study of 1996."""
+    """Return a stream of voters in the American National Election Study of 1996.
+
+    The label is party identification, on a scale of seven steps.
+    """
     table = anes96.load_pandas().data
     features = _standardised(table.drop(columns=["PID", "popul"]).to_numpy())
     return labelled(features, table["PID"].to_numpy().astype(int), seed)
 
 
 def wine(folder: Path, seed: int) -> Stream:
-    """The cultivar of a wine, from its chemistry. No constant was tuned on this stream."""
+    """Return a stream that asks for a wine's cultivar, given its chemistry. No tuning used it."""
     features, labels = load_wine(return_X_y=True)
     return labelled(_standardised(features), labels, seed)
 
@@ -123,7 +129,10 @@ class Nextarm:
 
 
 class VowpalWabbit:
-    """`--cb_explore_adf -q UA`. An arm has its name and its vector. Zeros are not sent."""
+    """Vowpal Wabbit with `--cb_explore_adf -q UA`.
+
+    An arm's features are its name and its vector. Zeros are not sent.
+    """
 
     def __init__(self, stream: Stream, seed: int, options: str = "") -> None:
         from vowpalwabbit import Workspace
@@ -151,7 +160,10 @@ class VowpalWabbit:
 
 
 class MabwiserLinUcb:
-    """Its LinUCB at the defaults. Only the arms on offer are asked, which `predict` cannot do."""
+    """MABWiser's LinUCB at its defaults.
+
+    This asks each offered arm's own model, since `predict` cannot be limited to some of the arms.
+    """
 
     def __init__(self, stream: Stream, seed: int) -> None:
         from mabwiser.mab import MAB, LearningPolicy

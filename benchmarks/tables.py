@@ -1,8 +1,9 @@
-"""Whether tables are read rightly, and whether a finished test's figures hold.
+"""Check that tables are read rightly, and that comparisons of finished tests keep their error rate.
 
-    python -m benchmarks.tables [DATA_FOLDER] [--runs 2000]
+    python -m benchmarks.tables [FOLDER] [--runs 2000]
 
-The folder holds the real experiments oats, rice, reaction, yarn and arylation, as CSV.
+It also compares their figures with tea-tasting's. FOLDER holds five real experiments as CSV: oats,
+rice, reaction, yarn and arylation. Without it, only made-up tables are used.
 """
 
 import argparse

@@ -1,4 +1,7 @@
-"""The textbook CVXPY model of an optimal design: one variable for each arm, solved by Clarabel."""
+"""Solve an optimal design the textbook way: in CVXPY with Clarabel, and a variable for each arm.
+
+Other benchmarks import this module as a baseline; it is not run by itself.
+"""
 
 from collections.abc import Sequence
 
@@ -10,7 +13,7 @@ from solvers.numerics.limits import Constraint
 
 
 def information_of(arms: Floats, weights: cp.Variable) -> cp.Expression:
-    """Return M, for arms of one row or several."""
+    """Return the information matrix M, for arms of one row or several."""
     count, columns = len(arms), arms.shape[-1]
     rows = arms.reshape(count, -1, columns)
     # One matrix-vector product: a sum of one expression for each arm would be slower still.
@@ -21,7 +24,7 @@ def information_of(arms: Floats, weights: cp.Variable) -> cp.Expression:
 def solve_textbook(
     arms: Floats, criterion: str, constraints: Sequence[Constraint] = ()
 ) -> tuple[Floats, float]:
-    """The weights and value of the D-, A- or E-optimal design."""
+    """Return the weights and the value of the D-, A- or E-optimal design."""
     count, columns = arms.shape
     weights = cp.Variable(count, nonneg=True)
     information = information_of(arms, weights)

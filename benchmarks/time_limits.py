@@ -1,4 +1,4 @@
-"""How long a real server takes over requests that are hard to stop.
+"""Measure how far a real server overruns `time_limit`, on requests that are hard to interrupt.
 
 python -m benchmarks.time_limits
 """

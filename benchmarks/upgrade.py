@@ -1,6 +1,9 @@
-"""A million decisions that a release stored open whole, and carry on. Needs PostgreSQL.
+"""Time the first start on a database that an earlier release filled with a million decisions.
 
-python -m benchmarks.upgrade [--version 0.2.0] [--decisions 1000000]
+    python -m benchmarks.upgrade [--version 0.2.0] [--decisions 1000000]
+
+It also checks that the session keeps its counts and its winner, and can take more traffic. It runs
+on SQLite and on PostgreSQL, which must be installed.
 """
 
 import argparse
@@ -27,7 +30,7 @@ def play(session, decisions, rng):
 
 
 def record(folder, version, decisions):
-    """The old server's last report."""
+    """Have the earlier release store the decisions, and return its last report."""
     server = Server(folder)
     with released(version) as code:
         server.start(cwd=code)
@@ -41,7 +44,7 @@ def record(folder, version, decisions):
 
 
 def start(server):
-    """The seconds until it answers, and its peak memory in MB meanwhile."""
+    """Start the server. Return the seconds until it answers, and its peak memory in MB."""
     started, peak = time.perf_counter(), 0
     process = psutil.Process(server.launch().process.pid)
     while not server.is_ready():

@@ -1,10 +1,10 @@
-"""Clicks saved over an even split, at the click rates of real headline tests.
+"""Measure the clicks that policies save over an even split, at the rates of real headline tests.
 
-    python -m benchmarks.upworthy DATA_FOLDER [--tests 1000]
+    python -m benchmarks.upworthy FOLDER [--tests 1000]
 
-The folder holds upworthy_tests.csv, with the columns test_id, impressions and clicks and a row
-for each arm, from the Upworthy Research Archive (Matias, Munger, Aubin Le Quere and Ebersole,
-2021; CC BY 4.0). Each arm's observed rate is taken as its true one.
+FOLDER holds upworthy_tests.csv, with the columns test_id, impressions and clicks and a row for each
+arm, from the Upworthy Research Archive (Matias, Munger, Aubin Le Quere and Ebersole, 2021; CC BY
+4.0). Each arm's observed rate is taken as its true one.
 """
 
 import argparse

@@ -1,8 +1,10 @@
-"""What each way in costs, beside the least that it could.
+"""Measure what each file format and the command line's start cost, against a bare library.
 
     python -m benchmarks.ways_in [formats] [start] [--arms 1000000] [--rounds 7]
 
-Each time is the least of several rounds, in which ours and the baseline take turns.
+The part formats sends a large pool over HTTP in each format, and compares that with parsing alone.
+The part start compares a tiny `nextarm design` with importing its libraries alone. Each time is the
+least of several rounds, in which nextarm and the baseline take turns.
 """
 
 import argparse
@@ -16,7 +18,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-os.environ["POLARS_MAX_THREADS"] = "1"  # as in a worker
+os.environ["POLARS_MAX_THREADS"] = "1"  # as in the server's worker processes
 
 import numpy as np
 import orjson
@@ -46,7 +48,7 @@ def written(write):
 
 
 def bodies(pool):
-    """Yield each format's name, body, media type, parser alone, and target."""
+    """Yield each format's name, body, media type, bare parser, and target ratio."""
     frame, dump = pl.from_numpy(pool), partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
     yield "JSON", dump({"arms": pool}), JSON, lambda b: np.array(orjson.loads(b)["arms"]), 0.7
     named = dump({"arms": {f"arm {at}": row for at, row in enumerate(pool)}})
@@ -79,7 +81,7 @@ def formats(arms, rounds):
 
 def start(rounds):
     print(f"nextarm design on three arms, against python -c {IMPORTS!r}")
-    for package in ("app", "bandit", "solvers"):  # as an installation has them
+    for package in ("app", "bandit", "solvers"):  # an installed package has its bytecode
         compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     # The command sets this for itself, and it shortens NumPy's import.
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}

@@ -1,6 +1,10 @@
-"""Pools of hundreds of columns, in pricing passes of the same run.
+"""Time designs on pools with hundreds of columns.
 
-python -m benchmarks.wide_pools [weights] [engines] [subsets] [screening]
+    python -m benchmarks.wide_pools [weights] [engines] [subsets] [screening]
+
+The parts are weights, `newton` against `gradient`, large exact designs, and screening designs on
+two-level factors. Some times are also given in pricing passes, the unit that
+`benchmarks.solver_speed` defines.
 """
 
 import sys
@@ -51,7 +55,10 @@ def engines() -> None:
 
 
 def row_exchange(arms: Floats, budget: int, goal: float) -> tuple[float, float]:
-    """Each run in turn gives way to its best replacement. Returns log det M, and the seconds."""
+    """Run a plain row exchange as a baseline, and return its log det M and the seconds taken.
+
+    It replaces each run in turn by the best arm, until log det M reaches `goal` or no swap gains.
+    """
     started = time.process_time()
     runs = np.random.default_rng(0).choice(len(arms), budget)
     inverse = np.linalg.inv(arms[runs].T @ arms[runs] + 1e-6 * np.eye(arms.shape[1]))
