@@ -1,4 +1,12 @@
-"""Optimal designs, their analysis, A/B tests and bandits, with the fields and answers of HTTP.
+"""Plan experiments, analyse their results, and run A/B tests and bandits, with no server.
+
+- `design` chooses which runs to make, and `evaluate` scores runs that you chose yourself.
+- `estimate` fits a model to the results, and finds the best settings.
+- `compare` analyses an A/B test from a table.
+- `Session` runs a live A/B test or bandit, and `replay` tries policies on logged decisions.
+
+Each takes the fields of the matching HTTP request as keywords, and answers with the same fields.
+Here twelve loaves are planned, and their measured `heights` give the best settings:
 
 >>> import nextarm
 >>> plan = {"factors": {"temp": [150, 175, 200], "flour": ["rye", "wheat"]}, "model": "quadratic"}

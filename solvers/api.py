@@ -1,4 +1,4 @@
-"""The requests as Python calls."""
+"""The Python functions `nextarm.design`, `nextarm.evaluate` and `nextarm.estimate`."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -21,20 +21,37 @@ from solvers.validation import validated
 
 
 class Calls:
-    """Each takes its request's fields as keywords, and raises InvalidProblem for bad ones.
-
-    A pool or a table may be a NumPy array, or a pandas or Polars frame. A pool of vectors may also
-    be a memory map, a SciPy sparse matrix or a Dask array, with any number of rows.
-    """
+    """The design, evaluate and estimate requests as Python methods, timed by a given clock."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
-        """`clock` gives seconds, for `time_limit`."""
+        """Take the clock that times `time_limit`, as a function that returns seconds."""
         self._clock = clock
 
     def design(self, pool: object = None, /, **fields: Any) -> Design:
-        """Find an optimal design. `pool` is `arms`, or with a `model`, `candidates`.
+        """Choose which runs to make, so that a model is estimated as precisely as possible.
 
-        >>> design(factors={"temp": [150, 175, 200]}, model="quadratic", budget=6).runs
+        The keywords are the fields of a design request over HTTP. The main ones are below.
+
+        Args:
+            pool: What can be run, a row for each choice: lists, a NumPy array, or a pandas or
+                Polars frame. It is read as vectors (`arms`) or, with a `model`, as settings
+                (`candidates`). Vectors may also be a memory map, a SciPy sparse matrix or a Dask
+                array, with any number of rows.
+            factors: Instead of a pool, each factor's levels, or its `{"low": ..., "high": ...}`.
+            model: "linear" (the default), "interactions", "quadratic", or a formula.
+            budget: How many runs to make. Without it, you get each arm's share of the runs.
+            criterion: "D" (the default) for precise coefficients overall, "I" or "G" for precise
+                predictions on average or at worst; also "A", "E", "c" and "spread".
+
+        Returns:
+            A `Design`. Its `to_pandas()` is the run sheet, and its `efficiency` is a proven bound
+            on how near the best it is.
+
+        Raises:
+            InvalidProblem: A field is wrong. The message names it and says why.
+
+        >>> plan = design(factors={"temp": [150, 175, 200]}, model="quadratic", budget=6)
+        >>> plan.to_pandas()
         """
         spec = validated(DesignSpec.model_validate, fields_of(fields, pool, "arms"))
         with _one_thread():
@@ -42,9 +59,27 @@ class Calls:
             return describe(solve(request, self._after(spec.seconds_allowed)))
 
     def evaluate(self, runs: object = None, /, **fields: Any) -> Evaluation:
-        """Score a design that you already have. `runs` is a table of them, or `pulls`.
+        """Score a design that you already have, against the best one with as many runs.
 
-        >>> evaluate(frame, factors={"temp": [150, 175, 200]}, model="quadratic").efficiency
+        The keywords are the fields of an evaluation request over HTTP. The main ones are below.
+
+        Args:
+            runs: The design: a pandas or Polars frame with a row for each run, a list of runs, or
+                a count for each arm by name.
+            factors, arms, candidates: What could have been run, as for `design`. Give one.
+            model: The model that the runs are to estimate, as for `design`.
+            effect, sigma: A change in the response worth detecting, and the noise's standard
+                deviation. With `effect`, the answer has the power of each term's test.
+
+        Returns:
+            An `Evaluation`. Its `efficiency` has a proven lower bound for each criterion, where 1
+            is the best possible.
+
+        Raises:
+            InvalidProblem: A field is wrong. The message names it and says why.
+
+        >>> scores = evaluate(frame, factors={"temp": [150, 175, 200]}, model="quadratic")
+        >>> scores.efficiency["D"]
         """
         spec = validated(EvaluationSpec.model_validate, fields_of(fields, runs, "pulls"))
         with _one_thread():
@@ -61,9 +96,29 @@ class Calls:
     ) -> Estimate: ...
 
     def estimate(self, results: object = None, /, **fields: Any) -> Estimate | Estimates:
-        """Fit a model. `results` is a table with a row for each run, or `observations`.
+        """Fit a model to results, test which factors matter, and find the best settings.
 
-        >>> estimate(frame, response="yield", model="quadratic").best
+        The keywords are the fields of an estimate request over HTTP. The main ones are below.
+
+        Args:
+            results: A pandas or Polars frame with a row for each run, or a list of observations.
+            response: The column of results, or a list of several. The default is "reward".
+            goal: "max" (the default), "min" or a target number; for several responses, by name.
+            model: "linear", "interactions", "quadratic", or a formula. By default it is chosen
+                from the results.
+            factors, arms, candidates: What can be run, as for `design`. A frame needs none: its
+                other columns are then the factors.
+
+        Returns:
+            An `Estimate`, with the `best` settings, tests of the `terms`, `coefficients` and
+            `predictions`; or `Estimates`, if `response` is a list. Print it to see them all.
+
+        Raises:
+            InvalidProblem: A field is wrong. It is an `UnclearRoles` if a column can be read in
+                several ways, and a `CannotFit` if the fit does not converge.
+
+        >>> fit = estimate(frame, response="yield", model="quadratic")
+        >>> fit.best.settings
         """
         spec = validated(EstimateSpec.model_validate, fields_of(fields, results, "observations"))
         with _one_thread():
@@ -74,7 +129,7 @@ class Calls:
 
 
 def _one_thread() -> AbstractContextManager[object]:
-    """More make matrices of these sizes slower, and would change the answers' last digits."""
+    """Limit BLAS to one thread. More are slower at these sizes, and change the last digits."""
     limit: AbstractContextManager[object] = _controller().limit(limits=1, user_api="blas")
     return limit
 

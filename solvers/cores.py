@@ -8,7 +8,10 @@ _CGROUPS = Path("/sys/fs/cgroup")
 
 
 def usable_cores(cgroups: Path = _CGROUPS) -> int:
-    """A container's quota is in its cgroup, which `os.cpu_count` knows nothing of."""
+    """Return how many CPU cores this process may use.
+
+    It allows for a container's cgroup quota, which `os.cpu_count` ignores.
+    """
     has_affinity = hasattr(os, "sched_getaffinity")
     cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # v2, v1

@@ -1,39 +1,48 @@
-"""What the solvers raise. Running out of time is a status, not an error."""
+"""The errors that the solvers raise. Running out of time is a status, not an error."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 
 class SolverError(Exception):
-    """The root of this package's errors."""
+    """The base class of this package's errors."""
 
 
 class InvalidProblem(SolverError):
-    """The input cannot be solved. The message is one sentence that names the field and cause."""
+    """The request is wrong, or cannot be solved.
+
+    The message is one sentence that names the field and the cause.
+    """
 
 
 class TooFewRuns(InvalidProblem):
-    """No design of this size estimates the model. A larger one may."""
+    """No design with this number of runs can estimate the model, though a larger one may."""
 
 
 class CannotFit(InvalidProblem):
-    """The results give no estimates: the fit does not converge, or they are infinite."""
+    """The model cannot be fitted: the fit does not converge, or an estimate is infinite."""
 
 
 class ProblemTooLarge(InvalidProblem):
-    """The input is past a stated limit of size."""
+    """The input exceeds one of the documented limits of size."""
 
 
 @dataclass(frozen=True)
 class Question:
-    """A column that can be read in several ways. Naming it in one of the `roles` settles that."""
+    """A table's column whose role is ambiguous, with the request fields that could settle it.
+
+    To answer, name the column in one of the fields in `roles`.
+    """
 
     column: str
     roles: list[str]
 
 
 class UnclearRoles(InvalidProblem):
-    """A table can be read in ways that give different answers, and the request must say which."""
+    """A table's columns can be read in ways that give different answers.
+
+    The request must say which is meant; `questions` lists the columns in doubt.
+    """
 
     def __init__(self, message: str, questions: Sequence[Question]) -> None:
         super().__init__(message, questions)

@@ -1,4 +1,4 @@
-"""From runs and their responses to the analysis, and the best settings."""
+"""Answers an estimate request: fits each response, and reports its tests and best settings."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -24,13 +24,14 @@ from solvers.space.factors import settings_of
 from solvers.space.pool import Pool
 from solvers.tables.dataset import Level
 
-# A large table's own rows are no list of choices, so only the best of them are predicted.
+# A long table of results is not a menu to choose from, so only its best rows are predicted.
 _MOST_OWN_ROWS, _BEST_OWN_ROWS = 1000, 100
 
 Kind = TypeVar("Kind", bound=Surface)
 
 
 def estimate_model(spec: EstimateSpec) -> Estimate | Estimates:
+    """Fit a model to the request's results, and return the analysis of each response."""
     return describe_fits(fit_each(spec, results_in_request(spec), fit_response))
 
 
@@ -39,7 +40,10 @@ def estimate_model(spec: EstimateSpec) -> Estimate | Estimates:
 def fit_each(
     spec: AnalysisSpec, results: Results, fit: Callable[[AnalysisSpec, Results, str], Kind]
 ) -> list[Kind]:
-    """Fit each response, unless the answer would be too large."""
+    """Return a fitted model for each response, made by calling `fit`.
+
+    A request whose answer would hold too many predictions is refused first.
+    """
     pool, fits = results.pool, []
     if (_top(spec, results) or len(pool)) * len(results.responses) > MAX_PREDICTIONS:
         raise ProblemTooLarge(
@@ -59,7 +63,10 @@ def fit_each(
 
 @np.errstate(all="ignore")
 def describe_fits(responses: Sequence[Surface]) -> Estimate | Estimates:
-    """The answer is `Estimates` if the request's `response` is a list."""
+    """Turn fitted responses into the answer that the user gets.
+
+    That is `Estimates` if the request's `response` is a list, and otherwise one `Estimate`.
+    """
     if not isinstance(responses[0].spec.response, list):
         return _describe(responses[0])
     return Estimates(
@@ -69,6 +76,7 @@ def describe_fits(responses: Sequence[Surface]) -> Estimate | Estimates:
 
 
 def _top(spec: AnalysisSpec, results: Results) -> int | None:
+    """Return how many of the best arms to predict, or None for all of them."""
     pool = results.pool
     is_long = results.is_own_pool and pool.factorial and len(pool) > _MOST_OWN_ROWS
     return _BEST_OWN_ROWS if spec.top is None and is_long else spec.top
@@ -155,7 +163,7 @@ def _prediction_notes(pool: Pool, outside: int, is_cut: bool) -> list[str]:
 
 
 def _naming(pool: Pool, best: Best) -> tuple[str | None, int | None, dict[str, Level] | None]:
-    """Its arm, its row in a file, and its settings."""
+    """Return the best point's arm name, its row in a file, and its settings."""
     settings = None
     if pool.factorial and best.values is not None:
         (settings,) = settings_of(pool.factors, best.values)

@@ -1,4 +1,4 @@
-"""From a design that the user already has to its scores."""
+"""Answers an evaluation request: scores a design that the user already has."""
 
 from dataclasses import replace
 
@@ -39,6 +39,7 @@ _SUM_SLACK = 0.005  # of an inequality's range: a sheet may show thirds as 0.333
 
 
 def evaluate_runs(spec: EvaluationSpec, should_stop: ShouldStop) -> Evaluation:
+    """Score the request's runs under each criterion, against the optimal design on the same pool."""
     region = read_region(spec) if spec.subjects is None else None
     grid, has_pool = None, spec.blocks is None
     if region is None:
@@ -107,7 +108,10 @@ def _power(spec: EvaluationSpec, pool: Pool, runs: Runs) -> Rows[TermPower] | No
 
 
 def _least_distance(pool: Pool, runs: Runs) -> float | None:
-    """Return None for a single run, or if there are too many different ones to compare."""
+    """Return the distance between the closest two runs, with each range scaled to 0 to 1.
+
+    It is None for a single run, or if there are too many different ones to compare.
+    """
     points = runs.points(pool)[runs.counts > 0]
     if runs.counts.max(initial=0) > 1 or len(distinct_rows(points)[0]) < len(points):
         return 0.0
@@ -118,6 +122,7 @@ def _least_distance(pool: Pool, runs: Runs) -> float | None:
 
 
 def _outside(region: Region | None, runs: Runs) -> list[str]:
+    """Return a note that names the runs outside the region, if there are any."""
     if region is None or runs.settings is None or not len(region.bounds):
         return []
     is_outside = ~region.meets_inequalities(runs.settings, _SUM_SLACK)
@@ -129,7 +134,10 @@ def _outside(region: Region | None, runs: Runs) -> list[str]:
 def _without_bounds(
     spec: EvaluationSpec, pool: Pool, region: Region | None, runs: Runs, notes: list[str]
 ) -> Evaluation:
-    """In blocks, or on a grid too large to list: the values, and only bounds of closed form."""
+    """Score runs in blocks, or on a grid too large to list, where no optimum can be solved for.
+
+    The answer has the criteria's values, and only those efficiencies that have a closed form.
+    """
     refuse_if_given(
         spec, ["constraints", "variances", "costs"], "it needs a listed pool, and no blocks"
     )
@@ -184,7 +192,7 @@ def _without_bounds(
 
 
 def _blocking(spec: EvaluationSpec, runs: Runs, which: Ints) -> Blocking | None:
-    """By the runs' own blocks, or else by the sizes in turn."""
+    """Group the runs by their own block labels, or else by the request's block sizes in order."""
     if spec.blocks is None:
         return None
     sizes, ratio = spec.blocks.sizes or [], spec.blocks.variance_ratio
@@ -200,6 +208,7 @@ def _blocking(spec: EvaluationSpec, runs: Runs, which: Ints) -> Blocking | None:
 def _check_plots(
     spec: EvaluationSpec, region: Region, runs: Runs, which: Ints, blocking: Blocking
 ) -> None:
+    """Refuse a split plot in which a hard-to-change factor varies within a block."""
     assert runs.settings is not None
     values = runs.settings[which]
     leaders = values[blocking.leaders][blocking.blocks]

@@ -1,4 +1,4 @@
-"""The kinds of value that requests are made of, and their limits."""
+"""The base classes and field types that requests and answers are built from."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -27,12 +27,14 @@ MAX_RESPONSES = 20
 
 
 class Lazy(BaseModel):
-    """Its schema is built when it is first used, so a command waits only for its own."""
+    """A pydantic model that builds its schema on first use, so that commands start quickly."""
 
     model_config = ConfigDict(defer_build=True)
 
 
 class Strict(Lazy):
+    """The base of requests. It refuses unknown fields, wrong types, NaN and infinity."""
+
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
@@ -45,16 +47,17 @@ class ParsedVectors:
 
 
 def optional(description: str) -> Any:
-    """A field that an answer leaves out when it has no value."""
+    """Declare a field that is left out of the JSON answer when it is None."""
     return Field(None, description=description, exclude_if=lambda value: value is None)
 
 
 def optional_list(description: str) -> Any:
+    """Declare a list field that is left out of the JSON answer when it is empty."""
     return Field([], description=description, exclude_if=lambda entries: not entries)
 
 
 def one_error(message: str) -> WrapValidator:
-    """For a union of scalars, in place of a complaint from each of its branches."""
+    """Return a validator that reports one message for a union type, not one for each branch."""
 
     def validate(value: Any, handler: Any) -> Any:
         try:
@@ -77,7 +80,7 @@ Headings = Annotated[
     FirstError,
     BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
 ]
-"""Columns of a table. One alone needs no list."""
+"""The names of some of a table's columns. A single name may be given without a list."""
 Vector = Annotated[list[float], FirstError]
 VectorsByName = Annotated[dict[Name, Vector], FirstError]
 VectorList = Annotated[list[Vector], FirstError]
@@ -88,7 +91,7 @@ Level = Annotated[
     one_error(f"a level is a finite number, or text of 1 to {MAX_NAME} characters"),
 ]
 Levels = Annotated[dict[str, Level], Field(max_length=MAX_RANK)]
-"""Each factor's level."""
+"""A run's settings: a level for each factor, by name."""
 Count = Annotated[int, Field(ge=0, le=MOST_PULLS), WHOLE_NUMBER]
 PositiveCount = Annotated[int, Field(ge=1, le=MOST_PULLS), WHOLE_NUMBER]
 Sigma = Annotated[float, Field(gt=0, le=1e50)]

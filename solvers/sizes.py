@@ -1,11 +1,11 @@
-"""How large an input may be."""
+"""The limits on the size of an input."""
 
 from solvers.errors import ProblemTooLarge
 
 MAX_ARMS = 5_000_000
 MAX_COLUMNS = 50_000
 MAX_RANK = 1000  # of a model on factors
-MAX_WIDTH = 4096  # and of vectors
+MAX_WIDTH = 4096  # of a pool of vectors
 MAX_NUMBERS = 100_000_000
 MAX_GUESSES = 1024
 MAX_NAME = 500
@@ -14,7 +14,10 @@ MAX_SHEET_BYTES = 64 * 2**20
 
 
 def check_size(arms: int, columns: int, field: str, stacked: int = 1) -> None:
-    """An arm's `columns` may be of so many rows or guesses, `stacked` side by side."""
+    """Raise ProblemTooLarge, naming `field`, if an arms × columns matrix exceeds the limits.
+
+    `stacked` is how many rows or parameter guesses of each arm stand side by side in `columns`.
+    """
     for count, limit, what in (
         (arms, MAX_ARMS, "arms"),
         (columns, MAX_COLUMNS, "columns"),
@@ -33,5 +36,5 @@ def check_size(arms: int, columns: int, field: str, stacked: int = 1) -> None:
 
 
 def is_within_limits(arms: int, columns: int) -> bool:
-    """Whether a pool of vectors is few enough to be held in memory."""
+    """Whether a pool with this many arms and columns is small enough to hold in memory."""
     return arms <= MAX_ARMS and arms * columns <= MAX_NUMBERS

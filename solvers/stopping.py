@@ -12,7 +12,7 @@ ExactStatus = Literal["optimal", "best_found"]
 
 @dataclass(frozen=True)
 class Deadline:
-    """A ShouldStop on the caller's clock, whose time can be shared out."""
+    """A callable that returns True once `seconds` have passed on `clock` since `started`."""
 
     clock: Callable[[], float]
     started: float
@@ -23,13 +23,17 @@ class Deadline:
 
 
 def first_half(should_stop: ShouldStop) -> ShouldStop:
+    """Return a deadline with half the time allowed. Any other stop signal is returned as it is."""
     if isinstance(should_stop, Deadline):
         return replace(should_stop, seconds=should_stop.seconds / 2)
     return should_stop
 
 
 def seconds_for_a_last_try(should_stop: ShouldStop) -> float:
-    """For a library that cannot be interrupted: until a little past the deadline."""
+    """Return the time limit to give a library that cannot be interrupted.
+
+    It ends a little after the deadline, and is infinite if there is no deadline.
+    """
     if not isinstance(should_stop, Deadline):
         return math.inf
     left = should_stop.started + should_stop.seconds - should_stop.clock()

@@ -1,4 +1,4 @@
-"""Pydantic's list of errors as one sentence that names the field and the cause."""
+"""Turns pydantic's list of errors into one sentence that names the field and the cause."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ _CAUSES = {
 
 
 def _whole(value: object) -> object:
-    """JSON writes ten thousand as 1e4 too."""
+    """Turn a whole float into an int, since JSON may write ten thousand as 1e4."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -28,6 +28,7 @@ WHOLE_NUMBER = BeforeValidator(_whole)
 
 
 def validated(check: Callable[[Any], T], document: object, root: str = "body") -> T:
+    """Return `check(document)`, raising InvalidProblem in place of pydantic's ValidationError."""
     try:
         return check(document)
     except ValidationError as error:
@@ -36,7 +37,10 @@ def validated(check: Callable[[Any], T], document: object, root: str = "body") -
 
 
 def describe(errors: Sequence[Mapping[str, Any]], document: object, root: str = "body") -> str:
-    """`errors` came from validating `document`, which is called `root` as a whole."""
+    """Return one sentence, "field: cause.", for the most telling of pydantic's errors.
+
+    `errors` came from validating `document`. `root` is what to call the document as a whole.
+    """
     located = [(_path(error, document), error) for error in errors]
     # Every branch of a union fails; the one that got deepest is the one that the user meant.
     # A misspelt field is also a missing one, and the misspelling is the better hint.
@@ -66,7 +70,7 @@ def describe(errors: Sequence[Mapping[str, Any]], document: object, root: str = 
 
 
 def _path(error: Mapping[str, Any], document: Any) -> list[str | int]:
-    """The steps of the error's location that are the user's own, without union tags."""
+    """Return an error's location as keys and indices of the document, without union tags."""
     path: list[str | int] = []
     for step in error["loc"]:
         steps = range(len(document)) if isinstance(document, list) else document
@@ -79,4 +83,5 @@ def _path(error: Mapping[str, Any], document: Any) -> list[str | int]:
 
 
 def first_repeat(names: Iterable[str]) -> str | None:
+    """Return the first name that occurs more than once, or None."""
     return next((name for name, count in Counter(names).items() if count > 1), None)

@@ -1,4 +1,4 @@
-"""A design, and the scores of one."""
+"""The answers to a design request and to an evaluation request."""
 
 import numpy as np
 from pydantic import Field
@@ -18,54 +18,67 @@ MAX_LISTED_RUNS = 100_000
 _MANY_ARMS = 100
 
 SETTINGS = "With factors or candidates: each factor's level."
-ROW = "For a pool in a file: its row there, as a spreadsheet counts."
-POWER = "With `effect`: for each term, at `sigma` and the level `delta`."
-SUBJECT = "With `subjects`: its name, or else its place among them, from 1."
+ROW = "For a pool in a file: the arm's row number there, as a spreadsheet shows it."
+POWER = "With `effect`: the power of each term's test, for noise `sigma` and at the level `delta`."
+SUBJECT = "With `subjects`: the subject's name, or else its position in their table, from 1."
 GUESSES = "With several guesses: the efficiency under each, against that guess's own optimum."
-COST = "With `costs`: of all the pulls."
+COST = "With `costs`: the total cost of the pulls."
 READ_AS = "For a table: how each of its columns was read."
 LEAST_DISTANCE = (
-    "Between the closest two runs, where each number runs from 0 to 1 and a category's levels are "
-    "1 apart."
+    "The distance between the closest two runs, with each numeric factor scaled from 0 to 1 and a "
+    "category's levels 1 apart."
 )
-UNITS = "For a table whose cells have units: each such column's."
+UNITS = "For a table whose cells have units: the unit of each such column."
 
 
 class SupportArm(Lazy):
-    index: int
-    arm: str
+    """An arm that the design uses, with its share of the runs."""
+
+    index: int = Field(description="The arm's position in the pool, from 0.")
+    arm: str = Field(description="The arm's name, or its index as text.")
     row: int | None = optional(ROW)
     subject: str | None = optional(SUBJECT)
     settings: dict[str, int | float | str] | None = optional(SETTINGS)
-    weight: float
-    pulls: int | None = optional("With a budget or a precision.")
+    weight: float = Field(description="The share of the runs that the arm should get, from 0 to 1.")
+    pulls: int | None = optional(
+        "How many times to run the arm. Present once the design has a size."
+    )
 
 
 class Run(Lazy):
-    """With its `reward` filled in, it is an observation."""
+    """One run to carry out. Fill in its `reward`, and it can be sent back as an observation."""
 
-    run: int
-    block: int | None = optional("In a design that has blocks.")
-    arm: str | None = optional("With candidates or vectors: its name.")
+    run: int = Field(description="The run's place in the order, from 1.")
+    block: int | None = optional("The run's block, if the design has blocks.")
+    arm: str | None = optional("The arm's name, if the pool is candidates or vectors.")
     subject: str | None = optional(SUBJECT)
     settings: dict[str, int | float | str] | None = optional(SETTINGS)
-    reward: float | None = optional("Never in an answer: it is for the caller to fill in.")
+    reward: float | None = optional(
+        "The measured result. It is never in an answer: you fill it in."
+    )
 
 
 class Allocation(Lazy):
-    """Whole pulls. `value` and `efficiency` are those of the pulls, not of the weights."""
+    """The design as whole numbers of pulls (runs): how many in all, and how good they are.
+
+    `value` and `efficiency` are those of the pulls, not of the fractional weights.
+    """
 
     rounding: Rounding
-    budget: int = Field(description="As given, or as found for `precision` or `spend`.")
-    total: int
+    budget: int = Field(description="The budget as given, or as found for `precision` or `spend`.")
+    total: int = Field(description="The number of pulls. Rounding up can take it past the budget.")
     cost: float | None = optional(COST)
     status: ExactStatus | None = optional(
         "For an exact design: `optimal` only if no design of this size is better."
     )
-    value: float | None
-    efficiency: float | None = Field(description="A proven lower bound, against the best weights.")
+    value: float | None = Field(description="The criterion's value for these pulls.")
+    efficiency: float | None = Field(
+        description="A proven lower bound on the pulls' efficiency, against the best weights."
+    )
     exact_efficiency: float | None = Field(
-        None, description="For an exact design: the same, against the best design of this size."
+        None,
+        description="For an exact design: a proven lower bound on its efficiency, against the "
+        "best design with as many runs.",
     )
     error_bound: float | None = Field(
         description="With chance 1 − delta, no prediction is further than this from the truth."
@@ -77,8 +90,12 @@ class Allocation(Lazy):
 
 
 class TermPower(Lazy):
+    """The statistical power of the test of one term in the model."""
+
     term: str
-    power: float | None = Field(description="The chance that its test finds a change of `effect`.")
+    power: float | None = Field(
+        description="The chance that the term's test detects a change of size `effect`."
+    )
 
 
 NO_POWER = (
@@ -88,29 +105,48 @@ NO_POWER = (
 
 
 def power_notes(powers: Rows[TermPower] | None) -> list[str]:
+    """Return a note that explains why some term's power is missing, if any is."""
     return [NO_POWER] if any(term.power is None for term in powers or ()) else []
 
 
 class Design(Tabular, Lazy):
+    """An optimal design: which arms or settings to run, how often, and how near the best that is.
+
+    `support` lists the arms in use with their weights. Given a budget, `allocation` sums up the
+    whole pulls, and with factors `runs` lists them in the order to run them. `efficiency` is
+    proven: 0.99 means that the weights are at least 99% as good as the best. Print the design for a
+    summary, or call `to_pandas()` for the run sheet.
+
+    >>> plan = nextarm.design(factors={"temp": [150, 175, 200]}, model="quadratic", budget=6)
+    >>> plan.to_pandas()
+    """
+
     criterion: str
     status: Status = Field(
-        description="Of the weights: `optimal` only when `efficiency` meets the tolerance."
+        description="`optimal` if the weights' `efficiency` meets the tolerance; otherwise, why "
+        "it may not."
     )
     value: float | None = Field(description="The criterion at the weights; null if it overflows.")
     efficiency: float | None = Field(
-        description="A proven lower bound, against the best design; null if there is none."
+        description="A proven lower bound on the weights' efficiency, where 1 is the best "
+        "possible; null if there is no proof."
     )
-    rank: int
-    solver: str
-    criteria: dict[str, float | None] = Field(description="null where the design is singular.")
-    support: Rows[SupportArm]
-    allocation: Allocation | None = optional("With a budget or a precision.")
+    rank: int = Field(description="How many coefficients the pool's arms can tell apart.")
+    solver: str = Field(description="The algorithm that found the design.")
+    criteria: dict[str, float | None] = Field(
+        description="The weights' value under each criterion; null where the design is singular."
+    )
+    support: Rows[SupportArm] = Field(description="The arms that the design uses.")
+    allocation: Allocation | None = optional(
+        "The design in whole pulls. Present once it has a size, such as a `budget`."
+    )
     guesses: GuessEfficiencies | None = optional(GUESSES)
     runs: Rows[Run] | None = optional(
-        "With factors, candidates or blocks: in the order to run them."
+        "With factors, candidates or blocks: the runs, in the order to run them."
     )
     aliasing: float | None = optional(
-        "With `runs`: the most that an omitted pair of size 1 would bias a main effect."
+        "With `runs`: the most that a two-factor interaction of size 1, left out of "
+        "the model, would bias a main effect."
     )
     least_distance: float | None = optional(
         f"For a spread design. {LEAST_DISTANCE} Pairs of `existing` runs do not count."
@@ -119,19 +155,25 @@ class Design(Tabular, Lazy):
     sigma: float
     delta: float
     arm_count: int = Field(description="How many arms the pool has.")
-    notes: list[str] = optional_list("What to know before running it.")
-    columns: list[str] | None = optional("The model's columns, or the headings of a table's.")
+    notes: list[str] = optional_list("What to know before running the design.")
+    columns: list[str] | None = optional(
+        "The names of the model's columns, or the headings of a table of vectors."
+    )
     read_as: dict[str, Role] | None = optional(READ_AS)
     units: dict[str, str] | None = optional(UNITS)
-    seed: int | None = optional("As given.")
+    seed: int | None = optional("The request's `seed`.")
     run_sheet: str | None = optional("On request: the CSV that `Accept: text/csv` returns.")
     prediction_variance: list[float | None] | None = optional(
-        "On request: percentiles 0 to 100 of xᵀM⁻¹x over the pool, for the pulls if there are "
-        "any. null stands for arms that the design cannot predict."
+        "On request: percentiles 0 to 100 of the scaled prediction variance xᵀM⁻¹x "
+        "over the pool, for the pulls if there are any. null stands for arms that the "
+        "design cannot predict."
     )
 
     def to_sheet(self) -> Sheet:
-        """The runs, with an empty `reward` column; or the support, if there are no such runs."""
+        """Return the run sheet: a row for each run, and an empty `reward` column to fill in.
+
+        A design with no size, or too many runs to list, gives its arms and weights instead.
+        """
         if self.runs or self.allocation is None or self.allocation.total > MAX_LISTED_RUNS:
             return (self.runs or self.support).to_sheet()
         pulls = np.array([arm.pulls for arm in self.support])
@@ -141,7 +183,9 @@ class Design(Tabular, Lazy):
 
     @property
     def shown_status(self) -> Status:
-        """Return the status of what will be run: the exact design's, unless the time ran out."""
+        """The status to report: the exact design's if there is one, and otherwise the weights'. An
+        unproven exact design whose solve ran out of time has `time_limit`.
+        """
         own = self.allocation.status if self.allocation else None
         return (
             self.status
@@ -151,6 +195,7 @@ class Design(Tabular, Lazy):
 
     @property
     def shown_efficiency(self) -> float | None:
+        """The efficiency bound to report: the whole pulls' if there are any, else the weights'."""
         if self.allocation is None:
             return self.efficiency
         return self.allocation.exact_efficiency or self.allocation.efficiency
@@ -201,31 +246,53 @@ def _shown(power: Rows[TermPower] | None) -> list[Sheet]:
 
 
 def naming(arm: str, row: int | None, settings: object, read_as: object) -> list[str]:
-    """The fields by which a person tells the arms apart."""
+    """Return which of the fields `arm`, `row` and `settings` to print to identify an arm."""
     if settings:
         return ["arm", "settings"] if (read_as and not arm.isdecimal()) or row else ["settings"]
     return ["arm", "row"] if arm.isdecimal() else ["arm"]
 
 
 class Evaluation(Tabular, Lazy):
-    status: Status = Field(description="`optimal` if every optimum compared with was proven.")
-    rank: int = Field(description="Of the pool.")
-    design_rank: int = Field(description="Below `rank`, the design is singular.")
-    total: int
-    criteria: dict[str, float | None] = Field(description="null where the design is singular.")
-    efficiency: dict[str, float] = Field(description="A proven lower bound for each criterion.")
-    error_bound: float | None
+    """The scores of a design that you already have, against the best design on the same pool.
+
+    `criteria` has the design's value under each criterion, and `efficiency` a proven lower bound
+    for each, where 1 is the best possible. Print the evaluation, or call `to_pandas()`, to see
+    both.
+
+    >>> scores = nextarm.evaluate({"0": 3, "1": 1}, arms=[[1, 0], [0, 1]], intercept=False)
+    >>> scores.efficiency["D"]
+    """
+
+    status: Status = Field(
+        description="`optimal` if every optimum that the design is compared with was proven."
+    )
+    rank: int = Field(description="How many coefficients the pool's arms can tell apart.")
+    design_rank: int = Field(
+        description="How many of them the design's runs can. Below `rank`, the design is singular."
+    )
+    total: int = Field(description="The number of runs.")
+    criteria: dict[str, float | None] = Field(
+        description="The design's value under each criterion; null where it is singular."
+    )
+    efficiency: dict[str, float] = Field(
+        description="For each criterion, a proven lower bound on the efficiency, where 1 is the "
+        "best possible."
+    )
+    error_bound: float | None = Field(
+        description="With chance 1 − delta, no prediction is further than this from the truth."
+    )
     least_distance: float | None = optional(LEAST_DISTANCE)
     cost: float | None = optional(COST)
     guesses: dict[str, GuessEfficiencies] | None = optional(f"For each criterion. {GUESSES}")
     power: Rows[TermPower] | None = optional(POWER)
     sigma: float
     delta: float
-    notes: list[str] = optional_list("What to know about how it was read.")
+    notes: list[str] = optional_list("What to know about how the design was read and scored.")
     read_as: dict[str, Role] | None = optional(READ_AS)
     units: dict[str, str] | None = optional(UNITS)
 
     def to_sheet(self) -> Sheet:
+        """Return a table with a row for each criterion: its value and the design's efficiency."""
         rows = [(name, value, self.efficiency.get(name)) for name, value in self.criteria.items()]
         headings = ["criterion", "value", "efficiency at least"]
         if self.guesses is None:

@@ -16,17 +16,22 @@ Section = str | Sheet
 
 
 class Tabular(ABC):
+    """A base for answers that print as text, show in a notebook, and convert to data frames."""
+
     @abstractmethod
-    def to_sheet(self) -> Sheet: ...
+    def to_sheet(self) -> Sheet:
+        """Return the answer's main table, as headings and rows."""
 
     def to_pandas(self) -> Any:
-        """As a pandas frame; pandas must be installed."""
+        """Return the answer's main table as a pandas DataFrame. pandas must be installed."""
         return self.to_sheet().to_frame("pandas")
 
     def to_polars(self) -> Any:
+        """Return the answer's main table as a Polars DataFrame. Polars must be installed."""
         return self.to_sheet().to_frame("polars")
 
     def sections(self) -> Sequence[Section]:
+        """Return the paragraphs and tables that make up the printed answer, in order."""
         return [self.to_sheet()]
 
     def __str__(self) -> str:
@@ -44,7 +49,10 @@ class Tabular(ABC):
 
 
 class Rows(Tabular, list[Entry]):
-    """A list that is a table too, with a column for each factor."""
+    """A list of records that also prints as a table and converts to a data frame.
+
+    A record's `settings` become a column for each factor, as in `fit.predictions.to_pandas()`.
+    """
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
@@ -52,6 +60,10 @@ class Rows(Tabular, list[Entry]):
         return core_schema.no_info_after_validator_function(cls, entries)
 
     def to_sheet(self, only: Sequence[str] | None = None) -> Sheet:
+        """Return the records as a table, with all their fields or `only` those named.
+
+        Optional fields that no record has are left out.
+        """
         fields = only or (list(type(self[0]).model_fields) if self else [])
         factors = list(getattr(self[0], "settings", None) or ()) if self else []
         columns: dict[str, list[Cell]] = {}
@@ -77,10 +89,12 @@ _ALWAYS_SHOWN = (
 
 
 def at_least(efficiency: float | None) -> str:
+    """Put a lower bound on an efficiency into words, rounded down so that it stays true."""
     if efficiency is None:
         return "no bound on its efficiency is proven"
     return f"efficiency at least {math.floor(efficiency * 1e7) / 1e7:.7g}"
 
 
 def finite(number: float) -> float | None:
+    """Return the number, or None if it is NaN or infinite, which JSON cannot hold."""
     return number if math.isfinite(number) else None

@@ -1,4 +1,4 @@
-"""A fitted model."""
+"""The answer to an estimate request: a fitted model, its tests and its predictions."""
 
 import math
 from typing import Literal
@@ -17,8 +17,8 @@ Goal = Literal["max", "min"] | float
 Method = Literal["least_squares", "lenth", "reml", "maximum_likelihood", "gaussian_process"]
 Transform = Literal["none", "log", "sqrt", "logit"]
 
-_ALONE = "It holds for this one alone: of 20 that do nothing, one falls below 0.05."
-_ARM = "Absent for settings that are no arm of the pool."
+_ALONE = "It is not adjusted for multiple tests: of 20 that do nothing, one falls below 0.05."
+_ARM = "The arm's name. Absent for settings that are not one of the pool's arms."
 _METHODS: dict[Method, str] = {
     "least_squares": "least squares",
     "lenth": "least squares",
@@ -31,44 +31,65 @@ _SCALES = {"binomial": "log odds", "poisson": "logarithm"}
 
 
 class Coefficient(Lazy):
-    """All null if the observations cannot tell it from the other coefficients."""
+    """One coefficient of the fitted model, with its standard error, interval and p-value.
+
+    The figures are all null if the runs cannot tell it apart from the other coefficients.
+    """
 
     name: str
     estimate: float | None
     standard_error: float | None
     lower: float | None
     upper: float | None
-    p_value: float | None = Field(description=f"Of the test that it is 0. {_ALONE}")
+    p_value: float | None = Field(
+        description=f"The p-value of the test that the coefficient is 0. {_ALONE}"
+    )
 
 
 class TermTest(Lazy):
-    """The F test that a term has no effect, given all the others."""
+    """A row of the analysis of variance: the F test that a term has no effect, given the others."""
 
     term: str
     df: int
-    sum_of_squares: float | None = Field(description="Of type III. null for counts and curves.")
-    denominator_df: float | None = Field(description="null where the noise is known.")
+    sum_of_squares: float | None = Field(
+        description="The type III sum of squares. null for counts and nonlinear means."
+    )
+    denominator_df: float | None = Field(
+        description="The degrees of freedom of the noise; null where the noise is known."
+    )
     f: float | None
-    p_value: float | None = Field(description=_ALONE)
+    p_value: float | None = Field(
+        description=f"A small p-value says that the term has an effect. {_ALONE}"
+    )
 
 
 class Pair(Lazy):
-    """Two levels of a category, compared by Tukey's method, on the scale of the coefficients."""
+    """A comparison of two levels of a categorical factor, by Tukey's method.
+
+    The difference is on the scale of the coefficients.
+    """
 
     first: Level
     second: Level
-    difference: float | None = Field(description="The first's mean less the second's.")
+    difference: float | None = Field(description="The first level's mean minus the second's.")
     lower: float | None
     upper: float | None
-    p_value: float | None = Field(description="It allows for all the category's pairs.")
+    p_value: float | None = Field(
+        description="The p-value, adjusted for comparing all pairs of the factor's levels."
+    )
 
 
 class LackOfFit(Lazy):
-    """A small `p_value` says that the runs differ more from the model than from their repeats."""
+    """The lack-of-fit F test, of whether the model misses something that repeated runs show.
+
+    A small `p_value` says that the runs differ more from the model than from their own repeats.
+    """
 
     f: float
     df: int
-    denominator_df: float | None = Field(description="null where the noise is known.")
+    denominator_df: float | None = Field(
+        description="The degrees of freedom of the pure error; null where the noise is known."
+    )
     p_value: float
 
     @field_validator("denominator_df")
@@ -78,14 +99,19 @@ class LackOfFit(Lazy):
 
 
 class Outlier(Lazy):
-    run: str = Field(description="Where it stands in the input, such as `row 7`.")
+    """A run whose result is too far from the fitted model to be chance."""
+
+    run: str = Field(description="Where the run stands in the input, such as `row 7`.")
     observed: float
     residual: float
     t: float = Field(description="The residual over its standard error, judged by the other runs.")
 
 
 class Prediction(Lazy):
-    """All null for an arm outside the span of the observed ones."""
+    """The predicted mean response at one arm or setting, with its confidence interval.
+
+    The figures are all null where the runs do not determine the mean.
+    """
 
     arm: str | None = optional(_ARM)
     row: int | None = optional(ROW)
@@ -94,11 +120,15 @@ class Prediction(Lazy):
     lower: float | None
     upper: float | None
     extrapolated: bool = Field(
-        False, description="Its settings lie outside what was run.", exclude_if=lambda it: not it
+        False,
+        description="true if these settings lie outside the range of the runs.",
+        exclude_if=lambda it: not it,
     )
 
 
 class ProfilePoint(Lazy):
+    """The predicted mean and its interval at one level of a factor, for a profile plot."""
+
     level: int | float | str
     mean: float | None
     lower: float | None
@@ -106,13 +136,27 @@ class ProfilePoint(Lazy):
 
 
 class FactorCoding(Lazy):
-    low: float | None = optional("Of a numeric factor: coded as −1, if the model has an intercept.")
-    high: float | None = optional("Likewise, coded as 1.")
+    """How a factor enters the model: the range that is scaled to −1 to 1, or its categories."""
+
+    low: float | None = optional(
+        "A numeric factor's lowest level, coded as −1 if the model has an intercept."
+    )
+    high: float | None = optional("Its highest level, coded as 1.")
     scale: Literal["log"] | None = optional("If it is the factor's logarithm that is coded.")
-    categories: list[int | float | str] | None = optional("Of any other factor.")
+    categories: list[int | float | str] | None = optional("A categorical factor's levels.")
 
 
 class Estimate(Tabular, Lazy):
+    """A model fitted to one response: its best settings, tests, coefficients and predictions.
+
+    `best` has the settings that meet the goal best, `terms` says which factors matter, and `notes`
+    what to know before acting. Print the estimate for the whole analysis. `terms`, `coefficients`
+    and `predictions` each have `to_pandas()`.
+
+    >>> fit = nextarm.estimate(frame, response="yield", model="quadratic")
+    >>> fit.best.settings, fit.best.mean
+    """
+
     response: str
     goal: Goal
     model: str | None = optional("With factors: the model that was fitted.")
@@ -124,40 +168,71 @@ class Estimate(Tabular, Lazy):
     family: Family
     method: Method
     best: Prediction | None = Field(
-        description="What meets the goal best, within what was run. Its interval is for the mean, "
-        "and allows for its having been picked."
+        description="The arm or settings that meet the goal best, within the range of the runs. "
+        "Its interval is for the mean, and allows for its having been picked as the "
+        "best."
     )
-    terms: Rows[TermTest] = Rows()
+    terms: Rows[TermTest] = Field(
+        Rows(), description="The analysis of variance: a test of each term."
+    )
     coefficients: Rows[Coefficient] = Field(
-        Rows(), description="With every level of a category. The intervals hold all at once."
+        Rows(),
+        description="The coefficients, with one for every level of a category. Their intervals "
+        "hold all at once.",
     )
     pairs: dict[str, Rows[Pair]] = Field(
-        {}, description="By category of up to 50 levels. Each one's intervals hold all at once."
+        {},
+        description="For each category of up to 50 levels: its levels, compared in pairs. A "
+        "category's intervals hold all at once.",
     )
-    r_squared: float | None = Field(description="The share explained; for counts, of the deviance.")
-    adjusted_r_squared: float | None = Field(description="Less what any terms explain by chance.")
-    predicted_r_squared: float | None = Field(description="With each run predicted by the others.")
-    lack_of_fit: LackOfFit | None = Field(None, description="null without repeated runs.")
-    sigma: float | None = Field(description="Of one run: as given, or from the residuals.")
-    block_sigma: float | None = Field(None, description="Of all the random terms together.")
+    r_squared: float | None = Field(
+        description="The share of the variation that the model explains; for counts, of the "
+        "deviance."
+    )
+    adjusted_r_squared: float | None = Field(
+        description="R², less what so many terms would explain by chance."
+    )
+    predicted_r_squared: float | None = Field(
+        description="R² when each run is predicted by a fit to the other runs."
+    )
+    lack_of_fit: LackOfFit | None = Field(
+        None,
+        description="The test of whether the model misses something; null without repeated runs.",
+    )
+    sigma: float | None = Field(
+        description="The standard deviation of one run's noise: as given, or from the residuals."
+    )
+    block_sigma: float | None = Field(
+        None, description="The standard deviation of all the random block effects together."
+    )
     variance_components: dict[str, float | None] = Field(
         {}, description="Each random term's standard deviation."
     )
     delta: float
-    rank: int = Field(0, description="Of the observed arms.")
+    rank: int = Field(0, description="How many coefficients the runs can tell apart.")
     degrees_of_freedom: int
-    theta: list[float] = Field([], description="The solution; the shortest, if there are many.")
-    columns: list[str] = Field([], description="The names of its entries.")
+    theta: list[float] = Field(
+        [], description="The fitted coefficient vector; the shortest one, if many fit equally well."
+    )
+    columns: list[str] = Field([], description="The names of the entries of `theta`.")
     covariance: list[list[float | None]] | None = Field(
-        None, description="Of `theta`. null without a sigma, or for over 1,000 columns."
+        None,
+        description="The covariance matrix of `theta`. null without a sigma, or for over 1,000 "
+        "columns.",
     )
     predictions: Rows[Prediction] = Field(
-        description="The intervals hold for all arms at once; a Gaussian process's each alone."
+        description="The predicted mean at each arm. A regression's intervals hold for all arms "
+        "at once, and a Gaussian process's for each arm alone."
     )
-    fitted: list[float | None] = Field(description="For each run in turn; null if it is left out.")
-    residuals: list[float | None] = Field(description="Likewise: the response less that.")
+    fitted: list[float | None] = Field(
+        description="Each run's fitted value, in the order given; null if the run is left out."
+    )
+    residuals: list[float | None] = Field(
+        description="Each run's response minus its fitted value, in the same order."
+    )
     outliers: Rows[Outlier] = Field(
-        Rows(), description="With none, the chance of naming any is `delta`."
+        Rows(),
+        description="Runs that are too far from the fit. The chance of any false alarm is `delta`.",
     )
     factors: dict[str, FactorCoding] | None = optional("With factors: how each is coded.")
     profiles: dict[str, list[ProfilePoint]] | None = optional(
@@ -165,15 +240,16 @@ class Estimate(Tabular, Lazy):
     )
     reason: str | None = optional("Why there are no intervals, or no value for a coefficient.")
     left_out: list[str] = optional_list("The runs that have no response.")
-    notes: list[str] = optional_list("What to know before acting on it.")
+    notes: list[str] = optional_list("What to know before acting on the analysis.")
     read_as: dict[str, Role] | None = optional(READ_AS)
     units: dict[str, str] | None = optional(UNITS)
 
     def to_sheet(self) -> Sheet:
-        """The coefficients. `terms` and `predictions` are tables too."""
+        """Return the table of coefficients. `terms` and `predictions` are tables too."""
         return self.coefficients.to_sheet()
 
     def prediction_sheet(self, rows: Rows[Prediction] | None = None) -> Sheet:
+        """Return a table of the predictions, or of `rows`: each arm, its mean and its interval."""
         first = (rows or self.predictions)[0]
         names = naming(first.arm or "0", first.row, first.settings, self.read_as)
         shown = [*names, "mean", "lower", "upper", "extrapolated"]
@@ -269,34 +345,48 @@ class Estimate(Tabular, Lazy):
 
 
 class Compromise(Lazy):
-    """The figures are by response."""
+    """The settings that best meet several responses' goals at once.
+
+    `mean`, `lower` and `upper` give each response's prediction there, by name.
+    """
 
     arm: str | None = optional(_ARM)
     row: int | None = optional(ROW)
     settings: dict[str, int | float | str] | None = optional(SETTINGS)
-    desirability: float | None = Field(description="From 0 to 1, where every goal is fully met.")
+    desirability: float | None = Field(
+        description="How well the goals are met together, from 0 to 1. At 1, every goal is fully "
+        "met."
+    )
     mean: dict[str, float | None]
     lower: dict[str, float | None]
     upper: dict[str, float | None]
 
 
 class Estimates(Tabular, Lazy):
-    """Of several responses."""
+    """The models fitted to several responses, and the best compromise between their goals.
+
+    `responses` has an `Estimate` for each by name, and `best` the compromise.
+
+    >>> fits = nextarm.estimate(frame, response=["yield", "cost"], goal={"cost": "min"})
+    >>> fits.best.settings, fits.responses["yield"].r_squared
+    """
 
     responses: dict[str, Estimate]
     best: Compromise | None
 
     @property
     def notes(self) -> list[str]:
+        """The notes of all the responses' analyses, without repeats."""
         return list(dict.fromkeys(n for each in self.responses.values() for n in each.notes))
 
     def to_sheet(self) -> Sheet:
-        """Each one's coefficients."""
+        """Return one table with the coefficients of every response."""
         sheets = {name: each.to_sheet() for name, each in self.responses.items()}
         rows = [(name, *row) for name, sheet in sheets.items() for row in sheet.rows]
         return Sheet(["response", *Coefficient.model_fields], rows)
 
     def prediction_sheet(self) -> Sheet:
+        """Return one table with the predictions of every response."""
         shown = ["arm", "row", "settings", "mean", "lower", "upper", "extrapolated"]
         every = Rows(row for each in self.responses.values() for row in each.predictions)
         sheet = every.to_sheet(shown)

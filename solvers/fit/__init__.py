@@ -1,1 +1,1 @@
-"""Fits to results, behind one `Surface`; what is read from them; and where to run next."""
+"""Fits models to results, tests their terms, and finds the best settings."""

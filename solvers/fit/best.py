@@ -1,4 +1,4 @@
-"""What to run next: the best arm, or the best settings, for one response or for several."""
+"""Finds the arm or settings with the best predicted result, for one response or several."""
 
 import math
 from collections.abc import Sequence
@@ -19,15 +19,20 @@ _KNOWN_STARTS = 500
 
 @dataclass(frozen=True)
 class Best:
+    """The arm or settings predicted to be best, with each response's interval there."""
+
     arm: int  # NOT_FOUND for settings outside the pool
     values: Values | None  # one row, if there are factors
     intervals: list[list[float]]  # each response's mean, lower and upper
     merit: float
-    at_an_end: list[str]  # the ranges along which it lies at the edge of what was run
+    at_an_end: list[str]  # the factors that are at an end of their range in the runs
 
 
 class Selection:
-    """The intervals hold for all that could have been chosen, and so for what was."""
+    """Ranks a pool's arms by their predicted responses, and finds the best arm or settings.
+
+    The winner's intervals hold for every candidate at once, so picking it does not invalidate them.
+    """
 
     def __init__(self, responses: Sequence[Surface]) -> None:
         self._responses, results = responses, responses[0].results
@@ -49,7 +54,7 @@ class Selection:
             if self._pool.is_partial:
                 self.count = min(grid_size(factorial.model.factors), 10**100)
         means = [response.arm_means() for response in responses]
-        # Several are scaled by their ranges: of what was measured, and of what is predicted.
+        # Desirability scales each response by the range of its results and predictions.
         seen = [
             np.append(response.responses, own[~self.is_outside & np.isfinite(own)])
             for response, own in zip(responses, means, strict=True)
@@ -58,10 +63,14 @@ class Selection:
         self._merits = self._merit(means)
 
     def ranking(self) -> Ints:
-        """Those that were not explored come after the rest, and the unknown last."""
+        """Return the arms' indices, the best first.
+
+        Extrapolated arms come after the others, and those with no prediction last.
+        """
         return np.lexsort((-self._merits, self.is_outside, ~np.isfinite(self._merits)))
 
     def best(self) -> Best | None:
+        """Return the best arm or settings within the range of the runs, or None if none is known."""
         if self._search is not None:
             return self._best_settings(self._search)
         arms = self.ranking()[:1]

@@ -1,4 +1,4 @@
-"""What the request leaves open: the scale and the model. Each choice comes with a note."""
+"""Chooses the model and the response's transform when the request does not, and says so."""
 
 import math
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ _LENTH_PAIR, _LENTH_HIGHER = 0.05, 0.01
 _MOST_TRIED_COLUMNS = 20  # of the linear model, whose pairs then make about 200
 _MOST_LENTH_RUNS = 128
 
-_MOST_SCALED_RUNS = 3000  # that a scale is chosen by
+_MOST_SCALED_RUNS = 3000  # that are used to choose a transform
 _FEWEST_DEGREES = 4
 _LEAST_RATIO = 3  # of the largest result to the smallest, below which a scale changes little
 _SCALE_NOTES = {
@@ -41,7 +41,10 @@ _SCALE_NOTES = {
 
 
 def fit_response(spec: AnalysisSpec, results: Results, name: str) -> Regression:
-    """Fit a response as the request says, and choose whatever it does not say."""
+    """Fit a regression to one response, choosing what the request leaves open.
+
+    That can be the model, the transform, a drift over the runs' order, and whole plots.
+    """
     fit = with_drift(with_held_plots(Regression(spec, results, name)))
     factorial = results.pool.factorial
     if not (spec.model is None and spec.mean is None and factorial):
@@ -59,7 +62,7 @@ def fit_response(spec: AnalysisSpec, results: Results, name: str) -> Regression:
 def _best_among(
     fit: Regression, scales: list[tuple[Scale, float]], larger: list[Model]
 ) -> Regression:
-    """Choose the scale, then the model; and the model again if plots show, which change tests."""
+    """Choose the transform, then the model; and the model again if whole plots are found."""
     linear = _on_likeliest_scale(fit, scales, larger)
     chosen = with_shown_plots(_with_more_terms(linear, larger))
     if (found := chosen.results).blocks is linear.results.blocks:
@@ -68,7 +71,7 @@ def _best_among(
 
 
 def _larger_models(fit: Regression) -> Iterator[Model]:
-    """Yield those that may follow the linear model, from the smallest on."""
+    """Yield the models to try in place of the linear one, such as with interactions or squares."""
     linear, settings = fit.pool.need_factors("model").model, fit.results.runs.settings
     # A family's guesses, and so a study's further runs, are for the plan's own columns.
     is_open = fit.results.is_own_pool or fit.spec.family == "gaussian"
@@ -99,6 +102,7 @@ def _larger_models(fit: Regression) -> Iterator[Model]:
 
 
 def _with_more_terms(linear: Regression, larger: list[Model]) -> Regression:
+    """Move to each larger model in turn whose added terms are significant."""
     level, chosen = _LEANING if linear.results.is_own_pool else _PLANNED, linear
     for model in larger:
         known = set(chosen.pool.columns or ())
@@ -110,7 +114,7 @@ def _with_more_terms(linear: Regression, larger: list[Model]) -> Regression:
 
 
 def _if_testable(linear: Regression, model: Model) -> Regression | None:
-    """Return the fit, unless it takes the last degree of freedom of the runs or of the plots."""
+    """Fit `model`, or return None if that leaves no degree of freedom among runs or plots."""
     with suppress(InvalidProblem):
         larger = linear.but(pool=with_model(linear.pool, model))
         fit, unknown = larger.fitted.fit, list(larger.fitted.components.values()).count(None)
@@ -154,7 +158,7 @@ def _with_large_effects(chosen: Regression) -> Regression:
 
 
 def _scales(fit: Regression) -> list[tuple[Scale, float]]:
-    """Return the transforms that could suit, each with how much likelier it must be, as a log."""
+    """Return the transforms worth trying, each with the log-likelihood margin it must win by."""
     spec, results = fit.spec, fit.responses
     is_open = spec.transform is None and spec.family == "gaussian" and spec.sigma is None
     is_open &= fit.results.runs.variances is None
@@ -176,7 +180,7 @@ def _scales(fit: Regression) -> list[tuple[Scale, float]]:
 
 
 def _passes_the_whole(fit: Regression) -> bool:
-    """Whether the results could be percentages or shares, and the fit predicts more than all."""
+    """Whether the results could be percentages or shares, and the fit predicts above 100%."""
     whole = whole_of(fit.responses)
     return nears_the_whole(fit.responses) and bool((fit.arm_means() > whole).any())
 
@@ -184,9 +188,10 @@ def _passes_the_whole(fit: Regression) -> bool:
 def _on_likeliest_scale(
     fit: Regression, scales: list[tuple[Scale, float]], larger: list[Model]
 ) -> Regression:
-    """Compare the restricted likelihoods −ν/2·log RSS + ν·mean log slope, as Box and Cox do.
+    """Refit under the transform of highest likelihood, as Box and Cox choose it.
 
-    That is under the largest model, lest a scale be taken for what is only an interaction.
+    The restricted log-likelihood is −ν/2·log RSS + ν·mean log slope, on ν degrees of freedom. It is
+    taken under the largest model, so that an interaction is not mistaken for the need to transform.
     """
     runs = np.arange(0, len(fit.which), 1 + len(fit.which) // _MOST_SCALED_RUNS)
     if not scales or (noise := _noise_space(fit, larger, runs)) is None:
@@ -231,7 +236,7 @@ def _noise_space(
 
 
 def omitted_factors(fit: Regression) -> list[str]:
-    """Return those that a formula leaves out, though the runs show that they matter."""
+    """Return the factors that the formula leaves out, though the runs show that they matter."""
     factorial, settings = fit.pool.factorial, fit.results.runs.settings
     if factorial is None or settings is None or not factorial.model.is_linear:
         return []

@@ -14,16 +14,20 @@ _LEAST_ROOM = 1e-9  # 1 − leverage
 
 
 def least_sigma(data: Measurements) -> float:
-    """For a fit that is exact, so that effects of 1e-16 are not found real beside noise of 0."""
+    """Return a floor for the noise's standard deviation, at the size of rounding errors.
+
+    Without it, an exact fit would find effects of 1e-16 significant beside noise of 0.
+    """
     return _ROUNDING * float(np.abs(data.responses * np.sqrt(data.weights)).max())
 
 
 def explained(
     data: Measurements, residuals: Floats, room: Floats, sigma: float | None, has_constant: bool
 ) -> Explained:
-    """Return 1 − RSS/TSS, 1 − σ²/(TSS/its df), and 1 − PRESS/TSS with PRESS = Σ (e/room)².
+    """Return a fit's R², adjusted R² and predicted R².
 
-    `room` is 1 − leverage. TSS is about the mean; about 0 if the model has no constant.
+    They are 1 − RSS/TSS, 1 − σ²/(TSS/its df) and 1 − PRESS/TSS, where PRESS = Σ (residual/room)²
+    and `room` is 1 − leverage. TSS is about the mean, or about 0 if the model has no constant.
     """
     middle = np.average(data.responses, weights=data.weights) if has_constant else 0
     total = float(data.weights @ (data.responses - middle) ** 2)
@@ -38,7 +42,10 @@ def explained(
 
 
 def lack_of_fit(data: Measurements, residual: float, degrees: int) -> FTest | None:
-    """F = ((RSS − pure error)/its df)/(pure error/its df). `residual` is √RSS."""
+    """Return the lack-of-fit F test, or None if repeated runs give no pure error to test against.
+
+    F = ((RSS − pure error)/its df)/(pure error/its df). `residual` is √RSS, on `degrees` df.
+    """
     means, _ = data.group_means(data.responses)
     pure = float(data.weights @ (data.responses - means[data.groups]) ** 2)
     repeats = len(data.responses) - len(means)
@@ -50,14 +57,18 @@ def lack_of_fit(data: Measurements, residual: float, degrees: int) -> FTest | No
 
 
 def studentized(residuals: Floats, room: Floats, sigma: float) -> Floats:
-    """e/(σ·√room), where `room` is Var(e)/σ²."""
+    """Return the studentized residuals: each divided by its own standard error, σ·√room.
+
+    `room` is a residual's variance over σ², which is 1 − leverage in least squares.
+    """
     return np.asarray(residuals / (sigma * np.sqrt(np.where(room > _LEAST_ROOM, room, np.nan))))
 
 
 def outliers(fitted: Fitted, delta: float) -> tuple[Ints, Floats]:
-    """The runs whose t passes Bonferroni's limit at δ, the furthest first; and their t.
+    """Return the outlying runs, the furthest first, and their externally studentized residuals.
 
-    t = r·√((ν − 1)/(ν − r²)) measures each by the σ of the other runs.
+    A run is an outlier if its t passes the Bonferroni limit at level `delta`. From a studentized
+    residual r on ν degrees of freedom, t = r·√((ν − 1)/(ν − r²)) uses the σ of the other runs.
     """
     scores, degrees = fitted.studentized, fitted.fit.degrees_of_freedom
     others = math.inf if fitted.noise.degrees == math.inf else degrees - 1

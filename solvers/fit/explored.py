@@ -1,4 +1,4 @@
-"""What was run. Outside it, a prediction rests on the model alone."""
+"""The region that the runs cover. A prediction outside it is an extrapolation."""
 
 import math
 
@@ -14,12 +14,14 @@ _SAMPLED = 5000
 
 
 class Explored:
-    """Each factor's range in the runs, the categories that were run, and the runs' range in any
-    direction that they hardly span, as where settings rose together or kept a sum.
+    """The region that the runs cover, outside which a prediction is an extrapolation.
 
-    With `is_round`, it is also no farther from the runs' centre than the farthest run, in units of
-    each factor's half range. That cuts the corners of a composite or a Box–Behnken design, and
-    keeps those that a fractional factorial skips: predicting them is its purpose.
+    It is bounded by each factor's range in the runs, the categories that were run, and the runs'
+    range in any direction that they hardly span, as where settings rose together or kept a sum.
+
+    With `is_round`, it also reaches no farther from the runs' centre than the farthest run, in
+    units of each factor's half range. That cuts the corners of a composite or a Box–Behnken design,
+    and keeps those that a fractional factorial skips: predicting them is its purpose.
     """
 
     def __init__(self, factorial: Factorial, settings: Values, is_round: bool = False) -> None:
@@ -34,7 +36,7 @@ class Explored:
 
         drawn = np.random.default_rng(0).integers(len(settings), size=_SAMPLED)
         sample = settings[drawn] if len(settings) > _SAMPLED else settings
-        # A mixture's own sum is the region's business.
+        # One component is left out, as the region already keeps a mixture to its total.
         related = [
             at
             for at in model.used
@@ -61,10 +63,11 @@ class Explored:
                 self.radius = float(farthest)
 
     def distances(self, values: Values) -> Floats:
-        """Return how far these settings are from the runs' centre."""
+        """Return each row of settings' distance from the runs' centre, in half ranges."""
         return np.sqrt(squared_norms((values - self.centre) / self.units))
 
     def excludes(self, values: Values) -> Flags:
+        """Return whether each row of settings lies outside the region that the runs cover."""
         room, numeric = _SLACK * self._half_ranges, self._numeric
         past = (values < self.lows - room) | (values > self.highs + room)
         outside: Flags = past[:, numeric].any(axis=1)
@@ -77,7 +80,7 @@ class Explored:
 
 
 def _thin_directions(coded: Floats) -> Floats:
-    """As rows of length 1."""
+    """Return the directions in which the runs hardly vary, as rows of length 1."""
     centred = coded - coded.mean(axis=0)
     gram = centred.T @ centred
     spreads = np.sqrt(gram.diagonal())

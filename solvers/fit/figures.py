@@ -1,4 +1,4 @@
-"""A fitted response as the figures of an answer."""
+"""Works out the tables of an analysis from a fitted response: coefficients, tests, predictions."""
 
 import math
 from itertools import combinations
@@ -37,6 +37,7 @@ def column_names(pool: Pool) -> list[str]:
 
 
 def factor_codings(pool: Pool) -> dict[str, FactorCoding] | None:
+    """Return each factor's range or categories by name, or None for a pool of vectors."""
     if pool.factorial is None:
         return None
     return {factor.name: _coding(factor) for factor in pool.factors}
@@ -50,6 +51,10 @@ def _coding(factor: Factor) -> FactorCoding:
 
 
 def covariance(response: Regression) -> list[list[float | None]] | None:
+    """Return the covariance matrix of the model's coefficients, with None for unknown entries.
+
+    The whole is None if the residuals give no σ, or if the matrix would be too large.
+    """
     fitted, width = response.fitted, response.pool.vectors.shape[1]
     if fitted.method == "lenth" or math.isnan(fitted.noise.sigma) or width > MAX_RANK:
         return None
@@ -63,6 +68,7 @@ def covariance(response: Regression) -> list[list[float | None]] | None:
 
 
 def coefficients(response: Regression) -> Rows[Coefficient]:
+    """Return each coefficient's estimate, standard error, simultaneous interval and p-value."""
     pool, names = response.pool, column_names(response.pool)
     if pool.factorial and pool.factorial.model.is_linear:
         effects = pool.factorial.model.effects()
@@ -90,6 +96,7 @@ def coefficients(response: Regression) -> Rows[Coefficient]:
 
 
 def term_tests(response: Regression) -> Rows[TermTest]:
+    """Return the analysis of variance: an F test of each term and each covariate."""
     fitted, width = response.fitted, response.pool.vectors.shape[1]
     determined = set(fitted.fit.determined_columns().tolist())
     rows = Rows[TermTest]()
@@ -117,7 +124,10 @@ def term_tests(response: Regression) -> Rows[TermTest]:
 
 
 def pairs(response: Regression) -> dict[str, Rows[Pair]]:
-    """Compare the levels of each category that has a main effect, at the others' average."""
+    """Compare each categorical factor's levels in pairs, by Tukey's method.
+
+    That is done for factors with a main effect, averaged over the other factors.
+    """
     factorial, found = response.pool.factorial, {}
     if factorial is None or not factorial.model.is_linear:
         return {}
@@ -156,6 +166,10 @@ def pairs(response: Regression) -> dict[str, Rows[Pair]]:
 
 
 def predictions(response: Surface, arms: Ints, count: float, is_outside: Flags) -> Rows[Prediction]:
+    """Return the predicted mean and its interval at each of `arms`.
+
+    The intervals allow for `count` comparisons, and `is_outside` marks the extrapolated arms.
+    """
     pool = response.pool
     blocks = np.array_split(arms, 1 + len(arms) // _PREDICTED_AT_ONCE)
     intervals = np.vstack([response.intervals(pool.points(own), count) for own in blocks]).tolist()
@@ -176,7 +190,7 @@ def predictions(response: Surface, arms: Ints, count: float, is_outside: Flags) 
 
 
 def for_each_run(figures: Floats, response: Surface) -> list[float | None]:
-    """In the order given, with None for the runs that were left out."""
+    """Spread a figure for each measured run over all the runs given, with None for the others."""
     results = response.results
     every = np.full(len(results.is_kept), None, dtype=object)
     is_finite = np.isfinite(figures)
@@ -186,6 +200,7 @@ def for_each_run(figures: Floats, response: Surface) -> list[float | None]:
 
 
 def outlying_runs(response: Surface) -> Rows[Outlier]:
+    """Return the fit's outliers, each with its place in the input, its result and its residual."""
     results = response.results
     runs, scores = (found[:_MOST_OUTLIERS].tolist() for found in response.outliers())
     return Rows(
@@ -200,9 +215,9 @@ def outlying_runs(response: Surface) -> Rows[Outlier]:
 
 
 def profiles(response: Surface, best: Values) -> dict[str, list[ProfilePoint]]:
-    """Return the mean along each factor, with the others at their best.
+    """Return the predicted mean along each factor, with the other factors at their best settings.
 
-    It is only where runs were made and may be made. The intervals hold for all settings at once.
+    A profile keeps to the allowed region that was run. The intervals hold for all settings at once.
     """
     results = response.results
     factorial, settings = response.pool.need_factors("profiles"), results.runs.settings
@@ -230,7 +245,10 @@ def profiles(response: Surface, best: Values) -> dict[str, list[ProfilePoint]]:
 
 
 def _along(start: Values, at: int, steps: Values, components: list[int]) -> Values:
-    """A mixture's other components share the rest, in their own proportions."""
+    """Return copies of `start` with factor `at` set to each of `steps`.
+
+    A mixture's other components share the rest of the total, in their own proportions.
+    """
     values = np.tile(start, (len(steps), 1))
     values[:, at] = steps
     if at in components:

@@ -1,6 +1,7 @@
-"""What goes into a regression of any kind, and what comes out.
+"""The input and the output that every kind of regression shares.
 
-An estimate is aᵀs, for a whitened row a and the fit's scores s, which are uncorrelated.
+A fit's scores s are its coefficients in an orthonormal basis, so they are uncorrelated. To whiten a
+linear combination of the coefficients is to find the row a for which its estimate is aᵀs.
 """
 
 import math
@@ -17,16 +18,18 @@ from solvers.numerics.least_squares import Fit
 
 @dataclass(frozen=True)
 class Measurements:
-    """Each array has an entry for each run."""
+    """The data of a regression: each run's row of the model matrix, response and weight."""
 
     rows: Floats
     responses: Floats  # of a binomial one, the share of successes
     weights: Floats  # a run's trials, or 1 over its relative variance
-    groups: Ints  # runs that repeat each other have the same one
+    groups: Ints  # a number for each run, shared by runs that repeat each other
     prior: Floats | None = None  # rows R of a ridge, which adds ‖Rθ‖² to the sum of squares
 
     def least_squares(self, rows: Floats, responses: Floats, variances: Floats | None) -> Fit:
-        """Fit these, and after them the prior's rows, as runs of variance 1 that came out 0."""
+        """Fit `responses` to `rows` by weighted least squares, with the ridge prior if there is
+        one. The prior's rows are added as runs of variance 1 whose response is 0.
+        """
         if self.prior is None:
             return Fit(rows, responses, variances)
         more = (0, len(self.prior))
@@ -34,13 +37,15 @@ class Measurements:
         return Fit(np.vstack([rows, self.prior]), np.pad(responses, more), variances)
 
     def group_means(self, values: Floats) -> tuple[Floats, Floats]:
-        """Weighted; and each group's total weight."""
+        """Return the weighted mean of `values` in each group of repeats, and each group's weight."""
         totals = np.bincount(self.groups, self.weights).astype(float)
         return np.bincount(self.groups, self.weights * values) / totals, totals
 
 
 @dataclass(frozen=True)
 class FTest:
+    """An F statistic with its degrees of freedom, from which its p-value follows."""
+
     f: float
     df: int
     denominator_df: float  # ∞ where the noise is known
@@ -54,24 +59,28 @@ class FTest:
 
 @dataclass(frozen=True)
 class Noise:
-    """How far a fit's estimates may be off, and how well that is known. Here Cov(s) = σ²·I."""
+    """The noise's standard deviation σ and its degrees of freedom, which give standard errors.
+
+    This base class is for independent runs, whose fit's scores have the covariance σ²·I.
+    """
 
     sigma: float  # NaN if nothing measures it
     degrees: float  # of freedom; ∞ if σ is known
 
     def errors(self, whitened: Floats) -> tuple[Floats, Floats]:
-        """Each row's standard error, and the degrees of freedom of that."""
+        """Return the standard error, and its degrees of freedom, of each whitened contrast."""
         return self.sigma * np.sqrt(squared_norms(whitened)), np.full(len(whitened), self.degrees)
 
     def relative_covariance(self, whitened: Floats) -> Floats:
-        """Of the rows' estimates, over σ²."""
+        """Return the covariance matrix of the whitened contrasts' estimates, divided by σ²."""
         return whitened @ whitened.T
 
     def independent_parts(self, whitened: Floats) -> tuple[Floats, float] | None:
-        """W that mixes the rows into uncorrelated estimates of variance 1, and their F's df.
+        """Return a matrix that decorrelates the contrasts, and their F test's denominator df.
 
-        With νᵢ degrees for each of the q, the F of the same mean has 2E/(E − q), where
-        E = Σ νᵢ/(νᵢ − 2). None where the noise of some part is not known.
+        The matrix mixes them into q estimates of variance 1. If these have νᵢ degrees of freedom
+        each, the F of the same mean has 2E/(E − q), where E = Σ νᵢ/(νᵢ − 2). The result is None if
+        the noise of some part is not known.
         """
         _, axes = np.linalg.eigh(self.relative_covariance(whitened))
         errors, degrees = self.errors(axes.T @ whitened)
@@ -87,7 +96,7 @@ UNKNOWN = Noise(math.nan, math.nan)
 
 
 class Explained(NamedTuple):
-    """The share of the scatter that a fit explains. NaN where it has no value."""
+    """A fit's R², adjusted R² and predicted R². Each is NaN where it has no value."""
 
     r_squared: float
     adjusted: float = math.nan  # for the number of terms
@@ -96,7 +105,10 @@ class Explained(NamedTuple):
 
 @dataclass(frozen=True)
 class Contrasts:
-    """NaN where the runs do not determine one."""
+    """Estimates of linear combinations of the coefficients, with standard errors and their df.
+
+    An entry is NaN where the runs do not determine it.
+    """
 
     estimates: Floats
     errors: Floats
@@ -104,12 +116,14 @@ class Contrasts:
 
     @property
     def p_values(self) -> Floats:
-        """Two-sided, of t = estimate/error."""
+        """The two-sided p-value of each contrast's t test against 0."""
         return np.asarray(2 * stdtr(self.degrees, -np.abs(self.estimates / self.errors)))
 
 
 @dataclass(frozen=True)
 class Fitted:
+    """A fitted regression of any kind: its estimates, noise, residuals and diagnostics."""
+
     method: Method
     fit: Fit  # the weighted least squares that the estimates solve
     noise: Noise
@@ -123,9 +137,11 @@ class Fitted:
     notes: list[str] = field(default_factory=list)
 
     def means(self, rows: Numbers) -> Floats:
+        """Return the linear predictor at each row of a model matrix."""
         return self.fit.means(self._padded(rows))
 
     def contrasts(self, rows: Numbers) -> Contrasts:
+        """Estimate each row's linear combination of the coefficients, with its standard error."""
         figures = np.empty((3, len(rows)))
         for block in row_blocks(rows):
             whitened = self.fit.whiten(self._padded(rows[block]))
@@ -133,7 +149,10 @@ class Fitted:
         return Contrasts(*figures)
 
     def test(self, rows: Floats) -> FTest | None:
-        """Wald's F that these contrasts, or as many as the runs determine, are all 0."""
+        """Return Wald's F test that the contrasts in `rows` are all 0, or None if there is none.
+
+        Only as many as the runs determine are tested.
+        """
         whitened = self.fit.whiten(self.fit.estimable(self._padded(rows)))
         if (parts := self.noise.independent_parts(whitened)) is None:
             return None
@@ -148,6 +167,6 @@ class Fitted:
         return float(parts @ parts)
 
     def _padded(self, rows: Numbers) -> Floats:
-        """Fixed blocks' columns come last, and are 0 for the average block."""
+        """Pad rows with zeros for the columns of blocks and covariates, which is their average."""
         missing = len(self.fit.theta) - rows.shape[1]
         return np.pad(rows, ((0, 0), (0, missing))) if missing else rows

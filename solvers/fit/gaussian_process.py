@@ -1,4 +1,4 @@
-"""A Gaussian process: a prior over smooth functions, and what runs teach it.
+"""Gaussian process regression: the kernel, the choice of its parameters, and the posterior.
 
 The function is a sum of a level, a slope in each input, their pairs and squares, and a smooth rest:
 
@@ -24,7 +24,7 @@ _MANY_INPUTS = 20  # beyond, a few runs cannot tell which of them matter
 
 @dataclass(frozen=True)
 class Coding:
-    """How points become inputs: first the numbers, scaled to ±1, and then the categories."""
+    """Maps settings to a Gaussian process's inputs: numbers scaled to ±1, and then categories."""
 
     numbers: list[int]
     categories: list[int]
@@ -35,15 +35,19 @@ class Coding:
         return len(self.numbers) + len(self.categories)
 
     def of(self, points: Floats) -> Floats:
+        """Return the inputs for these rows of settings."""
         numbers = (points[:, self.numbers] - self.middles) / self.half_widths
         return np.hstack([numbers, points[:, self.categories]])
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """The covariance of the function's values, and the variances of what disturbs a run."""
+    """A Gaussian process's covariance function, with the variances of run and block noise.
 
-    numbers: int  # how many of the inputs are
+    The letters beside the fields are those of the module's formula.
+    """
+
+    numbers: int  # how many of the inputs are numeric
     slopes: Floats  # a
     nearness: Floats  # w, which is 1 over the square of a length scale
     bends: float  # b
@@ -53,9 +57,11 @@ class Kernel:
 
     @classmethod
     def of(cls, coding: Coding, logs: Floats | None = None) -> "Kernel":
-        """`logs` are those of b, c, the noises, a common a and w, and each input's shares of them.
+        """Build a kernel from the logarithms of its parameters, or by default the prior's typical
+        one.
 
-        Without them, it is the kernel that is expected before any run.
+        `logs` has those of `bends`, `rest`, the two noises, a common slope and nearness, and then
+        each input's multiple of those two.
         """
         values = np.exp(_prior(len(coding))[0] if logs is None else logs)
         bends, rest, noise, block_noise, slope, nearness = values[:6].tolist()
@@ -65,6 +71,7 @@ class Kernel:
 
     @property
     def jitter(self) -> float:
+        """A tiny variance added to each run, which keeps the covariance matrix invertible."""
         size = 100 + self.slopes.sum() + self.bends * len(self.slopes) ** 2 + self.rest
         return _JITTER * float(size)
 
@@ -73,12 +80,17 @@ class Kernel:
         return 1 + weighted + self.bends * plain**2 + self.rest * _matern(distances)
 
     def diagonal(self, inputs: Floats) -> Floats:
+        """Return the prior variance of the function at each row of inputs."""
         own = inputs**2
         own[:, self.numbers :] = 0.5
         return np.asarray(1 + own @ self.slopes + self.bends * own.sum(axis=1) ** 2 + self.rest)
 
     def parts(self, first: Floats, second: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return Σ aᵢ·lᵢ, Σ lᵢ and √(5·Σ wᵢ·dᵢ²), for each pair of rows."""
+        """Return the three sums that the kernel is built from, for each pair of rows.
+
+        They are the weighted inner product Σ aᵢ·lᵢ, the plain one Σ lᵢ, and the distance √(5·Σ
+        wᵢ·dᵢ²).
+        """
         count = self.numbers
         one, other, nearness = first[:, :count], second[:, :count], self.nearness[:count]
         weighted, plain = one * self.slopes[:count] @ other.T, one @ other.T
@@ -93,7 +105,7 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Observed:
-    """Each array has an entry for each run."""
+    """A Gaussian process's training data: each run's inputs, result, noise variance and block."""
 
     inputs: Floats
     results: Floats
@@ -101,58 +113,68 @@ class Observed:
     blocks: Ints | None
 
     def some(self, runs: Ints) -> "Observed":
+        """Return the training data of only these runs."""
         blocks = None if self.blocks is None else self.blocks[runs]
         return Observed(self.inputs[runs], self.results[runs], self.variances[runs], blocks)
 
     @cached_property
     def shares_block(self) -> Floats:
+        """A matrix with 1 where two runs are in the same block, and 0 elsewhere."""
         blocks = self.blocks
         return np.zeros((1, 1)) if blocks is None else (blocks[:, None] == blocks).astype(float)
 
     def disturbances(self, kernel: Kernel) -> Floats:
+        """Return the covariance matrix of the runs' noise, with their shared block effects."""
         own = kernel.noise * self.variances + kernel.jitter
         return np.diag(own) + kernel.block_noise * self.shares_block
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """What is believed of the function after some runs, in each of several imagined futures.
+    """A Gaussian process's posterior, given the runs so far.
 
+    Pending runs get several simulated results, or fantasies, and each fantasy has its own mean.
     With L·Lᵀ the runs' covariance, the scores are s = L⁻¹y. The mean at x is sᵀ·L⁻¹·k(runs, x).
     """
 
     kernel: Kernel
     inputs: Floats
     root: Floats  # L
-    scores: Floats  # a column for each future
+    scores: Floats  # a column for each fantasy
 
     @classmethod
     def before_any_run(cls, coding: Coding) -> "Posterior":
+        """Return the prior: the posterior with no data, under the default kernel."""
         nothing = np.zeros((0, len(coding)))
         return cls(Kernel.of(coding), nothing, np.zeros((0, 0)), np.zeros((0, 1)))
 
     @classmethod
     def after(cls, kernel: Kernel, observed: Observed) -> "Posterior":
+        """Return the posterior under this kernel, given the observed runs."""
         inputs = observed.inputs
         root = cholesky(kernel(inputs, inputs) + observed.disturbances(kernel), lower=True)
         scores = solve_triangular(root, observed.results[:, None], lower=True)
         return cls(kernel, inputs, np.asarray(root, float), np.asarray(scores, float))
 
     def at(self, inputs: Floats) -> tuple[Floats, Floats]:
-        """Return each row's mean in each future, and its standard deviation."""
+        """Return the posterior mean at each row in each fantasy, and its standard deviation."""
         whitened = self._whitened(inputs)
         variances = self.kernel.diagonal(inputs) - squared_norms(whitened.T)
         return whitened.T @ self.scores, np.sqrt(np.maximum(variances, 1e-12))
 
     def means(self, inputs: Floats) -> Floats:
-        """In the first future. It is quicker than `at`."""
+        """Return the posterior mean at each row, in the first fantasy. It is quicker than `at`."""
         return self.kernel(inputs, self.inputs) @ self._weights
 
     def covariance(self, first: Floats, second: Floats) -> Floats:
+        """Return the posterior covariance of the function between two sets of inputs."""
         return self.kernel(first, second) - self._whitened(first).T @ self._whitened(second)
 
     def with_pending(self, inputs: Floats, surprises: Floats) -> "Posterior":
-        """Add runs that have no result yet, with a standard normal surprise in each future."""
+        """Return the posterior given further runs, whose results are simulated as they are pending.
+
+        `surprises` has a standard normal draw for each such run in each fantasy.
+        """
         known, whitened = len(self.inputs), self._whitened(inputs)
         noise = self.kernel.noise + 10 * self.kernel.jitter
         own = self.covariance(inputs, inputs) + noise * np.eye(len(inputs))
@@ -163,7 +185,7 @@ class Posterior:
         return Posterior(self.kernel, every, root, np.vstack([scores, surprises]))
 
     def left_out(self) -> tuple[Floats, Floats]:
-        """Return each run's residual when the others predict it, plain and in standard errors."""
+        """Return each run's leave-one-out residual, as it is and in standard errors."""
         precisions = cho_solve((self.root, True), np.eye(len(self.root))).diagonal()
         return self._weights / precisions, self._weights / np.sqrt(precisions)
 
@@ -178,7 +200,7 @@ class Posterior:
 
 
 def likeliest_kernel(coding: Coding, observed: Observed) -> tuple[Kernel, float]:
-    """Return the kernel of highest posterior density, and the log of that density."""
+    """Fit the kernel's parameters by maximum a posteriori. Return it, and its log density."""
     from scipy.optimize import minimize  # slow to load
 
     middles, spreads = _prior(len(coding))
@@ -199,7 +221,7 @@ def likeliest_kernel(coding: Coding, observed: Observed) -> tuple[Kernel, float]
 
 
 def _prior(inputs: int) -> tuple[Floats, Floats]:
-    """Return the mean and the standard deviation of each of a kernel's logs."""
+    """Return the prior mean and standard deviation of the logarithm of each kernel parameter."""
     own = min(1, math.sqrt(_MANY_INPUTS / inputs))
     common = [
         (0.8 / inputs**2, 1.5),
@@ -218,7 +240,10 @@ def _matern(distances: Floats) -> Floats:
 
 
 def _misfit(kernel: Kernel, observed: Observed) -> tuple[float, Floats]:
-    """Return −log likelihood, and its slope in each log: ½·tr((K⁻¹ − ααᵀ)·∂K), with α = K⁻¹y."""
+    """Return the negative log marginal likelihood, and its gradient in the parameters' logs.
+
+    Each slope is ½·tr((K⁻¹ − ααᵀ)·∂K), where K is the runs' covariance and α = K⁻¹y.
+    """
     inputs, count = observed.inputs, kernel.numbers
     weighted, plain, distances = kernel.parts(inputs, inputs)
     bends, rest = kernel.bends * plain**2, kernel.rest * _matern(distances)

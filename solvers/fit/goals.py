@@ -1,4 +1,4 @@
-"""What is wanted of a response, and of several at once."""
+"""Rates predictions against a goal, and combines several responses' goals by desirability."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,14 +11,17 @@ _CORNER = 1e-4  # a target's peak is rounded this much, so that a search has slo
 
 
 def merit(means: Floats, goal: Goal) -> Floats:
-    """The higher the better."""
+    """Score means against a goal of "max", "min" or a target, so that higher is always better."""
     if isinstance(goal, str):
         return means if goal == "max" else -means
     return -((means - goal) ** 2)
 
 
 def desirability(means: Floats, goal: Goal, low: float, high: float) -> Floats:
-    """Straight from 0 at the worse of `low` and `high` to 1 at the better, or at the target."""
+    """Score means from 0 to 1 against a goal, by Derringer's linear desirability.
+
+    It is 0 at the worse of `low` and `high`, and 1 at the better one or at the target.
+    """
     if not high > low:
         return np.where(np.isnan(means), np.nan, 1.0)
     if isinstance(goal, str):
@@ -30,10 +33,10 @@ def desirability(means: Floats, goal: Goal, low: float, high: float) -> Floats:
 def merit_of_several(
     goals: Sequence[Goal], seen: Sequence[Floats]
 ) -> Callable[[Sequence[Floats]], Floats]:
-    """Return what rates each response's means at some settings. The higher the better.
+    """Return a function that scores all the responses' means together. Higher is better.
 
-    Several get the geometric mean of their desirabilities, so that none can be given up for the
-    others. Each is scaled by the range of its `seen` values.
+    The score of several responses is the geometric mean of their desirabilities, so that none can
+    be given up for the others. Each is scaled by the range of its `seen` values.
     """
     if len(goals) == 1:
         return lambda means: merit(means[0], goals[0])

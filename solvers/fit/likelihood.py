@@ -1,4 +1,4 @@
-"""Maximum likelihood, for chances, counts and nonlinear means."""
+"""Fits logistic, Poisson and nonlinear regressions by maximum likelihood."""
 
 import math
 from collections.abc import Callable
@@ -31,7 +31,7 @@ _SEPARATED = (
 
 @dataclass(frozen=True)
 class Curve:
-    """A mean that is no formula."""
+    """A nonlinear mean function, with starting guesses for its parameters."""
 
     at: Callable[[Floats], tuple[Floats, Floats]]  # from parameters to each run's μ and ∇μ
     guesses: Floats
@@ -40,7 +40,11 @@ class Curve:
 def fit_likelihood(
     data: Measurements, family: Family, curve: Curve | None, sigma: float | None
 ) -> Fitted:
-    """With no `curve`, the rows are linear in the family's canonical link."""
+    """Fit a generalised linear model, or the nonlinear `curve`, by maximum likelihood.
+
+    With no `curve`, the link is the family's canonical one. Overdispersed counts get larger
+    standard errors, and a note.
+    """
     with np.errstate(all="ignore"):
         likelihood = _Likelihood(data, family, curve)
         point = likelihood.maximum()
@@ -84,7 +88,7 @@ def fit_likelihood(
 
 
 def _pearson(data: Measurements, family: Family, means: Floats, rank: int) -> FTest | None:
-    """χ²/df of the groups' totals. None where they are too small to be judged by it."""
+    """Return Pearson's χ²/df test of the groups' totals, or None if the counts are too small."""
     (observed, weights), (expected, _) = data.group_means(data.responses), data.group_means(means)
     variances = np.maximum(DISTRIBUTIONS[family].variance(expected), _LEAST_VARIANCE)
     degrees = len(weights) - rank
@@ -120,7 +124,7 @@ class _Likelihood:
         self._family = DISTRIBUTIONS[family]
 
     def maximum(self) -> _Point:
-        """A trust region finds the peak from afar, and Fisher scoring gives its last digits."""
+        """Return the maximum, found from afar by a trust region and polished by Fisher scoring."""
         point = self._at(self._near_the_peak())
         for _ in range(_MOST_STEPS):
             step = Fit(point.rows, point.working, point.variances)
@@ -173,12 +177,16 @@ class _Likelihood:
         return np.asarray(found.x)
 
     def _runs_away(self, theta: Floats, step: Floats) -> bool:
-        """As an ed50 does on a straight line: far from its guess, and still on the move."""
+        """Whether a parameter is diverging: far from its guess, and still on the move.
+
+        An ED50 does so when the results lie on a straight line.
+        """
         guesses = 0 * theta if self._curve is None else np.abs(self._curve.guesses)
         is_far = (guesses > 0) & (np.abs(theta) > 1000 * guesses)
         return bool((is_far & (np.abs(step) > 0.01 * np.abs(theta))).any())
 
     def _along(self, point: _Point, step: Floats) -> _Point | None:
+        """Take the step, halved until the deviance does not rise. Return None if it always does."""
         for halvings in range(_MOST_HALVINGS):
             moved = self._at(point.theta + step / 2**halvings)
             if moved.deviance <= point.deviance * (1 + 1e-13):
@@ -215,7 +223,9 @@ class _Likelihood:
         )
 
     def _check_finite(self, point: _Point, rank: int) -> None:
-        """An estimate is infinite if only the runs that the fit has made certain bear on it."""
+        """Refuse separated data, where only runs that are fitted with certainty bear on an
+        estimate.
+        """
         in_doubt = self._family.variance(point.means) * self._data.weights > _CERTAIN
         if self._is_gaussian or in_doubt.all():
             return

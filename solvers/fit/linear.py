@@ -1,4 +1,4 @@
-"""Least squares, with the noise from the residuals or else from the effects themselves."""
+"""Fits linear models by least squares, with Lenth's method for saturated designs."""
 
 import math
 
@@ -17,6 +17,11 @@ _MOST_CORRELATION = 0.1  # settings that came out a little off leave a design as
 
 
 def fit_linear(data: Measurements, sigma: float | None, is_blocked: bool = False) -> Fitted:
+    """Fit a linear model by weighted least squares.
+
+    The noise is `sigma` if that is given, and otherwise comes from the residuals. With no residual
+    degrees of freedom and no blocks, Lenth's method is tried.
+    """
     fit = data.least_squares(data.rows, data.responses, 1 / data.weights)
     noise = gaussian_noise(data, fit, sigma)
     lenth = _lenths_noise(data, fit) if noise is UNKNOWN and not is_blocked else None
@@ -37,6 +42,7 @@ def fit_linear(data: Measurements, sigma: float | None, is_blocked: bool = False
 
 
 def gaussian_noise(data: Measurements, fit: Fit, sigma: float | None) -> Noise:
+    """Return the noise: `sigma` if given, else the residuals' estimate, or else `UNKNOWN`."""
     if sigma is not None:
         return Noise(sigma, math.inf)
     if fit.residual_sigma is None:
@@ -45,13 +51,16 @@ def gaussian_noise(data: Measurements, fit: Fit, sigma: float | None) -> Noise:
 
 
 def spans_constant(data: Measurements, fit: Fit) -> bool:
-    """Or nearly, as blends do whose thirds are written 0.33."""
+    """Whether the model's columns span a constant, as they do with an intercept or a mixture.
+
+    Nearly is enough, since a blend's thirds may be written as 0.33.
+    """
     ones = np.sqrt(data.weights / data.weights.sum())
     return bool(np.linalg.norm(fit.basis[: len(ones)].T @ ones) > 1 - 1e-4)
 
 
 def lacks_intercept(data: Measurements, sigma: float | None) -> bool:
-    """Whether a column of ones plainly fits better: F = (RSS₀ − RSS₁)/σ², on one degree."""
+    """Whether adding an intercept improves the fit significantly, by an F test at level 0.001."""
     rows, responses, variances = data.rows, data.responses, 1 / data.weights
     fit = Fit(rows, responses, variances)
     wider = Fit(np.column_stack([np.ones(len(rows)), rows]), responses, variances)

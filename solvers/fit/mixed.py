@@ -20,7 +20,11 @@ _FEWEST_DEGREES = 0.9
 
 
 class Whitener:
-    """Applies a W with WᵀW = V⁻¹: first that of the first term, then that of all the others."""
+    """Decorrelates runs that share random effects, so that least squares applies to them.
+
+    It applies a matrix W with WᵀW = V⁻¹, where σ²·V is the runs' covariance: first for the first
+    random term, and then for all the others.
+    """
 
     def __init__(self, groupings: Groupings, ratios: Floats) -> None:
         self.groupings, self.ratios = groupings, ratios
@@ -29,14 +33,15 @@ class Whitener:
         self._kept = 1 / np.sqrt(1 + singular**2)
 
     def whitened(self, rows: Floats) -> Floats:
+        """Return the rows decorrelated: W·rows."""
         return self._others(self._first(rows))
 
     def transposed(self, rows: Floats) -> Floats:
-        """Return Wᵀ·rows."""
+        """Apply the transpose of the whitening matrix: Wᵀ·rows."""
         return self._first(self._others(rows))
 
     def diagonal(self) -> Floats:
-        """Return that of V⁻¹."""
+        """Return the diagonal of V⁻¹, the inverse of the runs' relative covariance."""
         ratio, groupings = self.ratios[0], self.groupings
         first = ratio * groupings.weights / (1 + ratio * groupings.sizes[groupings.groups[0]])
         return np.asarray(1 - first - self._first(self._axes) ** 2 @ (1 - self._kept**2))
@@ -52,10 +57,10 @@ class Whitener:
 
 @dataclass(frozen=True)
 class BlockNoise(Noise):
-    """With Satterthwaite's degrees of freedom, from the expected information J of REML.
+    """The standard errors of a mixed model, with Satterthwaite's degrees of freedom.
 
-    If r has the rates at which an estimate's log variance grows with each η, and g = r − t/ν, then
-    1/df = 1/ν + gᵀJ⁻¹g.
+    Let J be REML's expected information about the variance ratios η. If r has the rates at which an
+    estimate's log variance grows with each η, and g = r − t/ν, then 1/df = 1/ν + gᵀJ⁻¹g.
     """
 
     loadings: list[Floats]  # each term's G, with r = ‖Ga‖²/‖a‖²
@@ -75,7 +80,10 @@ class BlockNoise(Noise):
         is_separable: Flags,
         held: "BlockNoise | None" = None,
     ) -> "BlockNoise":
-        """`basis` is that of the rows which `whitener` has whitened."""
+        """Build a mixed model's standard errors from REML's results at some variance ratios.
+
+        `basis` is an orthonormal basis of the model matrix after `whitener` has whitened it.
+        """
         groupings, information = whitener.groupings, evidence.information
         spread = whitener.transposed(basis[: len(groupings.weights)])
         loadings = [compressed(groupings.sums(k, spread)) for k in range(len(information))]
@@ -113,9 +121,11 @@ class BlockNoise(Noise):
 
 
 def fit_mixed(data: Measurements, terms: Mapping[str, Ints], sigma: float | None) -> Fitted:
-    """The estimates take each η ≥ 0, and their errors the η that is likeliest whatever its sign.
+    """Fit a linear mixed model by REML, with a random intercept for each grouping in `terms`.
 
-    That keeps a balanced design's tests exact. Held at 0, a few plots would pass for many runs.
+    The estimates keep each variance ratio at 0 or above, but their standard errors take the
+    likeliest ratio whatever its sign. That keeps a balanced design's tests exact: with a ratio held
+    at 0, a few plots would count as many independent runs.
     """
     plain = fit_linear(data, sigma, is_blocked=True)
     if math.isnan(plain.noise.sigma):

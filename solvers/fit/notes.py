@@ -1,4 +1,4 @@
-"""What someone who knows their process, and not our statistics, should be told about a fit."""
+"""Writes the warnings and advice that come with a fit, in words that need no statistics."""
 
 import math
 
@@ -20,7 +20,7 @@ _FEW_LABELS = 12
 
 
 def reason(response: Regression) -> str | None:
-    """Why some figure has no value."""
+    """Explain why some intervals, tests or coefficients are missing, or return None if none is."""
     fitted, fixed, reasons = response.fitted, response.block_columns, []
     if math.isnan(fitted.noise.sigma):
         reasons.append(
@@ -65,6 +65,7 @@ def chosen_model_notes(response: Regression) -> list[str]:
 
 
 def fit_notes(response: Regression, answer: Estimate) -> list[str]:
+    """Return warnings about a regression, such as on lack of fit, outliers or no clear effect."""
     spec, notes = response.spec, [*response.fitted.notes, *_block_notes(response)]
     if names := listed(list(response.covariates)):
         notes.append(f"The fit is adjusted for {names}, and predicts at the runs' average of that.")
@@ -96,6 +97,7 @@ def fit_notes(response: Regression, answer: Estimate) -> list[str]:
 
 
 def outlier_notes(answer: Estimate) -> list[str]:
+    """Return a note that names the outlying runs, if there are any."""
     runs = listed([outlier.run for outlier in answer.outliers])
     return [f"Far from the fit, so check for a slip: {runs}."] if runs else []
 
@@ -120,6 +122,7 @@ def _better_runs(response: Regression, answer: Estimate) -> list[str]:
 
 
 def best_notes(response: Surface, best: Best | None, omitted: list[str]) -> list[str]:
+    """Return caveats about the best settings, such as that they lie at the edge of the runs."""
     if best is None:
         return []
     notes, mean = [], best.intervals[0][0]
@@ -192,7 +195,7 @@ def _misfit_note(response: Regression, p_value: float) -> str:
 
 
 def _lacking_terms(model: Model) -> str:
-    """Name the kinds of term that a quadratic in its factors has, and it has not."""
+    """Name the kinds of term, pairs or squares, that the model lacks of a full quadratic."""
     powers = np.array(model.terms)[:, model.used]
     together = (powers > 0).T @ (powers > 0)
     is_curved = [

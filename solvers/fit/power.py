@@ -1,4 +1,4 @@
-"""The chance that a term's F test finds an effect of a given size."""
+"""Statistical power: the chance that a term's F test detects an effect of a given size."""
 
 import math
 from collections.abc import Sequence
@@ -29,7 +29,10 @@ _SURE = 1e6  # a noncentrality beyond which the distribution function is slow, a
 
 
 def planned_power(spec: GoalSpec, pool: Pool, parts: Sequence[Runs | None]) -> Rows[TermPower]:
-    """Return each term's power, for all these runs together. No block has runs of two parts."""
+    """Return the power of each term's F test, for the runs of all `parts` together.
+
+    The parts, such as existing and new runs, are taken to share no block.
+    """
     assert spec.effect is not None
     variances = None if spec.variances is None else pool.per_arm(spec.variances, 1, "variances")
     rows, weights, blocks, total = [], [], [np.full(1, -1)], 0
@@ -71,9 +74,11 @@ def term_powers(
     effect: float,
     delta: float,
 ) -> list[float | None]:
-    """P(F(q, df, λ) > F(q, df; δ)), with λ = (Lβ)ᵀ·Cov(Lθ̂)⁻¹·Lβ. `effect` is in units of σ.
+    """Return the power of each term's F test at level `delta`, for an `effect` in units of σ.
 
-    None where the runs do not determine the term, or leave nothing to measure its noise with.
+    It is P(F(q, df, λ) > F(q, df; δ)), with the noncentrality λ = (Lβ)ᵀ·Cov(Lθ̂)⁻¹·Lβ for the
+    term's q contrasts L. It is None where the runs do not determine the term, or leave nothing to
+    measure its noise with.
     """
     columns = rows
     if blocking is not None:
@@ -107,7 +112,7 @@ def term_powers(
 
 
 def _span(term: TermHypothesis, rows: Floats) -> float:
-    """How far the response moves for coefficients of ±1."""
+    """Return how far a term moves the response when its coefficients are ±1."""
     if term.coded_span is not None:
         return term.coded_span
     widest = float(np.ptp(rows[:, term.columns], axis=0).max()) or 1.0
@@ -115,7 +120,10 @@ def _span(term: TermHypothesis, rows: Floats) -> float:
 
 
 def _least_favourable(term: TermHypothesis, root: Floats) -> float:
-    """The least ‖root·β‖², where in each category one level is at 1, one at −1 and the rest 0."""
+    """Return the noncentrality ‖root·β‖² of the effect that is hardest to detect.
+
+    In each category, β has one level at 1, one at −1 and the rest at 0.
+    """
     patterns: Any = sparse.eye_array(1, format="csr")
     for levels, columns in term.categories:
         high, low = np.triu_indices(levels, 1)

@@ -1,4 +1,4 @@
-"""One response, fitted to a given model in the way that its design and its kind call for."""
+"""Fits one response to a given model, by the method that its design and its family call for."""
 
 import math
 from collections.abc import Mapping
@@ -30,10 +30,11 @@ from solvers.tables.dataset import Column
 
 
 class Regression(Surface):
-    """A formula's intervals are made on its scale or link, and a curve's by the delta method.
+    """A regression of one response on a given model, by least squares, REML or maximum likelihood.
 
-    The fit's columns are the model's, then the fixed blocks', then the covariates'. The last two
-    are 0 on average, which is where it predicts.
+    A formula's intervals are made on the transformed or link scale, and a nonlinear mean's by the
+    delta method. The fit's columns are the model's, then the fixed blocks', then the covariates'.
+    The last two are centred, and predictions are at their average.
     """
 
     def __init__(
@@ -73,15 +74,16 @@ class Regression(Surface):
             self.residuals = self.responses - self.scale.mean(middles, own)
 
     def but(self, scale: Scale | None = None, **changes: Any) -> "Regression":
-        """Return the same fit on another scale, or with these fields of its results changed."""
+        """Refit the response under another transform, or with some fields of `results` changed."""
         results = replace(self.results, **changes)
         return Regression(self.spec, results, self.name, scale or self.scale)
 
     def test_columns(self, columns: Ints | range) -> FTest | None:
-        """Return the test that these of the fit's coefficients are all 0."""
+        """Return the F test that the coefficients of these columns are all 0."""
         return self.fitted.test(np.eye(len(self.fitted.fit.theta))[columns])
 
     def columns_of(self, covariate: str) -> range:
+        """Return the columns of the fit that belong to a covariate; none if it was not fitted."""
         start = self.width + self.block_columns
         for name, columns in self.covariates.items():
             if name == covariate:
@@ -124,6 +126,7 @@ class Regression(Surface):
         return outliers(self.fitted, self.spec.delta)
 
     def half_widths(self, found: Contrasts, count: float) -> Floats:
+        """Return the half widths of intervals for contrasts, so that `count` hold all at once."""
         rank, delta = min(self.fitted.fit.rank, self.width), self.spec.delta / self.alternatives
         return found.errors * simultaneous_multiplier(count, rank, delta, found.degrees)
 
@@ -159,7 +162,7 @@ class Regression(Surface):
         return fixed, {name: groups for name, groups in terms.items() if name not in fixed}
 
     def _is_absorbed(self, covariate: Column) -> bool:
-        """Whether it never changes within some fixed blocks, whose levels then allow for it."""
+        """Whether a covariate is constant within fixed blocks, which then already allow for it."""
         values = covariate.values[self.which]
         return any(lies_within(groups, values) for groups in self.fixed_blocks.values())
 
@@ -186,7 +189,11 @@ class Regression(Surface):
         )
 
     def _prior(self) -> Floats | None:
-        """A blend's components are drawn towards each other, as they hold the intercept."""
+        """Return the ridge's rows, if there is one.
+
+        A mixture's components are shrunk towards each other and not to 0, as they hold the
+        intercept.
+        """
         prior = prior_rows(self.spec, self.pool)
         if prior is not None and (blend := [t for t in terms_of(self.pool) if t.is_blend]):
             sums = np.isin(np.arange(self.width), blend[0].columns).astype(float)
@@ -210,7 +217,7 @@ class Regression(Surface):
         return fitted
 
     def _repeats(self, rows: Floats) -> Ints:
-        """Runs repeat each other if they are alike to the model, and in the same blocks."""
+        """Number the groups of repeats: runs that the model cannot tell apart, in the same blocks."""
         factorial, settings = self.pool.factorial, self.results.runs.settings
         if self._is_pool and factorial and len(factorial.model.used) == len(self.pool.factors):
             return self.which
@@ -219,7 +226,7 @@ class Regression(Surface):
         return combined(distinct_rows(rows)[1], *self.random_blocks.values())
 
     def _curve_in_blocks(self) -> Curve | None:
-        """Each block and covariate shifts the mean."""
+        """Return the nonlinear mean, if there is one, plus a shift for each block and covariate."""
         curve, settings = self._curve, self.results.runs.settings
         if curve is None or settings is None:
             return None

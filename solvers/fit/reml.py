@@ -24,7 +24,10 @@ _ROUNDING = 1e-9
 
 
 class Groupings:
-    """The random terms' groups. The first term has the most, and is never written as columns."""
+    """The groups of runs that each random term makes, such as blocks and plots.
+
+    The first term has the most groups, so its indicator columns are never built.
+    """
 
     def __init__(self, groups: Sequence[Ints], weights: Floats) -> None:
         self.groups, self.weights, self.roots = groups, weights, np.sqrt(weights)[:, None]
@@ -36,17 +39,20 @@ class Groupings:
         """The other terms' Z, side by side."""
 
     def whitened_by_first(self, ratio: float | None, rows: Floats) -> Floats:
-        """Return (I + η·ZZᵀ)^(−1/2)·rows for the first term. None takes out its groups' means."""
+        """Decorrelate the rows for the first random term, whose variance ratio η is `ratio`.
+
+        That is (I + η·ZZᵀ)^(−1/2)·rows. With None, its groups' means are subtracted.
+        """
         return Blocking(self.groups[0], ratio).whitened(rows / self.roots, self.weights)
 
     def sums(self, term: int, rows: Floats) -> Floats:
-        """Return Zₖᵀ·rows."""
+        """Return the rows' weighted sums within each group of a random term: Zₖᵀ·rows."""
         return Blocking(self.groups[term], None).sums(rows * self.roots)
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What the runs say of the variances, at some ratios η."""
+    """The REML deviance at given variance ratios, with the parts of its gradient and information."""
 
     ratios: Floats
     deviance: float  # log|V| + log|XᵀV⁻¹X| + ν·log yᵀPy; or, with σ known, + yᵀPy/σ²
@@ -57,17 +63,19 @@ class Evidence:
 
 
 class RestrictedLikelihood:
-    """It keeps the runs' parts within and between the first term's groups, which is all it needs.
+    """The restricted (REML) likelihood of a mixed model, as a function of its variance ratios.
 
-    A ratio may be below 0, as long as every contrast of the residuals keeps a positive variance.
+    It keeps only the runs' parts within and between the first term's groups. A ratio may be below
+    0, as long as every contrast of the residuals keeps a positive variance.
     """
 
     def __init__(
         self, groupings: Groupings, basis: Floats, residuals: Floats, degrees: float
     ) -> None:
-        """`basis` and `residuals` are a plain fit's, with any prior's rows last, and in units of σ.
+        """Take the `basis` and `residuals` of a fit with no random terms, in units of σ.
 
-        `degrees` is ν, or ∞ if σ is known.
+        Any prior's rows come last. `degrees` is the residual degrees of freedom, or ∞ if σ is
+        known.
         """
         runs, self._rank, self._degrees = len(groupings.weights), basis.shape[1], degrees
         marks = np.pad(groupings.marks, ((0, len(basis) - runs), (0, 0)))
@@ -81,9 +89,10 @@ class RestrictedLikelihood:
         """For each term, whether the runs can tell its variance from σ and the earlier terms'."""
 
     def likeliest(self) -> Evidence:
-        """Return the best ratios from 0 up. One that is not separable is taken to be 1.
+        """Maximise the likelihood over variance ratios of 0 or more.
 
-        A grid comes first, since the likelihood can have two peaks, or be greatest at an end.
+        A ratio that the runs cannot determine is taken to be 1. A grid is tried first, since the
+        likelihood can have two peaks, or be greatest at an end.
         """
         grid = np.expm1(np.arange(0, _HIGHEST + 1, _GRID_STEP)) / self._sizes.max()
         starts = (np.where(self.is_separable, np.minimum(r, self._highest), 1) for r in grid)
@@ -91,19 +100,23 @@ class RestrictedLikelihood:
         return self._climb(self.at(best), np.zeros(len(best)))
 
     def likeliest_of_either_sign(self, start: Evidence) -> Evidence:
+        """Maximise the likelihood from `start`, allowing negative variance ratios."""
         lowest = np.full(len(start.ratios), -np.inf)
         lowest[0] = math.expm1(_LOWEST) / self._sizes.max()
         return self._climb(start, lowest)
 
     def within_groups(self) -> tuple[float, int]:
-        """Return √RSS and its degrees of freedom, were each group given a level of its own."""
+        """Return the residuals' norm and degrees of freedom if every group were a fixed effect."""
         axes, singular, _ = np.linalg.svd(self._within[:, :-1], full_matrices=False)
         axes, responses = axes[:, singular > 1e-7], self._within[:, -1]
         residual = float(np.linalg.norm(responses - axes @ (axes.T @ responses)))
         return residual, self._runs - len(self._sizes) - axes.shape[1]
 
     def at(self, ratios: Floats) -> Evidence:
-        """With the first term whitened and X projected out, P is the inverse of a small matrix."""
+        """Evaluate the REML deviance, and what its derivatives need, at these variance ratios.
+
+        With the first term whitened and X projected out, P is the inverse of a small matrix.
+        """
         growth, rank = 1 + ratios[0] * self._sizes, self._rank
         axes, triangle = np.linalg.qr(self._stacked(growth))
         deviance, inverse = self._solve(ratios, triangle)
@@ -156,7 +169,7 @@ class RestrictedLikelihood:
             return math.inf
 
     def _separable(self, groupings: Groupings) -> Flags:
-        """Take each term in turn, if it adds to the information of those that were taken."""
+        """Mark each term whose variance can be estimated beside σ and the earlier terms'."""
         information = self.at(np.zeros(len(groupings.groups))).information
         is_separable = np.zeros(len(information), dtype=bool)
         for term, groups in enumerate(groupings.groups):
@@ -167,7 +180,7 @@ class RestrictedLikelihood:
         return is_separable
 
     def _climb(self, point: Evidence, lowest: Floats) -> Evidence:
-        """Fisher scoring on the variances. In a balanced design, one step is the exact answer."""
+        """Maximise by Fisher scoring on the variances. In a balanced design, one step is exact."""
         for _ in range(_MOST_STEPS):
             step = self._step(point, lowest)
             for halvings in range(_MOST_HALVINGS):

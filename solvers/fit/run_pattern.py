@@ -1,4 +1,4 @@
-"""What the runs show of how they were made: plots, a drift, or a shift between rounds.
+"""Detects structure that the request did not state: whole plots, a drift, or a shift of rounds.
 
 Each function returns the fit with what it has found, and a note on that; or the fit as it was.
 """
@@ -21,8 +21,8 @@ from solvers.numerics.least_squares import Fit
 from solvers.quoting import listed, quoted
 from solvers.space.blocks import Blocking, combined, lies_within
 
-_PLAIN = 0.01  # a p that shows something whatever is at stake
-_SUSPECT = 0.4  # one that does so if a finding depends on it
+_PLAIN = 0.01  # a p-value below this is evidence in any case
+_SUSPECT = 0.4  # and below this, if a factor's significance depends on it
 _SHIFT = 1e-3
 _BY_CHANCE = 1e-4
 _FEWEST_PLOTS = 4
@@ -32,9 +32,10 @@ _MOST_EXPLAINED, _MOST_EXPLAINED_IN_A_LIST = 0.98, 0.85
 
 
 def with_drift(fit: Regression) -> Regression:
-    """Adjust for a column that is headed as the runs' order, if it matters and can be fitted.
+    """Refit with the run order as a covariate, if the table has one and a drift could matter.
 
-    It matters if the results follow it, or if some term does, which a random order would prevent.
+    It matters if the results follow the order, or if some term does, which randomising would
+    prevent.
     """
     order, runs = fit.results.run_order, len(fit.which)
     if order is None or fit.degrees_of_freedom < 2 or fit.width > _MOST_COLUMNS:
@@ -84,7 +85,10 @@ def _terms_like(fit: Regression, times: Floats) -> list[str]:
 
 
 def with_held_plots(fit: Regression) -> Regression:
-    """Find plots in the runs' order: some factors held for equal stretches, the rest shuffled."""
+    """Refit as a split plot if the run order shows factors held fixed for equal stretches of runs.
+
+    The other factors must be shuffled within the stretches.
+    """
     results, count = fit.results, len(fit.results.is_kept)
     if not _may_have_plots(fit) or fit.spec.stated_blocks or results.runs.settings is None:
         return fit
@@ -116,11 +120,11 @@ def with_held_plots(fit: Regression) -> Regression:
 
 
 def with_shown_plots(fit: Regression, is_nested: bool = False) -> Regression:
-    """Find plots in the results: runs that share a block and a factor's level are too alike.
+    """Refit as a split plot if runs that share a block and a factor's level have results too alike.
 
-    That is so if the factor was set once in each block, and then its test needs that term. Where
-    the blocks are stated, they are fitted as given, and a note says so. `is_nested` looks for
-    subplots, within plots that were found in this way.
+    That happens if the factor was set once in each block, and then its test needs that random term.
+    Blocks that the request states are fitted as given, and only a note is added. `is_nested` looks
+    for subplots, within plots that were found in this way.
     """
     if not _may_have_plots(fit) or not (fit.fixed_blocks or fit.random_blocks):
         return fit
@@ -198,7 +202,7 @@ def _p_value(fit: Regression, factor: str) -> float:
 
 
 def _may_have_plots(fit: Regression) -> bool:
-    """A study's are as it planned them."""
+    """Whether to look for unstated whole plots. A study has none, as it planned its own runs."""
     is_linear = fit.method != "maximum_likelihood" and fit.results.runs.variances is None
     is_small = len(fit.results.runs) <= _MOST_RUNS and fit.width <= _MOST_COLUMNS
     has_factors = 0 < len(fit.pool.factors) <= _MOST_FACTORS
@@ -206,7 +210,7 @@ def _may_have_plots(fit: Regression) -> bool:
 
 
 def with_shift(fit: Regression) -> Regression:
-    """A study's rounds become fixed blocks, if the results plainly shifted between them."""
+    """Refit with a study's rounds as fixed blocks, if the results clearly shifted between them."""
     rounds = fit.results.rounds
     if rounds is None or fit.results.blocks or not np.ptp(rounds[fit.which]):
         return fit

@@ -17,7 +17,7 @@ _MOST_LOG_ODDS = 30  # beyond, 1 − μ has no digits left
 
 @dataclass(frozen=True)
 class Distribution:
-    """How a response scatters about its mean μ, and the link that makes a formula linear."""
+    """A family of generalised linear models: its variance function, deviance and canonical link."""
 
     variance: Callable[[Floats], Floats]
     deviance: Callable[[Floats, Floats], Floats]  # of a response and a mean
@@ -53,7 +53,10 @@ DISTRIBUTIONS: dict[Family, Distribution] = {
 
 @dataclass(frozen=True)
 class Scale:
-    """An increasing function of the results, on which their noise is about Gaussian and even."""
+    """A transform of the response, such as its logarithm, with its inverse.
+
+    It is increasing, and meant to make the noise about Gaussian with an even variance.
+    """
 
     name: Transform
     forward: Callable[[Floats], Floats]
@@ -61,7 +64,10 @@ class Scale:
     log_slope: Callable[[Floats], Floats]  # of `forward`, for comparing likelihoods
 
     def mean(self, middles: Floats, spreads: Floats | float) -> Floats:
-        """Return the mean result E back(middle + spread·Z). back(middle) is only its median."""
+        """Return the mean in the response's own units of a normal variable on this scale.
+
+        That is E back(middle + spread·Z); back(middle) alone would be the median.
+        """
         if self is PLAIN:
             return middles
         shifts = zip(_NODES.tolist(), (_WEIGHTS / _WEIGHTS.sum()).tolist(), strict=True)
@@ -73,7 +79,10 @@ _LOG = Scale("log", np.log, np.exp, lambda y: -np.log(y))
 
 
 def scale_for(transform: Transform, results: Floats) -> Scale:
-    """Return the named scale. Its `forward` is not finite for a result that it cannot take."""
+    """Return the named transform, set up for these results.
+
+    Its `forward` is not finite for a result outside its domain.
+    """
     if transform in ("none", "log"):
         return PLAIN if transform == "none" else _LOG
     if transform == "sqrt":
@@ -99,7 +108,7 @@ def scale_for(transform: Transform, results: Floats) -> Scale:
 
 
 def whole_of(results: Floats) -> float:
-    """Return 1 if the results could be shares, and else 100, as for percentages."""
+    """Return the value that stands for 100%: 1 if no result is above 1, and otherwise 100."""
     return 1.0 if results.max() <= 1 else 100.0
 
 
@@ -109,9 +118,9 @@ def nears_the_whole(results: Floats) -> bool:
 
 
 def yeo_johnson(power: float, middle: float, spread: float) -> Scale:
-    """Return a scale that suits any results. It has no name that a request could give.
+    """Return the Yeo–Johnson transform of (y − middle)/spread, which takes results of any sign.
 
-    Of u = (y − middle)/spread, a power of 0 draws in the high values, 2 the low ones, and 1 none.
+    A power of 0 compresses the high values, 2 the low ones, and 1 none. A request cannot name it.
     """
 
     def by_sign(function: Callable[[Floats, Floats], Floats], values: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The settings of highest merit, within the region and within what was run."""
+"""Optimises a fitted model's prediction over the settings that are allowed and were explored."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ from solvers.space.region import Region
 from solvers.space.sparse_blends import sparse_blends
 
 Merit = Callable[[Values], Floats]
-"""NaN for settings that cannot be predicted."""
+"""Scores rows of settings, the higher the better. NaN where they cannot be predicted."""
 
 _DRAWN = 1000
 _STARTS = 6  # of each kind
@@ -28,7 +28,11 @@ _UNKNOWN = 1e6  # the loss where a slope cannot be predicted
 
 
 class SettingsSearch:
-    """Ranges slide, by sequential quadratic programming; the rest change one level at a time."""
+    """A multi-start search for the settings that maximise a score, within the range of the runs.
+
+    Factors with a range, which are listed in `sliding`, move by sequential quadratic programming.
+    The others change one level at a time.
+    """
 
     def __init__(self, region: Region, explored: Explored, used: Sequence[int]) -> None:
         self._region, self._explored, factors = region, explored, region.factors
@@ -44,7 +48,7 @@ class SettingsSearch:
         self._bounds = np.concatenate([region.bounds, explored.bounds])
 
     def starts(self, known: Values) -> Values:
-        """These settings, moved onto the levels and inside the ranges, and some drawn at random."""
+        """Return allowed starting points: the `known` settings, and others drawn at random."""
         random, sliding = np.random.default_rng(0), self.sliding
         drawn = sample_of_grid(self._region.factors, _DRAWN, random)
         drawn[:, sliding] = random.uniform(self._lows, self._highs, drawn.shape)[:, sliding]
@@ -61,7 +65,10 @@ class SettingsSearch:
         return values[self._is_near(values, 0.02 if sliding else _ROUNDING)]
 
     def best(self, merit: Merit, starts: Values, has_one_peak: bool) -> Values | None:
-        """One row; None if nothing within both can be predicted."""
+        """Return the settings that maximise `merit`, as one row, by climbing from the best starts.
+
+        It is None if no allowed point within the range of the runs can be predicted.
+        """
         merits = merit(starts) if len(starts) else np.zeros(0)
         order = np.argsort(-merits, kind="stable")
         order = order[np.isfinite(merits[order])]
@@ -114,7 +121,7 @@ class SettingsSearch:
         return [at for at, is_present in parts if not is_present and at in self.sliding]
 
     def _far_apart(self, ranked: Values) -> list[int]:
-        """The best start, then the best that is not near it, and so on."""
+        """Pick well-separated starts: the best, then the best that is not near it, and so on."""
         widths = np.maximum(self._highs - self._lows, 1e-300)[self.sliding]
         coded, picked = ranked[:, self.sliding] / widths, list[int]()
         is_free = np.ones(len(ranked), dtype=bool)
@@ -137,6 +144,7 @@ class SettingsSearch:
         return run
 
     def _slide(self, merit: Merit, run: Values) -> Values:
+        """Optimise a run's continuous factors by SLSQP, with the other factors held."""
         from scipy.optimize import LinearConstraint, NonlinearConstraint, minimize  # slow to load
 
         absent = self._absent(run)
@@ -197,7 +205,7 @@ class SettingsSearch:
         return self._is_near(values, _ROUNDING) & (over <= _ROUNDING).all(axis=1) & is_close
 
     def _rounded(self, run: Values) -> Values:
-        """To the digits that the search is sure of, unless that would break a limit."""
+        """Round a run to the digits that the search is sure of, unless that would break a limit."""
         for digits in (7, 9, 11):
             rounded = run.copy()
             for at in self.sliding:
@@ -211,7 +219,7 @@ class SettingsSearch:
 
 
 def _as_limits(matrix: Floats, room: Floats) -> list[tuple[Floats, Floats, Floats]]:
-    """matrix·x ≤ room as inequalities and independent equalities, which the solver needs apart."""
+    """Split matrix·x ≤ room into inequalities and independent equalities, as SLSQP needs."""
     sizes = np.linalg.norm(matrix, axis=1)
     sides = np.column_stack([matrix, room])[sizes > 1e-12] / sizes[sizes > 1e-12, None]
     is_equal = np.array([np.abs(sides + side).max(axis=1).min() < 1e-9 for side in sides], bool)

@@ -1,4 +1,4 @@
-"""The one interface of every fit: a response's mean, and how sure that is, at any settings."""
+"""The interface of every fitted model: a response's mean and its interval at any settings."""
 
 import re
 from abc import ABC, abstractmethod
@@ -21,9 +21,10 @@ _DOMAINS = {
 
 
 class Surface(ABC):
-    """One response, fitted. `points` are rows of settings, or vectors if there are no factors.
+    """A response surface: the base of fitted models, which predict one response at any settings.
 
-    Means and intervals are in the response's own units, and NaN where the runs do not give them.
+    `points` are rows of settings, or vectors if there are no factors. Means and intervals are in
+    the response's own units, and NaN where the runs do not determine them.
     """
 
     method: Method
@@ -39,29 +40,34 @@ class Surface(ABC):
         self.name, self.goal = name, spec.goal_of(name)
         self.is_measured = ~np.isnan(results.responses[name])
         self.which: Ints = np.flatnonzero(self.is_measured)
-        """Of the results' runs, those that have this response."""
+        """The indices of the runs that have this response."""
         runs, ones = results.runs, np.ones(len(self.which))
         trials = results.trials[self.which] if spec.family == "binomial" else ones
         self.responses: Floats = results.responses[name][self.which] / trials
         self.weights = trials if runs.variances is None else trials / runs.variances[self.which]
 
     @abstractmethod
-    def means(self, points: Floats) -> Floats: ...
+    def means(self, points: Floats) -> Floats:
+        """Return the predicted mean response at each point."""
 
     @abstractmethod
     def intervals(self, points: Floats, count: float) -> Floats:
-        """Return a row of mean, lower and upper for each. They were picked from `count` in all."""
+        """Return the predicted mean and its interval at each point, as rows of mean, lower, upper.
+
+        `count` is how many points they were picked from, for intervals that hold all at once.
+        """
 
     @abstractmethod
     def outliers(self) -> tuple[Ints, Floats]:
-        """Return the measured runs that are too far from the fit for chance, and how far, as t."""
+        """Return the positions of the outliers among the measured runs, and their t statistics."""
 
     def arm_means(self) -> Floats:
+        """Return the predicted mean response at each of the pool's arms."""
         return self.means(self.pool.points(slice(None)))
 
     @property
     def has_one_peak(self) -> bool:
-        """Whether a climb from anywhere ends at the best settings."""
+        """Whether every local optimum of the surface is global, so that one start is enough."""
         return False
 
     @property
@@ -71,7 +77,7 @@ class Surface(ABC):
         return re.search("%|percent|pct", heading, re.IGNORECASE) is not None
 
     def stated_scale(self) -> Scale:
-        """Return the scale that the request names, unless it cannot take some result."""
+        """Return the transform that the request names, refusing a result outside its domain."""
         scale = scale_for(self.spec.stated_transform or "none", self.responses)
         if (is_wrong := ~np.isfinite(scale.forward(self.responses))).any():
             run = int(is_wrong.argmax())

@@ -1,4 +1,4 @@
-"""One response, fitted with no formula: the surrogate of a search for the best settings."""
+"""Fits one response by a Gaussian process, the surrogate model of Bayesian optimisation."""
 
 import math
 from dataclasses import replace
@@ -22,13 +22,17 @@ _SUSPECT, _WILD = 2.5, 12  # standard errors from what the other runs predict
 _FEWEST_JUDGES = 10
 _PREDICTED_AT_ONCE = 2000
 TAIL_DEGREES = 3
-"""Claims have the tails of this t, as the kernel is an estimate and the runs went to the edge of
-what is known. It was chosen by how often they missed in simulated searches."""
+"""The degrees of freedom of the t distribution behind a surrogate's intervals. The tails are heavy
+as the kernel is an estimate, and the runs went to the edge of what is known. The number was chosen
+by how often the intervals missed in simulated searches."""
 _POWERS = (1.0, 1.5, 2.0)  # of Yeo and Johnson, when more is better
 
 
 def coding_of(pool: Pool) -> Coding:
-    """Return the inputs of a pool: the factors that its model uses, or its vectors' columns."""
+    """Return how a pool's points map to a Gaussian process's inputs.
+
+    The inputs are the factors that its model uses, or its vectors' columns.
+    """
     if pool.factorial is None:
         lows, highs = pool.vectors.min(axis=0).astype(float), pool.vectors.max(axis=0)
         half_widths = np.where(highs > lows, highs / 2 - lows / 2, 1)
@@ -45,15 +49,16 @@ def coding_of(pool: Pool) -> Coding:
 
 
 def in_turn(points: Floats) -> list[Floats]:
-    """Return the points in parts, so that a part's covariances with the runs fit in memory."""
+    """Split points into chunks, so that a chunk's covariances with the runs fit in memory."""
     return np.array_split(points, 1 + len(points) // _PREDICTED_AT_ONCE)
 
 
 class Surrogate(Surface):
-    """A Gaussian process, whose intervals are credible ones that each hold alone.
+    """A Gaussian process fitted to one response, to guide a search for the best settings.
 
-    It works on `warp`, a scale on which very bad results are drawn in, if that fits better. They
-    would otherwise take all its attention, and it is the good ones that matter.
+    Its intervals are credible intervals, each for one point alone. It is fitted under `warp`, a
+    transform that compresses very bad results if that fits better: they would otherwise dominate
+    the fit, and it is the good ones that matter.
     """
 
     method = "gaussian_process"
@@ -72,7 +77,7 @@ class Surrogate(Surface):
         self.warp, kernel, self._warped = self._likeliest(observed)
         self.posterior = Posterior.after(kernel, self._warped)
         self.noise = math.sqrt(kernel.noise + (kernel.block_noise if blocks else 0))
-        """Of one run, on the warp."""
+        """The standard deviation of one run's noise, on the warped scale."""
         self._limits = DISTRIBUTIONS[spec.family].limits
         if self.is_percent and 0 <= self.responses.min() <= self.responses.max() <= 100:
             self._limits = (0, 100)
@@ -90,11 +95,14 @@ class Surrogate(Surface):
         return self._intervals(points, 0)
 
     def forecasts(self, points: Floats) -> Floats:
-        """Return a row of mean, lower and upper for the result of one more run at each."""
+        """Return a prediction interval for one more run at each point: mean, lower and upper."""
         return self._intervals(points, self.noise)
 
     def outliers(self) -> tuple[Ints, Floats]:
-        """Judge the farthest run by a kernel that is chosen without it, lest it excuse itself."""
+        """Return the run farthest from the fit and its t statistic, if it is an outlier.
+
+        It is judged by a kernel fitted without it, which it cannot have bent towards itself.
+        """
         scores = self.posterior.left_out()[1]
         run, tuning = np.abs(scores).argmax(axis=0, keepdims=True), self._tuning_runs()
         if abs(scores[run[0]]) > _SUSPECT and len(scores) >= _FEWEST_JUDGES:
@@ -105,6 +113,7 @@ class Surrogate(Surface):
         return run[:0], scores[:0]
 
     def in_own_units(self, warped: Floats) -> Floats:
+        """Transform values from the fitted scale back to the response's units, within its limits."""
         return np.asarray(np.clip(self.warp.back(warped), *self._limits))
 
     def _mean(self, middles: Floats) -> Floats:

@@ -14,6 +14,8 @@ from solvers.space.run_sheet import vector_headings
 
 @dataclass(frozen=True)
 class TermHypothesis:
+    """One term of a model, with the columns that its test of no effect is about."""
+
     name: str
     columns: list[int]
     categories: list[tuple[int, int]] = field(default_factory=list)  # levels, and columns
@@ -22,11 +24,12 @@ class TermHypothesis:
 
     @property
     def own_contrasts(self) -> Floats:
-        """On its own columns: what is 0 if it has no effect."""
+        """The contrasts that are 0 if the term has no effect, on the term's own columns."""
         units = np.eye(len(self.columns))
         return units[:-1] - units[-1] if self.is_blend else units
 
     def contrasts(self, width: int) -> Floats:
+        """Return the term's contrasts as rows over all `width` columns of the model."""
         own = self.own_contrasts
         rows = np.zeros((len(own), width))
         rows[:, self.columns] = own
@@ -34,7 +37,10 @@ class TermHypothesis:
 
 
 def terms_of(pool: Pool) -> list[TermHypothesis]:
-    """Each column of vectors but the ones is a term, and so is each parameter of a mean."""
+    """Return the terms of a pool's model that can be tested.
+
+    For vectors they are the columns but the intercept, and for a nonlinear mean its parameters.
+    """
     if pool.factorial is None:
         named = zip(vector_headings(pool), columns_of_ones(pool.vectors), strict=True)
         return [

@@ -1,1 +1,1 @@
-"""From a design request to its plan: the choice of method, the methods, and the answer."""
+"""Solves a design request: chooses a method, runs it, and describes the design that it finds."""

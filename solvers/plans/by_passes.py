@@ -1,4 +1,4 @@
-"""A design on a pool of vectors that is too large to hold, and is read in passes."""
+"""The design method for a pool of vectors that is too large for memory, and is read in passes."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -19,6 +19,10 @@ IN_PASSES = "a pool so large that it is read in passes"
 
 
 def by_passes(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
+    """Find the optimal design on a pool too large for memory, by reading it several times.
+
+    Each round solves on a shortlist of arms, and offers that design to `on_plan`.
+    """
     spec, large = request.spec, request.large
     assert large is not None
     for field, is_given in (("family", spec.family != "gaussian"), ("effect", spec.effect)):
@@ -43,6 +47,7 @@ def by_passes(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Pla
 
 
 def _named(names: Collection[str], block: Block) -> Block:
+    """Return the arms of a block that have these names, or these indices if arms are unnamed."""
     if block.names is not None:
         return block.take(np.flatnonzero([name in names for name in block.names]))
     indices = [int(name) for name in names if name.isdecimal() and len(name) < 19]

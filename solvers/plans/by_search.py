@@ -1,4 +1,4 @@
-"""Runs from a construction or a search, with no optimal weights to bound them."""
+"""The design methods that construct or search for whole runs, without solving for weights."""
 
 from dataclasses import replace
 
@@ -26,13 +26,17 @@ from solvers.space.candidates import grid_size
 from solvers.space.factors import Values
 from solvers.stopping import ShouldStop, first_half
 
-SMALL_GRID = 2000  # on one as small, any run may as well be swapped for any other
+SMALL_GRID = 2000  # points; up to this size, exchanging whole runs in the listed grid is cheap
 _LISTED_CHOICES = 800
 _FOR_PERCENTILES = 5000  # settings, which stand for a region
 
 
 def needs_no_pool(request: Request) -> bool:
-    """Whether there can be none, or Hadamard's inequality bounds the runs as weights would."""
+    """Whether to search the factors' region directly, without listing its grid as a pool.
+
+    That is so if the grid is too large to list, or if it is a large two-level one, where Hadamard's
+    inequality bounds the efficiency as well as optimal weights would.
+    """
     if (space := request.space) is None:
         return False
     factors = space.region.factors
@@ -43,6 +47,7 @@ def needs_no_pool(request: Request) -> bool:
 
 
 def by_construction(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
+    """Return the known orthogonal design for the request, which is optimal with no search."""
     space, runs = request.space, request.construction
     assert space is not None and runs is not None
     task = request.on(pool_of_points(space.model, space.region, runs))
@@ -50,7 +55,10 @@ def by_construction(request: Request, should_stop: ShouldStop, on_plan: OnPlan) 
 
 
 def by_search(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
-    """Move the runs' settings about a region. The pool is only the settings that are found."""
+    """Find a design by coordinate exchange, which moves the runs' settings about the region.
+
+    The plan's pool holds only the settings that were found.
+    """
     space = request.space
     assert space is not None
     task = request.on(pool_of_points(space.model, space.region))
@@ -65,6 +73,7 @@ def by_search(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Pla
 
 
 def find_runs(task: Task, space: Space, should_stop: ShouldStop) -> tuple[Values, RunScores]:
+    """Search the region for the best runs. Return their settings, and the scorer that was used."""
     spec, model, region = task.spec, space.model, space.region
     blocking, hard = planned_blocking(spec), hard_factors(spec, region)
     scores = scores_on_region(spec, task.problem, task.pool, region, blocking, task.made)
@@ -76,7 +85,10 @@ def find_runs(task: Task, space: Space, should_stop: ShouldStop) -> tuple[Values
 
 
 def by_list_search(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
-    """Pick each run from a listed pool, whose arms may have caps, costs and variances."""
+    """Find a blocked design by exchanging runs for arms of a listed pool.
+
+    Unlike a search of the region, it honours each arm's cap, cost and variance.
+    """
     spec, space = request.spec, request.space
     if space is not None and spec.omits("constraints", "variances", "costs", "existing"):
         # The whole region is searched better than a list, and its design may keep to the cap.
@@ -108,7 +120,10 @@ def by_list_search(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -
 
 
 def _worth_listing(task: Task, most: Ints, should_stop: ShouldStop) -> Ints:
-    """Of a large pool, return the arms that are used with no blocks, and some others."""
+    """Return the arms to search among.
+
+    Of a large pool, they are those of the best unblocked design, and a random sample of others.
+    """
     arms, count = np.flatnonzero(most), max(_LISTED_CHOICES, 2 * task.spec.size)
     if len(arms) <= count:
         return arms
@@ -144,7 +159,10 @@ def _check_found(task: Task, scores: RunScores, runs: Values, should_stop: Shoul
 
 
 def on_settings(task: Task, space: Space, values: Values) -> tuple[Task, Ints, int]:
-    """Make these settings the pool. Return their arms, and the size of their grid."""
+    """Make the rows of `values` the task's pool.
+
+    Return the new task, each row's arm, and the size of the whole grid (0 if they are on none).
+    """
     pool = pool_of_points(space.model, space.region, values)
     if task.spec.prediction_variance:
         sample = space.region.sample(_FOR_PERCENTILES, np.random.default_rng(0))
@@ -154,7 +172,10 @@ def on_settings(task: Task, space: Space, values: Values) -> tuple[Task, Ints, i
 
 
 def _bounded(task: Task, space: Space, runs: Values, optimal: Values | None, solver: str) -> Plan:
-    """Bound the runs by Hadamard's inequality. The `optimal` runs' shares are the best weights."""
+    """Return the plan of these runs, with its efficiency bounded by Hadamard's inequality.
+
+    The shares of the `optimal` runs, if there are any, are reported as the best weights.
+    """
     spec, model, name = task.spec, space.model, find_criterion(task.spec.criterion).name
     weighted = runs if optimal is None else optimal
     task, arms, offered = on_settings(task, space, np.vstack([runs, weighted]))

@@ -1,4 +1,4 @@
-"""Runs that lie far apart, which need no model and have no weights to bound them."""
+"""The design method for space-filling designs, which need no model and have no proof."""
 
 from dataclasses import replace
 
@@ -24,6 +24,10 @@ MOST_EARLIER_RUNS = 20_000
 
 
 def by_spreading(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
+    """Find a space-filling (maximin) design: runs as far as possible from each other.
+
+    They also keep away from any existing runs.
+    """
     spec, space, offered = request.spec, request.space, 0
     if space is None or (_names_arms(spec.existing) and space.is_listable):
         pool = request.pool()
@@ -79,7 +83,7 @@ def _earlier(task: Task) -> Runs:
 
 
 def _result(arms: Ints, distance: float, rows: Floats) -> DesignResult:
-    """The value is the least distance, and the rank is that of all the runs' `rows`."""
+    """Return a spread design's result: its value is the least distance, its rank that of `rows`."""
     support, pulls = np.unique(arms, return_counts=True)
     return DesignResult(
         criterion=SPREAD,

@@ -1,4 +1,4 @@
-"""Optimal weights on a listed pool, which bound the runs and guide the search for them."""
+"""The usual design method: optimal weights on a listed pool, and whole runs made from them."""
 
 from dataclasses import replace
 
@@ -25,6 +25,10 @@ _FEW_LEVELS = 3
 
 
 def by_weights(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
+    """Solve for the optimal weights on the listed pool, and for whole runs if there is a budget.
+
+    The weights guide the search for the runs, and prove how efficient they are.
+    """
     task, was_stopped = request.on(request.pool()), False
     if (space := request.space) is not None:
         if not task.problem.is_stacked and _suits_search(request, space):
@@ -80,6 +84,7 @@ def _off_grid(task: Task, space: Space, grid: Lattice, should_stop: ShouldStop) 
 
 
 def _refined(task: Task, space: Space, grid: Lattice, should_stop: ShouldStop) -> Values:
+    """Return the settings of the optimal weights, moved off the grid to where they do best."""
     problem, made = task.problem, task.made if task.problem.budget else None
     # The targets of G would be the few settings of each small solve.
     is_like_d = problem.criterion.upper() == "G" and problem.targets is None

@@ -1,4 +1,4 @@
-"""A plan in the user's terms."""
+"""Turns a solved plan into the `Design` that the user gets, with its notes."""
 
 from collections.abc import Callable
 
@@ -36,6 +36,7 @@ _FEW_ROWS, _SAMPLED_ROWS = 20, 500
 
 
 def describe(plan: Plan) -> Design:
+    """Turn a solved plan into the answer: its arms, runs, efficiency, power and notes."""
     pool, spec, result, whole = plan.pool, plan.spec, plan.result, plan.result.allocation
     arms = result.support.tolist()
     pulls = whole.pulls.tolist() if whole else [None] * len(arms)
@@ -82,7 +83,7 @@ def describe(plan: Plan) -> Design:
 
 
 def _index(plan: Plan, arm: int) -> int:
-    """Return an arm's place among all on offer. Those of a grid are named by it."""
+    """Return an arm's index in the whole pool or grid, of which the plan may hold only a part."""
     if plan.pool.indices is not None:
         return int(plan.pool.indices[arm])
     return int(plan.pool.name(arm)) if plan.offered else arm
@@ -98,8 +99,11 @@ def _allocation(plan: Plan) -> Allocation | None:
 
 
 def aliasing_of(task: Task) -> Callable[[Ints, Ints], float | None] | None:
-    """Return what rates some arms' pulls, with the existing ones. A blend or a curve has no main
-    effects, and so no rating."""
+    """Return a function of arms and their pulls that gives the design's worst aliasing.
+
+    Existing runs count too. It is None for mixtures, nonlinear models and subjects, where the
+    measure does not apply.
+    """
     factorial, made = task.pool.need_factors("factors"), task.made
     if factorial.model.components or not factorial.model.is_linear or task.pool.subjects:
         return None
@@ -116,6 +120,7 @@ def aliasing_of(task: Task) -> Callable[[Ints, Ints], float | None] | None:
 
 
 def power_of(plan: Plan) -> Rows[TermPower] | None:
+    """Return the power of each term's test, or None if the plan has no `effect` or no size."""
     if plan.spec.effect is None or plan.result.allocation is None:
         return None
     from solvers.fit.power import planned_power  # it loads all of the analysis
@@ -201,7 +206,10 @@ def _on_guesses(found: GuessEfficiencies) -> str:
 
 
 def _wild_rows(plan: Plan) -> list[str]:
-    """An optimal design seeks out extremes, and so any typing error in a list."""
+    """Warn if the design leans on outlying rows of a table.
+
+    An optimal design seeks out extremes, and so finds any typing error.
+    """
     pool, planned = plan.pool, _planned(plan)
     is_grid = pool.factorial and not pool.factorial.candidates.is_table
     if len(pool) < _FEW_ROWS or is_grid or pool.indices is not None:  # a shortlist is all extremes
@@ -223,6 +231,7 @@ def _wild_rows(plan: Plan) -> list[str]:
 
 
 def _percentiles(plan: Plan) -> list[float | None]:
+    """Return percentiles 0 to 100 of the scaled prediction variance over the pool."""
     problem, runs, blocks = plan.problem, _planned(plan), plan.spec.blocks
     variances = np.ones(len(problem.arms)) if problem.variances is None else problem.variances
     rows, precisions = rows_and_precisions(problem, plan.pool, runs)

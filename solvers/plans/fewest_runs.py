@@ -1,4 +1,4 @@
-"""The smallest design at which every term has the power that was asked for."""
+"""Finds the smallest design at which every term's test has the requested power."""
 
 import math
 from collections.abc import Callable
@@ -22,10 +22,14 @@ _MOST_GROWTH = 30
 
 
 class FewestRuns:
-    """A size counts runs or, if there are any, blocks. Each is given its own optimal design."""
+    """A search for the smallest design at which every term's test has the requested power.
+
+    Each size that is tried gets its own optimal design. A size counts blocks if there are any, and
+    otherwise runs.
+    """
 
     def __init__(self, request: Request, sized: Callable[..., Plan]) -> None:
-        """`sized` solves the request with the fields that it is given."""
+        """Take the request, and `sized`, which solves it with the given fields changed."""
         spec = request.spec
         assert spec.power is not None
         self._request, self._spec, self._sized, self._wanted = request, spec, sized, spec.power
@@ -38,7 +42,10 @@ class FewestRuns:
         self._found: Plan | None = None
 
     def solve(self, should_stop: ShouldStop, on_found: OnPlan) -> Plan:
-        """`on_found` sees each design that is enough, each smaller than the last."""
+        """Return the smallest design found that has the power.
+
+        Each design that has it, each smaller than the last, is passed to `on_found` on the way.
+        """
         most = MAX_SEARCHED_RUNS // max(self._pattern) if self._pattern else MAX_LISTED_RUNS
         request, space = self._request, self._request.space
         if self._spec.max_pulls is not None and (space is None or space.is_listable):
@@ -62,7 +69,10 @@ class FewestRuns:
         return self._found.stopped() if size else self._found
 
     def _next_size(self, short: int, enough: int, last: int) -> int:
-        """0 when done. A normal test's runs go as (z(δ/2) + z(power))², which gives the guess."""
+        """Return the next size to try, between `short` and `enough`, or 0 when the search is done.
+
+        The guess takes the runs to grow as (z(δ/2) + z(power))², as they do for a normal test.
+        """
         if enough - short <= 1:
             below = range(enough - 1, max(enough - 2 - _FURTHER_TRIES, 0), -1)
             is_lumpy = self._runs(enough) < _LUMPY_BELOW and not self._pattern

@@ -1,4 +1,4 @@
-"""The methods, what each one takes, and the choice among them."""
+"""The design methods, the request features that each supports, and the choice among them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -19,10 +19,10 @@ from solvers.stopping import ShouldStop
 
 @dataclass(frozen=True)
 class Need:
-    """Something that a request may ask for, and that not every method can do."""
+    """A feature that a design request may use, and that not every method supports."""
 
     field: str
-    words: str  # for it, in a refusal
+    words: str  # what a refusal calls it
     holds: Callable[[Request], object]
     remedy: str = ""
     error: type[InvalidProblem] = InvalidProblem
@@ -95,8 +95,10 @@ _NEEDS = (
 
 @dataclass(frozen=True)
 class Method:
+    """A way to solve design requests, with the features that it supports."""
+
     solve: Callable[[Request, ShouldStop, OnPlan], Plan]
-    takes: set[Need]  # any of them, together
+    takes: set[Need]  # it supports any combination of these
     suits: Callable[[Request], object] = lambda request: True
 
 
@@ -119,7 +121,7 @@ _FOR_A_MODEL = (
     Method(by_list_search, {BLOCKS, CAPS, CENTRES, C, RANGES}),
 )
 _OF_ANY_MODEL = {POWER, TARGETS, PERCENTILES, SOLVER}
-# The first that takes a request, and suits it, solves it.
+# A request goes to the first method that supports all its needs, and whose `suits` is true.
 METHODS = (
     Method(by_spreading, {SPREAD, CAPS, LIST, RANGES}, SPREAD.holds),
     *(replace(method, takes=method.takes | _OF_ANY_MODEL) for method in _FOR_A_MODEL),
@@ -131,7 +133,10 @@ METHODS = (
 
 
 def solve(request: Request, should_stop: ShouldStop, on_plan: OnPlan = lambda _: None) -> Plan:
-    """Find the design. `on_plan` is offered the best one so far, now and then."""
+    """Find the design for a request, by the first method that supports it.
+
+    `on_plan` is offered the best design so far, now and then.
+    """
     if request.spec.power is None or request.spec.is_spread or request.large:
         return choose(request).solve(request, should_stop, on_plan)
 
@@ -143,7 +148,7 @@ def solve(request: Request, should_stop: ShouldStop, on_plan: OnPlan = lambda _:
 
 
 def load_kernels(request: Request) -> None:
-    """Load the compiled code that `solve` will need, so that the caller can leave out that time."""
+    """Load the compiled code that `solve` will need, so that the time limit need not count that."""
     if any(need.holds(request) for need in (SPREAD, SPEND, SUBJECTS, NAMED, GUESSES, ROWS)):
         return
     if request.spec.power is not None or (
@@ -153,7 +158,7 @@ def load_kernels(request: Request) -> None:
 
 
 def choose(request: Request) -> Method:
-    """Return the method for a request of a stated size, or refuse it."""
+    """Return the first method that supports all the request's features, or raise InvalidProblem."""
     spec = request.spec
     if (blocking := planned_blocking(spec)) and len(blocking.sizes) == 1 and spec.existing is None:
         raise InvalidProblem(
@@ -167,7 +172,7 @@ def choose(request: Request) -> Method:
 
 
 def _refusal(request: Request) -> InvalidProblem:
-    """Name the fewest of its needs that no method takes together."""
+    """Return an error that names the fewest of the request's features that cannot be combined."""
     needs = [need for need in _NEEDS if need.holds(request)]
     suitable = [method.takes for method in METHODS if method.suits(request)]
     conflicts = (own for size in range(2, len(needs) + 1) for own in combinations(needs, size))

@@ -1,4 +1,4 @@
-"""A design request at each of its stages: as stated, on a pool, and solved."""
+"""A design request at each stage: as read (`Request`), on a pool (`Task`), and solved (`Plan`)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -35,7 +35,7 @@ from solvers.space.runs import Runs
 
 @dataclass(frozen=True)
 class Space:
-    """Factors' settings, and the model that makes vectors of them."""
+    """The region in which factors may be set, and the model that turns settings into vectors."""
 
     region: Region
     model: Model
@@ -43,13 +43,17 @@ class Space:
 
     @cached_property
     def grid(self) -> Lattice | None:
-        """It stands for continuous factors, unless there are too many."""
+        """The fine grid that stands in for continuous factors.
+
+        It is None if no factor is continuous, or if there are too many for a grid.
+        """
         if not self.region.continuous:
             return None
         return fine_grid(self.region, self.model, has_costs=self.has_costs)
 
     @property
     def is_listable(self) -> bool:
+        """Whether the region, or a fine grid on it, is small enough to list as a pool."""
         if self.region.continuous:
             return self.grid is not None
         return is_listable(self.region, self.model)
@@ -57,7 +61,10 @@ class Space:
 
 @dataclass(frozen=True)
 class Request:
-    """What was asked for. It offers either a space or a list."""
+    """A design request that has been read, before a method is chosen.
+
+    It has either a `space` of factors or a `listed` pool of arms.
+    """
 
     spec: DesignSpec
     space: Space | None
@@ -66,6 +73,7 @@ class Request:
 
     @classmethod
     def read(cls, spec: DesignSpec) -> "Request":
+        """Read and check a design request's factors or pool."""
         if spec.run_sheet:
             need_size(spec)
         if not spec.is_spread:
@@ -94,18 +102,19 @@ class Request:
 
     @cached_property
     def has_guesses(self) -> bool:
-        """Whether there are several."""
+        """Whether the design must suit more than one guess at the model's parameters."""
         if self.listed is None:
             return self.space is not None and self.space.model.guess_count > 1
         return len(guess_names(guess_tables(self.spec, self.listed))) > 1
 
     @property
     def criterion(self) -> str:
+        """The criterion's name in its standard spelling, such as "D" or "c"."""
         return SPREAD if self.spec.is_spread else find_criterion(self.spec.criterion).name
 
     @property
     def is_exact(self) -> bool:
-        """Whether the pulls must add up to the budget, which rounding up would pass."""
+        """Whether the pulls must add up to exactly the budget, and not be weights rounded up."""
         spec = self.spec
         if spec.rounding is not None:
             return spec.rounding == "exact"
@@ -114,14 +123,14 @@ class Request:
 
     @property
     def may_be_orthogonal(self) -> bool:
-        """Whether a design with M = I would be the best there is."""
+        """Whether an orthogonal design, whose information matrix is I, would be optimal here."""
         spec, space = self.spec, self.space
         is_free = spec.omits("existing", "targets", "ridge", "blocks") and space is not None
         return bool(is_free and space and space.region.is_whole_grid and space.model.is_multilinear)
 
     @cached_property
     def construction(self) -> Values | None:
-        """Return such a design, if one is known."""
+        """The runs of a known orthogonal design that is optimal for the request, or None."""
         spec, space = self.spec, self.space
         if space is None or not (spec.size and self.may_be_orthogonal and spec.solver == "auto"):
             return None
@@ -130,12 +139,13 @@ class Request:
         return runs if is_proven else None
 
     def pool(self) -> Pool:
-        """List every arm. A space must be listable."""
+        """Return the pool of all the request's arms. A space of factors must be listable."""
         if (space := self.space) is None or space.grid is None:
             return self.listed or read_pool(self.spec)
         return pool_of(Points(space.region.factors, space.grid.values), space.model)
 
     def on(self, pool: Pool) -> "Task":
+        """Return the task of solving this request on `pool`, with its existing runs read in."""
         spec, made = self.spec, None
         # With a number of runs, costs shape the design only through a limit on the spend.
         costs = None if spec.size or spec.precision else read_costs(spec, pool)
@@ -166,7 +176,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Task:
-    """A request, as a problem on a pool's vectors."""
+    """A design request stated as a numerical problem on a pool's vectors, ready to solve."""
 
     spec: DesignSpec
     pool: Pool
@@ -175,7 +185,7 @@ class Task:
     notes: list[str]
 
     def with_settings(self, values: Values) -> tuple["Task", Ints]:
-        """Add those of these settings that the pool lacks, and return the arms of them all."""
+        """Return the task with any new rows of `values` added to its pool, and each row's arm."""
         factorial, task = self.pool.need_factors("factors"), self
         distinct, places = np.unique(values, axis=0, return_inverse=True)
         arms = factorial.candidates.find(distinct)
@@ -190,7 +200,10 @@ class Task:
         return task, np.asarray(arms[places])
 
     def solved(self, result: DesignResult, arms: Ints | None = None, offered: int = 0) -> "Plan":
-        """`arms` has each run's, in the order of the blocks."""
+        """Return the plan made of this task and its result.
+
+        `arms` gives each run's arm in the order of the blocks, and `offered` is as in `Plan`.
+        """
         return Plan(
             self.spec, self.pool, self.problem, self.made, self.notes, result, arms, offered
         )
@@ -198,15 +211,15 @@ class Task:
 
 @dataclass(frozen=True)
 class Plan(Task):
-    """A solved request."""
+    """A solved design request: the task, and the design that was found for it."""
 
     result: DesignResult
     arms: Ints | None
-    offered: int  # if the pool is only some of a grid or of a large pool: the size of that
+    offered: int  # the size of the whole grid or large pool, if `pool` is only a part; else 0
 
     @cached_property
     def runs(self) -> Runs:
-        """In the order to run them. The design must have a size."""
+        """The design's runs, in the random order to run them. The design must have a size."""
         seed, whole = self.spec.seed or 0, self.result.allocation
         if self.arms is not None and (blocking := planned_blocking(self.spec)) is not None:
             return Runs.in_blocks(self.pool, self.arms, blocking, seed, self.made)
@@ -214,7 +227,7 @@ class Plan(Task):
         return Runs.in_random_order(self.pool, self.result.support, whole.pulls, seed)
 
     def stopped(self) -> "Plan":
-        """The same, as one that the time limit has cut short."""
+        """Return a copy of the plan with the status `time_limit`."""
         return replace(self, result=replace(self.result, status="time_limit"))
 
 
@@ -231,5 +244,6 @@ def existing_runs(spec: DesignSpec, pool: Pool) -> tuple[Runs, list[str]]:
 
 
 def need_size(spec: DesignSpec) -> None:
+    """Refuse to make a run sheet for a request that sets no number of runs."""
     if not spec.has_size:
         raise InvalidProblem("budget: a run sheet needs a budget, a spend or a precision.")

@@ -1,4 +1,4 @@
-"""The optimal weights' settings on continuous factors, off the grid that found them."""
+"""Moves an optimal design's points off the grid that found them, on continuous factors."""
 
 from dataclasses import replace
 
@@ -27,9 +27,11 @@ _MOST_POINTS = 150  # with more, each of the small solves would take long
 def refined_support(
     problem: DesignProblem, model: Model, region: Region, grid: Lattice, should_stop: ShouldStop
 ) -> Values:
-    """Each point gives way to the weighted mean of itself and its neighbours, ever closer ones.
+    """Return the optimal design's support points, moved off the grid to where they do better.
 
-    `problem` is on the grid, and asks for weights alone. This only suggests; it proves nothing.
+    Weights are solved on each point and its neighbours, and the point moves to their weighted mean,
+    with ever closer neighbours. `problem` is on the grid, and asks for weights alone. The result is
+    only a suggestion: the caller's solve proves it.
     """
 
     def solve(values: Values) -> tuple[Floats, float]:
@@ -78,7 +80,7 @@ def refined_support(
 
 
 def _solved(problem: DesignProblem, should_stop: ShouldStop) -> tuple[Optimum, float]:
-    """The best weights with their proof, and their value."""
+    """Return the optimal weights with their proof, and the criterion's value."""
     prepared = PreparedProblem(problem)
     criterion = prepared.criterion(find_criterion(problem.criterion))
     space = prepared.space(problem.budget)
@@ -88,7 +90,7 @@ def _solved(problem: DesignProblem, should_stop: ShouldStop) -> tuple[Optimum, f
 
 
 def _are_peaks(points: Values, optimum: Optimum, model: Model, moves: Moves, reach: float) -> bool:
-    """Whether no move of up to `reach` raises any point's price, so that none would be a gain.
+    """Whether each point is a local maximum of the sensitivity function, within `reach`.
 
     That is so on a box under a quadratic model, whose optimum needs only ends and middles.
     """
@@ -106,7 +108,7 @@ def _are_peaks(points: Values, optimum: Optimum, model: Model, moves: Moves, rea
 
 
 def _merged(region: Region, values: Values, weights: Floats, reach: float) -> Values:
-    """Neighbours on the grid, which share what one point between them would have, become it."""
+    """Merge neighbouring grid points, which share one true point's weight, into their mean."""
     is_continuous = [factor.is_continuous for factor in region.factors]
     gaps = np.where(is_continuous, reach * (region.highs - region.lows), 0)
     points, is_left = [], np.ones(len(values), dtype=bool)

@@ -1,4 +1,4 @@
-"""A plan as a spreadsheet, and what is kept of it for a later analysis."""
+"""Writes a plan as a spreadsheet, and records what a later analysis needs of it."""
 
 from typing import Any
 
@@ -35,9 +35,10 @@ def sheet_of(plan: Plan, with_earlier: bool = False) -> Sheet:
 
 
 def record_of(spec: DesignSpec, pool: Pool) -> tuple[dict[str, Any], Sheet | None]:
-    """Return all that a later analysis needs: the request's fields, and a pool that is no grid.
+    """Return what a later analysis needs: the request's fields, and the pool as a table.
 
-    A larger pool is left out, with the fields that refer to its arms.
+    The table is None for a grid, which the fields describe. It is None too for a pool too large to
+    record, and then the fields that refer to its arms are dropped.
     """
     left_out = {"arms", "candidates", "subjects", *_ABOUT_THIS_REQUEST}
     if not isinstance(spec.targets, list | dict):

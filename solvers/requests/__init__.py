@@ -1,1 +1,1 @@
-"""From a request to the pool, the runs and the problem that it states."""
+"""The fields of a request, and the code that reads them into a pool, runs and a design problem."""

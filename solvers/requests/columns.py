@@ -12,6 +12,7 @@ from solvers.tables.headings import REWARD, VARIANCE, loose
 
 
 def check_factor_name(name: str, field: str) -> None:
+    """Refuse a factor name that is empty, too long, or reserved for a column of the run sheet."""
     if loose(name) in (REWARD, VARIANCE, "") or len(name) > MAX_NAME:
         raise InvalidProblem(
             f"{field}: {quoted(name[:80])} cannot head a column of the run sheet; rename it."
@@ -19,7 +20,7 @@ def check_factor_name(name: str, field: str) -> None:
 
 
 def read_factors(dataset: Dataset) -> CandidateList:
-    """Return the rows as settings of the dataset's numbers and categories."""
+    """Read a table as candidate runs, with a factor for each numeric or categorical column."""
     columns, field = dataset.all("number", "category"), dataset.places.field
     if not columns:
         raise InvalidProblem(f"{field}: no column varies, so there are no factors.")

@@ -1,4 +1,4 @@
-"""What one pull of each arm costs."""
+"""Reads a request's `costs` into the cost of one pull of each arm."""
 
 from collections.abc import Mapping, Sequence
 
@@ -16,6 +16,7 @@ from solvers.tables.notation import TEXT, read_number
 
 
 def read_costs(spec: GoalSpec, pool: Pool) -> Floats | None:
+    """Return the cost of one pull of each of the pool's arms, or None if no costs are given."""
     if (given := spec.costs) is None:
         return None
     if isinstance(given, list):
@@ -33,7 +34,7 @@ def read_costs(spec: GoalSpec, pool: Pool) -> Floats | None:
 
 
 def costs_of_runs(spec: GoalSpec, pool: Pool, runs: Runs) -> Floats:
-    """Return the cost of each, also at settings that the pool does not have."""
+    """Return the cost of each run. Costs by factor also cover settings outside the pool."""
     if isinstance(spec.costs, dict) and pool.factorial and _is_by_factor(spec.costs, pool):
         return _by_factor(spec.costs, pool.factors, runs.points(pool))
     if len(runs.elsewhere):
@@ -43,12 +44,14 @@ def costs_of_runs(spec: GoalSpec, pool: Pool, runs: Runs) -> Floats:
 
 
 def _is_by_factor(given: Mapping[str, object], pool: Pool) -> bool:
+    """Whether the keys of `costs` name factors, and not arms."""
     return any(
         name == RUN or name in pool.factor_names or pool.find(name) is None for name in given
     )
 
 
 def refuse_free_runs(pool: Pool, costs: Floats) -> None:
+    """Refuse an arm that costs nothing, since a limit on spending would not limit its pulls."""
     if (is_free := costs == 0).any():
         hint = f", as {quoted(RUN)} does" if pool.factorial else ""
         raise InvalidProblem(
@@ -58,6 +61,7 @@ def refuse_free_runs(pool: Pool, costs: Floats) -> None:
 
 
 def _costing(pool: Pool, costs: Floats, marks: Flags) -> str:
+    """Say what the first marked arm costs, for a refusal."""
     arm = int(marks.argmax())
     (settings,) = pool.settings(np.array([arm]))
     place = listed([f"{name} {level}" for name, level in (settings or {}).items()])
@@ -68,7 +72,7 @@ def _costing(pool: Pool, costs: Floats, marks: Flags) -> str:
 def _by_factor(
     given: Mapping[str, float | dict[str, float]], factors: Sequence[Factor], values: Values
 ) -> Floats:
-    """Add up the cost of any run, of each unit of a numeric factor, and of each level named."""
+    """Return each row's cost: a base cost, plus so much per unit or per level of each factor."""
     places, costs = {factor.name: at for at, factor in enumerate(factors)}, np.zeros(len(values))
     for name, cost in given.items():
         field = f"costs.{name[:80]}"
@@ -92,7 +96,7 @@ def _by_factor(
 
 
 def _value(factor: Factor, level: str, field: str) -> float:
-    """A JSON object's keys are text, even where they stand for numbers."""
+    """Return the stored value of a level named by a JSON key, which is text even for a number."""
     if factor.is_continuous:
         raise InvalidProblem(f"{field}: it is continuous, so give one cost for each unit of it.")
     number, kind = read_number(level)

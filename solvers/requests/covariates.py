@@ -1,4 +1,4 @@
-"""Covariates in a table of results: those of a sheet of subjects, and those in the formula."""
+"""Finds the covariates in a table of results, and holds them fixed for predictions."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -19,9 +19,9 @@ from solvers.tables.table import Table
 def subjects_covariates(
     table: Table, responses: Sequence[str], taken: Collection[str]
 ) -> list[str]:
-    """Return the columns between `subject` and the results, if the table is laid out as ours are.
+    """Return the covariates' headings, if the table is the run sheet of a design on subjects.
 
-    That is `run`, what was assigned, `subject`, the covariates, and the results.
+    Such a sheet has `run`, the assigned factors, `subject`, the covariates, and then the results.
     """
     run, subject = table.find(RUN), table.find(SUBJECT)
     results = [at for name in (*responses, REWARD) if (at := table.find(name)) is not None]
@@ -38,9 +38,11 @@ def subjects_covariates(
 def with_covariates_held(
     pool: Pool, runs: Runs, covariates: Collection[str]
 ) -> tuple[Pool, Runs, str]:
-    """Offer the treatments that were run, for a typical subject, since covariates cannot be set.
+    """Return a pool of the treatments that were run, with the covariates held at typical values.
 
-    A number is held at its mean, and a category at its commonest level.
+    Covariates cannot be set, so the best settings must not choose them. A number is held at its
+    mean, and a category at its commonest level. The runs on that pool, and a note, are returned
+    too.
     """
     model, names = pool.need_factors("covariates").model, set(map(loose, covariates))
     assert runs.settings is not None

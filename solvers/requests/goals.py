@@ -1,4 +1,4 @@
-"""The problem on vectors that a request states."""
+"""Reads a request's targets, constraints, guesses and prior into a `DesignProblem`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -37,7 +37,11 @@ from solvers.tables.table import Table
 def read_problem(
     spec: GoalSpec, pool: Pool, runs: int, spend: float | None = None
 ) -> DesignProblem:
-    """`runs` is 0 if their number is not stated. Otherwise `spend` is one more constraint."""
+    """Build the numerical design problem that a request states on this pool.
+
+    `runs` is the number of runs, or 0 if that is not stated. If it is stated, `spend` becomes one
+    more constraint.
+    """
     check_size(len(pool), len(spec.constraints or ()), "constraints")
     link, costs = _link_on_vectors(spec, pool), read_costs(spec, pool)
     tables = guess_tables(spec, pool)
@@ -69,7 +73,7 @@ def read_problem(
 
 
 def guess_tables(spec: PoolSpec, pool: Pool) -> Sequence[GuessTable]:
-    """Return the guesses that a pool's information depends on."""
+    """Return the parameter guesses of a nonlinear or generalised linear model; else none."""
     if pool.factorial is not None:
         return pool.factorial.model.guess_tables
     return [link.guesses] if (link := _link_on_vectors(spec, pool)) else []
@@ -83,6 +87,7 @@ def _link_on_vectors(spec: PoolSpec, pool: Pool) -> Link | None:
 
 
 def _weighted(vectors: Numbers, link: Link | None, field: str) -> Numbers:
+    """Scale the vectors by the family's weight at each guess, if there is a family."""
     if link is None:
         return vectors
     count, columns = link.guesses.values.shape
@@ -96,7 +101,7 @@ def _weighted(vectors: Numbers, link: Link | None, field: str) -> Numbers:
 
 
 def _interest(spec: GoalSpec, pool: Pool, names: Sequence[Sequence[str]]) -> Flags:
-    """Mark the columns that `targets` names, under each guess. A term stands for all of its own."""
+    """Mark the columns that `targets` names, under each guess. A term names all its columns."""
     known = {name: [name] for own in names for name in own}
     if pool.factorial and not isinstance(model := pool.factorial.model, NonlinearModel):
         known |= {t.name: [model.names[at] for at in t.columns] for t in model.term_columns()}
@@ -119,7 +124,10 @@ def _within_spend(costs: Floats, spend: float, runs: int) -> Constraint:
 
 
 def prior_rows(spec: PoolSpec, pool: Pool, widths: Sequence[int] = ()) -> Floats | None:
-    """√ridge·I, without the row of a column that is all ones. `widths` are the guesses'."""
+    """Return the `ridge` prior as rows of pseudo-observations, or None if there is no ridge.
+
+    The rows are √ridge·I, without the intercept's. `widths` has each guess's number of columns.
+    """
     if spec.ridge is None:
         return None
     widths = widths or pool.vectors.shape[-1:]
@@ -134,12 +142,15 @@ def prior_rows(spec: PoolSpec, pool: Pool, widths: Sequence[int] = ()) -> Floats
 
 
 def with_region_moments(problem: DesignProblem, model: Model, region: Region) -> DesignProblem:
-    """So that I averages over the whole region, not over a grid on it."""
+    """Return the problem with the I criterion averaging over the whole region, not a grid on it."""
     return replace(problem, region_root=moment_roots(model, region))
 
 
 def pulls_elsewhere(runs: Runs, pool: Pool, every: bool = False) -> OtherPulls | None:
-    """Those at settings that the pool does not have, or `every` one."""
+    """Return the runs at settings outside the pool as vectors with counts, or None if none are.
+
+    With `every`, all the runs are returned in that form.
+    """
     which = np.arange(len(runs)) if every else runs.elsewhere
     if runs.repeats is not None:
         which = which[runs.repeats[which] > 0]
@@ -154,6 +165,7 @@ def pulls_elsewhere(runs: Runs, pool: Pool, every: bool = False) -> OtherPulls |
 
 
 def read_targets(spec: GoalSpec, pool: Pool) -> Pool | None:
+    """Return the points whose predictions matter (`targets`) as vectors, or None if not given."""
     given = spec.targets
     if given is None:
         return None
@@ -180,7 +192,7 @@ def read_targets(spec: GoalSpec, pool: Pool) -> Pool | None:
 
 
 def limit_notes(spec: GoalSpec, problem: DesignProblem) -> list[str]:
-    """Point out each limit on a mean that can never bind, as it may be meant for the total."""
+    """Warn of each constraint on a mean that can never bind, as a total may have been meant."""
     notes = []
     for number, (limit, read) in enumerate(
         zip(spec.constraints or (), problem.constraints, strict=False)
@@ -199,7 +211,7 @@ def limit_notes(spec: GoalSpec, problem: DesignProblem) -> list[str]:
 def _constraint(
     limit: WeightLimit, pool: Pool, runs: int, is_spent: bool, field: str
 ) -> Constraint:
-    """Restate limits on a total as limits on the mean, unless spending decides the runs."""
+    """Read one constraint. A limit on a total becomes one on the mean, if the runs are counted."""
     coefficients, low, high = _coefficients(limit, pool, field), limit.min, limit.max
     for side, share, total in (("max", high, "at_most"), ("min", low, "at_least")):
         if limit.where is not None and share is not None and share > 1:

@@ -12,7 +12,7 @@ WEIGHT = "weight"
 
 
 class Prior(Strict):
-    """What a parameter may be: anything from `low` to `high`, or `mean` give or take `sd`."""
+    """A prior for an uncertain parameter: uniform from `low` to `high`, or normal by `mean`, `sd`."""
 
     low: Moderate | None = None
     high: Moderate | None = None
@@ -20,8 +20,8 @@ class Prior(Strict):
     sd: Annotated[float, Field(gt=0, le=1e50)] | None = None
     scale: Literal["linear", "log"] = Field(
         "linear",
-        description="With `log`, its logarithm is what is uniform or normal. The numbers stay in "
-        "the parameter's own units.",
+        description="With `log`, the parameter's logarithm is what is uniform or normal. The "
+        "numbers stay in the parameter's own units.",
     )
 
     @model_validator(mode="after")
@@ -63,8 +63,10 @@ Parameters = Annotated[
 
 
 class Mean(Strict):
-    """One of several curves that may be the true one."""
+    """One candidate for the true nonlinear curve: its formula and guesses at its parameters."""
 
     mean: Formula
     parameters: Parameters
-    weight: float = Field(1.0, gt=0, le=1e50, description="How likely it is, beside the others.")
+    weight: float = Field(
+        1.0, gt=0, le=1e50, description="How likely this curve is, relative to the others."
+    )

@@ -1,4 +1,4 @@
-"""A request's guesses, as a table of points with weights.
+"""Reads a request's guesses at a model's parameters into a table of weighted points.
 
 A prior is integrated by a Gauss rule in up to four parameters, and by Sobol points beyond. For the
 worst case, the points are an even grid, or Sobol points and the ranges' corners.
@@ -20,7 +20,7 @@ from solvers.sizes import MAX_GUESSES
 from solvers.space.expressions import factors_in
 from solvers.space.guess_table import GuessTable
 
-_NODES = (1, 32, 16, 6, 4)  # for each of so many uncertain parameters
+_NODES = (1, 32, 16, 6, 4)  # per parameter, by the number of uncertain parameters
 _EVEN_NODES = (1, 33, 13, 6, 4)
 _MOST_NORMAL_NODES = 7  # the outermost are 3.75 standard deviations from the mean
 _SOBOL_POINTS = 256
@@ -28,7 +28,7 @@ _MOST_CORNERED = 9  # parameters
 
 
 def parameter_names(mean: str, parameters: Parameters | None) -> list[str]:
-    """Return the parameters of a mean, in the order of its first guess."""
+    """Return the names of a nonlinear mean's parameters, in the order of the first guess."""
     first = parameters[0] if isinstance(parameters, list) and parameters else parameters
     if not isinstance(first, dict) or not 0 < len(first) <= MAX_PARAMETERS + 1:
         raise InvalidProblem(
@@ -41,7 +41,11 @@ def parameter_names(mean: str, parameters: Parameters | None) -> list[str]:
 def read_guesses(
     spec: PoolSpec, parameters: Parameters | None, names: Sequence[str], is_mean: bool
 ) -> GuessTable:
-    """A column with no guess has 0. An analysis only starts from them, and so gets their mean."""
+    """Turn `parameters` into weighted points, with each prior replaced by quadrature nodes.
+
+    A coefficient with no guess is 0. An analysis needs only a starting point, and gets the points'
+    mean. `is_mean` says that `names` are a nonlinear mean's parameters, which must all be given.
+    """
     guesses = _by_name(parameters, names)
     is_worst = isinstance(spec, GoalSpec) and spec.robust == "worst"
     parts, count = [], 0
@@ -65,6 +69,7 @@ def read_guesses(
 
 
 def check_guess_count(count: int) -> None:
+    """Refuse more parameter guesses than the limit."""
     if count > MAX_GUESSES:
         raise ProblemTooLarge(
             f"parameters: the guesses and their priors make over {MAX_GUESSES:,} points; give "
@@ -113,7 +118,10 @@ def _points(guess: Sequence[float | Prior], is_worst: bool, field: str) -> tuple
 
 
 def _product_rule(is_normal: list[bool], is_worst: bool) -> tuple[Floats, Floats]:
-    """Return points from −1 to 1 for a range, and in standard deviations for a normal prior."""
+    """Return a product quadrature rule's nodes and weights.
+
+    Nodes run from −1 to 1 for a range, and are in standard deviations for a normal prior.
+    """
     count, rules = (_EVEN_NODES if is_worst else _NODES)[len(is_normal)], []
     for normal in is_normal:
         if is_worst:
@@ -128,6 +136,7 @@ def _product_rule(is_normal: list[bool], is_worst: bool) -> tuple[Floats, Floats
 
 
 def _sampled_rule(is_normal: list[bool], is_worst: bool) -> tuple[Floats, Floats]:
+    """Return Sobol nodes and weights, on the same scales as `_product_rule`."""
     shares = sobol_shares(len(is_normal), _SOBOL_POINTS)
     points = np.where(is_normal, scipy.special.ndtri(shares), 2 * shares - 1)
     if not is_worst:
@@ -143,7 +152,7 @@ def _sampled_rule(is_normal: list[bool], is_worst: bool) -> tuple[Floats, Floats
 
 
 def sobol_shares(dimensions: int, count: int) -> Floats:
-    """Return evenly spread points inside the unit cube, each at the middle of its stratum."""
+    """Return `count` Sobol points in the unit cube, each at the middle of its stratum."""
     from scipy.stats import qmc  # slow to load
 
     drawn = qmc.Sobol(dimensions, rng=np.random.default_rng(0)).random(count)

@@ -16,7 +16,7 @@ _NO_INTERCEPT = (
 
 
 def model_notes(pool: Pool, intercept: bool | None) -> list[str]:
-    """Where the model may not be the one that the user has in mind."""
+    """Return warnings that the model may not be the intended one, as when it has no intercept."""
     if pool.factorial is None:
         is_meant = intercept is not None or pool.vectors.ndim > 2
         return [] if is_meant or has_intercept(pool.vectors) else [_NO_INTERCEPT]

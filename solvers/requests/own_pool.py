@@ -1,4 +1,4 @@
-"""With no pool in the request, it is what the table shows to have been run."""
+"""Builds a pool from the rows of a table of results, when the request gives no pool."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,6 +23,7 @@ from solvers.tables.patterns import constant_sum, usual_total
 
 
 def pool_of_vectors(spec: AnalysisSpec, dataset: Dataset) -> Pool:
+    """Return a pool of the distinct named arms in a table of results, with their vectors."""
     names, columns = dataset.one("names"), dataset.all("number")
     assert names is not None and names.levels is not None
     if not columns:
@@ -39,6 +40,7 @@ def pool_of_vectors(spec: AnalysisSpec, dataset: Dataset) -> Pool:
 
 
 def pool_of_settings(spec: AnalysisSpec, dataset: Dataset) -> tuple[Pool, Region, Runs]:
+    """Return a pool of the distinct settings in a table of results, their region, and the runs."""
     if spec.exclude or spec.intercept is not None:
         raise InvalidProblem(f"{'exclude' if spec.exclude else 'intercept'}: it needs a pool.")
     listed_runs = read_factors(dataset)
@@ -59,7 +61,7 @@ def pool_of_settings(spec: AnalysisSpec, dataset: Dataset) -> tuple[Pool, Region
 
 
 def _stated_mixture(spec: AnalysisSpec, dataset: Dataset, runs: CandidateList) -> Mixture | None:
-    """Return it as the table spells it. With no total given, it has the runs' own."""
+    """Return the request's mixture, spelt as in the table. The default total is the runs' own."""
     if spec.mixture is None:
         return None
     spelt = [c.name if (c := dataset.find(name)) else name for name in spec.mixture.components]
@@ -71,7 +73,10 @@ def _stated_mixture(spec: AnalysisSpec, dataset: Dataset, runs: CandidateList) -
 
 
 def _found_mixture(factors: Sequence[Factor], values: Values) -> Mixture | None:
-    """Return amounts that have one sum in every run. Beside an intercept, none has an estimate."""
+    """Detect a mixture: factors whose sum is the same in every run.
+
+    An ordinary model with an intercept could estimate none of them.
+    """
     numeric = [at for at, factor in enumerate(factors) if factor.is_numeric]
     found = constant_sum(values if len(numeric) == len(factors) else values[:, numeric])
     if found is None or len(found[0]) > MAX_COMPONENTS:

@@ -1,4 +1,4 @@
-"""The pool that a request offers: vectors, a grid of factors, or a table of candidates."""
+"""Reads a request's pool of arms: vectors, a grid of factors, or a table of candidates."""
 
 import math
 import re
@@ -49,7 +49,11 @@ _MOST_PREDICTED = 2000
 
 
 def read_pool(spec: PoolSpec, any_powers: bool = False) -> Pool:
-    """A region's must be listable. `any_powers`: the runs' levels will settle the model."""
+    """Return every arm that a request offers, from its `arms`, `factors` or `candidates`.
+
+    A grid of factors must be small enough to list. With `any_powers`, a formula may have powers
+    that the planned levels could not estimate, since an analysis goes by the levels that were run.
+    """
     if (region := read_region(spec)) is not None:
         allows = region.allows if len(region.bounds) else None
         grid = Grid(region.factors, region.exclude, allows)
@@ -75,7 +79,11 @@ def read_pool(spec: PoolSpec, any_powers: bool = False) -> Pool:
 
 
 def pool_to_predict(spec: PoolSpec, most_listed: float = math.inf) -> Pool:
-    """For an analysis: a coarse grid on continuous factors, and none where it would be huge."""
+    """Return the arms at which an analysis predicts the response.
+
+    Continuous factors get a coarse grid. A grid that is too large to list gives a placeholder,
+    marked `is_partial`.
+    """
     if (region := read_region(spec)) is None:
         return read_pool(spec)
     model = _model(spec, region, any_powers=True)
@@ -90,14 +98,16 @@ def pool_to_predict(spec: PoolSpec, most_listed: float = math.inf) -> Pool:
 
 
 def pool_of(candidates: Candidates, model: Model) -> Pool:
+    """Return the pool whose arms are these candidate settings, with the model's vector for each."""
     check_size(len(candidates), model.width, "factors", model.guess_count)
     return Pool(model.arms(candidates), None, model.names, Factorial(candidates, model))
 
 
 def pool_of_points(model: Model, region: Region, values: Values | None = None) -> Pool:
-    """The distinct ones among these settings, named by their places in a whole grid.
+    """Return a pool of the distinct rows of `values`, without listing the region's whole grid.
 
-    With none it has any one, which is enough to read runs by their settings.
+    Arms on a grid are named by their index in it. With no `values` the pool has one arbitrary
+    point, which is enough to read runs by their settings.
     """
     values = region.sample(1, np.random.default_rng(0)) if values is None else values
     points = GridPoints(model.factors, np.unique(values, axis=0))
@@ -108,11 +118,13 @@ def pool_of_points(model: Model, region: Region, values: Values | None = None) -
 
 
 def is_listable(region: Region, model: Model) -> bool:
+    """Whether the region's combinations of levels are few enough to list as a pool."""
     size = grid_size(region.factors)
     return size <= MAX_COMBINATIONS and size * model.width <= MAX_NUMBERS
 
 
 def refuse_if_given(spec: PoolSpec, fields: Sequence[str], cause: str) -> None:
+    """Raise InvalidProblem with `cause` if the request sets any of `fields`."""
     for field in fields:
         if getattr(spec, field, None):
             raise InvalidProblem(f"{field}: {cause}.")
@@ -126,14 +138,17 @@ def _model(spec: PoolSpec, region: Region, any_powers: bool) -> Model:
 
 
 def with_intercept(pool: Pool) -> Pool:
-    """A column of ones comes first, unless the arms have one."""
+    """Return the pool with a first column of ones, unless it already has a column of ones."""
     if pool.vectors.ndim > 2:
         raise InvalidProblem("intercept: with arms of several rows, write the column of ones in.")
     return pool if columns_of_ones(pool.vectors).any() else _with_ones(pool)
 
 
 def large_with_intercept(large: LargePool) -> LargePool:
-    """Do the same for a large pool. A column of ones in its first arms takes a pass to check."""
+    """Add a first column of ones to a pool that is read in passes, unless it already has one.
+
+    If its first arms have such a column, checking the rest takes a pass.
+    """
     blocks, may_have_ones = large.blocks, columns_of_ones(large.first.vectors).any()
     if may_have_ones and blocks.fold(lambda b: columns_of_ones(b.rows), lambda a, b: a & b).any():
         return large
@@ -148,7 +163,10 @@ def _with_ones(pool: Pool) -> Pool:
 
 
 def read_vectors(given: Sequence[Any] | Mapping[str, Any] | Numbers, field: str) -> Pool:
-    """Read vectors, or arms that are lists of rows. Those with fewer rows get rows of zeros."""
+    """Read a list, mapping or array of vectors as a pool.
+
+    An arm may be a list of rows; arms with fewer rows than others are padded with zeros.
+    """
     if isinstance(given, np.ndarray):
         matrix = as_arms(given) if field == "arms" else as_matrix(given, field)
         check_size(len(matrix), matrix[0].size, field, matrix[0].size // matrix.shape[-1])
@@ -206,9 +224,9 @@ def _candidate_table(spec: PoolSpec) -> Pool:
 
 
 def stated_columns(spec: PoolSpec, table: Table) -> Stated:
-    """Return what the request says of a table's columns.
+    """Return the columns that the request lists in `ignore`, `numbers` and `categories`.
 
-    An analysis of a pool in a table has two tables, and then a column need be in only one.
+    An analysis may have two tables, a pool and results, and then a column need be in only one.
     """
     stated = {name: getattr(spec, name) or [] for name in ("ignore", "numbers", "categories")}
     if not (isinstance(spec, AnalysisSpec) and spec.table is not None):
@@ -217,7 +235,10 @@ def stated_columns(spec: PoolSpec, table: Table) -> Stated:
 
 
 def modelled_columns(spec: PoolSpec) -> Stated:
-    """Return the columns that a formula names. A named model takes all there are."""
+    """Return the columns that the request's formula names, under the key `model` or `mean`.
+
+    A named model such as `quadratic` names none, as it takes all there are.
+    """
     if means := means_of(spec):
         names = (factors_in(own.mean, parameter_names(own.mean, own.parameters)) for own in means)
         return {"mean": list(dict.fromkeys(chain.from_iterable(names)))}
@@ -248,6 +269,7 @@ def _without_excluded(pool: Pool, spec: PoolSpec) -> Pool:
 
 
 def _from_table(pool: Pool, dataset: Dataset) -> Pool:
+    """Add to a pool what its table says of it: names, row numbers, roles, units and notes."""
     names, places = dataset.one("names"), dataset.places
     return replace(
         pool,

@@ -1,4 +1,4 @@
-"""A Python caller's keywords, as a request's fields."""
+"""Converts a Python caller's arguments, such as frames and arrays, into a request's fields."""
 
 from collections.abc import Mapping
 from os import PathLike
@@ -23,7 +23,10 @@ _SHEET_FOR = {"observations": "run_sheet", "pulls": "run_sheet"}
 
 
 def fields_of(keywords: Mapping[str, Any], first: object, first_field: str) -> dict[str, Any]:
-    """`first` is the positional argument, if there was one."""
+    """Convert a Python call's arguments into the fields of a request.
+
+    `first` is the positional argument, or None, and `first_field` is the field that it fills.
+    """
     fields: dict[str, Any] = {}
     for name, value in [*keywords.items(), (first_field, first)]:
         if value is None:
@@ -80,7 +83,7 @@ def _is_records(value: object) -> bool:
 
 
 def plain(value: Any) -> Any:
-    """As JSON would have it: tuples, ranges, arrays and series are lists."""
+    """Convert a value to JSON's types: tuples, ranges, arrays and series become lists."""
     if type(value) in (float, int, str):
         return value
     if isinstance(value, Run):

@@ -1,4 +1,4 @@
-"""A request's factors, the region that they may be set in, and the model on them."""
+"""Reads a request's factors, the region in which they may be set, and the model on them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ from solvers.tables.headings import loose
 
 
 def read_region(spec: PoolSpec) -> Region | None:
-    """None for a pool that is a list."""
+    """Return the factors and their allowed settings, or None if the pool is arms or candidates."""
     if spec.arms is not None or spec.candidates is not None:
         return None
     stated: dict[str, LevelList | Range | Categories] = dict(spec.factors or {})
@@ -45,17 +45,19 @@ def read_region(spec: PoolSpec) -> Region | None:
 
 
 def region_of(spec: PoolSpec, factors: Sequence[Factor]) -> Region:
-    """Return the region that a request leaves to these factors."""
+    """Return the region of these factors under the request's limits, exclusions and mixture."""
     total, at_most = (spec.mixture.total, spec.mixture.at_most) if spec.mixture else (1.0, None)
     parts = components(spec, factors)
     return Region(factors, inequalities(spec), spec.exclude or (), parts, total, at_most)
 
 
 def inequalities(spec: PoolSpec) -> list[Inequality]:
+    """Return the request's linear limits on the factors' settings (`region`)."""
     return [Inequality(limit.coefficients, limit.min, limit.max) for limit in spec.region or ()]
 
 
 def components(spec: PoolSpec, factors: Sequence[Factor]) -> list[int]:
+    """Return the positions of the mixture's components among the factors, after checking them."""
     names = [factor.name for factor in factors]
     wanted = spec.mixture.components if spec.mixture else []
     for name in wanted:
@@ -75,6 +77,10 @@ def components(spec: PoolSpec, factors: Sequence[Factor]) -> list[int]:
 def read_model(
     spec: PoolSpec, factors: Sequence[Factor], level_counts: Sequence[int] | None = None
 ) -> Model:
+    """Return the request's model on these factors: linear, generalised linear or nonlinear.
+
+    `level_counts` overrides each factor's number of levels, which limits its powers.
+    """
     if means := means_of(spec):
         return NonlinearModel(_with_guesses(spec, means), factors, spec.family)
     text = "linear" if spec.model is None else spec.model
@@ -86,7 +92,7 @@ def read_model(
 
 
 def means_of(spec: PoolSpec) -> list[Mean]:
-    """Return the request's curves: its `means`, its one `mean`, or none."""
+    """Return the request's nonlinear curves: its `means`, its one `mean`, or none."""
     if spec.mean is not None:
         return [Mean(mean=spec.mean, parameters=spec.parameters or {})]
     return (spec.means or []) if isinstance(spec, GoalSpec) else []

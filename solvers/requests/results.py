@@ -1,4 +1,4 @@
-"""What an analysis is given: runs with their responses, and the pool to predict."""
+"""Reads the input of an analysis: the runs with their responses, and the pool to predict."""
 
 import math
 from collections.abc import Sequence
@@ -33,13 +33,15 @@ _SAME_LEVEL = 0.1  # of a factor's half width: 151 for 150 is no level of its ow
 
 @dataclass(frozen=True)
 class Results:
+    """The data that a model is fitted to: runs, responses, blocks, covariates and the pool."""
+
     pool: Pool
     region: Region | None  # None where only the pool's arms can be run
     runs: Runs  # those that have any response
     responses: dict[str, Floats]  # for each of the runs; NaN where it lacks this one
     trials: Floats
     is_kept: Flags  # for each run that was given, whether it is among `runs`
-    left_out: list[str]  # the places of the others
+    left_out: list[str]  # where the other runs stand in the input, such as "row 7"
     read_as: dict[str, Role] | None
     notes: list[str]
     is_own_pool: bool = False  # whether the pool is only what the sheet shows to have been run
@@ -47,21 +49,26 @@ class Results:
     units: dict[str, str] = field(default_factory=dict)
     blocks: dict[str, Ints] = field(default_factory=dict)  # each way in which runs are grouped
     run_order: Column | None = None  # if a heading gives it, and the request does not
-    rounds: Ints | None = None  # of a study, whose runs and blocks are as it planned them
+    rounds: Ints | None = None  # each run's round, if the results are a study's
 
 
 def results_in_request(spec: EstimateSpec) -> Results:
+    """Read and check the results in an estimate request's `observations` or `run_sheet`."""
     return _checked(spec, _observed(spec)) if spec.run_sheet is None else _in_sheet(spec)
 
 
 def analysis_pool(spec: AnalysisSpec, most_listed: float = math.inf) -> Pool:
+    """Return the arms that an analysis predicts, as plain model vectors with no family's weights."""
     return pool_to_predict(_unweighted(spec), most_listed)
 
 
 def results_in(
     spec: AnalysisSpec, measured: Measured, responses: Sequence[str], planned: Pool | None
 ) -> Results:
-    """Return a dataset's results. If no pool was `planned`, it is made of the runs."""
+    """Build checked `Results` from a table that has been read.
+
+    If no pool was `planned`, the table's own distinct runs become the pool.
+    """
     dataset, plain = measured.runs, _unweighted(spec)
     if planned is None and dataset.blocks and not dataset.all("number", "category"):
         # Only the variances are wanted, as in a gauge study.
@@ -92,7 +99,7 @@ def results_in(
 
 
 def check_response_in_model(model: str | None, responses: Sequence[str]) -> None:
-    """Refuse a formula for another response. `y` and `reward` may stand for any."""
+    """Refuse a formula whose left side is not a response. `y` and `reward` may stand for any."""
     named = response_in(model or "")
     if named and loose(named) not in ("y", REWARD, *map(loose, responses)):
         raise InvalidProblem(
@@ -101,7 +108,7 @@ def check_response_in_model(model: str | None, responses: Sequence[str]) -> None
 
 
 def _unweighted(spec: AnalysisSpec) -> AnalysisSpec:
-    """A design's vectors are weighted by the family at the guesses; a fit's are not."""
+    """Drop the request's family, which weights a design's vectors but must not weight a fit's."""
     return spec.model_copy(update={"family": "gaussian"})
 
 
@@ -120,6 +127,7 @@ def _checked(spec: AnalysisSpec, results: Results) -> Results:
 
 
 def with_model(pool: Pool, model: Model) -> Pool:
+    """Return a pool of the same settings, with the vectors of another model."""
     new = pool_of(pool.need_factors("model").candidates, model)
     return replace(pool, vectors=new.vectors, columns=new.columns, factorial=new.factorial)
 
@@ -147,6 +155,7 @@ def _observed(spec: EstimateSpec) -> Results:
 
 
 def _in_sheet(spec: EstimateSpec) -> Results:
+    """Read the results in a request's table, settling the role of each column on the way."""
     assert spec.run_sheet is not None
     pool = analysis_pool(spec) if spec.has_pool and spec.factors is None else None
     wanted = [*spec.responses, response_in(spec.model or "") or REWARD, REWARD]
@@ -200,7 +209,7 @@ def _in_sheet(spec: EstimateSpec) -> Results:
 def _covariates(
     spec: EstimateSpec, table: Table, responses: Sequence[str]
 ) -> tuple[list[str], list[str]]:
-    """Return those that are stated, or else a sheet of subjects' own, with a note."""
+    """Return the covariates' headings and any note: as stated, or found in a sheet of subjects."""
     if spec.covariates is not None:
         return spec.covariates, []
     taken = [*(spec.factors or ()), *(spec.numbers or ()), *(spec.ignore or ())]
@@ -215,7 +224,10 @@ def _covariates(
 
 
 def _on_own_pool(spec: EstimateSpec) -> EstimateSpec:
-    """Keep of the plan's factors only which are categories, since the formula has others too."""
+    """Drop the request's factors, so that the pool comes from the table's rows.
+
+    That is for a formula that also has covariates. Which factors are categories is kept.
+    """
     own = (name for name in spec.categories or () if name in (spec.factors or ()))
     region = read_region(spec.model_copy(update={"categories": list(own)}))
     assert region is not None
@@ -225,7 +237,7 @@ def _on_own_pool(spec: EstimateSpec) -> EstimateSpec:
 
 
 def _responses(spec: EstimateSpec, table: Table) -> list[str]:
-    """Return those that are stated, or else the column that the formula is for, or the reward."""
+    """Return the responses' headings: as stated, or else the formula's left side, or `reward`."""
     named = response_in(spec.model or "")
     is_column = named is not None and table.find(named) is not None
     if spec.response is None:
@@ -246,7 +258,11 @@ def _trial_counts(dataset: Dataset) -> Floats:
 
 
 def _as_it_was_run(pool: Pool, runs: Runs) -> Pool:
-    """The squares of `quadratic` follow the runs' levels. A huge grid gives way to the runs."""
+    """Adapt the pool to the runs that were made.
+
+    `quadratic` squares a factor only if three of its levels were run, and a grid that is too large
+    to list is replaced by the runs' own settings.
+    """
     if pool.factorial is None or runs.settings is None:
         return pool
     model = planned = pool.factorial.model
@@ -260,6 +276,7 @@ def _as_it_was_run(pool: Pool, runs: Runs) -> Pool:
 
 
 def _levels_run(factor: Factor, values: Floats) -> int:
+    """Count a factor's levels in the runs, taking a value near a planned level for that level."""
     if not factor.is_numeric:
         return len(factor.levels)
     distinct = np.unique(values)

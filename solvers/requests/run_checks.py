@@ -15,6 +15,7 @@ _WEIGHING_ERROR = 0.05  # of a blend
 
 
 def refuse_far_settings(runs: Runs, pool: Pool) -> None:
+    """Refuse a run whose setting is far outside its factor's range, as a likely typing error."""
     if pool.factorial is None or runs.settings is None:
         return
     for factor, values in zip(pool.factors, runs.settings.T, strict=True):
@@ -27,6 +28,7 @@ def refuse_far_settings(runs: Runs, pool: Pool) -> None:
 
 
 def refuse_other_totals(runs: Runs, pool: Pool, total: float) -> None:
+    """Refuse a run whose mixture components miss the total by more than 5%."""
     if runs.settings is not None:
         sums = runs.settings[:, list(pool.need_factors("mixture").model.components)].sum(axis=1)
         if (is_off := np.abs(sums / total - 1) > _WEIGHING_ERROR).any():
@@ -40,6 +42,7 @@ def refuse_other_totals(runs: Runs, pool: Pool, total: float) -> None:
 def check_counts(
     name: str, counts: Floats, trials: Floats | None, place: Callable[[int], str]
 ) -> None:
+    """Refuse counts that are negative, fractional, or greater than their number of trials."""
     is_wrong = (counts < 0) | (counts % 1 > 0) | (counts > (np.inf if trials is None else trials))
     if is_wrong.any():
         run = int(is_wrong.argmax())

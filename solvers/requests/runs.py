@@ -1,4 +1,4 @@
-"""The runs that a request gives: as a list, by arm name, or as a run sheet."""
+"""Reads and checks the runs that a request gives: as a list, by arm name, or as a run sheet."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -30,7 +30,10 @@ def read_pulls(
     spec: PoolSpec,
     pool: Pool,
 ) -> tuple[Runs, list[str]]:
-    """Runs that need no responses, and notes. If some have one, the others must have failed."""
+    """Read runs given as counts by arm name, as a list or as a sheet. Return them, and any notes.
+
+    The runs need no responses. But if some have one, the others count as failed and are left out.
+    """
     if isinstance(given, Mapping):
         arms = np.array([pool.index(name, field) for name in given], dtype=np.int64)
         return Runs(arms, repeats=np.array(list(given.values()), dtype=float)), []
@@ -66,13 +69,17 @@ def arms_named(
 
 
 def left_out_notes(places: Sequence[str]) -> list[str]:
+    """Return a note that names the runs left out for lack of a response, if there are any."""
     return [f"Left out, for lack of a response: {listed(places)}."] if places else []
 
 
 def runs_in_list(
     made: Sequence[MadeRun], field: str, pool: Pool, numbers: Sequence[int] | None = None
 ) -> Runs:
-    """`numbers` are the entries' places in the request's list, if some were left out."""
+    """Match a request's list of runs to the pool's arms, by name or by settings.
+
+    `numbers` are the entries' positions in the original list, for messages, if some were left out.
+    """
 
     def place(run: int) -> str:
         return f"{field}[{numbers[run] if numbers else run}]"
@@ -99,7 +106,7 @@ def runs_in_list(
 
 
 def planned_columns(pool: Pool) -> Planned:
-    """Return the columns by which a sheet says which of this pool's arms were run."""
+    """Return the columns that a run sheet for this pool is expected to have, with their roles."""
     own = [heading for heading, role in (pool.read_as or {}).items() if role == "names"]
     names = [ours, *own] if (ours := arm_heading(pool)) else []
     block = free_heading(BLOCK, pool_headings(pool))
@@ -111,7 +118,7 @@ def planned_columns(pool: Pool) -> Planned:
 
 
 def conditions_in(dataset: Dataset) -> Runs:
-    """Return all about the runs but what they were."""
+    """Return a table's runs with only their blocks and variances; the caller fills in the arms."""
     variance = dataset.one("variance")
     return Runs(
         np.full(len(dataset), NOT_FOUND),
@@ -122,7 +129,7 @@ def conditions_in(dataset: Dataset) -> Runs:
 
 
 def runs_in_dataset(dataset: Dataset, pool: Pool) -> Runs:
-    """Return the runs of a dataset that was read for this pool's `planned_columns`."""
+    """Match a table's rows to the pool's arms. It must have been read with `planned_columns`."""
     runs, names = conditions_in(dataset), dataset.one("names")
     for name, unit in pool.units.items():
         if (column := dataset.find(name)) and column.unit not in (None, unit):
@@ -151,7 +158,7 @@ def _numbered(labels: Sequence[str | None]) -> Ints:
 
 
 def _arms_at(settings: Values, named: Ints, pool: Pool) -> Ints:
-    """A name tells apart candidates that are alike, but the settings say what was run."""
+    """Return the arm at each run's settings. Its name decides only among arms that match them."""
     candidates = pool.need_factors("settings").candidates
     slack = [_SHOWN_DIGITS * f.half_width * f.is_numeric for f in candidates.factors]
     agrees = (np.abs(candidates.values(np.maximum(named, 0)) - settings) <= slack).all(axis=1)
@@ -162,6 +169,7 @@ def _arms_at(settings: Values, named: Ints, pool: Pool) -> Ints:
 
 
 def setting_values(dataset: Dataset, column: Column, factor: Factor) -> Floats:
+    """Return a table's column as a factor's stored values, refusing any that it cannot take."""
     if factor.is_log and (is_wrong := column.values <= 0).any():
         dataset.refuse(int(is_wrong.argmax()), column, "on a log scale, a setting is above 0")
     if factor.is_numeric:
@@ -188,7 +196,7 @@ def _positions(dataset: Dataset, column: Column, options: Sequence[str], what: s
 
 
 def check_vectors(dataset: Dataset, pool: Pool, arms: Ints) -> None:
-    """Catches a sheet that was made from another pool."""
+    """Refuse a sheet whose vectors differ from its arms', as it was made from another pool."""
     if pool.vectors.ndim > 2:
         return
     for heading, expected in zip(vector_headings(pool), pool.vectors[arms].T, strict=True):

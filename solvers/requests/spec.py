@@ -1,4 +1,4 @@
-"""The requests, as HTTP, the shell and Python all state them."""
+"""The design, evaluation, estimate and study requests, shared by HTTP, the shell and Python."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, cast, get_args
@@ -63,7 +63,10 @@ POOL_FIELDS = ("arms", "factors", "candidates")
 _TABLES = Cells, Dataset, np.ndarray
 _NEED_FACTORS = ("model", "categories", "region", "mixture", "mean", "means")
 
-AIM = "`model` learns the model. `best` seeks the best settings in the fewest runs."
+AIM = (
+    "`model` plans runs that show how each factor acts. `best` seeks the best settings in the "
+    "fewest runs."
+)
 
 Aim = Literal["model", "best"]
 LevelList = Annotated[list[Level], Field(max_length=MAX_LEVELS), FirstError]
@@ -71,16 +74,22 @@ Response = Annotated[float, Field(ge=-LARGEST_OUTCOME, le=LARGEST_OUTCOME)]
 
 
 class Range(Strict):
-    """Continuous, unless it has `levels` or a `step`."""
+    """A numeric factor's range. It is continuous, unless it has `levels` or a `step`."""
 
     low: float
     high: float
-    levels: int | None = Field(None, ge=2, le=MAX_LEVELS, description="So many, evenly spaced.")
-    step: float | None = Field(None, gt=0, description="The least change that can be dialled.")
+    levels: int | None = Field(
+        None, ge=2, le=MAX_LEVELS, description="Use only this many levels, evenly spaced."
+    )
+    step: float | None = Field(
+        None,
+        gt=0,
+        description="Use only levels this far apart: the smallest change that can be set.",
+    )
     scale: Literal["linear", "log"] = Field(
         "linear",
-        description="With `log`, it is coded, searched and spread on its logarithm, and `levels` "
-        "are in equal ratios.",
+        description="With `log`, the factor is modelled and searched by its logarithm, and "
+        "`levels` are in equal ratios.",
         exclude_if=lambda scale: scale == "linear",
     )
 
@@ -92,7 +101,7 @@ class Range(Strict):
 
 
 class RegionLimit(Strict):
-    """min ≤ Σ coefficient × setting ≤ max, in the factors' own units."""
+    """A linear limit on a run's settings: min ≤ Σ coefficient × setting ≤ max, in their own units."""
 
     coefficients: Annotated[dict[str, Moderate], Field(min_length=1, max_length=MAX_FACTORS)]
     min: Moderate | None = None
@@ -106,7 +115,10 @@ class RegionLimit(Strict):
 
 
 class Mixture(Strict):
-    """Components that add up to a total. One not in `factors` may be from 0 to all of it."""
+    """Factors that are the ingredients of a blend, and add up to a total in every run.
+
+    A component that is not in `factors` may be anything from 0 to the total.
+    """
 
     components: Annotated[list[Name], Field(min_length=2, max_length=MAX_COMPONENTS)]
     total: float = Field(1.0, ge=1e-50, le=1e50)
@@ -114,33 +126,40 @@ class Mixture(Strict):
 
 
 class Blocks(Strict):
+    """Groups of runs that share a day, a batch or a plot, and so may share a shift in the result."""
+
     sizes: (
         Annotated[
             list[PositiveCount], Field(min_length=1, max_length=MAX_SEARCHED_RUNS), FirstError
         ]
         | None
     ) = Field(
-        None, description="The runs in each block. An evaluation may take them from the sheet."
+        None,
+        description="The number of runs in each block. An evaluation may take them from the sheet.",
     )
     variance_ratio: Annotated[float, Field(ge=0, le=1e6)] | None = Field(
-        1.0, description="The blocks' variance over the runs'; null means fixed blocks."
+        1.0,
+        description="The variance between blocks, divided by that between runs in a block. null "
+        "means fixed blocks.",
     )
 
 
 class Categories(Strict):
-    """Levels that are labels, even where they are numbers."""
+    """A categorical factor's levels. They are treated as labels, even if they are numbers."""
 
     categories: LevelList
 
 
 class MadeRun(Strict):
-    """A run that was made. An entry of a design's `runs` will do."""
+    """A run that was made, given by its arm or its settings. An entry of a design's `runs` fits."""
 
     arm: str | None = Field(None, description="The arm's name, or its index as text.")
     settings: Levels | None = Field(None, description="The levels used; they may be off the grid.")
-    run: Count | None = Field(None, description="Its number, which is not used.")
-    subject: Level | None = Field(None, description="Who it was, which is not used.")
-    block: Level | None = Field(None, description="The day or batch that it belongs to.")
+    run: Count | None = Field(None, description="The run's number. It is accepted and not used.")
+    subject: Level | None = Field(
+        None, description="The run's subject. It is accepted and not used."
+    )
+    block: Level | None = Field(None, description="The day or batch that the run belongs to.")
 
     @model_validator(mode="after")
     def _says_what_was_run(self) -> Self:
@@ -150,14 +169,26 @@ class MadeRun(Strict):
 
 
 class RepeatedRun(MadeRun):
+    """A run of an existing design, and how many times it was made."""
+
     pulls: Count = 1
-    reward: Response | None = Field(None, description="It is not used.")
+    reward: Response | None = Field(
+        None,
+        description="The run's result, which does not affect a design. If some runs have one, "
+        "those without are left out as failed.",
+    )
 
 
 class Observation(MadeRun):
-    reward: Response | None = Field(description="With null, the run is left out.")
+    """A run and its measured result."""
+
+    reward: Response | None = Field(
+        description="The measured result. With null, the run is left out."
+    )
     trials: PositiveCount = Field(
-        1, description="With `binomial`: the reward counts their successes."
+        1,
+        description="With the family `binomial`: the number of trials, whose successes the reward "
+        "counts.",
     )
 
 
@@ -182,7 +213,7 @@ RegionLimits = Annotated[list[RegionLimit], Field(max_length=MAX_INEQUALITIES)]
 
 
 class PoolSpec(Strict):
-    """What can be run."""
+    """The request fields that say what can be run (arms, factors or candidates), and the model."""
 
     arms: (
         VectorList
@@ -209,7 +240,10 @@ class PoolSpec(Strict):
         | AnyCells
         | AnyDataset
         | None
-    ) = Field(None, description="Instead: a list of settings, the only runs allowed.")
+    ) = Field(
+        None,
+        description="Instead of `arms` or `factors`: a list of settings, the only runs allowed.",
+    )
     model: Formula | None = Field(
         None,
         description="`linear` (the default), `interactions`, `quadratic`, or a formula such as "
@@ -218,14 +252,20 @@ class PoolSpec(Strict):
     categories: Headings | None = Field(
         None, description="Factors or columns whose numbers are only labels."
     )
-    numbers: Headings | None = Field(None, description="Columns that are quantities which are set.")
+    numbers: Headings | None = Field(None, description="Columns to read as numeric factors.")
     ignore: Headings | None = Field(None, description="Columns that are not to be used.")
     exclude: Exclusions | None = Field(
         None, description="Combinations of levels that cannot be run."
     )
-    region: RegionLimits | None = Field(None, description="Limits on sums of numeric settings.")
+    region: RegionLimits | None = Field(
+        None,
+        description="Linear limits on the settings of a run, such as a greatest sum of two "
+        "factors.",
+    )
     mixture: Mixture | None = Field(
-        None, description="Factors that are parts of a whole. The named models become Scheffé's."
+        None,
+        description="Factors that are the ingredients of a blend, and add up to a total. The "
+        "named models become Scheffé's mixture models.",
     )
     mean: Formula | None = Field(
         None,
@@ -237,7 +277,11 @@ class PoolSpec(Strict):
         description="Guesses at the `mean`'s parameters, or with a `family` at the columns' "
         "coefficients. A value may be a range or a prior, and the whole a list of guesses.",
     )
-    family: Family = Field("gaussian", description="With `model`, the link is the canonical one.")
+    family: Family = Field(
+        "gaussian",
+        description="The kind of response: a measurement (`gaussian`), successes (`binomial`) or "
+        "counts (`poisson`). With `model`, the link is the canonical one.",
+    )
     intercept: bool | None = Field(
         None,
         description="With `arms`: true adds a column of ones, and false says that there is none "
@@ -255,7 +299,9 @@ class PoolSpec(Strict):
         None, description="Whether a pool in a file has a header. Needed only if that is unclear."
     )
     names: bool | None = Field(
-        None, description="Whether its first column holds names; false says that none does."
+        None,
+        description="Whether the first column of a pool in a file holds the arms' names; false "
+        "says that no column does.",
     )
     decimal: Mark | None = Field(
         None, description="The files' decimal mark. Needed only for cells such as 1.250."
@@ -296,31 +342,43 @@ class PoolSpec(Strict):
 
     @property
     def table(self) -> object:
-        """The pool, if it has columns to be read."""
+        """The pool as given, if it is a table with columns to read; otherwise None."""
         return self.arms if isinstance(self.arms, Cells) else self.candidates
 
     @property
     def has_pool(self) -> bool:
+        """Whether the request gives `arms`, `factors` or `candidates`."""
         return not self.omits(*POOL_FIELDS)
 
     def omits(self, *fields: str) -> bool:
+        """Whether all the named fields are None."""
         return all(getattr(self, name) is None for name in fields)
 
 
 class WeightLimit(Strict):
-    """Limits on the arms' coefficients: on their mean over the runs, or on their total."""
+    """A linear constraint on a design, such as a cap on the runs at some level.
+
+    Each arm has a coefficient, and the limit is on their mean over the runs, or on their total.
+    """
 
     coefficients: PerArm | None = Field(
-        None, description="One for each arm: a list, or by name with default 0."
+        None, description="A number for each arm: a list, or by name with default 0."
     )
-    where: Levels | None = Field(None, description="Instead: limit the runs at these levels.")
-    min: float | None = Field(None, description="The least mean; with `where`, a share.")
-    max: float | None = Field(None, description="The greatest mean.")
-    at_least: Moderate | None = Field(None, description="The least total; with `where`, in runs.")
-    at_most: Moderate | None = Field(None, description="The greatest total.")
+    where: Levels | None = Field(
+        None, description="Instead of `coefficients`: limit the runs that have these levels."
+    )
+    min: float | None = Field(
+        None, description="The least mean over the runs; with `where`, the least share of the runs."
+    )
+    max: float | None = Field(None, description="The greatest mean, or share.")
+    at_least: Moderate | None = Field(
+        None, description="The least total over the runs; with `where`, the fewest runs."
+    )
+    at_most: Moderate | None = Field(None, description="The greatest total, or the most runs.")
 
     @property
     def counts_runs(self) -> bool:
+        """Whether the constraint limits a total, which depends on the number of runs."""
         return self.at_least is not None or self.at_most is not None
 
     @model_validator(mode="after")
@@ -338,18 +396,20 @@ WeightLimits = Annotated[list[WeightLimit], Field(max_length=MOST_CONSTRAINTS), 
 
 
 class GoalSpec(PoolSpec):
-    """A pool, and what a good design on it must do."""
+    """The fields that design and evaluation requests share: a pool, and what makes a design good."""
 
     means: Annotated[list[Mean], Field(min_length=1, max_length=MAX_MEANS), FirstError] | None = (
         Field(None, description="Instead of `mean`: curves, any of which may be the true one.")
     )
     robust: Robust = Field(
-        "average", description="Whether to do well over the guesses on average, or for the worst."
+        "average",
+        description="With several guesses at the `parameters`: whether the design should do well "
+        "on average, or for the worst guess.",
     )
     costs: Costs | None = Field(
         None,
-        description="Of one pull of each arm: a list, or by name with default 1. For factors, what "
-        'each adds: `{"run": 10, "flour": {"rye": 5}, "minutes": 0.2}`.',
+        description="The cost of one pull of each arm: a list, or by name with default 1. For "
+        'factors, what each adds: `{"run": 10, "flour": {"rye": 5}, "minutes": 0.2}`.',
     )
     subjects: (
         Annotated[list[Levels], Field(min_length=2, max_length=MAX_SUBJECTS), FirstError]
@@ -374,8 +434,14 @@ class GoalSpec(PoolSpec):
         "With a model they may be settings. Or, for D too, the names of the coefficients that "
         "matter.",
     )
-    constraints: WeightLimits | None = Field(None, description="Limits on a mean or a total.")
-    blocks: Blocks | None = Field(None, description="Days, batches or plots. They give the budget.")
+    constraints: WeightLimits | None = Field(
+        None, description="Linear limits on the design, such as the most runs at some level."
+    )
+    blocks: Blocks | None = Field(
+        None,
+        description="Groups of runs that share a day, a batch or a plot. Their sizes add up to "
+        "the budget.",
+    )
     hard_to_change: Annotated[list[Name], Field(max_length=MAX_FACTORS)] | None = Field(
         None, description="Factors that are set once for each block: a split plot."
     )
@@ -385,8 +451,9 @@ class GoalSpec(PoolSpec):
     )
     effect: Sigma | None = Field(
         None,
-        description="The change in the response that matters, for each term's `power`: from low "
-        "to high, or a square's bend.",
+        description="The smallest change in the response worth detecting, for each term's "
+        "`power`: from a factor's low level to its high one, or for a square, from "
+        "the middle to the ends.",
     )
     time_limit: float = Field(
         60.0, gt=0, le=MAX_TIME_LIMIT, description="Seconds until the best answer so far is sent."
@@ -394,13 +461,14 @@ class GoalSpec(PoolSpec):
 
     @property
     def seconds_allowed(self) -> float:
-        """Return `time_limit`. A pool that is read in passes gets the longest by default."""
+        """The time limit in seconds. For a pool read in passes, the default is the maximum."""
         is_large = isinstance(self.arms, LargePool) and not self.arms.fits_in_memory
         is_default = "time_limit" not in self.model_fields_set
         return MAX_TIME_LIMIT if is_large and is_default else self.time_limit
 
     @property
     def names_targets(self) -> bool:
+        """Whether `targets` lists the names of coefficients, and not points to predict."""
         return isinstance(self.targets, list) and any(isinstance(t, str) for t in self.targets[:1])
 
     @property
@@ -451,15 +519,19 @@ class GoalSpec(PoolSpec):
 
 
 class DesignSpec(GoalSpec):
+    """A request for an optimal design: what can be run, the criterion, and how many runs."""
+
     criterion: str = Field(
         "D",
         max_length=40,
-        description="In either letter case. "
+        description="What the design should achieve, in either letter case. "
         + "; ".join(f"`{name}`: {kind.summary}" for name, kind in CRITERIA.items())
         + f"; `{SPREAD}`: runs that lie far apart, for a space-filling design with no model",
         examples=[*CRITERIA, SPREAD],
     )
-    budget: PositiveCount | None = Field(None, description="How many pulls to share out.")
+    budget: PositiveCount | None = Field(
+        None, description="How many runs (pulls) to share out among the arms."
+    )
     spend: Money | None = Field(
         None, description="With `costs`: the most that the pulls may cost. It needs no `budget`."
     )
@@ -468,8 +540,9 @@ class DesignSpec(GoalSpec):
     )
     power: Delta | None = Field(
         None,
-        description="Instead, with `effect`: find the fewest runs at which every term has this "
-        "power. The sizes of `blocks` are repeated as often as it takes.",
+        description="Instead of `budget`, with `effect`: find the fewest runs at which every "
+        "term's test has this chance of detecting the effect. The sizes of `blocks` "
+        "are repeated as often as it takes.",
     )
     rounding: Rounding | None = Field(
         None,
@@ -483,11 +556,14 @@ class DesignSpec(GoalSpec):
         False,
         description="Spend the `time_limit` on proving that no design of this size is better.",
     )
-    center_points: Count | None = Field(None, description="Runs at the middle, inside the budget.")
+    center_points: Count | None = Field(
+        None,
+        description="How many of the budget's runs to put at the middle of the factors' ranges.",
+    )
     existing: Pulls | SheetText | AnyCells | None = Field(
         None, description="Pulls already made: by arm name, as runs, or as a run sheet's text."
     )
-    solver: SolverName = Field("auto", description="What finds the weights.")
+    solver: SolverName = Field("auto", description="The algorithm that finds the weights.")
     tolerance: float = Field(1e-6, gt=0, lt=1, description="Stop at efficiency ≥ 1 − tolerance.")
     seed: Annotated[int, Field(ge=0, le=2**63 - 1)] | None = Field(
         None, description="Fixes the order of the runs, and a spread design. The default is 0."
@@ -537,7 +613,7 @@ class DesignSpec(GoalSpec):
 
     @property
     def size(self) -> int:
-        """The number of runs, or 0 if it is not stated."""
+        """The number of runs that `budget` or `blocks` states, or 0 if neither does."""
         return sum(self.blocks.sizes) if self.blocks and self.blocks.sizes else self.budget or 0
 
     @property
@@ -553,17 +629,23 @@ class DesignSpec(GoalSpec):
 
     @property
     def is_spread(self) -> bool:
+        """Whether the request is for a space-filling design."""
         return self.criterion.lower() == SPREAD
 
     @property
     def has_size(self) -> bool:
+        """Whether the request states a number of runs, or something that determines one."""
         return self.size > 0 or not self.omits("precision", "power", "spend", "subjects")
 
 
 class EvaluationSpec(GoalSpec):
-    pulls: Pulls | None = Field(None, description="The design, by arm name or as runs.")
+    """A request to score an existing design against the best one on the same pool."""
+
+    pulls: Pulls | None = Field(
+        None, description="The design to score: a count for each arm by name, or a list of runs."
+    )
     run_sheet: SheetText | AnyCells | None = Field(
-        None, description="Instead: the text of a run sheet."
+        None, description="Instead of `pulls`: the text of a run sheet."
     )
 
     @model_validator(mode="after")
@@ -580,7 +662,7 @@ Goals = _Goal | Annotated[dict[Name, _Goal], Field(max_length=MAX_RESPONSES)]
 
 
 class ResponseSpec(Strict):
-    """What is measured, and what is wanted of it."""
+    """The request fields that say which results are measured, and the goal for each."""
 
     response: Name | Annotated[list[Name], Field(min_length=1, max_length=MAX_RESPONSES)] | None = (
         Field(None, description="The column of results, or several. The default is `reward`.")
@@ -598,8 +680,9 @@ class ResponseSpec(Strict):
     )
     fixed_blocks: bool | None = Field(
         None,
-        description="Give each block a level of its own, in place of REML. By default, only where "
-        "there are two, `block` is not given, and every term can be told from them.",
+        description="Fit blocks as fixed effects, each with a level of its own, and not as random "
+        "ones by REML. The default does so only if there are two, `block` is not "
+        "given, and every term can be told from them.",
     )
 
     @model_validator(mode="after")
@@ -624,7 +707,7 @@ class ResponseSpec(Strict):
 
     @property
     def stated_transform(self) -> Transform | None:
-        """As given in `transform`, or left of the formula's ~."""
+        """The response's transform, from `transform` or left of the formula's ~; else None."""
         written = FormulaParts.of(getattr(self, "model", None) or "").transform
         if written is None:
             return self.transform
@@ -636,16 +719,18 @@ class ResponseSpec(Strict):
 
     @property
     def responses(self) -> list[str]:
+        """The names of the responses, always as a list."""
         return self.response if isinstance(self.response, list) else [self.response or REWARD]
 
     def goal_of(self, response: str) -> Goal:
+        """Return the goal for one response: "max" (the default), "min" or a target number."""
         if not isinstance(self.goal, dict):
             return self.goal
         return next((g for name, g in self.goal.items() if loose(name) == loose(response)), "max")
 
 
 class AnalysisSpec(PoolSpec, ResponseSpec):
-    """How results are to be analysed, wherever they come from."""
+    """The request fields that say how results are analysed, for an estimate or a study."""
 
     block: Name | Annotated[list[Name], Field(min_length=1, max_length=MOST_GROUPINGS)] | None = (
         Field(
@@ -665,7 +750,7 @@ class AnalysisSpec(PoolSpec, ResponseSpec):
 
     @property
     def stated_blocks(self) -> list[str]:
-        """Those in `block`, and the formula's random terms."""
+        """The block columns that the request names, in `block` or as the formula's random terms."""
         given = [self.block] if isinstance(self.block, str) else self.block or []
         return [*given, *FormulaParts.of(self.model or "").blocks]
 
@@ -680,9 +765,11 @@ class AnalysisSpec(PoolSpec, ResponseSpec):
 
 
 class EstimateSpec(AnalysisSpec):
+    """A request to fit a model to results, given as observations or as a table."""
+
     observations: (
         Annotated[list[Observation], Field(min_length=1, max_length=MAX_RUNS), FirstError] | None
-    ) = None
+    ) = Field(None, description="The runs, each with its measured `reward`.")
     run_sheet: SheetText | AnyCells | None = Field(
         None, description="Instead of `observations`: the text of a table with a row for each run."
     )
@@ -709,7 +796,7 @@ class EstimateSpec(AnalysisSpec):
 
 
 class StudySpec(DesignSpec, ResponseSpec):
-    """A design request, and what will be measured in its runs."""
+    """A request to start a study: a design request, and what will be measured in its runs."""
 
     aim: Aim = Field("model", description=AIM)
 
@@ -725,7 +812,10 @@ class StudySpec(DesignSpec, ResponseSpec):
 
 
 def applicable(plan: Mapping[str, Any], kind: type[PoolSpec]) -> dict[str, Any]:
-    """A plan's fields, without those that mean nothing, or something else, to this request."""
+    """Return those fields of a saved design request that a request of type `kind` can reuse.
+
+    Fields that mean nothing to it, or something else, such as a design's `sigma`, are dropped.
+    """
     parts = (DesignSpec, GoalSpec, PoolSpec, ResponseSpec)
     shared = {name for part in parts if issubclass(kind, part) for name in part.model_fields}
     others = StudySpec.model_fields.keys() - shared

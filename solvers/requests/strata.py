@@ -1,4 +1,4 @@
-"""A request's blocks and hard factors, and the scores of runs that come in them."""
+"""Reads a request's blocks and hard-to-change factors, and sets up the scoring of blocked runs."""
 
 from dataclasses import replace
 
@@ -27,6 +27,7 @@ _SAMPLED = 1000
 
 
 def planned_blocking(spec: GoalSpec) -> Blocking | None:
+    """Return the block of each run that the request plans, or None if it has no blocks."""
     if spec.blocks is None:
         return None
     if spec.blocks.sizes is None:
@@ -35,6 +36,7 @@ def planned_blocking(spec: GoalSpec) -> Blocking | None:
 
 
 def hard_factors(spec: GoalSpec, region: Region) -> list[int]:
+    """Return the positions of the `hard_to_change` factors among the region's factors."""
     names = [factor.name for factor in region.factors]
     for name in spec.hard_to_change or ():
         if name not in names:
@@ -48,7 +50,7 @@ def hard_factors(spec: GoalSpec, region: Region) -> list[int]:
 
 
 def check_enough_plots(model: Model, hard: list[int], plots: int) -> None:
-    """Each column that only the hard factors make takes a plot of its own."""
+    """Refuse a split plot with fewer whole plots than its hard-to-change factors' terms need."""
     if hard and model.is_linear and (needed := model.columns_within(hard)) > plots:
         raise TooFewRuns(
             f"blocks: {plots} plots are too few for the hard factors "
@@ -58,7 +60,10 @@ def check_enough_plots(model: Model, hard: list[int], plots: int) -> None:
 
 
 def earlier_blocks(spec: GoalSpec, made: Runs, which: Ints) -> Ints:
-    """Runs with no blocks of their own are one block, or in a split plot each a plot."""
+    """Return the block of each existing run in `which`, numbered from 0.
+
+    Runs with no block labels form one block; in a split plot, each is a plot of its own.
+    """
     if made.blocks is None:
         return np.arange(len(which)) * bool(spec.hard_to_change)
     return np.unique(made.blocks[which], return_inverse=True)[1]
@@ -72,7 +77,10 @@ def scores_on_region(
     blocking: Blocking | None,
     made: Runs | None,
 ) -> RunScores:
-    """Restate a problem on a sample of the region, whatever its pool."""
+    """Return the scorer of designs whose runs may be anywhere in the region.
+
+    A random sample of the region stands in for the problem's arms.
+    """
     model, middle, root = pool.need_factors("factors").model, None, None
     sample = region.sample(4 * len(model.names) + _SAMPLED, np.random.default_rng(0))
     if find_criterion(problem.criterion).takes_targets and problem.targets is None:
@@ -88,7 +96,10 @@ def scores_on_region(
 def scores_on_list(
     spec: GoalSpec, problem: DesignProblem, pool: Pool, blocking: Blocking | None, made: Runs | None
 ) -> RunScores:
-    """Here a run's one setting is its arm's index."""
+    """Return the scorer of designs whose runs are picked from a listed pool.
+
+    It takes each run as a row with one number, the index of its arm.
+    """
 
     def parts(runs: Values) -> tuple[Floats, Floats]:
         arms = runs[:, 0].astype(np.int64)
@@ -107,7 +118,9 @@ def scores_on_list(
 
 
 def rows_and_precisions(problem: DesignProblem, pool: Pool, runs: Runs) -> tuple[Floats, Floats]:
-    """Return x and w, where a run's information is w·xxᵀ and its block's effect adds to xᵀθ."""
+    """Return each run's model vector x and precision w, so that its information is w·xxᵀ. They are
+    kept apart because a block's effect adds to the linear predictor xᵀθ.
+    """
     variances = np.ones(len(runs)) if runs.variances is None else runs.variances
     if problem.variances is not None:
         variances = np.where(runs.arms == NOT_FOUND, variances, problem.variances[runs.arms])
@@ -120,7 +133,7 @@ def rows_and_precisions(problem: DesignProblem, pool: Pool, runs: Runs) -> tuple
 
 
 def _after(spec: GoalSpec, problem: DesignProblem, pool: Pool, made: Runs | None) -> DesignProblem:
-    """Restate the existing runs as rows that are whitened, in their own blocks."""
+    """Return the problem with the existing runs added, as rows whitened within their own blocks."""
     earlier = None
     if made is not None and len(made):
         (rows, precisions), counts = rows_and_precisions(problem, pool, made), made.counts

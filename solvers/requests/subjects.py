@@ -1,4 +1,4 @@
-"""The pool of an experiment on known subjects: each of them, under each treatment."""
+"""Builds the pool for assigning treatments to subjects whose covariates are known."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,6 +28,7 @@ _LEVELS_OF_A_RANGE = 21
 
 
 def subjects_pool(spec: GoalSpec) -> Pool:
+    """Return a pool with an arm for every pair of a subject and a treatment."""
     assigned = list(spec.factors or ())
     dataset = _read_table(spec, assigned)
     labelled = [name for name in spec.categories or () if name in assigned]
@@ -98,7 +99,10 @@ def _names(dataset: Dataset) -> list[str]:
 def _formula(
     spec: GoalSpec, assigned: Sequence[Factor], covariates: Sequence[Factor]
 ) -> str | None:
-    """A named model is of the treatments. The covariates are added, unless a formula has any."""
+    """Return the model's formula with the covariates added, unless it already names one.
+
+    A named model, such as `quadratic`, applies to the treatments alone.
+    """
     if means_of(spec):
         return None
     text, names = spec.model or "linear", [spelt(factor.name) for factor in assigned]

@@ -1,4 +1,4 @@
-"""The next runs of a search: one after another, each the best given those before it."""
+"""Chooses a round of runs for Bayesian optimisation, each the best given those before it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,9 +16,10 @@ from solvers.stopping import ShouldStop
 
 _SHORTLIST = 800
 _STARTS, _LEADING_STARTS = 3, 2
-# Of a repeat's worth. What passes for noise is often a roughness that a repeat only confirms.
+# A repeat's score is multiplied by this. What looks like noise is often a rough surface, which a
+# repeat only confirms.
 _REPEAT = 0.05
-# In a round of so many runs, the first counts uncertainty this little: it tries what looks best.
+# In a round of at least 4 runs, the first has its uncertainty scaled by 0.1, to try what looks best.
 _CAUTIOUS_FROM, _CAUTION = 4, 0.1
 # Among listed runs, such as reagents, the best is often a lone peak that a smooth model finds
 # unlikely. So uncertainty counts this much more there.
@@ -27,6 +28,11 @@ _CROWDED, _MOST_DARING = 0.02, 64  # a hundredth of a range
 
 
 class Batch:
+    """Chooses a round of runs greedily, by an acquisition function.
+
+    Each chosen run counts as pending for the next, which keeps the round's runs apart.
+    """
+
     def __init__(
         self, offer: Offer, prospects: Prospects, history: History, max_pulls: int | None
     ) -> None:
@@ -39,7 +45,10 @@ class Batch:
             prospects.add_pending(pending)
 
     def choose(self, sizes: Sequence[int], hard: Sequence[int], should_stop: ShouldStop) -> Floats:
-        """Return runs for blocks of these sizes. A block's first run sets its `hard` factors."""
+        """Choose the runs for blocks of these sizes, and return their settings as rows.
+
+        A block's first run fixes the `hard` (hard-to-change) factors for the rest of it.
+        """
         offer, chosen = self._offer, self._chosen
         shortlist = self._shortlist(offer.points, max(_SHORTLIST, 2 * sum(sizes)))
         for size in sizes:
@@ -59,7 +68,7 @@ class Batch:
         return np.array(chosen)
 
     def _gaps(self, points: Floats) -> Floats:
-        """Return how far each is from this round's nearest run, along the input that differs most.
+        """Return each point's distance from this round's nearest run, in its most different input.
 
         Listed arms are all different, however close they are.
         """
@@ -91,7 +100,10 @@ class Batch:
         return np.asarray(starts[scores.argmax()])
 
     def _score(self, points: Floats) -> Floats:
-        """Return each one's worth, less for a repeat or near failures; −1 if it is used up."""
+        """Return each point's acquisition value, reduced for a repeat or near failed runs.
+
+        It is −1 for a point that has reached `max_pulls`.
+        """
         keys = self._keys(points)
         pulls = np.array([self._pulls.get(key, 0) for key in keys])
         daring = self._daring * (_LISTED_DARING if self._offer.is_listed else 1)

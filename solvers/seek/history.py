@@ -14,16 +14,17 @@ _LEAST_CHANCE = 0.9  # of a result. Below it, a run is chosen only if nothing el
 
 @dataclass(frozen=True)
 class History:
-    """The runs so far, in any state."""
+    """The settings of a search's runs so far, and whether each was measured, failed or is pending."""
 
     points: Floats
     is_measured: Flags
     has_failed: Flags
 
     def promise(self, coding: Coding, points: Floats) -> Floats:
-        """Return each one's chance of giving a result, or next to 0 where that is low.
+        """Estimate the chance that a run at each point gives a result, and does not fail.
 
-        The chance is the share of the runs that did not fail, weighted by 1/distance⁴.
+        It is the share of the runs that did not fail, weighted by 1/distance⁴. A chance below 0.9
+        is returned as nearly 0, so that such a point is chosen last.
         """
         if not self.has_failed.any():
             return np.ones(len(points))

@@ -1,4 +1,4 @@
-"""The runs that a search may choose from: a pool's arms, or any settings in a region."""
+"""The runs that a search may choose from, and those that it has made so far."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,15 +15,18 @@ Score = Callable[[Floats], Floats]
 """Rates points. The higher the better."""
 
 _DRAWN = 3000
-# Of a range. A setting gets the fewest that cost little of its score.
+# Significant digits of a range. A setting is rounded to the fewest that cost little of its score.
 _DIGITS = (3, 4, 5, 6)
-# Of a step, as a share of a range. None is anywhere in it.
+# The longest step of a move, as a share of a range. None is anywhere in the range.
 _REACHES = (None, 0.07, 0.012, 0.002, 0.0003)
 _MOST_MOVES, _MOST_STEPS = 400, 25
 
 
 class Offer:
-    """Its `points` are all that can be run, or a sample of that, in a random order."""
+    """The runs that a search may choose from: a pool's arms, or any settings in a region.
+
+    `points` has all of them, or a sample of the region, in a random order.
+    """
 
     def __init__(self, pool: Pool, region: Region | None, random: np.random.Generator) -> None:
         self.region, self.coding, self._random = region, coding_of(pool), random
@@ -38,14 +41,17 @@ class Offer:
         self.points = drawn[random.permutation(distinct_rows(drawn)[0])]
 
     def holding(self, points: Floats, run: Floats, hard: Sequence[int]) -> Floats:
-        """Return the run, and those of the points that are allowed with its hard factors."""
+        """Copy `run`'s `hard` factors into the points. Return `run`, and the points still allowed."""
         assert self.region is not None
         held = points.copy()
         held[:, hard] = run[list(hard)]
         return np.vstack([run, held[self.region.allows(held)]])
 
     def climbed(self, score: Score, starts: Floats, hard: Sequence[int] = ()) -> Floats:
-        """Move each start, one factor or one trade at a time, for as long as its score rises."""
+        """Return the starts after a local search that raises their `score`, rounded to few digits.
+
+        A move changes one factor, or trades between two. The `hard` factors are held.
+        """
         if self.region is None or self.is_listed:
             return starts
         free = sorted({*self.coding.numbers, *self.coding.categories} - {*hard})
@@ -73,14 +79,17 @@ class Offer:
         return np.asarray(rounded[is_enough.argmax(axis=0), np.arange(len(runs))])
 
     def allowed(self, points: Floats) -> Floats:
-        """Return runs that were made, as starts: on the levels, and only if they are inside."""
+        """Snap earlier runs to the factors' levels, and return those in the region, as starts.
+
+        A listed pool has no local search, and gets none.
+        """
         if self.region is None or self.is_listed:
             return points[:0]
         moved = self.region.snapped(points, range(points.shape[1]))
         return moved[self.region.allows(moved)]
 
     def _rounded(self, points: Floats, digits: int) -> Floats:
-        """Keep so many digits of each range, wherever the region allows that."""
+        """Round continuous settings to so many digits of their range, where the region allows that."""
         region, rounded = self.region, points.copy()
         assert region is not None
         for at in region.continuous:

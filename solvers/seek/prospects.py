@@ -1,4 +1,4 @@
-"""What one more run is worth, given the results so far and the runs that are pending."""
+"""Acquisition functions: what one more run is worth, given the results and the pending runs."""
 
 import math
 from abc import ABC, abstractmethod
@@ -14,9 +14,9 @@ from solvers.numerics.arrays import Floats, largest, squared_norms
 from solvers.seek.history import History
 from solvers.seek.offer import Offer
 
-_FUTURES = 32  # imagined for the pending runs' results
-_DRAWS = 8  # in each future, where the improvement has no formula
-_LEADERS = 30  # of the runs, among which the best of a future is looked for
+_FUTURES = 32  # simulated sets of results for the pending runs
+_DRAWS = 8  # in each fantasy, where the improvement has no formula
+_LEADERS = 30  # of the runs, among which the best of a fantasy is looked for
 _SOFTNESS = 1e-3  # of the merits' range, so that a hopeless run still has a slope to follow
 _WATCHED = 400
 _CONTENDERS, _CLIMBERS = 300, 5
@@ -24,16 +24,23 @@ _GAIN_DRAWS = 1000
 
 
 class Prospects(ABC):
-    @abstractmethod
-    def worth(self, points: Floats, daring: float) -> Floats:
-        """Return a figure from 0 up for each. `daring` multiplies its uncertainty."""
+    """An acquisition function, which scores how useful a run at each point would be."""
 
     @abstractmethod
-    def add_pending(self, points: Floats) -> None: ...
+    def worth(self, points: Floats, daring: float) -> Floats:
+        """Return each point's acquisition value, from 0 up.
+
+        `exploration` multiplies the predictions' uncertainty, so a larger one favours unknown
+        points.
+        """
+
+    @abstractmethod
+    def add_pending(self, points: Floats) -> None:
+        """Allow for runs at these points that are chosen, but have no result yet."""
 
 
 class Coverage(Prospects):
-    """With no results to go by: how much a run lowers the uncertainty over the whole region.
+    """The acquisition function before any results: how much a run lowers the variance overall.
 
     That is Σ Cov(f(x), f(z))² / Var(y(x)) over a sample of z, which spreads runs and balances them.
     """
@@ -53,10 +60,11 @@ class Coverage(Prospects):
 
 
 class Improvement(Prospects):
-    """A run's expected improvement on the best so far, averaged over the pending runs' results.
+    """The expected improvement of a run on the best so far, as an acquisition function.
 
-    That best is the highest mean among the runs, since the highest result is partly luck. Where
-    noise would drown what a run could add, its worth is cut by 1 − σ/√(σ² + s²).
+    It is averaged over simulated results (fantasies) of the pending runs. The best so far is the
+    highest posterior mean among the runs, since the highest result is partly luck. Where the noise
+    σ would drown the uncertainty s, the value is multiplied by 1 − σ/√(σ² + s²).
     """
 
     def __init__(self, surrogates: Sequence[Surrogate], random: np.random.Generator) -> None:
@@ -105,16 +113,16 @@ class Improvement(Prospects):
         self._best = self._best_of_each_future()
 
     def _hopes(self, points: Floats) -> Floats:
-        """Return the merit that each could have, if it turned out well."""
+        """Return an optimistic score for each point: the best of some posterior draws."""
         beliefs = [each.posterior.at(self._coding.of(points)) for each in self._surrogates]
         pairs = zip(beliefs, self._draws[..., 0], strict=True)
         drawn = [means + errors[:, None] * draws for (means, errors), draws in pairs]
         return np.asarray(self._merit_of_warped(drawn).max(axis=1))
 
     def gains_over(self, run: Floats, offer: Offer, history: History) -> Floats:
-        """Return draws of how much better the best on offer truly is than this run.
+        """Return posterior draws of how much the best allowed settings improve on `run`.
 
-        That is in the response's own units, or for several responses in desirability.
+        The gains are in the response's own units, or for several responses in desirability.
         """
 
         def hopes_of(points: Floats) -> Floats:

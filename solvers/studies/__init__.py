@@ -1,1 +1,1 @@
-"""A plan that remembers its runs: their rounds, their results and their analysis."""
+"""Studies: experiments that are planned in rounds, and keep their runs, results and analysis."""

@@ -1,4 +1,4 @@
-"""A study's analysis, under its own plan."""
+"""Analyses a study's results so far, with the model and the goals of its plan."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -33,7 +33,10 @@ _MOST_SEARCHED_ARMS = 20_000  # of a grid
 
 
 def analysis_request(study: Study, responses: list[str]) -> AnalysisSpec:
-    """The plan's `sigma` was a guess, so the noise comes from the results."""
+    """Return the request that analyses these responses of a study, built from its plan.
+
+    The plan's `sigma` was a guess, so the noise is estimated from the results instead.
+    """
     fields = study.plan.fields
     more = {"delta": fields.get("delta", 0.05), "top": _PREDICTIONS, "profiles": True}
     if isinstance(fields.get("response"), list):
@@ -45,7 +48,7 @@ def analysis_request(study: Study, responses: list[str]) -> AnalysisSpec:
 
 
 def planned_runs(study: Study) -> tuple[Pool, Runs]:
-    """All of them, in the pool that an analysis would have."""
+    """Return the pool that a study's analysis uses, and all the study's runs, measured or not."""
     pool = pool_of_study(study, analysis_request(study, study.responses))
     if not study.runs:
         return pool, Runs(none := np.arange(0), pool.values(none))
@@ -53,12 +56,15 @@ def planned_runs(study: Study) -> tuple[Pool, Runs]:
 
 
 class Findings(NamedTuple):
+    """The outcome of analysing a study: its fits, why any is missing, and a search's progress."""
+
     analysis: Estimate | Estimates | None  # of the responses that have enough results
     reason: str | None  # why any is lacking
     search: Search | None = None
 
 
 def analyse(study: Study) -> Findings:
+    """Fit each of a study's responses that has enough results, and say why any other is not."""
     if not any(run.is_measured for run in study.runs):
         has_failed = all(run.has_failed for run in study.runs)
         return Findings(None, "Every run has failed." if has_failed else "No run has a result yet.")
@@ -85,7 +91,10 @@ def analyse(study: Study) -> Findings:
 
 
 def regression_of(study: Study) -> Regression | None:
-    """Return the fit of a study's one response, if its results give one."""
+    """Return the regression of a study's single response, or None if there is none to be had.
+
+    That is so with a list of responses, or too few results.
+    """
     if isinstance(study.plan.fields.get("response"), list):
         return None
     try:
@@ -95,7 +104,7 @@ def regression_of(study: Study) -> Regression | None:
 
 
 def surrogates_of(study: Study) -> list[Surrogate]:
-    """Fit each response that has three results or more, unless they are all the same."""
+    """Fit a Gaussian process to each response that has three results or more, not all the same."""
     measured = {
         name: [value for run in study.runs if (value := run.results.get(name)) is not None]
         for name in study.responses
@@ -105,6 +114,7 @@ def surrogates_of(study: Study) -> list[Surrogate]:
 
 
 def history_of(study: Study, pool: Pool, runs: Runs) -> History:
+    """Return the settings of a study's runs, and which of them were measured or have failed."""
     return History(
         runs.points(pool),
         np.array([run.is_measured for run in study.runs], dtype=bool),
@@ -113,7 +123,7 @@ def history_of(study: Study, pool: Pool, runs: Runs) -> History:
 
 
 def pool_of_study(study: Study, spec: AnalysisSpec) -> Pool:
-    """Return what is predicted. A search predicts each arm more slowly, so it lists fewer."""
+    """Return the arms that a study predicts. A Gaussian process is slower, so it gets fewer."""
     return analysis_pool(spec, _MOST_SEARCHED_ARMS if study.aim == "best" else math.inf)
 
 
@@ -137,7 +147,7 @@ def _fits(
 
 
 def _ready_responses(study: Study) -> list[str]:
-    """Those whose runs tell apart all that the planned runs would."""
+    """Return the responses whose measured runs can estimate all that the planned runs could."""
     pool, runs = planned_runs(study)
     rows = runs.vectors(pool)
     rank = _rank(rows)

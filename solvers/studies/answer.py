@@ -1,4 +1,4 @@
-"""A study as it is shown."""
+"""The report on a study that the user gets: its plan, rounds, runs and analysis."""
 
 from typing import Any
 
@@ -15,7 +15,10 @@ from solvers.tables.sheet import free_heading
 
 
 class StudyRun(BaseModel):
-    """Its results stand under their names, by default `reward`, and are null until entered.
+    """One run of a study, with its settings and its results so far.
+
+    Each result stands under its response's name, by default `reward`, and is null until it is
+    entered.
 
     With the aim `best`, `expected` has what each response was expected to be.
     """
@@ -25,25 +28,34 @@ class StudyRun(BaseModel):
 
     run: int
     round: int = Field(description="0 for runs that were made before the study.")
-    block: int | None = optional("In a round that has blocks.")
-    arm: str | None = optional("With candidates or vectors: its name.")
+    block: int | None = optional("The run's block, if its round has blocks.")
+    arm: str | None = optional("The arm's name, if the pool is candidates or vectors.")
     settings: dict[str, Level] | None = optional(SETTINGS)
     failed: bool = Field(False, exclude_if=lambda it: not it)
-    replaced: dict[str, list[Level | None]] | None = optional("What corrections have replaced.")
+    replaced: dict[str, list[Level | None]] | None = optional(
+        "The earlier values of each column that was corrected, oldest first."
+    )
 
 
 class StudyReport(BaseModel):
+    """A study as it stands: its plan, its rounds and runs, and the analysis of the results so far."""
+
     name: str
     plan: dict[str, Any] = Field(description="The request, as later changes have left it.")
     rounds: list[Round]
     runs: list[StudyRun]
-    analysis: Estimate | Estimates | None = Field(description="null until the model can be fitted.")
-    search: Search | None = optional("With the aim `best`, once there is a result.")
-    reason: str | None = optional("Why the analysis, or a response's, is lacking.")
-    notes: list[str] = optional_list("About the results that were just sent.")
+    analysis: Estimate | Estimates | None = Field(
+        description="The analysis of the results so far; null until the model can be fitted."
+    )
+    search: Search | None = optional(
+        "With the aim `best`, once there is a result: the best run, and what may be left to gain."
+    )
+    reason: str | None = optional("Why the analysis, or that of some response, is missing.")
+    notes: list[str] = optional_list("Remarks on the results that were just sent.")
 
 
 def report(name: str, study: Study, findings: Findings, notes: list[str]) -> StudyReport:
+    """Assemble a study's report from its records and its analysis."""
     columns = study.result_columns
     expected = free_heading(EXPECTED, columns)
     runs: list[Any] = [

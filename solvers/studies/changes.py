@@ -1,4 +1,4 @@
-"""What each entry of results has changed, and how it is taken back."""
+"""Records what each entry of results changed in a study's runs, so that it can be undone."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,20 +12,24 @@ from solvers.tables.sheet import free_heading
 
 
 class RunChange(BaseModel):
-    """A result that is absent is unmeasured, and one that is null has failed."""
+    """What an entry of results changed in one run: the new values, and those that they replaced.
+
+    A result that is absent is unmeasured, and one that is null has failed.
+    """
 
     run: int
     entered: dict[str, Level | None] = Field(description="The new results, settings and block.")
-    replaced: dict[str, Level | None] = Field(description="What stood in their place.")
+    replaced: dict[str, Level | None] = Field(description="The values that those replaced.")
 
 
 class Revision(BaseModel):
-    """A run before and after an entry. Its JSON is a stored format."""
+    """A study's run before and after an entry of results, kept for undo. Its JSON is stored."""
 
     before: RunRecord
     after: RunRecord
 
     def described(self) -> RunChange:
+        """Return the columns that changed, with their new and old values."""
         old, new, names = _cells(self.before), _cells(self.after), list(self._changed())
         return RunChange(
             run=self.after.run,
@@ -34,12 +38,12 @@ class Revision(BaseModel):
         )
 
     def overtaken(self, run: RunRecord) -> list[str]:
-        """Return the columns that it changed, and that have been changed again since."""
+        """Return the columns that this revision changed, and that `run` shows have changed again."""
         new, now = _cells(self.after), _cells(run)
         return [name for name in self._changed() if now.get(name, ...) != new.get(name, ...)]
 
     def taken_back(self, run: RunRecord) -> RunRecord:
-        """Return the run as it is now, but for the columns that this changed."""
+        """Return `run` with this revision undone, keeping later changes to other columns."""
         before, names = self.before, set(self._changed())
 
         def restored(now: dict[str, Any], then: dict[str, Any]) -> dict[str, Any]:

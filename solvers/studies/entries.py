@@ -1,4 +1,4 @@
-"""Results on their way into a study: read, checked, and entered without losing any."""
+"""Reads and checks the results that are sent to a study, and merges them into its runs."""
 
 import math
 from collections.abc import Sequence
@@ -29,26 +29,38 @@ _MOST_REPLACED = 20
 
 
 class Result(Strict):
-    """A run's results stand under their names: by default, `reward`. null marks it as failed."""
+    """The results of one run, as they are sent to a study.
+
+    Each stands under its response's name, by default `reward`. null marks the run as failed.
+    """
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Response | None]
 
     run: PositiveCount
-    settings: Levels | None = Field(None, description="Those that came out otherwise than planned.")
-    block: Count | None = Field(None, description="If it was run in another.")
-    clear: bool = Field(False, description="true takes its results out, so that it is unmeasured.")
-    round: Count | None = Field(
-        None, description="An entry of the study's `runs` has it, and counts as a sheet's row does."
+    settings: Levels | None = Field(
+        None, description="Any settings that came out otherwise than planned."
     )
-    arm: str | None = Field(None, description="It is not used, and nor are the next two.")
+    block: Count | None = Field(None, description="The run's block, if it was not the planned one.")
+    clear: bool = Field(
+        False, description="true takes the run's results out, so that it is unmeasured again."
+    )
+    round: Count | None = Field(
+        None,
+        description="Present when an entry of the study's `runs` is sent back. That counts as a "
+        "sheet's row does: null changes nothing, and nor does a value that was since "
+        "corrected.",
+    )
+    arm: str | None = Field(
+        None, description="Accepted and not used, as are `failed` and `replaced`."
+    )
     failed: bool = False
     replaced: dict[str, Any] | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _without_what_was_expected(cls, given: Any) -> Any:
-        """An entry of the study's `runs` may have that, and it is no result."""
+        """Drop `expected`, which a run copied from the study's report may have, and is no result."""
         if not isinstance(given, dict) or "round" not in given:
             return given
         return {
@@ -65,6 +77,8 @@ _RESULTS = TypeAdapter(
 
 @dataclass(frozen=True)
 class Entry:
+    """One run's new results, settings and block, read from JSON or from a sheet's row."""
+
     run: int
     results: dict[str, float | None]
     settings: dict[str, Level]
@@ -74,11 +88,14 @@ class Entry:
 
 
 class Entries(NamedTuple):
+    """The checked entries of one submission of results, and notes on how it was read."""
+
     entries: list[Entry]
     notes: list[str]
 
 
 def entries_in_list(study: Study, document: object) -> Entries:
+    """Read and check results sent to a study as JSON: one run's, or a list of them."""
     given = validated(
         _RESULTS.validate_python, [document] if isinstance(document, dict) else document
     )
@@ -106,7 +123,11 @@ def entries_in_list(study: Study, document: object) -> Entries:
 
 
 def enter(run: RunRecord, entry: Entry) -> tuple[RunRecord, list[str]]:
-    """The run with the entry, and the columns in which a correction outlasted an old copy."""
+    """Merge an entry into a run, remembering the values that it replaces.
+
+    Return the new run, and the columns in which the entry was ignored because it is an old copy of
+    a value that has since been corrected.
+    """
     replaced, kept = dict(run.replaced), []
 
     def remember(name: str, value: Level | None) -> None:
@@ -141,6 +162,7 @@ def enter(run: RunRecord, entry: Entry) -> tuple[RunRecord, list[str]]:
 
 
 def numbered_run(study: Study, number: int, place: str) -> RunRecord:
+    """Return the study's run with this number, counted from 1, or refuse the number."""
     if not 1 <= number <= len(study.runs):
         raise InvalidProblem(
             f"{place}: there is no run {number}; they go from 1 to {len(study.runs)}."
@@ -151,7 +173,7 @@ def numbered_run(study: Study, number: int, place: str) -> RunRecord:
 def checked(
     study: Study, spec: AnalysisSpec, pool: Pool, entries: list[Entry], places: Sequence[str]
 ) -> list[Entry]:
-    """Return the entries, unless a run would be impossible once they are entered."""
+    """Return the entries, after refusing repeated runs, stray settings and impossible counts."""
     seen, after = set[int](), []
     for entry, place in zip(entries, places, strict=True):
         if entry.run in seen:
@@ -191,7 +213,7 @@ def _checked_settings(pool: Pool, settings: dict[str, Level], field: str) -> dic
 
 
 def _is_same(one: Level | None, other: Level | None) -> bool:
-    """A spreadsheet keeps 15 digits."""
+    """Whether two cells are equal, allowing for a spreadsheet that keeps only 15 digits."""
     if isinstance(one, int | float) and isinstance(other, int | float):
         return math.isclose(one, other, rel_tol=1e-13)
     return one == other

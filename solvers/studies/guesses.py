@@ -1,4 +1,4 @@
-"""What a study's results say of a curve's parameters, on which its best further runs depend."""
+"""Updates a nonlinear model's parameter guesses from a study's results, for its next round."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,12 +24,17 @@ Guess = dict[str, float]
 
 @dataclass(frozen=True)
 class FittedGuesses:
+    """A nonlinear model's fitted parameters, and draws around them, to plan a further round with."""
+
     estimate: Guess | None = None
     draws: tuple[Guess, ...] = ()  # from the normal distribution of the estimate's error
 
     @classmethod
     def of(cls, study: Study, request: RoundSpec) -> "FittedGuesses":
-        """There are none for a linear model, before a fit, or if the round changes the model."""
+        """Fit the study's results so far, and draw parameter guesses from the estimate's error.
+
+        The result is empty for a linear model, before a fit, or if the round changes the model.
+        """
         fields = study.plan.fields
         is_curved = "mean" in fields or fields.get("family", "gaussian") != "gaussian"
         is_needed = is_curved and study.aim == "model" and request.aim != "best"
@@ -52,10 +57,14 @@ class FittedGuesses:
         )
 
     def in_plan(self, study: Study) -> Study:
+        """Return the study with the estimate, if there is one, as its plan's `parameters`."""
         return study if self.estimate is None else study.with_fields(parameters=self.estimate)
 
     def request(self, spec: DesignSpec) -> Request:
-        """Return the request over the draws; or at the estimate, if no method takes the draws."""
+        """Return a design request that averages over the drawn parameters.
+
+        If too few draws are usable, or no method supports them, the request is `spec` as it is.
+        """
         usable = [draw for draw in self.draws if _is_usable(spec, draw)]
         if len(usable) >= _FEWEST_DRAWS:
             with suppress(InvalidProblem):
@@ -65,7 +74,7 @@ class FittedGuesses:
 
 
 def _is_usable(spec: DesignSpec, guess: Guess) -> bool:
-    """A normal draw may be one that the curve cannot have, such as a negative ED50."""
+    """Whether the model can take a drawn guess, which may be impossible, as a negative ED50 is."""
     try:
         request = Request.read(spec.model_copy(update={"parameters": guess}))
         if request.space is not None and not request.space.is_listable:

@@ -1,4 +1,4 @@
-"""What a study consists of. The records' JSON is a stored format."""
+"""The records that make up a study: its plan, pool and runs. Their JSON is a stored format."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -27,28 +27,38 @@ Spec = TypeVar("Spec", bound=PoolSpec)
 
 
 class Round(BaseModel):
+    """One round of a study: how many runs it added, and how good their design is."""
+
     round: int
-    request: dict[str, Any] | None = optional("Of a further round.")
+    request: dict[str, Any] | None = optional("What was asked for, in a round after the first.")
     runs: int
     status: Status
-    efficiency: float | None = Field(description="A proven lower bound; null if there is none.")
+    efficiency: float | None = Field(
+        description="A proven lower bound on the design's efficiency; null if there is none."
+    )
     power: list[TermPower] | None = optional(POWER)
-    notes: list[str] = optional_list("What to know before running it.")
+    notes: list[str] = optional_list("What to know before running the round.")
 
 
 class StudyPlan(BaseModel):
+    """A study's request fields, and the rounds that were planned so far."""
+
     fields: dict[str, Any]  # the request's, as later rounds and changes have left them
     rounds: list[Round]
 
 
 class PoolTable(BaseModel):
-    """A pool that is no grid, with each arm's name first."""
+    """A study's stored table of candidates or vectors. The first column has the arms' names."""
 
     headings: list[str]
     rows: list[list[Level]]
 
     def dataset(self, categories: Collection[str] | None) -> Dataset:
-        """`categories` is None for vectors. Among candidates, exclusions may leave one level."""
+        """Return the stored pool as a typed table, which a request takes as its `arms`.
+
+        `categories` names the categorical columns, and is None for vectors. A column of candidates
+        that exclusions have left with one level is ignored.
+        """
         names, *others = zip(*self.rows, strict=True)
         columns = [Column.of_levels(self.headings[0], "names", list(map(str, names)))]
         for heading, cells in zip(self.headings[1:], others, strict=True):
@@ -62,7 +72,10 @@ class PoolTable(BaseModel):
 
 
 class Expectation(BaseModel):
-    """What a run was expected to give, when it was planned. The chance of a miss is `delta`."""
+    """The prediction interval for a run's result, made when the run was planned.
+
+    The chance that the result falls outside it is `delta`.
+    """
 
     mean: float
     lower: float
@@ -70,6 +83,8 @@ class Expectation(BaseModel):
 
 
 class RunRecord(BaseModel):
+    """One stored run of a study: its settings, its results, and the values that were corrected."""
+
     run: int
     round: int = Field(description="0 for runs that were made before the study.")
     block: int | None = optional("In a round that has blocks.")
@@ -82,15 +97,19 @@ class RunRecord(BaseModel):
 
     @property
     def is_measured(self) -> bool:
+        """Whether the run has a number for at least one result."""
         return countOf(self.results.values(), None) < len(self.results)
 
     @property
     def has_failed(self) -> bool:
+        """Whether results were entered for the run, and all of them are null."""
         return bool(self.results) and not self.is_measured
 
 
 @dataclass(frozen=True)
 class Study:
+    """An experiment in progress: its plan, its pool if that is a table, and all its runs."""
+
     plan: StudyPlan
     pool: PoolTable | None
     runs: list[RunRecord]
@@ -107,6 +126,7 @@ class Study:
 
     @property
     def result_columns(self) -> list[str]:
+        """The columns that the user fills in: the responses, and any column of trials."""
         return [*self.responses, *filter(None, [self.plan.fields.get("trials")])]
 
     @property
@@ -114,23 +134,29 @@ class Study:
         return any(run.block is not None for run in self.runs)
 
     def with_fields(self, **changes: Any) -> "Study":
+        """Return a copy of the study with these fields of its plan changed."""
         plan = self.plan.model_copy(update={"fields": self.plan.fields | changes})
         return replace(self, plan=plan)
 
     def request(self, kind: type[Spec], without: tuple[str, ...] = (), **more: Any) -> Spec:
-        """The plan as a request of this kind."""
+        """Build a request of type `kind` from the study's plan, less `without` and plus `more`."""
         fields = {n: v for n, v in applicable(self.plan.fields, kind).items() if n not in without}
         if self.pool is not None:
             fields["arms"] = self.pool.dataset(fields.get("categories"))
         return validated(kind.model_validate, fields | more)
 
     def own_heading(self, wanted: str) -> str:
-        """Of one of our columns, which gives way to a factor's."""
+        """Return the heading for a built-in column such as `run`, altered if a factor has that
+        name.
+        """
         settings = self.runs[0].settings
         return free_heading(wanted, settings or (self.pool.headings[1:] if self.pool else ()))
 
     def sheet(self) -> Sheet:
-        """Runs that were planned with no blocks are block 0, and a failed one's result is NA."""
+        """Return the study's run sheet, with the results entered so far.
+
+        Runs that were planned with no blocks are in block 0, and a failed run's result is NA.
+        """
         runs, first = self.runs, self.runs[0]
         columns: dict[str, list[Cell]] = {self.own_heading(RUN): [run.run for run in runs]}
         if self.has_blocks:
@@ -148,7 +174,7 @@ class Study:
         return Sheet(list(columns), list(zip(*columns.values(), strict=True)))
 
     def dataset(self, runs: Sequence[RunRecord], factors: Sequence[Factor]) -> Dataset:
-        """Return these of its runs, as an analysis takes them."""
+        """Return some of the study's runs as a typed table, ready for analysis."""
         columns = [Column(self.own_heading(RUN), "names")]
 
         def add_levels(name: str, role: Role, levels: Sequence[Level]) -> None:

@@ -1,4 +1,4 @@
-"""What may be asked of a study, and how a change of its plan is checked."""
+"""The requests that change a study's plan or add a round, and their checks."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
@@ -57,7 +57,7 @@ _ONLY_FOR_A_MODEL = (
 
 
 class StudyChange(Strict):
-    """Each replaces the plan's."""
+    """A change to a study's plan. Each field that is given replaces the plan's."""
 
     model: Formula | None = None
     parameters: Parameters | None = None
@@ -69,24 +69,37 @@ class StudyChange(Strict):
 
     @property
     def stated(self) -> dict[str, Any]:
+        """The fields that the request gave a value other than null."""
         given = self.model_dump(exclude_unset=True)
         return {name: value for name, value in given.items() if value is not None}
 
 
 class RoundSpec(StudyChange):
-    """As for a design. What is not about this round's size replaces the plan's."""
+    """A request for a further round of runs in a study, with the fields of a design request.
+
+    Fields about the round's size apply to it alone, and the others replace the plan's.
+    """
 
     round: PositiveCount | None = Field(
-        None, description="Its number, which makes the request safe to repeat. The first was 1."
+        None,
+        description="The new round's number, which makes the request safe to repeat. The first "
+        "was 1.",
     )
     budget: PositiveCount | None = Field(None, description="How many runs to add.")
     settings: (
         Annotated[list[Levels | Name], Field(min_length=1, max_length=MAX_STUDY_RUNS), FirstError]
         | None
-    ) = Field(None, description="Instead: runs of your own, each as its settings or an arm's name.")
-    spend: Money | None = Field(None, description="The most that they may cost, by `costs`.")
+    ) = Field(
+        None,
+        description="Instead of `budget`: runs of your own, each as its settings or an arm's name.",
+    )
+    spend: Money | None = Field(
+        None, description="The most that the round's runs may cost, by the plan's `costs`."
+    )
     power: Delta | None = None
-    blocks: Blocks | None = Field(None, description="By default, like the plan's, if it has any.")
+    blocks: Blocks | None = Field(
+        None, description="The round's blocks. By default they are like the plan's, if it has any."
+    )
     center_points: Count | None = None
     exclude: Exclusions | None = None
     region: RegionLimits | None = None
@@ -110,7 +123,7 @@ class RoundSpec(StudyChange):
 
 
 def check_study(spec: StudySpec) -> None:
-    """What can be refused before the solve."""
+    """Refuse a request for a new study whose faults show before any design is solved."""
     if spec.aim == "best":
         _refuse_in_a_search({name: getattr(spec, name) for name in spec.model_fields_set})
     elif not spec.has_size:
@@ -123,7 +136,7 @@ def check_study(spec: StudySpec) -> None:
 
 
 def changed(study: Study, change: StudyChange) -> Study:
-    """Refuses a change under which the runs could not be analysed."""
+    """Return the study with its plan changed, unless its runs could then not be analysed."""
     passing = (*OF_ONE_ROUND, "round", "settings")
     fields = {name: value for name, value in change.stated.items() if name not in passing}
     if "model" in fields and study.runs[0].settings is None:
@@ -155,7 +168,7 @@ def changed(study: Study, change: StudyChange) -> Study:
 
 
 def check_room(runs: int, aim: Aim, added: int = 0) -> None:
-    """Refuse a study of so many runs, of which a new round has `added`."""
+    """Refuse a study of too many `runs` in all, or a search's round of too many `added` ones."""
     if runs > MAX_STUDY_RUNS:
         raise ProblemTooLarge(f"budget: a study may have at most {MAX_STUDY_RUNS:,} runs.")
     if aim == "best" and (runs > MAX_SEARCH_RUNS or added > MAX_SEARCH_ROUND):

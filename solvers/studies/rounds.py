@@ -1,4 +1,4 @@
-"""A study's first runs, and further ones that build on them."""
+"""Starts a study, and adds rounds of runs that build on the earlier ones."""
 
 import math
 from dataclasses import replace
@@ -35,7 +35,7 @@ _OUR_NAMES = (RUN, BLOCK, ARM, VARIANCE, "round", "settings", "failed", "replace
 
 
 def begun(spec: StudySpec, pool: Pool, made: Runs | None) -> Study:
-    """Return the study before its first round, with any runs that were made already."""
+    """Return a new study with no round yet, holding any runs that were made before it."""
     fields, recorded = record_of(spec, pool)
     if recorded is None and arm_heading(pool):
         raise ProblemTooLarge(
@@ -53,11 +53,15 @@ def begun(spec: StudySpec, pool: Pool, made: Runs | None) -> Study:
 
 
 def first_round(spec: StudySpec, plan: Plan) -> Study:
+    """Return a new study whose first round is the runs of a solved design."""
     return with_design(begun(spec, plan.pool, plan.made), plan, None)
 
 
 def further_request(study: Study, request: RoundSpec) -> DesignSpec:
-    """Runs that are still to be made count as made. Those that failed do not."""
+    """Return the design request for a study's next round, with its runs so far as `existing`.
+
+    Runs that are still to be made count as made. Those that failed do not.
+    """
     fields = {name: value for name, value in request.stated.items() if name in OF_ONE_ROUND}
     planned = study.plan.fields.get("blocks")
     if planned is not None:
@@ -81,7 +85,7 @@ def further_request(study: Study, request: RoundSpec) -> DesignSpec:
 
 
 def own_round(study: Study, request: RoundSpec) -> Study:
-    """Add the runs that the request lists. In a study with blocks, they get new ones."""
+    """Add a round of the runs that the user lists. In a study with blocks, they get new blocks."""
     spec, given = analysis_request(study, study.responses), request.settings or []
     check_room(len(study.runs) + len(given), study.aim)
     made = [MadeRun(arm=run) if isinstance(run, str) else MadeRun(settings=run) for run in given]
@@ -101,7 +105,10 @@ def own_round(study: Study, request: RoundSpec) -> Study:
 def with_round(
     study: Study, pool: Pool, runs: Runs, request: RoundSpec | None, **summary: Any
 ) -> Study:
-    """Add these runs as the next round. `summary` has what is known of how good they are."""
+    """Return the study with these runs added as its next round.
+
+    `summary` has the `Round` fields that say how good they are, such as `efficiency`.
+    """
     check_room(len(study.runs) + len(runs), study.aim)
     if request and request.blocks and request.blocks.sizes and "blocks" not in study.plan.fields:
         study = study.with_fields(blocks=request.blocks.model_dump(exclude_unset=True))
@@ -118,7 +125,10 @@ def with_round(
 
 
 def with_idle_factors_held(spec: DesignSpec, pool: Pool, runs: Runs) -> Runs:
-    """Put each factor that the model has dropped at its middle, unless others depend on it."""
+    """Return the runs with each factor that the model does not use set to its middle.
+
+    A factor that a limit ties to others is left as it is.
+    """
     region = read_region(spec)
     if region is None or runs.settings is None or spec.constraints or spec.variances:
         return runs
@@ -132,7 +142,10 @@ def with_idle_factors_held(spec: DesignSpec, pool: Pool, runs: Runs) -> Runs:
 
 
 def with_design(study: Study, plan: Plan, request: RoundSpec | None) -> Study:
-    """Add a solved design as the next round. The first has no request of its own."""
+    """Return the study with a solved design added as its next round.
+
+    `request` is None for the first round.
+    """
     design = describe(plan)
     assert design.allocation is not None
     check_room(len(study.runs) + design.allocation.total, "model")
@@ -182,7 +195,7 @@ def _records(pool: Pool, runs: Runs, first: int, number: int) -> list[RunRecord]
 
 
 def _blocks_like(planned: dict[str, Any], request: RoundSpec) -> dict[str, Any]:
-    """As even as can be, and none larger than the plan's."""
+    """Split a round's budget into blocks as even as can be, and none larger than the plan's."""
     size = max(planned["sizes"])
     budget = min(request.budget or size, MAX_STUDY_RUNS)
     count = math.ceil(budget / size)

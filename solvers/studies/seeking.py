@@ -1,4 +1,4 @@
-"""The rounds of a study whose aim is the best settings."""
+"""Plans the rounds of a study that seeks the best settings, by Bayesian optimisation."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -32,7 +32,10 @@ _SPREAD_OUT = "There are too few different results to go by, so these runs are s
 
 
 def first_round(spec: StudySpec, should_stop: ShouldStop) -> Study:
-    """With no `budget`, it has two runs for each factor and two more, from 5 to 20."""
+    """Start a study that seeks the best settings, and choose its first runs.
+
+    With no `budget`, there are two runs for each factor and two more, from 5 to 20.
+    """
     pool = pool_to_predict(spec.model_copy(update={"family": "gaussian"}))
     if any(factor.is_continuous for factor in pool.factors):
         refuse_if_given(spec, ["variances"], "it needs a list of arms, and a range has none")
@@ -46,7 +49,7 @@ def first_round(spec: StudySpec, should_stop: ShouldStop) -> Study:
 
 
 def with_expectations(study: Study, surrogates: Sequence[Surrogate]) -> Study:
-    """Give each run of the last round what it is expected to yield, if there are fits."""
+    """Return the study with a predicted result and interval on each run of its last round."""
     if not surrogates:
         return study
     pool, runs = planned_runs(study)
@@ -71,7 +74,10 @@ def with_round(
     should_stop: ShouldStop,
     notes: Sequence[str] = (),
 ) -> Study:
-    """Add the runs that are likeliest to improve on the best. `spec` has the round's size."""
+    """Add a round of the runs with the highest expected improvement on the best so far.
+
+    With too few results for a fit, the runs are spread out. `spec` has the round's size.
+    """
     (pool, made), region = planned_runs(study), read_region(spec)
     if region is None and spec.hard_to_change:
         raise InvalidProblem("hard_to_change: it needs factors, and this study has a list.")

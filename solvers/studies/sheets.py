@@ -1,4 +1,4 @@
-"""A filled-in sheet as entries, once it has shown itself to be the study's own."""
+"""Reads a study's filled-in run sheet into entries, and refuses a sheet from another study."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ _FEWEST_SHIFTED = 3  # settings, before it is no chance that they all came out a
 def entries_in_sheet(
     study: Study, cells: Cells, decimal: Mark | None, ignore: Sequence[str]
 ) -> Entries:
-    """An empty cell changes nothing."""
+    """Read and check the results in a study's filled-in run sheet. An empty cell changes nothing."""
     pool = analysis_pool(spec := analysis_request(study, study.responses))
     own = _own_columns(study, pool)
     table = open_sheet(cells, "run_sheet", decimal, [*own.results, own.run])
@@ -81,7 +81,7 @@ def _own_columns(study: Study, pool: Pool) -> StudyColumns:
 
 
 def _whole_numbers(sheet: Dataset, heading: str) -> list[int]:
-    """Return none if there is no such column."""
+    """Return a column's whole numbers, or an empty list if there is no such column."""
     if (column := sheet.find(heading)) is None:
         return []
     numbers = column.values
@@ -111,7 +111,10 @@ def _nearest_known(run: RunRecord, factor: Factor, value: float) -> tuple[float,
 def _levels_in(
     sheet: Dataset, column: Column, factor: Factor, runs: Sequence[RunRecord]
 ) -> list[Level]:
-    """One that is far from any that its run has had shows a wrong sheet, or one sorted in part."""
+    """Return a factor's level in each row, refusing one far from any that its run has had.
+
+    That shows a wrong sheet, or one of which only some columns were sorted.
+    """
     levels, values = [], setting_values(sheet, column, factor).tolist()
     for row, (value, run) in enumerate(zip(values, runs, strict=True)):
         gap, known = _nearest_known(run, factor, value)
@@ -126,7 +129,10 @@ def _levels_in(
 
 
 def _refuse_another_plan(study: Study, pool: Pool, filled: FilledSheet, heading: str) -> None:
-    """Settings that came out otherwise scatter. Another plan has its own for each of ours."""
+    """Refuse a sheet in which the same other value stands for a planned level throughout.
+
+    Settings that merely came out a little off would scatter.
+    """
     numbers, shifts, count = filled.every_row[heading].tolist(), [], 0
     for factor in (f for f in pool.factors if f.is_numeric and f.name in filled.every_row):
         by_level: dict[Level, list[float | None]] = defaultdict(list)

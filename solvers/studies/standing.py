@@ -1,4 +1,4 @@
-"""Where a search stands: its best run so far, and how much more there may be to gain."""
+"""Sums up a search for the best settings: its best run so far, and what may be left to gain."""
 
 from collections.abc import Sequence
 
@@ -35,7 +35,7 @@ class BestRun(BaseModel):
 
 
 class RoundBest(BaseModel):
-    """The best run up to the end of a round."""
+    """The best run of a search up to the end of one round."""
 
     round: int
     run: int
@@ -43,27 +43,40 @@ class RoundBest(BaseModel):
 
 
 class Gain(BaseModel):
-    """How much better the best settings of all are than the best run's, by their true means.
+    """An estimate of how much the best possible settings would improve on the best run's true mean.
 
     It is in the response's own units, or for several responses in desirability, from 0 to 1.
     """
 
-    likely: float = Field(description="It is as likely to be more as less.")
-    upper: float = Field(description="The chance that it is more is `delta`, if the fit is right.")
+    likely: float = Field(
+        description="The median estimate: the gain is as likely to be more as less."
+    )
+    upper: float = Field(
+        description="An upper bound. If the fit is right, the chance of a greater gain is `delta`."
+    )
 
 
 class Search(BaseModel):
+    """The progress of a search for the best settings: its best run, and what may be left to gain."""
+
     summary: str
     best_run: BestRun
     by_round: list[RoundBest]
-    gain: Gain | None = Field(description="null until every response can be fitted.")
+    gain: Gain | None = Field(
+        description="How much better other settings may be; null until every response can be "
+        "fitted."
+    )
 
 
 @np.errstate(all="ignore")
 def standing(
     study: Study, spec: AnalysisSpec, history: History, surrogates: Sequence[Surrogate]
 ) -> Search | None:
-    """Return None until some run has every response. Runs outside the region come second."""
+    """Sum up a search: its best run, the best by round, and how much may be left to gain.
+
+    It is None until some run has every response. Runs outside the region count only if none is
+    inside.
+    """
     runs = [run for run in study.runs if None not in map(run.results.get, study.responses)]
     if not runs:
         return None
@@ -94,7 +107,7 @@ def standing(
 
 
 def _results_by_response(runs: Sequence[RunRecord], spec: AnalysisSpec) -> Floats:
-    """Return a row for each. A share of few trials is drawn towards the mean of all."""
+    """Return a row of results for each response. A share of few trials is shrunk to the mean."""
     results = np.array([[run.results[name] for run in runs] for name in spec.responses], float)
     if spec.trials is None:
         return results
@@ -124,7 +137,7 @@ def _best_words(best: RunRecord, spec: AnalysisSpec) -> str:
 
 
 def _gain_words(spec: AnalysisSpec, gain: Gain | None, columns: Sequence[Floats]) -> list[str]:
-    """`columns` has the runs' results for each response."""
+    """Put the possible gain into sentences. `columns` has the runs' results for each response."""
     if gain is None:
         return []
     results, is_alone = columns[0], len(columns) == 1
@@ -145,7 +158,7 @@ def _gain_words(spec: AnalysisSpec, gain: Gain | None, columns: Sequence[Floats]
 
 
 def _slips(study: Study, spec: AnalysisSpec) -> list[str]:
-    """Name the latest results that missed what was expected by more than twice its interval."""
+    """Warn of the latest results that missed their prediction by over 2.5 times its interval."""
     found = []
     for run in study.runs if spec.family == "gaussian" else ():
         for name, expected in (run.expected or {}).items():

@@ -1,3 +1,5 @@
+"""Users' text in messages."""
+
 import pytest
 
 from solvers.quoting import quoted

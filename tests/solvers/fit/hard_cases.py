@@ -17,7 +17,7 @@ def crossed(**levels):
 
 
 def cube(factors, repeats=1):
-    """In the standard order, in which the first factor changes fastest."""
+    """Return a two-level full factorial in standard order, where the first factor changes fastest."""
     runs = crossed(**dict.fromkeys(reversed(factors), (-1, 1)))[list(factors)]
     return pd.concat([runs] * repeats, ignore_index=True)
 

@@ -34,7 +34,7 @@ def random_runs(seed):
 
 
 def gap(ours, theirs):
-    """The largest difference, relative to the figure or to 1."""
+    """Return the largest difference between two sets of figures, relative to the figure or to 1."""
     ours, theirs = np.array(ours, float), np.array(theirs, float)
     return float(np.max(np.abs(ours - theirs) / np.maximum(np.abs(theirs), 1)))
 
@@ -76,7 +76,7 @@ def mixture_gap(seed):
 
 
 def glm_fit(model, found):
-    """Where we say that the counts scatter too widely, compare with a quasi-likelihood."""
+    """Fit a GLM by statsmodels, as a quasi-likelihood if our fit found the counts overdispersed."""
     fit = model.fit(tol=1e-13)
     if not any("times as widely" in note for note in found.notes):
         return fit
@@ -120,7 +120,7 @@ def emax(dose, e0, emax, ed50):
 
 
 def curve_gap(seed):
-    """statsmodels has no nonlinear least squares, so this is against MINPACK."""
+    """Return how far our nonlinear fit is from MINPACK's, as statsmodels has no such fit."""
     doses = np.repeat([0.0, 5, 15, 40, 150], 6)
     y = emax(doses, 0.2, 0.7, 18) + np.random.default_rng(seed).normal(0, 0.04, len(doses))
     guesses = {"e0": 0, "emax": 0.5, "ed50": 25}

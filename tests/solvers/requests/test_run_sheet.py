@@ -1,3 +1,5 @@
+"""Reading a filled-in run sheet as the results of an analysis."""
+
 import csv
 import io
 from collections import Counter
