@@ -10,7 +10,7 @@ from solvers.answers.estimate import Compromise, Estimate, Estimates, LackOfFit,
 from solvers.errors import CannotFit, ProblemTooLarge
 from solvers.fit import figures, notes
 from solvers.fit.best import Best, Selection
-from solvers.fit.choice import fit_response, omitted_factors
+from solvers.fit.model_choice import fit_response, omitted_factors
 from solvers.fit.regression import Regression
 from solvers.fit.surface import Surface
 from solvers.numerics.span import check_entries

@@ -12,15 +12,14 @@ from solvers.errors import InvalidProblem
 from solvers.fit.power import planned_power
 from solvers.numerics.arrays import Ints, distinct_rows
 from solvers.quoting import listed, quoted
+from solvers.requests.blocking import hard_factors, scores_on_list, scores_on_region
 from solvers.requests.costs import costs_of_runs, read_costs, refuse_free_runs
-from solvers.requests.goals import pulls_elsewhere, read_problem, with_region_moments
 from solvers.requests.model_notes import model_notes
 from solvers.requests.pools import is_listable, pool_of, pool_of_points, read_pool, refuse_if_given
+from solvers.requests.problems import pulls_elsewhere, read_problem, with_region_moments
 from solvers.requests.regions import read_model, read_region
-from solvers.requests.run_checks import refuse_far_settings
-from solvers.requests.runs import read_pulls
+from solvers.requests.runs import read_pulls, refuse_far_settings
 from solvers.requests.spec import EvaluationSpec
-from solvers.requests.strata import hard_factors, scores_on_list, scores_on_region
 from solvers.requests.subjects import subjects_pool
 from solvers.sizes import MAX_RUNS
 from solvers.space.blocks import Blocking
@@ -39,7 +38,7 @@ _SUM_SLACK = 0.005  # of an inequality's range: a sheet may show thirds as 0.333
 
 
 def evaluate_runs(spec: EvaluationSpec, should_stop: ShouldStop) -> Evaluation:
-    """Score the request's runs under each criterion, against the optimal design on the same pool."""
+    """Score the request's runs under each criterion, against the best design on the same pool."""
     region = read_region(spec) if spec.subjects is None else None
     grid, has_pool = None, spec.blocks is None
     if region is None:
@@ -63,10 +62,8 @@ def evaluate_runs(spec: EvaluationSpec, should_stop: ShouldStop) -> Evaluation:
     if not has_pool:
         return _without_bounds(spec, pool, region, runs, notes)
 
-    problem, elsewhere = (
-        read_problem(spec, pool, int(runs.counts.sum())),
-        pulls_elsewhere(runs, pool),
-    )
+    problem = read_problem(spec, pool, int(runs.counts.sum()))
+    elsewhere = pulls_elsewhere(runs, pool)
     if pool.subjects and runs.counts.sum() != len(pool.subjects.names):
         raise InvalidProblem(
             f"pulls: give one run for each of the {len(pool.subjects.names):,} subjects."
@@ -154,10 +151,8 @@ def _without_bounds(
             "targets by name need a pool that can be listed, and no blocks."
         )
     if region is None or runs.settings is None:
-        values, problem = (
-            runs.arms[which, None].astype(float),
-            scores_on_list(spec, stated, pool, blocking, None),
-        )
+        values = runs.arms[which, None].astype(float)
+        problem = scores_on_list(spec, stated, pool, blocking, None)
     else:
         model, values = pool.need_factors("factors").model, runs.settings[which]
         problem = scores_on_region(spec, stated, pool, region, blocking, None)

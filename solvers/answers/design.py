@@ -214,24 +214,34 @@ class Design(Tabular, Lazy):
             first += f": the weights have {weights}"
         summary = [first]
         if pulls:
-            bound = f", error bound {show(pulls.error_bound)} "
-            bound += f"at sigma {self.sigma:g} and delta {self.delta:g}"
-            summary.append(
-                f"{pulls.total:,} pulls ({pulls.rounding}): {f'{self.shown_status}, ' * is_exact}"
-                f"value {show(pulls.value)}, {at_least(self.shown_efficiency)}"
-                f"{bound * (pulls.efficiency is not None and 'G' in self.criteria)}"
-                + ("" if pulls.cost is None else f", cost {show(pulls.cost)}")
-                + ("" if self.aliasing is None else f", aliasing {self.aliasing:.3g}")
-            )
+            summary.append(self._pulls_summary(pulls))
             summary += [
                 f"Rounding up breaks constraints[{broken.index}]: its sum is {show(broken.value)}."
                 for broken in pulls.broken_constraints
             ]
         return summary
 
+    def _pulls_summary(self, pulls: Allocation) -> str:
+        parts = [] if pulls.status is None else [str(self.shown_status)]
+        parts += [f"value {show(pulls.value)}", at_least(self.shown_efficiency)]
+        if pulls.efficiency is not None and "G" in self.criteria:
+            parts.append(
+                f"error bound {show(pulls.error_bound)} "
+                f"at sigma {self.sigma:g} and delta {self.delta:g}"
+            )
+        if pulls.cost is not None:
+            parts.append(f"cost {show(pulls.cost)}")
+        if self.aliasing is not None:
+            parts.append(f"aliasing {self.aliasing:.3g}")
+        return f"{pulls.total:,} pulls ({pulls.rounding}): {', '.join(parts)}"
+
     def sections(self) -> list[Section]:
         one = self.support[0]
-        shown = [*naming(one.arm, one.row, one.settings, self.read_as), "weight", "pulls"]
+        shown = [
+            *identifying_fields(one.arm, one.row, one.settings, self.read_as),
+            "weight",
+            "pulls",
+        ]
         arms = self.support
         if one.subject is not None:
             shown = ["subject", "settings"]
@@ -245,7 +255,7 @@ def _shown(power: Rows[TermPower] | None) -> list[Sheet]:
     return [power.to_sheet()] if power else []
 
 
-def naming(arm: str, row: int | None, settings: object, read_as: object) -> list[str]:
+def identifying_fields(arm: str, row: int | None, settings: object, read_as: object) -> list[str]:
     """Return which of the fields `arm`, `row` and `settings` to print to identify an arm."""
     if settings:
         return ["arm", "settings"] if (read_as and not arm.isdecimal()) or row else ["settings"]

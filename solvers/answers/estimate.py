@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from solvers.answers.design import READ_AS, ROW, SETTINGS, UNITS, naming
+from solvers.answers.design import READ_AS, ROW, SETTINGS, UNITS, identifying_fields
 from solvers.answers.display import Rows, Section, Tabular, finite
 from solvers.fields import Lazy, optional, optional_list
 from solvers.quoting import listed, printable
@@ -251,7 +251,7 @@ class Estimate(Tabular, Lazy):
     def prediction_sheet(self, rows: Rows[Prediction] | None = None) -> Sheet:
         """Return a table of the predictions, or of `rows`: each arm, its mean and its interval."""
         first = (rows or self.predictions)[0]
-        names = naming(first.arm or "0", first.row, first.settings, self.read_as)
+        names = identifying_fields(first.arm or "0", first.row, first.settings, self.read_as)
         shown = [*names, "mean", "lower", "upper", "extrapolated"]
         return (rows or self.predictions).to_sheet(shown)
 
@@ -303,7 +303,7 @@ class Estimate(Tabular, Lazy):
 
     def _summary(self) -> list[str]:
         model = f" ~ {self.model.rpartition('~')[2].strip()}" if self.model else ""
-        family = f", {self.family}" * (self.family != "gaussian")
+        family = "" if self.family == "gaussian" else f", {self.family}"
         runs = len(self.residuals) - len(self.left_out)
         response = self.response
         if self.transform != "none":

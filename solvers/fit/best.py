@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.fit.explored import Explored
-from solvers.fit.goals import merit_of_several
+from solvers.fit.desirability import merit_of_several
+from solvers.fit.explored import ExploredRegion
 from solvers.fit.settings_search import SettingsSearch
 from solvers.fit.surface import Surface
 from solvers.numerics.arrays import Flags, Floats, Ints, largest
@@ -44,7 +44,7 @@ class Selection:
         if (factorial := self._pool.factorial) and settings is not None:
             shared = np.all([response.is_measured for response in responses], axis=0)
             self._settings = settings[shared] if 0 < shared.sum() < len(shared) else settings
-            self._explored = Explored(factorial, self._settings, results.is_own_pool)
+            self._explored = ExploredRegion(factorial, self._settings, results.is_own_pool)
             if not (results.is_own_pool and shared.all()):
                 self.is_outside = factorial.candidates.where(self._explored.excludes)
             if results.region is not None:
@@ -70,7 +70,7 @@ class Selection:
         return np.lexsort((-self._merits, self.is_outside, ~np.isfinite(self._merits)))
 
     def best(self) -> Best | None:
-        """Return the best arm or settings within the range of the runs, or None if none is known."""
+        """Return the best arm or settings within the range of the runs, or None if unknown."""
         if self._search is not None:
             return self._best_settings(self._search)
         arms = self.ranking()[:1]

@@ -13,7 +13,7 @@ _THIN = 0.2  # an eigenvalue of the settings' correlations; that of two factors 
 _SAMPLED = 5000
 
 
-class Explored:
+class ExploredRegion:
     """The region that the runs cover, outside which a prediction is an extrapolation.
 
     It is bounded by each factor's range in the runs, the categories that were run, and the runs'

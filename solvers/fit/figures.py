@@ -15,7 +15,7 @@ from solvers.answers.estimate import (
     ProfilePoint,
     TermTest,
 )
-from solvers.fit.explored import Explored
+from solvers.fit.explored import ExploredRegion
 from solvers.fit.regression import Regression
 from solvers.fit.surface import Surface
 from solvers.fit.terms import terms_of
@@ -222,7 +222,7 @@ def profiles(response: Surface, best: Values) -> dict[str, list[ProfilePoint]]:
     results = response.results
     factorial, settings = response.pool.need_factors("profiles"), results.runs.settings
     assert settings is not None
-    model, explored = factorial.model, Explored(factorial, settings[response.is_measured])
+    model, explored = factorial.model, ExploredRegion(factorial, settings[response.is_measured])
     found = {}
     for at in sorted(model.used)[:_MOST_FACTORS]:
         factor = model.factors[at]

@@ -37,7 +37,7 @@ class Measurements:
         return Fit(np.vstack([rows, self.prior]), np.pad(responses, more), variances)
 
     def group_means(self, values: Floats) -> tuple[Floats, Floats]:
-        """Return the weighted mean of `values` in each group of repeats, and each group's weight."""
+        """Return the weighted mean of `values` in each group of repeats, and the group's weight."""
         totals = np.bincount(self.groups, self.weights).astype(float)
         return np.bincount(self.groups, self.weights * values) / totals, totals
 

@@ -49,41 +49,40 @@ class Kernel:
 
     numbers: int  # how many of the inputs are numeric
     slopes: Floats  # a
-    nearness: Floats  # w, which is 1 over the square of a length scale
-    bends: float  # b
+    decays: Floats  # w, which is 1 over the square of a length scale
+    quadratic: float  # b
     rest: float  # c
     noise: float
     block_noise: float
 
     @classmethod
     def of(cls, coding: Coding, logs: Floats | None = None) -> "Kernel":
-        """Build a kernel from the logarithms of its parameters, or by default the prior's typical
-        one.
+        """Build a kernel from the logarithms of its parameters, by default their prior means.
 
-        `logs` has those of `bends`, `rest`, the two noises, a common slope and nearness, and then
+        `logs` has those of `quadratic`, `rest`, the two noises, a common slope and decay, and then
         each input's multiple of those two.
         """
         values = np.exp(_prior(len(coding))[0] if logs is None else logs)
-        bends, rest, noise, block_noise, slope, nearness = values[:6].tolist()
-        slopes, nearnesses = np.split(values[6:], 2)
-        own = slope * slopes, nearness * nearnesses
-        return cls(len(coding.numbers), *own, bends, rest, noise, block_noise)
+        quadratic, rest, noise, block_noise, slope, decay = values[:6].tolist()
+        slopes, decay_shares = np.split(values[6:], 2)
+        own = slope * slopes, decay * decay_shares
+        return cls(len(coding.numbers), *own, quadratic, rest, noise, block_noise)
 
     @property
     def jitter(self) -> float:
         """A tiny variance added to each run, which keeps the covariance matrix invertible."""
-        size = 100 + self.slopes.sum() + self.bends * len(self.slopes) ** 2 + self.rest
+        size = 100 + self.slopes.sum() + self.quadratic * len(self.slopes) ** 2 + self.rest
         return _JITTER * float(size)
 
     def __call__(self, first: Floats, second: Floats) -> Floats:
         weighted, plain, distances = self.parts(first, second)
-        return 1 + weighted + self.bends * plain**2 + self.rest * _matern(distances)
+        return 1 + weighted + self.quadratic * plain**2 + self.rest * _matern(distances)
 
     def diagonal(self, inputs: Floats) -> Floats:
         """Return the prior variance of the function at each row of inputs."""
         own = inputs**2
         own[:, self.numbers :] = 0.5
-        return np.asarray(1 + own @ self.slopes + self.bends * own.sum(axis=1) ** 2 + self.rest)
+        return np.asarray(1 + own @ self.slopes + self.quadratic * own.sum(axis=1) ** 2 + self.rest)
 
     def parts(self, first: Floats, second: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the three sums that the kernel is built from, for each pair of rows.
@@ -92,14 +91,14 @@ class Kernel:
         wᵢ·dᵢ²).
         """
         count = self.numbers
-        one, other, nearness = first[:, :count], second[:, :count], self.nearness[:count]
+        one, other, decays = first[:, :count], second[:, :count], self.decays[:count]
         weighted, plain = one * self.slopes[:count] @ other.T, one @ other.T
-        squares = (one**2 @ nearness)[:, None] + other**2 @ nearness - 2 * one * nearness @ other.T
+        squares = (one**2 @ decays)[:, None] + other**2 @ decays - 2 * one * decays @ other.T
         for at in range(count, first.shape[1]):
             is_same = first[:, at, None] == second[:, at]
             weighted += self.slopes[at] / 2 * is_same
             plain += is_same / 2
-            squares += self.nearness[at] * ~is_same
+            squares += self.decays[at] * ~is_same
         return weighted, plain, np.sqrt(5 * np.maximum(squares, 0))
 
 
@@ -123,7 +122,7 @@ class Observed:
         blocks = self.blocks
         return np.zeros((1, 1)) if blocks is None else (blocks[:, None] == blocks).astype(float)
 
-    def disturbances(self, kernel: Kernel) -> Floats:
+    def noise_covariance(self, kernel: Kernel) -> Floats:
         """Return the covariance matrix of the runs' noise, with their shared block effects."""
         own = kernel.noise * self.variances + kernel.jitter
         return np.diag(own) + kernel.block_noise * self.shares_block
@@ -152,7 +151,7 @@ class Posterior:
     def after(cls, kernel: Kernel, observed: Observed) -> "Posterior":
         """Return the posterior under this kernel, given the observed runs."""
         inputs = observed.inputs
-        root = cholesky(kernel(inputs, inputs) + observed.disturbances(kernel), lower=True)
+        root = cholesky(kernel(inputs, inputs) + observed.noise_covariance(kernel), lower=True)
         scores = solve_triangular(root, observed.results[:, None], lower=True)
         return cls(kernel, inputs, np.asarray(root, float), np.asarray(scores, float))
 
@@ -246,8 +245,8 @@ def _misfit(kernel: Kernel, observed: Observed) -> tuple[float, Floats]:
     """
     inputs, count = observed.inputs, kernel.numbers
     weighted, plain, distances = kernel.parts(inputs, inputs)
-    bends, rest = kernel.bends * plain**2, kernel.rest * _matern(distances)
-    root = cholesky(1 + weighted + bends + rest + observed.disturbances(kernel), lower=True)
+    quadratic, rest = kernel.quadratic * plain**2, kernel.rest * _matern(distances)
+    root = cholesky(1 + weighted + quadratic + rest + observed.noise_covariance(kernel), lower=True)
     inverse = cho_solve((root, True), np.eye(len(root)))
     alpha = inverse @ observed.results
     pull = (inverse - np.outer(alpha, alpha)) / 2
@@ -256,17 +255,17 @@ def _misfit(kernel: Kernel, observed: Observed) -> tuple[float, Floats]:
     slopes = kernel.slopes * np.append(
         np.vecdot(numbers.T, numbers.T @ pull), [pull[own].sum() / 2 for own in is_same]
     )
-    nearness = kernel.nearness * np.append(
+    decays = kernel.decays * np.append(
         2 * (stretch.sum(axis=0) @ numbers**2 - np.vecdot(numbers.T, numbers.T @ stretch)),
         [stretch[~own].sum() for own in is_same],
     )
     common = [
-        np.vdot(pull, bends),
+        np.vdot(pull, quadratic),
         np.vdot(pull, rest),
         kernel.noise * pull.diagonal() @ observed.variances,
         kernel.block_noise * np.sum(pull * observed.shares_block),
         slopes.sum(),
-        nearness.sum(),
+        decays.sum(),
     ]
     misfit = float(observed.results @ alpha / 2 + np.log(root.diagonal()).sum())
-    return misfit, np.concatenate([common, slopes, nearness])
+    return misfit, np.concatenate([common, slopes, decays])

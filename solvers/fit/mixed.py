@@ -12,7 +12,7 @@ import numpy as np
 from solvers.fit.diagnostics import explained, lack_of_fit, least_sigma, studentized
 from solvers.fit.fitted import Fitted, Measurements, Noise
 from solvers.fit.linear import fit_linear, gaussian_noise, spans_constant
-from solvers.fit.reml import Evidence, Groupings, RestrictedLikelihood, scaled_inverse
+from solvers.fit.reml import Groupings, RemlPoint, RestrictedLikelihood, scaled_inverse
 from solvers.numerics.arrays import Flags, Floats, Ints, squared_norms
 from solvers.numerics.linalg import compressed
 
@@ -76,7 +76,7 @@ class BlockNoise(Noise):
         noise: Noise,
         basis: Floats,
         whitener: Whitener,
-        evidence: Evidence,
+        point: RemlPoint,
         is_separable: Flags,
         held: "BlockNoise | None" = None,
     ) -> "BlockNoise":
@@ -84,13 +84,13 @@ class BlockNoise(Noise):
 
         `basis` is an orthonormal basis of the model matrix after `whitener` has whitened it.
         """
-        groupings, information = whitener.groupings, evidence.information
+        groupings, information = whitener.groupings, point.information
         spread = whitener.transposed(basis[: len(groupings.weights)])
         loadings = [compressed(groupings.sums(k, spread)) for k in range(len(information))]
         inverse, among = np.zeros_like(information), np.ix_(is_separable, is_separable)
         inverse[among] = scaled_inverse(information[among])
         blind = (np.eye(len(inverse)) - inverse @ information)[:, ~is_separable]
-        rates, shortfalls = evidence.traces / noise.degrees, evidence.ratios - whitener.ratios
+        rates, shortfalls = point.traces / noise.degrees, point.ratios - whitener.ratios
         return cls(noise.sigma, noise.degrees, loadings, rates, inverse, blind, shortfalls, held)
 
     def errors(self, whitened: Floats) -> tuple[Floats, Floats]:
@@ -136,16 +136,16 @@ def fit_mixed(data: Measurements, terms: Mapping[str, Ints], sigma: float | None
     likelihood = RestrictedLikelihood(
         groupings, plain.fit.basis, plain.fit.weighted_residuals / unit, plain.noise.degrees
     )
-    evidence, is_separable = likelihood.likeliest(), likelihood.is_separable
-    whitener = Whitener(groupings, evidence.ratios)
+    point, is_separable = likelihood.likeliest(), likelihood.is_separable
+    whitener = Whitener(groupings, point.ratios)
     both = whitener.whitened(np.column_stack([data.rows, data.responses]) * groupings.roots)
     fit = data.least_squares(both[:, :-1], both[:, -1], None)
     noise = BlockNoise.of(
-        gaussian_noise(data, fit, sigma), fit.basis, whitener, evidence, is_separable
+        gaussian_noise(data, fit, sigma), fit.basis, whitener, point, is_separable
     )
     knows_sigma = bool((np.abs(noise.mean_rates @ noise.blind) < 1e-6).all())
-    if not evidence.ratios.all():
-        free = likelihood.likeliest_of_either_sign(evidence)
+    if not point.ratios.all():
+        free = likelihood.likeliest_of_either_sign(point)
         spread = sigma or max(unit * math.sqrt(free.squares / noise.degrees), least_sigma(data))
         own = Noise(spread, noise.degrees)
         noise = BlockNoise.of(own, fit.basis, whitener, free, is_separable, noise)
@@ -157,7 +157,7 @@ def fit_mixed(data: Measurements, terms: Mapping[str, Ints], sigma: float | None
     residuals, (within, degrees) = weighted / groupings.roots[:, 0], likelihood.within_groups()
     deviations = [
         scale * math.sqrt(ratio) if is_known else None
-        for ratio, is_known in zip(evidence.ratios, is_separable, strict=True)
+        for ratio, is_known in zip(point.ratios, is_separable, strict=True)
     ]
     return Fitted(
         "reml",

@@ -6,9 +6,9 @@ import numpy as np
 
 from solvers.answers.estimate import Estimate
 from solvers.fit.best import Best
-from solvers.fit.goals import merit
+from solvers.fit.desirability import merit
 from solvers.fit.regression import Regression
-from solvers.fit.scales import nears_the_whole, whole_of
+from solvers.fit.scales import full_scale, nears_full_scale
 from solvers.fit.surface import Surface
 from solvers.quoting import listed, printable
 from solvers.space.factors import settings_of
@@ -43,7 +43,8 @@ def reason(response: Regression) -> str | None:
             f"The runs tell apart only {fitted.fit.rank} of the {wanted} coefficients{among}, "
             "so those that are mixed up with others have no value."
         )
-        reasons += ["That includes any factor that was changed only between blocks."] * bool(fixed)
+        if fixed:
+            reasons.append("That includes any factor that was changed only between blocks.")
     return " ".join(reasons) or None
 
 
@@ -83,8 +84,8 @@ def fit_notes(response: Regression, answer: Estimate) -> list[str]:
     if misfit < spec.delta:
         notes += [_misfit_note(response, misfit), *_better_runs(response, answer)]
     notes += outlier_notes(answer)
-    whole = whole_of(response.responses)
-    is_share = nears_the_whole(response.responses) and response.responses.max() < whole
+    whole = full_scale(response.responses)
+    is_share = nears_full_scale(response.responses) and response.responses.max() < whole
     if is_share and answer.best and (answer.best.mean or 0) > whole and spec.mean is None:
         notes.append(
             f"The best is predicted above {whole:g}. If the results cannot pass that, set "

@@ -16,11 +16,10 @@ from solvers.fit.reml import Groupings, RestrictedLikelihood
 from solvers.fit.terms import TermHypothesis, terms_of
 from solvers.numerics.arrays import Floats
 from solvers.numerics.least_squares import Regressors
+from solvers.requests.blocking import earlier_blocks, run_variances
 from solvers.requests.spec import GoalSpec
-from solvers.requests.strata import earlier_blocks
 from solvers.sizes import check_size
 from solvers.space.blocks import Blocking
-from solvers.space.candidates import NOT_FOUND
 from solvers.space.pool import Pool
 from solvers.space.runs import Runs
 
@@ -43,11 +42,8 @@ def planned_power(spec: GoalSpec, pool: Pool, parts: Sequence[Runs | None]) -> R
             check_size(total, pool.vectors.shape[1], "blocks")
             which, repeats = runs.each_repeat(), np.ones(len(runs))
             blocks.append(earlier_blocks(spec, runs, which) + blocks[-1].max(initial=-1) + 1)
-        own = np.ones(len(runs)) if runs.variances is None else runs.variances
-        if variances is not None:
-            own = np.where(runs.arms == NOT_FOUND, own, variances[runs.arms])
         rows.append(runs.vectors(pool, which))
-        weights.append((repeats / own)[which])
+        weights.append((repeats / run_variances(runs, variances))[which])
     blocking = None
     if spec.blocks is not None:
         blocking = Blocking(np.concatenate(blocks[1:]), spec.blocks.variance_ratio)
@@ -93,8 +89,8 @@ def term_powers(
         groupings, ratios = Groupings([blocking.blocks], weights), np.array([blocking.ratio])
         plain = Regressors(rows, weights).basis
         likelihood = RestrictedLikelihood(groupings, plain, np.zeros(len(rows)), noise.degrees)
-        whitener, evidence = Whitener(groupings, ratios), likelihood.at(ratios)
-        noise = BlockNoise.of(noise, design.basis, whitener, evidence, likelihood.is_separable)
+        whitener, point = Whitener(groupings, ratios), likelihood.at(ratios)
+        noise = BlockNoise.of(noise, design.basis, whitener, point, likelihood.is_separable)
 
     def power(term: TermHypothesis) -> float | None:
         whitened = design.whiten(term.contrasts(columns.shape[1]))

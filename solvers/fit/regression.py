@@ -20,7 +20,7 @@ from solvers.fit.terms import terms_of
 from solvers.numerics.arrays import Floats, Ints, distinct_rows
 from solvers.numerics.intervals import simultaneous_multiplier
 from solvers.numerics.span import find_span
-from solvers.requests.goals import prior_rows
+from solvers.requests.problems import prior_rows
 from solvers.requests.results import Results
 from solvers.requests.spec import AnalysisSpec
 from solvers.sizes import MAX_RANK, check_size
@@ -73,7 +73,7 @@ class Regression(Surface):
             middles = self.data.responses - fitted.residuals
             self.residuals = self.responses - self.scale.mean(middles, own)
 
-    def but(self, scale: Scale | None = None, **changes: Any) -> "Regression":
+    def refit(self, scale: Scale | None = None, **changes: Any) -> "Regression":
         """Refit the response under another transform, or with some fields of `results` changed."""
         results = replace(self.results, **changes)
         return Regression(self.spec, results, self.name, scale or self.scale)
@@ -217,7 +217,7 @@ class Regression(Surface):
         return fitted
 
     def _repeats(self, rows: Floats) -> Ints:
-        """Number the groups of repeats: runs that the model cannot tell apart, in the same blocks."""
+        """Number the groups of repeats: runs that are alike to the model, in the same blocks."""
         factorial, settings = self.pool.factorial, self.results.runs.settings
         if self._is_pool and factorial and len(factorial.model.used) == len(self.pool.factors):
             return self.which

@@ -51,8 +51,8 @@ class Groupings:
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """The REML deviance at given variance ratios, with the parts of its gradient and information."""
+class RemlPoint:
+    """The REML deviance at given variance ratios, with what its gradient and information need."""
 
     ratios: Floats
     deviance: float  # log|V| + log|XᵀV⁻¹X| + ν·log yᵀPy; or, with σ known, + yᵀPy/σ²
@@ -88,7 +88,7 @@ class RestrictedLikelihood:
         self.is_separable = self._separable(groupings)
         """For each term, whether the runs can tell its variance from σ and the earlier terms'."""
 
-    def likeliest(self) -> Evidence:
+    def likeliest(self) -> RemlPoint:
         """Maximise the likelihood over variance ratios of 0 or more.
 
         A ratio that the runs cannot determine is taken to be 1. A grid is tried first, since the
@@ -99,7 +99,7 @@ class RestrictedLikelihood:
         best = min(starts, key=self._deviance)
         return self._climb(self.at(best), np.zeros(len(best)))
 
-    def likeliest_of_either_sign(self, start: Evidence) -> Evidence:
+    def likeliest_of_either_sign(self, start: RemlPoint) -> RemlPoint:
         """Maximise the likelihood from `start`, allowing negative variance ratios."""
         lowest = np.full(len(start.ratios), -np.inf)
         lowest[0] = math.expm1(_LOWEST) / self._sizes.max()
@@ -112,7 +112,7 @@ class RestrictedLikelihood:
         residual = float(np.linalg.norm(responses - axes @ (axes.T @ responses)))
         return residual, self._runs - len(self._sizes) - axes.shape[1]
 
-    def at(self, ratios: Floats) -> Evidence:
+    def at(self, ratios: Floats) -> RemlPoint:
         """Evaluate the REML deviance, and what its derivatives need, at these variance ratios.
 
         With the first term whitened and X projected out, P is the inverse of a small matrix.
@@ -134,7 +134,7 @@ class RestrictedLikelihood:
             products[k] = products[:, k] = [np.sum((part @ solved) ** 2) for part in every]
         traces = np.array([np.sum(diagonal - own), *map(np.vdot, every[1:], (s.T for s in others))])
         left = inverse @ residuals
-        return Evidence(
+        return RemlPoint(
             ratios,
             deviance,
             float(residuals @ left),
@@ -179,7 +179,7 @@ class RestrictedLikelihood:
                 information = information - np.outer(own, own) / own[term]
         return is_separable
 
-    def _climb(self, point: Evidence, lowest: Floats) -> Evidence:
+    def _climb(self, point: RemlPoint, lowest: Floats) -> RemlPoint:
         """Maximise by Fisher scoring on the variances. In a balanced design, one step is exact."""
         for _ in range(_MOST_STEPS):
             step = self._step(point, lowest)
@@ -194,7 +194,7 @@ class RestrictedLikelihood:
                 break
         return point
 
-    def _step(self, point: Evidence, lowest: Floats) -> Floats:
+    def _step(self, point: RemlPoint, lowest: Floats) -> Floats:
         """Return the change of η at which the squares would be as large as they are expected."""
         is_known = self._degrees == math.inf
         variance = 1.0 if is_known else point.squares / self._degrees

@@ -57,7 +57,7 @@ def with_drift(fit: Regression) -> Regression:
         note = (
             f"The runs change {names}." if mimicked else "The results drift with the runs' order."
         )
-        drifting = fit.but(
+        drifting = fit.refit(
             covariates=[*fit.results.covariates, order],
             read_as=(fit.results.read_as or {}) | {order.name: "order"},
             notes=[*fit.results.notes, f"{note} If it is no order, list {order.name} in ignore."],
@@ -84,7 +84,7 @@ def _terms_like(fit: Regression, times: Floats) -> list[str]:
     return [term.name for term in terms_of(fit.pool) if is_like[term.columns].any()]
 
 
-def with_held_plots(fit: Regression) -> Regression:
+def with_plots_from_order(fit: Regression) -> Regression:
     """Refit as a split plot if the run order shows factors held fixed for equal stretches of runs.
 
     The other factors must be shuffled within the stretches.
@@ -115,11 +115,11 @@ def with_held_plots(fit: Regression) -> Regression:
                 f"The runs hold {names} for {size} runs at a time, so those are fitted as whole "
                 "plots. To say otherwise, give a column of plots in block."
             )
-            return fit.but(blocks=results.blocks | {"plot": plots}, notes=[*results.notes, note])
+            return fit.refit(blocks=results.blocks | {"plot": plots}, notes=[*results.notes, note])
     return fit
 
 
-def with_shown_plots(fit: Regression, is_nested: bool = False) -> Regression:
+def with_plots_from_results(fit: Regression, is_nested: bool = False) -> Regression:
     """Refit as a split plot if runs that share a block and a factor's level have results too alike.
 
     That happens if the factor was set once in each block, and then its test needs that random term.
@@ -134,7 +134,7 @@ def with_shown_plots(fit: Regression, is_nested: bool = False) -> Regression:
         if p_value > (_SUSPECT if is_open else _PLAIN / len(found)):
             break
         with suppress(InvalidProblem):
-            split = fit.but(blocks=fit.results.blocks | {name: plots})
+            split = fit.refit(blocks=fit.results.blocks | {name: plots})
             before, after = _p_value(fit, factor), _p_value(split, factor)
             is_plain = p_value < (_PLAIN if is_open else _BY_CHANCE) / len(found)
             if not (is_plain or before < fit.spec.delta < after):
@@ -147,7 +147,7 @@ def with_shown_plots(fit: Regression, is_nested: bool = False) -> Regression:
                 effect = f", which gives it p = {after:.2g}" if math.isfinite(after) else ""
                 return _noted(fit, f"{alike}. If so, add {name} to block{effect}.")
             note = f"{alike}, so {name} is fitted as plots. To fit others, or none, give block."
-            return with_shown_plots(_noted(split, note), is_nested=True)
+            return with_plots_from_results(_noted(split, note), is_nested=True)
     return fit
 
 

@@ -94,7 +94,7 @@ def scale_for(transform: Transform, results: Floats) -> Scale:
             lambda z: np.maximum(z, 0) ** 2,
             lambda y: -np.log(4 * np.maximum(y, least)) / 2,
         )
-    whole = whole_of(results)
+    whole = full_scale(results)
     gaps = np.minimum(results, whole - results)
     # Results of 0 or 100% have no log odds, so then both ends are moved out a little.
     room = float(gaps[gaps > 0].min(initial=whole / 50)) / 2 if (gaps <= 0).any() else 0.0
@@ -107,14 +107,14 @@ def scale_for(transform: Transform, results: Floats) -> Scale:
     )
 
 
-def whole_of(results: Floats) -> float:
+def full_scale(results: Floats) -> float:
     """Return the value that stands for 100%: 1 if no result is above 1, and otherwise 100."""
     return 1.0 if results.max() <= 1 else 100.0
 
 
-def nears_the_whole(results: Floats) -> bool:
+def nears_full_scale(results: Floats) -> bool:
     """Whether the results could be shares or percentages, of which some are over four fifths."""
-    return bool(results.min() >= 0 and 0.8 < results.max() / whole_of(results) <= 1)
+    return bool(results.min() >= 0 and 0.8 < results.max() / full_scale(results) <= 1)
 
 
 def yeo_johnson(power: float, middle: float, spread: float) -> Scale:

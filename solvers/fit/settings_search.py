@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from solvers.fit.explored import Explored
+from solvers.fit.explored import ExploredRegion
 from solvers.numerics.arrays import Flags, Floats, distinct_rows
 from solvers.space.candidates import neighbours, sample_of_grid
 from solvers.space.factors import Values
@@ -34,7 +34,7 @@ class SettingsSearch:
     The others change one level at a time.
     """
 
-    def __init__(self, region: Region, explored: Explored, used: Sequence[int]) -> None:
+    def __init__(self, region: Region, explored: ExploredRegion, used: Sequence[int]) -> None:
         self._region, self._explored, factors = region, explored, region.factors
         # 229.9 would get round an exclusion of 230.
         excluded = {name for settings in region.exclude for name in settings}

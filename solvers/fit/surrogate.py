@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import stdtrit
 
+from solvers.fit.desirability import merit
 from solvers.fit.fitted import Explained
 from solvers.fit.gaussian_process import Coding, Kernel, Observed, Posterior, likeliest_kernel
-from solvers.fit.goals import merit
 from solvers.fit.scales import DISTRIBUTIONS, PLAIN, Scale, yeo_johnson
 from solvers.fit.surface import Surface
 from solvers.numerics.arrays import Floats, Ints, largest
@@ -48,7 +48,7 @@ def coding_of(pool: Pool) -> Coding:
     )
 
 
-def in_turn(points: Floats) -> list[Floats]:
+def in_chunks(points: Floats) -> list[Floats]:
     """Split points into chunks, so that a chunk's covariances with the runs fit in memory."""
     return np.array_split(points, 1 + len(points) // _PREDICTED_AT_ONCE)
 
@@ -88,7 +88,7 @@ class Surrogate(Surface):
         self.explained = self._explained()
 
     def means(self, points: Floats) -> Floats:
-        middles = [self.posterior.means(inputs) for inputs in in_turn(self.coding.of(points))]
+        middles = [self.posterior.means(inputs) for inputs in in_chunks(self.coding.of(points))]
         return self._mean(np.concatenate(middles))
 
     def intervals(self, points: Floats, count: float) -> Floats:
@@ -113,14 +113,14 @@ class Surrogate(Surface):
         return run[:0], scores[:0]
 
     def in_own_units(self, warped: Floats) -> Floats:
-        """Transform values from the fitted scale back to the response's units, within its limits."""
+        """Transform values on the fitted scale back to the response's units and limits."""
         return np.asarray(np.clip(self.warp.back(warped), *self._limits))
 
     def _mean(self, middles: Floats) -> Floats:
         return np.asarray(np.clip(self.warp.mean(middles, self.noise), *self._limits))
 
     def _intervals(self, points: Floats, noise: float) -> Floats:
-        found = [self.posterior.at(inputs) for inputs in in_turn(self.coding.of(points))]
+        found = [self.posterior.at(inputs) for inputs in in_chunks(self.coding.of(points))]
         middles, errors = (np.concatenate(part).ravel() for part in zip(*found, strict=True))
         widths = np.hypot(errors, noise) * -stdtrit(TAIL_DEGREES, self.spec.delta / 2)
         back = self.in_own_units if noise else self._mean

@@ -12,15 +12,15 @@ from solvers.design.result import AllocationResult, DesignResult
 from solvers.design.run_scores import RunScores
 from solvers.errors import TooFewRuns
 from solvers.numerics.arrays import Ints, union
-from solvers.plans.plan import OnPlan, Plan, Request, Space, Task
-from solvers.requests.pools import pool_of_points
-from solvers.requests.strata import (
+from solvers.plans.plan import FactorSpace, OnPlan, Plan, Request, Task
+from solvers.requests.blocking import (
     check_enough_plots,
     hard_factors,
     planned_blocking,
     scores_on_list,
     scores_on_region,
 )
+from solvers.requests.pools import pool_of_points
 from solvers.solve import solve_design
 from solvers.space.candidates import grid_size
 from solvers.space.factors import Values
@@ -72,7 +72,7 @@ def by_search(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Pla
     return plan.stopped() if should_stop() else plan
 
 
-def find_runs(task: Task, space: Space, should_stop: ShouldStop) -> tuple[Values, RunScores]:
+def find_runs(task: Task, space: FactorSpace, should_stop: ShouldStop) -> tuple[Values, RunScores]:
     """Search the region for the best runs. Return their settings, and the scorer that was used."""
     spec, model, region = task.spec, space.model, space.region
     blocking, hard = planned_blocking(spec), hard_factors(spec, region)
@@ -140,12 +140,13 @@ def _check_enough_runs(task: Task, scores: RunScores, hard: list[int]) -> None:
     needed = scores.runs_needed + fixed + repeated
     if spec.size < needed and not scores.criterion.allows_singular:
         further = " further" if spec.existing is not None else ""
-        counted = [f"one for each of the {fixed} fixed blocks"] * bool(fixed)
-        counted += ["the centre points"] * bool(repeated)
+        counted = [f"one for each of the {fixed} fixed blocks"] if fixed else []
+        if repeated:
+            counted.append("the centre points")
+        including = f", with {' and '.join(counted)}" if counted else ""
         raise TooFewRuns(
             f"{'blocks' if blocking else 'budget'}: {spec.size} runs are too few; the model needs "
-            f"at least {needed}{further}{', with ' * bool(counted)}{' and '.join(counted)}. "
-            "Add runs, drop terms, or give ridge."
+            f"at least {needed}{further}{including}. Add runs, drop terms, or give ridge."
         )
 
 
@@ -158,7 +159,7 @@ def _check_found(task: Task, scores: RunScores, runs: Values, should_stop: Shoul
         )
 
 
-def on_settings(task: Task, space: Space, values: Values) -> tuple[Task, Ints, int]:
+def on_settings(task: Task, space: FactorSpace, values: Values) -> tuple[Task, Ints, int]:
     """Make the rows of `values` the task's pool.
 
     Return the new task, each row's arm, and the size of the whole grid (0 if they are on none).
@@ -171,7 +172,9 @@ def on_settings(task: Task, space: Space, values: Values) -> tuple[Task, Ints, i
     return replace(task, pool=pool), np.unique(values, axis=0, return_inverse=True)[1], offered
 
 
-def _bounded(task: Task, space: Space, runs: Values, optimal: Values | None, solver: str) -> Plan:
+def _bounded(
+    task: Task, space: FactorSpace, runs: Values, optimal: Values | None, solver: str
+) -> Plan:
     """Return the plan of these runs, with its efficiency bounded by Hadamard's inequality.
 
     The shares of the `optimal` runs, if there are any, are reported as the best weights.

@@ -14,7 +14,7 @@ from solvers.numerics.span import check_entries, find_span
 from solvers.plans.by_search import on_settings
 from solvers.plans.plan import OnPlan, Plan, Request, Task
 from solvers.requests.pools import pool_of_points
-from solvers.requests.run_checks import refuse_far_settings
+from solvers.requests.runs import refuse_far_settings
 from solvers.sizes import check_size
 from solvers.space.distances import Cube, least_distance
 from solvers.space.runs import Runs

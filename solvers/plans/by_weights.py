@@ -10,10 +10,10 @@ from solvers.design.exact.without_grid import least_aliased
 from solvers.numerics.arrays import Ints
 from solvers.plans.by_search import SMALL_GRID, find_runs
 from solvers.plans.description import aliasing_of
-from solvers.plans.plan import OnPlan, Plan, Request, Space, Task
+from solvers.plans.plan import FactorSpace, OnPlan, Plan, Request, Task
 from solvers.plans.refine import refined_support
-from solvers.requests.goals import pulls_elsewhere, with_region_moments
-from solvers.requests.spec import MAX_SEARCHED_RUNS
+from solvers.requests.parts import MAX_SEARCHED_RUNS
+from solvers.requests.problems import pulls_elsewhere, with_region_moments
 from solvers.solve import solve_design
 from solvers.space.candidates import NOT_FOUND, Grid, grid_size
 from solvers.space.factors import Values
@@ -55,7 +55,7 @@ def by_weights(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Pl
     return plan.stopped() if was_stopped else plan
 
 
-def _suits_search(request: Request, space: Space) -> bool:
+def _suits_search(request: Request, space: FactorSpace) -> bool:
     """Whether the runs are better found by moving their settings than by picking from the pool."""
     spec, factors = request.spec, space.region.factors
     is_free = not spec.is_per_arm and request.is_exact
@@ -65,7 +65,7 @@ def _suits_search(request: Request, space: Space) -> bool:
     return bool(spec.center_points) or (is_free and is_large and is_searchable)
 
 
-def _off_grid(task: Task, space: Space, grid: Lattice, should_stop: ShouldStop) -> Task:
+def _off_grid(task: Task, space: FactorSpace, grid: Lattice, should_stop: ShouldStop) -> Task:
     """Add the settings between the grid's points at which the weights do better."""
     note = (
         f"The efficiency is proven against a grid with {grid.description}, together with the "
@@ -83,7 +83,7 @@ def _off_grid(task: Task, space: Space, grid: Lattice, should_stop: ShouldStop) 
     return replace(task, problem=replace(task.problem, likely_support=arms))
 
 
-def _refined(task: Task, space: Space, grid: Lattice, should_stop: ShouldStop) -> Values:
+def _refined(task: Task, space: FactorSpace, grid: Lattice, should_stop: ShouldStop) -> Values:
     """Return the settings of the optimal weights, moved off the grid to where they do best."""
     problem, made = task.problem, task.made if task.problem.budget else None
     # The targets of G would be the few settings of each small solve.

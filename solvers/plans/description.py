@@ -20,8 +20,8 @@ from solvers.numerics.least_squares import Regressors
 from solvers.plans.plan import Plan, Task
 from solvers.plans.sheets import sheet_of
 from solvers.quoting import listed
+from solvers.requests.blocking import rows_and_precisions
 from solvers.requests.costs import read_costs
-from solvers.requests.strata import rows_and_precisions
 from solvers.space.aliasing import Aliasing
 from solvers.space.blocks import Blocking
 from solvers.space.run_sheet import arm_heading
@@ -72,7 +72,7 @@ def describe(plan: Plan) -> Design:
         sigma=spec.sigma,
         delta=spec.delta,
         arm_count=plan.offered or len(pool),
-        notes=[*plan.notes, *_notes(plan), *_wild_rows(plan), *power_notes(power)],
+        notes=[*plan.notes, *_notes(plan), *_outlying_row_notes(plan), *power_notes(power)],
         columns=pool.columns,
         read_as=pool.read_as,
         units=pool.units or None,
@@ -205,7 +205,7 @@ def _on_guesses(found: GuessEfficiencies) -> str:
     )
 
 
-def _wild_rows(plan: Plan) -> list[str]:
+def _outlying_row_notes(plan: Plan) -> list[str]:
     """Warn if the design leans on outlying rows of a table.
 
     An optimal design seeks out extremes, and so finds any typing error.

@@ -12,7 +12,7 @@ from solvers.design.result import Progress
 from solvers.errors import InvalidProblem, ProblemTooLarge, TooFewRuns
 from solvers.plans.description import power_of
 from solvers.plans.plan import OnPlan, Plan, Request
-from solvers.requests.spec import MAX_SEARCHED_RUNS
+from solvers.requests.parts import MAX_SEARCHED_RUNS
 from solvers.stopping import ShouldStop
 
 # One run fewer may fail where two fewer, being balanced, do not.

@@ -12,8 +12,8 @@ from solvers.plans.by_spreading import by_spreading
 from solvers.plans.by_weights import by_weights
 from solvers.plans.fewest_runs import FewestRuns
 from solvers.plans.plan import OnPlan, Plan, Request
-from solvers.requests.spec import MAX_SEARCHED_RUNS
-from solvers.requests.strata import planned_blocking
+from solvers.requests.blocking import planned_blocking
+from solvers.requests.parts import MAX_SEARCHED_RUNS
 from solvers.stopping import ShouldStop
 
 

@@ -12,15 +12,14 @@ from solvers.design.result import DesignResult, Progress
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Ints
 from solvers.problem import DesignProblem
+from solvers.requests.blocking import planned_blocking
 from solvers.requests.costs import read_costs, refuse_free_runs
-from solvers.requests.goals import guess_tables, limit_notes, pulls_elsewhere, read_problem
 from solvers.requests.model_notes import model_notes
 from solvers.requests.pools import is_listable, large_with_intercept, pool_of, read_pool
+from solvers.requests.problems import guess_tables, limit_notes, pulls_elsewhere, read_problem
 from solvers.requests.regions import read_model, read_region
-from solvers.requests.run_checks import refuse_other_totals
-from solvers.requests.runs import read_pulls
+from solvers.requests.runs import read_pulls, refuse_other_totals
 from solvers.requests.spec import DesignSpec
-from solvers.requests.strata import planned_blocking
 from solvers.requests.subjects import subjects_pool
 from solvers.space.candidates import NOT_FOUND, Points
 from solvers.space.factors import Values
@@ -34,7 +33,7 @@ from solvers.space.runs import Runs
 
 
 @dataclass(frozen=True)
-class Space:
+class FactorSpace:
     """The region in which factors may be set, and the model that turns settings into vectors."""
 
     region: Region
@@ -67,7 +66,7 @@ class Request:
     """
 
     spec: DesignSpec
-    space: Space | None
+    space: FactorSpace | None
     listed: Pool | None
     large: LargePool | None = None  # if so, `listed` has only its first arms
 
@@ -82,7 +81,7 @@ class Request:
             return cls._of_subjects(spec)
         if (region := read_region(spec)) is not None:
             model = read_model(spec, region.factors)
-            return cls(spec, Space(region, model, spec.costs is not None), None)
+            return cls(spec, FactorSpace(region, model, spec.costs is not None), None)
         # As Python lists or as text, the pool takes several times the memory.
         without_pool = spec.model_copy(update={"arms": None, "candidates": None})
         if isinstance(large := spec.arms, LargePool) and not large.fits_in_memory:

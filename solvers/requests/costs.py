@@ -25,8 +25,8 @@ def read_costs(spec: GoalSpec, pool: Pool) -> Floats | None:
         costs = _by_factor(given, pool.factors, pool.points(slice(None)))
     else:
         numbers = {name: cost for name, cost in given.items() if not isinstance(cost, dict)}
-        for name in given.keys() - numbers.keys():
-            raise InvalidProblem(f"costs.{name[:80]}: an arm's cost is one number.")
+        if nested := [name for name in given if name not in numbers]:
+            raise InvalidProblem(f"costs.{nested[0][:80]}: an arm's cost is one number.")
         costs = pool.per_arm(numbers, 1, "costs")
     if (is_wrong := ~(costs >= 0) | (costs > 1e30)).any():
         raise InvalidProblem(f"costs: {_costing(pool, costs, is_wrong)}, not from 0 to 1e30.")

@@ -46,10 +46,8 @@ def with_covariates_held(
     """
     model, names = pool.need_factors("covariates").model, set(map(loose, covariates))
     assert runs.settings is not None
-    held, values = (
-        [at for at, f in enumerate(model.factors) if loose(f.name) in names],
-        runs.settings.copy(),
-    )
+    held = [at for at, f in enumerate(model.factors) if loose(f.name) in names]
+    values = runs.settings.copy()
     for at in held:
         column = values[:, at]
         is_number = model.factors[at].is_numeric

@@ -14,7 +14,7 @@ import scipy
 from solvers.errors import InvalidProblem, ProblemTooLarge
 from solvers.numerics.arrays import Floats
 from solvers.quoting import listed, quoted
-from solvers.requests.guess_fields import WEIGHT, Parameters, Prior
+from solvers.requests.parts import WEIGHT, Parameters, Prior
 from solvers.requests.spec import MAX_PARAMETERS, GoalSpec, PoolSpec
 from solvers.sizes import MAX_GUESSES
 from solvers.space.expressions import factors_in
@@ -96,11 +96,14 @@ def _by_name(
 def _check_names(
     guess: Mapping[str, object], names: Sequence[str], field: str, is_mean: bool
 ) -> None:
-    for name in guess.keys() - set(names):
+    known = set(names)
+    if unknown := [name for name in guess if name not in known]:
         kind = "first guess's parameters" if is_mean else "columns"
-        raise InvalidProblem(f"{field}: {quoted(name)} is not one of the {kind} ({listed(names)}).")
-    for name in set(names) - guess.keys() if is_mean else ():
-        raise InvalidProblem(f"{field}: it has no value for {quoted(name)}.")
+        raise InvalidProblem(
+            f"{field}: {quoted(unknown[0])} is not one of the {kind} ({listed(names)})."
+        )
+    if is_mean and (missing := [name for name in names if name not in guess]):
+        raise InvalidProblem(f"{field}: it has no value for {quoted(missing[0])}.")
 
 
 def _points(guess: Sequence[float | Prior], is_worst: bool, field: str) -> tuple[Floats, Floats]:

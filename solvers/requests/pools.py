@@ -14,10 +14,17 @@ from solvers.fields import ParsedVectors
 from solvers.numerics.arrays import Numbers
 from solvers.numerics.intercept import columns_of_ones
 from solvers.numerics.span import as_arms, as_matrix
-from solvers.requests.columns import read_factors
 from solvers.requests.guesses import parameter_names
-from solvers.requests.regions import components, inequalities, means_of, read_model, read_region
-from solvers.requests.spec import MAX_LEVELS, AnalysisSpec, GoalSpec, PoolSpec, StudySpec
+from solvers.requests.parts import MAX_LEVELS
+from solvers.requests.regions import (
+    components,
+    inequalities,
+    means_of,
+    read_factors,
+    read_model,
+    read_region,
+)
+from solvers.requests.spec import AnalysisSpec, GoalSpec, PoolSpec, StudySpec
 from solvers.sizes import MAX_NAME, MAX_NUMBERS, check_size
 from solvers.space.candidates import (
     MAX_COMBINATIONS,

@@ -59,10 +59,8 @@ def fields_of(keywords: Mapping[str, Any], first: object, first_field: str) -> d
 
 def _as_large_pool(value: Any, field: str) -> LargePool | None:
     """Return a sparse matrix, a Dask array or an array too large to copy, as blocks of rows."""
-    is_sparse, is_dask = (
-        hasattr(value, "tocsr"),
-        hasattr(value, "rechunk") and hasattr(value, "dask"),
-    )
+    is_sparse = hasattr(value, "tocsr")
+    is_dask = hasattr(value, "rechunk") and hasattr(value, "dask")
     is_large = (
         isinstance(value, np.ndarray) and value.ndim == 2 and not is_within_limits(*value.shape)
     )

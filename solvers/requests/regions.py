@@ -1,20 +1,24 @@
-"""Reads a request's factors, the region in which they may be set, and the model on them."""
+"""Reads a request's or a table's factors, the region they may be set in, and the model on them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from solvers.errors import InvalidProblem
 from solvers.quoting import quoted
-from solvers.requests.columns import check_factor_name
-from solvers.requests.guess_fields import Mean
 from solvers.requests.guesses import check_guess_count, parameter_names, read_guesses
-from solvers.requests.spec import MAX_LEVELS, Categories, GoalSpec, LevelList, PoolSpec, Range
+from solvers.requests.parts import MAX_LEVELS, Categories, LevelList, Mean, Range
+from solvers.requests.spec import GoalSpec, PoolSpec
+from solvers.sizes import MAX_NAME, MAX_RANK, check_size
+from solvers.space.candidates import CandidateList
 from solvers.space.factors import Factor
 from solvers.space.guess_table import GuessTable
 from solvers.space.model_matrix import Model
 from solvers.space.nonlinear import GeneralisedModel, Link, NonlinearModel
 from solvers.space.region import Inequality, Region
-from solvers.tables.headings import loose
+from solvers.tables.dataset import Column, Dataset
+from solvers.tables.headings import REWARD, VARIANCE, loose
 
 
 def read_region(spec: PoolSpec) -> Region | None:
@@ -130,3 +134,33 @@ def _factor(name: str, levels: LevelList | Range | Categories, is_labelled: bool
             raise InvalidProblem(f"categories: {quoted(name)} is a range; list its levels.")
         return replace(factor, is_continuous=True, is_range=True)
     return replace(factor, is_labelled=is_labelled, is_range=not (is_labelled or factor.is_stepped))
+
+
+def check_factor_name(name: str, field: str) -> None:
+    """Refuse a factor name that is empty, too long, or reserved for a column of the run sheet."""
+    if loose(name) in (REWARD, VARIANCE, "") or len(name) > MAX_NAME:
+        raise InvalidProblem(
+            f"{field}: {quoted(name[:80])} cannot head a column of the run sheet; rename it."
+        )
+
+
+def read_factors(dataset: Dataset) -> CandidateList:
+    """Read a table as candidate runs, with a factor for each numeric or categorical column."""
+    columns, field = dataset.all("number", "category"), dataset.places.field
+    if not columns:
+        raise InvalidProblem(f"{field}: no column varies, so there are no factors.")
+    check_size(len(dataset), len(columns), field)
+    factors = [_factor_of_column(column, field) for column in columns]
+    return CandidateList(factors, np.array([column.values for column in columns]).T)
+
+
+def _factor_of_column(column: Column, field: str) -> Factor:
+    check_factor_name(column.name, field)
+    if column.levels is None:
+        return Factor.covering(column.name, column.values)
+    if len(column.levels) > MAX_RANK:
+        raise InvalidProblem(
+            f"{field}: the column {quoted(column.name)} has {len(column.levels):,} categories, and "
+            f"a model at most {MAX_RANK:,}; name the others in a formula."
+        )
+    return Factor(column.name, tuple(column.levels), is_labelled=True)

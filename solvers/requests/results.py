@@ -13,8 +13,15 @@ from solvers.requests.covariates import subjects_covariates, with_covariates_hel
 from solvers.requests.own_pool import pool_of_settings, pool_of_vectors
 from solvers.requests.pools import modelled_columns, pool_of, pool_to_predict, stated_columns
 from solvers.requests.regions import read_region
-from solvers.requests.run_checks import check_counts, refuse_far_settings, refuse_other_totals
-from solvers.requests.runs import conditions_in, planned_columns, runs_in_dataset, runs_in_list
+from solvers.requests.runs import (
+    check_counts,
+    conditions_in,
+    planned_columns,
+    refuse_far_settings,
+    refuse_other_totals,
+    runs_in_dataset,
+    runs_in_list,
+)
 from solvers.requests.spec import AnalysisSpec, EstimateSpec
 from solvers.space.candidates import Points, nearest
 from solvers.space.factors import Factor
@@ -58,7 +65,7 @@ def results_in_request(spec: EstimateSpec) -> Results:
 
 
 def analysis_pool(spec: AnalysisSpec, most_listed: float = math.inf) -> Pool:
-    """Return the arms that an analysis predicts, as plain model vectors with no family's weights."""
+    """Return the arms that an analysis predicts, as model vectors with no family's weights."""
     return pool_to_predict(_unweighted(spec), most_listed)
 
 
@@ -173,37 +180,53 @@ def _in_sheet(spec: EstimateSpec) -> Results:
         own = [name for name in spec.categories or () if name not in labelled]
         spec = spec.model_copy(update={"categories": own})
         pool = analysis_pool(spec)
-    stated = {"response": responses, "covariates": [c for c in covariates if c not in modelled]}
     if notes and spec.omits("ignore", "block") and loose(SUBJECT) not in in_formula:
         spec = spec.model_copy(update={"ignore": [SUBJECT]})
-    stated |= {n: [own] for n in ("trials", "order") if (own := getattr(spec, n))}
-    stated["block"] = spec.stated_blocks
-    stated |= {name: list(own) for name, own in stated_columns(spec, table).items()}
+    stated = _stated_roles(spec, table, responses, [c for c in covariates if c not in modelled])
     planned = None
     if pool is not None:
         planned, stated["categories"] = planned_columns(pool), labelled
     elif spec.omits("model", "categories", "mean", "mixture", "region"):
         planned = own_vectors(table, stated)
     else:
-        stated |= {name: list(own) for name, own in modelled_columns(spec).items()}
-        if spec.mixture:
-            has_formula = stated.get("model") or stated.get("mean")
-            field, parts = "mixture" if has_formula else "numbers", spec.mixture.components
-            stated[field] = [*stated.get(field, ()), *parts]
+        stated |= _model_roles(spec, stated)
     results = results_in(spec, read_results(table, stated, planned), responses, pool)
-    if modelled:
-        held, runs, note = with_covariates_held(results.pool, results.runs, modelled)
-        roles: dict[str, Role] = dict.fromkeys(modelled, "covariate")
-        results = replace(
-            results,
-            pool=held,
-            runs=runs,
-            region=None,
-            is_own_pool=False,
-            read_as=(results.read_as or {}) | roles,
-        )
-        notes = [*notes, note]
-    return replace(results, notes=[*results.notes, *notes])
+    results = replace(results, notes=[*results.notes, *notes])
+    return _for_a_typical_subject(results, modelled) if modelled else results
+
+
+def _stated_roles(
+    spec: EstimateSpec, table: Table, responses: list[str], covariates: list[str]
+) -> dict[str, list[str]]:
+    """Return the columns that the request names, by the field that gives them their role."""
+    stated = {"response": responses, "covariates": covariates}
+    stated |= {name: [own] for name in ("trials", "order") if (own := getattr(spec, name))}
+    stated["block"] = spec.stated_blocks
+    return stated | {name: list(own) for name, own in stated_columns(spec, table).items()}
+
+
+def _model_roles(spec: EstimateSpec, stated: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Return the columns that the formula and the mixture name, as changes to `stated`."""
+    roles = {name: list(own) for name, own in modelled_columns(spec).items()}
+    if spec.mixture:
+        field = "mixture" if any(roles.values()) else "numbers"
+        roles[field] = [*stated.get(field, ()), *spec.mixture.components]
+    return roles
+
+
+def _for_a_typical_subject(results: Results, covariates: list[str]) -> Results:
+    """Make the results predict with the formula's covariates held at typical values."""
+    pool, runs, note = with_covariates_held(results.pool, results.runs, covariates)
+    roles: dict[str, Role] = dict.fromkeys(covariates, "covariate")
+    return replace(
+        results,
+        pool=pool,
+        runs=runs,
+        region=None,
+        is_own_pool=False,
+        read_as=(results.read_as or {}) | roles,
+        notes=[*results.notes, note],
+    )
 
 
 def _covariates(

@@ -1,6 +1,6 @@
 """Reads and checks the runs that a request gives: as a list, by arm name, or as a run sheet."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,8 @@ import numpy as np
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats, Ints
 from solvers.quoting import listed, quoted
-from solvers.requests.spec import MadeRun, PoolSpec, RepeatedRun
+from solvers.requests.parts import MadeRun, RepeatedRun
+from solvers.requests.spec import PoolSpec
 from solvers.space.candidates import NOT_FOUND
 from solvers.space.factors import Factor, Values, values_of
 from solvers.space.pool import Pool
@@ -22,6 +23,9 @@ from solvers.tables.results import Planned, open_sheet, read_made_runs
 from solvers.tables.sheet import free_heading
 
 _SHOWN_DIGITS = 0.01  # what a spreadsheet may round away, as a share of a column's size
+# A setting may stray from its factor's range by half that range. More is a typing mistake.
+_FURTHEST_CODE = 2
+_WEIGHING_ERROR = 0.05  # of a blend
 
 
 def read_pulls(
@@ -207,3 +211,42 @@ def check_vectors(dataset: Dataset, pool: Pool, arms: Ints) -> None:
                 name, written = quoted(pool.name(int(arms[run]))), column.values[run]
                 cause = f"the sheet has {written:g}, but arm {name} has {expected[run]:g}"
                 dataset.refuse(run, column, cause)
+
+
+def refuse_far_settings(runs: Runs, pool: Pool) -> None:
+    """Refuse a run whose setting is far outside its factor's range, as a likely typing error."""
+    if pool.factorial is None or runs.settings is None:
+        return
+    for factor, values in zip(pool.factors, runs.settings.T, strict=True):
+        if factor.is_numeric and (far := np.abs(factor.coded(values)) > _FURTHEST_CODE).any():
+            run = int(far.argmax())
+            raise InvalidProblem(
+                f"{runs.place(run)}: {factor.name} is {factor.level(values[run]):g}, far outside "
+                f"its levels of {min(factor.levels)} to {max(factor.levels)}."
+            )
+
+
+def refuse_other_totals(runs: Runs, pool: Pool, total: float) -> None:
+    """Refuse a run whose mixture components miss the total by more than 5%."""
+    if runs.settings is not None:
+        sums = runs.settings[:, list(pool.need_factors("mixture").model.components)].sum(axis=1)
+        if (is_off := np.abs(sums / total - 1) > _WEIGHING_ERROR).any():
+            run = int(is_off.argmax())
+            raise InvalidProblem(
+                f"{runs.place(run)}: the components add up to {sums[run]:g}, but the mixture's "
+                f"total is {total:g}."
+            )
+
+
+def check_counts(
+    name: str, counts: Floats, trials: Floats | None, place: Callable[[int], str]
+) -> None:
+    """Refuse counts that are negative, fractional, or greater than their number of trials."""
+    is_wrong = (counts < 0) | (counts % 1 > 0) | (counts > (np.inf if trials is None else trials))
+    if is_wrong.any():
+        run = int(is_wrong.argmax())
+        wanted = "a whole number from 0 up"
+        if trials is not None:
+            wanted = f"the successes in its {trials[run]:g} trials"
+            wanted = "0 or 1, unless you give trials" if (trials == 1).all() else wanted
+        raise InvalidProblem(f"{place(run)}: {name} is {counts[run]:g}, but must be {wanted}.")

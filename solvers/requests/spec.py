@@ -21,7 +21,6 @@ from solvers.fields import (
     FirstError,
     Formula,
     Headings,
-    Level,
     Levels,
     Moderate,
     Name,
@@ -38,26 +37,37 @@ from solvers.fields import (
 )
 from solvers.problem import Robust, Rounding, SolverName
 from solvers.quoting import listed, quoted
-from solvers.requests.guess_fields import MAX_MEANS, Mean, Parameters
+from solvers.requests.parts import (
+    MAX_FACTORS,
+    MAX_MEANS,
+    MAX_SEARCHED_RUNS,
+    Blocks,
+    Categories,
+    LevelList,
+    Mean,
+    Mixture,
+    Observation,
+    Parameters,
+    Range,
+    RegionLimit,
+    RepeatedRun,
+    Response,
+    WeightLimit,
+)
 from solvers.sizes import MAX_ARMS, MAX_RANK, MAX_RUNS
 from solvers.space.formulas import FormulaParts
 from solvers.space.large_pool import LargePool
 from solvers.space.nonlinear import Family
 from solvers.tables.cells import Cells
-from solvers.tables.columns import LARGEST_OUTCOME
 from solvers.tables.dataset import Dataset
 from solvers.tables.headings import REWARD, loose
 from solvers.tables.roles import MOST_GROUPINGS
 from solvers.tables.table import Mark
 
 MAX_TIME_LIMIT = 3600
-MAX_FACTORS = 255
-MAX_COMPONENTS = 50
 MAX_INEQUALITIES = 100
 MAX_PARAMETERS = 50
-MAX_SEARCHED_RUNS = 5000
 MAX_SUBJECTS = 100_000
-MAX_LEVELS = 10_000
 MAX_PREDICTIONS = 250_000
 POOL_FIELDS = ("arms", "factors", "candidates")
 _TABLES = Cells, Dataset, np.ndarray
@@ -69,129 +79,6 @@ AIM = (
 )
 
 Aim = Literal["model", "best"]
-LevelList = Annotated[list[Level], Field(max_length=MAX_LEVELS), FirstError]
-Response = Annotated[float, Field(ge=-LARGEST_OUTCOME, le=LARGEST_OUTCOME)]
-
-
-class Range(Strict):
-    """A numeric factor's range. It is continuous, unless it has `levels` or a `step`."""
-
-    low: float
-    high: float
-    levels: int | None = Field(
-        None, ge=2, le=MAX_LEVELS, description="Use only this many levels, evenly spaced."
-    )
-    step: float | None = Field(
-        None,
-        gt=0,
-        description="Use only levels this far apart: the smallest change that can be set.",
-    )
-    scale: Literal["linear", "log"] = Field(
-        "linear",
-        description="With `log`, the factor is modelled and searched by its logarithm, and "
-        "`levels` are in equal ratios.",
-        exclude_if=lambda scale: scale == "linear",
-    )
-
-    @model_validator(mode="after")
-    def _one_spacing(self) -> Self:
-        if self.levels is not None and self.step is not None:
-            raise ValueError("give levels or step, not both")
-        return self
-
-
-class RegionLimit(Strict):
-    """A linear limit on a run's settings: min ≤ Σ coefficient × setting ≤ max, in their own units."""
-
-    coefficients: Annotated[dict[str, Moderate], Field(min_length=1, max_length=MAX_FACTORS)]
-    min: Moderate | None = None
-    max: Moderate | None = None
-
-    @model_validator(mode="after")
-    def _has_a_side(self) -> Self:
-        if self.min is None and self.max is None:
-            raise ValueError("give a min, a max or both")
-        return self
-
-
-class Mixture(Strict):
-    """Factors that are the ingredients of a blend, and add up to a total in every run.
-
-    A component that is not in `factors` may be anything from 0 to the total.
-    """
-
-    components: Annotated[list[Name], Field(min_length=2, max_length=MAX_COMPONENTS)]
-    total: float = Field(1.0, ge=1e-50, le=1e50)
-    at_most: PositiveCount | None = Field(None, description="The most components in one run.")
-
-
-class Blocks(Strict):
-    """Groups of runs that share a day, a batch or a plot, and so may share a shift in the result."""
-
-    sizes: (
-        Annotated[
-            list[PositiveCount], Field(min_length=1, max_length=MAX_SEARCHED_RUNS), FirstError
-        ]
-        | None
-    ) = Field(
-        None,
-        description="The number of runs in each block. An evaluation may take them from the sheet.",
-    )
-    variance_ratio: Annotated[float, Field(ge=0, le=1e6)] | None = Field(
-        1.0,
-        description="The variance between blocks, divided by that between runs in a block. null "
-        "means fixed blocks.",
-    )
-
-
-class Categories(Strict):
-    """A categorical factor's levels. They are treated as labels, even if they are numbers."""
-
-    categories: LevelList
-
-
-class MadeRun(Strict):
-    """A run that was made, given by its arm or its settings. An entry of a design's `runs` fits."""
-
-    arm: str | None = Field(None, description="The arm's name, or its index as text.")
-    settings: Levels | None = Field(None, description="The levels used; they may be off the grid.")
-    run: Count | None = Field(None, description="The run's number. It is accepted and not used.")
-    subject: Level | None = Field(
-        None, description="The run's subject. It is accepted and not used."
-    )
-    block: Level | None = Field(None, description="The day or batch that the run belongs to.")
-
-    @model_validator(mode="after")
-    def _says_what_was_run(self) -> Self:
-        if self.arm is None and self.settings is None:
-            raise ValueError("give either arm or settings")
-        return self
-
-
-class RepeatedRun(MadeRun):
-    """A run of an existing design, and how many times it was made."""
-
-    pulls: Count = 1
-    reward: Response | None = Field(
-        None,
-        description="The run's result, which does not affect a design. If some runs have one, "
-        "those without are left out as failed.",
-    )
-
-
-class Observation(MadeRun):
-    """A run and its measured result."""
-
-    reward: Response | None = Field(
-        description="The measured result. With null, the run is left out."
-    )
-    trials: PositiveCount = Field(
-        1,
-        description="With the family `binomial`: the number of trials, whose successes the reward "
-        "counts.",
-    )
-
-
 Pulls = Annotated[dict[str, Count], FirstError] | Annotated[list[RepeatedRun], FirstError]
 
 
@@ -355,39 +242,6 @@ class PoolSpec(Strict):
         return all(getattr(self, name) is None for name in fields)
 
 
-class WeightLimit(Strict):
-    """A linear constraint on a design, such as a cap on the runs at some level.
-
-    Each arm has a coefficient, and the limit is on their mean over the runs, or on their total.
-    """
-
-    coefficients: PerArm | None = Field(
-        None, description="A number for each arm: a list, or by name with default 0."
-    )
-    where: Levels | None = Field(
-        None, description="Instead of `coefficients`: limit the runs that have these levels."
-    )
-    min: float | None = Field(
-        None, description="The least mean over the runs; with `where`, the least share of the runs."
-    )
-    max: float | None = Field(None, description="The greatest mean, or share.")
-    at_least: Moderate | None = Field(
-        None, description="The least total over the runs; with `where`, the fewest runs."
-    )
-    at_most: Moderate | None = Field(None, description="The greatest total, or the most runs.")
-
-    @property
-    def counts_runs(self) -> bool:
-        """Whether the constraint limits a total, which depends on the number of runs."""
-        return self.at_least is not None or self.at_most is not None
-
-    @model_validator(mode="after")
-    def _one_kind_of_sum(self) -> Self:
-        if (self.coefficients is None) == (self.where is None):
-            raise ValueError("give either coefficients or where")
-        return self
-
-
 Costs = (
     Vector | Annotated[dict[str, Moderate | Annotated[dict[str, Moderate], FirstError]], FirstError]
 )
@@ -396,7 +250,7 @@ WeightLimits = Annotated[list[WeightLimit], Field(max_length=MOST_CONSTRAINTS), 
 
 
 class GoalSpec(PoolSpec):
-    """The fields that design and evaluation requests share: a pool, and what makes a design good."""
+    """The fields shared by design and evaluation requests: a pool, and what makes a design good."""
 
     means: Annotated[list[Mean], Field(min_length=1, max_length=MAX_MEANS), FirstError] | None = (
         Field(None, description="Instead of `mean`: curves, any of which may be the true one.")

@@ -7,9 +7,8 @@ import numpy as np
 
 from solvers.errors import InvalidProblem, ProblemTooLarge
 from solvers.quoting import listed, quoted
-from solvers.requests.columns import read_factors
 from solvers.requests.pools import modelled_columns, pool_of
-from solvers.requests.regions import means_of, read_model, read_region
+from solvers.requests.regions import means_of, read_factors, read_model, read_region
 from solvers.requests.spec import MAX_SUBJECTS, GoalSpec
 from solvers.sizes import check_size
 from solvers.space.candidates import Points

@@ -7,11 +7,10 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from solvers.errors import InvalidProblem
-from solvers.fit.surrogate import in_turn
+from solvers.fit.surrogate import in_chunks
 from solvers.numerics.arrays import Floats, largest
-from solvers.seek.history import History
-from solvers.seek.offer import Offer
-from solvers.seek.prospects import Improvement, Prospects
+from solvers.seek.acquisition import Acquisition, ExpectedImprovement
+from solvers.seek.search_space import History, SearchSpace
 from solvers.stopping import ShouldStop
 
 _SHORTLIST = 800
@@ -19,12 +18,13 @@ _STARTS, _LEADING_STARTS = 3, 2
 # A repeat's score is multiplied by this. What looks like noise is often a rough surface, which a
 # repeat only confirms.
 _REPEAT = 0.05
-# In a round of at least 4 runs, the first has its uncertainty scaled by 0.1, to try what looks best.
+# In a round of 4 runs or more, the first has its uncertainty scaled down, to try what looks best.
 _CAUTIOUS_FROM, _CAUTION = 4, 0.1
 # Among listed runs, such as reagents, the best is often a lone peak that a smooth model finds
 # unlikely. So uncertainty counts this much more there.
-_LISTED_DARING = 2.0
-_CROWDED, _MOST_DARING = 0.02, 64  # a hundredth of a range
+_LISTED_EXPLORATION = 2.0
+_CROWDED = 0.02  # a hundredth of a range: a round's runs are kept at least this far apart
+_MOST_EXPLORATION = 64
 
 
 class Batch:
@@ -34,37 +34,37 @@ class Batch:
     """
 
     def __init__(
-        self, offer: Offer, prospects: Prospects, history: History, max_pulls: int | None
+        self, space: SearchSpace, acquisition: Acquisition, history: History, max_pulls: int | None
     ) -> None:
-        self._offer, self._prospects, self._max_pulls = offer, prospects, max_pulls
-        self._daring, self._chosen = 1.0, list[Floats]()
+        self._space, self._acquisition, self._max_pulls = space, acquisition, max_pulls
+        self._exploration, self._chosen = 1.0, list[Floats]()
         self._pulls = Counter(self._keys(history.points))
-        self._alike = Counter(self._keys(offer.points) if max_pulls else ())
+        self._alike = Counter(self._keys(space.points) if max_pulls else ())
         self._history = history
         if len(pending := history.points[~(history.is_measured | history.has_failed)]):
-            prospects.add_pending(pending)
+            acquisition.add_pending(pending)
 
     def choose(self, sizes: Sequence[int], hard: Sequence[int], should_stop: ShouldStop) -> Floats:
         """Choose the runs for blocks of these sizes, and return their settings as rows.
 
         A block's first run fixes the `hard` (hard-to-change) factors for the rest of it.
         """
-        offer, chosen = self._offer, self._chosen
-        shortlist = self._shortlist(offer.points, max(_SHORTLIST, 2 * sum(sizes)))
+        space, chosen = self._space, self._chosen
+        shortlist = self._shortlist(space.points, max(_SHORTLIST, 2 * sum(sizes)))
         for size in sizes:
             points, held = shortlist, list[int]()
             for _ in range(size):
                 is_cautious = not chosen and sum(sizes) >= _CAUTIOUS_FROM
-                self._daring = _CAUTION if is_cautious else max(self._daring, 1)
+                self._exploration = _CAUTION if is_cautious else max(self._exploration, 1)
                 run = self._best(points, held, should_stop())
                 if self._gaps(run[None])[0] < 2 * _CROWDED:
-                    self._daring = min(2 * self._daring, _MOST_DARING)
+                    self._exploration = min(2 * self._exploration, _MOST_EXPLORATION)
                 chosen.append(run)
-                self._prospects.add_pending(run[None])
+                self._acquisition.add_pending(run[None])
                 self._pulls.update(self._keys(run[None]))
                 if hard and not held:
                     held = list(hard)
-                    points = self._shortlist(offer.holding(offer.points, run, held), _SHORTLIST)
+                    points = self._shortlist(space.holding(space.points, run, held), _SHORTLIST)
         return np.array(chosen)
 
     def _gaps(self, points: Floats) -> Floats:
@@ -72,25 +72,27 @@ class Batch:
 
         Listed arms are all different, however close they are.
         """
-        if self._offer.is_listed or not self._chosen:
+        if self._space.is_listed or not self._chosen:
             return np.full(len(points), np.inf)
-        coded = self._offer.coding.of
+        coded = self._space.coding.of
         return np.asarray(cdist(coded(points), coded(np.array(self._chosen)), "chebyshev").min(1))
 
     def _shortlist(self, points: Floats, count: int) -> Floats:
-        if not isinstance(self._prospects, Improvement):  # the best to start with lie together
+        if not isinstance(
+            self._acquisition, ExpectedImprovement
+        ):  # the best to start with lie together
             pulls = [self._pulls.get(key, 0) for key in self._keys(points)]
             return points[np.argsort(pulls, kind="stable")[:count]]
-        scores = np.concatenate(list(map(self._score, in_turn(points))))
+        scores = np.concatenate(list(map(self._score, in_chunks(points))))
         return points[np.sort(largest(scores, count))]
 
     def _best(self, points: Floats, held: list[int], is_hurried: bool) -> Floats:
-        offer, prospects = self._offer, self._prospects
+        space, acquisition = self._space, self._acquisition
         starts = points[largest(self._score(points), _STARTS)]
-        if isinstance(prospects, Improvement) and not is_hurried:
-            leaders = offer.allowed(prospects.leaders[:_LEADING_STARTS])
-            leaders = offer.holding(leaders, starts[0], held)[1:] if held else leaders
-            moved = offer.climbed(self._score, np.vstack([starts, leaders]), held)
+        if isinstance(acquisition, ExpectedImprovement) and not is_hurried:
+            leaders = space.allowed(acquisition.leaders[:_LEADING_STARTS])
+            leaders = space.holding(leaders, starts[0], held)[1:] if held else leaders
+            moved = space.climbed(self._score, np.vstack([starts, leaders]), held)
             starts = np.vstack([starts, moved])
         scores = self._score(starts)
         if scores.max() < 0:
@@ -106,9 +108,10 @@ class Batch:
         """
         keys = self._keys(points)
         pulls = np.array([self._pulls.get(key, 0) for key in keys])
-        daring = self._daring * (_LISTED_DARING if self._offer.is_listed else 1)
-        scores = np.where(pulls > 0, _REPEAT, 1) * (self._prospects.worth(points, daring) + 1e-100)
-        scores *= self._history.promise(self._offer.coding, points)
+        exploration = self._exploration * (_LISTED_EXPLORATION if self._space.is_listed else 1)
+        worth = self._acquisition.worth(points, exploration) + 1e-100
+        scores = np.where(pulls > 0, _REPEAT, 1) * worth
+        scores *= self._history.success_chance(self._space.coding, points)
         scores[self._gaps(points) < _CROWDED] *= 1e-120
         if self._max_pulls is None:
             return scores
@@ -117,4 +120,4 @@ class Batch:
         return np.where(pulls < self._max_pulls * arms, scores, -1)
 
     def _keys(self, points: Floats) -> list[bytes]:
-        return [row.tobytes() for row in self._offer.coding.of(points).round(9) + 0.0]
+        return [row.tobytes() for row in self._space.coding.of(points).round(9) + 0.0]

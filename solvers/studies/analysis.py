@@ -11,7 +11,7 @@ import numpy as np
 from solvers.answers.estimate import Estimate, Estimates
 from solvers.errors import InvalidProblem
 from solvers.estimate import Kind, describe_fits, fit_each
-from solvers.fit.choice import fit_response
+from solvers.fit.model_choice import fit_response
 from solvers.fit.regression import Regression
 from solvers.fit.surface import Surface
 from solvers.fit.surrogate import Surrogate
@@ -21,11 +21,11 @@ from solvers.quoting import listed
 from solvers.requests.results import Results, analysis_pool, results_in
 from solvers.requests.runs import runs_in_dataset
 from solvers.requests.spec import AnalysisSpec
-from solvers.seek.history import History
+from solvers.seek.search_space import History
 from solvers.space.pool import Pool
 from solvers.space.runs import Runs
 from solvers.studies.records import Study
-from solvers.studies.standing import Search, standing
+from solvers.studies.search_summary import Search, summarise_search
 from solvers.tables.results import Measured
 
 _PREDICTIONS = 100
@@ -74,7 +74,7 @@ def analyse(study: Study) -> Findings:
             fits = surrogates = surrogates_of(study)
             spec = analysis_request(study, study.responses)
             pool, runs = planned_runs(study)
-            search = standing(study, spec, history_of(study, pool, runs), surrogates)
+            search = summarise_search(study, spec, history_of(study, pool, runs), surrogates)
         else:
             fits, search = _fits(study, _ready_responses(study), fit_response), None
         analysis = describe_fits(fits) if fits else None

@@ -9,7 +9,7 @@ from solvers.answers.estimate import Estimate, Estimates
 from solvers.fields import optional, optional_list
 from solvers.studies.analysis import Findings
 from solvers.studies.records import EXPECTED, Expectation, Round, Study
-from solvers.studies.standing import Search
+from solvers.studies.search_summary import Search
 from solvers.tables.dataset import Level
 from solvers.tables.sheet import free_heading
 
@@ -38,7 +38,7 @@ class StudyRun(BaseModel):
 
 
 class StudyReport(BaseModel):
-    """A study as it stands: its plan, its rounds and runs, and the analysis of the results so far."""
+    """A study as it stands: its plan, rounds and runs, and the analysis of its results so far."""
 
     name: str
     plan: dict[str, Any] = Field(description="The request, as later changes have left it.")
@@ -60,12 +60,13 @@ def report(name: str, study: Study, findings: Findings, notes: list[str]) -> Stu
     expected = free_heading(EXPECTED, columns)
     runs: list[Any] = [
         {
-            **{"run": run.run, "round": run.round, "block": run.block, "arm": run.arm},
-            **{
-                "settings": run.settings,
-                "failed": run.has_failed,
-                "replaced": run.replaced or None,
-            },
+            "run": run.run,
+            "round": run.round,
+            "block": run.block,
+            "arm": run.arm,
+            "settings": run.settings,
+            "failed": run.has_failed,
+            "replaced": run.replaced or None,
             **{column: run.results.get(column) for column in columns},
             **({expected: run.expected} if run.expected else {}),
         }

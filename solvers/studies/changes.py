@@ -38,7 +38,7 @@ class Revision(BaseModel):
         )
 
     def overtaken(self, run: RunRecord) -> list[str]:
-        """Return the columns that this revision changed, and that `run` shows have changed again."""
+        """Return the columns that this revision changed, and that have changed again in `run`."""
         new, now = _cells(self.after), _cells(run)
         return [name for name in self._changed() if now.get(name, ...) != new.get(name, ...)]
 

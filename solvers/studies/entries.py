@@ -12,9 +12,10 @@ from solvers.errors import InvalidProblem
 from solvers.fields import Count, FirstError, Levels, PositiveCount, Strict
 from solvers.numerics.arrays import Floats
 from solvers.quoting import listed, quoted
+from solvers.requests.parts import Response
 from solvers.requests.results import analysis_pool
-from solvers.requests.run_checks import check_counts, refuse_far_settings, refuse_other_totals
-from solvers.requests.spec import AnalysisSpec, Response
+from solvers.requests.runs import check_counts, refuse_far_settings, refuse_other_totals
+from solvers.requests.spec import AnalysisSpec
 from solvers.space.factors import check_names
 from solvers.space.pool import Pool
 from solvers.space.runs import Runs
@@ -60,7 +61,7 @@ class Result(Strict):
     @model_validator(mode="before")
     @classmethod
     def _without_what_was_expected(cls, given: Any) -> Any:
-        """Drop `expected`, which a run copied from the study's report may have, and is no result."""
+        """Drop `expected`, which is no result, from a run copied out of the study's report."""
         if not isinstance(given, dict) or "round" not in given:
             return given
         return {

@@ -24,7 +24,7 @@ Guess = dict[str, float]
 
 @dataclass(frozen=True)
 class FittedGuesses:
-    """A nonlinear model's fitted parameters, and draws around them, to plan a further round with."""
+    """A nonlinear model's fitted parameters, and draws around them, for planning a new round."""
 
     estimate: Guess | None = None
     draws: tuple[Guess, ...] = ()  # from the normal distribution of the estimate's error

@@ -19,14 +19,13 @@ from solvers.fields import (
     Strict,
 )
 from solvers.quoting import quoted
-from solvers.requests.guess_fields import Parameters
+from solvers.requests.parts import Blocks, Parameters
 from solvers.requests.results import check_response_in_model
-from solvers.requests.run_checks import refuse_far_settings
+from solvers.requests.runs import refuse_far_settings
 from solvers.requests.spec import (
     AIM,
     MAX_TIME_LIMIT,
     Aim,
-    Blocks,
     Exclusions,
     FactorLevels,
     Goals,

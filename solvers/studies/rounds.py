@@ -11,16 +11,12 @@ from solvers.plans.description import FURTHER_RUNS, describe
 from solvers.plans.plan import Plan
 from solvers.plans.sheets import MOST_RECORDED_NUMBERS, record_of
 from solvers.quoting import quoted
+from solvers.requests.blocking import earlier_blocks
+from solvers.requests.parts import MadeRun
 from solvers.requests.regions import read_region
 from solvers.requests.results import analysis_pool
-from solvers.requests.run_checks import refuse_far_settings, refuse_other_totals
-from solvers.requests.runs import runs_in_list
-from solvers.requests.spec import (
-    DesignSpec,
-    MadeRun,
-    StudySpec,
-)
-from solvers.requests.strata import earlier_blocks
+from solvers.requests.runs import refuse_far_settings, refuse_other_totals, runs_in_list
+from solvers.requests.spec import DesignSpec, StudySpec
 from solvers.space.candidates import NOT_FOUND
 from solvers.space.factors import settings_of
 from solvers.space.pool import Pool
@@ -34,7 +30,7 @@ from solvers.tables.headings import ARM, BLOCK, RUN, VARIANCE, loose
 _OUR_NAMES = (RUN, BLOCK, ARM, VARIANCE, "round", "settings", "failed", "replaced", "clear")
 
 
-def begun(spec: StudySpec, pool: Pool, made: Runs | None) -> Study:
+def new_study(spec: StudySpec, pool: Pool, made: Runs | None) -> Study:
     """Return a new study with no round yet, holding any runs that were made before it."""
     fields, recorded = record_of(spec, pool)
     if recorded is None and arm_heading(pool):
@@ -54,7 +50,7 @@ def begun(spec: StudySpec, pool: Pool, made: Runs | None) -> Study:
 
 def first_round(spec: StudySpec, plan: Plan) -> Study:
     """Return a new study whose first round is the runs of a solved design."""
-    return with_design(begun(spec, plan.pool, plan.made), plan, None)
+    return with_design(new_study(spec, plan.pool, plan.made), plan, None)
 
 
 def further_request(study: Study, request: RoundSpec) -> DesignSpec:
@@ -133,10 +129,8 @@ def with_idle_factors_held(spec: DesignSpec, pool: Pool, runs: Runs) -> Runs:
     if region is None or runs.settings is None or spec.constraints or spec.variances:
         return runs
     used = pool.need_factors("factors").model.used
-    idle, settings = (
-        sorted(set(range(len(region.factors))) - {*used, *region.tied}),
-        runs.settings.copy(),
-    )
+    idle = sorted(set(range(len(region.factors))) - {*used, *region.tied})
+    settings = runs.settings.copy()
     settings[:, idle] = region.snapped(region.middles[None], idle)[0, idle]
     return replace(runs, settings=settings)
 

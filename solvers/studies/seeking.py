@@ -10,13 +10,13 @@ from solvers.errors import InvalidProblem
 from solvers.fit.surrogate import Surrogate, coding_of
 from solvers.numerics.arrays import Floats, Ints
 from solvers.plans.plan import existing_runs
+from solvers.requests.blocking import hard_factors, planned_blocking
 from solvers.requests.pools import pool_to_predict, refuse_if_given
 from solvers.requests.regions import read_region
 from solvers.requests.spec import DesignSpec, StudySpec
-from solvers.requests.strata import hard_factors, planned_blocking
+from solvers.seek.acquisition import ExpectedImprovement, VarianceReduction
 from solvers.seek.batch import Batch
-from solvers.seek.offer import Offer
-from solvers.seek.prospects import Coverage, Improvement
+from solvers.seek.search_space import SearchSpace
 from solvers.space.candidates import NOT_FOUND
 from solvers.space.pool import Pool
 from solvers.space.run_sheet import arm_heading
@@ -40,7 +40,7 @@ def first_round(spec: StudySpec, should_stop: ShouldStop) -> Study:
     if any(factor.is_continuous for factor in pool.factors):
         refuse_if_given(spec, ["variances"], "it needs a list of arms, and a range has none")
     made, notes = (None, []) if spec.existing is None else existing_runs(spec, pool)
-    study = rounds.begun(spec, pool, made)
+    study = rounds.new_study(spec, pool, made)
     if not spec.size:
         budget = min(max(2 * len(coding_of(pool)) + 2, _FEWEST_FIRST_RUNS), _MOST_FIRST_RUNS)
         is_listed = not (pool.is_partial or any(f.is_continuous for f in pool.factors))
@@ -82,13 +82,15 @@ def with_round(
     if region is None and spec.hard_to_change:
         raise InvalidProblem("hard_to_change: it needs factors, and this study has a list.")
     random, surrogates = np.random.default_rng(spec.seed or 0), surrogates_of(study)
-    offer, blocking = Offer(pool, region, random), planned_blocking(spec)
+    space, blocking = SearchSpace(pool, region, random), planned_blocking(spec)
     history = history_of(study, pool, made)
-    prospects = (
-        Improvement(surrogates, random) if surrogates else Coverage(offer.coding, offer.points)
+    acquisition = (
+        ExpectedImprovement(surrogates, random)
+        if surrogates
+        else VarianceReduction(space.coding, space.points)
     )
     sizes = blocking.sizes.tolist() if blocking else [spec.size]
-    points = Batch(offer, prospects, history, spec.max_pulls).choose(
+    points = Batch(space, acquisition, history, spec.max_pulls).choose(
         sizes, hard_factors(spec, region) if region else [], should_stop
     )
     blocks = np.repeat(np.arange(len(sizes)), sizes)

@@ -32,7 +32,7 @@ _FEWEST_SHIFTED = 3  # settings, before it is no chance that they all came out a
 def entries_in_sheet(
     study: Study, cells: Cells, decimal: Mark | None, ignore: Sequence[str]
 ) -> Entries:
-    """Read and check the results in a study's filled-in run sheet. An empty cell changes nothing."""
+    """Read and check the results in a study's filled-in run sheet. Empty cells change nothing."""
     pool = analysis_pool(spec := analysis_request(study, study.responses))
     own = _own_columns(study, pool)
     table = open_sheet(cells, "run_sheet", decimal, [*own.results, own.run])

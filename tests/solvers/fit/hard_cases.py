@@ -17,7 +17,7 @@ def crossed(**levels):
 
 
 def cube(factors, repeats=1):
-    """Return a two-level full factorial in standard order, where the first factor changes fastest."""
+    """Return a two-level full factorial in standard order: the first factor changes fastest."""
     runs = crossed(**dict.fromkeys(reversed(factors), (-1, 1)))[list(factors)]
     return pd.concat([runs] * repeats, ignore_index=True)
 

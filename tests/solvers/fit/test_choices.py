@@ -72,10 +72,8 @@ def test_a_percentage_is_not_predicted_above_100():
 def test_a_transform_predicts_the_mean_in_the_responses_own_units():
     runs = crossed(x=[1, 2, 4, 8, 16], repeat=range(4))[["x"]]
     runs["y"] = runs.x**1.5 * np.exp(0.5 * noise(20))
-    found, fit = (
-        nextarm.estimate(runs, model="log(y) ~ log(x)"),
-        smf.ols("np.log(y) ~ np.log(x)", runs).fit(),
-    )
+    found = nextarm.estimate(runs, model="log(y) ~ log(x)")
+    fit = smf.ols("np.log(y) ~ np.log(x)", runs).fit()
     assert found.best.mean == pytest.approx(np.exp(fit.fittedvalues.max() + fit.scale / 2))
     assert terms(found)["log(x)"].f == pytest.approx(fit.fvalue)
     with pytest.raises(nextarm.InvalidProblem, match="y is 0, but the transform log needs"):

@@ -10,13 +10,19 @@ import numpy as np
 from solvers.answers.estimate import Transform
 from solvers.errors import InvalidProblem
 from solvers.fit.regression import Regression
-from solvers.fit.run_pattern import with_drift, with_held_plots, with_shift, with_shown_plots
-from solvers.fit.scales import PLAIN, Scale, nears_the_whole, scale_for, whole_of
+from solvers.fit.run_pattern import (
+    with_drift,
+    with_plots_from_order,
+    with_plots_from_results,
+    with_shift,
+)
+from solvers.fit.scales import PLAIN, Scale, full_scale, nears_full_scale, scale_for
 from solvers.numerics.arrays import Floats, Ints
 from solvers.numerics.least_squares import Regressors
+from solvers.requests.parts import MAX_LEVELS
 from solvers.requests.pools import pool_of
 from solvers.requests.results import Results, with_model
-from solvers.requests.spec import MAX_LEVELS, AnalysisSpec
+from solvers.requests.spec import AnalysisSpec
 from solvers.space.blocks import Blocking, combined
 from solvers.space.candidates import Points
 from solvers.space.formulas import FormulaParts, is_named, spelt
@@ -45,13 +51,13 @@ def fit_response(spec: AnalysisSpec, results: Results, name: str) -> Regression:
 
     That can be the model, the transform, a drift over the runs' order, and whole plots.
     """
-    fit = with_drift(with_held_plots(Regression(spec, results, name)))
+    fit = with_drift(with_plots_from_order(Regression(spec, results, name)))
     factorial = results.pool.factorial
     if not (spec.model is None and spec.mean is None and factorial):
-        return with_shift(with_shown_plots(fit))
+        return with_shift(with_plots_from_results(fit))
     larger, scales = list(_larger_models(fit)), _scales(fit)
     chosen = _best_among(fit, scales, larger)
-    if _passes_the_whole(chosen) and not _passes_the_whole(fit):
+    if _exceeds_full_scale(chosen) and not _exceeds_full_scale(fit):
         chosen = _best_among(fit, scales := _scales(chosen), larger)
     chosen = with_shift(chosen)
     if results.is_own_pool or chosen.pool is not fit.pool or chosen.scale is not fit.scale:
@@ -64,10 +70,10 @@ def _best_among(
 ) -> Regression:
     """Choose the transform, then the model; and the model again if whole plots are found."""
     linear = _on_likeliest_scale(fit, scales, larger)
-    chosen = with_shown_plots(_with_more_terms(linear, larger))
+    chosen = with_plots_from_results(_with_more_terms(linear, larger))
     if (found := chosen.results).blocks is linear.results.blocks:
         return chosen
-    return _with_more_terms(linear.but(blocks=found.blocks, notes=found.notes), larger)
+    return _with_more_terms(linear.refit(blocks=found.blocks, notes=found.notes), larger)
 
 
 def _larger_models(fit: Regression) -> Iterator[Model]:
@@ -116,7 +122,7 @@ def _with_more_terms(linear: Regression, larger: list[Model]) -> Regression:
 def _if_testable(linear: Regression, model: Model) -> Regression | None:
     """Fit `model`, or return None if that leaves no degree of freedom among runs or plots."""
     with suppress(InvalidProblem):
-        larger = linear.but(pool=with_model(linear.pool, model))
+        larger = linear.refit(pool=with_model(linear.pool, model))
         fit, unknown = larger.fitted.fit, list(larger.fitted.components.values()).count(None)
         if fit.rank == len(fit.theta) and fit.degrees_of_freedom > 0:
             return (
@@ -137,7 +143,7 @@ def _with_large_effects(chosen: Regression) -> Regression:
     if runs not in sizes[2:]:
         return chosen
     full = Model(f".^{sizes.tolist().index(runs)}", factors)
-    lenth = chosen.but(pool=with_model(chosen.pool, full)).fitted
+    lenth = chosen.refit(pool=with_model(chosen.pool, full)).fitted
     if lenth.method != "lenth":
         return chosen
     p_values = lenth.contrasts(np.eye(runs)).p_values.tolist()
@@ -171,18 +177,18 @@ def _scales(fit: Regression) -> list[tuple[Scale, float]]:
             margins["log"] = 1.0
         if is_counts or results.min() == 0:
             margins["sqrt"] = 1.0
-    whole, highest = whole_of(results), results.max()
-    if _passes_the_whole(fit):
+    whole, highest = full_scale(results), results.max()
+    if _exceeds_full_scale(fit):
         margins["logit"] = -math.inf if fit.is_percent else -3.0
-    elif nears_the_whole(results) and (whole - results).max() >= _LEAST_RATIO * (whole - highest):
+    elif nears_full_scale(results) and (whole - results).max() >= _LEAST_RATIO * (whole - highest):
         margins["logit"] = 2.0
     return [(scale_for(name, results), margin) for name, margin in margins.items()]
 
 
-def _passes_the_whole(fit: Regression) -> bool:
+def _exceeds_full_scale(fit: Regression) -> bool:
     """Whether the results could be percentages or shares, and the fit predicts above 100%."""
-    whole = whole_of(fit.responses)
-    return nears_the_whole(fit.responses) and bool((fit.arm_means() > whole).any())
+    whole = full_scale(fit.responses)
+    return nears_full_scale(fit.responses) and bool((fit.arm_means() > whole).any())
 
 
 def _on_likeliest_scale(
@@ -207,12 +213,12 @@ def _on_likeliest_scale(
     scale, _ = max([(PLAIN, 0.0), *scales], key=lambda pair: likelihood(pair[0]) - pair[1])
     if scale is PLAIN:
         return fit
-    how = _SCALE_NOTES[scale.name].format(whole=whole_of(fit.responses))
+    how = _SCALE_NOTES[scale.name].format(whole=full_scale(fit.responses))
     note = (
         f"The results for {fit.name} {how} is fitted. Predictions are in their own units. To fit "
         "them as they are, set transform to none."
     )
-    return fit.but(scale, notes=[*fit.results.notes, note])
+    return fit.refit(scale, notes=[*fit.results.notes, note])
 
 
 def _noise_space(
@@ -249,7 +255,7 @@ def omitted_factors(fit: Regression) -> list[str]:
             larger = Model(text, model.factors, counts, model.components)
             is_new = [c.startswith(name) and c not in model.names for c in larger.names]
             pool = pool_of(Points(model.factors, settings[:1]), larger)
-            test = fit.but(pool=pool).test_columns(np.flatnonzero(is_new))
+            test = fit.refit(pool=pool).test_columns(np.flatnonzero(is_new))
             if test and test.p_value < _OMITTED:
                 found.append(name)
     return found

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
+from solvers.fit.gaussian_process import Coding
 from solvers.fit.surrogate import coding_of
-from solvers.numerics.arrays import Floats, distinct_rows
+from solvers.numerics.arrays import Flags, Floats, distinct_rows
 from solvers.space.moves import Moves
 from solvers.space.pool import Pool
 from solvers.space.region import Region
@@ -20,9 +23,11 @@ _DIGITS = (3, 4, 5, 6)
 # The longest step of a move, as a share of a range. None is anywhere in the range.
 _REACHES = (None, 0.07, 0.012, 0.002, 0.0003)
 _MOST_MOVES, _MOST_STEPS = 400, 25
+_REACH_OF_A_FAILURE = 0.25  # a mean square distance, in the inputs' units
+_LEAST_CHANCE = 0.9  # of a result. Below it, a run is chosen only if nothing else is left
 
 
-class Offer:
+class SearchSpace:
     """The runs that a search may choose from: a pool's arms, or any settings in a region.
 
     `points` has all of them, or a sample of the region, in a random order.
@@ -41,7 +46,7 @@ class Offer:
         self.points = drawn[random.permutation(distinct_rows(drawn)[0])]
 
     def holding(self, points: Floats, run: Floats, hard: Sequence[int]) -> Floats:
-        """Copy `run`'s `hard` factors into the points. Return `run`, and the points still allowed."""
+        """Copy `run`'s `hard` factors into the points. Return `run` and those still allowed."""
         assert self.region is not None
         held = points.copy()
         held[:, hard] = run[list(hard)]
@@ -89,7 +94,7 @@ class Offer:
         return moved[self.region.allows(moved)]
 
     def _rounded(self, points: Floats, digits: int) -> Floats:
-        """Round continuous settings to so many digits of their range, where the region allows that."""
+        """Round continuous settings to so many digits of their range, if the region allows."""
         region, rounded = self.region, points.copy()
         assert region is not None
         for at in region.continuous:
@@ -103,3 +108,32 @@ class Offer:
             rounded[freest] = (rounded[freest] + left).round(decimals)
         rounded = np.clip(rounded, region.lows, region.highs) + 0.0
         return np.where(region.allows(rounded)[:, None], rounded, points)
+
+
+@dataclass(frozen=True)
+class History:
+    """The settings of a search's runs so far, and which of them were measured or have failed."""
+
+    points: Floats
+    is_measured: Flags
+    has_failed: Flags
+
+    def success_chance(self, coding: Coding, points: Floats) -> Floats:
+        """Estimate the chance that a run at each point gives a result, and does not fail.
+
+        It is the share of the runs that did not fail, weighted by 1/distance⁴. A chance below 0.9
+        is returned as nearly 0, so that such a point is chosen last.
+        """
+        if not self.has_failed.any():
+            return np.ones(len(points))
+        inputs, count = coding.of(points), len(coding.numbers)
+
+        def nearby(is_counted: Flags) -> Floats:
+            runs = coding.of(self.points[is_counted])
+            squares = cdist(inputs[:, :count], runs[:, :count], "sqeuclidean")
+            squares += (inputs[:, None, count:] != runs[:, count:]).sum(axis=2)
+            return np.asarray(np.sum((squares / len(coding) + 1e-12) ** -2, axis=1))
+
+        worked = nearby(self.is_measured) + _REACH_OF_A_FAILURE**-2
+        chances = worked / (worked + nearby(self.has_failed))
+        return np.where(chances < _LEAST_CHANCE, 1e-150, 1) * chances

@@ -7,15 +7,14 @@ from pydantic import BaseModel, Field
 
 from solvers.answers.design import SETTINGS
 from solvers.fields import optional
-from solvers.fit.goals import merit_of_several
-from solvers.fit.scales import nears_the_whole, whole_of
+from solvers.fit.desirability import merit_of_several
+from solvers.fit.scales import full_scale, nears_full_scale
 from solvers.fit.surrogate import Surrogate
 from solvers.numerics.arrays import Floats
 from solvers.requests.regions import read_region
 from solvers.requests.spec import AnalysisSpec
-from solvers.seek.history import History
-from solvers.seek.offer import Offer
-from solvers.seek.prospects import Improvement
+from solvers.seek.acquisition import ExpectedImprovement
+from solvers.seek.search_space import History, SearchSpace
 from solvers.studies.records import RunRecord, Study
 from solvers.tables.dataset import Level
 
@@ -57,7 +56,7 @@ class Gain(BaseModel):
 
 
 class Search(BaseModel):
-    """The progress of a search for the best settings: its best run, and what may be left to gain."""
+    """The progress of a search for the best settings: its best run, and what is left to gain."""
 
     summary: str
     best_run: BestRun
@@ -69,7 +68,7 @@ class Search(BaseModel):
 
 
 @np.errstate(all="ignore")
-def standing(
+def summarise_search(
     study: Study, spec: AnalysisSpec, history: History, surrogates: Sequence[Surrogate]
 ) -> Search | None:
     """Sum up a search: its best run, the best by round, and how much may be left to gain.
@@ -95,7 +94,11 @@ def standing(
     gain = _gain(history, best, surrogates) if is_fitted else None
     return Search(
         summary=" ".join(
-            [_best_words(best, spec), *_gain_words(spec, gain, columns), *_slips(study, spec)]
+            [
+                _best_words(best, spec),
+                *_gain_words(spec, gain, columns),
+                *_surprise_warnings(study, spec),
+            ]
         ),
         best_run=BestRun(**best.model_dump(exclude={"results"}), results=_results(best)),
         by_round=[
@@ -122,8 +125,10 @@ def _results(run: RunRecord) -> dict[str, float]:
 
 def _gain(history: History, best: RunRecord, surrogates: Sequence[Surrogate]) -> Gain | None:
     first, random = surrogates[0], np.random.default_rng(0)
-    offer = Offer(first.pool, first.results.region, random)
-    gains = Improvement(surrogates, random).gains_over(history.points[best.run - 1], offer, history)
+    space = SearchSpace(first.pool, first.results.region, random)
+    gains = ExpectedImprovement(surrogates, random).gains_over(
+        history.points[best.run - 1], space, history
+    )
     if not np.isfinite(gains).all():
         return None
     return Gain(likely=np.median(gains), upper=np.quantile(gains, 1 - first.spec.delta))
@@ -150,14 +155,14 @@ def _gain_words(spec: AnalysisSpec, gain: Gain | None, columns: Sequence[Floats]
         f"Other settings {likely} better{unit}, and are unlikely to be more than "
         f"{_rough(gain.upper)} better."
     ]
-    whole, highest = whole_of(results), float(results.max())
+    whole, highest = full_scale(results), float(results.max())
     is_rising = is_alone and spec.goal_of(spec.responses[0]) == "max" and spec.family == "gaussian"
-    if is_rising and nears_the_whole(results) and highest + gain.upper > whole * 1.001:
+    if is_rising and nears_full_scale(results) and highest + gain.upper > whole * 1.001:
         words.append(f"If results cannot pass {whole:g}, only {_rough(whole - highest)} is left.")
     return words
 
 
-def _slips(study: Study, spec: AnalysisSpec) -> list[str]:
+def _surprise_warnings(study: Study, spec: AnalysisSpec) -> list[str]:
     """Warn of the latest results that missed their prediction by over 2.5 times its interval."""
     found = []
     for run in study.runs if spec.family == "gaussian" else ():

@@ -7,7 +7,7 @@ import numpy as np
 from solvers.criteria.registry import find_criterion
 from solvers.design.run_scores import RunScores
 from solvers.errors import InvalidProblem, TooFewRuns
-from solvers.numerics.arrays import Floats, Ints
+from solvers.numerics.arrays import Floats, Ints, Numbers
 from solvers.numerics.linalg import semidefinite_root
 from solvers.problem import DesignProblem, OtherPulls
 from solvers.quoting import listed, quoted
@@ -65,7 +65,7 @@ def earlier_blocks(spec: GoalSpec, made: Runs, which: Ints) -> Ints:
     Runs with no block labels form one block; in a split plot, each is a plot of its own.
     """
     if made.blocks is None:
-        return np.arange(len(which)) * bool(spec.hard_to_change)
+        return np.arange(len(which)) if spec.hard_to_change else np.zeros(len(which), np.int64)
     return np.unique(made.blocks[which], return_inverse=True)[1]
 
 
@@ -117,13 +117,17 @@ def scores_on_list(
     return RunScores(after, rows, precisions, blocking)
 
 
+def run_variances(runs: Runs, of_arms: Numbers | None) -> Floats:
+    """Return each run's relative noise variance: its arm's, or else its own, or else 1."""
+    own = np.ones(len(runs)) if runs.variances is None else runs.variances
+    return own if of_arms is None else np.where(runs.arms == NOT_FOUND, own, of_arms[runs.arms])
+
+
 def rows_and_precisions(problem: DesignProblem, pool: Pool, runs: Runs) -> tuple[Floats, Floats]:
     """Return each run's model vector x and precision w, so that its information is w·xxᵀ. They are
     kept apart because a block's effect adds to the linear predictor xᵀθ.
     """
-    variances = np.ones(len(runs)) if runs.variances is None else runs.variances
-    if problem.variances is not None:
-        variances = np.where(runs.arms == NOT_FOUND, variances, problem.variances[runs.arms])
+    variances = run_variances(runs, problem.variances)
     if pool.factorial and isinstance(model := pool.factorial.model, GeneralisedModel):
         assert runs.settings is not None
         return model.columns(runs.settings), model.precisions(runs.settings) / variances

@@ -15,9 +15,10 @@ from solvers.problem import DesignProblem, Guesses, OtherPulls
 from solvers.quoting import listed, quoted
 from solvers.requests.costs import read_costs
 from solvers.requests.guesses import read_guesses
+from solvers.requests.parts import WeightLimit
 from solvers.requests.pools import read_vectors
 from solvers.requests.runs import planned_columns, runs_in_dataset
-from solvers.requests.spec import GoalSpec, PoolSpec, WeightLimit
+from solvers.requests.spec import GoalSpec, PoolSpec
 from solvers.sizes import check_size
 from solvers.space.factors import values_of
 from solvers.space.guess_table import GuessTable, guess_names
@@ -62,7 +63,7 @@ def read_problem(
         coefficient_scale=pool.factorial.model.even_scale() if pool.factorial else None,
         targets=_weighted(targets.vectors, link, "targets") if targets else None,
         target_names=targets.names if targets else None,
-        interest=_interest(spec, pool, names) if spec.names_targets else None,
+        interest=_named_columns(spec, pool, names) if spec.names_targets else None,
         variances=None if spec.variances is None else pool.per_arm(spec.variances, 1, "variances"),
         choices=pool.subjects.choices if pool.subjects else None,
         constraints=constraints,
@@ -100,7 +101,7 @@ def _weighted(vectors: Numbers, link: Link | None, field: str) -> Numbers:
     return rows
 
 
-def _interest(spec: GoalSpec, pool: Pool, names: Sequence[Sequence[str]]) -> Flags:
+def _named_columns(spec: GoalSpec, pool: Pool, names: Sequence[Sequence[str]]) -> Flags:
     """Mark the columns that `targets` names, under each guess. A term names all its columns."""
     known = {name: [name] for own in names for name in own}
     if pool.factorial and not isinstance(model := pool.factorial.model, NonlinearModel):
@@ -112,8 +113,9 @@ def _interest(spec: GoalSpec, pool: Pool, names: Sequence[Sequence[str]]) -> Fla
                 f"targets: {quoted(name)} is not one of the coefficients ({listed(list(known))})."
             )
         wanted.update(columns)
-    for own in (own for own in names if wanted.isdisjoint(own)):
-        raise InvalidProblem(f"targets: the mean with {listed(own)} has none of them.")
+    for own in names:
+        if wanted.isdisjoint(own):
+            raise InvalidProblem(f"targets: the mean with {listed(own)} has none of them.")
     return np.array([name in wanted for own in names for name in own])
 
 
