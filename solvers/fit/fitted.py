@@ -27,8 +27,9 @@ class Measurements:
     prior: Floats | None = None  # rows R of a ridge, which adds ‖Rθ‖² to the sum of squares
 
     def least_squares(self, rows: Floats, responses: Floats, variances: Floats | None) -> Fit:
-        """Fit `responses` to `rows` by weighted least squares, with the ridge prior if there is
-        one. The prior's rows are added as runs of variance 1 whose response is 0.
+        """Fit `responses` to `rows` by weighted least squares, with any ridge prior.
+
+        The prior's rows are added as runs of variance 1 whose response is 0.
         """
         if self.prior is None:
             return Fit(rows, responses, variances)
@@ -68,11 +69,14 @@ class Noise:
     degrees: float  # of freedom; ∞ if σ is known
 
     def errors(self, whitened: Floats) -> tuple[Floats, Floats]:
-        """Return the standard error, and its degrees of freedom, of each whitened contrast."""
+        """Return each estimate's standard error, and the degrees of freedom of that error.
+
+        An estimate is given as a row of `whitened`: its weights on the fit's uncorrelated scores.
+        """
         return self.sigma * np.sqrt(squared_norms(whitened)), np.full(len(whitened), self.degrees)
 
     def relative_covariance(self, whitened: Floats) -> Floats:
-        """Return the covariance matrix of the whitened contrasts' estimates, divided by σ²."""
+        """Return the covariance matrix, over σ², of some estimates given as for `errors`."""
         return whitened @ whitened.T
 
     def independent_parts(self, whitened: Floats) -> tuple[Floats, float] | None:

@@ -87,8 +87,8 @@ class Kernel:
     def parts(self, first: Floats, second: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the three sums that the kernel is built from, for each pair of rows.
 
-        They are the weighted inner product Σ aᵢ·lᵢ, the plain one Σ lᵢ, and the distance √(5·Σ
-        wᵢ·dᵢ²).
+        They are the weighted inner product Σ aᵢ·lᵢ, the plain inner product Σ lᵢ, and the scaled
+        distance √(5·Σ wᵢ·dᵢ²).
         """
         count = self.numbers
         one, other, decays = first[:, :count], second[:, :count], self.decays[:count]

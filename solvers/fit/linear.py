@@ -42,7 +42,7 @@ def fit_linear(data: Measurements, sigma: float | None, is_blocked: bool = False
 
 
 def gaussian_noise(data: Measurements, fit: Fit, sigma: float | None) -> Noise:
-    """Return the noise: `sigma` if given, else the residuals' estimate, or else `UNKNOWN`."""
+    """Return a fit's noise level: `sigma` if given, else from the residuals, else `UNKNOWN`."""
     if sigma is not None:
         return Noise(sigma, math.inf)
     if fit.residual_sigma is None:

@@ -160,9 +160,9 @@ def _check_found(task: Task, scores: RunScores, runs: Values, should_stop: Shoul
 
 
 def on_settings(task: Task, space: FactorSpace, values: Values) -> tuple[Task, Ints, int]:
-    """Make the rows of `values` the task's pool.
+    """Return the task with its pool replaced by the distinct settings in `values`.
 
-    Return the new task, each row's arm, and the size of the whole grid (0 if they are on none).
+    Each row's arm is returned too, and the size of the whole grid (0 if the settings are on none).
     """
     pool = pool_of_points(space.model, space.region, values)
     if task.spec.prediction_variance:

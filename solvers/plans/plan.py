@@ -144,7 +144,7 @@ class Request:
         return pool_of(Points(space.region.factors, space.grid.values), space.model)
 
     def on(self, pool: Pool) -> "Task":
-        """Return the task of solving this request on `pool`, with its existing runs read in."""
+        """Build the numerical problem that this request states on `pool`, as a `Task` to solve."""
         spec, made = self.spec, None
         # With a number of runs, costs shape the design only through a limit on the spend.
         costs = None if spec.size or spec.precision else read_costs(spec, pool)

@@ -78,9 +78,8 @@ class Batch:
         return np.asarray(cdist(coded(points), coded(np.array(self._chosen)), "chebyshev").min(1))
 
     def _shortlist(self, points: Floats, count: int) -> Floats:
-        if not isinstance(
-            self._acquisition, ExpectedImprovement
-        ):  # the best to start with lie together
+        # With no results yet, the highest scores lie together, so the least-run points are kept.
+        if not isinstance(self._acquisition, ExpectedImprovement):
             pulls = [self._pulls.get(key, 0) for key in self._keys(points)]
             return points[np.argsort(pulls, kind="stable")[:count]]
         scores = np.concatenate(list(map(self._score, in_chunks(points))))

@@ -56,7 +56,7 @@ def made_up(seed, features, arms=30, runs=12, exact=False, criterion=None):
 
 
 class Reference:
-    """A design is its pulls, which may be fractions."""
+    """An independent scorer of a problem's designs, given as pulls that may be fractions."""
 
     def __init__(self, problem):
         self.problem, self.count = problem, len(problem.arms)

@@ -108,7 +108,7 @@ def equivalence_bound(arms, weights, criterion):
 
 
 def greedy_subset(arms, count, prior_variance=1e6):
-    """Each time, the arm that the others so far predict worst."""
+    """Pick `count` arms greedily: each time, the one that those picked so far predict worst."""
     inverse = prior_variance * np.eye(arms.shape[1])
     variances, chosen = prior_variance * np.vecdot(arms, arms), []
     for _ in range(count):
@@ -121,7 +121,7 @@ def greedy_subset(arms, count, prior_variance=1e6):
 
 
 def polynomial_rows(runs, model):
-    """The intercept and main effects; with their pairs, or with those and their squares."""
+    """Return the model matrix of a linear, interactions or quadratic model at these runs."""
     pairs = [a * b for a, b in combinations(runs.T, 2)] if model != "linear" else []
     return np.column_stack(
         [np.ones(len(runs)), runs, *pairs, *(runs.T**2 if model == "quadratic" else [])]

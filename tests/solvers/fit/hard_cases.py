@@ -67,11 +67,15 @@ def interval_misses(kind, seed):
 
 
 def is_called(found, term):
+    """Whether the analysis finds the term significant at the 5% level."""
     return next(row.p_value or 1 for row in found.terms if row.term == term) < 0.05
 
 
 def field_trial(seed, plot_sigma=1.0):
-    """Six blocks of three plots, each with one variety and four doses. Varieties do nothing."""
+    """Return a split plot: six blocks of three plots, each with one variety and four doses.
+
+    The varieties have no effect.
+    """
     random = np.random.default_rng(seed)
     runs = crossed(block=[f"B{n}" for n in range(6)], variety=list("xyz"), dose=(0, 2, 4, 6))
     noise = np.repeat(random.normal(size=6), 12) + np.repeat(random.normal(0, plot_sigma, 18), 4)
@@ -79,7 +83,7 @@ def field_trial(seed, plot_sigma=1.0):
 
 
 def drifting(seed, drift=3.0):
-    """Sixteen runs, sorted by a factor that does nothing and otherwise in a random order."""
+    """Return sixteen runs with a drift, sorted by a factor that has no effect."""
     random = np.random.default_rng(seed)
     runs = cube("abc", 2).iloc[random.permutation(16)].sort_values("c", kind="stable")
     noise = np.linspace(0, drift, 16) + random.normal(size=16)

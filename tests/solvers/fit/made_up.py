@@ -153,7 +153,7 @@ GAPS = (linear_gap, mixture_gap, binomial_gap, poisson_gap, probit_gap, curve_ga
 
 
 def split_plot(plots=8):
-    """Two hard factors and two easy ones, in plots of four."""
+    """Return a split plot with two hard factors and two easy ones, in plots of four runs."""
     corners = list(itertools.product([-1, 1], repeat=2))
     rows = [(plot, *corners[plot % 4], *easy) for plot in range(plots) for easy in corners]
     return pd.DataFrame(rows, columns=["block", "h1", "h2", "e1", "e2"])
@@ -161,13 +161,14 @@ def split_plot(plots=8):
 
 @cache
 def planned(problem):
-    """The plan's fields, its runs, and each term's power."""
+    """Design one of `PROBLEMS`, and return its fields, its runs and each term's power."""
     plan, more = PROBLEMS[problem]
     design = nextarm.design(**plan, **more)
     return plan, design.to_pandas(), {term.term: term.power for term in design.power}
 
 
 def p_values(runs, means, ratio, seed, **plan):
+    """Simulate results about `means`, with blocks of variance `ratio`, and return each term's p."""
     random = np.random.default_rng(seed)
     noise = random.normal(size=len(runs))
     if "block" in runs:

@@ -118,3 +118,11 @@ def test_what_makes_no_sense_is_refused(ed50, fields, cause):
     ranged = EMAX | {"factors": {"dose": {"low": 0, "high": 100}}}
     with pytest.raises(nextarm.InvalidProblem, match=cause):
         nextarm.design(**ranged, parameters={"e0": 0, "top": 1, "ed50": ed50}, **fields)
+
+
+def test_of_several_wrong_names_the_first_is_reported():
+    whole = {"e0": 0, "top": 1, "ed50": 5}
+    with pytest.raises(nextarm.InvalidProblem, match="'z' is not one of"):
+        nextarm.design(**EMAX, parameters=[whole, whole | dict.fromkeys("zyxwvu", 1)])
+    with pytest.raises(nextarm.InvalidProblem, match="no value for 'top'"):
+        nextarm.design(**EMAX, parameters=[whole, {"e0": 0}])

@@ -97,7 +97,7 @@ def extended(study, **fields):
 
 
 def measured(study, results_of):
-    """Give each run that has none the results for its settings."""
+    """Return the study with simulated results for each run that has none."""
     runs = [
         run if run.results else run.model_copy(update={"results": results_of(run.settings)})
         for run in study.runs
