@@ -9,11 +9,11 @@ import numpy as np
 from bandit.inference.contrast import Interval
 from bandit.inference.evidence import Evidence
 from bandit.inference.judge import Judge
-from bandit.inference.steadiness import Steadiness, has_dwindled, missing_time
+from bandit.inference.stability import StabilityChecks, has_dwindled, missing_time
 from bandit.inference.verdict import (
+    Discrepancy,
     Lead,
     Obstacle,
-    Puzzle,
     Reason,
     Statuses,
     Unsteady,
@@ -36,7 +36,7 @@ class _Stop(NamedTuple):
     is_young: bool = False  # the reward lacks some of them, and not only a guardrail
 
     @property
-    def is_ripe(self) -> bool:
+    def passes_checks(self) -> bool:
         return not (self.missing or self.unsteady)
 
 
@@ -74,12 +74,12 @@ class Adviser(Recorded):
         """
         self._reviewed_at = judge.evidence.periods.latest
         stop = self._stop(judge)
-        if not (stop and stop.arm == self.advised and stop.is_ripe):
+        if not (stop and stop.arm == self.advised and stop.passes_checks):
             self.advised = self.arm_to_stop_with(judge)
 
     def arm_to_stop_with(self, judge: Judge) -> int | None:
         """Return the arm that a verdict would advise to stop with, at a fraction of its cost."""
-        if not ((stop := self._stop(judge)) and stop.is_ripe):
+        if not ((stop := self._stop(judge)) and stop.passes_checks):
             return None
         statuses = self._guardrails.statuses([stop.arm], self.advised).get(stop.arm, {})
         return stop.arm if all(status == "clear" for status in statuses.values()) else None
@@ -98,10 +98,12 @@ class Adviser(Recorded):
             return _Stop(arm, max(missing, for_guardrails), is_young=True)
         if for_guardrails:
             return _Stop(arm, for_guardrails)
-        return _Stop(arm, unsteady=self._steadiness(judge, arm).failure(settings.control, duration))
+        return _Stop(
+            arm, unsteady=self._stability_checks(judge, arm).failure(settings.control, duration)
+        )
 
     def _still_holds(self, judge: Judge, arm: int) -> bool:
-        if not judge.arms.active[arm] or self._steadiness(judge, arm).is_undone():
+        if not judge.arms.active[arm] or self._stability_checks(judge, arm).is_undone():
             return False
         if _sufficient_arm(judge, self._settings.margin) == arm:
             return True
@@ -110,9 +112,9 @@ class Adviser(Recorded):
         has_margin = self._settings.margin is not None and len(judge.arms.live) > 1
         return is_sure and has_margin and judge.winner is None and judge.evidence.compares_pairs
 
-    def _steadiness(self, judge: Judge, arm: int) -> Steadiness:
+    def _stability_checks(self, judge: Judge, arm: int) -> StabilityChecks:
         margin = (self._settings.margin or 0.0) * judge.family.margin_unit(judge.mean(arm))
-        return Steadiness(judge.evidence, arm, margin)
+        return StabilityChecks(judge.evidence, arm, margin)
 
     def verdict(self, judge: Judge, arms: list[int], last_decision: float, now: float) -> Verdict:
         """Weigh the reward's evidence, the checks over time, and these arms' guardrails."""
@@ -125,7 +127,7 @@ class Adviser(Recorded):
             reason = "guardrail"
         elif stop is None:
             reason = "doubt" if winner is not None or objection else "too_early"
-        elif stop.is_ripe:
+        elif stop.passes_checks:
             reason = "within_margin" if winner is None else "winner"
         else:
             reason = "too_short" if stop.missing else "unsteady"
@@ -136,9 +138,14 @@ class Adviser(Recorded):
         ]
         featured = leader if winner is None else winner
         is_held_up = winner is None and stop is None
+        wait = None
+        if stop and reason == "too_short":
+            wait = _wait(judge, stop.missing, last_decision, now)
+        is_waiting, idle = reason in ("too_short", "unsteady"), now - last_decision
+        of_failures = leader is not None and judge.family.counts_failures(judge.mean(leader))
         return Verdict(
             leader=leader,
-            is_level=judge.is_level,
+            is_tied=judge.is_tied,
             winner=winner,
             named_after=judge.named_after(),
             lead=None if featured is None else _lead(judge, featured, control),
@@ -146,18 +153,14 @@ class Adviser(Recorded):
             stage=judge.stage,
             reason=reason,
             suffices=stop is not None,
-            wait=_wait(judge, stop.missing, last_decision, now)
-            if stop and reason == "too_short"
-            else None,
+            wait=wait,
             unsteady=stop.unsteady if stop else None,
-            has_dwindled=reason in ("too_short", "unsteady")
-            and has_dwindled(judge.evidence, self._settings.duration, now - last_decision),
+            has_dwindled=is_waiting and has_dwindled(judge.evidence, self._settings.duration, idle),
             risk=None if leader is None else self._risk(judge, leader, stop is not None),
-            risk_is_of_failures=leader is not None
-            and judge.family.counts_failures(judge.mean(leader)),
+            risk_is_of_failures=of_failures,
             objection=objection if leader == judge.leader else None,
             obstacle=_obstacle(judge, leader) if is_held_up and leader is not None else None,
-            puzzles=[] if winner is None else list(_puzzles(judge, winner, control)),
+            discrepancies=[] if winner is None else list(_discrepancies(judge, winner, control)),
             guardrails=guardrails,
             breaching=breaching,
             substitute=_substitute(judge, control, guardrails) if leader in breaching else None,
@@ -215,22 +218,23 @@ def _obstacle(judge: Judge, leader: int) -> Obstacle:
     return Obstacle("stage") if judge.stage else judge.obstacle(leader)
 
 
-def _puzzles(judge: Judge, winner: int, control: int) -> Iterator[Puzzle]:
+def _discrepancies(judge: Judge, winner: int, control: int) -> Iterator[Discrepancy]:
     rivals = judge.rivals(winner)
     if judge.leader is not None and judge.leader != winner:
-        yield Puzzle("overtaken", judge.leader)
+        yield Discrepancy("overtaken", judge.leader)
     gain = None if control in (winner, *rivals) else _gain(judge, winner, control)
     if gain and gain.lower <= 0:
-        yield Puzzle("better_control" if gain.upper < 0 else "unbeaten_control", control)
+        yield Discrepancy("better_control" if gain.upper < 0 else "unbeaten_control", control)
     better = [each for each in rivals if judge.sign * (judge.mean(each) - judge.mean(winner)) > 0]
     if better:
-        yield Puzzle("better_mean", better[0])
-    for rival in rivals if judge.guarantee.basis != "model" else ():
-        if (gain := _gain(judge, winner, rival)) and gain.lower <= 0:
-            yield Puzzle("reaches_zero", rival)
-            return
+        yield Discrepancy("better_mean", better[0])
+    if judge.guarantee.basis != "model":
+        for rival in rivals:
+            if (gain := _gain(judge, winner, rival)) and gain.lower <= 0:
+                yield Discrepancy("reaches_zero", rival)
+                return
     if not better and not all(judge.is_apart(winner, rival) for rival in rivals):
-        yield Puzzle("overlap")
+        yield Discrepancy("overlap")
 
 
 def _substitute(judge: Judge, control: int, guardrails: Statuses) -> int | None:

@@ -9,21 +9,20 @@ import numpy as np
 
 from bandit.advice import Adviser
 from bandit.arms.arm_set import Arms
-from bandit.arms.attributes import Attributes, Traits
+from bandit.arms.attributes import Attributes, AttributeValues
 from bandit.arms.choice import Batch, Choice, Cohort, Propensities, Settled, in_batches
 from bandit.arms.inputs import Numbers, Payloads, as_context
 from bandit.arms.offer import Candidate, Candidates, History, Offer, Setting, Visit
 from bandit.errors import InvalidInput, StateConflict
 from bandit.inference.covariates import Covariates
-from bandit.inference.gain import EvenSplitEstimate
 from bandit.inference.judge import Judge
-from bandit.inference.personalising import Personalising
-from bandit.inference.segments import Segments
+from bandit.inference.policy_value import EvenSplitEstimate, PersonalisationSums
+from bandit.inference.segments import SegmentSums
 from bandit.models.base import Draw, Model
 from bandit.models.plans import PlanRequest, PullPlan
 from bandit.outcomes.guardrails import Guardrails
 from bandit.outcomes.outcome import REWARD, Outcome, judge_of
-from bandit.policies.base import AnyPolicy, Caution
+from bandit.policies.base import AnyPolicy, TrafficConstraints
 from bandit.policies.registry import POLICIES
 from bandit.records import Record, Recorded, Stored
 from bandit.report.build import MOST_ROWS, Reporter
@@ -90,17 +89,17 @@ class Experiment(Recorded):
             self._add_outcome(name, metric)
         self.evidence = evidence = self.reward.evidence
         if self.attributes.categorical:
-            evidence.segments = Segments(arms, traits.family, evidence.sign, evidence.slots)
+            evidence.segments = SegmentSums(arms, traits.family, evidence.sign, evidence.slots)
         if self.has_context and kind.randomised and not arms.are_candidates:
             floor = spec.policy.even_part
-            evidence.personalising = Personalising(len(arms), floor, traits.family)
+            evidence.personalising = PersonalisationSums(len(arms), floor, traits.family)
         self.guardrails = Guardrails(self.outcomes, self.settings, self.has_context)
         self.adviser = Adviser(self.settings, self.guardrails)
         self.even_split = EvenSplitEstimate()
-        self.compare_afresh()
+        self.sync_outcomes_with_arms()
 
         self.policy = kind(spec.policy, traits, evidence)
-        self.policy.caution = self._caution()
+        self.policy.constraints = self._traffic_constraints()
         self.model: Model = self.policy.model
         self.most_attribute_features = spec.most_context_size - (spec.context_size or 0)
 
@@ -109,7 +108,7 @@ class Experiment(Recorded):
     ) -> Outcome:
         randomised = self._is_randomised
         outcome = Outcome(name, spec, self.arms, self.spec.alpha, randomised, half_life, first)
-        outcome.evidence.periods.suit(self.settings.duration)
+        outcome.evidence.periods.set_length_for(self.settings.duration)
         if self.spec.attributes and randomised:
             outcome.evidence.covariates = Covariates(len(self.attributes.numeric), first)
         self.outcomes.append(outcome)
@@ -124,7 +123,7 @@ class Experiment(Recorded):
     def set_duration(self, duration: float) -> None:
         self.settings.duration = duration
         for outcome in self.outcomes:
-            outcome.evidence.periods.suit(duration)
+            outcome.evidence.periods.set_length_for(duration)
 
     def record(self) -> Record:
         outcomes = {place: outcome.record() for place, outcome in enumerate(self.outcomes)}
@@ -138,7 +137,7 @@ class Experiment(Recorded):
             outcome.restore(record["outcomes"][place])
         self.set_duration(self.settings.duration)
         self.policy.options = self.spec.policy.model_copy(update=self.settings.options)
-        self.policy.caution = self._caution()
+        self.policy.constraints = self._traffic_constraints()
 
     @property
     def names(self) -> list[str]:
@@ -190,7 +189,7 @@ class Experiment(Recorded):
         count: int = 1,
         context: Numbers | None = None,
         eligible: Sequence[str] | None = None,
-        traits: Traits | None = None,
+        traits: AttributeValues | None = None,
         now: float = 0.0,
     ) -> list[Choice]:
         """Make `count` decisions, which stay pending until they are counted."""
@@ -201,7 +200,7 @@ class Experiment(Recorded):
         rng: np.random.Generator,
         count: int,
         offer: Offer,
-        traits: Traits | None,
+        traits: AttributeValues | None,
         now: float,
         slot: int = 0,
     ) -> list[Choice]:
@@ -227,13 +226,14 @@ class Experiment(Recorded):
         self.plan()
         return self._draws(rng, 1, allowed, Visit(features) if self.has_context else None)[0]
 
-    def repeat(self, choices: Sequence[Choice], traits: Traits | None) -> None:
+    def repeat(self, choices: Sequence[Choice], traits: AttributeValues | None) -> None:
         """Change the state as the call of `choose` did that made these, but for its draws."""
         self.last_decision = choices[0].time
         self.attributes.segments_of(traits or {})
         self._prepare()
-        for choice in choices if self.arms.are_candidates else ():
-            self.arm_of(self.name_of(choice))
+        if self.arms.are_candidates:
+            for choice in choices:
+                self.arm_of(self.name_of(choice))
         for mark, alike in groupby(choices, lambda choice: choice.mark):
             self._note_pulls(Counter(choice.arm for choice in alike), mark)
 
@@ -243,7 +243,7 @@ class Experiment(Recorded):
         count: int,
         context: Numbers | None = None,
         eligible: Sequence[str] | None = None,
-        traits: Traits | None = None,
+        traits: AttributeValues | None = None,
         now: float = 0.0,
     ) -> list[tuple[Choice, int]]:
         """Make any number of decisions, and return only how many there are of each choice."""
@@ -258,7 +258,9 @@ class Experiment(Recorded):
             made += list(zip(self._issue(draw, pulls, request), pulls.values(), strict=True))
         return made
 
-    def _request(self, offer: Offer, traits: Traits | None, now: float, slot: int) -> _Request:
+    def _request(
+        self, offer: Offer, traits: AttributeValues | None, now: float, slot: int
+    ) -> _Request:
         allowed, features, candidates = offer
         self.plan()
         self.last_decision = now
@@ -274,7 +276,7 @@ class Experiment(Recorded):
         return _Request(allowed, visit, segments, numbers, slot, now)
 
     def features_of(
-        self, context: Floats | None, traits: Traits, segments: tuple[int, ...]
+        self, context: Floats | None, traits: AttributeValues, segments: tuple[int, ...]
     ) -> Floats | None:
         """Return what the policy knows of a visitor: the context, and then the attributes."""
         if not self.spec.personalises:
@@ -337,7 +339,7 @@ class Experiment(Recorded):
     def _heed_guardrails(self) -> None:
         if self.guardrails.is_stale:
             self.guardrails.renew(self.arms.live.tolist(), self.adviser.advised)
-            self._pass_on_caution()
+            self._update_constraints()
 
     def review_advice(self) -> None:
         """Let the adviser note whether the test can stop, which changes what the policy serves."""
@@ -346,16 +348,16 @@ class Experiment(Recorded):
             self.adviser.review(self.judge())
         if self.adviser.advised != before:
             self.guardrails.expire()
-        self._pass_on_caution()
+        self._update_constraints()
 
-    def _pass_on_caution(self) -> None:
-        if (caution := self._caution()) != self.policy.caution:
-            self.policy.caution = caution
+    def _update_constraints(self) -> None:
+        if (constraints := self._traffic_constraints()) != self.policy.constraints:
+            self.policy.constraints = constraints
             self.policy.drop_cache()
 
-    def _caution(self) -> Caution:
+    def _traffic_constraints(self) -> TrafficConstraints:
         statuses = self.guardrails.breached, self.guardrails.open
-        return Caution(self.settings.control, *statuses, self.adviser.awaits_stop)
+        return TrafficConstraints(self.settings.control, *statuses, self.adviser.awaits_stop)
 
     def _issue(self, draw: Draw, pulls: Mapping[int, int], request: _Request) -> list[Choice]:
         """Note the draw's pulls. Return a choice for each arm that has any, with one serial."""
@@ -380,10 +382,8 @@ class Experiment(Recorded):
         choices: list[Choice] = []
         by_arm: dict[int, int] = {}
         for place, made in pulls.items():
-            arm, chance = (
-                self.arm_of(candidates.names[place]),
-                split.probabilities[place] if split else 1.0,
-            )
+            arm = self.arm_of(candidates.names[place])
+            chance = split.probabilities[place] if split else 1.0
             by_arm[arm] = by_arm.get(arm, 0) + made
             choices.append(Choice._make((arm, chance, *shared, candidates.at(place), *rest)))
         self._note_pulls(by_arm, draw.mark)
@@ -454,7 +454,7 @@ class Experiment(Recorded):
         values: Totals,
         context: Numbers | None = None,
         outcome: int = REWARD,
-        traits: Traits | None = None,
+        traits: AttributeValues | None = None,
         slot: int = 0,
         candidate: Candidate | None = None,
     ) -> None:
@@ -502,7 +502,7 @@ class Experiment(Recorded):
         self.model.forget(context, [first + self.attributes.place_of(each) for each in marked])
         return choice.without_visitor()
 
-    def compare_afresh(self) -> None:
+    def sync_outcomes_with_arms(self) -> None:
         """Bring every outcome's sums into line with the arms, which have changed."""
         for outcome in self.outcomes:
             outcome.arms_changed(self.settings.control, self.decisions)

@@ -21,10 +21,10 @@ from pydantic import (
 from bandit.arms.arm_set import OTHER_CANDIDATES
 from bandit.arms.attributes import Kind
 from bandit.arms.combinations import Combinations
-from bandit.arms.inputs import Value, without_dust
+from bandit.arms.inputs import Value, zero_tiny_entries
 from bandit.errors import InvalidInput
 from bandit.fields import Duration, ErrorLevel, Margin, Name, Number, Share, StrictModel, refusal
-from bandit.inference.slots import SLOTS
+from bandit.inference.pair_slots import SLOTS
 from bandit.policies.base import PolicyOptions, SessionTraits
 from bandit.policies.registry import POLICIES
 from bandit.rewards.spec import MetricSpec, RewardSpec, about_metric, goal_needed
@@ -243,8 +243,9 @@ class SessionSpec(StrictModel):
             raise refusal(f"model: it has {lengths[0]} terms, and may have {LONGEST_VECTOR}.")
         if self.values is not None and (odd := set(self.values) ^ set(names)):
             raise refusal(f"values must name exactly the arms, but differs in {quoted(min(odd))}.")
-        for name in self.guardrails_with_no_goal() if self.requires_goals else ():
-            raise refusal(goal_needed(name))
+        if self.requires_goals:
+            for name in self.guardrails_with_no_goal():
+                raise refusal(goal_needed(name))
         for name in self.attributes.keys() & _NO_ATTRIBUTES:
             raise refusal(f"attributes: OpenFeature's context has a {name} of its own; rename it.")
         if (self.first_context_size or 0) > LONGEST_VECTOR:
@@ -386,7 +387,9 @@ class SessionSpec(StrictModel):
     def arm_vectors(self) -> Floats:
         """A row for each arm, of length 0 if the arms are names."""
         vectors = self._vector_lists()
-        return without_dust(np.array(vectors)) if vectors else np.zeros((len(self.arm_names()), 0))
+        if not vectors:
+            return np.zeros((len(self.arm_names()), 0))
+        return zero_tiny_entries(np.array(vectors))
 
     def traits(self) -> SessionTraits:
         size, family = self.first_context_size, self.reward.family

@@ -13,7 +13,7 @@ from solvers.numerics.arrays import Floats, Ints
 from solvers.quoting import listed, quoted
 
 Kind = Literal["category", "number"]
-Traits = dict[str, str | float]
+AttributeValues = dict[str, str | float]
 """A visitor's attributes, checked. Those that are missing are left out."""
 
 MISSING, OTHER = "(missing)", "(other)"
@@ -51,8 +51,8 @@ class Attributes(Recorded):
             if category is not None:
                 self._known[name][category] = segment
 
-    def read(self, given: Mapping[str, object], ignores_others: bool = False) -> Traits:
-        traits: Traits = {}
+    def read(self, given: Mapping[str, object], ignores_others: bool = False) -> AttributeValues:
+        traits: AttributeValues = {}
         for name, value in given.items():
             kind = self._kinds.get(name)
             if kind is None and not ignores_others:
@@ -64,7 +64,7 @@ class Attributes(Recorded):
                 traits[name] = _number(name, value) if kind == "number" else _category(name, value)
         return traits
 
-    def segments_of(self, traits: Traits) -> tuple[int, ...]:
+    def segments_of(self, traits: AttributeValues) -> tuple[int, ...]:
         """One for each categorical attribute. A category is taken on while there is room."""
         found = []
         for name in self._known:
@@ -87,7 +87,7 @@ class Attributes(Recorded):
                 self._take_on(name, category)
         return known[category]
 
-    def numbers_of(self, traits: Traits) -> tuple[float | None, ...]:
+    def numbers_of(self, traits: AttributeValues) -> tuple[float | None, ...]:
         """Return the value of each attribute that is a number, or None where it is missing."""
         return tuple(float(traits[name]) if name in traits else None for name in self.numeric)
 
@@ -106,7 +106,7 @@ class Attributes(Recorded):
                 freed.append(segment)
         return freed
 
-    def features(self, traits: Traits, segments: tuple[int, ...], most: int) -> Floats:
+    def features(self, traits: AttributeValues, segments: tuple[int, ...], most: int) -> Floats:
         """Each number and whether it is missing; then a mark for each segment that has room."""
         first = 2 * len(self.numeric)
         features = np.zeros(min(first + len(self.segments), most))

@@ -35,10 +35,8 @@ class Combinations:
                 f"factors: they make {count:,} combinations, and a session may have "
                 f"{MOST_COMBINATIONS:,}."
             )
-        fitted, values = (
-            read_model(spec, self.factors),
-            Grid(self.factors, exclude).values(slice(None)),
-        )
+        fitted = read_model(spec, self.factors)
+        values = Grid(self.factors, exclude).values(slice(None))
         self.vectors: Floats = np.ascontiguousarray(fitted.rows(values))
         self.settings = settings_of(self.factors, values)
         self.levels: Ints = np.column_stack(

@@ -40,10 +40,10 @@ def as_vector(vector: Numbers | None, vectors: Floats) -> Floats:
     features = as_features(
         vector, vectors.shape[1] or None, "vector", "the session's arms are names"
     )
-    return np.zeros(0) if features is None else without_dust(features)
+    return np.zeros(0) if features is None else zero_tiny_entries(features)
 
 
-def without_dust(vectors: Floats) -> Floats:
+def zero_tiny_entries(vectors: Floats) -> Floats:
     """Zero the entries that no column can notice, lest some arms' span hang on them alone."""
     return np.where(np.abs(vectors) < 1e-90, 0.0, vectors)
 

@@ -1,7 +1,7 @@
 """What a request offers and says of its visitor, and the same for rewards from outside."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from solvers.numerics.arrays import Floats, Ints
 from solvers.quoting import quoted
 
 MOST_SLOTS = 100
+
+Array = TypeVar("Array", Floats, Ints)
 
 Candidate = tuple[str, bytes]
 """A name, and its vector as little-endian float64."""
@@ -85,5 +87,10 @@ class History(NamedTuple):
         return Totals.pooled(self.rewards[rows])
 
     def rows_of_items(self) -> Iterator[Ints]:
-        order = np.argsort(self.item_of, kind="stable")
-        return iter(np.split(order, np.cumsum(np.bincount(self.item_of))[:-1]))
+        return iter(split_by_group(np.arange(len(self.item_of)), self.item_of))
+
+
+def split_by_group(values: Array, groups: Ints) -> list[Array]:
+    """Return the values of group 0, of group 1 and so on, each in their original order."""
+    in_order = values[np.argsort(groups, kind="stable")]
+    return np.split(in_order, np.cumsum(np.bincount(groups))[:-1])

@@ -13,8 +13,8 @@ from bandit.compare.answer import ComparedArm, ComparedResponse, Comparison, Sam
 from bandit.compare.judge import SampleJudge
 from bandit.compare.own_log import OwnLog
 from bandit.compare.sample import Sample
-from bandit.compare.scores import Finding, Score, sample_figures
-from bandit.compare.sentences import Wording
+from bandit.compare.scores import Finding, ResponseResult, sample_figures
+from bandit.compare.sentences import ComparisonWording
 from bandit.compare.spec import ComparisonSpec
 from bandit.errors import InvalidInput
 from bandit.log_fields import as_field, missing_notes
@@ -79,9 +79,9 @@ def _of_test(spec: ComparisonSpec, test: FinishedTest) -> Comparison:
     dataset, responses = test.dataset, _first_things_first(spec, test)
     names, notes = [response.column.name for response in responses], list(dataset.notes)
     spec.check_names(names)
-    control, scores = _control(spec, test.names), list[Score]()
+    control, scores = _control(spec, test.names), list[ResponseResult]()
 
-    def score(response: Response, period: Column | None) -> Score:
+    def score(response: Response, period: Column | None) -> ResponseResult:
         name = response.column.name
         outcome = spec.outcome(name, names, inputs.type_of_response(response))
         if spec.typed_reward and name == names[0]:
@@ -90,7 +90,7 @@ def _of_test(spec: ComparisonSpec, test: FinishedTest) -> Comparison:
         judge = SampleJudge(sample, outcome, spec.alpha, spec.peeked)
         figures = sample_figures(sample, judge, test.names, control)
         per = response.per.name if response.per else None
-        return Score(name, outcome, judge, figures, control, per)
+        return ResponseResult(name, outcome, judge, figures, control, per)
 
     questions = Questions("table")
     for response in responses:
@@ -130,7 +130,7 @@ def _first_things_first(spec: ComparisonSpec, test: FinishedTest) -> list[Respon
     return sorted(test.responses, key=rank)
 
 
-def _disagree(one: Score, other: Score) -> bool:
+def _disagree(one: ResponseResult, other: ResponseResult) -> bool:
     """Whether they name different winners, or one's difference is beyond the other's interval."""
     pairs = [
         (a["difference"], b["difference"]) for a, b in zip(one.figures, other.figures, strict=True)
@@ -186,7 +186,9 @@ def _with_named_split(spec: ComparisonSpec, names: list[str]) -> ComparisonSpec:
     return spec.model_copy(update={"split": named})
 
 
-def _scorecard(spec: ComparisonSpec, scores: Sequence[Score], names: list[str]) -> Comparison:
+def _scorecard(
+    spec: ComparisonSpec, scores: Sequence[ResponseResult], names: list[str]
+) -> Comparison:
     first, others = replace(scores[0], stated_margin=spec.margin), scores[1:]
     answer = Comparison(**dict(_described(spec, first, others, names)), sample_ratio=None)
     if others or not isinstance(spec.response, str):
@@ -195,7 +197,7 @@ def _scorecard(spec: ComparisonSpec, scores: Sequence[Score], names: list[str]) 
 
 
 def _described(
-    spec: ComparisonSpec, score: Score, others: Sequence[Score], names: list[str]
+    spec: ComparisonSpec, score: ResponseResult, others: Sequence[ResponseResult], names: list[str]
 ) -> ComparedResponse:
     finding, units = Finding.of(score, others), sum(row["pulls"] for row in score.figures)
     leader, winner = (
@@ -206,7 +208,7 @@ def _described(
         per=score.per,
         goal=score.spec.goal or "max",
         tolerance=score.spec.tolerance,
-        verdict=Wording(finding, others, names, spec.peeked).text(),
+        verdict=ComparisonWording(finding, others, names, spec.peeked).text(),
         advice=Advice(
             stop=finding.stop,
             arm=leader,
@@ -237,7 +239,9 @@ def _with_sample_ratio(answer: Comparison, spec: ComparisonSpec) -> Comparison:
     p_value = float(chdtrc(len(names) - 1, surprises.sum()))
     answer.sample_ratio = SampleRatio(p_value=p_value, mismatch=p_value < _MISMATCH)
     arm = int(surprises.argmax())
-    for each in (answer, *(answer.responses or {}).values()) if p_value < _MISMATCH else ():
+    if not answer.sample_ratio.mismatch:
+        return answer
+    for each in (answer, *(answer.responses or {}).values()):
         each.winner = None
         each.advice = each.advice.model_copy(
             update={"stop": False, "reason": "doubt", "risk": None}

@@ -6,14 +6,14 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from bandit.compare.one_look import OneLook, own_interval, trials
+from bandit.compare.fixed_horizon import FixedHorizonTest, own_interval, trials
 from bandit.compare.sample import Mean, Sample
+from bandit.inference.confidence_sequences import ArmStatistics, intervals
 from bandit.inference.contrast import Contrast
 from bandit.inference.doubt import Omitted
 from bandit.inference.judge import fewest_to_lead
 from bandit.inference.pair import Pair
 from bandit.inference.pair_sums import Side
-from bandit.inference.sequences import Samples, intervals
 from bandit.inference.verdict import Guarantee, Objection, Obstacle
 from bandit.rewards.families import Binary, Real, RewardFamily
 from bandit.rewards.spec import OutcomeSpec
@@ -72,7 +72,7 @@ class SampleJudge:
         variance = mean.squares / mean.weight**2 * count
         sigma = math.sqrt(max(mean.variance * count, self._pooled_variance, 0) if count > 1 else 0)
         figures = np.array([[count], [mean.value], [variance], [sigma], [mean.nonzero]])
-        lowers, uppers = intervals(Samples(*figures), self.family, level)
+        lowers, uppers = intervals(ArmStatistics(*figures), self.family, level)
         return lowers.item(), uppers.item()
 
     @cached_property
@@ -111,19 +111,21 @@ class SampleJudge:
             left_out_squares=scale**2 * mean.left_out[1],
         )
 
-    def _one_look(self, arm: int, rival: int) -> OneLook | None:
+    def _fixed_horizon_test(self, arm: int, rival: int) -> FixedHorizonTest | None:
         if (means := self._sample.pair(arm, rival)) is None:
             return None
         own, other = map(self._within_range, means)
-        return OneLook(own, other, self._are_rates, self.family.is_signed)
+        return FixedHorizonTest(own, other, self._are_rates, self.family.is_signed)
 
     def contrast(self, arm: int, rival: int) -> Contrast | None:
         if self._peeked:
             return pair.contrast() if (pair := self._pair(arm, rival)) else None
-        return look.contrast(self._level) if (look := self._one_look(arm, rival)) else None
+        return (
+            look.contrast(self._level) if (look := self._fixed_horizon_test(arm, rival)) else None
+        )
 
     def p_value(self, arm: int, rival: int) -> float | None:
-        look = None if self._peeked else self._one_look(arm, rival)
+        look = None if self._peeked else self._fixed_horizon_test(arm, rival)
         return look.p_value() if look else None
 
     def allowance(self, arm: int, rival: int) -> float:
@@ -145,10 +147,10 @@ class SampleJudge:
         fewest = fewest_to_lead(max(observed))
         means = {a: self.sign * m for a in self._arms if not math.isnan(m := self.mean(a))}
         known = [arm for arm in means if observed[arm] >= fewest]
-        is_level = not any(self._sample.totals) or (
+        is_tied = not any(self._sample.totals) or (
             len(set(means.values())) == 1 and not self._pooled_variance
         )
-        return None if is_level else max(known, key=means.__getitem__, default=None)
+        return None if is_tied else max(known, key=means.__getitem__, default=None)
 
     @cached_property
     def winner(self) -> int | None:

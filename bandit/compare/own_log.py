@@ -7,8 +7,9 @@ import numpy as np
 
 from bandit.arms.arm_set import MOST_COMPARED_ARMS
 from bandit.arms.choice import Choice, Cohort, Propensities
+from bandit.arms.offer import split_by_group
 from bandit.compare.inputs import tables, type_of
-from bandit.compare.scores import Score
+from bandit.compare.scores import ResponseResult
 from bandit.compare.spec import COLUMN_FIELDS, ComparisonSpec
 from bandit.errors import InvalidInput
 from bandit.experiment import Experiment
@@ -122,7 +123,7 @@ class OwnLog:
             )
         return notes
 
-    def score(self, name: str, control: int) -> Score:
+    def score(self, name: str, control: int) -> ResponseResult:
         spec = self._spec
         outcome = spec.outcome(name, spec.responses, type_of(self._telling[name]))
         body = {
@@ -146,7 +147,7 @@ class OwnLog:
         judge, pulls = experiment.judge(), experiment.arms.pulls.tolist()
         rows = figures(judge, np.arange(len(self.names)), control)
         rows = [row | {"pulls": count} for row, count in zip(rows, pulls, strict=True)]
-        return Score(name, outcome, judge, rows, control)
+        return ResponseResult(name, outcome, judge, rows, control)
 
     @property
     def _is_relative(self) -> bool:
@@ -199,9 +200,7 @@ def _is_counted(table: Table) -> Flags:
 
 def _cohorts(arms: Ints, rewards: Floats, shares: Floats, serial: int) -> list[Cohort]:
     firsts, groups = distinct_rows(np.column_stack([arms, shares]))
-    members = np.split(
-        rewards[np.argsort(groups, kind="stable")], np.cumsum(np.bincount(groups))[:-1]
-    )
+    members = split_by_group(rewards, groups)
     cohorts = []
     for first, own in zip(firsts.tolist(), members, strict=True):
         arm, given = arms.item(first), own[~np.isnan(own)]

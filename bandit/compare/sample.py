@@ -13,7 +13,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from bandit.inference.sequences import FEWEST_NONZERO
+from bandit.inference.confidence_sequences import FEWEST_NONZERO
 from bandit.rewards.families import RewardFamily
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Flags, Floats, Ints
@@ -78,11 +78,8 @@ class Sample:
     ) -> None:
         dataset, rows, self._family = test.dataset, response.rows, family
         arms, self.arm_count = test.arms[rows], len(test.names)
-        unit, chance, covariates = (
-            dataset.one("unit"),
-            dataset.one("probability"),
-            dataset.all("covariate"),
-        )
+        unit, chance = dataset.one("unit"), dataset.one("probability")
+        covariates = dataset.all("covariate")
         units = unit.codes[rows] if unit else None
         self._chances = chance.values[rows] if chance else None
         self._are_complementary = (

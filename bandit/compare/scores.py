@@ -17,7 +17,7 @@ from solvers.answers.display import finite
 
 
 @dataclass(frozen=True)
-class Score:
+class ResponseResult:
     """One response. Arms are by index."""
 
     name: str
@@ -56,15 +56,15 @@ class Score:
 class Finding:
     """What one response advises, beside some guardrails."""
 
-    score: Score
-    guardrails: Sequence[Score]
+    score: ResponseResult
+    guardrails: Sequence[ResponseResult]
     statuses: dict[str, GuardrailStatus]  # the leader's
     risk: float | None
     suffices: bool  # by this response alone, the leader is the winner or within the margin
     reason: Reason
 
     @classmethod
-    def of(cls, score: Score, others: Sequence[Score]) -> "Finding":
+    def of(cls, score: ResponseResult, others: Sequence[ResponseResult]) -> "Finding":
         judge, risk, margin = score.judge, score.risk(), score.margin
         guardrails = [each for each in (score, *others) if each.spec.is_guardrail]
         statuses = {

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from bandit.compare.scores import Finding, Score
-from bandit.inference.sequences import FEWEST_NONZERO
+from bandit.compare.scores import Finding, ResponseResult
+from bandit.inference.confidence_sequences import FEWEST_NONZERO
 from bandit.report.phrases import by_how_much, figure, percent, tolerated
 from solvers.quoting import quoted
 
@@ -17,9 +17,9 @@ _OBSTACLES = {
 
 
 @dataclass(frozen=True)
-class Wording:
+class ComparisonWording:
     finding: Finding
-    others: Sequence[Score]  # the scorecard's further responses
+    others: Sequence[ResponseResult]  # the scorecard's further responses
     names: Sequence[str]
     peeked: bool
 
@@ -121,7 +121,9 @@ class Wording:
     def _on_others(self) -> Iterator[str]:
         """Say where a response that is no guardrail plainly speaks against the advised arm."""
         arm = self.finding.score.judge.leader
-        for score in self.others if self.finding.stop else ():
+        if not self.finding.stop:
+            return
+        for score in self.others:
             winner, control = score.judge.winner, score.control
             rival = control if winner is None else winner
             if score.spec.is_guardrail or arm is None or rival == arm:
@@ -134,7 +136,7 @@ class Wording:
                 )
 
 
-def _described(score: Score) -> str:
+def _described(score: ResponseResult) -> str:
     per = f" per {quoted(score.per)}" if score.per else ""
     return (
         f"{quoted(score.name)}{per}, where {'higher' if score.spec.sign > 0 else 'lower'} is better"

@@ -132,10 +132,11 @@ class ComparisonSpec(StrictModel):
         """Refuse a field that is about another response than these."""
         for field in ("goal", "tolerance", "per", "variance"):
             given = getattr(self, field)
-            for name in given if isinstance(given, dict) else ():
-                if loose(name) not in map(loose, responses):
-                    cause = f"is not one of the responses ({listed(responses)})"
-                    raise InvalidInput(f"{field}: {quoted(name)} {cause}.")
+            if isinstance(given, dict):
+                for name in given:
+                    if loose(name) not in map(loose, responses):
+                        cause = f"is not one of the responses ({listed(responses)})"
+                        raise InvalidInput(f"{field}: {quoted(name)} {cause}.")
 
     def outcome(self, name: str, responses: Sequence[str], found: RewardType) -> MetricSpec:
         """Return what is asked of one of these responses. `found` is the type of its results."""

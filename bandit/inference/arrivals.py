@@ -9,8 +9,8 @@ import numpy as np
 from bandit.arms.arm_set import Arms
 from bandit.arms.choice import Choice, Cohort, Revision
 from bandit.inference.doubt import Omission, Terms
+from bandit.inference.pair_slots import PairSlots
 from bandit.inference.pair_sums import Side, cleared, ratios_in
-from bandit.inference.slots import Slots
 from bandit.records import Record, Recorded, Stored
 from bandit.rewards.totals import Sums
 from solvers.numerics.arrays import Floats, Ints
@@ -218,7 +218,7 @@ class Omissions(Recorded):
     _by_pair: Stored[dict[Omission, Floats]]  # Σa·x and Σ(a·x)², by the two arms' slots
     moves_cost: Stored[bool]  # a reward by decision has been kept from a decision before a move
 
-    def __init__(self, arms: Arms, slots: Slots) -> None:
+    def __init__(self, arms: Arms, slots: PairSlots) -> None:
         self._arms, self._slots = arms, slots
         self._by_arm, self._by_pair, self.moves_cost = {}, {}, False
 

@@ -20,7 +20,7 @@ _ROUNDING = 1e-12
 _ONE, _REWARD, _FIRST = range(3)
 
 
-def blurred(value: float) -> float:
+def coarsened(value: float) -> float:
     """Return a number that is near enough to be an origin of sums, and is no visitor's own."""
     return float(f"{value:.3g}")
 
@@ -95,10 +95,11 @@ class Covariates(Recorded):
     def _add(self, groups: Sequence[tuple[Choice, Totals, int]]) -> None:
         if not groups:
             return
-        for choice, rewards, _ in groups if None in self._origins else ():
-            for at, value in (*enumerate(choice.numbers), (-1, rewards.mean)):
-                if self._origins[at] is None and value is not None:
-                    self._origins[at] = blurred(value)
+        if None in self._origins:
+            for choice, rewards, _ in groups:
+                for at, value in (*enumerate(choice.numbers), (-1, rewards.mean)):
+                    if self._origins[at] is None and value is not None:
+                        self._origins[at] = coarsened(value)
         columns = [self._columns(choice) for choice, _, _ in groups]
         width = max([len(self._products), *(at + 1 for each in columns for at, _ in each)])
         rows = np.zeros((len(groups), width))

@@ -23,7 +23,7 @@ _ALARM, _LUCK_PER_ROOT_ARM = 3.0, 0.5
 _FEWEST_BETWEEN_LOOKS = 8
 
 
-class Drift(Recorded):
+class DriftDetector(Recorded):
     """A CUSUM test of recursive residuals: each reward less the mean of its arm's earlier ones.
 
     The residuals are summed with memories of many lengths. It sees each reward as it was first

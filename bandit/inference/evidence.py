@@ -12,14 +12,14 @@ from bandit.inference.baseline import Baseline, Effects
 from bandit.inference.contrast import Contrast, FrozenFigures
 from bandit.inference.covariates import Covariates
 from bandit.inference.doubt import Omission, Omitted
-from bandit.inference.drift import Drift
+from bandit.inference.drift import DriftDetector
 from bandit.inference.means import adjusted_means
 from bandit.inference.pair import Pair
+from bandit.inference.pair_slots import PairSlots
 from bandit.inference.pair_sums import Increment, PairSums
 from bandit.inference.periods import Periods
-from bandit.inference.personalising import Personalising
-from bandit.inference.segments import Segments
-from bandit.inference.slots import Slots
+from bandit.inference.policy_value import PersonalisationSums
+from bandit.inference.segments import SegmentSums
 from bandit.inference.standings import Standings
 from bandit.records import Recorded, Stored
 from bandit.rewards.spec import OutcomeSpec
@@ -50,7 +50,7 @@ class Evidence(Recorded):
     tally: Stored[Tally]
     recent: Stored[Sums | None]  # the counts and sums as they fade, under a `half_life`
     updates: Stored[float]  # rewards counted or revised so far: the clock of policies' caches
-    slots: Stored[Slots]
+    slots: Stored[PairSlots]
     _baseline: Stored[Baseline]
     _whole: Stored[_Memory]
     _faded: Stored[_Memory | None]
@@ -59,11 +59,11 @@ class Evidence(Recorded):
     arrivals: Stored[Arrivals]
     _omissions: Stored[Omissions]
     periods: Stored[Periods]
-    drift: Stored[Drift]
+    drift: Stored[DriftDetector]
     _next_serial: Stored[int]
     covariates: Stored[Covariates | None]
-    segments: Stored[Segments | None]
-    personalising: Stored[Personalising | None]
+    segments: Stored[SegmentSums | None]
+    personalising: Stored[PersonalisationSums | None]
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class Evidence(Recorded):
         self.randomised = self.names_winners = randomised
         self.tally, self.recent = Tally(len(arms)), Sums(len(arms)) if fades else None
         self.updates = 0.0
-        self.slots = Slots()
+        self.slots = PairSlots()
         self.arrivals = Arrivals(len(arms))
         self._baseline = Baseline(spec.family, spec.sign, first)
         self._whole = _Memory(self.tally)
@@ -88,11 +88,9 @@ class Evidence(Recorded):
         self.standings = Standings(self.slots, self.arrivals, self.pair)
         self._frozen = FrozenFigures()
         self._omissions = Omissions(arms, self.slots)
-        self.periods, self.drift, self._next_serial = (
-            Periods(self.slots),
-            Drift(self.tally, spec.sign),
-            first,
-        )
+        self.periods = Periods(self.slots)
+        self.drift = DriftDetector(self.tally, spec.sign)
+        self._next_serial = first
         # A session that has any of these sets it, before any arm is admitted.
         self.covariates = self.segments = self.personalising = None
 
@@ -361,17 +359,19 @@ class Evidence(Recorded):
         assert self.segments is not None
         part = Evidence(self.arms, self.spec, alpha, self.randomised)
         part.tally = part._whole.raw = self.segments.tally(segment)
-        part.drift = Drift(part.tally, self.sign)
+        part.drift = DriftDetector(part.tally, self.sign)
         part.slots, part._whole.pairs = self.slots, self.segments.pairs(segment)
         return part
 
-    def champion(self, arm: int, among: Sequence[int]) -> int:
+    def unbeaten_from(self, arm: int, among: Sequence[int]) -> int:
         """Return the arm; or if one of the others has beaten it, the champion from there on.
 
         A model can be wrong for good, as when factors interact. Direct evidence overrules it.
         """
-        for _ in among if self.compares_pairs else ():  # since beating may go round in a circle
-            if (victor := self.standings.victor_over(arm, among)) is None:
+        if not self.compares_pairs:
+            return arm
+        for _ in among:  # a bounded loop, since the wins may form a cycle
+            if (victor := self.standings.beaten_by(arm, among)) is None:
                 break
             arm = victor
         return arm

@@ -5,12 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from bandit.inference.confidence_sequences import ArmStatistics, intervals
 from bandit.inference.contrast import Contrast
 from bandit.inference.doubt import Doubt, doubts_about
 from bandit.inference.judge import Judge
-from bandit.inference.sequences import Samples, intervals
-from bandit.inference.stages import Phases, Rotation
-from bandit.inference.verdict import Assumption, Guarantee, Objection, Obstacle
+from bandit.inference.verdict import Assumption, Guarantee, Objection, Obstacle, Phases, Rotation
 from bandit.rewards.totals import Tally
 
 _REACH = 3.0  # σ: how far a reward that was lost is taken to lie from its mean, without a range
@@ -41,8 +40,8 @@ class IntervalJudge(Judge):
         )
 
     @cached_property
-    def _samples(self) -> Samples:
-        return Samples.of(self._rewards, np.arange(len(self.arms)))
+    def _samples(self) -> ArmStatistics:
+        return ArmStatistics.of(self._rewards, np.arange(len(self.arms)))
 
     @cached_property
     def _ends(self) -> tuple[list[float], list[float]]:

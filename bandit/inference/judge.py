@@ -7,12 +7,19 @@ from functools import cached_property
 
 import numpy as np
 
+from bandit.inference.confidence_sequences import ArmStatistics, Bounds, intervals
 from bandit.inference.contrast import Contrast
 from bandit.inference.doubt import Doubt
 from bandit.inference.evidence import Evidence
-from bandit.inference.sequences import Bounds, Samples, intervals
-from bandit.inference.stages import ModelEstimates, Phases, Rotation, Stage
-from bandit.inference.verdict import Guarantee, Objection, Obstacle
+from bandit.inference.verdict import (
+    Guarantee,
+    ModelEstimates,
+    Objection,
+    Obstacle,
+    Phases,
+    Rotation,
+    Stage,
+)
 from solvers.numerics.arrays import Ints
 
 _ENOUGH_TO_LEAD = 10
@@ -86,15 +93,15 @@ class Judge(ABC):
         if isinstance(self.stage, Rotation) and self.stage.committed is not None:
             return self.stage.committed
         stage = self.stage
-        if self.is_level:
+        if self.is_tied:
             return self.winner
         best = self.best(stage.survivors if isinstance(stage, Phases) else self.arms.live)
         if best is not None and self.estimates and not self.evidence.recent:
-            return self.evidence.champion(best, self.arms.live.tolist())
+            return self.evidence.unbeaten_from(best, self.arms.live.tolist())
         return self.winner if best is None else best
 
     @cached_property
-    def is_level(self) -> bool:
+    def is_tied(self) -> bool:
         """Whether all the rewards so far are 0, or several arms' are all the same."""
         tally = self.evidence.tally
         tried = np.count_nonzero(tally.count)
@@ -127,10 +134,8 @@ class Judge(ABC):
 
     def is_apart(self, arm: int, rival: int) -> bool:
         """Whether an active arm's own interval is wholly better than its rival's."""
-        (lower, upper), (own, other) = (
-            self._live_intervals,
-            self.arms.live.searchsorted([arm, rival]),
-        )
+        lower, upper = self._live_intervals
+        own, other = self.arms.live.searchsorted([arm, rival])
         return bool(lower[own] > upper[other] if self.sign > 0 else upper[own] < lower[other])
 
     @cached_property
@@ -147,11 +152,11 @@ class Judge(ABC):
         evidence, family, level = self.evidence, self.family, self.alpha / len(self.arms)
         counts, means = evidence.means(among)
         if evidence.compares_pairs:
-            raw = Samples.of(evidence.tally, among)
+            raw = ArmStatistics.of(evidence.tally, among)
             lower, upper = intervals(raw, family, level)
             adjusted = intervals(raw.reweighted(counts, means), family, level)
             return np.minimum(lower, adjusted[0]), np.maximum(upper, adjusted[1])
-        lower, upper = intervals(Samples.of(evidence.drift.steady, among), family, level)
+        lower, upper = intervals(ArmStatistics.of(evidence.drift.steady, among), family, level)
         is_tried = counts > 0
         np.minimum(lower, means, out=lower, where=is_tried)
         np.maximum(upper, means, out=upper, where=is_tried)

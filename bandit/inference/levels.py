@@ -28,11 +28,11 @@ class LevelComparison:
         if not self._evidence.compares_pairs:
             return None
         if (key := (factor, level, rival)) not in self._pairs:
-            twins = (
-                (arm, self._twin(self._levels[arm], factor, rival))
+            neighbours = (
+                (arm, self._neighbour(self._levels[arm], factor, rival))
                 for arm in np.flatnonzero(self._levels[:, factor] == level).tolist()
             )
-            pairs = [(arm, twin) for arm, twin in twins if twin is not None]
+            pairs = [(arm, neighbour) for arm, neighbour in neighbours if neighbour is not None]
             self._pairs[key] = self._evidence.pooled_pair(pairs, self._error_level)
         return self._pairs[key]
 
@@ -45,22 +45,20 @@ class LevelComparison:
                 return level
         return None
 
-    def unbeaten_twins(self, arm: int, factor: int) -> dict[int, float]:
+    def unbeaten_neighbours(self, arm: int, factor: int) -> dict[int, float]:
         """Return the arms that differ from this one only in a level that its own has not beaten.
 
         Each comes with the lead of the arm's level over that one, in standard errors.
         """
         levels, scores = self._levels[arm], {}
         for rival in set(self._active_levels(factor)) - {levels.item(factor)}:
-            twin, pair = (
-                self._twin(levels, factor, rival),
-                self.pair(factor, levels.item(factor), rival),
-            )
-            if twin is not None and pair and not pair.is_ahead(pair.allowance):
-                scores[twin] = pair.score
+            neighbour = self._neighbour(levels, factor, rival)
+            pair = self.pair(factor, levels.item(factor), rival)
+            if neighbour is not None and pair and not pair.is_ahead(pair.allowance):
+                scores[neighbour] = pair.score
         return scores
 
-    def _twin(self, levels: Ints, factor: int, level: int) -> int | None:
+    def _neighbour(self, levels: Ints, factor: int, level: int) -> int | None:
         changed = levels.tolist()
         changed[factor] = level
         return self._arms.get(tuple(changed))

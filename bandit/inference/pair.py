@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import cached_property
 
 from bandit.inference.boundaries import Noise, boundary_for, crossing
+from bandit.inference.confidence_sequences import FEWEST_NONZERO
 from bandit.inference.contrast import Contrast
 from bandit.inference.doubt import Doubt, Omitted, doubts_about
 from bandit.inference.pair_sums import Side
-from bandit.inference.sequences import FEWEST_NONZERO
 from bandit.rewards.families import RewardFamily
 from bandit.rewards.totals import FORGOTTEN
 

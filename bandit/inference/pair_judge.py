@@ -41,7 +41,9 @@ class PairJudge(Judge):
 
     def _find_winner(self) -> int | None:
         evidence = self.evidence
-        for arm in evidence.standings.victors() if evidence.compares_pairs else ():
+        if not evidence.compares_pairs:
+            return None
+        for arm in evidence.standings.arms_with_wins():
             if not self.arms.active[arm]:
                 continue
             if rivals := self.rivals(arm):

@@ -20,8 +20,8 @@ import numpy as np
 
 from bandit.arms.choice import Propensities
 from bandit.fields import HOUR, WEEK
+from bandit.inference.pair_slots import PairSlots
 from bandit.inference.pair_sums import Increment
-from bandit.inference.slots import Slots
 from bandit.records import Recorded, Stored
 from solvers.numerics.arrays import Flags, Floats, Ints
 
@@ -37,7 +37,7 @@ _D, _V, _H, _N = range(4)
 _MIRROR = np.array([-1.0, 1.0, 1.0, 1.0])  # what the second arm's terms are multiplied by
 
 
-class Stretch(NamedTuple):
+class Difference(NamedTuple):
     """One arm's mean less another's over a stretch of time, with its standard error."""
 
     difference: float
@@ -94,13 +94,13 @@ class Periods(Recorded):
     _met: Stored[Floats]  # by pair: the time of its first decision
     latest: Stored[float]  # the time of the latest counted decision
 
-    def __init__(self, slots: Slots) -> None:
+    def __init__(self, slots: PairSlots) -> None:
         self._slots = slots
         self._periods, self._sums, self._met = np.zeros((0, 5)), np.zeros((0, 0, 4)), np.zeros(0)
         self._run, self.latest = _Run(), 0.0
         self.length = HOUR  # of a new period
 
-    def suit(self, duration: float) -> None:
+    def set_length_for(self, duration: float) -> None:
         """Make new periods short enough to tell when this many seconds have passed."""
         self.length = max(min(duration / _PERIODS_IN_DURATION or HOUR, HOUR), _SHORTEST)
 
@@ -204,19 +204,19 @@ class Periods(Recorded):
         found: Floats = self._parts_after(times, self.start(pair)) @ counts
         return found
 
-    def stretch(self, arm: int, rival: int, start: float, end: float = math.inf) -> Stretch:
+    def stretch(self, arm: int, rival: int, start: float, end: float = math.inf) -> Difference:
         """Compare the arm with its rival from `start` up to `end`."""
         if (place := self._place(arm, rival)) is None:
-            return Stretch(0.0, math.inf)
+            return Difference(0.0, math.inf)
         after = self._parts_after(np.array([start, end]), self.start((arm, rival)))
         parts = after[0] - after[1]
         difference, squares, inverses, count = (parts @ self._sums_of(place)).tolist()
         decisions, all_squares = (parts @ self._periods[:, _DECISIONS:]).tolist()
         if min(count, decisions) < 1:
-            return Stretch(0.0, math.inf)
+            return Difference(0.0, math.inf)
         variance = max(squares, all_squares / decisions * inverses, 0.0)
         sign = 1 if self._slots.of[arm] > self._slots.of[rival] else -1
-        return Stretch(sign * difference / count, math.sqrt(variance) / count)
+        return Difference(sign * difference / count, math.sqrt(variance) / count)
 
     def _parts_after(self, times: Floats, first: float) -> Floats:
         """Return the part of each period that lies at or after each time, a row a time.

@@ -7,15 +7,15 @@ import numpy as np
 from bandit.arms.arm_set import Arms
 from bandit.arms.choice import Cohort, Propensities, Revision
 from bandit.inference.baseline import Baseline, Effects
+from bandit.inference.pair_slots import PairSlots
 from bandit.inference.pair_sums import Increment, PairSums, Side
-from bandit.inference.slots import Slots
 from bandit.records import Recorded, Stored
 from bandit.rewards.families import RewardFamily
 from bandit.rewards.totals import Tally
 from solvers.numerics.arrays import Floats
 
 
-class Segments(Recorded):
+class SegmentSums(Recorded):
     """Each segment's tally and pair sums, in arrays whose first axis is the segment."""
 
     _baseline: Stored[Baseline]
@@ -23,7 +23,7 @@ class Segments(Recorded):
     _sums: Stored[Floats]
     _largest_steps: Stored[Floats]
 
-    def __init__(self, arms: Arms, family: RewardFamily, sign: int, slots: Slots) -> None:
+    def __init__(self, arms: Arms, family: RewardFamily, sign: int, slots: PairSlots) -> None:
         self._family, self._slots = family, slots
         self._baseline = Baseline(family, sign, first=0, rows=0)
         self._tallies = np.zeros((0, len(Tally.stored), len(arms)))

@@ -7,8 +7,8 @@ import numpy as np
 
 from bandit.inference.arrivals import Arrivals
 from bandit.inference.pair import Pair
+from bandit.inference.pair_slots import PairSlots
 from bandit.inference.pair_sums import PairSums, cleared
-from bandit.inference.slots import Slots
 from bandit.records import Recorded, Stored
 from bandit.rewards.families import RewardFamily
 from solvers.numerics.arrays import Floats
@@ -23,7 +23,7 @@ class Standings(Recorded):
     _beaten_at: Stored[Floats]
 
     def __init__(
-        self, slots: Slots, arrivals: Arrivals, pair: Callable[[int, int], Pair | None]
+        self, slots: PairSlots, arrivals: Arrivals, pair: Callable[[int, int], Pair | None]
     ) -> None:
         self._slots, self._arrivals, self._pair = slots, arrivals, pair
         self._beaten_at = np.zeros((0, 0))
@@ -83,11 +83,11 @@ class Standings(Recorded):
         slot, beside = self._slots.of.get(arm), self._slots.of.get(rival)
         return 0 if slot is None or beside is None else int(self._beaten_at.item(slot, beside))
 
-    def victors(self) -> list[int]:
+    def arms_with_wins(self) -> list[int]:
         """The arms that have beaten another, doubts aside."""
         return [self._slots.arms[slot] for slot in set(self._beaten_at.nonzero()[0].tolist())]
 
-    def victor_over(self, arm: int, among: Iterable[int]) -> int | None:
+    def beaten_by(self, arm: int, among: Iterable[int]) -> int | None:
         """Return one of these arms that has beaten the arm, if any has."""
         slot = self._slots.of.get(arm)
         if slot is None or not self._beaten_at[:, slot].any():

@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 from bandit.inference.contrast import Contrast
 from bandit.inference.doubt import Doubt
-from bandit.inference.stages import Stage
+from bandit.rewards.totals import Tally
+from solvers.numerics.arrays import Floats, Ints
 
 Reason = Literal[
     "winner", "within_margin", "guardrail", "doubt", "too_early", "too_short", "unsteady"
@@ -16,6 +17,41 @@ Statuses = dict[int, dict[str, GuardrailStatus]]
 Basis = Literal["pairs", "intervals", "rotation", "model"]
 """What decides between two arms."""
 Assumption = Literal["linear_means", "no_change_since_rotation"] | None
+
+
+class ModelEstimates(NamedTuple):
+    """What a linear model predicts for the arms, and its coefficients."""
+
+    means: Floats  # one for each arm; NaN where there is no estimate
+    theta: Floats | None = None
+    arm_thetas: Floats | None = None
+
+
+@dataclass(frozen=True)
+class WarmUp:
+    """A model has too few rewards to predict from."""
+
+
+@dataclass(frozen=True)
+class Rotation:
+    """How far explore-then-commit has got."""
+
+    rewards: Tally  # of the time when all arms took turns
+    pulls_each: int
+    committed: int | None
+
+
+@dataclass(frozen=True)
+class Phases:
+    """How far a policy that rules arms out in phases has got."""
+
+    survivors: Ints
+    phase: int
+    missing: float | None  # rewards that the phase needs, once it has a design
+    delta: float  # the chance of dropping the best arm
+
+
+Stage = WarmUp | Rotation | Phases | None
 
 
 class Lead(NamedTuple):
@@ -79,7 +115,7 @@ class Wait(NamedTuple):
     earliest: float  # the time by which it could have had them
 
 
-class Puzzle(NamedTuple):
+class Discrepancy(NamedTuple):
     """A figure in the report that seems to contradict its winner, and the arm that has it."""
 
     kind: Literal[
@@ -102,7 +138,7 @@ class Verdict:
     """Arms are by index."""
 
     leader: int | None
-    is_level: bool  # there is no leader because all rewards so far are the same
+    is_tied: bool  # there is no leader because all rewards so far are the same
     winner: int | None
     named_after: int | None  # the decisions that had been counted when the winner was named
     lead: Lead | None  # the winner's, or else the leader's
@@ -118,7 +154,7 @@ class Verdict:
     risk_is_of_failures: bool
     objection: Objection | None
     obstacle: Obstacle | None
-    puzzles: list[Puzzle]
+    discrepancies: list[Discrepancy]
 
     guardrails: Statuses
     breaching: list[int]  # the active arms that have breached a guardrail

@@ -8,7 +8,7 @@ import numpy as np
 from bandit.arms.choice import Cohort, Propensities, Revision
 from bandit.arms.offer import History, Setting
 from bandit.inference.evidence import Evidence
-from bandit.inference.stages import ModelEstimates, Stage
+from bandit.inference.verdict import ModelEstimates, Stage
 from bandit.models.plans import PlanRequest, PullPlan
 from bandit.records import Recorded
 from bandit.rewards.totals import Totals

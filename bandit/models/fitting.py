@@ -28,7 +28,7 @@ _LEAST_FLAG_SPREAD = 0.5  # lest a rare category be expected to have a huge effe
 _FIRST_ROUNDS = 4
 _MOST_STEPS, _TOLERANCE = 30, 1e-3  # of conjugate gradients
 # The log of how much likelier the rewards must be with a group of weights, for it to be used.
-_EVIDENCE_FOR_TASTES = 0.0
+_EVIDENCE_FOR_INTERACTIONS = 0.0
 _EVIDENCE_AGAINST_A_DESIGN = 5.0
 
 _Map = Callable[[Floats], Floats]
@@ -64,7 +64,7 @@ class SharedFit(Recorded):
         self.centre = self.centre - step
 
 
-class Design(NamedTuple):
+class WarmUpPrior(NamedTuple):
     """What takes the place of a prior, and of the intercept, after a warm-up on a design."""
 
     basis: Floats  # from (1, v) to coordinates in which the warm-up's pulls have unit variance
@@ -90,7 +90,7 @@ def fit_shared(
     before: SharedFit,
     sigma: float | None,
     spare_sigma: float | None,
-    design: Design | None,
+    design: WarmUpPrior | None,
 ) -> SharedFit:
     """Fit the sums, going on from the variances of the fit `before`.
 
@@ -111,7 +111,7 @@ def fit_shared(
 
 
 class _Fitter:
-    def __init__(self, sums: ItemSums, rows: Ints, design: Design | None) -> None:
+    def __init__(self, sums: ItemSums, rows: Ints, design: WarmUpPrior | None) -> None:
         self._sums, self._design, raw = sums, design, sums.moments(rows)
         self._count = count = float(raw.counts.sum())
         self._centre = raw.counts @ raw.means / count
@@ -246,7 +246,7 @@ class _Fitter:
             information,
             terms * left,
             size=int(mask.sum()),
-            evidence=_EVIDENCE_FOR_TASTES,
+            evidence=_EVIDENCE_FOR_INTERACTIONS,
         )
 
     def _in_own_units(self, solved: "_Solved", variances: Variances, sigma: float) -> SharedFit:
@@ -271,7 +271,7 @@ class _Solved:
     """The shared weights, in standardised units, for items whose own are integrated out."""
 
     def __init__(
-        self, items: _Items, weights: Floats, is_feature: Flags, design: Design | None
+        self, items: _Items, weights: Floats, is_feature: Flags, design: WarmUpPrior | None
     ) -> None:
         self.items, self._weights, self._is_feature = items, weights, is_feature
         self._design, self._size = design, items.vectors.shape[1]
@@ -347,7 +347,7 @@ class _Solved:
             information.ravel(),
             np.ones(information.size),
             size=len(lefts) * int(mask.sum()),
-            evidence=_EVIDENCE_FOR_TASTES,
+            evidence=_EVIDENCE_FOR_INTERACTIONS,
         )
         if not variance:
             return variance

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from bandit.inference.confidence_sequences import FEWEST_NONZERO
 from bandit.inference.pair import LONGEST_WAIT
-from bandit.inference.sequences import FEWEST_NONZERO
 from bandit.models.base import Model
 from bandit.models.posterior import best_of_betas, best_of_normals
 from bandit.rewards.families import Binary

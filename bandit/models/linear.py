@@ -14,9 +14,9 @@ from scipy.linalg import blas, lapack
 
 from bandit.arms.choice import Cohort, Propensities, Revision
 from bandit.arms.offer import History, Setting, Visit
-from bandit.inference.covariates import blurred
+from bandit.inference.covariates import coarsened
 from bandit.inference.evidence import Evidence
-from bandit.inference.stages import ModelEstimates, WarmUp
+from bandit.inference.verdict import ModelEstimates, WarmUp
 from bandit.models.base import Draw, Model, least_squares
 from bandit.models.fitting import SharedFit, fit_shared
 from bandit.models.item_sums import FIRST, NO_ITEM, ONE, REWARD, TINY, ItemSums
@@ -104,7 +104,7 @@ class LinearModel(Model):
     def _fresh_fit(self) -> SharedFit:
         if self.warm_up and not self.warm_up.is_done:
             return SharedFit.none(self.sums)
-        design = self.warm_up.as_design(self.sums) if self.warm_up else None
+        design = self.warm_up.as_prior(self.sums) if self.warm_up else None
         return fit_shared(self.sums, self.fit, self.family.sigma, self.family.fixed_sigma, design)
 
     def _drop_fit(self) -> None:
@@ -167,7 +167,7 @@ class LinearModel(Model):
         variances = self.fit.widened
         return 1 / (variances.level + variances.slopes * np.count_nonzero(self.fit.scales))
 
-    def unlearnt(self, allowed: Ints, visit: Visit | None) -> Floats:
+    def pending_pulls(self, allowed: Ints, visit: Visit | None) -> Floats:
         """Return how many pulls of each arm have been made, and have not narrowed its error yet."""
         arms = self.arms
         if visit is not None and visit.candidates is not None:
@@ -272,7 +272,7 @@ class LinearModel(Model):
         if (2 * step * step > squares).any():
             # With no spread, the mean is one visitor's own, which `forget` may have taken out.
             is_own = step * step > (1 - _ROUNDING) * squares
-            self._move_origin(_blurred_at(sums.origin + step, is_own))
+            self._move_origin(_coarsened_at(sums.origin + step, is_own))
 
     def _move_origin(self, moved: Floats) -> None:
         self.fit.move_origin(moved - self.sums.origin)
@@ -283,7 +283,7 @@ class LinearModel(Model):
         sums, first = self.sums, FIRST + self.sums.slots
         is_own = sums.point(context) == 0
         is_own[:first] = False
-        moved = _blurred_at(sums.origin, is_own)
+        moved = _coarsened_at(sums.origin, is_own)
         moved[marks := [first + at for at in freed if first + at < sums.width]] = 0
         if (moved != sums.origin).any():
             self._move_origin(moved)
@@ -454,7 +454,7 @@ def times_inverse_root(rows: Floats, gram: Floats) -> Floats:
     return np.asarray(blas.dtrsm(1.0, factor, rows, side=1))
 
 
-def _blurred_at(values: Floats, where: Flags) -> Floats:
+def _coarsened_at(values: Floats, where: Flags) -> Floats:
     result = values.copy()
-    result[where] = [blurred(value) for value in values[where].tolist()]
+    result[where] = [coarsened(value) for value in values[where].tolist()]
     return result

@@ -8,7 +8,7 @@ import numpy as np
 from bandit.arms.choice import Cohort, Revision
 from bandit.arms.offer import Setting
 from bandit.inference.evidence import Evidence
-from bandit.inference.stages import ModelEstimates, Phases
+from bandit.inference.verdict import ModelEstimates, Phases
 from bandit.models.base import Draw, Model, least_squares
 from bandit.models.plans import PlanRequest, PullPlan, Quota
 from bandit.records import Stored

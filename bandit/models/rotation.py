@@ -7,7 +7,7 @@ import numpy as np
 from bandit.arms.choice import Cohort, Revision
 from bandit.arms.offer import Setting
 from bandit.inference.evidence import Evidence
-from bandit.inference.stages import Rotation
+from bandit.inference.verdict import Rotation
 from bandit.models.base import Draw, Model
 from bandit.models.plans import Quota, serve_greedily
 from bandit.records import Stored

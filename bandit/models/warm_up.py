@@ -7,7 +7,7 @@ import numpy as np
 from bandit.arms.choice import Propensities
 from bandit.inference.evidence import Evidence
 from bandit.models.base import Draw
-from bandit.models.fitting import Design
+from bandit.models.fitting import WarmUpPrior
 from bandit.models.item_sums import ItemSums
 from bandit.models.plans import PlanRequest, PullPlan, serve_plan
 from bandit.records import Recorded, Stored
@@ -77,7 +77,7 @@ class DesignedWarmUp(Recorded):
             or bool(counts.sum() >= _PATIENCE * self.pulls.sum())
         )
 
-    def as_design(self, sums: ItemSums) -> Design:
+    def as_prior(self, sums: ItemSums) -> WarmUpPrior:
         """Pulls that have faded, or could not be made, stand at their arm's long-run mean."""
         arms, tally, basis = self._arms, self._evidence.tally, self._basis()
         assert self._span is not None
@@ -88,7 +88,7 @@ class DesignedWarmUp(Recorded):
         means = tally.means(tally.total.sum() / max(tally.count.sum(), 1))
         lacking = arms.vectors[short] @ basis, shortfalls[short], means[short]
         with_one = np.vstack([np.zeros(basis.shape[1]), basis])
-        return Design(with_one, np.flatnonzero(is_inside), *lacking, self._is_exact)
+        return WarmUpPrior(with_one, np.flatnonzero(is_inside), *lacking, self._is_exact)
 
     def log_growth(self) -> float:
         """Return log(det V / det V₀), where V₀ has the warm-up's pulls and V the counted ones."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bandit.fields import WEEK
 from bandit.inference.contrast import Contrast
 from bandit.inference.judge import Judge
-from bandit.inference.steadiness import missing_time, over_whole_weeks
+from bandit.inference.stability import missing_time, over_whole_weeks
 from bandit.inference.verdict import GuardrailStatus, Statuses
 from bandit.outcomes.outcome import Outcome, judge_of
 from bandit.records import Recorded, Stored
@@ -88,9 +88,10 @@ class Guardrails(Recorded):
     def missing_time(self, arm: int) -> float:
         """Return the seconds of counted traffic that the arm's youngest guardrail still lacks."""
         control, duration, missing = self._settings.control, self._settings.duration, 0.0
-        for metric, _ in self._guarded() if arm != control else ():
-            metric.catch_up()
-            missing = max(missing, missing_time(metric.evidence, arm, [control], duration))
+        if arm != control:
+            for metric, _ in self._guarded():
+                metric.catch_up()
+                missing = max(missing, missing_time(metric.evidence, arm, [control], duration))
         return missing
 
     def rules(self) -> set[tuple[object, ...]]:

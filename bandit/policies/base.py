@@ -93,7 +93,7 @@ class LinearOptions(ModelOptions):
             )
 
 
-class Caution(NamedTuple):
+class TrafficConstraints(NamedTuple):
     """What the guardrails and the advice ask of the traffic."""
 
     control: int = 0
@@ -128,7 +128,7 @@ class Policy(Recorded, ABC, Generic[Options, Beliefs]):
     def __init__(self, options: Options, traits: SessionTraits, evidence: Evidence) -> None:
         self.options, self.traits = options, traits
         self.evidence, self.arms = evidence, evidence.arms
-        self.caution = Caution()
+        self.constraints = TrafficConstraints()
         self.model = self.new_model()
 
     @abstractmethod

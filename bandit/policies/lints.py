@@ -70,15 +70,15 @@ class LinearThompson(LinearSampling[LinTsOptions]):
             return chances
         weights = np.zeros(len(arms))
         for place in np.flatnonzero(chances).tolist():
-            weights[arms.index(evidence.champion(arms[place], arms))] += chances[place]
+            weights[arms.index(evidence.unbeaten_from(arms[place], arms))] += chances[place]
         levels, factors = LevelComparison(evidence, combinations), combinations.factors
         part = _LEVEL_CHALLENGE * readiness(evidence, allowed, sum(len(f.levels) for f in factors))
         leader = arms[weights.argmax()]
         challenges = [
-            (part / len(factors), by_closeness(arms, levels.unbeaten_twins(leader, factor)))
+            (part / len(factors), by_closeness(arms, levels.unbeaten_neighbours(leader, factor)))
             for factor in range(len(factors))
         ]
-        rivals = challengers(evidence, allowed, weights, self.caution.awaits_stop)
+        rivals = challengers(evidence, allowed, weights, self.constraints.awaits_stop)
         ready = readiness(evidence, allowed, _ARM_PATIENCE * len(arms))
         challenges.append((_ARM_CHALLENGE * ready, rivals))
         extra = sum(

@@ -65,7 +65,7 @@ class LinUcb(Policy[LinUcbOptions, LinearModel]):
     def _serve(self, count: int, allowed: Ints, visit: Visit | None) -> list[int] | None:
         if (forecast := self.model.predict(allowed, visit)) is None:
             return None
-        pending, radius = self.model.unlearnt(allowed, visit), self._radius(forecast)
+        pending, radius = self.model.pending_pulls(allowed, visit), self._radius(forecast)
         if self.model.warm_up:
             pulls = (self.evidence.tally.count + self.arms.pending)[allowed]
             return list(

@@ -89,7 +89,9 @@ class SamplingPolicy(Policy[Options, Beliefs]):
 
     def _refresh(self, rng: np.random.Generator, allowed: Ints) -> Propensities | None:
         if (split := self._split(rng, allowed, None)) is not None:
-            self._new_split = KeptSplit(split, self.evidence.updates + self._shelf_life(split))
+            self._new_split = KeptSplit(
+                split, self.evidence.updates + self._rewards_until_stale(split)
+            )
             self.keep_split(*self._new_split)
         return split
 
@@ -107,17 +109,17 @@ class SamplingPolicy(Policy[Options, Beliefs]):
     def _split(
         self, rng: np.random.Generator, allowed: Ints, visit: Visit | None
     ) -> Propensities | None:
-        weights, floor = self._cautious_weights(rng, allowed, visit), self.options.even_part
+        weights, floor = self._constrained_weights(rng, allowed, visit), self.options.even_part
         if weights is None:
             return None
         return Propensities.over(allowed, (1 - floor) * weights + floor / len(allowed))
 
-    def _cautious_weights(
+    def _constrained_weights(
         self, rng: np.random.Generator, allowed: Ints, visit: Visit | None
     ) -> Floats | None:
         """An arm that breaches a guardrail gets none. While the leader's is open, the control
         gets half, since clearing it takes the control's traffic as much as the leader's."""
-        control, breached, still_open, _ = self.caution
+        control, breached, still_open, _ = self.constraints
         if not (breached or still_open):
             return self.weights(rng, allowed, visit)
         is_safe = np.array([arm not in breached for arm in allowed.tolist()])
@@ -137,7 +139,7 @@ class SamplingPolicy(Policy[Options, Beliefs]):
         """Return the views that each arm's prior is worth, beside which a few more say little."""
         return 0.0
 
-    def _shelf_life(self, split: Propensities) -> float:
+    def _rewards_until_stale(self, split: Propensities) -> float:
         """Rewards until the split is stale: 1% more data, or twice as much for any one arm,
         lest a new arm in an old session keep its first, optimistic share for long."""
         counts = (self.evidence.recent or self.evidence.tally).count[split.arms].tolist()

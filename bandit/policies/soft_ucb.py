@@ -15,7 +15,9 @@ from solvers.numerics.arrays import Floats, Ints
 
 # These were tuned on MovieLens, letter, the digits and simulated clicks.
 _WIDTH, _BINARY_WIDTH = 0.6, 0.2  # in standard errors, at first
-_YOUTH = 50  # the rewards of an average arm, past which the width grows with their logarithm
+_EARLY_REWARDS = (
+    50  # the rewards of an average arm, past which the width grows with their logarithm
+)
 _SKEW = 3.0
 _TEMPERATURE = 0.06  # of the top arm's standard error
 
@@ -40,12 +42,12 @@ class SoftUcb(LinearSampling[SoftUcbOptions]):
         if (forecast := self.model.predict(allowed, visit)) is None:
             return None
         variances, model = forecast.variances, self.model
-        if np.count_nonzero(pending := model.unlearnt(allowed, visit)):
+        if np.count_nonzero(pending := model.pending_pulls(allowed, visit)):
             # A pending pull is taken to teach as much as the arm's average one has.
             variances = variances / (1 + pending / (forecast.counts + model.prior_worth))
         errors, is_binary = np.sqrt(variances), isinstance(self.traits.family, Binary)
         width = _BINARY_WIDTH if is_binary else _WIDTH
-        width *= math.log(math.e + model.fit.rewards_per_arm / _YOUTH)
+        width *= math.log(math.e + model.fit.rewards_per_arm / _EARLY_REWARDS)
         bounds = forecast.means + forecast.sigma * width * errors
         if is_binary and (skew := self._skew(forecast)):
             bounds += skew * variances

@@ -43,7 +43,7 @@ class Thompson(SamplingPolicy[Options, IndependentArms]):
         self, rng: np.random.Generator, allowed: Ints, visit: Visit | None
     ) -> Floats | None:
         known = self.model.known(allowed)
-        shares = self.share_out(rng, known) if len(known) else None
+        shares = self.known_arm_shares(rng, known) if len(known) else None
         if shares is None or known is allowed:
             return shares
         # An arm that cannot be judged yet keeps an even share.
@@ -51,7 +51,7 @@ class Thompson(SamplingPolicy[Options, IndependentArms]):
         weights[allowed.searchsorted(known)] = shares * len(known) / len(allowed)
         return weights
 
-    def share_out(self, rng: np.random.Generator, known: Ints) -> Floats | None:
+    def known_arm_shares(self, rng: np.random.Generator, known: Ints) -> Floats | None:
         """Return the shares of arms that all have a posterior."""
         return self.model.chances(rng, known)
 
@@ -82,15 +82,15 @@ class TopTwo(Thompson[TopTwoOptions]):
         hits = min(max(sum(sums.total[arms].tolist()), 0.0), views)  # faded sums can overshoot
         return pooled_prior(hits, views, _PRIOR_EVENTS)[1]
 
-    def share_out(self, rng: np.random.Generator, known: Ints) -> Floats | None:
+    def known_arm_shares(self, rng: np.random.Generator, known: Ints) -> Floats | None:
         """(1 − β)·w + β·h, with w ∝ chance^1.5. β grows to `challenge` with the first rewards."""
         if not self.evidence.compares_pairs:
-            return super().share_out(rng, known)
+            return super().known_arm_shares(rng, known)
         if (chances := self.model.chances(rng, known, _PRIOR_EVENTS)) is None:
             return None
         sharpened = chances**_SHARPENING_POWER
         sharpened /= sum(sharpened.tolist())
-        rivals = challengers(self.evidence, known, sharpened, self.caution.awaits_stop)
+        rivals = challengers(self.evidence, known, sharpened, self.constraints.awaits_stop)
         if rivals is None:
             return sharpened
         challenge = self.options.challenge * readiness(self.evidence, known, len(known))

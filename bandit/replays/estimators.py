@@ -13,7 +13,7 @@ FEWEST_EFFECTIVE = 30
 _CLEAR = 4.0  # standard errors
 
 
-class Weighted(NamedTuple):
+class WeightedRows(NamedTuple):
     """What a policy makes of each row of a log."""
 
     weights: Floats  # its probability of the row's arm, over the logged one
@@ -22,7 +22,7 @@ class Weighted(NamedTuple):
     fitted: Floats  # and for the row's own arm
 
 
-class Figures(NamedTuple):
+class ValueEstimate(NamedTuple):
     estimators: Estimators
     effective_size: float
     unsupported: float
@@ -30,7 +30,7 @@ class Figures(NamedTuple):
     has_excess: bool  # the weights are too large for the logged probabilities to be right
 
 
-def figures(rewards: Floats, rows: Weighted, alpha: float) -> Figures:
+def estimate_value(rewards: Floats, rows: WeightedRows, alpha: float) -> ValueEstimate:
     """Estimate by SNIPS, and bound what the log cannot show by the range of its rewards.
 
     The weights' mean is the part of the policy's traffic that the log could have had. What it
@@ -52,14 +52,14 @@ def figures(rewards: Floats, rows: Weighted, alpha: float) -> Figures:
     noise = _CLEAR * math.sqrt(float(np.sum((weights + rows.unsupported - 1) ** 2))) + 1e-6 * count
     unsupported = known + (lack / count if lack > noise else 0.0)
     if size < FEWEST_EFFECTIVE:
-        return Figures(estimators, size, unsupported, None, lack < -noise)
+        return ValueEstimate(estimators, size, unsupported, None, lack < -noise)
     unseen = lack if 0 < lack <= noise else 0.0
     lower, upper = _interval(rewards, weights, total**2 / (squares + unseen**2), alpha)
     least, most = float(rewards.min()), float(rewards.max())
     if least >= 0:
         least, most = 0.0, most or 1.0
     ends = lower + unsupported * (least - lower), upper + unsupported * (most - upper)
-    return Figures(estimators, size, unsupported, ends, lack < -noise)
+    return ValueEstimate(estimators, size, unsupported, ends, lack < -noise)
 
 
 def _interval(rewards: Floats, weights: Floats, size: float, alpha: float) -> tuple[float, float]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from bandit.arms.attributes import Attributes, Kind
 from bandit.arms.choice import Propensities
+from bandit.arms.offer import split_by_group
 from bandit.errors import InvalidInput
 from bandit.experiment import Experiment
 from bandit.fields import LARGEST_VALUE
@@ -15,7 +16,7 @@ from bandit.log_fields import as_field, rewards_of
 from bandit.policies.base import PolicyOptions
 from bandit.policies.soft_ucb import SoftUcbOptions
 from bandit.policies.uniform import UniformOptions
-from bandit.replays.estimators import FEWEST_EFFECTIVE, Figures, Weighted, figures
+from bandit.replays.estimators import FEWEST_EFFECTIVE, ValueEstimate, WeightedRows, estimate_value
 from bandit.replays.spec import FixedArm, LoggedPolicy, PolicyValue, Replay, ReplaySpec
 from bandit.report.phrases import percent
 from bandit.rewards.totals import Totals
@@ -54,7 +55,7 @@ def replay_log(spec: ReplaySpec) -> Replay:
     # All are made first, so that a policy that does not fit is refused before any long work.
     learners = [log.learner(policy, at) for at, policy in enumerate(spec.policies)]
     results = [
-        _value(policy, figures(log.rewards, log.weighted(policy, learner), spec.alpha))
+        _value(policy, estimate_value(log.rewards, log.weighted(policy, learner), spec.alpha))
         for policy, learner in zip(spec.policies, learners, strict=True)
     ]
     mean, read_as = float(log.rewards.mean()), log.table.read_as
@@ -118,7 +119,7 @@ class _Log:
         return np.asarray(np.nan_to_num(vectors))
 
     def _experiment(self, policy: PolicyOptions) -> Experiment:
-        names, size = self.table.names, self._features.shape[1] * policy.takes_context
+        names, size = self.table.names, self._features.shape[1] if policy.takes_context else 0
         vectors = self._vectors if policy.takes_vectors else self._vectors[:, :0]
         if not vectors.size and len(names) * (size + 1) ** 2 > MOST_CONTEXT_CELLS:
             vectors = np.ones((len(names), 1))  # too many for slopes of their own
@@ -188,7 +189,7 @@ class _Log:
             fitted[places] = levels[cells] + np.vecdot(slopes[cells], self._features[places])
         return fitted + own
 
-    def weighted(self, policy: Targets, learner: Experiment | None) -> Weighted:
+    def weighted(self, policy: Targets, learner: Experiment | None) -> WeightedRows:
         is_certain = self._chances >= 1
         if isinstance(policy, LoggedPolicy):
             # Its other probabilities are unknown, so the model can only speak of the visitor.
@@ -196,7 +197,7 @@ class _Log:
             served = np.bincount(self._arms, own / self._chances + 1e-300, len(self._all_arms))
             for places in self._blocks(None):
                 usual[places] = self._predicted(places, self._all_arms, served / served.sum())
-            return Weighted(own / self._chances, (1 - own) * is_certain, usual, usual)
+            return WeightedRows(own / self._chances, (1 - own) * is_certain, usual, usual)
         own, unsupported, predicted = np.zeros((3, len(self.rows)))
         had_chance = self.table.had_chance
         for places, offered, (arms, shares) in self._splits(policy, learner):
@@ -209,7 +210,7 @@ class _Log:
             elif (known := arms < had_chance.shape[1]).any():
                 unsupported[places] = ~had_chance[self.rows[places]][:, arms[known]] @ shares[known]
         unsupported = np.where(is_certain, 1 - own, unsupported)
-        return Weighted(own / self._chances, unsupported, predicted, self._fitted)
+        return WeightedRows(own / self._chances, unsupported, predicted, self._fitted)
 
     def _splits(
         self, policy: PolicyOptions | FixedArm, learner: Experiment | None
@@ -222,9 +223,7 @@ class _Log:
         for block in self._blocks(learner if learns else None):
             offers = table.offer_of[self.rows[block]]
             firsts, groups = distinct_rows(np.column_stack([offers, self._features[block, :size]]))
-            members = np.split(
-                block[np.argsort(groups, kind="stable")], np.cumsum(np.bincount(groups))[:-1]
-            )
+            members = split_by_group(block, groups)
             for offer, places in zip(offers[firsts].tolist(), members, strict=True):
                 offered = self._all_arms if offer < 0 else table.offers[offer]
                 if learner is None:
@@ -253,7 +252,7 @@ class _Log:
             yield np.arange(start, start := min(start + size, len(self.rows)))
 
 
-def _value(policy: Targets, found: Figures) -> PolicyValue:
+def _value(policy: Targets, found: ValueEstimate) -> PolicyValue:
     notes, (lower, upper) = [], found.interval or (None, None)
     has_estimate = found.interval is not None and found.unsupported <= 0.5
     if found.unsupported > 5e-4:

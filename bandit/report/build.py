@@ -10,8 +10,8 @@ from bandit.advice import Adviser
 from bandit.arms.choice import Propensities
 from bandit.arms.inputs import Payloads
 from bandit.errors import InvalidInput
-from bandit.inference.gain import EvenSplitEstimate
 from bandit.inference.judge import Judge
+from bandit.inference.policy_value import EvenSplitEstimate
 from bandit.outcomes.outcome import REWARD, Outcome
 from bandit.policies.base import AnyPolicy
 from bandit.report.figures import (
@@ -56,12 +56,8 @@ class Reporter:
     shows_slopes: bool  # not where attributes are in the context, whose entries then change
 
     def report(self, last_decision: float, now: float) -> Report:
-        judge, policy, settings, names = (
-            self.judge,
-            self.policy,
-            self.settings,
-            self.judge.arms.names,
-        )
+        judge, policy, settings = self.judge, self.policy, self.settings
+        names = judge.arms.names
         listed, control, (reward, *metrics) = self._listed(), settings.control, self.outcomes
         verdict = self.adviser.verdict(judge, listed.tolist(), last_decision, now)
         statuses = verdict.guardrails

@@ -10,16 +10,16 @@ from bandit.arms.attributes import Attributes
 from bandit.arms.combinations import Combinations
 from bandit.inference.contrast import Contrast, Interval
 from bandit.inference.evidence import Evidence
-from bandit.inference.gain import EvenSplitEstimate
 from bandit.inference.judge import Judge
 from bandit.inference.levels import LevelComparison
+from bandit.inference.policy_value import EvenSplitEstimate
 from bandit.inference.verdict import Statuses
 from bandit.outcomes.outcome import Outcome, judge_of
 from bandit.report.schema import (
     ArmFigures,
     Effect,
     FactorReport,
-    FixedArm,
+    FixedArmComparison,
     Gain,
     LevelReport,
     MetricArm,
@@ -146,14 +146,16 @@ def factor_reports(
     return reports
 
 
-def fixed_arms(evidence: Evidence) -> list[FixedArm] | None:
+def fixed_arms(evidence: Evidence) -> list[FixedArmComparison] | None:
     """Compare personalising with serving each active arm to everyone."""
     if (sums := evidence.personalising) is None or not evidence.compares_pairs:
         return None
     live = evidence.arms.live.tolist()
     pairs = (sums.beside(arm, evidence.sign, evidence.alpha / (2 * len(live))) for arm in live)
     return [
-        FixedArm(arm=evidence.arms.names[arm], beaten=pair.is_ahead(), **effects(pair.contrast()))
+        FixedArmComparison(
+            arm=evidence.arms.names[arm], beaten=pair.is_ahead(), **effects(pair.contrast())
+        )
         for arm, pair in zip(live, pairs, strict=True)
     ]
 

@@ -23,7 +23,7 @@ def percent(part: float) -> str:
 def duration(seconds: float) -> str:
     unit, length = next((unit for unit in _UNITS if seconds >= unit[1]), _UNITS[-1])
     count = figure(seconds / length)
-    return f"{count} {unit}" + "s" * (count != "1")
+    return f"1 {unit}" if count == "1" else f"{count} {unit}s"
 
 
 def by_how_much(contrast: Contrast, is_signed: bool, sign: int) -> str:

@@ -133,7 +133,7 @@ class FactorReport(Described):
     levels: list[LevelReport]
 
 
-class FixedArm(Described):
+class FixedArmComparison(Described):
     """The policy as it ran, against serving this arm to everyone."""
 
     arm: str
@@ -186,7 +186,7 @@ class Report(Described):
     """The arm of the rest."""
     metrics: dict[str, MetricReport]
     factors: dict[str, FactorReport] | None = _if_any()
-    personalising: list[FixedArm] | None = _if_any()
+    personalising: list[FixedArmComparison] | None = _if_any()
     """Under a linear policy that randomises, with context or attributes."""
     gain: Gain | None
     """For the policies that randomise."""

@@ -4,12 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from bandit.arms.arm_set import MOST_COMPARED_ARMS
-from bandit.inference.sequences import FEWEST_NONZERO
-from bandit.inference.stages import Phases, Rotation, Stage
-from bandit.inference.steadiness import youth
-from bandit.inference.verdict import GuardrailStatus, Objection, Verdict
+from bandit.inference.confidence_sequences import FEWEST_NONZERO
+from bandit.inference.stability import novelty_period
+from bandit.inference.verdict import GuardrailStatus, Objection, Phases, Rotation, Stage, Verdict
 from bandit.report.phrases import by_how_much, duration, figure, percent, tolerated
-from bandit.report.schema import FactorReport, FixedArm, MetricReport, OutcomeFigures, Report
+from bandit.report.schema import (
+    FactorReport,
+    FixedArmComparison,
+    MetricReport,
+    OutcomeFigures,
+    Report,
+)
 from bandit.rewards.spec import OutcomeSpec
 from bandit.settings import Settings
 from solvers.quoting import quoted
@@ -74,7 +79,7 @@ _OBSTACLES = {
         "",
     ),
 }
-_PUZZLES = {
+_DISCREPANCIES = {
     "overtaken": "{arm} has done better of late, so the means may have changed",
     "better_control": "The control, {arm}, did better, but it is retired and so no rival",
     "unbeaten_control": "The control, {arm}, was not beaten, but it is retired and so no rival",
@@ -98,10 +103,10 @@ _UNSTEADY = {
     "weeks": "That may not last: it has not been shown to {claim} {rival} over whole weeks",
     "later_half": "That may not last: it has not been shown to {claim} {rival} in the later half "
     "of the test",
-    "unproven": "That may be a novelty, so until the test has run for {youth} it must also beat "
-    "{rival} in the later half, which it has not",
+    "unproven": "That may be a novelty, so until the test has run for {novelty_period} it must "
+    "also beat {rival} in the later half, which it has not",
     "fading": "That may not last: it looked better against {rival} at first, as a novelty does, so "
-    "advice waits until that steadies or the test has run for {youth}",
+    "advice waits until that steadies or the test has run for {novelty_period}",
 }
 
 
@@ -122,7 +127,7 @@ class Wording:
             *self._what_to_do(),
             self._finding(),
             *self._on_time(),
-            *self._on_puzzles(),
+            *self._on_discrepancies(),
             *self._on_guardrails(),
             *self._on_conflicts(),
             *_on_factors(report.factors or {}),
@@ -138,11 +143,8 @@ class Wording:
         return self.settings.serving is None
 
     def _what_to_do(self) -> Iterator[str]:
-        verdict, serving, name = (
-            self.verdict,
-            self.settings.serving,
-            self._name(self.verdict.leader),
-        )
+        verdict, serving = self.verdict, self.settings.serving
+        name = self._name(verdict.leader)
         if serving is not None:
             yield f"The session is concluded: everyone gets {self._name(serving)}"
         elif verdict.stop:
@@ -181,7 +183,7 @@ class Wording:
             return self._victory()
         if verdict.leader is None:
             yet = " yet" if self._is_running else ""
-            if verdict.is_level:
+            if verdict.is_tied:
                 return f"No arm leads{yet}: all the rewards so far are the same"
             return f"No winner{yet}: no reward has been counted for an active arm"
         if verdict.suffices:
@@ -235,7 +237,7 @@ class Wording:
             yield _UNSTEADY[check].format(
                 rival=self._name(rival),
                 claim="be within the margin of" if verdict.winner is None else "beat",
-                youth=duration(youth(needed)),
+                novelty_period=duration(novelty_period(needed)),
             )
         if verdict.wait:
             yield (
@@ -299,10 +301,10 @@ class Wording:
             remedy += f" to well over the {duration(longest)} that they have taken so far"
         return remedy
 
-    def _on_puzzles(self) -> Iterator[str]:
+    def _on_discrepancies(self) -> Iterator[str]:
         basis = _BASES[self.verdict.guarantee.basis]
-        for kind, arm in self.verdict.puzzles:
-            yield _PUZZLES[kind].format(arm=self._name(arm), basis=basis)
+        for kind, arm in self.verdict.discrepancies:
+            yield _DISCREPANCIES[kind].format(arm=self._name(arm), basis=basis)
         then = self.settings.winner_at_conclusion
         if then is not None and then != self.verdict.winner:
             yield f"At the conclusion {self._name(then)} was the winner, but rewards came since"
@@ -368,7 +370,7 @@ class Wording:
             for name, status in self.verdict.guardrails[arm].items()
             if status == wanted
         ]
-        return f"the guardrail{'s' * (len(names) > 1)} {', '.join(names)}"
+        return f"the guardrail{'s' if len(names) > 1 else ''} {', '.join(names)}"
 
 
 def _unfinished(stage: Stage) -> tuple[str, str]:
@@ -414,7 +416,7 @@ def _on_factors(factors: dict[str, FactorReport]) -> Iterator[str]:
         yield f"Proven best, on average over the other factors: {', '.join(proven)}{rest}"
 
 
-def _on_personalising(fixed: list[FixedArm]) -> Iterator[str]:
+def _on_personalising(fixed: list[FixedArmComparison]) -> Iterator[str]:
     unbeaten = [each for each in fixed if not each.beaten]
     if not unbeaten:
         yield "Personalising has beaten every fixed arm"

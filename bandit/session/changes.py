@@ -22,19 +22,20 @@ from bandit.rewards.spec import (
     about_metric,
     goal_needed,
 )
+from bandit.session.arm_changes import refuse_for_candidates, set_policy_options
 from bandit.session.observation import Text
-from bandit.session.roster import refuse_for_candidates, set_policy_options
 from bandit.spec import MOST_METRICS, SessionSpec, no_guardrail
 from solvers.quoting import quoted
 
 
 def _refuse_fixed(given: Any, part: str, changeable: Collection[str]) -> Any:
-    for name in given if isinstance(given, dict) else ():
-        if name not in changeable:
-            raise refusal(
-                f"{part}.{name!s:.50} cannot be changed in a running session: "
-                f"only {' and '.join(changeable)} can."
-            )
+    if isinstance(given, dict):
+        for name in given:
+            if name not in changeable:
+                raise refusal(
+                    f"{part}.{name!s:.50} cannot be changed in a running session: "
+                    f"only {' and '.join(changeable)} can."
+                )
     return given
 
 
@@ -107,7 +108,9 @@ class SessionChange(StrictModel):
     @model_validator(mode="before")
     @classmethod
     def _only_these(cls, given: Any) -> Any:
-        for name in given if isinstance(given, dict) else ():
+        if not isinstance(given, dict):
+            return given
+        for name in given:
             if name in SessionSpec.model_fields and name not in cls.model_fields:
                 how = "add or retire them one by one" if name == "arms" else "make a new session"
                 raise refusal(f"{name} cannot be changed in a running session: {how}.")

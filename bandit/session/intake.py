@@ -41,7 +41,7 @@ class Mentions(NamedTuple):
         return cls(numbers, units, ids)
 
 
-class ObservationResult(NamedTuple):
+class IntakeResult(NamedTuple):
     status: ObservationStatus
     counted: bool  # whether the policy and the report have this reward yet
 
@@ -100,9 +100,10 @@ def take_in(
     for intake in intakes.values():
         for place, item, decision in intake.entries:
             taken[place] = intake.apply(item, decision)
-    for decision in intakes[None].cancelled if None in intakes else ():
-        for ledger in (each for metric, each in ledgers.items() if metric is not None):
-            Answers(ledger, log, now).give(decision, None)
+    if None in intakes:
+        for decision in intakes[None].cancelled:
+            for ledger in (each for metric, each in ledgers.items() if metric is not None):
+                Answers(ledger, log, now).give(decision, None)
     return taken
 
 

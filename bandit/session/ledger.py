@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bandit.arms.attributes import Traits
+from bandit.arms.attributes import AttributeValues
 from bandit.arms.choice import Settled
 from bandit.arms.inputs import Numbers
 from bandit.experiment import Experiment
@@ -22,7 +22,7 @@ _UNCANCELLED = (Reply.NONE, Reply.REWARD, Reply.LATE_REWARD, Reply.IGNORED)
 _MOST_SKEW = 300.0  # seconds; a clock that is further behind an earlier reading has been set back
 
 
-class Clock(Recorded):
+class DecisionClock(Recorded):
     """Dates decisions so that their windows end in order, even if replicas' clocks disagree."""
 
     latest_time: Stored[float] = 0.0
@@ -55,7 +55,9 @@ class Ledger(Recorded):
     # and the XOR of their numbers, which names the last one without a search.
     open: Stored[dict[int, list[int]]]
 
-    def __init__(self, experiment: Experiment, place: int, clock: Clock, journal: Journal) -> None:
+    def __init__(
+        self, experiment: Experiment, place: int, clock: DecisionClock, journal: Journal
+    ) -> None:
         """`place` is the outcome's among the experiment's."""
         self.experiment, self.place, self._clock = experiment, place, clock
         self.outcome, self._journal = experiment.outcomes[place], journal
@@ -107,7 +109,7 @@ class Ledger(Recorded):
         name: str,
         values: Totals,
         context: Numbers | None,
-        traits: Traits | None,
+        traits: AttributeValues | None,
         slot: int,
         vector: Numbers | None,
     ) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple, Protocol
 
-from bandit.arms.attributes import Traits
+from bandit.arms.attributes import AttributeValues
 from bandit.arms.choice import Choice
 from bandit.arms.offer import Offered
 
@@ -54,7 +54,7 @@ class Decision:
     token: int
     unit: str | None
     choice: Choice
-    traits: Traits | None = None
+    traits: AttributeValues | None = None
     previous: int | None = None  # the number of the unit's decision before this one
     by_eligible: bool = False  # that one could have stood, had its arm been eligible
     # What its request offered, where neither the choice's split nor the active arms say that: the

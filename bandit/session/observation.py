@@ -66,7 +66,7 @@ Reward = Annotated[
     ),
 ]
 Total = Annotated[float, Field(strict=True, allow_inf_nan=False)]
-Slots = Annotated[int, Field(strict=True, ge=1, le=MOST_SLOTS), WHOLE_NUMBER]
+SlotNumber = Annotated[int, Field(strict=True, ge=1, le=MOST_SLOTS), WHOLE_NUMBER]
 ObservationStatus = Literal["accepted", "duplicate", "conflict", "late", "unknown"]
 
 _ARM_ONLY = frozenset(
@@ -105,7 +105,7 @@ class Observation(StrictModel):
         None, max_length=MOST_ATTRIBUTES, description="The attributes of its visitor."
     )
     vector: Vector | None = Field(None, description="Its arm's vector, if that is a candidate.")
-    slot: Slots | None = Field(None, description="Its slot, from 1.")
+    slot: SlotNumber | None = Field(None, description="Its slot, from 1.")
     id: Text | None = Field(
         None, description="Makes a retry safe. Values that add up or are aggregated need one."
     )

@@ -21,7 +21,7 @@ from bandit.report.schema import Advice, Report
 from bandit.session.history import CheckedHistory
 from bandit.session.ledger import Ledger
 from bandit.session.log import Decision, NotEnrolled
-from bandit.session.observation import ArmTexts, Observation, ObservationStatus, Slots, Text
+from bandit.session.observation import ArmTexts, Observation, ObservationStatus, SlotNumber, Text
 from bandit.session.session import Ask, Session
 from bandit.spec import MOST_ATTRIBUTES, Vector, not_too_many
 from solvers.fields import optional, optional_list
@@ -59,7 +59,7 @@ class NextRequest(Audience):
 class BatchRequest(NextRequest):
     unit: Text | None = Field(None, description="With `slots`: the visitor's id.")
     count: Annotated[int, Field(strict=True, ge=1, le=LARGEST_BATCH), WHOLE_NUMBER] | None = None
-    slots: Slots | None = Field(
+    slots: SlotNumber | None = Field(
         None, description="Instead of `count`: so many different arms, the best place first."
     )
     requests: (

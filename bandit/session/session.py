@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bandit.arms.attributes import Traits
+from bandit.arms.attributes import AttributeValues
 from bandit.arms.choice import Choice, Cohort
 from bandit.arms.inputs import NO_VALUE, Numbers
 from bandit.arms.offer import Offer
@@ -21,13 +21,13 @@ from bandit.outcomes.outcome import REWARD
 from bandit.records import Record, Recorded, Stored
 from bandit.report.figures import segment_reports
 from bandit.report.schema import ArmReport, Report, Segment, SegmentsReport
-from bandit.session import roster
+from bandit.session import arm_changes
 from bandit.session.answers import MOST_EARLIER_DECISIONS
 from bandit.session.changes import SessionChange, apply_change
 from bandit.session.history import CheckedHistory, take_history
-from bandit.session.intake import ObservationResult, take_in
+from bandit.session.intake import IntakeResult, take_in
 from bandit.session.journal import Change, Journal
-from bandit.session.ledger import Clock, Ledger
+from bandit.session.ledger import DecisionClock, Ledger
 from bandit.session.log import Decision, Log, MemoryLog, NotEnrolled, fetch_earlier, history
 from bandit.session.observation import Observation
 from bandit.spec import SessionSpec
@@ -69,7 +69,7 @@ class Session(Recorded):
     """
 
     experiment: Stored[Experiment]
-    clock: Stored[Clock]
+    clock: Stored[DecisionClock]
 
     def __init__(
         self, spec: SessionSpec, solve: Solver = PlanRequest.solve, name: str = ""
@@ -78,7 +78,7 @@ class Session(Recorded):
         self.spec, self.name, self.journal = spec, name, Journal()
         self.log: Log = MemoryLog()
         self.experiment = Experiment(spec, solve)
-        self.clock = Clock()
+        self.clock = DecisionClock()
         self.ledgers: list[Ledger] = []
         self._open_ledgers()
         self.ledger = self.ledgers[REWARD]
@@ -179,14 +179,13 @@ class Session(Recorded):
             for step in fetch_earlier(self.log, back, self._is_cut, MOST_EARLIER_DECISIONS):
                 self.log.expect(len(step) * len(self.ledgers))
 
-    def _checked(self, asks: Sequence[Ask]) -> list[tuple[Offer, Traits]]:
+    def _checked(self, asks: Sequence[Ask]) -> list[tuple[Offer, AttributeValues]]:
         """Check the requests, and return each one's offer and attributes."""
         experiment, checked, characters, names = self.experiment, [], 0, 0
         for place, ask in enumerate(asks):
             try:
-                if (
-                    names := names + len(ask.eligible or ask.candidates or ())
-                ) > MOST_ELIGIBLE_NAMES:
+                names += len(ask.eligible or ask.candidates or ())
+                if names > MOST_ELIGIBLE_NAMES:
                     break
                 offer = experiment.offer(ask.context, ask.eligible, ask.candidates)
                 own = experiment.attributes.read(ask.attributes or {}, ask.has_others)
@@ -196,11 +195,9 @@ class Session(Recorded):
                 where = f"requests[{place}]: " if len(asks) > 1 else ""
                 raise type(error)(f"{where}{error}") from None
             checked.append((offer, own))
-            if (
-                own
-                and (characters := characters + ask.size * len(str(own)))
-                > MOST_ATTRIBUTE_CHARACTERS
-            ):
+            if own:
+                characters += ask.size * len(str(own))
+            if characters > MOST_ATTRIBUTE_CHARACTERS:
                 raise InvalidInput(
                     "attributes: every decision stores them, and a batch may store "
                     f"{MOST_ATTRIBUTE_CHARACTERS:,} characters of them; ask for fewer at once."
@@ -283,7 +280,7 @@ class Session(Recorded):
         self.plan()
 
     def _fill_slots(
-        self, now: float, ask: Ask, offer: Offer, traits: Traits, token: int
+        self, now: float, ask: Ask, offer: Offer, traits: AttributeValues, token: int
     ) -> list[Decision]:
         """Each slot is a decision among the arms that are left."""
         made: list[Decision] = []
@@ -300,7 +297,7 @@ class Session(Recorded):
         count: int,
         ask: Ask,
         offer: Offer,
-        traits: Traits,
+        traits: AttributeValues,
         token: int,
         slot: int = 0,
     ) -> list[Decision]:
@@ -356,22 +353,22 @@ class Session(Recorded):
         is_pending = any(decision.number > ledger.counted for ledger in self.ledgers)
         return is_pending and not decision.choice.concluded
 
-    def tell(self, now: float, observations: Sequence[Observation]) -> list[ObservationResult]:
+    def tell(self, now: float, observations: Sequence[Observation]) -> list[IntakeResult]:
         self.advance(now)
         ledgers = {ledger.outcome.name: ledger for ledger in self.ledgers}
         found = take_in(self.log, ledgers, observations, now)
         self.advance(now, len(observations) + _COUNTED_BY_TELL)
         return [
-            ObservationResult(status, 0 <= holder <= ledgers[item.metric].counted)
+            IntakeResult(status, 0 <= holder <= ledgers[item.metric].counted)
             for item, (status, holder) in zip(observations, found, strict=True)
         ]
 
-    def tell_history(self, now: float, table: CheckedHistory) -> ObservationResult:
+    def tell_history(self, now: float, table: CheckedHistory) -> IntakeResult:
         """Learn from a table of pulls that were made elsewhere."""
         self.advance(now)
         if (status := take_history(self.log, self.ledger, table)) == "accepted":
             self.journal.give_up()
-        return ObservationResult(status, status != "conflict")
+        return IntakeResult(status, status != "conflict")
 
     def forget(self, unit: str, among: Iterable[Decision | None] | None = None) -> None:
         """Take a unit's name, attributes and context out of the log. Its decisions still count.
@@ -393,7 +390,7 @@ class Session(Recorded):
         count: int,
         context: Numbers | None = None,
         eligible: Sequence[str] | None = None,
-        traits: Traits | None = None,
+        traits: AttributeValues | None = None,
         now: float = 0.0,
     ) -> list[tuple[Choice, int]]:
         """Decisions that are not logged, as a count for each choice: for simulations."""
@@ -476,7 +473,7 @@ class Session(Recorded):
         value: Any = NO_VALUE,
     ) -> bool:
         """Add an arm or bring a retired one back. False if it was active already."""
-        is_new = roster.add_arm(self.experiment, name, vector, share, value)
+        is_new = arm_changes.add_arm(self.experiment, name, vector, share, value)
         if is_new:
             payload = None if value is NO_VALUE else json.dumps(value)
             self._note_arm_change(Change.ARM_ADDED, name, vector, share, payload)
@@ -484,7 +481,7 @@ class Session(Recorded):
 
     def retire_arm(self, name: str) -> bool:
         """Stop serving an arm. False if it was retired already."""
-        was_active = roster.retire_arm(self.experiment, name)
+        was_active = arm_changes.retire_arm(self.experiment, name)
         if was_active:
             self._note_arm_change(Change.ARM_RETIRED, name)
         return was_active

@@ -10,10 +10,10 @@ from bandit.errors import InvalidInput
 from bandit.fields import DAY
 from bandit.policies.base import PolicyOptions
 from bandit.session.session import Session
+from bandit.simulation.environment import Environment
 from bandit.simulation.result import CallTimes, PolicyResult, RegretCurve, SimulationResult
 from bandit.simulation.spec import SimulationSpec
 from bandit.simulation.traffic import PlanCache, SimulatedTraffic
-from bandit.simulation.world import World
 from solvers.numerics.arrays import Floats, Ints
 
 _CURVE_POINTS = 100
@@ -67,17 +67,19 @@ def simulate(
     spec: SimulationSpec, seed: int, keep_going: KeepGoing = lambda _: True
 ) -> SimulationResult:
     """If it is stopped early, the answer is that of the runs which every policy has finished."""
-    world, plans, policies = World(spec), PlanCache(), spec.compared()
+    environment, plans, policies = Environment(spec), PlanCache(), spec.compared()
     growth = 0.0 if spec.batch else _BATCH_GROWTH
-    batch = spec.batch or min(world.smallest_batch, math.ceil(spec.horizon / _CURVE_POINTS))
-    traffic = SimulatedTraffic(world.rewards, spec.horizon, spec.delay, batch, growth, spec.per_day)
+    batch = spec.batch or min(environment.smallest_batch, math.ceil(spec.horizon / _CURVE_POINTS))
+    traffic = SimulatedTraffic(
+        environment.rewards, spec.horizon, spec.delay, batch, growth, spec.per_day
+    )
     times = np.unique(np.ceil(np.arange(1, _CURVE_POINTS + 1) * spec.horizon / _CURVE_POINTS))
 
     def run_once(policy: PolicyOptions, number: int) -> _Run | None:
         timeless = {"duration": 0.0} if spec.per_day is None else {}
         session = Session(spec.model_copy(update={"policy": policy, **timeless}), plans)
         session.rng = np.random.default_rng([seed, number])
-        return _run(session, traffic, world, times, keep_going)
+        return _run(session, traffic, environment, times, keep_going)
 
     rounds: list[list[_Run]] = []
     while len(rounds) < spec.runs:
@@ -105,7 +107,11 @@ def simulate(
 
 
 def _run(
-    session: Session, traffic: SimulatedTraffic, world: World, times: Floats, keep_going: KeepGoing
+    session: Session,
+    traffic: SimulatedTraffic,
+    environment: Environment,
+    times: Floats,
+    keep_going: KeepGoing,
 ) -> _Run | None:
     experiment, margin = session.experiment, session.experiment.settings.margin
     sign, regret, curve = experiment.evidence.sign, 0.0, np.zeros(len(times))
@@ -113,7 +119,7 @@ def _run(
     for decisions, cohorts, context in traffic.play(session, session.rng):
         if not keep_going(len(decisions)):
             return None
-        merits, made = sign * world.means(context), decisions.stop
+        merits, made = sign * environment.means(context), decisions.stop
         best = merits.max()
         lost = sum((best - merits.item(choice.arm)) * size for choice, size, _ in cohorts)
         regret += lost

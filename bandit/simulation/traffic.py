@@ -36,7 +36,7 @@ class PlanCache:
         return self._plans[request.key]
 
 
-class Batch(NamedTuple):
+class SimulatedBatch(NamedTuple):
     decisions: range
     cohorts: list[Cohort]
     context: Floats | None
@@ -53,8 +53,8 @@ class SimulatedTraffic:
     growth: float = 0.0
     per_day: float | None = None  # decisions; without it, all are made at one time
 
-    def play(self, session: Session, rng: np.random.Generator) -> Iterator[Batch]:
-        waiting: deque[Batch] = deque()
+    def play(self, session: Session, rng: np.random.Generator) -> Iterator[SimulatedBatch]:
+        waiting: deque[SimulatedBatch] = deque()
         context_size, fading = session.spec.context_size, session.experiment.reward.fading
         made = 0
         while made < self.horizon:
@@ -69,7 +69,7 @@ class SimulatedTraffic:
                 Cohort(choice, size, self.rewards(rng, choice.arm, size, decisions, context))
                 for choice, size in session.ask_cohorts(len(decisions), context, now=now)
             ]
-            waiting.append(batch := Batch(decisions, cohorts, context))
+            waiting.append(batch := SimulatedBatch(decisions, cohorts, context))
             while waiting and waiting[0].decisions.stop + self.delay <= made:
                 session.tell_cohorts(waiting.popleft().cohorts)
             yield batch

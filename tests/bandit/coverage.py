@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bandit.inference.sequences import Samples, intervals
+from bandit.inference.confidence_sequences import ArmStatistics, intervals
 from bandit.rewards.spec import RewardSpec
 
 
@@ -13,6 +13,6 @@ def ever_misses(reward, rewards, mean, level=0.05):
     means = rewards.cumsum() / counts
     scatter = np.maximum((rewards**2).cumsum() - counts * means**2, 0)
     sigmas = np.sqrt(scatter / np.maximum(counts - 1, 1))
-    prefixes = Samples(counts, means, scatter / counts, sigmas, (rewards != 0).cumsum())
+    prefixes = ArmStatistics(counts, means, scatter / counts, sigmas, (rewards != 0).cumsum())
     lower, upper = intervals(prefixes, RewardSpec.model_validate(reward).family, level)
     return bool(((lower > mean) | (upper < mean)).any())

@@ -3,9 +3,9 @@ import pytest
 from pydantic import ValidationError
 
 from bandit.errors import InvalidInput
+from bandit.simulation.environment import Environment
 from bandit.simulation.simulate import simulate
 from bandit.simulation.spec import SimulationSpec
-from bandit.simulation.world import World
 
 BOUNDED = {"type": "bounded", "low": -1, "high": 3, "default": None}
 
@@ -75,7 +75,7 @@ def test_vectors_and_context():
 @pytest.mark.parametrize("reward", [BOUNDED, {"type": "real"}, {"type": "revenue"}])
 def test_rewards_have_the_given_mean_and_noise(reward):
     body = spec(reward=reward, noise=0.8)
-    rewards = World(body).rewards(np.random.default_rng(0), 1, 100_000, range(100_000), None)
+    rewards = Environment(body).rewards(np.random.default_rng(0), 1, 100_000, range(100_000), None)
     assert (rewards.mean, np.sqrt(rewards.scatter / rewards.size)) == pytest.approx(
         (0.6, 0.8), abs=0.02
     )

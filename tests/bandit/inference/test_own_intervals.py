@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bandit.arms.choice import Choice
-from bandit.inference.sequences import binary_interval, bounded_radius, normal_radius
+from bandit.inference.confidence_sequences import binary_interval, bounded_radius, normal_radius
 from tests.bandit import worlds
 from tests.bandit.coverage import ever_misses
 from tests.bandit.worlds import THOMPSON, outside, session

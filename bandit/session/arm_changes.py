@@ -94,7 +94,7 @@ def _check_value(payloads: Payloads | None, arm: int | None, value: Any) -> None
 
 
 def _follow(experiment: Experiment, arm: int) -> None:
-    experiment.compare_afresh()
+    experiment.sync_outcomes_with_arms()
     experiment.model.arms_changed(arm)
     experiment.policy.drop_cache()
     if experiment.arms.active[arm]:  # a new rival, against which nothing has been checked

@@ -13,14 +13,13 @@ from solvers.numerics.arrays import Floats
 SLOTS = 64  # those that active arms do not need are for retired ones, whose rewards may still come
 
 
-class Slots(Recorded):
+class PairSlots(Recorded):
     """Gives each compared arm a row and a column in the arrays of pair sums."""
 
     arms: Stored[list[int]]  # by slot
     _since: Stored[list[int]]  # the first decision that each slot's sums can hold
-    rivals: Stored[
-        Floats
-    ]  # by pair: one less than the most arms that were active at once in its life
+    # By pair: the most rivals that either arm has had at once, among which alpha is divided.
+    rivals: Stored[Floats]
 
     def __init__(self) -> None:
         self.arms = []
@@ -85,9 +84,10 @@ class Slots(Recorded):
         factors = self.factors(split, serial)
         sides = [(self.holding(each.arm, serial), each.side) for each in increments]
         sums.add(factors, sides, weight)
-        for (slot, _), increment in zip(sides, increments, strict=True) if notes_steps else ():
-            if slot is not None:
-                sums.note_step(factors, slot, weight * increment.reach)
+        if notes_steps:
+            for (slot, _), increment in zip(sides, increments, strict=True):
+                if slot is not None:
+                    sums.note_step(factors, slot, weight * increment.reach)
 
     def probabilities(self, split: Propensities, serial: int) -> Floats:
         """Return each slot's chance in this decision."""

@@ -12,7 +12,7 @@ from solvers.numerics.arrays import Floats
 _TINY = 1e-12
 
 
-class World:
+class Environment:
     def __init__(self, spec: SimulationSpec) -> None:
         self._spec, self._family = spec, spec.reward.family
         self._noise = spec.noise or self._family.sigma

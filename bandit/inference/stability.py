@@ -10,12 +10,12 @@ import numpy as np
 
 from bandit.fields import DAY, WEEK
 from bandit.inference.evidence import Evidence
-from bandit.inference.periods import Stretch
+from bandit.inference.periods import Difference
 from bandit.inference.verdict import Unsteady
 
 _TO_PASS = 1.645  # standard errors by which a check must be passed
 _TO_UNDO = 2.0  # and by which the later half must speak against advice that was given
-_YOUTH = 3  # for so many weeks, or durations if those are shorter, a lead may be a novelty
+_NOVELTY_WEEKS = 3  # for so many weeks, or durations if those are shorter, a lead may be a novelty
 _MOST_FADING = 0.5  # standard errors
 _HALVES_AHEAD = (
     4  # a lead is safe if it would outlast so many more falls of the largest likely size
@@ -55,9 +55,9 @@ def has_dwindled(evidence: Evidence, duration: float, idle: float) -> bool:
     return bool(idle > day or latest * max(periods.latest - start, day) < _DWINDLED * whole * day)
 
 
-def youth(duration: float) -> float:
+def novelty_period(duration: float) -> float:
     """Return the seconds for which a lead may be a novelty."""
-    return _YOUTH * min(duration, WEEK)
+    return _NOVELTY_WEEKS * min(duration, WEEK)
 
 
 def missing_time(evidence: Evidence, arm: int, rivals: list[int], duration: float) -> float:
@@ -80,7 +80,7 @@ def over_whole_weeks(evidence: Evidence, arm: int, rival: int) -> float | None:
 
 
 @dataclass(frozen=True)
-class Steadiness:
+class StabilityChecks:
     """The checks over time of an arm against all the other active ones."""
 
     evidence: Evidence
@@ -91,7 +91,7 @@ class Steadiness:
         """Return the first check that the arm fails, once it has had its `duration`."""
         evidence, arm = self.evidence, self.arm
         is_winner = all(evidence.standings.has_beaten(arm, rival) for rival in self._rivals())
-        falls: dict[int, Stretch] = {}
+        falls: dict[int, Difference] = {}
         for rival in self._rivals():
             (start, middle), later = self._halves(rival), self._later_half(rival)
             if later.difference + _TO_UNDO * later.error < 0 and is_winner:
@@ -99,7 +99,7 @@ class Steadiness:
             least = over_whole_weeks(evidence, arm, rival) if duration >= WEEK else None
             if least is not None and least <= -self.margin:
                 return Unsteady("weeks", rival)
-            is_young = evidence.periods.latest - start < youth(duration)
+            is_young = evidence.periods.latest - start < novelty_period(duration)
             is_beaten = evidence.standings.has_beaten(arm, rival)
             must_lead = is_winner or (is_young and (is_beaten or rival == control))
             if later.difference - _TO_PASS * later.error <= (0 if must_lead else -self.margin):
@@ -109,7 +109,7 @@ class Steadiness:
                 fall = earlier.difference - later.difference
                 error = math.hypot(earlier.error, later.error)
                 if later.difference < _HALVES_AHEAD * (fall + _TO_PASS * error):
-                    falls[rival] = Stretch(fall, error)
+                    falls[rival] = Difference(fall, error)
         if sum(fall - _MOST_FADING * error for fall, error in falls.values()) > 0:
             return Unsteady("fading", max(falls, key=lambda rival: falls[rival].difference))
         return None
@@ -139,11 +139,13 @@ class Steadiness:
         start = self.evidence.periods.start((self.arm, rival))
         return start, (start + self.evidence.periods.latest) / 2
 
-    def _later_half(self, rival: int) -> Stretch:
+    def _later_half(self, rival: int) -> Difference:
         return _gain(self.evidence, self.arm, rival, self._halves(rival)[1])
 
 
-def _gain(evidence: Evidence, arm: int, rival: int, start: float, end: float = math.inf) -> Stretch:
+def _gain(
+    evidence: Evidence, arm: int, rival: int, start: float, end: float = math.inf
+) -> Difference:
     """Return by how much the arm was better than its rival over a stretch of time."""
     difference, error = evidence.periods.stretch(arm, rival, start, end)
-    return Stretch(evidence.sign * difference, error)
+    return Difference(evidence.sign * difference, error)

@@ -20,7 +20,7 @@ _EDGE = 1e-15
 
 
 @dataclass(frozen=True)
-class OneLook:
+class FixedHorizonTest:
     """An arm beside a rival."""
 
     own: Mean

@@ -22,7 +22,7 @@ _BISECTIONS = 32
 Bounds = tuple[Floats, Floats]
 
 
-class Samples(NamedTuple):
+class ArmStatistics(NamedTuple):
     """An entry for each arm."""
 
     counts: Floats
@@ -32,18 +32,18 @@ class Samples(NamedTuple):
     nonzero: Floats
 
     @classmethod
-    def of(cls, tally: Tally, among: Ints) -> "Samples":
+    def of(cls, tally: Tally, among: Ints) -> "ArmStatistics":
         counts = tally.count[among]
         sizes = np.maximum(counts, 1)
         means, variances = tally.total[among] / sizes, tally.scatter[among] / sizes
         return cls(counts, means, variances, tally.sigmas(among), tally.nonzero[among])
 
-    def reweighted(self, counts: Floats, means: Floats) -> "Samples":
+    def reweighted(self, counts: Floats, means: Floats) -> "ArmStatistics":
         nonzero = self.nonzero * counts / np.maximum(self.counts, 1)
         return self._replace(counts=counts, means=means, nonzero=nonzero)
 
 
-def intervals(samples: Samples, family: RewardFamily, level: float) -> Bounds:
+def intervals(samples: ArmStatistics, family: RewardFamily, level: float) -> Bounds:
     """Ends that each hold with chance 1 − `level`, and are infinite where there are none."""
     size = len(samples.counts)
     lower = np.full(size, family.low if family.is_bounded or not family.is_signed else -np.inf)
@@ -51,7 +51,7 @@ def intervals(samples: Samples, family: RewardFamily, level: float) -> Bounds:
     known = samples.counts > 0
     if family.fixed_sigma is None:
         known = (samples.nonzero >= FEWEST_NONZERO * (1 - 1e-9)) & (samples.sigmas > 0)
-    ends = _ends(family, Samples._make(column[known] for column in samples), level)
+    ends = _ends(family, ArmStatistics._make(column[known] for column in samples), level)
     lower[known], upper[known] = (
         np.maximum(ends[0], lower[known]),
         np.minimum(ends[1], upper[known]),
@@ -60,7 +60,7 @@ def intervals(samples: Samples, family: RewardFamily, level: float) -> Bounds:
 
 
 @singledispatch
-def _ends(family: RewardFamily, samples: Samples, level: float) -> Bounds:
+def _ends(family: RewardFamily, samples: ArmStatistics, level: float) -> Bounds:
     # Skewed rewards make σ̂ too small just when the mean is, so it is widened while young.
     sigma = family.sigma or samples.sigmas * (1 + 6 / np.sqrt(samples.nonzero))
     radii = sigma * normal_radius(samples.counts, level)
@@ -70,14 +70,14 @@ def _ends(family: RewardFamily, samples: Samples, level: float) -> Bounds:
 
 
 @_ends.register
-def _(family: Bounded, samples: Samples, level: float) -> Bounds:
+def _(family: Bounded, samples: ArmStatistics, level: float) -> Bounds:
     span = family.high - family.low
     radii = span * bounded_radius(samples.counts, samples.variances / span**2, level)
     return samples.means - radii, samples.means + radii
 
 
 @_ends.register
-def _(family: Binary, samples: Samples, level: float) -> Bounds:
+def _(family: Binary, samples: ArmStatistics, level: float) -> Bounds:
     return binary_interval(samples.counts, samples.counts * samples.means, level)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bandit.arms.choice import Propensities
+from bandit.arms.choice import Choice, Propensities
 from bandit.inference.pair import Pair
 from bandit.inference.pair_sums import SHARED_SUMS, Increment, Side, side_factors
 from bandit.records import Recorded, Stored
@@ -19,7 +19,34 @@ _POLICY, _ARM = range(2)
 _LEAST_FLOOR = 0.01
 
 
-class Personalising(Recorded):
+class EvenSplitEstimate(Recorded):
+    """Sums over the randomised decisions, each weighted by its even share over its probability."""
+
+    decisions: Stored[int]
+    rewards: Stored[float]
+    weights: Stored[float]
+    squared_weights: Stored[float]
+    weighted_rewards: Stored[float]
+
+    def __init__(self) -> None:
+        self.decisions = 0
+        self.rewards = 0.0
+        self.weights = 0.0
+        self.squared_weights = 0.0
+        self.weighted_rewards = 0.0
+
+    def amend(self, choice: Choice, count: float, total: float) -> None:
+        if not choice.even_share:
+            return
+        weight = choice.even_share / choice.probability
+        self.decisions += int(count)
+        self.rewards += total
+        self.weights += weight * count
+        self.squared_weights += weight * weight * count
+        self.weighted_rewards += weight * total
+
+
+class PersonalisationSums(Recorded):
     _sums: Stored[Floats]
     _largest_steps: Stored[Floats]
 
