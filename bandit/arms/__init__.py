@@ -1,1 +1,1 @@
-"""The arms of a session, what each has earned, and the choices made among them."""
+"""A session's arms, what a request offers and says of its visitor, and the choices made."""

@@ -9,23 +9,26 @@ from solvers.quoting import quoted
 
 MOST_COMPARED_ARMS = 50  # that are active
 OTHER_CANDIDATES = "(other)"
-"""The first arm of a session of candidates. It has the sums of the names that found no room."""
+"""The name of arm 0 in a session of candidates. It pools all names beyond the limit on arms."""
 
 
 class Arms(Recorded):
-    """Arms are indices that never change: a retired arm keeps its place and its history."""
+    """A session's arms: their names, vectors and pull counts, and which of them are active.
+
+    An arm is identified by an index that never changes, so a retired arm keeps its history.
+    """
 
     retired: Stored[Ints]  # 0 for an active arm; else higher, the later it was retired
     pulls: Stored[Ints]
     pending: Stored[Ints]  # pulls whose rewards are not counted yet
-    have_slots: Stored[bool]  # whether any request has had them
-    were_narrowed: Stored[bool]  # whether any has offered other arms than the active ones
-    have_overflowed: Stored[bool]  # whether any candidate has found no room
+    have_slots: Stored[bool]  # whether any request has asked for slots
+    were_narrowed: Stored[bool]  # whether any request has offered other than all the active arms
+    have_overflowed: Stored[bool]  # whether any candidate was pooled as `OTHER_CANDIDATES`
     _added_names: Stored[bytes]  # a line each, so that a record need not list them anew
     _switches: Stored[bytes]  # int64 pairs: the decisions so far, and an arm that came or went
 
     def __init__(self, names: list[str], vectors: Floats, candidate_size: int = 0) -> None:
-        """With a `candidate_size`, arms come with each request, and so do their vectors."""
+        """A `candidate_size` means that each request brings its arms, as vectors that long."""
         self.names, self.are_candidates = names, candidate_size > 0
         self.vector_size = candidate_size or vectors.shape[1]
         self.vectors = vectors  # of length 0 for arms that are only names
@@ -55,6 +58,7 @@ class Arms(Recorded):
         self._find_active()
 
     def find(self, name: str, field: str = "arm") -> int:
+        """Return the index of the arm with this name, or raise UnknownArm about `field`."""
         arm = self.index.get(name)
         if arm is None:
             raise UnknownArm(
@@ -83,20 +87,26 @@ class Arms(Recorded):
 
     @property
     def first_listed(self) -> int:
-        """The first arm that a reader sees: `OTHER_CANDIDATES` is hidden while it is empty."""
+        """The index of the first arm that reports list: 1 to hide an empty `(other)`, else 0."""
         return int(self.are_candidates and not self.have_overflowed)
 
     def note_switch(self, arm: int, decisions: int | None = None) -> None:
-        """Note that an arm came or went, by default after all the decisions so far."""
+        """Record that an arm was added, retired or restored after this many decisions.
+
+        The default is the number of decisions so far.
+        """
         when = self.pulls.sum() if decisions is None else decisions
         self._switches += np.array([when, arm], "<i8").tobytes()
 
     def switches(self) -> tuple[int, list[list[int]]]:
-        """Return how many arms were active at first; then when each came or went, in order."""
+        """Return the number of arms at the start, and the history of changes to them.
+
+        Each change is [decisions so far, arm], for an arm that was added, retired or restored.
+        """
         return self._original_size, np.frombuffer(self._switches, "<i8").reshape(-1, 2).tolist()
 
     def _find_active(self) -> None:
         self.active: Flags = self.retired == 0
         self.live: Ints = np.flatnonzero(self.active)  # the active arms, ascending
         self.are_few = len(self.live) <= MOST_COMPARED_ARMS and not self.are_candidates
-        """Whether they can be compared pair by pair."""
+        """Whether the active arms are few enough to be compared pair by pair."""

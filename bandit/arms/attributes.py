@@ -1,4 +1,4 @@
-"""What is known of a visitor, by name: categories, which are the segments, and numbers."""
+"""Visitors' named attributes: numbers, and categories that divide the traffic into segments."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -14,16 +14,17 @@ from solvers.quoting import listed, quoted
 
 Kind = Literal["category", "number"]
 AttributeValues = dict[str, str | float]
-"""A visitor's attributes, checked. Those that are missing are left out."""
+"""One visitor's validated attributes, by name. Missing ones are left out."""
 
 MISSING, OTHER = "(missing)", "(other)"
 LONGEST_CATEGORY = 256
 
 
 class Attributes(Recorded):
-    """A session's declared attributes, and their segments, numbered as they first appear.
+    """The visitor attributes that a session declares, and the segments seen so far.
 
-    A category that is forgotten leaves its number to the attribute's next new one.
+    A segment is one category of one attribute, such as country = FR. Segments are numbered as they
+    first appear. The number of a forgotten category is reused by the attribute's next new one.
     """
 
     _visitors: Stored[Ints]  # by segment
@@ -52,6 +53,10 @@ class Attributes(Recorded):
                 self._known[name][category] = segment
 
     def read(self, given: Mapping[str, object], ignores_others: bool = False) -> AttributeValues:
+        """Validate a visitor's attributes, and drop the empty ones.
+
+        An undeclared attribute raises InvalidInput, unless `ignores_others` is set.
+        """
         traits: AttributeValues = {}
         for name, value in given.items():
             kind = self._kinds.get(name)
@@ -65,7 +70,10 @@ class Attributes(Recorded):
         return traits
 
     def segments_of(self, traits: AttributeValues) -> tuple[int, ...]:
-        """One for each categorical attribute. A category is taken on while there is room."""
+        """Count a visitor in, and return their segment for each categorical attribute.
+
+        A new category gets a segment of its own up to the limit, and then joins `(other)`.
+        """
         found = []
         for name in self._known:
             found.append(self._segment(name, str(traits.get(name, MISSING))))
@@ -73,7 +81,10 @@ class Attributes(Recorded):
         return tuple(found)
 
     def segments_of_many(self, name: str, categories: Sequence[str], counts: Ints) -> Ints:
-        """Return the segment of each of an attribute's categories, which so many visitors had."""
+        """Return the segment of each of one attribute's categories, and count its visitors in.
+
+        `counts` has the number of visitors of each category.
+        """
         segments = np.array([self._segment(name, each or MISSING) for each in categories], int)
         np.add.at(self._visitors, segments, counts)
         return segments
@@ -92,9 +103,9 @@ class Attributes(Recorded):
         return tuple(float(traits[name]) if name in traits else None for name in self.numeric)
 
     def forget(self, segments: tuple[int, ...]) -> list[int]:
-        """Take a visitor out of these segments, and return those that nobody else had.
+        """Remove a visitor from these segments, and return the segments that became empty.
 
-        Their categories could name the visitor, so their text goes too.
+        An empty segment's category is erased too, since its text could identify the visitor.
         """
         freed = []
         for segment in segments:
@@ -107,7 +118,10 @@ class Attributes(Recorded):
         return freed
 
     def features(self, traits: AttributeValues, segments: tuple[int, ...], most: int) -> Floats:
-        """Each number and whether it is missing; then a mark for each segment that has room."""
+        """Encode a visitor's attributes as a feature vector of at most `most` entries.
+
+        Each numeric attribute gives its value and a missing flag. One-hot segments follow.
+        """
         first = 2 * len(self.numeric)
         features = np.zeros(min(first + len(self.segments), most))
         for at, name in enumerate(self.numeric):
@@ -116,7 +130,7 @@ class Attributes(Recorded):
         return features
 
     def place_of(self, segment: int) -> int:
-        """Return where a segment's mark is among the `features`, if they have room for it."""
+        """Return the position of a segment's one-hot entry in the vector from `features`."""
         return 2 * len(self.numeric) + segment
 
     def _is_full(self, name: str) -> bool:
@@ -138,7 +152,7 @@ def _number(name: str, value: object) -> float:
 
 
 def _category(name: str, value: object) -> str:
-    """7, 7.0 and "7" are one category, as are true and "true"."""
+    """Return a category as text, so that 7, 7.0 and "7" are one, as are true and "true"."""
     if isinstance(value, int | float):
         value = json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value)
     if not isinstance(value, str) or len(value) > LONGEST_CATEGORY:

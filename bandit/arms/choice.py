@@ -1,4 +1,4 @@
-"""A choice of an arm, the chances that it was drawn with, and how choices are counted."""
+"""A chosen arm, the probabilities that it was drawn with, and batches of choices to count."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +14,7 @@ from solvers.numerics.arrays import Floats, Ints
 
 
 class Propensities:
-    """Each offered arm's chance of being chosen, ready to be sampled and logged."""
+    """The probability with which each offered arm is chosen, also called a traffic split."""
 
     def __init__(self, arms: Ints, shares: Floats) -> None:
         self.arms = arms
@@ -23,7 +23,7 @@ class Propensities:
             zip(arms.tolist(), shares.tolist(), strict=True)
         )
         self.even_share = 1 / len(arms) if all(self.probabilities.values()) else 0.0
-        """An arm's chance under an even split, or 0 if this split says nothing about one."""
+        """An arm's probability under an even split, or 0 if some arm here has no chance."""
         self._edges: list[float] = []  # the running sums of the shares, once it has been sampled
 
     def __eq__(self, other: object) -> bool:
@@ -38,17 +38,19 @@ class Propensities:
 
     @classmethod
     def over(cls, arms: Ints, weights: Floats | None = None) -> "Propensities":
-        """Shares in proportion to the `weights`, or even ones."""
+        """Return probabilities in proportion to `weights`, or equal ones if there are none."""
         if weights is None:
             return cls(arms, np.full(len(arms), 1 / len(arms)))
         return cls(arms, weights / weights.sum())
 
     @classmethod
     def of_served(cls, served: list[int]) -> "Propensities":
+        """Return the relative frequency of each arm in a list of served arms."""
         arms, pulls = np.unique(served, return_counts=True)
         return cls(arms, pulls / len(served))
 
     def sample(self, rng: np.random.Generator, count: int) -> list[int]:
+        """Draw `count` arms independently."""
         edges = self._edges = self._edges or list(accumulate(self.probabilities.values()))
         # A draw that stays below the last edge never falls on an arm that has no share.
         if count == 1:
@@ -58,17 +60,17 @@ class Propensities:
         return arms
 
     def sample_pulls(self, rng: np.random.Generator, count: int) -> dict[int, int]:
-        """How many of `count` decisions each arm gets, if it gets any."""
+        """Draw `count` decisions, and return how many each arm got. Arms with none are left out."""
         pulls = rng.multinomial(count, self.shares).tolist()
         return {arm: made for arm, made in zip(self.probabilities, pulls, strict=True) if made}
 
 
 class Choice(NamedTuple):
-    """One decision's arm, and all that is needed to count its reward later."""
+    """The arm that one decision chose, with all that is needed to count its reward later."""
 
     arm: int
     probability: float
-    # The arm's chance under an even split, or 0 if the decision says nothing about one.
+    # The arm's probability under an even split; 0 if the decision cannot help to estimate one.
     even_share: float = 0.0
     # What it was sampled from. None if it was not sampled, or among too many arms to compare.
     propensities: Propensities | None = None
@@ -79,14 +81,16 @@ class Choice(NamedTuple):
     candidate: Candidate | None = None  # in a session whose arms come with each request
     mark: int = 0  # tells the policy's model which of its plans the decision belongs to
     concluded: bool = False  # it was made after the conclusion, and so changes no estimate
-    serial: int = 0  # the decisions that were made before it
+    serial: int = 0  # its position among the session's decisions, from 0
     time: float = 0.0  # when it was made, in seconds
 
     def without_visitor(self) -> "Choice":
+        """Return a copy without the visitor's context and attributes."""
         return self._replace(context=None, segments=(), numbers=(), mark=0)
 
     @property
     def features(self) -> Floats | None:
+        """The visitor's feature vector, decoded from `context`, or None."""
         return None if self.context is None else np.frombuffer(self.context, "<f8")
 
     @property
@@ -95,13 +99,16 @@ class Choice(NamedTuple):
 
 
 Settled = tuple[Choice, float | None]
-"""A decision and the value that it counts for. None is a decision that is left out."""
+"""A decision with its final value, or with None if it is left out of the statistics."""
 Cut = tuple[int, float]
-"""The serial and the time from which decisions cannot be counted with an earlier one."""
+"""Where a batch must end: the first serial, and the first time, that belong to the next batch."""
 
 
 class Cohort(NamedTuple):
-    """Decisions that are alike but for their serials and times. Any with no reward are left out."""
+    """A group of decisions that differ only in serial and time, with their rewards' totals.
+
+    Decisions that have no reward are included in `size` but not in `rewards`.
+    """
 
     choice: Choice  # the first of them
     size: int
@@ -109,11 +116,12 @@ class Cohort(NamedTuple):
 
     @property
     def left_out(self) -> float:
+        """The number of the cohort's decisions that have no reward."""
         return self.size - self.rewards.size if self.rewards else self.size
 
 
 class Batch(NamedTuple):
-    """Consecutive decisions that are counted together."""
+    """Consecutive decisions whose rewards are added to the statistics in one step."""
 
     cohorts: Sequence[Cohort]
     until: float  # the time of the last of them
@@ -125,7 +133,10 @@ class Batch(NamedTuple):
 
 
 def in_batches(settled: Sequence[Settled], next_cut: Callable[[Choice], Cut]) -> Iterator[Batch]:
-    """Group decisions into batches, each of which ends at the `next_cut` after its first."""
+    """Group decisions into batches, and identical choices within a batch into cohorts.
+
+    `next_cut` is given a batch's first decision, and says where that batch must end.
+    """
     if len(settled) == 1:  # as when each reward comes by itself
         ((choice, reward),) = settled
         yield Batch([_cohort(choice, [reward])], choice.time, settled)
@@ -155,22 +166,28 @@ def _cohort(choice: Choice, rewards: list[float | None]) -> Cohort:
 
 
 class Revision(NamedTuple):
-    """What was counted for a decision is replaced. None is a decision that is left out."""
+    """A correction of the value that was counted for a decision, as when a reward comes late.
+
+    An `old` or `new` of None means that the decision is left out of the statistics.
+    """
 
     choice: Choice
     old: float | None
     new: float | None
     late: bool  # the new reward came after its window
-    weight: float  # what is left of the decision in faded sums
+    weight: float  # the decision's remaining weight, if the policy discounts old rewards
 
     @property
     def change(self) -> tuple[int, float]:
-        """What it adds to a count and to a sum."""
+        """The amounts that the correction adds to the arm's count and to its sum of rewards."""
         old, new = self.old, self.new
         return (new is not None) - (old is not None), (new or 0.0) - (old or 0.0)
 
     @property
     def late_amount(self) -> float:
-        """What the window hid. A reward that was missing altogether was left out instead."""
+        """The amount by which a late reward changed a value that was already counted, or else 0.
+
+        It is 0 too if the decision had been left out, since that is tracked as a missing value.
+        """
         count, total = self.change
         return total if self.late and not count else 0.0

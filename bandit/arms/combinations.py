@@ -19,7 +19,10 @@ MOST_COMBINATIONS = 10_000
 
 
 class Combinations:
-    """Raises InvalidProblem, as a design on these factors would."""
+    """Every allowed combination of some factors' levels, as arms with names and model vectors.
+
+    Raises InvalidProblem for factors or a model that a design would refuse too.
+    """
 
     def __init__(
         self, factors: FactorLevels, model: str | None, exclude: list[dict[str, Level]]

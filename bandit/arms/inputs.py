@@ -1,4 +1,4 @@
-"""What callers hand to a running session: arms' names, vectors and payloads, and contexts."""
+"""Checks of what callers give a running session: arms' names, vectors, payloads and contexts."""
 
 import json
 import math
@@ -19,11 +19,12 @@ Numbers = Sequence[float] | Floats
 LONGEST_VALUE = 65_536
 DEEPEST_VALUE = 32
 MOST_ADDED_VALUE_BYTES = 64 * 2**20  # of all the arms that are added to one session
-NO_VALUE: Any = object()  # since null is one
+NO_VALUE: Any = object()  # means that no payload was given, since None is a valid payload
 _NAME = TypeAdapter(Name)
 
 
 def check_name(name: str) -> None:
+    """Raise InvalidInput if this text cannot be an arm's name."""
     try:
         _NAME.validate_python(name)
     except ValidationError as error:
@@ -32,11 +33,15 @@ def check_name(name: str) -> None:
 
 
 def as_context(context: Numbers | None, size: int | None) -> Floats | None:
+    """Validate a request's context against the session's `context_size`, and return an array."""
     return as_features(context, size, "context", "the session has no context_size")
 
 
 def as_vector(vector: Numbers | None, vectors: Floats) -> Floats:
-    """A further arm for these vectors, which have length 0 if the arms are names."""
+    """Validate a new arm's vector against the existing arms' `vectors`, and return an array.
+
+    The array is empty if the session's arms are only names.
+    """
     features = as_features(
         vector, vectors.shape[1] or None, "vector", "the session's arms are names"
     )
@@ -44,11 +49,15 @@ def as_vector(vector: Numbers | None, vectors: Floats) -> Floats:
 
 
 def zero_tiny_entries(vectors: Floats) -> Floats:
-    """Zero the entries that no column can notice, lest some arms' span hang on them alone."""
+    """Return the vectors with entries below 1e-90 set to 0, so that those cannot add rank."""
     return np.where(np.abs(vectors) < 1e-90, 0.0, vectors)
 
 
 def as_features(given: Numbers | None, size: int | None, field: str, why_not: str) -> Floats | None:
+    """Validate a list of `size` finite numbers, and return it as an array.
+
+    If `size` is None, nothing may be given, and `why_not` is the reason in the error message.
+    """
     if size is None:
         if given is not None:
             raise InvalidInput(f"{field} cannot be used, as {why_not}.")
@@ -84,7 +93,7 @@ Value = Annotated[Any, AfterValidator(_storable), Field(description="Any JSON.")
 
 
 class Payloads(Recorded):
-    """What a backend is to show for each arm: any JSON."""
+    """Each arm's payload: any JSON value, which is returned whenever the arm is served."""
 
     _added: Stored[bytes]  # a line of JSON for each arm that was added
 
@@ -99,13 +108,16 @@ class Payloads(Recorded):
         self.values += map(json.loads, self._added.splitlines())
 
     def text(self, arm: int) -> bytes:
-        """Return an arm's value as JSON. It is written once, however often it is served."""
+        """Return an arm's payload as JSON bytes, which are cached."""
         if arm not in self._texts:
             self._texts[arm] = to_json(self.values[arm])
         return self._texts[arm]
 
     def samples(self, arms: Ints) -> dict[type, Any]:
-        """Return a value of each type that these arms have: of integers, the furthest from 0."""
+        """Return one example of each Python type among these arms' payloads.
+
+        For integers, the example is the one furthest from 0.
+        """
         if self._samples[0] is not arms:  # the array of active arms stays until they change
             values = [self.values[arm] for arm in arms.tolist()]
             values.sort(key=lambda value: abs(value) if isinstance(value, int) else 0)
@@ -113,6 +125,7 @@ class Payloads(Recorded):
         return self._samples[1]
 
     def check_room(self, value: Any) -> None:
+        """Raise InvalidInput if adding this payload would exceed the session's size limit."""
         if len(self._added) + len(to_json(value)) > MOST_ADDED_VALUE_BYTES:
             raise InvalidInput(
                 f"value: the arms that are added to a session may have "

@@ -1,4 +1,4 @@
-"""What a request offers and says of its visitor, and the same for rewards from outside."""
+"""What a request offers and says of its visitor, and the same for imported past rewards."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeVar
@@ -17,19 +17,20 @@ MOST_SLOTS = 100
 Array = TypeVar("Array", Floats, Ints)
 
 Candidate = tuple[str, bytes]
-"""A name, and its vector as little-endian float64."""
+"""An arm that came with a request: its name, and its vector as little-endian float64."""
 Offered = Ints | list[str]
 """The arms that were eligible in a request, or the names of its candidates."""
 
 
 class Candidates(NamedTuple):
-    """The arms that one request brings with it."""
+    """The arms that one request brings with it, such as today's articles: names and vectors."""
 
     names: list[str]
     vectors: Floats
 
     @classmethod
     def of(cls, given: Mapping[str, Numbers], size: int) -> "Candidates":
+        """Validate a request's candidates, whose vectors must each have `size` numbers."""
         if not given:
             raise InvalidInput("candidates must name at least one arm.")
         for name, vector in given.items():
@@ -44,29 +45,31 @@ class Candidates(NamedTuple):
         return cls(list(given), vectors)
 
     def at(self, place: int) -> Candidate:
+        """Return the candidate at this position, in the form that a `Choice` stores."""
         return self.names[place], self.vectors[place].tobytes()
 
 
 class Offer(NamedTuple):
-    """A request that has been checked."""
+    """The validated arms that one request may be served, and its context."""
 
     allowed: Ints  # arms, ascending; or places among the `candidates`
     context: Floats | None = None
     candidates: Candidates | None = None
 
     def without(self, taken: int) -> "Offer":
+        """Return the same offer less one arm, which an earlier slot has taken."""
         return Offer(self.allowed[self.allowed != taken], self.context, self.candidates)
 
 
 class Visit(NamedTuple):
-    """What makes a request's split its own, beside its eligible arms."""
+    """The inputs that a contextual policy gets for one request: features, and any candidates."""
 
     features: Floats | None  # the context, and then the attributes as numbers
     candidates: Candidates | None = None
 
 
 class Setting(NamedTuple):
-    """To whom and where an arm was shown."""
+    """The circumstances in which an arm was shown: visitor's features, slot and candidate."""
 
     features: Floats | None = None
     slot: int = 0  # from 1, or 0 if there were no slots
@@ -74,7 +77,10 @@ class Setting(NamedTuple):
 
 
 class History(NamedTuple):
-    """Rewards from outside, a row each or as totals, each with its arm and setting."""
+    """A table of rewards that were collected outside the session, with their arms and features.
+
+    A row is one reward, or the totals of several.
+    """
 
     items: list[tuple[int, Candidate | None]]  # the different arms, in order of their last rows
     item_of: Ints  # by row, as are the rest
@@ -83,10 +89,11 @@ class History(NamedTuple):
     rewards: Floats  # a column for each field of `Totals`
 
     def totals(self, rows: Ints) -> Totals:
-        """Return the totals of these rows together."""
+        """Return the combined reward totals of these rows."""
         return Totals.pooled(self.rewards[rows])
 
     def rows_of_items(self) -> Iterator[Ints]:
+        """Yield the row numbers of each entry of `items` in turn."""
         return iter(split_by_group(np.arange(len(self.item_of)), self.item_of))
 
 

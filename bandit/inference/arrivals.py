@@ -1,4 +1,4 @@
-"""How each arm's values arrive: in time, late, or never."""
+"""Tracks delayed feedback and missing values, which could bias a comparison of two arms."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,9 +15,9 @@ from bandit.records import Record, Recorded, Stored
 from bandit.rewards.totals import Sums
 from solvers.numerics.arrays import Floats, Ints
 
-_MOST_TO_COME = 20.0  # times the late rewards so far; the first of them say nothing of the rest
-_PATIENCE = 4.0  # times the mean delay: a trial's period
-_FEW = 0.03  # of all late rewards
+_MOST_TO_COME = 20.0  # the most late rewards expected for each one so far, as early counts mislead
+_PATIENCE = 4.0  # a window trial lasts this many mean delays at most
+_FEW = 0.03  # the fraction of late rewards that may still arrive in a successful trial
 _GROWTH = 1.15
 _LEAST_STEP = 20
 
@@ -26,7 +26,10 @@ ByCause = dict[Omission, tuple[Terms, Terms]]
 
 @dataclass
 class WindowTrial:
-    """A period that shows whether a new window is long enough. Its names are stored."""
+    """A waiting period that tests whether a new reward window has stopped late rewards.
+
+    The names of its fields are part of the stored format.
+    """
 
     window: float
     period: float
@@ -48,7 +51,10 @@ class _Moments(Sums):
 
 
 class Arrivals(Recorded):
-    """Late rewards are those since the window was last made long enough for them."""
+    """Statistics of delayed and missing feedback: each arm's late rewards and lost decisions.
+
+    Late rewards are tracked from when the window was last made long enough for them.
+    """
 
     _losses: Stored[Sums]  # each arm's settled decisions, and how many of them were left out
     _timeline: Stored["Timeline"]
@@ -57,7 +63,7 @@ class Arrivals(Recorded):
     longest_delay: Stored[float]
     settled: Stored[int]
     counted_through: Stored[float]  # the time of the latest counted decision
-    is_tidy: Stored[bool]  # nothing was ever left out or omitted
+    is_tidy: Stored[bool]  # no value was ever late, lost or refused, so no doubt can arise
 
     def __init__(self, size: int) -> None:
         self._losses = Sums(size)
@@ -76,6 +82,7 @@ class Arrivals(Recorded):
         self.trial = record["trial"] and WindowTrial(**record["trial"])
 
     def forget_late(self) -> None:
+        """Reset the statistics of late rewards, and end any window trial."""
         size = len(self._losses.count)
         self._late_delays = _Moments(size)
         self._late_since = self.now
@@ -87,21 +94,24 @@ class Arrivals(Recorded):
             sums.grow()
 
     def count(self, cohort: Cohort) -> None:
+        """Add a cohort to its arm's numbers of settled and of left-out decisions."""
         left_out = cohort.left_out
         self._losses.amend(cohort.choice.arm, cohort.size, left_out)
         self.settled += cohort.size
         self.is_tidy = self.is_tidy and not left_out
 
     def note_traffic(self, arms: Iterable[int]) -> None:
+        """Record these arms' present decision counts in their timelines."""
         for arm in arms:
             self._timeline.note(arm, self.counted_through, self.decisions(arm))
 
     def note_active(self, arms: Ints) -> None:
-        """Only these arms need their timelines."""
+        """Keep traffic timelines for these arms, and drop those of all others."""
         self._timeline.keep(arms)
         self.note_traffic(arms.tolist())
 
     def revise(self, revision: Revision, delay: float) -> None:
+        """Record a corrected reward, and its `delay` in seconds if it came late."""
         arm, (regained, _) = revision.choice.arm, revision.change
         self._losses.amend(arm, 0, -regained)
         if revision.late_amount:
@@ -113,14 +123,17 @@ class Arrivals(Recorded):
         self.is_tidy = self.is_tidy and not (regained or revision.late_amount)
 
     def note_window(self, window: float, now: float) -> None:
-        """A window that may be long enough is put on trial."""
+        """Record a change of the reward window, and start a trial if it covers the mean delay."""
         count, self.trial, self.now = self._late_delays.count.sum(), None, now
         if count and window >= (mean := self._late_delays.total.sum() / count):
             period = float(min(window, _PATIENCE * mean))
             self.trial = WindowTrial(window, period, self.now + period)
 
     def is_cured(self) -> bool:
-        """Whether late rewards have all but stopped since the window changed."""
+        """Return whether the window trial has ended with almost no more late rewards.
+
+        A trial that has ended otherwise is extended, or dropped if the new window is too short.
+        """
         trial = self.trial
         if trial is None or self.now < trial.until:
             return False
@@ -132,10 +145,11 @@ class Arrivals(Recorded):
         return self.trial is trial
 
     def to_come(self, arm: int, beside: int | None = None) -> float:
-        """What the arm is still owed for each late reward so far, overall or beside a rival.
+        """Estimate how many late rewards an arm is still owed, for each one that it has had.
 
-        That is the traffic of the last lag, which has had none, over the traffic that has. The
-        lag is taken on the long side, as the late rewards' mean delay and two standard deviations.
+        That is the traffic too recent to have had its late rewards, over the older traffic.
+        "Recent" is taken on the long side, as the mean delay plus two standard deviations. With
+        `beside`, only the traffic that the arm shared with that rival counts.
         """
         count = self._late_delays.count.item(arm)
         if not (count and (mean := self._late_delays.total.item(arm) / count)):
@@ -150,10 +164,11 @@ class Arrivals(Recorded):
         return young / max(mature - forgotten, young / _MOST_TO_COME) if young > 0 else 0.0
 
     def decisions(self, arm: int) -> float:
+        """Return the number of the arm's decisions that were counted or left out."""
         return float(self._losses.count.item(arm))
 
     def side(self, arm: int, weight: float) -> Side:
-        """What a pair would hold of these, if the arm's decisions all had this weight."""
+        """Return an arm's kept and left-out counts as a `Side`, with one weight for all."""
         left_out = self._losses.total.item(arm)
         kept = self.decisions(arm) - left_out
         return Side(
@@ -165,7 +180,7 @@ class Arrivals(Recorded):
 
 
 class Timeline(Recorded):
-    """When each arm had its traffic, to tell how much of it is too young for late rewards.
+    """Each arm's cumulative decisions over time, to tell how much of its traffic is recent.
 
     It has a point whenever an arm's decisions have grown by 15%.
     """
@@ -181,6 +196,7 @@ class Timeline(Recorded):
         self._next = {int(arm): _next_after(count) for arm, _, count in self._points.tolist()}
 
     def note(self, arm: int, time: float, count: float) -> None:
+        """Add a point for the arm, if its count of decisions has grown enough since the last."""
         if count >= self._next.get(arm, 0):
             self._points = np.concatenate([self._points, [(arm, time, count)]])
             self._next[arm] = _next_after(count)
@@ -192,9 +208,10 @@ class Timeline(Recorded):
     def shared(
         self, counts: Mapping[int, float], until: float, times: Sequence[float]
     ) -> list[float]:
-        """By each of `times`, the traffic that all these arms had: at each time, the thinnest's.
+        """Return the cumulative traffic that some arms had in common, by each of `times`.
 
-        `counts` are the arms' decisions `until` the latest.
+        At each moment, the common traffic is that of the arm with the least. `counts` has each
+        arm's decisions up to the latest time, `until`.
         """
         curves = []
         for arm, count in counts.items():
@@ -212,18 +229,21 @@ def _next_after(count: float) -> float:
 
 
 class Omissions(Recorded):
-    """Sums of what the evidence lacked, for each cause. Most sessions have none, and keep none."""
+    """Running sums of the values that were late, refused or lost to a change of arm.
+
+    They are kept by cause, for each arm and each pair. Most sessions have none, and keep none.
+    """
 
     _by_arm: Stored[dict[Omission, Floats]]  # Σx and Σx²
     _by_pair: Stored[dict[Omission, Floats]]  # Σa·x and Σ(a·x)², by the two arms' slots
-    moves_cost: Stored[bool]  # a reward by decision has been kept from a decision before a move
+    moves_cost: Stored[bool]  # whether a unit's change of arm has ever cost a decision its reward
 
     def __init__(self, arms: Arms, slots: PairSlots) -> None:
         self._arms, self._slots = arms, slots
         self._by_arm, self._by_pair, self.moves_cost = {}, {}, False
 
     def note(self, cause: Omission, choice: Choice, amount: float) -> None:
-        """Add a term x for this decision."""
+        """Add one decision's omitted amount to the sums of its arm and of that arm's pairs."""
         if cause not in self._by_arm:
             self._by_arm[cause] = np.zeros((len(self._arms), 2))
             self._by_pair[cause] = np.zeros((len(self._slots.arms), len(self._slots.arms), 2))
@@ -245,10 +265,11 @@ class Omissions(Recorded):
         }
 
     def open_slots(self, slots: list[int]) -> None:
+        """Zero the pair sums of these slots, which have new arms."""
         self._by_pair = {cause: cleared(sums, slots) for cause, sums in self._by_pair.items()}
 
     def of_pair(self, slots: list[int], besides: list[int], weight: float) -> ByCause:
-        """Return the terms of these pairs of slots together, each times `weight`."""
+        """Return, by cause, both sides' omissions summed over these pairs of slots and scaled."""
         return {
             cause: (
                 _weighted(sums[slots, besides].sum(axis=0), weight),
@@ -259,7 +280,7 @@ class Omissions(Recorded):
         }
 
     def of_arms(self, arm: int, rival: int, weights: Sequence[float]) -> ByCause:
-        """Return what a pair would hold, if each arm's decisions all had that arm's weight."""
+        """Return, by cause, two arms' overall omissions, each scaled by that arm's weight."""
         return {
             cause: (_weighted(sums[arm], weights[0]), _weighted(sums[rival], weights[1]))
             for cause, sums in self._by_arm.items()

@@ -1,4 +1,4 @@
-"""The baseline c that is taken from each reward, so that only its surprise adds variance.
+"""The baseline c that is subtracted from each reward to reduce variance (a control variate).
 
 It is the mean of the earlier rewards, plus an effect δ that the visitor's attributes predict
 (CUPED). Both are held fixed over blocks of decisions, so that a late reward finds its decision's
@@ -20,17 +20,17 @@ _UNSET = 1e300  # beyond any reward
 _COUNT, _TOTAL, _FIRST_BLOCK = range(3)
 
 Effects = Callable[[Choice], float]
-"""Gives δ for a decision's visitor."""
+"""A function that returns δ, the effect that a decision's attributes predict."""
 
 
 def block_of(serial: int) -> int:
-    """Return the number of the block that holds a decision."""
+    """Return the index of the block of decisions, with one baseline, that holds this serial."""
     shift = _shift(serial)
     return (shift << _BLOCK_BITS) + (serial >> shift)
 
 
 def block_end(serial: int) -> int:
-    """Return the first decision of the next block."""
+    """Return the serial at which the next block of decisions after this serial's begins."""
     shift = _shift(serial)
     return (serial >> shift) + 1 << shift
 
@@ -40,17 +40,22 @@ def _shift(serial: int) -> int:
 
 
 class Baseline(Recorded):
-    """The earlier rewards' mean in each block, less the attributes' effects; a row an audience."""
+    """The mean of earlier rewards, which is subtracted from new ones to reduce variance.
+
+    It is frozen for each block of decisions, and excludes the attributes' effects. Each audience
+    (all visitors, or one segment) has a row.
+    """
 
     _rows: Stored[Floats]  # each has the count and the sum so far, and then each block's mean
 
     def __init__(self, family: RewardFamily, sign: int, first: int, rows: int = 1) -> None:
-        """`first` is the serial of the first decision that it will see."""
+        """`first` is the serial of the first decision that will be counted."""
         self._family, self._first = family, first
         self._worst = family.low if sign > 0 else family.high
         self._rows = np.zeros((rows, _FIRST_BLOCK))
 
     def grow(self, rows: int) -> None:
+        """Add empty rows for new audiences, up to `rows` in all."""
         added = np.full((rows - len(self._rows), self._rows.shape[1]), _UNSET)
         added[:, :_FIRST_BLOCK] = 0
         self._rows = np.vstack([self._rows, added])
@@ -59,12 +64,16 @@ class Baseline(Recorded):
         self._rows[row, :_FIRST_BLOCK], self._rows[row, _FIRST_BLOCK:] = 0, _UNSET
 
     def next_cut(self, serial: int) -> int:
+        """Return the serial of the first decision that may get another baseline than this one."""
         return self._first + block_end(serial - self._first)
 
     def increments(
         self, cohorts: Sequence[Cohort], effects: Effects | None, row: int = 0
     ) -> dict[Propensities | None, list[Increment]]:
-        """Return what a batch adds to pair sums, under each split, and learn from its rewards."""
+        """Centre a batch's rewards on the baseline, and return their terms for the pair sums.
+
+        The terms are grouped by traffic split. The rewards also update the running mean.
+        """
         shifts = [effects(each.choice) for each in cohorts] if effects else [0.0] * len(cohorts)
         size = total = 0.0
         for (_, _, rewards), effect in zip(cohorts, shifts, strict=True):
@@ -79,7 +88,7 @@ class Baseline(Recorded):
         return by_split
 
     def revising(self, revision: Revision, effects: Effects | None, row: int = 0) -> Increment:
-        """Return what a revision adds to pair sums, and learn from it."""
+        """Return the change in the pair sums for a corrected reward, and update the mean."""
         effect, (count, total) = effects(revision.choice) if effects else 0.0, revision.change
         mean = self._mean(revision.choice.serial, 1, (revision.new or 0.0) - effect, row)
         self._learn(count, total - count * effect, row)
@@ -90,10 +99,10 @@ class Baseline(Recorded):
         self._rows[row, _TOTAL] += total
 
     def _mean(self, serial: int, count: float, total: float, row: int) -> float:
-        """Return the mean for these rewards' block, which is fixed when it is first asked for.
+        """Return the baseline of a decision's block, which is fixed when it is first asked for.
 
-        An exact bound needs a c that is known beforehand. So the very first rewards stand for
-        themselves only where no range offers one, or if they come as one long batch.
+        An exact bound needs a baseline that is known beforehand. So the very first rewards are
+        centred on their own mean only if they are unbounded, or come as one long batch.
         """
         block = _FIRST_BLOCK + block_of(serial - self._first)
         if (missing := block + 1 - self._rows.shape[1]) > 0:

@@ -1,4 +1,6 @@
-"""How far a sum of surprises strays by chance, at any time that anyone looks.
+"""Boundaries of confidence sequences: how far a sum of centred rewards can stray by chance.
+
+The bounds hold at all times at once, so results may be read as often as anyone likes.
 
 For the method, see Howard, Ramdas, McAuliffe and Sekhon, "Time-uniform, nonparametric,
 nonasymptotic confidence sequences" (arXiv:1810.08240).
@@ -30,28 +32,31 @@ Radius = TypeVar("Radius", float, Floats)
 
 
 class Noise(NamedTuple):
-    """What is known of the steps of a sum of surprises."""
+    """The variability of a sum of centred rewards, which sets the width of a boundary."""
 
-    variance: float  # the sum of their squares
+    variance: float  # the sum of the squared terms
     largest_step: float = 0.0
-    mean_order: float = 0.0  # for revenue with no cap: the mean step of a purchase
+    mean_order: float = 0.0  # for revenue with no cap: the mean term of a purchase
 
 
 class Boundary(ABC):
-    """A line that a sum of surprises ever passes with chance `level`."""
+    """A time-uniform bound: a sum of zero-mean terms ever exceeds it with probability `level`."""
 
     @abstractmethod
     def evidence(self, distance: float, noise: Noise) -> float:
-        """Above 0 exactly if `distance` is past the boundary."""
+        """Return a score that is positive exactly if a sum of `distance` exceeds the boundary."""
 
     @abstractmethod
-    def radius(self, noise: Noise) -> float: ...
+    def radius(self, noise: Noise) -> float:
+        """Return the size of sum at which the boundary is crossed, given the sum's noise."""
 
 
 class BernsteinMixture(Boundary):
-    """u solves Σₖ πₖ·exp(λₖ·u − ψ(λₖ)·V) = 1/ε, with λₖ = 2⁻ᵏ and ψ(λ) = −log(1 − λ) − λ.
+    """The empirical-Bernstein mixture boundary, for bounded rewards.
 
-    It is exact for steps of at most `scale`, whatever their distribution and however it drifts.
+    For a sum of squares V and an error level ε, the radius u solves Σₖ πₖ·exp(λₖ·u − ψ(λₖ)·V) =
+    1/ε, with prior weights πₖ, λₖ = 2⁻ᵏ and ψ(λ) = −log(1 − λ) − λ. It is exact for terms of at
+    most `scale`, whatever their distribution and however it drifts.
     """
 
     def __init__(self, scale: float, level: float) -> None:
@@ -74,10 +79,12 @@ class BernsteinMixture(Boundary):
 
 
 class NormalMixture(Boundary):
-    """u = (√V + 2b)·√((1 + 1000/n)·log((1 + n/1000)/4ε²)), for n rewards and a largest step b.
+    """The normal-mixture boundary, which is approximate, for unbounded rewards.
 
-    It is approximate. Skewed amounts make V too small at first, just when the mean is, hence the
-    1000 and the 2b. Noise that is known to have light tails takes 100 and no b.
+    For n rewards, a sum of squares V, a largest term b and an error level ε, the radius is (√V +
+    2b)·√((1 + 1000/n)·log((1 + n/1000)/4ε²)). Skewed amounts make V too small at first, just when
+    the mean is, hence the 1000 and the 2b. Noise that is known to have light tails takes 100 and no
+    b.
     """
 
     def __init__(self, count: float, level: float, has_light_tails: bool = False) -> None:
@@ -92,10 +99,12 @@ class NormalMixture(Boundary):
 
 
 class HeavyTailMixture(Boundary):
-    """u = √((w·√V + 4b)² + (350·m)²), with w = √((1 + 200/n)·log((1 + n/200)/4ε²)) for n orders.
+    """A normal-mixture boundary for revenue with no cap, widened for unseen large orders.
 
-    The arm that looks worse may have large orders that are still unseen. So b is its largest step
-    and m its mean order, and its part of V allows for the tail that its amounts suggest.
+    For n orders, a sum of squares V and an error level ε, the radius is √((w·√V + 4b)² + (350·m)²),
+    with w = √((1 + 200/n)·log((1 + n/200)/4ε²)). The unseen orders matter in the arm that looks
+    worse. So b is that arm's largest term and m its mean order, and its part of V allows for the
+    tail that its amounts suggest.
     """
 
     def __init__(self, orders: float, level: float) -> None:
@@ -110,19 +119,25 @@ class HeavyTailMixture(Boundary):
 
 
 def with_unseen_orders(radius: Radius, mean_order: Radius) -> Radius:
-    """Widen a sum's radius for orders of about 100 times the mean, which may not have come yet."""
+    """Widen a confidence radius to allow for unseen orders of about 100 times the mean."""
     widened: Radius = (radius**2 + (_UNSEEN_ORDERS * mean_order) ** 2) ** 0.5
     return widened
 
 
 def _normal_width(part: float, level: float) -> float:
-    """Return a normal mixture's radius in standard deviations, at a part of its tuned count."""
+    """Return a normal mixture's radius in standard deviations.
+
+    `part` is the sample size over the size at which the mixture is tuned to be tight.
+    """
     part = max(part, 1e-12)
     return math.sqrt((1 + 1 / part) * (math.log1p(part) - 2 * math.log(2 * level)))
 
 
 def boundary_for(family: RewardFamily, count: float, nonzero: float, level: float) -> Boundary:
-    """Return the boundary for so many rewards, of which so many were not 0."""
+    """Return the boundary that suits a reward family, at this error level.
+
+    `count` is the number of rewards, and `nonzero` the number of those that were not 0.
+    """
     if family.is_bounded:
         return BernsteinMixture(family.high - family.low, level)
     if family.has_heavy_tail:
@@ -131,7 +146,10 @@ def boundary_for(family: RewardFamily, count: float, nonzero: float, level: floa
 
 
 def crossing(evidence: Callable[[float], float], inside: float, outside: float) -> float:
-    """Where `evidence` passes 0, or `outside` if it has not by then."""
+    """Find the root of `evidence` between `inside`, where it is negative, and `outside`.
+
+    If it has no root there, return `outside` if it stays negative, or else `inside`.
+    """
     if evidence(outside) <= 0:
         return outside
     if evidence(inside) >= 0:

@@ -23,7 +23,7 @@ Bounds = tuple[Floats, Floats]
 
 
 class ArmStatistics(NamedTuple):
-    """An entry for each arm."""
+    """The counts, means and variances of some arms' rewards, with an array entry for each arm."""
 
     counts: Floats
     means: Floats
@@ -39,12 +39,17 @@ class ArmStatistics(NamedTuple):
         return cls(counts, means, variances, tally.sigmas(among), tally.nonzero[among])
 
     def reweighted(self, counts: Floats, means: Floats) -> "ArmStatistics":
+        """Return the statistics with effective counts and adjusted means in place of raw ones."""
         nonzero = self.nonzero * counts / np.maximum(self.counts, 1)
         return self._replace(counts=counts, means=means, nonzero=nonzero)
 
 
 def intervals(samples: ArmStatistics, family: RewardFamily, level: float) -> Bounds:
-    """Ends that each hold with chance 1 − `level`, and are infinite where there are none."""
+    """Return the lower and upper ends of a confidence sequence for each arm's mean.
+
+    Each holds at all times with probability 1 − `level`. Where the data give no bound yet, an end
+    is the family's limit, or infinite.
+    """
     size = len(samples.counts)
     lower = np.full(size, family.low if family.is_bounded or not family.is_signed else -np.inf)
     upper = np.full(size, family.high if family.is_bounded else np.inf)
@@ -82,7 +87,11 @@ def _(family: Binary, samples: ArmStatistics, level: float) -> Bounds:
 
 
 def binary_interval(count: Floats, wins: Floats, level: float) -> tuple[Floats, Floats]:
-    """The rates that a uniform mixture of likelihood ratios has not ruled out."""
+    """Return the ends of a confidence sequence for a rate, from trials and successes.
+
+    It holds the rates that a uniform (beta-binomial) mixture of likelihood ratios has not ruled
+    out.
+    """
     # The upper end for the wins is one minus the lower end for the losses.
     hits, trials = np.concatenate([wins, count - wins]), np.concatenate([count, count])
     least = betaln(1 + hits, 1 + trials - hits) + math.log(level)
@@ -96,7 +105,10 @@ def binary_interval(count: Floats, wins: Floats, level: float) -> tuple[Floats, 
 
 
 def bounded_radius(count: Floats, variances: Floats, level: float) -> Floats:
-    """An empirical-Bernstein radius for rewards in [0, 1]; 1 if the data rule nothing out."""
+    """Return the radius of an empirical-Bernstein confidence sequence for rewards in [0, 1].
+
+    It is 1 if the data rule nothing out.
+    """
     threshold = math.log(2 * len(_BETS) / level)
 
     def plausible(log_radii: Floats) -> Flags:
@@ -109,14 +121,14 @@ def bounded_radius(count: Floats, variances: Floats, level: float) -> Floats:
 
 
 def normal_radius(count: Floats, level: float) -> Floats:
-    """A normal-mixture radius, in units of σ."""
+    """Return the radius of a normal-mixture confidence sequence, in standard deviations."""
     padded = count + 10
     radii: Floats = np.sqrt(padded * (np.log(padded / 10) - 2 * math.log(level))) / count
     return radii
 
 
 def _bisect(is_inside: Callable[[Floats], Flags], outside: Floats, inside: Floats) -> Floats:
-    """The boundary between the two, from the outside, so that any error widens the interval."""
+    """Find an interval's ends by bisection from the outside, so that any error widens it."""
     step = inside - outside
     for _ in range(_BISECTIONS):
         step = step / 2

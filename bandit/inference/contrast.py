@@ -1,4 +1,4 @@
-"""One arm beside another, however the two were compared."""
+"""The result of comparing two arms: the difference and the lift, with confidence intervals."""
 
 import math
 from typing import NamedTuple
@@ -12,7 +12,7 @@ _NOBODY = -1
 
 
 class Interval(NamedTuple):
-    """NaN is no estimate, and an infinite end is no bound."""
+    """An estimate with its confidence interval. NaN is no estimate, and ±inf is no bound."""
 
     estimate: float
     lower: float = -math.inf
@@ -20,17 +20,21 @@ class Interval(NamedTuple):
 
     @classmethod
     def holding(cls, estimate: float, lower: float, upper: float) -> "Interval":
+        """Return an interval with these ends, widened if need be to contain the estimate."""
         if math.isnan(estimate):
             return cls(estimate, lower, upper)
         return cls(estimate, min(lower, estimate), max(upper, estimate))
 
     def signed(self, sign: int) -> "Interval":
-        """Return the interval of the same quantity times 1 or −1."""
+        """Return the interval unchanged if `sign` is 1, or negated if it is −1."""
         return self if sign > 0 else Interval(-self.estimate, -self.upper, -self.lower)
 
 
 class Contrast(NamedTuple):
-    """An arm's mean against a rival's. Both parts keep their plain sign, whatever the goal."""
+    """The difference and the relative lift of an arm's mean over a rival's, with intervals.
+
+    Both are positive when the arm's mean is higher, even if lower is better.
+    """
 
     difference: Interval
     lift: Interval  # the ratio, less 1
@@ -39,6 +43,7 @@ class Contrast(NamedTuple):
     def of(
         cls, mean: float, rival_mean: float, gaps: tuple[float, float], ratios: tuple[float, float]
     ) -> "Contrast":
+        """Build a contrast from two means, and bounds on their difference and their ratio."""
         lift = mean / rival_mean - 1 if rival_mean > 0 else math.nan
         return cls(
             Interval.holding(mean - rival_mean, *gaps),
@@ -47,7 +52,7 @@ class Contrast(NamedTuple):
 
 
 class FrozenFigures(Recorded):
-    """The last figures of retired arms whose sums have made way for newer arms', a row an arm."""
+    """The final mean and lift of each retired arm whose pair sums were given to a newer arm."""
 
     _counts: Stored[Floats]
     _means: Stored[Floats]
@@ -65,6 +70,7 @@ class FrozenFigures(Recorded):
     def keep(
         self, arm: int, count: float, mean: float, control: int, contrast: Contrast | None
     ) -> None:
+        """Save an arm's effective count, its mean, and its contrast with the control."""
         if (missing := arm + 1 - len(self._counts)) > 0:
             for name in self.stored.values():
                 rows = getattr(self, name)
@@ -78,12 +84,13 @@ class FrozenFigures(Recorded):
         self._counts[[arm for arm in arms if arm < len(self._counts)]] = 0
 
     def mean(self, arm: int) -> tuple[float, float] | None:
-        """Its effective count and its mean."""
+        """Return the arm's saved effective count and mean, or None if none were saved."""
         if arm >= len(self._counts) or not self._counts.item(arm):
             return None
         return self._counts.item(arm), self._means.item(arm)
 
     def contrast(self, arm: int, control: int) -> Contrast | None:
+        """Return the arm's saved contrast, or None unless it was against this control."""
         if self.mean(arm) is None or self._controls.item(arm) != control:
             return None
         return Contrast(

@@ -1,4 +1,4 @@
-"""What a visitor's attributes predict of the reward, whichever arm is served (CUPED)."""
+"""CUPED variance reduction: predicts the reward from a visitor's attributes, whatever the arm."""
 
 import math
 from collections.abc import Sequence
@@ -11,9 +11,9 @@ from bandit.records import Recorded, Stored
 from bandit.rewards.totals import Totals
 from solvers.numerics.arrays import Floats
 
-MOST_COLUMNS = 128  # the segments that appear after so many have no effect of their own
+MOST_COLUMNS = 128  # segments beyond this many columns get no effect of their own
 _FEWEST_REWARDS = 30
-_PRIOR_REWARDS = 10.0  # that show no effect: a ridge
+_PRIOR_REWARDS = 10.0  # the ridge penalty, as a number of imaginary rewards with no effect
 _EVIDENCE = 6.0  # among k columns, one is used once its t² passes this plus 2·log k
 _ROUNDING = 1e-12
 # The sums begin with these two columns. A fit has its constant and its limit in their places.
@@ -21,12 +21,12 @@ _ONE, _REWARD, _FIRST = range(3)
 
 
 def coarsened(value: float) -> float:
-    """Return a number that is near enough to be an origin of sums, and is no visitor's own."""
+    """Round to three significant digits, so that a stored origin is no visitor's exact value."""
     return float(f"{value:.3g}")
 
 
 class Covariates(Recorded):
-    """A regression of the earlier rewards on the attributes, fitted anew for each block.
+    """The CUPED regression of earlier rewards on visitors' attributes, refitted for each block.
 
     A number has two columns, its value and whether it is missing, and a segment has one. Only
     columns that plainly matter are used, so that attributes which predict nothing cost nothing.
@@ -39,7 +39,7 @@ class Covariates(Recorded):
     _fits: Stored[Floats]  # by block: the constant, the largest effect, and the coefficients
 
     def __init__(self, numbers: int, first: int) -> None:
-        """There are so many numeric attributes, and `first` is the serial of the first decision."""
+        """`numbers` counts the numeric attributes, and `first` is the first decision's serial."""
         self._numbers, self._first = numbers, first
         self._products = np.zeros((_FIRST + 2 * numbers,) * 2)
         self._origins, self._ends = [None] * (numbers + 1), []
@@ -47,7 +47,7 @@ class Covariates(Recorded):
         self._last_fit: tuple[int, list[float]] = -1, []
 
     def is_due(self, serial: int) -> bool:
-        """Whether this decision begins a block, whose fit should have all earlier rewards."""
+        """Return whether this decision begins a new block, for which the regression is refitted."""
         return block_of(serial - self._first) >= len(self._fits)
 
     def effect(self, choice: Choice) -> float:
@@ -63,14 +63,16 @@ class Covariates(Recorded):
         return min(max(fit[_ONE] + sum(terms), -limit), limit)
 
     def learn(self, cohorts: Sequence[Cohort]) -> None:
+        """Add these decisions' rewards and attributes to the regression's sums."""
         self._add([(choice, rewards, 1) for choice, _, rewards in cohorts if rewards])
 
     def revise(self, revision: Revision) -> None:
+        """Replace a decision's old reward with its new one in the regression's sums."""
         signed = (revision.old, -1), (revision.new, 1)
         self._add([(revision.choice, Totals.of([y]), sign) for y, sign in signed if y is not None])
 
     def clear(self, segment: int) -> None:
-        """Take a segment's mean out of the sums, so that another category can have its column."""
+        """Remove a segment from the regression, so that another category can have its column."""
         if (at := _FIRST + 2 * self._numbers + segment) >= len(self._products):
             return
         if (own := self._products[at].copy())[at]:

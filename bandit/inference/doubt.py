@@ -1,4 +1,4 @@
-"""Whether values that came late, never came, or were not taken could explain a lead."""
+"""Sensitivity checks: whether late, missing or refused values could explain an arm's lead."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -10,12 +10,12 @@ from bandit.inference.pair_sums import Side
 from bandit.rewards.families import RewardFamily
 
 Omission = Literal["late", "moved", "conflict"]
-"""What the sums lacked or lack: a value that came after its window, a unit's rewards after
-`eligible` gave it another arm, or a decision's values after its first."""
+"""Why a value is or was absent from the sums: it came after its window (`late`), `eligible` moved
+its unit to another arm (`moved`), or its decision already had a value (`conflict`)."""
 
 
 class Terms(NamedTuple):
-    """The sum of some weighted terms, and that of their squares."""
+    """The sum of some weighted values, and the sum of their squares."""
 
     total: float = 0.0
     squares: float = 0.0
@@ -23,15 +23,15 @@ class Terms(NamedTuple):
 
 @dataclass(frozen=True)
 class Doubt:
-    """One way in which an arm's lead over a rival could be false."""
+    """A possible bias in an arm's lead over a rival: its cause, and how large it could be."""
 
     cause: Omission | Literal["left_out"]
-    allowance: float  # the most that it could take from the lead, in the units of S
+    allowance: float  # the most that it could take from the lead, in the units of `Side.surprise`
     shares: tuple[float, float] = (0.0, 0.0)  # of the arm's and the rival's decisions that it hit
 
 
 class Omitted(NamedTuple):
-    """The omissions of an arm and of its rival."""
+    """The late, refused and lost values of an arm and of its rival, by cause."""
 
     terms: Mapping[Omission, tuple[Terms, Terms]]
     # What the arm and the rival are still owed, for each late value that they have had.
@@ -48,9 +48,9 @@ def doubts_about(
     mean: float,
     reach: float,
 ) -> list[Doubt]:
-    """Return the doubts about an arm's lead over its rival.
+    """Return the biases from late or missing values that could explain an arm's lead.
 
-    A value that is missing may lie `reach` from the `mean`, where the family sets no limit.
+    Where the reward family sets no limit, a missing value is taken to lie within `reach` of `mean`.
     """
     terms, found = omitted.terms, [_uneven_loss(*sides, level, family.room(mean, reach)[::sign])]
     if "late" in terms:
@@ -65,7 +65,7 @@ def doubts_about(
 
 
 def _uneven_loss(own: Side, rival: Side, level: float, room: tuple[float, ...]) -> Doubt | None:
-    """One arm's decisions are provably left out more often than the other's.
+    """Return a doubt if one arm's decisions are provably left out more often than the other's.
 
     At worst, the arm lost its worst rewards or the rival its best. `room` is how much worse and
     how much better than the mean those can be.
@@ -73,7 +73,7 @@ def _uneven_loss(own: Side, rival: Side, level: float, room: tuple[float, ...]) 
     lost, kept = own.left_out + rival.left_out, own.kept + rival.kept
     if lost <= 0 or min(own.left_out + own.kept, rival.left_out + rival.kept) <= 0:
         return None
-    # The surprises of "was left out", about its rate in the pair.
+    # Treat "was left out" as a binary reward, centred on its rate in the pair.
     rate = lost / (lost + kept)
     excess = (1 - rate) * (own.left_out - rival.left_out) - rate * (own.kept - rival.kept)
     variance = (1 - rate) ** 2 * (own.left_out_squares + rival.left_out_squares)
@@ -90,7 +90,7 @@ def _uneven_loss(own: Side, rival: Side, level: float, room: tuple[float, ...]) 
 def _uneven_moves(
     own: Terms, rival: Terms, sides: tuple[Side, Side], level: float, room: tuple[float, ...]
 ) -> Doubt | None:
-    """One arm's units provably move on to another arm more often, and take their rewards along.
+    """Return a doubt if one arm's units provably move to another arm, with their rewards, more.
 
     `room` is how much worse and how much better than the default those rewards can be.
     """
@@ -108,7 +108,7 @@ def _is_beyond_chance(excess: float, variance: float, level: float) -> bool:
 def _slower_rival(
     own: Terms, rival: Terms, to_come: Callable[[], tuple[float, float]], sign: int
 ) -> Doubt | None:
-    """Late values favour the rival, so far or in those still to come, by two standard errors.
+    """Return a doubt if late values, past or expected, favour the rival by two standard errors.
 
     The bar is low, as a rival that looks beaten gets little traffic to prove it with. The
     allowance is what it is still owed beyond the arm, and two standard errors more.

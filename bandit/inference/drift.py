@@ -1,4 +1,4 @@
-"""Notices when the arms' means move, for sessions that have no pair sums.
+"""Detects a change in the arms' means over time, for sessions that have no pair sums.
 
 There, arms are compared by their own means, which is fair only while those are constant: an arm
 that was pulled after the rates rose looks better than one that was pulled before. So once the
@@ -24,7 +24,9 @@ _FEWEST_BETWEEN_LOOKS = 8
 
 
 class DriftDetector(Recorded):
-    """A CUSUM test of recursive residuals: each reward less the mean of its arm's earlier ones.
+    """Detects a shift in the arms' mean rewards over time, and then restarts their statistics.
+
+    It is a CUSUM test of recursive residuals: each reward less the mean of its arm's earlier ones.
 
     The residuals are summed with memories of many lengths. It sees each reward as it was first
     counted, since late ones would make the newest decisions look worse than the rest.
@@ -51,7 +53,7 @@ class DriftDetector(Recorded):
 
     @property
     def steady(self) -> Tally:
-        """Each arm's rewards since the means were last seen to move."""
+        """The tally of each arm's rewards since the last detected shift, or of all if none was."""
         return self._fresh if self.restarts else self._whole
 
     def grow(self) -> None:
@@ -60,13 +62,16 @@ class DriftDetector(Recorded):
                 sums.grow()
 
     def restart(self, serial: int) -> None:
-        """Set aside the rewards of the decisions before this one."""
+        """Start the statistics afresh, leaving out the decisions before this serial."""
         self.restarts, self._since = self.restarts + 1, serial
         self._fresh = Tally(len(self._whole.count))
         self._clear()
 
     def count(self, cohorts: Sequence[Cohort], following: int) -> None:
-        """Add a batch of decisions. `following` is the serial of the next one."""
+        """Add a batch of rewards and test for a shift.
+
+        `following` is the next decision's serial.
+        """
         for choice, _, rewards in cohorts:
             if rewards and choice.serial >= self._since:
                 self._add(choice.arm, rewards)

@@ -1,4 +1,4 @@
-"""The sums of one outcome: each arm's own, and those that compare the arms pair by pair."""
+"""All the running statistics of one outcome: each arm's own, and those of each pair of arms."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -28,7 +28,7 @@ from solvers.numerics.arrays import Floats, Ints
 
 
 class _Memory(Recorded):
-    """The pair sums, and each arm's rewards that came with no probabilities."""
+    """One set of sums, whole or discounted: the pairs', and rewards with no probabilities."""
 
     pairs: Stored[PairSums]
     unpaired: Stored[Sums]
@@ -41,14 +41,14 @@ class _Memory(Recorded):
 
 
 class Evidence(Recorded):
-    """All that the counted values of one outcome say about the arms.
+    """The running statistics of one reward or metric, from which the arms are compared.
 
-    Under a policy with no randomness it keeps no pairs, and its means are the raw ones. The sums
-    by attribute are its *details*: no policy waits for them, so they can be added later.
+    Under a deterministic policy it keeps no pair sums, and its means are the raw ones. The sums by
+    segment and for CUPED are its *details*: no policy needs them, so they can be added later.
     """
 
     tally: Stored[Tally]
-    recent: Stored[Sums | None]  # the counts and sums as they fade, under a `half_life`
+    recent: Stored[Sums | None]  # the discounted counts and sums, under a `half_life`
     updates: Stored[float]  # rewards counted or revised so far: the clock of policies' caches
     slots: Stored[PairSlots]
     _baseline: Stored[Baseline]
@@ -74,7 +74,7 @@ class Evidence(Recorded):
         fades: bool = False,
         first: int = 0,
     ) -> None:
-        """`first` is the serial of the first decision that it will see."""
+        """`first` is the serial of the first decision that will be counted."""
         self.arms, self.spec, self.family, self.alpha = arms, spec, spec.family, alpha
         self.randomised = self.names_winners = randomised
         self.tally, self.recent = Tally(len(arms)), Sums(len(arms)) if fades else None
@@ -96,24 +96,25 @@ class Evidence(Recorded):
 
     @property
     def sign(self) -> int:
-        """1 if higher values are better, and −1 if lower ones are."""
+        """The direction of the goal: 1 if higher values are better, and −1 if lower ones are."""
         return self.spec.sign
 
     def merits(self, means: Floats) -> Floats:
-        """Return the means, mirrored if need be so that the highest is the best."""
+        """Orient the means so that the highest is the best, mirroring them if lower is better."""
         return means if self.spec.sign > 0 else self.family.mirrored(means)
 
     @property
     def compares_pairs(self) -> bool:
-        """Whether the active arms have pair sums."""
+        """Whether arms are compared pair by pair, which needs a random policy and few arms."""
         return self.randomised and self.arms.are_few
 
     @property
     def has_pairs(self) -> bool:
+        """Whether any decision has been added to the pair sums yet."""
         return bool(np.count_nonzero(self._whole.pairs["weight"]))
 
     def grow(self) -> None:
-        """Make room for an arm that was added."""
+        """Extend every per-arm statistic with an empty entry for a new arm."""
         for memory in self._all:
             memory.raw.grow()
             memory.unpaired.grow()
@@ -122,7 +123,7 @@ class Evidence(Recorded):
                 part.grow()
 
     def arms_changed(self, control: int, serial: int) -> None:
-        """Follow a change of the arms, which holds from the decision `serial` on."""
+        """Update the statistics after arms were added or retired, from decision `serial` on."""
         arms = self.arms
         self.arrivals.note_active(arms.live if self.arms.are_few else arms.live[:0])
         if self.compares_pairs:
@@ -132,7 +133,10 @@ class Evidence(Recorded):
         self.slots.note_rivals([arm for arm in self.slots.arms if arms.active[arm]], len(arms.live))
 
     def admit(self, arms: Sequence[int], control: int, serial: int) -> None:
-        """Give these arms sums, for the decisions from `serial` on."""
+        """Start pair sums, from decision `serial` on, for those of these arms that have none.
+
+        A retired arm may have to give up its slot, and its last figures are then saved.
+        """
         if not (new := [arm for arm in arms if arm not in self.slots.of]):
             return
         slots = self.slots.spare(len(new), self.arms, control)
@@ -150,12 +154,15 @@ class Evidence(Recorded):
                 part.open_slots(slots)
 
     def next_cut(self, choice: Choice) -> Cut:
-        """Return the serial and the time from which decisions cannot be counted with this one."""
+        """Return the serial and the time at which a batch that starts with this decision ends."""
         serial = self.slots.next_cut(choice.serial, self._baseline.next_cut(choice.serial))
         return serial, self.periods.next_cut(choice.time)
 
     def count(self, cohorts: Sequence[Cohort], until: float) -> None:
-        """Add a batch of decisions, the last made at `until`, to all but the details."""
+        """Add a batch of rewards to the arms' own sums and to the sums that compare them.
+
+        `until` is the time of the batch's last decision. `count_details` adds the rest.
+        """
         for choice, _, rewards in cohorts:
             if rewards:
                 self._add_own(choice.arm, rewards)
@@ -163,10 +170,11 @@ class Evidence(Recorded):
 
     @property
     def has_details(self) -> bool:
+        """Whether statistics are also kept by visitor attribute: for segments, or for CUPED."""
         return self.covariates is not None or self.segments is not None
 
     def count_details(self, cohorts: Sequence[Cohort]) -> None:
-        """Add a batch that has been counted to the details too."""
+        """Add a batch that `count` has had to the per-segment sums and the CUPED regression."""
         if self.segments is not None:
             self.segments.count(cohorts, self._effects)
         if self.covariates:
@@ -179,7 +187,10 @@ class Evidence(Recorded):
     def add_outside(
         self, arm: int, rewards: Totals, faded: tuple[float, float] | None = None
     ) -> None:
-        """Add rewards of pulls made outside. `faded` is their count and sum after any fading."""
+        """Add rewards that were collected outside the session, and so have no probabilities.
+
+        `faded` is their count and sum after any discounting.
+        """
         self._add_own(arm, rewards, faded)
         self._whole.unpaired.amend(arm, rewards.size, rewards.total)
         if self._faded:
@@ -194,7 +205,7 @@ class Evidence(Recorded):
             self.recent.amend(arm, *(faded or rewards[:2]))
 
     def compare(self, cohorts: Sequence[Cohort], until: float) -> None:
-        """Add such a batch to the sums that compare the arms, and not to their own."""
+        """Add a batch of rewards to the sums that compare arms, but not to the arms' own sums."""
         first, served = cohorts[0].choice, set()
         self._next_serial = first.serial
         for cohort in cohorts:
@@ -222,7 +233,10 @@ class Evidence(Recorded):
             self.drift.count(cohorts, self._next_serial)
 
     def revise(self, revision: Revision, delay: float) -> None:
-        """Replace what was counted for a decision, whose new reward took `delay` seconds."""
+        """Replace a decision's counted reward in all statistics.
+
+        The new one took `delay` seconds.
+        """
         self.updates += 1
         self.tally.replace(revision.choice.arm, revision.old, revision.new)
         if self.recent:
@@ -230,7 +244,10 @@ class Evidence(Recorded):
         self.compare_revised(revision, delay)
 
     def compare_revised(self, revision: Revision, delay: float) -> None:
-        """Revise all the sums but the arms' own, with the decision's own chances and baseline."""
+        """Apply a corrected reward to every statistic but the arms' own sums.
+
+        The decision's original probabilities and baseline are used.
+        """
         choice = revision.choice
         self.arrivals.revise(revision, delay)
         if revision.late_amount:
@@ -250,36 +267,43 @@ class Evidence(Recorded):
             self.covariates.revise(revision)
 
     def note_omission(self, cause: Omission, choice: Choice, amount: float) -> None:
-        """Note something that the sums lacked or lack of this decision."""
+        """Record an amount of this decision's that came late, was refused or was lost."""
         self._omissions.note(cause, choice, amount)
         if cause != "moved":
             self.arrivals.is_tidy = False
 
     def note_that_moves_cost(self) -> None:
-        """From now on, uneven moves are a doubt: a reward was kept from a decision before one."""
+        """Record that a unit's change of arm has cost a decision its reward.
+
+        From then on, a lead is doubted if one arm's units move more often than the other's.
+        """
         self._omissions.moves_cost, self.arrivals.is_tidy = True, False
 
     def add_unpaired(self, arm: int, count: float, total: float, weight: float = 1.0) -> None:
-        """`weight` is what is left of these rewards in the faded sums."""
+        """Add rewards whose traffic split is unknown, so that they cannot enter the pair sums.
+
+        `weight` is their remaining weight in the discounted sums.
+        """
         self._whole.unpaired.amend(arm, count, total)
         if self._faded:
             self._faded.unpaired.amend(arm, count, total, weight)
 
     def fade(self, factor: float) -> None:
+        """Discount all rewards so far by this factor, in the sums that a `half_life` applies to."""
         if self._faded:
             self._faded.raw.fade(factor)
             self._faded.pairs.fade(factor)
             self._faded.unpaired.fade(factor)
 
     def note_time(self, now: float) -> bool:
-        """Move the clock on, and say whether that ended or renewed the trial of a new window."""
+        """Set the present time, and return whether that ended or extended a window trial."""
         self.arrivals.now, trial = now, self.arrivals.trial
         if trial and self.arrivals.is_cured():
             self._forget_late()
         return self.arrivals.trial is not trial
 
     def _forget_late(self) -> None:
-        """Drop the record of late rewards. What they put in doubt must be proven anew."""
+        """Reset the statistics of late rewards. Wins that they put in doubt must be proven anew."""
         self.standings.drop_doubted()
         self.arrivals.forget_late()
         self._omissions.forget("late")
@@ -303,7 +327,10 @@ class Evidence(Recorded):
             self.personalising.add(split, increments)
 
     def pair(self, arm: int, rival: int, remembered: bool = False) -> Pair | None:
-        """Return the pair, if both have sums. `remembered` is the pair as the policy sees it."""
+        """Return the comparison of an arm with a rival, or None if either has no pair sums.
+
+        With `remembered`, old rewards are discounted as the policy's `half_life` says.
+        """
         slot, beside = self.slots.of.get(arm), self.slots.of.get(rival)
         if slot is None or beside is None:
             return None
@@ -325,7 +352,10 @@ class Evidence(Recorded):
         )
 
     def pooled_pair(self, pairs: Sequence[tuple[int, int]], level: float) -> Pair | None:
-        """Return these pairs of an arm and its rival as one. No arm may be in two of them."""
+        """Return one comparison that adds up several (arm, rival) pairs, or None with no sums.
+
+        No arm may be in two of the pairs.
+        """
         held = [pair for pair in pairs if all(arm in self.slots.of for arm in pair)]
         if not held:
             return None
@@ -341,7 +371,7 @@ class Evidence(Recorded):
 
     def _omitted(self, pairs: Sequence[tuple[int, int]], weight: float) -> Omitted:
         def to_come() -> tuple[float, float]:
-            """Of several pairs, the least for the side that late values help."""
+            """Return each side's late values to come, from the pair that is worst for the arm."""
             own, rivals = (min, max)[:: self.sign]
             owed = self.arrivals.to_come
             return own(owed(*pair) for pair in pairs), rivals(owed(*pair[::-1]) for pair in pairs)
@@ -350,12 +380,12 @@ class Evidence(Recorded):
         return Omitted(terms, to_come, self.spec.default)
 
     def omitted_overall(self, arm: int, rival: int, weights: Sequence[float]) -> Omitted:
-        """Return two arms' omissions, as a pair would have them at these constant weights."""
+        """Return two arms' late and lost values over all their traffic, scaled by `weights`."""
         owed, terms = self.arrivals.to_come, self._omissions.of_arms(arm, rival, weights)
         return Omitted(terms, lambda: (owed(arm), owed(rival)), self.spec.default)
 
     def within(self, segment: int, alpha: float) -> "Evidence":
-        """Return the evidence of one segment of the visitors, for reading."""
+        """Return the statistics of one segment of the visitors, as a read-only `Evidence`."""
         assert self.segments is not None
         part = Evidence(self.arms, self.spec, alpha, self.randomised)
         part.tally = part._whole.raw = self.segments.tally(segment)
@@ -364,9 +394,10 @@ class Evidence(Recorded):
         return part
 
     def unbeaten_from(self, arm: int, among: Sequence[int]) -> int:
-        """Return the arm; or if one of the others has beaten it, the champion from there on.
+        """Start at `arm`, move to an arm of `among` that has beaten it, and return the last one.
 
-        A model can be wrong for good, as when factors interact. Direct evidence overrules it.
+        This lets direct comparisons overrule a model, which can be wrong for good, as when factors
+        interact.
         """
         if not self.compares_pairs:
             return arm
@@ -377,20 +408,22 @@ class Evidence(Recorded):
         return arm
 
     def remembers_beating(self, arm: int, rival: int) -> bool:
-        """Whether the arm has beaten the rival, as a policy that may forget sees it."""
+        """Return whether the arm has provably beaten the rival, with any discounting applied."""
         if self._faded is None:
             return self.standings.has_beaten(arm, rival)
         pair = self.pair(arm, rival, remembered=True)
         return pair is not None and pair.is_ahead(pair.allowance)
 
     def contrast(self, arm: int, rival: int) -> Contrast | None:
+        """Return the arm's difference and lift over the rival, or None if they never overlapped."""
         pair = self.pair(arm, rival)
         return pair.contrast() if pair else self._frozen.contrast(arm, rival)
 
     def means(self, among: Ints, remembered: bool = False) -> tuple[Floats, Floats]:
-        """Effective counts and adjusted means, into which unpaired rewards are pooled by count.
+        """Return these arms' effective counts, and their means adjusted for unequal traffic.
 
-        A lone arm has its raw mean. No count, mean 0.
+        Rewards with no known split are pooled in by their count. An arm that shared no traffic has
+        its raw mean, and one with no rewards has 0. With `remembered`, old rewards are discounted.
         """
         memory = self._all[-1 if remembered else 0]
         counts, totals = memory.raw.count[among], memory.raw.total[among]
@@ -409,7 +442,10 @@ class Evidence(Recorded):
         return self._as_means(counts, totals)
 
     def raw_means(self) -> tuple[Floats, Floats]:
-        """Return every arm's count and raw mean, faded if the policy forgets. No count, mean 0."""
+        """Return every arm's count and raw mean, discounted under a `half_life`.
+
+        An arm with no rewards has the mean 0.
+        """
         if self.recent:
             return self._as_means(self.recent.count, self.recent.total)
         return self.tally.count, self.tally.total / np.maximum(self.tally.count, 1)
@@ -422,5 +458,5 @@ class Evidence(Recorded):
 
 
 def _is_unpaired(choice: Choice) -> bool:
-    """It was sampled, but from a split that was not logged."""
+    """Return whether the arm was drawn at random, but the other arms' chances were not logged."""
     return choice.propensities is None and choice.probability < 1

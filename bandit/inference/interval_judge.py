@@ -1,4 +1,4 @@
-"""The rules for policies with no randomness, which compare the arms by their own intervals."""
+"""Finds the winner under a deterministic policy, from each arm's own confidence interval."""
 
 import math
 from functools import cached_property
@@ -16,7 +16,7 @@ _REACH = 3.0  # σ: how far a reward that was lost is taken to lie from its mean
 
 
 class IntervalJudge(Judge):
-    """An arm wins while its interval is wholly better than all the others.
+    """Names an arm the winner while its confidence interval is wholly better than all others'.
 
     The intervals are of the rewards since the means were last seen to move; or under `etc`, of
     those of the rotation, in which all arms met the same changes.
@@ -69,7 +69,7 @@ class IntervalJudge(Judge):
         return gap > 0 and gap > self.allowance(arm, rival)
 
     def contrast(self, arm: int, rival: int) -> Contrast | None:
-        """The differences and the ratios of any two means within the arms' intervals."""
+        """Bound the difference and the lift by their extremes over the two arms' intervals."""
         counts, means = self._samples[:2]
         if self.has_context or not (counts[arm] and counts[rival]):
             return None
@@ -114,7 +114,7 @@ class IntervalJudge(Judge):
         return sum(doubt.allowance for doubt in doubts) / shared
 
     def _doubts(self, arm: int, rival: int) -> list[Doubt]:
-        """As for a pair whose split had always been what it is overall."""
+        """Return the doubts about a lead, as if the two arms' split had never changed."""
         arrivals, family = self.evidence.arrivals, self.family
         if arrivals.is_tidy or not (
             shared := min(arrivals.decisions(arm), arrivals.decisions(rival))
@@ -130,7 +130,7 @@ class IntervalJudge(Judge):
 
 
 class SurvivorJudge(IntervalJudge):
-    """The winner is the last arm that a policy's phases have not ruled out."""
+    """Names as winner the last arm that a phased elimination policy has not ruled out."""
 
     stage: Phases
 
@@ -149,6 +149,6 @@ class SurvivorJudge(IntervalJudge):
         return last if all(self._has_beaten(last, rival) for rival in self.rivals(last)) else None
 
     def _has_beaten(self, arm: int, rival: int) -> bool:
-        """The phases keep no bound, so doubts may take up to half of the estimated lead."""
+        """Return whether doubts take under half of the estimated lead. Phases keep no bound."""
         allowance = self.allowance(arm, rival)
         return not allowance or allowance < self.sign * (self.mean(arm) - self.mean(rival)) / 2

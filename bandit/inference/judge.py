@@ -1,4 +1,4 @@
-"""Who leads and who has won, as a session stands at one look."""
+"""The base class of the rules that find a session's leading arm and its winner."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -32,7 +32,10 @@ def fewest_to_lead(most: float) -> float:
 
 @dataclass
 class Judge(ABC):
-    """Reads one outcome's evidence. It is stale after any change to that."""
+    """Reads one outcome's statistics, and says which arm leads and whether it has won.
+
+    It caches its answers, so make a new one after any change to the evidence.
+    """
 
     evidence: Evidence
     has_context: bool = False  # so the best arm depends on the visitor, and there is no winner
@@ -46,47 +49,59 @@ class Judge(ABC):
 
     @property
     @abstractmethod
-    def guarantee(self) -> Guarantee: ...
+    def guarantee(self) -> Guarantee:
+        """The statistical guarantee behind a winner: its method, error level and assumptions."""
 
     @abstractmethod
     def obstacle(self, leader: int) -> Obstacle:
-        """Say what keeps a leader from winning, where that is no doubt and no unfinished plan."""
+        """Return the reason why the leading arm is not yet the winner.
+
+        Doubts about late or lost rewards, and a policy's unfinished plan, are checked elsewhere.
+        """
 
     @abstractmethod
     def contrast(self, arm: int, rival: int) -> Contrast | None:
-        """None if the two cannot be compared."""
+        """Return an arm's difference and lift over a rival, or None if they cannot be compared."""
 
     @abstractmethod
-    def objection(self) -> Objection | None: ...
+    def objection(self) -> Objection | None:
+        """Return a doubt about late or lost rewards that keeps the leader from winning, if any."""
 
     @abstractmethod
     def risk(self, arm: int) -> float:
-        """The most by which an active rival may beat the arm, in the units of a margin."""
+        """Return an upper bound on how much better than this arm any active rival could be.
+
+        Like the margin, it is a fraction of the mean, or in reward units if those can be negative.
+        """
 
     @abstractmethod
-    def risk_is_within(self, arm: int, margin: float) -> bool: ...
+    def risk_is_within(self, arm: int, margin: float) -> bool:
+        """Return whether it is proven that no active rival beats the arm by more than `margin`."""
 
     @abstractmethod
     def allowance(self, arm: int, rival: int) -> float:
-        """The most that late or lost rewards could take from the arm's lead, as a mean."""
+        """Return the most that late or lost rewards could take from the arm's lead in the mean."""
 
     @abstractmethod
     def _find_winner(self) -> int | None: ...
 
     def named_after(self) -> int | None:
-        """The decisions that had been counted when the winner was named, if that is kept."""
+        """Return how many decisions had been counted when the winner was named, if known."""
         return None
 
     @cached_property
     def estimates(self) -> ModelEstimates | None:
+        """The predictions of the policy's model, if it has one."""
         return self.estimate()
 
     @cached_property
     def winner(self) -> int | None:
+        """The arm that is proven to be the best, or None."""
         return None if self.has_context else self._find_winner()
 
     @cached_property
     def leader(self) -> int | None:
+        """The best guess at the best arm, or None while the rewards favour no arm."""
         # A policy that forgets moves on, so its leader may be another arm than the winner.
         if self.winner is not None and not self.evidence.recent:
             return self.winner
@@ -102,13 +117,13 @@ class Judge(ABC):
 
     @cached_property
     def is_tied(self) -> bool:
-        """Whether all the rewards so far are 0, or several arms' are all the same."""
+        """Whether the rewards so far cannot tell the arms apart, as all are 0 or all are equal."""
         tally = self.evidence.tally
         tried = np.count_nonzero(tally.count)
         return bool(tried and (not tally.nonzero.any() or (tried > 1 and not tally.spread())))
 
     def best(self, among: Ints) -> int | None:
-        """Return the arm with the best estimate, unless that is of a lucky reward or two."""
+        """Return the arm with the best estimated mean, ignoring arms with very few rewards."""
         counts, means = self.evidence.means(among, remembered=True)
         fewest = fewest_to_lead(counts.max())
         known = counts >= fewest if fewest else counts > 0
@@ -127,13 +142,15 @@ class Judge(ABC):
         return Objection(rival, doubt, arrivals.longest_delay, arrivals.trial is not None)
 
     def mean(self, arm: int) -> float:
+        """Return an arm's mean, adjusted for unequal traffic where that is possible."""
         return float(self.evidence.means(np.array([arm]))[1][0])
 
     def rivals(self, arm: int) -> list[int]:
+        """Return the active arms other than this one."""
         return [rival for rival in self.arms.live.tolist() if rival != arm]
 
     def is_apart(self, arm: int, rival: int) -> bool:
-        """Whether an active arm's own interval is wholly better than its rival's."""
+        """Return whether an active arm's confidence interval is wholly better than a rival's."""
         lower, upper = self._live_intervals
         own, other = self.arms.live.searchsorted([arm, rival])
         return bool(lower[own] > upper[other] if self.sign > 0 else upper[own] < lower[other])
@@ -143,12 +160,15 @@ class Judge(ABC):
         return self._own_intervals(self.arms.live)
 
     def own_intervals(self, among: Ints) -> Bounds:
-        """Return the confidence sequences of these arms' own means."""
+        """Return the lower and upper ends of the confidence sequences of these arms' means."""
         is_live = np.array_equal(among, self.arms.live)
         return self._live_intervals if is_live else self._own_intervals(among)
 
     def _own_intervals(self, among: Ints) -> Bounds:
-        """Each is widened to hold that of the raw mean; or once the means have moved, that mean."""
+        """Compute the intervals, widened to cover both the raw and the reported mean.
+
+        With pair sums, each also covers the whole interval of the raw mean.
+        """
         evidence, family, level = self.evidence, self.family, self.alpha / len(self.arms)
         counts, means = evidence.means(among)
         if evidence.compares_pairs:

@@ -1,4 +1,4 @@
-"""A multivariate test, factor by factor.
+"""Compares the levels of each factor in a multivariate test (the main effects).
 
 Two levels are compared by adding up the pair sums of all arms that differ in that factor alone.
 Each decision is in one such pair, so the sums keep their guarantee, and use all of the traffic.
@@ -14,7 +14,10 @@ from solvers.numerics.arrays import Ints
 
 
 class LevelComparison:
-    """Compares the levels of each factor. It is stale after any change to the evidence."""
+    """Compares the levels of each factor in a multivariate test, averaged over the others.
+
+    It caches its answers, so make a new one after any change to the evidence.
+    """
 
     def __init__(self, evidence: Evidence, combinations: Combinations) -> None:
         self._evidence, self._levels = evidence, combinations.levels
@@ -24,7 +27,10 @@ class LevelComparison:
         self._pairs: dict[tuple[int, int, int], Pair | None] = {}
 
     def pair(self, factor: int, level: int, rival: int) -> Pair | None:
-        """Return None with no sums, or if no two arms differ only in these levels."""
+        """Compare two levels of a factor, pooling all pairs of arms that differ only in them.
+
+        Returns None if there are no pair sums, or no such arms.
+        """
         if not self._evidence.compares_pairs:
             return None
         if (key := (factor, level, rival)) not in self._pairs:
@@ -37,7 +43,7 @@ class LevelComparison:
         return self._pairs[key]
 
     def best_level(self, factor: int) -> int | None:
-        """Return the level that is proven ahead of every other that an active arm has."""
+        """Return the factor's level that has provably beaten all its other active ones, or None."""
         active = self._active_levels(factor)
         for level in active:
             pairs = (self.pair(factor, level, rival) for rival in active if rival != level)
@@ -46,9 +52,9 @@ class LevelComparison:
         return None
 
     def unbeaten_neighbours(self, arm: int, factor: int) -> dict[int, float]:
-        """Return the arms that differ from this one only in a level that its own has not beaten.
+        """Return the arms that differ from `arm` only in this factor, by a level not yet beaten.
 
-        Each comes with the lead of the arm's level over that one, in standard errors.
+        Each is mapped to the lead of `arm`'s level over its level, in standard errors.
         """
         levels, scores = self._levels[arm], {}
         for rival in set(self._active_levels(factor)) - {levels.item(factor)}:

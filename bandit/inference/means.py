@@ -1,4 +1,4 @@
-"""One mean for each arm, from the pairs' sums."""
+"""Combines the pairwise comparisons into one adjusted mean for each arm."""
 
 import math
 
@@ -18,11 +18,14 @@ _LEVEL_ENOUGH = 0.01  # a correction so small leaves far less than itself
 
 
 def adjusted_means(sums: PairSums, family: RewardFamily) -> tuple[Floats, Floats]:
-    """Each slot's effective count, its largest Nᵢⱼ²/Σa², and its mean. A lone arm has count 0.
+    """Return each slot's effective count, and its mean adjusted for the traffic that it got.
 
-    Arm i's mean beside j is Yᵢⱼ/Nᵢⱼ. The means θ fit the pairs' differences by least squares with
-    weights W, on the family's link, and are shifted so that ΣθᵢNᵢⱼ = ΣYᵢⱼ. What is fitted is the
-    step from each arm's mean over all its pairs, so θ is the raw mean under a constant split.
+    In the notation of `pair_sums.Side`, arm i's mean beside j is Yᵢⱼ/Nᵢⱼ. The means θ fit the
+    pairs' differences by least squares with weights W, on the family's link scale, and are shifted
+    so that ΣθᵢNᵢⱼ = ΣYᵢⱼ. What is fitted is the step from each arm's mean over all its pairs, so θ
+    is the raw mean under a constant split.
+
+    The effective count is the largest Nᵢⱼ²/Σa², and 0 for an arm that shared no traffic.
     """
     kept = sums["kept"]
     linked = np.minimum(kept, kept.T) > FORGOTTEN
@@ -52,7 +55,9 @@ def _steps(
     pair_means: Floats,
     means: Floats,
 ) -> Floats:
-    """On the link, the x that minimises ΣWᵢⱼ·(xᵢ − xⱼ − dᵢⱼ)² + Σrᵢ·xᵢ².
+    """Return the step on the link scale that reconciles each arm's mean with its pairs.
+
+    The steps x minimise ΣWᵢⱼ·(xᵢ − xⱼ − dᵢⱼ)² + Σrᵢ·xᵢ².
 
     dᵢⱼ is how much the pair's own difference exceeds that of `means`. Its noise would add up
     along a chain of arms that replaced each other, so among n pairs d is shrunk by
@@ -80,7 +85,7 @@ def _steps(
 
 
 def _groups(linked: Flags) -> Floats:
-    """1 for two arms that overlap, directly or through others."""
+    """Return a matrix with 1 for two arms that shared traffic, directly or through others."""
     groups = linked + np.eye(len(linked))
     while not groups.all() and np.count_nonzero(wider := groups @ groups) > groups.sum():
         groups = np.sign(wider)
@@ -88,7 +93,7 @@ def _groups(linked: Flags) -> Floats:
 
 
 def _levelled(family: RewardFamily, means: Floats, steps: Floats, weights: Floats) -> Floats:
-    """The means after their steps, shifted so that each row of `weights` keeps its average."""
+    """Apply the steps, and shift the means so that each row of `weights` keeps its average."""
     averaging = weights / (weights.sum(axis=1, keepdims=True) + _TINY)
     target = family.link(family.clip_each(averaging @ means), _TINY)
     steps = steps - averaging @ steps

@@ -1,4 +1,4 @@
-"""What two arms' pair sums prove. The lift, the winner and the risk all ask one boundary."""
+"""The anytime-valid comparison of two arms. One boundary gives the lift, winner and risk."""
 
 import math
 from collections.abc import Callable
@@ -24,10 +24,10 @@ _MOST_UNSEEN_SQUARES = 50
 
 
 class Pair:
-    """An arm beside a rival, on the traffic that either could have got.
+    """The comparison of an arm with a rival, on the traffic that either could have got.
 
     `sign` is −1 if lower values are better, and `level` is the chance ε that any one bound ever
-    fails. The lead, the score and the risk follow the goal. A contrast does not.
+    fails. `lead`, `score` and `risk` are signed by the goal, while `contrast` is not.
     """
 
     def __init__(
@@ -52,11 +52,16 @@ class Pair:
 
     @property
     def overlaps(self) -> bool:
+        """Whether both arms have rewards from traffic that either could have got."""
         return min(self._own.kept, self._rival.kept, self._own.weight) > FORGOTTEN
 
     @property
     def is_ready(self) -> bool:
-        """An arm with rare but large rewards looks worse and surer than it is at first."""
+        """Whether the two arms have enough shared data for their bounds to be trusted.
+
+        Unbounded rewards need some non-zero values, since an arm with rare but large rewards at
+        first looks worse, and more certain, than it is.
+        """
         own, rival = self._own, self._rival
         return self.overlaps and (
             self._family.is_bounded
@@ -66,17 +71,18 @@ class Pair:
 
     @property
     def score(self) -> float:
-        """z = (Sᵢⱼ − Sⱼᵢ)/√(Qᵢⱼ + Qⱼᵢ)."""
+        """The z-score of the arm's lead over the rival: the lead over its standard deviation."""
         return self.lead / math.sqrt(self.variance) if self.variance else 0.0
 
     def is_ahead(self, allowance: float = 0.0) -> bool:
-        """Whether the lead is proven, with so much taken from it."""
+        """Return whether the arm is provably better, after taking `allowance` from its lead."""
         if not self.is_ready:
             return False
         return self._boundary.evidence(self.lead - allowance, self._noise(self._sign > 0)) > 0
 
     @cached_property
     def doubts(self) -> list[Doubt]:
+        """The biases from late or missing values that could explain the arm's lead."""
         if self._omitted is None:
             return []
         own = self._own
@@ -86,10 +92,15 @@ class Pair:
 
     @property
     def allowance(self) -> float:
+        """The most that all the doubts together could take from the lead."""
         return sum(doubt.allowance for doubt in self.doubts)
 
     def contrast(self) -> Contrast | None:
-        """The difference is (Sᵢⱼ − Sⱼᵢ ± u(Qᵢⱼ + Qⱼᵢ))/W, about Yᵢⱼ/Nᵢⱼ − Yⱼᵢ/Nⱼᵢ."""
+        """Return the difference and lift with their intervals, or None with no shared traffic.
+
+        In the notation of `Side`, the estimate is Yᵢⱼ/Nᵢⱼ − Yⱼᵢ/Nⱼᵢ, and the bounds are (Sᵢⱼ − Sⱼᵢ
+        ± u(Qᵢⱼ + Qⱼᵢ))/W, where u is the boundary's radius.
+        """
         if not self.overlaps:
             return None
         if not self.is_ready:
@@ -108,7 +119,7 @@ class Pair:
 
     @property
     def _totals(self) -> tuple[float, float]:
-        """C + S of each arm: unbiased for Σm·μ."""
+        """Each arm's estimated total reward on the shared traffic: C + S, unbiased for Σm·μ."""
         return self._own.baseline + self._own.surprise, self._own.baseline + self._rival.surprise
 
     def _radius(self, is_own_higher: bool) -> float:
@@ -134,7 +145,7 @@ class Pair:
         return _with_tail(own, rival, steps[0]), _with_tail(rival, own, steps[1])
 
     def _ratios(self, own: float, rival: float) -> tuple[float, float]:
-        """Fieller's method: the ρ that `_against` does not rule out, sought as angles."""
+        """Bound the ratio of the means by Fieller's method, searching over the ratio's angle."""
         is_signed = self._family.is_signed
         if not is_signed:
             own, rival = max(own, 0.0), max(rival, 0.0)
@@ -150,7 +161,10 @@ class Pair:
         return math.tan(lower), math.inf if upper == _RIGHT_ANGLE else math.tan(upper)
 
     def _against(self, own: float, rival: float, above: float, below: float) -> float:
-        """Above 0 if ρ = above/below is ruled out: |own − ρ·rival| > k·u((Qᵢⱼ + ρ²Qⱼᵢ)/k²)."""
+        """Test the ratio ρ = above/below, and return a score that is positive if it is ruled out.
+
+        The test is |own − ρ·rival| > k·u((Qᵢⱼ + ρ²Qⱼᵢ)/k²), with k = max(1, |ρ|).
+        """
         scale = max(abs(above), below)
         own_factor, rival_factor = below / scale, above / scale
         gap = own_factor * own - rival_factor * rival
@@ -159,7 +173,10 @@ class Pair:
         )
 
     def risk(self) -> float:
-        """Return the most by which the rival may be better, in the units of a margin."""
+        """Return an upper bound on how much better than the arm the rival could be.
+
+        Like the margin, it is a fraction of the mean, or in reward units if those can be negative.
+        """
         if not self.is_ready:
             return math.inf
         if self._family.is_signed:
@@ -172,7 +189,10 @@ class Pair:
         return 1 / lowest - 1 if lowest > 0 else math.inf
 
     def risk_is_within(self, margin: float) -> bool:
-        """`risk() <= margin`, at the cost of one test. Doubts alone must not fill the margin."""
+        """Return whether the rival is provably no more than `margin` better than the arm.
+
+        This is `risk() <= margin` without a root search. Doubts alone must not fill the margin.
+        """
         if not self.is_ready:
             return False
         if self._family.is_signed:

@@ -1,4 +1,4 @@
-"""The rule for policies that randomise: it holds under any drift and any audience."""
+"""Finds the winner under a randomised policy. The rule holds however the traffic drifts."""
 
 import math
 
@@ -10,7 +10,10 @@ _MATERIAL = 0.5  # standard deviations of a lead; late rewards that could move i
 
 
 class PairJudge(Judge):
-    """The winner has beaten every active rival, and at least one arm."""
+    """Names as winner the arm that has beaten every active rival in a direct comparison.
+
+    The last active arm must have beaten at least one retired arm.
+    """
 
     @property
     def guarantee(self) -> Guarantee:

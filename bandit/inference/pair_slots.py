@@ -1,4 +1,4 @@
-"""Which arms have pair sums. They cost the square of their number, so only a few arms can."""
+"""Assigns arms to rows of the pair sums, whose size is quadratic, so only a few arms get one."""
 
 from collections.abc import Sequence
 
@@ -10,11 +10,11 @@ from bandit.inference.pair_sums import Increment, PairSums, cleared, pair_factor
 from bandit.records import Record, Recorded, Stored
 from solvers.numerics.arrays import Floats
 
-SLOTS = 64  # those that active arms do not need are for retired ones, whose rewards may still come
+SLOTS = 64  # spare slots stay with retired arms, whose rewards may still come
 
 
 class PairSlots(Recorded):
-    """Gives each compared arm a row and a column in the arrays of pair sums."""
+    """Gives each compared arm a slot: its row and column in the arrays of pair sums."""
 
     arms: Stored[list[int]]  # by slot
     _since: Stored[list[int]]  # the first decision that each slot's sums can hold
@@ -39,31 +39,38 @@ class PairSlots(Recorded):
         self._last_factors = None, np.zeros(0)
 
     def spare(self, count: int, arms: Arms, control: int) -> list[int]:
-        """New slots, and then those of the retired arms which need their own least."""
+        """Return `count` slots for new arms: unused ones first, and then those of retired arms.
+
+        Arms that have no pending rewards and retired earliest go first. The control keeps its slot.
+        """
         retired, pending = arms.retired[self.arms].tolist(), arms.pending[self.arms].tolist()
         spared = [slot for slot, arm in enumerate(self.arms) if retired[slot] and arm != control]
         spared.sort(key=lambda slot: (pending[slot] > 0, retired[slot]))
         return [*range(len(self.arms), SLOTS), *spared][:count]
 
     def assign(self, slots: list[int], arms: list[int], serial: int) -> None:
+        """Give the slots to these arms, for the decisions from `serial` on."""
         for slot, arm in zip(slots, arms, strict=True):
             self.arms[slot : slot + 1], self._since[slot : slot + 1] = [arm], [serial]
         self.rivals = np.maximum(cleared(self.rivals, slots), 1)
         self._index()
 
     def note_rivals(self, arms: list[int], count: int) -> None:
-        """These arms, which have slots, are among `count` that are active together."""
+        """Record that `count` arms are active at once, for the multiple-comparison correction.
+
+        `arms` are those of the active arms that have slots.
+        """
         slots = [self.of[arm] for arm in arms]
         pairs = np.ix_(slots, slots)
         self.rivals[pairs] = np.maximum(self.rivals[pairs], count - 1)
 
     def holding(self, arm: int, serial: int) -> int | None:
-        """The slot whose sums hold this decision of the arm."""
+        """Return the arm's slot, or None if the arm did not yet have it at this decision."""
         slot = self.of.get(arm)
         return slot if slot is not None and serial >= self._since[slot] else None
 
     def factors(self, split: Propensities, serial: int) -> Floats:
-        """What the sums multiply this decision's terms by."""
+        """Return a decision's weight in each sum of each pair, as `pair_factors` gives it."""
         is_settled = serial >= self.settled_from
         last, factors = self._last_factors
         if split is not last or not is_settled:
@@ -80,7 +87,10 @@ class PairSlots(Recorded):
         notes_steps: bool,
         weight: float = 1.0,
     ) -> None:
-        """Add decisions under one split to the sums. Only unbounded rewards need their steps."""
+        """Add decisions that were made under one traffic split to the pair sums.
+
+        `notes_steps` also tracks the largest terms, which only unbounded rewards need.
+        """
         factors = self.factors(split, serial)
         sides = [(self.holding(each.arm, serial), each.side) for each in increments]
         sums.add(factors, sides, weight)
@@ -90,7 +100,7 @@ class PairSlots(Recorded):
                     sums.note_step(factors, slot, weight * increment.reach)
 
     def probabilities(self, split: Propensities, serial: int) -> Floats:
-        """Return each slot's chance in this decision."""
+        """Return the probability that each slot's arm had in this decision."""
         shares = split.probabilities
         return np.array(
             [
@@ -100,6 +110,7 @@ class PairSlots(Recorded):
         )
 
     def next_cut(self, serial: int, otherwise: int) -> int:
+        """Return the next serial at which a slot changed arms, or `otherwise` if that is sooner."""
         if serial >= self.settled_from:
             return otherwise
         return min(otherwise, *(since for since in self._since if since > serial))

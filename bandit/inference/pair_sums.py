@@ -1,4 +1,4 @@
-"""Sums that compare two arms only on traffic that either could have got.
+"""Inverse-propensity-weighted sums that compare two arms on traffic that either could have got.
 
 A counted decision has probabilities p, arm A, reward y and a baseline c. For each ordered pair
 (i, j), let m = min(pᵢ, pⱼ) and a = m/pᵢ. Then a·[A = i] has mean m, as its mirror image has, so
@@ -17,7 +17,12 @@ from solvers.numerics.arrays import Floats
 
 
 class Side(NamedTuple):
-    """Arm i's sums beside arm j. All but the first three are over the decisions with A = i."""
+    """One arm's weighted reward sums in its comparison with one other arm.
+
+    For arm i beside arm j, a decision has the reward y, the baseline c, the overlap m = min(pᵢ, pⱼ)
+    of the arms' probabilities, and the weight a = m/pᵢ. The first three sums are over all
+    decisions, and the rest over those that chose arm i.
+    """
 
     weight: float = 0.0  # W = Σm
     baseline: float = 0.0  # C = Σm·c
@@ -36,7 +41,7 @@ class Side(NamedTuple):
 
     @classmethod
     def of(cls, rewards: Totals | None, left_out: float, baseline: float, effect: float) -> "Side":
-        """Return the sums of these decisions at m = a = 1."""
+        """Return the unweighted sums (m = a = 1) of some rewards and left-out decisions."""
         if rewards is None:
             return cls(left_out=left_out, left_out_squares=left_out)
         size, total, nonzero = rewards.size, rewards.total, rewards.nonzero
@@ -49,7 +54,7 @@ class Side(NamedTuple):
 
     @property
     def mean(self) -> float:
-        """Y/N, less what the arm owes to having had other visitors than the pair as a whole."""
+        """The arm's weighted mean reward, adjusted for its visitors' attributes (CUPED)."""
         return (self.total - self.effect) / self.kept + self.shared_effect / self.weight
 
 
@@ -68,7 +73,10 @@ _TINY = np.finfo(float).tiny
 
 
 def pair_factors(probabilities: Floats) -> Floats:
-    """What each sum of each ordered pair multiplies a term by, under one split."""
+    """Return the weight that a decision under this split has in each sum of each ordered pair.
+
+    The axes are the arm's slot, the rival's slot, and the fields of `Side`.
+    """
     size = len(probabilities)
     factors = np.empty((4, size, size))
     overlap = np.minimum.outer(probabilities, probabilities, out=factors[_M])
@@ -80,17 +88,23 @@ def pair_factors(probabilities: Floats) -> Floats:
 
 
 def ratios_in(factors: Floats) -> Floats:
-    """Return each ordered pair's a."""
+    """Extract each ordered pair's importance weight a from the result of `pair_factors`."""
     return factors[..., _COLUMNS["kept"]]
 
 
 def side_factors(overlaps: Floats, ratios: Floats) -> Floats:
-    """The same from each side's m and a, along a new last axis."""
+    """Return a decision's weight in each field of `Side`, from its overlap m and its weight a.
+
+    The fields are along a new last axis.
+    """
     return np.stack([overlaps, ratios, ratios * ratios, np.sign(overlaps)], -1).take(_FACTORS, -1)
 
 
 class PairSums(Recorded):
-    """A `Side` for each ordered pair of slots, and its largest single step a·|y − c|."""
+    """The weighted reward sums (a `Side`) of every ordered pair of compared arms.
+
+    It also keeps each side's largest single term a·|y − c|, for unbounded rewards.
+    """
 
     _values: Stored[Floats]  # the last axis has the fields of `Side`, in their order
     largest_step: Stored[Floats]
@@ -102,33 +116,38 @@ class PairSums(Recorded):
 
     @classmethod
     def over(cls, values: Floats, largest_step: Floats) -> "PairSums":
-        """One that changes these arrays in place."""
+        """Return pair sums that view these arrays, and update them in place."""
         sums = cls.__new__(cls)
         sums._values, sums.largest_step, sums.version = values, largest_step, 0
         return sums
 
     def __getitem__(self, field: str) -> Floats:
-        """One of `Side`'s sums, for all pairs."""
+        """Return the matrix of one field of `Side`, for all pairs."""
         return self._values[..., _COLUMNS[field]]
 
     def adjusted_totals(self) -> Floats:
-        """Return N times `Side.mean`, for all pairs."""
+        """Return every pair's weighted total reward, adjusted for attributes (CUPED)."""
         shared = self["shared_effect"] / np.maximum(self["weight"], FORGOTTEN)
         totals: Floats = self["total"] - self["effect"] + self["kept"] * shared
         return totals
 
     def side(self, slot: int, beside: int) -> Side:
+        """Return the sums of the arm in `slot`, in its comparison with the arm in `beside`."""
         return Side._make(self._values[slot, beside].tolist())
 
     def pooled(self, slots: list[int], besides: list[int]) -> tuple[Side, float]:
-        """These pairs' sides added up, and their largest step."""
+        """Return the sum of the sides (slots[k], besides[k]), and the largest term among them."""
         side = Side._make(self._values[slots, besides].sum(axis=0).tolist())
         return side, float(self.largest_step[slots, besides].max())
 
     def add(
         self, factors: Floats, sides: Iterable[tuple[int | None, Side]], weight: float = 1.0
     ) -> None:
-        """Decisions under one split, by their arms' slots. An arm with none adds to the shared."""
+        """Add decisions that were made under one split, whose `pair_factors` are given.
+
+        `sides` has each arm's slot and unweighted sums. An arm with no slot adds only to the sums
+        that take every decision.
+        """
         rows = np.zeros((len(factors), 1, len(_FACTORS)))
         size = baseline = effect = 0.0
         for slot, side in sides:
@@ -143,6 +162,7 @@ class PairSums(Recorded):
         self.version += 1
 
     def note_step(self, factors: Floats, slot: int, surprise: float) -> None:
+        """Update the largest terms of an arm's pairs with one reward's distance from baseline."""
         steps = self.largest_step[slot]
         np.maximum(steps, ratios_in(factors)[slot] * surprise, out=steps)
 
@@ -152,13 +172,14 @@ class PairSums(Recorded):
         self.version += 1
 
     def open_slots(self, slots: list[int]) -> None:
+        """Zero the sums of these slots for new arms, and enlarge the arrays if need be."""
         self._values = cleared(self._values, slots)
         self.largest_step = cleared(self.largest_step, slots)
         self.version += 1
 
 
 def cleared(by_pair: Floats, slots: list[int]) -> Floats:
-    """A copy with zeros in these slots' rows and columns, which are added if they are new."""
+    """Copy a slot × slot array, with these slots' rows and columns zeroed, or added if new."""
     before, size = len(by_pair), max(len(by_pair), max(slots) + 1)
     copy = np.zeros((size, size, *by_pair.shape[2:]))
     copy[:before, :before] = by_pair
@@ -167,7 +188,7 @@ def cleared(by_pair: Floats, slots: list[int]) -> Floats:
 
 
 class Increment(NamedTuple):
-    """What some of an arm's decisions add to pair sums."""
+    """The unweighted terms that some of one arm's decisions add to the pair sums."""
 
     arm: int
     side: Side  # at m = a = 1
@@ -175,11 +196,13 @@ class Increment(NamedTuple):
 
     @classmethod
     def of(cls, cohort: Cohort, baseline: float, effect: float) -> "Increment":
+        """Return the terms of a cohort's rewards, centred on this baseline."""
         side = Side.of(cohort.rewards, cohort.left_out, baseline, effect)
         return cls(cohort.choice.arm, side, _reach(cohort.rewards, baseline))
 
     @classmethod
     def revising(cls, revision: Revision, baseline: float, effect: float) -> "Increment":
+        """Return the terms that replace a decision's old reward with its new one."""
         old, new = (None if y is None else Totals.of([y]) for y in (revision.old, revision.new))
         before, after = (Side.of(y, y is None, baseline, effect) for y in (old, new))
         change = Side._make([now - then for now, then in zip(after, before, strict=True)])

@@ -38,7 +38,7 @@ _MIRROR = np.array([-1.0, 1.0, 1.0, 1.0])  # what the second arm's terms are mul
 
 
 class Difference(NamedTuple):
-    """One arm's mean less another's over a stretch of time, with its standard error."""
+    """The difference of two arms' means over a stretch of time, with its standard error."""
 
     difference: float
     error: float
@@ -82,9 +82,10 @@ class _Run(Recorded):
 
 
 class Periods(Recorded):
-    """Periods begin as hours. As they age, neighbours are merged, so that their number is bounded.
+    """Sums that compare each pair of arms period by period, to show how a lead changes.
 
-    A stretch of time that ends within a period takes its part of that period's sums.
+    Periods begin as hours. As they age, neighbours are merged, so that their number is bounded. A
+    stretch of time that ends within a period takes its part of that period's sums.
     """
 
     # By period: its start and end, its first serial, and all its decisions with their Σ(y − c)².
@@ -101,14 +102,15 @@ class Periods(Recorded):
         self.length = HOUR  # of a new period
 
     def set_length_for(self, duration: float) -> None:
-        """Make new periods short enough to tell when this many seconds have passed."""
+        """Make new periods short enough to resolve a test that lasts `duration` seconds."""
         self.length = max(min(duration / _PERIODS_IN_DURATION or HOUR, HOUR), _SHORTEST)
 
     def next_cut(self, time: float) -> float:
-        """Return the time at which a period that holds this time would end."""
+        """Return the end of the period that would contain this time."""
         return (time // self.length + 1) * self.length
 
     def open_slots(self, slots: list[int]) -> None:
+        """Zero the sums of every pair that has one of these slots, which have new arms."""
         self._end_run()
         firsts, seconds = _pairs(len(self._slots.arms))
         added = len(firsts) - len(self._met)
@@ -118,7 +120,7 @@ class Periods(Recorded):
         self._sums[:, is_new], self._met[is_new] = 0, _UNSET
 
     def advance(self, serial: int, time: float) -> None:
-        """Move on to a batch of decisions that begins with this serial, at this time."""
+        """Start a new period if a batch with this first serial and time falls after the last."""
         if time < self.latest - HOUR:  # the clock was ahead, and has been set back
             np.minimum(self._periods[:, :_FIRST_SERIAL], time, out=self._periods[:, :_FIRST_SERIAL])
             self._met[(self._met > time) & (self._met != _UNSET)] = self.latest = time
@@ -143,7 +145,10 @@ class Periods(Recorded):
         self._sums = np.delete(self._sums, at + 1, axis=0)
 
     def add(self, split: Propensities | None, serial: int, increments: Sequence[Increment]) -> None:
-        """Add decisions under one split, or a revision, to the period that holds their serial."""
+        """Add rewards, or a correction of one, to the period in which their decisions were made.
+
+        They must share one traffic split.
+        """
         period = len(self._periods) - 1
         if serial < self._periods.item(period, _FIRST_SERIAL):
             period = max(int(self._periods[:, _FIRST_SERIAL].searchsorted(serial, "right")) - 1, 0)
@@ -188,9 +193,10 @@ class Periods(Recorded):
         return sums
 
     def start(self, pair: tuple[int, int] | None) -> float:
-        """Return the time of a pair's first decision, or with None, of the first of all.
+        """Return the time of the first decision that could have chosen either arm of a pair.
 
-        If there has been none, it is the latest time.
+        With None, it is the time of the first decision of all. If there has been none, it is the
+        latest time.
         """
         if pair is None:
             return self._periods.item(0, _START) if len(self._periods) else self.latest
@@ -198,14 +204,14 @@ class Periods(Recorded):
         return self.latest if place is None else min(self._met.item(place), self.latest)
 
     def decisions(self, pair: tuple[int, int] | None, times: Floats) -> Floats:
-        """Return a pair's decisions from each of these times on; or with None, all decisions."""
+        """Count the decisions since each of `times` that a pair shared; or with None, all."""
         place = None if pair is None else self._place(*pair)
         counts = self._periods[:, _DECISIONS] if place is None else self._sums_of(place)[:, _N]
         found: Floats = self._parts_after(times, self.start(pair)) @ counts
         return found
 
     def stretch(self, arm: int, rival: int, start: float, end: float = math.inf) -> Difference:
-        """Compare the arm with its rival from `start` up to `end`."""
+        """Estimate the arm's mean less the rival's, between the times `start` and `end`."""
         if (place := self._place(arm, rival)) is None:
             return Difference(0.0, math.inf)
         after = self._parts_after(np.array([start, end]), self.start((arm, rival)))

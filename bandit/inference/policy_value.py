@@ -1,8 +1,4 @@
-"""Pair sums of the policy as it ran, beside each arm served to everyone.
-
-The policy is an arm that every decision got. So with m = min(pⱼ, the floor's share), its a is m,
-and arm j's is m/pⱼ. Since m is all but constant, visitors count alike whichever arm suited them.
-"""
+"""Compares the policy that ran with simpler ones: an even split, or one arm for everyone."""
 
 from collections.abc import Sequence
 
@@ -20,7 +16,11 @@ _LEAST_FLOOR = 0.01
 
 
 class EvenSplitEstimate(Recorded):
-    """Sums over the randomised decisions, each weighted by its even share over its probability."""
+    """Running sums that estimate what an even split would have earned on the same traffic.
+
+    It uses inverse propensity weighting: each randomised decision is weighted by its arm's
+    probability under an even split, over the probability that it really had.
+    """
 
     decisions: Stored[int]
     rewards: Stored[float]
@@ -36,6 +36,7 @@ class EvenSplitEstimate(Recorded):
         self.weighted_rewards = 0.0
 
     def amend(self, choice: Choice, count: float, total: float) -> None:
+        """Add a count and a sum of rewards for decisions like this one, or a correction of them."""
         if not choice.even_share:
             return
         weight = choice.even_share / choice.probability
@@ -47,6 +48,13 @@ class EvenSplitEstimate(Recorded):
 
 
 class PersonalisationSums(Recorded):
+    """Pair sums that compare a personalising policy with serving each single arm to everyone.
+
+    The policy is treated as an arm that every decision got. In the notation of `pair_sums`, m =
+    min(pⱼ, the floor's share), so the policy's weight a is m, and arm j's is m/pⱼ. Since m is all
+    but constant, visitors count alike whichever arm suited them.
+    """
+
     _sums: Stored[Floats]
     _largest_steps: Stored[Floats]
 
@@ -61,6 +69,7 @@ class PersonalisationSums(Recorded):
         self._largest_steps = np.pad(self._largest_steps, ((0, 1), (0, 0)))
 
     def add(self, split: Propensities, increments: Sequence[Increment]) -> None:
+        """Add rewards of decisions that were made under one traffic split."""
         overlaps = np.minimum(split.shares, self._floor / len(split.arms))
         ratios = np.column_stack([overlaps, overlaps / np.maximum(split.shares, 1e-300)])
         factors = side_factors(np.column_stack([overlaps, overlaps]), ratios)
@@ -74,6 +83,7 @@ class PersonalisationSums(Recorded):
             )
 
     def beside(self, arm: int, sign: int, level: float) -> Pair:
+        """Return the comparison of the policy as it ran with serving this arm to everyone."""
         policy, fixed = map(Side._make, self._sums[arm].tolist())
         steps = self._largest_steps.item(arm, _POLICY), self._largest_steps.item(arm, _ARM)
         return Pair(policy, fixed, steps, self._family, sign, level)

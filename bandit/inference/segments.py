@@ -1,4 +1,4 @@
-"""The pair sums again, for each segment of the visitors."""
+"""Statistics for comparing the arms within each segment of the visitors, such as a country."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ from solvers.numerics.arrays import Floats
 
 
 class SegmentSums(Recorded):
-    """Each segment's tally and pair sums, in arrays whose first axis is the segment."""
+    """Each visitor segment's own tally and pair sums, in arrays indexed by segment first."""
 
     _baseline: Stored[Baseline]
     _tallies: Stored[Floats]
@@ -31,7 +31,7 @@ class SegmentSums(Recorded):
         self._largest_steps = np.zeros((0, 0, 0))
 
     def __len__(self) -> int:
-        """Up to the last one that has had a decision counted."""
+        """Return the number of segments, up to the last that has had a decision counted."""
         return len(self._tallies)
 
     def tally(self, segment: int) -> Tally:
@@ -41,16 +41,17 @@ class SegmentSums(Recorded):
         return PairSums.over(self._sums[segment], self._largest_steps[segment])
 
     def grow(self) -> None:
-        """Make room for an arm that was added."""
+        """Extend each segment's tally with an empty entry for a new arm."""
         self._tallies = np.pad(self._tallies, ((0, 0), (0, 0), (0, 1)))
 
     def clear(self, segment: int) -> None:
-        """Empty a segment, so that another category can have its place."""
+        """Erase a segment's statistics, so that another category can have its place."""
         if segment < len(self):
             self._baseline.clear(segment)
             self._tallies[segment] = self._sums[segment] = self._largest_steps[segment] = 0
 
     def open_slots(self, slots: list[int]) -> None:
+        """Zero every segment's pair sums for these slots, which have new arms."""
         more = (0, max(max(slots) + 1 - self._sums.shape[1], 0))
         if more[1]:
             self._sums = np.pad(self._sums, ((0, 0), more, more, (0, 0)))
@@ -59,6 +60,7 @@ class SegmentSums(Recorded):
             by_pair[:, slots] = by_pair[:, :, slots] = 0
 
     def count(self, cohorts: Sequence[Cohort], effects: Effects | None) -> None:
+        """Add a batch of rewards to the statistics of each segment that their visitors are in."""
         members: dict[int, list[Cohort]] = {}
         for cohort in cohorts:
             for segment in cohort.choice.segments:
@@ -74,6 +76,7 @@ class SegmentSums(Recorded):
                 self._add(segment, split, serial, increments)
 
     def revise(self, revision: Revision, effects: Effects | None) -> None:
+        """Apply a corrected reward to the statistics of its visitor's segments."""
         choice = revision.choice
         for segment in choice.segments:
             self.tally(segment).replace(choice.arm, revision.old, revision.new)

@@ -1,4 +1,4 @@
-"""The checks over time: whether a lead is likely to hold for the traffic that is still to come.
+"""The checks over time: whether a lead is likely to last, despite weekly cycles and novelty.
 
 The constants were tuned on simulated weekends, ramps, pauses and novelties that fade.
 """
@@ -15,11 +15,10 @@ from bandit.inference.verdict import Unsteady
 
 _TO_PASS = 1.645  # standard errors by which a check must be passed
 _TO_UNDO = 2.0  # and by which the later half must speak against advice that was given
-_NOVELTY_WEEKS = 3  # for so many weeks, or durations if those are shorter, a lead may be a novelty
+_NOVELTY_WEEKS = 3  # a lead may be a novelty for this many weeks, or durations if shorter
 _MOST_FADING = 0.5  # standard errors
-_HALVES_AHEAD = (
-    4  # a lead is safe if it would outlast so many more falls of the largest likely size
-)
+# A lead is safe if it would outlast this many more falls of the largest likely size.
+_HALVES_AHEAD = 4
 _LEAST_DAY = 0.5  # of the mean day's decisions, for a day to count
 _DWINDLED = 0.1  # the same part, below which the latest day says that the test may be over
 _MOST_DAYS = 1000  # among more, each stretch that is counted is several days long
@@ -27,7 +26,7 @@ _ROUNDING = 1e-6  # seconds
 
 
 def counted_time(evidence: Evidence, pair: tuple[int, int] | None, duration: float) -> float:
-    """Return the seconds of traffic that a pair has had; or with None, that all the arms have.
+    """Return for how many seconds a pair of arms, or with None the test, has had real traffic.
 
     A day counts if it has over half of the mean day's decisions, either of all days or of those
     since. So a pause and the first days of a ramp do not, but the days after a launch's peak do.
@@ -48,7 +47,7 @@ def counted_time(evidence: Evidence, pair: tuple[int, int] | None, duration: flo
 
 
 def has_dwindled(evidence: Evidence, duration: float, idle: float) -> bool:
-    """Whether the traffic has all but ceased. `idle` is the seconds since the last decision."""
+    """Return whether traffic has all but stopped. `idle` is the seconds since the last decision."""
     periods, day = evidence.periods, min(duration, DAY)
     start = periods.start(None)
     whole, latest = periods.decisions(None, np.array([start, periods.latest - day])).tolist()
@@ -56,12 +55,15 @@ def has_dwindled(evidence: Evidence, duration: float, idle: float) -> bool:
 
 
 def novelty_period(duration: float) -> float:
-    """Return the seconds for which a lead may be a novelty."""
+    """Return for how many seconds from a test's start a lead may be a novelty effect."""
     return _NOVELTY_WEEKS * min(duration, WEEK)
 
 
 def missing_time(evidence: Evidence, arm: int, rivals: list[int], duration: float) -> float:
-    """Return the seconds of traffic that the arm still lacks beside the newest of its rivals."""
+    """Return how many more seconds of traffic the arm needs to have run for `duration`.
+
+    The time is counted beside whichever rival it has shared the least with.
+    """
     if rivals and evidence.compares_pairs:
         missing = duration - min(counted_time(evidence, (arm, each), duration) for each in rivals)
     else:
@@ -70,7 +72,10 @@ def missing_time(evidence: Evidence, arm: int, rivals: list[int], duration: floa
 
 
 def over_whole_weeks(evidence: Evidence, arm: int, rival: int) -> float | None:
-    """Return the least that the arm is better by over the most whole weeks, if there is one."""
+    """Return a lower bound on the arm's gain over the rival, across the latest whole weeks.
+
+    Returns None if the two have not been compared for a week.
+    """
     periods = evidence.periods
     weeks = (periods.latest - periods.start((arm, rival)) + _ROUNDING) // WEEK
     if not (weeks and evidence.compares_pairs):
@@ -81,14 +86,20 @@ def over_whole_weeks(evidence: Evidence, arm: int, rival: int) -> float | None:
 
 @dataclass(frozen=True)
 class StabilityChecks:
-    """The checks over time of an arm against all the other active ones."""
+    """Checks that an arm's lead over the other active arms holds over time.
+
+    It must hold over whole weeks and in the later half of the test, and must not be fading.
+    """
 
     evidence: Evidence
     arm: int
     margin: float  # in the outcome's own units
 
     def failure(self, control: int, duration: float) -> Unsteady | None:
-        """Return the first check that the arm fails, once it has had its `duration`."""
+        """Return the first check over time that the arm fails, or None if it passes them all.
+
+        Call this only once the test has run for its `duration`.
+        """
         evidence, arm = self.evidence, self.arm
         is_winner = all(evidence.standings.has_beaten(arm, rival) for rival in self._rivals())
         falls: dict[int, Difference] = {}
@@ -115,9 +126,9 @@ class StabilityChecks:
         return None
 
     def is_undone(self) -> bool:
-        """Whether advice that was given for the arm no longer holds.
+        """Return whether later data contradict the advice to stop with this arm.
 
-        The bar is far lower than that for giving it, or the advice would come and go.
+        Keeping advice takes far less evidence than giving it, or the advice would come and go.
         """
         standings = self.evidence.standings
         for rival in self._rivals():
@@ -130,7 +141,7 @@ class StabilityChecks:
         return False
 
     def _rivals(self) -> list[int]:
-        """Those that it has sums beside. Without them, only the days can be checked."""
+        """Return the active arms that have pair sums with this one, which the checks need."""
         live = self.evidence.arms.live.tolist() if self.evidence.compares_pairs else []
         return [rival for rival in live if rival != self.arm]
 

@@ -1,4 +1,4 @@
-"""Which arm has beaten which."""
+"""Keeps the record of which arm has provably beaten which."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -17,7 +17,10 @@ _ROUNDING_MARGIN = 0.999
 
 
 class Standings(Recorded):
-    """An arm has beaten another from when its lower bound passes 0, until its lead is gone."""
+    """The table of which arm has beaten which, and after how many decisions.
+
+    A win starts when the lower bound of an arm's lead passes 0, and stands until the lead is gone.
+    """
 
     # The decisions that were settled when the row's arm beat the column's; 0 if it has not.
     _beaten_at: Stored[Floats]
@@ -30,6 +33,7 @@ class Standings(Recorded):
         self._headroom = 0.0  # how far any lead can move before a standing might change
 
     def open_slots(self, slots: list[int]) -> None:
+        """Erase the wins and losses of these slots, which have new arms."""
         self._beaten_at, self._headroom = cleared(self._beaten_at, slots), 0.0
 
     def update(
@@ -41,9 +45,10 @@ class Standings(Recorded):
         changed: set[int],
         step: float = math.inf,
     ) -> None:
-        """Look again, after the sums of the `changed` arms have moved.
+        """Record new wins and drop lost ones, after the `changed` arms have had rewards.
 
-        With a `step`, no lead has moved by more than that, and no sum of squares has fallen.
+        A `step` promises that no lead has moved by more than that and that no sum of squares has
+        fallen, which often lets the check be skipped.
         """
         self._headroom -= step
         if self._headroom > 0:
@@ -68,34 +73,42 @@ class Standings(Recorded):
                 self._beaten_at[slot, beside] = self._arrivals.settled
 
     def declare(self, arm: int, rival: int) -> None:
-        """For a lead that was proven in another way."""
+        """Record a win that was proven by other means, if the arm is ahead of the rival."""
         if (pair := self._pair(arm, rival)) and pair.lead > 0 and not self.beaten_at(arm, rival):
             self._beaten_at[self._slots.of[arm], self._slots.of[rival]] = self._arrivals.settled
             self._headroom = 0.0
 
     def drop_doubted(self) -> None:
+        """Cancel the wins that late or lost rewards could explain."""
         for slot, beside in np.argwhere(self._beaten_at).tolist():
             if not self.has_beaten(self._slots.arms[slot], self._slots.arms[beside]):
                 self._beaten_at[slot, beside] = self._headroom = 0.0
 
     def beaten_at(self, arm: int, rival: int) -> int:
-        """The decisions that were counted when the lead was proven, doubts aside; else 0."""
+        """Return how many decisions had been counted when the arm beat the rival, or else 0.
+
+        Doubts about late or lost rewards are not considered.
+        """
         slot, beside = self._slots.of.get(arm), self._slots.of.get(rival)
         return 0 if slot is None or beside is None else int(self._beaten_at.item(slot, beside))
 
     def arms_with_wins(self) -> list[int]:
-        """The arms that have beaten another, doubts aside."""
+        """Return the arms that have beaten another, without considering late or lost rewards."""
         return [self._slots.arms[slot] for slot in set(self._beaten_at.nonzero()[0].tolist())]
 
     def beaten_by(self, arm: int, among: Iterable[int]) -> int | None:
-        """Return one of these arms that has beaten the arm, if any has."""
+        """Return an arm of `among` that has beaten this arm, or None."""
         slot = self._slots.of.get(arm)
         if slot is None or not self._beaten_at[:, slot].any():
             return None
         return next((rival for rival in among if self.has_beaten(rival, arm)), None)
 
     def has_beaten(self, arm: int, rival: int) -> bool:
-        """Amid doubts, a lead must stand proven now and not just once."""
+        """Return whether the arm has provably beaten the rival.
+
+        If late or lost rewards raise a doubt, the lead must be proven at present, allowing for
+        them.
+        """
         if not self.beaten_at(arm, rival):
             return False
         pair = None if self._arrivals.is_tidy else self._pair(arm, rival)

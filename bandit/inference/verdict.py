@@ -1,4 +1,4 @@
-"""What a session has found, as plain data. The report only puts it into words."""
+"""A session's findings and its policy's progress, as plain data for the report to word."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -15,12 +15,12 @@ GuardrailStatus = Literal["clear", "breached", "open"]
 Statuses = dict[int, dict[str, GuardrailStatus]]
 """Each guardrail's status by its metric's name, for each arm but the control."""
 Basis = Literal["pairs", "intervals", "rotation", "model"]
-"""What decides between two arms."""
+"""The method by which two arms are compared."""
 Assumption = Literal["linear_means", "no_change_since_rotation"] | None
 
 
 class ModelEstimates(NamedTuple):
-    """What a linear model predicts for the arms, and its coefficients."""
+    """A linear model's predicted mean for each arm, and its coefficients."""
 
     means: Floats  # one for each arm; NaN where there is no estimate
     theta: Floats | None = None
@@ -29,12 +29,12 @@ class ModelEstimates(NamedTuple):
 
 @dataclass(frozen=True)
 class WarmUp:
-    """A model has too few rewards to predict from."""
+    """The stage in which a policy's linear model has too few rewards to predict from."""
 
 
 @dataclass(frozen=True)
 class Rotation:
-    """How far explore-then-commit has got."""
+    """The progress of explore-then-commit: its rewards while exploring, and any chosen arm."""
 
     rewards: Tally  # of the time when all arms took turns
     pulls_each: int
@@ -43,7 +43,7 @@ class Rotation:
 
 @dataclass(frozen=True)
 class Phases:
-    """How far a policy that rules arms out in phases has got."""
+    """The progress of a phased elimination policy: its phase, and the arms not yet ruled out."""
 
     survivors: Ints
     phase: int
@@ -55,14 +55,14 @@ Stage = WarmUp | Rotation | Phases | None
 
 
 class Lead(NamedTuple):
-    """By how much an arm is ahead of a rival."""
+    """An arm's advantage over one rival: which rival, and the difference and lift."""
 
     rival: int
     contrast: Contrast
 
 
 class Objection(NamedTuple):
-    """A doubt that keeps the leader from beating this rival."""
+    """A possible bias, from late or lost rewards, that keeps the leader from beating a rival."""
 
     rival: int
     doubt: Doubt
@@ -71,7 +71,7 @@ class Objection(NamedTuple):
 
 
 class Obstacle(NamedTuple):
-    """What keeps the leader from winning, and against which rival."""
+    """The reason why the leading arm is not yet the winner, and the rival that it concerns."""
 
     kind: Literal[
         "context",  # the best arm depends on the visitor
@@ -96,7 +96,7 @@ class Obstacle(NamedTuple):
 
 
 class Unsteady(NamedTuple):
-    """The check over time that the leader fails, and against which rival."""
+    """A check of stability over time that the leader fails, and against which rival."""
 
     check: Literal[
         "reversed",  # it has done worse in the later half
@@ -109,14 +109,14 @@ class Unsteady(NamedTuple):
 
 
 class Wait(NamedTuple):
-    """How far a test is from its `duration`."""
+    """How much longer a test must run to reach its minimum `duration`."""
 
     missing: float  # seconds of counted traffic
     earliest: float  # the time by which it could have had them
 
 
 class Discrepancy(NamedTuple):
-    """A figure in the report that seems to contradict its winner, and the arm that has it."""
+    """A figure in the report that seems to contradict the winner, and so needs explaining."""
 
     kind: Literal[
         "overtaken", "better_control", "unbeaten_control", "better_mean", "reaches_zero", "overlap"
@@ -125,7 +125,7 @@ class Discrepancy(NamedTuple):
 
 
 class Guarantee(NamedTuple):
-    """What stands behind a winner."""
+    """The statistical guarantee behind a winner: its method, error level and assumptions."""
 
     basis: Basis
     error_level: float  # the chance of ever naming a wrong winner
@@ -135,7 +135,10 @@ class Guarantee(NamedTuple):
 
 @dataclass(frozen=True)
 class Verdict:
-    """Arms are by index."""
+    """A session's findings: the leader, any winner, whether to stop, and if not, why not.
+
+    Arms are given by index.
+    """
 
     leader: int | None
     is_tied: bool  # there is no leader because all rewards so far are the same
@@ -158,8 +161,9 @@ class Verdict:
 
     guardrails: Statuses
     breaching: list[int]  # the active arms that have breached a guardrail
-    substitute: int | None  # what could be shipped in place of a leader that has
+    substitute: int | None  # an arm to ship in place of a leader that has breached one
 
     @property
     def stop(self) -> bool:
+        """Whether it is safe to end the test and serve the leader."""
         return self.reason in ("winner", "within_margin")

@@ -1,1 +1,1 @@
-"""What is measured of each decision: the reward and each metric alike."""
+"""The outcomes that a session measures for each decision: its reward, metrics and guardrails."""

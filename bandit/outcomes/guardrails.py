@@ -1,4 +1,4 @@
-"""Whether an arm harms a metric by more than its team will bear."""
+"""Guardrails: checks that an arm does not harm a metric by more than a stated tolerance."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,10 @@ _LEAST_STEP = 50
 def guardrail_status(
     spec: MetricSpec, judge: Judge, arm: int, control: int, by_weeks: bool
 ) -> GuardrailStatus:
-    """With `by_weeks`, harm also counts that shows when the last whole weeks are weighted alike."""
+    """Return whether an arm has cleared or breached one guardrail, or that it is still open.
+
+    With `by_weeks`, harm that shows over the latest whole weeks also keeps it from being clear.
+    """
     if (contrast := judge.contrast(arm, control)) is None:
         return "open"
     weekly_gain = over_whole_weeks(judge.evidence, arm, control) if by_weeks else None
@@ -30,7 +33,10 @@ def guardrail_status(
 def status_by_contrast(
     spec: MetricSpec, contrast: Contrast | None, usual: float, hidden: float, seen: float = 0.0
 ) -> GuardrailStatus:
-    """Return `clear` once the harm is proven within either tolerance, `breached` beyond both.
+    """Return a guardrail's status, from an arm's contrast with the control on that metric.
+
+    It is `clear` once the harm is proven within either tolerance, `breached` once it is proven
+    beyond both, and otherwise `open`.
 
     `usual` is the control's mean. Harm that late or lost values may have `hidden`, and harm that
     was `seen` in another way, count against being clear.
@@ -56,9 +62,10 @@ def status_by_contrast(
 
 
 class Guardrails(Recorded):
-    """A session's guardrails together.
+    """Tracks which arms have breached, or not yet cleared, each of a session's guardrails.
 
-    The policy acts on statuses that are renewed as the values grow by 10%. A report has new ones.
+    The policy acts on cached statuses, which are renewed as the data grow by 10%. A report computes
+    fresh ones.
     """
 
     breached: Stored[list[int]]  # the active arms that have breached any
@@ -70,7 +77,7 @@ class Guardrails(Recorded):
         self.breached, self.open, self._due = [], [], []
 
     def statuses(self, arms: list[int], advised: int | None) -> Statuses:
-        """Judge each of these arms but the control by each guardrail.
+        """Return each guardrail's status for each of these arms, apart from the control.
 
         An arm that is `advised` has passed the check over whole weeks. It is not asked again, since
         the control then gets too little traffic to pass it with.
@@ -86,7 +93,7 @@ class Guardrails(Recorded):
         return found
 
     def missing_time(self, arm: int) -> float:
-        """Return the seconds of counted traffic that the arm's youngest guardrail still lacks."""
+        """Return how many more seconds of traffic the arm's guardrails need, for the `duration`."""
         control, duration, missing = self._settings.control, self._settings.duration, 0.0
         if arm != control:
             for metric, _ in self._guarded():
@@ -95,7 +102,7 @@ class Guardrails(Recorded):
         return missing
 
     def rules(self) -> set[tuple[object, ...]]:
-        """Return what each guardrail asks, so that a change to them can be noticed."""
+        """Return each guardrail's name, goal and tolerances, so that a change can be detected."""
         return {
             (metric.name, spec.goal, spec.tolerance, spec.absolute_tolerance)
             for metric, spec in self._guarded()
@@ -103,14 +110,16 @@ class Guardrails(Recorded):
 
     @property
     def is_stale(self) -> bool:
+        """Whether enough new values have been counted to recompute the cached statuses."""
         clocks = self._clocks() if len(self._outcomes) > 1 else []
         return len(clocks) != len(self._due) or any(map(float.__ge__, clocks, self._due))
 
     def expire(self) -> None:
+        """Mark the cached statuses as stale."""
         self._due = [-1.0]  # which is stale even if no guardrail is left
 
     def renew(self, arms: list[int], advised: int | None) -> None:
-        """Bring `breached` and `open` up to date."""
+        """Recompute which of these arms have breached a guardrail, and which have one open."""
         statuses = self.statuses(arms, advised)
         self.breached = [arm for arm, own in statuses.items() if "breached" in own.values()]
         self.open = [arm for arm, own in statuses.items() if "open" in own.values()]

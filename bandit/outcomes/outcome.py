@@ -1,4 +1,4 @@
-"""One thing that is measured of each decision: the reward, or a metric."""
+"""Counts the values of one outcome, which is the reward or a metric, into its statistics."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -36,16 +36,16 @@ _SAME_SPLIT = 0
 
 
 class Backlog(Recorded):
-    """A queue of settled decisions, for sums that no policy waits for.
+    """A queue of decisions whose values wait to be summed, since a batch is far cheaper.
 
-    Its record holds no more of a choice than the sums need.
+    It serves only sums that no policy needs. Its record holds no more of a choice than they use.
     """
 
     def __init__(self) -> None:
         self._settled: list[Settled] = []
 
     def add(self, settled: Sequence[Settled]) -> bool:
-        """Queue the decisions that are evidence, and say whether it is time to take them all."""
+        """Queue the decisions that were made before any conclusion. Return whether it is full."""
         self._settled += [each for each in settled if not each[0].concluded]
         return len(self._settled) >= _LONGEST_BACKLOG
 
@@ -73,7 +73,7 @@ class Backlog(Recorded):
 
 
 class Fading(Recorded):
-    """The clock by which a policy forgets.
+    """Exponential discounting of old rewards, for a policy with a `half_life`.
 
     Weights halve with every `half_life` decisions, in small steps so that batches share one.
     """
@@ -86,27 +86,29 @@ class Fading(Recorded):
         self._step = 0
 
     def after(self, decisions: float) -> float:
-        """Return what is left of a weight after so many further decisions."""
+        """Return the factor by which a reward's weight shrinks over this many decisions."""
         return float(2.0 ** (-decisions / self.half_life))
 
     def next_cut(self, serial: int) -> int:
+        """Return the serial of the next decision at which the weights shrink."""
         return (serial // self._stride + 1) * self._stride
 
     def advance(self, serial: int) -> float:
-        """Move on to this decision, and return the factor by which all earlier ones fade."""
+        """Move on to this decision, and return the factor by which to discount earlier rewards."""
         steps = max(serial // self._stride - self._step, 0)
         self._step += steps
         return self.after(steps * self._stride)
 
     def weight(self, serial: int) -> float:
+        """Return the present weight of the decision with this serial."""
         return self.after(max(self._step - serial // self._stride, 0) * self._stride)
 
 
 class Outcome(Recorded):
-    """An outcome's description as it now stands, and the sums of its counted values.
+    """A session's reward or one of its metrics: the present settings, and the statistics.
 
-    The policy waits for the reward's main sums. All others go through a backlog, which must be
-    caught up before they are read.
+    The reward's main sums are updated at once, since the policy needs them. All others go through a
+    backlog, so call `catch_up` before reading them.
     """
 
     evidence: Stored[Evidence]
@@ -129,7 +131,7 @@ class Outcome(Recorded):
         half_life: float | None = None,
         first: int = 0,
     ) -> None:
-        """`name` is a metric's, and None for the reward. It skips the `first` so many decisions."""
+        """`name` is None for the reward. `first` is the serial of the first decision to count."""
         self.name, self.family, self.first = name, spec.family, first
         self.evidence = Evidence(arms, spec, alpha, randomised, bool(half_life), first)
         self.evidence.names_winners = randomised and name is None
@@ -147,7 +149,7 @@ class Outcome(Recorded):
         self.evidence.spec = self.spec.model_copy(update=self._changes)
 
     def configure(self, now: float, changes: dict[str, Any]) -> None:
-        """Change fields of the description, such as the window."""
+        """Change some of the outcome's settings, such as its window, while the session runs."""
         if changes.get("window", self.spec.window) != self.spec.window:
             self.catch_up()
             self.evidence.arrivals.note_window(changes["window"], now)
@@ -155,31 +157,34 @@ class Outcome(Recorded):
         self.evidence.spec = self.spec.model_copy(update=changes)
 
     def arms_changed(self, control: int, serial: int) -> None:
-        """Follow a change of the arms, which holds from the decision `serial` on."""
+        """Update the statistics after arms were added or retired, from decision `serial` on."""
         self.catch_up()
         self.make_room()
         self.evidence.arms_changed(control, serial)
 
     def make_room(self) -> None:
-        """Give the arms that were added their places in the sums."""
+        """Extend the per-arm statistics with empty entries for any arms that were added."""
         while len(self.uncounted.count) < len(self.evidence.arms):
             self.uncounted.grow()
             self.conflicts = np.append(self.conflicts, 0)
             self.evidence.grow()
 
     def next_cut(self, choice: Choice) -> Cut:
-        """Return the serial and the time from which decisions cannot be counted with this one."""
+        """Return the serial and the time at which a batch that starts with this decision ends."""
         serial, time = self.evidence.next_cut(choice)
         return min(serial, self.fading.next_cut(choice.serial)) if self.fading else serial, time
 
     def hold(self, settled: Sequence[Settled]) -> None:
-        """Count a metric's values, whose sums wait until there are many, or someone looks."""
+        """Queue a metric's final values, to be summed once there are many or they are read."""
         self.counted += len(settled)
         if self._backlog.add(settled):
             self.catch_up()
 
     def count(self, batch: Batch) -> list[Cohort]:
-        """Count a batch of decisions now. Return those that are evidence."""
+        """Add a batch of values to the statistics now, and return the cohorts that were used.
+
+        Decisions that were made after the session was concluded are not used.
+        """
         evidence, cohorts = self.evidence, batch.cohorts
         if not batch.settled or (evidence.covariates and evidence.covariates.is_due(self.counted)):
             self.catch_up()
@@ -194,7 +199,7 @@ class Outcome(Recorded):
         return counted
 
     def catch_up(self) -> None:
-        """Add the decisions in the backlog to the sums that lack them."""
+        """Bring the statistics up to date, by summing the decisions that wait in the backlog."""
         for batch in in_batches(self._backlog.take(), self.next_cut):
             if self.name is not None:
                 self._sum(batch)
@@ -211,7 +216,10 @@ class Outcome(Recorded):
         return counted
 
     def note_conflict(self, choice: Choice, held: float, refused: float) -> None:
-        """Note a value that was refused, as the decision has another. It may hide harm."""
+        """Record a value that was refused because its decision already had another.
+
+        For a metric, such values may hide harm, so they can keep a guardrail open.
+        """
         self.conflicts[choice.arm] += 1
         # An event that has happened is not undone by a later report of none.
         change = max(refused - held, 0.0) if isinstance(self.family, Binary) else refused - held
@@ -221,9 +229,10 @@ class Outcome(Recorded):
     def revise(
         self, choice: Choice, old: float | None, new: float | None, delay: float | None
     ) -> Revision | None:
-        """Replace what was counted for a decision. Return the change, if it is one of evidence.
+        """Replace a decision's counted value, and return the `Revision` that was applied.
 
-        `delay` is the seconds that a late value took, or None for a change that is in time.
+        Returns None for a decision made after the conclusion, which is in no statistic. `delay` is
+        the seconds that a late value took, or None for a change that is in time.
         """
         self.catch_up()
         is_late = delay is not None and new is not None
@@ -249,7 +258,7 @@ def judge_of(
     stage: Stage = None,
     estimate: Callable[[], ModelEstimates | None] = lambda: None,
 ) -> Judge:
-    """Return the judge that suits the way in which the arms were chosen."""
+    """Return the `Judge` that suits the policy: randomised, deterministic or eliminating."""
     if isinstance(stage, Phases):
         return SurvivorJudge(evidence, has_context, stage, estimate)
     kind = PairJudge if evidence.randomised else IntervalJudge

@@ -1,1 +1,1 @@
-"""What a reward is, with a class for each family."""
+"""Kinds of reward: how users describe them, which values they allow, and their running sums."""

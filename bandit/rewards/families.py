@@ -14,11 +14,11 @@ _SLACK = 1e-9  # totals are added up elsewhere, in floating point
 
 
 class RewardFamily(ABC):
-    """The values that a reward or a metric can take, and what is known of their noise."""
+    """A kind of reward, such as binary or revenue: its allowed values and its noise."""
 
     name: ClassVar[str]
     is_amount: ClassVar[bool] = False  # mostly 0, and a negative value is a refund
-    is_bounded: ClassVar[bool] = False  # so its inference is exact
+    is_bounded: ClassVar[bool] = False  # if so, its error levels are proven bounds
 
     def __init__(self, low: float, high: float, sigma: float | None = None) -> None:
         self.low, self.high = low, high  # what one decision can count for
@@ -26,6 +26,7 @@ class RewardFamily(ABC):
 
     @property
     def described(self) -> str:
+        """The family's name as error messages give it, with any cap."""
         return self.name
 
     @property
@@ -34,12 +35,12 @@ class RewardFamily(ABC):
 
     @property
     def fixed_sigma(self) -> float | None:
-        """A sub-Gaussian constant in the rewards' own units, if one is known in advance."""
+        """The noise scale σ (a sub-Gaussian constant), or None if it must be estimated."""
         return self.sigma
 
     @property
     def is_signed(self) -> bool:
-        """Whether a mean can be negative, so that a part of it measures nothing."""
+        """Whether a mean can be negative, in which case a percentage of it is meaningless."""
         return self.low < 0
 
     @property
@@ -49,30 +50,34 @@ class RewardFamily(ABC):
 
     @property
     def has_heavy_tail(self) -> bool:
-        """Whether amounts have no limit, so that the largest may well be still unseen."""
+        """Whether rewards are amounts with no cap, so that rare huge ones may still be unseen."""
         return self.is_amount and not self.is_bounded
 
     def mirrored(self, means: Floats) -> Floats:
-        """Return the means in reverse order, and still within the range if that is bounded."""
+        """Reflect the means, so that the lowest becomes the highest. Bounded ones stay in range."""
         return self.low + self.high - means if self.is_bounded else -means
 
     @abstractmethod
     def link(self, means: Floats, padding: Floats | float) -> Floats:
-        """The scale on which a change of audience moves all arms alike.
+        """Map means to the scale on which a change of audience shifts all arms equally.
 
-        `padding`, in the rewards' units, keeps a mean at the edge of its range finite.
+        This is the link function of a generalised linear model: logit, log or identity. `padding`,
+        in the rewards' units, keeps a mean at the edge of its range finite.
         """
 
     @abstractmethod
     def slope(self, means: Floats, padding: Floats) -> Floats | float:
-        """The link's derivative."""
+        """Return the derivative of the link function at these means."""
 
     @abstractmethod
     def shifted(self, means: Floats, steps: Floats) -> Floats:
-        """link⁻¹(link(means) + steps)."""
+        """Move each mean by a step on the link scale: link⁻¹(link(means) + steps)."""
 
     def likely_shift(self, spread: float) -> float:
-        """How far audiences tend to differ on the link, given the rewards' standard deviation."""
+        """Return how far audiences typically differ, on the link scale.
+
+        `spread` is the rewards' standard deviation.
+        """
         return 0.5
 
     def clip(self, mean: float) -> float:
@@ -83,25 +88,34 @@ class RewardFamily(ABC):
         return clipped
 
     def room(self, mean: float, reach: float) -> tuple[float, float]:
-        """How far below and above the mean a reward can lie: `reach`, where no limit says."""
+        """Return how far below and how far above the mean a single reward can lie.
+
+        `reach` is the distance to assume on a side where the family has no limit.
+        """
         return min(mean - self.low, reach), reach
 
     def counts_failures(self, mean: float) -> bool:
-        """Whether a margin at this mean is a part of the failures, lest 93% pass for 95%."""
+        """Return whether the margin is a fraction of the failure rate, not of this mean.
+
+        That holds for success rates above 50%, so that 93% cannot pass as "within 5%" of 95%.
+        """
         return False
 
     def margin_unit(self, mean: float) -> float:
-        """Return what a margin is a part of, for an arm with this mean."""
+        """Return the factor that converts a margin to reward units, for an arm with this mean."""
         if self.is_signed:
             return 1.0
         return 1 - mean if self.counts_failures(mean) else mean
 
     def counted(self, reward: float) -> float:
-        """What a decision with this reward counts for. Refunds never take it below 0."""
+        """Return the value that a reward counts for: capped, and never below 0 after refunds."""
         return self.clip(reward)
 
     def check(self, reward: float, field: str = "reward") -> None:
-        """Refuse a value that this family cannot produce. An amount may be a refund."""
+        """Raise InvalidInput for a value that this family cannot produce.
+
+        A negative amount of revenue is allowed, since it is a refund.
+        """
         if not (self.is_amount or self.low <= reward <= self.high):
             raise InvalidInput(
                 f"{field} must be from {self.low:g} to {self.high:g} where reward.type is "
@@ -109,11 +123,14 @@ class RewardFamily(ABC):
             )
 
     def is_possible(self, rewards: Floats) -> Flags:
-        """Say of each value whether `check` would pass it."""
+        """Return a mask of the values that are valid rewards for this family."""
         return np.asarray(self.is_amount | ((self.low <= rewards) & (rewards <= self.high)))
 
     def totals(self, count: int, total: float, sum_squares: float | None) -> Totals:
-        """Totals as a user gives them. Those that no rewards have are refused."""
+        """Convert a user's count, sum and sum of squares to `Totals`.
+
+        Raises InvalidInput if no rewards of this family could have those sums.
+        """
         if not 1 <= count <= LARGEST_COUNT:
             raise InvalidInput(f"count must be from 1 to {LARGEST_COUNT:,}, not {count}.")
         scatter = self._scatter(count, total, sum_squares)
@@ -127,6 +144,7 @@ class RewardFamily(ABC):
         return Totals(count, total, scatter, nonzero, least, greatest)
 
     def _scatter(self, count: int, total: float, sum_squares: float | None) -> float:
+        """Check a user's totals, and return the sum of squared deviations from their mean."""
         low, high, slack = self.low, self.high, _SLACK * count
         if not count * low - slack * abs(low) <= total <= count * high + slack * abs(high):
             raise InvalidInput(
@@ -148,13 +166,13 @@ class RewardFamily(ABC):
 
 
 def growth(steps: Floats) -> Floats:
-    """exp, kept well short of overflow."""
+    """Return exp(steps), with the steps clipped to ±50 to avoid overflow."""
     factors: Floats = np.exp(np.minimum(np.maximum(steps, -50.0), 50.0))
     return factors
 
 
 class Bounded(RewardFamily):
-    """Rewards within a known range, for which the inference is exact."""
+    """Rewards that lie in a known range, so that the error levels are proven bounds."""
 
     name = "bounded"
     is_bounded = True
@@ -167,7 +185,7 @@ class Bounded(RewardFamily):
         return mean - self.low, self.high - mean
 
     def link(self, means: Floats, padding: Floats | float) -> Floats:
-        """The log-odds of the mean's place in the range."""
+        """Return the log-odds of each mean's relative position in the range."""
         odds: Floats = np.log((means - self.low + padding) / (self.high - means + padding))
         return odds
 
@@ -209,7 +227,7 @@ class Binary(Bounded):
 
 
 class Real(RewardFamily):
-    """Measurements of any size and sign."""
+    """Rewards that are measurements of any size and sign."""
 
     name = "real"
 
@@ -230,7 +248,7 @@ class Real(RewardFamily):
 
 
 class Revenue(RewardFamily):
-    """Amounts that add up: mostly nothing, and now and then a great deal."""
+    """Rewards that are amounts of money: mostly 0, occasionally very large, and summed."""
 
     name = "revenue"
     is_amount = True
@@ -250,7 +268,7 @@ class Revenue(RewardFamily):
 
 
 class CappedRevenue(Bounded):
-    """Revenue of which any amount is taken, while a decision counts for no more than the cap."""
+    """Revenue with a cap: any amount is accepted, but a decision counts for the cap at most."""
 
     name = "revenue"
     is_amount = True

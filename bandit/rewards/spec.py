@@ -1,4 +1,4 @@
-"""The reward and the metrics, as their user describes them."""
+"""The request fields that describe a session's reward and its other metrics."""
 
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -41,7 +41,7 @@ _AGGREGATES = {
 
 
 class OutcomeSpec(StrictModel):
-    """What is measured of each decision, and what happens when no value comes."""
+    """The description of a reward or metric: its type, its goal, and how long to wait for it."""
 
     type: RewardType = "binary"
     """`binary`: 0 or 1. `revenue`: amounts that add up. `bounded`: from `low` to `high`.
@@ -49,9 +49,9 @@ class OutcomeSpec(StrictModel):
     goal: Goal | None = None
     """`max` if more of it is better, and `min` if less is. A guardrail must say which."""
     aggregate: Aggregate = "first"
-    """What a decision with several values counts for: the `first`, or for `real` and `bounded`
-    their `mean` or `max`, or for `real` their `sum`, as for `revenue`. All but `first` need an `id`
-    on each value, and wait for the end of the window."""
+    """How several values for one decision are combined. `first` keeps the first. `real` and
+    `bounded` may use `mean` or `max`, `real` may use `sum`, and `revenue` always does. All but
+    `first` need an `id` on each value, and are counted only when the window ends."""
     low: Number | None = None
     """The least `bounded` reward."""
     high: Number | None = None
@@ -59,15 +59,16 @@ class OutcomeSpec(StrictModel):
     sigma: Positive | None = None
     """The noise's standard deviation, for `real` and `revenue`. Estimated if left out."""
     cap: Positive | None = None
-    """For `revenue`: the most that one decision counts for. It makes the inference exact."""
+    """For `revenue`: the most that one decision counts for. With a cap, the error level `alpha` is
+    a proven bound and not an approximation."""
     window: Window = 3600.0
     """Seconds for which a decision waits for its reward."""
     late: Late = "count"
-    """What becomes of a reward after its window. `ignore` is for a window that defines the
-    metric, as in "purchases within 30 days"."""
+    """Whether a reward that arrives after its window is counted or ignored. Use `ignore` when the
+    window defines the metric, as in "purchases within 30 days"."""
     default: Number | None = Field(default_factory=float)
-    """Stands in for a reward that never comes; `null` leaves the decision out. It is 0 for
-    `binary` and `revenue` and `null` for `real`, and `bounded` must give it."""
+    """The value that is counted if no reward arrives within the window; `null` leaves the decision
+    out. It is 0 for `binary` and `revenue`, `null` for `real`, and required for `bounded`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -119,16 +120,17 @@ class OutcomeSpec(StrictModel):
 
     @property
     def sign(self) -> int:
-        """1 if more is better, and −1 if less is."""
+        """The direction of the goal: 1 if higher values are better, and −1 if lower ones are."""
         return -1 if self.goal == "min" else 1
 
     @property
     def accumulates(self) -> bool:
-        """Whether a decision may have several values, so that only its window settles it."""
+        """Whether a decision can receive several values, and so is final only after its window."""
         return self.aggregate != "first"
 
     @cached_property
     def family(self) -> RewardFamily:
+        """The `RewardFamily` that implements this type, with its range, cap or σ."""
         if self.low is not None and self.high is not None:
             return Bounded(self.low, self.high)
         if self.type == "revenue":
@@ -137,19 +139,23 @@ class OutcomeSpec(StrictModel):
 
 
 class RewardSpec(OutcomeSpec):
-    """What a reward is, and what happens when none comes."""
+    """The description of the reward, which is the outcome that a session optimises."""
 
     goal: Goal = "max"
     """`max` if a higher reward is better, and `min` if a lower one is."""
 
 
 class MetricSpec(OutcomeSpec):
-    """A further outcome. With either tolerance it is a guardrail."""
+    """The description of a metric: an outcome that is tracked beside the reward.
+
+    Either tolerance makes it a guardrail, which an arm must not harm by more than that.
+    """
 
     tolerance: Tolerance | None = None
-    """The harm that is acceptable, as a part of the control's mean: 0.1 is 10%."""
+    """The acceptable harm, as a fraction of the control's mean: 0.1 is 10%."""
     absolute_tolerance: Tolerance | None = None
-    """The same in the metric's own units, for rare events. With both, either will do."""
+    """The acceptable harm in the metric's own units, which suits rare events. If both tolerances
+    are given, an arm need only keep within one."""
 
     @property
     def is_guardrail(self) -> bool:
@@ -157,11 +163,12 @@ class MetricSpec(OutcomeSpec):
 
 
 def about_metric(sentence: str, name: str) -> str:
-    """Reword a refusal of a reward's field as one of the same field of this metric."""
+    """Rewrite an error message about `reward.FIELD` so that it names `metrics.NAME.FIELD`."""
     return sentence.replace("reward.", f"metrics.{name}.")
 
 
 def goal_needed(name: str) -> str:
+    """Return the error message for a guardrail that does not say which way is good."""
     return (
         f"metrics.{name}.goal: a metric with a tolerance must say which way is good; "
         "give min if less is better, or else max."

@@ -1,4 +1,4 @@
-"""Sufficient statistics of rewards: of one batch, and running for each arm."""
+"""Sufficient statistics of rewards: totals of one batch, and running sums for each arm."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -14,7 +14,7 @@ FORGOTTEN = 1e-9  # a faded count below which an arm is as good as untried
 
 
 class Totals(NamedTuple):
-    """All that a session needs to know of a batch of one arm's rewards."""
+    """The sufficient statistics of a batch of one arm's rewards: count, sum, spread and range."""
 
     size: float
     total: float
@@ -26,6 +26,7 @@ class Totals(NamedTuple):
 
     @classmethod
     def of(cls, rewards: Sequence[float] | Floats) -> Self:
+        """Summarise a list of rewards."""
         if len(rewards) == 1:
             (reward,) = rewards
             return cls(1, reward, 0.0, float(reward != 0), reward, reward, abs(reward) ** 0.5)
@@ -44,13 +45,13 @@ class Totals(NamedTuple):
 
     @staticmethod
     def of_each(rewards: Floats) -> Floats:
-        """Return the totals of each reward alone, a row each."""
+        """Return a matrix with a row of `Totals` fields for each single reward."""
         ones, roots = np.ones(len(rewards)), np.sqrt(np.abs(rewards))
         return np.column_stack([ones, rewards, 0 * ones, rewards != 0, rewards, rewards, roots])
 
     @classmethod
     def pooled(cls, rows: Floats) -> Self:
-        """Return the totals of several batches, whose own are given a row each."""
+        """Combine several batches into one. `rows` has each batch's `Totals` fields in a row."""
         sizes, totals, _, _, leasts, greatests, _ = rows.T
         size, total, scatter, nonzero, _, _, roots = rows.sum(axis=0).tolist()
         scatter += float(sizes @ (totals / sizes - total / size) ** 2)
@@ -58,6 +59,7 @@ class Totals(NamedTuple):
 
     @classmethod
     def of_successes(cls, trials: float, successes: float) -> Self:
+        """Summarise binary rewards from the numbers of trials and of successes."""
         scatter = successes * (trials - successes) / trials
         return cls(trials, successes, scatter, successes, successes == trials, successes > 0)
 
@@ -67,7 +69,7 @@ class Totals(NamedTuple):
 
 
 class Sums(Recorded):
-    """A count and a sum for each arm."""
+    """A running count and sum of values for each arm."""
 
     count: Stored[Floats]
     total: Stored[Floats]
@@ -77,25 +79,32 @@ class Sums(Recorded):
         self.total = np.zeros(size)
 
     def grow(self) -> None:
+        """Add zeroed entries for one more arm."""
         for column in self.stored.values():
             setattr(self, column, np.append(getattr(self, column), 0.0))
 
     def amend(self, arm: int, count: float, total: float, weight: float = 1.0) -> None:
+        """Add a count and a sum, which may be negative, to an arm. Both are scaled by `weight`."""
         self.count[arm] = max(self.count.item(arm) + weight * count, 0.0)
         self.total[arm] += weight * total
 
     def fade(self, factor: float) -> None:
+        """Discount all counts and sums by this factor."""
         self.count *= factor
         self.total *= factor
 
     def means(self, missing: float = np.nan) -> Floats:
+        """Return each arm's mean, or `missing` for an arm with no values."""
         means = np.full(len(self.count), missing)
         np.divide(self.total, self.count, out=means, where=self.count > 0)
         return means
 
 
 class Tally(Sums):
-    """Each arm's count, sum, and squares about its mean, so that an offset costs no digits."""
+    """Each arm's running count, sum, sum of squared deviations and number of non-zero rewards.
+
+    Squares are taken about the mean (Welford's method), so that a large offset costs no digits.
+    """
 
     scatter: Stored[Floats]
     nonzero: Stored[Floats]
@@ -107,7 +116,7 @@ class Tally(Sums):
 
     @classmethod
     def over(cls, rows: Floats) -> "Tally":
-        """One that changes these rows in place: one for each of its stored sums."""
+        """Return a tally that views, and updates in place, an array with a row for each sum."""
         tally = cls.__new__(cls)
         tally.count, tally.total, tally.scatter, tally.nonzero = rows
         return tally
@@ -124,6 +133,7 @@ class Tally(Sums):
         self.nonzero[arm] += rewards.nonzero
 
     def replace(self, arm: int, old: float | None, new: float | None) -> None:
+        """Replace one of an arm's rewards. An `old` of None only adds; a `new` of None removes."""
         if old is not None:
             self._remove(arm, old)
         if new is not None:
@@ -141,7 +151,7 @@ class Tally(Sums):
         self.nonzero[arm] -= reward != 0
 
     def sigmas(self, among: Ints) -> Floats:
-        """The larger of an arm's own and the pooled standard deviation.
+        """Estimate these arms' standard deviations: the larger of the own and the pooled one.
 
         While no arm's rewards have varied, the spread between the arms stands in for it.
         """
@@ -157,12 +167,12 @@ class Tally(Sums):
         return float(self.scatter.sum() / max(self.count.sum() - np.count_nonzero(self.count), 1))
 
     def spread(self) -> float:
-        """The standard deviation of all arms' rewards together."""
+        """Return the standard deviation of all the rewards, whichever arm they belong to."""
         count = max(self.count.sum(), 1)
         between = self.count @ (self.means(0.0) - self.total.sum() / count) ** 2
         scatter = between + self.scatter.sum()
         return float(np.sqrt(scatter / count)) if scatter > self.rounding() else 0.0
 
     def rounding(self) -> float:
-        """Return a sum of squares that is so small beside the rewards as to be mere rounding."""
+        """Return the threshold below which a sum of squares is only floating-point error."""
         return ROUNDING_VARIANCE * float(self.total @ (self.total / np.maximum(self.count, 1)))
