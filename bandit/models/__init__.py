@@ -1,1 +1,1 @@
-"""What is believed about the arms. A policy turns a model's beliefs into choices."""
+"""Models that estimate the arms' rewards. A policy turns a model's estimates into choices."""

@@ -1,4 +1,4 @@
-"""What a session tells a policy's model, and what it may ask of one."""
+"""The interface of a policy's model: the events that it learns from, and what it provides."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from solvers.numerics.least_squares import Fit
 
 
 class Draw(NamedTuple):
-    """Consecutive decisions of one kind: these arms in turn, or so many samples of a split."""
+    """A policy's answer for `size` decisions: a list of arms, or probabilities to sample from."""
 
     source: list[int] | Propensities
     size: int
@@ -26,73 +26,87 @@ class Draw(NamedTuple):
 
     @classmethod
     def of(cls, arms: list[int], mark: int = 0) -> "Draw":
+        """Return a draw that serves exactly these arms, in order."""
         return cls(arms, len(arms), mark)
 
 
 class Model(Recorded):
-    """A model that believes no more than the reward's evidence says.
+    """The base class of a policy's model, which by itself adds nothing to the reward statistics.
 
-    Those with sums of their own override the methods that tell them of events. Each is called
-    once the evidence has had the same event.
+    A model with state of its own overrides the event methods, such as `count` and `revise`. Each is
+    called after the `Evidence` has had the same event.
     """
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self.arms, self.family = evidence, evidence.arms, evidence.family
 
     def prepare(self) -> None:
-        """Renew whatever is stored and has gone stale, before a decision.
+        """Refresh any stored state that is stale, such as a fit, before a decision is made.
 
-        Choosing itself must change nothing that is stored, since a replay does not choose again.
+        Choosing must itself change nothing that is stored, since a replay of the journal calls this
+        but does not choose again.
         """
 
     def decided(self, pulls: Mapping[int, int], mark: int) -> None:
-        """Note that the arms got so many decisions, which have a mark or a split of their own."""
+        """Record how many decisions each arm has just been given.
+
+        It is called only for planned decisions, which have a `mark`, and in sessions with context.
+        """
 
     def count(self, cohorts: Sequence[Cohort]) -> None:
-        """Learn from decisions that were counted or left out."""
+        """Update the model with newly counted rewards, and with decisions that were left out."""
 
     def revise(self, revision: Revision) -> None:
-        """Replace what was counted for a decision."""
+        """Update the model for a corrected reward, such as one that came late."""
 
     def add_outside(self, arm: int, rewards: Totals, setting: Setting) -> None:
-        """Learn from pulls that were made outside the session."""
+        """Update the model with an arm's rewards that were collected outside the session."""
 
     def add_history(self, history: History, weights: Floats) -> None:
-        """Learn from many such pulls. `weights` are what is left of each row after fading."""
+        """Update the model with a table of rewards that were collected outside the session.
+
+        `weights` has each row's weight after any discounting.
+        """
         for (arm, _), rows in zip(history.items, history.rows_of_items(), strict=True):
             self.add_outside(arm, history.totals(rows), Setting())
 
     def fade(self, factor: float) -> None:
-        """Multiply the weight of all rewards so far, as the policy's `half_life` asks."""
+        """Discount all rewards so far by this factor, as the policy's `half_life` asks."""
 
     def forget(self, context: Floats, freed: Sequence[int]) -> None:
-        """Keep no copy of this context, and unlearn the marks at these places, which are free."""
+        """Erase any exact copy of a visitor's context, for a request to delete their data.
+
+        `freed` has the positions of the one-hot features whose categories were erased with them.
+        """
 
     def arms_changed(self, arm: int) -> None:
-        """Note that this arm was added, retired or brought back."""
+        """Update the model after this arm was added, retired or brought back."""
 
     def plan_request(self) -> PlanRequest | None:
-        """Return the design that must be installed before the next decision, if any."""
+        """Return the optimal-design problem to be solved before the next decision, or None."""
         return None
 
     def install_plan(self, plan: PullPlan) -> None:
-        """Take the answer to the present `plan_request`."""
+        """Accept the solved design that `plan_request` asked for."""
 
     def planned_pulls(self, count: int, allowed: Ints) -> Draw | None:
-        """Return up to `count` pulls that the model needs before the policy has its say."""
+        """Return up to `count` pulls that the model has planned, to be served before any others."""
         return None
 
     def estimates(self) -> ModelEstimates | None:
-        """Return the predictions, if there is a model of the arms' vectors or of the context."""
+        """Return each arm's predicted mean and the coefficients, or None with no regression."""
         return None
 
     def stage(self) -> Stage:
-        """Say how far the model's plan has got, if it has one."""
+        """Return the progress of the model's warm-up, rotation or phases, if it has any."""
         return None
 
 
 def least_squares(evidence: Evidence) -> ModelEstimates:
-    """θ̂ in the features' own units, and the means of the arms that the rewards so far determine."""
+    """Regress the rewards on the arms' vectors, and return the predictions and coefficients.
+
+    The coefficients are in the features' own units. A mean that the data do not determine is NaN.
+    """
     arms, (counts, means) = evidence.arms, evidence.raw_means()
     seen = counts > 0
     if seen.any():

@@ -1,4 +1,4 @@
-"""Fits the weights that all items share, and learns how much each group of weights matters.
+"""Fits the linear model's shared weights, with prior variances learnt by empirical Bayes.
 
 For an item with the vector v, and a visitor with the features x, the mean reward is
 
@@ -36,7 +36,11 @@ _Map = Callable[[Floats], Floats]
 
 @dataclass
 class SharedFit(Recorded):
-    """The shared weights, in the features' own units. With a `sigma` of 0 there is no fit."""
+    """The linear model's fitted weights that all arms share, with their uncertainty.
+
+    They are in the features' own units, on the columns z of `item_sums`. A `sigma` of 0 means that
+    there is no fit yet.
+    """
 
     weights: Stored[Floats]  # a row for each of (1, v), and a column for each of z
     root: Stored[Floats]  # the shared part of an item's mean has the variance |(1, v)·root|²·σ²
@@ -50,22 +54,24 @@ class SharedFit(Recorded):
 
     @classmethod
     def none(cls, sums: ItemSums) -> "SharedFit":
+        """Return an empty fit of the right shape for these sums."""
         size, width = sums.vectors.shape[1], sums.width
         return cls(np.zeros((size, width)), np.zeros((size, 0)), np.zeros(width), np.zeros(width))
 
     def insert_columns(self, places: list[int]) -> None:
+        """Insert zero weights at these places, for features that were added to the sums."""
         for name in ("weights", "centre", "scales"):
             setattr(self, name, np.insert(getattr(self, name), places, 0, axis=-1))
 
     def move_origin(self, step: Floats) -> None:
-        """Follow the sums to another origin, which changes no prediction."""
+        """Adjust the intercepts for a shift of the sums' origin, so that no prediction changes."""
         self.weights[:, ONE] += self.weights @ step
         self.weights[0, ONE] -= step[REWARD]
         self.centre = self.centre - step
 
 
 class WarmUpPrior(NamedTuple):
-    """What takes the place of a prior, and of the intercept, after a warm-up on a design."""
+    """The information from a designed warm-up, which replaces the fit's prior and intercept."""
 
     basis: Floats  # from (1, v) to coordinates in which the warm-up's pulls have unit variance
     rows: Ints  # the items that lie in its span
@@ -92,9 +98,10 @@ def fit_shared(
     spare_sigma: float | None,
     design: WarmUpPrior | None,
 ) -> SharedFit:
-    """Fit the sums, going on from the variances of the fit `before`.
+    """Fit the linear model's shared weights, starting from the variances of the fit `before`.
 
-    `sigma` is the noise if that is known, and `spare_sigma` stands in while the rewards hide it.
+    `sigma` is the noise's standard deviation if that is known. `spare_sigma` stands in for it while
+    the rewards have not varied.
     """
     rows = np.arange(len(sums)) if design is None else design.rows
     rows = rows[sums.counts[rows] > TINY]
@@ -111,6 +118,8 @@ def fit_shared(
 
 
 class _Fitter:
+    """Standardises the sums, and alternates between fitting weights and prior variances."""
+
     def __init__(self, sums: ItemSums, rows: Ints, design: WarmUpPrior | None) -> None:
         self._sums, self._design, raw = sums, design, sums.moments(rows)
         self._count = count = float(raw.counts.sum())
@@ -220,7 +229,11 @@ class _Fitter:
     def _slope_variance(
         self, solved: "_Solved", expected: Floats, spreads: Floats, sigma: float
     ) -> float:
-        """An item's scores are taken as so many equal terms as match their mean and variance."""
+        """Estimate the prior variance of the items' own slopes.
+
+        An item's scores are treated as the number of equal terms that matches their mean and
+        variance.
+        """
         items, mask, named = self._items, self._is_feature, self._is_named
         moments, weights = items.moments, 1 / (items.noises + spreads)
         residuals = items.levels - expected - items.vectors @ solved.levels
@@ -380,18 +393,21 @@ class _Solved:
         return variance
 
     def squares(self) -> float:
-        """Return the sum of squared residuals, with the priors' penalties."""
+        """Return the sum of squared residuals, plus the priors' penalties."""
         moments = self.items.moments
         explained = np.vdot(self.slopes, 2 * moments.reward_products - moments.times(self.slopes))
         penalty = self._prior @ self._main**2 + self._penalty
         return float(self.items.squares - explained + self._weights @ self.residuals**2 + penalty)
 
     def unexplained_levels(self) -> Floats:
-        """Return the part of each item's level that the shared weights cannot follow."""
+        """Return the fraction of each item's level that the shared weights cannot fit."""
         return np.asarray(1 - self._weights * np.vecdot(self._rows @ self._covariance, self._rows))
 
     def unexplained_slopes(self, traces: Floats) -> Floats:
-        """Return about the same for its slopes, given the trace of its information on them."""
+        """Return roughly the fraction of each item's slopes that the shared weights cannot fit.
+
+        `traces` has the trace of each item's information about its slopes.
+        """
         left: Floats = 1 - traces / traces.sum()
         if self._axes:
             coordinates, spreads = self._axes

@@ -1,4 +1,4 @@
-"""Arms that share nothing: each has a posterior of its own, about its adjusted mean."""
+"""The model of independent arms: each has its own posterior, centred on its adjusted mean."""
 
 import numpy as np
 
@@ -11,16 +11,19 @@ from solvers.numerics.arrays import Floats, Ints
 
 
 def pooled_prior(hits: float, views: float, events: float) -> tuple[float, float]:
-    """Return the rate of all arms together, and the views in which it gives so many `events`."""
+    """Return a prior for success rates: the rate of all arms together, and its weight in views.
+
+    The weight is the number of views in which the rarer outcome would occur `events` times.
+    """
     rate = (hits + 0.5) / (views + 1)
     return rate, events / min(rate, 1 - rate)
 
 
 class IndependentArms(Model):
-    """Beliefs that follow from each arm's own count, mean and spread."""
+    """A model in which each arm's posterior depends only on its own count, mean and spread."""
 
     def known(self, allowed: Ints) -> Ints:
-        """Return those of the arms that have a posterior.
+        """Return those of the arms that have enough rewards for a posterior.
 
         Where amounts may be rare and large, an arm needs a few that are not 0. That wait ends
         once the best seller would have sold `LONGEST_WAIT` times in its place.
@@ -38,7 +41,7 @@ class IndependentArms(Model):
     def chances(
         self, rng: np.random.Generator, known: Ints, prior_events: float = 0.0
     ) -> Floats | None:
-        """Return each arm's chance of being the best, or None while the noise is unknown.
+        """Return each arm's posterior probability of being best, or None while σ is unknown.
 
         Rates have a uniform prior; or with `prior_events`, one at the pooled rate r that is worth
         `prior_events`/min(r, 1 − r) views.
@@ -59,7 +62,10 @@ class IndependentArms(Model):
         return best_of_normals(rng, angles, 0.5 / np.sqrt(views))
 
     def estimated_sigmas(self, among: Ints) -> Floats | None:
-        """Return these arms' σ̂, once each has two rewards and not all rewards are the same."""
+        """Estimate these arms' standard deviations, or return None if it is too early.
+
+        Each arm needs two rewards, and the rewards must not all be the same.
+        """
         tally = self.evidence.tally
         if tally.count[among].min() < 2:
             return None

@@ -1,9 +1,9 @@
-"""What the linear model keeps of the rewards: sums of products, in a row for each item.
+"""The linear model's sufficient statistics: sums of products, in a row for each item.
 
 An item is an arm's name with a vector. A candidate that comes back with another vector is a new
 item, which inherits what was learnt of the name. A reward is summed as zzᵀ, where
 
-    z = (1, the reward, a mark for each slot after the first, the visitor's features) − origin.
+    z = (1, the reward, a flag for each slot after the first, the visitor's features) − origin.
 
 Sums can be revised and faded, and do not depend on the order of the rewards.
 """
@@ -17,7 +17,7 @@ from bandit.records import Record, Recorded, Stored
 from solvers.numerics.arrays import Flags, Floats, Ints
 
 ONE, REWARD, FIRST = range(3)
-"""The columns of z. The slots' marks and the features begin at `FIRST`."""
+"""The columns of z. The slots' flags and the features begin at `FIRST`."""
 NO_ITEM = 0
 """A row that stays empty, for the arms that have no reward yet."""
 LAST_SLOT = 10  # the slots after it share its level
@@ -29,7 +29,7 @@ _LEAST_UNIT = 0.5
 
 
 class Moments(NamedTuple):
-    """Some items' counts, their means of z, and their sums of squares about those means."""
+    """Some items' reward counts, and the means and centred sums of products of their data."""
 
     counts: Floats
     means: Floats
@@ -38,31 +38,35 @@ class Moments(NamedTuple):
     shares: Floats | None  # if so, the part of that one which stands for each item's
 
     def times(self, weights: Floats) -> Floats:
-        """Return each item's scatter times its row of weights."""
+        """Multiply each item's scatter matrix by that item's row of `weights`."""
         if self.shares is None:
             return np.asarray((self.scatters @ weights[:, :, None])[:, :, 0])
         return np.asarray(self.shares[:, None] * (weights @ self.scatters[0]))
 
     def total(self, weights: Floats) -> Floats:
-        """Return the sum of the items' scatters, with a weight for each."""
+        """Return the weighted sum of the items' scatter matrices."""
         if self.shares is None:
             return np.tensordot(weights, self.scatters, 1)
         return np.asarray((weights @ self.shares) * self.scatters[0])
 
 
 class ItemSums(Recorded):
-    """The origin follows the mean, so that an offset costs no digits."""
+    """The linear model's sufficient statistics: Σzzᵀ for each item (an arm with a vector).
+
+    z holds a 1, the reward, the slots' flags and the visitor's features, less an origin. The origin
+    follows the mean, so that a large offset costs no digits.
+    """
 
     names: Stored[list[str]]  # by row. It is empty for a row that stands for many merged items
     vectors: Stored[Floats]  # each after a 1
     sums: Stored[Floats]  # each row's Σzzᵀ; or once they are pooled, its first two lines
     pooled: Stored[Floats | None]  # then, Σzzᵀ of all rows
     inherited: Stored[Floats]  # the count and the summed residuals of the name's earlier items
-    last_used: Stored[Floats]  # on the clock that `row_for` is given
+    last_used: Stored[Floats]  # on the clock of `Evidence.updates`
     origin: Stored[Floats]
     has_origin: Stored[bool]
-    slots: Stored[int]  # that have a mark
-    unit: Stored[float]  # what is left of the sums after a fading that they have not had yet
+    slots: Stored[int]  # how many have a flag in z
+    unit: Stored[float]  # a discount factor that has not yet been applied to the sums
 
     def __init__(self, vector_size: int, context_size: int) -> None:
         width = FIRST + context_size
@@ -103,20 +107,23 @@ class ItemSums(Recorded):
 
     @property
     def is_latest(self) -> Flags:
-        """Say of each row whether it is a name's latest item."""
+        """A mask of the rows that hold the most recent vector of their arm."""
         flags = np.zeros(len(self), dtype=bool)
         flags[list(self.rows.values())] = True
         return flags
 
     def find(self, name: str, vector: bytes | None) -> int | None:
-        """Return the row of this name with this vector, or with any if that is None."""
+        """Return the row of the arm with this name and vector, or None if there is none.
+
+        A `vector` of None finds the arm's latest row.
+        """
         row = self.rows.get(name)
         if row is None or vector is None or self.vectors[row, 1:].tobytes() == vector:
             return row
         return self._earlier.get((name, vector))
 
     def new_row(self, name: str, vector: Floats) -> int:
-        """Begin an item, which is then the name's latest."""
+        """Add an empty row for an arm with this vector, as the arm's latest, and return it."""
         row = len(self)
         if self.pooled is None and len(vector) and row * self.width**2 > _MOST_CELLS:
             self.pooled, self.sums = self.sums.sum(axis=0), self.sums[:, :FIRST].copy()
@@ -133,14 +140,17 @@ class ItemSums(Recorded):
         return row
 
     def keep_rows(self, kept: Ints) -> None:
-        """Drop all other rows. What they added to `pooled` is for the caller to take out."""
+        """Delete all rows but these. The caller must take the deleted ones out of `pooled`."""
         self.names = [self.names[row] for row in kept.tolist()]
         for part in self._BY_ROW:
             setattr(self, part, getattr(self, part)[kept])
         self._index()
 
     def point(self, features: Floats | None, reward: float = 0.0, slot: int = 0) -> Floats:
-        """Return z. Features that are too few have zeros, and those with no column are left out."""
+        """Return the data vector z of one reward: a 1, the reward, slot flags and features.
+
+        Missing features are 0, and features that have no column yet are left out.
+        """
         z = -self.origin
         z[ONE], z[REWARD] = 1.0, reward - self.origin.item(REWARD)
         if features is not None:
@@ -151,7 +161,7 @@ class ItemSums(Recorded):
         return z
 
     def points(self, features: Floats, rewards: Floats, slots: Ints) -> Floats:
-        """Return z for many rewards at once, a row each."""
+        """Return the data vectors z of many rewards, as `point` would, in a row each."""
         points, first = np.zeros((len(rewards), self.width)), FIRST + self.slots
         points[:, ONE], points[:, REWARD] = 1.0, rewards
         points[:, first : first + features.shape[1]] = features[:, : self.width - first]
@@ -161,7 +171,7 @@ class ItemSums(Recorded):
         return points
 
     def add(self, row: int, products: Floats) -> None:
-        """Add some Σzzᵀ to a row."""
+        """Add a matrix of summed products, Σzzᵀ, to one item's row."""
         if self.unit != 1:
             products = products / self.unit
         if self.pooled is not None:
@@ -170,7 +180,10 @@ class ItemSums(Recorded):
         self.sums[row] += products
 
     def make_room(self, features: int, slot: int) -> list[int]:
-        """Add the columns that these need. Return the places before which they were inserted."""
+        """Add any columns needed for this many features and this slot, and return their places.
+
+        The places are as `np.insert` takes them.
+        """
         slots = max(min(slot, LAST_SLOT) - 1 - self.slots, 0)
         more = max(FIRST + self.slots + features - self.width, 0)
         if not (places := [FIRST + self.slots] * slots + [self.width] * more):
@@ -184,11 +197,13 @@ class ItemSums(Recorded):
         return places
 
     def fade(self, factor: float) -> None:
+        """Discount all the sums by this factor. Small discounts are saved up, for speed."""
         self.unit *= factor
         if self.unit < _LEAST_UNIT:
             self.apply_fading()
 
     def apply_fading(self) -> None:
+        """Apply the discount that has been saved up to the sums."""
         if self.unit != 1:
             for part in (self.sums, self.inherited, self.pooled):
                 if part is not None:
@@ -196,11 +211,11 @@ class ItemSums(Recorded):
             self.unit = 1.0
 
     def whole(self) -> Floats:
-        """Return Σzzᵀ of all rows."""
+        """Return the summed products Σzzᵀ of all the items together."""
         return self.sums[: len(self)].sum(axis=0) if self.pooled is None else self.pooled
 
     def move_origin(self, moved: Floats) -> None:
-        """Rewrite the sums about another origin."""
+        """Recentre the sums on a new origin."""
         step, self.origin = moved - self.origin, moved
         before = self._squares().copy()
         for sums in (self.sums,) if self.pooled is None else (self.sums, self.pooled[None]):
@@ -209,9 +224,10 @@ class ItemSums(Recorded):
         self._drop_rounding(before, _ROUNDING)
 
     def remove_group(self, mark: int) -> None:
-        """Take out each item's mean of the rewards whose z is 1 at `mark`, and 0 for the rest.
+        """Remove from the sums the effect of one category, whose one-hot column is `mark`.
 
-        Zeroing the mark alone would leave their rewards to whoever else has no mark.
+        Each item's mean for that category is taken out. Only zeroing the column would credit the
+        category's rewards to the visitors who have no category.
         """
         before, counts = self._squares().copy(), self.sums[:, ONE, mark].copy()
         has_some = counts > TINY * np.maximum(self.sums[:, ONE, ONE], 1.0)
@@ -242,7 +258,7 @@ class ItemSums(Recorded):
             self.pooled[cells[0]] = self.sums[:, cells[0, :FIRST]] = 0
 
     def moments(self, rows: Ints | Sequence[int]) -> Moments:
-        """Return the moments of these rows, none of which may be empty."""
+        """Return the counts, means and centred sums of these rows, none of which may be empty."""
         sums = self.sums[rows]
         counts, totals = sums[:, ONE, ONE].copy(), sums[:, ONE].copy()
         means = totals / counts[:, None]

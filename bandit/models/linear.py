@@ -37,9 +37,10 @@ _ROUNDING = 1e-12
 
 
 class Forecast(NamedTuple):
-    """The estimated means of the arms on offer, signed so that the highest is the best.
+    """The predicted mean rewards of the arms on offer, with their uncertainty.
 
-    Their errors have the covariance σ²·(diag(`own`) + `shared`·`shared`ᵀ).
+    The means are signed so that the highest is the best. Their errors have the covariance
+    σ²·(diag(`own`) + `shared`·`shared`ᵀ).
     """
 
     means: Floats
@@ -50,11 +51,15 @@ class Forecast(NamedTuple):
 
     @property
     def variances(self) -> Floats:
+        """The variance of each predicted mean, in units of the noise's variance σ²."""
         return self.own if self.shared is None else self.own + squared_norms(self.shared)
 
 
 class LinearModel(Model):
-    """Predicts a reward from the arm's vector, the visitor's features, and their products."""
+    """A Bayesian linear regression that predicts the reward of an arm for a visitor.
+
+    Its terms are the arm's vector, the visitor's features, and their products.
+    """
 
     sums: Stored[ItemSums]
     fit: Stored[SharedFit]
@@ -111,7 +116,10 @@ class LinearModel(Model):
         self.fit, self.fit_until, self._own_slopes = SharedFit.none(self.sums), 0.0, None
 
     def predict(self, allowed: Ints, visit: Visit | None) -> Forecast | None:
-        """Return the forecast for a visit, or for the average one. None while there is no fit."""
+        """Predict the allowed arms' rewards for a visit, or with None for the average visitor.
+
+        Returns None while there is no fit.
+        """
         sums, fit = self.sums, self._fresh_fit() if self._is_due else self.fit
         if not fit.sigma:
             return None
@@ -151,7 +159,7 @@ class LinearModel(Model):
         return variances * self._residuals(fit, rows, sums.sums[rows, ONE]), variances, counts
 
     def _residuals(self, fit: SharedFit, rows: Ints | int, totals: Floats) -> Floats:
-        """Return the sum of what the shared weights leave of each name's rewards."""
+        """Return the sum of each item's residuals under the shared weights."""
         explained = np.vecdot(self.sums.vectors[rows] @ fit.weights, totals)
         residuals: Floats = totals[..., REWARD] - explained
         return residuals + self.sums.inherited[rows, 1] if self.arms.are_candidates else residuals
@@ -163,12 +171,15 @@ class LinearModel(Model):
 
     @property
     def prior_worth(self) -> float:
-        """The rewards that the prior of an arm's own weights is worth, for an average visitor."""
+        """The number of rewards that the prior on an arm's own weights is equivalent to.
+
+        That is for an average visitor.
+        """
         variances = self.fit.widened
         return 1 / (variances.level + variances.slopes * np.count_nonzero(self.fit.scales))
 
     def pending_pulls(self, allowed: Ints, visit: Visit | None) -> Floats:
-        """Return how many pulls of each arm have been made, and have not narrowed its error yet."""
+        """Count each allowed arm's pulls that were made, but that the fit has not learnt from."""
         arms = self.arms
         if visit is not None and visit.candidates is not None:
             known = [arms.index.get(visit.candidates.names[at], 0) for at in allowed.tolist()]
@@ -192,7 +203,7 @@ class LinearModel(Model):
         self._add(self._row_for(arm, setting.candidate), products)
 
     def add_history(self, history: History, weights: Floats) -> None:
-        """Learn from many rewards at once, each with what is left of its weight."""
+        """Update the sums with a table of outside rewards, each row with its discount weight."""
         counts, totals, scatters = history.rewards.T[:3]
         features, slots, means = history.features, history.slots, totals / counts
         self._point(Setting(features[0], int(slots.max())), means.item(0))
@@ -316,7 +327,7 @@ class LinearModel(Model):
         return None if self._is_due and self._fresh_fit().sigma else WarmUp()
 
     def explore(self, allowed: Ints) -> Propensities:
-        """Return the split for as long as `predict` has no answer."""
+        """Return the traffic split to use while there is no fit: the warm-up's, or an even one."""
         return self.warm_up.split(allowed) if self.warm_up else Propensities.over(allowed)
 
     def decided(self, pulls: Mapping[int, int], mark: int) -> None:
@@ -330,9 +341,10 @@ class LinearModel(Model):
             self.traffic[arm] += count * self.traffic_unit
 
     def shares(self) -> Propensities | None:
-        """Return the split of the traffic, unless the policy can tell it from `predict`.
+        """Return the traffic split to report, or None if the policy should compute it.
 
-        Where the split differs with each request, it is that of the last thousand or so.
+        Where each request has its own split, this is the split of the last thousand or so
+        decisions.
         """
         live = self.arms.live
         if self.traffic[live].any():
@@ -364,7 +376,7 @@ class LinearModel(Model):
         return self.fit if is_current else self._fresh_fit()
 
     def coefficients(self) -> tuple[Floats, Floats]:
-        """Return each arm's intercept and slopes, and what each slot adds, from a fresh fit."""
+        """Return each arm's intercept and slopes, and each slot's effect, from a fresh fit."""
         fit, rows = self._latest_fit(), self._rows()
         by_slot = np.append(0.0, fit.weights[0, FIRST : FIRST + self.sums.slots])
         return self._about_zero(self._thetas(fit, rows)), by_slot
@@ -373,7 +385,7 @@ class LinearModel(Model):
         return np.array([self.sums.rows.get(name, NO_ITEM) for name in self.arms.names])
 
     def _about_zero(self, thetas: Floats) -> Floats:
-        """Return weights on z as an intercept in the first slot, and slopes for the features."""
+        """Convert weights on z to an intercept (for the first slot) and the features' slopes."""
         slopes = thetas[:, FIRST + self.sums.slots :]
         return np.column_stack([thetas[:, ONE] - thetas @ self.sums.origin, slopes])
 
@@ -438,7 +450,7 @@ class _OwnSlopes:
         return posteriors[:, 0], posteriors[:, 1:]
 
     def at(self, rows: Ints, z: Floats) -> tuple[Floats, Floats]:
-        """Return what the items' own weights add at z, and its variances."""
+        """Return what the items' own weights add to a prediction at z, and its variances."""
         found = self._renewed(rows).reshape(-1, len(z)).dot(z).reshape(len(rows), -1)
         errors = found[:, 1:]
         # Only a context far outside all earlier ones can reach this limit.
@@ -446,7 +458,10 @@ class _OwnSlopes:
 
 
 def times_inverse_root(rows: Floats, gram: Floats) -> Floats:
-    """Return rows·R, where R·Rᵀ = gram⁻¹, for a symmetric matrix that is at least the identity."""
+    """Multiply `rows` by an inverse square root R of `gram`, such that R·Rᵀ = gram⁻¹.
+
+    `gram` must be symmetric, with no eigenvalue below 1.
+    """
     factor, failed = lapack.dpotrf(gram.T, clean=False)
     if failed:  # huge entries have rounded the identity away
         eigenvalues, eigenvectors = np.linalg.eigh(gram)

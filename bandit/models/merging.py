@@ -10,16 +10,20 @@ from bandit.models.fitting import SharedFit
 from bandit.models.item_sums import FIRST, ONE, REWARD, TINY, ItemSums
 from solvers.numerics.arrays import Floats, Ints
 
-MOST_NAMES = 10_000  # that keep a level of their own: those that had a reward last
+MOST_NAMES = 10_000  # the most recently rewarded names, which keep a level of their own
 _SPARE_ROWS = 2_000
 
 
 def is_crowded(sums: ItemSums) -> bool:
+    """Return whether the model holds so many outdated items that they should be merged."""
     return len(sums) - min(len(sums.rows), MOST_NAMES) > _SPARE_ROWS
 
 
 def merge_old_items(sums: ItemSums, fit: SharedFit) -> None:
-    """Merge the items whose names have a later one, and the names that were used longest ago."""
+    """Replace the model's outdated items with a few summary rows, to bound its size.
+
+    Outdated items are arms' superseded vectors, and the arms that were rewarded longest ago.
+    """
     latest = np.flatnonzero(sums.is_latest)
     kept = np.sort(latest[np.argsort(sums.last_used[latest], kind="stable")[-MOST_NAMES:]])
     is_old = sums.counts > TINY

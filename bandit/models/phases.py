@@ -22,27 +22,36 @@ _MOST_PLANNED = 1e15
 
 
 class PhaseRule(ABC):
-    """What a policy decides about each phase."""
+    """The parts in which phased elimination policies differ: design, phase size and test."""
 
     @abstractmethod
     def pool(self, survivors: Ints) -> Ints:
-        """Return the arms that may be pulled, ascending. They include the survivors."""
+        """Return the arms that a phase may pull, in ascending order. They include the survivors."""
 
     @abstractmethod
     def request(self, vectors: Floats, survivors: Ints) -> PlanRequest:
-        """Return the design for the pool's vectors, of which these rows survive."""
+        """Return the optimal-design problem for a phase that may pull these `vectors`.
+
+        `survivors` has the rows of the arms that are not yet ruled out.
+        """
 
     @abstractmethod
     def log_term(self, phase: int) -> float:
-        """Return L in the phase's size 2·variance·σ²·L/ε²."""
+        """Return the confidence term L, roughly log(arms/δ), that sets a phase's size.
+
+        A phase has 2·variance·σ²·L/ε² pulls, for the design's variance and the precision ε.
+        """
 
     @abstractmethod
     def ruled_out(self, fit: Fit, survivors: Floats, phase: int) -> Flags:
-        """Say which of the survivors' vectors a fit rules out. Its higher means are better."""
+        """Return a mask of the surviving arms that the phase's fit proves not to be the best.
+
+        `survivors` has their vectors. In the fit, higher means are better.
+        """
 
 
 class PhasedModel(Model):
-    """The arms that are still in the running.
+    """The state of phased elimination: the surviving arms, and the phase's planned pulls.
 
     Each phase halves the precision ε, and is judged on its own planned pulls alone.
     """

@@ -26,7 +26,7 @@ _SPANNING_SHARE = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class PullPlan:
-    """A solved design: how to share pulls among some vectors."""
+    """A solved optimal design: the fraction of the pulls that each arm's vector is to get."""
 
     key: bytes
     weights: Floats  # one for each of the request's vectors
@@ -35,20 +35,25 @@ class PullPlan:
 
 @dataclass(frozen=True, eq=False)
 class PlanRequest:
-    """The design over `vectors` that best predicts them, or the differences of `contenders`."""
+    """A G-optimal design problem that a policy needs solved before it can choose.
+
+    The design over `vectors` minimises the largest variance of their predicted means, or if there
+    are `contenders`, of the differences between those.
+    """
 
     vectors: Floats
     contenders: Ints | None = None  # rows of `vectors`
 
     @cached_property
     def key(self) -> bytes:
-        """Equal for requests that have the same answer."""
+        """A hash of the problem, by which its solution can be cached and recognised."""
         digest = hashlib.blake2b(self.vectors.tobytes(), digest_size=16)
         contenders = None if self.contenders is None else self.contenders.tolist()
         digest.update(repr((self.vectors.shape, contenders)).encode())
         return digest.digest()
 
     def solve(self) -> PullPlan:
+        """Solve the design in this process."""
         pool = find_span(self.vectors).coordinates(self.vectors)
         weights = _g_optimal(pool, None)
         targets = pool
@@ -86,9 +91,10 @@ def _g_optimal(pool: Floats, targets: Floats | None) -> Floats:
 def serve_greedily(
     index: Callable[[int, float], float], arms: Ints, pulls: Floats, count: int
 ) -> list[int]:
-    """Serve the highest `index(place in arms, pulls)`, `count` times over.
+    """Choose `count` arms one by one, each time the arm with the highest index.
 
-    Ties go to the fewest pulls, then to the first arm.
+    `index` is given a position in `arms` and that arm's pulls, which start at `pulls` and grow with
+    each choice. Ties go to the fewest pulls, then to the first arm.
     """
     queue = [(-index(place, made), made, place) for place, made in enumerate(pulls.tolist())]
     if count == 1:
@@ -104,7 +110,10 @@ def serve_greedily(
 
 
 def serve_plan(planned: Floats, made: Floats, allowed: Ints, count: int) -> list[int]:
-    """Up to `count` of the planned pulls not yet made, keeping the arms in step with the plan."""
+    """Return the arms for up to `count` of the planned pulls that have not yet been made.
+
+    Each pull goes to the allowed arm that has made the smallest fraction of its plan.
+    """
     behind = allowed[(made < planned)[allowed]]
     if not len(behind):
         return []
@@ -114,7 +123,10 @@ def serve_plan(planned: Floats, made: Floats, allowed: Ints, count: int) -> list
 
 
 class Quota(Sums):
-    """Each arm's planned pulls, and their rewards alone. One that is left out is issued again."""
+    """Tracks a plan of pulls: how many each arm is to get, how many are pending, their rewards.
+
+    A pull whose reward is left out is issued again.
+    """
 
     planned: Stored[Floats]
     pending: Stored[Floats]
@@ -125,21 +137,25 @@ class Quota(Sums):
         self.pending = np.zeros(len(planned))
 
     def upcoming(self, count: int, allowed: Ints) -> list[int]:
+        """Return the arms for up to `count` planned pulls that are neither counted nor pending."""
         return serve_plan(self.planned, self.count + self.pending, allowed, count)
 
     def issue(self, pulls: Mapping[int, int]) -> None:
+        """Mark this many pulls of each arm as made, and waiting for their rewards."""
         for arm, count in pulls.items():
             self.pending[arm] += count
 
     def settle(self, cohort: Cohort) -> None:
+        """Mark a cohort's pulls as no longer pending, and add any rewards that they got."""
         self.pending[cohort.choice.arm] -= cohort.size
         if cohort.rewards:
             self.amend(cohort.choice.arm, cohort.rewards.size, cohort.rewards.total)
 
     def fill(self, arm: int, rewards: Totals) -> None:
-        """Let rewards from outside stand, at their mean, for pulls that are not yet issued."""
+        """Count outside rewards, at their mean, towards an arm's planned pulls not yet issued."""
         used = min(rewards.size, max(self.planned[arm] - self.count[arm] - self.pending[arm], 0))
         self.amend(arm, used, rewards.total * used / rewards.size)
 
     def is_met(self, among: Ints) -> bool:
+        """Return whether each of these arms has a counted reward for all its planned pulls."""
         return not np.count_nonzero((self.count < self.planned)[among])

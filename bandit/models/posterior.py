@@ -1,4 +1,4 @@
-"""Each arm's chance of being the best, under a posterior."""
+"""Computes each arm's posterior probability of being the best, for Thompson sampling."""
 
 import math
 from collections.abc import Callable
@@ -21,7 +21,10 @@ _BETA_EDGES = np.array([-10.0, -4.5, -2.2, 0.0, 2.2, 4.5, 10.0])
 
 
 def best_of_betas(rng: np.random.Generator, wins: Floats, losses: Floats) -> Floats:
-    """For independent Beta(1 + wins, 1 + losses)."""
+    """Return each arm's probability of having the highest rate, from its wins and losses.
+
+    The posteriors are independent Beta(1 + wins, 1 + losses).
+    """
     size = len(wins)
     if size > _MOST_INTEGRATED_ARMS:
         chances = best_of_draws(rng.beta(1 + wins, 1 + losses, (draw_count(size), size)))
@@ -43,7 +46,10 @@ def best_of_betas(rng: np.random.Generator, wins: Floats, losses: Floats) -> Flo
 
 
 def best_of_normals(rng: np.random.Generator, means: Floats, spreads: Floats) -> Floats:
-    """For independent normals with these means and standard deviations."""
+    """Return each arm's probability of being the highest, under independent normal posteriors.
+
+    `spreads` are their standard deviations.
+    """
     size = len(means)
     if size == 2:
         (first, second), spread = means.tolist(), math.hypot(*spreads.tolist())
@@ -60,19 +66,25 @@ def best_of_normals(rng: np.random.Generator, means: Floats, spreads: Floats) ->
 
 
 def draw_count(arms: int) -> int:
-    """Fewer draws for many arms: noise here costs a little reward, and never any validity."""
+    """Return how many Monte Carlo draws to make from the posterior of this many arms.
+
+    More arms get fewer draws: noise here costs a little reward, and never any validity.
+    """
     return max(100, min(1000, 100_000 // arms))
 
 
 def best_of_draws(draws: Floats) -> Floats:
-    """For joint draws, one a row."""
+    """Return the fraction of the posterior draws (rows) in which each arm (column) is highest."""
     shares: Floats = np.bincount(draws.argmax(axis=1), minlength=draws.shape[1]) / len(draws)
     return shares
 
 
 def _integrate(edges: Floats, log_densities: Callable[[Floats], Floats]) -> Floats:
-    """∫ fᵢ · Πⱼ≠ᵢ Fⱼ by Gauss–Legendre, on panels cut at every arm's edges so that narrow and
-    wide posteriors are both resolved. The densities need not be normalised."""
+    """Return each arm's probability of being the highest, by Gauss–Legendre quadrature.
+
+    The integral is ∫ fᵢ · Πⱼ≠ᵢ Fⱼ, for densities f that need not be normalised. The panels are cut
+    at every arm's edges, so that narrow and wide posteriors are both resolved.
+    """
     size = len(edges)
     cuts = np.sort(edges, axis=None)
     halves = (cuts[1:] - cuts[:-1])[:, None] / 2

@@ -1,4 +1,4 @@
-"""The model of explore-then-commit: each arm's rewards from the time when all took turns."""
+"""The model of explore-then-commit: each arm's rewards from the round-robin exploration."""
 
 from collections.abc import Mapping, Sequence
 
@@ -18,7 +18,11 @@ _PLANNED, _EXTRA = 1, 2
 
 
 class RotationModel(Model):
-    """The planned pulls choose the arm. Extra ones, made while those are pending, help to judge."""
+    """The state of explore-then-commit: the rewards gathered while the arms take turns.
+
+    The planned pulls decide which arm to commit to. Extra pulls, which are made while those wait
+    for their rewards, only help to name a winner.
+    """
 
     quota: Stored[Quota]
     rotation: Stored[Tally]  # of the planned and the extra pulls
@@ -32,7 +36,7 @@ class RotationModel(Model):
         self.extras = np.zeros(len(self.arms))
 
     def best(self, allowed: Ints) -> int | None:
-        """Return the arm with the best mean, once all these have their planned rewards."""
+        """Return the allowed arm with the best mean, or None until all have enough rewards."""
         if not self.quota.is_met(allowed):
             return None
         means = self.quota.total[allowed] / self.quota.count[allowed]
@@ -42,6 +46,7 @@ class RotationModel(Model):
         return Draw.of(self.quota.upcoming(count, allowed), _PLANNED)
 
     def extra_pulls(self, count: int, allowed: Ints) -> Draw:
+        """Serve the arms in turn, while the planned pulls wait for their rewards."""
         return Draw.of(serve_greedily(lambda *_: 0, allowed, self.extras[allowed], count), _EXTRA)
 
     def decided(self, pulls: Mapping[int, int], mark: int) -> None:

@@ -1,4 +1,4 @@
-"""How much a group of weights matters: the variance of its prior, learnt from the rewards."""
+"""The prior variance of each group of the linear model's weights, learnt by empirical Bayes."""
 
 from dataclasses import dataclass, replace
 
@@ -21,7 +21,10 @@ _LEAST_INFORMATION, _FEWEST_TERMS = 1e-9, 1e-3
 
 @dataclass
 class Variances(Recorded):
-    """The prior variance of one weight in each group, in units of the noise's variance."""
+    """The prior variance of a weight in each of the linear model's groups of weights.
+
+    The unit is the noise's variance.
+    """
 
     vector: Stored[float] = _USUAL_TOTAL
     context: Stored[float] = _USUAL_TOTAL
@@ -33,10 +36,11 @@ class Variances(Recorded):
         return replace(self)
 
     def widened(self, untested_slopes: int, rewards_per_arm: float) -> "Variances":
-        """Return the variances that choices use, which are wider for the items' own weights.
+        """Return the variances with those of the items' own weights inflated, for exploration.
 
         Too narrow a prior stops the exploring that would correct it, while too wide a one costs
-        little. For the same reason, so many `untested_slopes` are assumed to matter at first.
+        little. For the same reason, slopes are at first assumed to matter. `untested_slopes` is
+        their number.
         """
         slopes = _SLOPE_WIDENING * self.slopes
         if untested_slopes:
@@ -52,11 +56,11 @@ class Variances(Recorded):
 def learnt_variance(
     squares: Floats, information: Floats, terms: Floats, size: int, evidence: float | None = None
 ) -> float:
-    """Return the variance τ of each of a group's `size` weights: its posterior's geometric mean.
+    """Estimate the prior variance τ of a group of `size` weights, by empirical Bayes.
 
-    Each of the `squares` is the sum of so many squared scores, and a score with the information t
-    is normal with the variance t·(1 + τ·t). With `evidence`, the answer is 0 unless the log of the
-    Bayes factor for the group exceeds that.
+    The estimate is the geometric mean of τ's posterior. Each of `squares` is a sum of `terms`
+    squared scores, and a score with the information t is normal with the variance t·(1 + τ·t). With
+    `evidence`, the answer is 0 unless the group's log Bayes factor exceeds that.
     """
     used = (information > _LEAST_INFORMATION) & (terms > _FEWEST_TERMS)
     variances, information = _TOTALS / size, information[used]

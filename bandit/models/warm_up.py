@@ -18,19 +18,23 @@ _PATIENCE = 10  # times the warm-up's size, after which arms that are never elig
 
 
 class DesignedWarmUp(Recorded):
-    """With it, the fit is plain least squares, and the features' units change nothing."""
+    """A linear policy's first pulls, which follow a small G-optimal design over the arms.
+
+    They replace a prior, so the fit is plain least squares, and the features' units do not matter.
+    """
 
     design: Stored[Floats | None]
     pulls: Stored[Floats]  # each arm's planned ones
 
     def __init__(self, evidence: Evidence, is_exact: bool) -> None:
-        """With `is_exact`, no arm ever gets a level of its own."""
+        """With `is_exact`, the means are taken to be exactly linear in the arms' vectors."""
         self._evidence, self._arms, self._is_exact = evidence, evidence.arms, is_exact
         self.design, self.pulls = None, np.zeros(len(self._arms))
         self._request: PlanRequest | None = None
         self._span: Span | None = None
 
     def plan_request(self) -> PlanRequest | None:
+        """Return the G-optimal design problem for the active arms, unless it is solved."""
         if self.design is not None:
             return None
         if self._request is None and (vectors := self._arms.vectors[self._arms.live]).any():
@@ -38,6 +42,7 @@ class DesignedWarmUp(Recorded):
         return self._request
 
     def install_plan(self, plan: PullPlan) -> None:
+        """Accept the solved design, and plan about twice as many pulls as it has dimensions."""
         self.design = np.zeros(len(self._arms))
         self.design[self._arms.live] = plan.weights
         rank = find_span(self._arms.vectors[self.design > 0]).rank
@@ -46,6 +51,7 @@ class DesignedWarmUp(Recorded):
         self._request = self._span = None
 
     def arms_changed(self, arm: int) -> None:
+        """Follow the addition or retirement of an arm, and drop the design if it is outdated."""
         arms, grown = self._arms, (0, len(self._arms) - len(self.pulls))
         self.pulls, self._request, self._span = np.pad(self.pulls, grown), None, None
         if self.design is None:
@@ -60,17 +66,19 @@ class DesignedWarmUp(Recorded):
             self.design = None
 
     def planned_pulls(self, count: int, allowed: Ints) -> Draw:
+        """Return up to `count` of the warm-up's pulls that have not yet been made."""
         made = self._evidence.tally.count + self._arms.pending
         return Draw.of(serve_plan(self.pulls, made, allowed, count))
 
     def split(self, allowed: Ints) -> Propensities:
-        """Return the split for the requests that come while the planned pulls are pending."""
+        """Return the traffic split to use while the warm-up's pulls wait for their rewards."""
         weights = None if self.design is None else self.design[allowed]
         usable = weights is not None and allowed is self._arms.live and weights.any()
         return Propensities.over(allowed, weights if usable else None)
 
     @property
     def is_done(self) -> bool:
+        """Whether the warm-up has all its rewards, or has waited too long for some of them."""
         counts = self._evidence.tally.count
         return self.design is not None and (
             not np.count_nonzero((counts < self.pulls) & self._arms.active)
@@ -78,7 +86,11 @@ class DesignedWarmUp(Recorded):
         )
 
     def as_prior(self, sums: ItemSums) -> WarmUpPrior:
-        """Pulls that have faded, or could not be made, stand at their arm's long-run mean."""
+        """Return the warm-up in the form that the fit uses in place of a prior.
+
+        Planned pulls that were discounted, or could not be made, count at their arm's long-run
+        mean.
+        """
         arms, tally, basis = self._arms, self._evidence.tally, self._basis()
         assert self._span is not None
         is_inside = self._span.contains(sums.vectors[: len(sums), 1:])
@@ -91,13 +103,17 @@ class DesignedWarmUp(Recorded):
         return WarmUpPrior(with_one, np.flatnonzero(is_inside), *lacking, self._is_exact)
 
     def log_growth(self) -> float:
-        """Return log(det V / det V₀), where V₀ has the warm-up's pulls and V the counted ones."""
+        """Return the information gained since the warm-up, for LinUCB's confidence radius.
+
+        It is log(det V / det V₀), for the Gram matrices V of the counted pulls and V₀ of the
+        warm-up.
+        """
         counts = np.maximum(self._evidence.tally.count, self.pulls)
         rows = self._arms.vectors[pulled := counts.nonzero()[0]] @ self._basis()
         return max(float(np.linalg.slogdet((rows.T * counts[pulled]) @ rows)[1]), 0.0)
 
     def _basis(self) -> Floats:
-        """Return the map to coordinates in which V₀ is the identity."""
+        """Return the map to coordinates in which the warm-up's Gram matrix is the identity."""
         planned = self.pulls > 0
         if self._span is None:
             self._span = find_span(self._arms.vectors[planned] * np.sqrt(self.pulls[planned, None]))

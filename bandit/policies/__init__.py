@@ -1,1 +1,1 @@
-"""The rules that choose arms. `registry` lists them."""
+"""Bandit policies: the rules that choose which arm to serve. `registry` lists them."""

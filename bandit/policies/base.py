@@ -1,4 +1,4 @@
-"""What every policy is given, and what it must do."""
+"""The base classes of a bandit policy and of its options."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
@@ -18,12 +18,12 @@ from bandit.records import Recorded, Stored
 from bandit.rewards.families import RewardFamily
 from solvers.numerics.arrays import Ints
 
-SHARE_SAMPLE = 100  # a deterministic policy's split is that of so many requests at once
+SHARE_SAMPLE = 100  # a deterministic policy reports the split of this many requests at once
 
 
 @dataclass(frozen=True)
 class SessionTraits:
-    """The parts of a session's description that are not the policy's own."""
+    """What a policy needs to know about its session: the arms, the context and the reward."""
 
     names: list[str]
     has_vectors: bool
@@ -35,12 +35,12 @@ class SessionTraits:
 
     @property
     def has_plain_vectors(self) -> bool:
-        """Whether the arms are fixed vectors, and all visitors are alike to the policy."""
+        """Whether the arms are fixed vectors with no context, as in a classic linear bandit."""
         return self.has_vectors and not (self.context_size or self.has_candidates)
 
 
 class PolicyOptions(StrictModel):
-    """What a user can say about a policy."""
+    """The base class of the options that a user gives in a session's `policy` field."""
 
     type: str
     takes_vectors: ClassVar[bool] = False
@@ -49,11 +49,14 @@ class PolicyOptions(StrictModel):
 
     @property
     def even_part(self) -> float:
-        """The part of the traffic that is always split evenly, where the policy randomises."""
+        """The fraction of the traffic that a randomised policy always splits evenly."""
         return 1.0
 
     def check(self, traits: SessionTraits) -> None:
-        """Refuse a session that the policy cannot serve. By default it takes plain names."""
+        """Raise a validation error if the policy cannot serve this kind of session.
+
+        By default, a policy takes only named arms, with no context.
+        """
         if traits.has_vectors:
             raise refusal(
                 f"arms must be names for policy.type {self.type}, which would ignore vectors."
@@ -62,10 +65,12 @@ class PolicyOptions(StrictModel):
             raise refusal(f"context_size cannot be used by policy.type {self.type}.")
 
     def require_fixed_sigma(self, traits: SessionTraits, what: str) -> None:
+        """Raise a validation error, which names `what`, unless the noise's σ is known."""
         if traits.family.fixed_sigma is None:
             raise refusal(f"reward.sigma is required for {what} with {traits.family.name} rewards.")
 
     def check_gap(self, traits: SessionTraits, gap: float) -> None:
+        """Raise a validation error unless σ is known and `gap` fits in the rewards' range."""
         self.require_fixed_sigma(traits, "policy.gap")
         low, high = traits.family.limits
         if gap > high - low:
@@ -73,17 +78,17 @@ class PolicyOptions(StrictModel):
 
 
 class ModelOptions(PolicyOptions):
-    """The options of a policy on the linear model, which takes any arms and any context."""
+    """The base options of a policy that uses the linear model, with any arms and context."""
 
     takes_vectors: ClassVar[bool] = True
     takes_context: ClassVar[bool] = True
 
     def check(self, traits: SessionTraits) -> None:
-        """Every kind of session will do."""
+        """Accept every kind of session."""
 
 
 class LinearOptions(ModelOptions):
-    """The same for a policy that has a twin for arms that are only names."""
+    """The base options of a linear policy that needs the arms' vectors or a context."""
 
     def check(self, traits: SessionTraits) -> None:
         if not traits.has_vectors and not traits.context_size:
@@ -94,7 +99,10 @@ class LinearOptions(ModelOptions):
 
 
 class TrafficConstraints(NamedTuple):
-    """What the guardrails and the advice ask of the traffic."""
+    """The demands that guardrails and the stopping advice make on a policy's traffic split.
+
+    They name the control, and the arms that have breached a guardrail or have one still open.
+    """
 
     control: int = 0
     breached: Collection[int] = ()
@@ -103,7 +111,7 @@ class TrafficConstraints(NamedTuple):
 
 
 class KeptSplit(NamedTuple):
-    """A split that a policy serves until it is stale."""
+    """A cached traffic split, and the number of counted rewards at which it expires."""
 
     split: Propensities
     until: float  # on the clock of `Evidence.updates`
@@ -114,9 +122,9 @@ Beliefs = TypeVar("Beliefs", bound=Model)
 
 
 class Policy(Recorded, ABC, Generic[Options, Beliefs]):
-    """A rule that turns a model's beliefs into choices. The model does all the learning.
+    """The base class of a bandit policy, which chooses arms from its model's estimates.
 
-    Methods that serve the report must leave the stored state as it is.
+    The model does all the learning. Methods that serve the report must not change stored state.
     """
 
     options_model: ClassVar[type[PolicyOptions]]
@@ -132,22 +140,26 @@ class Policy(Recorded, ABC, Generic[Options, Beliefs]):
         self.model = self.new_model()
 
     @abstractmethod
-    def new_model(self) -> Beliefs: ...
+    def new_model(self) -> Beliefs:
+        """Create the model that this policy learns with."""
 
     @abstractmethod
     def select(
         self, rng: np.random.Generator, count: int, allowed: Ints, visit: Visit | None
     ) -> Draw:
-        """Make `count` decisions. `allowed` is `arms.live` itself, unless `eligible` narrows it."""
+        """Choose `count` times among the allowed arms, by the policy's own rule.
+
+        `allowed` is the very array `arms.live`, unless the request's `eligible` narrows it.
+        """
 
     @abstractmethod
     def shares(self, rng: np.random.Generator) -> Propensities:
-        """Return how the traffic is split at present."""
+        """Return the fraction of the traffic that each arm gets at present, for the report."""
 
     def choose(
         self, rng: np.random.Generator, count: int, allowed: Ints, visit: Visit | None
     ) -> list[Draw]:
-        """Make `count` decisions: first those that the model has planned, then the rule's own."""
+        """Make `count` decisions: first any that the model has planned, then by `select`."""
         planned = self.model.planned_pulls(count, allowed)
         if not (planned and planned.size):
             return [self.select(rng, count, allowed, visit)]
@@ -155,28 +167,35 @@ class Policy(Recorded, ABC, Generic[Options, Beliefs]):
         return [planned, self.select(rng, rest, allowed, visit)] if rest else [planned]
 
     def checked_options(self, changes: dict[str, Any]) -> dict[str, Any]:
-        """Return changes to a running policy's options as they are to be kept, or refuse them."""
+        """Validate changes to a running policy's options, and return them in their stored form."""
         for name in changes.keys() - type(self.options).model_fields.keys():
             raise InvalidInput(f"policy.{name} is not an option of {self.options.type}.")
         return changes
 
     def options_with(self, arm: int, share: float | None) -> dict[str, Any]:
-        """Return the options that change when an arm is added, or brought back, with this share."""
+        """Return the options to change when an arm is added or brought back with this `share`.
+
+        Only a fixed split takes a share, so by default one raises InvalidInput.
+        """
         if share is not None:
             raise InvalidInput(f"share is for a fixed split, not for {self.options.type}.")
         return {}
 
     def keep_split(self, split: Propensities, until: float) -> None:
-        """Serve this split to its arms until then. Only a policy that keeps splits is asked to."""
+        """Cache a traffic split, to be served until `until` rewards have been counted.
+
+        Only a policy that caches its splits is asked to.
+        """
 
     def take_new_split(self) -> KeptSplit | None:
-        """Return the split that `choose` has kept since the last call, for the journal."""
+        """Return any split that `choose` has cached since the last call, for the journal."""
         return None
 
     def drop_cache(self) -> None:
-        """Forget what was worked out from the arms or the options, which have changed."""
+        """Clear any cached splits, after the arms or the options have changed."""
 
     def regret_bound(self) -> float | None:
+        """Return a bound on the expected regret over the `horizon`, or None if there is none."""
         return None
 
 

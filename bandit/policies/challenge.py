@@ -1,4 +1,4 @@
-"""Traffic for the leader's rivals. Sampling alone starves them, before a verdict can be reached."""
+"""Extra traffic for the leader's rivals, which Thompson sampling starves before a test can end."""
 
 import math
 from collections.abc import Mapping
@@ -14,7 +14,11 @@ _TIE = 1e-9
 
 
 def readiness(evidence: Evidence, arms: Ints, groups: int) -> float:
-    """Return a part from 0 to 1, which grows as so many groups of the arms gather their events."""
+    """Return how much of the rivals' extra traffic to use so far, from 0 to 1.
+
+    It reaches 1 at 100 events (non-zero rewards, or the rarer of two outcomes) for each of
+    `groups`.
+    """
     events, counts = (
         sum(sums[arms].tolist()) for sums in (evidence.tally.nonzero, evidence.tally.count)
     )
@@ -24,7 +28,11 @@ def readiness(evidence: Evidence, arms: Ints, groups: int) -> float:
 
 
 def by_closeness(arms: list[int], scores: Mapping[int, float]) -> Floats | None:
-    """Share traffic among the rivals that a leader is z ahead of, in proportion to exp(−z²/2)."""
+    """Return shares of traffic that favour the rivals closest to the leader.
+
+    A rival that trails by the z-score in `scores` gets a share in proportion to exp(−z²/2). Returns
+    None if none of the arms has a score.
+    """
     logs = [-(max(scores[arm], 0.0) ** 2) / 2 if arm in scores else -math.inf for arm in arms]
     if (closest := max(logs)) == -math.inf:
         return None
@@ -36,10 +44,11 @@ def by_closeness(arms: list[int], scores: Mapping[int, float]) -> Floats | None:
 def challengers(
     evidence: Evidence, arms: Ints, weights: Floats, awaits_stop: bool
 ) -> Floats | None:
-    """Return each arm's share of the challenge to the arm with the most weight, if there is one.
+    """Return each arm's share of the traffic that tests the leader against its rivals.
 
-    It is aimed at the closest rivals that the leader has not beaten. While a stop is awaited, half
-    of it is split evenly over all rivals, or all of it once they are beaten.
+    The leader is the arm with the most weight. The traffic goes to the closest rivals that it has
+    not beaten. With `awaits_stop`, half of it is split evenly over all rivals, or all of it once
+    they are beaten. Returns None if there is no rival to test.
     """
     if len(arms) == 1 or not evidence.has_pairs:
         return None  # totals from outside prove nothing, however the traffic is split

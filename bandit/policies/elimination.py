@@ -19,6 +19,8 @@ _MOST_PAIRS = 20_000  # among more, only the leading survivors get to rule other
 
 
 class PhasedOptions(PolicyOptions):
+    """The options that the phased policies `elimination` and `rage` have in common."""
+
     takes_vectors: ClassVar[bool] = True
     default_duration: ClassVar[float] = 0.0
     delta: ErrorLevel | None = None
@@ -36,7 +38,10 @@ Options = TypeVar("Options", bound=PhasedOptions)
 
 
 class PhasedPolicy(Policy[Options, PhasedModel], PhaseRule):
-    """Beyond a phase's planned pulls it follows the same design, until one arm is left."""
+    """The base of policies that pull arms by an optimal design, and drop some after each phase.
+
+    Requests beyond a phase's planned pulls are sampled from its design, until one arm is left.
+    """
 
     takes_eligible = False
 
@@ -72,7 +77,7 @@ class EliminationOptions(PhasedOptions):
 
 
 class Elimination(PhasedPolicy[EliminationOptions]):
-    """Phased elimination with G-optimal designs."""
+    """Phased elimination: pulls the surviving arms by a G-optimal design, and drops poor ones."""
 
     options_model = EliminationOptions
 
@@ -99,7 +104,10 @@ class RageOptions(PhasedOptions):
 
 
 class Rage(PhasedPolicy[RageOptions]):
-    """RAGE: designs over all arms that are aimed at the differences between the survivors."""
+    """The RAGE policy, which finds the best arm by designs that best separate the survivors.
+
+    Its designs may use any active arm, even one that has been ruled out.
+    """
 
     options_model = RageOptions
 

@@ -1,4 +1,4 @@
-"""Epsilon-greedy: the best prediction, but for a fixed part of the traffic."""
+"""The epsilon-greedy policy: serve the best prediction, except on a fixed share of traffic."""
 
 from typing import Literal
 
@@ -20,7 +20,7 @@ class EpsilonGreedyOptions(ModelOptions):
     epsilon: Share = 0.1
     """The part of the traffic that is always split evenly."""
     half_life: HalfLife | None = None
-    """Forget: a reward's weight halves with every so many decisions that follow it."""
+    """Discounts old rewards: a reward's weight halves after this many further decisions."""
 
     @property
     def even_part(self) -> float:
@@ -28,7 +28,10 @@ class EpsilonGreedyOptions(ModelOptions):
 
 
 class EpsilonGreedy(LinearSampling[EpsilonGreedyOptions]):
-    """Arms that tie for the best prediction share its traffic."""
+    """Serves the arm with the best prediction, and a random arm with probability `epsilon`.
+
+    Arms that tie for the best prediction share its traffic.
+    """
 
     options_model = EpsilonGreedyOptions
 

@@ -1,4 +1,4 @@
-"""Explore, then commit."""
+"""The explore-then-commit policy: try every arm equally, and then serve only the best."""
 
 import math
 from typing import ClassVar, Literal, cast
@@ -39,6 +39,7 @@ class EtcOptions(PolicyOptions):
             self.check_gap(traits, self.gap)
 
     def pulls_each(self, traits: SessionTraits) -> int:
+        """Return how often to try each arm: `m` if given, or else from `horizon` and `gap`."""
         if self.m is not None or self.horizon is None:
             return self.m or 1
         size, sigma = len(traits.names), traits.family.fixed_sigma
@@ -51,7 +52,7 @@ class EtcOptions(PolicyOptions):
 
 
 class ExploreThenCommit(Policy[EtcOptions, RotationModel]):
-    """Rotates until the planned pulls are counted, and then serves the best of their means."""
+    """Serves the arms in turn until each has its planned rewards, and then only the best."""
 
     options_model = EtcOptions
 

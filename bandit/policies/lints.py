@@ -14,8 +14,8 @@ from bandit.policies.challenge import by_closeness, challengers, readiness
 from bandit.policies.sampling import LinearSampling, SamplingOptions
 from solvers.numerics.arrays import Floats, Ints
 
-# Where visitors or combinations share what they teach, draws from the whole posterior explore more
-# than it takes. This was tuned on the digits, and on simulated clicks.
+# Where visitors or combinations share a model, draws from the full posterior explore more than is
+# needed, so it is narrowed. This was tuned on the digits, and on simulated clicks.
 _NARROWING = 0.65
 # Among combinations, the parts of the traffic that challenge the leader's levels, and the leader
 # itself as in `top_two`. That explores too, so the draws are narrower still.

@@ -1,4 +1,4 @@
-"""LinUCB: optimism under a linear model."""
+"""The LinUCB policy: serve the arm with the highest upper bound under a linear model."""
 
 import math
 from typing import Annotated, Literal
@@ -31,7 +31,7 @@ class LinUcbOptions(LinearOptions):
     delta: ErrorLevel | None = None
     """The error level of `"beta": "theory"`. It defaults to the session's `alpha`."""
     half_life: HalfLife | None = None
-    """Forget: a reward's weight halves with every so many decisions that follow it."""
+    """Discounts old rewards: a reward's weight halves after this many further decisions."""
 
     def check(self, traits: SessionTraits) -> None:
         super().check(traits)
@@ -48,7 +48,10 @@ class LinUcbOptions(LinearOptions):
 
 
 class LinUcb(Policy[LinUcbOptions, LinearModel]):
-    """Serves the highest upper bound under a linear model, which pending pulls narrow too."""
+    """LinUCB: serves the arm with the highest upper confidence bound under a linear model.
+
+    Pulls that still wait for their rewards narrow the bounds too.
+    """
 
     options_model = LinUcbOptions
 
@@ -76,7 +79,7 @@ class LinUcb(Policy[LinUcbOptions, LinearModel]):
         worths = (forecast.counts + self.model.prior_worth).tolist()
 
         def index(place: int, made: float) -> float:
-            """A pending pull is taken to teach as much as the arm's average one has."""
+            """Return an arm's upper bound, with each pending pull as informative as the average."""
             growth = max(made - counts[place], 0.0) / worths[place]
             return float(means[place] + widths[place] / math.sqrt(1 + growth))
 
@@ -104,7 +107,7 @@ class LinUcb(Policy[LinUcbOptions, LinearModel]):
 def _correlated_burst(
     forecast: Forecast, radius: float, pending: Floats, pulls: Floats, count: int
 ) -> list[int]:
-    """The places to serve, where a pull of one arm narrows the widths of all that resemble it."""
+    """Choose `count` positions in turn, each pull narrowing the bounds of all similar arms."""
     means, own, factors = forecast[:3]
     assert factors is not None
     covariance, own = np.eye(factors.shape[1]), own / (1 + own * pending)

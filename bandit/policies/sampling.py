@@ -1,4 +1,4 @@
-"""What the policies that sample from a posterior share: a floor, and splits that are cached."""
+"""The base of randomised policies: a minimum share for every arm, and a cache of splits."""
 
 import math
 from abc import abstractmethod
@@ -22,10 +22,12 @@ _SPARE_SHARES = 256  # cached for eligible sets, beside twice the active arms'
 
 
 class SamplingOptions(PolicyOptions):
+    """The options that the policies which sample arms at random have in common."""
+
     floor: Share = 0.1
     """The part of the traffic that is always split evenly."""
     half_life: HalfLife | None = None
-    """Forget: a reward's weight halves with every so many decisions that follow it."""
+    """Discounts old rewards: a reward's weight halves after this many further decisions."""
 
     @property
     def even_part(self) -> float:
@@ -36,10 +38,10 @@ Options = TypeVar("Options", bound=PolicyOptions)
 
 
 class SamplingPolicy(Policy[Options, Beliefs]):
-    """Serves (1 − floor)·weights + floor/K, among the K eligible arms.
+    """The base of policies that draw arms at random, by weights mixed with an even split.
 
-    Each eligible set has a split of its own: one cut down from all arms' would not know which of
-    the rest is best.
+    Among K eligible arms, the probabilities are (1 − floor)·weights + floor/K. Each eligible set
+    has its own split, since one cut down from all arms' would not know which of the rest is best.
     """
 
     randomised = True
@@ -66,12 +68,18 @@ class SamplingPolicy(Policy[Options, Beliefs]):
     def weights(
         self, rng: np.random.Generator, allowed: Ints, visit: Visit | None
     ) -> Floats | None:
-        """The allowed arms' shares before the floor, or None while there is no posterior."""
+        """Return the allowed arms' probabilities before the even split is mixed in.
+
+        Returns None while there are too few rewards for a posterior.
+        """
 
     def split_for(
         self, rng: np.random.Generator, allowed: Ints, visit: Visit | None
     ) -> Propensities | None:
-        """The split for a request, or None while there is no posterior."""
+        """Return the probabilities to serve a request with, or None while there is no posterior.
+
+        A split that does not depend on the visitor is cached.
+        """
         if visit is not None:
             return self._split(rng, allowed, visit)
         return self._cached(allowed) or self._refresh(rng, allowed)
@@ -117,8 +125,11 @@ class SamplingPolicy(Policy[Options, Beliefs]):
     def _constrained_weights(
         self, rng: np.random.Generator, allowed: Ints, visit: Visit | None
     ) -> Floats | None:
-        """An arm that breaches a guardrail gets none. While the leader's is open, the control
-        gets half, since clearing it takes the control's traffic as much as the leader's."""
+        """Return the arms' weights, adjusted for the guardrails.
+
+        An arm that has breached one gets no weight. While the leader's is open, the control gets at
+        least half, since clearing it takes the control's traffic as much as the leader's.
+        """
         control, breached, still_open, _ = self.constraints
         if not (breached or still_open):
             return self.weights(rng, allowed, visit)
@@ -136,12 +147,18 @@ class SamplingPolicy(Policy[Options, Beliefs]):
         return weights
 
     def prior_views(self, arms: Ints) -> float:
-        """Return the views that each arm's prior is worth, beside which a few more say little."""
+        """Return how many views each arm's prior is worth.
+
+        A strong prior lets a split last longer.
+        """
         return 0.0
 
     def _rewards_until_stale(self, split: Propensities) -> float:
-        """Rewards until the split is stale: 1% more data, or twice as much for any one arm,
-        lest a new arm in an old session keep its first, optimistic share for long."""
+        """Return for how many more rewards a split may be cached.
+
+        That is until there is 1% more data, or twice as much for any one arm, so that a new arm in
+        an old session does not keep its first, optimistic share for long.
+        """
         counts = (self.evidence.recent or self.evidence.tally).count[split.arms].tolist()
         shares, prior = split.probabilities.values(), self.prior_views(split.arms)
         doubling = 1 / max(
@@ -154,7 +171,7 @@ class SamplingPolicy(Policy[Options, Beliefs]):
 
 
 class LinearSampling(SamplingPolicy[Options, LinearModel]):
-    """Takes its weights from the linear model's forecast."""
+    """The base of randomised policies that weight the arms by the linear model's predictions."""
 
     def new_model(self) -> LinearModel:
         return LinearModel(self.evidence, self.traits.context_size)

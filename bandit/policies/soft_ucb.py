@@ -1,4 +1,4 @@
-"""A softmax over upper bounds: optimism under a linear model, with a probability for each arm."""
+"""The soft UCB policy: a softmax over the linear model's upper confidence bounds."""
 
 import math
 from typing import Literal
@@ -32,7 +32,10 @@ class SoftUcbOptions(ModelOptions, SamplingOptions):
 
 
 class SoftUcb(LinearSampling[SoftUcbOptions]):
-    """Serves in proportion to exp(u/0.06s): u is an arm's bound, and s the top one's error."""
+    """Draws arms from a softmax of their upper confidence bounds under a linear model.
+
+    An arm with the bound u has a weight of exp(u/0.06s), where s is the top arm's standard error.
+    """
 
     options_model = SoftUcbOptions
 

@@ -1,4 +1,4 @@
-"""Thompson sampling over independent arms, plain and with a challenge to the leader."""
+"""Thompson sampling over independent arms, plain and in a top-two form that decides sooner."""
 
 from typing import ClassVar, Literal
 
@@ -27,7 +27,7 @@ class ThompsonOptions(SamplingOptions):
 
 
 class Thompson(SamplingPolicy[Options, IndependentArms]):
-    """Serves each arm with its chance of being the best."""
+    """Thompson sampling: serves each arm with its posterior probability of being the best."""
 
     options_model: ClassVar[type[PolicyOptions]] = ThompsonOptions
 
@@ -52,7 +52,7 @@ class Thompson(SamplingPolicy[Options, IndependentArms]):
         return weights
 
     def known_arm_shares(self, rng: np.random.Generator, known: Ints) -> Floats | None:
-        """Return the shares of arms that all have a posterior."""
+        """Return the traffic shares of arms that all have a posterior, or None with no σ."""
         return self.model.chances(rng, known)
 
 
@@ -69,7 +69,10 @@ class TopTwoOptions(SamplingOptions):
 
 
 class TopTwo(Thompson[TopTwoOptions]):
-    """Thompson sampling starves the runner-up, whose rewards are what a verdict needs."""
+    """Top-two Thompson sampling: serves the likely best arm, and reserves a share for rivals.
+
+    Plain Thompson sampling starves the runner-up, whose rewards are needed to prove a winner.
+    """
 
     options_model = TopTwoOptions
 
@@ -83,7 +86,11 @@ class TopTwo(Thompson[TopTwoOptions]):
         return pooled_prior(hits, views, _PRIOR_EVENTS)[1]
 
     def known_arm_shares(self, rng: np.random.Generator, known: Ints) -> Floats | None:
-        """(1 − β)·w + β·h, with w ∝ chance^1.5. β grows to `challenge` with the first rewards."""
+        """Mix the arms' sharpened probabilities of being best with traffic for the leader's rivals.
+
+        The shares are (1 − β)·w + β·h, where w ∝ probability^1.5 and h is from `challengers`. β
+        grows to the option `challenge` as the first rewards come.
+        """
         if not self.evidence.compares_pairs:
             return super().known_arm_shares(rng, known)
         if (chances := self.model.chances(rng, known, _PRIOR_EVENTS)) is None:

@@ -28,7 +28,10 @@ class IndexPolicy(Policy[Options, IndependentArms]):
 
     @abstractmethod
     def index_at(self, time: float) -> Index:
-        """The index of the decision that is the `time`-th, pending ones included."""
+        """Return the function that computes an arm's upper bound at decision number `time`.
+
+        Pending decisions are included in `time`.
+        """
 
     def new_model(self) -> IndependentArms:
         return IndependentArms(self.evidence)
@@ -72,7 +75,10 @@ class IndexPolicy(Policy[Options, IndependentArms]):
 
 
 class UcbOptions(PolicyOptions):
-    """Serves the highest mean + σ·√(2·log(1/δ)/pulls). Deterministic."""
+    """Serves the arm with the highest upper confidence bound, mean + σ·√(2·log(1/δ)/pulls).
+
+    Deterministic.
+    """
 
     type: Literal["ucb"] = "ucb"
     default_duration: ClassVar[float] = 0.0
@@ -83,7 +89,7 @@ class UcbOptions(PolicyOptions):
     gap: Positive | None = None
     """How far the other arms' means lie below the best, for the report's `regret_bound`."""
     half_life: HalfLife | None = None
-    """Forget: a reward's weight halves with every so many decisions that follow it."""
+    """Discounts old rewards: a reward's weight halves after this many further decisions."""
 
     def check(self, traits: SessionTraits) -> None:
         super().check(traits)
@@ -97,6 +103,8 @@ class UcbOptions(PolicyOptions):
 
 
 class Ucb(IndexPolicy[UcbOptions]):
+    """The UCB policy, whose bound for an arm is mean + σ·√(2·log(1/δ)/pulls) at error level δ."""
+
     options_model = UcbOptions
 
     def index_at(self, time: float) -> Index:
@@ -104,7 +112,7 @@ class Ucb(IndexPolicy[UcbOptions]):
         return lambda mean, pulls, sigma: mean + sigma * width / math.sqrt(pulls)
 
     def _confidence(self, time: float) -> float:
-        """log(1/δ)."""
+        """Return log(1/δ), for the bound's error level δ at decision number `time`."""
         if self.options.delta:
             return -math.log(self.options.delta)
         if self.options.horizon:
@@ -136,7 +144,7 @@ class KlUcbOptions(PolicyOptions):
     type: Literal["klucb"] = "klucb"
     default_duration: ClassVar[float] = 0.0
     half_life: HalfLife | None = None
-    """Forget: a reward's weight halves with every so many decisions that follow it."""
+    """Discounts old rewards: a reward's weight halves after this many further decisions."""
 
     def check(self, traits: SessionTraits) -> None:
         super().check(traits)
@@ -147,7 +155,7 @@ class KlUcbOptions(PolicyOptions):
 
 
 class KlUcb(IndexPolicy[KlUcbOptions]):
-    """UCB with the Bernoulli divergence, whose bounds are far tighter for rare rewards."""
+    """The KL-UCB policy, whose bounds use the Bernoulli divergence, and so suit rare rewards."""
 
     options_model = KlUcbOptions
 
@@ -162,7 +170,10 @@ class KlUcb(IndexPolicy[KlUcbOptions]):
 
 
 def highest_rate(rate: float, divergence: float) -> float:
-    """The highest u with kl(rate, u) ≤ divergence, by Newton's method from above."""
+    """Return the KL-UCB bound: the highest rate within a KL divergence of the observed `rate`.
+
+    It solves kl(rate, u) = divergence for u, by Newton's method from above.
+    """
     if rate == 1 or divergence <= 0:
         return rate
     rest = 1 - rate

@@ -59,14 +59,17 @@ class Uniform(Policy[UniformOptions, Model]):
         self._live_split = None
 
     def weights(self) -> Floats:
-        """Of every arm. One that the split does not have was added to an even one."""
+        """Return every arm's unnormalised share. An arm added to an even split gets the average."""
         split = self.options.split or [1.0]
         if isinstance(split, dict):
             split = [split[name] for name in self.traits.names]
         return np.append(split, [sum(split) / len(split)] * (len(self.arms) - len(split)))
 
     def checked_options(self, changes: dict[str, Any]) -> dict[str, Any]:
-        """Turn a split of the active arms into one of all arms. A retired one keeps its share."""
+        """Validate a new split of the active arms, and return it as a split of all the arms.
+
+        A retired arm keeps its share, in case it comes back.
+        """
         arms, weights, split = self.arms, self.weights(), super().checked_options(changes)["split"]
         active = [arms.names[arm] for arm in arms.live.tolist()]
         if fault := fault_in_split(split, active, "active arms"):
@@ -94,6 +97,10 @@ class Uniform(Policy[UniformOptions, Model]):
 
 
 def fault_in_split(split: Shares, names: list[str], arms: str) -> str | None:
+    """Return an error message if the split does not match the arms' `names`, or else None.
+
+    `arms` is what the message calls them.
+    """
     if isinstance(split, dict) and set(split) != set(names):
         odd = min(set(split) ^ set(names))
         return f"policy.split must name exactly the {arms}, but differs in {quoted(odd)}."
