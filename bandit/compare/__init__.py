@@ -1,1 +1,1 @@
-"""A test that ran elsewhere, judged as a session would judge it."""
+"""Analyses an A/B test that ran elsewhere, by the same statistics as a live session."""

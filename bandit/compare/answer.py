@@ -1,4 +1,4 @@
-"""A comparison's answer."""
+"""The fields of the answer to a comparison of a finished test's arms."""
 
 from bandit.inference.verdict import GuardrailStatus
 from bandit.report.schema import Advice, ArmFigures, Described, Effect
@@ -14,22 +14,30 @@ _NO_EFFECT = Effect(estimate=None, lower=None, upper=None)
 
 
 class ComparedArm(ArmFigures):
+    """One arm's results in a finished test: its units, mean, and lift over the control."""
+
     pulls: int
-    """Its units, with those that have no result."""
+    """The number of the arm's units, including those that have no result."""
     share: float
-    p_value: float | None = optional("For one planned look: against the control, for it alone.")
+    p_value: float | None = optional(
+        "With `peeked` false: the two-sided p-value against the control, with no "
+        "correction for the number of arms."
+    )
     guardrail: GuardrailStatus | None = optional("If the response has a tolerance.")
 
 
 class SampleRatio(Described):
+    """The check for a sample ratio mismatch: whether the arms' sizes fit the intended split."""
+
     p_value: float
-    """Of χ², for the arms' units against `split`."""
+    """The p-value of a χ² test of the arms' numbers of units against `split`."""
     mismatch: bool
-    """Below 0.001, units were lost or misassigned, and no winner is named."""
+    """True if the p-value is below 0.001. Units were then lost or misassigned, so no winner is
+    named."""
 
 
 class ComparedResponse(Tabular, Described):
-    """What one response says, on its own."""
+    """A finished test's results on one response: the verdict, the winner and each arm's lift."""
 
     response: str
     per: str | None = optional("For a ratio: the column that it is divided by.")
@@ -63,14 +71,18 @@ class ComparedResponse(Tabular, Described):
 
 
 class Comparison(ComparedResponse):
-    """The first response's answer, with the others' guardrails applied to its advice."""
+    """The analysis of a finished A/B test: the verdict, the winner, and each arm's lift.
+
+    The top-level fields are about the first response. Its `advice` also takes account of the other
+    responses that are guardrails.
+    """
 
     sample_ratio: SampleRatio | None
-    """`null` with no `split`."""
+    """The check for a sample ratio mismatch. `null` if no `split` was given."""
     responses: dict[str, ComparedResponse] | None = optional(
-        "With a list, or a `metric`: each one."
+        "Each response's own results, if `response` is a list or there is a `metric` column."
     )
-    notes: list[str] = optional_list("What to know about how it was read.")
+    notes: list[str] = optional_list("Remarks on how the data were read and analysed.")
     read_as: dict[str, Role] | None = optional(READ_AS)
     units: dict[str, str] | None = optional(UNITS)
 

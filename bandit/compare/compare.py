@@ -1,4 +1,4 @@
-"""From totals, a table or a log to a scorecard and its verdict."""
+"""Analyses a finished test from its totals, its table or a session's log."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -37,9 +37,26 @@ _MOST_TRIED_PERIODS = 10
 
 
 def compare(results: object = None, /, **fields: Any) -> Comparison:
-    """Judge a test that ran elsewhere. `results` is a frame of units or of totals, or `totals`.
+    """Analyse an A/B test that ran elsewhere: which arm won, by how much, and whether to ship.
 
-    >>> compare(frame, arm="variant", response="bought").verdict
+    >>> result = compare(frame, arm="variant", response="bought")
+    >>> print(result.verdict)
+
+    `results` is a pandas or Polars frame, or CSV text, with a row for each unit (such as a visitor)
+    or with totals. It may also be a list of each arm's totals, such as `[{"arm": "a", "count":
+    1000, "sum": 50}, {"arm": "b", "count": 1000, "sum": 70}]`. The main keywords are:
+
+    - `arm`, `response`: the columns of the arms and of the results. With a list of responses, the
+      first decides, and a `tolerance` makes the others guardrails.
+    - `control`: the arm that lifts are measured against.
+    - `goal`: "max" (the default), or "min" if lower is better.
+    - `split`: the intended shares of the arms, to check for a sample ratio mismatch.
+    - `covariates`: columns measured before the test, which narrow the intervals (CUPED).
+    - `peeked`: by default the intervals hold however often the results were looked at. False, for
+      a single planned look, gives narrower intervals and p-values.
+
+    Returns a `Comparison`, with the `verdict` in words, the `winner` or None, and each arm's mean
+    and lift in `arms`. Bad input raises `InvalidProblem`.
     """
     given = {name: as_field(value) for name, value in fields.items()}
     if results is not None:
@@ -54,6 +71,7 @@ def compare(results: object = None, /, **fields: Any) -> Comparison:
 
 
 def compare_arms(spec: ComparisonSpec) -> Comparison:
+    """Analyse the finished test in a validated request, and return the scorecard and verdict."""
     if spec.totals is not None:
         return _of_test(spec, inputs.read_totals(spec, spec.totals))
     first = next(pieces := inputs.tables(spec))
@@ -115,7 +133,10 @@ def _of_test(spec: ComparisonSpec, test: FinishedTest) -> Comparison:
 
 
 def _first_things_first(spec: ComparisonSpec, test: FinishedTest) -> list[Response]:
-    """A long table's metrics have no order, unless the request names some. Guardrails go last."""
+    """Order the responses: first those with a stated goal, and guardrails last.
+
+    A request that lists several responses keeps its own order.
+    """
     if len(spec.responses) > 1:
         return test.responses
     guarded, aimed = (
@@ -131,7 +152,7 @@ def _first_things_first(spec: ComparisonSpec, test: FinishedTest) -> list[Respon
 
 
 def _disagree(one: ResponseResult, other: ResponseResult) -> bool:
-    """Whether they name different winners, or one's difference is beyond the other's interval."""
+    """Return whether two analyses differ in their winner, or by more than an interval."""
     pairs = [
         (a["difference"], b["difference"]) for a, b in zip(one.figures, other.figures, strict=True)
     ]
@@ -172,7 +193,10 @@ def _control(spec: ComparisonSpec, names: list[str]) -> int:
 
 
 def _with_named_split(spec: ComparisonSpec, names: list[str]) -> ComparisonSpec:
-    """A table's arms have no order, but for the control coming first."""
+    """Return the request with its `split` keyed by the arms' names, where that is needed.
+
+    A table's arms have no order, except that the control comes first.
+    """
     split, control = spec.split, names[_control(spec, names)]
     if isinstance(split, dict):
         known = {loose(name): name for name in names}

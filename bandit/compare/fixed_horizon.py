@@ -1,4 +1,4 @@
-"""The classical test, for a fixed split that is read once, when it was planned to be.
+"""Classical fixed-horizon tests, for a fixed split whose results are read once, as planned.
 
 Each interval holds the differences or ratios that the test does not reject, so the two never
 disagree: the score test for rates, and Welch's for anything else.
@@ -21,7 +21,7 @@ _EDGE = 1e-15
 
 @dataclass(frozen=True)
 class FixedHorizonTest:
-    """An arm beside a rival."""
+    """The classical comparison of two arms: a score test for rates, or else Welch's t-test."""
 
     own: Mean
     rival: Mean
@@ -29,13 +29,19 @@ class FixedHorizonTest:
     is_signed: bool
 
     def p_value(self) -> float | None:
-        """Two-sided, for this pair alone."""
+        """Return the two-sided p-value for equal means, or None if the variance is unknown.
+
+        It is not corrected for multiple comparisons.
+        """
         if not self._can_compare:
             return None
         return 2 * float(stdtr(self._degrees, -abs(self._score(1, 1, 0))))
 
     def contrast(self, level: float) -> Contrast:
-        """`level` is the chance that either end of an interval fails."""
+        """Return the difference and the lift, with confidence intervals.
+
+        `level` is the probability with which each end of an interval may fail.
+        """
         own, other, unknown = self.own.value, self.rival.value, (-math.inf, math.inf)
         if not self._can_compare:
             return Contrast.of(own, other, unknown, unknown)
@@ -72,14 +78,14 @@ class FixedHorizonTest:
 
     @property
     def _degrees(self) -> float:
-        """Welch and Satterthwaite's."""
+        """The Welch–Satterthwaite degrees of freedom, which are infinite for rates."""
         if self.are_rates:
             return math.inf
         noise = self.own.variance + self.rival.variance
         return 1 / sum((m.variance / noise) ** 2 / (m.count - 1) for m in (self.own, self.rival))
 
     def _score(self, a: float, b: float, gap: float) -> float:
-        """Return z against a·μ(arm) − b·μ(rival) = gap."""
+        """Return the test statistic for the hypothesis a·μ(arm) − b·μ(rival) = gap."""
         x, y = self.own.value, self.rival.value
         noises = self.own.variance, self.rival.variance
         if self.are_rates:
@@ -90,7 +96,7 @@ class FixedHorizonTest:
 
 
 def trials(rate: Mean) -> float:
-    """Return how many independent trials would make this rate as precise as it is."""
+    """Return a weighted rate's effective sample size: the plain trials that would be as precise."""
     spread = rate.value * (1 - rate.value)
     return (
         spread * rate.weight**2 / rate.squares if min(spread, rate.squares) > 1e-12 else rate.count
@@ -98,7 +104,10 @@ def trials(rate: Mean) -> float:
 
 
 def own_interval(mean: Mean, is_rate: bool, level: float) -> tuple[float, float]:
-    """Return Wilson's interval for a rate, and Student's otherwise."""
+    """Return a confidence interval for one arm's mean: Wilson's for a rate, or else Student's.
+
+    `level` is the probability with which each end may fail.
+    """
     if not is_rate:
         width = -float(stdtrit(mean.count - 1, level)) * math.sqrt(mean.variance)
         return mean.value - width, mean.value + width
@@ -111,7 +120,10 @@ def own_interval(mean: Mean, is_rate: bool, level: float) -> tuple[float, float]
 def _likeliest_rates(
     n: float, x: float, m: float, y: float, a: float, b: float, gap: float
 ) -> tuple[float, float]:
-    """Of those with a·p − b·q = gap, given rates of x in n and of y in m."""
+    """Return the maximum-likelihood rates p and q under the constraint a·p − b·q = gap.
+
+    The observed rates are x in n trials and y in m.
+    """
     # Along the line, p = p₀ + b·t and q = q₀ + a·t.
     start, most = (max(gap, 0), max(-gap, 0)), (1 - abs(gap)) / max(a, b)
 

@@ -1,4 +1,4 @@
-"""A request's totals or table as a finished test, and what type each of its responses has."""
+"""Reads a comparison's totals or table as a `FinishedTest`, and infers each response's type."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -22,12 +22,13 @@ from solvers.tables.table import Table
 
 
 def tables(spec: ComparisonSpec) -> Iterator[Table]:
-    """Yield the request's table a piece at a time."""
+    """Yield the table of a comparison request in chunks."""
     assert spec.table is not None
     return log_fields.tables(spec.table, spec.decimal, [spec.arm, *spec.responses])
 
 
 def read_table(spec: ComparisonSpec, pieces: Iterable[Table]) -> FinishedTest:
+    """Read a table's chunks as a finished test, with the column roles that the request names."""
     columns = {"arm": [spec.arm]}
     for field in COLUMN_FIELDS:
         if named := getattr(spec, field):
@@ -50,6 +51,7 @@ def read_table(spec: ComparisonSpec, pieces: Iterable[Table]) -> FinishedTest:
 
 
 def read_totals(spec: ComparisonSpec, totals: Sequence[ArmTotals]) -> FinishedTest:
+    """Validate each arm's totals, and return them as a finished test."""
     names = [arm.arm for arm in totals]
     for name in names:
         check_name(name)
@@ -83,7 +85,10 @@ def _sum_and_scatter(arm: ArmTotals, family: RewardFamily) -> tuple[float, float
 
 
 def type_of(values: Floats) -> RewardType:
-    """Return the type that these results of single units show."""
+    """Infer the reward type from single units' results.
+
+    It is `binary` if all are 0 or 1, `revenue` if the least is 0, and otherwise `real`.
+    """
     given = values[~np.isnan(values)]
     if ((given == 0) | (given == 1)).all():
         return "binary"
@@ -91,6 +96,7 @@ def type_of(values: Floats) -> RewardType:
 
 
 def type_of_response(response: Response) -> RewardType:
+    """Infer the reward type of a response, which may be in totals or be a ratio."""
     if response.is_conversions:
         return "binary"
     if response.scatter is not None:
@@ -101,7 +107,10 @@ def type_of_response(response: Response) -> RewardType:
 
 
 def as_counted(test: FinishedTest, response: Response, family: RewardFamily) -> Response:
-    """Return the results as a stated family counts them. Refuse those that it cannot have."""
+    """Check a response's values against the reward family that the user stated, and cap them.
+
+    A value that the family cannot have is refused, with its row.
+    """
     sums, counts = response.sums, 1.0 if response.counts is None else response.counts
     is_wrong = ~family.is_possible(sums / np.maximum(counts, 1)) & ~np.isnan(sums)
     if response.counts is not None and isinstance(family, Binary):

@@ -1,4 +1,4 @@
-"""Who has won a finished test, on one response."""
+"""Finds the leader and the winner of a finished test, on one response."""
 
 import math
 from dataclasses import replace
@@ -22,7 +22,7 @@ _NOTHING_LATE = Omitted({}, lambda: (0.0, 0.0), None)
 
 
 class _Adjusted(Real):
-    """Results whose means keep to a family's range, though a unit's part in them need not."""
+    """A family for adjusted results: the means stay in range, but single units' terms may not."""
 
     def __init__(self, family: RewardFamily) -> None:
         super().__init__(None)
@@ -36,7 +36,10 @@ class _Adjusted(Real):
 
 
 class SampleJudge:
-    """Answers as a session's `Judge` does. If the test was `peeked` at, by the same boundaries."""
+    """Finds a finished test's leader, winner and intervals, as a `Judge` does for a session.
+
+    If the test was `peeked` at, it uses confidence sequences, and otherwise fixed-horizon tests.
+    """
 
     def __init__(self, sample: Sample, spec: OutcomeSpec, alpha: float, peeked: bool) -> None:
         self._sample, self._alpha, self._peeked = sample, alpha, peeked
@@ -61,7 +64,7 @@ class SampleJudge:
         return self.family.clip(own.value) if own else math.nan
 
     def own_interval(self, arm: int) -> tuple[float, float]:
-        """All arms' hold together."""
+        """Return the confidence interval of an arm's mean. All arms' intervals hold together."""
         if (mean := self._sample.own_mean(arm)) is None:
             return math.nan, math.nan
         mean, level = self._within_range(mean), self._alpha / len(self._arms)
@@ -118,6 +121,7 @@ class SampleJudge:
         return FixedHorizonTest(own, other, self._are_rates, self.family.is_signed)
 
     def contrast(self, arm: int, rival: int) -> Contrast | None:
+        """Return an arm's difference and lift over a rival, or None if they never ran together."""
         if self._peeked:
             return pair.contrast() if (pair := self._pair(arm, rival)) else None
         return (
@@ -125,6 +129,10 @@ class SampleJudge:
         )
 
     def p_value(self, arm: int, rival: int) -> float | None:
+        """Return the two-sided p-value for two arms' difference.
+
+        Returns None if the test was peeked at, or has too little data.
+        """
         look = None if self._peeked else self._fixed_horizon_test(arm, rival)
         return look.p_value() if look else None
 
@@ -142,7 +150,10 @@ class SampleJudge:
 
     @cached_property
     def leader(self) -> int | None:
-        """The arm with the best mean, unless that is of a lucky result or two."""
+        """The arm with the best mean, ignoring arms with very few results.
+
+        None if all are equal.
+        """
         observed = self._sample.observed
         fewest = fewest_to_lead(max(observed))
         means = {a: self.sign * m for a in self._arms if not math.isnan(m := self.mean(a))}
@@ -154,12 +165,16 @@ class SampleJudge:
 
     @cached_property
     def winner(self) -> int | None:
+        """The leader if it has provably beaten every other arm, or else None."""
         arm = self.leader
         has_won = arm is not None and all(self._has_beaten(arm, r) for r in self._rivals(arm))
         return arm if has_won else None
 
     def risk(self, arm: int) -> float:
-        """Return the most by which a rival may beat the arm, in the units of a margin."""
+        """Return an upper bound on how much better than this arm any rival could be.
+
+        Like the margin, it is a fraction of the mean, or in reward units if those can be negative.
+        """
         return max(self._risk(arm, rival) for rival in self._rivals(arm))
 
     def _risk(self, arm: int, rival: int) -> float:
@@ -176,6 +191,7 @@ class SampleJudge:
         return contrast.lift.signed(self.sign).upper + hidden / max(own, 1e-15)
 
     def objection(self) -> Objection | None:
+        """Return a doubt about unevenly missing results that keeps the leader from winning."""
         if (arm := self.leader) is None:
             return None
         for rival in self._rivals(arm):
@@ -188,7 +204,7 @@ class SampleJudge:
         return None
 
     def obstacle(self, leader: int) -> Obstacle:
-        """Say what keeps the leader from beating the closest of the rivals that it has not."""
+        """Return the reason why the leader is not the winner, and the rival that it concerns."""
         rivals = [rival for rival in self._rivals(leader) if not self._has_beaten(leader, rival)]
         for rival in rivals:
             if (pair := self._pair(leader, rival)) is None:

@@ -1,4 +1,4 @@
-"""A session's exported log, counted again with each decision's own probabilities."""
+"""Analyses a session's exported log, weighting each decision by its logged probabilities."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -31,7 +31,11 @@ from solvers.validation import validated
 
 
 class OwnLog:
-    """It reads the log once for the kinds of its results and its policy, and once a response."""
+    """Analyses a log that a nextarm session exported, by counting its decisions again.
+
+    It reads the log once to find the results' types and the kind of policy, and once for each
+    response.
+    """
 
     def __init__(self, spec: ComparisonSpec, first: Table) -> None:
         self._spec, self._first = spec, first
@@ -60,13 +64,16 @@ class OwnLog:
 
     @property
     def is_plain_table(self) -> bool:
-        """Whether the request asks for what a session does not do, and a table of units does."""
+        """Whether to analyse the log as an ordinary table of units, and not as its session did.
+
+        That is needed if the request sets `peeked` to false, or gives columns roles such as `unit`.
+        """
         spec = self._spec
         roles = (name for name in (*COLUMN_FIELDS, "per") if name != "ignore")
         return not spec.peeked or any(getattr(spec, name) for name in roles)
 
     def as_plain_table(self) -> tuple[ComparisonSpec, Iterator[Table]]:
-        """Return the request that reads the counted decisions as any other table's rows."""
+        """Return a request and table chunks that present the counted decisions as plain units."""
         spec = self._spec
         if self._has_many_arms:
             raise InvalidInput(
@@ -95,6 +102,7 @@ class OwnLog:
         return spec.model_copy(update=changes), counted()
 
     def read_as(self) -> dict[str, Role]:
+        """Return the role that each of the log's columns was given."""
         table = self._first
         roles: dict[int | None, Role] = dict.fromkeys(self._columns, "probability")
         roles |= {table.find("arm"): "arm", table.find("probability"): "probability"}
@@ -102,6 +110,7 @@ class OwnLog:
         return {table.label(at): roles.get(at, "ignored") for at in range(len(table.headings))}
 
     def notes(self) -> list[str]:
+        """Return remarks for the user on the parts of the log that were not used."""
         table, notes = self._first, list(self._first.notes)
         others = [
             h
@@ -124,6 +133,7 @@ class OwnLog:
         return notes
 
     def score(self, name: str, control: int) -> ResponseResult:
+        """Count one response's column through a new `Experiment`, and return the arms' results."""
         spec = self._spec
         outcome = spec.outcome(name, spec.responses, type_of(self._telling[name]))
         body = {
@@ -182,7 +192,7 @@ class OwnLog:
             done += len(table)
 
     def _shares(self, table: Table) -> Floats:
-        """All 0 for a decision that was not drawn at random."""
+        """Return each row's probability of each arm, which are all 0 if it was not randomised."""
         if self._has_many_arms:
             return np.zeros((len(table), 0))
         shares = np.nan_to_num(table.numbers(self._columns, may_lack=True))

@@ -1,4 +1,4 @@
-"""One response of a finished test: each arm's mean, and how far that may be off.
+"""Estimates each arm's mean and its variance, for one response of a finished test.
 
 A row has a sum y, and a size x: 1, or its units, or a ratio's denominator. As in a session's pair
 sums it weighs a = m/p, where p is its chance of its own arm and m the least of the compared arms'.
@@ -41,7 +41,7 @@ class _Noise:
 
 @dataclass(frozen=True)
 class Mean(_Noise):
-    """An arm's mean under some weights."""
+    """One arm's weighted mean in a finished test, with the sums that give its uncertainty."""
 
     value: float
     level: float  # the mean of all the arms, under the same weights
@@ -50,7 +50,7 @@ class Mean(_Noise):
 
     @property
     def variance(self) -> float:
-        """Of the mean, without bias. NaN for a single unit."""
+        """The unbiased estimate of the mean's variance, or NaN for a single unit."""
         if self.count <= 1 + 1e-9:
             return np.nan
         return self.squares / self.weight**2 * self.count / (self.count - 1)
@@ -71,7 +71,10 @@ class _Rows:
 
 
 class Sample:
-    """Arms are by index. `period` replaces the table's own."""
+    """One response's data in a finished test, from which the arms' weighted means are computed.
+
+    Arms are given by index. `period` is the column to stratify by, in place of the table's own.
+    """
 
     def __init__(
         self, test: FinishedTest, response: Response, family: RewardFamily, period: Column | None
@@ -109,7 +112,7 @@ class Sample:
             surprises -= values @ _slopes(values, surprises, units)
 
         def rows_of(arm: int) -> _Rows:
-            """They are picked anew each time, since copies for every response would add up."""
+            """Select an arm's rows. They are not kept, since copies would add up in memory."""
             own = np.flatnonzero(arms == arm)
             own_sums, own_sizes, own_periods = sums[own], _picked(sizes, own), _picked(periods, own)
             return _Rows(
@@ -157,11 +160,14 @@ class Sample:
         self._levels = np.bincount(periods, sums, count) / np.maximum(self._volumes, 1e-300)
 
     def own_mean(self, arm: int) -> Mean | None:
-        """Return an arm's mean, as if all arms had had the same traffic. None with no result."""
+        """Return an arm's mean, as if all arms had had the same traffic, or None with no result."""
         return self._mean(arm, None) or self._mean(arm, arm)
 
     def pair(self, arm: int, rival: int) -> tuple[Mean, Mean] | None:
-        """Return both means, on the traffic that either could have got."""
+        """Return the means of an arm and a rival on the traffic that either could have got.
+
+        Returns None if they shared none.
+        """
         is_same = self._chances is not None or self.arm_count == 2
         own, other = (
             self._mean(a, None if is_same else b) for a, b in ((arm, rival), (rival, arm))
@@ -169,7 +175,7 @@ class Sample:
         return (own, other) if own and other else None
 
     def _weights(self, rows: _Rows, arm: int, rival: int | None) -> tuple[Floats, float]:
-        """Return each row's a, and the level of all the arms under them."""
+        """Return each row's importance weight a, and the weighted mean of all the arms."""
         shares = self._shares
         if rows.chances is not None:
             chances, level = rows.chances, self._levels.item()  # there are no periods
@@ -261,7 +267,7 @@ def _picked(values: Array, rows: Ints) -> Array:
 def _centred(
     covariates: Sequence[Column], rows: Ints | slice, periods: Ints, is_missing: Flags
 ) -> Floats:
-    """Return them as columns with mean 0 in each period. An empty cell counts as that mean."""
+    """Return the covariates as columns with mean 0 in each period, which empty cells get too."""
     width = sum(len(each.levels) if each.levels else 1 for each in covariates)
     if width * len(periods) > MAX_NUMBERS:
         raise InvalidProblem(

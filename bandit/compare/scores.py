@@ -1,4 +1,4 @@
-"""What a finished test shows of each response, and which arm that advises, as plain data."""
+"""A finished test's results on each response, and the advice that follows, as plain data."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,10 @@ from solvers.answers.display import finite
 
 @dataclass(frozen=True)
 class ResponseResult:
-    """One response. Arms are by index."""
+    """A finished test's analysis of one response: its judge, and each arm's figures.
+
+    Arms are given by index.
+    """
 
     name: str
     spec: MetricSpec
@@ -30,6 +33,7 @@ class ResponseResult:
 
     @property
     def margin(self) -> float | None:
+        """The difference too small to matter: as stated, or by default 5% of a positive mean."""
         is_open = self.stated_margin is None and not self.spec.family.is_signed
         return DEFAULT_MARGIN if is_open else self.stated_margin
 
@@ -38,6 +42,7 @@ class ResponseResult:
         return isinstance(self.judge, Judge) and self.judge.has_context
 
     def guardrail(self, arm: int) -> GuardrailStatus | None:
+        """Return an arm's guardrail status, or None for the control or if there is no tolerance."""
         if arm == self.control or not self.spec.is_guardrail:
             return None
         judge, control = self.judge, self.control
@@ -45,7 +50,10 @@ class ResponseResult:
         return status_by_contrast(self.spec, contrast, judge.mean(control), hidden)
 
     def risk(self) -> float | None:
-        """Return the most by which a rival may beat the leader, in the units of a margin."""
+        """Return an upper bound on how much better than the leader a rival could be, or None.
+
+        Like the margin, it is a fraction of the mean, or in reward units if those can be negative.
+        """
         if (leader := self.judge.leader) is None or self.has_context:
             return None
         risk = 0.0 if leader == self.judge.winner else max(self.judge.risk(leader), 0.0)
@@ -54,7 +62,7 @@ class ResponseResult:
 
 @dataclass(frozen=True)
 class Finding:
-    """What one response advises, beside some guardrails."""
+    """The advice from a finished test: whether to ship one response's leader, given guardrails."""
 
     score: ResponseResult
     guardrails: Sequence[ResponseResult]
@@ -65,6 +73,7 @@ class Finding:
 
     @classmethod
     def of(cls, score: ResponseResult, others: Sequence[ResponseResult]) -> "Finding":
+        """Work out the advice for one response, with the guardrails among it and `others`."""
         judge, risk, margin = score.judge, score.risk(), score.margin
         guardrails = [each for each in (score, *others) if each.spec.is_guardrail]
         statuses = {
@@ -90,6 +99,7 @@ class Finding:
 def sample_figures(
     sample: Sample, judge: SampleJudge, names: Sequence[str], control: int
 ) -> list[dict[str, Any]]:
+    """Return each arm's counts, mean, interval, lift and p-value, as fields of `ComparedArm`."""
     rows = []
     for arm, name in enumerate(names):
         ends = judge.mean(arm), *judge.own_interval(arm)

@@ -1,4 +1,4 @@
-"""Puts a finished test's findings into words. No more traffic will come, so none is asked for."""
+"""Writes a finished test's verdict in plain sentences, which never ask for more traffic."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,12 +18,15 @@ _OBSTACLES = {
 
 @dataclass(frozen=True)
 class ComparisonWording:
+    """Writes the sentences of a finished test's `verdict`."""
+
     finding: Finding
     others: Sequence[ResponseResult]  # the scorecard's further responses
     names: Sequence[str]
     peeked: bool
 
     def text(self) -> str:
+        """Return the verdict's text: what to do, what was found, and any caveats."""
         sentences = self._what_to_do(), self._found(), *self._on_guardrails(), *self._on_others()
         return " ".join(f"{sentence}." for sentence in sentences)
 

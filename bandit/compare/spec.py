@@ -1,4 +1,4 @@
-"""A comparison's request."""
+"""The fields of a request to compare the arms of a finished test."""
 
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self, TypeVar
@@ -25,11 +25,14 @@ _FEW = Field(max_length=MAX_RESPONSES)
 
 
 class ArmTotals(StrictModel):
+    """One arm's totals in a finished test: its number of units, and their sum or mean."""
+
     arm: Text
     count: Count
     sum: Total | None = None
     sum_squares: Total | None = None
-    """Without it, the rewards are binary."""
+    """The sum of the squared results. Without it or `variance`, the results are taken to be 0 or
+    1."""
     mean: Number | None = None
     """In place of `sum`."""
     variance: Annotated[Total, Field(ge=0)] | None = None
@@ -45,6 +48,8 @@ class ArmTotals(StrictModel):
 
 
 class ComparisonSpec(StrictModel):
+    """A request to analyse a finished A/B test, from each arm's `totals` or from a `table`."""
+
     totals: (
         Annotated[list[ArmTotals], Field(min_length=2, max_length=MOST_COMPARED_ARMS)] | None
     ) = None
@@ -54,22 +59,25 @@ class ComparisonSpec(StrictModel):
     arm: Name = "arm"
     """The table's column of arms."""
     response: Name | Annotated[list[Name], Field(min_length=1, max_length=MAX_RESPONSES)] = REWARD
-    """Its column of results, or several. The first decides, and the others may be guardrails."""
+    """The column of results, or a list of them. The first decides, and the others may be
+    guardrails."""
     goal: Goal | Annotated[dict[Name, Goal], _FEW] | None = None
-    """`max` (the default) or `min`; or an object by response."""
+    """`max` (the default) if higher results are better, or `min` if lower ones are; or an object
+    with one for each response."""
     tolerance: Tolerance | Annotated[dict[Name, Tolerance], _FEW] | None = None
     """The harm that is acceptable, as a part of the control's mean. It makes a response a
     guardrail, and needs its `goal`. One number is for each response but the first."""
     per: Annotated[dict[Name, Name], _FEW] | None = None
     """By response: the column that it is divided by, as a ratio of sums."""
     unit: Name | None = None
-    """The column of what was randomised. One unit's rows are not independent."""
+    """The column that identifies what was randomised, such as a user. Give it if a unit can have
+    several rows, since those are not independent."""
     count: Name | Literal[False] | None = None
     """The column of how many units a row stands for; false says that there is none."""
     variance: Name | Annotated[dict[Name, Name], _FEW] | None = None
     """With `count`: the response is then the row's mean, and this column its units' variance."""
     cumulative: StrictBool | None = None
-    """Whether each row has the totals so far."""
+    """Whether each row holds running totals, and not just its own period's."""
     period: Name | None = None
     """The column of days or stages, within each of which the split was constant."""
     probability: Name | None = None
@@ -86,16 +94,19 @@ class ComparisonSpec(StrictModel):
     """By default the arm named `control`; or else the first of `totals`, or of a table's in sorted
     order, where a name that has the word control comes first."""
     split: Shares | None = None
-    """The intended shares, in order or by name. The sample ratio is checked only against this."""
+    """The arms' intended shares, in order or by name. A sample ratio mismatch is checked for only
+    if this is given."""
     peeked: StrictBool = True
-    """false, for one planned look, gives narrower intervals and p-values."""
+    """Whether the results may have been looked at before the test ended. Set it to false for a
+    single planned look, which gives narrower intervals and p-values."""
     reward: RewardSpec | None = None
-    """The first response, as for a session. By default its type is found from the results."""
+    """The first response's type and range, as a session's `reward`. By default the type is inferred
+    from the results."""
     alpha: Annotated[ErrorLevel, Field(le=0.5)] = Field(
         0.05, description="The chance of a wrong call."
     )
     margin: Margin | None = None
-    """For the first response, as for a session."""
+    """A difference in the first response that is too small to matter, as a session's `margin`."""
     decimal: Mark | None = Field(None, description="The decimal mark, for cells such as 1.250.")
     worksheet: Text | None = Field(None, description="Which of a workbook's sheets to read.")
 
@@ -122,14 +133,14 @@ class ComparisonSpec(StrictModel):
 
     @property
     def typed_reward(self) -> RewardSpec | None:
-        """The reward, unless it gives no more than a goal, and leaves its type to the results."""
+        """The request's `reward` if it fixes the type, or None if the type is to be inferred."""
         reward = self.reward
         if reward is None or "type" in reward.model_fields_set:
             return reward
         return None if reward == RewardSpec(goal=reward.goal) else reward
 
     def check_names(self, responses: Sequence[str]) -> None:
-        """Refuse a field that is about another response than these."""
+        """Raise InvalidInput if a per-response field, such as `goal`, names an unknown response."""
         for field in ("goal", "tolerance", "per", "variance"):
             given = getattr(self, field)
             if isinstance(given, dict):
@@ -139,7 +150,10 @@ class ComparisonSpec(StrictModel):
                         raise InvalidInput(f"{field}: {quoted(name)} {cause}.")
 
     def outcome(self, name: str, responses: Sequence[str], found: RewardType) -> MetricSpec:
-        """Return what is asked of one of these responses. `found` is the type of its results."""
+        """Return the type, goal and tolerance that the request gives the response `name`.
+
+        `found` is the type that was inferred from its values.
+        """
         is_first = name == responses[0]
         goal = _own(self.goal, name) if isinstance(self.goal, dict) else self.goal
         tolerance = self.tolerance

@@ -1,1 +1,1 @@
-"""What other policies would have earned on a log: off-policy evaluation."""
+"""Off-policy evaluation: estimates what other policies would have earned on a log."""

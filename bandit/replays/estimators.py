@@ -1,4 +1,4 @@
-"""From a policy's importance weights to its estimated mean reward, with an interval."""
+"""Estimates a policy's mean reward, with an interval, by inverse propensity weighting."""
 
 import math
 from typing import NamedTuple
@@ -14,7 +14,7 @@ _CLEAR = 4.0  # standard errors
 
 
 class WeightedRows(NamedTuple):
-    """What a policy makes of each row of a log."""
+    """A policy's importance weight and a model's predicted rewards, for each row of a log."""
 
     weights: Floats  # its probability of the row's arm, over the logged one
     unsupported: Floats  # its probability of arms that are known to have had no chance
@@ -23,6 +23,8 @@ class WeightedRows(NamedTuple):
 
 
 class ValueEstimate(NamedTuple):
+    """A policy's estimated mean reward on a log, with its interval and diagnostics."""
+
     estimators: Estimators
     effective_size: float
     unsupported: float
@@ -31,7 +33,10 @@ class ValueEstimate(NamedTuple):
 
 
 def estimate_value(rewards: Floats, rows: WeightedRows, alpha: float) -> ValueEstimate:
-    """Estimate by SNIPS, and bound what the log cannot show by the range of its rewards.
+    """Estimate a policy's mean reward from a log, by IPS, SNIPS and the doubly robust method.
+
+    The interval is about SNIPS. It allows for any reward in the log's range on the traffic that the
+    log cannot show.
 
     The weights' mean is the part of the policy's traffic that the log could have had. What it
     clearly lacks is unsupported. A smaller lack may be a rare row of great weight that is still

@@ -1,4 +1,4 @@
-"""Goes through a log with each policy, and weighs each row by the policy's chance of its arm."""
+"""Runs each policy along a log, and weights each row by the policy's probability of its arm."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -38,9 +38,23 @@ Targets = PolicyOptions | FixedArm | LoggedPolicy
 
 
 def replay(log: object = None, /, **fields: Any) -> Replay:
-    """Say what other policies would have earned on a log, which is a frame or the text of a table.
+    """Estimate what other policies would have earned on logged traffic (off-policy evaluation).
 
-    >>> replay(frame, policies=[{"type": "soft_ucb"}, {"arm": "b"}], context=["age", "country"])
+    >>> result = replay(frame, policies=[{"type": "soft_ucb"}, {"arm": "b"}], context=["age"])
+    >>> print(result.results[0].estimate, result.logged)
+
+    `log` is a pandas or Polars frame, or CSV text, with a row for each decision: the arm that was
+    served, the probability that it had, and the reward. The main keywords are:
+
+    - `policies`: the policies to try. Each is a session's policy, which learns along the log, or
+      `{"arm": NAME}` to serve one arm to everyone. The default is an even split.
+    - `arm`, `probability`, `response`: the headings of those three columns, if they are not
+      "arm", "probability" and "reward".
+    - `context`: the columns that describe the visitor, for policies that personalise.
+
+    Returns a `Replay`, with the log's own mean reward in `logged`, and each policy's `estimate`,
+    `lower` and `upper` in `results`. An estimate is None where the log says too little about the
+    policy. Bad input raises `InvalidProblem`.
     """
     given = {name: as_field(value) for name, value in fields.items()}
     given |= {} if log is None else {"table": as_field(log)}
@@ -51,6 +65,7 @@ def replay(log: object = None, /, **fields: Any) -> Replay:
 
 
 def replay_log(spec: ReplaySpec) -> Replay:
+    """Estimate each policy's mean reward on the log in a validated request."""
     log = _Log(spec)
     # All are made first, so that a policy that does not fit is refused before any long work.
     learners = [log.learner(policy, at) for at, policy in enumerate(spec.policies)]
@@ -137,7 +152,7 @@ class _Log:
         return Experiment(validated(LoggedSessionSpec.model_validate, body))
 
     def learner(self, policy: Targets, place: int) -> Experiment | None:
-        """Return the policy as it stands before the first row, if it is a session's."""
+        """Return a new `Experiment` that runs the policy, or None if the policy does not learn."""
         if isinstance(policy, FixedArm) and policy.arm not in self.table.names:
             raise InvalidInput(f"policies[{place}].arm: the log has no arm {quoted(policy.arm)}.")
         if not isinstance(policy, PolicyOptions):
@@ -190,6 +205,7 @@ class _Log:
         return fitted + own
 
     def weighted(self, policy: Targets, learner: Experiment | None) -> WeightedRows:
+        """Run a policy along the log, and return each row's importance weight and predictions."""
         is_certain = self._chances >= 1
         if isinstance(policy, LoggedPolicy):
             # Its other probabilities are unknown, so the model can only speak of the visitor.

@@ -1,4 +1,4 @@
-"""A replay's request and its answer."""
+"""The fields of a replay (off-policy evaluation): its request and its answer."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -20,11 +20,15 @@ MOST_POLICIES = 20
 
 
 class FixedArm(StrictModel):
+    """A policy to evaluate that serves one arm to everyone."""
+
     arm: Text
     """Everyone gets this arm."""
 
 
 class LoggedPolicy(StrictModel):
+    """A policy to evaluate whose probabilities are given in a column of the log."""
+
     column: Name
     """The column of another policy's probability of each row's arm."""
 
@@ -58,7 +62,10 @@ Target = Annotated[
 
 
 class ReplaySpec(LogFields):
-    """A log, and the policies to judge on it. A session's own log needs no column fields."""
+    """A request to estimate what some policies would have earned on a log of decisions.
+
+    A session's own exported log needs no fields to name its columns.
+    """
 
     policies: Annotated[
         list[Target], Field(min_length=1, max_length=MOST_POLICIES), BeforeValidator(_spelt_out)
@@ -73,34 +80,40 @@ class ReplaySpec(LogFields):
     categories: Headings | None = None
     """Columns of the context whose numbers are only labels."""
     goal: Goal = "max"
-    """Which way the policies that learn are to steer the reward."""
+    """Whether the policies that learn should seek a high reward (`max`) or a low one (`min`)."""
     alpha: Annotated[ErrorLevel, Field(le=0.5)] = Field(
         0.05, description="The chance that one policy's interval misses."
     )
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**63), WHOLE_NUMBER] = Field(
-        0, description="Of the policies' random draws."
+        0, description="The seed of the policies' random draws."
     )
 
 
 class Estimators(Described):
-    """With w = the policy's probability of a row's arm over the logged one, and y the reward."""
+    """A policy's mean reward by three standard off-policy estimators.
+
+    Below, y is a row's reward, and w is the policy's probability of the row's arm over the logged
+    probability.
+    """
 
     ips: float
-    """The mean of w·y."""
+    """Inverse propensity scoring: the mean of w·y."""
     snips: float | None
-    """Σw·y/Σw. `null` if the policy agrees with no row."""
+    """Self-normalised IPS: Σw·y/Σw. `null` if the policy agrees with no row."""
     doubly_robust: float
     """A cross-fitted model's prediction for the policy, plus the mean of w times its residuals."""
 
 
 class PolicyValue(Described):
+    """What one policy would have earned on the log: its mean reward, with an interval."""
+
     policy: dict[str, Any]
     estimate: float | None
     """Its mean reward on the log's traffic. `null` where the log says too little."""
     lower: float | None
     upper: float | None
     effective_size: float
-    """The rows of a real run that would give an estimate as steady."""
+    """The effective sample size: how many rows of a real run of the policy would be as precise."""
     unsupported: float
     """The part of its traffic that goes to arms which the log gave no chance. `lower` and `upper`
     allow for any reward there."""
@@ -109,10 +122,12 @@ class PolicyValue(Described):
 
 
 class Replay(Described, Tabular):
+    """The result of a replay: the log's own mean reward, and each policy's estimated one."""
+
     logged: float
     """The log's own mean reward."""
     rows: int
-    """Those that were used."""
+    """The number of the log's rows that were used."""
     results: list[PolicyValue]
     notes: list[str]
     read_as: dict[str, str]
@@ -141,6 +156,7 @@ class Replay(Described, Tabular):
 
 
 def label(policy: dict[str, Any]) -> str:
+    """Return a policy's short name for a printed table, such as `epsilon_greedy epsilon=0.2`."""
     return " ".join(
         str(value) if key == "type" else f"{key}={value}" for key, value in policy.items()
     )

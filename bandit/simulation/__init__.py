@@ -1,1 +1,1 @@
-"""Trying policies on made-up traffic, through the very classes that serve real traffic."""
+"""Simulates policies on made-up traffic, through the same classes that serve real traffic."""

@@ -1,4 +1,4 @@
-"""Rewards of each family, with the means that a simulation was given."""
+"""The simulated environment: draws rewards of each family, with the true means it was given."""
 
 from functools import singledispatch
 
@@ -13,17 +13,20 @@ _TINY = 1e-12
 
 
 class Environment:
+    """The truth in a simulation: it knows the arms' means, and draws their random rewards."""
+
     def __init__(self, spec: SimulationSpec) -> None:
         self._spec, self._family = spec, spec.reward.family
         self._noise = spec.noise or self._family.sigma
         self._fixed_means = None if spec.context_size else spec.true_means()
 
     def means(self, context: Floats | None) -> Floats:
+        """Return each arm's true mean reward at this context."""
         return self._spec.true_means(context) if self._fixed_means is None else self._fixed_means
 
     @property
     def smallest_batch(self) -> int:
-        """The decisions that bring a few clicks: fewer would bring no news."""
+        """The smallest useful batch of decisions: for binary rewards, enough for a few clicks."""
         if self._fixed_means is None or not isinstance(self._family, Binary):
             return 1
         rarer = np.minimum(self._fixed_means, 1 - self._fixed_means).max()
@@ -32,6 +35,7 @@ class Environment:
     def rewards(
         self, rng: np.random.Generator, arm: int, count: int, made: range, context: Floats | None
     ) -> Totals:
+        """Draw `count` rewards of an arm at this context, and return their totals."""
         return _draw(self._family, rng, self.means(context).item(arm), self._noise, count)
 
 

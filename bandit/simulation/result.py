@@ -1,4 +1,4 @@
-"""What a simulation found."""
+"""The fields of a simulation's result."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from bandit.report.schema import Described
 
 
 class RegretCurve(Described):
-    """The expected reward lost to always serving the best arm, at each of `times`."""
+    """The cumulative regret at each of `times`: the expected reward lost against the best arm."""
 
     mean: list[float]
     low: list[float]
@@ -16,6 +16,8 @@ class RegretCurve(Described):
 
 
 class CallTimes(Described):
+    """How often, how soon and how wrongly the runs made a call: a winner, or advice to stop."""
+
     named: float
     """The part of the runs that made the call within the horizon."""
     wrong: float
@@ -27,6 +29,8 @@ class CallTimes(Described):
 
 
 class PolicyResult(Described):
+    """One policy's results over all its simulated runs: regret, traffic, and time to decide."""
+
     policy: dict[str, Any]
     regret: float
     """The mean regret at the horizon."""
@@ -42,6 +46,8 @@ class PolicyResult(Described):
 
 
 class SimulationResult(Described):
+    """The results of a simulation, with an entry in `results` for each policy."""
+
     horizon: int
     runs: int
     """The runs of each policy that were finished."""

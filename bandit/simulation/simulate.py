@@ -1,4 +1,4 @@
-"""Seeded runs of each policy, and their summary."""
+"""Runs each policy many times on simulated traffic, and summarises the runs."""
 
 import math
 from collections.abc import Callable
@@ -66,7 +66,18 @@ def _times(calls: list[_Call], per_day: float | None) -> CallTimes:
 def simulate(
     spec: SimulationSpec, seed: int, keep_going: KeepGoing = lambda _: True
 ) -> SimulationResult:
-    """If it is stopped early, the answer is that of the runs which every policy has finished."""
+    """Run each policy on simulated traffic, and return its regret and how soon it decides.
+
+    >>> spec = SimulationSpec(arms=["a", "b"], means=[0.10, 0.12], horizon=10_000)
+    >>> print(simulate(spec, seed=1).results[0].regret)
+
+    `spec` describes a session, the arms' true means, the decisions in a run (`horizon`) and the
+    number of `runs`. The same `seed` gives the same result.
+
+    `keep_going` is called with the size of each batch of decisions, and ends the simulation by
+    returning False. The result then covers the runs that every policy has finished, and
+    InvalidInput is raised if there are none.
+    """
     environment, plans, policies = Environment(spec), PlanCache(), spec.compared()
     growth = 0.0 if spec.batch else _BATCH_GROWTH
     batch = spec.batch or min(environment.smallest_batch, math.ceil(spec.horizon / _CURVE_POINTS))

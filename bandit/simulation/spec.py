@@ -1,4 +1,4 @@
-"""The description of a simulation: a session, and the truth that it is to find."""
+"""The fields of a simulation request: a session, and the true rewards of its arms."""
 
 from typing import Annotated, Any, Self
 
@@ -27,7 +27,10 @@ _Numbers = Annotated[list[Number], Field(max_length=MOST_VECTORS, fail_fast=True
 
 
 class SimulationSpec(SessionSpec):
-    """A session's body, with `means` or `theta`, and a `horizon`."""
+    """A request to simulate a session: its usual fields, the arms' true means, and a `horizon`.
+
+    Give the truth as `means`, or as the coefficients `theta` of a linear model.
+    """
 
     policies: Annotated[list[AnyOptions], Field(min_length=1, max_length=MOST_POLICIES)] | None = (
         None
@@ -133,6 +136,7 @@ class SimulationSpec(SessionSpec):
                 raise refusal(f"noise is more than a bounded reward with mean {mean:g} can have.")
 
     def true_means(self, context: Floats | None = None) -> Floats:
+        """Return each arm's true mean reward, at this context if the session has one."""
         if isinstance(self.means, dict):
             return np.array([self.means[name] for name in self.arm_names()])
         if self.means is not None:
@@ -144,7 +148,9 @@ class SimulationSpec(SessionSpec):
 
     @property
     def decisions(self) -> int:
+        """The total number of decisions to simulate, over all runs and policies."""
         return self.horizon * self.runs * len(self.compared())
 
     def compared(self) -> list[PolicyOptions]:
+        """Return the policies to simulate: `policies`, or else the one `policy`."""
         return self.policies or [self.policy]

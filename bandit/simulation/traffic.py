@@ -18,12 +18,12 @@ from solvers.numerics.arrays import Floats
 _MOST_KEPT_PLANS = 256
 _BATCHES_A_DAY = 4
 
-# The totals of so many of an arm's rewards, among these decisions, at a context.
+# Draws rewards, from: a generator, an arm, a count, the batch's decisions and the context.
 Rewards = Callable[[np.random.Generator, int, int, range, Floats | None], Totals]
 
 
 class PlanCache:
-    """Solves designs in this process, once each."""
+    """A solver of the policies' optimal designs that caches each solution, for repeated runs."""
 
     def __init__(self) -> None:
         self._plans: dict[bytes, PullPlan] = {}
@@ -37,6 +37,8 @@ class PlanCache:
 
 
 class SimulatedBatch(NamedTuple):
+    """One batch of simulated decisions, with their rewards and their context."""
+
     decisions: range
     cohorts: list[Cohort]
     context: Floats | None
@@ -44,7 +46,10 @@ class SimulatedBatch(NamedTuple):
 
 @dataclass(frozen=True)
 class SimulatedTraffic:
-    """Decisions come in batches of `batch`, or of `growth` times those made so far if larger."""
+    """Drives a session with simulated requests and rewards, in batches.
+
+    A batch has `batch` decisions, or `growth` times those made so far if that is more.
+    """
 
     rewards: Rewards
     horizon: int
@@ -54,6 +59,7 @@ class SimulatedTraffic:
     per_day: float | None = None  # decisions; without it, all are made at one time
 
     def play(self, session: Session, rng: np.random.Generator) -> Iterator[SimulatedBatch]:
+        """Run the session to the horizon, and yield each batch after it is made."""
         waiting: deque[SimulatedBatch] = deque()
         context_size, fading = session.spec.context_size, session.experiment.reward.fading
         made = 0
@@ -75,7 +81,7 @@ class SimulatedTraffic:
             yield batch
 
     def _largest_batch(self, made: int, duration: float) -> int:
-        """A batch is made at one time, so a large one would leave days that look like pauses."""
+        """Limit a batch's size early in a test, as a large one would leave days that look idle."""
         assert self.per_day is not None
         is_young = made < self.per_day * 2 * duration / DAY
         step = min(duration, DAY) / DAY / _BATCHES_A_DAY
