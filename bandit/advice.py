@@ -1,4 +1,4 @@
-"""Reaches a verdict: whether the test can stop, with which arm, and what stands in the way."""
+"""Decides whether a test can stop, with which arm, and what stands in the way."""
 
 import math
 from collections.abc import Iterator
@@ -28,12 +28,12 @@ _REVIEWS_IN_PERIOD = 60
 
 
 class _Stop(NamedTuple):
-    """An arm that the rewards so far would stop with, and what the checks over time make of it."""
+    """An arm that is good enough so far, and how it fares in the checks over time."""
 
     arm: int
     missing: float = 0.0  # seconds of `duration`
     unsteady: Unsteady | None = None
-    is_young: bool = False  # the reward lacks some of them, and not only a guardrail
+    is_young: bool = False  # the reward itself lacks time, and not only a guardrail
 
     @property
     def passes_checks(self) -> bool:
@@ -41,7 +41,7 @@ class _Stop(NamedTuple):
 
 
 class Adviser(Recorded):
-    """Says whether a test can stop.
+    """Decides whether a test can stop, and with which arm.
 
     A winner is a statement about the traffic so far. Advice is about the traffic to come, so it
     also needs the session's `duration` and the checks over time. Once given, it holds until the
@@ -57,18 +57,21 @@ class Adviser(Recorded):
 
     @property
     def awaits_stop(self) -> bool:
-        """Whether the checks over time still need traffic on every arm."""
+        """Whether the test has a `duration` and no advice yet, so that every arm needs traffic."""
         return self._settings.duration > 0 and self.advised is None
 
     def is_due(self, evidence: Evidence) -> bool:
-        """Whether to `review`: about once a minute, from when a stop is first possible."""
+        """Return whether it is time for another `review` of the advice.
+
+        That is about once a minute, from when the test has run for its `duration`.
+        """
         periods, duration = evidence.periods, self._settings.duration
         if not duration or periods.latest - periods.start(None) < duration:
             return False
         return abs(periods.latest - self._reviewed_at) >= periods.length / _REVIEWS_IN_PERIOD
 
     def review(self, judge: Judge) -> None:
-        """Remember the arm that is advised now, or that none is.
+        """Work out which arm, if any, the test can stop with, and store it in `advised`.
 
         This is done as rewards are counted, since reading a report must change nothing.
         """
@@ -78,7 +81,7 @@ class Adviser(Recorded):
             self.advised = self.arm_to_stop_with(judge)
 
     def arm_to_stop_with(self, judge: Judge) -> int | None:
-        """Return the arm that a verdict would advise to stop with, at a fraction of its cost."""
+        """Return the arm that the test can stop with, or None. It is far cheaper than `verdict`."""
         if not ((stop := self._stop(judge)) and stop.passes_checks):
             return None
         statuses = self._guardrails.statuses([stop.arm], self.advised).get(stop.arm, {})
@@ -117,7 +120,10 @@ class Adviser(Recorded):
         return StabilityChecks(judge.evidence, arm, margin)
 
     def verdict(self, judge: Judge, arms: list[int], last_decision: float, now: float) -> Verdict:
-        """Weigh the reward's evidence, the checks over time, and these arms' guardrails."""
+        """Return the session's findings: the leader, any winner, and whether the test can stop.
+
+        It weighs the reward's evidence, the checks over time, and the guardrails of `arms`.
+        """
         control, winner, stop = self._settings.control, judge.winner, self._stop(judge)
         leader, objection = stop.arm if stop else judge.leader, judge.objection()
         guardrails = self._guardrails.statuses(arms, self.advised)
@@ -219,6 +225,7 @@ def _obstacle(judge: Judge, leader: int) -> Obstacle:
 
 
 def _discrepancies(judge: Judge, winner: int, control: int) -> Iterator[Discrepancy]:
+    """Yield the figures in the report that seem to contradict the winner."""
     rivals = judge.rivals(winner)
     if judge.leader is not None and judge.leader != winner:
         yield Discrepancy("overtaken", judge.leader)

@@ -1,17 +1,17 @@
-"""What this package raises. Each message is one sentence for the user, and nothing has changed."""
+"""The errors of the `bandit` package. Each has a one-sentence message, and changes no state."""
 
 
 class BanditError(Exception):
-    """The root of this package's errors."""
+    """The base class of the errors with which a session refuses a request."""
 
 
 class InvalidInput(BanditError):
-    """The input is wrong, whatever state the session is in."""
+    """Raised when a request's input is wrong, whatever state the session is in."""
 
 
 class UnknownArm(InvalidInput):
-    """The session has never had an arm of this name."""
+    """Raised when a request names an arm that the session has never had."""
 
 
 class StateConflict(BanditError):
-    """The input is well formed, but the session's present state rules it out."""
+    """Raised when a request is well formed, but the session's present state rules it out."""

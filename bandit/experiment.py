@@ -50,9 +50,11 @@ class _Request(NamedTuple):
 
 
 class Experiment(Recorded):
-    """Learns from rewards that are already matched to their decisions, and keeps no log.
+    """A bandit or A/B test's learning state: it chooses arms, counts rewards and reports.
 
-    Every method checks its input first: when one raises a BanditError, nothing has changed.
+    It keeps no log of decisions: the caller hands each reward back with its `Choice`. `Session`
+    adds the log, units and reward windows. Every method checks its input first, so when one raises
+    a BanditError, nothing has changed.
     """
 
     settings: Stored[Settings]
@@ -121,6 +123,7 @@ class Experiment(Recorded):
         metric.arms_changed(self.settings.control, self.decisions)
 
     def set_duration(self, duration: float) -> None:
+        """Change the seconds of traffic that are needed before the test can be advised to stop."""
         self.settings.duration = duration
         for outcome in self.outcomes:
             outcome.evidence.periods.set_length_for(duration)
@@ -144,6 +147,7 @@ class Experiment(Recorded):
         return self.arms.names
 
     def name_of(self, choice: Choice) -> str:
+        """Return the name of the arm or candidate that a decision chose."""
         return choice.candidate[0] if choice.candidate else self.arms.names[choice.arm]
 
     def offer(
@@ -152,7 +156,7 @@ class Experiment(Recorded):
         eligible: Sequence[str] | None = None,
         candidates: Mapping[str, Numbers] | None = None,
     ) -> Offer:
-        """Check what a request offers, and its context."""
+        """Validate a request's context, and its eligible arms or candidates, as an `Offer`."""
         features, size = as_context(context, self.spec.context_size), self.spec.vector_size
         if size is None:
             if candidates is not None:
@@ -167,6 +171,7 @@ class Experiment(Recorded):
         return Offer(np.arange(len(candidates)), features, Candidates.of(candidates, size))
 
     def check_slots(self, slots: int, offer: Offer) -> None:
+        """Raise InvalidInput unless the policy can fill this many slots from the offer's arms."""
         if not (self.policy.randomised or self.spec.policy.takes_context):
             raise InvalidInput(
                 f"slots cannot be used with policy {self.spec.policy.type}, which would take a "
@@ -178,7 +183,10 @@ class Experiment(Recorded):
             )
 
     def fallback_arms(self, offer: Offer, count: int) -> list[int]:
-        """Return different arms for those who take no part: the fallback, and then the first."""
+        """Return `count` different arms for a visitor who is not enrolled in the test.
+
+        The fallback comes first if it is on offer, then the control, and then the rest in order.
+        """
         allowed, settings = offer.allowed, self.settings
         usual = [arm for arm in (settings.fallback, settings.control) if arm in allowed]
         return list(dict.fromkeys([*usual, *allowed[:count].tolist()]))[:count]
@@ -192,7 +200,7 @@ class Experiment(Recorded):
         traits: AttributeValues | None = None,
         now: float = 0.0,
     ) -> list[Choice]:
-        """Make `count` decisions, which stay pending until they are counted."""
+        """Choose an arm for each of `count` decisions. Pass their rewards to `count` later."""
         return self.choose_from(rng, count, self.offer(context, eligible), traits, now)
 
     def choose_from(
@@ -204,7 +212,7 @@ class Experiment(Recorded):
         now: float,
         slot: int = 0,
     ) -> list[Choice]:
-        """Do as `choose` does, for an offer that has been checked."""
+        """Choose an arm for each of `count` decisions, from an offer that is already validated."""
         if not 1 <= count <= LARGEST_BATCH:
             raise InvalidInput(f"count must be from 1 to {LARGEST_BATCH:,}, not {count}.")
         request, choices = self._request(offer, traits, now, slot), []
@@ -222,12 +230,15 @@ class Experiment(Recorded):
         return choices
 
     def draw_for(self, rng: np.random.Generator, allowed: Ints, features: Floats | None) -> Draw:
-        """Return what the policy would draw a decision from, without making one."""
+        """Return the arm or probabilities that the policy would use, without making a decision."""
         self.plan()
         return self._draws(rng, 1, allowed, Visit(features) if self.has_context else None)[0]
 
     def repeat(self, choices: Sequence[Choice], traits: AttributeValues | None) -> None:
-        """Change the state as the call of `choose` did that made these, but for its draws."""
+        """Re-apply one request's logged choices to the state, when a journal is replayed.
+
+        The state changes as it did in `choose`, but no random number is drawn.
+        """
         self.last_decision = choices[0].time
         self.attributes.segments_of(traits or {})
         self._prepare()
@@ -246,7 +257,7 @@ class Experiment(Recorded):
         traits: AttributeValues | None = None,
         now: float = 0.0,
     ) -> list[tuple[Choice, int]]:
-        """Make any number of decisions, and return only how many there are of each choice."""
+        """Make `count` decisions in bulk, and return each distinct choice with its count."""
         request, made = self._request(self.offer(context, eligible), traits, now, 0), []
         for draw in self._draws(rng, count, request.allowed, request.visit):
             source = draw.source
@@ -278,14 +289,17 @@ class Experiment(Recorded):
     def features_of(
         self, context: Floats | None, traits: AttributeValues, segments: tuple[int, ...]
     ) -> Floats | None:
-        """Return what the policy knows of a visitor: the context, and then the attributes."""
+        """Return a visitor's feature vector for the policy: the context, then any attributes."""
         if not self.spec.personalises:
             return context
         own = self.attributes.features(traits, segments, self.most_attribute_features)
         return own if context is None else np.concatenate([context, own])
 
     def arm_of(self, name: str) -> int:
-        """Return a candidate's arm, which is made for a new name as long as there is room."""
+        """Return the index of the arm with this name, adding an arm for a new candidate.
+
+        Once the limit on arms is reached, new names share arm 0, `(other)`.
+        """
         arms = self.arms
         if (arm := arms.index.get(name)) is not None:
             arms.have_overflowed |= arms.are_candidates and not arm  # it is itself named (other)
@@ -331,7 +345,7 @@ class Experiment(Recorded):
         return [Draw.of([serving] * count)]
 
     def _prepare(self) -> None:
-        """Renew what the policy's choice rests on, where that is due."""
+        """Refresh the guardrails' statuses and the policy's model, where they are stale."""
         if self.settings.serving is None:
             self._heed_guardrails()
             self.model.prepare()
@@ -342,7 +356,7 @@ class Experiment(Recorded):
             self._update_constraints()
 
     def review_advice(self) -> None:
-        """Let the adviser note whether the test can stop, which changes what the policy serves."""
+        """Work out anew whether the test can stop, and tell the policy, whose split follows."""
         before = self.adviser.advised
         if self.settings.duration:
             self.adviser.review(self.judge())
@@ -360,7 +374,7 @@ class Experiment(Recorded):
         return TrafficConstraints(self.settings.control, *statuses, self.adviser.awaits_stop)
 
     def _issue(self, draw: Draw, pulls: Mapping[int, int], request: _Request) -> list[Choice]:
-        """Note the draw's pulls. Return a choice for each arm that has any, with one serial."""
+        """Record a draw's pulls, and return one choice for each arm, all with the same serial."""
         serial, is_concluded = self.decisions, self.settings.serving is not None
         features, candidates = request.visit or (None, None)
         split = draw.source if isinstance(draw.source, Propensities) else None
@@ -398,7 +412,10 @@ class Experiment(Recorded):
             self.arms.pending[arm] += made
 
     def count(self, settled: Sequence[Settled], outcome: int = REWARD) -> None:
-        """Count an outcome's values, in the order of their decisions. None is left out."""
+        """Learn from decisions' final rewards, or a metric's values, given in decision order.
+
+        `settled` has (choice, value) pairs. A value of None leaves its decision out.
+        """
         if outcome != REWARD:
             self.outcomes[outcome].hold(settled)
             return
@@ -406,7 +423,7 @@ class Experiment(Recorded):
             self._learn(batch)
 
     def count_cohorts(self, cohorts: Sequence[Cohort], outcome: int = REWARD) -> None:
-        """Count an outcome's values for decisions that were made together."""
+        """Learn from the rewards, or a metric's values, of decisions from `choose_cohorts`."""
         count = self._learn if outcome == REWARD else self.outcomes[outcome].count
         if cohorts:
             count(Batch.of(cohorts))
@@ -439,7 +456,7 @@ class Experiment(Recorded):
         delay: float | None = 0.0,
         outcome: int = REWARD,
     ) -> None:
-        """Replace what was counted for a decision.
+        """Replace the value that was counted for a decision, as when its reward comes late.
 
         `delay` is the seconds that a late value took, or None for a change that is in time.
         """
@@ -458,9 +475,10 @@ class Experiment(Recorded):
         slot: int = 0,
         candidate: Candidate | None = None,
     ) -> None:
-        """Count values of pulls that were made outside the session, all in one setting.
+        """Learn from an arm's rewards, or a metric's values, that were collected elsewhere.
 
-        With no `traits`, the visitors are in no category, so their rewards speak for all.
+        They all share one context and slot. With no `traits`, the visitors are in no category, so
+        their rewards apply to all.
         """
         if outcome != REWARD:
             self.outcomes[outcome].evidence.add_outside(arm, values)
@@ -475,7 +493,7 @@ class Experiment(Recorded):
         self.model.add_outside(arm, values, Setting(features, slot, candidate))
 
     def add_history(self, history: History) -> None:
-        """Count many rewards from outside, which are in the order of their pulls."""
+        """Learn from a table of rewards that were collected elsewhere, oldest first."""
         counts = history.rewards[:, 0]
         weights = np.ones(len(counts))
         if fading := self.reward.fading:
@@ -487,7 +505,10 @@ class Experiment(Recorded):
         self.model.add_history(history, weights)
 
     def forget(self, choice: Choice) -> Choice:
-        """Return the choice without what it holds of the visitor. What is counted stays so."""
+        """Erase one decision's visitor data from the state, and return the choice without it.
+
+        Its reward stays counted.
+        """
         for outcome in self.outcomes:
             outcome.catch_up()
         freed = self.attributes.forget(choice.segments)
@@ -503,17 +524,17 @@ class Experiment(Recorded):
         return choice.without_visitor()
 
     def sync_outcomes_with_arms(self) -> None:
-        """Bring every outcome's sums into line with the arms, which have changed."""
+        """Update the statistics of the reward and each metric, after arms were added or retired."""
         for outcome in self.outcomes:
             outcome.arms_changed(self.settings.control, self.decisions)
         self.guardrails.expire()
 
     def plan_request(self) -> PlanRequest | None:
-        """Return the design that is needed before the next `choose`, if any."""
+        """Return the optimal-design problem to be solved before the next `choose`, or None."""
         return self.model.plan_request() if self.settings.serving is None else None
 
     def plan(self) -> bool:
-        """Solve the designs that the policy needs before it can choose. Say if there were any."""
+        """Solve any optimal designs that the policy needs. Return whether there were any."""
         has_planned = False
         while request := self.plan_request():
             self.install_plan(self._solve(request))
@@ -521,18 +542,19 @@ class Experiment(Recorded):
         return has_planned
 
     def install_plan(self, plan: PullPlan) -> None:
-        """Take a solved design, unless the session has moved on since it asked."""
+        """Give the policy a solved design, unless the policy no longer needs that one."""
         request = self.model.plan_request()
         if request is not None and request.key == plan.key:
             self.model.install_plan(plan)
 
     def judge(self) -> Judge:
-        """Return the leader, the winner and the risks as they stand."""
+        """Return a `Judge` of the rewards so far, which gives the leader, winner and risks."""
         # Without pair sums, an arm's own mean would have the effect of its slots in it.
         is_relative = self.has_context or (self.arms.have_slots and not self.policy.randomised)
         return judge_of(self.evidence, is_relative, self.model.stage(), self.model.estimates)
 
     def reporter(self, rng: np.random.Generator) -> Reporter:
+        """Return a `Reporter` for the present state."""
         self._heed_guardrails()
         serving = self.settings.serving
         return Reporter(
@@ -548,4 +570,5 @@ class Experiment(Recorded):
         )
 
     def report(self, rng: np.random.Generator, now: float = 0.0) -> Report:
+        """Return the findings so far: each arm's results, any winner, and the advice."""
         return self.reporter(rng).report(self.last_decision, now)

@@ -1,4 +1,4 @@
-"""The kinds of value that a session's description is made of, and their limits."""
+"""The validated types, and their limits, that the fields of a session's requests use."""
 
 import re
 from typing import Annotated
@@ -22,13 +22,15 @@ _CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f-\x9f]")
 
 
 class StrictModel(BaseModel):
+    """The base of request models: immutable, and refusing unknown fields, NaN and infinity."""
+
     model_config = ConfigDict(
         extra="forbid", allow_inf_nan=False, frozen=True, use_attribute_docstrings=True
     )
 
 
 def refusal(sentence: str) -> PydanticCustomError:
-    """A validation error whose message is already a whole sentence that names its field."""
+    """Return a validation error whose message is shown as it is. It must name its field."""
     return PydanticCustomError("refused", "{sentence}", {"sentence": sentence})
 
 

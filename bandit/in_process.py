@@ -1,4 +1,4 @@
-"""A session in the caller's own process, with the fields and the answers of HTTP."""
+"""`nextarm.Session`: a session in the caller's own process, with the fields of the HTTP API."""
 
 import dataclasses
 import secrets
@@ -33,7 +33,7 @@ T = TypeVar("T")
 P = ParamSpec("P")
 Clock = Callable[[], float]
 
-KEPT_DECISIONS = 100_000  # that are counted, so that their late rewards still find them
+KEPT_DECISIONS = 100_000  # counted ones, kept so that their late rewards still find them
 
 _NEXT = requests.NextRequest.__pydantic_validator__.validate_python
 _OBSERVATION = Observation.__pydantic_validator__.validate_python
@@ -51,7 +51,7 @@ def _checked(check: Callable[[Any], T], given: object) -> T:
 def _in_turn(
     method: Callable[Concatenate["InProcessSession", P], T],
 ) -> Callable[Concatenate["InProcessSession", P], T]:
-    """Let one thread in at a time, and raise the package's one error for a refusal."""
+    """Wrap a method to hold the session's lock, and to raise refusals as InvalidProblem."""
 
     @wraps(method)
     def guarded(self: "InProcessSession", /, *args: P.args, **fields: P.kwargs) -> T:
@@ -65,18 +65,39 @@ def _in_turn(
 
 
 class InProcessSession:
-    """Serves arms and learns from their rewards, with no server. Threads may share one.
+    """A bandit or A/B test that runs in your own process, with no server.
+
+    Call `next` to ask which arm (variant) to serve, `observe` to send the reward, and `report` to
+    see which arm is best. Traffic moves towards the arms that do better.
 
     >>> session = Session(arms=["a", "b"])
     >>> made = session.next(unit="visitor-7")
     >>> session.observe(decision=made.decision, reward=1)
-    >>> session.report().verdict
+    >>> print(session.report().verdict)
+
+    The keywords are the fields of a new session in the HTTP API. The main ones are:
+
+    - `arms`: a list of names, or of feature vectors. For a multivariate test, give `factors`
+      instead; and if each request brings its own `candidates`, give `vector_size`.
+    - `policy`: how arms are chosen, such as `{"type": "uniform"}` for a fixed split.
+    - `reward`: what is measured, such as `{"type": "revenue", "window": 86400}`. By default it is
+      0 or 1, and a decision with no reward after an hour counts as 0.
+    - `context_size`, `attributes`: what is known of each visitor, to personalise or segment by.
+    - `metrics`: further outcomes to track, which may be guardrails.
+    - `seed`: makes the random choices repeatable.
+
+    Bad input raises `InvalidProblem`. Threads may share a session. Its state is in memory only, so
+    use `dumps` and `loads` to keep it.
     """
 
     usual_clock: ClassVar[Clock]
 
     def __init__(self, *, clock: Clock | None = None, name: str = "", **body: Any) -> None:
-        """`body` has the fields of a new session. `clock` gives the seconds since 1970."""
+        """Create a session from the fields in `body`, which the class's docstring describes.
+
+        `clock` returns the time in seconds since 1970, and is the wall clock by default. `name` is
+        shown in the report, and decides which units take part when `traffic` is below 1.
+        """
         self._open(validated(SessionSpec.model_validate, plain(body)), name, clock)
 
     def _open(self, spec: SessionSpec, name: str, clock: Clock | None) -> None:
@@ -90,12 +111,21 @@ class InProcessSession:
 
     @_in_turn
     def next(self, /, **fields: Any) -> DecisionAnswer:
-        """Ask which arm to serve, given any `unit`, `context`, `eligible` or `candidates`."""
+        """Choose an arm to serve, and return it as `arm`, with the `decision` id for its reward.
+
+        `unit` is a visitor's id, which gets the same arm again unless `sticky` is false. `eligible`
+        limits the choice to some arms. Give `context`, `attributes` or `candidates` if the session
+        was made to take them.
+        """
         return DecisionAnswer(**self._serve([_checked(_NEXT, fields).ask()])[0])
 
     @_in_turn
     def batch(self, /, **fields: Any) -> BatchAnswer:
-        """Ask for several arms, by `count`, `slots` or `requests`."""
+        """Make several decisions at once, and return them as `decisions`.
+
+        Give `count` for that many independent decisions, `slots` for that many different arms in
+        ranked order, or `requests` for a list of what `next` takes.
+        """
         asks = _checked(requests.BatchRequest.model_validate, fields).asks()
         return BatchAnswer.model_validate({"decisions": self._serve(asks)})
 
@@ -110,7 +140,14 @@ class InProcessSession:
 
     @_in_turn
     def observe(self, given: object = None, /, **fields: Any) -> ObservationsAnswer:
-        """Send rewards: one observation as keywords, a list of them, or a frame of history."""
+        """Send rewards to the session, and return the status of each in `results`.
+
+        Give one observation as keywords, such as `decision=made.decision, reward=1`. It may name a
+        `unit` or an `arm` in place of the `decision`, and a `metric` that the value is for.
+
+        Or give a list of such observations as dicts. Or give a data frame or CSV text of past
+        rewards to learn from, with keywords such as `arm` and `response` to name its columns.
+        """
         session, found = self._session, self._observations(given, fields)
         return ObservationsAnswer(**requests.observe(session, self.clock(), found))
 
@@ -130,41 +167,56 @@ class InProcessSession:
 
     @_in_turn
     def report(self) -> SessionReport:
-        """Return each arm's figures, the winner, and whether the test can stop."""
+        """Return the results so far: each arm's mean and lift, any winner, and whether to stop.
+
+        `verdict` says it in words, and `advice.stop` is true once it is safe to end the test. You
+        may read the report as often as you like without raising the chance of a wrong call.
+        """
         return requests.session_report(self._session, self.clock())
 
     @_in_turn
     def segments(self) -> SegmentsReport:
-        """Return the lift in each category of each attribute."""
+        """Return each arm's mean and lift within each category of each visitor attribute."""
         return self._session.segments(self.clock())
 
     @_in_turn
     def change(self, /, **fields: Any) -> None:
-        """Change or conclude the session, as `PATCH` does."""
+        """Change the running session's settings, as the HTTP API's `PATCH` does.
+
+        For example, `traffic=0.5` enrols half of the units, and `serve="b"` concludes the test by
+        giving everyone that arm.
+        """
         self._session.advance(now := self.clock())
         self._session.configure(now, _checked(SessionChange.model_validate, fields))
 
     @_in_turn
     def add_arm(self, /, name: str, **fields: Any) -> None:
-        """Add an arm, with any `vector`, `share` or `value`; or bring a retired one back."""
+        """Add an arm to the running session, or bring a retired one back.
+
+        Give its `vector` if the arms are vectors, its `value` if they have payloads, and its
+        `share` of the traffic under an uneven fixed split.
+        """
         new = validated(requests.NewArm.model_validate, plain(fields))
         self._session.advance(self.clock())
         self._session.add_arm(name, **new.model_dump(exclude_unset=True))
 
     @_in_turn
     def retire_arm(self, name: str) -> None:
-        """Stop serving an arm. It keeps its history, and still takes its rewards."""
+        """Stop serving an arm. It keeps its history, and rewards for it are still accepted."""
         self._session.advance(self.clock())
         self._session.retire_arm(name)
 
     @_in_turn
     def forget(self, unit: str) -> None:
-        """Take a unit's name, attributes and context out. Its decisions still count."""
+        """Erase a unit's id, attributes and context from the session. Its rewards still count."""
         self._session.forget(str(unit))
 
     @_in_turn
     def dumps(self) -> bytes:
-        """Return all that the session knows, with its pending decisions. It is no pickle."""
+        """Serialise the whole session, with its pending decisions, to bytes for `loads`.
+
+        The format is MessagePack, not pickle.
+        """
         session, (decisions, receipts) = self._session, self._log.contents()
         saved = {
             "format": STATE_FORMAT,
@@ -178,7 +230,7 @@ class InProcessSession:
 
     @classmethod
     def loads(cls, dumped: bytes, clock: Clock | None = None) -> Self:
-        """Return the session that `dumps` saved. It goes on just as that one would."""
+        """Restore a session from the bytes that `dumps` gave. It carries on where that one was."""
         loaded = cls.__new__(cls)
         try:
             if (saved := unpack(dumped))["format"] != STATE_FORMAT:

@@ -1,4 +1,4 @@
-"""The fields of the requests that bring a table: where it is, and which column is what."""
+"""The request fields for a table of logged decisions: the table, and which column is what."""
 
 import io
 from collections.abc import Callable, Iterator, Sequence
@@ -29,18 +29,21 @@ _MOST_MISSING = 0.2
 
 @dataclass(frozen=True)
 class Pieces:
-    """A table that may be too large to hold. Each call reads it anew, from the top."""
+    """A table that is read in chunks, as it may not fit in memory. Each `read()` starts anew."""
 
     read: Callable[[], Iterator[Cells]]
 
 
 def as_field(value: Any) -> Any:
-    """Return a Python caller's value as a request would have it. A frame becomes `Pieces`."""
+    """Convert a Python argument to a request's value: a frame to `Pieces`, or else plain data."""
     return Pieces(lambda: frame_pieces(value, "table")) if is_frame(value) else plain(value)
 
 
 def tables(given: str | Pieces, decimal: Mark | None, wanted: Sequence[str]) -> Iterator[Table]:
-    """Yield a table a piece at a time. The `wanted` headings help to find its header."""
+    """Yield CSV text or a chunked table as `Table` chunks.
+
+    The `wanted` headings help to find the header row.
+    """
     table = None
     pieces = (
         csv_pieces(io.BytesIO(given.encode(errors="replace")), "table")
@@ -54,7 +57,10 @@ def tables(given: str | Pieces, decimal: Mark | None, wanted: Sequence[str]) -> 
 
 
 def missing_notes(missing: Missing | None, name: str, results: Floats) -> list[str]:
-    """Say how many rows have no result. Refuse so many that they may be meant as zeros."""
+    """Return a note on how many rows of a column have no result, if any.
+
+    Raises InvalidInput if over a fifth are empty and `missing` is unset, as they may mean zero.
+    """
     empty, rows = int(np.isnan(results).sum()), len(results)
     if missing is None and empty > _MOST_MISSING * rows:
         raise InvalidInput(
@@ -65,14 +71,17 @@ def missing_notes(missing: Missing | None, name: str, results: Floats) -> list[s
 
 
 class LogFields(StrictModel):
-    """A table with a row for each decision. A session's own log needs no other field."""
+    """The fields that give a table with a row for each decision, and name its columns.
+
+    A session's own exported log needs only `table`.
+    """
 
     table: SheetText | SkipJsonSchema[InstanceOf[Pieces]]
     """The text of the table."""
     arm: Name = "arm"
-    """Its column of arms."""
+    """The heading of the column of arms."""
     response: Name = REWARD
-    """Its column of rewards."""
+    """The heading of the column of rewards."""
     context: Headings | None = None
     """The columns of the visitor's context. By default `context_0`, `context_1` and so on."""
     vector: Headings | None = None
@@ -80,7 +89,7 @@ class LogFields(StrictModel):
     slot: Name | None = None
     """The column of the place in which the arm was shown. By default `slot`, if there is one."""
     ignore: Headings | None = None
-    """Columns that are not to be used, though their headings say so."""
+    """Columns to leave out, even if their headings would give them a role."""
     missing: Missing | None = None
     """What an empty reward means. By default it is left out, if at most a fifth are empty."""
     decimal: Mark | None = Field(None, description="The decimal mark, for cells such as 1.250.")
@@ -91,7 +100,7 @@ class LogFields(StrictModel):
 
 
 def rewards_of(log: LoggedRows, missing: Missing | None) -> tuple[Floats, list[str]]:
-    """Return the rewards, with NaN for a row that is left out, and the notes on the reading."""
+    """Return a log's rewards, with NaN for rows that are left out, and notes for the user."""
     rewards = log.numbers["response"]
     rewards = np.nan_to_num(rewards) if missing == "zero" else rewards
     name = next(heading for heading, role in log.read_as.items() if role == "response")

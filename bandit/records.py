@@ -1,4 +1,4 @@
-"""Learning state as plain data, for whoever stores it."""
+"""Saves a session's objects as plain data (records), and restores them from it."""
 
 import inspect
 from typing import Annotated, Any, ClassVar, TypeVar
@@ -34,7 +34,7 @@ class Recorded:
         }
 
     def record(self) -> Record:
-        """Return the present state. Its arrays are shared, not copied."""
+        """Return the `Stored` attributes as a dict. Its arrays are shared, not copied."""
         record = {}
         for key, attribute in self.stored.items():
             value = getattr(self, attribute)
@@ -42,7 +42,10 @@ class Recorded:
         return record
 
     def restore(self, record: Record) -> None:
-        """Take on a recorded state. The object must be new, and made as the recorded one was."""
+        """Set the `Stored` attributes from a dict that `record` returned.
+
+        The object must be new, and constructed with the same arguments as the recorded one.
+        """
         for key, attribute in self.stored.items():
             part, value = getattr(self, attribute), record[key]
             if isinstance(part, Recorded):
@@ -52,7 +55,7 @@ class Recorded:
 
 
 def copied(value: Any) -> Any:
-    """Return a record, or a part of one, that no change to the original can reach."""
+    """Return a copy of a record or a part of one, with its dicts, arrays and lists copied too."""
     if isinstance(value, dict):
         return {key: copied(each) for key, each in value.items()}
     return value.copy() if isinstance(value, np.ndarray | list) else value

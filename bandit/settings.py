@@ -1,4 +1,4 @@
-"""What a session is asked, as it stands after any changes."""
+"""The settings of a session that can be changed while it runs."""
 
 from dataclasses import dataclass, field
 from typing import Any

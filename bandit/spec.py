@@ -48,7 +48,7 @@ MOST_NAMED_ARMS = 1_000
 MOST_VECTORS = 10_000
 LONGEST_VECTOR = 128
 MOST_CONTEXT_CELLS = 2_000_000  # named arms × (context_size + 1)², as each has slopes of its own
-# With the retired ones, whose history is kept: so many arms in all, and so many of their numbers.
+# These count the retired arms too, whose history is kept: the arms, and their vectors' entries.
 MOST_ARMS_EVER = 250_000
 _MOST_NUMBERS_EVER = 5_000_000
 _SMALLEST_COLUMN = 1e-50
@@ -80,7 +80,10 @@ def _check_policy_fields(policy: Any) -> Any:
 
 
 def not_too_many(named: Any) -> Any:
-    """Pydantic would check every entry of an object before it counts them."""
+    """Raise ValueError for a mapping that names too many arms, before its entries are checked.
+
+    Pydantic would otherwise validate every entry before it counts them.
+    """
     if isinstance(named, dict) and len(named) > MOST_VECTORS:
         raise ValueError(f"it may name {MOST_VECTORS:,} arms, not {len(named):,}")
     return named
@@ -118,11 +121,15 @@ else:
 
 
 def no_guardrail(metric: str) -> str:
+    """Return the error message for a guardrail in a session of candidates, which has no control."""
     return f"metrics.{metric}: a tolerance is against the control, and candidates have none."
 
 
 class SessionSpec(StrictModel):
-    """A session. Only one of `arms`, `factors` and `vector_size` is required."""
+    """The description of a new bandit or A/B test session: its arms, policy and reward.
+
+    Give one of `arms`, `factors` and `vector_size`. All other fields are optional.
+    """
 
     arms: ArmList | None = None
     """Names, vectors (named by their index), or an object from name to vector."""
@@ -143,8 +150,8 @@ class SessionSpec(StrictModel):
     under `ucb`, `klucb`, `etc`, `rage` and `elimination`. 0 also turns off the checks over time,
     for something as short-lived as a headline."""
     sticky: StrictBool = True
-    """Whether a unit gets the same decision again. With false, every request is a new decision,
-    as in a feed."""
+    """Whether a returning unit (visitor) gets the same decision again. With false, every request is
+    a new decision, as in a feed."""
     context_size: _Length | None = None
     """The length of each request's `context`, from which a linear policy then learns."""
     vector_size: _Length | None = None
@@ -154,19 +161,22 @@ class SessionSpec(StrictModel):
     metrics: Annotated[dict[Name, MetricSpec], Field(max_length=MOST_METRICS)] = Field({})
     """Further outcomes, by name. Each has a reward's fields, and may be a guardrail."""
     attributes: Annotated[dict[Name, Kind], Field(max_length=MOST_ATTRIBUTES)] = Field({})
-    """What may be known of a visitor. All of it sharpens the comparisons (CUPED). Categories are
-    the segments, and a linear policy personalises."""
+    """The named facts that requests may give about a visitor, each a `category` or a `number`. They
+    narrow the intervals (CUPED), categories become segments, and a linear policy personalises by
+    them."""
     max_categories: Annotated[int, Field(strict=True, ge=1, le=1000), WHOLE_NUMBER] = 30
-    """Of each attribute. Those that appear after so many are pooled as `(other)`."""
+    """The most categories that each attribute may have. Later ones are pooled as `(other)`."""
     traffic: Share = 1.0
-    """The part of the units that take part. The rest get `fallback`, and are not stored."""
+    """The fraction of the units that take part. The rest get `fallback`, and are not stored."""
     fallback: Name | None = None
-    """The arm of the units that take no part. By default the first control."""
+    """The arm for the units that take no part. By default the control that the session starts
+    with."""
     values: (
         Annotated[dict[Name, Value], Field(max_length=MOST_VECTORS), BeforeValidator(not_too_many)]
         | None
     ) = None
-    """Each arm's payload, which comes with it as `value`."""
+    """Each arm's payload, by name: any JSON, which is returned as `value` when the arm is
+    served."""
     factors: FactorLevels | None = None
     """Instead of `arms`: each factor's levels. The arms are their combinations."""
     model: Annotated[str, Field(max_length=1000)] | None = None
@@ -179,7 +189,7 @@ class SessionSpec(StrictModel):
     @field_validator("metrics", mode="wrap")
     @classmethod
     def _name_the_metric(cls, given: Any, handler: ValidatorFunctionWrapHandler) -> Any:
-        """A reward's own refusals speak of `reward`."""
+        """Reword a metric's validation errors, which would otherwise speak of `reward`."""
         try:
             return handler(given)
         except ValidationError as error:
@@ -201,6 +211,11 @@ class SessionSpec(StrictModel):
         for_names: str = DEFAULT_POLICY,
         for_visitors: str = "soft_ucb",
     ) -> dict[str, Any]:
+        """Return `policy` with the default type and options that suit the session's `body`.
+
+        `for_names` is the default for named arms, and `for_visitors` that for a session with
+        context.
+        """
         has_vectors = _arms_form(body.get("arms")) in ("vectors", "named_vectors")
         kind = "lints" if has_vectors or body.get("factors") else for_names
         if body.get("context_size") or body.get("vector_size"):
@@ -211,7 +226,7 @@ class SessionSpec(StrictModel):
             # Combinations share their rewards, so each needs little traffic of its own.
             defaults["floor"] = _COMBINATIONS_FLOOR
         elif kind == "top_two" and isinstance(reward, dict) and reward.get("type") == "revenue":
-            # A verdict waits for so many of the rival's orders, at whatever pace they come.
+            # A verdict waits for a certain number of the rival's orders, at whatever pace they come.
             defaults |= {} if reward.get("cap") else {"challenge": _UNCAPPED_CHALLENGE}
         return defaults | policy
 
@@ -278,6 +293,7 @@ class SessionSpec(StrictModel):
         return [name for name, each in self.metrics.items() if each.is_guardrail and not each.goal]
 
     def check_margin(self, margin: float | None) -> None:
+        """Raise InvalidInput if the margin is a fraction of the mean, and is above 1."""
         if margin is not None and margin > 1 and not self.reward.family.is_signed:
             raise InvalidInput(
                 f"margin is a part of the mean for {self.reward.type} rewards, so it must be from "
@@ -291,7 +307,7 @@ class SessionSpec(StrictModel):
         return self.policy.default_duration if duration is None else duration
 
     def with_defaults(self) -> Self:
-        """Return the same session, with the defaults that depend on other fields filled in."""
+        """Return a copy with defaults for `control`, `fallback`, `margin` and `duration`."""
         control = self.control or self.arm_names()[0]
         filled = {
             "control": control,
@@ -302,7 +318,10 @@ class SessionSpec(StrictModel):
         return self.model_copy(update=filled)
 
     def check_arms(self, vectors: Floats, active: int) -> None:
-        """Refuse more arms than a session of this kind may have, and unusable vectors."""
+        """Raise InvalidInput if there are too many arms, or their vectors cannot be learnt from.
+
+        `vectors` has a row for every arm, retired or not, and `active` counts those that are not.
+        """
         count, length = vectors.shape
         most, ever, kind = MOST_NAMED_ARMS, MOST_ARMS_EVER, "named arms"
         if length:
@@ -344,7 +363,7 @@ class SessionSpec(StrictModel):
 
     @property
     def most_candidates(self) -> int:
-        """The names that get figures of their own. Those that are served later are `(other)`."""
+        """The number of candidates that get their own statistics. Later ones share `(other)`."""
         return min(MOST_VECTORS, MOST_SEGMENT_CELLS // max(self._most_segments, 1))
 
     @cached_property
@@ -353,17 +372,24 @@ class SessionSpec(StrictModel):
 
     @property
     def has_vectors(self) -> bool:
-        """Combinations are vectors only to a policy that can use them."""
+        """Whether the policy sees the arms as feature vectors, and not only as names.
+
+        Combinations of factors are vectors only to a policy that can use them.
+        """
         return self.policy.takes_vectors if self.factors else _arms_form(self.arms) != "names"
 
     @property
     def personalises(self) -> bool:
-        """Whether the attributes are the policy's context."""
+        """Whether the policy uses visitors' attributes as features, to choose an arm for each."""
         return bool(self.attributes) and self.policy.takes_context and not self.factors
 
     @property
     def first_context_size(self) -> int | None:
-        """Two for a number, as it may be missing; and at first one for a category."""
+        """The length of a visitor's feature vector when the session starts, or None without one.
+
+        To the context, a numeric attribute adds two entries, as it may be missing, and a
+        categorical one adds one at first.
+        """
         if not self.personalises:
             return self.context_size
         kinds = list(self.attributes.values())
@@ -371,11 +397,16 @@ class SessionSpec(StrictModel):
 
     @property
     def most_context_size(self) -> int:
-        """The categories that appear after that are segments only."""
+        """The greatest length that a visitor's feature vector may grow to.
+
+        Categories that appear after that are reported as segments, but the policy does not see
+        them.
+        """
         room = math.isqrt(MOST_CONTEXT_CELLS // len(self.arm_names())) - 1
         return LONGEST_VECTOR if self.has_vectors else min(room, LONGEST_VECTOR)
 
     def arm_names(self) -> list[str]:
+        """Return the arms' names. Unnamed vectors are named by their index."""
         if self.vector_size:
             return [OTHER_CANDIDATES]
         if self.arms is None:
@@ -385,13 +416,14 @@ class SessionSpec(StrictModel):
         return [arm if isinstance(arm, str) else str(place) for place, arm in enumerate(self.arms)]
 
     def arm_vectors(self) -> Floats:
-        """A row for each arm, of length 0 if the arms are names."""
+        """Return a matrix with each arm's vector as a row. It has no columns if arms are names."""
         vectors = self._vector_lists()
         if not vectors:
             return np.zeros((len(self.arm_names()), 0))
         return zero_tiny_entries(np.array(vectors))
 
     def traits(self) -> SessionTraits:
+        """Return the facts about the session that a policy needs."""
         size, family = self.first_context_size, self.reward.family
         return SessionTraits(
             *(self.arm_names(), self.has_vectors, size, family, self.alpha, self.combinations),
@@ -409,9 +441,9 @@ class SessionSpec(StrictModel):
 
 
 class LoggedSessionSpec(SessionSpec):
-    """A session on a log's arms, of which there may be more than a live one can have."""
+    """The description of a session that analyses a log, with no limit on the number of arms."""
 
     arms: list[str] | dict[str, list[float]]
 
     def check_arms(self, vectors: Floats, active: int) -> None:
-        """Take any number of arms, since the limits on a log bound the work."""
+        """Accept any number of arms, since the limits on a log already bound the work."""

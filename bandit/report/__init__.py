@@ -1,1 +1,1 @@
-"""What a session has found, in numbers and in words."""
+"""A session's report: its fields, its numbers, and its verdict in words."""

@@ -34,6 +34,7 @@ MOST_ROWS = 30_000  # of a report: one for each arm under the reward, and under 
 
 
 def check_report_size(active: int, metrics: int, field: str) -> None:
+    """Raise InvalidInput if a report of this many active arms and metrics would be too large."""
     if active * (1 + metrics) > MOST_ROWS:
         raise InvalidInput(
             f"{field}: {active:,} active arms are too many for {metrics} metrics, as arms × "
@@ -43,7 +44,7 @@ def check_report_size(active: int, metrics: int, field: str) -> None:
 
 @dataclass(frozen=True)
 class Reporter:
-    """The parts of a session that a report is made from."""
+    """Builds a session's report from its statistics, policy and settings."""
 
     judge: Judge  # of the reward
     outcomes: Sequence[Outcome]
@@ -56,6 +57,7 @@ class Reporter:
     shows_slopes: bool  # not where attributes are in the context, whose entries then change
 
     def report(self, last_decision: float, now: float) -> Report:
+        """Return the whole report. The arguments are the times of the last decision and of now."""
         judge, policy, settings = self.judge, self.policy, self.settings
         names = judge.arms.names
         listed, control, (reward, *metrics) = self._listed(), settings.control, self.outcomes
@@ -103,6 +105,7 @@ class Reporter:
         return report
 
     def rows(self, among: Ints) -> list[ArmReport]:
+        """Return the report's row for each of these arms."""
         arms, judge, indices = self.judge.arms, self.judge, among.tolist()
         columns: dict[str, list[Any]] = {
             "active": arms.active[among].tolist(),

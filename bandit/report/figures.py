@@ -1,4 +1,4 @@
-"""The numbers of a report: of arms, metrics, segments, factors and personalising."""
+"""Computes the numbers of a report: for arms, metrics, segments, factors and personalising."""
 
 import math
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ from solvers.numerics.arrays import Floats, Ints, union
 
 
 def figures(judge: Judge, among: Ints, control: int) -> list[dict[str, Any]]:
-    """Return the fields of `ArmFigures` for each of these arms, whichever sums the judge reads."""
+    """Return each of these arms' count, mean, interval and lift, as the fields of `ArmFigures`."""
     arms, tally, indices = judge.arms, judge.evidence.tally, among.tolist()
     counts, means = judge.evidence.means(among)
     lower, upper = judge.own_intervals(among)
@@ -53,7 +53,7 @@ def figures(judge: Judge, among: Ints, control: int) -> list[dict[str, Any]]:
 def outcome_figures(
     outcome: Outcome, judge: Judge, among: Ints, control: int
 ) -> list[dict[str, Any]]:
-    """Return the fields of `OutcomeFigures` for each of these arms."""
+    """Return each arm's figures with its received sum and conflicts, for `OutcomeFigures`."""
     extras = outcome.received()[among].tolist(), outcome.conflicts[among].tolist()
     return [
         row | {"received": received, "conflicts": conflicts}
@@ -62,7 +62,7 @@ def outcome_figures(
 
 
 def effects(contrast: Contrast | None) -> dict[str, Any]:
-    """Return a contrast as a row's `difference` and `lift`."""
+    """Convert a contrast to the `difference` and `lift` fields of a report's row."""
     return {
         "difference": contrast and _effect(contrast.difference),
         "lift": contrast and _effect(contrast.lift),
@@ -70,6 +70,7 @@ def effects(contrast: Contrast | None) -> dict[str, Any]:
 
 
 def numbers(values: Floats) -> list[float | None]:
+    """Convert an array to a list for JSON, with None for NaN and infinities."""
     return [value if math.isfinite(value) else None for value in values.tolist()]
 
 
@@ -81,6 +82,7 @@ def _effect(interval: Interval) -> Effect:
 def metric_report(
     metric: Outcome, main: Judge, among: Ints, control: int, statuses: Statuses
 ) -> MetricReport:
+    """Return one metric's part of the report. `main` is the judge of the session's reward."""
     spec = metric.spec
     assert isinstance(spec, MetricSpec)
     metric.catch_up()
@@ -102,7 +104,7 @@ def metric_report(
 def segment_reports(
     whole: Judge, attributes: Attributes, attribute: str, control: int
 ) -> Iterator[tuple[str, Segment]]:
-    """Compare the active arms in each of an attribute's categories.
+    """Yield each category of a visitor attribute, with the arms' figures within it.
 
     `alpha` is divided among the segments of all attributes.
     """
@@ -119,7 +121,7 @@ def segment_reports(
 def factor_reports(
     judge: Judge, combinations: Combinations, control: int
 ) -> dict[str, FactorReport]:
-    """Compare each factor's levels with the control's."""
+    """Return a report for each factor, which compares its levels with the control's level."""
     reports, leader = {}, judge.leader
     means = judge.estimates.means if judge.estimates else np.full(len(judge.arms), np.nan)
     by_level = LevelComparison(judge.evidence, combinations)
@@ -147,7 +149,10 @@ def factor_reports(
 
 
 def fixed_arms(evidence: Evidence) -> list[FixedArmComparison] | None:
-    """Compare personalising with serving each active arm to everyone."""
+    """Compare the personalising policy with serving each active arm to everyone.
+
+    Returns None for a session that keeps no such comparison.
+    """
     if (sums := evidence.personalising) is None or not evidence.compares_pairs:
         return None
     live = evidence.arms.live.tolist()
@@ -161,6 +166,7 @@ def fixed_arms(evidence: Evidence) -> list[FixedArmComparison] | None:
 
 
 def gain(sums: EvenSplitEstimate, sign: int) -> Gain | None:
+    """Estimate how much more the policy earned than an even split, or return None with no data."""
     if min(sums.decisions, sums.weights, sums.squared_weights) <= 0:
         return None
     mean, even_mean = sums.rewards / sums.decisions, sums.weighted_rewards / sums.weights

@@ -9,17 +9,22 @@ from solvers.tables.dataset import Level
 
 
 def _if_any() -> Any:
-    """A field that only some sessions have."""
+    """Declare a field that is left out of the answer when it is None."""
     return Field(None, exclude_if=lambda value: value is None)
 
 
 class Described(BaseModel):
+    """The base of answer models whose attribute docstrings become their fields' descriptions."""
+
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
 class Effect(Described):
-    """The intervals of all arms against the control hold together with chance 1 − `alpha`,
-    however often they are read. `null` is what the data cannot give yet."""
+    """An estimated difference or lift against the control, with its confidence interval.
+
+    The intervals of all arms hold together with probability 1 − `alpha`, however often they are
+    read. A value is `null` if the data cannot give it yet.
+    """
 
     estimate: float | None
     lower: float | None
@@ -27,29 +32,34 @@ class Effect(Described):
 
 
 class Advice(Described):
+    """Whether the test can be stopped, with which arm, and why or why not."""
+
     stop: bool
     """Whether it is safe to end the test and serve `arm`."""
     arm: str | None
     """The arm to stop with, or else the leader."""
     reason: Reason
-    """`too_early`: the lead could be chance. `too_short`: it is not, but the test has not had its
-    `duration`. `unsteady`: it does not hold over whole weeks, or has faded. `doubt`: late or lost
-    rewards could explain it. `guardrail`: the arm has breached one, or has only an open one left in
-    its way."""
+    """`winner`: the arm is proven the best. `within_margin`: no other is better by more than
+    `margin`. `too_early`: the lead could be chance. `too_short`: it is not, but the test has not
+    run for its `duration`. `unsteady`: it does not hold over whole weeks, or has faded. `doubt`:
+    late or lost rewards could explain it. `guardrail`: the arm has breached a guardrail, or has yet
+    to clear one."""
     earliest: float | None = _if_any()
     """With `too_short`: when the test will have had its `duration`, if the traffic goes on."""
     risk: float | None
     """The most by which another arm may beat `arm`, in the units of `margin`."""
     guardrails: dict[str, GuardrailStatus] | None = _if_any()
-    """Those of `arm`, unless it is the control."""
+    """Each guardrail's status for `arm`. It is left out if `arm` is the control."""
 
 
 class ArmFigures(Described):
+    """One arm's results: its count, mean and interval, and how it compares with the control."""
+
     arm: str
     observed: int
-    """Rewards counted for it, those from outside included."""
+    """The number of rewards counted for the arm, including those from outside the session."""
     sum: float
-    """Their sum, so that `sum / observed` is the raw mean."""
+    """The sum of the counted rewards, so that `sum / observed` is the raw mean."""
     mean: float | None
     """The mean, adjusted for when and to whom a randomised policy served the arm."""
     lower: float | None
@@ -57,27 +67,32 @@ class ArmFigures(Described):
     with chance 1 − `alpha`, however often they are read. `null` is no bound yet."""
     upper: float | None
     difference: Effect | None
-    """Its mean less the control's. `null` for the control, and if the two were never compared."""
+    """The arm's mean less the control's. `null` for the control, and if the two were never
+    compared."""
     lift: Effect | None
-    """The same as a part of the control's mean: 0.335 is +33.5%."""
+    """The difference as a fraction of the control's mean: 0.335 is +33.5%."""
 
 
 class OutcomeFigures(ArmFigures):
+    """One arm's results on the reward or a metric, with the values not yet or never counted."""
+
     received: float
-    """The sum of all its values so far, counted or not."""
+    """The sum of all the arm's values so far, whether or not they are counted yet."""
     conflicts: int
-    """Values that were answered `conflict`, as their decision had another already."""
+    """The number of values refused with `conflict`, as their decision already had another."""
 
 
 class ArmReport(OutcomeFigures):
+    """One arm's row in a session's report: its results on the reward, and its traffic."""
+
     active: bool
     """False once the arm is retired."""
     share: float
-    """Its part of the traffic at present."""
+    """The fraction of the traffic that the arm gets at present."""
     pulls: int
-    """Decisions that chose it."""
+    """The number of decisions that chose the arm."""
     value: Any = _if_any()
-    """Its payload."""
+    """The arm's payload, in a session with `values`."""
     settings: dict[str, Level] | None = _if_any()
     """In a session of factors: its levels."""
     predicted: float | None = None
@@ -87,11 +102,15 @@ class ArmReport(OutcomeFigures):
 
 
 class MetricArm(OutcomeFigures):
+    """One arm's results on a metric, with its guardrail's status."""
+
     guardrail: GuardrailStatus | None
     """`null` for the control, and for a metric with no tolerance."""
 
 
 class MetricReport(Described):
+    """One metric's settings, and each arm's results on it."""
+
     type: str
     goal: str
     aggregate: str
@@ -99,17 +118,22 @@ class MetricReport(Described):
     absolute_tolerance: float | None
     window: float
     pending: int
-    """Decisions that it has not counted yet."""
+    """The number of decisions that are not yet counted for this metric."""
     late: int
     arms: list[MetricArm]
 
 
 class Segment(Described):
+    """The arms' results among the visitors of one category, such as one country."""
+
     arms: list[ArmFigures]
 
 
 class SegmentsReport(Described):
-    """The intervals of all the segments' lifts hold together, with chance 1 − `alpha`."""
+    """The arms' results within each category of each visitor attribute.
+
+    The intervals of all the segments' lifts hold together, with probability 1 − `alpha`.
+    """
 
     control: str | None
     segments: dict[str, dict[str, Segment]]
@@ -117,16 +141,20 @@ class SegmentsReport(Described):
 
 
 class LevelReport(Described):
+    """The results of one level of a factor, in a multivariate test."""
+
     level: Level
     pulls: int
     predicted: float | None
-    """The model's mean, over the combinations that have it."""
+    """The model's predicted mean, averaged over the combinations that have this level."""
     difference: Effect | None
     """Against the control's level, between combinations that differ in nothing else."""
     lift: Effect | None
 
 
 class FactorReport(Described):
+    """The results of one factor in a multivariate test: its best level, and each level's lift."""
+
     leader: Level | None
     winner: Level | None
     """A level that is proven ahead of each other one, on average over the other factors."""
@@ -134,16 +162,20 @@ class FactorReport(Described):
 
 
 class FixedArmComparison(Described):
-    """The policy as it ran, against serving this arm to everyone."""
+    """A comparison of the personalising policy, as it ran, with serving one arm to everyone."""
 
     arm: str
     beaten: bool
+    """Whether personalising is proven better than serving this arm to everyone."""
     difference: Effect | None
     lift: Effect | None
 
 
 class Gain(Described):
-    """The policy beside an even split of the same traffic. An estimate, with no guarantee."""
+    """An estimate of what the policy earned over an even split of the same traffic.
+
+    It has no interval, and so no guarantee.
+    """
 
     decisions: int
     """The counted, randomised decisions that this rests on."""
@@ -154,10 +186,12 @@ class Gain(Described):
     total: float
     """The reward gained over all these decisions; or if less is better, that saved."""
     effective_size: float
-    """The decisions of a real even split that would give an estimate as steady."""
+    """The effective sample size: how many decisions of a real even split would be as precise."""
 
 
 class Report(Described):
+    """A session's findings: the leader and winner, the advice, and each arm's results."""
+
     leader: str | None
     """The best guess now, or `null` while the rewards favour no arm."""
     winner: str | None
@@ -181,15 +215,16 @@ class Report(Described):
     unlisted_arms: int
     """Arms that were retired too long ago to be in `arms`. The session's `/arms` has them all."""
     traffic: float
-    """The part of the units that take part."""
+    """The fraction of the units (visitors) that take part in the test."""
     fallback: str | None
-    """The arm of the rest."""
+    """The arm that is served to the units that do not take part."""
     metrics: dict[str, MetricReport]
     factors: dict[str, FactorReport] | None = _if_any()
     personalising: list[FixedArmComparison] | None = _if_any()
-    """Under a linear policy that randomises, with context or attributes."""
+    """How personalising compares with serving each arm to everyone. It is given under a linear
+    policy that randomises, with context or attributes."""
     gain: Gain | None
-    """For the policies that randomise."""
+    """What the policy earned over an even split. `null` for a deterministic policy."""
     regret_bound: float | None
     """For `ucb` and `etc` with a `horizon`: a bound on the expected reward lost over it, given
     immediate rewards. With `gap` it takes every other arm to be that far below the best."""

@@ -1,4 +1,4 @@
-"""Puts a verdict into words."""
+"""Writes a session's verdict in plain sentences."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -112,7 +112,7 @@ _UNSTEADY = {
 
 @dataclass(frozen=True)
 class Wording:
-    """A verdict, and what is needed to say it: the report's figures and the arms' names."""
+    """Writes the sentences of a report's `verdict`, from the findings and the figures."""
 
     verdict: Verdict
     report: Report
@@ -121,7 +121,7 @@ class Wording:
     settings: Settings
 
     def text(self) -> str:
-        """Return what to do, what was found, and what else a reader could trip over."""
+        """Return the verdict's text: what to do, what was found, and any caveats."""
         report = self.report
         sentences = [
             *self._what_to_do(),
@@ -255,7 +255,7 @@ class Wording:
         return f"{self._name(lead.rival)} by {amount}{direction}"
 
     def _terms(self) -> str:
-        """Say what the rewards were, as far as that could change the answer."""
+        """Describe the reward's window and any cap, since those could change the answer."""
         cap = f" and revenue capped at {figure(self.reward.cap)}" if self.reward.cap else ""
         return f"with a reward window of {duration(self.reward.window)}{cap}"
 
@@ -310,7 +310,7 @@ class Wording:
             yield f"At the conclusion {self._name(then)} was the winner, but rewards came since"
 
     def _on_breaches(self) -> Iterator[str]:
-        """The leader's comes first, and then what could be shipped in its place."""
+        """Yield sentences on breached guardrails, the leader's first, and on a substitute."""
         verdict = self.verdict
         for arm in sorted(verdict.breaching, key=lambda arm: arm != verdict.leader)[:_MOST_NAMED]:
             names = self._guardrails(arm, "breached")
@@ -327,7 +327,7 @@ class Wording:
             yield f"So far, {name} has beaten the control and cleared its guardrails"
 
     def _on_guardrails(self) -> Iterator[str]:
-        """Those of a leader that has breached none."""
+        """Yield a sentence on the leader's guardrails, if it has breached none."""
         leader, own = self.verdict.leader, self.report.advice.guardrails
         if leader is None or not own or "breached" in own.values():
             return
@@ -396,7 +396,7 @@ def _unfinished(stage: Stage) -> tuple[str, str]:
 
 
 def _is_too_rare(metric: MetricReport) -> bool:
-    """Under ten events in a thousand decisions or more: a ratio of such will take very long."""
+    """Return whether a metric's events are too rare for a relative tolerance to be proven soon."""
     seen = sum(arm.observed for arm in metric.arms)
     is_rare = metric.type == "binary" and seen >= 1000 and sum(a.sum for a in metric.arms) < 10
     return is_rare and metric.absolute_tolerance is None

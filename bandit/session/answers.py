@@ -1,4 +1,4 @@
-"""What a value or a cancellation does to its decision, and to the unit's earlier ones."""
+"""Applies a reward or a cancellation to its decision, and to the same unit's earlier ones."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
@@ -13,7 +13,7 @@ _REVISION_WORK = 10  # in plain decisions: a counted value is replaced in each s
 
 
 class Answers:
-    """Writes one outcome's answers into the log, and keeps its ledger in step."""
+    """Records rewards and cancellations on logged decisions, for one outcome, and in its ledger."""
 
     def __init__(self, ledger: Ledger, log: Log, now: float) -> None:
         self._ledger, self._log, self._now, self._place = ledger, log, now, ledger.place
@@ -22,9 +22,11 @@ class Answers:
     def prepare(
         self, passed_back: Sequence[Decision], by_unit: Sequence[Decision]
     ) -> Iterator[int]:
-        """Fetch the earlier decisions that values for these may reach, and announce the work.
+        """Prefetch the units' earlier decisions that incoming values may also apply to.
 
-        Yield how many each step reaches. `by_unit` are those that `carried_out` will be asked for.
+        Yields how many decisions each step back reaches, and tells the log what work to expect.
+        `passed_back` has the decisions whose values also count for earlier ones, and `by_unit`
+        those that `carried_out` will be called on.
         """
         if not self._is_sticky:
             cancelled = [each for each in by_unit if self._is_cancelled(each)]
@@ -36,7 +38,7 @@ class Answers:
             yield len(step)
 
     def expect_revisions(self, decisions: Sequence[Decision]) -> None:
-        """Announce the work of answering those of the decisions that are counted already."""
+        """Tell the log to expect the extra work of revising those decisions already counted."""
         counted = self._ledger.counted
         self._log.expect(_REVISION_WORK * sum(each.number <= counted for each in decisions))
 
@@ -44,14 +46,20 @@ class Answers:
         return decision.answers[self._place].cancelled
 
     def carried_out(self, latest: Decision) -> Decision:
-        """Return the decision that a reward by unit is for."""
+        """Return a unit's most recent decision that was not cancelled, or `latest` if all were.
+
+        That is the decision to which a reward that names only the unit belongs.
+        """
         recent = islice(history(self._log, latest), MOST_EARLIER_DECISIONS)
         return next((each for each in recent if not self._is_cancelled(each)), latest)
 
     def give(
         self, decision: Decision, reward: float | None, by_unit: bool = False
     ) -> tuple[ObservationStatus, bool]:
-        """Answer a decision, or cancel it with None. Return whether it now holds the value too."""
+        """Record a reward for a decision, or cancel the decision if `reward` is None.
+
+        Returns the observation's status, and whether the decision holds the value afterwards.
+        """
         if decision.number <= self._ledger.outcome.first:
             return "unknown", False
         answer = decision.answers[self._place]
@@ -66,7 +74,7 @@ class Answers:
         return "late" if is_late else "accepted", is_held
 
     def _pass_back(self, decision: Decision, reward: float, by_unit: bool) -> None:
-        """Give the value to the unit's earlier decisions, lest they count as misses.
+        """Give the value to the unit's earlier decisions too, or they would count as misses.
 
         A value that names its decision stops where the unit had moved by `eligible`: it is about
         the page that it names, and not about the one before.
@@ -145,7 +153,7 @@ class Answers:
 
 
 def _aggregate(answer: Answer, value: float, aggregate: Aggregate) -> None:
-    """Make one more value a part of the answer's."""
+    """Combine one more value with those that the decision already has."""
     held = answer.reward
     if aggregate == "mean":
         answer.parts = 1 if held is None else answer.parts + 1

@@ -1,4 +1,4 @@
-"""Changes to a running session's arms. When one raises a BanditError, nothing has changed."""
+"""Adds and retires a running session's arms. After a BanditError, nothing has changed."""
 
 from typing import Any
 
@@ -67,6 +67,7 @@ def retire_arm(experiment: Experiment, name: str) -> bool:
 
 
 def refuse_for_candidates(experiment: Experiment, field: str) -> None:
+    """Raise InvalidInput about `field` if the session's arms come with each request."""
     if experiment.arms.are_candidates:
         raise InvalidInput(
             f"{field}: this session has no arms of its own, as each request brings its candidates."
@@ -74,7 +75,7 @@ def refuse_for_candidates(experiment: Experiment, field: str) -> None:
 
 
 def set_policy_options(experiment: Experiment, options: dict[str, Any]) -> None:
-    """Change options of the running policy, which must have been checked."""
+    """Apply already validated changes to the options of a running policy."""
     policy = experiment.policy
     policy.options = policy.options.model_copy(update=options)
     experiment.settings.options |= options

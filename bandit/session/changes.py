@@ -1,4 +1,4 @@
-"""What can be changed while a session runs."""
+"""The request that changes a running session's settings, and how it is applied."""
 
 from collections.abc import Collection
 from typing import Any, Self
@@ -40,6 +40,8 @@ def _refuse_fixed(given: Any, part: str, changeable: Collection[str]) -> Any:
 
 
 class RewardChange(StrictModel):
+    """A change to a running session's reward. Only its `window` can change."""
+
     window: Window
 
     @model_validator(mode="before")
@@ -49,10 +51,14 @@ class RewardChange(StrictModel):
 
 
 class PolicyChange(StrictModel):
+    """A change to the options of a running session's policy."""
+
     floor: Share | None = None
     challenge: Share | None = None
     epsilon: Share | None = None
-    split: Shares | None = Field(None, description="Of the active arms. A unit keeps its arm.")
+    split: Shares | None = Field(
+        None, description="The new shares of the active arms. A unit that has an arm keeps it."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -70,7 +76,7 @@ _CHANGEABLE = ("window", "goal", "tolerance", "absolute_tolerance")
 
 
 class MetricChange(StrictModel):
-    """A change to a metric; or with its `type` and any of a metric's fields, a new one."""
+    """A change to one of a session's metrics, or a new metric if it has a new name and a `type`."""
 
     window: Window | None = None
     goal: Goal | None = None
@@ -86,7 +92,7 @@ class MetricChange(StrictModel):
     default: Number | None = None
 
     def given(self) -> dict[str, Any]:
-        """Return the fields that say something: a `null` does only where it is a value."""
+        """Return the fields that the request set, without those in which `null` means nothing."""
         return {
             name: value
             for name, value in self.model_dump(exclude_unset=True).items()
@@ -95,15 +101,27 @@ class MetricChange(StrictModel):
 
 
 class SessionChange(StrictModel):
+    """A change to a running session's settings. Fields that are left out stay as they are."""
+
     reward: RewardChange | None = None
     policy: PolicyChange | None = None
     metrics: dict[Name, MetricChange] = Field({}, max_length=MOST_METRICS)
-    traffic: Share | None = Field(None, description="Raising it only adds units.")
+    traffic: Share | None = Field(
+        None, description="The fraction of the units that take part. Raising it only adds units."
+    )
     control: Text | None = Field(None, description="The arm that lifts are measured against.")
-    margin: Margin | None = Field(None, description="`null` is the default.")
-    duration: Duration | None = Field(None, description="In seconds. `null` is the default.")
-    fallback: Text | None = Field(None, description="The arm of the units outside the ramp.")
-    serve: Text | None = Field(None, description="Gives everyone this arm. `null` resumes.")
+    margin: Margin | None = Field(
+        None, description="A difference too small to matter. `null` restores the default."
+    )
+    duration: Duration | None = Field(
+        None,
+        description="The seconds of traffic that advice to stop needs. `null` restores the "
+        "default.",
+    )
+    fallback: Text | None = Field(None, description="The arm for the units that take no part.")
+    serve: Text | None = Field(
+        None, description="Concludes the test by giving everyone this arm. `null` resumes it."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -118,7 +136,7 @@ class SessionChange(StrictModel):
 
 
 def apply_change(experiment: Experiment, change: SessionChange, now: float) -> None:
-    """Make all of a change, or none of it if a part is refused."""
+    """Apply a change of settings to a running experiment: all of it, or none if any is invalid."""
     settings, spec, given = experiment.settings, experiment.spec, change.model_fields_set
     control, serving, fallback = _arms_after(experiment, change)
     spec.check_margin(change.margin)
@@ -191,7 +209,7 @@ def _arms_after(experiment: Experiment, change: SessionChange) -> tuple[int, int
 
 
 def _checked_changes(metric: Outcome, fields: dict[str, Any]) -> dict[str, Any]:
-    """Return those that can change. The rest may be repeated, so that a retry is safe."""
+    """Return the changeable fields. Others may repeat their values, so that a retry is safe."""
     name, spec = str(metric.name), metric.spec
     for field, value in fields.items():
         if field not in _CHANGEABLE and value != getattr(spec, field):

@@ -1,4 +1,4 @@
-"""A start from history: a table of pulls that were made elsewhere, and their rewards."""
+"""Warm-starts a session from a table of past pulls and rewards that were collected elsewhere."""
 
 import hashlib
 from typing import Literal, NamedTuple
@@ -26,7 +26,10 @@ _ROWS_AT_ONCE = 50_000
 
 
 class HistorySpec(LogFields):
-    """A table of pulls from outside. An attribute's column is headed `NAME` or `attribute_NAME`."""
+    """A table of past pulls and rewards, collected elsewhere, for a session to learn from.
+
+    An attribute's column is headed `NAME` or `attribute_NAME`.
+    """
 
     count: Name | Literal[False] | None = None
     """The column of how many pulls a row stands for; false says that there is none. The response
@@ -34,12 +37,15 @@ class HistorySpec(LogFields):
     variance: Name | None = None
     """With `count`: the response is then the row's mean, and this column its pulls' variance."""
     outside: StrictBool = False
-    """These pulls are none of the session's decisions. It is needed once it has made any."""
-    id: Text | None = Field(None, description="Makes a retry safe.")
+    """Confirms that these pulls are not the session's own decisions, which would then count twice.
+    It is required once the session has made any."""
+    id: Text | None = Field(
+        None, description="Any unique text. A retry with the same id is not counted again."
+    )
 
 
 class Recipient(NamedTuple):
-    """What the reading of a table needs to know of its session."""
+    """The facts about a session that are needed to read a table of past rewards for it."""
 
     arms: list[str]
     context_size: int | None
@@ -61,7 +67,10 @@ class Recipient(NamedTuple):
 
 
 class CheckedHistory:
-    """A table that has been read for one session. Making it may take long, and changes nothing."""
+    """A table of past rewards that has been parsed and validated for one session.
+
+    Constructing one may take long, and does not change the session.
+    """
 
     def __init__(self, asked: HistorySpec, spec: Recipient) -> None:
         self.outside, self.id, self.recipient = asked.outside, asked.id, spec
@@ -144,7 +153,10 @@ def _totals(log: LoggedRows, values: Floats, rows: Ints, family: RewardFamily) -
 
 
 def take_history(log: Log, ledger: Ledger, table: CheckedHistory) -> ObservationStatus:
-    """Count the whole table, or none of it if that is refused."""
+    """Add a table of past rewards to a session, all or nothing, and return the status.
+
+    A table whose `id` was seen before is a `duplicate`, or a `conflict` if its content differs.
+    """
     key = table.id and hashed_key(f"\0\0{table.id}")
     if key and (receipt := log.receipts((key,))[key]):
         return "duplicate" if receipt.fingerprint == table.fingerprint else "conflict"
@@ -173,11 +185,14 @@ def take_history(log: Log, ledger: Ledger, table: CheckedHistory) -> Observation
 
 
 def attribute_features(attributes: Attributes, log: LoggedRows, rows: Ints, most: int) -> Floats:
-    """Return what `Attributes.features` gives for each of these rows."""
+    """Encode the visitors' attributes in these rows of a log as a matrix of features.
+
+    Each row is what `Attributes.features` would give, with at most `most` columns.
+    """
     segments = []
     for name in attributes.categorical:
         if isinstance(column := log.attributes.get(name), Categories):
-            # The commonest come first, so that they are the ones that find room.
+            # The commonest come first, so that they get the limited number of segments.
             codes, places, counts = np.unique(
                 column.codes[rows], return_inverse=True, return_counts=True
             )
@@ -198,7 +213,10 @@ def attribute_features(attributes: Attributes, log: LoggedRows, rows: Ints, most
 def as_history(
     experiment: Experiment, log: LoggedRows, rows: Ints, features: Floats, rewards: Floats
 ) -> History:
-    """Return these rows of a log, whose arms are the experiment's or else its candidates."""
+    """Convert these rows of a parsed log to a `History` that the experiment can learn from.
+
+    In a session of candidates, this adds an arm for each new name.
+    """
     arms, are_candidates = log.arms[rows], experiment.arms.are_candidates
     keys = np.column_stack([arms, log.vectors[rows]]) if are_candidates else arms[:, None]
     lasts, item_of = distinct_rows(keys[::-1].astype(float))

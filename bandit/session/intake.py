@@ -22,7 +22,7 @@ MOST_REACHED_DECISIONS = 200_000  # earlier ones, by one request's values togeth
 
 
 class Mentions(NamedTuple):
-    """What a request will look up, so that a store can fetch it all at once."""
+    """The decisions, units and observation ids that a request names, for a store to prefetch."""
 
     numbers: Sequence[int] = ()
     units: Sequence[str] = ()
@@ -42,6 +42,8 @@ class Mentions(NamedTuple):
 
 
 class IntakeResult(NamedTuple):
+    """What became of one observation: its status, and whether it has been counted yet."""
+
     status: ObservationStatus
     counted: bool  # whether the policy and the report have this reward yet
 
@@ -61,9 +63,10 @@ _UNKNOWN = _Taken("unknown")
 def take_in(
     log: Log, ledgers: Mapping[str | None, Ledger], items: Sequence[Observation], now: float
 ) -> list[_Taken]:
-    """Take all of the items, or none if one is refused. `ledgers` are by their outcomes' names.
+    """Match observations to their decisions and record them: all, or none if one is invalid.
 
-    No ledger may be behind, so that every decision past its window has been counted.
+    `ledgers` is keyed by metric name, with None for the reward. No ledger may be behind, so that
+    every decision past its window has been counted.
     """
     named = _named(log, ledgers[None].experiment, items)
     intakes: dict[str | None, _Intake] = {}
@@ -172,6 +175,7 @@ class _Intake:
         return Counter(found.choice.arm for _, _, found in self.entries if found)
 
     def check(self, item: Observation, named: Decision | None) -> None:
+        """Raise InvalidInput if the observation cannot be taken. The session does not change."""
         ledger = self._ledger
         if item.reward is not None:
             ledger.family.check(item.reward)
@@ -228,7 +232,7 @@ class _Intake:
                 raise InvalidInput(f"vector differs from the one that {quoted(item.arm)} has.")
 
     def _arm(self, arm: str) -> int:
-        """Return an arm's index; or for a candidate that has none, one that has no decisions."""
+        """Return an arm's index, or `_NO_ARM` for a candidate that has none."""
         arms = self._experiment.arms
         if (index := _index_of(arms, arm)) is not None:
             return index
@@ -238,7 +242,7 @@ class _Intake:
         return _NO_ARM
 
     def prepare(self) -> Iterator[int]:
-        """Fetch what `apply` needs. Yield how many earlier decisions each step of that reaches."""
+        """Prefetch the decisions that `apply` needs, yielding how many each step back reaches."""
         self._find_oldest_open()
         named, passed_back, by_unit = [], [], []
         for _, item, decision in self.entries:
@@ -254,6 +258,7 @@ class _Intake:
         return self._answers.prepare(passed_back, by_unit)
 
     def apply(self, item: Observation, named: Decision | None) -> _Taken:
+        """Record one checked observation, unless its `id` shows that it is a retry."""
         key = item.id and item.receipt_key
         if key and (receipt := self._log.receipts((key,))[key]):
             is_retry = receipt.fingerprint == item.fingerprint()
@@ -273,7 +278,7 @@ class _Intake:
         return self._ledger.open[arm][0] if arm in self._ledger.open else 0
 
     def _find_oldest_open(self) -> None:
-        """For each arm that items name, as many of its open decisions as they could use up."""
+        """Fetch the oldest open decisions of each named arm, as many as the items could answer."""
         for arm, count in self._by_arm.items():
             needed = count + self._named_per_arm[arm]
             self._oldest_open[arm] = deque(self._ledger.oldest_open(self._log, arm, needed))

@@ -14,7 +14,7 @@ decisions it is about, and then the values that are listed with the change."""
 
 
 class Change(IntEnum):
-    """The kinds of entry. Their numbers and their values are part of the stored format."""
+    """The kinds of journal entry. Their numbers and payloads are part of the stored format."""
 
     TIME = 0  # the reading of the clock, for the entries that follow
     DREW = 1  # the random generator's position, and its spare 32 bits
@@ -36,7 +36,10 @@ class Change(IntEnum):
 
 
 class Journal:
-    """It keeps nothing until a store calls `restart`, so a session with no store does not grow."""
+    """The list of changes to a session since it was last saved, which a store can replay.
+
+    It records nothing until a store calls `restart`, so a session with no store does not grow.
+    """
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
@@ -47,9 +50,11 @@ class Journal:
 
     @property
     def has_changes(self) -> bool:
+        """Whether the session may have changed since it was last saved."""
         return bool(self.entries) or not self.is_whole
 
     def add(self, change: Change, place: int, first: int, count: int, *values: object) -> None:
+        """Append an entry about `count` decisions from number `first`, for outcome `place`."""
         if not self.is_whole:
             return
         if self.now != self._dated:
@@ -59,9 +64,12 @@ class Journal:
         self.work += 1 + count
 
     def give_up(self) -> None:
-        """Note a change that no entry describes. The whole record must then be saved."""
+        """Mark the journal as incomplete, so that the session's whole state must be saved.
+
+        Call this after any change that no kind of entry describes.
+        """
         self.entries, self.is_whole = [], False
 
     def restart(self) -> None:
-        """Begin anew, once all changes so far are stored."""
+        """Empty the journal and start recording, once all changes so far are stored."""
         self.entries, self.work, self.is_whole, self._dated = [], 0, True, None

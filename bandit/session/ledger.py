@@ -1,4 +1,4 @@
-"""The counting rule: decisions are counted in the order in which they were made.
+"""Handles delayed feedback: decisions are counted in the order in which they were made.
 
 A click comes in seconds and a miss never does, so counting rewards as they arrive would
 overstate every rate. A decision is settled by its observation or by its window, and is counted
@@ -23,26 +23,35 @@ _MOST_SKEW = 300.0  # seconds; a clock that is further behind an earlier reading
 
 
 class DecisionClock(Recorded):
-    """Dates decisions so that their windows end in order, even if replicas' clocks disagree."""
+    """Gives decisions timestamps that do not go backwards, even if servers' clocks disagree.
+
+    Their reward windows then end in order.
+    """
 
     latest_time: Stored[float] = 0.0
     set_back_at: Stored[float | None] = None
 
     def stamp(self, now: float) -> float:
-        """Return the time of a decision that is made now."""
+        """Return the timestamp for a decision made at `now`: no earlier than the previous one.
+
+        The exception is a clock that has been set back by over five minutes, which is believed.
+        """
         if self.latest_time > now + _MOST_SKEW:
             self.latest_time = self.set_back_at = now
         self.latest_time = max(now, self.latest_time)
         return self.latest_time
 
     def corrected(self, time: float) -> float:
-        """Return a decision's time, or that of the correction if a wrong clock put it ahead."""
+        """Return a decision's timestamp, corrected if a clock that was ahead had set it.
+
+        Such a decision is dated to the moment when the clock was set back.
+        """
         is_ahead = time > self.latest_time
         return self.set_back_at if is_ahead and self.set_back_at is not None else time
 
 
 class Ledger(Recorded):
-    """Which decisions still wait for one outcome's values, and which are due to be counted.
+    """Tracks which decisions still wait for a reward or metric, and counts them in order.
 
     Every change that traffic makes to the outcome's sums goes through here, and into the journal.
     """
@@ -67,10 +76,12 @@ class Ledger(Recorded):
 
     @property
     def made(self) -> int:
+        """The number of decisions that the session has made."""
         return self.experiment.decisions
 
     @property
     def counted(self) -> int:
+        """The number of decisions, from the first on, that are counted for this outcome."""
         return self.outcome.counted
 
     @property
@@ -78,29 +89,36 @@ class Ledger(Recorded):
         return self.outcome.spec.window
 
     def value(self, decision: Decision) -> float | None:
-        """Return what stands in its arm's sums once it is counted. None is left out."""
+        """Return the value that a decision counts for, or None if it is left out.
+
+        That is its reward, within any cap, or the default if no reward came.
+        """
         answer = decision.answers[self.place]
         value = None if answer.excluded else answer.value(self.default)
         return None if value is None else self.family.counted(value)
 
     def is_evidence(self, decision: Decision) -> bool:
-        """Whether its value goes into the sums once it is counted."""
+        """Return whether a decision's value will enter the statistics once it is counted."""
         return not (decision.choice.concluded or decision.answers[self.place].excluded)
 
     def note_received(self, decision: Decision, sign: int) -> None:
-        """Add or take away a value that is in no other sum, so that a report can show it."""
+        """Add (`sign` 1) or remove (−1) a decision's value in the sum of uncounted values.
+
+        A report shows that sum, so that a reward is visible before it is counted.
+        """
         answer = decision.answers[self.place]
         if answer.reward and answer.reply is not Reply.IGNORED:
             self.add_received(decision, sign, self.family.counted(answer.reward))
 
     def add_received(self, decision: Decision, sign: int, amount: float) -> None:
+        """Add or remove an amount in the arm's sum of uncounted values, and journal that."""
         self.outcome.uncounted.amend(decision.choice.arm, sign, sign * amount)
         self._journal.add(Change.RECEIVED, self.place, decision.number, 1, sign, amount)
 
     def revise(
         self, decision: Decision, old: float | None, new: float | None, delay: float | None
     ) -> None:
-        """Replace what was counted for a decision, as `Experiment.revise` does."""
+        """Replace the value that was counted for a decision, and journal that."""
         self.experiment.revise(decision.choice, old, new, delay, self.place)
         self._journal.add(Change.REVISED, self.place, decision.number, 1, old, new, delay)
 
@@ -113,7 +131,10 @@ class Ledger(Recorded):
         slot: int,
         vector: Numbers | None,
     ) -> None:
-        """Count values of pulls that were made outside the session. A candidate has a `vector`."""
+        """Count values that were collected outside the session for the named arm, and journal them.
+
+        `vector` is given only for a candidate.
+        """
         experiment = self.experiment
         arm = experiment.arm_of(name)
         candidate = None if vector is None else (name, np.array(vector, "<f8").tobytes())
@@ -123,34 +144,34 @@ class Ledger(Recorded):
         self._journal.add(Change.OUTSIDE, self.place, 0, 0, *entry)
 
     def note_ignored(self) -> None:
-        """Note a value that came late, where late values are ignored."""
+        """Add one to the count of late values, for a value that `late: ignore` discards."""
         self.outcome.late += 1
         self._journal.add(Change.IGNORED, self.place, 0, 0)
 
     def note_conflict(self, decision: Decision, held: float, refused: float) -> None:
-        """Note a value that was refused, as the decision has another."""
+        """Record a value that was refused because its decision already had another."""
         self.outcome.note_conflict(decision.choice, held, refused)
         self._journal.add(Change.CONFLICT, self.place, decision.number, 1, held, refused)
 
     def note_move(self, decision: Decision) -> None:
-        """Note that `eligible` has moved the decision's unit to another arm."""
+        """Record that a request's `eligible` has moved this decision's unit to another arm."""
         if decision.number > self.outcome.first:
             self.outcome.evidence.note_omission("moved", decision.choice, 1.0)
             self._journal.add(Change.MOVED, self.place, decision.number, 1)
 
     def note_that_moves_cost(self) -> None:
-        """Note that a value was kept from a decision, since its unit had moved on."""
+        """Record that a decision missed a reward because its unit had moved to another arm."""
         self.outcome.evidence.note_that_moves_cost()
         self._journal.add(Change.MOVES_COST, self.place, 0, 0)
 
     def exclude(self, decision: Decision) -> None:
-        """Leave a decision out, unless it has been counted."""
+        """Leave a decision out of the statistics, unless it has already been counted."""
         if self.is_open(decision):
             self.close(decision)
         decision.answers[self.place].excluded |= decision.number > self.counted
 
     def enter(self, decisions: Sequence[Decision]) -> None:
-        """Open the windows of decisions that were just made."""
+        """Start waiting for the values of decisions that were just made."""
         if (first := decisions[0]).number == self.counted + 1:
             self.head_id, self.head_time = first.id, first.time
         elif self.head_time:
@@ -159,12 +180,13 @@ class Ledger(Recorded):
             self.note_open(decision)
 
     def note_open(self, decision: Decision) -> None:
+        """Add a decision to its arm's count of decisions that wait for a value."""
         number = decision.number
         entry = self.open.setdefault(decision.choice.arm, [0, number, 0])
         entry[:] = entry[0] + 1, min(entry[1], number), entry[2] ^ number
 
     def reopen(self, decision: Decision, now: float) -> None:
-        """Give a cancelled decision, which is carried out after all, a whole window from now."""
+        """Undo a decision's cancellation because it is served again, with a new reward window."""
         answer = decision.answers[self.place]
         answer.reply, answer.reopened = Reply.NONE, now
         if decision.number <= self.counted:
@@ -174,18 +196,19 @@ class Ledger(Recorded):
             self.note_reopened(decision)
 
     def note_reopened(self, decision: Decision) -> None:
+        """Mark an uncounted decision as waiting for its value again, and journal that."""
         self.note_open(decision)
         if decision.number == self.counted + 1:
             self.head_time = self._clock.corrected(decision.time)
         self._journal.add(Change.REOPENED, self.place, decision.number, 1)
 
     def is_open(self, decision: Decision) -> bool:
-        """Whether it still waits for its observation or its window."""
+        """Return whether a decision is still waiting for a value, or for its window to end."""
         answer, is_pending = decision.answers[self.place], decision.number > self.counted
         return is_pending and answer.reply in self._open_replies and not answer.excluded
 
     def oldest_open(self, log: Log, arm: int, count: int) -> list[Decision]:
-        """Return up to `count` of the arm's open decisions."""
+        """Return up to `count` of an arm's decisions that still wait for a value, oldest first."""
         if (entry := self.open.get(arm)) is None:
             return []
         still_open, least, folded = entry
@@ -197,12 +220,12 @@ class Ledger(Recorded):
         return found
 
     def note_oldest(self, decision: Decision) -> None:
-        """Note that no open decision of its arm is older, so that the next search starts here."""
+        """Remember this as its arm's oldest waiting decision, so that searches can start here."""
         self.open[decision.choice.arm][1] = decision.number
         self._journal.add(Change.OLDEST, self.place, decision.number, 1)
 
     def delay(self, decision: Decision, now: float) -> float | None:
-        """Return the seconds that an answer has taken if it is late, or else None."""
+        """Return the seconds since the decision if a value that comes now is late, or else None."""
         answer = decision.answers[self.place]
         start = self._clock.corrected(decision.time) if answer.reopened is None else answer.reopened
         # These two were counted early, through no fault of their own.
@@ -212,7 +235,7 @@ class Ledger(Recorded):
         return max(now - start, 0.0)
 
     def close(self, decision: Decision) -> None:
-        """Note that an open decision has been settled."""
+        """Mark a decision as no longer waiting, since its value is final."""
         arm = decision.choice.arm
         self.open[arm][0] -= 1
         self.open[arm][2] ^= decision.number
@@ -224,17 +247,18 @@ class Ledger(Recorded):
 
     @property
     def due(self) -> float | None:
-        """When `advance` will next have work, with no further observation."""
+        """The time at which the next decision can be counted, or None if none is pending."""
         if self.head_id is None:
             return None
         return 0.0 if self.head_time is None else self.head_time + self.window
 
     def is_behind(self, now: float) -> bool:
+        """Return whether a decision is ready to be counted at the time `now`."""
         head_time = self.head_time
         return self.head_id is not None if head_time is None else head_time + self.window <= now
 
     def advance(self, log: Log, now: float, limit: int) -> None:
-        """Count the settled decisions at the front of the log, `limit` at the most."""
+        """Count up to `limit` decisions in order, stopping at the first that is still waiting."""
         settled: list[Decision] = []
         head_id = head_time = None
         for decision in walk(log, self.counted + 1, self.made):
@@ -256,7 +280,10 @@ class Ledger(Recorded):
         head_id: str | None,
         head_time: float | None,
     ) -> None:
-        """Count the decisions at the front of the log, and note which one is then first."""
+        """Add the values of the oldest uncounted decisions to the statistics, and journal that.
+
+        `head_id` and `head_time` describe the first decision that is then left uncounted.
+        """
         settled: list[Settled] = []
         for decision, value in zip(decisions, values, strict=True):
             start = self._clock.corrected((choice := decision.choice).time)

@@ -1,4 +1,4 @@
-"""Decisions with their answers, and the log that keeps them."""
+"""The decision log: each decision with the values that came for it, and a log in memory."""
 
 import re
 from collections import defaultdict
@@ -17,7 +17,10 @@ _ID = re.compile(r"([1-9][0-9]{0,11})-[0-9a-f]{8}")
 
 
 class Reply(IntEnum):
-    """What the backend has said of one outcome of a decision. The values are stored."""
+    """What the caller has sent for one outcome of a decision: nothing, a value, or a cancel.
+
+    The numbers are part of the stored format.
+    """
 
     NONE = 0
     REWARD = 1
@@ -29,7 +32,7 @@ class Reply(IntEnum):
 
 @dataclass(slots=True)
 class Answer:
-    """What is known of one outcome of a decision."""
+    """The feedback received so far for one decision, on the reward or on one metric."""
 
     reply: Reply = Reply.NONE
     reward: float | None = None
@@ -43,13 +46,13 @@ class Answer:
         return self.reply in (Reply.CANCEL, Reply.LATE_CANCEL)
 
     def value(self, default: float | None) -> float | None:
-        """Return the value once it is counted. None is left out."""
+        """Return the value to count: the reward, `default` if none came, or None if cancelled."""
         return default if self.reply in (Reply.NONE, Reply.IGNORED) else self.reward
 
 
 @dataclass(slots=True)
 class Decision:
-    """A row of the log: a choice, whom it was for, and its answers."""
+    """One logged decision: the arm that was chosen, for which unit, and the feedback so far."""
 
     token: int
     unit: str | None
@@ -73,13 +76,14 @@ class Decision:
 
     @property
     def id(self) -> str:
+        """The id that callers send back with a reward: the number, and a random token."""
         # Numbers start again when a session is made anew or a backup is restored. The random
         # token keeps an old id from answering a new decision.
         return f"{self.number}-{self.token:08x}"
 
 
 class NotEnrolled(NamedTuple):
-    """Someone outside the session's `traffic`, of whom nothing is kept."""
+    """The arm served to a visitor outside the session's `traffic`, of whom nothing is logged."""
 
     arm: int
     slot: int = 0
@@ -87,15 +91,16 @@ class NotEnrolled(NamedTuple):
 
 
 def number_in(decision_id: str) -> int:
-    """The decision's number, or 0, which no decision has, if this is no id of ours."""
+    """Extract the decision's number from its id. A malformed id gives 0, which no decision has."""
     parts = _ID.fullmatch(decision_id)
     return int(parts[1]) if parts else 0
 
 
 class Receipt(NamedTuple):
-    """Remembers an observation that had an `id`, and the decision that holds its reward.
+    """The record of an observation that had an `id`, by which a retry is recognised.
 
-    `number` is 0 for a reward from outside, and −1 if no reward was taken.
+    `number` is that of the decision which holds the reward. It is 0 for a reward from outside, and
+    −1 if no reward was taken.
     """
 
     fingerprint: bytes
@@ -103,13 +108,17 @@ class Receipt(NamedTuple):
 
 
 class Wanted(NamedTuple):
-    """An arm's decisions that have one of these replies for an outcome, and are not excluded."""
+    """A filter for searching the log: one arm's decisions with given replies for an outcome.
+
+    Excluded decisions never match.
+    """
 
     arm: int
     replies: Collection[Reply]
     outcome: int
 
     def fits(self, decision: Decision) -> bool:
+        """Return whether a decision matches the filter."""
         answer = decision.answers[self.outcome]
         return (
             decision.choice.arm == self.arm and answer.reply in self.replies and not answer.excluded
@@ -117,36 +126,50 @@ class Wanted(NamedTuple):
 
 
 class Log(Protocol):
-    """One session's decisions, numbered from 1. Asking twice gives the same objects."""
+    """The interface to the storage of one session's decisions, which are numbered from 1.
 
-    def mark_changed(self, decision: Decision) -> None: ...
+    Fetching a decision twice must give the same object.
+    """
 
-    def by_number(self, numbers: Collection[int]) -> Mapping[int, Decision | None]: ...
+    def mark_changed(self, decision: Decision) -> None:
+        """Note that a decision's answers were changed, so that it must be saved again."""
 
-    def search(self, numbers: range, wanted: Wanted) -> list[int]: ...
+    def by_number(self, numbers: Collection[int]) -> Mapping[int, Decision | None]:
+        """Fetch decisions by their numbers, with None for any that does not exist."""
 
-    def receipts(self, ids: Collection[str]) -> Mapping[str, Receipt | None]: ...
+    def search(self, numbers: range, wanted: Wanted) -> list[int]:
+        """Return those of the decision numbers whose decisions match the filter, in order."""
 
-    def add_receipt(self, observation_id: str, receipt: Receipt) -> None: ...
+    def receipts(self, ids: Collection[str]) -> Mapping[str, Receipt | None]:
+        """Fetch the receipts of these observation ids, with None for any that is new."""
 
-    def latest_by_unit(self, units: Collection[str]) -> Mapping[str, Decision | None]: ...
+    def add_receipt(self, observation_id: str, receipt: Receipt) -> None:
+        """Store the receipt of an observation."""
+
+    def latest_by_unit(self, units: Collection[str]) -> Mapping[str, Decision | None]:
+        """Fetch each unit's most recent decision, with None for a unit that has had none."""
 
     def latest_of_arms(self, units: Collection[str]) -> Mapping[str, Mapping[int, int]]:
         """Return, for each unit, the number of its latest decision for each arm that it has had."""
 
     def expect(self, work: int) -> None:
-        """Announce work, in plain decisions, that a request's size does not show.
+        """Warn the log of work that a request's size does not show, in units of one decision.
 
-        A log may refuse it, so this must come before anything changes.
+        A log may raise an error to refuse long work, so call this before changing anything.
         """
 
-    def add(self, decisions: Collection[Decision]) -> None: ...
+    def add(self, decisions: Collection[Decision]) -> None:
+        """Append new decisions to the log."""
 
-    def mark_forgotten(self, decision: Decision, unit: str) -> None: ...
+    def mark_forgotten(self, decision: Decision, unit: str) -> None:
+        """Note that a unit's data were erased from a decision, so that storage drops them too."""
 
 
 def walk(log: Log, first: int, last: int) -> Iterator[Decision]:
-    """Reads in growing steps, since most walks end at once and a few go on for long."""
+    """Yield the decisions numbered `first` to `last`, in order.
+
+    They are fetched in growing chunks, since most walks end at once and a few go on for long.
+    """
     step = FIRST_STEP
     while first <= last:
         numbers = range(first, min(first + step, last + 1))
@@ -159,7 +182,10 @@ def walk(log: Log, first: int, last: int) -> Iterator[Decision]:
 
 
 def first_wanted(log: Log, numbers: range, wanted: Wanted, count: int) -> list[Decision]:
-    """Up to `count` of them. The log sifts, so that the rest are never made into decisions."""
+    """Return the first `count` decisions among `numbers` that match the filter.
+
+    The log does the filtering, so that the rest are never loaded.
+    """
     found, step = list[int](), count
     while numbers and len(found) < count:
         found += log.search(numbers[:step], wanted)
@@ -169,7 +195,7 @@ def first_wanted(log: Log, numbers: range, wanted: Wanted, count: int) -> list[D
 
 
 def history(log: Log, latest: Decision) -> Iterator[Decision]:
-    """The decision, and its unit's earlier ones from the last to the first."""
+    """Yield a decision, and then its unit's earlier ones, newest first."""
     decision: Decision | None = latest
     while decision:
         yield decision
@@ -180,9 +206,11 @@ def history(log: Log, latest: Decision) -> Iterator[Decision]:
 def fetch_earlier(
     log: Log, decisions: Sequence[Decision], leads_on: Callable[[Decision], bool], steps: int
 ) -> Iterator[list[Decision]]:
-    """Walk back from all the decisions at once, with one read for each step, and announce it.
+    """Follow many decisions back through their units' histories, with one read for each step.
 
-    Each step yields the earlier decisions that lead on, each once for every walk that reaches it.
+    Each of up to `steps` steps tells the log of its work, and yields the earlier decisions for
+    which `leads_on` is true, each once for every walk that reaches it. Only those are followed
+    further.
     """
     for _ in range(steps):
         if not (numbers := [each.previous for each in decisions if each.previous]):
@@ -193,7 +221,7 @@ def fetch_earlier(
 
 
 class MemoryLog:
-    """A log for a session that has no database."""
+    """A decision log that is held in memory, for a session that has no database."""
 
     def __init__(self) -> None:
         self._numbered: dict[int, Decision] = {}
@@ -202,9 +230,10 @@ class MemoryLog:
         self.cleared = 0  # the decisions up to this one may be gone
 
     def clear_up_to(self, number: int, keeps_units: bool) -> None:
-        """Drop the decisions up to this one, which must be counted, and their receipts.
+        """Free memory by dropping the decisions up to `number`, and their receipts.
 
-        With `keeps_units`, those that have a unit stay, so that it keeps its arm.
+        They must have been counted. With `keeps_units`, those that have a unit stay, so that the
+        unit keeps its arm.
         """
         for old in range(self.cleared + 1, number + 1):
             if (decision := self._numbered.get(old)) and not (keeps_units and decision.unit):
@@ -216,6 +245,7 @@ class MemoryLog:
             self._receipts = {k: r for k, r in held if r.number <= 0 or r.number in self._numbered}
 
     def contents(self) -> tuple[Collection[Decision], Mapping[str, Receipt]]:
+        """Return all the decisions and receipts that the log holds."""
         return self._numbered.values(), self._receipts
 
     def add(self, decisions: Collection[Decision]) -> None:
@@ -225,7 +255,7 @@ class MemoryLog:
                 self._latest[decision.unit] = decision
 
     def mark_changed(self, decision: Decision) -> None:
-        """The decision is the very object that is kept here."""
+        """Do nothing, since the log holds the very object that was changed."""
 
     def mark_forgotten(self, decision: Decision, unit: str) -> None:
         self._latest.pop(unit, None)
@@ -244,7 +274,7 @@ class MemoryLog:
         return found
 
     def expect(self, work: int) -> None:
-        """No other session waits for this one."""
+        """Accept any amount of work, since no other session waits for this one."""
 
     def search(self, numbers: range, wanted: Wanted) -> list[int]:
         return [number for number in numbers if wanted.fits(self._numbered[number])]

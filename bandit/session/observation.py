@@ -1,4 +1,4 @@
-"""What a backend can tell a session."""
+"""The request that sends a reward, a cancellation or totals to a session."""
 
 import hashlib
 from collections.abc import KeysView
@@ -75,15 +75,23 @@ _ARM_ONLY = frozenset(
 
 
 def hashed_key(key: str) -> str:
-    """Ids often hold a unit's name, which must be possible to forget."""
+    """Hash an observation's id for storage, since ids often hold a unit's name, which is private.
+
+    A unit can then be forgotten without a trace in the receipts.
+    """
     return hashlib.blake2b(key.encode(), digest_size=12).hexdigest()
 
 
 class Observation(StrictModel):
-    """Names a `decision`, a `unit` or an `arm`, and gives a `reward`, a `cancel` or totals."""
+    """Feedback for a session: a `reward`, a `cancel`, or the totals of many pulls.
+
+    It says what it is for by naming a `decision`, a `unit` or an `arm`.
+    """
 
     decision: Text | None = Field(None, description="The id that `next` gave.")
-    unit: Text | None = Field(None, description="Stands for this unit's decisions.")
+    unit: Text | None = Field(
+        None, description="A visitor's id, in place of the `decision` that the visitor got."
+    )
     arm: Annotated[Text, WrapValidator(_keep_numbers_apart)] | None = Field(
         None,
         description="A name or an index. It stands for the arm's oldest open decision, or else a "
@@ -98,14 +106,22 @@ class Observation(StrictModel):
     sum: Total | None = Field(None, description="Totals: the sum of their rewards.")
     sum_squares: Total | None = Field(None, description="Totals: needed unless rewards are binary.")
     outside: StrictBool = Field(
-        False, description="These pulls are none of the session's decisions."
+        False,
+        description="Says that these pulls were made elsewhere, and are not the session's "
+        "decisions.",
     )
     context: Vector | None = Field(None, description="The context of a pull made outside.")
     attributes: dict[str, Any] | None = Field(
-        None, max_length=MOST_ATTRIBUTES, description="The attributes of its visitor."
+        None,
+        max_length=MOST_ATTRIBUTES,
+        description="The visitor's attributes, for a pull made outside.",
     )
-    vector: Vector | None = Field(None, description="Its arm's vector, if that is a candidate.")
-    slot: SlotNumber | None = Field(None, description="Its slot, from 1.")
+    vector: Vector | None = Field(
+        None, description="The candidate's vector, for a pull made outside."
+    )
+    slot: SlotNumber | None = Field(
+        None, description="The position, from 1, in which a pull made outside was shown."
+    )
     id: Text | None = Field(
         None, description="Makes a retry safe. Values that add up or are aggregated need one."
     )
@@ -137,22 +153,31 @@ class Observation(StrictModel):
 
     @property
     def is_by_arm(self) -> bool:
+        """Whether the observation names only an arm, and no decision or unit."""
         return self.arm is not None and self.unit is None
 
     @property
     def is_outside(self) -> bool:
+        """Whether the observation is of pulls that were made outside the session."""
         parts = self.count, self.context, self.attributes, self.vector, self.slot
         return self.outside or any(part is not None for part in parts)
 
     @cached_property
     def receipt_key(self) -> str | None:
-        """An `id` may serve once for each metric, and in totals for each arm. It is stored."""
+        """The hashed key under which the observation's `id` is stored, or None without an `id`.
+
+        One `id` may be used once for each metric, and in totals once for each arm. The key is part
+        of the stored format.
+        """
         if self.id is None:
             return None
         key = self.id if self.count is None else f"{self.arm}\0{self.id}"
         return hashed_key(key if self.metric is None else f"\0{self.metric}\0{key}")
 
     def fingerprint(self) -> bytes:
-        """Tells a retry from another observation under the same `id`. It is stored."""
+        """Return a hash of the content, which tells a retry from another use of the same `id`.
+
+        The hash is part of the stored format.
+        """
         meaning = self.model_dump_json(exclude={"id", "outside"}, exclude_defaults=True)
         return hashlib.blake2b(meaning.encode(), digest_size=8).digest()

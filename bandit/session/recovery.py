@@ -1,4 +1,4 @@
-"""Makes a journal's changes again, through the methods that made them the first time."""
+"""Rebuilds a session's latest state by replaying its journal."""
 
 import json
 from collections.abc import Sequence
@@ -13,9 +13,9 @@ from bandit.session.session import Session
 
 
 def replay(session: Session, entries: Sequence[Entry]) -> None:
-    """Bring a session from where the entries begin to where they end.
+    """Apply journal entries to a session that was restored to where the entries begin.
 
-    Of its log this reads only what each decision was made with. The answers there may be newer
+    From the log, this reads only what each decision was made with. The answers there may be newer
     than an entry, so entries carry the values that were counted.
     """
     named = [range(first, first + count) for _, _, first, count, *_ in entries]

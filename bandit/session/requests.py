@@ -1,4 +1,4 @@
-"""What a backend asks of a session and what it is answered, over HTTP and in Python alike."""
+"""The requests and answers of a running session, which HTTP and Python share."""
 
 from typing import Annotated, Any, Self
 
@@ -34,7 +34,11 @@ _dated = TypeAdapter(AwareDatetime).validator.validate_python  # from seconds si
 
 
 class Audience(StrictModel):
-    context: Vector | None = Field(None, description="For a session with `context_size`.")
+    """The fields of a request that give the visitor's context and the arms on offer."""
+
+    context: Vector | None = Field(
+        None, description="The visitor's features, for a session with `context_size`."
+    )
     eligible: ArmTexts | None = Field(None, description="Serve only one of these arms.")
     candidates: Annotated[dict[Name, Vector], BeforeValidator(not_too_many)] | None = Field(
         None,
@@ -43,8 +47,12 @@ class Audience(StrictModel):
 
 
 class NextRequest(Audience):
+    """A request for one decision: which arm to serve to this visitor."""
+
     attributes: dict[str, Any] | None = Field(
-        None, max_length=MOST_ATTRIBUTES, description="Those of the session's that are known."
+        None,
+        max_length=MOST_ATTRIBUTES,
+        description="The visitor's values of the session's `attributes`, where known.",
     )
     unit: Text | None = Field(
         None,
@@ -52,21 +60,26 @@ class NextRequest(Audience):
     )
 
     def ask(self, count: int = 1, slots: int = 0) -> Ask:
+        """Convert the request to the `Ask` that `Session.serve` takes."""
         visitor = self.unit, self.context, self.eligible, self.attributes
         return Ask(count, *visitor, False, self.candidates, slots)
 
 
 class BatchRequest(NextRequest):
+    """A request for several decisions: a `count`, ranked `slots`, or a list of `requests`."""
+
     unit: Text | None = Field(None, description="With `slots`: the visitor's id.")
     count: Annotated[int, Field(strict=True, ge=1, le=LARGEST_BATCH), WHOLE_NUMBER] | None = None
     slots: SlotNumber | None = Field(
-        None, description="Instead of `count`: so many different arms, the best place first."
+        None, description="Instead of `count`: this many different arms, ranked best first."
     )
     requests: (
         Annotated[list[NextRequest], Field(min_length=1, max_length=LARGEST_BATCH, fail_fast=True)]
         | None
     ) = Field(
-        None, description="Instead of `count`. The fields beside it are for those that lack them."
+        None,
+        description="Instead of `count`: a list of requests. The batch's other fields are their "
+        "defaults.",
     )
 
     @model_validator(mode="after")
@@ -80,6 +93,7 @@ class BatchRequest(NextRequest):
         return self
 
     def asks(self) -> list[Ask]:
+        """Convert the batch to the list of `Ask`s that `Session.serve` takes."""
         return [
             Ask(
                 1,
@@ -95,6 +109,8 @@ class BatchRequest(NextRequest):
 
 
 class DecisionAnswer(BaseModel):
+    """One decision: the arm to serve, and the id to send its reward to."""
+
     decision: str | None = Field(
         description="The id to send the reward to. null for a unit outside `traffic`."
     )
@@ -103,16 +119,23 @@ class DecisionAnswer(BaseModel):
         "The chance with which it was chosen; in a slot, among the arms that were left."
     )
     slot: int | None = optional("Its place, from 1, if the request had `slots`.")
-    value: Any = optional("In a session with `values`.")
-    settings: dict[str, Level] | None = optional("In a session of `factors`.")
+    value: Any = optional("The arm's payload, in a session with `values`.")
+    settings: dict[str, Level] | None = optional(
+        "The arm's level of each factor, in a session of `factors`."
+    )
 
 
 class BatchAnswer(BaseModel):
+    """The decisions of a batch, in the order in which they were asked for."""
+
     decisions: list[DecisionAnswer]
 
 
 def served(experiment: Experiment, made: Decision | NotEnrolled, as_text: bool) -> Json:
-    """Return the fields of a `DecisionAnswer`. With `as_text`, its `value` is bytes of JSON."""
+    """Return a decision as a dict with the fields of `DecisionAnswer`.
+
+    With `as_text`, its `value` is left as bytes of JSON.
+    """
     answer: Json
     if isinstance(made, NotEnrolled):
         arm, slot, candidate = made
@@ -138,31 +161,42 @@ Observations = Annotated[
 
 
 class WaitingOn(BaseModel):
-    """Nothing made after this decision is counted until it is answered, or its window ends."""
+    """The oldest decision that still waits for its reward, and when its window ends.
+
+    No later decision is counted until this one is answered or its window ends.
+    """
 
     decision: str
     until: AwareDatetime
 
 
 class ObservationResult(BaseModel):
+    """What became of one observation: its status, and whether it has been counted yet."""
+
     status: ObservationStatus
     counted: bool = Field(description="Whether the policy and the report have this reward yet.")
 
 
 class TableReading(BaseModel):
-    rows: int = Field(description="Those that were used.")
+    """How a table of past rewards was read: the rows used, and each column's role."""
+
+    rows: int = Field(description="The number of rows that were used.")
     read_as: dict[str, str] = Field(description="Each column's role.")
     notes: list[str] = optional_list("What was left out, or assumed.")
 
 
 class ObservationsAnswer(BaseModel):
-    results: list[ObservationResult] = Field(description="One for each; or one for a whole table.")
+    """The answer to sending rewards: what became of each, and what counting waits for."""
+
+    results: list[ObservationResult] = Field(
+        description="One for each observation, in order; or one for a whole table."
+    )
     waiting_on: WaitingOn | None
     table: TableReading | None = optional("How a table was read.")
 
 
 def observe(session: Session, now: float, items: list[Observation] | CheckedHistory) -> Json:
-    """Tell the session of rewards, and return the fields of an `ObservationsAnswer`."""
+    """Send rewards to a session, and return a dict with the fields of `ObservationsAnswer`."""
     answer: Json = {}
     if isinstance(items, CheckedHistory):
         results = [session.tell_history(now, items)]
@@ -184,14 +218,20 @@ def _waiting_on(ledger: Ledger) -> Json | None:
 
 
 class NewArm(StrictModel):
+    """The details of an arm that is added to a running session."""
+
     vector: Vector | None = Field(None, description="For a session whose arms are vectors.")
     share: Annotated[float, Field(strict=True, ge=1e-9, le=1 - 1e-9)] | None = Field(
-        None, description="Its part of the traffic under a fixed split. An uneven one needs it."
+        None,
+        description="The arm's fraction of the traffic under a fixed split. It is required if the "
+        "split is uneven.",
     )
-    value: Value = Field(None, description="For a session with `values`.")
+    value: Value = Field(None, description="The arm's payload, for a session with `values`.")
 
 
 class RewardSettings(BaseModel):
+    """The present settings of a session's reward, with the defaults filled in."""
+
     type: str
     goal: str
     aggregate: str
@@ -205,12 +245,16 @@ class RewardSettings(BaseModel):
 
 
 class DatedAdvice(Advice):
+    """Whether the test can be stopped, with which arm, and if it is too soon, from what date."""
+
     earliest: AwareDatetime | None = optional(  # type: ignore[assignment]
         "With `too_short`: when the test will have had its `duration`, if the traffic goes on."
     )
 
 
 class SessionReport(Report):
+    """A session's report: its findings, how far counting has got, and its settings."""
+
     advice: DatedAdvice
     name: str
     decisions: int
@@ -228,7 +272,7 @@ class SessionReport(Report):
 
 
 def session_report(session: Session, now: float) -> SessionReport:
-    """Return the findings, with the state of the counting and what the session is."""
+    """Return a session's full report: its findings, its counting status and its settings."""
     findings, ledger = dict(session.report(now)), session.ledger
     findings["advice"] = dict(findings["advice"])
     spec, experiment = session.spec, session.experiment

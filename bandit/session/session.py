@@ -1,4 +1,4 @@
-"""The one door to a session, for the server, the simulator and Python alike."""
+"""The session that the server, the simulator and `nextarm.Session` all drive."""
 
 import hashlib
 import json
@@ -32,7 +32,7 @@ from bandit.session.log import Decision, Log, MemoryLog, NotEnrolled, fetch_earl
 from bandit.session.observation import Observation
 from bandit.spec import SessionSpec
 
-# A request counts only so many more decisions than its own, and leaves a backlog to `advance`.
+# A request counts at most this many decisions beyond its own, and leaves the rest to `advance`.
 _COUNTED_BY_ASK = 16
 _COUNTED_BY_TELL = 1000
 _OWN_SPLIT_WORK = 10  # in plain decisions, for a request with a context or eligible arms
@@ -45,7 +45,7 @@ MOST_ELIGIBLE_NAMES = 1_000_000
 
 @dataclass(slots=True)
 class Ask:
-    """A request for decisions."""
+    """A request for one or more decisions, with what is known of the visitor."""
 
     count: int = 1
     unit: str | None = None
@@ -54,18 +54,20 @@ class Ask:
     attributes: Mapping[str, object] | None = None
     has_others: bool = False  # whether `attributes` may hold some that the session does not know
     candidates: Mapping[str, Numbers] | None = None
-    slots: int = 0  # in place of `count`: so many different arms, the best place first
+    slots: int = 0  # in place of `count`: this many different arms, ranked best first
 
     @property
     def size(self) -> int:
-        """The decisions that it asks for."""
+        """The number of decisions that the request asks for."""
         return self.slots or self.count
 
 
 class Session(Recorded):
-    """Asks, tells, reports and configures. `now` is in seconds, on any one clock.
+    """A running bandit or A/B test: it serves arms, matches rewards to them, and reports.
 
-    A method that raises a BanditError has taken none of its input.
+    It adds a log of decisions, returning units and reward windows to an `Experiment`. `now` is
+    always in seconds, on any one clock. A method that raises a BanditError has taken none of its
+    input.
     """
 
     experiment: Stored[Experiment]
@@ -74,7 +76,7 @@ class Session(Recorded):
     def __init__(
         self, spec: SessionSpec, solve: Solver = PlanRequest.solve, name: str = ""
     ) -> None:
-        """Sessions of different names admit different units."""
+        """`solve` finds optimal designs. `name` decides which units `traffic` enrols."""
         self.spec, self.name, self.journal = spec, name, Journal()
         self.log: Log = MemoryLog()
         self.experiment = Experiment(spec, solve)
@@ -105,12 +107,12 @@ class Session(Recorded):
         self.move_generator(generator["state"], generator["spare"], generator["inc"])
 
     def _generator_position(self) -> tuple[bytes, int | None]:
-        """Return it as bytes, since few formats have 128-bit integers; and any spare 32 bits."""
+        """Return the random generator's 128-bit state as bytes, and any spare 32 bits."""
         bits = self.rng.bit_generator.state
         return bits["state"]["state"].to_bytes(16), bits["uinteger"] if bits["has_uint32"] else None
 
     def move_generator(self, position: bytes, spare: int | None, increment: bytes = b"") -> None:
-        """Put the random generator at a recorded position."""
+        """Set the state of the session's random generator to one that was recorded."""
         bits = dict(self.rng.bit_generator.state)
         inc = int.from_bytes(increment) or bits["state"]["inc"]
         bits["state"] = {"state": int.from_bytes(position), "inc": inc}
@@ -127,13 +129,19 @@ class Session(Recorded):
         token: int = 0,
         attributes: Mapping[str, object] | None = None,
     ) -> list[Decision | NotEnrolled]:
-        """`count` new decisions, or the one that the unit has. `token` goes into their ids."""
+        """Make `count` decisions, or return the one that a returning `unit` already has.
+
+        `token` is a random number that goes into the ids of new decisions.
+        """
         return self.serve(now, [Ask(count, unit, context, eligible, attributes)], token)
 
     def serve(
         self, now: float, asks: Sequence[Ask], token: int = 0
     ) -> list[Decision | NotEnrolled]:
-        """All of them, or none if one is refused."""
+        """Make the decisions for several requests, and return them in order.
+
+        If any request is invalid, no decision is made.
+        """
         experiment, checked = self.experiment, self._checked(asks)
         self._prepare(asks)
         served: list[Decision | NotEnrolled] = []
@@ -218,7 +226,10 @@ class Session(Recorded):
             )
 
     def _not_enrolled(self, offer: Offer, slots: int) -> list[NotEnrolled]:
-        """Of candidates they get the first, so that a backend can keep its own order for them."""
+        """Return the arms for a visitor who takes no part.
+
+        Among candidates these are the first, so that a backend can keep its own order for them.
+        """
         arms = self.experiment.fallback_arms(offer, slots or 1)
         return [
             NotEnrolled(arm, slots and slot, offer.candidates and offer.candidates.names[arm])
@@ -226,7 +237,10 @@ class Session(Recorded):
         ]
 
     def _admitted(self, ask: Ask) -> list[bool]:
-        """A unit's hash never changes, so more `traffic` only adds units."""
+        """Return whether each decision is enrolled.
+
+        Units are hashed, so more `traffic` only adds.
+        """
         settings = self.experiment.settings
         if settings.traffic == 1 or settings.serving is not None:
             return [True] * ask.count
@@ -282,7 +296,7 @@ class Session(Recorded):
     def _fill_slots(
         self, now: float, ask: Ask, offer: Offer, traits: AttributeValues, token: int
     ) -> list[Decision]:
-        """Each slot is a decision among the arms that are left."""
+        """Make a decision for each slot in turn, among the arms that earlier slots have left."""
         made: list[Decision] = []
         for slot in range(1, ask.slots + 1):
             made += self._decide(now, 1, ask, offer, traits, token, slot)
@@ -322,13 +336,13 @@ class Session(Recorded):
         return decisions
 
     def enter(self, decisions: Sequence[Decision]) -> None:
-        """Open the windows of the decisions that one request has just made."""
+        """Start waiting for the rewards and metrics of decisions that one request has just made."""
         for ledger in self.ledgers:
             ledger.enter(decisions)
         self.journal.add(Change.DECIDED, 0, decisions[0].number, len(decisions))
 
     def _link(self, decision: Decision, before: Decision) -> None:
-        """Tie a unit's new decision to its one before, and note what the move means for that."""
+        """Link a unit's new decision to its previous one, and record any change of arm."""
         decision.previous = before.number
         if not self.spec.sticky or before.choice.concluded:
             return
@@ -349,11 +363,18 @@ class Session(Recorded):
             self.log.mark_changed(decision)
 
     def _is_cut(self, decision: Decision) -> bool:
-        """Whether the conclusion cuts its window short, should its unit come back."""
+        """Return whether a decision was made before the conclusion and is still uncounted.
+
+        Its window is then cut short if its unit comes back.
+        """
         is_pending = any(decision.number > ledger.counted for ledger in self.ledgers)
         return is_pending and not decision.choice.concluded
 
     def tell(self, now: float, observations: Sequence[Observation]) -> list[IntakeResult]:
+        """Record rewards and cancellations, and return what became of each.
+
+        If any observation is invalid, none is recorded.
+        """
         self.advance(now)
         ledgers = {ledger.outcome.name: ledger for ledger in self.ledgers}
         found = take_in(self.log, ledgers, observations, now)
@@ -364,14 +385,14 @@ class Session(Recorded):
         ]
 
     def tell_history(self, now: float, table: CheckedHistory) -> IntakeResult:
-        """Learn from a table of pulls that were made elsewhere."""
+        """Learn from a validated table of past rewards that were collected elsewhere."""
         self.advance(now)
         if (status := take_history(self.log, self.ledger, table)) == "accepted":
             self.journal.give_up()
         return IntakeResult(status, status != "conflict")
 
     def forget(self, unit: str, among: Iterable[Decision | None] | None = None) -> None:
-        """Take a unit's name, attributes and context out of the log. Its decisions still count.
+        """Erase a unit's id, attributes and context from the log. Its rewards still count.
 
         With `among`, only those of its decisions are cleared, so that many can be taken in steps.
         """
@@ -393,7 +414,10 @@ class Session(Recorded):
         traits: AttributeValues | None = None,
         now: float = 0.0,
     ) -> list[tuple[Choice, int]]:
-        """Decisions that are not logged, as a count for each choice: for simulations."""
+        """Make `count` decisions without logging them, for simulations.
+
+        Returns each distinct choice with how often it was made.
+        """
         if self.ledger.head_id is not None:
             raise StateConflict("The logged decisions must be counted first.")
         self.plan()
@@ -401,18 +425,21 @@ class Session(Recorded):
         return self.experiment.choose_cohorts(self.rng, count, context, eligible, traits, now)
 
     def tell_cohorts(self, cohorts: Sequence[Cohort], metric: str | None = None) -> None:
-        """The rewards, or a metric's values, of the earliest `ask_cohorts` that lacks them."""
+        """Count the rewards, or a metric's values, of the oldest `ask_cohorts` that lacks them."""
         names = [outcome.name for outcome in self.experiment.outcomes]
         self.experiment.count_cohorts(cohorts, names.index(metric))
         self.journal.give_up()
 
     @property
     def due(self) -> float | None:
-        """When `advance` will next have work, with no further observation."""
+        """The time at which the next decision can be counted, or None if none is pending."""
         return min((due for each in self.ledgers if (due := each.due) is not None), default=None)
 
     def advance(self, now: float, limit: int = sys.maxsize) -> bool:
-        """Count up to `limit` decisions that are due, for each ledger. Whether more are."""
+        """Count the decisions that are answered or past their window, and return if more are due.
+
+        At most `limit` are counted for the reward, and as many for each metric.
+        """
         if now != self.journal.now:
             self.note_time(now)
         is_behind = False
@@ -423,6 +450,7 @@ class Session(Recorded):
         return is_behind
 
     def note_time(self, now: float) -> None:
+        """Tell the journal and each outcome's statistics the present time."""
         self.journal.now = now
         for ledger in self.ledgers:
             if ledger.outcome.evidence.note_time(now):
@@ -433,13 +461,14 @@ class Session(Recorded):
         self.journal.give_up()  # a reader brings forward sums that would have waited
 
     def segments(self, now: float) -> SegmentsReport:
+        """Return the arms' results within each category of each visitor attribute."""
         control, found = self.segments_in_turn(now)
         return SegmentsReport(control=control, segments={at: dict(found[at]) for at in found})
 
     def segments_in_turn(
         self, now: float
     ) -> tuple[str | None, dict[str, Iterator[tuple[str, Segment]]]]:
-        """Return the control; and by attribute, segments that are worked out as they are read."""
+        """Return the control's name, and for each attribute its segments' results, lazily."""
         self._get_ready_to_read(now)
         experiment, control = self.experiment, self.experiment.settings.control
         experiment.reward.catch_up()
@@ -450,17 +479,22 @@ class Session(Recorded):
         }
 
     def report(self, now: float) -> Report:
+        """Count the decisions that are due, and return the findings so far."""
         self._get_ready_to_read(now)
         return self.experiment.report(_generator_for_reading(), now)
 
     def arm_reports(self, now: float, first: int, count: int) -> list[ArmReport]:
-        """Arms in the order in which they were added, however long ago they were retired."""
+        """Return the report's rows for `count` arms from position `first`, retired or not.
+
+        The arms are in the order in which they were added.
+        """
         self._get_ready_to_read(now)
         arms = self.experiment.arms
         among = np.arange(arms.first_listed, len(arms))[first : first + count]
         return self.experiment.reporter(_generator_for_reading()).rows(among)
 
     def configure(self, now: float, change: SessionChange) -> None:
+        """Change the session's settings. If any part of the change is invalid, none is made."""
         apply_change(self.experiment, change, now)
         self._open_ledgers()
         self.journal.give_up()
@@ -472,7 +506,7 @@ class Session(Recorded):
         share: float | None = None,
         value: Any = NO_VALUE,
     ) -> bool:
-        """Add an arm or bring a retired one back. False if it was active already."""
+        """Add an arm, or bring a retired one back. Return False if it was already active."""
         is_new = arm_changes.add_arm(self.experiment, name, vector, share, value)
         if is_new:
             payload = None if value is NO_VALUE else json.dumps(value)
@@ -480,7 +514,7 @@ class Session(Recorded):
         return is_new
 
     def retire_arm(self, name: str) -> bool:
-        """Stop serving an arm. False if it was retired already."""
+        """Stop serving an arm, and keep its history. Return False if it was already retired."""
         was_active = arm_changes.retire_arm(self.experiment, name)
         if was_active:
             self._note_arm_change(Change.ARM_RETIRED, name)
@@ -492,15 +526,16 @@ class Session(Recorded):
         self.journal.work += len(self.ledgers) * (80 + len(self.experiment.arms) // 300)
 
     def plan(self) -> None:
-        """Solve the designs that the policy needs before it can choose."""
+        """Solve any optimal designs that the policy needs before it can choose."""
         if self.experiment.plan():
             self.journal.give_up()
 
     def install_plan(self, plan: PullPlan) -> None:
+        """Give the policy a design that was solved elsewhere, such as in a worker process."""
         self.experiment.install_plan(plan)
         self.journal.give_up()
 
 
 def _generator_for_reading() -> np.random.Generator:
-    """Not the session's own: reading a report must not change what is served next."""
+    """Return a separate random generator, so that a report cannot change what is served next."""
     return np.random.default_rng(0)
