@@ -7,7 +7,10 @@ from bandit.rewards.spec import RewardSpec
 
 
 def ever_misses(reward, rewards, mean, level=0.05):
-    """Each prefix of the rewards plays an arm of its own, so that one call reads them all."""
+    """Return whether a confidence sequence ever excludes the true mean along these rewards.
+
+    Each prefix of the rewards plays an arm of its own, so that one call reads them all.
+    """
     rewards = np.asarray(rewards, dtype=float)
     counts = np.arange(1.0, len(rewards) + 1)
     means = rewards.cumsum() / counts

@@ -7,7 +7,7 @@ from tests.solvers.tables.made_up import clustered, ramped
 
 
 def repeated_units(random):
-    """Some units have many rows, and those convert more often."""
+    """Return a test in which some units have many rows, and those convert more often."""
     sizes = np.ceil(random.lognormal(1, 1, 400)).astype(int)
     units = np.repeat(np.arange(400), sizes)
     rates = random.beta(1 + np.log(sizes), 5)
@@ -30,7 +30,7 @@ def ramp_by_probability(random):
 
 
 def orders(random, count=3000):
-    """Big spenders order more often, and now and then an order is huge."""
+    """Return a test of revenue per order, in which big spenders order more often."""
     taste = random.lognormal(0, 0.7, count)
     made = random.poisson(0.6 * taste)
     revenue = made * taste * random.lognormal(3, 1, count)

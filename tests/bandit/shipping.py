@@ -15,6 +15,7 @@ LEVELS = {"headline": list("abcd"), "image": list("xyz"), "button": list("pqr")}
 
 
 def coins(random, made, rates):
+    """Draw binary rewards at each arm's rate for the choices of `ask_cohorts`, as cohorts."""
     return [
         Cohort(choice, size, Totals.of_successes(size, random.binomial(size, rates[choice.arm])))
         for choice, size in made
@@ -22,7 +23,7 @@ def coins(random, made, rates):
 
 
 def batches(horizon, growth, least=100):
-    """Each one's size, and the decisions so far."""
+    """Yield the size of each growing batch up to the horizon, and the decisions so far."""
     made = 0
     while made < horizon:
         size = min(max(least, int(growth * made)), horizon - made)
@@ -30,7 +31,10 @@ def batches(horizon, growth, least=100):
 
 
 def guarded_test(seed, harm, horizon=300_000, drift=lambda part: 1, lag=0, **fields):
-    """The second arm gets more clicks, and so many times the crashes. It ends with the advice."""
+    """Run a test until it advises a stop, and return its report and its number of decisions.
+
+    The second arm gets more clicks, and `harm` times the crashes, which are a guardrail.
+    """
     metrics = {"crash": {"goal": "min", "tolerance": 0.1}}
     running, random = session(2, metrics=metrics, seed=seed, **fields), np.random.default_rng(seed)
     waiting = []
@@ -46,7 +50,10 @@ def guarded_test(seed, harm, horizon=300_000, drift=lambda part: 1, lag=0, **fie
 
 
 def any_null_segment_shows(seed, segments=20, horizon=60_000, looks=6):
-    """Equal arms, in segments of unlike sizes and rates, whose rates drift apart."""
+    """Return whether any segment ever shows a difference between two equal arms.
+
+    The segments have unlike sizes and rates, and their rates drift apart.
+    """
     running = session(2, attributes={"country": "category"}, seed=seed)
     random = np.random.default_rng(seed)
     rates, shares = random.uniform(0.02, 0.3, segments), random.dirichlet([2] * segments)
@@ -65,7 +72,10 @@ def any_null_segment_shows(seed, segments=20, horizon=60_000, looks=6):
 
 
 def personalised(seed, policy, rates_of, horizon=20_000, batch=25):
-    """The session, and its expected clicks. Of three attributes, only the first may matter."""
+    """Run a session with three attributes, and return it with its expected clicks.
+
+    Only the first attribute can change the rates, which `rates_of` gives.
+    """
     attributes = dict.fromkeys("xyz", "category")
     running = session(len(rates_of(0)), policy, attributes=attributes, seed=seed)
     random, clicks = np.random.default_rng(seed), 0
@@ -84,7 +94,10 @@ def additive_rates(seed, spread=0.008):
 
 
 def views_to_prove_a_level(seed, rate, policy="lints"):
-    """The second headline has this rate, against 10%, and nothing else matters."""
+    """Return the views that a multivariate test takes to prove its second headline the best.
+
+    That headline has this rate, against 10%, and nothing else matters.
+    """
     body = {"factors": LEVELS, "seed": seed, "policy": {"type": policy}}
     running, random = Session(SessionSpec.model_validate(body), PLANS), np.random.default_rng(seed)
     rates = [rate if "headline=b" in name else 0.1 for name in running.experiment.names]
@@ -99,7 +112,7 @@ def views_to_prove_a_level(seed, rate, policy="lints"):
 
 
 def multivariate(seed, rates, horizon, as_names=False, until_advised=False):
-    """The session, and its regret."""
+    """Run a test of 36 combinations with these rates, and return the session and its regret."""
     body = {"arms": list(map(str, range(36)))} if as_names else {"factors": LEVELS}
     running = Session(SessionSpec.model_validate(body | {"seed": seed, "duration": 0}), PLANS)
     random, regret = np.random.default_rng(seed), 0
@@ -113,7 +126,7 @@ def multivariate(seed, rates, horizon, as_names=False, until_advised=False):
 
 
 def with_attributes(seed, attributes, horizon=10**6, growth=0.03, **body):
-    """Yields the views so far and the session, at 3% against 4% and with default settings.
+    """Run a default test of 3% against 4% with attributes, yielding the views and the session.
 
     Only `buyer` says anything of the reward: its correlation with it is 0.7. `x`, `y` and `z` have
     five categories each. Visitors come in groups that are alike, in no fixed order.

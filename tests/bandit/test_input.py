@@ -1,3 +1,5 @@
+"""Defaults, refusals and extreme input of a session."""
+
 import numpy as np
 import pytest
 from hypothesis import given, settings

@@ -1,3 +1,5 @@
+"""The policies for independent arms: UCB, explore-then-commit, Thompson and a fixed split."""
+
 import math
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""The policies for arms with vectors, and for requests with a context."""
+
 import pickle
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""Simulations: their regret, their calls, their rewards and their refusals."""
+
 import numpy as np
 import pytest
 from pydantic import ValidationError

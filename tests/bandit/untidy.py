@@ -26,7 +26,7 @@ def tell(running, now, *items):
 
 
 class Looks(NamedTuple):
-    """What someone who read the report after every update would ever have seen."""
+    """What a reader who checked the report after every update would ever have seen."""
 
     winners: set
     lift_missed: bool
@@ -34,7 +34,7 @@ class Looks(NamedTuple):
 
 
 def drifting(drift, lift, seed, views=100_000, rate=0.03, policy=None, pace=PACE):
-    """The second arm is `lift` better throughout."""
+    """Run a test whose base rate drifts while the second arm stays `lift` better."""
     running, winners, missed, parted = session(2, policy), set(), False, False
 
     def rates_at(made):
@@ -53,7 +53,10 @@ def drifting(drift, lift, seed, views=100_000, rate=0.03, policy=None, pace=PACE
 
 
 def weekly(seed, policy=None):
-    """Two weeks at 6% on weekdays and 10% at weekends, with the second arm 10% better."""
+    """Return the report after two weeks at 6% on weekdays and 10% at weekends.
+
+    The second arm is 10% better throughout.
+    """
 
     def rates_at(made):
         base = 0.1 if made // 2400 % 7 >= 5 else 0.06
@@ -65,7 +68,7 @@ def weekly(seed, policy=None):
 
 
 def price_test(seed, visitors=2000, policy=None, **reward):
-    """One arm sells for 10 to 10%, and a better one for 300 to 0.5%. The first winner."""
+    """Return the first winner of a price test: 10 paid by 10%, against 300 paid by 0.5%."""
     sales = worlds.drawn(
         lambda rng, arm, count: (10.0, 300.0)[arm] * (rng.random(count) < (0.1, 0.005)[arm])
     )
@@ -74,7 +77,10 @@ def price_test(seed, visitors=2000, policy=None, **reward):
 
 
 def returning(seed, change, by="unit", units=400):
-    """Equal arms, of whose units 40% buy. Most come back after a `change`, and only then buy."""
+    """Return the report on equal arms whose units mostly come back after a `change`.
+
+    Of the units, 40% buy, and only after the change.
+    """
     rng, running = np.random.default_rng([seed, 1]), session(["a", "b"], seed=seed)
     latest = {f"u{unit}": None for unit in range(units)}
     for unit in latest:
@@ -95,7 +101,10 @@ def returning(seed, change, by="unit", units=400):
 def slow_converter(
     seed, days=42, daily=2000, slow=(0, 0.04), quick=(0.1, 0.08), delay=lambda rng: 7, **body
 ):
-    """The arms convert `quick` at once and `slow` after `delay` days. Yields each day's end."""
+    """Run a test with delayed conversions, yielding the day and the session at each day's end.
+
+    The arms convert at the rates `quick` at once, and at the rates `slow` after `delay` days.
+    """
     rng, running = np.random.default_rng([seed, 1]), session(["a", "b"], seed=seed, **body)
     due, rounds = [], 8
     for step in range(days * rounds):
@@ -115,7 +124,10 @@ def slow_converter(
 
 
 def uneven_cancels(seed, views=20_000, rate=0.2, cancelled=(0, 0.16), rates=None, **body):
-    """Some of an arm's visitors, none of them buyers, are cancelled. All winners, and the end."""
+    """Run a test in which some of one arm's visitors, none of them buyers, are cancelled.
+
+    Returns every winner that was ever named, and the last report.
+    """
     rng, running = np.random.default_rng([seed, 1]), session(["a", "b"], seed=seed, **body)
     winners, rates = set(), rates or (rate, rate)
     for _ in range(views // 200):
@@ -134,7 +146,7 @@ def uneven_cancels(seed, views=20_000, rate=0.2, cancelled=(0, 0.16), rates=None
 
 
 def rotating(seed, policy=None, stories=60, views=300):
-    """Four equal arms at a time, of which the oldest is replaced after every so many views."""
+    """Return the report on four equal arms, whose oldest is replaced after every `views`."""
     running = session(4, policy)
     for story in range(4, stories):
         rewards = worlds.clicks(np.full(stories, 0.1))
@@ -158,7 +170,10 @@ AMOUNTS = {
 
 
 def shop(seed, amounts, rates=(0.05, 0.05), visitors=100_000, pace=PACE, **body):
-    """Revenue with no cap, of each arm's kind. The first winner, and the views to it."""
+    """Return the first winner of a test of uncapped revenue, and the views that it took.
+
+    `amounts` names each arm's distribution in `AMOUNTS`.
+    """
 
     def sales(rng, arm, count):
         bought = 20 * AMOUNTS[amounts[arm]](rng, rng.binomial(count, rates[arm]))
@@ -169,7 +184,7 @@ def shop(seed, amounts, rates=(0.05, 0.05), visitors=100_000, pace=PACE, **body)
 
 
 def rising_rates(seed, policy, views=40_000, rates=(0.05, 0.05), rise=2, pace=PACE):
-    """The rates rise after a tenth of the views. The first winner."""
+    """Return the first winner of a test whose rates rise after a tenth of the views."""
     rewards = worlds.drifting_clicks(
         lambda made: np.multiply(rates, rise if made > views / 10 else 1)
     )

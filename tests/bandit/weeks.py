@@ -41,7 +41,7 @@ class Advice(NamedTuple):
 
 @dataclass(frozen=True)
 class Season:
-    """`rates` and `views`, which are a day's, are functions of the time in days."""
+    """A scenario of traffic over days: the arms' `rates` and the daily `views`, by time in days."""
 
     rates: Callable
     views: Callable = lambda day: 20_000
@@ -52,7 +52,7 @@ class Season:
     rounds: int = 8  # updates a day
 
     def play(self, seed):
-        """Yields the days so far and the session, after each update."""
+        """Run the scenario, yielding the days so far and the session after each update."""
         arms, rng = len(self.rates(self.start)), np.random.default_rng([seed, 1])
         running = default_session(seed, arms - (self.joins is not None), **self.body)
         for step in range(self.days * self.rounds):
@@ -82,7 +82,10 @@ def steady(lift, views, arms=2):
 
 
 def good_weekends(start=SATURDAY, arms=2, views=lambda day: 20_000, **fields):
-    """The last arm is 20% better at weekends and 16% worse on weekdays: 5.7% worse in all."""
+    """Return a scenario whose last arm is 20% better at weekends and 16% worse on weekdays.
+
+    That makes it 5.7% worse in all.
+    """
 
     def rates(day):
         return [BASE] * (arms - 1) + [BASE * (1.2 if is_weekend(day) else 0.84)]
@@ -95,12 +98,15 @@ def by_day_only(day):
 
 
 def paused(day):
-    """A weekend, five days with nothing, and then every day."""
+    """Return a day's views in a test that has a weekend, five idle days, and then every day."""
     return 0 if 7 <= day < 12 else 20_000
 
 
 def trend(first, last, days, joins=None, **fields):
-    """The last arm's lift moves from `first` to `last`, with a time constant of so many days."""
+    """Return a scenario whose last arm's lift decays from `first` to `last`.
+
+    `days` is the time constant.
+    """
 
     def rates(day):
         lift = last + (first - last) * math.exp(-max(day - (joins or 0), 0) / days)
@@ -110,7 +116,10 @@ def trend(first, last, days, joins=None, **fields):
 
 
 def ramped():
-    """1%, 10% and then all of 200,000 views, from a Thursday. b is −40% at weekends, else +6%."""
+    """Return a scenario that ramps to 1%, 10% and then all of 200,000 views, from a Thursday.
+
+    Arm b is 40% worse at weekends, and otherwise 6% better.
+    """
 
     def views(day):
         return 200_000 * (0.01 if day < 5 else 0.1 if day < 7 else 1)
@@ -123,14 +132,16 @@ THREE_BY_THREE = [0.05, 0.05, 0.045, 0.05, 0.05, 0.045, 0.035, 0.035, 0.06]
 
 
 def interacting(rates, **body):
-    """The last pairing is the best, though each of its levels is the worse on average."""
+    """Return a scenario of two factors whose best pairing has the levels worst on average."""
     side = math.isqrt(len(rates))
     factors = {"first": list("abc"[:side]), "second": list("xyz"[:side])}
     return Season(lambda day: rates, body={"factors": factors, **body})
 
 
 def slow_values(seed, outcomes, views=10_000, days=42, rounds=8, **body):
-    """Yields the days so far and the session, whose backend sends only the events.
+    """Run a test with delayed events, yielding the days so far and the session.
+
+    The backend sends only the events, and no zeros.
 
     `outcomes` has, for the reward and then each metric, each arm's rate of events that come at once
     and of those that do not, and the mean of the latter's delay in days.
@@ -159,19 +170,28 @@ def slow_values(seed, outcomes, views=10_000, days=42, rounds=8, **body):
 
 
 def slow_conversions(seed, **fields):
-    """a converts 10%, 60% of it at once; b 11%, 30% of it at once. The rest take 3 days."""
+    """Run a test in which the better arm's conversions are the more delayed.
+
+    Arm a converts 10%, 60% of it at once; b 11%, 30% of it at once. The rest take 3 days.
+    """
     return slow_values(seed, [((0.06, 0.033), (0.04, 0.077), 3)], **fields)
 
 
 def slow_refunds(seed, slow=(0.01, 0.02), **fields):
-    """b sells 20% more. 2% are refunded at once, and so many more after a week on average."""
+    """Run a test in which arm b sells 20% more, with a guardrail on delayed refunds.
+
+    Each arm has 2% refunded at once, and its rate in `slow` after a week on average.
+    """
     outcomes = [((0.1, 0.12), (0, 0), 1), ((0.02, 0.02), slow, 7)]
     metrics = {"refund": {"goal": "min", "tolerance": 0.25}}
     return slow_values(seed, outcomes, metrics=metrics, **fields)
 
 
 def weekday_crashes(seed, days=28, rounds=8):
-    """b wins on clicks. It crashes 40% less at weekends and 35% more on weekdays: 14% in all."""
+    """Run a test in which arm b wins on clicks, but crashes 14% more over a whole week.
+
+    It crashes 40% less at weekends, and 35% more on weekdays.
+    """
     rng = np.random.default_rng([seed, 1])
     running = default_session(seed, metrics={"crash": {"goal": "min", "tolerance": 0.1}})
     for step in range(days * rounds):
@@ -183,7 +203,7 @@ def weekday_crashes(seed, days=28, rounds=8):
 
 
 def everything_at_once(seed, goal, days=16, daily=500, rounds=4):
-    """Equal arms, amid all that a session guards against. Whether it ever named a winner.
+    """Return whether equal arms ever get a winner, amid all that a session guards against.
 
     The rate doubles and has weekends. Rewards come up to days late, some decisions are cancelled,
     a third of the visits are by units who return, the test is ramped, and arms come and go.

@@ -19,7 +19,7 @@ PLANS = PlanCache()
 
 
 def session(arms, policy=None, solve=PLANS, **fields):
-    """`arms` may be a number of named arms, or a matrix. With no clock, it has no `duration`."""
+    """Return a seeded session with no `duration`. `arms` may be a count of names, or a matrix."""
     if isinstance(arms, int):
         arms = [f"arm{number}" for number in range(arms)]
     elif isinstance(arms, np.ndarray):
@@ -42,7 +42,7 @@ def winner(session):
 
 
 def advised(session):
-    """The arm that the report would advise to stop with."""
+    """Return the arm that the report would advise to stop with, or None."""
     return session.experiment.adviser.arm_to_stop_with(session.experiment.judge())
 
 
@@ -51,7 +51,7 @@ def clicks(rates):
 
 
 def drifting_clicks(rates_at):
-    """`rates_at` gives the arms' rates after so many decisions."""
+    """Return a source of clicks whose rates are `rates_at(decisions so far)`."""
 
     def rewards(rng, arm, count, decisions, context):
         rate = rates_at((decisions.start + decisions.stop) / 2)[arm]
@@ -61,7 +61,7 @@ def drifting_clicks(rates_at):
 
 
 def drawn(draw):
-    """From a function of a generator, an arm and a count."""
+    """Return a source of rewards that calls `draw(generator, arm, count)`."""
     return lambda rng, arm, count, decisions, context: Totals.of(draw(rng, arm, count))
 
 
@@ -78,7 +78,7 @@ def play(session, rewards, horizon, seed=0, **pace):
 
 
 def run(session, rewards, horizon, seed=0, **pace):
-    """The arms that were served, batch by batch."""
+    """Play a session to the horizon, and return the arms that it served, batch by batch."""
     cohorts = [each for batch in play(session, rewards, horizon, seed, **pace) for each in batch[1]]
     return np.repeat([each.choice.arm for each in cohorts], [each.size for each in cohorts])
 
@@ -89,7 +89,10 @@ def regret(session, means, rewards, horizon, seed=0, **pace):
 
 
 def first_winner(session, rewards, horizon, seed=0, **pace):
-    """The winner and the decisions to it, read after every update; or None and infinity."""
+    """Play a session until it names a winner, and return that and the decisions it took.
+
+    Returns None and infinity if it names none.
+    """
     for batch in play(session, rewards, horizon, seed, **pace):
         if (arm := winner(session)) is not None:
             return arm, batch.decisions.stop
@@ -97,7 +100,7 @@ def first_winner(session, rewards, horizon, seed=0, **pace):
 
 
 def swap_regret(half_life, horizon, seed, policy=THOMPSON):
-    """The regret when rates of 10% and 5% swap midway."""
+    """Return the regret of a policy with this `half_life`, when rates of 10% and 5% swap midway."""
     swapping = session(2, {**policy, "half_life": half_life})
     halves = ([0.1, 0.05], [0.05, 0.1])
     pace = {"batch": 20, "growth": 0.02}
@@ -108,7 +111,7 @@ def swap_regret(half_life, horizon, seed, policy=THOMPSON):
 
 
 def pulls_to_identify(session, means, seed):
-    """Each phase's planned pulls, with unit normal noise, are sent as totals."""
+    """Return the pulls that a phased policy takes to name a winner, under unit normal noise."""
     rng = np.random.default_rng(seed)
     while winner(session) is None:
         session.plan()

@@ -1,3 +1,5 @@
+"""The confidence sequence of each arm's own mean."""
+
 import math
 
 import numpy as np
