@@ -356,7 +356,7 @@ class Experiment(Recorded):
             self._update_constraints()
 
     def review_advice(self) -> None:
-        """Work out anew whether the test can stop, and tell the policy, whose split follows."""
+        """Work out anew whether the test can stop, and let the policy adapt its traffic split."""
         before = self.adviser.advised
         if self.settings.duration:
             self.adviser.review(self.judge())

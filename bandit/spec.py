@@ -226,7 +226,7 @@ class SessionSpec(StrictModel):
             # Combinations share their rewards, so each needs little traffic of its own.
             defaults["floor"] = _COMBINATIONS_FLOOR
         elif kind == "top_two" and isinstance(reward, dict) and reward.get("type") == "revenue":
-            # A verdict waits for a certain number of the rival's orders, at whatever pace they come.
+            # A verdict waits for enough of the rival's orders, at whatever pace they come.
             defaults |= {} if reward.get("cap") else {"challenge": _UNCAPPED_CHALLENGE}
         return defaults | policy
 

@@ -105,7 +105,7 @@ Cut = tuple[int, float]
 
 
 class Cohort(NamedTuple):
-    """A group of decisions that differ only in serial and time, with their rewards' totals.
+    """A group of decisions that chose one arm in the same circumstances, with their rewards.
 
     Decisions that have no reward are included in `size` but not in `rewards`.
     """
@@ -116,7 +116,7 @@ class Cohort(NamedTuple):
 
     @property
     def left_out(self) -> float:
-        """The number of the cohort's decisions that have no reward."""
+        """The number of the group's decisions that have no reward."""
         return self.size - self.rewards.size if self.rewards else self.size
 
 
@@ -133,7 +133,7 @@ class Batch(NamedTuple):
 
 
 def in_batches(settled: Sequence[Settled], next_cut: Callable[[Choice], Cut]) -> Iterator[Batch]:
-    """Group decisions into batches, and identical choices within a batch into cohorts.
+    """Split decisions into batches, and within each, group identical choices as a `Cohort`.
 
     `next_cut` is given a batch's first decision, and says where that batch must end.
     """

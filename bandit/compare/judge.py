@@ -191,7 +191,7 @@ class SampleJudge:
         return contrast.lift.signed(self.sign).upper + hidden / max(own, 1e-15)
 
     def objection(self) -> Objection | None:
-        """Return a doubt about unevenly missing results that keeps the leader from winning."""
+        """Return any bias from unevenly missing results that keeps the leader from winning."""
         if (arm := self.leader) is None:
             return None
         for rival in self._rivals(arm):

@@ -133,7 +133,7 @@ class OwnLog:
         return notes
 
     def score(self, name: str, control: int) -> ResponseResult:
-        """Count one response's column through a new `Experiment`, and return the arms' results."""
+        """Analyse one response of the log as a live session would, and return the results."""
         spec = self._spec
         outcome = spec.outcome(name, spec.responses, type_of(self._telling[name]))
         body = {

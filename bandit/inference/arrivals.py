@@ -94,7 +94,7 @@ class Arrivals(Recorded):
             sums.grow()
 
     def count(self, cohort: Cohort) -> None:
-        """Add a cohort to its arm's numbers of settled and of left-out decisions."""
+        """Add a group of decisions to its arm's counts of all decisions and of left-out ones."""
         left_out = cohort.left_out
         self._losses.amend(cohort.choice.arm, cohort.size, left_out)
         self.settled += cohort.size
@@ -168,7 +168,7 @@ class Arrivals(Recorded):
         return float(self._losses.count.item(arm))
 
     def side(self, arm: int, weight: float) -> Side:
-        """Return an arm's kept and left-out counts as a `Side`, with one weight for all."""
+        """Return the weighted numbers of an arm's decisions that were kept and were left out."""
         left_out = self._losses.total.item(arm)
         kept = self.decisions(arm) - left_out
         return Side(
@@ -265,11 +265,14 @@ class Omissions(Recorded):
         }
 
     def open_slots(self, slots: list[int]) -> None:
-        """Zero the pair sums of these slots, which have new arms."""
+        """Reset the pairwise sums in these rows and columns, which new arms have taken over."""
         self._by_pair = {cause: cleared(sums, slots) for cause, sums in self._by_pair.items()}
 
     def of_pair(self, slots: list[int], besides: list[int], weight: float) -> ByCause:
-        """Return, by cause, both sides' omissions summed over these pairs of slots and scaled."""
+        """Return the late and lost values of each side of a comparison, by cause.
+
+        The comparison pools the pairs of arms in (slots[k], besides[k]), and is scaled by `weight`.
+        """
         return {
             cause: (
                 _weighted(sums[slots, besides].sum(axis=0), weight),

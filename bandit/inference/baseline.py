@@ -24,13 +24,17 @@ Effects = Callable[[Choice], float]
 
 
 def block_of(serial: int) -> int:
-    """Return the index of the block of decisions, with one baseline, that holds this serial."""
+    """Return the index of the block that holds decision number `serial`.
+
+    The decisions of a block share one baseline. There are four blocks for each doubling of their
+    number.
+    """
     shift = _shift(serial)
     return (shift << _BLOCK_BITS) + (serial >> shift)
 
 
 def block_end(serial: int) -> int:
-    """Return the serial at which the next block of decisions after this serial's begins."""
+    """Return the number of the first decision after the block that holds decision `serial`."""
     shift = _shift(serial)
     return (serial >> shift) + 1 << shift
 
@@ -64,13 +68,13 @@ class Baseline(Recorded):
         self._rows[row, :_FIRST_BLOCK], self._rows[row, _FIRST_BLOCK:] = 0, _UNSET
 
     def next_cut(self, serial: int) -> int:
-        """Return the serial of the first decision that may get another baseline than this one."""
+        """Return the number of the first decision after `serial` that gets a new baseline."""
         return self._first + block_end(serial - self._first)
 
     def increments(
         self, cohorts: Sequence[Cohort], effects: Effects | None, row: int = 0
     ) -> dict[Propensities | None, list[Increment]]:
-        """Centre a batch's rewards on the baseline, and return their terms for the pair sums.
+        """Subtract the baseline from a batch's rewards, and return the terms that compare arms.
 
         The terms are grouped by traffic split. The rewards also update the running mean.
         """
@@ -88,7 +92,7 @@ class Baseline(Recorded):
         return by_split
 
     def revising(self, revision: Revision, effects: Effects | None, row: int = 0) -> Increment:
-        """Return the change in the pair sums for a corrected reward, and update the mean."""
+        """Return how a corrected reward changes the sums that compare arms, and update the mean."""
         effect, (count, total) = effects(revision.choice) if effects else 0.0, revision.change
         mean = self._mean(revision.choice.serial, 1, (revision.new or 0.0) - effect, row)
         self._learn(count, total - count * effect, row)

@@ -52,7 +52,7 @@ class Contrast(NamedTuple):
 
 
 class FrozenFigures(Recorded):
-    """The final mean and lift of each retired arm whose pair sums were given to a newer arm."""
+    """The final mean and lift of retired arms whose detailed sums were dropped to save space."""
 
     _counts: Stored[Floats]
     _means: Stored[Floats]

@@ -62,7 +62,7 @@ class DriftDetector(Recorded):
                 sums.grow()
 
     def restart(self, serial: int) -> None:
-        """Start the statistics afresh, leaving out the decisions before this serial."""
+        """Start the arms' statistics afresh, from decision number `serial` on."""
         self.restarts, self._since = self.restarts + 1, serial
         self._fresh = Tally(len(self._whole.count))
         self._clear()

@@ -110,7 +110,7 @@ class Evidence(Recorded):
 
     @property
     def has_pairs(self) -> bool:
-        """Whether any decision has been added to the pair sums yet."""
+        """Whether any decision has yet contributed to a direct comparison of two arms."""
         return bool(np.count_nonzero(self._whole.pairs["weight"]))
 
     def grow(self) -> None:
@@ -133,9 +133,10 @@ class Evidence(Recorded):
         self.slots.note_rivals([arm for arm in self.slots.arms if arms.active[arm]], len(arms.live))
 
     def admit(self, arms: Sequence[int], control: int, serial: int) -> None:
-        """Start pair sums, from decision `serial` on, for those of these arms that have none.
+        """Start comparing these arms pair by pair, from decision number `serial` on.
 
-        A retired arm may have to give up its slot, and its last figures are then saved.
+        Arms that are compared already are skipped. A retired arm may have to give up its place in
+        the sums, and its last mean and lift are then saved.
         """
         if not (new := [arm for arm in arms if arm not in self.slots.of]):
             return
@@ -154,7 +155,7 @@ class Evidence(Recorded):
                 part.open_slots(slots)
 
     def next_cut(self, choice: Choice) -> Cut:
-        """Return the serial and the time at which a batch that starts with this decision ends."""
+        """Return the decision number and time that end a batch which starts with this decision."""
         serial = self.slots.next_cut(choice.serial, self._baseline.next_cut(choice.serial))
         return serial, self.periods.next_cut(choice.time)
 
@@ -280,7 +281,7 @@ class Evidence(Recorded):
         self._omissions.moves_cost, self.arrivals.is_tidy = True, False
 
     def add_unpaired(self, arm: int, count: float, total: float, weight: float = 1.0) -> None:
-        """Add rewards whose traffic split is unknown, so that they cannot enter the pair sums.
+        """Add rewards whose traffic split is unknown: they count in means, but not comparisons.
 
         `weight` is their remaining weight in the discounted sums.
         """
@@ -327,7 +328,7 @@ class Evidence(Recorded):
             self.personalising.add(split, increments)
 
     def pair(self, arm: int, rival: int, remembered: bool = False) -> Pair | None:
-        """Return the comparison of an arm with a rival, or None if either has no pair sums.
+        """Return the direct comparison of an arm with a rival, or None if none is kept.
 
         With `remembered`, old rewards are discounted as the policy's `half_life` says.
         """
@@ -394,7 +395,7 @@ class Evidence(Recorded):
         return part
 
     def unbeaten_from(self, arm: int, among: Sequence[int]) -> int:
-        """Start at `arm`, move to an arm of `among` that has beaten it, and return the last one.
+        """Return `arm`, or if another of `among` has provably beaten it, the end of that chain.
 
         This lets direct comparisons overrule a model, which can be wrong for good, as when factors
         interact.

@@ -65,7 +65,7 @@ class Judge(ABC):
 
     @abstractmethod
     def objection(self) -> Objection | None:
-        """Return a doubt about late or lost rewards that keeps the leader from winning, if any."""
+        """Return any bias from late or lost rewards that keeps the leader from winning."""
 
     @abstractmethod
     def risk(self, arm: int) -> float:

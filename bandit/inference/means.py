@@ -18,7 +18,9 @@ _LEVEL_ENOUGH = 0.01  # a correction so small leaves far less than itself
 
 
 def adjusted_means(sums: PairSums, family: RewardFamily) -> tuple[Floats, Floats]:
-    """Return each slot's effective count, and its mean adjusted for the traffic that it got.
+    """Return each compared arm's effective count, and its mean adjusted for unequal traffic.
+
+    Both are indexed by the arm's slot in the pair sums.
 
     In the notation of `pair_sums.Side`, arm i's mean beside j is Yᵢⱼ/Nᵢⱼ. The means θ fit the
     pairs' differences by least squares with weights W, on the family's link scale, and are shifted

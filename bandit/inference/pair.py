@@ -92,7 +92,7 @@ class Pair:
 
     @property
     def allowance(self) -> float:
-        """The most that all the doubts together could take from the lead."""
+        """The most by which late or missing values could have inflated the arm's lead."""
         return sum(doubt.allowance for doubt in self.doubts)
 
     def contrast(self) -> Contrast | None:

@@ -39,9 +39,10 @@ class PairSlots(Recorded):
         self._last_factors = None, np.zeros(0)
 
     def spare(self, count: int, arms: Arms, control: int) -> list[int]:
-        """Return `count` slots for new arms: unused ones first, and then those of retired arms.
+        """Pick `count` rows (slots) of the pairwise sums for new arms to use.
 
-        Arms that have no pending rewards and retired earliest go first. The control keeps its slot.
+        Unused slots come first. Then come those of retired arms, starting with the arms that have
+        no pending rewards and retired earliest. The control keeps its slot.
         """
         retired, pending = arms.retired[self.arms].tolist(), arms.pending[self.arms].tolist()
         spared = [slot for slot, arm in enumerate(self.arms) if retired[slot] and arm != control]
@@ -49,7 +50,7 @@ class PairSlots(Recorded):
         return [*range(len(self.arms), SLOTS), *spared][:count]
 
     def assign(self, slots: list[int], arms: list[int], serial: int) -> None:
-        """Give the slots to these arms, for the decisions from `serial` on."""
+        """Give these arms these rows (slots) of the pairwise sums, from decision `serial` on."""
         for slot, arm in zip(slots, arms, strict=True):
             self.arms[slot : slot + 1], self._since[slot : slot + 1] = [arm], [serial]
         self.rivals = np.maximum(cleared(self.rivals, slots), 1)
@@ -65,7 +66,7 @@ class PairSlots(Recorded):
         self.rivals[pairs] = np.maximum(self.rivals[pairs], count - 1)
 
     def holding(self, arm: int, serial: int) -> int | None:
-        """Return the arm's slot, or None if the arm did not yet have it at this decision."""
+        """Return the arm's row in the pairwise sums, or None if it had none at this decision."""
         slot = self.of.get(arm)
         return slot if slot is not None and serial >= self._since[slot] else None
 
@@ -100,7 +101,7 @@ class PairSlots(Recorded):
                     sums.note_step(factors, slot, weight * increment.reach)
 
     def probabilities(self, split: Propensities, serial: int) -> Floats:
-        """Return the probability that each slot's arm had in this decision."""
+        """Return each compared arm's probability of being chosen in this decision, by slot."""
         shares = split.probabilities
         return np.array(
             [
@@ -110,7 +111,10 @@ class PairSlots(Recorded):
         )
 
     def next_cut(self, serial: int, otherwise: int) -> int:
-        """Return the next serial at which a slot changed arms, or `otherwise` if that is sooner."""
+        """Return the number of the next decision at which the set of compared arms changed.
+
+        Returns `otherwise` if that comes sooner, or if there was no later change.
+        """
         if serial >= self.settled_from:
             return otherwise
         return min(otherwise, *(since for since in self._since if since > serial))

@@ -93,9 +93,9 @@ def ratios_in(factors: Floats) -> Floats:
 
 
 def side_factors(overlaps: Floats, ratios: Floats) -> Floats:
-    """Return a decision's weight in each field of `Side`, from its overlap m and its weight a.
+    """Return the weight that a decision has in each of the sums that compare two arms.
 
-    The fields are along a new last axis.
+    `overlaps` is m and `ratios` is a, as `Side` defines them. Its fields are a new last axis.
     """
     return np.stack([overlaps, ratios, ratios * ratios, np.sign(overlaps)], -1).take(_FACTORS, -1)
 
@@ -136,7 +136,10 @@ class PairSums(Recorded):
         return Side._make(self._values[slot, beside].tolist())
 
     def pooled(self, slots: list[int], besides: list[int]) -> tuple[Side, float]:
-        """Return the sum of the sides (slots[k], besides[k]), and the largest term among them."""
+        """Add up the sums of several pairs of arms, and return them with their largest term.
+
+        The pairs are the slots (slots[k], besides[k]).
+        """
         side = Side._make(self._values[slots, besides].sum(axis=0).tolist())
         return side, float(self.largest_step[slots, besides].max())
 
@@ -172,14 +175,14 @@ class PairSums(Recorded):
         self.version += 1
 
     def open_slots(self, slots: list[int]) -> None:
-        """Zero the sums of these slots for new arms, and enlarge the arrays if need be."""
+        """Reset these rows and columns for new arms, and enlarge the arrays if need be."""
         self._values = cleared(self._values, slots)
         self.largest_step = cleared(self.largest_step, slots)
         self.version += 1
 
 
 def cleared(by_pair: Floats, slots: list[int]) -> Floats:
-    """Copy a slot × slot array, with these slots' rows and columns zeroed, or added if new."""
+    """Copy an arm × arm array with some rows and columns zeroed, enlarging it to hold them."""
     before, size = len(by_pair), max(len(by_pair), max(slots) + 1)
     copy = np.zeros((size, size, *by_pair.shape[2:]))
     copy[:before, :before] = by_pair
@@ -188,7 +191,7 @@ def cleared(by_pair: Floats, slots: list[int]) -> Floats:
 
 
 class Increment(NamedTuple):
-    """The unweighted terms that some of one arm's decisions add to the pair sums."""
+    """The unweighted terms that some of one arm's rewards add to the sums that compare arms."""
 
     arm: int
     side: Side  # at m = a = 1
@@ -196,7 +199,7 @@ class Increment(NamedTuple):
 
     @classmethod
     def of(cls, cohort: Cohort, baseline: float, effect: float) -> "Increment":
-        """Return the terms of a cohort's rewards, centred on this baseline."""
+        """Return the terms of a group of rewards, after subtracting this baseline."""
         side = Side.of(cohort.rewards, cohort.left_out, baseline, effect)
         return cls(cohort.choice.arm, side, _reach(cohort.rewards, baseline))
 

@@ -110,7 +110,7 @@ class Periods(Recorded):
         return (time // self.length + 1) * self.length
 
     def open_slots(self, slots: list[int]) -> None:
-        """Zero the sums of every pair that has one of these slots, which have new arms."""
+        """Reset the sums of all pairs in these rows and columns, which new arms have taken."""
         self._end_run()
         firsts, seconds = _pairs(len(self._slots.arms))
         added = len(firsts) - len(self._met)
@@ -120,7 +120,10 @@ class Periods(Recorded):
         self._sums[:, is_new], self._met[is_new] = 0, _UNSET
 
     def advance(self, serial: int, time: float) -> None:
-        """Start a new period if a batch with this first serial and time falls after the last."""
+        """Move on to a batch of decisions, and start a new period if the last one has ended.
+
+        `serial` and `time` are those of the batch's first decision.
+        """
         if time < self.latest - HOUR:  # the clock was ahead, and has been set back
             np.minimum(self._periods[:, :_FIRST_SERIAL], time, out=self._periods[:, :_FIRST_SERIAL])
             self._met[(self._met > time) & (self._met != _UNSET)] = self.latest = time

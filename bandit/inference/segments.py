@@ -16,7 +16,10 @@ from solvers.numerics.arrays import Floats
 
 
 class SegmentSums(Recorded):
-    """Each visitor segment's own tally and pair sums, in arrays indexed by segment first."""
+    """The reward statistics of each segment of the visitors: per arm, and per pair of arms.
+
+    The first axis of each array is the segment.
+    """
 
     _baseline: Stored[Baseline]
     _tallies: Stored[Floats]
@@ -51,7 +54,7 @@ class SegmentSums(Recorded):
             self._tallies[segment] = self._sums[segment] = self._largest_steps[segment] = 0
 
     def open_slots(self, slots: list[int]) -> None:
-        """Zero every segment's pair sums for these slots, which have new arms."""
+        """Reset each segment's pairwise sums in these rows and columns, for new arms."""
         more = (0, max(max(slots) + 1 - self._sums.shape[1], 0))
         if more[1]:
             self._sums = np.pad(self._sums, ((0, 0), more, more, (0, 0)))

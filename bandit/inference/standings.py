@@ -33,7 +33,7 @@ class Standings(Recorded):
         self._headroom = 0.0  # how far any lead can move before a standing might change
 
     def open_slots(self, slots: list[int]) -> None:
-        """Erase the wins and losses of these slots, which have new arms."""
+        """Erase the wins and losses in these rows and columns, which new arms have taken over."""
         self._beaten_at, self._headroom = cleared(self._beaten_at, slots), 0.0
 
     def update(

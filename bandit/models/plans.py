@@ -146,7 +146,7 @@ class Quota(Sums):
             self.pending[arm] += count
 
     def settle(self, cohort: Cohort) -> None:
-        """Mark a cohort's pulls as no longer pending, and add any rewards that they got."""
+        """Mark a group of pulls as no longer pending, and add any rewards that they got."""
         self.pending[cohort.choice.arm] -= cohort.size
         if cohort.rewards:
             self.amend(cohort.choice.arm, cohort.rewards.size, cohort.rewards.total)

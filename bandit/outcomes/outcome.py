@@ -45,7 +45,10 @@ class Backlog(Recorded):
         self._settled: list[Settled] = []
 
     def add(self, settled: Sequence[Settled]) -> bool:
-        """Queue the decisions that were made before any conclusion. Return whether it is full."""
+        """Queue decisions with their values, and return whether the queue is full.
+
+        Decisions that were made after the test was concluded are skipped.
+        """
         self._settled += [each for each in settled if not each[0].concluded]
         return len(self._settled) >= _LONGEST_BACKLOG
 
@@ -90,7 +93,7 @@ class Fading(Recorded):
         return float(2.0 ** (-decisions / self.half_life))
 
     def next_cut(self, serial: int) -> int:
-        """Return the serial of the next decision at which the weights shrink."""
+        """Return the number of the next decision after `serial` at which the weights shrink."""
         return (serial // self._stride + 1) * self._stride
 
     def advance(self, serial: int) -> float:
@@ -100,7 +103,7 @@ class Fading(Recorded):
         return self.after(steps * self._stride)
 
     def weight(self, serial: int) -> float:
-        """Return the present weight of the decision with this serial."""
+        """Return the present discounted weight of decision number `serial`."""
         return self.after(max(self._step - serial // self._stride, 0) * self._stride)
 
 
@@ -170,7 +173,7 @@ class Outcome(Recorded):
             self.evidence.grow()
 
     def next_cut(self, choice: Choice) -> Cut:
-        """Return the serial and the time at which a batch that starts with this decision ends."""
+        """Return the decision number and time that end a batch which starts with this decision."""
         serial, time = self.evidence.next_cut(choice)
         return min(serial, self.fading.next_cut(choice.serial)) if self.fading else serial, time
 
@@ -181,7 +184,7 @@ class Outcome(Recorded):
             self.catch_up()
 
     def count(self, batch: Batch) -> list[Cohort]:
-        """Add a batch of values to the statistics now, and return the cohorts that were used.
+        """Add a batch of values to the statistics now, and return the groups that were used.
 
         Decisions that were made after the session was concluded are not used.
         """

@@ -53,7 +53,10 @@ def figures(judge: Judge, among: Ints, control: int) -> list[dict[str, Any]]:
 def outcome_figures(
     outcome: Outcome, judge: Judge, among: Ints, control: int
 ) -> list[dict[str, Any]]:
-    """Return each arm's figures with its received sum and conflicts, for `OutcomeFigures`."""
+    """Return each arm's report row for one outcome, as the fields of `OutcomeFigures`.
+
+    It adds the sum of the values received, and the number refused, to what `figures` gives.
+    """
     extras = outcome.received()[among].tolist(), outcome.conflicts[among].tolist()
     return [
         row | {"received": received, "conflicts": conflicts}
