@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -11,13 +13,12 @@ from starlette.types import ASGIApp
 
 from app.comparisons import routes as comparison_routes
 from app.designs import routes as design_routes
-from app.designs.compiling import compiling_in_background
 from app.forms import routes as form_routes
 from app.replays import routes as replay_routes
 from app.sessions import ofrep_routes, traffic_routes
 from app.sessions import routes as session_routes
 from app.sessions.planning import Planner
-from app.sessions.reading import Reading
+from app.sessions.reports import Reports
 from app.sessions.service import Sessions
 from app.sessions.traffic import Traffic
 from app.sessions.upkeep import sweep_for_ever
@@ -26,12 +27,13 @@ from app.simulations import routes as simulation_routes
 from app.store.store import Store
 from app.studies import routes as study_routes
 from app.studies.service import Studies
-from app.web import api_page, dashboard, openapi, operations, problems
+from app.web import dashboard, openapi, operations, problems
 from app.web.access import AccessControl
-from app.web.shortcut import Shortcut
+from app.web.fast_path import FastPathRouter
 from app.web.telemetry import Telemetry
 from app.web.uploads import Uploads
 from app.workers import Workers
+from solvers.design.exact import kernels
 
 
 def create_app(settings: ServerSettings, notice: str = "") -> ASGIApp:
@@ -55,7 +57,7 @@ def create_app(settings: ServerSettings, notice: str = "") -> ASGIApp:
             app.state.store = store
             app.state.studies = Studies(store, workers)
             app.state.sessions = Sessions(store)
-            app.state.reading = Reading(store, planner)
+            app.state.reports = Reports(store, planner)
             app.state.traffic = Traffic(store, planner)
             yield
 
@@ -82,11 +84,24 @@ def create_app(settings: ServerSettings, notice: str = "") -> ASGIApp:
     app.include_router(simulation_routes.router)
     app.include_router(form_routes.router)
     app.include_router(operations.router)
-    api_page.install(app)
+    openapi.install_docs_page(app)
     dashboard.install(app, notice)
     problems.install(app)
     generate = app.openapi
     app.openapi = lambda: openapi.complete(generate())  # type: ignore[method-assign]
     # Around FastAPI and not within it, so that a page view passes none of its layers.
     page_views = [*traffic_routes.router.routes, *ofrep_routes.router.routes]
-    return Telemetry(AccessControl(Shortcut(app, page_views), settings))
+    return Telemetry(AccessControl(FastPathRouter(app, page_views), settings))
+
+
+@contextmanager
+def compiling_in_background() -> Iterator[None]:
+    """It is a process of its own, as the compiler would hold up page views and keep its memory."""
+    if kernels.is_compiled():
+        yield
+        return
+    with subprocess.Popen([sys.executable, "-P", "-m", kernels.__name__]) as compiler:
+        try:
+            yield
+        finally:
+            compiler.kill()

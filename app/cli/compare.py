@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
@@ -12,19 +12,19 @@ from app.cli.output import write
 
 def compare(
     fields: dict[str, Any],
-    pool: Annotated[
+    table: Annotated[
         Path,
         typer.Argument(
             metavar="FILE",
             help="A table of units or of totals, a session's log, or a request as JSON.",
         ),
     ],
-    format: Literal["table", "json"] = "table",
+    format: offline.TableOrJson = "table",
 ) -> None:
     """Judge an A/B test that ran elsewhere."""
     from app.comparisons import service
 
-    _run(service.compare, fields, pool, format, service.TIME_LIMIT)
+    _run(service.compare, fields, table, format, service.TIME_LIMIT)
 
 
 def replay(
@@ -33,7 +33,7 @@ def replay(
         Path,
         typer.Argument(metavar="FILE", help="A log of decisions, or a request as JSON."),
     ],
-    format: Literal["table", "json"] = "table",
+    format: offline.TableOrJson = "table",
 ) -> None:
     """Say what other policies would have earned on a log."""
     from app.replays import service

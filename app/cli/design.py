@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from app.cli import offline
-from app.cli.output import check_output, choose_format, write
+from app.cli.output import check_output, choose_format, write_view
 
 if TYPE_CHECKING:
-    from app.designs.service import WrittenDesign
+    from app.designs.service import EncodedDesign
+
+_ROWS_IN_TABLE = 10
 
 
 def design(
@@ -53,14 +55,14 @@ def design(
         pool_files=files,
         on_interrupt=on_interrupt,
     )
-    write(answer.content + b"\n" * (view == "json"), output)
+    write_view(answer.content, view, output)
     if view != "table":
         _summarise(answer, is_in_file=output is not None)
     if interrupted.is_set():
         raise typer.Exit(128 + signal.SIGINT)
 
 
-def _summarise(answer: "WrittenDesign", is_in_file: bool) -> None:
+def _summarise(answer: "EncodedDesign", is_in_file: bool) -> None:
     """Say on standard error what the table would have shown."""
     from solvers.answers.display import at_least
 
@@ -79,7 +81,7 @@ def evaluate(
     fields: dict[str, Any],
     sheet: Annotated[Path, typer.Argument(help="The design as a run sheet: one row a run.")],
     pool: Annotated[Path | None, typer.Option(help=offline.POOL_HELP)] = None,
-    format: Literal["table", "json"] = "table",
+    format: offline.TableOrJson = "table",
 ) -> None:
     """Score a design that you already have."""
     from app.designs import service
@@ -88,4 +90,35 @@ def evaluate(
     content = offline.run(
         service.evaluate, fields, format, pool=pool, sheet=sheet, time_limit=limit, pool_files=files
     )
-    write(content + b"\n" * (format == "json"), None)
+    write_view(content, format, None)
+
+
+def estimate(
+    fields: dict[str, Any],
+    sheet: Annotated[Path, typer.Argument(help="Any table with a row for each run, such as CSV.")],
+    pool: Annotated[Path | None, typer.Option(help=offline.POOL_HELP)] = None,
+    format: Annotated[
+        Literal["table", "json", "csv", "xlsx"] | None,
+        typer.Option(
+            help="csv and xlsx are the predictions. Default: by -o, else table, where --top is "
+            f"{_ROWS_IN_TABLE} by default."
+        ),
+    ] = None,
+    output: offline.Output = None,
+    force: offline.Force = False,
+) -> None:
+    """Analyse an experiment's results, and find the best settings."""
+    check_output(output, force)
+    from app.designs import service
+
+    view = choose_format(format, output)
+    if view == "table" and not fields.get("top"):
+        fields = fields | {"top": _ROWS_IN_TABLE}
+    limit, files = service.ESTIMATE_TIME_LIMIT, offline.files_of_pool([pool] if pool else [])
+    answer = offline.run(
+        service.estimate, fields, view, pool=pool, sheet=sheet, time_limit=limit, pool_files=files
+    )
+    write_view(answer.content, view, output)
+    if view in ("csv", "xlsx"):  # the other formats include the notes
+        for note in answer.notes:
+            typer.echo(note, err=True)

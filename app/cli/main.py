@@ -10,7 +10,7 @@ _COMMANDS = {
     "serve": "app.cli.serve",
     "demo": "app.cli.demo",
     "design": "app.cli.design",
-    "estimate": "app.cli.estimate",
+    "estimate": "app.cli.design",
     "evaluate": "app.cli.design",
     "compare": "app.cli.compare",
     "replay": "app.cli.compare",

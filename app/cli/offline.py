@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal, TypeVar
 
 import typer
 
@@ -33,6 +33,9 @@ POOL_HELP = (
 AS_JSON = "JSON, or a file that holds it."
 
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")]
+TableOrJson = Annotated[
+    Literal["table", "json"], typer.Option(help="Print a table to read, or JSON for a program.")
+]
 Force = Annotated[bool, typer.Option("--force", help="Replace the output file if it exists.")]
 
 
@@ -73,7 +76,7 @@ def run(
         loop.add_signal_handler(signal.SIGINT, interrupt)
         try:
             return await workers.run(
-                service, submission, *args, time_limit=time_limit, on_note=show
+                service, submission, *args, time_limit=time_limit, on_progress=show
             )
         finally:
             await workers.close()
@@ -113,11 +116,11 @@ def files_of_pool(given: Sequence[Path], scheduler: str | None = None) -> "PoolF
     from app.formats.pool_files import PoolFiles
 
     paths = [path for each in given for path in (_files_in(each) if each.is_dir() else [each])]
-    if (odd := next((path for path in paths if not path.is_file()), None)) or not paths:
+    if (missing := next((path for path in paths if not path.is_file()), None)) or not paths:
         if scheduler is None and len(paths) <= 1:
             return None
         raise InvalidRequest(
-            f"{odd}: no such file." if odd else "--scheduler: give the pool's files."
+            f"{missing}: no such file." if missing else "--scheduler: give the pool's files."
         )
     if len(set(map(Path.resolve, paths))) < len(paths):
         twice = next(path for path in paths if sum(map(path.samefile, paths)) > 1)

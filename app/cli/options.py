@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from app.cli.offline import AS_JSON, read_json_option
-from app.cli.short_forms import SHORT_FORMS, Form, read_names
+from app.cli.short_forms import SHORT_FORMS, OptionSyntax, read_names
 from app.designs.submissions import parse_option, value_types
 
 # The shell gives these as a command's files.
@@ -23,49 +23,51 @@ def with_options(command: Callable[..., None], request: type[BaseModel]) -> Call
     The command's first parameter gets the fields that were given; the others are its own.
     """
     fields = {name: field for name, field in request.model_fields.items() if name not in _FILES}
-    forms = {name: _form(name, field) for name, field in fields.items()}
+    syntaxes = {name: _syntax_of(name, field) for name, field in fields.items()}
 
     def run(**given: Any) -> None:
-        options = {name: given.pop(form.option or name) for name, form in forms.items()}
-        command({n: forms[n].read(v) for n, v in options.items() if v is not None}, **given)
+        options = {name: given.pop(syntax.option or name) for name, syntax in syntaxes.items()}
+        command({n: syntaxes[n].read(v) for n, v in options.items() if v is not None}, **given)
 
     _, *own = inspect.signature(command).parameters.values()
-    parameters = [_option(name, fields[name], form) for name, form in forms.items()]
+    parameters = [_option(name, fields[name], syntax) for name, syntax in syntaxes.items()]
     parameters += [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in own]
     vars(run)["__signature__"] = inspect.Signature(parameters)
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
 
 
-def _form(name: str, field: FieldInfo) -> Form:
-    """Return how the field is written: as its one plain type, in a short form, or as JSON."""
+def _syntax_of(name: str, field: FieldInfo) -> OptionSyntax:
+    """Return how the field is written: as its one plain type, in a short syntax, or as JSON."""
     types = value_types(field.annotation)
     if types in ({bool}, {int}, {float}, {str}):
-        return Form(given=types.pop())
+        return OptionSyntax(given=types.pop())
     if name in SHORT_FORMS:
         return SHORT_FORMS[name]
     if types == {list[str]}:
-        return Form(lambda texts: read_names(",".join(texts)), given=list[str], metavar="NAMES")
+        return OptionSyntax(
+            lambda texts: read_names(",".join(texts)), given=list[str], metavar="NAMES"
+        )
     if types == {str, list[str]}:
         hint = "Repeat it for several."
-        return Form(lambda texts: texts if len(texts) > 1 else texts[0], hint, list[str])
+        return OptionSyntax(lambda texts: texts if len(texts) > 1 else texts[0], hint, list[str])
     if types & {bool, int, float, str}:
-        return Form(partial(parse_option, name))
-    return Form(partial(read_json_option, name), AS_JSON)
+        return OptionSyntax(partial(parse_option, name))
+    return OptionSyntax(partial(read_json_option, name), AS_JSON)
 
 
-def _option(name: str, field: FieldInfo, form: Form) -> inspect.Parameter:
-    sentences = [*(field.description or "").replace("`", "").split(), form.hint]
+def _option(name: str, field: FieldInfo, syntax: OptionSyntax) -> inspect.Parameter:
+    sentences = [*(field.description or "").replace("`", "").split(), syntax.hint]
     for kind in (field.annotation, *get_args(field.annotation)):
         if get_origin(kind) is Literal and value_types(field.annotation) == {str}:
             sentences.append(f"One of {', '.join(map(repr, get_args(kind)))}.")
     if field.default_factory is None and field.default:
         sentences.append(f"Default: {field.default}.")
-    option = typer.Option(help=" ".join(filter(None, sentences)), metavar=form.metavar)
+    option = typer.Option(help=" ".join(filter(None, sentences)), metavar=syntax.metavar)
     # The option's own default is None, so that a saved plan's value stands unless it is given.
     return inspect.Parameter(
-        form.option or name,
+        syntax.option or name,
         inspect.Parameter.KEYWORD_ONLY,
         default=None,
-        annotation=Annotated[form.given | None, option],
+        annotation=Annotated[syntax.given | None, option],
     )

@@ -34,3 +34,8 @@ def write(answer: str | bytes, output: Path | None) -> None:
         output.write_bytes(content)
     except OSError as error:
         raise InvalidRequest(f"{output}: {error.strerror}.") from None
+
+
+def write_view(content: bytes, view: str, output: Path | None) -> None:
+    """Write an answer in the format `view`. JSON gets the final newline that it lacks."""
+    write(content + b"\n" if view == "json" else content, output)

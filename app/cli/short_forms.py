@@ -16,7 +16,7 @@ _LONGEST_FILE_NAME = 250
 
 
 @dataclass(frozen=True)
-class Form:
+class OptionSyntax:
     """How a field is written as an option."""
 
     read: Callable[[Any], Any] = lambda given: given  # from what the shell gave to the value
@@ -52,7 +52,7 @@ def read_factors(texts: list[str]) -> dict[str, Any]:
     return factors
 
 
-def read_settings(
+def read_assignments(
     text: str, option: str = "--exclude", example: str = "temp=200,flour=rye"
 ) -> dict[str, Any]:
     pairs = [_assignment(part, option, example) for part in text.split(",")]
@@ -84,7 +84,7 @@ def _or_json(name: str, read: Callable[[str], Any]) -> Callable[[str], Any]:
 def _read_parameters(text: str) -> Any:
     if "{" in text or "=" not in text:
         return read_json_option("parameters", text)
-    guess = read_settings(text, "--parameters", "e0=0,emax=0.5")
+    guess = read_assignments(text, "--parameters", "e0=0,emax=0.5")
     for name, value in guess.items():
         if isinstance(value, str) and 1 <= value.count(":") <= 2:
             ends = map(_level, value.split(":"))
@@ -99,7 +99,7 @@ def _read_targets(text: str) -> Any:
 
 
 SHORT_FORMS = {
-    "factors": Form(
+    "factors": OptionSyntax(
         read_factors,
         "Once for each: temp=150,175,200, a range temp=150:200, or 150:200:3. "
         "A range that ends in :log is on a log scale.",
@@ -107,30 +107,34 @@ SHORT_FORMS = {
         "NAME=LEVELS",
         "factor",
     ),
-    "exclude": Form(
-        lambda texts: list(map(read_settings, texts)),
+    "exclude": OptionSyntax(
+        lambda texts: list(map(read_assignments, texts)),
         "Once for each: temp=200,flour=rye.",
         list[str],
         "SETTINGS",
     ),
-    "mixture": Form(
+    "mixture": OptionSyntax(
         _or_json("mixture", lambda text: {"components": read_names(text)}),
         "Components that add up to 1: oil,wax,resin; or JSON with a total or at_most.",
     ),
-    "blocks": Form(
+    "blocks": OptionSyntax(
         _or_json("blocks", lambda text: {"sizes": list(map(_level, text.split(",")))}),
         "Their sizes: 4,4,5; or JSON with variance_ratio.",
     ),
-    "parameters": Form(_read_parameters, "Such as e0=0,emax=0.5, a range ed50=10:40, or JSON."),
-    "targets": Form(_read_targets, "Names such as ed50,emax; or JSON, or a file that holds it."),
-    "subjects": Form(hint="A table's file, or JSON."),
-    "goal": Form(
-        _or_json("goal", lambda t: read_settings(t, "--goal") if "=" in t else _level(t)),
+    "parameters": OptionSyntax(
+        _read_parameters, "Such as e0=0,emax=0.5, a range ed50=10:40, or JSON."
+    ),
+    "targets": OptionSyntax(
+        _read_targets, "Names such as ed50,emax; or JSON, or a file that holds it."
+    ),
+    "subjects": OptionSyntax(hint="A table's file, or JSON."),
+    "goal": OptionSyntax(
+        _or_json("goal", lambda t: read_assignments(t, "--goal") if "=" in t else _level(t)),
         "Such as yield=max,cost=min.",
     ),
-    "policies": Form(_or_json("policies", str), "Such as soft_ucb,arm=b; or JSON."),
-    "existing": Form(_only_one, "JSON, or a file that holds it or a run sheet.", list[str]),
-    "split": Form(partial(parse_option, "split"), "Such as 50,50 or old=9,new=1."),
-    "per": Form(partial(parse_option, "per"), "Such as revenue=orders."),
-    "tolerance": Form(partial(parse_option, "tolerance"), "Such as crashed=0.1."),
+    "policies": OptionSyntax(_or_json("policies", str), "Such as soft_ucb,arm=b; or JSON."),
+    "existing": OptionSyntax(_only_one, "JSON, or a file that holds it or a run sheet.", list[str]),
+    "split": OptionSyntax(partial(parse_option, "split"), "Such as 50,50 or old=9,new=1."),
+    "per": OptionSyntax(partial(parse_option, "per"), "Such as revenue=orders."),
+    "tolerance": OptionSyntax(partial(parse_option, "tolerance"), "Such as crashed=0.1."),
 }

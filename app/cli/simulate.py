@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -57,7 +57,7 @@ def simulate(
     plot: Annotated[
         Path | None, typer.Option(help="Draw the regret curves to a .png, .svg or .pdf file.")
     ] = None,
-    format: Literal["table", "json"] = "table",
+    format: offline.TableOrJson = "table",
 ) -> None:
     """Compare policies on simulated traffic, without a server."""
     if plot:

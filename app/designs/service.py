@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
-from app.designs.submissions import Submission, foreseen_time_limit, parse
+from app.designs.submissions import Submission, parse, peek_time_limit
 from app.formats import xlsx
 from app.formats.files import csv_bytes
-from app.workers import TimeLimitExceeded, clock, keep, note
+from app.workers import TimeLimitExceeded, clock, save_checkpoint, send_progress
 from solvers.answers.design import Design, Evaluation
 from solvers.answers.estimate import Estimate, Estimates
 from solvers.design.result import Progress
@@ -29,19 +29,19 @@ LONGEST_JOB = 2 * 3600
 ESTIMATE_TIME_LIMIT = 120
 # The answer is due within twice the time limit, or 2 s. A solve that has not stopped by itself
 # shortly before that is killed, and the last design that it kept is sent.
-_KILL_AT = 1.8
+_KILL_FACTOR = 1.8
 _SHORTEST_LIMIT = 1.0
-_COMPILING = 300.0  # seconds
+_COMPILE_SECONDS = 300.0  # seconds
 
 
 @dataclass(frozen=True)
-class Written:
+class EncodedAnswer:
     content: bytes
     notes: list[str]
 
 
 @dataclass(frozen=True)
-class WrittenDesign(Written):
+class EncodedDesign(EncodedAnswer):
     status: str
     efficiency: float | None
     runs: int | None
@@ -50,23 +50,23 @@ class WrittenDesign(Written):
 
 def deadline_for(started: float, time_limit: float) -> tuple[Deadline, float]:
     """When to stop, and when the worker is killed."""
-    kill = started + _KILL_AT * max(time_limit, _SHORTEST_LIMIT)
+    kill = started + _KILL_FACTOR * max(time_limit, _SHORTEST_LIMIT)
     too_short = TimeLimitExceeded(
         f"time_limit: {time_limit:g} seconds were too few for a first answer; raise it."
     )
-    keep(too_short, kill)
+    save_checkpoint(too_short, kill)
     return Deadline(clock, started, time_limit), kill
 
 
 def parse_in_time(submission: Submission, kind: type[Goal]) -> tuple[Goal, Deadline]:
     started = time.monotonic()
     # A huge body may take longer to parse than its own limit.
-    deadline_for(started, foreseen_time_limit(submission))
+    deadline_for(started, peek_time_limit(submission))
     spec = parse(submission, kind)
     return spec, deadline_for(started, spec.seconds_allowed)[0]
 
 
-def design(submission: Submission, view: View = "json", needs_runs: bool = False) -> WrittenDesign:
+def design(submission: Submission, view: View = "json", needs_runs: bool = False) -> EncodedDesign:
     """As CSV or a workbook, it is the run sheet, or the weights if there is no budget."""
     spec, deadline = parse_in_time(submission, DesignSpec)
     if needs_runs:
@@ -75,9 +75,9 @@ def design(submission: Submission, view: View = "json", needs_runs: bool = False
     del spec  # it holds the pool as it was parsed
     if request.large is not None:
         blocks = request.large.blocks
-        blocks.on_part = lambda done: note({"pass": f"pass {blocks.passes}: {done:.0%}"})
+        blocks.on_part = lambda done: send_progress({"pass": f"pass {blocks.passes}: {done:.0%}"})
 
-    def written(plan: Plan) -> WrittenDesign:
+    def encode(plan: Plan) -> EncodedDesign:
         found = describe(plan)
         if view == "csv":
             content = csv_bytes(sheet_of(plan).to_csv())
@@ -88,16 +88,16 @@ def design(submission: Submission, view: View = "json", needs_runs: bool = False
             content = _as_text(found, view)
         runs = found.allocation.total if found.allocation else None
         figures = found.shown_status, found.shown_efficiency, runs, found.least_distance
-        return WrittenDesign(content, found.notes, *figures)
+        return EncodedDesign(content, found.notes, *figures)
 
-    return solve_in_time(request, deadline, written)
+    return solve_in_time(request, deadline, encode)
 
 
-def solve_in_time(request: Request, deadline: Deadline, written: Callable[[Plan], T]) -> T:
+def solve_in_time(request: Request, deadline: Deadline, encode: Callable[[Plan], T]) -> T:
     """The best design so far is kept now and then, in case the worker is killed."""
     if request.is_exact:
         # Loading the compiled search, or compiling it, is no part of the time limit.
-        deadline_for(before := time.monotonic(), _COMPILING)
+        deadline_for(before := time.monotonic(), _COMPILE_SECONDS)
         load_kernels(request)
         deadline = replace(deadline, started=deadline.started + time.monotonic() - before)
     _, kill = deadline_for(deadline.started, deadline.seconds)
@@ -107,13 +107,13 @@ def solve_in_time(request: Request, deadline: Deadline, written: Callable[[Plan]
     def on_progress(progress: Progress[Plan]) -> None:
         nonlocal due
         if progress.blocking or time.monotonic() - deadline.started > 0.2:
-            note({"efficiency": f"efficiency at least {progress.efficiency:.6f}"})
+            send_progress({"efficiency": f"efficiency at least {progress.efficiency:.6f}"})
         if progress.blocking or (time.monotonic() > due and not deadline()):
             with suppress(SolverError):  # a hasty search may find no exact design yet
-                keep(written(progress.result()), kill)
+                save_checkpoint(encode(progress.result()), kill)
             due = time.monotonic() + deadline.seconds / 4
 
-    return written(solve(request, deadline, on_progress))
+    return encode(solve(request, deadline, on_progress))
 
 
 def evaluate(submission: Submission, view: View = "json") -> bytes:
@@ -123,16 +123,18 @@ def evaluate(submission: Submission, view: View = "json") -> bytes:
     return _as_text(evaluate_runs(spec, deadline), view)
 
 
-def estimate(submission: Submission, view: View = "json") -> Written:
+def estimate(submission: Submission, view: View = "json") -> EncodedAnswer:
     """As CSV or a workbook, it is the predictions."""
     from solvers.estimate import estimate_model
 
     found = estimate_model(parse(submission, EstimateSpec))
     if view == "csv":
-        return Written(csv_bytes(found.prediction_sheet().to_csv()), found.notes)
+        return EncodedAnswer(csv_bytes(found.prediction_sheet().to_csv()), found.notes)
     if view == "xlsx":
-        return Written(xlsx.write_workbook("predictions", found.prediction_sheet()), found.notes)
-    return Written(_as_text(found, view), found.notes)
+        return EncodedAnswer(
+            xlsx.write_workbook("predictions", found.prediction_sheet()), found.notes
+        )
+    return EncodedAnswer(_as_text(found, view), found.notes)
 
 
 def _as_text(answer: Design | Evaluation | Estimate | Estimates, view: View) -> bytes:

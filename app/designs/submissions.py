@@ -53,7 +53,7 @@ FILE_FIELDS: dict[str, Format] = {
     "existing": "run_sheet",
 }
 
-_GLANCE = 2**16  # a body's other fields stand before its pool, or after it
+_PEEK_BYTES = 2**16  # a body's other fields stand before its pool, or after it
 _TIME_LIMIT = re.compile(rb'"time_limit"[\s:]+([0-9]{1,9}(?:\.[0-9]+)?)[\s,}]')
 _BY_RESPONSE = ("goal", "tolerance", "per", "variance")
 
@@ -115,6 +115,7 @@ def parse_option(name: str, text: str) -> Any:
     is_json = text.lstrip().startswith(("[", "{"))
     if name in _BY_RESPONSE and "=" in text and not is_json:
         pairs = (part.rpartition("=") for part in text.split(","))
+        # A value is read as the option `count` is (a column's name), or else as a number or word.
         kind = "count" if name in ("per", "variance") else "share"
         return {response.strip(): parse_option(kind, value.strip()) for response, _, value in pairs}
     if name in ("count", "variance") and not is_json:
@@ -122,11 +123,9 @@ def parse_option(name: str, text: str) -> Any:
     if name == "split" and not is_json:
         parts = [part.rpartition("=") for part in text.split(",")]
         shares = [parse_option("share", share) for _, _, share in parts]
-        return (
-            dict(zip((arm.strip() for arm, _, _ in parts), shares, strict=True))
-            if "=" in text
-            else shares
-        )
+        if "=" not in text:
+            return shares
+        return dict(zip((arm.strip() for arm, _, _ in parts), shares, strict=True))
     if is_names and not is_json:
         return [heading.strip() for heading in text.split(",")]
     try:
@@ -140,14 +139,14 @@ def parse_option(name: str, text: str) -> Any:
             return text
 
 
-def foreseen_time_limit(submission: Submission) -> float:
+def peek_time_limit(submission: Submission) -> float:
     """`time_limit` as it appears to be, without parsing the body; else the longest."""
     stated = submission.options.get("time_limit")
     if stated is None and submission.format in ("json", "form"):
         size = submission.body.seek(0, io.SEEK_END)
-        for start in (0, max(size - _GLANCE, 0)):
+        for start in (0, max(size - _PEEK_BYTES, 0)):
             submission.body.seek(start)
-            if found := _TIME_LIMIT.search(submission.body.read(_GLANCE)):
+            if found := _TIME_LIMIT.search(submission.body.read(_PEEK_BYTES)):
                 stated = float(found[1])
     return (
         stated
@@ -189,7 +188,7 @@ def _parse(submission: Submission, kind: type[Spec]) -> Spec:
         if isinstance(content, PlannedRuns):
             plan = content.plan if name != "existing" else plan
             fields[name] = None if name in POOL_FIELDS else content.runs
-    return validated(kind.model_validate, _over_plan(fields, applicable(plan, kind)))
+    return validated(kind.model_validate, _merged_with_plan(fields, applicable(plan, kind)))
 
 
 def read_body(
@@ -223,7 +222,7 @@ def read_document(body: BinaryIO, parser: Parser = parse_json) -> Any:
     return _load_json(content, "body", parser)
 
 
-def _over_plan(fields: Mapping[str, Any], plan: dict[str, Any]) -> dict[str, Any]:
+def _merged_with_plan(fields: Mapping[str, Any], plan: dict[str, Any]) -> dict[str, Any]:
     """The request's fields replace the plan's. With another pool, only the model still applies."""
     stated = {name: value for name, value in fields.items() if value is not None or not plan}
     if stated.keys() & POOL_FIELDS and not ("factors" in stated and "factors" in plan):

@@ -15,7 +15,7 @@ import orjson
 from sqlalchemy import Connection
 
 from app.sessions.upkeep import when_caught_up
-from app.store.operation import Locked, Operation, no_such_session
+from app.store.operation import LockedSession, Operation, no_such_session
 from app.store.rows import read_decisions
 from app.store.store import Store
 from bandit.arms.arm_set import MOST_COMPARED_ARMS, Arms
@@ -35,7 +35,7 @@ _STATUSES = {
 }
 
 
-class _Column(NamedTuple):
+class _OutcomeColumn(NamedTuple):
     """An outcome as it stood when the export began."""
 
     name: str | None
@@ -50,7 +50,7 @@ class _Column(NamedTuple):
         return None if value is None else max(value, self.least)
 
 
-class _Offers:
+class _EligibleColumn:
     """The arms that each decision could have had. It must be shown the decisions in order."""
 
     def __init__(self, arms: Arms) -> None:
@@ -95,10 +95,10 @@ class _Export:
     arms: Sequence[str]  # none in a session of candidates
     context_size: int
     attributes: Sequence[str]
-    outcomes: Sequence[_Column]
+    outcomes: Sequence[_OutcomeColumn]
     has_slots: bool
     vectors: Floats  # by arm. In a session of candidates, only their width counts
-    offers: "_Offers | None"  # unless every decision could have had every arm
+    eligible: _EligibleColumn | None  # unless every decision could have had every arm
 
     @property
     def _has_more_arms(self) -> bool:
@@ -112,9 +112,10 @@ class _Export:
         own = [f"attribute_{name}" for name in self.attributes]
         own += [f"metric_{name}" for name, *_ in self.outcomes[1:]]
         own += ["slot"] if self.has_slots else []
-        own += ["eligible"] if self.offers else []
+        own += ["eligible"] if self.eligible else []
         own += [f"vector_{i}" for i in range(self.vectors.shape[1])]
-        return _as_csv([first + shares + contexts + own + ["split"] * self._has_more_arms])
+        own += ["split"] if self._has_more_arms else []
+        return _as_csv([first + shares + contexts + own])
 
     def page(self, connection: Connection, first: int) -> bytes:
         numbers = range(first, min(first + _ROWS_PER_PAGE, self.made + 1))
@@ -125,11 +126,8 @@ class _Export:
         return _as_csv(map(self._row, decisions))
 
     def _row(self, decision: Decision) -> list[object]:
-        choice, answer, features = (
-            decision.choice,
-            decision.answers[REWARD],
-            decision.choice.features,
-        )
+        choice, answer = decision.choice, decision.answers[REWARD]
+        features = choice.features
         is_counted = decision.number <= self.outcomes[REWARD].counted
         reward, *metrics = (
             column.value(decision, decision.answers[at]) for at, column in enumerate(self.outcomes)
@@ -157,7 +155,7 @@ class _Export:
             *(escape_cell(each) if isinstance(each, str) else each for each in traits),
             *metrics,
             *([choice.slot or None] if self.has_slots else []),
-            *([self.offers.cell(decision)] if self.offers else []),
+            *([self.eligible.cell(decision)] if self.eligible else []),
             *np.frombuffer(vector).tolist(),
             *([self._whole_split(choice.propensities)] if self._has_more_arms else []),
         ]
@@ -185,7 +183,7 @@ class _Export:
 async def export_log(store: Store, name: str) -> AsyncIterator[bytes]:
     """An unknown session is refused here, before the first byte is sent."""
 
-    def begin(locked: Locked) -> _Export:
+    def begin(locked: LockedSession) -> _Export:
         session, experiment = locked.session, locked.session.experiment
         arms = experiment.arms
         vectors = np.zeros((0, arms.vector_size)) if arms.are_candidates else arms.vectors
@@ -197,12 +195,14 @@ async def export_log(store: Store, name: str) -> AsyncIterator[bytes]:
             session.spec.context_size or 0,
             list(session.spec.attributes),
             [
-                _Column(each.name, each.first, each.counted, each.spec.default, each.family.low)
+                _OutcomeColumn(
+                    each.name, each.first, each.counted, each.spec.default, each.family.low
+                )
                 for each in experiment.outcomes
             ],
             arms.have_slots,
             vectors[:, :0] if session.spec.factors else vectors,
-            _Offers(arms) if arms.were_narrowed or arms.switches()[1] else None,
+            _EligibleColumn(arms) if arms.were_narrowed or arms.switches()[1] else None,
         )
 
     export = await when_caught_up(store.writer, Operation(name, begin))

@@ -4,7 +4,7 @@ from functools import partial
 
 from app.errors import NotFound
 from app.store import catalog
-from app.store.operation import Locked, Operation, no_such_session
+from app.store.operation import LockedSession, Operation, no_such_session
 from app.store.store import Store
 from bandit.session.intake import Mentions
 
@@ -13,7 +13,7 @@ _STEP = 200  # decisions
 
 async def forget(store: Store, unit: str) -> None:
     """When this returns, neither the database nor SQLite's files hold the unit."""
-    while await store.with_reserve(partial(_forget_some, store, unit)):
+    while await store.with_disk_reserve(partial(_forget_some, store, unit)):
         pass
     await store.clear_files()
 
@@ -34,7 +34,7 @@ async def _forget_some(store: Store, unit: str) -> bool:
     return has_more
 
 
-def _forget_in(locked: Locked, unit: str, session_id: int, numbers: list[int]) -> None:
+def _forget_in(locked: LockedSession, unit: str, session_id: int, numbers: list[int]) -> None:
     if locked.id != session_id:
         raise no_such_session(locked.session.name)  # it was deleted, and made anew
     found = locked.session.log.by_number(numbers)

@@ -7,15 +7,17 @@ from fastapi.responses import StreamingResponse
 
 from app.sessions import forgetting
 from app.sessions.export import export_log
-from app.sessions.paths import ArmName, SessionName, UnitName
-from app.sessions.reading import Reading
+from app.sessions.reports import Reports
 from app.sessions.schemas import (
+    ArmName,
     ArmsPage,
     ArmsQuery,
     History,
     NewSession,
     PageQuery,
+    SessionName,
     SessionPage,
+    UnitName,
 )
 from app.sessions.service import Sessions
 from app.web.json_route import JsonRoute, LargeJsonRoute
@@ -43,13 +45,13 @@ async def _sessions(request: Request) -> Sessions:
     return sessions
 
 
-async def _reading(request: Request) -> Reading:
-    reading: Reading = request.app.state.reading
-    return reading
+async def _reports(request: Request) -> Reports:
+    reports: Reports = request.app.state.reports
+    return reports
 
 
 Service = Annotated[Sessions, Depends(_sessions)]
-Reader = Annotated[Reading, Depends(_reading)]
+Reader = Annotated[Reports, Depends(_reports)]
 _CREATED_OR_FOUND = {
     200: {"model": SessionReport, "description": "It was there already."},
     **documented(409),
@@ -64,7 +66,7 @@ async def create(
     """Safe to repeat: the same body again answers 200, and another body 409."""
     sessions = await _sessions(request)
     is_new = await sessions.create(name, body, request.scope["document"])
-    return await (await _reading(request)).report(name, 201 if is_new else 200)
+    return await (await _reports(request)).report(name, 201 if is_new else 200)
 
 
 router.add_api_route(
@@ -85,9 +87,9 @@ async def list_sessions(sessions: Service, query: Annotated[PageQuery, Query()])
 
 
 @router.get("/{name}", summary="Read a session's report", response_model=SessionReport)
-async def report(reading: Reader, name: SessionName) -> Response:
+async def report(reports: Reader, name: SessionName) -> Response:
     """Its intervals and its winner hold however often it is read."""
-    return await reading.report(name)
+    return await reports.report(name)
 
 
 @router.patch(
@@ -98,23 +100,23 @@ async def report(reading: Reader, name: SessionName) -> Response:
 )
 async def change(
     sessions: Service,
-    reading: Reader,
+    reports: Reader,
     name: SessionName,
     body: Annotated[SessionChange, Body(examples=[{"reward": {"window": 600}}])],
 ) -> Response:
     """A new window applies to the pending decisions too."""
     await sessions.change(name, body)
-    return await reading.report(name)
+    return await reports.report(name)
 
 
 @router.get(
     "/{name}/arms", summary="List every arm that a session has had", response_model=ArmsPage
 )
 async def arms(
-    reading: Reader, name: SessionName, query: Annotated[ArmsQuery, Query()]
+    reports: Reader, name: SessionName, query: Annotated[ArmsQuery, Query()]
 ) -> Response:
     """In the order in which they were added. The report leaves out those retired long ago."""
-    return await reading.arms(name, query)
+    return await reports.arms(name, query)
 
 
 @router.put(
@@ -126,14 +128,14 @@ async def arms(
 )
 async def add_arm(
     sessions: Service,
-    reading: Reader,
+    reports: Reader,
     name: SessionName,
     arm: ArmName,
     body: Annotated[NewArm, Body(default_factory=NewArm, examples=[{}])],
 ) -> Response:
     """It also brings a retired arm back."""
     is_new = await sessions.add_arm(name, arm, body)
-    return await reading.report(name, 201 if is_new else 200)
+    return await reports.report(name, 201 if is_new else 200)
 
 
 @router.delete(
@@ -143,27 +145,27 @@ async def add_arm(
     responses=documented(409),
 )
 async def retire_arm(
-    sessions: Service, reading: Reader, name: SessionName, arm: ArmName
+    sessions: Service, reports: Reader, name: SessionName, arm: ArmName
 ) -> Response:
     """It is not served again, but keeps its history and still takes its rewards."""
     await sessions.retire_arm(name, arm)
-    return await reading.report(name)
+    return await reports.report(name)
 
 
 @router.get(
     "/{name}/history", summary="Read each arm's totals and lift over time", response_model=History
 )
-async def history(reading: Reader, name: SessionName) -> Response:
+async def history(reports: Reader, name: SessionName) -> Response:
     """Snapshots, ever further apart as the session grows, while up to 50 arms are active."""
-    return await reading.history(name)
+    return await reports.history(name)
 
 
 @router.get(
     "/{name}/segments", summary="Read the lift in each segment", response_model=SegmentsReport
 )
-async def segments(reading: Reader, name: SessionName) -> Response:
+async def segments(reports: Reader, name: SessionName) -> Response:
     """One for each category of each attribute."""
-    return await reading.segments(name)
+    return await reports.segments(name)
 
 
 class CsvStream(StreamingResponse):

@@ -1,15 +1,41 @@
 """Requests and answers that only the server has. The others are in `bandit.session.requests`."""
 
 from datetime import datetime
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
+from fastapi import Path
 from pydantic import BaseModel, ConfigDict, Field
+from starlette.convertors import PathConvertor, register_url_convertor
 
+from bandit.fields import Name
 from bandit.report.schema import ArmReport, Effect
+from bandit.session.observation import MAX_TEXT
 from bandit.spec import MOST_ARMS_EVER, SessionSpec
 from solvers.fields import optional
 
 _AGAINST_CONTROL = "Against the present control. Only some snapshots have them, the last always."
+
+
+class _AnyText(PathConvertor):
+    """Starlette's `path` takes no line break, and drops one at the end: that is another name."""
+
+    regex = r"[\s\S]*"
+
+
+register_url_convertor("text", _AnyText())
+
+SessionName = Annotated[
+    Name,
+    Path(
+        description="The session's name: any text without a slash or control characters.",
+        openapi_examples={"headline": {"value": "headline"}},
+    ),
+]
+ArmName = Annotated[Name, Path(openapi_examples={"c": {"value": "c"}})]
+UnitName = Annotated[
+    str,
+    Path(min_length=1, max_length=MAX_TEXT, openapi_examples={"visitor": {"value": "visitor-7"}}),
+]
 
 
 class NewSession(SessionSpec):

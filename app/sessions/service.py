@@ -9,18 +9,15 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from app.errors import Conflict, InvalidRequest, NotFound
-from app.sessions.schemas import (
-    NewSession,
-    SessionPage,
-)
+from app.sessions.schemas import NewSession, SessionPage
 from app.sessions.upkeep import when_caught_up
 from app.store import catalog
 from app.store.catalog import StoredSpec
 from app.store.migrations.defaults import policy_as_of
-from app.store.operation import Locked, Operation, no_such_session
+from app.store.operation import LockedSession, Operation, no_such_session
 from app.store.state import first_state_bytes, read_spec
 from app.store.store import Store
-from app.yielding import give_way
+from app.yielding import yield_gil
 from bandit.errors import InvalidInput, UnknownArm
 from bandit.records import STATE_FORMAT
 from bandit.report.build import check_report_size
@@ -65,7 +62,7 @@ class Sessions:
 
     async def delete(self, name: str) -> None:
         remove = partial(self._store.write, partial(catalog.remove, name=name))
-        if not await self._store.with_reserve(remove):
+        if not await self._store.with_disk_reserve(remove):
             raise no_such_session(name)
 
     async def change(self, name: str, change: SessionChange) -> None:
@@ -82,7 +79,7 @@ class Sessions:
         except UnknownArm:
             raise NotFound(f"arm: session {quoted(name)} has no arm {quoted(arm)}.") from None
 
-    async def _run(self, name: str, action: Callable[[Locked], T]) -> T:
+    async def _run(self, name: str, action: Callable[[LockedSession], T]) -> T:
         return await when_caught_up(self._store.writer, Operation(name, action, size=_CHANGE_SIZE))
 
 
@@ -100,7 +97,7 @@ def _refusal_of_new(spec: SessionSpec) -> str | None:
 def _as_stored(spec: SessionSpec) -> tuple[StoredSpec, int]:
     """And the bytes that it will take, with its state."""
     text = spec.model_dump_json()
-    give_way(len(text))
+    yield_gil(len(text))
     return StoredSpec(text, STATE_FORMAT), len(text) + first_state_bytes(spec)
 
 

@@ -6,7 +6,7 @@ from prometheus_client import Counter
 
 from app.sessions.planning import Planner
 from app.sessions.upkeep import when_caught_up
-from app.store.operation import Locked, Operation, no_such_session
+from app.store.operation import LockedSession, Operation, no_such_session
 from app.store.state import PlanNeeded
 from app.store.store import Store
 from bandit.session.history import CheckedHistory, Recipient
@@ -32,7 +32,7 @@ class Traffic:
         """A `value` comes as bytes of JSON. `adapt` may refuse, or fit the asks to the session."""
         is_sticky = False
 
-        def action(locked: Locked) -> list[Json]:
+        def action(locked: LockedSession) -> list[Json]:
             nonlocal is_sticky
             if adapt:
                 adapt(locked.session)
@@ -42,10 +42,8 @@ class Traffic:
                 for each in locked.session.serve(locked.now, asks, locked.token)
             ]
 
-        units, count = (
-            [ask.unit for ask in asks if ask.unit is not None],
-            sum(ask.size for ask in asks),
-        )
+        units = [ask.unit for ask in asks if ask.unit is not None]
+        count = sum(ask.size for ask in asks)
         operation = Operation(
             name, action, Mentions(units=units), count, lambda: is_sticky and len(units) == count
         )
@@ -61,7 +59,7 @@ class Traffic:
     async def observe(self, name: str, items: list[Observation]) -> Json:
         mentions, is_sticky = Mentions.of(items), False
 
-        def action(locked: Locked) -> Json:
+        def action(locked: LockedSession) -> Json:
             nonlocal is_sticky
             is_sticky = locked.session.spec.sticky
             return observe(locked.session, locked.now, items)
@@ -79,13 +77,13 @@ class Traffic:
     ) -> Json:
         """`read` turns the request's body into a table for this session, with nothing locked."""
 
-        def describe(locked: Locked) -> tuple[int, Recipient]:
+        def describe(locked: LockedSession) -> tuple[int, Recipient]:
             return locked.id, Recipient.of(locked.session.experiment)
 
         session_id, recipient = await self._writer.submit(Operation(name, describe))
         table = await read(recipient)
 
-        def action(locked: Locked) -> Json:
+        def action(locked: LockedSession) -> Json:
             if locked.id != session_id:
                 raise no_such_session(name)  # it was deleted, and made anew
             return observe(locked.session, locked.now, table)

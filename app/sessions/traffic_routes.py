@@ -10,11 +10,11 @@ from pydantic import TypeAdapter
 
 from app.comparisons.routes import FORMATS, table_bodies
 from app.sessions import history_tables
-from app.sessions.paths import SessionName
+from app.sessions.schemas import SessionName
 from app.sessions.traffic import Traffic
 from app.web.json_route import DirectJsonRoute, Handler
-from app.web.pieces import JSON, PIECE_BYTES, json_list, json_object, response_from
 from app.web.problems import documented
+from app.web.streaming import JSON, PIECE_BYTES, json_list, json_object, stream_json
 from app.web.unparsed import query_options
 from app.web.uploads import is_table, uploads_of
 from bandit.session.history import CheckedHistory, HistorySpec, Recipient
@@ -36,7 +36,7 @@ router = APIRouter(
 )
 
 _NAME: TypeAdapter[str] = TypeAdapter(SessionName)
-_SETTINGS = 200  # bytes, about: an arm's name holds them too
+_SETTINGS_BYTES = 200  # a rough size for an arm's settings, which its name repeats
 
 
 def _traffic(request: Request) -> Traffic:
@@ -73,11 +73,12 @@ async def batch(
     decisions = await _traffic(request).decide(name, body.asks())
     # Each decision repeats its arm's value or settings, so the answer can be huge.
     repeated = (
-        len(each.get("value", b"")) + _SETTINGS * ("settings" in each) for each in decisions
+        len(each.get("value", b"")) + (_SETTINGS_BYTES if "settings" in each else 0)
+        for each in decisions
     )
     if sum(repeated) < PIECE_BYTES:
         return _json({"decisions": decisions})
-    return await response_from(json_object([("decisions", json_list(map(_dumps, decisions)))]))
+    return await stream_json(json_object([("decisions", json_list(map(_dumps, decisions)))]))
 
 
 class _JsonOrTableRoute(DirectJsonRoute):

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from app.errors import NotFound, Unavailable
 from app.store import catalog
-from app.store.database import DatabaseAway
-from app.store.operation import Locked, Operation
+from app.store.database import DatabaseUnavailable
+from app.store.operation import LockedSession, Operation
 from app.store.store import Store
 from app.store.writer import Writer
 
@@ -26,7 +26,7 @@ _SESSIONS_PER_SWEEP = 20
 _BEHIND: Any = object()
 
 
-def advance(locked: Locked) -> bool:
+def advance(locked: LockedSession) -> bool:
     """Whether more is still to be counted."""
     return locked.session.advance(locked.now, STEP)
 
@@ -34,7 +34,7 @@ def advance(locked: Locked) -> bool:
 async def when_caught_up(writer: Writer, operation: Operation[T]) -> T:
     """Runs the operation once every decision past its window has been counted."""
 
-    def action(locked: Locked) -> T:
+    def action(locked: LockedSession) -> T:
         result: T = _BEHIND if advance(locked) else operation.action(locked)
         return result
 
@@ -61,21 +61,21 @@ async def _sweep(store: Store, retry_at: dict[int, float]) -> bool:
     """A session that fails waits for its time in `retry_at`, and holds up no other."""
     now = time.monotonic()
     resting = [session_id for session_id, when in retry_at.items() if when > now]
-    find = partial(catalog.due, now=time.time(), limit=_SESSIONS_PER_SWEEP, but=resting)
+    find = partial(catalog.due, now=time.time(), limit=_SESSIONS_PER_SWEEP, excluded=resting)
     due = await store.read(find)
     has_more = len(due) == _SESSIONS_PER_SWEEP
     if all(name is not None for _, name in due):
-        store.top_up_reserve()
+        store.top_up_disk_reserve()
     for session_id, name in due:
         try:
             if name is None:
                 purge = partial(catalog.purge, session_id=session_id)
-                await store.with_reserve(partial(store.write, purge))
+                await store.with_disk_reserve(partial(store.write, purge))
                 has_more = True
             else:
                 with suppress(NotFound):
                     has_more |= await store.writer.submit(Operation(name, advance, size=STEP))
-        except DatabaseAway:
+        except DatabaseUnavailable:
             raise
         except Exception:
             if session_id not in retry_at:

@@ -4,9 +4,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Request, Response
 
-from app.simulations.schemas import MOST_DECISIONS, SimulationRequest
-from app.simulations.service import LONGEST_JOB, TIME_LIMIT, run_in_time
-from app.web.hangup import unless_hung_up
+from app.simulations.service import (
+    LONGEST_JOB,
+    MOST_DECISIONS,
+    TIME_LIMIT,
+    SimulationRequest,
+    run_in_time,
+)
+from app.web.hangup import cancel_on_disconnect
 from app.web.json_route import LargeJsonRoute
 from app.web.problems import documented
 from app.workers import Workers
@@ -39,5 +44,7 @@ async def create_simulation(
     request: Request, body: Annotated[SimulationRequest, Body(examples=[_EXAMPLE])]
 ) -> Response:
     workers: Workers = request.app.state.workers
-    result = await unless_hung_up(request, workers.run(run_in_time, body, time_limit=LONGEST_JOB))
+    result = await cancel_on_disconnect(
+        request, workers.run(run_in_time, body, time_limit=LONGEST_JOB)
+    )
     return Response(result.model_dump_json(), media_type="application/json")

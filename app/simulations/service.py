@@ -2,14 +2,32 @@
 
 import secrets
 import time
+from typing import Self
 
+from pydantic import model_validator
+
+from bandit.fields import refusal
 from bandit.simulation.result import SimulationResult
 from bandit.simulation.simulate import KeepGoing, simulate
 from bandit.simulation.spec import SimulationSpec
 
+MOST_DECISIONS = 50_000_000
 TIME_LIMIT = 60.0
 # The clock is read between batches, so only a design that is being solved can overrun it.
 LONGEST_JOB = 2 * TIME_LIMIT
+
+
+class SimulationRequest(SimulationSpec):
+    """A session's body, with `means` or `theta`, and a `horizon`."""
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        if self.decisions > MOST_DECISIONS:
+            raise refusal(
+                f"horizon × runs × policies is {self.decisions:,} decisions, but a request may "
+                f"have {MOST_DECISIONS:,}; `nextarm simulate` has no such limit."
+            )
+        return self
 
 
 def run(spec: SimulationSpec, keep_going: KeepGoing) -> SimulationResult:

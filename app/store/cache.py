@@ -11,7 +11,7 @@ from app.store.state import StoredSession
 CACHE_BYTES = 256 * 2**20
 
 
-class Head(NamedTuple):
+class SessionRow(NamedTuple):
     """What a session's row says without its state."""
 
     id: int
@@ -34,28 +34,28 @@ def _memory(stored: StoredSession) -> int:
     )
 
 
-class Cache:
+class SessionCache:
     """A session leaves for a transaction, and returns only if that commits."""
 
     def __init__(self) -> None:
         self._sessions: LRUCache[tuple[int, float], StoredSession] = LRUCache(CACHE_BYTES, _memory)
         self._lock = threading.Lock()
 
-    def lacks(self, heads: Iterable[Head]) -> list[str]:
+    def lacks(self, rows: Iterable[SessionRow]) -> list[str]:
         """The names of those that would have to be loaded."""
         with self._lock:
             return [
-                head.name
-                for head in heads
-                if (held := self._sessions.get(head.key)) is None or held.revision != head.revision
+                row.name
+                for row in rows
+                if (held := self._sessions.get(row.key)) is None or held.revision != row.revision
             ]
 
-    def take(self, head: Head) -> StoredSession | None:
+    def take(self, row: SessionRow) -> StoredSession | None:
         """It may be stale."""
         with self._lock:
-            return self._sessions.pop(head.key, None)
+            return self._sessions.pop(row.key, None)
 
-    def put_back(self, taken: Mapping[Head, StoredSession]) -> None:
+    def put_back(self, taken: Mapping[SessionRow, StoredSession]) -> None:
         with self._lock:
-            for head, stored in taken.items():
-                self._sessions[head.key] = stored
+            for row, stored in taken.items():
+                self._sessions[row.key] = stored

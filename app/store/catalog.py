@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Column, Connection, Row, delete, select, update
 
 from app.store.database import insert_for
-from app.store.state import Header, new_revision
+from app.store.state import StateHeader, new_revision
 from app.store.tables import (
     decisions,
     number_key,
@@ -44,7 +44,7 @@ def create(
         "created": now,
         "policy": policy,
         "decisions": 0,
-        "state": Header().packed(),
+        "state": StateHeader().packed(),
     }
     add = insert_for(connection, sessions).on_conflict_do_nothing().returning(sessions.c.id)
     # Looking first keeps a repeated PUT from using up ids. Another replica may still be quicker.
@@ -110,11 +110,11 @@ def drop(connection: Connection, session_id: int, numbers: Sequence[int]) -> Non
 
 
 def due(
-    connection: Connection, now: float, limit: int, but: Collection[int]
+    connection: Connection, now: float, limit: int, excluded: Collection[int]
 ) -> Sequence[Row[*tuple[Any, ...]]]:
     """The id and name of sessions with work to do. A removed one has no name."""
     query = select(sessions.c.id, sessions.c.name).where(sessions.c.due <= now)
-    return connection.execute(query.where(sessions.c.id.not_in(but)).limit(limit)).all()
+    return connection.execute(query.where(sessions.c.id.not_in(excluded)).limit(limit)).all()
 
 
 def probe_read(connection: Connection) -> None:

@@ -11,13 +11,13 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from app.errors import InvalidRequest, Unavailable
 from app.store.engines import (
-    PATIENCE_SECONDS,
-    PatientConnection,
+    TIMEOUT_SECONDS,
+    TimeoutConnection,
     postgresql_engine,
     sqlite_engine,
     sqlite_path,
 )
-from app.store.reserve import Reserve
+from app.store.reserve import DiskReserve
 
 log = logging.getLogger("nextarm.store")
 
@@ -34,15 +34,15 @@ _NOT_UTF8 = (
 # such scans off gives them a huge cost, which would set off JIT for any that cannot be avoided.
 _POSTGRESQL_SETTINGS = f"""SELECT
     current_setting('transaction_read_only') = 'on',
-    set_config('statement_timeout', '{2 * PATIENCE_SECONDS}s', true),
-    set_config('idle_in_transaction_session_timeout', '{3 * PATIENCE_SECONDS}s', true),
+    set_config('statement_timeout', '{2 * TIMEOUT_SECONDS}s', true),
+    set_config('idle_in_transaction_session_timeout', '{3 * TIMEOUT_SECONDS}s', true),
     set_config('enable_seqscan', 'off', true),
     set_config('jit', 'off', true),
     CASE current_setting('synchronous_commit')
         WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"""
 
 
-class DatabaseAway(Unavailable):
+class DatabaseUnavailable(Unavailable):
     """`cause` is for the log. Clients learn nothing about the database."""
 
     def __init__(self, cause: str = "it does not answer") -> None:
@@ -50,20 +50,21 @@ class DatabaseAway(Unavailable):
         self.cause = cause
 
 
-class CommitInDoubt(DatabaseAway):
+class CommitInDoubt(DatabaseUnavailable):
     """The commit was sent, and no answer came."""
 
 
-class Gate:
+class CommitGuard:
     """Either a write goes on to commit or its request is refused, whichever is first."""
 
     def __init__(self) -> None:
+        # `setdefault` is atomic, so the first caller decides without a lock.
         self._first: dict[None, bool] = {}
 
-    def enter(self) -> bool:
+    def try_commit(self) -> bool:
         return self._first.setdefault(None, True)
 
-    def shut(self) -> bool:
+    def try_abort(self) -> bool:
         return not self._first.setdefault(None, False)
 
 
@@ -74,9 +75,9 @@ class Database:
         self._engine, self.location = (
             (sqlite_engine(path), str(path)) if path else postgresql_engine(address)
         )
-        self.reserve = Reserve(path) if path else None
+        self.reserve = DiskReserve(path) if path else None
         # SQLite has one writer, and those who wait for it poll: a busy thread would starve them.
-        self._turn = threading.Lock()
+        self._write_lock = threading.Lock()
         self._logged_cause: str | None = None
 
     @contextmanager
@@ -89,24 +90,24 @@ class Database:
                 raise InvalidRequest(_NOT_UTF8) from None
             raise
         except (exc.DBAPIError, exc.TimeoutError) as error:
-            raise DatabaseAway(_cause(error)) from None
+            raise DatabaseUnavailable(_cause(error)) from None
 
     @contextmanager
-    def write(self, gate: Gate | None = None) -> Iterator[Connection]:
+    def write(self, guard: CommitGuard | None = None) -> Iterator[Connection]:
         """One transaction, durable when the block ends. Lock rows with FOR UPDATE."""
-        with self.read() as connection, self.writing(connection, gate):
+        with self.read() as connection, self.writing(connection, guard):
             yield connection
 
     @contextmanager
-    def writing(self, connection: Connection, gate: Gate | None) -> Iterator[None]:
+    def writing(self, connection: Connection, guard: CommitGuard | None) -> Iterator[None]:
         """Goes on from `read`. SQLite lets others write until here, and nobody from here on."""
         with self._one_at_a_time():
             try:
                 if self.is_sqlite:
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
                 yield
-                if gate and not gate.enter():
-                    raise DatabaseAway("a transaction took too long, and was rolled back")
+                if guard and not guard.try_commit():
+                    raise DatabaseUnavailable("a transaction took too long, and was rolled back")
                 self._commit(connection)
             finally:
                 if self.is_sqlite:  # before the next writer's turn
@@ -114,13 +115,13 @@ class Database:
 
     @contextmanager
     def _one_at_a_time(self) -> Iterator[None]:
-        if self.is_sqlite and not self._turn.acquire(timeout=2 * PATIENCE_SECONDS):
-            raise DatabaseAway("another write does not end")
+        if self.is_sqlite and not self._write_lock.acquire(timeout=2 * TIMEOUT_SECONDS):
+            raise DatabaseUnavailable("another write does not end")
         try:
             yield
         finally:
             if self.is_sqlite:
-                self._turn.release()
+                self._write_lock.release()
 
     def _commit(self, connection: Connection) -> None:
         try:
@@ -153,9 +154,9 @@ class Database:
             connection.invalidate()
             connection.close()
             self._engine.dispose()
-        raise DatabaseAway("it is read-only")
+        raise DatabaseUnavailable("it is read-only")
 
-    def log_failure(self, failure: DatabaseAway) -> None:
+    def log_failure(self, failure: DatabaseUnavailable) -> None:
         """Once for an outage, however many requests it fails."""
         if self._logged_cause != failure.cause:
             self._logged_cause = failure.cause
@@ -172,17 +173,17 @@ class Database:
         """A transaction of any length, that servers which start together take in turn."""
         with self.write() as connection:
             driver = connection.connection.driver_connection
-            if not isinstance(driver, PatientConnection):
+            if not isinstance(driver, TimeoutConnection):
                 yield connection
                 return
             connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
             self.allow_long_work(connection)
-            driver.patience = None
+            driver.timeout_seconds = None
             try:
                 connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
                 yield connection
             finally:
-                del driver.patience
+                del driver.timeout_seconds
 
     def use_write_ahead_log(self) -> None:
         """This changes the file for good, so it waits until the file is known to be ours."""
@@ -209,7 +210,7 @@ class Database:
                         "PRAGMA wal_checkpoint(TRUNCATE)"
                     ).scalar()
             finally:
-                connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * PATIENCE_SECONDS}")
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * TIMEOUT_SECONDS}")
 
     def close(self) -> None:
         self._engine.dispose()

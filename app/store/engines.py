@@ -16,7 +16,7 @@ from app.store.reserve import reserve_bytes
 
 T = TypeVar("T")
 
-PATIENCE_SECONDS = 5
+TIMEOUT_SECONDS = 5
 _PAGE_BYTES = 4096
 _OLDEST_SQLITE = (3, 35)  # for RETURNING
 # libpq never sees the password, so that no message of its own can hold it. After a bare @, the
@@ -31,18 +31,18 @@ _EXPECTED = (
 )
 
 
-class PatientConnection(psycopg.Connection[Any]):
+class TimeoutConnection(psycopg.Connection[Any]):
     """Closes itself when the server says nothing, which TCP does not notice behind a proxy."""
 
     # Past the server's own limit on a statement, whose error says more.
-    patience: float | None = 2.4 * PATIENCE_SECONDS
+    timeout_seconds: float | None = 2.4 * TIMEOUT_SECONDS
 
     def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
         try:
-            return super().wait(gen, interval, timeout or self.patience)
+            return super().wait(gen, interval, timeout or self.timeout_seconds)
         except psycopg.errors._WaitTimeout:  # private, so pyproject.toml caps the version
             self.close()
-            raise psycopg.OperationalError(f"no answer in {self.patience:g} s") from None
+            raise psycopg.OperationalError(f"no answer in {self.timeout_seconds:g} s") from None
 
 
 def sqlite_path(address: str) -> Path | None:
@@ -78,7 +78,7 @@ def sqlite_engine(path: Path) -> Engine:
         URL.create("sqlite", database=str(path)),
         connect_args={
             "isolation_level": None,
-            "timeout": PATIENCE_SECONDS,
+            "timeout": TIMEOUT_SECONDS,
             "cached_statements": 512,
         },
         hide_parameters=True,
@@ -108,9 +108,9 @@ def postgresql_engine(address: str) -> tuple[Engine, str]:
     except psycopg.ProgrammingError:
         raise CannotStart(f"{_EXPECTED} libpq cannot read its hosts or its options.") from None
     parameters = {
-        "connect_timeout": PATIENCE_SECONDS,
-        "tcp_user_timeout": 2000 * PATIENCE_SECONDS,
-        "keepalives_idle": PATIENCE_SECONDS,
+        "connect_timeout": TIMEOUT_SECONDS,
+        "tcp_user_timeout": 2000 * TIMEOUT_SECONDS,
+        "keepalives_idle": TIMEOUT_SECONDS,
         # After a failover, one name may still lead to a standby, or to the old primary.
         "target_session_attrs": "read-write",
         **{name: unquote(parts[name]) for name in ("user", "password") if parts[name]},
@@ -122,12 +122,12 @@ def postgresql_engine(address: str) -> tuple[Engine, str]:
         connect_args={**parameters, "client_encoding": "utf8", "prepare_threshold": None},
         isolation_level="READ COMMITTED",
         hide_parameters=True,
-        pool_timeout=PATIENCE_SECONDS,
+        pool_timeout=TIMEOUT_SECONDS,
     )
 
     @event.listens_for(engine, "do_connect")
-    def connect(_: object, __: object, ___: object, options: dict[str, Any]) -> PatientConnection:
-        return PatientConnection.connect(**options)
+    def connect(_: object, __: object, ___: object, options: dict[str, Any]) -> TimeoutConnection:
+        return TimeoutConnection.connect(**options)
 
     user = f"{parts['user']}@" if parts["user"] else ""
     return engine, f"{parts['scheme']}{user}{parts['place']}"

@@ -55,7 +55,7 @@ def arms_in(snapshot: dict[str, Any]) -> list[int]:
     return arms
 
 
-def narrowed(snapshot: dict[str, Any], arms: list[int], control: int) -> dict[str, Any]:
+def for_arms(snapshot: dict[str, Any], arms: list[int], control: int) -> dict[str, Any]:
     """With an entry for each of these arms that had been added by then."""
     places = {arm: place for place, arm in enumerate(arms_in(snapshot))}
     wanted = [places.get(arm) for arm in arms if arm <= max(places)]
@@ -70,7 +70,7 @@ def narrowed(snapshot: dict[str, Any], arms: list[int], control: int) -> dict[st
     return {"time": snapshot["time"], **columns}
 
 
-def changes_of(changed: Sequence[StoredSession], now: float) -> Writes:
+def snapshot_writes(changed: Sequence[StoredSession], now: float) -> Writes:
     return [(_ADD, [row for stored in changed if (row := _row_if_due(stored, now))])]
 
 

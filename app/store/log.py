@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from sqlalchemy import Connection
 
 from app.store.bulk import BulkLookup, Writes, bulk_insert, bulk_update
-from app.store.operation import MOST_WORK, Heavy
+from app.store.operation import MOST_WORK, TooHeavy
 from app.store.rows import (
     ANSWER_COLUMNS,
     COLUMNS,
@@ -52,7 +52,7 @@ _FORGET = bulk_update(decisions, PERSONAL_COLUMNS)
 _ADD_RECEIPTS = bulk_insert(receipts, ("key", "fingerprint", "number"))
 
 
-class Recent:
+class RecentDecisions:
     """A session's last few decisions, as they stand in the database.
 
     A reward often follows its decision within moments, and then needs no query.
@@ -75,7 +75,7 @@ class Recent:
 class SessionLog:
     """Implements `bandit.session.log.Log`. A None in a lookup is a row that is not there."""
 
-    def __init__(self, logs: "Logs", session: int, recent: "Recent") -> None:
+    def __init__(self, logs: "TransactionLogs", session: int, recent: "RecentDecisions") -> None:
         self._logs = logs
         self.session = session
         self.recent = recent
@@ -151,19 +151,19 @@ class SessionLog:
         self.receipted[observation_id] = self.added_receipts[observation_id] = receipt
 
 
-class Logs:
+class TransactionLogs:
     def __init__(
         self,
         connection: Connection,
-        is_bounded: bool,
+        is_fast: bool,
         allow_long_work: Callable[[Connection], None] = lambda _: None,
     ) -> None:
-        self._connection, self._is_bounded, self._scanned = connection, is_bounded, 0
+        self._connection, self._is_fast, self._scanned = connection, is_fast, 0
         self._allow_long_work, self._is_long = allow_long_work, False
         self._logs: dict[int, SessionLog] = {}
 
-    def open(self, session: int, recent: Recent | None = None) -> SessionLog:
-        self._logs[session] = log = SessionLog(self, session, recent or Recent())
+    def open(self, session: int, recent: RecentDecisions | None = None) -> SessionLog:
+        self._logs[session] = log = SessionLog(self, session, recent or RecentDecisions())
         return log
 
     def of(self, session: int) -> SessionLog:
@@ -198,9 +198,9 @@ class Logs:
             self._logs[session].receipted[name] = Receipt(fingerprint, number)
 
     def begin_long_work(self) -> None:
-        """Raise Heavy in the main lane. Elsewhere, ask the database for patience."""
-        if self._is_bounded:
-            raise Heavy
+        """Raise TooHeavy in the main lane. Elsewhere, ask the database for patience."""
+        if self._is_fast:
+            raise TooHeavy
         if not self._is_long:
             self._is_long = True
             self._allow_long_work(self._connection)
@@ -209,7 +209,7 @@ class Logs:
         self, session: int, units: Collection[str]
     ) -> tuple[dict[str, dict[int, int]], int]:
         """Return each unit's latest stored decision for each arm, and how many rows were read."""
-        lookup = _LATEST_OF_ARMS_IF_FEW if self._is_bounded else _LATEST_OF_ARMS
+        lookup = _LATEST_OF_ARMS_IF_FEW if self._is_fast else _LATEST_OF_ARMS
         found: dict[str, dict[int, int]] = {unit: {} for unit in units}
         keys, rows = [unit_key(session, unit) for unit in units], 0
         for unit, arm, key, count in lookup.run(self._connection, keys):
@@ -218,8 +218,8 @@ class Logs:
         return found, rows
 
     def scan(self, session: int, numbers: range, wanted: Wanted) -> list[int]:
-        if self._is_bounded and self._scanned + len(numbers) > _MOST_SCANNED:
-            raise Heavy
+        if self._is_fast and self._scanned + len(numbers) > _MOST_SCANNED:
+            raise TooHeavy
         self._scanned += len(numbers)
         return read_numbers(self._connection, session, numbers, wanted)
 

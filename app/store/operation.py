@@ -19,7 +19,7 @@ _BYTES_LOADED_PER_DECISION = 2**10
 
 
 @dataclass(slots=True)
-class Locked:
+class LockedSession:
     """A session that this transaction holds."""
 
     id: int
@@ -32,18 +32,18 @@ class Operation(NamedTuple, Generic[T]):
     """`action` may refuse, with a ServiceError or BanditError, only while the session is whole."""
 
     name: str
-    action: Callable[[Locked], T]
+    action: Callable[[LockedSession], T]
     mentions: Mentions = Mentions()
     size: int = 1  # in decisions or observations
     # Whether doing it twice is the same as doing it once. It is asked after the action has run.
     is_repeatable: Callable[[], bool] = lambda: True
 
 
-class Heavy(Exception):
+class TooHeavy(Exception):
     """The operation was not done, as it is too much work for the main lane."""
 
 
-class Busy(Exception):
+class SessionBusy(Exception):
     """The operation was not done, and is to be tried again soon."""
 
 

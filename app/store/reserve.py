@@ -12,7 +12,7 @@ def reserve_bytes(database: Path) -> int:
     return min(_MOST_BYTES, shutil.disk_usage(database.parent).total // 4)
 
 
-class Reserve:
+class DiskReserve:
     def __init__(self, database: Path) -> None:
         self._file, self._size = Path(f"{database}-reserve"), reserve_bytes(database)
         self._is_whole = not hasattr(os, "posix_fallocate")  # without which there is none

@@ -16,10 +16,10 @@ from sqlalchemy import Connection, bindparam, select
 
 from app.errors import Unavailable
 from app.store.bulk import Rows, Writes, bulk_delete, bulk_insert, bulk_update, write_all
-from app.store.log import Logs, Recent, SessionLog
+from app.store.log import RecentDecisions, SessionLog, TransactionLogs
 from app.store.migrations import format_1, format_2
 from app.store.tables import number_key, sessions, specs, states
-from app.yielding import give_way
+from app.yielding import yield_gil
 from bandit.models.plans import PlanRequest, PullPlan
 from bandit.packing import pack, unpack, unpack_each
 from bandit.records import STATE_FORMAT
@@ -58,7 +58,7 @@ def _leave_to_a_worker(request: PlanRequest) -> PullPlan:
 
 
 @dataclass
-class Header:
+class StateHeader:
     """What a session's own row holds of its state. The names are stored."""
 
     format: int = STATE_FORMAT
@@ -80,11 +80,11 @@ class StoredSession:
     session: Session
     spec_bytes: int
     revision: int = 0
-    header: Header = field(default_factory=Header)
+    header: StateHeader = field(default_factory=StateHeader)
     record_bytes: int = 0
     journal_keys: list[int] = field(default_factory=list)  # of its rows in `states`
     journal_work: int = 0
-    recent: Recent = field(default_factory=Recent)
+    recent: RecentDecisions = field(default_factory=RecentDecisions)
 
     @classmethod
     def load(
@@ -95,7 +95,7 @@ class StoredSession:
         held = unpack(connection.execute(_HEADER, {"id": session_id}).scalar_one())
         if held["format"] > STATE_FORMAT:
             raise Unavailable("A newer nextarm has changed this session; upgrade this server.")
-        if stale and stale._catch_up(connection, log, Header(**held)):
+        if stale and stale._catch_up(connection, log, StateHeader(**held)):
             return stale
         if stale:
             spec, spec_bytes = stale.session.spec, stale.spec_bytes
@@ -103,7 +103,7 @@ class StoredSession:
             text = connection.execute(_SPEC, {"id": session_id}).scalar_one()
             spec, spec_bytes = read_spec(text), len(text)
         stored = cls(session_id, Session(spec, _leave_to_a_worker, name), spec_bytes)
-        give_way(spec_bytes)
+        yield_gil(spec_bytes)
         if held["format"] < STATE_FORMAT:
             stored._upgrade(connection, held)
             return stored
@@ -111,7 +111,7 @@ class StoredSession:
             ((_, record),) = stored._read_parts(connection, 0, 0)
             stored.session.restore(unpack(record))
             stored.header.saved, stored.record_bytes = saved, len(record)
-        is_current = stored._catch_up(connection, log, Header(**held))
+        is_current = stored._catch_up(connection, log, StateHeader(**held))
         assert is_current, "the journal does not match its checksum"
         return stored
 
@@ -120,9 +120,11 @@ class StoredSession:
             format_1.upgrade(connection, self.id, self.session, old)
         else:
             format_2.upgrade(connection, self.id, self.session, old["session"])
-        self.header = Header(snapshots=old["snapshots"], snapshot_events=old["snapshot_events"])
+        self.header = StateHeader(
+            snapshots=old["snapshots"], snapshot_events=old["snapshot_events"]
+        )
 
-    def _catch_up(self, connection: Connection, log: SessionLog, latest: Header) -> bool:
+    def _catch_up(self, connection: Connection, log: SessionLog, latest: StateHeader) -> bool:
         """Replay the journal up to that header. False if it does not lead on from this state."""
         own, journal = self.header, self.session.journal
         if own.saved != latest.saved:
@@ -185,15 +187,15 @@ class StoredSession:
 
 
 def read_spec(text: str) -> SessionSpec:
-    give_way(len(text))
+    yield_gil(len(text))
     document = from_json(text)
-    give_way(len(text))
+    yield_gil(len(text))
     spec = SessionSpec.model_validate(document)
-    give_way(len(text))
+    yield_gil(len(text))
     return spec
 
 
-def changes_of(changed: Sequence[StoredSession]) -> Writes:
+def state_writes(changed: Sequence[StoredSession]) -> Writes:
     written, dropped = Rows(), Rows()
     rows = [stored.as_row(written, dropped) for stored in changed]
     return [(_SAVE, rows), (_DROP_PART, dropped), (_WRITE_PART, written)]
@@ -211,8 +213,8 @@ def rewrite_all(connection: Connection) -> None:
         .order_by(sessions.c.id)
     )
     for session_id, name in connection.execute(named.with_for_update()).all():
-        log = Logs(connection, False).open(session_id)
-        write_all(connection, changes_of([StoredSession.load(connection, log, name)]))
+        log = TransactionLogs(connection, is_fast=False).open(session_id)
+        write_all(connection, state_writes([StoredSession.load(connection, log, name)]))
 
 
 def new_revision() -> int:

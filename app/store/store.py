@@ -11,11 +11,10 @@ from sqlalchemy import Connection, Row, exc
 
 from app.errors import CannotStart, Unavailable, Uncertain
 from app.store import catalog
-from app.store.database import CommitInDoubt, Database, DatabaseAway, Gate
-from app.store.engines import PATIENCE_SECONDS
-from app.store.lane import unless_stalled
+from app.store.database import CommitGuard, CommitInDoubt, Database, DatabaseUnavailable
+from app.store.engines import TIMEOUT_SECONDS
 from app.store.schema import migrate
-from app.store.writer import STALLED_SECONDS, Writer
+from app.store.writer import STALLED_SECONDS, Writer, wait_or_abort
 
 T = TypeVar("T")
 
@@ -29,41 +28,43 @@ class Store:
         self._database = Database(address)
         self.location = self._database.location
         self._migrate()
-        self.top_up_reserve()
+        self.top_up_disk_reserve()
         self._threads = ThreadPoolExecutor(4, "store")
         self.writer = Writer(self._database)
 
     async def read(self, query: Callable[[Connection], T]) -> T:
-        return await self._wait(self._threads, partial(self._read, query), Gate(), STALLED_SECONDS)
+        return await self._wait(
+            self._threads, partial(self._read, query), CommitGuard(), STALLED_SECONDS
+        )
 
     async def write(self, work: Callable[[Connection], T], is_repeatable: bool = True) -> T:
         """A transaction of its own, for work on no session's state."""
-        gate = Gate()
+        guard = CommitGuard()
 
         def run() -> T:
-            with self._database.write(gate) as connection:
+            with self._database.write(guard) as connection:
                 return work(connection)
 
         try:
-            return await self._wait(self._threads, run, gate, STALLED_SECONDS)
-        except DatabaseAway as away:
+            return await self._wait(self._threads, run, guard, STALLED_SECONDS)
+        except DatabaseUnavailable as failure:
             self.writer.may_fail = True
-            if isinstance(away, CommitInDoubt) and not is_repeatable:
+            if isinstance(failure, CommitInDoubt) and not is_repeatable:
                 raise Uncertain from None
             raise
 
-    async def with_reserve(self, deleting: Callable[[], Awaitable[T]]) -> T:
+    async def with_disk_reserve(self, deleting: Callable[[], Awaitable[T]]) -> T:
         """Run a write that frees space or must not wait. On a full disk it gets the reserve."""
         try:
             return await deleting()
-        except DatabaseAway:
+        except DatabaseUnavailable:
             if not ((reserve := self._database.reserve) and reserve.is_needed()):
                 raise
         reserve.release()
         await self._drop_old_pages()
         return await deleting()
 
-    def top_up_reserve(self) -> None:
+    def top_up_disk_reserve(self) -> None:
         if self._database.reserve:
             self._database.reserve.top_up()
 
@@ -80,7 +81,7 @@ class Store:
 
     async def _drop_old_pages(self) -> bool:
         return await self._wait(
-            self._threads, self._database.drop_old_pages, Gate(), STALLED_SECONDS
+            self._threads, self._database.drop_old_pages, CommitGuard(), STALLED_SECONDS
         )
 
     async def page(
@@ -94,7 +95,7 @@ class Store:
     async def check_health(self) -> None:
         """In the thread that makes the decisions, so that it fails when they do."""
         probe = partial(self._read, catalog.probe_read)
-        await self._wait(self.writer.main.thread, probe, Gate(), PATIENCE_SECONDS)
+        await self._wait(self.writer.fast.executor, probe, CommitGuard(), TIMEOUT_SECONDS)
         # A full disk still reads.
         if self.writer.may_fail:
             await self.write(catalog.probe_write)
@@ -112,12 +113,18 @@ class Store:
             return query(connection)
 
     async def _wait(
-        self, threads: ThreadPoolExecutor, work: Callable[[], T], gate: Gate, patience: float
+        self,
+        threads: ThreadPoolExecutor,
+        work: Callable[[], T],
+        guard: CommitGuard,
+        timeout_seconds: float,
     ) -> T:
         try:
-            return await unless_stalled(asyncio.wrap_future(threads.submit(work)), gate, patience)
-        except DatabaseAway as away:
-            self._database.log_failure(away)
+            return await wait_or_abort(
+                asyncio.wrap_future(threads.submit(work)), guard, timeout_seconds
+            )
+        except DatabaseUnavailable as failure:
+            self._database.log_failure(failure)
             raise
 
     def _migrate(self) -> None:
@@ -126,9 +133,9 @@ class Store:
             try:
                 migrate(self._database)
                 return
-            except DatabaseAway as away:
+            except DatabaseUnavailable as failure:
                 if not tries_left:
-                    raise CannotStart(f"Cannot open {self.location}: {away.cause}.") from None
+                    raise CannotStart(f"Cannot open {self.location}: {failure.cause}.") from None
                 time.sleep(0.5)
             except exc.ProgrammingError as error:
                 cause = str(error.orig).partition("\n")[0]

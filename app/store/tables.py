@@ -38,7 +38,7 @@ sessions = Table(
     Column("revision", BigInteger, nullable=False),
     # When the session next has work to do without any request.
     Column("due", Double, index=True),
-    # A `state.Header`.
+    # A `state.StateHeader`.
     Column("state", LargeBinary, nullable=False),
     # The bytes of its body and its saved record, which tell the writer how much work it is.
     Column("size", BigInteger, nullable=False, server_default="0"),

@@ -9,18 +9,24 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from prometheus_client import Gauge, Histogram
 
 from app.errors import Unavailable, Uncertain
-from app.store.cache import Cache
-from app.store.database import LONGEST_WORK_SECONDS, CommitInDoubt, Database, DatabaseAway
-from app.store.engines import PATIENCE_SECONDS
-from app.store.lane import Lane
-from app.store.operation import MOST_WORK, Busy, Heavy, Operation
-from app.store.transaction import Transactions
+from app.store.cache import SessionCache
+from app.store.database import (
+    LONGEST_WORK_SECONDS,
+    CommitGuard,
+    CommitInDoubt,
+    Database,
+    DatabaseUnavailable,
+)
+from app.store.engines import TIMEOUT_SECONDS
+from app.store.operation import MOST_WORK, Operation, SessionBusy, TooHeavy
+from app.store.transaction import GroupCommitter
 
 T = TypeVar("T")
 
@@ -28,19 +34,48 @@ T = TypeVar("T")
 MAX_WAITING_REQUESTS = 4096
 MAX_WAITING_SIZE = 200_000
 _PAGE_VIEW_SIZE = 25  # a request up to this size still gets in when batches fill the queue
-STALLED_SECONDS = 2 * PATIENCE_SECONDS
+STALLED_SECONDS = 2 * TIMEOUT_SECONDS
+# Long enough for a commit that gets no answer, and for asking what became of it.
+_IN_DOUBT_SECONDS = 5 * TIMEOUT_SECONDS
 _GROUP_SIZE = MOST_WORK // 2
 _RETRY_SECONDS = 0.002
 _LONGEST_GATHERING_SECONDS = 0.01
-_TURNS_TO_ARRIVE = (
-    3  # of the event loop: to send an answer, to read a request, and to run its route
-)
+# Turns of the event loop: to send an answer, to read the next request, and to run its route.
+_TURNS_TO_ARRIVE = 3
 _FULL = "The server has more requests than it can store now; retry shortly."
 
 _WAITING = Gauge("nextarm_store_waiting_requests", "Requests that wait for a commit.")
 _GROUPS = Histogram(
     "nextarm_store_requests_per_commit", "Requests in one transaction.", buckets=(1, 4, 16, 64, 256)
 )
+
+
+class WriterThread:
+    def __init__(self, name: str, committer: GroupCommitter, timeout_seconds: float) -> None:
+        self.executor = ThreadPoolExecutor(1, name)
+        self.timeout_seconds = timeout_seconds
+        self._committer = committer
+
+    async def commit(self, operations: Sequence[Operation[Any]]) -> list[Any]:
+        """Each one's result or exception. Only one with a CommitInDoubt may yet be stored."""
+        guard, loop = CommitGuard(), asyncio.get_running_loop()
+        work = loop.run_in_executor(self.executor, self._committer.commit, operations, guard)
+        try:
+            return await wait_or_abort(work, guard, self.timeout_seconds)
+        except DatabaseUnavailable as failure:
+            return [failure] * len(operations)
+
+
+async def wait_or_abort(work: asyncio.Future[T], guard: CommitGuard, timeout_seconds: float) -> T:
+    try:
+        await asyncio.wait([work], timeout=timeout_seconds)
+        if not work.done() and guard.try_abort():
+            raise DatabaseUnavailable()
+        if not (work.done() or (await asyncio.wait([work], timeout=_IN_DOUBT_SECONDS))[0]):
+            raise CommitInDoubt()
+        return work.result()
+    finally:
+        work.cancel()
 
 
 @dataclass(slots=True)
@@ -85,17 +120,18 @@ class _Queue:
 
 class Writer:
     def __init__(self, database: Database) -> None:
-        self._database, cache = database, Cache()
-        self.main = Lane("writer", Transactions(database, cache, True), STALLED_SECONDS)
-        self._side = Lane("aside", Transactions(database, cache, False), LONGEST_WORK_SECONDS)
+        self._database, cache = database, SessionCache()
+        fast, slow = (GroupCommitter(database, cache, is_fast) for is_fast in (True, False))
+        self.fast = WriterThread("fast", fast, STALLED_SECONDS)
+        self._slow = WriterThread("slow", slow, LONGEST_WORK_SECONDS)
         self._waiting = _Queue()
         self._heavy: dict[str, _Queue] = {}
         # The session whose turn it is in the side lane, and its requests that come meanwhile.
-        self._aside: str | None = None
+        self._slow_session: str | None = None
         self._parked = _Queue()
-        self._main_group = asyncio.Lock()
-        self._main_task: asyncio.Task[None] | None = None
-        self._side_task: asyncio.Task[None] | None = None
+        self._fast_commit = asyncio.Lock()
+        self._fast_task: asyncio.Task[None] | None = None
+        self._slow_task: asyncio.Task[None] | None = None
         self.may_fail = True  # no write has shown that it works, since the start or a failure
         _WAITING.set_function(self._count_waiting)
 
@@ -106,24 +142,24 @@ class Writer:
         return request.answer
 
     async def close(self) -> None:
-        while task := self._main_task or self._side_task:
+        while task := self._fast_task or self._slow_task:
             await task
-        for lane in (self.main, self._side):
-            lane.thread.shutdown()
+        for thread in (self.fast, self._slow):
+            thread.executor.shutdown()
 
     def _enqueue(self, requests: Iterable[_Request]) -> None:
         for request in requests:
-            is_aside = request.operation.name == self._aside
-            (self._parked if is_aside else self._waiting).add(request)
-        if self._main_task is None and self._waiting.requests:
-            self._main_task = asyncio.create_task(self._drain_main())
+            must_wait = request.operation.name == self._slow_session
+            (self._parked if must_wait else self._waiting).add(request)
+        if self._fast_task is None and self._waiting.requests:
+            self._fast_task = asyncio.create_task(self._drain_fast())
 
-    async def _drain_main(self) -> None:
+    async def _drain_fast(self) -> None:
         while self._waiting.requests:
             await self._gather()
-            async with self._main_group:
-                await self._commit(self.main, self._waiting.take(_GROUP_SIZE))
-        self._main_task = None
+            async with self._fast_commit:
+                await self._commit(self.fast, self._waiting.take(_GROUP_SIZE))
+        self._fast_task = None
 
     async def _gather(self) -> None:
         """Let the event loop run until it brings no more requests.
@@ -136,38 +172,38 @@ class Writer:
             for _ in range(_TURNS_TO_ARRIVE):
                 await asyncio.sleep(0)
 
-    async def _drain_side(self) -> None:
+    async def _drain_slow(self) -> None:
         while self._heavy:
-            name = self._aside = next(iter(self._heavy))
-            async with self._main_group:
+            name = self._slow_session = next(iter(self._heavy))
+            async with self._fast_commit:
                 self._enqueue(self._waiting.take())  # which parks this session's
             queue = self._heavy.pop(name, None) or _Queue()
             group = queue.take(_GROUP_SIZE)
             if queue.requests:
                 self._heavy[name] = queue
-            await self._commit(self._side, group)
-            self._aside = None
+            await self._commit(self._slow, group)
+            self._slow_session = None
             self._enqueue(self._parked.take())
-        self._side_task = None
+        self._slow_task = None
 
-    async def _commit(self, lane: Lane, taken: Sequence[_Request]) -> None:
+    async def _commit(self, thread: WriterThread, taken: Sequence[_Request]) -> None:
         if not (group := [request for request in taken if not request.answer.done()]):
             return
         _GROUPS.observe(len(group))
-        outcomes, busy = await lane.commit([request.operation for request in group]), []
+        outcomes, busy = await thread.commit([request.operation for request in group]), []
         for request, outcome in zip(group, outcomes, strict=True):
-            if isinstance(outcome, Heavy):
+            if isinstance(outcome, TooHeavy):
                 self._heavy.setdefault(request.operation.name, _Queue()).add(request)
-            elif isinstance(outcome, Busy):
+            elif isinstance(outcome, SessionBusy):
                 busy.append(request)
             else:
                 request.finish(outcome)
-        if isinstance(outcomes[-1], DatabaseAway):
+        if isinstance(outcomes[-1], DatabaseUnavailable):
             self._refuse_all(outcomes[-1])
         if busy:
             self._retry(busy)
-        if self._heavy and self._side_task is None:
-            self._side_task = asyncio.create_task(self._drain_side())
+        if self._heavy and self._slow_task is None:
+            self._slow_task = asyncio.create_task(self._drain_slow())
 
     def _retry(self, requests: Sequence[_Request]) -> None:
         now, least = time.monotonic(), float(STALLED_SECONDS)
@@ -179,13 +215,13 @@ class Writer:
         delay = max(_RETRY_SECONDS, least / 10)
         asyncio.get_running_loop().call_later(delay, self._enqueue, requests)
 
-    def _refuse_all(self, failure: DatabaseAway) -> None:
+    def _refuse_all(self, failure: DatabaseUnavailable) -> None:
         """Those that wait would each meet the same failure in turn."""
         self.may_fail = True
         self._database.log_failure(failure)
         for queue in (self._waiting, *self._heavy.values()):
             for request in queue.take():
-                request.finish(DatabaseAway(failure.cause))
+                request.finish(DatabaseUnavailable(failure.cause))
         self._heavy.clear()
 
     def _count_waiting(self) -> int:

@@ -36,27 +36,27 @@ class SheetOptions(Strict):
 
 
 @dataclass(frozen=True)
-class Proposal:
+class PreparedStudy:
     fingerprint: bytes
     pool: str | None = None
     first: NewRuns | None = None  # None if the name was taken, so that nothing was solved
 
 
-def propose(submission: Submission, is_taken: bool) -> Proposal:
+def prepare(submission: Submission, is_taken: bool) -> PreparedStudy:
     fingerprint = _fingerprint(submission)
     if is_taken:
-        return Proposal(fingerprint)
+        return PreparedStudy(fingerprint)
     spec, deadline = parse_in_time(submission, StudySpec)
     check_study(spec)
 
-    def written(study: Study) -> Proposal:
+    def encode(study: Study) -> PreparedStudy:
         pool = study.pool.model_dump_json() if study.pool else None
-        return Proposal(fingerprint, pool, _new_runs(study, 0))
+        return PreparedStudy(fingerprint, pool, _new_runs(study, 0))
 
     if spec.aim == "best":
-        return written(seeking.first_round(spec, deadline))
+        return encode(seeking.first_round(spec, deadline))
     request = Request.read(spec)
-    return solve_in_time(request, deadline, lambda plan: written(rounds.first_round(spec, plan)))
+    return solve_in_time(request, deadline, lambda plan: encode(rounds.first_round(spec, plan)))
 
 
 def add_round(stored: StoredStudy, request: RoundSpec) -> NewRuns | None:
@@ -78,10 +78,10 @@ def add_round(stored: StoredStudy, request: RoundSpec) -> NewRuns | None:
     if study.aim == "best":
         return _new_runs(seeking.with_round(study, spec, request, deadline), known)
 
-    def written(plan: Plan) -> NewRuns:
+    def encode(plan: Plan) -> NewRuns:
         return _new_runs(rounds.with_design(study, plan, request), known)
 
-    return solve_in_time(guesses.request(spec), deadline, written)
+    return solve_in_time(guesses.request(spec), deadline, encode)
 
 
 def change(stored: StoredStudy, request: StudyChange) -> NewRuns:

@@ -19,7 +19,7 @@ from app.sessions.schemas import PageQuery
 from app.studies import jobs
 from app.studies.schemas import ChangePage, ChangesQuery, StudyPage, Undo
 from app.studies.service import Studies
-from app.web.hangup import unless_hung_up
+from app.web.hangup import cancel_on_disconnect
 from app.web.json_route import JsonRoute
 from app.web.negotiation import preferred
 from app.web.problems import documented
@@ -73,7 +73,7 @@ async def create(studies: Service, request: Request, name: StudyName) -> Respons
     is_new = await studies.create(
         name,
         lambda is_taken: uploads_of(request).submit(
-            request, POOL_FORMATS, jobs.propose, is_taken, time_limit=LONGEST_JOB
+            request, POOL_FORMATS, jobs.prepare, is_taken, time_limit=LONGEST_JOB
         ),
     )
     return Response(await studies.report(name), 201 if is_new else 200, media_type=JSON)
@@ -169,7 +169,7 @@ async def add_round(
     body: Annotated[RoundSpec, Body(examples=[{"budget": 4, "model": "quadratic"}])],
 ) -> Response:
     """They are numbered on, and build on all the runs that have not failed."""
-    await unless_hung_up(request, studies.add_round(name, body))
+    await cancel_on_disconnect(request, studies.add_round(name, body))
     return Response(await studies.report(name), media_type=JSON)
 
 

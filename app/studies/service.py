@@ -27,10 +27,12 @@ class Studies:
     def __init__(self, store: Store, workers: Workers) -> None:
         self._store, self._workers = store, workers
 
-    async def create(self, name: str, propose: Callable[[bool], Awaitable[jobs.Proposal]]) -> bool:
-        """False if the same study was there already. `propose` is told if the name is taken."""
+    async def create(
+        self, name: str, prepare: Callable[[bool], Awaitable[jobs.PreparedStudy]]
+    ) -> bool:
+        """False if the same study was there already. `prepare` is told if the name is taken."""
         found = await self._store.read(partial(studies.load, name=name))
-        new = await propose(found is not None)
+        new = await prepare(found is not None)
         if new.first is not None:
             row = name, new.fingerprint, new.pool, new.first, time.time()
             if await self._store.write(lambda connection: studies.create(connection, *row)):
@@ -48,7 +50,7 @@ class Studies:
 
     async def delete(self, name: str) -> None:
         remove = partial(self._store.write, partial(studies.remove, name=name))
-        if not await self._store.with_reserve(remove):
+        if not await self._store.with_disk_reserve(remove):
             raise _no_such_study(name)
 
     async def report(self, name: str, notes: list[str] | None = None) -> bytes:

@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 from app.errors import InvalidRequest, TooLarge, Unavailable
 from app.formats.json_text import check_count, parse_json
 from app.web.negotiation import check_coding
-from app.yielding import give_way
+from app.yielding import yield_gil
 from solvers.validation import validated
 
 MEBIBYTE = 2**20
@@ -38,9 +38,9 @@ async def _read(content: bytes, read: Callable[[bytes], T]) -> T:
 
     def check_and_read() -> T:
         check_count(content, "body")
-        give_way(len(content))
+        yield_gil(len(content))
         body = read(content)
-        give_way(len(content))
+        yield_gil(len(content))
         return body
 
     return await asyncio.wrap_future(_reader.submit(check_and_read))
@@ -131,7 +131,7 @@ class DirectJsonRoute(JsonRoute):
 
         def read_body(request: Request, content: bytes) -> object:
             document = request.scope["document"] = parse_json(content or b"{}", "body")
-            give_way(len(content))
+            yield_gil(len(content))
             return validated(checks["body"], document)
 
         async def respond(request: Request, content: bytes) -> Response:

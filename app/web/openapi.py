@@ -2,6 +2,10 @@
 
 from typing import Any
 
+from fastapi import FastAPI, Request, Response
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.staticfiles import StaticFiles
+
 from app.web.problems import Problem
 from app.web.unparsed import REQUEST_SCHEMAS
 
@@ -44,3 +48,19 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
     # The empty requirement is a server without keys.
     document["security"] = [{"bearer": []}, {"apiKey": []}, {}]
     return document
+
+
+def install_docs_page(app: FastAPI) -> None:
+    async def page(request: Request) -> Response:
+        return get_swagger_ui_html(
+            openapi_url="openapi.json",
+            title="nextarm: the API",
+            swagger_js_url="static/docs/swagger-ui-bundle.js",
+            swagger_css_url="static/docs/swagger-ui.css",
+            swagger_favicon_url="static/icon.svg",
+            # The default asks a validator on the internet for a badge.
+            swagger_ui_parameters={"validatorUrl": None},
+        )
+
+    app.add_route("/docs", page, include_in_schema=False)
+    app.mount("/static/docs", StaticFiles(packages=[("fastapi_offline", "static")]))

@@ -5,7 +5,7 @@ This builds on parts of uvicorn that are not public, so pyproject.toml caps its 
 
 import asyncio
 from collections.abc import Sized
-from typing import ClassVar, cast
+from typing import Any, ClassVar, cast
 
 from httptools import (
     HttpParserError,
@@ -17,16 +17,53 @@ from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from app.web.problems import problem
-from app.web.transport import JoiningTransport
 
 MAX_HEAD_BYTES = 64 * 2**10
 _TOO_LONG = f"The URL and headers may take {MAX_HEAD_BYTES} bytes."
 # A request that is on its way must bring so many bytes in every period, and its client must take
 # as many of an answer that is waiting.
 LEAST_BYTES, PERIOD_SECONDS = 1024, 30.0
-MOST_WAITING_ANSWERS = (
-    64  # past these, the client that has kept its answer waiting longest is cut off
-)
+# Past this many, the client that has left its answer unread for longest is disconnected.
+MOST_WAITING_ANSWERS = 64
+
+
+class JoiningTransport:
+    """Holds a write until the next one, or until the event loop's next turn."""
+
+    _holding: ClassVar[list["JoiningTransport"]] = []  # one call for all, as each call costs
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport, self._loop = transport, loop
+        self._held: bytes | None = None
+        self.is_closing = transport.is_closing
+        self.written = 0  # bytes, with those that have not left yet
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        self.written += len(data)
+        if self._held is None:
+            self._held = data
+            if not self._holding:
+                self._loop.call_soon(self._flush_all)
+            self._holding.append(self)
+        else:
+            self._flush(data)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    @classmethod
+    def _flush_all(cls) -> None:
+        while cls._holding:
+            cls._holding.pop()._flush()
+
+    def _flush(self, more: bytes = b"") -> None:
+        held, self._held = self._held, None
+        if held is not None and not self.is_closing():
+            self._transport.writelines((held, more))
 
 
 class _Flow(FlowControl):

@@ -1,7 +1,12 @@
 """Bodies that may be huge. They are stored unparsed, and a worker reads them."""
 
+import asyncio
+import io
+import os
+import shutil
+import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, BinaryIO, TypeVar
 
 from fastapi import Request
@@ -10,14 +15,14 @@ from app.designs.submissions import Format, Submission, check_bytes, parse_optio
 from app.errors import InvalidRequest, Unavailable, UnsupportedMediaType
 from app.formats import arrow, npy, workbooks, xlsx
 from app.formats.files import first_bytes
-from app.web.hangup import unless_hung_up
+from app.web.hangup import cancel_on_disconnect
 from app.web.negotiation import check_coding
-from app.web.spool import SMALL, Spool
 from app.workers import Workers
 from solvers.validation import first_repeat
 
 T = TypeVar("T")
 
+SMALL_BYTES = 2**20  # a body up to this size needs no temporary file
 MAX_UPLOADS = 128
 MAX_STORED_BYTES = 4 * 2**30
 MAX_BYTES_IN_MEMORY = 512 * 2**20
@@ -42,6 +47,62 @@ _TABLE_TYPES = tuple(
     for kind in ("text/csv", xlsx.MEDIA_TYPE, *arrow.MEDIA_TYPES, "multipart/form-data", *_SYNONYMS)
     if kind not in _UNSTATED
 )
+
+
+class Spool:
+    """A small body stays as bytes. A large one goes to a file with no name, which the system
+    removes however the server ends.
+
+    That file is in memory while there is room, because writing hundreds of megabytes back to
+    the disk holds up the database's commits. Either may stall, so only threads write.
+    """
+
+    def __init__(self) -> None:
+        self._chunks: list[bytes] = []
+        self._held = 0
+        self._file: BinaryIO | None = None
+        self._is_on_disk = False
+
+    async def write(self, chunk: bytes, use_disk: bool) -> None:
+        self._chunks.append(chunk)
+        self._held += len(chunk)
+        if self._held > SMALL_BYTES:
+            await asyncio.to_thread(self._spill, use_disk)
+
+    async def finish(self) -> BinaryIO:
+        if self._file is None:
+            return io.BytesIO(b"".join(self._chunks))
+        await asyncio.to_thread(self._spill, False)
+        self._file.seek(0)
+        return self._file
+
+    def discard(self) -> None:
+        if self._file is not None:
+            asyncio.get_running_loop().run_in_executor(None, _close, self._file)
+
+    def _spill(self, use_disk: bool) -> None:
+        try:
+            if not self._is_on_disk and (use_disk or not hasattr(os, "memfd_create")):
+                self._move_to_disk()
+            self._file = self._file or os.fdopen(os.memfd_create("upload"), "w+b")
+            self._file.writelines(self._chunks)
+            self._file.flush()
+        except OSError as error:
+            raise Unavailable(f"The server cannot store the upload: {error.strerror}.") from error
+        self._chunks, self._held = [], 0
+
+    def _move_to_disk(self) -> None:
+        earlier, self._file = self._file, tempfile.TemporaryFile()  # noqa: SIM115
+        self._is_on_disk = True
+        if earlier is not None:
+            with earlier:
+                earlier.seek(0)
+                shutil.copyfileobj(earlier, self._file)
+
+
+def _close(file: BinaryIO) -> None:
+    with suppress(OSError):  # a full disk fails the last flush again
+        file.close()
 
 
 class Uploads:
@@ -83,7 +144,7 @@ class Uploads:
             format = next((binary[magic] for magic in binary if start.startswith(magic)), format)
             submission = Submission(body, format, options, content_type=content_type)
             job = self._workers.run(service, submission, *args, time_limit=time_limit)
-            return await unless_hung_up(request, job)
+            return await cancel_on_disconnect(request, job)
 
     @asynccontextmanager
     async def _store(self, request: Request, format: Format) -> AsyncIterator[BinaryIO]:
@@ -97,7 +158,7 @@ class Uploads:
                 size += len(chunk)
                 self._bytes += len(chunk)
                 check_bytes(size, format)
-                if self._bytes > MAX_STORED_BYTES and size > SMALL:
+                if self._bytes > MAX_STORED_BYTES and size > SMALL_BYTES:
                     raise Unavailable("Too many large uploads are under way; try again shortly.")
                 await spool.write(chunk, use_disk=self._bytes > MAX_BYTES_IN_MEMORY)
             yield await spool.finish()

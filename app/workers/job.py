@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 
 from threadpoolctl import threadpool_limits
 
-from app.workers.wire import Done, Failed, Kept, Note, load_job
+from app.workers.messages import Checkpoint, Done, Failed, ProgressUpdate, load_job
 
 THREAD_SETTINGS = (
     "OMP_NUM_THREADS",
@@ -39,20 +39,20 @@ def _stop(*_: object) -> None:
     _is_told_to_stop = True
 
 
-def keep(value: object, deadline: float) -> None:
+def save_checkpoint(value: object, deadline: float) -> None:
     """Leave `value` as the running job's answer, in case it has not returned by `deadline`.
 
     The deadline is a reading of `time.monotonic()`. If the value is an error, it is raised.
     Outside a worker this does nothing.
     """
     if _server is not None:
-        _server.send(Kept(value, deadline))
+        _server.send(Checkpoint(value, deadline))
 
 
-def note(value: object) -> None:
-    """Pass `value` to the caller's `on_note`."""
+def send_progress(value: object) -> None:
+    """Pass `value` to the caller's `on_progress`."""
     if _server is not None:
-        _server.send(Note(value))
+        _server.send(ProgressUpdate(value))
 
 
 def serve_jobs(pipe: Connection, lifeline: Connection, niceness: int) -> None:

@@ -17,29 +17,29 @@ from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 from app.errors import Unavailable
+from app.workers.fork_server import ForkServer
 from app.workers.job import STOP_SIGNAL
-from app.workers.nursery import Nursery
-from app.workers.wire import Done, Failed, Job, Kept, Note, send_job
+from app.workers.messages import Checkpoint, Done, Failed, Job, ProgressUpdate, send_job
 
 T = TypeVar("T")
 
-_nursery = Nursery()
+_fork_server = ForkServer()
 
 
 class TimeLimitExceeded(Unavailable):
-    """A job was killed at its time limit, and had kept no answer."""
+    """A job was killed at its time limit, and had checkpoint no answer."""
 
 
 def preload(*modules: str, at_once: bool = True) -> None:
     """Import these modules once for all workers: from now on, or when the first one is needed."""
-    _nursery.modules = modules
+    _fork_server.modules = modules
     if at_once:
-        _nursery.start()
+        _fork_server.start()
 
 
 def share_imports() -> None:
     """Give the workers what this process has imported. It must not have started a thread yet."""
-    _nursery.start_as_copy()
+    _fork_server.start_as_copy()
 
 
 class Workers:
@@ -82,29 +82,31 @@ class Workers:
         function: Callable[..., T],
         *args: Any,
         time_limit: float,
-        on_note: Callable[[Any], None] | None = None,
+        on_progress: Callable[[Any], None] | None = None,
     ) -> T:
         """Return `function(*args)` from a worker, or raise what it raised.
 
         The worker is killed when the caller is cancelled, after `time_limit` seconds of running,
-        or at the deadline that the job gave to `keep`; the value last kept is then the answer.
-        `on_note` sees what the job passes to `note`, in another thread.
+        or at the deadline that the job gave to `keep`; the value last checkpoint is then the answer.
+        `on_progress` sees what the job passes to `note`, in another thread.
         """
         self.check_room()
         self.jobs += 1
         try:
             async with self._slots:
-                value: T = await self._run(Job(function, args), time_limit, on_note)
+                value: T = await self._run(Job(function, args), time_limit, on_progress)
                 return value
         finally:
             self.jobs -= 1
 
-    async def _run(self, job: Job, time_limit: float, on_note: Callable[[Any], None] | None) -> Any:
+    async def _run(
+        self, job: Job, time_limit: float, on_progress: Callable[[Any], None] | None
+    ) -> Any:
         if self._is_closed:
             raise Unavailable("The server is shutting down.")
         worker = self._take()
         self._busy.add(worker)
-        call = self._threads.submit(worker.call, job, time_limit, on_note)
+        call = self._threads.submit(worker.call, job, time_limit, on_progress)
         try:
             outcome = await asyncio.wrap_future(call)
         except BaseException:
@@ -113,7 +115,7 @@ class Workers:
             raise
         finally:
             self._busy.discard(worker)
-        if not isinstance(outcome, Kept):
+        if not isinstance(outcome, Checkpoint):
             self._idle.append(worker)
         if isinstance(outcome, Failed):
             outcome.error.add_note(f"In the worker:\n{outcome.traceback}")
@@ -139,10 +141,10 @@ class _Worker:
         self._id: int | None = None
 
     def call(
-        self, job: Job, time_limit: float, on_note: Callable[[Any], None] | None
-    ) -> Done | Failed | Kept:
+        self, job: Job, time_limit: float, on_progress: Callable[[Any], None] | None
+    ) -> Done | Failed | Checkpoint:
         """Blocks. The process is still there only if the outcome is `Done` or `Failed`."""
-        kept = Kept(None, math.inf)
+        checkpoint = Checkpoint(None, math.inf)
         try:
             if self._id is None:
                 self._start()
@@ -150,23 +152,23 @@ class _Worker:
             started = time.monotonic()
             deadline = started + time_limit
             while self._pipe.poll(None if deadline == math.inf else deadline - time.monotonic()):
-                message: Done | Failed | Kept | Note = self._pipe.recv()
+                message: Done | Failed | Checkpoint | ProgressUpdate = self._pipe.recv()
                 if isinstance(message, Done | Failed):
                     return message
-                if isinstance(message, Kept):
-                    kept, deadline = message, min(started + time_limit, message.deadline)
-                elif on_note is not None:
-                    on_note(message.value)
+                if isinstance(message, Checkpoint):
+                    checkpoint, deadline = message, min(started + time_limit, message.deadline)
+                elif on_progress is not None:
+                    on_progress(message.value)
         except (EOFError, OSError) as error:
             raise Unavailable(
                 "The worker process ended before it answered, perhaps for want of memory."
             ) from error
         self.kill()
-        if kept.value is None:
+        if checkpoint.value is None:
             raise TimeLimitExceeded(f"No answer was found in {deadline - started:.3g} seconds.")
-        if isinstance(kept.value, Exception):
-            raise kept.value
-        return kept
+        if isinstance(checkpoint.value, Exception):
+            raise checkpoint.value
+        return checkpoint
 
     def has_died(self) -> bool:
         """An idle worker sends nothing, so anything to read is the end of its pipe."""
@@ -197,5 +199,5 @@ class _Worker:
         near_end, lifeline = socket.socketpair()
         self._lifeline = Connection(near_end.detach())
         with self._far_end, lifeline:
-            _nursery.order(self._far_end, lifeline, self._niceness)
+            _fork_server.fork_worker(self._far_end, lifeline, self._niceness)
         self._id = self._lifeline.recv()

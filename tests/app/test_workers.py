@@ -67,7 +67,7 @@ async def test_a_job_is_killed_at_its_time_limit(workers):
 async def test_a_job_past_its_own_deadline_answers_with_what_it_kept_last(workers):
     seen = []
     answer = await workers.run(
-        worker_jobs.keep_then_hang, "best", 0.05, time_limit=600, on_note=seen.append
+        worker_jobs.checkpoint_then_hang, "best", 0.05, time_limit=600, on_progress=seen.append
     )
     assert answer == "best"
     assert seen == ["halfway"]

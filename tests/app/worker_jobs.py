@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from app.workers import Workers, keep, note
+from app.workers import Workers, save_checkpoint, send_progress
 from bandit.models.plans import PlanRequest
 
 
@@ -18,10 +18,10 @@ def has_ended(pid):
         return True
 
 
-def keep_then_hang(value, seconds):
-    keep("an earlier value", time.monotonic() + 600)
-    note("halfway")
-    keep(value, time.monotonic() + seconds)
+def checkpoint_then_hang(value, seconds):
+    save_checkpoint("an earlier value", time.monotonic() + 600)
+    send_progress("halfway")
+    save_checkpoint(value, time.monotonic() + seconds)
     time.sleep(600)
 
 

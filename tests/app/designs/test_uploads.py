@@ -8,7 +8,7 @@ import pytest
 from fastapi import FastAPI
 
 from app.designs import routes, submissions
-from app.web import problems, spool, uploads
+from app.web import problems, uploads
 from app.workers import Workers
 from tests.app.designs.support import NPY, QUADRATIC, answer, npy, refusal
 
@@ -18,8 +18,7 @@ pytestmark = pytest.mark.anyio
 @pytest.fixture
 async def post(monkeypatch):
     """Sends a small pool in pieces with no stated length, as if it were a large one."""
-    for module in (spool, uploads):
-        monkeypatch.setattr(module, "SMALL", 10)
+    monkeypatch.setattr(uploads, "SMALL_BYTES", 10)
     # So that the body moves to the disk partway.
     monkeypatch.setattr(uploads, "MAX_BYTES_IN_MEMORY", 160)
     app, workers = FastAPI(), Workers(1, 0)

@@ -6,7 +6,7 @@ import json
 from fastapi.responses import StreamingResponse
 
 from app.sessions.planning import Planner
-from app.sessions.reading import Reading
+from app.sessions.reports import Reports
 from app.sessions.service import Sessions
 from app.sessions.traffic import Traffic
 from app.store.store import Store
@@ -19,7 +19,7 @@ class Service:
     def __init__(self, url):
         self.store = Store(url)
         self.planner, self.sessions = Planner(self.store), Sessions(self.store)
-        self.reading, self.traffic = (kind(self.store, self.planner) for kind in (Reading, Traffic))
+        self.reports, self.traffic = (kind(self.store, self.planner) for kind in (Reports, Traffic))
 
     async def __aenter__(self):
         return self
@@ -38,7 +38,7 @@ class Service:
         return await self.traffic.observe(name, [Observation(**observation)])
 
     async def report(self, name):
-        response = await asyncio.wait_for(self.reading.report(name), 60)
+        response = await asyncio.wait_for(self.reports.report(name), 60)
         if not isinstance(response, StreamingResponse):
             return json.loads(response.body)
         return json.loads(b"".join([piece async for piece in response.body_iterator]))

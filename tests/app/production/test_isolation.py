@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from app.errors import NotFound
-from app.sessions import reading
+from app.sessions import reports
 from app.store import database, history, log, transaction
 from app.store.bulk import BulkLookup, BulkWrite
 from app.store.operation import MOST_WORK, Operation
@@ -91,9 +91,9 @@ async def test_loading_a_large_session_holds_up_no_other(service, database_url, 
 @pytest.mark.parametrize(
     ("route", "step"),
     [
-        ("report", (reading, "session_report")),
+        ("report", (reports, "session_report")),
         ("segments", (figures, "figures")),
-        ("history", (history, "narrowed")),
+        ("history", (history, "for_arms")),
     ],
 )
 async def test_a_reader_holds_up_not_even_its_own_session(service, monkeypatch, route, step):
@@ -104,7 +104,7 @@ async def test_a_reader_holds_up_not_even_its_own_session(service, monkeypatch, 
 
     def start(pause):
         monkeypatch.setattr(*step, lambda *given: pause() and work_of_step(*given))
-        return getattr(service.reading, route)("read")
+        return getattr(service.reports, route)("read")
 
     async with stuck(start) as work:
         assert (await service.next("read", unit="v"))["decision"].startswith("2-")
@@ -175,8 +175,8 @@ async def test_a_reward_by_arm_reads_none_of_the_decisions_between(service, monk
 
 
 @pytest.fixture
-def lanes(monkeypatch):
-    """The lane in which each request for decisions, or list of observations, was carried out."""
+def threads(monkeypatch):
+    """The thread in which each request for decisions, or list of observations, was carried out."""
     found = []
 
     def noting(method):
@@ -197,7 +197,8 @@ def reads(monkeypatch):
     found, run = [], BulkLookup.run
 
     def noted(lookup, connection, keys):
-        found.extend([lookup] * bool(keys))
+        if keys:
+            found.append(lookup)
         return run(lookup, connection, keys)
 
     monkeypatch.setattr(BulkLookup, "run", noted)
@@ -228,8 +229,10 @@ def orders(count):
     return [{"unit": "u", "reward": 1, "id": str(at)} for at in range(count)]
 
 
-@pytest.mark.parametrize(("units", "each", "lane"), [(100, 3, "writer"), (1, 21_000, "aside")])
-async def test_rewards_by_unit_and_arm_share_one_search(service, lanes, reads, units, each, lane):
+@pytest.mark.parametrize(("units", "each", "thread"), [(100, 3, "fast"), (1, 21_000, "slow")])
+async def test_rewards_by_unit_and_arm_share_one_search(
+    service, threads, reads, units, each, thread
+):
     await service.create("feed", SMALL | {"sticky": False})
     names = [f"u{at}" for at in range(units)]
     await service.traffic.decide("feed", [Ask(unit=u, eligible=["a"]) for u in names] * each)
@@ -239,7 +242,7 @@ async def test_rewards_by_unit_and_arm_share_one_search(service, lanes, reads, u
     assert await send(service, "feed", items) == ["accepted"] * units + ["duplicate"] * (
         200 - units
     )
-    assert lanes[-1] == lane and len(reads) < 12
+    assert threads[-1] == thread and len(reads) < 12
     assert await service.store.writer.submit(
         Operation("feed", lambda at: at.session.log.by_number([units * each])[units * each].answers)
     ) == {0: Answer(Reply.REWARD, 1)}
@@ -261,21 +264,21 @@ async def test_a_search_by_unit_and_arm_sees_its_own_transaction(service):
 
 
 @pytest.mark.parametrize(
-    ("count", "is_late", "lane"),
-    [(5, False, "writer"), (30, False, "aside"), (1, True, "writer"), (5, True, "aside")],
+    ("count", "is_late", "thread"),
+    [(5, False, "fast"), (30, False, "slow"), (1, True, "fast"), (5, True, "slow")],
 )
-async def test_values_that_reach_many_earlier_decisions_go_aside(
-    service, lanes, monkeypatch, count, is_late, lane
+async def test_values_that_reach_many_earlier_decisions_go_to_the_slow_thread(
+    service, threads, monkeypatch, count, is_late, thread
 ):
     await wander(service, "u", 101, reward={"type": "revenue"})
     if is_late:
         await configure(service, "moves", reward={"window": 1e-6})
-    patient = []
-    monkeypatch.setattr(database.Database, "allow_long_work", lambda *_: patient.append(True))
+    extended = []
+    monkeypatch.setattr(database.Database, "allow_long_work", lambda *_: extended.append(True))
     assert (
         await send(service, "moves", orders(count)) == ["late" if is_late else "accepted"] * count
     )
-    assert (lanes[-1], len(patient)) == (lane, lane == "aside")
+    assert (threads[-1], len(extended)) == (thread, thread == "slow")
     assert sum(arm["received"] for arm in (await service.report("moves"))["arms"]) == 101 * count
 
 
@@ -287,39 +290,41 @@ async def test_a_list_that_reaches_too_many_decisions_is_refused_whole(service, 
     assert await send(service, "moves", orders(30)) == ["accepted"] * 30
 
 
-async def test_rewards_walk_past_cancelled_decisions_together(service, lanes, reads):
+async def test_rewards_walk_past_cancelled_decisions_together(service, threads, reads):
     units = [f"u{at}" for at in range(60)]
     made = await wander(service, units, 40, sticky=False)
     await send(service, "moves", [{"decision": d["decision"], "cancel": True} for d in made[60:]])
     reads.clear()
     items = [{"unit": unit, "reward": 1} for unit in units]
     assert await send(service, "moves", items) == ["accepted"] * 60
-    assert lanes[-1] == "aside" and len(reads) < 100
+    assert threads[-1] == "slow" and len(reads) < 100
 
 
-async def test_units_that_return_after_the_conclusion_are_read_together(service, lanes, reads):
+async def test_units_that_return_after_the_conclusion_are_read_together(service, threads, reads):
     units = [f"u{at}" for at in range(60)]
     await wander(service, units, 40)
     await configure(service, "moves", serve="0")
     reads.clear()
     await service.traffic.decide("moves", [Ask(unit=unit) for unit in units])
-    assert lanes[-1] == "aside" and len(reads) < 100
+    assert threads[-1] == "slow" and len(reads) < 100
 
 
 @pytest.mark.parametrize(
-    ("body", "ask", "lane"),
+    ("body", "ask", "thread"),
     [
-        ({}, {}, "writer"),
-        ({}, {"eligible": ["a"]}, "aside"),
-        ({"context_size": 1}, {"context": [0.5]}, "aside"),
-        ({"attributes": {"n": "number"}, "policy": {"type": "lints"}}, {}, "aside"),
+        ({}, {}, "fast"),
+        ({}, {"eligible": ["a"]}, "slow"),
+        ({"context_size": 1}, {"context": [0.5]}, "slow"),
+        ({"attributes": {"n": "number"}, "policy": {"type": "lints"}}, {}, "slow"),
     ],
 )
-async def test_a_batch_whose_requests_each_need_a_split_goes_aside(service, lanes, body, ask, lane):
+async def test_a_batch_whose_requests_each_need_a_split_goes_to_the_slow_thread(
+    service, threads, body, ask, thread
+):
     await service.create("batch", SMALL | body)
     for count in (20, 300):
         await service.traffic.decide("batch", [Ask(**ask)] * count)
-    assert lanes == ["writer", lane]
+    assert threads == ["fast", thread]
 
 
 async def test_a_small_plan_does_not_wait_for_large_ones(service):

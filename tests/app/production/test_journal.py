@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import func, select
 
 from app.store import state
-from app.store.log import Logs
+from app.store.log import TransactionLogs
 from app.store.operation import Operation
 from app.store.state import StoredSession
 from app.store.tables import sessions, states
@@ -172,7 +172,7 @@ async def record_in_memory(service):
 
 async def record_as_stored(service):
     def load(connection):
-        log = Logs(connection, False).open(1)
+        log = TransactionLogs(connection, False).open(1)
         return pack(StoredSession.load(connection, log, "s").session.record())
 
     return await service.store.read(load)

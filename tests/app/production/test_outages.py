@@ -9,11 +9,11 @@ import time
 import pytest
 
 from app.errors import Unavailable, Uncertain
-from app.sessions.reading import Reading
+from app.sessions.reports import Reports
 from app.sessions.service import Sessions
 from app.sessions.traffic import Traffic
 from app.store import store as store_module
-from app.store.engines import PatientConnection
+from app.store.engines import TimeoutConnection
 from app.store.operation import Operation
 from app.store.store import Store
 from bandit.session.observation import Observation
@@ -24,7 +24,7 @@ from tests.server import Server
 
 BODY = {"arms": ["a", "b"]}
 HASTY = (
-    "import app.store.engines as e; e.PatientConnection.patience = 2; "
+    "import app.store.engines as e; e.TimeoutConnection.timeout_seconds = 2; "
     "from app.cli.main import run; run()"
 )
 
@@ -46,7 +46,7 @@ async def store(relay):
 
 
 async def observed(store):
-    return json.loads((await Reading(store, None).report("s")).body)["arms"][0]["observed"]
+    return json.loads((await Reports(store, None).report("s")).body)["arms"][0]["observed"]
 
 
 def observe(store, **parts):
@@ -54,9 +54,9 @@ def observe(store, **parts):
 
 
 async def test_hung_connections_fail_the_health_check_and_are_replaced(store, relay, monkeypatch):
-    monkeypatch.setattr(PatientConnection, "patience", 2)
+    monkeypatch.setattr(TimeoutConnection, "timeout_seconds", 2)
     with monkeypatch.context() as patch:
-        patch.setattr(store_module, "PATIENCE_SECONDS", 0.1)
+        patch.setattr(store_module, "TIMEOUT_SECONDS", 0.1)
         relay.hang()
         with pytest.raises(Unavailable):
             await store.check_health()
@@ -79,14 +79,14 @@ async def test_a_write_that_was_refused_for_its_slowness_is_never_stored(store, 
         locked.session.tell(locked.now, [Observation(arm="a", reward=1)])
 
     with monkeypatch.context() as patch, pytest.raises(Unavailable):
-        patch.setattr(store.writer.main, "patience", 0.05)
+        patch.setattr(store.writer.fast, "timeout_seconds", 0.05)
         await store.writer.submit(Operation("s", slow))
     release.set()
     assert await observed(store) == 0
 
 
 async def test_a_commit_that_arrives_late_is_answered_as_stored(store, relay, monkeypatch):
-    monkeypatch.setattr(PatientConnection, "patience", 2)
+    monkeypatch.setattr(TimeoutConnection, "timeout_seconds", 2)
     relay.at_commit = lambda pass_on: (time.sleep(2.5), pass_on())
     assert (await observe(store))["results"][0]["status"] == "accepted"
     assert await observed(store) == 1

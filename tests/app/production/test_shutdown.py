@@ -5,8 +5,8 @@ from concurrent.futures import Future
 
 import pytest
 
-from app.store.database import Gate
-from app.store.lane import unless_stalled
+from app.store.database import CommitGuard
+from app.store.writer import wait_or_abort
 
 
 @pytest.mark.parametrize("turns", range(4))
@@ -15,7 +15,7 @@ def test_a_read_that_is_cancelled_as_it_ends_is_cancelled(turns):
         work = Future()
 
         async def read_and_go_on():
-            await unless_stalled(asyncio.wrap_future(work), Gate(), 60)
+            await wait_or_abort(asyncio.wrap_future(work), CommitGuard(), 60)
             await asyncio.sleep(0.2)
 
         task = asyncio.create_task(read_and_go_on())

@@ -12,13 +12,13 @@ from sqlalchemy import func, select
 
 from app.errors import CannotStart, Unavailable
 from app.sessions.planning import Planner
-from app.sessions.reading import Reading
+from app.sessions.reports import Reports
 from app.sessions.service import Sessions
 from app.sessions.traffic import Traffic
 from app.sessions.upkeep import sweep_for_ever
 from app.store import writer
 from app.store.database import Database
-from app.store.log import Logs
+from app.store.log import TransactionLogs
 from app.store.operation import Operation
 from app.store.store import Store
 from app.store.tables import metadata
@@ -47,7 +47,7 @@ def traffic(store):
 
 
 async def report(store):
-    return json.loads((await Reading(store, None).report("s")).body)
+    return json.loads((await Reports(store, None).report("s")).body)
 
 
 async def test_a_faulty_request_leaves_no_trace_and_spares_its_neighbours(store, traffic):
@@ -84,7 +84,7 @@ async def test_a_database_that_hangs_does_not_hang_requests(store, traffic, monk
     release = threading.Event()
     with ExitStack() as stack, monkeypatch.context() as patch:
         stack.callback(release.set)
-        patch.setattr(store.writer.main, "patience", 0.05)
+        patch.setattr(store.writer.fast, "timeout_seconds", 0.05)
         with pytest.raises(Unavailable):
             await store.writer.submit(Operation("s", lambda _: release.wait()))
         with pytest.raises(Unavailable):
@@ -99,7 +99,10 @@ async def test_a_log_with_no_statistics_is_not_read_whole(store, traffic):
 
     def look_up(connection):
         scanned = "SELECT seq_tup_read FROM pg_stat_xact_user_tables WHERE relname = 'decisions'"
-        before, logs = connection.exec_driver_sql(scanned).scalar(), Logs(connection, True)
+        before, logs = (
+            connection.exec_driver_sql(scanned).scalar(),
+            TransactionLogs(connection, True),
+        )
         logs.fetch([(logs.open(1), Mentions(units=units[::10]))])
         found = [decision.number for decision in logs.of(1).latest.values()]
         return found, connection.exec_driver_sql(scanned).scalar() - before

@@ -11,7 +11,7 @@ from app.web import problems
 from app.web.json_route import DirectJsonRoute
 
 
-class Shortcut:
+class FastPathRouter:
     """FastAPI's own layers and routing cost as much as a stored decision does.
 
     Whatever does not match exactly takes the long way, where these routes stand too.

@@ -15,9 +15,9 @@ from app.sessions.planning import Planner
 from app.sessions.schemas import ArmsPage, ArmsQuery, Snapshot
 from app.sessions.upkeep import when_caught_up
 from app.store import history
-from app.store.operation import Locked, Operation
+from app.store.operation import LockedSession, Operation
 from app.store.store import Store
-from app.web.pieces import json_list, json_model, json_object, response_from
+from app.web.streaming import json_list, json_model, json_object, stream_json
 from bandit.models.plans import PlanRequest
 from bandit.records import Record, copied
 from bandit.session.requests import session_report
@@ -30,7 +30,7 @@ _MOST_COPIES = 8  # that wait to be read
 
 
 @dataclass(frozen=True)
-class _Copy:
+class _SessionCopy:
     """A session's state, once every decision past its window has been counted."""
 
     id: int
@@ -41,7 +41,7 @@ class _Copy:
     plan_request: PlanRequest | None
 
     @classmethod
-    def of(cls, locked: Locked) -> "_Copy":
+    def of(cls, locked: LockedSession) -> "_SessionCopy":
         session, request = locked.session, locked.session.experiment.plan_request()
         record = copied(session.record())
         return cls(locked.id, session.name, session.spec, record, locked.now, request)
@@ -52,25 +52,25 @@ class _Copy:
         return session
 
 
-class Reading:
+class Reports:
     def __init__(self, store: Store, planner: Planner) -> None:
         self._store, self._planner = store, planner
-        self._room = asyncio.Semaphore(_MOST_COPIES)
+        self._copy_slots = asyncio.Semaphore(_MOST_COPIES)
 
     async def report(self, name: str, status: int = 200) -> Response:
-        def parts(copy: _Copy) -> Iterator[bytes]:
+        def parts(copy: _SessionCopy) -> Iterator[bytes]:
             yield from json_model(session_report(copy.session(), copy.now), "arms")
 
-        async with self._room:
+        async with self._copy_slots:
             if (request := (copy := await self._copy(name)).plan_request) is None:
-                return await response_from(parts(copy), status)
+                return await stream_json(parts(copy), status)
         # The shares come from the design. Without one, the rest of the report still stands.
         with suppress(Unavailable, SolverError):
             await self._planner.plan(name, request)
         return await self._answer(name, parts, status)
 
     def arms(self, name: str, query: ArmsQuery) -> Awaitable[Response]:
-        def parts(copy: _Copy) -> Iterator[bytes]:
+        def parts(copy: _SessionCopy) -> Iterator[bytes]:
             session = copy.session()
             found = session.arm_reports(copy.now, query.offset, query.limit)
             total = len(session.experiment.arms) - session.experiment.arms.first_listed
@@ -79,7 +79,7 @@ class Reading:
         return self._answer(name, parts)
 
     def segments(self, name: str) -> Awaitable[Response]:
-        def parts(copy: _Copy) -> Iterator[bytes]:
+        def parts(copy: _SessionCopy) -> Iterator[bytes]:
             control, found = copy.session().segments_in_turn(copy.now)
             attributes = (
                 (attribute, json_object((category, [to_json(each)]) for category, each in own))
@@ -91,22 +91,22 @@ class Reading:
         return self._answer(name, parts)
 
     async def history(self, name: str) -> Response:
-        async with self._room:
+        async with self._copy_slots:
             copy = await self._copy(name)
             read = partial(history.read, session_id=copy.id)
-            return await response_from(_history(copy, await self._store.read(read)))
+            return await stream_json(_history(copy, await self._store.read(read)))
 
     async def _answer(
-        self, name: str, parts: Callable[[_Copy], Iterator[bytes]], status: int = 200
+        self, name: str, parts: Callable[[_SessionCopy], Iterator[bytes]], status: int = 200
     ) -> Response:
-        async with self._room:
-            return await response_from(parts(await self._copy(name)), status)
+        async with self._copy_slots:
+            return await stream_json(parts(await self._copy(name)), status)
 
-    def _copy(self, name: str) -> Awaitable[_Copy]:
-        return when_caught_up(self._store.writer, Operation(name, _Copy.of, size=_COPY_SIZE))
+    def _copy(self, name: str) -> Awaitable[_SessionCopy]:
+        return when_caught_up(self._store.writer, Operation(name, _SessionCopy.of, size=_COPY_SIZE))
 
 
-def _history(copy: _Copy, earlier: list[dict[str, Any]]) -> Iterator[bytes]:
+def _history(copy: _SessionCopy, earlier: list[dict[str, Any]]) -> Iterator[bytes]:
     session = copy.session()
     session.note_time(copy.now)
     experiment = session.experiment
@@ -116,7 +116,7 @@ def _history(copy: _Copy, earlier: list[dict[str, Any]]) -> Iterator[bytes]:
     arms = history.arms_in(latest) if latest else experiment.arms.live.tolist()
     arms = [] if experiment.arms.are_candidates else arms
     snapshots = (
-        to_json(Snapshot(**history.narrowed(each, arms, experiment.settings.control)))
+        to_json(Snapshot(**history.for_arms(each, arms, experiment.settings.control)))
         for each in filter(None, [*earlier, latest])
     )
     names = to_json([experiment.names[arm] for arm in arms])

@@ -17,7 +17,7 @@ PIECE_BYTES = 2**18
 _writers = ThreadPoolExecutor(2, "answers")
 
 
-async def response_from(parts: Iterator[bytes], status: int = 200) -> Response:
+async def stream_json(parts: Iterator[bytes], status: int = 200) -> Response:
     """Send what `parts` yields. It runs in a thread, and only as fast as the client reads."""
 
     def take() -> asyncio.Future[bytearray]:

@@ -1,6 +1,6 @@
 """What the server and a worker say to each other.
 
-A job goes down the pipe. `Kept` and `Note` messages may come back, then `Done` or `Failed`.
+A job goes down the pipe. `Checkpoint` and `ProgressUpdate` messages may come back, then `Done` or `Failed`.
 """
 
 import io
@@ -21,7 +21,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Kept:
+class Checkpoint:
     """The answer to give if the job is still running at `deadline`, on the monotonic clock."""
 
     value: Any
@@ -29,7 +29,7 @@ class Kept:
 
 
 @dataclass(frozen=True)
-class Note:
+class ProgressUpdate:
     value: Any
 
 

@@ -19,11 +19,11 @@ from app.workers.job import serve_jobs
 
 _START = """import signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)  # it reaches the whole group, and the server decides
-import app.quick_start, app.workers.nursery
-app.workers.nursery.serve_orders(int(sys.argv[1]), sys.argv[2:])"""
+import app.quick_start, app.workers.fork_server
+app.workers.fork_server.serve_fork_requests(int(sys.argv[1]), sys.argv[2:])"""
 
 
-class Nursery:
+class ForkServer:
     """The server's side. The process starts when it is needed, and again if it has died."""
 
     def __init__(self) -> None:
@@ -33,11 +33,11 @@ class Nursery:
 
     def start_as_copy(self) -> None:
         """Fork it from this process, which must have the libraries loaded, and no thread yet."""
-        self._orders, far_end = socket.socketpair()
+        self._requests, far_end = socket.socketpair()
         if (copy := os.fork()) == 0:
-            self._orders.close()
+            self._requests.close()
             signal.signal(signal.SIGINT, signal.SIG_IGN)
-            serve_orders(far_end.detach(), ())
+            serve_fork_requests(far_end.detach(), ())
         far_end.close()
         self._has_ended = lambda: os.waitpid(copy, os.WNOHANG)[0] != 0
 
@@ -45,7 +45,7 @@ class Nursery:
         with self._lock:
             if not self._has_ended():
                 return
-            self._orders, far_end = socket.socketpair()
+            self._requests, far_end = socket.socketpair()
             with far_end:
                 # -P, or it would look in the working folder, where a user may have another `app`.
                 process = subprocess.Popen(
@@ -56,26 +56,26 @@ class Nursery:
                 )
             self._has_ended = lambda: process.poll() is not None
 
-    def order(self, pipe: socket.socket, lifeline: socket.socket, niceness: int) -> None:
+    def fork_worker(self, pipe: socket.socket, lifeline: socket.socket, niceness: int) -> None:
         """Have a worker forked that takes over these two ends, and sends its id on the second."""
         with self._lock:
             self.start()
-            socket.send_fds(self._orders, [bytes([niceness])], [pipe.fileno(), lifeline.fileno()])
+            socket.send_fds(self._requests, [bytes([niceness])], [pipe.fileno(), lifeline.fileno()])
 
 
-def serve_orders(descriptor: int, modules: Sequence[str]) -> None:
+def serve_fork_requests(descriptor: int, modules: Sequence[str]) -> None:
     """The nursery's side. It ends when the server does."""
     for module in modules:
         importlib.import_module(module)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that no worker is left as a zombie
-    orders = socket.socket(fileno=descriptor)
+    requests = socket.socket(fileno=descriptor)
     while True:
-        niceness, ends, _, _ = socket.recv_fds(orders, 1, 2)
+        niceness, ends, _, _ = socket.recv_fds(requests, 1, 2)
         if not niceness:
             os._exit(0)
         if os.fork() == 0:
             try:
-                orders.close()
+                requests.close()
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 serve_jobs(Connection(ends[0]), Connection(ends[1]), niceness[0])
             except BaseException:
