@@ -1,8 +1,11 @@
-"""What a service can refuse, and why. `app.web.problems` gives each its HTTP status."""
+"""The errors that services raise to refuse a request. `app.web.problems` gives their statuses."""
 
 
 class ServiceError(Exception):
-    """The message is one sentence for the user, which names the field and the cause."""
+    """The base class of errors that are shown to the user.
+
+    The message is one sentence, which names the field and the cause.
+    """
 
 
 class InvalidRequest(ServiceError):
@@ -10,7 +13,7 @@ class InvalidRequest(ServiceError):
 
 
 class MalformedJson(InvalidRequest):
-    """The body cannot be parsed."""
+    """The body is not valid JSON."""
 
 
 class TooLarge(InvalidRequest):
@@ -22,11 +25,11 @@ class UnsupportedMediaType(InvalidRequest):
 
 
 class UnsupportedCoding(UnsupportedMediaType):
-    """The body is compressed."""
+    """The body is compressed, which the server does not accept."""
 
 
 class NotFound(ServiceError):
-    """No such session, arm or study."""
+    """The request names a session, arm or study that does not exist."""
 
 
 class Conflict(ServiceError):

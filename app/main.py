@@ -1,4 +1,4 @@
-"""The application factory."""
+"""Putting the web application together from its routes, services and middleware."""
 
 import asyncio
 import logging
@@ -37,7 +37,11 @@ from solvers.design.exact import kernels
 
 
 def create_app(settings: ServerSettings, notice: str = "") -> ASGIApp:
-    """Opens the database at once, so that a failure is one clear line and no traceback."""
+    """Open the database, and return the ASGI application.
+
+    The database is opened here, and not when the server starts, so that a failure is one clear line
+    with no traceback. `notice` is a line of text for the top of the dashboard.
+    """
     store = Store(settings.database_url.get_secret_value())
     logging.getLogger("nextarm").info("Sessions are stored in %s", store.location)
 
@@ -96,7 +100,10 @@ def create_app(settings: ServerSettings, notice: str = "") -> ASGIApp:
 
 @contextmanager
 def compiling_in_background() -> Iterator[None]:
-    """It is a process of its own, as the compiler would hold up page views and keep its memory."""
+    """Have Numba compile the search for exact designs during the block, unless it already has.
+
+    It runs in a process of its own, as the compiler would delay requests and keep its memory.
+    """
     if kernels.is_compiled():
         yield
         return

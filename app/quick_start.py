@@ -1,4 +1,4 @@
-"""Importing this makes the imports after it about a quarter faster.
+"""Garbage collector settings that make the imports after this one about a quarter faster.
 
 Loading libraries makes a million objects that live for good. At its default threshold, the garbage
 collector would walk them again and again, and once more at exit.

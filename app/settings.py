@@ -16,6 +16,8 @@ def _default_database_url() -> SecretStr:
 
 
 class ServerSettings(BaseSettings):
+    """The server's settings, each read from the environment variable `NEXTARM_<NAME>`."""
+
     model_config = SettingsConfigDict(
         env_prefix="NEXTARM_",
         env_ignore_empty=True,
@@ -43,6 +45,7 @@ class ServerSettings(BaseSettings):
 
 
 def read_settings() -> ServerSettings:
+    """Read the server's settings from the environment, or raise `CannotStart` if one is invalid."""
     try:
         return ServerSettings()
     except ValidationError as error:

@@ -1,0 +1,1 @@
+"""The `nextarm` command line."""

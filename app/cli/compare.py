@@ -1,4 +1,4 @@
-"""`nextarm compare` and `nextarm replay`, which read what happened elsewhere."""
+"""The `nextarm compare` and `nextarm replay` commands, which analyse data collected elsewhere."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -16,12 +16,16 @@ def compare(
         Path,
         typer.Argument(
             metavar="FILE",
-            help="A table of units or of totals, a session's log, or a request as JSON.",
+            help="A table of visitors or of totals, a session's log, or a request as JSON.",
         ),
     ],
     format: offline.TableOrJson = "table",
 ) -> None:
-    """Judge an A/B test that ran elsewhere."""
+    """Analyse the results of an A/B test that ran elsewhere.
+
+    It says whether an arm (a variant) has won, by how much, and whether to ship it. Give it a table
+    with a row for each visitor, or with each arm's totals.
+    """
     from app.comparisons import service
 
     _run(service.compare, fields, table, format, service.TIME_LIMIT)
@@ -35,7 +39,12 @@ def replay(
     ],
     format: offline.TableOrJson = "table",
 ) -> None:
-    """Say what other policies would have earned on a log."""
+    """Estimate what other policies would have earned on a log.
+
+    A policy is a rule for choosing which arm to show. The log has a row for each decision, with the
+    arm that was shown, its reward, and the probability with which it was chosen. This is known as
+    off-policy evaluation.
+    """
     from app.replays import service
 
     _run(service.replay, fields, log, format, service.TIME_LIMIT)

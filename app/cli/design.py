@@ -1,4 +1,4 @@
-"""`nextarm design` and `nextarm evaluate`."""
+"""The `nextarm design`, `nextarm evaluate` and `nextarm estimate` commands."""
 
 import signal
 import threading
@@ -25,17 +25,26 @@ def design(
     scheduler: Annotated[
         str | None,
         typer.Option(
-            metavar="ADDRESS", help="A Dask cluster, whose workers read the pool's files."
+            metavar="ADDRESS",
+            help="The address of a Dask cluster, whose workers then read the pool's files.",
         ),
     ] = None,
     format: Annotated[
         Literal["table", "json", "csv", "xlsx"] | None,
-        typer.Option(help="csv and xlsx are the run sheet. Default: by -o, else table."),
+        typer.Option(
+            help="csv and xlsx give the run sheet. Default: as the name after -o ends, "
+            "or else table."
+        ),
     ] = None,
     output: offline.Output = None,
     force: offline.Force = False,
 ) -> None:
-    """Find an optimal design, without a server."""
+    """Find an optimal design: which runs of an experiment to make.
+
+    Describe what you can vary with --factor, or give a file of candidates to choose from, which is
+    called a pool. Say how many runs you can afford with --budget. With -o runs.csv you get a sheet
+    to fill in, which `nextarm estimate` then analyses. No server is needed.
+    """
     check_output(output, force)
     from app.designs import service
 
@@ -63,7 +72,7 @@ def design(
 
 
 def _summarise(answer: "EncodedDesign", is_in_file: bool) -> None:
-    """Say on standard error what the table would have shown."""
+    """Print a design's size, quality and notes to standard error, as the table would show them."""
     from solvers.answers.display import at_least
 
     if is_in_file or answer.status != "optimal":
@@ -83,7 +92,11 @@ def evaluate(
     pool: Annotated[Path | None, typer.Option(help=offline.POOL_HELP)] = None,
     format: offline.TableOrJson = "table",
 ) -> None:
-    """Score a design that you already have."""
+    """Score a design that you already have.
+
+    It says how efficient your planned runs are, compared with the best possible design. Describe
+    what you could have run with --factor and --model, or with --pool.
+    """
     from app.designs import service
 
     limit, files = service.LONGEST_JOB, offline.files_of_pool([pool] if pool else [])
@@ -100,14 +113,19 @@ def estimate(
     format: Annotated[
         Literal["table", "json", "csv", "xlsx"] | None,
         typer.Option(
-            help="csv and xlsx are the predictions. Default: by -o, else table, where --top is "
-            f"{_ROWS_IN_TABLE} by default."
+            help="csv and xlsx give the predictions. Default: as the name after -o ends, or else "
+            f"table, which shows the best {_ROWS_IN_TABLE} unless you give --top."
         ),
     ] = None,
     output: offline.Output = None,
     force: offline.Force = False,
 ) -> None:
-    """Analyse an experiment's results, and find the best settings."""
+    """Analyse an experiment's results, and find the best settings.
+
+    It fits a model to a table with a row for each run, and says which factors matter and what
+    result to expect at each setting. Name the column of results with --response, unless it is
+    headed reward.
+    """
     check_output(output, force)
     from app.designs import service
 

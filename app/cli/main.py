@@ -1,4 +1,4 @@
-"""The `nextarm` command."""
+"""The entry point of the `nextarm` command, which loads only the subcommand that was chosen."""
 
 import os
 import sys
@@ -17,7 +17,8 @@ _COMMANDS = {
     "simulate": "app.cli.simulate",
     "backup": "app.cli.backup",
 }
-# Those that work on files: the request whose fields are their options, and what answers it.
+# For each command that works on files: the request model whose fields become its options, and the
+# module that its worker needs.
 _REQUESTS = {
     "design": ("solvers.requests.spec:DesignSpec", "app.designs.service"),
     "estimate": ("solvers.requests.spec:EstimateSpec", "app.designs.service"),
@@ -28,6 +29,7 @@ _REQUESTS = {
 
 
 def run() -> None:
+    """Run the command line, and exit with its status. An expected error prints as one line."""
     try:
         _run()
     except KeyboardInterrupt:  # while the libraries load; after that, Typer does the same
@@ -49,7 +51,7 @@ def _run() -> None:
 
     # Plain help: in 80 columns, Rich's tables cut off long options and examples.
     cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    cli.callback(help="Optimal designs and bandit sessions: what to try next.")(lambda: None)
+    cli.callback(help="Plan and analyse experiments, and run A/B tests and bandits.")(lambda: None)
     # Imports are most of a small job's time, so only the chosen command's are made.
     chosen = next((word for word in sys.argv[1:] if word != "--"), None)
     for name in [chosen] if chosen in _COMMANDS else _COMMANDS:

@@ -1,4 +1,4 @@
-"""What the commands that work on files share: reading and running."""
+"""Opening a command's input files and running its job in a worker, without a server."""
 
 import asyncio
 import io
@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 POOL_HELP = (
-    "A table as CSV, a workbook, Parquet or Arrow, a .npy matrix, or a request as JSON; "
-    "- is standard input."
+    "The candidates to choose from: a table (CSV, a workbook, Parquet or Arrow), a .npy matrix, "
+    "or a whole request as JSON. Give - for standard input."
 )
 AS_JSON = "JSON, or a file that holds it."
 
@@ -40,7 +40,10 @@ Force = Annotated[bool, typer.Option("--force", help="Replace the output file if
 
 
 def terminal_progress(*columns: "ProgressColumn") -> "Progress":
-    """Shown only if a person is watching. With no columns, it is a bar."""
+    """Return a progress display on standard error, which is hidden unless that is a terminal.
+
+    With no columns, it is a progress bar.
+    """
     from rich.console import Console
     from rich.progress import Progress
 
@@ -59,9 +62,10 @@ def run(
     pool_files: "PoolFiles | None" = None,
     on_interrupt: Callable[[], None] | None = None,
 ) -> T:
-    """Run a service on a request's fields and files, with progress if a person is watching.
+    """Run `service` in a worker on a command's options and files, and return its result.
 
-    With `on_interrupt`, the first Ctrl-C calls it and asks the service for its best so far.
+    A terminal shows the progress. With `on_interrupt`, the first Ctrl-C calls it and asks the
+    service for its best answer so far.
     """
 
     async def work(submission: "Submission", show: Callable[[Mapping[str, str]], None]) -> T:
@@ -94,7 +98,7 @@ def run(
 
 @contextmanager
 def _status_line() -> Iterator[Callable[[Mapping[str, str]], None]]:
-    """Yield what shows a job's notes, the latest of each kind, if a person is watching."""
+    """Yield a function that shows a job's latest progress messages, if there is a terminal."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return
@@ -112,7 +116,10 @@ def _status_line() -> Iterator[Callable[[Mapping[str, str]], None]]:
 
 
 def files_of_pool(given: Sequence[Path], scheduler: str | None = None) -> "PoolFiles | None":
-    """Return a pool's files, with each folder's in order of name. None if it is no plain file."""
+    """Return the files that hold a pool of candidates, with each folder replaced by its files.
+
+    Return None if there is no path, or just one that is not a regular file, such as standard input.
+    """
     from app.formats.pool_files import PoolFiles
 
     paths = [path for each in given for path in (_files_in(each) if each.is_dir() else [each])]
@@ -129,7 +136,10 @@ def files_of_pool(given: Sequence[Path], scheduler: str | None = None) -> "PoolF
 
 
 def _files_in(folder: Path) -> list[Path]:
-    """Part 2 comes before part 10. Spark and Dask leave markers such as _SUCCESS."""
+    """Return the data files under a folder in natural order, so that part 2 precedes part 10.
+
+    Hidden files are skipped, as are markers such as _SUCCESS, which Spark and Dask leave.
+    """
 
     def order(path: Path) -> list[str | int]:
         return [
@@ -150,6 +160,7 @@ def _files_in(folder: Path) -> list[Path]:
 def _submission(
     fields: Mapping[str, Any], pool: Path | None, sheet: Path | None
 ) -> Iterator["Submission"]:
+    """Open a command's files, and yield them with its options as an unparsed request."""
     from app.designs.submissions import Submission, parse_option
 
     options, files = dict(fields), {}
@@ -197,6 +208,7 @@ def _text(file: BinaryIO) -> str:
 
 
 def read_json_option(name: str, text: str) -> Any:
+    """Return the value of an option that is given as JSON, or as the name of a JSON file."""
     from app.designs.submissions import parse_option
 
     if not text.lstrip().startswith(("[", "{")):

@@ -1,4 +1,4 @@
-"""A command's options, made from the fields of its request."""
+"""Making a command's options from the fields of its request model."""
 
 import inspect
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from app.cli.offline import AS_JSON, read_json_option
 from app.cli.short_forms import SHORT_FORMS, OptionSyntax, read_names
 from app.designs.submissions import parse_option, value_types
 
-# The shell gives these as a command's files.
+# These fields get no option, as the command's file arguments fill them.
 _FILES = ("arms", "candidates", "run_sheet", "pulls", "observations", "totals", "table")
 
 
@@ -38,7 +38,7 @@ def with_options(command: Callable[..., None], request: type[BaseModel]) -> Call
 
 
 def _syntax_of(name: str, field: FieldInfo) -> OptionSyntax:
-    """Return how the field is written: as its one plain type, in a short syntax, or as JSON."""
+    """Return how a field is written on the command line: plainly, in a short form, or as JSON."""
     types = value_types(field.annotation)
     if types in ({bool}, {int}, {float}, {str}):
         return OptionSyntax(given=types.pop())
@@ -50,13 +50,16 @@ def _syntax_of(name: str, field: FieldInfo) -> OptionSyntax:
         )
     if types == {str, list[str]}:
         hint = "Repeat it for several."
-        return OptionSyntax(lambda texts: texts if len(texts) > 1 else texts[0], hint, list[str])
+        return OptionSyntax(
+            lambda texts: texts if len(texts) > 1 else texts[0], hint, list[str], "TEXT"
+        )
     if types & {bool, int, float, str}:
         return OptionSyntax(partial(parse_option, name))
     return OptionSyntax(partial(read_json_option, name), AS_JSON)
 
 
 def _option(name: str, field: FieldInfo, syntax: OptionSyntax) -> inspect.Parameter:
+    """Return the parameter that Typer makes a field's option from, with its help text."""
     sentences = [*(field.description or "").replace("`", "").split(), syntax.hint]
     for kind in (field.annotation, *get_args(field.annotation)):
         if get_origin(kind) is Literal and value_types(field.annotation) == {str}:

@@ -1,4 +1,4 @@
-"""Where a command's answer goes, and in which format."""
+"""Choosing the format of a command's answer, and writing it to a file or to standard output."""
 
 import sys
 from pathlib import Path
@@ -9,7 +9,10 @@ _SUFFIXES = {".csv": "csv", ".json": "json", ".xlsx": "xlsx"}
 
 
 def check_output(output: Path | None, force: bool) -> None:
-    """A run sheet is filled in where it lies, so writing over it could lose the measurements."""
+    """Refuse to write .xls or .ods, or to overwrite a file that has content without `force`.
+
+    A run sheet is filled in where it lies, so writing over it could lose the measurements.
+    """
     if output is None:
         return
     if output.suffix.lower() in (".xls", ".ods"):
@@ -19,6 +22,7 @@ def check_output(output: Path | None, force: bool) -> None:
 
 
 def choose_format(format: str | None, output: Path | None) -> str:
+    """Return the format that was asked for, or else that of the output's suffix, or "table"."""
     suffix = output.suffix.lower() if output else ""
     if format == "xlsx" and output is None and sys.stdout.isatty():
         raise InvalidRequest("--format: a workbook needs a file; give one with -o.")
@@ -26,6 +30,7 @@ def choose_format(format: str | None, output: Path | None) -> str:
 
 
 def write(answer: str | bytes, output: Path | None) -> None:
+    """Write an answer to the file `output`, or to standard output if that is None."""
     content = answer.encode() if isinstance(answer, str) else answer
     if output is None:
         sys.stdout.buffer.write(content)

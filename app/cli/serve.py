@@ -1,4 +1,4 @@
-"""`nextarm serve`."""
+"""The `nextarm serve` command, and the setting up of its uvicorn server."""
 
 import gc
 import logging
@@ -16,16 +16,22 @@ from app.workers import preload
 if TYPE_CHECKING:
     import uvicorn
 
-Host = Annotated[str, typer.Option(help="Address to listen on. Beyond loopback it needs a key.")]
+Host = Annotated[str, typer.Option(help="Address to listen on. Any but localhost needs a key.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="Port to listen on.")]
 
 
 def serve(host: Host = "127.0.0.1", port: Port = 8000) -> None:
-    """Run the HTTP service."""
+    """Run the HTTP service and its dashboard.
+
+    The dashboard is at /, and the API's reference at /docs. Data goes to a SQLite file in your user
+    data folder, unless NEXTARM_DATABASE_URL names another database. To accept requests from other
+    machines, set NEXTARM_ADMIN_KEY and give --host.
+    """
     run_server(make_server(read_settings(), host, port))
 
 
 def run_server(server: "uvicorn.Server") -> None:
+    """Run a uvicorn server until Ctrl-C or SIGTERM. Raise `CannotStart` if it never started."""
     # Once it has shut down, uvicorn raises the signal again. Left to its default, SIGTERM would
     # then end the process before its temporary files are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -38,7 +44,10 @@ def run_server(server: "uvicorn.Server") -> None:
 def make_server(
     settings: ServerSettings, host: str, port: int, notice: str = ""
 ) -> "uvicorn.Server":
-    """`notice` is a line for the top of the dashboard."""
+    """Open the database, and return a uvicorn server for the application, not yet running.
+
+    `notice` is a line of text for the top of the dashboard.
+    """
     # First, so that the workers load their libraries while this process loads its own.
     services = "app.studies.jobs", "app.comparisons.service", "app.forms.columns"
     libraries = ("cvxpy", "polars", "openpyxl", "python_calamine") if settings.preload else ()
@@ -64,7 +73,7 @@ def make_server(
     # walk every module's objects and pause all requests meanwhile.
     gc.freeze()
     gc.set_threshold(20_000)
-    # Beside heavy work, a page view waits this long each time that it needs the interpreter.
+    # Beside heavy work, a quick request waits this long each time that it needs the GIL.
     sys.setswitchinterval(0.001)
     config = uvicorn.Config(
         app,

@@ -1,4 +1,4 @@
-"""What the shell takes in place of JSON, such as `temp=150,200`."""
+"""The short forms that command-line options take in place of JSON, such as `temp=150,200`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,9 +17,9 @@ _LONGEST_FILE_NAME = 250
 
 @dataclass(frozen=True)
 class OptionSyntax:
-    """How a field is written as an option."""
+    """How a request's field is written as a command-line option, and how that is parsed."""
 
-    read: Callable[[Any], Any] = lambda given: given  # from what the shell gave to the value
+    read: Callable[[Any], Any] = lambda given: given  # parses the option into the field's value
     hint: str = ""  # follows the field's description in the help
     given: Any = str  # the option's type; a list's option may be repeated
     metavar: str | None = None
@@ -27,17 +27,19 @@ class OptionSyntax:
 
 
 def _only_one(given: list[str]) -> str:
-    """Refuse a second, which would otherwise replace the first without a word."""
+    """Return the one value of --existing, and refuse a second, which would silently replace it."""
     if len(given) > 1:
         raise InvalidRequest("--existing: give it once, with all the runs so far in one sheet.")
     return given[0]
 
 
 def read_names(text: str) -> list[str]:
+    """Split a comma-separated list of names."""
     return [name.strip() for name in text.split(",")]
 
 
 def read_factors(texts: list[str]) -> dict[str, Any]:
+    """Parse --factor options, such as `temp=150,175` or `temp=150:200:3`, into `factors`."""
     factors: dict[str, Any] = {}
     for text in texts:
         name, levels = _assignment(text, "--factor", "temp=150,175,200")
@@ -55,6 +57,7 @@ def read_factors(texts: list[str]) -> dict[str, Any]:
 def read_assignments(
     text: str, option: str = "--exclude", example: str = "temp=200,flour=rye"
 ) -> dict[str, Any]:
+    """Parse `name=value,name=value` into a dict. `option` and `example` are for error messages."""
     pairs = [_assignment(part, option, example) for part in text.split(",")]
     if len(dict(pairs)) < len(pairs):
         raise InvalidRequest(f"{option}: {quoted(text)} has a name twice; repeat {option} instead.")
@@ -69,7 +72,10 @@ def _assignment(text: str, option: str, example: str) -> tuple[str, str]:
 
 
 def _level(text: str) -> int | float | str:
-    """Quotes that reach this far make a number a category's name."""
+    """Parse a factor's level as a number if it is one, and otherwise as text.
+
+    A number in quotes is text: the name of a category.
+    """
     text = text.strip()
     if len(text) > 2 and text[0] == text[-1] and text[0] in "'\"":
         return text[1:-1]
@@ -78,6 +84,7 @@ def _level(text: str) -> int | float | str:
 
 
 def _or_json(name: str, read: Callable[[str], Any]) -> Callable[[str], Any]:
+    """Return a parser that reads an option as JSON if it has a brace, and otherwise with `read`."""
     return lambda text: read_json_option(name, text) if "{" in text else read(text)
 
 
@@ -101,15 +108,15 @@ def _read_targets(text: str) -> Any:
 SHORT_FORMS = {
     "factors": OptionSyntax(
         read_factors,
-        "Once for each: temp=150,175,200, a range temp=150:200, or 150:200:3. "
-        "A range that ends in :log is on a log scale.",
+        "Give it once for each factor: as levels, temp=150,175,200; as a range, temp=150:200; or "
+        "as 3 even levels, temp=150:200:3. A range that ends in :log is on a log scale.",
         list[str],
         "NAME=LEVELS",
         "factor",
     ),
     "exclude": OptionSyntax(
         lambda texts: list(map(read_assignments, texts)),
-        "Once for each: temp=200,flour=rye.",
+        "Give it once for each combination, such as temp=200,flour=rye.",
         list[str],
         "SETTINGS",
     ),
@@ -119,7 +126,7 @@ SHORT_FORMS = {
     ),
     "blocks": OptionSyntax(
         _or_json("blocks", lambda text: {"sizes": list(map(_level, text.split(",")))}),
-        "Their sizes: 4,4,5; or JSON with variance_ratio.",
+        "Give the blocks' sizes, such as 4,4,5; or JSON with variance_ratio.",
     ),
     "parameters": OptionSyntax(
         _read_parameters, "Such as e0=0,emax=0.5, a range ed50=10:40, or JSON."
@@ -133,7 +140,9 @@ SHORT_FORMS = {
         "Such as yield=max,cost=min.",
     ),
     "policies": OptionSyntax(_or_json("policies", str), "Such as soft_ucb,arm=b; or JSON."),
-    "existing": OptionSyntax(_only_one, "JSON, or a file that holds it or a run sheet.", list[str]),
+    "existing": OptionSyntax(
+        _only_one, "JSON, or a file that holds it or a run sheet.", list[str], "RUNS"
+    ),
     "split": OptionSyntax(partial(parse_option, "split"), "Such as 50,50 or old=9,new=1."),
     "per": OptionSyntax(partial(parse_option, "per"), "Such as revenue=orders."),
     "tolerance": OptionSyntax(partial(parse_option, "tolerance"), "Such as crashed=0.1."),

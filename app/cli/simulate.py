@@ -1,4 +1,4 @@
-"""`nextarm simulate`."""
+"""The `nextarm simulate` command, with its table and its plot."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -25,32 +25,42 @@ def simulate(
         typer.Argument(help=f"A request body, which the options override. {offline.AS_JSON}"),
     ] = None,
     means: Annotated[
-        str | None, typer.Option(help="The arms' true means: 0.03,0.04 or old=3%,new=4%.")
+        str | None, typer.Option(help="Each arm's true mean reward: 0.03,0.04 or old=3%,new=4%.")
     ] = None,
     policy: Annotated[
         list[str] | None,
         typer.Option(
-            help='A type, or JSON such as {"type": "etc", "m": 500}; one for each to compare. '
-            "Without a body, the default is top_two and uniform."
+            metavar="NAME",
+            help='A policy to try, by its name or as JSON such as {"type": "etc", "m": 500}. '
+            "Repeat it to compare several. Without a body, the default is top_two and uniform.",
         ),
     ] = None,
-    horizon: Annotated[int | None, typer.Option(help="The decisions in each run.")] = None,
-    runs: Annotated[int | None, typer.Option(help="Runs of each policy; default 20.")] = None,
+    horizon: Annotated[
+        int | None, typer.Option(help="How many decisions (visitors) each simulated test has.")
+    ] = None,
+    runs: Annotated[
+        int | None, typer.Option(help="How many tests to simulate for each policy. Default: 20.")
+    ] = None,
     per_day: Annotated[
-        float | None, typer.Option(help="The decisions of a day, to see how many days it takes.")
+        float | None, typer.Option(help="Decisions a day, to see how many days a test takes.")
     ] = None,
     duration: Annotated[
         float | None,
-        typer.Option(help="The seconds before a stop; default a week. Needs --per-day."),
+        typer.Option(
+            help="How many seconds a test must run before it may be advised to stop. "
+            "Default: a week. Needs --per-day."
+        ),
     ] = None,
     goal: Annotated[
         str | None, typer.Option(help="max (the default), or min if less is better.")
     ] = None,
     delay: Annotated[
-        int | None, typer.Option(help="The decisions made while a reward waits to be counted.")
+        int | None,
+        typer.Option(help="How many more decisions are made before a reward is counted."),
     ] = None,
     reward: Annotated[
-        str | None, typer.Option(help="binary (the default), revenue, real, or JSON.")
+        str | None,
+        typer.Option(help="The kind of reward: binary (the default), revenue, real, or JSON."),
     ] = None,
     noise: Annotated[float | None, typer.Option(help="The rewards' standard deviation.")] = None,
     seed: Annotated[int | None, typer.Option(help="Makes the answer repeatable.")] = None,
@@ -59,7 +69,13 @@ def simulate(
     ] = None,
     format: offline.TableOrJson = "table",
 ) -> None:
-    """Compare policies on simulated traffic, without a server."""
+    """Compare policies on simulated traffic, before you launch.
+
+    A policy is a rule for choosing which arm (variant) each visitor sees. Give the arms' true rates
+    with --means, and the number of visitors with --horizon. For each policy, the table shows its
+    regret, which is the reward lost by not always showing the best arm, and how often and how soon
+    it names a winner. No server is needed.
+    """
     if plot:
         _check_plot(plot)
     document = (
@@ -95,6 +111,7 @@ def simulate(
 
 
 def _means(text: str) -> list[float] | dict[str, float]:
+    """Parse --means into a list of numbers, or a dict of them if the arms are named."""
     names, values = [], []
     for part in text.split(","):
         name, _, number = (piece.strip() for piece in part.rpartition("="))
@@ -111,6 +128,7 @@ def _means(text: str) -> list[float] | dict[str, float]:
 
 
 def _typed(option: str, text: str) -> Any:
+    """Parse an option that is either a JSON object or just the name of its `type`."""
     return (
         offline.read_json_option(option, text) if text.lstrip().startswith("{") else {"type": text}
     )
@@ -181,7 +199,7 @@ def _table(result: "SimulationResult") -> str:
 
 
 def _check_plot(path: Path) -> None:
-    """Before the runs, which may be long."""
+    """Refuse a plot that could not be drawn, before the simulation takes its time."""
     if path.suffix.lower() not in _PLOT_SUFFIXES:
         raise InvalidRequest(f"--plot: the name must end in one of {', '.join(_PLOT_SUFFIXES)}.")
     if not path.parent.is_dir():

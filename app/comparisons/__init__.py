@@ -1,1 +1,1 @@
-"""Tests that ran elsewhere: from a body to `bandit.compare`, and back."""
+"""The route and the worker job that analyse an A/B test that ran elsewhere."""

@@ -1,4 +1,4 @@
-"""Tests that ran elsewhere. A worker parses the body, so FastAPI only documents it."""
+"""The route that analyses an A/B test. A worker parses the body, so FastAPI only documents it."""
 
 from typing import Any
 
@@ -20,13 +20,13 @@ _TOTALS = [{"arm": "old", "count": 9000, "sum": 270}, {"arm": "new", "count": 91
 
 
 def table_bodies(description: str, example: str) -> dict[str, Any]:
-    """Describe the formats in which a request's `table` may be its body."""
+    """Return the OpenAPI descriptions, by media type, of a body that is a table."""
     return {CSV: csv_of(description, example), **BINARY_TABLES, FORM: form_of("table")}
 
 
 @router.post(
     "/comparisons",
-    summary="Judge a test that ran elsewhere",
+    summary="Analyse an A/B test that ran elsewhere",
     response_model=Comparison,
     openapi_extra=describe_request(
         ComparisonSpec,
@@ -35,7 +35,11 @@ def table_bodies(description: str, example: str) -> dict[str, Any]:
     ),
 )
 async def create_comparison(request: Request) -> Response:
-    """Send totals as JSON, or a table with the other fields in the query string."""
+    """Says whether an arm has won a test whose data you already have, and by how much.
+
+    Send each arm's totals as JSON. Or send a table as the body, with a row for each visitor or with
+    totals, and put the other fields in the query string. Nothing is stored.
+    """
     content = await uploads_of(request).submit(
         request, FORMATS, service.compare, time_limit=service.TIME_LIMIT
     )

@@ -1,4 +1,4 @@
-"""A comparison from its bytes to its answer's. It runs in a worker."""
+"""The worker job that parses a request for a comparison, and encodes its answer."""
 
 from functools import partial
 from typing import Any
@@ -15,7 +15,7 @@ TIME_LIMIT = 1800
 
 
 def table_fields(submission: Submission) -> dict[str, Any]:
-    """Return the fields of a request whose one file is its `table`."""
+    """Return a request's fields from its body and its query, with any uploaded file as `table`."""
     fields, files = read_body(submission)
     for name in fields.keys() & submission.options.keys():
         raise InvalidRequest(f"{name}: it is given both in the body and in the query.")
@@ -28,5 +28,6 @@ def table_fields(submission: Submission) -> dict[str, Any]:
 
 
 def compare(submission: Submission, as_json: bool = True) -> bytes:
+    """Analyse the A/B test in a request, and return the answer as JSON or as readable text."""
     answer = compare_arms(validated(ComparisonSpec.model_validate, table_fields(submission)))
     return (answer.model_dump_json() if as_json else str(answer)).encode()

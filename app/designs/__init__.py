@@ -1,1 +1,1 @@
-"""Designs, estimates and evaluations: from a body to `solvers`, and back."""
+"""The routes and worker jobs that find designs, score them, and analyse their results."""

@@ -1,4 +1,7 @@
-"""Designs, estimates and evaluations. Workers parse the bodies, so FastAPI only documents them."""
+"""The routes for designs, estimates and evaluations.
+
+Workers parse the bodies, so FastAPI only documents them.
+"""
 
 import json
 
@@ -18,11 +21,11 @@ from solvers.requests.spec import DesignSpec, EstimateSpec, EvaluationSpec
 JSON, CSV, XLSX = "application/json", "text/csv", xlsx.MEDIA_TYPE
 FORM, NPY = form.MEDIA_TYPE, npy.MEDIA_TYPE
 BINARY_TABLES = dict.fromkeys((XLSX, *arrow.MEDIA_TYPES), BINARY)
-"""The formats that go wherever CSV does, as OpenAPI describes them."""
+"""The OpenAPI descriptions of the binary formats that are accepted wherever CSV is."""
 
 
 def table_formats(format: Format) -> dict[str, Format]:
-    """Return the media types of a table, which is read as `format`, and that of a form."""
+    """Map the media type of each kind of table to `format`, and that of a form to "form"."""
     return {**dict.fromkeys((CSV, *BINARY_TABLES), format), FORM: "form"}
 
 
@@ -56,7 +59,10 @@ _SHEET = "run,arm,x0,x1,reward\n1,low,1,-1,0.9\n2,high,1,1,3.2\n3,low,1,-1,1.1\n
             },
         },
         {
-            CSV: csv_of("A pool, one arm a row.", "arm,one,dose\nlow,1,-1\nmid,1,0\nhigh,1,1\n"),
+            CSV: csv_of(
+                "The candidates to choose from, one a row.",
+                "arm,one,dose\nlow,1,-1\nmid,1,0\nhigh,1,1\n",
+            ),
             **BINARY_TABLES,
             NPY: BINARY,
             FORM: form_of("arms", "existing"),
@@ -64,10 +70,14 @@ _SHEET = "run,arm,x0,x1,reward\n1,low,1,-1,0.9\n2,high,1,1,3.2\n3,low,1,-1,1.1\n
     ),
 )
 async def create_design(request: Request) -> Response:
-    """Send JSON, or a pool as CSV, `.xlsx`, Parquet, Arrow or `.npy` with the rest in the query.
+    """Chooses the runs of an experiment that will teach you the most.
 
-    With `Accept: text/csv`, or the type of `.xlsx`, the answer is a run sheet. The headers
-    `Design-Status`, `Design-Efficiency` and `Design-Notes` then come with it.
+    Send JSON, with the `factors` that you can vary or the `arms` to choose from, and a `budget` of
+    runs. Or send a table of candidates as CSV, `.xlsx`, Parquet, Arrow or `.npy`, and put the other
+    fields in the query string. Nothing is stored.
+
+    With `Accept: text/csv`, or the media type of `.xlsx`, the answer is a run sheet to fill in. The
+    headers `Design-Status`, `Design-Efficiency` and `Design-Notes` then come with it.
     """
     media_type = preferred(request, _VIEWS)
     view = _VIEWS[media_type]
@@ -111,10 +121,11 @@ async def create_design(request: Request) -> Response:
     ),
 )
 async def create_estimate(request: Request) -> Response:
-    """Send JSON, or the filled-in run sheet with `factors` and `model` in the query string.
+    """Fits a model to your results, and returns the effects, predictions and best settings.
 
-    A workbook that this service wrote carries its plan, and needs nothing else. A form takes a
-    pool's file beside the sheet.
+    Send JSON, or send the filled-in run sheet as the body, with `factors` and `model` in the query
+    string. A workbook that nextarm wrote carries its plan, and needs nothing else. To send a file
+    of candidates beside the sheet, use a multipart form.
     """
     answer = await uploads_of(request).submit(
         request, SHEET_FORMATS, service.estimate, time_limit=service.ESTIMATE_TIME_LIMIT
@@ -137,7 +148,11 @@ async def create_estimate(request: Request) -> Response:
     ),
 )
 async def create_evaluation(request: Request) -> Response:
-    """Send JSON, or a run sheet with `arms`, or `factors` and `model`, in the query string."""
+    """Says how efficient your own plan of runs is, compared with the best possible design.
+
+    Send JSON, or send a run sheet as the body, with `arms`, or `factors` and `model`, in the query
+    string.
+    """
     content = await uploads_of(request).submit(
         request, SHEET_FORMATS, service.evaluate, time_limit=service.LONGEST_JOB
     )

@@ -1,4 +1,7 @@
-"""Each request from its bytes to its answer's. These run in a worker, and add the clock."""
+"""The worker jobs for designs, evaluations and estimates.
+
+Each parses a request, solves it within its time limit, and encodes the answer.
+"""
 
 import time
 from collections.abc import Callable
@@ -28,7 +31,7 @@ T = TypeVar("T")
 LONGEST_JOB = 2 * 3600
 ESTIMATE_TIME_LIMIT = 120
 # The answer is due within twice the time limit, or 2 s. A solve that has not stopped by itself
-# shortly before that is killed, and the last design that it kept is sent.
+# shortly before that is killed, and its last checkpoint is sent.
 _KILL_FACTOR = 1.8
 _SHORTEST_LIMIT = 1.0
 _COMPILE_SECONDS = 300.0  # seconds
@@ -36,12 +39,16 @@ _COMPILE_SECONDS = 300.0  # seconds
 
 @dataclass(frozen=True)
 class EncodedAnswer:
+    """An answer encoded in the requested format, and its notes for the user."""
+
     content: bytes
     notes: list[str]
 
 
 @dataclass(frozen=True)
 class EncodedDesign(EncodedAnswer):
+    """An encoded design, with the summary figures that HTTP headers and the command line show."""
+
     status: str
     efficiency: float | None
     runs: int | None
@@ -49,7 +56,10 @@ class EncodedDesign(EncodedAnswer):
 
 
 def deadline_for(started: float, time_limit: float) -> tuple[Deadline, float]:
-    """When to stop, and when the worker is killed."""
+    """Set the worker's kill time, and return the solver's deadline and that kill time.
+
+    Until a design is saved as a checkpoint, being killed answers that the limit was too short.
+    """
     kill = started + _KILL_FACTOR * max(time_limit, _SHORTEST_LIMIT)
     too_short = TimeLimitExceeded(
         f"time_limit: {time_limit:g} seconds were too few for a first answer; raise it."
@@ -59,6 +69,7 @@ def deadline_for(started: float, time_limit: float) -> tuple[Deadline, float]:
 
 
 def parse_in_time(submission: Submission, kind: type[Goal]) -> tuple[Goal, Deadline]:
+    """Parse a request under its own time limit, and return it with the deadline for its solve."""
     started = time.monotonic()
     # A huge body may take longer to parse than its own limit.
     deadline_for(started, peek_time_limit(submission))
@@ -67,7 +78,11 @@ def parse_in_time(submission: Submission, kind: type[Goal]) -> tuple[Goal, Deadl
 
 
 def design(submission: Submission, view: View = "json", needs_runs: bool = False) -> EncodedDesign:
-    """As CSV or a workbook, it is the run sheet, or the weights if there is no budget."""
+    """Solve a design request, and return the answer encoded as `view`.
+
+    As CSV or a workbook, the answer is the run sheet, or the weights if there is no budget. With
+    `needs_runs`, a request that gives no number of runs is refused.
+    """
     spec, deadline = parse_in_time(submission, DesignSpec)
     if needs_runs:
         need_size(spec)
@@ -94,7 +109,10 @@ def design(submission: Submission, view: View = "json", needs_runs: bool = False
 
 
 def solve_in_time(request: Request, deadline: Deadline, encode: Callable[[Plan], T]) -> T:
-    """The best design so far is kept now and then, in case the worker is killed."""
+    """Solve a design by its deadline, and return `encode(plan)`.
+
+    Now and then the best design so far is saved as a checkpoint, in case the worker is killed.
+    """
     if request.is_exact:
         # Loading the compiled search, or compiling it, is no part of the time limit.
         deadline_for(before := time.monotonic(), _COMPILE_SECONDS)
@@ -117,6 +135,7 @@ def solve_in_time(request: Request, deadline: Deadline, encode: Callable[[Plan],
 
 
 def evaluate(submission: Submission, view: View = "json") -> bytes:
+    """Score the design in a request, and return the answer as JSON or as readable text."""
     from solvers.evaluate import evaluate_runs  # a design need not wait for the analysis to load
 
     spec, deadline = parse_in_time(submission, EvaluationSpec)
@@ -124,7 +143,10 @@ def evaluate(submission: Submission, view: View = "json") -> bytes:
 
 
 def estimate(submission: Submission, view: View = "json") -> EncodedAnswer:
-    """As CSV or a workbook, it is the predictions."""
+    """Fit a model to the results in a request, and return the answer encoded as `view`.
+
+    As CSV or a workbook, the answer is the table of predictions.
+    """
     from solvers.estimate import estimate_model
 
     found = estimate_model(parse(submission, EstimateSpec))

@@ -1,4 +1,4 @@
-"""A request before it is parsed, and its parsing, which may take long and runs in a worker."""
+"""An unparsed request, and its parsing, which may be slow and so runs in a worker."""
 
 import codecs
 import io
@@ -33,7 +33,8 @@ from solvers.tables.cells import Cells
 from solvers.validation import validated
 
 Format = Literal["json", "form", "table", "npy", "run_sheet"]
-"""A `table` is a pool, and like a `run_sheet` it is CSV, a workbook, Parquet or Arrow."""
+"""How a body is read. A `table` holds candidates and a `run_sheet` holds runs. Either may be CSV,
+a workbook, Parquet or Arrow."""
 Parser = Callable[[bytes | memoryview, str], Any]
 Spec = TypeVar("Spec", bound=PoolSpec)
 
@@ -60,26 +61,33 @@ _BY_RESPONSE = ("goal", "tolerance", "per", "variance")
 
 @dataclass(frozen=True)
 class Submission:
+    """An unparsed request from HTTP or the command line: its body, and the options beside it."""
+
     body: BinaryIO
     format: Format
     options: Mapping[str, Any] = field(default_factory=dict)
     """Fields given beside the body: in the query string, or on the command line."""
     files: Mapping[str, BinaryIO] = field(default_factory=dict)
-    """Likewise, by the field that each fills."""
+    """Files given beside the body, by the field that each fills."""
     content_type: str = ""
     is_plan: bool = False
-    """A saved design request, which options override and other commands take their arms from."""
+    """Whether the body is a saved design request. Options then override its fields, and those
+    that do not apply to this kind of request are dropped."""
     pool_files: PoolFiles | None = None
-    """In the shell: where the body lies, and any further files of the same pool."""
+    """On the command line: the path of the body, and of any further files of the same pool."""
 
 
 def check_bytes(size: int, format: Format, name: str = "body") -> None:
+    """Raise `TooLarge` if a body or file of this size is past the limit for its format."""
     if size > MAX_BYTES[format]:
         raise TooLarge(f"{name}: the limit for this format is {MAX_BYTES[format] // 2**20:,} MiB.")
 
 
 def value_types(annotation: Any) -> set[Any]:
-    """Return what a field takes besides None, without its limits: `{str, list[str]}`, say."""
+    """Return the plain types that an annotation allows, such as `{str, list[str]}`.
+
+    None and any constraints are left out.
+    """
     origin, parts = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return value_types(parts[0])
@@ -105,7 +113,11 @@ def _types_of_field(name: str) -> set[Any]:
 
 
 def parse_option(name: str, text: str) -> Any:
-    """The value of a field that was given as text. Lists and objects are written as JSON."""
+    """Parse the value of a request's field from the text of a query parameter or an option.
+
+    Lists and objects are written as JSON. A few fields also take a short form, such as `a,b` or
+    `old=9,new=1`.
+    """
     types = _types_of_field(name)
     if types == {str} or (types == {str, list[str]} and not re.match(r'\s*\[\s*"', text)):
         return text
@@ -140,7 +152,10 @@ def parse_option(name: str, text: str) -> Any:
 
 
 def peek_time_limit(submission: Submission) -> float:
-    """`time_limit` as it appears to be, without parsing the body; else the longest."""
+    """Return a request's `time_limit` without parsing its body, or the maximum if none is seen.
+
+    Only the options and the two ends of the body are searched.
+    """
     stated = submission.options.get("time_limit")
     if stated is None and submission.format in ("json", "form"):
         size = submission.body.seek(0, io.SEEK_END)
@@ -156,7 +171,10 @@ def peek_time_limit(submission: Submission) -> float:
 
 
 def parse(submission: Submission, kind: type[Spec]) -> Spec:
-    """Return the request. A pool in the user's own files is read in parts, if it has to be."""
+    """Parse and validate a submission as the request model `kind`.
+
+    A pool in local files is read in parts, if it is in several files or too large to hold.
+    """
     if (own := submission.pool_files) is None:
         return _parse(submission, kind)
     if not own.needs_parts:
@@ -194,7 +212,7 @@ def _parse(submission: Submission, kind: type[Spec]) -> Spec:
 def read_body(
     submission: Submission, parser: Parser = parse_json
 ) -> tuple[dict[str, Any], dict[str, BinaryIO]]:
-    """Its fields, and its files."""
+    """Return the fields and the files that a submission's body holds, each by name."""
     body = submission.body
     match submission.format:
         case "npy":
@@ -213,6 +231,7 @@ def read_body(
 
 
 def read_document(body: BinaryIO, parser: Parser = parse_json) -> Any:
+    """Parse a body as a JSON object or array. A blank body is an empty object."""
     content = mapped(body)
     content = content[3:] if bytes(content[:3]) == codecs.BOM_UTF8 else content
     if re.fullmatch(rb"\s*+", content):
@@ -223,7 +242,10 @@ def read_document(body: BinaryIO, parser: Parser = parse_json) -> Any:
 
 
 def _merged_with_plan(fields: Mapping[str, Any], plan: dict[str, Any]) -> dict[str, Any]:
-    """The request's fields replace the plan's. With another pool, only the model still applies."""
+    """Return a workbook's saved plan, with the request's own fields replacing the plan's.
+
+    If the request brings another pool, at most the plan's model still applies.
+    """
     stated = {name: value for name, value in fields.items() if value is not None or not plan}
     if stated.keys() & POOL_FIELDS and not ("factors" in stated and "factors" in plan):
         is_alike = "factors" not in plan and "factors" not in stated

@@ -1,1 +1,1 @@
-"""Replays of a log: from a body to `bandit.replays`, and back."""
+"""The route and the worker job that estimate what other policies would have earned on a log."""

@@ -1,4 +1,4 @@
-"""Replays of a log. A worker parses the body, so FastAPI only documents it."""
+"""The route that replays a log. A worker parses the body, so FastAPI only documents it."""
 
 from fastapi import APIRouter, Request, Response
 
@@ -17,7 +17,7 @@ _LOG = "arm,reward,probability\n" + "old,0,0.8\nold,1,0.8\nold,0,0.8\nold,0,0.8\
 
 @router.post(
     "/replays",
-    summary="Say what other policies would have earned on a log",
+    summary="Estimate what other policies would have earned on a log",
     response_model=Replay,
     openapi_extra=describe_request(
         ReplaySpec,
@@ -26,7 +26,12 @@ _LOG = "arm,reward,probability\n" + "old,0,0.8\nold,1,0.8\nold,0,0.8\nold,0,0.8\
     ),
 )
 async def create_replay(request: Request) -> Response:
-    """Send the log as a table, with the other fields in the query string."""
+    """Estimates the reward that other ways of choosing arms would have earned on past traffic.
+
+    Send the log as a table, with a row for each decision: the arm that was shown, its reward, and
+    the probability with which it was chosen. Put the other fields in the query string. This is
+    known as off-policy evaluation. Nothing is stored.
+    """
     content = await uploads_of(request).submit(
         request, FORMATS, service.replay, time_limit=service.TIME_LIMIT
     )

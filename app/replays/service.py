@@ -1,4 +1,4 @@
-"""A replay from its bytes to its answer's. It runs in a worker."""
+"""The worker job that parses a request for a replay, and encodes its answer."""
 
 from app.comparisons.service import table_fields
 from app.designs.submissions import Submission
@@ -10,5 +10,6 @@ TIME_LIMIT = 1800
 
 
 def replay(submission: Submission, as_json: bool = True) -> bytes:
+    """Estimate other policies' rewards on a request's log, and return JSON or readable text."""
     answer = replay_log(validated(ReplaySpec.model_validate, table_fields(submission)))
     return (answer.model_dump_json() if as_json else str(answer)).encode()

@@ -1,4 +1,4 @@
-"""A session's whole log as CSV, a page at a time."""
+"""Exporting a session's decision log as CSV, a page at a time."""
 
 import csv
 import io
@@ -36,22 +36,23 @@ _STATUSES = {
 
 
 class _OutcomeColumn(NamedTuple):
-    """An outcome as it stood when the export began."""
+    """The column of the reward or of a metric, with its settings when the export began."""
 
     name: str | None
     first: int
     counted: int
     default: float | None
-    least: float  # that a value counts for
+    least: float  # a lower value counts as this
 
     def value(self, decision: Decision, answer: Answer) -> float | None:
+        """Return the decision's cell: the value received, or the default once it is counted."""
         is_counted = self.first < decision.number <= self.counted and not answer.excluded
         value = answer.value(self.default if is_counted else None)
         return None if value is None else max(value, self.least)
 
 
 class _EligibleColumn:
-    """The arms that each decision could have had. It must be shown the decisions in order."""
+    """The column of the arms that each decision could have had. It takes the decisions in order."""
 
     def __init__(self, arms: Arms) -> None:
         self._names, (first, switches) = list(arms.names), arms.switches()
@@ -61,7 +62,7 @@ class _EligibleColumn:
         self._taken, self._cell = "", ""
 
     def cell(self, decision: Decision) -> str:
-        """Return their names as JSON, or nothing if they are all that the session has had."""
+        """Return the eligible arms' names as JSON, or "" if they are all the session's arms."""
         choice = decision.choice
         if (offered := self._offered(decision)) is not self._latest:
             is_all = not choice.candidate and len(offered) == len(self._names)
@@ -87,7 +88,7 @@ class _EligibleColumn:
 
 @dataclass(frozen=True)
 class _Export:
-    """The session as it stood when the export began. Later decisions are not in it."""
+    """A CSV export of a session as it stood when the export began, without later decisions."""
 
     name: str
     session_id: int
@@ -102,7 +103,7 @@ class _Export:
 
     @property
     def _has_more_arms(self) -> bool:
-        """Than can have a column each."""
+        """Whether there are too many arms for each to have its own column of probabilities."""
         return len(self.arms) > MOST_COMPARED_ARMS
 
     def header(self) -> bytes:
@@ -118,6 +119,7 @@ class _Export:
         return _as_csv([first + shares + contexts + own])
 
     def page(self, connection: Connection, first: int) -> bytes:
+        """Return the CSV rows of one page of decisions, from number `first` on."""
         numbers = range(first, min(first + _ROWS_PER_PAGE, self.made + 1))
         decisions = read_decisions(connection, self.session_id, numbers)
         if len(decisions) < len(numbers):
@@ -181,7 +183,10 @@ class _Export:
 
 
 async def export_log(store: Store, name: str) -> AsyncIterator[bytes]:
-    """An unknown session is refused here, before the first byte is sent."""
+    """Return a stream of a session's whole decision log as CSV.
+
+    An unknown session raises `NotFound` here, before the first byte is sent.
+    """
 
     def begin(locked: LockedSession) -> _Export:
         session, experiment = locked.session, locked.session.experiment

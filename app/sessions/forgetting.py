@@ -1,4 +1,4 @@
-"""Forgetting a unit in every session, in steps that keep no decision waiting."""
+"""Erasing a unit's personal data from every session, in steps too short to delay decisions."""
 
 from functools import partial
 
@@ -12,14 +12,17 @@ _STEP = 200  # decisions
 
 
 async def forget(store: Store, unit: str) -> None:
-    """When this returns, neither the database nor SQLite's files hold the unit."""
+    """Erase a unit's name, attributes and context from every session's log.
+
+    When this returns, neither the database nor SQLite's files hold them.
+    """
     while await store.with_disk_reserve(partial(_forget_some, store, unit)):
         pass
     await store.clear_files()
 
 
 async def _forget_some(store: Store, unit: str) -> bool:
-    """Return whether the unit may have more decisions."""
+    """Erase a unit from one batch of its decisions, and return whether it may have more."""
     found = await store.read(partial(catalog.decisions_of, unit=unit, limit=_STEP))
     has_more = sum(map(len, found.values())) == _STEP
     for (session_id, name), numbers in found.items():

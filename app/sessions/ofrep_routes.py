@@ -1,4 +1,7 @@
-"""OpenFeature's remote evaluation protocol: a session is a flag, and its arms the variants."""
+"""The OpenFeature Remote Evaluation Protocol (OFREP), in which a session is a feature flag.
+
+The session's arms are the flag's variants. The models use the protocol's own field names.
+"""
 
 import sys
 from typing import Annotated, Any, Literal
@@ -20,31 +23,45 @@ from solvers.validation import validated
 
 
 class EvaluationContext(BaseModel):
-    """SDKs send every attribute that they know, so the protocol allows unknown ones."""
+    """What an OpenFeature SDK knows about the visitor.
+
+    Properties that match the session's `attributes` are used, and unknown ones are ignored.
+    """
 
     model_config = ConfigDict(extra="allow")
 
-    targetingKey: str | None = Field(None, max_length=MAX_TEXT, description="The unit.")
+    targetingKey: str | None = Field(
+        None, max_length=MAX_TEXT, description="The visitor's id, which is the session's `unit`."
+    )
     # Every flag gets the same context, in which these names may mean something else.
-    context: Any = Field(None, description="Its numbers, for a session with `context_size`.")
+    context: Any = Field(
+        None, description="Numbers that describe the visitor, for a session with `context_size`."
+    )
     eligible: Any = Field(None, description="If it is a list: serve only one of these arms.")
 
 
 class FlagRequest(BaseModel):
+    """A request to evaluate a flag for one visitor."""
+
     context: EvaluationContext | None = None
 
 
 class FlagMetadata(BaseModel):
-    """Empty for a unit outside `traffic`."""
+    """The decision behind a flag's value.
+
+    It is empty for a visitor outside the test's `traffic`.
+    """
 
     decision: str | None = optional("The id to send the reward to.")
     probability: float | None = optional("The chance with which the arm was chosen.")
 
 
 class Flag(BaseModel):
+    """A flag's value for one visitor. `variant` is the name of the arm that was chosen."""
+
     key: str
     value: Any = optional(
-        "The arm's payload; or else its settings, or its name. A payload of null is left out, "
+        "The arm's entry in `values`; or else its settings, or its name. A null is left out, "
         "which tells the provider to use the default in your code."
     )
     variant: str
@@ -58,22 +75,26 @@ ErrorCode = Literal[
 
 
 class FlagFailure(BaseModel):
+    """The reason that a flag could not be evaluated, in OpenFeature's format."""
+
     key: str
     errorCode: ErrorCode
     errorDetails: str
 
 
 class BulkFailure(BaseModel):
+    """The refusal of a request to evaluate all flags at once, in OpenFeature's format."""
+
     errorCode: ErrorCode
     errorDetails: str
 
 
 class _NoTargetingKey(InvalidRequest):
-    pass
+    """The request does not say which visitor the flag is for."""
 
 
 class _MixedValues(InvalidRequest):
-    pass
+    """The session's arms have values of different types, which one flag cannot serve."""
 
 
 # A caller asks for one of these types, and its provider swaps any other for the fallback.
@@ -94,7 +115,7 @@ _CODES: dict[type[Exception], ErrorCode] = {
 
 
 class _OfrepRoute(DirectJsonRoute):
-    """Refuses in the protocol's shape, since providers cannot read problem details."""
+    """A route that gives errors in OpenFeature's format, which is all that providers can read."""
 
     def get_route_handler(self) -> Handler:
         handle = super().get_route_handler()
@@ -133,7 +154,11 @@ async def evaluate_flag(
         Body(default_factory=FlagRequest, examples=[{"context": {"targetingKey": "visitor-7"}}]),
     ],
 ) -> Response:
-    """The same as `next`, with `targetingKey` as the unit. Send rewards by that unit."""
+    """Chooses an arm for a visitor, as `next` does, and returns it as a feature flag's value.
+
+    `targetingKey` is the visitor's id. Send their rewards to `observations`, with that id as
+    `unit`.
+    """
     asked = body.context
     if not (asked and asked.targetingKey):
         raise _NoTargetingKey("context.targetingKey: it is needed, since rewards come by unit.")
@@ -170,7 +195,11 @@ def _checked(**properties: object) -> Audience:
 
 
 def _check_one_type(samples: dict[type, Any]) -> None:
-    """Refuse before a decision is logged whose arm the visitor might not be shown."""
+    """Refuse a session whose values differ in type, before any decision is logged.
+
+    A provider would show its fallback instead of a value of the wrong type, so the visitor would
+    not see the arm that was logged.
+    """
     found = sorted({_FLAG_TYPES[each] for each in samples if each in _FLAG_TYPES})
     if float in samples and abs(samples.get(int, 0)) > sys.float_info.max:
         found = ["floats", "an integer that no float can hold"]
@@ -193,6 +222,7 @@ router.add_api_route(
 
 @router.post("", status_code=400, include_in_schema=False)
 async def refuse_bulk_evaluation() -> BulkFailure:
+    """Refuse to evaluate all flags at once, which would log arms that no visitor saw."""
     return BulkFailure(
         errorCode="GENERAL",
         errorDetails="A prefetch is not an exposure, so there is no bulk evaluation: "

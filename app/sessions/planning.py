@@ -1,4 +1,4 @@
-"""Solves a session's next design in a worker, while the session stays unlocked."""
+"""Solving the optimal designs that some policies need, in a worker, with the session unlocked."""
 
 import asyncio
 from collections.abc import Hashable
@@ -13,6 +13,8 @@ _MOST_SMALL_FEATURES = 1000
 
 
 class Planner:
+    """Solves the designs that sessions' policies ask for, and installs them in those sessions."""
+
     def __init__(self, store: Store) -> None:
         self._writer = store.writer
         # Workers of its own, so that a page view never queues behind someone's long solve.
@@ -21,7 +23,10 @@ class Planner:
         self._running: dict[Hashable, asyncio.Task[None]] = {}
 
     async def plan(self, name: str, request: PlanRequest) -> None:
-        """Requests that need the same design share one solve."""
+        """Solve a design for the named session, and wait until the session has it.
+
+        Concurrent requests for the same design share one solve.
+        """
         key = name, request.key
         if key not in self._running:
             self._running[key] = asyncio.create_task(self._solve_and_install(name, request))

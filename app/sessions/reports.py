@@ -1,4 +1,4 @@
-"""Reports, segments and history, worked out from a copy so that the session goes on serving."""
+"""A session's report, arms, segments and history, all worked out from a copy of its state."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
@@ -26,12 +26,12 @@ from bandit.spec import SessionSpec
 from solvers.errors import SolverError
 
 _COPY_SIZE = 10  # a copy costs the writer about as much as this many decisions
-_MOST_COPIES = 8  # that wait to be read
+_MOST_COPIES = 8  # of sessions, waiting to be turned into answers
 
 
 @dataclass(frozen=True)
 class _SessionCopy:
-    """A session's state, once every decision past its window has been counted."""
+    """A copy of a session's state, taken once every decision past its window has been counted."""
 
     id: int
     name: str
@@ -53,11 +53,18 @@ class _SessionCopy:
 
 
 class Reports:
+    """Answers the requests that only read a session, as streamed JSON.
+
+    Each answer is worked out in a thread from a copy of the state, so the session goes on serving.
+    """
+
     def __init__(self, store: Store, planner: Planner) -> None:
         self._store, self._planner = store, planner
         self._copy_slots = asyncio.Semaphore(_MOST_COPIES)
 
     async def report(self, name: str, status: int = 200) -> Response:
+        """Return a response with the session's report, first solving any design that it needs."""
+
         def parts(copy: _SessionCopy) -> Iterator[bytes]:
             yield from json_model(session_report(copy.session(), copy.now), "arms")
 
@@ -70,6 +77,8 @@ class Reports:
         return await self._answer(name, parts, status)
 
     def arms(self, name: str, query: ArmsQuery) -> Awaitable[Response]:
+        """Return a response with one page of all the arms that the session has had."""
+
         def parts(copy: _SessionCopy) -> Iterator[bytes]:
             session = copy.session()
             found = session.arm_reports(copy.now, query.offset, query.limit)
@@ -79,6 +88,8 @@ class Reports:
         return self._answer(name, parts)
 
     def segments(self, name: str) -> Awaitable[Response]:
+        """Return a response with the arms' results in each category of each attribute."""
+
         def parts(copy: _SessionCopy) -> Iterator[bytes]:
             control, found = copy.session().segments_in_turn(copy.now)
             attributes = (
@@ -91,6 +102,7 @@ class Reports:
         return self._answer(name, parts)
 
     async def history(self, name: str) -> Response:
+        """Return a response with the session's stored snapshots, and one of the present."""
         async with self._copy_slots:
             copy = await self._copy(name)
             read = partial(history.read, session_id=copy.id)

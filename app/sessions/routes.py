@@ -1,4 +1,4 @@
-"""The routes of whoever runs an experiment."""
+"""The routes that create, read, change and delete sessions. They need the admin key, if any."""
 
 from typing import Annotated
 
@@ -53,7 +53,7 @@ async def _reports(request: Request) -> Reports:
 Service = Annotated[Sessions, Depends(_sessions)]
 Reader = Annotated[Reports, Depends(_reports)]
 _CREATED_OR_FOUND = {
-    200: {"model": SessionReport, "description": "It was there already."},
+    200: {"model": SessionReport, "description": "It already existed, and nothing was changed."},
     **documented(409),
 }
 
@@ -63,7 +63,11 @@ async def create(
     name: SessionName,
     body: Annotated[NewSession, Body(examples=[{"arms": ["a", "b"]}])],
 ) -> Response:
-    """Safe to repeat: the same body again answers 200, and another body 409."""
+    """Starts an A/B test or a bandit under this name, and returns its first report.
+
+    Only the arms are needed, as in `{"arms": ["a", "b"]}`. The request is safe to repeat: the same
+    body again answers 200, and a different body answers 409.
+    """
     sessions = await _sessions(request)
     is_new = await sessions.create(name, body, request.scope["document"])
     return await (await _reports(request)).report(name, 201 if is_new else 200)
@@ -83,12 +87,16 @@ router.add_api_route(
 
 @router.get("", summary="List the sessions")
 async def list_sessions(sessions: Service, query: Annotated[PageQuery, Query()]) -> SessionPage:
+    """Returns the sessions in order of name, a page at a time."""
     return await sessions.page(query.after, query.limit)
 
 
 @router.get("/{name}", summary="Read a session's report", response_model=SessionReport)
 async def report(reports: Reader, name: SessionName) -> Response:
-    """Its intervals and its winner hold however often it is read."""
+    """Returns how each arm is doing, whether there is a winner, and advice on whether to stop.
+
+    Read it as often as you like. Its intervals and its winner stay valid however often you look.
+    """
     return await reports.report(name)
 
 
@@ -104,7 +112,12 @@ async def change(
     name: SessionName,
     body: Annotated[SessionChange, Body(examples=[{"reward": {"window": 600}}])],
 ) -> Response:
-    """A new window applies to the pending decisions too."""
+    """Changes the settings of a running session, and returns its report.
+
+    To conclude the test, set `serve` to the arm that everyone should get. A new `reward.window`,
+    the time allowed for a reward to arrive, also applies to the decisions that are still waiting
+    for theirs.
+    """
     await sessions.change(name, body)
     return await reports.report(name)
 
@@ -115,7 +128,10 @@ async def change(
 async def arms(
     reports: Reader, name: SessionName, query: Annotated[ArmsQuery, Query()]
 ) -> Response:
-    """In the order in which they were added. The report leaves out those retired long ago."""
+    """Returns the figures of every arm, active or retired, in the order in which they were added.
+
+    Use it to see the arms that were retired long ago, which the report leaves out.
+    """
     return await reports.arms(name, query)
 
 
@@ -133,7 +149,7 @@ async def add_arm(
     arm: ArmName,
     body: Annotated[NewArm, Body(default_factory=NewArm, examples=[{}])],
 ) -> Response:
-    """It also brings a retired arm back."""
+    """Adds an arm to a running session, or brings a retired arm back, and returns the report."""
     is_new = await sessions.add_arm(name, arm, body)
     return await reports.report(name, 201 if is_new else 200)
 
@@ -147,7 +163,10 @@ async def add_arm(
 async def retire_arm(
     sessions: Service, reports: Reader, name: SessionName, arm: ArmName
 ) -> Response:
-    """It is not served again, but keeps its history and still takes its rewards."""
+    """Stops serving an arm, and returns the session's report.
+
+    The arm keeps its history, and rewards for its earlier decisions are still counted.
+    """
     await sessions.retire_arm(name, arm)
     return await reports.report(name)
 
@@ -156,7 +175,11 @@ async def retire_arm(
     "/{name}/history", summary="Read each arm's totals and lift over time", response_model=History
 )
 async def history(reports: Reader, name: SessionName) -> Response:
-    """Snapshots, ever further apart as the session grows, while up to 50 arms are active."""
+    """Returns snapshots of each arm's totals, mean and lift over the control, for drawing charts.
+
+    The snapshots come further apart as the session grows. They are taken while at most 50 arms are
+    active.
+    """
     return await reports.history(name)
 
 
@@ -164,26 +187,43 @@ async def history(reports: Reader, name: SessionName) -> Response:
     "/{name}/segments", summary="Read the lift in each segment", response_model=SegmentsReport
 )
 async def segments(reports: Reader, name: SessionName) -> Response:
-    """One for each category of each attribute."""
+    """Returns the arms' results for each group of visitors, such as each country.
+
+    There is one group, or segment, for each category of each of the session's `attributes`.
+    """
     return await reports.segments(name)
 
 
 class CsvStream(StreamingResponse):
+    """A streamed response whose media type is CSV."""
+
     media_type = "text/csv"
 
 
 @router.get("/{name}/decisions", summary="Download the whole log", response_class=CsvStream)
 async def decisions(request: Request, name: SessionName) -> CsvStream:
-    """One row a decision, with every arm's probability and the context."""
+    """Returns the session's log as CSV, with a row for each decision.
+
+    A row has the arm that was served, its reward, the probability that each arm had, and what was
+    known of the visitor. `/v1/comparisons` and `/v1/replays` both take this file.
+    """
     return CsvStream(await export_log(request.app.state.store, name))
 
 
 @router.delete("/{name}", summary="Delete a session and its log", status_code=204)
 async def delete(sessions: Service, name: SessionName) -> None:
+    """Deletes the session with all its decisions and results, for good.
+
+    Its name is free at once.
+    """
     await sessions.delete(name)
 
 
 @units.delete("/{unit:text}", summary="Forget a unit, in every session", status_code=204)
 async def forget(request: Request, unit: UnitName) -> None:
-    """Its name, attributes and context go. Its decisions stay in the sums. Safe to repeat."""
+    """Erases a visitor's id, attributes and context from every session, as for a privacy request.
+
+    Their decisions and rewards still count in the results, without a name. The request is safe to
+    repeat.
+    """
     await forgetting.forget(request.app.state.store, unit)

@@ -1,4 +1,7 @@
-"""Requests and answers that only the server has. The others are in `bandit.session.requests`."""
+"""The path parameters, queries and answers of the session routes.
+
+Those that the Python package shares are in `bandit.session.requests`.
+"""
 
 from datetime import datetime
 from typing import Annotated, ClassVar
@@ -13,11 +16,17 @@ from bandit.session.observation import MAX_TEXT
 from bandit.spec import MOST_ARMS_EVER, SessionSpec
 from solvers.fields import optional
 
-_AGAINST_CONTROL = "Against the present control. Only some snapshots have them, the last always."
+_AGAINST_CONTROL = (
+    "Each arm compared with the current control. Only some snapshots have this, but the last "
+    "always does."
+)
 
 
 class _AnyText(PathConvertor):
-    """Starlette's `path` takes no line break, and drops one at the end: that is another name."""
+    """A path convertor that matches any text, including slashes and line breaks.
+
+    Starlette's `path` matches no line break and drops one at the end, which would change the name.
+    """
 
     regex = r"[\s\S]*"
 
@@ -31,21 +40,34 @@ SessionName = Annotated[
         openapi_examples={"headline": {"value": "headline"}},
     ),
 ]
-ArmName = Annotated[Name, Path(openapi_examples={"c": {"value": "c"}})]
+ArmName = Annotated[
+    Name, Path(description="The arm's name.", openapi_examples={"c": {"value": "c"}})
+]
 UnitName = Annotated[
     str,
-    Path(min_length=1, max_length=MAX_TEXT, openapi_examples={"visitor": {"value": "visitor-7"}}),
+    Path(
+        description="The visitor's id, as it was sent in `unit`.",
+        min_length=1,
+        max_length=MAX_TEXT,
+        openapi_examples={"visitor": {"value": "visitor-7"}},
+    ),
 ]
 
 
 class NewSession(SessionSpec):
-    """A session. Only one of `arms`, `factors` and `vector_size` is required."""
+    """The settings of a new session. Give one of `arms`, `factors` and `vector_size`.
 
-    # The service asks for them, unless this is the first body of a session that had none.
+    Everything else is optional.
+    """
+
+    # `Sessions.create` checks that guardrails have goals, so that it can accept a repeated PUT of
+    # an older session whose guardrails had none.
     requires_goals: ClassVar[bool] = False
 
 
 class SessionSummary(BaseModel):
+    """One session in the list of sessions."""
+
     name: str
     created: datetime
     policy: str
@@ -53,33 +75,49 @@ class SessionSummary(BaseModel):
 
 
 class SessionPage(BaseModel):
+    """One page of the list of sessions, in order of name."""
+
     sessions: list[SessionSummary]
-    next: str | None = Field(description="Pass it as `after` for the next page.")
+    next: str | None = Field(
+        description="Pass this as `after` to get the next page. It is null on the last page."
+    )
 
 
 class PageQuery(BaseModel):
+    """The query parameters that select one page of a list in order of name."""
+
     model_config = ConfigDict(extra="forbid")
 
     after: str = Field(
-        "", max_length=200, pattern=r"^[^\x00]*$", description="The last name of the page before."
+        "",
+        max_length=200,
+        pattern=r"^[^\x00]*$",
+        description="The previous page's `next`. Leave it out for the first page.",
     )
-    limit: int = Field(100, ge=1, le=1000)
+    limit: int = Field(100, ge=1, le=1000, description="The most items to return.")
 
 
 class ArmsQuery(BaseModel):
+    """The query parameters that select one page of a session's arms."""
+
     model_config = ConfigDict(extra="forbid")
 
     offset: int = Field(0, ge=0, le=MOST_ARMS_EVER, description="How many arms to skip.")
-    limit: int = Field(1000, ge=1, le=1000)
+    limit: int = Field(1000, ge=1, le=1000, description="The most arms to return.")
 
 
 class ArmsPage(BaseModel):
+    """One page of a session's arms, and the `total` number of them."""
+
     arms: list[ArmReport]
     total: int
 
 
 class Snapshot(BaseModel):
-    """Totals so far, in the order of `arms`. An arm that was added later is missing."""
+    """Each arm's totals up to one moment, in the order of the history's `arms`.
+
+    An arm that was added after that moment has no entry.
+    """
 
     time: datetime
     pulls: list[float]
@@ -90,5 +128,9 @@ class Snapshot(BaseModel):
 
 
 class History(BaseModel):
-    arms: list[str] = Field(description="All of them, or the active ones once there are over 50.")
+    """A session's results over time, as a series of snapshots."""
+
+    arms: list[str] = Field(
+        description="The names of all the arms; or if there have been over 50, of the active ones."
+    )
     snapshots: list[Snapshot]

@@ -34,11 +34,17 @@ _CHANGE_SIZE = 100
 
 
 class Sessions:
+    """The service that creates, lists, changes and deletes stored sessions."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
     async def create(self, name: str, spec: SessionSpec, body: dict[str, Any]) -> bool:
-        """False if the same session was there already. `spec` was made from `body`."""
+        """Store a new session and return True, or return False if the same one already exists.
+
+        `spec` is the validated form of `body`. Raise `Conflict` if the name belongs to a different
+        session.
+        """
         if refusal := _refusal_of_new(spec):
             stored = await self._store.read(partial(catalog.stored_spec, name=name))
             if stored is None or not await asyncio.to_thread(_is_same, stored, spec, body):
@@ -57,23 +63,27 @@ class Sessions:
         return False
 
     async def page(self, after: str, limit: int) -> SessionPage:
+        """Return up to `limit` sessions whose names come after `after`."""
         found, following = await self._store.page(catalog.page, after, limit)
         return SessionPage.model_validate({"sessions": found, "next": following})
 
     async def delete(self, name: str) -> None:
+        """Delete a session, or raise `NotFound`. Its log is cleared later, in the background."""
         remove = partial(self._store.write, partial(catalog.remove, name=name))
         if not await self._store.with_disk_reserve(remove):
             raise no_such_session(name)
 
     async def change(self, name: str, change: SessionChange) -> None:
+        """Apply a change of settings to a running session."""
         await self._run(name, lambda locked: locked.session.configure(locked.now, change))
 
     async def add_arm(self, name: str, arm: str, new: NewArm) -> bool:
-        """False if the arm was active already."""
+        """Add an arm or bring a retired one back. Return False if it was already active."""
         parts = new.model_dump(exclude_unset=True)
         return await self._run(name, lambda locked: locked.session.add_arm(arm, **parts))
 
     async def retire_arm(self, name: str, arm: str) -> None:
+        """Stop serving an arm, or raise `NotFound` if the session has no such arm."""
         try:
             await self._run(name, lambda locked: locked.session.retire_arm(arm))
         except UnknownArm:
@@ -84,7 +94,10 @@ class Sessions:
 
 
 def _refusal_of_new(spec: SessionSpec) -> str | None:
-    """Say why no such session may be made. A stored one is not held to these rules."""
+    """Return the reason that this session may not be created, or None if it may.
+
+    Sessions that are already stored are not held to these rules.
+    """
     for metric in spec.guardrails_with_no_goal():
         return goal_needed(metric)
     try:
@@ -95,14 +108,14 @@ def _refusal_of_new(spec: SessionSpec) -> str | None:
 
 
 def _as_stored(spec: SessionSpec) -> tuple[StoredSpec, int]:
-    """And the bytes that it will take, with its state."""
+    """Return a spec in its stored form, and the bytes that it and a new state will take."""
     text = spec.model_dump_json()
     yield_gil(len(text))
     return StoredSpec(text, STATE_FORMAT), len(text) + first_state_bytes(spec)
 
 
 def _is_same(stored: StoredSpec, spec: SessionSpec, body: dict[str, Any]) -> bool:
-    """Whether the body, read with the defaults of the session's own day, describes it."""
+    """Return whether a request describes the stored session, under the defaults of its format."""
     if stored.format < STATE_FORMAT:
         try:
             spec = NewSession.model_validate({**body, "policy": policy_as_of(stored.format, body)})
@@ -112,6 +125,7 @@ def _is_same(stored: StoredSpec, spec: SessionSpec, body: dict[str, Any]) -> boo
 
 
 def _meaning(spec: SessionSpec) -> dict[str, Any]:
+    """Return a spec's fields with the defaults filled in, so that two specs can be compared."""
     metrics = {name: each.model_dump() | {"goal": each.sign} for name, each in spec.metrics.items()}
     filled = spec.with_defaults()
     return {name: getattr(filled, name) for name in SessionSpec.model_fields} | {"metrics": metrics}

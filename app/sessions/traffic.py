@@ -20,7 +20,10 @@ _OBSERVED = Counter("nextarm_observations", "Observations received.")
 
 
 class Traffic:
-    """Answers are plain dicts: building models would cost more than the decisions do."""
+    """The service that makes decisions and takes observations for stored sessions.
+
+    Its answers are plain dicts, as building pydantic models would cost more than the decisions do.
+    """
 
     def __init__(self, store: Store, planner: Planner) -> None:
         self._writer = store.writer
@@ -29,7 +32,11 @@ class Traffic:
     async def decide(
         self, name: str, asks: Sequence[Ask], adapt: Callable[[Session], None] | None = None
     ) -> list[Json]:
-        """A `value` comes as bytes of JSON. `adapt` may refuse, or fit the asks to the session."""
+        """Choose arms for these requests, store the decisions, and return them as dicts.
+
+        An arm's `value` comes as bytes of JSON. `adapt` is called first with the locked session,
+        and may refuse the requests or adjust them.
+        """
         is_sticky = False
 
         def action(locked: LockedSession) -> list[Json]:
@@ -57,6 +64,7 @@ class Traffic:
                 return answer
 
     async def observe(self, name: str, items: list[Observation]) -> Json:
+        """Record rewards and cancellations in a session, and return the status of each."""
         mentions, is_sticky = Mentions.of(items), False
 
         def action(locked: LockedSession) -> Json:
@@ -75,7 +83,10 @@ class Traffic:
     async def observe_table(
         self, name: str, read: Callable[[Recipient], Awaitable[CheckedHistory]]
     ) -> Json:
-        """`read` turns the request's body into a table for this session, with nothing locked."""
+        """Add a table of past results to a session, and return its status.
+
+        `read` parses the request's body for this session, and runs while nothing is locked.
+        """
 
         def describe(locked: LockedSession) -> tuple[int, Recipient]:
             return locked.id, Recipient.of(locked.session.experiment)

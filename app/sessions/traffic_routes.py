@@ -59,7 +59,11 @@ async def next_arm(
         NextRequest, Body(default_factory=NextRequest, examples=[{"unit": "visitor-7"}])
     ],
 ) -> Response:
-    """The decision is stored before it is sent. With a `unit`, a retry is safe."""
+    """Chooses the arm to show one visitor, and returns it with an id for the decision.
+
+    Send the visitor's id as `unit`. Unless the session has `sticky` set to false, they then keep
+    their arm, and the request is safe to retry. The decision is stored before it is returned.
+    """
     decisions = await _traffic(request).decide(name, [body.ask()])
     return _json(decisions[0])
 
@@ -70,6 +74,11 @@ async def batch(
     name: SessionName,
     body: Annotated[BatchRequest, Body(examples=[{"count": 5}])],
 ) -> Response:
+    """Makes many decisions in one request.
+
+    Give `count` for a number of anonymous decisions, `requests` for a list of visitors, or `slots`
+    for several different arms to show one visitor, as in a feed.
+    """
     decisions = await _traffic(request).decide(name, body.asks())
     # Each decision repeats its arm's value or settings, so the answer can be huge.
     repeated = (
@@ -82,6 +91,8 @@ async def batch(
 
 
 class _JsonOrTableRoute(DirectJsonRoute):
+    """The route for observations, which takes a table as well as JSON."""
+
     def get_route_handler(self) -> Handler:
         as_json = super().get_route_handler()
         return lambda request: _observe_table(request) if is_table(request) else as_json(request)
@@ -103,9 +114,13 @@ async def observations(
     name: SessionName,
     body: Annotated[Observations, Body(examples=[{"unit": "visitor-7", "reward": 1}])],
 ) -> Response:
-    """One observation or a list. Each gets its own status; a malformed one refuses them all.
+    """Records what happened after a decision, such as a click or a purchase.
 
-    A table of pulls from outside starts a session from history. Its fields go in the query.
+    Send one observation or a list, each naming its `decision` or its `unit`. Each gets its own
+    status in the answer, but if any is malformed, none is recorded.
+
+    To give a session a head start, send a table of past results as the body instead, with its
+    options in the query string.
     """
     return _json(await _traffic(request).observe(name, body if isinstance(body, list) else [body]))
 
@@ -118,7 +133,12 @@ router.add_api_route(
     response_model=ObservationsAnswer,
     route_class_override=_JsonOrTableRoute,
     openapi_extra={
-        "requestBody": {"content": table_bodies("A row for each pull.", "arm,reward\na,1\nb,0\n")},
+        "requestBody": {
+            "content": table_bodies(
+                "Past results, with a row for each time that an arm was shown.",
+                "arm,reward\na,1\nb,0\n",
+            )
+        },
         "parameters": [each for each in query_options(HistorySpec) if each["name"] != "table"],
     },
 )

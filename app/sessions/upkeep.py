@@ -1,4 +1,4 @@
-"""Work that time makes due: counting decisions whose window ended, and clearing deleted logs."""
+"""Background work: counting decisions whose reward window has ended, and purging deleted logs."""
 
 import asyncio
 import logging
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 log = logging.getLogger("nextarm.upkeep")
 
-# A backlog is counted so many decisions to a transaction, so that other requests get their turn.
+# The decisions of a backlog that one transaction counts, so that other requests get their turn.
 STEP = 1000
 _SWEEP_SECONDS = 1.0
 _RETRY_SECONDS = 10.0
@@ -27,12 +27,12 @@ _BEHIND: Any = object()
 
 
 def advance(locked: LockedSession) -> bool:
-    """Whether more is still to be counted."""
+    """Count one batch of a session's decisions that are due, and return whether more are."""
     return locked.session.advance(locked.now, STEP)
 
 
 async def when_caught_up(writer: Writer, operation: Operation[T]) -> T:
-    """Runs the operation once every decision past its window has been counted."""
+    """Run an operation once every decision past its reward window has been counted."""
 
     def action(locked: LockedSession) -> T:
         result: T = _BEHIND if advance(locked) else operation.action(locked)
@@ -45,6 +45,7 @@ async def when_caught_up(writer: Writer, operation: Operation[T]) -> T:
 
 
 async def sweep_for_ever(store: Store) -> None:
+    """Do the sessions' background work as it falls due, looking every second until cancelled."""
     retry_at: dict[int, float] = {}
     while True:
         try:
@@ -58,7 +59,10 @@ async def sweep_for_ever(store: Store) -> None:
 
 
 async def _sweep(store: Store, retry_at: dict[int, float]) -> bool:
-    """A session that fails waits for its time in `retry_at`, and holds up no other."""
+    """Do one step of background work for each session that has some. Return whether more is due.
+
+    A session that fails is skipped until its time in `retry_at`, so it holds up no other.
+    """
     now = time.monotonic()
     resting = [session_id for session_id, when in retry_at.items() if when > now]
     find = partial(catalog.due, now=time.time(), limit=_SESSIONS_PER_SWEEP, excluded=resting)

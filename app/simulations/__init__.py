@@ -1,1 +1,1 @@
-"""Simulations over HTTP."""
+"""The route and the worker job that compare policies on simulated traffic."""

@@ -1,4 +1,4 @@
-"""Trying policies before a launch."""
+"""The route that compares policies on simulated traffic."""
 
 from typing import Annotated
 
@@ -35,9 +35,10 @@ _EXAMPLE = {
     response_model=SimulationResult,
     summary="Compare policies on simulated traffic",
     description=(
-        "Runs the policies that serve sessions, at true means that you give. Nothing is stored. "
+        "Shows how much reward each way of choosing arms would lose, and how soon it would find "
+        "the winner, if the arms had the true `means` that you give. Nothing is stored.\n\n"
         f"`horizon` × `runs` × the number of policies may be {MOST_DECISIONS:,} at most, and "
-        f"after {TIME_LIMIT:g} seconds the answer is that of the runs finished by then."
+        f"after {TIME_LIMIT:g} seconds the answer covers the runs that have finished."
     ),
 )
 async def create_simulation(

@@ -1,4 +1,4 @@
-"""Simulations: this adds the seed and the clock."""
+"""Running a simulation with a random seed, and within the server's limits of size and time."""
 
 import secrets
 import time
@@ -18,7 +18,11 @@ LONGEST_JOB = 2 * TIME_LIMIT
 
 
 class SimulationRequest(SimulationSpec):
-    """A session's body, with `means` or `theta`, and a `horizon`."""
+    """The settings of a session to simulate, with the truth to simulate it under.
+
+    Give the arms' true `means`, or the true coefficients `theta`, and the number of decisions as
+    `horizon`.
+    """
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
@@ -31,9 +35,11 @@ class SimulationRequest(SimulationSpec):
 
 
 def run(spec: SimulationSpec, keep_going: KeepGoing) -> SimulationResult:
+    """Run a simulation, with a random seed unless it has one, until `keep_going` returns False."""
     return simulate(spec, secrets.randbits(31) if spec.seed is None else spec.seed, keep_going)
 
 
 def run_in_time(spec: SimulationSpec, seconds: float = TIME_LIMIT) -> SimulationResult:
+    """Run a simulation for at most about `seconds`, and return the runs that have finished."""
     deadline = time.monotonic() + seconds
     return run(spec, lambda _: time.monotonic() < deadline)

@@ -1,4 +1,4 @@
-"""A consistent copy of a live SQLite database."""
+"""Making a consistent copy of a SQLite database while the server uses it."""
 
 import sqlite3
 from contextlib import closing
@@ -9,7 +9,7 @@ from app.store.engines import sqlite_path
 
 
 def copy_database(address: str, target: Path) -> Path:
-    """Returns the file that was copied."""
+    """Copy the SQLite database at the URL `address` to a new file, and return the source's path."""
     source = sqlite_path(address)
     if source is None:
         raise InvalidRequest("NEXTARM_DATABASE_URL names PostgreSQL: back that up with pg_dump.")

@@ -1,5 +1,8 @@
-"""Statements that every commit runs. They go straight to the driver, as SQLAlchemy's work on
-each row would cost more than the database's."""
+"""SQL statements that read or write many rows at once, which every commit runs.
+
+They go straight to the database driver, as SQLAlchemy's work on each row would cost more than the
+database's.
+"""
 
 import re
 import sqlite3
@@ -12,7 +15,7 @@ from sqlalchemy import Connection, Table, exc
 
 Rows = list[tuple[Any, ...]]
 
-# Each number of rows is a statement of its own, and sqlite3 keeps only so many of those.
+# Each number of rows makes a different SQL text, and sqlite3 caches a limited number of those.
 _MOST_ROWS = 64
 _MOST_KEYS = 5000
 
@@ -28,7 +31,11 @@ def _run(connection: Connection, statement: str, values: tuple[Any, ...]) -> Seq
 
 
 class BulkWrite:
-    """`for_many` has `{rows}` in the place of a list of VALUES."""
+    """An INSERT, UPDATE or DELETE that is applied to many rows of `width` values each.
+
+    SQLite runs `for_many`, in which `{rows}` stands for a list of VALUES. PostgreSQL runs `for_one`
+    for each row; by default that is `for_many` with a single row.
+    """
 
     def __init__(self, width: int, for_many: str, for_one: str | None = None) -> None:
         self._row = f"({', '.join('?' * width)})"
@@ -41,7 +48,7 @@ class BulkWrite:
         if connection.dialect.name != "sqlite":
             connection.exec_driver_sql(self._for_one, rows)
             return
-        # sqlite3 gives up the interpreter's lock for each statement, and must wait to get it back.
+        # Few statements are faster: sqlite3 releases the GIL for each, and waits to get it back.
         for first in range(0, len(rows), _MOST_ROWS):
             some = rows[first : first + _MOST_ROWS]
             statement = self._for_many.format(rows=", ".join([self._row] * len(some)))
@@ -49,7 +56,7 @@ class BulkWrite:
 
 
 class _BulkAppend(BulkWrite):
-    """PostgreSQL's COPY takes rows at a fraction of what a statement for each costs."""
+    """A plain INSERT of many rows. On PostgreSQL it uses COPY, which is far cheaper per row."""
 
     def __init__(self, width: int, target: str) -> None:
         super().__init__(width, f"INSERT INTO {target} VALUES {{rows}}")
@@ -72,12 +79,14 @@ Writes = list[tuple[BulkWrite, Rows]]
 
 
 def write_all(connection: Connection, writes: Writes) -> None:
+    """Run each statement on its rows, in order, skipping the statements that have none."""
     for statement, rows in writes:
         if rows:
             statement.run(connection, rows)
 
 
 def bulk_insert(table: Table, columns: Sequence[str], on_conflict: str = "") -> BulkWrite:
+    """Return a statement that inserts rows of these columns, with any ON CONFLICT clause."""
     target = f"{table.name} ({', '.join(columns)})"
     if not on_conflict:
         return _BulkAppend(len(columns), target)
@@ -85,7 +94,7 @@ def bulk_insert(table: Table, columns: Sequence[str], on_conflict: str = "") -> 
 
 
 def bulk_update(table: Table, columns: Sequence[str]) -> BulkWrite:
-    """Each row ends with its primary key."""
+    """Return a statement that updates these columns. Each row given ends with its primary key."""
     (key,), width = table.primary_key, len(columns) + 1
     changes = ", ".join(f"{name} = new.column{at}" for at, name in enumerate(columns, 1))
     return BulkWrite(
@@ -97,12 +106,17 @@ def bulk_update(table: Table, columns: Sequence[str]) -> BulkWrite:
 
 
 def bulk_delete(table: Table) -> BulkWrite:
+    """Return a statement that deletes rows by their primary keys."""
     (key,) = table.primary_key
     return BulkWrite(1, f"DELETE FROM {table.name} WHERE {key.name} IN (VALUES {{rows}})")
 
 
 class BulkLookup:
-    """A query in which `{keys}` stands for a list of them. Only PostgreSQL gets the `locking`."""
+    """A SELECT that looks up many keys at once, for which `{keys}` stands in the query.
+
+    `locking` is a clause such as FOR UPDATE. It is added on PostgreSQL only, as SQLite has no row
+    locks.
+    """
 
     def __init__(self, query: str, locking: str = "") -> None:
         self._query, self._locking = query, locking

@@ -1,4 +1,4 @@
-"""Which sessions exist: creating, listing and deleting them, and reading their logs."""
+"""Queries that create, list, find and delete sessions without loading their state."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -25,11 +25,14 @@ _ROWS_PER_PURGE = 1000
 
 
 class StoredSpec(NamedTuple):
+    """A session's specification as JSON, and the storage format in force when it was created."""
+
     spec: str
     format: int
 
 
 def stored_spec(connection: Connection, name: str) -> StoredSpec | None:
+    """Return the specification of the session with this name, or None if there is none."""
     query = select(specs.c.spec, specs.c.format).join(sessions, sessions.c.id == specs.c.session)
     row = connection.execute(query.where(sessions.c.name == name)).first()
     return None if row is None else StoredSpec(*row)
@@ -38,7 +41,7 @@ def stored_spec(connection: Connection, name: str) -> StoredSpec | None:
 def create(
     connection: Connection, name: str, policy: str, spec: StoredSpec, size: int, now: float
 ) -> StoredSpec | None:
-    """None if the session is new. Otherwise the spec of the one that has this name."""
+    """Insert a new session and return None; or if the name is taken, return its stored spec."""
     row = {
         "name": name,
         "created": now,
@@ -56,13 +59,17 @@ def create(
 
 
 def page(connection: Connection, after: str, limit: int) -> Sequence[Row[*tuple[Any, ...]]]:
+    """Return summaries of up to `limit` sessions whose names come after `after`, in order."""
     columns = sessions.c["name", "created", "policy", "decisions"]
     query = select(*columns).where(sessions.c.name > after).order_by(sessions.c.name).limit(limit)
     return connection.execute(query).all()
 
 
 def remove(connection: Connection, name: str) -> bool:
-    """Free the name and drop the state. `purge` clears the log away later, in short steps."""
+    """Mark a session as deleted, and return whether it existed.
+
+    This frees its name and drops its state. `purge` deletes its log later, in short steps.
+    """
     forget = update(sessions).where(sessions.c.name == name).values(name=None, state=b"", due=0)
     if (session_id := connection.scalar(forget.returning(sessions.c.id))) is None:
         return False
@@ -72,7 +79,7 @@ def remove(connection: Connection, name: str) -> bool:
 
 
 def purge(connection: Connection, session_id: int) -> None:
-    """Deletes some of a removed session's rows, and with the last of them the session's own."""
+    """Delete one batch of a deleted session's rows; or if none is left, the session's own row."""
     numbers = number_key(session_id, 0), number_key(session_id + 1, 0)
     texts = text_key(session_id, ""), text_key(session_id + 1, "")
     if not (
@@ -92,7 +99,10 @@ def _delete_some(connection: Connection, key: Column[Any], low: object, high: ob
 def decisions_of(
     connection: Connection, unit: str, limit: int
 ) -> dict[tuple[int, str | None], list[int]]:
-    """Return the numbers of some of a unit's decisions, by their session's id and name."""
+    """Return the numbers of up to `limit` of a unit's decisions, by their session's id and name.
+
+    A deleted session's name is None.
+    """
     is_its = decisions.c.unit.between(unit_key(0, unit), unit_key(2**32 - 1, unit))
     numbers = defaultdict(list)
     for key in connection.scalars(select(decisions.c.key).where(is_its).limit(limit)).all():
@@ -104,7 +114,7 @@ def decisions_of(
 
 
 def drop(connection: Connection, session_id: int, numbers: Sequence[int]) -> None:
-    """Delete these decisions of a removed session now, ahead of `purge`."""
+    """Delete these decisions of a deleted session at once, without waiting for `purge`."""
     keys = [number_key(session_id, number) for number in numbers]
     connection.execute(delete(decisions).where(decisions.c.key.in_(keys)))
 
@@ -112,16 +122,24 @@ def drop(connection: Connection, session_id: int, numbers: Sequence[int]) -> Non
 def due(
     connection: Connection, now: float, limit: int, excluded: Collection[int]
 ) -> Sequence[Row[*tuple[Any, ...]]]:
-    """The id and name of sessions with work to do. A removed one has no name."""
+    """Return the ids and names of sessions that have background work to do by `now`.
+
+    That is counting decisions whose reward window has ended, or purging a deleted session, whose
+    name is None. The ids in `excluded` are skipped.
+    """
     query = select(sessions.c.id, sessions.c.name).where(sessions.c.due <= now)
     return connection.execute(query.where(sessions.c.id.not_in(excluded)).limit(limit)).all()
 
 
 def probe_read(connection: Connection) -> None:
+    """Run a trivial query, to check that the database can be read."""
     connection.execute(select(sessions.c.id).limit(1)).all()
 
 
 def probe_write(connection: Connection) -> None:
-    """Really writes, yet leaves the data as it was. No session has id 0."""
+    """Insert and delete a dummy row, to check that the database can be written.
+
+    The row has the session id 0, which no session has.
+    """
     connection.execute(specs.insert(), {"session": 0, "spec": " " * 2**16, "format": 0})
     connection.execute(delete(specs).where(specs.c.session == 0))

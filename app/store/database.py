@@ -1,4 +1,4 @@
-"""Connections and transactions, alike on SQLite and PostgreSQL."""
+"""Connections and transactions, with one interface for SQLite and PostgreSQL."""
 
 import logging
 import threading
@@ -43,7 +43,10 @@ _POSTGRESQL_SETTINGS = f"""SELECT
 
 
 class DatabaseUnavailable(Unavailable):
-    """`cause` is for the log. Clients learn nothing about the database."""
+    """The database cannot be reached, is too slow, or cannot store anything.
+
+    `cause` is for the server's log. Clients learn nothing about the database.
+    """
 
     def __init__(self, cause: str = "it does not answer") -> None:
         super().__init__("The database is unavailable; retry shortly.")
@@ -51,24 +54,35 @@ class DatabaseUnavailable(Unavailable):
 
 
 class CommitInDoubt(DatabaseUnavailable):
-    """The commit was sent, and no answer came."""
+    """A COMMIT was sent and got no answer, so the transaction may or may not be stored."""
 
 
 class CommitGuard:
-    """Either a write goes on to commit or its request is refused, whichever is first."""
+    """Settles the race between a transaction's commit and its request's timeout.
+
+    Whichever comes first wins. If a request times out, its transaction is rolled back, so that a
+    retry cannot count twice.
+    """
 
     def __init__(self) -> None:
         # `setdefault` is atomic, so the first caller decides without a lock.
         self._first: dict[None, bool] = {}
 
     def try_commit(self) -> bool:
+        """Claim the right to commit. Return False if the request has already timed out."""
         return self._first.setdefault(None, True)
 
     def try_abort(self) -> bool:
+        """Forbid the commit. Return False if it has already begun."""
         return not self._first.setdefault(None, False)
 
 
 class Database:
+    """A SQLite or PostgreSQL database, which hands out connections and transactions.
+
+    Its methods block, so the event loop uses it through `Store`.
+    """
+
     def __init__(self, address: str) -> None:
         path = sqlite_path(address)
         self.is_sqlite = path is not None
@@ -82,6 +96,7 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
+        """Yield a connection for reading. An outage raises `DatabaseUnavailable`."""
         try:
             with self._connect() as connection:
                 yield connection
@@ -94,13 +109,20 @@ class Database:
 
     @contextmanager
     def write(self, guard: CommitGuard | None = None) -> Iterator[Connection]:
-        """One transaction, durable when the block ends. Lock rows with FOR UPDATE."""
+        """Yield a connection in a transaction, which is committed durably when the block ends.
+
+        Lock the rows that you change with FOR UPDATE. If `guard` was aborted, the transaction is
+        rolled back instead.
+        """
         with self.read() as connection, self.writing(connection, guard):
             yield connection
 
     @contextmanager
     def writing(self, connection: Connection, guard: CommitGuard | None) -> Iterator[None]:
-        """Goes on from `read`. SQLite lets others write until here, and nobody from here on."""
+        """Begin writing on a connection from `read`, and commit when the block ends.
+
+        On SQLite, this is the moment from which other writers must wait.
+        """
         with self._one_at_a_time():
             try:
                 if self.is_sqlite:
@@ -135,7 +157,7 @@ class Database:
             log.info("The database takes commits again.")
 
     def _connect(self) -> Connection:
-        """On PostgreSQL, its transaction has begun."""
+        """Return a working connection. On PostgreSQL, its transaction has already begun."""
         if self.is_sqlite:
             return self._engine.connect()
         for is_last_try in (False, True):
@@ -144,7 +166,7 @@ class Database:
                 is_read_only = connection.exec_driver_sql(_POSTGRESQL_SETTINGS).scalar()
             except exc.DBAPIError as error:
                 connection.close()
-                # One that died while it was idle is no failure.
+                # A pooled connection that died while it was idle is simply replaced.
                 if is_last_try or not error.connection_invalidated:
                     raise
                 continue
@@ -157,12 +179,13 @@ class Database:
         raise DatabaseUnavailable("it is read-only")
 
     def log_failure(self, failure: DatabaseUnavailable) -> None:
-        """Once for an outage, however many requests it fails."""
+        """Log the cause of an outage once, however many requests it fails."""
         if self._logged_cause != failure.cause:
             self._logged_cause = failure.cause
             log.error("The database failed: %s", failure.cause)
 
     def allow_long_work(self, connection: Connection) -> None:
+        """Let this PostgreSQL transaction sit idle for minutes, while the server computes."""
         if not self.is_sqlite:
             connection.exec_driver_sql(
                 f"SET LOCAL idle_in_transaction_session_timeout = '{LONGEST_WORK_SECONDS}s'"
@@ -170,7 +193,10 @@ class Database:
 
     @contextmanager
     def exclusive(self) -> Iterator[Connection]:
-        """A transaction of any length, that servers which start together take in turn."""
+        """Yield a transaction for migrations, with no timeout on its statements.
+
+        Only one server has it at a time, so servers that start together migrate in turn.
+        """
         with self.write() as connection:
             driver = connection.connection.driver_connection
             if not isinstance(driver, TimeoutConnection):
@@ -186,15 +212,19 @@ class Database:
                 del driver.timeout_seconds
 
     def use_write_ahead_log(self) -> None:
-        """This changes the file for good, so it waits until the file is known to be ours."""
+        """Switch a SQLite file to write-ahead logging (WAL).
+
+        This changes the file for good, so call it only once the file is known to be nextarm's.
+        """
         if self.is_sqlite:
             with self.read() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
 
     def drop_old_pages(self) -> bool:
-        """Empty SQLite's log, which keeps old pages. Return False, at once, if a reader needs it.
+        """Empty SQLite's write-ahead log, which may still hold deleted data.
 
-        PostgreSQL leaves old rows to VACUUM.
+        Return False, without waiting, if a reader still needs the log. On PostgreSQL this does
+        nothing, and old rows are left to VACUUM.
         """
         if not self.is_sqlite:
             return True
@@ -217,7 +247,7 @@ class Database:
 
 
 def insert_for(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
-    """An INSERT that can have ON CONFLICT."""
+    """Return an INSERT in the connection's SQL dialect, so that it can take ON CONFLICT."""
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 

@@ -1,4 +1,4 @@
-"""From an address to an engine whose commits are durable, and whose every wait ends."""
+"""Making a SQLAlchemy engine from a database URL, with durable commits and no endless wait."""
 
 import re
 import sqlite3
@@ -32,9 +32,12 @@ _EXPECTED = (
 
 
 class TimeoutConnection(psycopg.Connection[Any]):
-    """Closes itself when the server says nothing, which TCP does not notice behind a proxy."""
+    """A PostgreSQL connection that closes itself if the server does not answer in time.
 
-    # Past the server's own limit on a statement, whose error says more.
+    TCP's own timeouts do not notice a silent server behind a proxy.
+    """
+
+    # Longer than PostgreSQL's own statement timeout, whose error is more helpful.
     timeout_seconds: float | None = 2.4 * TIMEOUT_SECONDS
 
     def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
@@ -46,7 +49,10 @@ class TimeoutConnection(psycopg.Connection[Any]):
 
 
 def sqlite_path(address: str) -> Path | None:
-    """None for PostgreSQL."""
+    """Return the file that a SQLite URL names, or None for a PostgreSQL URL.
+
+    Any other URL raises `CannotStart`.
+    """
     if _POSTGRESQL.fullmatch(address):
         return None
     try:
@@ -59,6 +65,7 @@ def sqlite_path(address: str) -> Path | None:
 
 
 def sqlite_engine(path: Path) -> Engine:
+    """Return an engine for a SQLite file, which is created if it does not exist."""
     if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
         raise CannotStart(
             f"This Python has SQLite {sqlite3.sqlite_version}: use one with 3.35 or later, "
@@ -72,7 +79,7 @@ def sqlite_engine(path: Path) -> Engine:
     except OSError as error:
         raise CannotStart(f"Cannot create the database {path}: {error.strerror}.") from None
     # Commits change the same pages again and again, which a checkpoint then writes only once. On
-    # a full disk the reserve must have room for a checkpoint, and for the log after it.
+    # a full disk the `DiskReserve` must have room for a checkpoint, and for the log after it.
     checkpoint_pages = max(reserve_bytes(path) // (4 * _PAGE_BYTES), 1)
     engine = create_engine(
         URL.create("sqlite", database=str(path)),
@@ -100,7 +107,10 @@ def sqlite_engine(path: Path) -> Engine:
 
 
 def postgresql_engine(address: str) -> tuple[Engine, str]:
-    """And the address without its password or query, which may hold one too."""
+    """Return an engine for a PostgreSQL URL, and a form of the URL that is safe to log.
+
+    That form lacks the password and the query string, which may hold a password too.
+    """
     parts = _POSTGRESQL.fullmatch(address)
     assert parts is not None
     try:

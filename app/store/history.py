@@ -27,7 +27,12 @@ _ADD = bulk_insert(snapshots, ("key", "snapshot"))
 
 
 def snapshot_of(session: Session, now: float, has_lifts: bool = True) -> dict[str, Any] | None:
-    """Of all arms; or, once they are too many, of the active ones, which it then lists."""
+    """Return each arm's pulls, observations and mean so far, as one point of the history.
+
+    With `has_lifts`, it also holds each arm's comparison with the control. If the session has had
+    too many arms, it covers only the active ones, and lists them under `arms`. If even those are
+    too many, return None.
+    """
     arms = session.experiment.arms
     if not arms.are_few:
         return None
@@ -51,12 +56,17 @@ def _lifts(session: Session, arms: list[int]) -> dict[str, Any]:
 
 
 def arms_in(snapshot: dict[str, Any]) -> list[int]:
+    """Return the indices of the arms that a snapshot covers."""
     arms: list[int] = snapshot.get("arms") or list(range(len(snapshot["pulls"])))
     return arms
 
 
 def for_arms(snapshot: dict[str, Any], arms: list[int], control: int) -> dict[str, Any]:
-    """With an entry for each of these arms that had been added by then."""
+    """Return a stored snapshot as the API shows it, with entries for the given arms only.
+
+    Arms that were added after the snapshot are left out. Differences and lifts are included only if
+    they were taken against this `control`.
+    """
     places = {arm: place for place, arm in enumerate(arms_in(snapshot))}
     wanted = [places.get(arm) for arm in arms if arm <= max(places)]
     columns = {
@@ -71,11 +81,15 @@ def for_arms(snapshot: dict[str, Any], arms: list[int], control: int) -> dict[st
 
 
 def snapshot_writes(changed: Sequence[StoredSession], now: float) -> Writes:
+    """Return the writes that add a snapshot for each changed session that is due for one."""
     return [(_ADD, [row for stored in changed if (row := _row_if_due(stored, now))])]
 
 
 def _next_due(events: int) -> float:
-    """A young session's means are mostly noise, so there the steps are 4·√events, up to 100."""
+    """Return the number of events at which the next snapshot is due, given that at the last.
+
+    A young session's means are mostly noise, so its steps are at least 4·√events, up to 100.
+    """
     return events and max(events * _GROWTH + _LEAST_STEP, events + min(4 * math.sqrt(events), 100))
 
 
@@ -94,6 +108,7 @@ def _row_if_due(stored: StoredSession, now: float) -> tuple[int, bytes] | None:
 
 
 def read(connection: Connection, session_id: int) -> list[dict[str, Any]]:
+    """Return all of a session's stored snapshots, the oldest first."""
     key = snapshots.c.key
     query = (
         select(snapshots.c.snapshot)

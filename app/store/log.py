@@ -1,4 +1,4 @@
-"""The sessions' logs within one transaction: read in bulk, changed in memory, written in bulk."""
+"""Sessions' decision logs within one transaction, which reads and writes their rows in bulk."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 
@@ -30,8 +30,8 @@ from bandit.session.intake import Mentions
 from bandit.session.log import Decision, Receipt, Wanted
 
 MOST_RECENT = 32
-_MOST_SCANNED = 20_000  # rows, in a transaction of the main lane
-_ROWS_PER_WORK = 10  # that the database sifts
+_MOST_SCANNED = 20_000  # rows, in one transaction of the writer's fast thread
+_ROWS_PER_WORK = 10  # rows that the database can filter for the cost of one decision
 
 _BY_NUMBER = BulkLookup(f"SELECT {', '.join(COLUMNS)} FROM decisions WHERE key IN ({{keys}})")
 _LATEST_OF_UNIT = BulkLookup("SELECT max(key) FROM decisions WHERE unit IN ({keys}) GROUP BY unit")
@@ -41,7 +41,7 @@ _ARMS_OF_UNITS = (
     "GROUP BY unit, arm"
 )
 _LATEST_OF_ARMS = BulkLookup(_ARMS_OF_UNITS.format(limit=""))
-# An answer that this limit has cut short is too much work for the main lane, and so is never used.
+# A result that reaches this limit is too much work for the fast thread, and so is never used.
 _LATEST_OF_ARMS_IF_FEW = BulkLookup(
     _ARMS_OF_UNITS.format(limit=f"LIMIT {(MOST_WORK + 1) * _ROWS_PER_WORK}")
 )
@@ -53,14 +53,14 @@ _ADD_RECEIPTS = bulk_insert(receipts, ("key", "fingerprint", "number"))
 
 
 class RecentDecisions:
-    """A session's last few decisions, as they stand in the database.
+    """A cache of a session's last few decisions, as they stand in the database.
 
     A reward often follows its decision within moments, and then needs no query.
     """
 
     def __init__(self) -> None:
         self.numbered: dict[int, Decision] = {}
-        self.latest: dict[str, Decision] = {}  # each is its unit's latest
+        self.latest: dict[str, Decision] = {}  # by unit
 
     def add(self, decision: Decision) -> None:
         self.numbered[decision.number] = decision
@@ -73,7 +73,11 @@ class RecentDecisions:
 
 
 class SessionLog:
-    """Implements `bandit.session.log.Log`. A None in a lookup is a row that is not there."""
+    """One session's decision log within a transaction, as a `bandit.session.log.Log`.
+
+    Rows are fetched when first needed, and changes are held in memory until the commit. In its
+    lookups, None means that the row is known not to exist.
+    """
 
     def __init__(self, logs: "TransactionLogs", session: int, recent: "RecentDecisions") -> None:
         self._logs = logs
@@ -131,7 +135,10 @@ class SessionLog:
         return found
 
     def expect(self, work: int) -> None:
-        """Each session has its own allowance, so that none sends another to the side lane."""
+        """Add to the work expected of this session, and ask for more time if it is too much.
+
+        Each session has its own allowance, so that none sends another to the slow thread.
+        """
         self._expected += work
         if work and self._expected > MOST_WORK:
             self._logs.begin_long_work()
@@ -152,6 +159,11 @@ class SessionLog:
 
 
 class TransactionLogs:
+    """The decision logs of all the sessions in one transaction, which share their queries.
+
+    `is_fast` says that this is the writer's fast thread, where too much work raises `TooHeavy`.
+    """
+
     def __init__(
         self,
         connection: Connection,
@@ -163,14 +175,19 @@ class TransactionLogs:
         self._logs: dict[int, SessionLog] = {}
 
     def open(self, session: int, recent: RecentDecisions | None = None) -> SessionLog:
+        """Start and return the log of the session with this id."""
         self._logs[session] = log = SessionLog(self, session, recent or RecentDecisions())
         return log
 
     def of(self, session: int) -> SessionLog:
+        """Return the log that was opened for the session with this id."""
         return self._logs[session]
 
     def fetch(self, wanted: Iterable[tuple[SessionLog, Mentions]]) -> None:
-        """One query for each kind of lookup, however many sessions ask."""
+        """Load the decisions and receipts that requests refer to into their sessions' logs.
+
+        It takes one query for each kind of lookup, however many sessions ask.
+        """
         numbers: set[tuple[SessionLog, int]] = set()
         units, ids = [], []
         for log, mentions in wanted:
@@ -198,7 +215,7 @@ class TransactionLogs:
             self._logs[session].receipted[name] = Receipt(fingerprint, number)
 
     def begin_long_work(self) -> None:
-        """Raise TooHeavy in the main lane. Elsewhere, ask the database for patience."""
+        """Extend the transaction's timeout; or in the fast thread, raise `TooHeavy`."""
         if self._is_fast:
             raise TooHeavy
         if not self._is_long:
@@ -218,13 +235,14 @@ class TransactionLogs:
         return found, rows
 
     def scan(self, session: int, numbers: range, wanted: Wanted) -> list[int]:
+        """Return the numbers, within a range, of a session's stored decisions that fit `wanted`."""
         if self._is_fast and self._scanned + len(numbers) > _MOST_SCANNED:
             raise TooHeavy
         self._scanned += len(numbers)
         return read_numbers(self._connection, session, numbers, wanted)
 
     def close(self) -> Writes:
-        """Return what has changed."""
+        """Close the logs, and return the writes that store their new and changed rows."""
         added, changed, forgotten, added_receipts = [], [], [], []
         for session, log in self._logs.items():
             for decision in log.added.values():

@@ -1,4 +1,4 @@
-"""What a request does to a session, and which lane of the writer may do it."""
+"""A request's work on a session, and the rule for which work is too heavy for the fast thread."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from solvers.quoting import quoted
 
 T = TypeVar("T")
 
-# Work is counted in decisions of a small session. A transaction of the main lane does this much.
+# The most work in one transaction of the fast thread. One decision of a small session counts as 1.
 MOST_WORK = 2000
 _SMALL_BYTES = 32 * 2**10
 _LARGE_BYTES = 2**20
@@ -20,7 +20,10 @@ _BYTES_LOADED_PER_DECISION = 2**10
 
 @dataclass(slots=True)
 class LockedSession:
-    """A session that this transaction holds."""
+    """A loaded session that the current transaction may change, as an operation receives it.
+
+    `now` is the transaction's time, and `token` the random part of the ids of its decisions.
+    """
 
     id: int
     session: Session
@@ -29,32 +32,45 @@ class LockedSession:
 
 
 class Operation(NamedTuple, Generic[T]):
-    """`action` may refuse, with a ServiceError or BanditError, only while the session is whole."""
+    """A function to run on the named session within a transaction, with hints for the writer.
+
+    `action` may refuse the request, with a ServiceError or BanditError, only while the session is
+    in a consistent state: the transaction goes on to commit the other operations.
+    """
 
     name: str
     action: Callable[[LockedSession], T]
-    mentions: Mentions = Mentions()
+    mentions: Mentions = Mentions()  # the rows of the log to fetch beforehand
     size: int = 1  # in decisions or observations
     # Whether doing it twice is the same as doing it once. It is asked after the action has run.
     is_repeatable: Callable[[], bool] = lambda: True
 
 
 class TooHeavy(Exception):
-    """The operation was not done, as it is too much work for the main lane."""
+    """An operation was not run, as it is too much work for the writer's fast thread."""
 
 
 class SessionBusy(Exception):
-    """The operation was not done, and is to be tried again soon."""
+    """An operation was not run, and the writer should try it again soon.
+
+    Another server holds or has changed its session, or the session has had its share of this
+    transaction's time.
+    """
 
 
 def no_such_session(name: str) -> NotFound:
+    """Return the error for a session name that does not exist."""
     return NotFound(f"name: there is no session {quoted(name)}.")
 
 
 def too_heavy(
     operations: Mapping[int, Operation[Any]], sizes: Mapping[str, int], unloaded: Sequence[str]
 ) -> set[int]:
-    """The places of those that do not fit beside the lighter ones. `sizes` are in bytes."""
+    """Return the keys of the operations that do not fit in one transaction of the fast thread.
+
+    The lightest are admitted first. An operation's work grows with its own size and with its
+    session's, which `sizes` gives in bytes. The sessions named in `unloaded` also cost a load.
+    """
     loading = {name: sizes[name] / _BYTES_LOADED_PER_DECISION for name in unloaded}
     work = {
         place: each.size * max(1.0, sizes[each.name] / _SMALL_BYTES)

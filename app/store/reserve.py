@@ -1,4 +1,4 @@
-"""Disk space that is set aside beside a SQLite file, since deleting rows takes space at first."""
+"""Disk space set aside beside a SQLite file, so that data can be deleted when the disk is full."""
 
 import os
 import shutil
@@ -9,16 +9,22 @@ _MOST_BYTES = 64 * 2**20
 
 
 def reserve_bytes(database: Path) -> int:
+    """Return how much disk space to set aside: 64 MiB, or a quarter of a smaller disk."""
     return min(_MOST_BYTES, shutil.disk_usage(database.parent).total // 4)
 
 
 class DiskReserve:
+    """A placeholder file beside the database, which is deleted to make room on a full disk.
+
+    SQLite needs free space even to delete rows, as it first writes the change to its log.
+    """
+
     def __init__(self, database: Path) -> None:
         self._file, self._size = Path(f"{database}-reserve"), reserve_bytes(database)
-        self._is_whole = not hasattr(os, "posix_fallocate")  # without which there is none
+        self._is_whole = not hasattr(os, "posix_fallocate")  # such a system gets no reserve
 
     def top_up(self) -> None:
-        """Set the space aside, or as much as leaves the database the same again."""
+        """Grow the placeholder file to its full size, or to half of the space available."""
         if self._is_whole:
             return
         with suppress(OSError), self._file.open("ab") as file:
@@ -28,8 +34,10 @@ class DiskReserve:
             self._is_whole = size == self._size
 
     def is_needed(self) -> bool:
+        """Return whether the disk is nearly full and there is a placeholder file to give up."""
         return self._file.exists() and shutil.disk_usage(self._file).free < self._size
 
     def release(self) -> None:
+        """Delete the placeholder file, which frees its space."""
         self._file.unlink(missing_ok=True)
         self._is_whole = not hasattr(os, "posix_fallocate")

@@ -1,4 +1,4 @@
-"""A decision as a row of the log."""
+"""Converting decisions to and from rows of the `decisions` table, and reading ranges of them."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -16,7 +16,7 @@ from bandit.session.log import Answer, Decision, Reply, Wanted
 
 _REPLIES = tuple(Reply)
 
-# Those that an answer changes, those that forgetting does, and all; as the tuples here have them.
+# The columns in the order in which `answer_of`, `personal_part` and `to_row` give their values.
 ANSWER_COLUMNS = ("answer", "reward", "inherited", "reopened", "parts", "excluded", "metrics")
 PERSONAL_COLUMNS = ("unit", "context", "mark", "visitor")
 COLUMNS = (
@@ -26,6 +26,7 @@ COLUMNS = (
 
 
 def to_row(session: int, decision: Decision) -> tuple[Any, ...]:
+    """Return a decision of the session with this id as a row, in the order of `COLUMNS`."""
     choice = decision.choice
     arm, probability, even_share, split, *_, concluded, serial, time = choice
     return (
@@ -38,6 +39,7 @@ def to_row(session: int, decision: Decision) -> tuple[Any, ...]:
 
 
 def personal_part(session: int, decision: Decision) -> tuple[Any, ...]:
+    """Return a decision's values for `PERSONAL_COLUMNS`, which forgetting a unit rewrites."""
     choice, traits = decision.choice, decision.traits
     unit = None if decision.unit is None else unit_key(session, decision.unit)
     visitor = (
@@ -49,7 +51,10 @@ def personal_part(session: int, decision: Decision) -> tuple[Any, ...]:
 
 
 def answer_of(decision: Decision) -> tuple[Any, ...]:
-    """The reward's answer has columns of its own. The metrics', numbered from 0, share one."""
+    """Return a decision's values for `ANSWER_COLUMNS`, which an observation rewrites.
+
+    The reward has columns of its own. The metrics, numbered from 0, are packed into one.
+    """
     own = decision.answers[REWARD]
     metrics = len(decision.answers) > 1 and [
         (place - 1, *_fields(each))
@@ -65,7 +70,7 @@ def _fields(answer: Answer) -> tuple[Any, ...]:
 
 
 def from_row(row: Sequence[Any]) -> tuple[int, Decision]:
-    """The session's id, and the decision."""
+    """Return the session's id and the decision that a row of `COLUMNS` holds."""
     key, token, time, arm, probability, even_share, offered, propensities, concluded = row[:9]
     previous, by_eligible, offer, unit, context, mark, visitor = row[9:16]
     reply, reward, inherited, reopened, parts, excluded, metrics = row[16:]
@@ -87,6 +92,7 @@ def from_row(row: Sequence[Any]) -> tuple[int, Decision]:
 
 
 def read_decisions(connection: Connection, session_id: int, numbers: range) -> list[Decision]:
+    """Return a session's decisions whose numbers are in the range, in order."""
     key = decisions.c.key
     low, high = number_key(session_id, numbers.start), number_key(session_id, numbers.stop)
     query = select(*decisions.c[COLUMNS]).where(key >= low, key < high).order_by(key)
@@ -96,7 +102,11 @@ def read_decisions(connection: Connection, session_id: int, numbers: range) -> l
 def read_numbers(
     connection: Connection, session_id: int, numbers: range, wanted: Wanted
 ) -> list[int]:
-    """The database sifts the rows, but for a metric's answers, which it cannot read."""
+    """Return the numbers, within a range, of a session's decisions that fit `wanted`.
+
+    The database does the filtering, except on a metric's answers, which are packed where it cannot
+    read them.
+    """
     key, first = decisions.c.key, number_key(session_id, 0)
     query = select(key - first, decisions.c.metrics).where(
         key >= first + numbers.start, key < first + numbers.stop, decisions.c.arm == wanted.arm
@@ -115,7 +125,7 @@ def read_numbers(
 
 @lru_cache(maxsize=256)
 def _pack_split(split: Propensities) -> tuple[bytes | None, bytes]:
-    """Arms 0, 1, … need not be listed."""
+    """Return the offered arms and their probabilities as bytes. Arms 0, 1, … are given as None."""
     is_first = split.arms[-1] == len(split.arms) - 1
     offered = None if is_first else split.arms.astype("<i4").tobytes()
     return offered, split.shares.astype("<f8").tobytes()

@@ -1,4 +1,4 @@
-"""Brings a database to this version's format, or refuses it untouched."""
+"""Upgrading a database to this version's format, or refusing it without changing it."""
 
 from alembic import command
 from alembic.config import Config
@@ -14,6 +14,10 @@ from solvers.quoting import quoted
 
 
 def migrate(database: Database) -> None:
+    """Create or upgrade the tables and the stored sessions, all in one transaction.
+
+    Raise `CannotStart` if the database belongs to a newer nextarm or to another program.
+    """
     with database.exclusive() as connection:
         config = alembic_config(connection)
         known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
@@ -26,6 +30,7 @@ def migrate(database: Database) -> None:
 
 
 def alembic_config(connection: Connection) -> Config:
+    """Return the Alembic configuration that runs nextarm's migrations on this connection."""
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", "app.store:migrations")
     return config

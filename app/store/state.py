@@ -1,8 +1,8 @@
-"""A session in memory, and its state as stored: a saved record, and the journal since then.
+"""Loading and saving a session's state, which is a full record plus a journal of later changes.
 
-A commit adds its entries to the journal's tail, which is in the session's own row. A long tail
-moves to a row of `states`. Once a replay would cost about as much as a load, the record is saved
-anew and the journal starts again.
+A commit appends its entries to the journal's tail, which is kept in the session's own row. A long
+tail moves to a row of `states`. Once replaying the journal would cost about as much as loading the
+record, the record is saved anew and the journal starts again.
 """
 
 import secrets
@@ -27,8 +27,8 @@ from bandit.session.recovery import replay
 from bandit.session.session import Session
 from bandit.spec import SessionSpec
 
-_LONGEST_TAIL = 768
-# The journal may take as many bytes as the record, and a unit of work for each so many of them.
+_LONGEST_TAIL = 768  # bytes
+# The journal may grow to the record's size, and to one unit of replay work per this many bytes.
 _BYTES_PER_WORK = 256
 _LEAST_RECORD_BYTES = 64 * 2**10  # a smaller one is treated as one of this size
 
@@ -47,7 +47,11 @@ _PARTS = (
 
 
 class PlanNeeded(Exception):
-    """A design is never solved while its session is locked."""
+    """A policy needs an optimal design to be solved before it can choose an arm.
+
+    A design is never solved while its session is locked. The caller has a worker solve `request`,
+    and then tries again.
+    """
 
     def __init__(self, request: PlanRequest) -> None:
         self.request = request
@@ -59,10 +63,13 @@ def _leave_to_a_worker(request: PlanRequest) -> PullPlan:
 
 @dataclass
 class StateHeader:
-    """What a session's own row holds of its state. The names are stored."""
+    """The part of a session's state that its own row holds, including the journal's tail.
+
+    The field names are stored, so they must not change.
+    """
 
     format: int = STATE_FORMAT
-    saved: int = 0  # random, and new with each saved record; 0 if the body says all there is
+    saved: int = 0  # a random id of the saved record; 0 if there is none yet, only the spec
     checksum: int = 0  # CRC-32 of the journal
     moved: int = 0  # the journal's bytes before its tail. Each row's number is where it ends
     tail: bytes = b""
@@ -76,6 +83,8 @@ class StateHeader:
 
 @dataclass(slots=True)
 class StoredSession:
+    """A session in memory, with the bookkeeping needed to save its changes."""
+
     id: int
     session: Session
     spec_bytes: int
@@ -90,7 +99,11 @@ class StoredSession:
     def load(
         cls, connection: Connection, log: SessionLog, name: str, stale: Self | None = None
     ) -> Self:
-        """A stale copy only replays what other servers have added, if it can."""
+        """Load a session from the database, upgrading it if it is in an older format.
+
+        `stale` is an out-of-date copy from the cache. If possible, it is brought up to date by
+        replaying only what other servers have added to the journal.
+        """
         session_id = log.session
         held = unpack(connection.execute(_HEADER, {"id": session_id}).scalar_one())
         if held["format"] > STATE_FORMAT:
@@ -125,7 +138,7 @@ class StoredSession:
         )
 
     def _catch_up(self, connection: Connection, log: SessionLog, latest: StateHeader) -> bool:
-        """Replay the journal up to that header. False if it does not lead on from this state."""
+        """Replay the journal up to `latest`. Return False if it does not continue this state."""
         own, journal = self.header, self.session.journal
         if own.saved != latest.saved:
             return False
@@ -148,10 +161,14 @@ class StoredSession:
 
     @property
     def size(self) -> int:
+        """The stored size in bytes of the session's specification and its saved record."""
         return self.spec_bytes + self.record_bytes
 
     def as_row(self, written: Rows, dropped: Rows) -> tuple[Any, ...]:
-        """Return the session's new row. Add the rows of `states` to write, and those to drop."""
+        """Prepare the session's changes for saving, and return its new row of `sessions`.
+
+        The rows of `states` to write are appended to `written`, and those to delete to `dropped`.
+        """
         session, journal = self.session, self.session.journal
         if not (journal.is_whole and self.header.saved and self._extend_journal(written)):
             self._save_record(written, dropped)
@@ -161,7 +178,7 @@ class StoredSession:
         return session.ledger.made, self.revision, session.due, state, self.size, self.id
 
     def _extend_journal(self, written: Rows) -> bool:
-        """Add this commit's entries, unless the journal would then be too long."""
+        """Append this commit's entries to the journal. Return False if it would be too long."""
         header, journal = self.header, self.session.journal
         room = max(self.record_bytes, _LEAST_RECORD_BYTES)
         self.journal_work += journal.work
@@ -187,6 +204,7 @@ class StoredSession:
 
 
 def read_spec(text: str) -> SessionSpec:
+    """Parse and validate a session's stored JSON specification, pausing for other threads."""
     yield_gil(len(text))
     document = from_json(text)
     yield_gil(len(text))
@@ -196,17 +214,19 @@ def read_spec(text: str) -> SessionSpec:
 
 
 def state_writes(changed: Sequence[StoredSession]) -> Writes:
+    """Return the writes that save the state of each changed session."""
     written, dropped = Rows(), Rows()
     rows = [stored.as_row(written, dropped) for stored in changed]
     return [(_SAVE, rows), (_DROP_PART, dropped), (_WRITE_PART, written)]
 
 
 def first_state_bytes(spec: SessionSpec) -> int:
+    """Return the size in bytes of a new session's state, once packed."""
     return len(pack(Session(spec).record()))
 
 
 def rewrite_all(connection: Connection) -> None:
-    """Bring every session to the present format, one at a time."""
+    """Load and save every session, one at a time, to bring it to the current storage format."""
     named = (
         select(sessions.c.id, sessions.c.name)
         .where(sessions.c.name.is_not(None))
@@ -218,4 +238,5 @@ def rewrite_all(connection: Connection) -> None:
 
 
 def new_revision() -> int:
+    """Return a random positive 63-bit number, which identifies one version of a session."""
     return secrets.randbits(63) or 1

@@ -1,4 +1,4 @@
-"""The database as the event loop sees it."""
+"""The asynchronous interface to the database, which the services use."""
 
 import asyncio
 import time
@@ -23,8 +23,13 @@ _CLEARING_SECONDS = 5.0
 
 
 class Store:
+    """Runs database work in threads, with timeouts, so that the event loop never blocks.
+
+    Operations on a session's state go to `writer`. Other queries use `read` and `write`.
+    """
+
     def __init__(self, address: str) -> None:
-        """Connects and migrates, or raises CannotStart."""
+        """Connect to the database at this URL and migrate it, or raise `CannotStart`."""
         self._database = Database(address)
         self.location = self._database.location
         self._migrate()
@@ -33,12 +38,17 @@ class Store:
         self.writer = Writer(self._database)
 
     async def read(self, query: Callable[[Connection], T]) -> T:
+        """Run `query` on a connection in a thread, and return its result."""
         return await self._wait(
             self._threads, partial(self._read, query), CommitGuard(), STALLED_SECONDS
         )
 
     async def write(self, work: Callable[[Connection], T], is_repeatable: bool = True) -> T:
-        """A transaction of its own, for work on no session's state."""
+        """Run `work` in a transaction of its own, and return its result once that is committed.
+
+        It must not touch a session's state. If the commit's outcome is unknown and the work is not
+        safe to repeat, raise `Uncertain`.
+        """
         guard = CommitGuard()
 
         def run() -> T:
@@ -54,7 +64,7 @@ class Store:
             raise
 
     async def with_disk_reserve(self, deleting: Callable[[], Awaitable[T]]) -> T:
-        """Run a write that frees space or must not wait. On a full disk it gets the reserve."""
+        """Run a write that deletes data. If the disk is full, free the reserved space and retry."""
         try:
             return await deleting()
         except DatabaseUnavailable:
@@ -65,11 +75,15 @@ class Store:
         return await deleting()
 
     def top_up_disk_reserve(self) -> None:
+        """Set disk space aside again, if the database is a SQLite file."""
         if self._database.reserve:
             self._database.reserve.top_up()
 
     async def clear_files(self) -> None:
-        """Wait until SQLite's files hold nothing that has been deleted."""
+        """Wait until SQLite's files hold no trace of deleted data.
+
+        Raise `Unavailable` if another program's reading prevents that for several seconds.
+        """
         deadline = time.monotonic() + _CLEARING_SECONDS
         while not await self._drop_old_pages():
             if time.monotonic() > deadline:
@@ -87,21 +101,28 @@ class Store:
     async def page(
         self, query: Callable[..., Sequence[Row[*tuple[Any, ...]]]], after: str, limit: int
     ) -> tuple[list[dict[str, Any]], str | None]:
-        """Rows in the order of their names, and the `after` of the next page, if there is one."""
+        """Return one page of a query's rows, in order of name, and the next page's `after`.
+
+        That is None on the last page.
+        """
         rows = await self.read(partial(query, after=after, limit=limit + 1))
         following = rows[limit - 1].name if len(rows) > limit else None
         return [row._asdict() for row in rows[:limit]], following
 
     async def check_health(self) -> None:
-        """In the thread that makes the decisions, so that it fails when they do."""
+        """Raise `Unavailable` unless the database can serve decisions.
+
+        The check runs in the thread that makes the decisions, so it fails when they would.
+        """
         probe = partial(self._read, catalog.probe_read)
         await self._wait(self.writer.fast.executor, probe, CommitGuard(), TIMEOUT_SECONDS)
-        # A full disk still reads.
+        # A full disk can still be read, so after any failure a write is tried too.
         if self.writer.may_fail:
             await self.write(catalog.probe_write)
             self.writer.may_fail = False
 
     async def close(self) -> None:
+        """Finish the waiting operations, close the connections and free the reserved space."""
         await self.writer.close()
         self._threads.shutdown(cancel_futures=True)
         self._database.close()

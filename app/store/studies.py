@@ -1,4 +1,7 @@
-"""Studies' rows. Every change locks its study first, so that changes at once take turns."""
+"""Queries on studies, their runs and their history of changes.
+
+Every change locks its study's row first, so concurrent changes take turns.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,12 +20,15 @@ from app.store.tables import (
 )
 
 _KEYS_AT_ONCE = 5000
-_PAGE_CHARACTERS = 2**22  # a page of changes ends with the one that passes this
+_PAGE_CHARACTERS = 2**22  # a page of changes ends once its JSON is longer than this
 
 
 @dataclass(frozen=True)
 class StoredStudy:
-    """As JSON, which is for a worker to parse."""
+    """A study as read from the database, with its plan, pool and runs still as JSON text.
+
+    Parsing them may take long, and so is left to a worker.
+    """
 
     id: int
     revision: int
@@ -34,6 +40,8 @@ class StoredStudy:
 
 @dataclass(frozen=True)
 class NewRuns:
+    """A study's new plan and the runs to append, as JSON, and how many of those have results."""
+
     plan: str
     runs: Sequence[str]
     measured: int = 0
@@ -41,6 +49,8 @@ class NewRuns:
 
 @dataclass(frozen=True)
 class StoredChange:
+    """One request that entered results, with its runs before and after as JSON in `revisions`."""
+
     number: int
     time: float
     is_undone: bool
@@ -48,12 +58,13 @@ class StoredChange:
 
 
 def find(connection: Connection, name: str) -> int | None:
-    """Return a study's id."""
+    """Return the id of the study with this name, or None if there is none."""
     found: int | None = connection.scalar(select(studies.c.id).where(studies.c.name == name))
     return found
 
 
 def load(connection: Connection, name: str) -> StoredStudy | None:
+    """Return the study with this name and all its runs, or None if there is none."""
     # Another request may delete it between the two queries.
     while row := connection.execute(select(studies).where(studies.c.name == name)).first():
         query = (
@@ -72,7 +83,7 @@ def create(
     first: NewRuns,
     now: float,
 ) -> bool:
-    """False if the name is taken."""
+    """Insert a study with its first runs. Return False if the name is taken."""
     add = insert_for(connection, studies).on_conflict_do_nothing().returning(studies.c.id)
     row = {"name": name, "created": now, "fingerprint": fingerprint, "revision": 0, "pool": pool}
     counts = {"runs": len(first.runs), "measured": first.measured}
@@ -82,7 +93,7 @@ def create(
 
 
 def extend(connection: Connection, seen: StoredStudy, more: NewRuns) -> bool:
-    """False if the plan is no longer as it was seen."""
+    """Replace a study's plan and append runs. Return False if it was replanned since `seen`."""
     is_as_seen = and_(studies.c.id == seen.id, studies.c.revision == seen.revision)
     values = {
         "revision": seen.revision + 1,
@@ -96,12 +107,13 @@ def extend(connection: Connection, seen: StoredStudy, more: NewRuns) -> bool:
 
 
 def lock(connection: Connection, study_id: int) -> bool:
-    """Wait for this transaction's turn to change a study's runs. False if the study is gone."""
+    """Lock a study's row until the transaction ends. Return False if the study is gone."""
     query = select(studies.c.id).where(studies.c.id == study_id).with_for_update()
     return connection.scalar(query) is not None
 
 
 def read_runs(connection: Connection, study_id: int, numbers: Collection[int]) -> list[str]:
+    """Return the JSON of a study's runs with these numbers, in order of number."""
     keys, found = sorted(number_key(study_id, number) for number in numbers), list[str]()
     for start in range(0, len(keys), _KEYS_AT_ONCE):
         some = study_runs.c.key.in_(keys[start : start + _KEYS_AT_ONCE])
@@ -112,6 +124,7 @@ def read_runs(connection: Connection, study_id: int, numbers: Collection[int]) -
 def write_runs(
     connection: Connection, study_id: int, runs: Mapping[int, str], more_measured: int
 ) -> None:
+    """Replace a study's runs by number, and add `more_measured` to its count of measured runs."""
     rows = [{"at": number_key(study_id, number), "run": run} for number, run in runs.items()]
     connection.execute(update(study_runs).where(study_runs.c.key == bindparam("at")), rows)
     measured = studies.c.measured + more_measured
@@ -119,7 +132,7 @@ def write_runs(
 
 
 def add_change(connection: Connection, study_id: int, revisions: str, now: float) -> int:
-    """Return its number."""
+    """Append an entry to a study's history of changes, and return the entry's number."""
     last = connection.scalar(select(func.max(study_changes.c.key)).where(_changes_of(study_id)))
     key: int = (last or number_key(study_id, 0)) + 1
     row = {"key": key, "time": now, "undone": False, "revisions": revisions}
@@ -128,7 +141,7 @@ def add_change(connection: Connection, study_id: int, revisions: str, now: float
 
 
 def find_change(connection: Connection, study_id: int, number: int | None) -> StoredChange | None:
-    """Return the one of this number; or with None, the latest that has not been undone."""
+    """Return a study's change by its number; or for None, the latest that is not undone."""
     key = study_changes.c.key
     wanted = ~study_changes.c.undone if number is None else key == number_key(study_id, number)
     query = select(study_changes).where(_changes_of(study_id), wanted).order_by(key.desc()).limit(1)
@@ -137,6 +150,7 @@ def find_change(connection: Connection, study_id: int, number: int | None) -> St
 
 
 def mark_undone(connection: Connection, study_id: int, number: int) -> None:
+    """Record that a study's change with this number has been undone."""
     is_it = study_changes.c.key == number_key(study_id, number)
     connection.execute(update(study_changes).where(is_it).values(undone=True))
 
@@ -144,7 +158,7 @@ def mark_undone(connection: Connection, study_id: int, number: int) -> None:
 def page_of_changes(
     connection: Connection, study_id: int, after: int, limit: int
 ) -> tuple[list[StoredChange], bool]:
-    """Return them in order, and whether more follow."""
+    """Return up to `limit` of a study's changes after number `after`, and whether more follow."""
     found, size = list[StoredChange](), 0
     while change := find_change(connection, study_id, after + len(found) + 1):
         if len(found) == limit or size > _PAGE_CHARACTERS:
@@ -155,12 +169,14 @@ def page_of_changes(
 
 
 def page(connection: Connection, after: str, limit: int) -> Sequence[Row[*tuple[Any, ...]]]:
+    """Return summaries of up to `limit` studies whose names come after `after`, in order."""
     columns = studies.c["name", "created", "runs", "measured"]
     query = select(*columns).where(studies.c.name > after).order_by(studies.c.name).limit(limit)
     return connection.execute(query).all()
 
 
 def remove(connection: Connection, name: str) -> bool:
+    """Delete a study with its runs and changes, and return whether it existed."""
     forget = delete(studies).where(studies.c.name == name).returning(studies.c.id, studies.c.runs)
     if (row := connection.execute(forget).first()) is not None:
         connection.execute(delete(study_runs).where(_runs_of(row.id, row.runs)))

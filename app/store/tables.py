@@ -1,7 +1,7 @@
-"""The schema as it is now. `migrations/` says how a database gets here.
+"""The database's tables, and the encoding of their keys. `migrations/` creates the tables.
 
-Every lookup in a large table goes by one column that holds the session and the key together:
-with two columns, PostgreSQL picks the wrong index for a session newer than its statistics.
+Every lookup in a large table goes by one column that holds the session and the key together: with
+two columns, PostgreSQL picks the wrong index for a session newer than its statistics.
 """
 
 from sqlalchemy import (
@@ -51,7 +51,7 @@ specs = Table(
     metadata,
     Column("session", Integer, primary_key=True, autoincrement=False),
     Column("spec", Text, nullable=False),
-    # The stored format when it was made. Its first body still means what it did under that one.
+    # The storage format when the session was created, whose defaults apply to a repeated PUT.
     Column("format", SmallInteger, nullable=False),
 )
 
@@ -100,7 +100,7 @@ decisions = Table(
     ),
 )
 
-# By session and the hash of an observation's id.
+# The observations that had an `id`, so that a retry is known. By session and the id's hash.
 receipts = Table(
     "receipts",
     metadata,
@@ -110,6 +110,7 @@ receipts = Table(
     sqlite_with_rowid=False,
 )
 
+# The points of a session's history charts, by session and number.
 snapshots = Table(
     "snapshots",
     metadata,
@@ -123,7 +124,7 @@ studies = Table(
     Column("id", Integer, primary_key=True),
     Column("name", Text, nullable=False, unique=True),
     Column("created", Double, nullable=False),
-    # Of the request that made it.
+    # A hash of the request that created the study, by which a repeated PUT is known.
     Column("fingerprint", LargeBinary, nullable=False),
     # It counts the changes to the plan, among them each round.
     Column("revision", Integer, nullable=False),
@@ -155,28 +156,34 @@ study_changes = Table(
 
 
 def number_key(session: int, number: int) -> int:
+    """Combine a session's or study's id and a row's number into one integer key."""
     return (session << NUMBER_BITS) + number
 
 
 def split_number_key(key: int) -> tuple[int, int]:
+    """Return the id and the row's number that `number_key` combined."""
     return divmod(key, 1 << NUMBER_BITS)
 
 
 def text_key(session: int, name: str) -> bytes:
+    """Combine a session's id and a text into one binary key."""
     return session.to_bytes(4) + name.encode()
 
 
 def split_text_key(key: bytes) -> tuple[int, str]:
+    """Return the session's id and the text that `text_key` combined."""
     return int.from_bytes(key[:4]), key[4:].decode()
 
 
 def unit_key(session: int, unit: str) -> bytes:
-    """The name comes first, so that a unit's decisions in all sessions lie together in the index.
+    """Combine a unit's name and a session's id into one binary key.
 
-    No text has the byte that ends it.
+    The name comes first, so that a unit's decisions in all sessions lie together in the index. The
+    separator is a byte that UTF-8 never uses.
     """
     return b"%b\xff%b" % (unit.encode(), session.to_bytes(4))
 
 
 def unit_in(key: bytes) -> str:
+    """Return the unit's name from a key made by `unit_key`."""
     return key[:-5].decode()

@@ -1,4 +1,4 @@
-"""Applies many requests to their sessions in one transaction."""
+"""Applying many requests to their sessions in one transaction (group commit)."""
 
 import secrets
 import time
@@ -29,7 +29,7 @@ from bandit.errors import BanditError
 from bandit.session.intake import Mentions
 from bandit.session.log import FIRST_STEP
 
-# For one session in a transaction of the main lane.
+# The time that one session may take in a transaction of the fast thread.
 _TURN_SECONDS = 0.05
 
 # A session that another server holds must not keep the rest of a group waiting.
@@ -47,13 +47,19 @@ Taken = dict[SessionRow, StoredSession]
 
 
 class GroupCommitter:
-    """One lane's. Not thread-safe."""
+    """Runs a group of operations on their sessions, and commits them in one transaction.
+
+    Each of the writer's two threads has its own, as it is not thread-safe.
+    """
 
     def __init__(self, database: Database, cache: SessionCache, is_fast: bool) -> None:
         self._database, self._cache, self._is_fast = database, cache, is_fast
 
     def commit(self, operations: Sequence[Operation[Any]], guard: CommitGuard) -> list[Any]:
-        """Each operation's result or exception. Whatever succeeded is durable."""
+        """Run and commit the operations, and return each one's result or exception.
+
+        Whatever succeeded is durable by then.
+        """
         try:
             return self._attempt(dict(enumerate(operations)), guard)
         except Exception as failure:
@@ -79,13 +85,17 @@ class GroupCommitter:
     def _run_locked(
         self, operations: Operations, taken: Taken, outcomes: dict[int, Any], guard: CommitGuard
     ) -> None:
+        """Lock the sessions, do the work, and commit."""
         with self._database.write(guard) as connection:
             write_all(connection, self._prepare(connection, operations, taken, outcomes))
 
     def _run_optimistic(
         self, operations: Operations, taken: Taken, outcomes: dict[int, Any], guard: CommitGuard
     ) -> None:
-        """SQLite can lock only the whole file, so the work comes first, and a check after it."""
+        """Do the work with nothing locked, and commit only if no session has changed meanwhile.
+
+        This is for SQLite, which can lock only the whole file.
+        """
 
         def check_unchanged() -> None:
             if set(_lock(connection, {row.name for row in taken})) != taken.keys():
@@ -102,7 +112,11 @@ class GroupCommitter:
                 write_all(connection, writes)
 
     def _confirm(self, taken: Taken, doubt: CommitInDoubt) -> None:
-        """Returns if the commit happened. The lock waits for a transaction that has not ended."""
+        """Find out what became of a commit that got no answer, and raise unless it was stored.
+
+        Locking the rows waits for that transaction to end. Their revisions then tell: the old ones
+        mean a rollback, the new ones a commit, and any others leave it in doubt.
+        """
         changed = {row: held for row, held in taken.items() if held.revision != row.revision}
         found = set()
         with suppress(DatabaseUnavailable), self._database.read() as connection:
@@ -115,6 +129,10 @@ class GroupCommitter:
     def _prepare(
         self, connection: Connection, operations: Operations, taken: Taken, outcomes: dict[int, Any]
     ) -> Writes:
+        """Load the sessions, run the operations in memory, and return the writes that save them.
+
+        The sessions are added to `taken`, and each operation's result or refusal to `outcomes`.
+        """
         rows = _lock(connection, {each.name for each in operations.values()})
         outcomes.update(self._refusals(connection, operations, rows))
         admitted = {place: each for place, each in operations.items() if place not in outcomes}
@@ -147,6 +165,7 @@ class GroupCommitter:
     def _refusals(
         self, connection: Connection, operations: Operations, rows: Sequence[SessionRow]
     ) -> dict[int, Exception]:
+        """Return an exception for each operation whose session is missing, busy or too heavy."""
         sizes = {row.name: row.size for row in rows}
         missed = {place: each.name for place, each in operations.items() if each.name not in sizes}
         existing = {each[0] for each in _EXISTING.run(connection, list(set(missed.values())))}
@@ -162,7 +181,11 @@ class GroupCommitter:
     def _apply(
         self, operations: Operations, locks: Mapping[str, LockedSession], outcomes: dict[int, Any]
     ) -> None:
-        """A size does not always tell the cost, so a session that is slow gets a turn."""
+        """Run the operations in order, and put each one's result or refusal in `outcomes`.
+
+        An operation's size does not always show its cost. So in the fast thread, once a session has
+        used up its time, its other operations wait for the next transaction.
+        """
         spent: dict[str, float] = defaultdict(float)
         last = time.perf_counter()
         for place, operation in operations.items():
@@ -184,8 +207,10 @@ def _lock(connection: Connection, names: Collection[str]) -> list[SessionRow]:
 def _prefetch(
     logs: TransactionLogs, locks: Mapping[str, LockedSession], operations: Iterable[Operation[Any]]
 ) -> None:
+    """Fetch in bulk the rows of the logs that the operations are likely to need."""
     logs.fetch((logs.of(locks[each.name].id), each.mentions) for each in operations)
-    # Counting goes on from a first pending decision that is answered now, or has expired.
+    # If a session's oldest pending decision is answered now, or has expired, then counting will
+    # go on to the decisions after it.
     fronts = []
     for locked in locks.values():
         for ledger in locked.session.ledgers:

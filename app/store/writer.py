@@ -1,7 +1,8 @@
-"""Group commit: a thread takes all waiting requests, commits once, and only then answers.
+"""The queue of operations on sessions, which commits them in groups and only then answers.
 
-That main lane does only light work. What it finds heavy goes to a side lane, where sessions take
-turns. A session is in one lane at a time.
+There are two threads. The fast one takes all the waiting operations and commits them together
+(group commit). It hands any heavy operation to the slow one, where sessions take turns, so that one
+session's heavy work delays no other's decisions. A session is in one thread at a time.
 """
 
 import asyncio
@@ -30,7 +31,8 @@ from app.store.transaction import GroupCommitter
 
 T = TypeVar("T")
 
-# For the main lane, and for each session beside it. Sizes count decisions and observations.
+# Limits on the fast thread's queue, and on each session's queue for the slow thread. A size is a
+# number of decisions or observations.
 MAX_WAITING_REQUESTS = 4096
 MAX_WAITING_SIZE = 200_000
 _PAGE_VIEW_SIZE = 25  # a request up to this size still gets in when batches fill the queue
@@ -51,13 +53,18 @@ _GROUPS = Histogram(
 
 
 class WriterThread:
+    """A thread that commits one group of operations at a time, with a timeout on each group."""
+
     def __init__(self, name: str, committer: GroupCommitter, timeout_seconds: float) -> None:
         self.executor = ThreadPoolExecutor(1, name)
         self.timeout_seconds = timeout_seconds
         self._committer = committer
 
     async def commit(self, operations: Sequence[Operation[Any]]) -> list[Any]:
-        """Each one's result or exception. Only one with a CommitInDoubt may yet be stored."""
+        """Commit the operations in this thread, and return each one's result or exception.
+
+        An operation that failed is not stored, unless its exception is `CommitInDoubt`.
+        """
         guard, loop = CommitGuard(), asyncio.get_running_loop()
         work = loop.run_in_executor(self.executor, self._committer.commit, operations, guard)
         try:
@@ -67,6 +74,11 @@ class WriterThread:
 
 
 async def wait_or_abort(work: asyncio.Future[T], guard: CommitGuard, timeout_seconds: float) -> T:
+    """Await database work; if it times out, forbid its commit and raise `DatabaseUnavailable`.
+
+    If the commit has already begun, wait longer, and raise `CommitInDoubt` if it still does not
+    end.
+    """
     try:
         await asyncio.wait([work], timeout=timeout_seconds)
         if not work.done() and guard.try_abort():
@@ -80,11 +92,14 @@ async def wait_or_abort(work: asyncio.Future[T], guard: CommitGuard, timeout_sec
 
 @dataclass(slots=True)
 class _Request:
+    """A waiting operation, and the future that its caller awaits."""
+
     operation: Operation[Any]
     answer: asyncio.Future[Any]
     busy_since: float | None = None
 
     def finish(self, outcome: Any) -> None:
+        """Give the caller a result or an exception, unless it has one or has been cancelled."""
         if self.answer.done():
             return
         if not isinstance(outcome, Exception):
@@ -96,6 +111,8 @@ class _Request:
 
 
 class _Queue:
+    """A bounded queue of requests, which fails those that it has no room for."""
+
     def __init__(self) -> None:
         self.requests: deque[_Request] = deque()
         self._size = 0
@@ -110,6 +127,7 @@ class _Queue:
         self._size = size
 
     def take(self, most: float = math.inf) -> list[_Request]:
+        """Remove and return the oldest requests, until their sizes add up to `most`."""
         group, size = [], 0
         while self.requests and size < most:
             group.append(self.requests.popleft())
@@ -119,29 +137,32 @@ class _Queue:
 
 
 class Writer:
+    """Queues operations on sessions, and commits them in groups on a fast and a slow thread."""
+
     def __init__(self, database: Database) -> None:
         self._database, cache = database, SessionCache()
         fast, slow = (GroupCommitter(database, cache, is_fast) for is_fast in (True, False))
         self.fast = WriterThread("fast", fast, STALLED_SECONDS)
         self._slow = WriterThread("slow", slow, LONGEST_WORK_SECONDS)
         self._waiting = _Queue()
-        self._heavy: dict[str, _Queue] = {}
-        # The session whose turn it is in the side lane, and its requests that come meanwhile.
+        self._heavy: dict[str, _Queue] = {}  # by session, waiting for the slow thread
+        # The session that the slow thread is working on, and its requests that come meanwhile.
         self._slow_session: str | None = None
         self._parked = _Queue()
         self._fast_commit = asyncio.Lock()
         self._fast_task: asyncio.Task[None] | None = None
         self._slow_task: asyncio.Task[None] | None = None
-        self.may_fail = True  # no write has shown that it works, since the start or a failure
+        self.may_fail = True  # until a health check's write succeeds; any failure sets it again
         _WAITING.set_function(self._count_waiting)
 
     def submit(self, operation: Operation[T]) -> asyncio.Future[T]:
-        """The action's result, once it is durable."""
+        """Queue an operation, and return a future of its result that is set after the commit."""
         request = _Request(operation, asyncio.get_running_loop().create_future())
         self._enqueue((request,))
         return request.answer
 
     async def close(self) -> None:
+        """Wait for the queued operations to finish, and stop both threads."""
         while task := self._fast_task or self._slow_task:
             await task
         for thread in (self.fast, self._slow):
@@ -162,10 +183,10 @@ class Writer:
         self._fast_task = None
 
     async def _gather(self) -> None:
-        """Let the event loop run until it brings no more requests.
+        """Let the event loop run until it brings no more requests, so that the group is large.
 
-        It and the lane cannot use the interpreter at once. Taking turns costs less than competing
-        for it, and so does one large transaction than two small ones.
+        The loop and the fast thread cannot hold the GIL at once. Taking turns costs less than
+        competing for it, and one large transaction costs less than two small ones.
         """
         deadline, seen = time.monotonic() + _LONGEST_GATHERING_SECONDS, 0
         while seen < (seen := len(self._waiting.requests)) and time.monotonic() < deadline:
@@ -176,7 +197,7 @@ class Writer:
         while self._heavy:
             name = self._slow_session = next(iter(self._heavy))
             async with self._fast_commit:
-                self._enqueue(self._waiting.take())  # which parks this session's
+                self._enqueue(self._waiting.take())  # parks this session's requests
             queue = self._heavy.pop(name, None) or _Queue()
             group = queue.take(_GROUP_SIZE)
             if queue.requests:
@@ -206,6 +227,7 @@ class Writer:
             self._slow_task = asyncio.create_task(self._drain_slow())
 
     def _retry(self, requests: Sequence[_Request]) -> None:
+        """Queue requests for busy sessions again after a delay, unless they waited too long."""
         now, least = time.monotonic(), float(STALLED_SECONDS)
         for request in requests:
             request.busy_since = request.busy_since or now
@@ -216,7 +238,7 @@ class Writer:
         asyncio.get_running_loop().call_later(delay, self._enqueue, requests)
 
     def _refuse_all(self, failure: DatabaseUnavailable) -> None:
-        """Those that wait would each meet the same failure in turn."""
+        """Fail every waiting request at once, as each would meet the same outage in its turn."""
         self.may_fail = True
         self._database.log_failure(failure)
         for queue in (self._waiting, *self._heavy.values()):

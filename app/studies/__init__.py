@@ -1,1 +1,1 @@
-"""Stored studies: routes, the steps of each request, and the jobs that workers do for them."""
+"""The routes, service and worker jobs for studies: experiments stored with their results."""

@@ -1,4 +1,4 @@
-"""Entering results and taking them back, each within one transaction."""
+"""Entering a study's results and undoing them, each within one transaction."""
 
 import time
 from collections.abc import Sequence
@@ -17,7 +17,10 @@ REVISIONS = TypeAdapter(list[Revision])
 
 
 def enter_all(connection: Connection, study_id: int, given: Sequence[Entry]) -> list[str] | None:
-    """Each entry meets its run as that stands now. Return notes, or None if the study is gone."""
+    """Apply entered results to a study's runs as they now stand, and record the change.
+
+    Return notes for the user, or None if the study has been deleted.
+    """
     if not studies.lock(connection, study_id):
         return None
     entries, revisions = {entry.run: entry for entry in given}, list[Revision]()
@@ -46,7 +49,10 @@ def enter_all(connection: Connection, study_id: int, given: Sequence[Entry]) -> 
 
 
 def undo(connection: Connection, study_id: int, number: int | None) -> list[str] | None:
-    """Take back this change, or else the latest. Return notes, or None if the study is gone."""
+    """Undo a study's change by its number; or for None, the latest that is not yet undone.
+
+    Return notes for the user, or None if the study has been deleted.
+    """
     if not studies.lock(connection, study_id):
         return None
     if (change := studies.find_change(connection, study_id, number)) is None:

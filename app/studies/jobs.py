@@ -1,9 +1,11 @@
-"""What may take long for a study, and so runs in a worker. None of it writes."""
+"""The slow steps of a study's requests, which run in a worker and never write to the database."""
 
 import hashlib
 import json
 import time
 from dataclasses import dataclass
+
+from pydantic import Field
 
 from app.designs.service import View, deadline_for, parse_in_time, solve_in_time
 from app.designs.submissions import Submission, read_body, read_document
@@ -30,19 +32,29 @@ from solvers.validation import validated
 
 
 class SheetOptions(Strict):
-    decimal: Mark | None = None
-    worksheet: Name | None = None
-    ignore: Headings | None = None
+    """How to read an uploaded run sheet."""
+
+    decimal: Mark | None = Field(
+        None, description="The sheet's decimal mark. Needed only for cells such as 1.250."
+    )
+    worksheet: Name | None = Field(None, description="The name of the workbook's sheet to read.")
+    ignore: Headings | None = Field(None, description="The headings of columns to leave unread.")
 
 
 @dataclass(frozen=True)
 class PreparedStudy:
+    """A new study that is ready to store: a hash of its request, its pool and its first runs."""
+
     fingerprint: bytes
     pool: str | None = None
     first: NewRuns | None = None  # None if the name was taken, so that nothing was solved
 
 
 def prepare(submission: Submission, is_taken: bool) -> PreparedStudy:
+    """Parse a request to create a study, and design its first round of runs.
+
+    If the name `is_taken`, only hash the request, so that it can be compared with the stored one.
+    """
     fingerprint = _fingerprint(submission)
     if is_taken:
         return PreparedStudy(fingerprint)
@@ -60,7 +72,7 @@ def prepare(submission: Submission, is_taken: bool) -> PreparedStudy:
 
 
 def add_round(stored: StoredStudy, request: RoundSpec) -> NewRuns | None:
-    """None if it has this very round already."""
+    """Design a study's next round of runs, or return None if it already has this very round."""
     started, study = time.monotonic(), _parsed(stored)
     made = study.plan.rounds
     if request.round not in (None, len(made) + 1):
@@ -85,10 +97,12 @@ def add_round(stored: StoredStudy, request: RoundSpec) -> NewRuns | None:
 
 
 def change(stored: StoredStudy, request: StudyChange) -> NewRuns:
+    """Return a study's plan with the requested changes, and no new runs."""
     return _new_runs(changed(_parsed(stored), request), len(stored.runs))
 
 
 def read_entries(submission: Submission, stored: StoredStudy) -> Entries:
+    """Parse uploaded results, as JSON or as a filled-in run sheet, into entries for a study."""
     fields, files = ({}, {}) if submission.format == "json" else read_body(submission)
     options = validated(SheetOptions.model_validate, {**fields, **submission.options})
     if submission.format == "json":
@@ -100,13 +114,17 @@ def read_entries(submission: Submission, stored: StoredStudy) -> Entries:
 
 
 def describe(name: str, stored: StoredStudy, notes: list[str], lacking: str | None = None) -> bytes:
-    """`lacking` is a reason to leave the analysis out."""
+    """Analyse a study, and return its report as JSON.
+
+    If `lacking` is given, the analysis is left out, with that as the reason.
+    """
     study = _parsed(stored)
     findings = Findings(None, lacking) if lacking else analyse(study)
     return report(name, study, findings, notes).model_dump_json().encode()
 
 
 def describe_changes(changes: list[StoredChange], has_more: bool) -> bytes:
+    """Return one page of a study's history of changes as JSON."""
     entries = [
         {
             "change": change.number,
@@ -121,6 +139,7 @@ def describe_changes(changes: list[StoredChange], has_more: bool) -> bytes:
 
 
 def run_sheet(stored: StoredStudy, view: View) -> bytes:
+    """Return a study's runs and their results so far, as CSV or as a workbook."""
     study = _parsed(stored)
     if view == "csv":
         return csv_bytes(study.sheet().to_csv())
@@ -143,7 +162,10 @@ def _new_runs(study: Study, known: int) -> NewRuns:
 
 
 def _fingerprint(submission: Submission) -> bytes:
-    """Of what was sent, not of what it is taken to mean, which a later version may change."""
+    """Return a hash of a request's fields and files.
+
+    It covers what was sent, and not what that is taken to mean, which a later version may change.
+    """
     is_matrix = submission.format == "npy"
     fields, files = ({}, {"arms": submission.body}) if is_matrix else read_body(submission)
     for file in files.values():

@@ -1,4 +1,4 @@
-"""The routes of whoever runs an experiment over days."""
+"""The routes that create studies, take their results and add runs to them."""
 
 from typing import Annotated, Any
 
@@ -59,17 +59,26 @@ Service = Annotated[Studies, Depends(_studies)]
     status_code=201,
     response_model=StudyReport,
     responses={
-        200: {"model": StudyReport, "description": "It was there already."},
+        200: {"model": StudyReport, "description": "It already existed, and nothing was changed."},
         **documented(409),
     },
     openapi_extra=describe_request(
         StudySpec,
         {"factors": _BREAD},
-        {CSV: csv_of("A pool."), **BINARY_TABLES, NPY: BINARY, FORM: form_of("arms", "existing")},
+        {
+            CSV: csv_of("The candidates to choose from, one a row."),
+            **BINARY_TABLES,
+            NPY: BINARY,
+            FORM: form_of("arms", "existing"),
+        },
     ),
 )
 async def create(studies: Service, request: Request, name: StudyName) -> Response:
-    """A design request. Safe to repeat: the same body again answers 200, and another body 409."""
+    """Plans an experiment and stores it under this name, so that you can add results as they come.
+
+    The body is as for `/v1/designs`, and the answer lists the runs to make. The request is safe to
+    repeat: the same body again answers 200, and a different body answers 409.
+    """
     is_new = await studies.create(
         name,
         lambda is_taken: uploads_of(request).submit(
@@ -80,7 +89,10 @@ async def create(studies: Service, request: Request, name: StudyName) -> Respons
 
 
 def _results_request() -> dict[str, Any]:
-    """The query takes how to read a sheet, and JSON is a list."""
+    """Return the OpenAPI description of a request that enters results.
+
+    Its JSON body is a list of results, and its query says how to read a sheet.
+    """
     described = describe_request(
         jobs.SheetOptions,
         {},
@@ -105,7 +117,11 @@ def _results_request() -> dict[str, Any]:
     openapi_extra=_results_request(),
 )
 async def enter(studies: Service, request: Request, name: StudyName) -> Response:
-    """Some runs at a time, as a list or as the filled-in sheet. Safe to repeat."""
+    """Records the results of some or all of the runs, and returns the updated analysis.
+
+    Send a JSON list, or the filled-in run sheet. To correct a result, send its run again. The
+    request is safe to repeat.
+    """
     notes = await studies.enter(
         name,
         lambda stored: uploads_of(request).submit(
@@ -121,7 +137,7 @@ async def enter(studies: Service, request: Request, name: StudyName) -> Response
 async def changes(
     studies: Service, name: StudyName, query: Annotated[ChangesQuery, Query()]
 ) -> Response:
-    """The oldest first, each with what it replaced."""
+    """Returns each request that entered results, with the values that it replaced, oldest first."""
     return Response(await studies.changes(name, query.after, query.limit), media_type=JSON)
 
 
@@ -136,22 +152,31 @@ async def undo(
     name: StudyName,
     body: Annotated[Undo | None, Body(examples=[{"change": 1}])] = None,
 ) -> Response:
-    """The latest, or the one that `change` numbers. Its runs are then as they were before it."""
+    """Undoes the latest entry of results, or the one whose number you give as `change`.
+
+    Its runs go back to what they were before it. `GET /v1/studies/{name}/changes` lists the
+    numbers.
+    """
     notes = await studies.undo(name, body.change if body else None)
     return Response(await studies.report(name, notes), media_type=JSON)
 
 
 @_json_routes.get("/{name}", summary="Read a study and its analysis", response_model=StudyReport)
 async def report(studies: Service, name: StudyName) -> Response:
+    """Returns the study's plan and runs, and once there are enough results, their analysis."""
     return Response(await studies.report(name), media_type=JSON)
 
 
-@_json_routes.patch("/{name}", summary="Change how it is analysed", response_model=StudyReport)
+@_json_routes.patch("/{name}", summary="Change how a study is analysed", response_model=StudyReport)
 async def change(
     studies: Service,
     name: StudyName,
     body: Annotated[StudyChange, Body(examples=[{"goal": "min"}])],
 ) -> Response:
+    """Changes the study's model, goal or other settings, and returns the new analysis.
+
+    Its runs and their results are kept.
+    """
     await studies.change(name, body)
     return Response(await studies.report(name), media_type=JSON)
 
@@ -168,7 +193,10 @@ async def add_round(
     name: StudyName,
     body: Annotated[RoundSpec, Body(examples=[{"budget": 4, "model": "quadratic"}])],
 ) -> Response:
-    """They are numbered on, and build on all the runs that have not failed."""
+    """Plans another round of runs, which build on all the earlier runs that have not failed.
+
+    The new runs continue the numbering. Give `round` to make the request safe to repeat.
+    """
     await cancel_on_disconnect(request, studies.add_round(name, body))
     return Response(await studies.report(name), media_type=JSON)
 
@@ -180,7 +208,11 @@ async def add_round(
     responses={200: {"content": {CSV: csv_of("With the results so far."), XLSX: BINARY}}},
 )
 async def run_sheet(studies: Service, request: Request, name: StudyName) -> Response:
-    """As CSV, or by `Accept` as a workbook that carries the plan."""
+    """Returns the study's runs as a CSV table, with the results so far and room for the rest.
+
+    For an Excel workbook, which also carries the plan, ask for its media type in the `Accept`
+    header.
+    """
     media_type = preferred(request, _SHEETS)
     headers = {"Content-Disposition": f'attachment; filename="runs.{_SHEETS[media_type]}"'}
     return Response(await studies.run_sheet(name, _SHEETS[media_type]), 200, headers, media_type)
@@ -188,11 +220,13 @@ async def run_sheet(studies: Service, request: Request, name: StudyName) -> Resp
 
 @_json_routes.delete("/{name}", summary="Delete a study", status_code=204)
 async def delete(studies: Service, name: StudyName) -> None:
+    """Deletes the study with all its runs and results, for good."""
     await studies.delete(name)
 
 
 @router.get("", summary="List the studies")
 async def list_studies(studies: Service, query: Annotated[PageQuery, Query()]) -> StudyPage:
+    """Returns the studies in order of name, a page at a time."""
     return await studies.page(query.after, query.limit)
 
 

@@ -1,4 +1,4 @@
-"""The list of studies, and that of a study's changes."""
+"""The queries and answers for listing studies, and for listing and undoing a study's changes."""
 
 from datetime import datetime
 
@@ -7,44 +7,57 @@ from pydantic import BaseModel, ConfigDict, Field
 from solvers.fields import Strict
 from solvers.studies.changes import RunChange
 
+_NEXT = "Pass this as `after` to get the next page. It is null on the last page."
+
 
 class StudySummary(BaseModel):
+    """One study in the list of studies."""
+
     name: str
     created: datetime
     runs: int
-    measured: int = Field(description="How many of them have a result.")
+    measured: int = Field(description="How many of the runs have a result.")
 
 
 class StudyPage(BaseModel):
+    """One page of the list of studies, in order of name."""
+
     studies: list[StudySummary]
-    next: str | None = Field(description="Pass it as `after` for the next page.")
+    next: str | None = Field(description=_NEXT)
 
 
 class StudyEntry(BaseModel):
     """A request that entered, corrected or cleared results."""
 
-    change: int = Field(description="Its number, from 1.")
+    change: int = Field(description="The entry's number, from 1, by which it can be undone.")
     time: datetime
     undone: bool
     runs: list[RunChange]
 
 
 class ChangesQuery(BaseModel):
+    """The query parameters that select one page of a study's changes."""
+
     model_config = ConfigDict(extra="forbid")
 
-    after: int = Field(0, ge=0, le=10**9, description="The last change of the page before.")
-    limit: int = Field(100, ge=1, le=1000)
+    after: int = Field(0, ge=0, le=10**9, description="The previous page's `next`.")
+    limit: int = Field(100, ge=1, le=1000, description="The most changes to return.")
 
 
 class ChangePage(BaseModel):
+    """One page of a study's entries of results, the oldest first."""
+
     changes: list[StudyEntry]
-    next: int | None = Field(description="Pass it as `after` for the next page.")
+    next: int | None = Field(description=_NEXT)
 
 
 class Undo(Strict):
+    """A request to undo one entry of results."""
+
     change: int | None = Field(
         None,
         ge=1,
         le=10**9,
-        description="Its number, which makes the request safe to repeat. By default, the latest.",
+        description="The number of the entry to undo; by default, the latest. Giving it makes "
+        "the request safe to repeat.",
     )

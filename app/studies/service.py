@@ -1,4 +1,4 @@
-"""Creating, reading, changing and deleting studies. A worker prepares, and the writer stores."""
+"""Creating, reading, changing and deleting studies."""
 
 import asyncio
 import time
@@ -24,13 +24,23 @@ _TRIES = 10
 
 
 class Studies:
+    """The service for stored studies.
+
+    A worker does the slow part of a request with nothing locked, and one transaction then stores
+    the outcome.
+    """
+
     def __init__(self, store: Store, workers: Workers) -> None:
         self._store, self._workers = store, workers
 
     async def create(
         self, name: str, prepare: Callable[[bool], Awaitable[jobs.PreparedStudy]]
     ) -> bool:
-        """False if the same study was there already. `prepare` is told if the name is taken."""
+        """Store a new study and return True, or return False if the same one already exists.
+
+        `prepare` designs the study, and is told whether the name is taken. Raise `Conflict` if the
+        name belongs to a different study.
+        """
         found = await self._store.read(partial(studies.load, name=name))
         new = await prepare(found is not None)
         if new.first is not None:
@@ -45,6 +55,7 @@ class Studies:
         return False
 
     async def page(self, after: str, limit: int) -> StudyPage:
+        """Return up to `limit` studies whose names come after `after`."""
         found, following = await self._store.page(studies.page, after, limit)
         return StudyPage.model_validate({"studies": found, "next": following})
 
@@ -54,7 +65,11 @@ class Studies:
             raise _no_such_study(name)
 
     async def report(self, name: str, notes: list[str] | None = None) -> bytes:
-        """It has no analysis if no worker can make one, since a refusal would invite a retry."""
+        """Return a study's report as JSON, with these notes added.
+
+        If no worker can analyse the study, the report comes without an analysis. An error would
+        invite the client to retry a change that has been stored.
+        """
         stored, notes = await self._load(name), notes or []
         try:
             return await self._workers.run(
@@ -64,32 +79,36 @@ class Studies:
             return await asyncio.to_thread(jobs.describe, name, stored, notes, str(error))
 
     async def run_sheet(self, name: str, view: View) -> bytes:
+        """Return a study's run sheet, as CSV or as a workbook."""
         stored = await self._load(name)
         return await self._workers.run(jobs.run_sheet, stored, view, time_limit=ESTIMATE_TIME_LIMIT)
 
     async def enter(
         self, name: str, read: Callable[[StoredStudy], Awaitable[Entries]]
     ) -> list[str]:
-        """Return notes."""
+        """Store the results that `read` parses from the request, and return notes for the user."""
         stored = await self._load(name)
         given, notes = await read(stored)
         write = partial(entering.enter_all, study_id=stored.id, given=given)
         return notes + _found(await self._store.write(write), name)
 
     async def undo(self, name: str, number: int | None) -> list[str]:
-        """Return notes."""
+        """Undo an entry of results, by default the latest, and return notes for the user."""
         write = partial(entering.undo, study_id=await self._id(name), number=number)
         return _found(await self._store.write(write, number is not None), name)
 
     async def changes(self, name: str, after: int, limit: int) -> bytes:
+        """Return one page of a study's entries of results, as JSON."""
         study_id = await self._id(name)
         read = partial(studies.page_of_changes, study_id=study_id, after=after, limit=limit)
         return await asyncio.to_thread(jobs.describe_changes, *await self._store.read(read))
 
     async def add_round(self, name: str, request: RoundSpec) -> None:
+        """Design and store another round of runs."""
         await self._replan(name, jobs.add_round, request, request.round is not None)
 
     async def change(self, name: str, request: StudyChange) -> None:
+        """Change a study's plan without adding runs."""
         await self._replan(name, jobs.change, request, True)
 
     async def _replan(
@@ -99,7 +118,11 @@ class Studies:
         request: StudyChange,
         is_repeatable: bool,
     ) -> None:
-        """The study is not locked during the job, which starts again if the plan has changed."""
+        """Run a job that gives a study a new plan and perhaps more runs, and store the outcome.
+
+        The study is not locked during the job, which starts again if the plan has changed
+        meanwhile.
+        """
         for _ in range(_TRIES):
             seen = await self._load(name)
             more = await self._workers.run(job, seen, request, time_limit=LONGEST_JOB)

@@ -1,4 +1,4 @@
-"""Who may call what. With keys, the key decides; with none, only this machine's own pages may."""
+"""Access control: by API key if the server has keys, and otherwise for localhost only."""
 
 import hashlib
 import hmac
@@ -21,6 +21,7 @@ Headers = dict[bytes, bytes]
 
 
 def is_loopback(host: str) -> bool:
+    """Return whether a host is `localhost` or a loopback address."""
     try:
         return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -28,6 +29,13 @@ def is_loopback(host: str) -> bool:
 
 
 class AccessControl:
+    """ASGI middleware that refuses the requests that their sender may not make.
+
+    With keys, the admin key may do anything, and the client key may only ask for arms and send
+    observations. Without keys, a request must be addressed to localhost, and must not come from
+    another site's page.
+    """
+
     def __init__(self, app: ASGIApp, settings: ServerSettings) -> None:
         self._app = app
         self._admin = _digest_of(settings.admin_key)
@@ -88,6 +96,6 @@ def _is_public(scope: Scope) -> bool:
 
 
 def _digest_of(key: SecretStr | None) -> bytes:
-    """With no key, a value that no digest equals."""
+    """Return a key's SHA-256 digest; or if there is no key, empty bytes, which match no digest."""
     secret = key.get_secret_value().strip() if key else ""
     return hashlib.sha256(secret.encode()).digest() if secret else b""

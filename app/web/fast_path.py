@@ -1,4 +1,4 @@
-"""A short way to the routes that every page view calls."""
+"""A fast path around FastAPI, for the routes that are called on every page view."""
 
 from collections.abc import Sequence
 
@@ -12,9 +12,10 @@ from app.web.json_route import DirectJsonRoute
 
 
 class FastPathRouter:
-    """FastAPI's own layers and routing cost as much as a stored decision does.
+    """ASGI middleware that sends a POST to one of the given routes straight to its handler.
 
-    Whatever does not match exactly takes the long way, where these routes stand too.
+    FastAPI's own middleware and routing cost as much as a stored decision does. Any request that
+    does not match exactly goes on to FastAPI, which has these routes too.
     """
 
     def __init__(self, app: FastAPI, routes: Sequence[BaseRoute]) -> None:

@@ -1,4 +1,4 @@
-"""Stops work that nobody is waiting for any more."""
+"""Cancelling a request's work when its client disconnects."""
 
 import asyncio
 from collections.abc import Awaitable

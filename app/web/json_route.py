@@ -33,6 +33,7 @@ _reader = ThreadPoolExecutor(1, "json")
 
 
 async def _read(content: bytes, read: Callable[[bytes], T]) -> T:
+    """Return `read(content)`, run in a thread if the body is large enough to delay others."""
     if len(content) <= _MOST_READ_INLINE:
         return read(content)
 
@@ -47,7 +48,7 @@ async def _read(content: bytes, read: Callable[[bytes], T]) -> T:
 
 
 class _ParsedRequest(Request):
-    """Hands FastAPI a body that has been read already, as JSON."""
+    """A request that gives FastAPI a body that has already been read and parsed as JSON."""
 
     def __init__(self, request: Request, content: bytes, document: Any) -> None:
         headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
@@ -63,6 +64,11 @@ class _ParsedRequest(Request):
 
 
 class JsonRoute(APIRoute):
+    """A route that reads its body as JSON, whatever the content type, up to `max_bytes`.
+
+    It also limits the bytes that all such routes are reading at once.
+    """
+
     max_bytes: ClassVar[int] = 4 * MEBIBYTE
     _bytes_in_flight: ClassVar[int] = 0
 
@@ -97,6 +103,7 @@ class JsonRoute(APIRoute):
         return read_and_respond
 
     def responder(self) -> Responder:
+        """Return the function that answers a request once its whole body has arrived."""
         handle = super().get_route_handler()
 
         async def respond(request: Request, content: bytes) -> Response:
@@ -111,10 +118,11 @@ class JsonRoute(APIRoute):
 
 
 class DirectJsonRoute(JsonRoute):
-    """For endpoints of the form `(request, body, [name]) -> Response`.
+    """A faster JSON route, which validates its body and path without FastAPI's help.
 
-    FastAPI's general way to fill in parameters costs more than a stored decision does, and holds
-    up the event loop for a large body. This validates the same declared types directly.
+    The endpoint must have the form `(request, body, [name]) -> Response`. FastAPI's general way to
+    fill in parameters costs more than a stored decision does, and holds up the event loop for a
+    large body. This validates the same declared types directly.
     """
 
     def responder(self) -> Responder:
@@ -146,6 +154,6 @@ class DirectJsonRoute(JsonRoute):
 
 
 class LargeJsonRoute(DirectJsonRoute):
-    """For bodies that hold a pool of vectors."""
+    """A JSON route that takes up to 32 MiB, for a body that may list many arms as vectors."""
 
     max_bytes = 32 * MEBIBYTE

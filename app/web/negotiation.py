@@ -8,8 +8,11 @@ from app.errors import UnsupportedCoding
 
 
 def preferred(request: Request, media_types: Iterable[str]) -> str:
-    """The most specific range gives a type its quality. A tie goes to one that is named, and then
-    to the first."""
+    """Return the one of `media_types` that the request's Accept header prefers.
+
+    A type gets the quality of the most specific range that matches it. A tie goes to a type that
+    the header names, and then to the first.
+    """
     qualities = {}
     for item in ",".join(request.headers.getlist("accept")).lower().replace(" ", "").split(","):
         quality = item.partition(";q=")[2] or "1"
@@ -25,5 +28,6 @@ def preferred(request: Request, media_types: Iterable[str]) -> str:
 
 
 def check_coding(headers: Mapping[bytes, bytes]) -> None:
+    """Raise `UnsupportedCoding` if the headers say that the body is compressed."""
     if headers.get(b"content-encoding", b"").lower() not in (b"", b"identity"):
         raise UnsupportedCoding("content-encoding: send the body uncompressed.")

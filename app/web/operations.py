@@ -1,4 +1,4 @@
-"""Routes for those who run the server."""
+"""The routes for monitoring the server: its health check and its Prometheus metrics."""
 
 from typing import Literal
 
@@ -13,15 +13,19 @@ router = APIRouter(tags=["operations"], responses=documented())
 
 
 class Health(BaseModel):
+    """The answer of a server that is working."""
+
     status: Literal["ok"] = "ok"
 
 
 @router.get("/healthz", summary="Check that the server and its database answer")
 async def health(request: Request) -> Health:
+    """Answers 200 if the server can store decisions, and 503 if it cannot. It needs no key."""
     await request.app.state.store.check_health()
     return Health()
 
 
 @router.get("/metrics", summary="Read Prometheus metrics", response_class=PlainTextResponse)
 async def metrics() -> PlainTextResponse:
+    """Returns request times, counts of decisions and queue lengths, for Prometheus to scrape."""
     return PlainTextResponse(generate_latest(), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,4 +1,4 @@
-"""Every error becomes an RFC 9457 problem here, and nowhere else."""
+"""Turning exceptions into HTTP error responses (RFC 9457 problem details), all in one place."""
 
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
@@ -18,7 +18,7 @@ from solvers.fields import optional_list
 from solvers.validation import describe
 
 MEDIA_TYPE = "application/problem+json"
-HUNG_UP = 499
+HUNG_UP = 499  # nginx's status for a client that disconnected
 
 _STATUSES: dict[type[Exception], int] = {
     errors.InvalidRequest: 422,
@@ -41,7 +41,7 @@ _MEANINGS = {
     413: "The body is past its limit.",
     415: "The route does not read this content type, or the body is compressed.",
     422: "The input is malformed or makes no sense.",
-    503: "Busy, or the database is away. Retry after `Retry-After` seconds.",
+    503: "The server is busy, or its database is unavailable. Retry after `Retry-After` seconds.",
     504: "It is not known whether this was stored, and repeating it could count it twice.",
 }
 
@@ -57,7 +57,7 @@ class Problem(BaseModel):
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """A route's `responses`: these problems, and those that any route can answer with."""
+    """Return a route's OpenAPI `responses` for these error statuses, and those of every route."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     return {
         status: {"description": _MEANINGS[status], "content": content}
@@ -71,6 +71,7 @@ def problem(
     headers: Mapping[str, str] | None = None,
     questions: Sequence[Question] = (),
 ) -> Response:
+    """Return an error response with this status and message, as RFC 9457 problem details."""
     title = HTTPStatus(status).phrase
     body = Problem(title=title, status=status, detail=detail, questions=list(questions))
     retry = {"Retry-After": "1"} if status == 503 else {}
@@ -78,7 +79,7 @@ def problem(
 
 
 def explain(request: Request, error: Exception) -> tuple[int, str]:
-    """The status and the sentence for an error of one of the `EXPECTED` kinds."""
+    """Return the HTTP status and the message for an exception of one of the `EXPECTED` kinds."""
     if isinstance(error, RequestValidationError):
         return 422, _describe_request(request, error)
     return next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), str(error)
@@ -88,6 +89,7 @@ EXPECTED: tuple[type[Exception], ...] = (RequestValidationError, *_STATUSES)
 
 
 def install(app: FastAPI) -> None:
+    """Register the handlers that turn every exception into an error response."""
     for kind in EXPECTED:
         app.add_exception_handler(kind, refusal)
     app.add_exception_handler(HTTPException, _routing_failure)
@@ -105,6 +107,7 @@ def _describe_request(request: Request, error: RequestValidationError) -> str:
 
 
 async def refusal(request: Request, error: Exception) -> Response:
+    """Return the error response for an exception of one of the `EXPECTED` kinds."""
     is_coded = isinstance(error, errors.UnsupportedCoding)
     headers = {"Accept-Encoding": "identity"} if is_coded else None
     questions = error.questions if isinstance(error, UnclearRoles) else ()
@@ -122,7 +125,10 @@ async def _routing_failure(request: Request, error: Exception) -> Response:
 
 
 def _allowed(request: Request) -> str:
-    """The router names only the first route's. What no route takes is a static file."""
+    """Return the Allow header for a request's path, with the methods of all its routes.
+
+    Starlette would name only the first route's. A path that no route takes is a static file.
+    """
     scope = {"type": "http", "path": request.scope["path"], "headers": []}
     routes = [route for route in request.app.routes if not isinstance(route, Mount)]
     methods = [
@@ -134,8 +140,10 @@ def _allowed(request: Request) -> str:
 
 
 async def hung_up(request: Request, error: Exception) -> Response:
+    """Return an empty response for a client that has disconnected, for the log and the metrics."""
     return Response(status_code=HUNG_UP)
 
 
 async def fault(request: Request, error: Exception) -> Response:
+    """Return the 500 response for an unexpected exception, without revealing its cause."""
     return problem(500, "The server failed; its log has the cause.")

@@ -1,4 +1,4 @@
-"""uvicorn's fast HTTP parser, with limits on a request's head and a client's pace.
+"""uvicorn's HTTP/1.1 protocol, with limits on the size of headers and on slow clients.
 
 This builds on parts of uvicorn that are not public, so pyproject.toml caps its version.
 """
@@ -20,17 +20,21 @@ from app.web.problems import problem
 
 MAX_HEAD_BYTES = 64 * 2**10
 _TOO_LONG = f"The URL and headers may take {MAX_HEAD_BYTES} bytes."
-# A request that is on its way must bring so many bytes in every period, and its client must take
-# as many of an answer that is waiting.
+# In every period, a client must send at least this much of an unfinished request, and read at
+# least this much of a waiting answer.
 LEAST_BYTES, PERIOD_SECONDS = 1024, 30.0
 # Past this many, the client that has left its answer unread for longest is disconnected.
 MOST_WAITING_ANSWERS = 64
 
 
 class JoiningTransport:
-    """Holds a write until the next one, or until the event loop's next turn."""
+    """A transport wrapper that sends a response's headers and body in one packet.
 
-    _holding: ClassVar[list["JoiningTransport"]] = []  # one call for all, as each call costs
+    uvicorn writes the two separately. This holds a write until the next one, or until the event
+    loop's next turn.
+    """
+
+    _holding: ClassVar[list["JoiningTransport"]] = []  # flushed by one callback, which is cheaper
 
     def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
         self._transport, self._loop = transport, loop
@@ -67,7 +71,7 @@ class JoiningTransport:
 
 
 class _Flow(FlowControl):
-    """Reads no further requests while earlier ones from the same client wait for their turn."""
+    """Flow control that reads no more from a client while its pipelined requests are waiting."""
 
     def __init__(self, transport: asyncio.Transport, pipeline: Sized) -> None:
         super().__init__(transport)
@@ -79,10 +83,12 @@ class _Flow(FlowControl):
 
 
 class Http1Protocol(HttpToolsProtocol):
-    """Java's HttpClient and `curl --http2` offer an upgrade, which a server may ignore.
+    """An HTTP/1.1 connection that cuts off stalled clients and ignores offers to upgrade.
 
-    The parser cannot: it ends such a request at its head, and takes the body for another
-    protocol. So the head is parsed a second time, without the offer.
+    It also refuses a URL and headers that are too long. Java's HttpClient and `curl --http2` offer
+    an upgrade to HTTP/2, which a server may ignore. uvicorn's parser cannot: it ends such a request
+    at its headers, and takes the body for another protocol. So the headers are parsed a second
+    time, without the offer.
     """
 
     # Read since the parser last finished a head or a piece of body, and so still held by it.
@@ -91,7 +97,7 @@ class Http1Protocol(HttpToolsProtocol):
     _is_arriving = False
     _period_bytes: int | None = None  # None if the request was not arriving all through the period
     _sent_before: int | None = None  # at the period's start, if an answer was waiting then
-    _slow_readers: ClassVar[dict["Http1Protocol", None]] = {}  # from the longest wait on
+    _slow_readers: ClassVar[dict["Http1Protocol", None]] = {}  # the longest waiting first
     url = b""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -126,7 +132,10 @@ class Http1Protocol(HttpToolsProtocol):
         self.transport.abort()
 
     def _check_pace(self) -> None:
-        """A client that stalls must not keep its share of the room for bodies and answers."""
+        """Close the connection if the client has sent or read too little in the last period.
+
+        A stalled client would otherwise keep its share of the memory for bodies and answers.
+        """
         waiting = self.transport.get_write_buffer_size()
         sent = self._joining.written - waiting
         if waiting and self._sent_before is not None and sent - self._sent_before < LEAST_BYTES:
@@ -200,6 +209,7 @@ class Http1Protocol(HttpToolsProtocol):
 
 
 def _explained(error: HttpParserError) -> str:
+    """Return a message for the client that says why its request could not be parsed."""
     cause = error.__context__ or error  # one of our callbacks may have raised it
     if isinstance(cause, HttpParserInvalidURLError | UnicodeDecodeError):
         return (

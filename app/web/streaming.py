@@ -1,5 +1,8 @@
-"""JSON answers that may be large. They are written beside the event loop and sent in pieces, so
-that they take little memory and keep no page view waiting."""
+"""Streaming JSON answers that may be large.
+
+They are written in a thread and sent in pieces, so that they take little memory and delay no other
+request.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator
@@ -18,7 +21,11 @@ _writers = ThreadPoolExecutor(2, "answers")
 
 
 async def stream_json(parts: Iterator[bytes], status: int = 200) -> Response:
-    """Send what `parts` yields. It runs in a thread, and only as fast as the client reads."""
+    """Return a JSON response whose body is the bytes that `parts` yields.
+
+    The iterator runs in a thread, and only as fast as the client reads. A short answer is sent
+    whole.
+    """
 
     def take() -> asyncio.Future[bytearray]:
         return asyncio.wrap_future(_writers.submit(_next_piece, parts))
@@ -41,6 +48,7 @@ def _next_piece(parts: Iterator[bytes]) -> bytearray:
 
 
 def json_list(items: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield the bytes of a JSON array, given each item as JSON."""
     yield b"["
     for place, item in enumerate(items):
         yield b"," + item if place else item
@@ -48,6 +56,7 @@ def json_list(items: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def json_object(fields: Iterable[tuple[str, Iterable[bytes]]]) -> Iterator[bytes]:
+    """Yield the bytes of a JSON object, given each key and the pieces of its value's JSON."""
     yield b"{"
     for place, (name, parts) in enumerate(fields):
         yield (b",%b:" if place else b"%b:") % to_json(name)
@@ -56,7 +65,7 @@ def json_object(fields: Iterable[tuple[str, Iterable[bytes]]]) -> Iterator[bytes
 
 
 def json_model(model: BaseModel, long_list: str) -> Iterator[bytes]:
-    """Write a model, and its field `long_list` one item at a time."""
+    """Yield a pydantic model's JSON in pieces, with the field `long_list` one item at a time."""
     names = list(type(model).model_fields)
     before, after = set(names[: (at := names.index(long_list))]), set(names[at + 1 :])
     head, rest = (to_json(model, include=part)[1:-1] for part in (before, after))

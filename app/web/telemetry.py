@@ -21,6 +21,8 @@ _series = cache(_DURATION.labels)
 
 
 class Telemetry:
+    """ASGI middleware that times each request for Prometheus, and logs each one that fails."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

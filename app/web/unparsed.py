@@ -1,4 +1,4 @@
-"""OpenAPI for routes that read their own bodies, of which FastAPI knows nothing."""
+"""OpenAPI descriptions for routes that parse their own bodies, which FastAPI cannot describe."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,17 +6,19 @@ from typing import Any
 from pydantic import BaseModel
 
 REQUEST_SCHEMAS: dict[str, Any] = {}
-"""What the requests described here refer to. It belongs among the document's components."""
+"""The schemas that `describe_request` has referred to, for the OpenAPI document's components."""
 
 _SCALARS = ("string", "integer", "number", "boolean")
 BINARY = {"schema": {"type": "string", "format": "binary"}}
 
 
 def form_of(*files: str) -> dict[str, Any]:
+    """Return the OpenAPI description of a multipart form with these file fields."""
     return {"schema": {"type": "object", "properties": dict.fromkeys(files, BINARY["schema"])}}
 
 
 def csv_of(description: str, example: str = "") -> dict[str, Any]:
+    """Return the OpenAPI description of a CSV body."""
     schema = {"type": "string", "description": description}
     return {"schema": schema, "example": example} if example else {"schema": schema}
 
@@ -24,7 +26,10 @@ def csv_of(description: str, example: str = "") -> dict[str, Any]:
 def describe_request(
     model: type[BaseModel], examples: Mapping[str, Any], other_formats: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """A route's `openapi_extra`: `model` as the JSON body, and each field as a query option."""
+    """Return a route's `openapi_extra`, with `model` as its JSON body and as query parameters.
+
+    `other_formats` describes the other bodies that the route takes, by media type.
+    """
     schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
     REQUEST_SCHEMAS.update(schema.pop("$defs", {}), **{model.__name__: schema})
     json_body = {
@@ -41,7 +46,7 @@ def describe_request(
 
 
 def query_options(model: type[BaseModel]) -> list[dict[str, Any]]:
-    """Describe each of a model's fields as an option in the query."""
+    """Return an OpenAPI query parameter for each of a pydantic model's fields."""
     fields = model.model_json_schema()["properties"]
     return [_option(name, field) for name, field in fields.items()]
 

@@ -1,4 +1,4 @@
-"""Bodies that may be huge. They are stored unparsed, and a worker reads them."""
+"""Receiving request bodies that may be huge. They are stored unparsed, for a worker to read."""
 
 import asyncio
 import io
@@ -50,11 +50,12 @@ _TABLE_TYPES = tuple(
 
 
 class Spool:
-    """A small body stays as bytes. A large one goes to a file with no name, which the system
-    removes however the server ends.
+    """A buffer for a body as it arrives, which a worker can take over without copying it.
 
-    That file is in memory while there is room, because writing hundreds of megabytes back to
-    the disk holds up the database's commits. Either may stall, so only threads write.
+    A small body stays as bytes. A large one goes to an anonymous file, which the system removes
+    however the server ends. That file is in memory while there is room, because writing hundreds of
+    megabytes to the disk holds up the database's commits. Either kind may stall, so the writing is
+    done in threads.
     """
 
     def __init__(self) -> None:
@@ -64,12 +65,14 @@ class Spool:
         self._is_on_disk = False
 
     async def write(self, chunk: bytes, use_disk: bool) -> None:
+        """Append a chunk. With `use_disk`, a large body goes to the disk instead of memory."""
         self._chunks.append(chunk)
         self._held += len(chunk)
         if self._held > SMALL_BYTES:
             await asyncio.to_thread(self._spill, use_disk)
 
     async def finish(self) -> BinaryIO:
+        """Return the whole body as a file, positioned at its start."""
         if self._file is None:
             return io.BytesIO(b"".join(self._chunks))
         await asyncio.to_thread(self._spill, False)
@@ -77,6 +80,7 @@ class Spool:
         return self._file
 
     def discard(self) -> None:
+        """Close the temporary file, if there is one, without blocking the event loop."""
         if self._file is not None:
             asyncio.get_running_loop().run_in_executor(None, _close, self._file)
 
@@ -106,7 +110,7 @@ def _close(file: BinaryIO) -> None:
 
 
 class Uploads:
-    """Bounds the memory and the disk that all the bodies take together."""
+    """Receives large bodies and hands them to workers, limiting the space that they take in all."""
 
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
@@ -121,7 +125,11 @@ class Uploads:
         *args: Any,
         time_limit: float,
     ) -> T:
-        """Run `service(submission, *args)` in a worker. `formats` is by media type."""
+        """Receive a request's body, and return `service(submission, *args)` from a worker.
+
+        `formats` maps each media type that the route takes to the way it is read. The job is
+        cancelled if the client disconnects.
+        """
         check_coding(dict(request.scope["headers"]))
         content_type = request.headers.get("content-type", "")
         stated = content_type.partition(";")[0].strip().lower()
@@ -169,7 +177,7 @@ class Uploads:
 
 
 def is_table(request: Request) -> bool:
-    """Whether a request says that its body is a table, or a form that holds one."""
+    """Return whether a request's content type is that of a table, or of a multipart form."""
     for name, value in request.scope["headers"]:
         if name == b"content-type":
             return bool(value.lstrip().lower().startswith(_TABLE_TYPES))
@@ -177,5 +185,6 @@ def is_table(request: Request) -> bool:
 
 
 def uploads_of(request: Request) -> Uploads:
+    """Return the `Uploads` of the application that is serving this request."""
     uploads: Uploads = request.app.state.uploads
     return uploads

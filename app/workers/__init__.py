@@ -1,4 +1,4 @@
-"""Long computations, run in other processes so that the event loop stays free."""
+"""Worker processes for long computations, which keep the event loop free."""
 
 from app.workers.job import clock, save_checkpoint, send_progress
 from app.workers.pool import TimeLimitExceeded, Workers, preload, share_imports

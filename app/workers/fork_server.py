@@ -1,4 +1,4 @@
-"""A clean process that has the libraries loaded and forks the workers, in milliseconds each.
+"""The fork server: a process with the libraries loaded, which forks a worker in milliseconds.
 
 multiprocessing's forkserver does the same, but through a socket in the temporary folder, which
 cleaners remove and whose path may be too long. This one needs no file.
@@ -24,7 +24,10 @@ app.workers.fork_server.serve_fork_requests(int(sys.argv[1]), sys.argv[2:])"""
 
 
 class ForkServer:
-    """The server's side. The process starts when it is needed, and again if it has died."""
+    """A handle on the process that forks the workers.
+
+    That process starts when it is first needed, and again if it has died.
+    """
 
     def __init__(self) -> None:
         self.modules: Sequence[str] = ()  # to import once, for all workers
@@ -32,7 +35,10 @@ class ForkServer:
         self._lock = threading.RLock()
 
     def start_as_copy(self) -> None:
-        """Fork it from this process, which must have the libraries loaded, and no thread yet."""
+        """Start the fork server by forking this process, so that it shares what is imported.
+
+        This process must not have started a thread yet.
+        """
         self._requests, far_end = socket.socketpair()
         if (copy := os.fork()) == 0:
             self._requests.close()
@@ -42,6 +48,7 @@ class ForkServer:
         self._has_ended = lambda: os.waitpid(copy, os.WNOHANG)[0] != 0
 
     def start(self) -> None:
+        """Start the fork server as a fresh interpreter, unless it is already running."""
         with self._lock:
             if not self._has_ended():
                 return
@@ -57,14 +64,20 @@ class ForkServer:
             self._has_ended = lambda: process.poll() is not None
 
     def fork_worker(self, pipe: socket.socket, lifeline: socket.socket, niceness: int) -> None:
-        """Have a worker forked that takes over these two ends, and sends its id on the second."""
+        """Ask for a new worker that takes over these two sockets.
+
+        The worker reads jobs from `pipe`, and sends its process id on `lifeline`.
+        """
         with self._lock:
             self.start()
             socket.send_fds(self._requests, [bytes([niceness])], [pipe.fileno(), lifeline.fileno()])
 
 
 def serve_fork_requests(descriptor: int, modules: Sequence[str]) -> None:
-    """The nursery's side. It ends when the server does."""
+    """Import `modules`, then fork a worker for each request on the socket `descriptor`.
+
+    This is the fork server's main loop. It ends when the server closes the socket.
+    """
     for module in modules:
         importlib.import_module(module)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that no worker is left as a zombie

@@ -1,4 +1,4 @@
-"""The worker's side: set the process up, then run jobs until the server goes away."""
+"""The code that runs inside a worker process: its main loop, and the calls that a job may make."""
 
 import fcntl
 import gc
@@ -30,7 +30,10 @@ _is_told_to_stop = False
 
 
 def clock() -> float:
-    """Return `time.monotonic()`; or infinity, once the caller wants the job's best so far."""
+    """Return `time.monotonic()`, or infinity once the job has been asked to stop early.
+
+    A job that checks its deadline on this clock then returns its best answer so far.
+    """
     return math.inf if _is_told_to_stop else time.monotonic()
 
 
@@ -40,22 +43,26 @@ def _stop(*_: object) -> None:
 
 
 def save_checkpoint(value: object, deadline: float) -> None:
-    """Leave `value` as the running job's answer, in case it has not returned by `deadline`.
+    """Give the server a fallback answer, to use if this job has not returned by `deadline`.
 
-    The deadline is a reading of `time.monotonic()`. If the value is an error, it is raised.
-    Outside a worker this does nothing.
+    The worker is killed at that deadline, which is a reading of `time.monotonic()`. If `value` is
+    an exception, it is raised instead. Outside a worker this does nothing.
     """
     if _server is not None:
         _server.send(Checkpoint(value, deadline))
 
 
 def send_progress(value: object) -> None:
-    """Pass `value` to the caller's `on_progress`."""
+    """Send `value` to the `on_progress` callback of whoever started this job."""
     if _server is not None:
         _server.send(ProgressUpdate(value))
 
 
 def serve_jobs(pipe: Connection, lifeline: Connection, niceness: int) -> None:
+    """Set up a new worker process, and run the jobs that come on `pipe` until it closes.
+
+    `lifeline` is a second connection to the server. When it closes, the process ends at once.
+    """
     global _server
     _server = pipe
     signal.signal(STOP_SIGNAL, _stop)

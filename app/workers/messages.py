@@ -1,6 +1,7 @@
-"""What the server and a worker say to each other.
+"""The messages between the server and a worker process.
 
-A job goes down the pipe. `Checkpoint` and `ProgressUpdate` messages may come back, then `Done` or `Failed`.
+The server sends a `Job`. The worker may send `Checkpoint` and `ProgressUpdate` messages, and ends
+with `Done` or `Failed`.
 """
 
 import io
@@ -16,6 +17,8 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Job:
+    """A function for a worker to call, with its arguments."""
+
     function: Callable[..., Any]
     args: tuple[Any, ...]
 
@@ -30,22 +33,32 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class ProgressUpdate:
+    """A value that a running job sends to show its progress."""
+
     value: Any
 
 
 @dataclass(frozen=True)
 class Done:
+    """The result of a job that returned."""
+
     value: Any
 
 
 @dataclass(frozen=True)
 class Failed:
+    """The exception that a job raised, with its traceback as text."""
+
     error: Exception
     traceback: str
 
 
 def send_job(pipe: Connection, job: Job) -> None:
-    """Open binary files among the arguments travel as descriptors: no byte is copied."""
+    """Pickle a job and send it to a worker.
+
+    Open binary files among its arguments are passed as file descriptors, so their contents are not
+    copied.
+    """
     descriptors: list[int] = []
 
     class Pickler(pickle.Pickler):
@@ -63,6 +76,8 @@ def send_job(pipe: Connection, job: Job) -> None:
 
 
 def load_job(pipe: Connection, payload: bytes, files: ExitStack) -> Job:
+    """Unpickle a job from `send_job`, and open its files, which `files` will close."""
+
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, pid: object) -> io.BufferedReader:
             return files.enter_context(os.fdopen(recv_handle(pipe), "rb"))

@@ -1,7 +1,7 @@
-"""The server's side: a bounded pool in which any one job can be killed.
+"""A bounded pool of worker processes, in which any one job can be killed.
 
-The usual executors cannot stop a running job, or lose all their jobs when one worker dies,
-so each worker here has a pipe of its own.
+The usual executors cannot stop a running job, or lose all their jobs when one worker dies, so each
+worker here has a pipe of its own.
 """
 
 import asyncio
@@ -27,23 +27,32 @@ _fork_server = ForkServer()
 
 
 class TimeLimitExceeded(Unavailable):
-    """A job was killed at its time limit, and had checkpoint no answer."""
+    """A job was killed at its time limit, and had saved no checkpoint to answer with."""
 
 
 def preload(*modules: str, at_once: bool = True) -> None:
-    """Import these modules once for all workers: from now on, or when the first one is needed."""
+    """Have these modules imported once, for all workers to share.
+
+    The import starts at once; or if `at_once` is false, when the first worker is needed.
+    """
     _fork_server.modules = modules
     if at_once:
         _fork_server.start()
 
 
 def share_imports() -> None:
-    """Give the workers what this process has imported. It must not have started a thread yet."""
+    """Make future workers start with all that this process has imported.
+
+    This forks the process, so it must not have started a thread yet.
+    """
     _fork_server.start_as_copy()
 
 
 class Workers:
-    """Runs up to `size` jobs at once, and lets `queue` more wait. Processes start on demand."""
+    """A pool of worker processes that runs up to `size` jobs at once, and lets `queue` more wait.
+
+    Processes start on demand.
+    """
 
     def __init__(self, size: int, queue: int, niceness: int = 5) -> None:
         self._niceness = niceness
@@ -70,10 +79,14 @@ class Workers:
             self._idle.pop().kill()
 
     def stop_early(self) -> bool:
-        """Make time run out for these workers, for good. Return whether a job was running."""
+        """Ask the running jobs to return their best answers so far, and return whether any ran.
+
+        Those workers' clocks stay run out, so they are of no use for further timed jobs.
+        """
         return sum(worker.signal(STOP_SIGNAL) for worker in self._busy) > 0
 
     def check_room(self) -> None:
+        """Raise `Unavailable` if every worker is busy and the queue is full."""
         if self.jobs >= self._capacity:
             raise Unavailable("Every worker is busy and the queue is full; try again shortly.")
 
@@ -84,11 +97,12 @@ class Workers:
         time_limit: float,
         on_progress: Callable[[Any], None] | None = None,
     ) -> T:
-        """Return `function(*args)` from a worker, or raise what it raised.
+        """Run `function(*args)` in a worker, and return its result or raise its exception.
 
-        The worker is killed when the caller is cancelled, after `time_limit` seconds of running,
-        or at the deadline that the job gave to `keep`; the value last checkpoint is then the answer.
-        `on_progress` sees what the job passes to `note`, in another thread.
+        The worker is killed if the caller is cancelled. It is also killed after `time_limit`
+        seconds of running, or at the deadline that the job gave to `save_checkpoint`, and the last
+        checkpoint is then the answer. `on_progress` is called, in another thread, with whatever the
+        job passes to `send_progress`.
         """
         self.check_room()
         self.jobs += 1
@@ -123,7 +137,7 @@ class Workers:
         return outcome.value
 
     def _take(self) -> "_Worker":
-        """The worker that ran last is the warmest."""
+        """Return the idle worker that ran last, whose caches are warmest, or else a new one."""
         while self._idle:
             worker = self._idle.pop()
             if not worker.has_died():
@@ -133,17 +147,22 @@ class Workers:
 
 
 class _Worker:
+    """The server's handle on one worker process, which starts with its first job."""
+
     def __init__(self, niceness: int) -> None:
         self._niceness = niceness
         self._socket, self._far_end = socket.socketpair()
         self._pipe = Connection(self._socket.dup().detach())
-        self._lifeline: Connection | None = None  # nothing comes on it but the id, and its end
+        self._lifeline: Connection | None = None  # carries only the id; closes if either side dies
         self._id: int | None = None
 
     def call(
         self, job: Job, time_limit: float, on_progress: Callable[[Any], None] | None
     ) -> Done | Failed | Checkpoint:
-        """Blocks. The process is still there only if the outcome is `Done` or `Failed`."""
+        """Send the worker a job, and block until it has an outcome.
+
+        The process is still alive only if the outcome is `Done` or `Failed`.
+        """
         checkpoint = Checkpoint(None, math.inf)
         try:
             if self._id is None:
@@ -171,16 +190,19 @@ class _Worker:
         return checkpoint
 
     def has_died(self) -> bool:
-        """An idle worker sends nothing, so anything to read is the end of its pipe."""
+        """Return whether an idle worker has died, which is the only reason its pipe is readable."""
         return self._pipe.poll()
 
     def abort(self) -> None:
-        """Make `call` fail at once, from another thread."""
+        """Make a `call` that is blocking in another thread fail at once."""
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
 
     def signal(self, number: int) -> bool:
-        """Send it a signal, if it is alive: a dead one's id may be another process's by now."""
+        """Send the process a signal if it is alive, and return whether it was.
+
+        A dead worker's id may belong to another process by now.
+        """
         if self._lifeline is None or self._id is None or self._lifeline.poll():
             return False
         with suppress(ProcessLookupError):

@@ -1,3 +1,5 @@
+"""Sessions as feature flags, through the real OpenFeature providers."""
+
 import json
 import shutil
 import subprocess

@@ -1,3 +1,5 @@
+"""Simulations, over HTTP and on the command line."""
+
 import json
 import subprocess
 import sys

@@ -1,3 +1,5 @@
+"""The pool of worker processes: time limits, cancellation, crashes and shutdown."""
+
 import asyncio
 import os
 import signal

@@ -1,0 +1,1 @@
+"""Upgrades of stored data: `versions/` changes the tables, and `format_*.py` the sessions."""

@@ -1,4 +1,4 @@
-"""What a session's first body meant under the defaults of the format that it was made in."""
+"""The default policies of older storage formats, for reading a repeated PUT of an old session."""
 
 from typing import Any
 
@@ -6,7 +6,10 @@ from bandit.spec import SessionSpec
 
 
 def policy_as_of(stored_format: int, body: dict[str, Any]) -> dict[str, Any]:
-    """Return the body's policy, with those defaults filled in that have changed since."""
+    """Return the policy that a session's request body meant under an older storage format.
+
+    The defaults that have changed since that format are filled in with their old values.
+    """
     given = body.get("policy", {})
     for_names = "thompson" if stored_format == 1 else "top_two"
     policy = SessionSpec.with_default_type(body, given, for_names, for_visitors="lints")

@@ -1,4 +1,7 @@
-"""A session of stored format 1, in which bets named the winner, as a session of today's."""
+"""Upgrading a session from storage format 1, which named its winner by a betting test.
+
+That format kept no sums for pairs of arms, so they are rebuilt from the decision log.
+"""
 
 import math
 from copy import deepcopy
@@ -21,7 +24,7 @@ _VETO_SHARE = 0.1  # of late or lost rewards, above which format 1 showed no win
 
 
 def upgrade(connection: Connection, session_id: int, session: Session, state: Record) -> None:
-    """Restores `session`, which is new, from the state and the log."""
+    """Fill a new `session` from its format 1 state and its decision log."""
     old, book = state["ledger"]["experiment"], state["ledger"]["book"]
     format_2.restore(session, _as_format_2(state))
     experiment = session.experiment
@@ -38,7 +41,7 @@ def upgrade(connection: Connection, session_id: int, session: Session, state: Re
 
 
 def _as_format_2(state: Record) -> Record:
-    """Return all that carries over as it is. The pair sums are missing."""
+    """Return a format 1 state in the layout of format 2, but without the sums for pairs of arms."""
     old, book = state["ledger"]["experiment"], state["ledger"]["book"]
     arms, policy = old["arms"], old["policy"]
     position, increment, has_spare, spare = state["rng"]
@@ -62,11 +65,15 @@ def _as_format_2(state: Record) -> Record:
 
 
 def _replay(connection: Connection, session_id: int, session: Session) -> None:
-    """Count the log into the comparison, a page at a time, and pool in by count what it lacks."""
+    """Rebuild the comparison of the arms from the log, a page at a time.
+
+    Rewards that have no decision in the log, such as totals from outside, are added by their
+    counts.
+    """
     experiment = session.experiment
     evidence, logged = experiment.evidence, Sums(len(experiment.arms))
     recent = deepcopy(evidence.recent)  # which has faded already
-    # A window that has been raised since is taken to have cured the lateness.
+    # If the window has been lengthened, assume that rewards have stopped coming late.
     is_cured = session.ledger.window > session.spec.reward.window
     delays = {} if is_cured else _delays(connection, session_id, session.clock.latest_time)
     for page in format_2.pages(connection, session_id, range(1, session.ledger.counted + 1)):
@@ -84,6 +91,7 @@ def _replay(connection: Connection, session_id: int, session: Session) -> None:
 
 
 def _replay_pending(connection: Connection, session_id: int, ledger: Ledger) -> None:
+    """Tell the ledger of the decisions that have not been counted yet."""
     for page in format_2.pages(connection, session_id, range(ledger.counted + 1, ledger.made + 1)):
         for decision in page:
             ledger.note_received(decision, 1)
@@ -92,7 +100,10 @@ def _replay_pending(connection: Connection, session_id: int, ledger: Ledger) -> 
 
 
 def _delays(connection: Connection, session_id: int, until: float) -> dict[int, float]:
-    """The log does not say how long late rewards take, but the age of each arm's youngest hints."""
+    """Estimate how long each arm's late rewards take, which the log does not record.
+
+    The estimate is the age of the arm's most recent decision whose reward came late.
+    """
     key = decisions.c.key
     query = (
         select(decisions.c.arm, func.max(decisions.c.time))
@@ -104,6 +115,7 @@ def _delays(connection: Connection, session_id: int, until: float) -> dict[int, 
 
 
 def _count(session: Session, page: list[Decision], delays: dict[int, float]) -> None:
+    """Add one page of decisions to the comparison, with late rewards as later corrections."""
     experiment, ledger = session.experiment, session.ledger
     evidence, fading, default = experiment.evidence, experiment.reward.fading, ledger.default
     for split in dict.fromkeys(decision.choice.propensities for decision in page):
@@ -131,6 +143,7 @@ def _count(session: Session, page: list[Decision], delays: dict[int, float]) -> 
 
 
 def _keep_winner(experiment: Experiment, evidence: Record) -> None:
+    """Carry over the winner that format 1 had named, against each arm that it had beaten."""
     if (winner := evidence["winner"]) is not None:
         threshold = math.log(len(experiment.arms) / experiment.spec.alpha)
         for rival in np.flatnonzero(evidence["peak"][winner] >= threshold).tolist():

@@ -1,4 +1,4 @@
-"""A session of stored format 2, which kept no sums over time, as a session of today's."""
+"""Upgrading a session from storage format 2, which kept no sums by period of time."""
 
 import json
 import struct
@@ -24,7 +24,7 @@ from bandit.session.session import Session
 from solvers.numerics.arrays import Floats
 
 _ROWS_PER_PAGE = 2000
-# What some of today's keys were called, wherever they are in the record.
+# From a current key to its name in format 2, at any depth of the record.
 _OLD_KEYS = {
     "serving": "serve",
     "options": "policy",
@@ -40,7 +40,7 @@ _OLD_SUMS = (
 
 
 def upgrade(connection: Connection, session_id: int, session: Session, old: Record | None) -> None:
-    """Restore `session`, which is new, from its log and its old record, if it had one yet."""
+    """Fill a new `session` from its decision log and its format 2 record, if it had one."""
     if old:
         restore(session, old)
         # The segments' and the metrics' latest decisions were waiting to be summed.
@@ -54,7 +54,10 @@ def upgrade(connection: Connection, session_id: int, session: Session, old: Reco
 
 
 def restore(session: Session, old: Record) -> None:
-    """Restore all that carries over as it is. What `old` lacks is as in a new session."""
+    """Copy into `session` the parts of a format 2 record that need no recounting.
+
+    Whatever the record lacks stays as in a new session.
+    """
     held = old["experiment"]
     policy, settings = held["policy"], held["settings"]
     evidence = {**held.get("comparison", {}), "updates": held["arms"]["counted"]}
@@ -87,7 +90,10 @@ def restore(session: Session, old: Record) -> None:
 
 
 def _note_switches(experiment: Experiment) -> None:
-    """When arms came and went was not kept, so each is taken to have been there until now."""
+    """Record each arm as active from the start, and each retired one as retired just now.
+
+    Format 2 did not keep when arms were added or retired.
+    """
     arms = experiment.arms
     for arm in range(arms.switches()[0], len(arms)):
         arms.note_switch(arm, 0)
@@ -96,7 +102,7 @@ def _note_switches(experiment: Experiment) -> None:
 
 
 def finish(connection: Connection, session_id: int, session: Session) -> None:
-    """Set what earlier formats left unsaid, so that the session goes on as it did."""
+    """Fill in the settings that formats 1 and 2 lacked, so that the session behaves as before."""
     experiment = session.experiment
     settings, arms = experiment.settings, experiment.arms
     is_ramped = settings.traffic < 1 and not arms.active[settings.control]
@@ -127,12 +133,13 @@ def finish(connection: Connection, session_id: int, session: Session) -> None:
 
 
 def pages(connection: Connection, session_id: int, numbers: range) -> Iterator[list[Decision]]:
-    """Read these decisions, a page at a time."""
+    """Yield a session's decisions in a range of numbers, a page at a time."""
     for first in range(0, len(numbers), _ROWS_PER_PAGE):
         yield read_decisions(connection, session_id, numbers[first : first + _ROWS_PER_PAGE])
 
 
 def _outcome(old: Record) -> Record:
+    """Return the format 2 record of the reward or a metric in the current layout."""
     changeable = old.keys() & {"window", "goal", "tolerance", "absolute_tolerance"}
     changes = {name: old[name] for name in changeable}
     evidence = {**old["arms"], **old["comparison"], "next_serial": old["settled"]}
@@ -162,7 +169,10 @@ def _pair_sums(old: Record) -> Record:
 
 
 def _columns(old: Floats) -> Floats:
-    """Return pair sums with today's columns. The roots are those of a lognormal like the rest."""
+    """Return format 2's sums for pairs of arms with the current columns.
+
+    The sum of square roots was not kept, so it is estimated as if the rewards were lognormal.
+    """
     sums = {name: old[..., at] for at, name in enumerate(_OLD_SUMS)}
     with np.errstate(all="ignore"):
         order = np.abs(sums["total"]) / sums["nonzero_weight"]
@@ -183,13 +193,16 @@ def _filled(blank: Any, old: Any) -> Any:
 
 
 def _summed(ledger: Ledger, part: Record | None) -> int:
-    """Return the decisions before the first that was waiting, whose serial began its line."""
+    """Return how many decisions were already in the sums of this part of a format 2 record.
+
+    The others waited in a buffer, which begins with the serial number of the first of them.
+    """
     lines = part and part["held"]["lines"]
     return int(struct.unpack_from("<q", lines)[0]) if lines else ledger.counted
 
 
 def _recount(connection: Connection, session_id: int, session: Session, summed: list[int]) -> None:
-    """Read the log once, for the sums over time and for the values that are in no sum."""
+    """Read the log once, to rebuild the sums by period and find the values not yet summed."""
     ledgers = session.ledgers
     scratches = [_scratch(ledger.outcome.evidence) for ledger in ledgers]
     waiting: list[list[Settled]] = [[] for _ in ledgers]
@@ -216,7 +229,7 @@ def _recount(connection: Connection, session_id: int, session: Session, summed: 
 
 
 def _scratch(evidence: Evidence) -> Evidence:
-    """Return an evidence with the same slots and no sums, of which only a part will be kept."""
+    """Return an empty `Evidence` for the same arms, in which to recount the sums by period."""
     scratch = Evidence(evidence.arms, evidence.spec, evidence.alpha, evidence.randomised)
     scratch.names_winners, scratch.periods.length = False, evidence.periods.length
     scratch.tally.restore(evidence.tally.record())

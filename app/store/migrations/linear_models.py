@@ -1,4 +1,7 @@
-"""The two linear models of formats 1 and 2, of contexts and of vectors, as today's one."""
+"""Upgrading the two linear models of formats 1 and 2 to the single `LinearModel`.
+
+One was for visitors' contexts, and the other for arms that are vectors.
+"""
 
 import numpy as np
 
@@ -11,7 +14,10 @@ from bandit.rewards.totals import Totals
 
 
 def upgrade(experiment: Experiment, model: LinearModel, old: Record) -> None:
-    """Give the new `model` what the old one had learnt. It is fitted at the next decision."""
+    """Give a new linear model what the old format's model had learnt.
+
+    The model is fitted at the next decision.
+    """
     model.traffic = np.array(old.get("traffic", np.zeros(len(experiment.arms))))
     model.traffic_unit = old.get("traffic_unit", 1.0)
     if "sums" in old:
@@ -29,6 +35,7 @@ def upgrade(experiment: Experiment, model: LinearModel, old: Record) -> None:
 
 
 def _from_contexts(experiment: Experiment, model: LinearModel, old: Record) -> None:
+    """Copy each arm's sums of products from the old model of contexts."""
     if old["origin"] is None or old["reward_origin"] is None:
         return
     sums, tally, held = model.sums, experiment.evidence.tally, old["recent"] or old["sums"]

@@ -37,7 +37,7 @@ ARROW_WRITERS = {
     "arrow.file": partial(_arrow, pa.ipc.new_file),
     "arrow.stream": partial(_arrow, pa.ipc.new_stream),
 }
-"""By the end of the media type."""
+"""Functions that write an Arrow table as bytes, by the last part of their media type."""
 
 
 def answer(response):
@@ -52,7 +52,7 @@ def refusal(response, status=422):
 
 
 def d_efficiency(pool, design):
-    """The equivalence theorem's bound, from the weights in the answer."""
+    """Return the equivalence theorem's bound on D-efficiency, from the weights in an answer."""
     rows = pool[[arm["index"] for arm in design["support"]]]
     information = rows.T * [arm["weight"] for arm in design["support"]] @ rows
     variances = np.einsum("ij,ij->i", pool @ np.linalg.pinv(information, hermitian=True), pool)
@@ -60,7 +60,7 @@ def d_efficiency(pool, design):
 
 
 def fill_in(sheet, reward):
-    """The run sheet with `reward(row)` in its last column."""
+    """Return a CSV run sheet with `reward(row)` in its `reward` column."""
     rows = list(csv.DictReader(io.StringIO(sheet)))
     filled = io.StringIO()
     writer = csv.DictWriter(filled, rows[0])
@@ -70,6 +70,6 @@ def fill_in(sheet, reward):
 
 
 def loaf(row):
-    """Its coefficients are 10, 2, 0.5, 0 and −3."""
+    """Return the true response of a `BREAD` run, whose coefficients are 10, 2, 0.5, 0 and −3."""
     temp = (float(row["temp"]) - 175) / 25
     return 10 + 2 * temp + (0.5 if row["flour"] == "rye" else -0.5) - 3 * temp**2

@@ -1,3 +1,5 @@
+"""`POST /v1/designs`: known optima, the formats of bodies and answers, and refusals."""
+
 import csv
 import io
 import json

@@ -149,7 +149,10 @@ def test_files_that_make_no_pool(tmp_path):
 
 
 def planted():
-    """More arms than may be held, in a disc. Two outside it are the design, with det M = 9."""
+    """Return a pool too large to hold, in the unit square but for two arms that are its design.
+
+    That design has det M = 9.
+    """
     rows = np.random.default_rng(0).random((MAX_ARMS + 10, 2), np.float32)
     rows[[123, MAX_ARMS + 5]] = [[2, 0], [0, 3]]
     return rows

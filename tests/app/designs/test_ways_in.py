@@ -75,7 +75,7 @@ def test_python(value):
 
 
 def as_csv_and_parquet(client, method, path, frame):
-    """`path` may have a place for the format's name."""
+    """Send a frame as CSV and as Parquet, and return both answers. `{}` in `path` is the format."""
     bodies = {"csv": (frame.to_csv(index=False), CSV), "pq": (parquet(pa.table(frame)), PARQUET)}
     sent = [
         client.request(method, path.format(name), content=body, headers=kind)

@@ -16,6 +16,8 @@ from bandit.spec import SessionSpec
 
 
 class Service:
+    """The session services on one database, called directly as the routes would call them."""
+
     def __init__(self, url):
         self.store = Store(url)
         self.planner, self.sessions = Planner(self.store), Sessions(self.store)

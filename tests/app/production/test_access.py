@@ -1,3 +1,5 @@
+"""API keys, and the checks of host and origin on a server that has none."""
+
 import socket
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""Forgetting is true when it answers, and keeps no decision waiting."""
+"""Once a request to forget a unit answers, no file holds the unit. It delays no decision."""
 
 import asyncio
 import sqlite3
@@ -26,7 +26,7 @@ def files_hold(folder, text):
 
 
 def start_reading(folder):
-    """As a backup does."""
+    """Hold a read transaction open on the SQLite file, as a backup does."""
     reader = sqlite3.connect(folder / "nextarm.db", isolation_level=None)
     reader.execute("BEGIN")
     reader.execute("SELECT * FROM decisions").fetchall()

@@ -38,7 +38,7 @@ async def service(database_url):
 
 
 async def create_grown(service, name, body):
-    """A linear model takes room for an arm only once that has had a reward."""
+    """Create a session with a reward for every arm, as only then is a linear model large."""
     await service.create(name, body)
     if size := body.get("context_size"):
         pulls = [Observation(arm=arm, reward=1, context=[0.5] * size) for arm in body["arms"]]
@@ -47,7 +47,10 @@ async def create_grown(service, name, body):
 
 @asynccontextmanager
 async def stuck(start):
-    """`start(pause)` gives something to await, whose call of `pause` lasts as long as the block."""
+    """Keep some work stuck for the length of the block, and yield its task.
+
+    `start(pause)` must return an awaitable that calls `pause`, which returns when the block ends.
+    """
     began, release = threading.Event(), threading.Event()
     work = asyncio.ensure_future(start(lambda *_: began.set() or release.wait(120)))
     try:
@@ -176,7 +179,7 @@ async def test_a_reward_by_arm_reads_none_of_the_decisions_between(service, monk
 
 @pytest.fixture
 def threads(monkeypatch):
-    """The thread in which each request for decisions, or list of observations, was carried out."""
+    """The writer's thread, "fast" or "slow", that ran each request for decisions or rewards."""
     found = []
 
     def noting(method):
@@ -194,6 +197,7 @@ def threads(monkeypatch):
 
 @pytest.fixture
 def reads(monkeypatch):
+    """The bulk lookups that have queried the database."""
     found, run = [], BulkLookup.run
 
     def noted(lookup, connection, keys):

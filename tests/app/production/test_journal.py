@@ -53,7 +53,7 @@ BODIES = {name: spec.model_dump() for name, spec in SPECS.items() if "revenue" n
 
 
 class Backend:
-    """Does at random all that a backend can, with a window of 20 seconds."""
+    """A client that asks, sends rewards and changes arms at random, on a clock of its own."""
 
     def __init__(self, seed):
         self.rng, self.now, self.made, self.arms = np.random.default_rng(seed), 1e9, [], [*NAMES]
@@ -122,7 +122,7 @@ def spec_of(name):
 
 
 def replays_alike(name, seed):
-    """Return the kinds of entry that were replayed."""
+    """Check that replaying random traffic's journal gives the same state, and return its kinds."""
     session, backend, kinds = Session(spec_of(name), PLANS), Backend(seed), set()
     twin = None
     for step in range(500 if "rich" in name else 160):

@@ -62,7 +62,7 @@ def test_every_session_opens_and_continues(stored_format, database_url, tmp_path
 
 
 def assert_studies_continue(http, stored_format):
-    """Format 1 had none."""
+    """Check that a format's stored studies open and take another round. Format 1 had none."""
     file = FIXTURES / f"format-{stored_format}-studies.json"
     for name, then in json.loads(file.read_text()).items() if stored_format > 1 else ():
         again = http.put(f"/v1/studies/{name}", json=then["body"])

@@ -1,3 +1,5 @@
+"""The OpenAPI document is complete, its examples work, and the server keeps to it."""
+
 import subprocess
 import sys
 from pathlib import Path

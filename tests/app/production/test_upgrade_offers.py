@@ -60,7 +60,7 @@ def test_javas_own_client(server):
 
 
 def answers_to(server, *pieces):
-    """All that the server sends until it closes the connection."""
+    """Send these pieces, and return all that the server sends until it closes the connection."""
     with socket.create_connection(("127.0.0.1", server.port), timeout=30) as connection:
         for piece in pieces:
             connection.sendall(piece)

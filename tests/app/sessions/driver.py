@@ -41,7 +41,7 @@ class SessionDriver:
         return self.call("PATCH", "", body)
 
     def end_windows(self, metric=None):
-        """As if every pending decision's window had passed."""
+        """Count every pending decision, as if its reward window had passed."""
 
         def set_window(window):
             change = {"window": window}

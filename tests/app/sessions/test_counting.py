@@ -1,3 +1,5 @@
+"""When a reward is counted, and which decision it counts for."""
+
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest

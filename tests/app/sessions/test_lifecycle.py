@@ -1,3 +1,5 @@
+"""Creating, changing, concluding and deleting sessions."""
+
 import pytest
 
 from tests.app.sessions.driver import SessionDriver

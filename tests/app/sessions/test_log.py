@@ -1,3 +1,5 @@
+"""A session's exported log, and its history of snapshots."""
+
 import pytest
 
 

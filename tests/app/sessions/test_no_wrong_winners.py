@@ -1,4 +1,4 @@
-"""Ordinary traffic that once named wrong winners, through a real server."""
+"""Ordinary traffic that could mislead a test into a wrong winner, through a real server."""
 
 import numpy as np
 import pytest

@@ -1,3 +1,5 @@
+"""Every policy finds the best arm, on a server that is killed halfway."""
+
 import numpy as np
 
 from tests.app.sessions.driver import SessionDriver

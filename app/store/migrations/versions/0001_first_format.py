@@ -1,4 +1,4 @@
-"""The first format."""
+"""Create the tables of storage format 1."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,4 +1,4 @@
-"""The second format's tables. `migrations/format_1.py` then rebuilds the sessions' states."""
+"""Change the tables to storage format 2. `migrations/format_1.py` then rebuilds the sessions."""
 
 import hashlib
 
@@ -40,7 +40,7 @@ def _add_studies() -> None:
 
 
 def _hash_receipts() -> None:
-    """A key was the session's four bytes and an observation's id, which may name a unit."""
+    """Replace each observation's id by its hash in `receipts`, as an id may name a unit."""
     op.rename_table("receipts", "plain_receipts")
     plain = sa.table(
         "plain_receipts", sa.column("key"), sa.column("fingerprint"), sa.column("number")

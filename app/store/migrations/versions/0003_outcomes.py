@@ -1,4 +1,4 @@
-"""The third format's tables. `migrations/format_2.py` then rebuilds the sessions' states."""
+"""Change the tables to storage format 3. `migrations/format_2.py` then rebuilds the sessions."""
 
 import json
 from collections import defaultdict
@@ -53,7 +53,7 @@ def upgrade() -> None:
 
 
 def _join_pages(connection: sa.Connection, session_id: int) -> None:
-    """Put the large arrays of a session's state back into it."""
+    """Move a session's large arrays from the `pages` table back into its state."""
     query = sa.text("SELECT * FROM pages WHERE key >= :low AND key < :high ORDER BY key")
     keys = {"low": session_id.to_bytes(4), "high": (session_id + 1).to_bytes(4)}
     pieces = defaultdict(list)
@@ -76,7 +76,7 @@ def _join_pages(connection: sa.Connection, session_id: int) -> None:
 
 
 def _put_units_names_first(connection: sa.Connection) -> None:
-    """A unit's key was four bytes for its session, and then its name."""
+    """Reorder each unit's key from (session, name) to (name, session)."""
     end = "x'ff'" if connection.dialect.name == "sqlite" else "decode('ff', 'hex')"
     key = f"substr(unit, 5) || {end} || substr(unit, 1, 4)"
     if connection.dialect.name == "sqlite":
@@ -90,7 +90,10 @@ def _put_units_names_first(connection: sa.Connection) -> None:
 
 
 def _cap_shares(connection: sa.Connection) -> None:
-    """A share above 1 is now refused, and in a study's plan it meant the same as 1."""
+    """Lower to 1 any larger share in a study's constraints, as format 3 refuses those.
+
+    Such a share meant the same as 1.
+    """
     change = sa.text("UPDATE studies SET plan = :plan WHERE id = :id")
     for study_id, text in connection.execute(sa.text("SELECT id, plan FROM studies")).all():
         plan = json.loads(text)
