@@ -1,8 +1,9 @@
 """Reads Parquet and Arrow IPC files through PyArrow, a batch of rows at a time."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, BinaryIO
 
 from app.errors import InvalidRequest, ServiceError, TooLarge
@@ -28,64 +29,71 @@ _LEAST_CELL_BYTES = 2  # as in CSV; a null or a flag may take next to none
 _CELLS_AT_ONCE = 2**20
 _TOP_ROWS = 64  # from which a file's width is judged
 _SPARE_BYTES = 2**28  # for the reader's own use
-_BUFFER_BYTES = 2**18  # of each column, so that a huge row group is never read at once
 _UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")  # as pandas and Dask store it
 
 
 def read_arrow(file: BinaryIO, field: str) -> Cells:
-    """Return the whole table of a Parquet or Arrow file."""
-    source = _Source(file, field, is_whole=True)
-    return Cells.joined(source.pieces(), lambda _: source.stated_rows)
+    """Read a whole Parquet or Arrow file into cells. `field` names the file in messages."""
+    reader = _LimitedReader(file, field, is_whole=True)
+    return Cells.joined(reader.pieces(), lambda _: reader.stated_rows)
 
 
 def arrow_pieces(file: BinaryIO, field: str) -> Iterator[Cells]:
-    """Yield the same some rows at a time, for a table that is never held as a whole."""
-    return _Source(file, field, is_whole=False).pieces()
+    """Yield a Parquet or Arrow file's cells in batches of rows, without holding the whole table."""
+    return _LimitedReader(file, field, is_whole=False).pieces()
 
 
-def count_row_groups(file: BinaryIO) -> list[int] | None:
-    """Return the rows in each row group, if it is a Parquet file."""
+def row_group_sizes(file: BinaryIO) -> list[int] | None:
+    """Return the number of rows in each row group of a Parquet file, or None for other formats."""
     from pyarrow.parquet import read_metadata
 
     file.seek(0)
     if file.read(len(_PARQUET)) != _PARQUET:
         return None
-    with _Source(file, "arms", is_whole=False, is_trusted=True).refusing_damage():
+    with _refusing_damage("arms"):
         stated = read_metadata(file)
     return [stated.row_group(at).num_rows for at in range(stated.num_row_groups)]
 
 
-def own_arrow_pieces(file: BinaryIO, groups: range | None, keeps_index: bool) -> Iterator[Cells]:
-    """Yield the user's own pool, of any size, in pieces; of Parquet, only these row groups.
+def local_arrow_pieces(file: BinaryIO, groups: range | None, keeps_index: bool) -> Iterator[Cells]:
+    """Yield the cells of a pool in a local Parquet or Arrow file in batches, with no size limit.
 
-    With `keeps_index`, an unnamed pandas index is the first column, and has no heading.
+    `groups` picks the row groups of a Parquet file. With `keeps_index`, an unnamed pandas index is
+    the first column, and has no heading.
     """
-    return _Source(file, "arms", False, True, groups, keeps_index).pieces()
+    return _LocalReader(file, groups, keeps_index).pieces()
 
 
-class _Source:
-    """A file. Unless it is trusted, its size is checked as it states it, and as it unpacks."""
+class _Reader(ABC):
+    """Converts a Parquet or Arrow file to cells. Subclasses open the file and limit its size."""
 
-    def __init__(
-        self,
-        file: BinaryIO,
-        field: str,
-        is_whole: bool,
-        is_trusted: bool = False,
-        groups: range | None = None,
-        keeps_index: bool = False,
-    ) -> None:
-        self._file, self._field, self._is_whole = file, field, is_whole
-        self._is_trusted, self._groups, self._keeps_index = is_trusted, groups, keeps_index
-        is_sheet = field not in (*_POOLS, "table")
-        self._most_bytes = MAX_UNPACKED_SHEET_BYTES if is_sheet else MAX_UNPACKED_BYTES
+    _buffer_bytes = 0
+
+    def __init__(self, file: BinaryIO, field: str, groups: range | None = None) -> None:
+        self._file, self._field, self._groups = file, field, groups
         self.stated_rows = 0
+
+    @abstractmethod
+    def _open(self) -> Any:
+        """Return the file as an input stream of PyArrow's."""
+
+    @abstractmethod
+    def _keeps_unnamed_index(self, stored_name: str) -> bool:
+        """Return whether an unnamed pandas index, stored under this name, becomes a column."""
+
+    @abstractmethod
+    def _check(self, rows: int, cells: int, size: int) -> None:
+        """Refuse the file if this many rows, cells or unpacked bytes are over the limits."""
+
+    @abstractmethod
+    def _memory_limit(self) -> AbstractContextManager[None]:
+        """Return the context in which one batch is unpacked."""
 
     def pieces(self) -> Iterator[Cells]:
         import pyarrow as pa
 
         cells, headings = None, None
-        with self.refusing_damage():
+        with _refusing_damage(self._field):
             for table in self._tables():
                 if headings is None:
                     headings = self._headings(table.schema)
@@ -97,19 +105,13 @@ class _Source:
 
     def _headings(self, schema: Any) -> dict[int, str]:
         """Return the columns to read, by position. A pandas index is read as that of a frame is."""
-        import pyarrow as pa
-
         headings = dict(enumerate(schema.names))
         stated = (schema.pandas_metadata or {}).get("index_columns", ())
         index = [at for at, name in headings.items() if name in stated]
         unnamed = [at for at, name in headings.items() if _UNNAMED_INDEX.fullmatch(name)]
         first = {at: headings[at] for at in index if at not in unnamed}
-        if self._keeps_index and len(unnamed) == 1 and not first:
+        if len(unnamed) == 1 and not first and self._keeps_unnamed_index(headings[unnamed[0]]):
             first = {unnamed[0]: ""}
-        elif self._is_whole and len(unnamed) == 1 and not first:
-            tables = self._tables([headings[unnamed[0]]])
-            labels = pa.concat_tables(tables).column(0)
-            first = {unnamed[0]: ""} if len(labels.unique()) == len(labels) else {}
         return first | {at: name for at, name in headings.items() if at not in unnamed}
 
     def _tables(self, columns: list[str] | None = None) -> Iterator[Any]:
@@ -118,9 +120,8 @@ class _Source:
 
         batches, held = self._batches(columns), list[Any]()
         rows = cells = size = waiting = 0
-        most_memory = 2 * self._most_bytes + _SPARE_BYTES
         while True:
-            with nullcontext() if self._is_trusted else memory_limit(most_memory):
+            with self._memory_limit():
                 if (batch := next(batches, None)) is None:
                     break
                 batch.validate(full=True)
@@ -143,11 +144,7 @@ class _Source:
 
         self._file.seek(0)
         start = self._file.read(len(_ARROW_FILE))
-        # A map of the whole file would count towards the memory in use.
-        source = (
-            pa.OSFile(self._file.name) if self._is_trusted else pa.BufferReader(mapped(self._file))
-        )
-        options = pa.ipc.IpcReadOptions(use_threads=False)
+        source, options = self._open(), pa.ipc.IpcReadOptions(use_threads=False)
         if start.startswith(_PARQUET):
             yield from self._parquet_batches(source, columns)
             return
@@ -162,9 +159,11 @@ class _Source:
     def _parquet_batches(self, source: Any, columns: list[str] | None) -> Iterator[Any]:
         from pyarrow.parquet import ParquetFile
 
-        buffer = _BUFFER_BYTES if self._is_trusted else 0
         file = ParquetFile(
-            source, buffer_size=buffer, pre_buffer=False, page_checksum_verification=True
+            source,
+            buffer_size=self._buffer_bytes,
+            pre_buffer=False,
+            page_checksum_verification=True,
         )
         which = self._groups or range(file.num_row_groups)
         groups = list(map(file.metadata.row_group, which))
@@ -183,35 +182,91 @@ class _Source:
         if read != rows:
             raise ValueError("some rows are lost")
 
+
+class _LimitedReader(_Reader):
+    """Reads an untrusted file, and checks its size both as the file states it and as it unpacks."""
+
+    def __init__(self, file: BinaryIO, field: str, is_whole: bool) -> None:
+        """`is_whole` says that the caller will hold all the pieces at once."""
+        super().__init__(file, field)
+        self._is_whole = is_whole
+
+    def _open(self) -> Any:
+        import pyarrow as pa
+
+        return pa.BufferReader(mapped(self._file))
+
+    def _keeps_unnamed_index(self, stored_name: str) -> bool:
+        """Keep the index if its labels all differ, which only the whole table can show."""
+        import pyarrow as pa
+
+        if not self._is_whole:
+            return False
+        labels = pa.concat_tables(self._tables([stored_name])).column(0)
+        return len(labels.unique()) == len(labels)
+
     def _check(self, rows: int, cells: int, size: int) -> None:
-        if self._is_trusted:
-            return
         if self._field in _POOLS:
             check_size(rows, 1, self._field)
         check_cells(rows if self._is_whole else 0, cells // max(rows, 1), self._field)
-        if max(size, cells * _LEAST_CELL_BYTES) > self._most_bytes:
-            raise self._too_large()
+        if max(size, cells * _LEAST_CELL_BYTES) > _most_bytes(self._field):
+            raise _too_large(self._field)
 
-    def _too_large(self) -> TooLarge:
-        return TooLarge(
-            f"{self._field}: a Parquet or Arrow file may unpack to at most "
-            f"{self._most_bytes // 2**20:,} MiB."
-        )
+    def _memory_limit(self) -> AbstractContextManager[None]:
+        return memory_limit(2 * _most_bytes(self._field) + _SPARE_BYTES)
 
-    @contextmanager
-    def refusing_damage(self) -> Iterator[None]:
-        """A damaged file may fail with any error, in the reader or in what it has read."""
-        try:
-            yield
-        except (ServiceError, SolverError):
-            raise
-        except MemoryError:
-            raise self._too_large() from None
-        except Exception:
-            raise InvalidRequest(
-                f"{self._field}: the Parquet or Arrow file is damaged, or cut short, or encrypted; "
-                "with curl, send it with --data-binary."
-            ) from None
+
+class _LocalReader(_Reader):
+    """Reads a pool from the user's own disk. The file is trusted, and may have any size."""
+
+    _buffer_bytes = 2**18  # for each column, so that a huge row group is never read at once
+
+    def __init__(self, file: BinaryIO, groups: range | None, keeps_index: bool) -> None:
+        super().__init__(file, "arms", groups)
+        self._keeps_index = keeps_index
+
+    def _open(self) -> Any:
+        import pyarrow as pa
+
+        # A map of the whole file would count towards the memory in use.
+        return pa.OSFile(self._file.name)
+
+    def _keeps_unnamed_index(self, stored_name: str) -> bool:
+        return self._keeps_index
+
+    def _check(self, rows: int, cells: int, size: int) -> None:
+        pass
+
+    def _memory_limit(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+def _most_bytes(field: str) -> int:
+    """Return the size to which this field's file may unpack. A sheet of runs has a lower limit."""
+    return MAX_UNPACKED_BYTES if field in (*_POOLS, "table") else MAX_UNPACKED_SHEET_BYTES
+
+
+def _too_large(field: str) -> TooLarge:
+    return TooLarge(
+        f"{field}: a Parquet or Arrow file may unpack to at most "
+        f"{_most_bytes(field) // 2**20:,} MiB."
+    )
+
+
+@contextmanager
+def _refusing_damage(field: str) -> Iterator[None]:
+    """Turn any error from reading a file into a refusal, since damage can cause any error."""
+    try:
+        yield
+    except (ServiceError, SolverError):
+        raise
+    except MemoryError:
+        raise _too_large(field) from None
+    except Exception:
+        raise InvalidRequest(
+            f"{field}: the Parquet or Arrow file is damaged, or cut short, or encrypted; "
+            "with curl, send it with --data-binary."
+        ) from None
 
 
 def _rows_at_once(rows: int, cells: int, columns: int) -> int:

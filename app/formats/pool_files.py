@@ -57,22 +57,28 @@ class PoolFiles:
             )
         first = read_pool(spec.model_copy(update={"intercept": None}))
         reader = _Reader(first, spec, self._has_index)
-        parts = [part for path in self._with_rows for part in reader.parts(path)]
+        parts = [
+            part for path in self._with_rows for part in reader.parts(path, self._row_groups[path])
+        ]
         if self.scheduler is not None:
             _connect(self.scheduler)
         kind = Blocks if self.scheduler is None else DaskBlocks
         return LargePool(first, kind(parts, first.vectors.shape[1]))
 
     @cached_property
-    def _with_rows(self) -> Sequence[Path]:
-        """Leave out empty Parquet files, which a filter leaves behind, unless all are."""
-
-        def is_empty(path: Path) -> bool:
+    def _row_groups(self) -> dict[Path, list[int] | None]:
+        """The sizes of each Parquet file's row groups, from its footer; None for other formats."""
+        sizes = {}
+        for path in self.paths:
             with _opened(path) as file:
-                counts = arrow.count_row_groups(file)
-            return counts is not None and not sum(counts)
+                sizes[path] = arrow.row_group_sizes(file)
+        return sizes
 
-        return [path for path in self.paths if not is_empty(path)] or self.paths
+    @cached_property
+    def _with_rows(self) -> Sequence[Path]:
+        """The paths, less any empty Parquet files (as a filter leaves), unless all are empty."""
+        empty = {p for p, sizes in self._row_groups.items() if sizes is not None and not sum(sizes)}
+        return [path for path in self.paths if path not in empty] or self.paths
 
     @cached_property
     def _has_index(self) -> bool:
@@ -82,7 +88,7 @@ class PoolFiles:
             with _opened(path) as file:
                 if not first_bytes(file).startswith(arrow.MAGICS):
                     return False
-                cells = next(arrow.own_arrow_pieces(file, None, keeps_index=True))
+                cells = next(arrow.local_arrow_pieces(file, None, keeps_index=True))
             if not cells.headings or cells.headings[0]:
                 return False
             labels += cells.series(0).to_list()
@@ -97,7 +103,7 @@ class _Reader:
         self._roles, self._columns = first.read_as, first.vectors.shape[1]
         self._header, self._decimal, self._worksheet = spec.header, spec.decimal, spec.worksheet
 
-    def parts(self, path: Path) -> Iterator[Part]:
+    def parts(self, path: Path, row_groups: list[int] | None) -> Iterator[Part]:
         with _opened(path) as file:
             if _is_npy(file) != (self._roles is None):
                 raise InvalidRequest("the files must all be tables, or all be .npy.")
@@ -109,15 +115,14 @@ class _Reader:
                     )
                 yield from parts_of(shape, partial(_npy_rows, path))
                 return
-            counts = arrow.count_row_groups(file)
-        if counts is None:  # only reading it shows how many rows it has
+        if row_groups is None:  # only reading it shows how many rows it has
             count = sum(len(rows) for rows, _ in self._table_rows(path, None, 0))
             yield Part(count, partial(self._table_rows, path, None, 0))
             return
         first = above = count = 0
-        for end, rows in enumerate(counts, 1):
+        for end, rows in enumerate(row_groups, 1):
             count += rows
-            if count * self._columns >= PART_CELLS or end == len(counts):
+            if count * self._columns >= PART_CELLS or end == len(row_groups):
                 yield Part(count, partial(self._table_rows, path, range(first, end), above))
                 first, above, count = end, above + count, 0
 
@@ -163,7 +168,7 @@ def _cells(
     file: BinaryIO, groups: range | None, worksheet: object, has_index: bool
 ) -> Iterator[Cells]:
     if first_bytes(file).startswith(arrow.MAGICS):
-        return arrow.own_arrow_pieces(file, groups, has_index)
+        return arrow.local_arrow_pieces(file, groups, has_index)
     return file_pieces(file, "arms", worksheet)
 
 

@@ -11,11 +11,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from app.errors import ServiceError, TooLarge
 from app.formats import arrow
 from app.formats.files import file_pieces, read_file
+from app.formats.pool_files import PoolFiles
 from solvers.errors import InvalidProblem, ProblemTooLarge, SolverError
 from solvers.requests.pools import read_pool
 from solvers.requests.spec import PoolSpec
@@ -183,3 +185,14 @@ class TestFilesThatUnpackHugely:
     def test_too_many_arms_are_refused_as_such(self, write):
         with pytest.raises(ProblemTooLarge, match="at most 5,000,000 arms"):
             read(write(pa.table({"a": pa.nulls(5_000_001)})))
+
+
+def test_each_footer_of_a_pool_in_several_files_is_read_once(tmp_path, monkeypatch):
+    paths = [tmp_path / f"{name}.parquet" for name in "abc"]
+    for path, rows in zip(paths, (5, 0, 7), strict=True):
+        pq.write_table(pa.table({"x": np.arange(rows) + 0.5, "y": np.ones(rows)}), path)
+    opened, read_metadata = [], pq.read_metadata
+    monkeypatch.setattr(pq, "read_metadata", lambda f: opened.append(f.name) or read_metadata(f))
+    files = PoolFiles(paths)
+    assert len(files.pool(PoolSpec(arms=files.first_rows(None))).blocks) == 12
+    assert opened == list(map(str, paths))
