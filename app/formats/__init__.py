@@ -1,1 +1,1 @@
-"""Bytes to tables and documents, and back: CSV, `.xlsx`, Parquet, Arrow, `.npy`, JSON and forms."""
+"""Readers and writers of file formats: CSV, `.xlsx`, Parquet, Arrow, `.npy`, JSON and forms."""

@@ -25,9 +25,9 @@ MAGICS = _PARQUET, _ARROW_FILE, _ARROW_STREAM = b"PAR1\x15", b"ARROW1\0\0", b"\x
 MAX_UNPACKED_BYTES = 2**30
 MAX_UNPACKED_SHEET_BYTES = 64 * 2**20
 _POOLS = "arms", "candidates"
-_LEAST_CELL_BYTES = 2  # as in CSV; a null or a flag may take next to none
+_LEAST_CELL_BYTES = 2  # charged for each cell, since Arrow packs nulls and booleans into bits
 _CELLS_AT_ONCE = 2**20
-_TOP_ROWS = 64  # from which a file's width is judged
+_TOP_ROWS = 64  # read first, to estimate the number of cells in a row
 _SPARE_BYTES = 2**28  # for the reader's own use
 _UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")  # as pandas and Dask store it
 
@@ -90,6 +90,7 @@ class _Reader(ABC):
         """Return the context in which one batch is unpacked."""
 
     def pieces(self) -> Iterator[Cells]:
+        """Yield the file's cells in batches of rows. Refuse a file that has no rows."""
         import pyarrow as pa
 
         cells, headings = None, None
@@ -104,7 +105,7 @@ class _Reader(ABC):
             raise InvalidRequest(f"{self._field}: it has no rows of data.")
 
     def _headings(self, schema: Any) -> dict[int, str]:
-        """Return the columns to read, by position. A pandas index is read as that of a frame is."""
+        """Return the heading of each column to read, by position, with any pandas index first."""
         headings = dict(enumerate(schema.names))
         stated = (schema.pandas_metadata or {}).get("index_columns", ())
         index = [at for at, name in headings.items() if name in stated]
@@ -115,7 +116,7 @@ class _Reader(ABC):
         return first | {at: name for at, name in headings.items() if at not in unnamed}
 
     def _tables(self, columns: list[str] | None = None) -> Iterator[Any]:
-        """Yield the rows as Arrow tables of plain types, in a size that is quick to convert."""
+        """Yield the rows as Arrow tables of simple types, in a size that is quick to convert."""
         import pyarrow as pa
 
         batches, held = self._batches(columns), list[Any]()
@@ -270,12 +271,15 @@ def _refusing_damage(field: str) -> Iterator[None]:
 
 
 def _rows_at_once(rows: int, cells: int, columns: int) -> int:
-    """Each column of a batch has a fixed cost, so a wide table needs more cells at once."""
+    """Return how many rows to convert in one batch.
+
+    Each column of a batch has a fixed cost, so a wide table needs more cells at once.
+    """
     return max(_CELLS_AT_ONCE * rows // max(cells, 1), 8 * columns, 1)
 
 
 def _count_cells(column: Any) -> int:
-    """A null list takes as many as the others."""
+    """Count the cells in an Arrow column. Each list, even a null one, counts as the longest."""
     import pyarrow.compute as pc
 
     column = getattr(column, "storage", column)
@@ -286,7 +290,7 @@ def _count_cells(column: Any) -> int:
 
 
 def _plain(column: Any) -> Any:
-    """Return a column in a type whose size in memory shows how much it holds."""
+    """Convert an Arrow column to a simple type, whose size in memory shows how much it holds."""
     import pyarrow as pa
     from pyarrow import types
 
@@ -307,6 +311,6 @@ def _plain(column: Any) -> Any:
     if types.is_float16(kind):
         return column.cast(pa.float32())
     if types.is_nested(kind) and not is_list_of_numbers(kind):
-        # No table has a use for it, but it may be ignored. Its cells say "struct", or the like.
+        # A nested column is of no use, but the request may ignore it. Its cells name its type.
         return pa.repeat(str(kind).partition("<")[0], len(column))
     return column

@@ -1,4 +1,4 @@
-"""A user's file, whichever of the formats it has."""
+"""Detects a file's format from its first bytes, and reads the file with the matching reader."""
 
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -14,6 +14,7 @@ _GZIP = b"\x1f\x8b"
 
 
 def first_bytes(file: BinaryIO) -> bytes:
+    """Return a file's first 256 bytes, which identify its format, and rewind the file."""
     file.seek(0)
     start = file.read(256)
     file.seek(0)
@@ -21,6 +22,12 @@ def first_bytes(file: BinaryIO) -> bytes:
 
 
 def read_file(file: BinaryIO, field: str, worksheet: object) -> Cells | Numbers | PlannedRuns:
+    """Read a CSV, workbook, Parquet, Arrow or `.npy` file, detecting the format from its content.
+
+    A `.npy` file gives an array, a run-sheet workbook that nextarm wrote gives `PlannedRuns`, and
+    any other gives cells. `field` names the file in messages, and `worksheet` picks a workbook's
+    sheet.
+    """
     start = first_bytes(file)
     if start.startswith(npy.MAGIC):
         return npy.read_npy(file)
@@ -34,7 +41,7 @@ def read_file(file: BinaryIO, field: str, worksheet: object) -> Cells | Numbers 
 
 
 def file_pieces(file: BinaryIO, field: str, worksheet: object) -> Iterator[Cells]:
-    """Yield a table a piece at a time. A workbook is one piece."""
+    """Yield the cells of a table file in batches of rows. A workbook comes as a single batch."""
     start = first_bytes(file)
     if start.startswith(arrow.MAGICS):
         return arrow.arrow_pieces(file, field)
@@ -44,6 +51,7 @@ def file_pieces(file: BinaryIO, field: str, worksheet: object) -> Iterator[Cells
 
 
 def read_table(file: BinaryIO, field: str, worksheet: object) -> Cells:
+    """Read a CSV, workbook, Parquet or Arrow file into cells. Refuse a `.npy` array."""
     content = read_file(file, field, worksheet)
     cells = content.runs if isinstance(content, PlannedRuns) else content
     if not isinstance(cells, Cells):
@@ -52,5 +60,8 @@ def read_table(file: BinaryIO, field: str, worksheet: object) -> Cells:
 
 
 def csv_bytes(text: str) -> bytes:
-    """Without a byte order mark, Excel on Windows shows blé as blÃ©."""
+    """Encode CSV text as UTF-8, with a byte order mark unless the text is all ASCII.
+
+    Without the mark, Excel on Windows shows blé as blÃ©.
+    """
     return text.encode("utf-8" if text.isascii() else "utf-8-sig")

@@ -1,4 +1,4 @@
-"""`multipart/form-data`, for a request that has more than one file."""
+"""Parses `multipart/form-data` bodies, with which a request can send more than one file."""
 
 import io
 import math
@@ -17,7 +17,7 @@ _MAX_PARTS = 100
 
 
 def read_form(body: BinaryIO, content_type: str) -> tuple[dict[str, str], dict[str, BinaryIO]]:
-    """The parts that are text, and those that are files."""
+    """Parse a multipart form, and return its text fields and its files, each by name."""
     parts: list[Field | File] = []
     # In memory, because a worker that is killed would leave temporary files behind.
     config = {"MAX_MEMORY_FILE_SIZE": math.inf, "MAX_FIELDS": _MAX_PARTS}

@@ -12,13 +12,15 @@ from solvers.fields import ParsedVectors
 from solvers.numerics.arrays import count_marks
 from solvers.sizes import MAX_NAME
 
-_MOST_FIELDS = 200  # looking one up walks through the others
+_MOST_FIELDS = 200  # simdjson finds a key by a linear search
 
 
 def parse_with_pool(content: bytes | memoryview, field: str) -> Any:
-    """Return the same as `parse_json`, but with `ParsedVectors` for `arms` that are sound vectors.
+    """Parse a JSON request, reading the vectors in its `arms` field straight into a matrix.
 
-    Any other document is left to `parse_json` and the request's schema, which name its fault.
+    The result equals that of `parse_json`, except that `arms` is a `ParsedVectors`. If `arms` is
+    anything but valid vectors, `parse_json` reads the document, and the request's schema names any
+    fault.
     """
     try:
         fields = _fields(content, field)
@@ -28,6 +30,7 @@ def parse_with_pool(content: bytes | memoryview, field: str) -> Any:
 
 
 def _fields(content: bytes | memoryview, field: str) -> dict[str, Any] | None:
+    """Return the request's fields with `arms` as a matrix, or None if they need `parse_json`."""
     document = simdjson.Parser().parse(content)
     if not isinstance(document, simdjson.Object) or len(set(document)) < len(document):
         return None
@@ -46,11 +49,12 @@ def _fields(content: bytes | memoryview, field: str) -> dict[str, Any] | None:
             lists += text.count(b"[")
         elif isinstance(value, str):
             lists += value.count("[")
-    # simdjson flattens a list within a vector without a word, but its bracket shows.
+    # simdjson silently flattens a list inside a vector, so count the brackets to detect one.
     return fields if vectors.names or count_marks(content, b"[") == lists else None
 
 
 def _listed(arms: Any) -> ParsedVectors | None:
+    """Read a JSON list of vectors of equal length as a matrix. Return None for any other list."""
     if set(map(type, arms)) != {simdjson.Array} or len(widths := set(map(len, arms))) > 1:
         return None
     numbers = np.frombuffer(arms.as_buffer(of_type="d"))
@@ -58,12 +62,13 @@ def _listed(arms: Any) -> ParsedVectors | None:
 
 
 def _named(arms: Any) -> ParsedVectors | None:
+    """Read a JSON object of named vectors as a matrix, or return None if any is invalid."""
     names = list(arms)
     if not names or len(set(names)) < len(names) or "" in names or max(map(len, names)) > MAX_NAME:
         return None
     row, numbers = struct.Struct(f"{len(next(arms.values()))}d"), bytearray()
     for vector in arms.values():
-        if bool in map(type, vector):  # `pack` refuses all else that is no number
+        if bool in map(type, vector):  # `pack` takes booleans, but refuses other non-numbers
             return None
         numbers += row.pack(*vector)
     return ParsedVectors(np.frombuffer(numbers).reshape(len(names), -1), names) if numbers else None

@@ -1,4 +1,4 @@
-"""The one way in which users' JSON is parsed."""
+"""Parses the JSON that users send, with limits on its size and a check for repeated keys."""
 
 import codecs
 import json
@@ -16,7 +16,10 @@ _MOST_NESTS_AND_KEYS = 500_000
 
 
 def check_count(content: bytes, field: str) -> None:
-    """Counting marks is far quicker than parsing what they mark."""
+    """Refuse a JSON text that has too many lists, objects, keys or items, before it is parsed.
+
+    The check counts punctuation, which is far quicker than parsing.
+    """
     if sum(map(content.count, (b":", b"[", b"{"))) > _MOST_NESTS_AND_KEYS:
         raise TooLarge(f"{field}: it may have {_MOST_NESTS_AND_KEYS:,} lists, objects and keys.")
     if content.count(b",") > _MOST_ITEMS:
@@ -24,12 +27,15 @@ def check_count(content: bytes, field: str) -> None:
 
 
 def parse_json(content: bytes | memoryview, field: str) -> Any:
-    """NaN gets through, so that validation can refuse it by its own field's name."""
+    """Parse JSON text, and refuse an object that has the same key twice.
+
+    NaN is accepted here, so that validation can refuse it under the name of its own field.
+    """
     content = bytes(content)
     try:
         document = from_json(content.removeprefix(codecs.BOM_UTF8))
-        # That parser keeps the last of two equal keys. The slow one shows them, and is not needed
-        # when every colon is accounted for.
+        # `from_json` keeps the last of two equal keys. The slower `json` module can report them,
+        # and is needed only if the text has more colons than the keys that were counted.
         if content.count(b":") != _keys_near_top(document):
             json.loads(
                 content,
@@ -49,7 +55,7 @@ def _refuse_repeats(field: str, pairs: list[tuple[str, Any]]) -> None:
 
 
 def _keys_near_top(document: Any) -> int:
-    """Of an object or a list, and of the objects directly in it."""
+    """Count the keys of a document's top level, and of the objects directly inside it."""
     keys = len(document) if type(document) is dict else 0
     for part in document.values() if keys else document if type(document) is list else ():
         if type(part) is dict:

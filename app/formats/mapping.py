@@ -1,4 +1,4 @@
-"""A whole file's bytes, without a copy."""
+"""Gives access to a whole file's bytes without copying them."""
 
 import io
 import mmap
@@ -9,6 +9,7 @@ _FLAGS = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
 
 
 def mapped(file: BinaryIO) -> memoryview:
+    """Return a read-only view of a file's bytes, memory-mapping the file if it is on disk."""
     if isinstance(file, io.BytesIO):
         return memoryview(file.getvalue())
     is_empty = not file.seek(0, io.SEEK_END)

@@ -1,4 +1,4 @@
-"""A bound on the memory that a library may take while it unpacks an untrusted file."""
+"""Limits the memory that a library may take while it unpacks an untrusted file."""
 
 import resource
 import sys
@@ -9,9 +9,10 @@ from pathlib import Path
 
 @contextmanager
 def memory_limit(more_bytes: int) -> Iterator[None]:
-    """Make allocations fail, in the whole process, once it has grown by so much. Linux only.
+    """Within this context, make allocations fail once the process has grown by `more_bytes`.
 
-    A compressed block is unpacked in one call, to whatever size it claims.
+    The limit covers the whole process, and works only on Linux. It is needed because a compressed
+    block is unpacked in one call, to whatever size it claims.
     """
     if sys.platform != "linux":
         yield

@@ -1,4 +1,4 @@
-"""Pools in NumPy's `.npy` format, mapped into memory rather than copied."""
+"""Reads pools of arms in NumPy's `.npy` format, mapped into memory rather than copied."""
 
 import io
 import math
@@ -18,14 +18,14 @@ MEDIA_TYPE = "application/x-npy"
 
 
 def read_npy(file: BinaryIO) -> Numbers:
-    """Return the file's array. Single precision stays single, and the rest becomes double."""
+    """Read a `.npy` file of arms as an array. float32 is kept, and other types become float64."""
     shape, dtype, order, start = _read_layout(file, is_whole=True)
     array = np.frombuffer(mapped(file), dtype, offset=start).reshape(shape, order=order)
     return array if dtype == np.float32 else np.asarray(array, dtype=float)
 
 
 def map_npy(file: BinaryIO) -> Numbers:
-    """Return a matrix of any size, whose rows are read only as they are used."""
+    """Memory-map a `.npy` matrix of any size, so that its rows are read only as they are used."""
     shape, dtype, order, start = _read_layout(file, is_whole=False)
     if len(shape) > 2:
         raise InvalidRequest("arms: those of several rows must be in one file that fits in memory.")
@@ -35,7 +35,10 @@ def map_npy(file: BinaryIO) -> Numbers:
 def _read_layout(
     file: BinaryIO, is_whole: bool
 ) -> tuple[tuple[int, ...], np.dtype[Any], Literal["C", "F"], int]:
-    """Return the array's shape, type and order, and where its data start."""
+    """Check a `.npy` header, and return the array's shape, type, order and offset in the file.
+
+    With `is_whole`, also refuse an array that is too large to hold in memory.
+    """
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
     try:

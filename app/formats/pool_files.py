@@ -1,4 +1,4 @@
-"""A pool in the user's own files, of any number and size, to be read a part at a time."""
+"""Reads a pool of arms from local files, of any number and size, a part at a time."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -32,25 +32,31 @@ _SCHEDULER_TIMEOUT = 10  # seconds
 
 @dataclass(frozen=True)
 class PoolFiles:
-    """Only the shell makes one: the server never opens a path or an address that it is sent."""
+    """The local files that hold a pool of arms, and optionally a Dask scheduler to read them with.
+
+    Only the command line makes one: the server never opens a path or an address that it is sent.
+    """
 
     paths: Sequence[Path]
     scheduler: str | None = None
 
     @property
     def needs_parts(self) -> bool:
-        """Whether that is so however small the pool is."""
+        """Whether the pool must be read in parts at any size: with several files, or Dask."""
         return len(self.paths) > 1 or self.scheduler is not None
 
     def first_rows(self, worksheet: object) -> Cells | Numbers:
-        """Return the start of the first file, from which the request learns its columns."""
+        """Return the first rows of the first file, from which the pool's columns are worked out."""
         with _opened(self._with_rows[0]) as file:
             if _is_npy(file):
                 return npy.map_npy(file)[:_FIRST_ROWS].copy()
             return next(_cells(file, None, worksheet, self._has_index))
 
     def pool(self, spec: PoolSpec) -> LargePool:
-        """Return all of it, given a request whose arms are `first_rows`."""
+        """Return the pool in all the files, as a `LargePool` whose rows are read on demand.
+
+        `spec` is the request, with the result of `first_rows` as its arms.
+        """
         if spec.arms is None:
             raise InvalidRequest(
                 "candidates: with a model, the table must be one file that fits in memory."
@@ -82,7 +88,7 @@ class PoolFiles:
 
     @cached_property
     def _has_index(self) -> bool:
-        """Whether a pandas index names the arms, and does not start again in each file."""
+        """Whether the files have a pandas index that names the arms, without restarting."""
         labels = []
         for path in self._with_rows[:2]:
             with _opened(path) as file:
@@ -96,7 +102,7 @@ class PoolFiles:
 
 
 class _Reader:
-    """Reads every file as the start of the first one was read. It travels to Dask's workers."""
+    """Reads each file of a pool with the first file's column roles. Dask workers get a copy."""
 
     def __init__(self, first: Pool, spec: PoolSpec, has_index: bool) -> None:
         self._has_index = has_index
@@ -104,6 +110,7 @@ class _Reader:
         self._header, self._decimal, self._worksheet = spec.header, spec.decimal, spec.worksheet
 
     def parts(self, path: Path, row_groups: list[int] | None) -> Iterator[Part]:
+        """Split one file into parts, such as Parquet row groups, that can be read apart."""
         with _opened(path) as file:
             if _is_npy(file) != (self._roles is None):
                 raise InvalidRequest("the files must all be tables, or all be .npy.")
@@ -115,7 +122,7 @@ class _Reader:
                     )
                 yield from parts_of(shape, partial(_npy_rows, path))
                 return
-        if row_groups is None:  # only reading it shows how many rows it has
+        if row_groups is None:  # without a footer, the rows can be counted only by reading them
             count = sum(len(rows) for rows, _ in self._table_rows(path, None, 0))
             yield Part(count, partial(self._table_rows, path, None, 0))
             return
@@ -129,6 +136,7 @@ class _Reader:
     def _table_rows(
         self, path: Path, groups: range | None, rows_above: int
     ) -> Iterator[tuple[Numbers, Names | None]]:
+        """Yield the vectors and the arms' names in a table file, in batches."""
         table, roles = None, self._roles or {}
         with _opened(path) as file:
             for cells in _cells(file, groups, self._worksheet, self._has_index):
@@ -143,7 +151,10 @@ class _Reader:
                 yield table.matrix(used), table.series(named[0]) if named else None
 
     def _places(self, table: Table) -> dict[str, int]:
-        """Return where this table has the first one's columns. It may add only remarks."""
+        """Return the position in this table of each of the first file's columns, by label.
+
+        Refuse a table that lacks a column in use, or that adds any column but remarks.
+        """
         roles, columns = self._roles or {}, range(len(table.headings))
         own = {table.label(at): at for at in columns}
         found = {label: own[label] if label in own else table.find(label) for label in roles}
@@ -174,7 +185,7 @@ def _cells(
 
 @contextmanager
 def _opened(path: Path) -> Iterator[BinaryIO]:
-    """Open a file, and put its name before any complaint about it."""
+    """Open a file, and put its path before the message of any error raised while it is open."""
     try:
         with path.open("rb") as file:
             yield file
@@ -185,7 +196,7 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
 
 
 def _connect(address: str) -> None:
-    """Make that cluster the one on which Dask computes."""
+    """Connect to the Dask scheduler at this address, and make it Dask's default."""
     try:
         from distributed import Client
     except ImportError:

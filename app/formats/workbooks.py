@@ -24,24 +24,30 @@ _Rows = list[list[Any]]
 
 @dataclass(frozen=True)
 class PlannedRuns:
-    """A workbook that we wrote."""
+    """A run-sheet workbook that nextarm wrote, as read: the runs, and the request behind them."""
 
     runs: Cells
-    plan: dict[str, Any]  # a request's fields
+    plan: dict[str, Any]  # the fields of the request that planned the runs
 
 
 @dataclass(frozen=True)
 class _Worksheet:
     rows: _Rows
-    merged: list[tuple[tuple[int, int], tuple[int, int]]]  # first and last cells, from (0, 0)
+    merged: list[tuple[tuple[int, int], tuple[int, int]]]  # each merged range's corners
 
     @property
     def has_table(self) -> bool:
+        """Whether the sheet seems to hold data: at least two of its first rows have a number."""
         top = Cells.of_columns(list(zip(*self.rows[:1000], strict=True)))
         return bool((top.kinds & NUMBER).any(axis=1).sum() > 1)
 
 
 def read_workbook(file: BinaryIO, field: str, worksheet: object) -> Cells | PlannedRuns:
+    """Read the table in an .xlsx, .xls or .ods workbook.
+
+    `worksheet` names the sheet to read; by default it is the only one with data. A workbook that
+    nextarm wrote gives `PlannedRuns`, which also holds the request that it was planned from.
+    """
     with _refusing_damage(field):
         archive = zipfile.ZipFile(file) if file.read(len(_ZIP)) == _ZIP else None
         if archive and sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
@@ -65,7 +71,7 @@ def read_workbook(file: BinaryIO, field: str, worksheet: object) -> Cells | Plan
 
 @contextmanager
 def _refusing_damage(field: str) -> Iterator[None]:
-    """A damaged part fails in any way, even by a panic in Rust, which is no `Exception`."""
+    """Turn any failure to read a workbook into a refusal, even a Rust panic (no `Exception`)."""
     try:
         yield
     except (ServiceError, KeyboardInterrupt):
@@ -84,7 +90,7 @@ def _too_wide(field: str) -> TooLarge:
 
 
 def _read_sheets(file: BinaryIO, field: str) -> dict[str, _Worksheet]:
-    """Return those that are not empty, and not hidden unless they are ours."""
+    """Return the sheets by name, less empty and hidden ones. Our plan and pool may be hidden."""
     import python_calamine as calamine
 
     sheets, room = {}, MAX_CELLS
@@ -133,6 +139,7 @@ def _choose(sheets: Mapping[str, _Worksheet], field: str, wanted: object) -> str
 
 
 def _cells(sheet: _Worksheet, marks: Marks, field: str, notes: list[str]) -> Cells:
+    """Convert a sheet to cells, leaving out rows of totals and noting hidden rows and columns."""
     rows, totals = sheet.rows, _rows_of_totals(sheet.rows, marks)
     for formula in marks.formulas:
         if formula.saved is None and formula.row not in totals:
@@ -158,7 +165,7 @@ def _cells(sheet: _Worksheet, marks: Marks, field: str, notes: list[str]) -> Cel
 
 
 def _rows_of_totals(rows: _Rows, marks: Marks) -> set[int]:
-    """Return those that hold no number but a SUBTOTAL, as the last row of an Excel table does."""
+    """Return the rows, from 1, whose only numbers are SUBTOTALs, as under an Excel table."""
     counts = Counter(formula.row for formula in marks.formulas if formula.is_total)
     return {
         row
@@ -168,7 +175,7 @@ def _rows_of_totals(rows: _Rows, marks: Marks) -> set[int]:
 
 
 def _fill_merged_cells(sheet: _Worksheet) -> frozenset[int]:
-    """Give a cell that is merged down rows of data to each of them. Return the columns."""
+    """Copy each vertically merged data cell into all its rows, and return the columns affected."""
     rows, columns, room = sheet.rows, set(), MAX_CELLS
     is_data = [bool(_count_numbers(row)) for row in rows] if sheet.merged else []
     for (top, left), (bottom, right) in sheet.merged:
@@ -187,6 +194,7 @@ def _count_numbers(row: Sequence[Any]) -> int:
 
 
 def _read_plan(plan: _Worksheet, pool: _Worksheet | None) -> dict[str, Any]:
+    """Return the request's fields that `write_workbook` stored in the plan and pool sheets."""
     fields = {
         str(name): parse_json(
             "".join(map(str, filter(None, parts))).encode(errors="replace"),

@@ -1,4 +1,4 @@
-"""Writes Excel workbooks, through openpyxl. One of runs carries their plan."""
+"""Writes Excel workbooks, through openpyxl. A run sheet's workbook also stores its request."""
 
 import io
 import json
@@ -30,6 +30,11 @@ def write_workbook(
     plan: Mapping[str, Any] | None = None,
     pool: Sheet | None = None,
 ) -> bytes:
+    """Return the bytes of an .xlsx workbook that holds `sheet` in a worksheet called `name`.
+
+    `plan` (the fields of the request) and `pool` (its arms) go into worksheets of their own, so
+    that the filled-in workbook can be analysed without repeating the request.
+    """
     from openpyxl import Workbook
 
     if len(sheet.headings) > MAX_COLUMNS or len(sheet.headings) * len(sheet.rows) > MAX_CELLS // 2:
@@ -54,6 +59,7 @@ def write_workbook(
 
 
 def _add_sheet(workbook: "Workbook", name: str, sheet: Sheet) -> None:
+    """Add a worksheet with a frozen header row, in which no text can run as a formula."""
     from openpyxl.cell import WriteOnlyCell
 
     written = workbook.create_sheet(name)

@@ -1,4 +1,4 @@
-"""What an .xlsx file says of a sheet beyond its values, which calamine does not pass on."""
+"""Reads the hidden rows, hidden columns and formulas of an .xlsx sheet, which calamine omits."""
 
 import posixpath
 import re
@@ -16,15 +16,17 @@ _FORMULA = re.compile(
 
 
 class Formula(NamedTuple):
+    """A worksheet cell that holds a formula: its position, and the value last saved for it."""
+
     column: str
     row: int
-    is_total: bool
-    saved: str | None  # its value
+    is_total: bool  # whether it is a SUBTOTAL
+    saved: str | None  # its value, or None if it was never calculated
 
 
 @dataclass(frozen=True)
 class Marks:
-    """Rows and columns are counted from 1."""
+    """A worksheet's hidden rows, hidden columns and formulas. Rows and columns count from 1."""
 
     hidden_rows: list[int] = field(default_factory=list)
     hidden_columns: list[range] = field(default_factory=list)
@@ -32,6 +34,7 @@ class Marks:
 
 
 def read_marks(archive: ZipFile, sheet_name: str) -> Marks:
+    """Read one worksheet's hidden rows, hidden columns and formulas from an .xlsx archive."""
     if "xl/workbook.xml" not in archive.namelist():
         return Marks()
     workbook = fromstring(archive.read("xl/workbook.xml"))

@@ -1,1 +1,1 @@
-"""What can be run, in the user's terms, and its rows of numbers."""
+"""The design space: factors, their allowed settings, and models that turn settings into vectors."""

@@ -1,4 +1,4 @@
-"""How much the pairs that a model leaves out would bias its main effects."""
+"""Measures how much the two-factor interactions that a model omits would bias its main effects."""
 
 import numpy as np
 
@@ -10,7 +10,11 @@ _MOST_WORK = 2e10
 
 
 class Aliasing:
-    """The largest entry of (X₁ᵀX₁)⁻¹X₁ᵀX₂ in a main effect's row; X₂ has the omitted pairs."""
+    """Measures how much omitted two-factor interactions would bias a design's main effects.
+
+    The measure is the largest absolute entry, in a main effect's row, of the alias matrix
+    (X₁ᵀX₁)⁻¹X₁ᵀX₂. X₁ is the model matrix, and X₂ has the omitted interactions.
+    """
 
     def __init__(self, model: Model) -> None:
         self._model, self._mains = model, Model("linear", model.factors)
@@ -23,7 +27,10 @@ class Aliasing:
         self._is_omitted = ~has_pair[np.ix_(owners, owners)]
 
     def of(self, values: Values, pulls: Floats) -> float | None:
-        """None if that would take more than a second."""
+        """Return the worst aliasing of a main effect, for these settings and numbers of runs.
+
+        Return None if computing it would take more than about a second.
+        """
         if not self._is_omitted.any():
             return 0.0
         if len(self._rows) * self._is_omitted.size * len(values) > _MOST_WORK:

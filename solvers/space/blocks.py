@@ -1,4 +1,4 @@
-"""Runs that share a day, a batch or an oven's setting: V = I + η·ZZᵀ, where Z marks the blocks."""
+"""Blocks: groups of runs that share a day, a batch or a hard-to-change setting."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,32 +11,45 @@ from solvers.numerics.arrays import Floats, Ints
 
 @dataclass(frozen=True)
 class Blocking:
-    blocks: Ints  # of each run, counted from 0
-    ratio: float | None  # η, the blocks' variance over the runs'; None for fixed blocks
+    """An assignment of runs to blocks, with the covariance that the blocks give the responses.
+
+    The covariance is V = I + η·ZZᵀ, where Z has an indicator column for each block and η is
+    `ratio`. In the arrays that the methods take, the runs are the last axis but one.
+    """
+
+    blocks: Ints  # each run's block, counted from 0
+    ratio: float | None  # η: block variance ÷ noise variance; None for fixed blocks
 
     @classmethod
     def in_turn(cls, sizes: Sequence[int], ratio: float | None) -> "Blocking":
+        """Return blocks of the given sizes, each of which holds consecutive runs."""
         return cls(np.repeat(np.arange(len(sizes)), sizes), ratio)
 
     @cached_property
     def leaders(self) -> Ints:
-        """Each block's first run."""
+        """The index of each block's first run."""
         return np.unique(self.blocks, return_index=True)[1]
 
     @cached_property
     def sizes(self) -> Ints:
+        """The number of runs in each block."""
         return np.bincount(self.blocks)
 
     @cached_property
     def shares(self) -> Floats:
-        """For each run, c in V⁻¹ = I − c·11ᵀ on its block: η/(1 + ηn), or 1/n if it is fixed."""
+        """For each run, the share c of its block's total that generalised least squares subtracts.
+
+        On a block of n runs, the inverse covariance is I − c·11ᵀ. For random blocks with variance
+        ratio η, c = η/(1 + ηn); for fixed blocks, c = 1/n.
+        """
         sizes = self.sizes[self.blocks]
         return 1 / sizes if self.ratio is None else self.ratio / (1 + self.ratio * sizes)
 
     def whitened(self, rows: Floats, precisions: Floats | None = None) -> Floats:
-        """Return rows whose Gram matrix is XᵀV⁻¹X. With `precisions` w, V has diag(1/w) for I.
+        """Transform a model matrix so that ordinary least squares on it allows for the blocks.
 
-        Here and below, the runs are the last axis but one.
+        The result's Gram matrix is XᵀV⁻¹X, where X is `rows` and V is the runs' covariance. With
+        `precisions` w, the runs' own noise in V is diag(1/w) in place of I.
         """
         weights = np.ones((len(self.blocks), 1)) if precisions is None else precisions[..., None]
         totals = self._own_sums(weights)
@@ -45,21 +58,28 @@ class Blocking:
         return np.asarray((rows - (1 - kept) * means) * np.sqrt(weights))
 
     def sums(self, rows: Floats) -> Floats:
-        """ZᵀX, with a row for each block."""
+        """Sum the runs' rows within each block, and return one row for each block."""
         ordered = rows[..., np.argsort(self.blocks, kind="stable"), :]
         return np.asarray(np.add.reduceat(ordered, np.cumsum(self.sizes) - self.sizes, axis=-2))
 
     def contrasts(self) -> Floats:
-        """A column for each block but the last, in which the last is −1."""
+        """Return the blocks' model columns in sum-to-zero coding, with a row for each run.
+
+        Each block but the last has a column, in which the last block's runs are −1.
+        """
         is_in = self.blocks[:, None] == np.arange(len(self.sizes))
         return np.asarray(is_in[:, :-1].astype(float) - is_in[:, -1:])
 
     def _own_sums(self, rows: Floats) -> Floats:
+        """Return, for each run, the sum of the rows in its block."""
         return self.sums(rows)[..., self.blocks, :]
 
 
 def combined(first: Floats | Ints, *others: Floats | Ints) -> Ints:
-    """Return each run's group, from 0: runs are in one if they are alike in all of these."""
+    """Cross several groupings of the runs, and return each run's combined group, counted from 0.
+
+    Two runs share a group if they have equal values in every one of the arrays.
+    """
     groups = np.unique(first, return_inverse=True)[1]
     for other in others:
         groups = np.unique(groups * len(groups) + combined(other), return_inverse=True)[1]
@@ -67,7 +87,10 @@ def combined(first: Floats | Ints, *others: Floats | Ints) -> Ints:
 
 
 def lies_within(inner: Ints, outer: Floats | Ints) -> bool:
-    """Whether each group of `inner`, counted from 0, is part of one group of `outer`."""
+    """Return whether one grouping of runs is nested in another.
+
+    It is if each group of `inner`, counted from 0, is part of a single group of `outer`.
+    """
     outer_of = np.empty(inner.max() + 1, dtype=outer.dtype)
     outer_of[inner] = outer
     return bool((outer_of[inner] == outer).all())

@@ -1,4 +1,4 @@
-"""The settings that can be run: a grid of levels, or a list."""
+"""Finite sets of factor settings from which a design picks runs: a grid of levels, or a list."""
 
 import math
 from abc import ABC, abstractmethod
@@ -20,6 +20,8 @@ _ROUNDING = 1e-8  # of a factor's half width: what a spreadsheet's digits may lo
 
 
 class Candidates(ABC):
+    """A finite, numbered set of factor settings from which a design picks runs. Each is an arm."""
+
     factors: tuple[Factor, ...]
     is_table = False  # whether its rows have names of their own
 
@@ -27,24 +29,31 @@ class Candidates(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def values(self, arms: Ints | slice) -> Values: ...
+    def values(self, arms: Ints | slice) -> Values:
+        """Return the settings of the given candidates as numbers, with a row for each."""
 
     @abstractmethod
     def find(self, values: Values) -> Ints:
-        """For each row, the arm with these settings, or NOT_FOUND."""
+        """Return the index of the candidate that has each row's settings, or NOT_FOUND."""
 
     @abstractmethod
     def matching(self, settings: Mapping[str, Level], field: str) -> Flags:
-        """Which arms have these levels, whatever their other factors are."""
+        """Return a mask of the candidates that have the given levels of some of the factors."""
 
     def where(self, test: Callable[[Values], Flags]) -> Flags:
-        """Which arms pass. A block at a time, as a grid's settings may not fit in memory."""
+        """Return a mask of the candidates whose settings pass `test`.
+
+        They are tested in batches, since all of a grid's settings may not fit in memory.
+        """
         starts = range(0, len(self), _BLOCK_ROWS)
         return np.concatenate([test(self.values(slice(at, at + _BLOCK_ROWS))) for at in starts])
 
 
 class Grid(Candidates):
-    """Every combination of levels that is not excluded. The last factor changes fastest."""
+    """The full factorial grid of the factors' levels, less any combinations that are ruled out.
+
+    The last factor changes fastest.
+    """
 
     def __init__(
         self,
@@ -96,6 +105,7 @@ class Grid(Candidates):
         return matches.ravel() if len(self) == matches.size else matches.ravel()[self._cells]
 
     def _slab(self, settings: Mapping[str, Level], field: str) -> tuple[int | slice, ...]:
+        """Return the index, into the grid as an array, of all combinations with these levels."""
         check_names(self.factors, settings, field, complete=False)
         return tuple(
             factor.position(settings[factor.name], f"{field}.{factor.name}")
@@ -106,7 +116,7 @@ class Grid(Candidates):
 
 
 class CandidateList(Candidates):
-    """The rows of a table. Two may have the same settings."""
+    """Candidate settings that are listed explicitly, as a table's rows. Two rows may be equal."""
 
     is_table = True
 
@@ -145,20 +155,21 @@ class CandidateList(Candidates):
 
 
 class Points(CandidateList):
-    """Some of a region's settings."""
+    """Candidate settings that were picked from a region, and so have no names of their own."""
 
     is_table = False
 
 
 class GridPoints(Points):
-    """A few of the combinations of a grid that is too large to list."""
+    """A few of the combinations of factor levels, from a grid that is too large to list."""
 
     def is_on_grid(self) -> bool:
+        """Return whether every point has each factor at one of its listed levels."""
         columns = zip(self.factors, self._values.T, strict=True)
         return all(np.isin(column, factor.level_values).all() for factor, column in columns)
 
     def indices(self) -> list[int]:
-        """Where each would stand in the whole grid."""
+        """Return the index that each point would have in the full factorial grid."""
         indices = [0] * len(self)
         for factor, column in zip(self.factors, self._values.T, strict=True):
             positions = nearest(factor.level_values, column).tolist()
@@ -168,11 +179,12 @@ class GridPoints(Points):
 
 
 def grid_size(factors: Sequence[Factor]) -> int:
+    """Return the number of combinations of the factors' levels."""
     return math.prod(len(factor.levels) for factor in factors)
 
 
 def sample_of_grid(factors: Sequence[Factor], count: int, random: np.random.Generator) -> Values:
-    """Each factor's levels come equally often, in a random order."""
+    """Draw `count` random combinations of levels, using each factor's levels equally often."""
     columns = (np.resize(random.permutation(f.level_values), count) for f in factors)
     return np.column_stack([random.permutation(column) for column in columns])
 
@@ -184,7 +196,11 @@ def neighbours(
     most: int,
     random: np.random.Generator,
 ) -> Values:
-    """The run with one of these factors at any of its levels; at most `most`, picked at random."""
+    """Return copies of a run, in each of which one factor is set to one of its levels.
+
+    `among` has the positions of the factors that may change. If there are more than `most` such
+    copies, that many are picked at random.
+    """
     owners = np.repeat(among, [len(factors[at].levels) for at in among]).astype(np.int64)
     levels = np.concatenate([[], *(factors[at].level_values for at in among)])
     picked = np.sort(random.permutation(len(levels))[:most])
@@ -194,7 +210,7 @@ def neighbours(
 
 
 def nearest(levels: Floats, values: Floats) -> Ints:
-    """For each value, the position of the level that is closest to it."""
+    """Return, for each value, the position of the level that is closest to it."""
     order = np.argsort(levels)
     ascending = levels[order]
     return order[np.searchsorted(ascending[:-1] / 2 + ascending[1:] / 2, values)]

@@ -1,4 +1,4 @@
-"""How far apart runs are, in the terms that a space-filling design is judged by."""
+"""Distances between runs, by which a space-filling design is judged."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _AT_ONCE = 1_000_000  # pairs
 
 @dataclass(frozen=True)
 class Cube:
-    """Places points in the unit cube, in which their distance is Euclid's.
+    """Maps settings or vectors into the unit cube, where Euclidean distance compares them fairly.
 
     Each number runs from 0 to 1 over its range, and two levels of a category are 1 apart.
     """
@@ -22,10 +22,11 @@ class Cube:
     sources: Ints  # for each coordinate, the column of the points that it comes from
     lows: Floats
     widths: Floats
-    levels: Floats  # the category's level that it marks, or NaN for a number
+    levels: Floats  # for each coordinate, the category level that it indicates; NaN for a number
 
     @classmethod
     def of_factors(cls, factors: Sequence[Factor], among: Collection[int]) -> "Cube":
+        """Return the map into the unit cube for the factors at the positions `among`."""
         coordinates: list[tuple[float, ...]] = []
         for at in among:
             factor = factors[at]
@@ -38,7 +39,11 @@ class Cube:
 
     @classmethod
     def of_pool(cls, pool: Pool) -> "Cube":
-        """Of a table's columns, only those count that the model has: the rest describe its rows."""
+        """Return the map into the unit cube for a pool's factors, or else for its vectors' entries.
+
+        In a table of candidates, only the columns that the model uses count: the others merely
+        describe the rows.
+        """
         if (factorial := pool.factorial) is not None:
             used = factorial.model.used if factorial.candidates.is_table else []
             return cls.of_factors(pool.factors, used or range(len(pool.factors)))
@@ -50,13 +55,16 @@ class Cube:
         return len(self.sources)
 
     def of(self, points: Floats) -> Floats:
-        """Return the coordinates of rows of settings, or of vectors."""
+        """Return the unit-cube coordinates of rows of factor settings, or of vectors."""
         own = points[:, self.sources]
         return (np.where(np.isnan(self.levels), own, own == self.levels) - self.lows) / self.widths
 
 
 def squared_distances(one: Floats, other: Floats) -> Floats:
-    """Return ‖a − b‖² for each pair of rows. By a matrix product, 0 may come out as ±1e-15."""
+    """Return the squared Euclidean distance from each row of `one` to each row of `other`.
+
+    They are computed by a matrix product, so 0 may come out as ±1e-15.
+    """
     squares = (-2 * one) @ other.T
     squares += squared_norms(one)[:, None]
     squares += squared_norms(other)
@@ -64,7 +72,7 @@ def squared_distances(one: Floats, other: Floats) -> Floats:
 
 
 def nearest_runs(runs: Floats, earlier: Floats) -> Floats:
-    """Return each run's distance from the nearest other, which may be an `earlier` one."""
+    """Return each run's distance from its nearest neighbour among `runs` and `earlier` runs."""
     every, nearest = np.vstack([runs, earlier]), np.empty(len(runs), dtype=np.int64)
     if len(every) < 2:
         return np.full(len(runs), np.inf)
@@ -76,5 +84,5 @@ def nearest_runs(runs: Floats, earlier: Floats) -> Floats:
 
 
 def least_distance(runs: Floats, earlier: Floats | None = None) -> float:
-    """Return the distance of the closest two runs, not counting pairs of `earlier` ones."""
+    """Return the distance between the two closest runs, ignoring pairs of `earlier` runs."""
     return float(nearest_runs(runs, runs[:0] if earlier is None else earlier).min(initial=np.inf))

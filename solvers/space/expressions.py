@@ -1,4 +1,4 @@
-"""A nonlinear mean, parsed to a tree and differentiated along it. It is never run as code."""
+"""Parses a nonlinear model's mean, and evaluates it with its gradient. It is never run as code."""
 
 import ast
 import re
@@ -16,7 +16,7 @@ from solvers.space.factors import Factor
 _MOST_NODES = 400
 _TOKEN = re.compile(r"`[^`]+`|[^\W\d][\w.]*|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|\*\*|\S")
 
-# Each with its derivative.
+# The functions that a mean may use, each with its derivative.
 _FUNCTIONS: dict[str, tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]] = {
     "exp": (np.exp, np.exp),
     "log": (np.log, np.reciprocal),
@@ -36,11 +36,13 @@ Dual = tuple[Floats, Floats | None]
 
 
 class Expression:
+    """The formula for a nonlinear model's mean, such as `a * exp(-k * time)`, once parsed."""
+
     def __init__(self, text: str, factors: Sequence[Factor], parameters: Sequence[str]) -> None:
         self._factors, self._parameters = [factor.name for factor in factors], list(parameters)
         self._in_units = [factor.in_units for factor in factors]
         self.names: set[str] = set()
-        """Those that it uses."""
+        """The factors and parameters that the formula uses."""
         if both := set(self._factors) & set(parameters):
             raise InvalidProblem(f"parameters: {quoted(min(both))} is a factor too; rename one.")
         tokens = _TOKEN.findall(text)
@@ -58,9 +60,9 @@ class Expression:
             raise InvalidProblem(f"parameters: the mean does not use {listed(unused)}.")
 
     def at(self, values: Floats, guesses: Floats) -> tuple[Floats, Floats]:
-        """The mean for each row of settings, and its gradient in the parameters.
+        """Return the mean at each row of factor settings, and its gradient in the parameters.
 
-        `guesses` has the parameters' values, for all the rows or for each.
+        `guesses` has the parameters' values: one set for all the rows, or one for each row.
         """
         guesses = np.atleast_2d(guesses)
         leaves: dict[str, Dual] = {
@@ -74,6 +76,7 @@ class Expression:
         return zeros[:, 0] + mean[:, 0], zeros if gradient is None else zeros + gradient
 
     def _translated(self, token: str, following: str) -> str:
+        """Return a token as Python: factors become `f0`, `f1`…, and parameters `p0`…."""
         if token in ("+", "-", "*", "/", "(", ")", "**", "^"):
             return "**" if token == "^" else token
         if re.fullmatch(r"\.?[0-9].*", token):
@@ -91,7 +94,7 @@ class Expression:
 
 
 def factors_in(mean: str, parameters: Collection[str]) -> list[str]:
-    """The names that are no function and no parameter."""
+    """Return the factors in a mean's formula: all names but functions and parameters."""
     tokens = _TOKEN.findall(mean)
     followed = zip(tokens, [*tokens[1:], ""], strict=False)
     names = (t.strip("`") for t, after in followed if re.match(r"`.|[^\W\d]", t) and after != "(")
@@ -99,6 +102,7 @@ def factors_in(mean: str, parameters: Collection[str]) -> list[str]:
 
 
 def _evaluate(node: ast.expr, leaves: Mapping[str, Dual]) -> Dual:
+    """Return a syntax tree's value and gradient, by forward-mode automatic differentiation."""
     match node:
         case ast.Name(id=name) if name in leaves:
             return leaves[name]
@@ -120,7 +124,7 @@ def _evaluate(node: ast.expr, leaves: Mapping[str, Dual]) -> Dual:
 
 
 def _operate(operator: ast.operator, a: Floats, b: Floats) -> tuple[Floats, Floats, Floats]:
-    """The result, and its derivatives by a and by b."""
+    """Return the result of a binary operator on a and b, and its derivatives by a and by b."""
     one = np.ones((1, 1))
     match operator:
         case ast.Add():
@@ -136,7 +140,7 @@ def _operate(operator: ast.operator, a: Floats, b: Floats) -> tuple[Floats, Floa
 
 
 def _chain(*terms: tuple[Floats, Floats | None]) -> Floats | None:
-    """Σ slope · gradient, where 0 times anything is 0."""
+    """Apply the chain rule: sum slope × gradient over the terms, with 0 times anything as 0."""
     parts = [np.where((s == 0) | (g == 0), 0, s * g) for s, g in terms if g is not None]
     return sum(parts[1:], parts[0]) if parts else None
 

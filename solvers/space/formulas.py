@@ -29,12 +29,12 @@ from solvers.quoting import quoted
 from solvers.space.factors import Factor
 
 Term = tuple[int, ...]
-"""The power of each factor. A category has 0 or 1, and the intercept is all zeros.
+"""A model term, as each factor's power. A category has 0 or 1, and the intercept is all zeros.
 
 If a formula has any of the FUNCTIONS, the powers of each function of each factor follow in turn.
 """
 _Sets = list[int]
-"""Sets of variables, each as the bits of a number."""
+"""Terms while they are parsed: each is a set of variables, held as a bit mask."""
 
 MAX_TERMS = 1000
 MAX_NESTING = 20
@@ -55,7 +55,7 @@ _RANDOM = re.compile(r"`[^`]+`|\+?\s*\(\s*1\s*\|((?:`[^`]+`|[^`()|])+)\)")
 
 @dataclass(frozen=True)
 class FormulaParts:
-    """A model's text, in its parts."""
+    """A model formula's text, split into the response, the random terms and the fixed terms."""
 
     response: str | None  # the name left of the ~
     transform: str | None  # the function that is applied to it
@@ -65,6 +65,7 @@ class FormulaParts:
     @staticmethod
     @lru_cache(maxsize=8)
     def of(text: str) -> "FormulaParts":
+        """Split a formula such as `log(y) ~ a + b + (1 | day)` into its parts."""
         left = _LEFT.match(text)
         fixed = text[left.end() :] if left else text
         blocks = tuple(each.strip() for each in _RANDOM.findall(fixed) if each)
@@ -82,7 +83,11 @@ def parse_model(
     level_counts: tuple[int, ...],
     components: tuple[int, ...],
 ) -> tuple[Term, ...]:
-    """The terms of a named model or a formula, those of lower degree first."""
+    """Expand a named model or a formula into its terms, with those of lower degree first.
+
+    `level_counts` has each factor's number of levels, which decides whether it gets a square.
+    `components` has the positions of a mixture's components.
+    """
     names, formula = [factor.name for factor in factors], FormulaParts.of(model)
     if formula.response in names:
         _refuse(f"{quoted(formula.response)} is a factor, so it cannot stand left of the ~")
@@ -102,11 +107,12 @@ def parse_model(
 
 
 def is_named(model: str) -> bool:
+    """Return whether a model is given by its name: linear, interactions or quadratic."""
     return FormulaParts.of(model).fixed.lower() in NAMED_MODELS
 
 
 def names_in(model: str) -> list[str] | None:
-    """The names right of the ~, or None if the model takes every factor."""
+    """Return the factor names in a formula's terms, or None if the model uses every factor."""
     tokens = _TOKEN.findall(FormulaParts.of(model).fixed)
     if is_named(model) or "." in tokens:
         return None
@@ -116,15 +122,18 @@ def names_in(model: str) -> list[str] | None:
 
 
 def spelt(name: str) -> str:
-    """Return a factor's name as a formula must write it."""
+    """Return a factor's name as a formula must write it: in backticks, if it needs them."""
     return name if re.fullmatch(r"[^\W\d]\w*", name) else f"`{name}`"
 
 
 def response_in(model: str) -> str | None:
+    """Return the name of the response, on the left of a formula's ~, or None if there is none."""
     return FormulaParts.of(model).response
 
 
 class _Parser:
+    """A recursive-descent parser of formulas. Each rule of the grammar above is a method."""
+
     def __init__(
         self, text: str, factors: Sequence[Factor], names: list[str], level_counts: Sequence[int]
     ) -> None:
@@ -137,6 +146,7 @@ class _Parser:
         self._powers: dict[int, dict[int, int]] = {}
 
     def formula(self) -> list[Term]:
+        """Parse the whole formula, and return its distinct terms."""
         if "|" in self._tokens:
             _refuse("a random term is written (1 | block); random slopes are not fitted")
         self._accept("~")
@@ -233,7 +243,7 @@ class _Parser:
         return sets
 
     def _quadratic(self) -> _Sets:
-        """The named model, in only these factors."""
+        """Parse the arguments of `quadratic(`, and return their main effects, pairs and squares."""
         numbers = [self._factor_or_function()]
         while self._accept(","):
             numbers.append(self._factor_or_function())
@@ -272,11 +282,13 @@ class _Parser:
         return self._variable(str(number), {number: 1})
 
     def _variable(self, spelling: str, powers: dict[int, int]) -> int:
+        """Register a variable with its powers of the factors, and return its bit."""
         bit = self._bits.setdefault(spelling, 1 << len(self._bits))
         self._powers[bit] = powers
         return bit
 
     def _interact(self, left: _Sets, right: _Sets) -> _Sets:
+        """Return the interaction of each term on the left with each term on the right."""
         self._products += len(left) * len(right)
         if self._products > _MOST_PRODUCTS:
             _refuse("the formula multiplies out to too many terms")

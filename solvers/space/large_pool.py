@@ -1,4 +1,4 @@
-"""A pool of vectors that is not one array in memory: files, a sparse matrix or a Dask array."""
+"""Pools of vectors that are not one array in memory: files, a sparse matrix or a Dask array."""
 
 from dataclasses import dataclass, replace
 
@@ -14,6 +14,8 @@ from solvers.validation import first_repeat
 
 @dataclass(frozen=True, eq=False)
 class LargePool:
+    """A pool of arms that is read in batches, from files, a sparse matrix or a Dask array."""
+
     first: Pool  # some arms, which show what the columns are and whether arms have names
     blocks: Blocks
 
@@ -27,27 +29,29 @@ class LargePool:
 
     @property
     def fits_in_memory(self) -> bool:
+        """Whether the pool is within the size limits for being loaded as one array."""
         return is_within_limits(len(self.blocks), self.blocks.columns)
 
     @property
     def first_arms(self) -> Block:
+        """The pool's first few arms, with their indices and any names, as a block of rows."""
         names = None if self.first.names is None else np.array(self.first.names, dtype=object)
         return Block(np.arange(len(self.first)), self.first.vectors, names)
 
     def pool_of(self, arms: Block) -> Pool:
-        """Return a shortlist as a pool, whose arms keep their names and indices."""
+        """Return some of the arms as an in-memory pool, keeping their names and indices."""
         names = _names_of(arms) or list(map(str, arms.indices.tolist()))
         return replace(self.first, vectors=arms.rows, names=names, rows=None, indices=arms.indices)
 
     def gathered(self) -> Pool:
-        """Return all of it, unless it is too large for that."""
+        """Load all the arms into an in-memory pool, and refuse if they are over the size limits."""
         check_size(len(self.blocks), self.blocks.columns, "arms")
         arms = self.blocks.gathered()
         return replace(self.first, vectors=arms.rows, names=_names_of(arms), rows=None)
 
 
 def _names_of(arms: Block) -> list[str] | None:
-    """Return the arms' names, if they have any. No two may be the same."""
+    """Return the arms' names, or None if they have none. Refuse a name that is used twice."""
     if arms.names is None:
         return None
     names = list(arms.names)

@@ -1,4 +1,4 @@
-"""A fine grid over a region with continuous factors, on which weights can be proven."""
+"""Fine grids that stand in for a region with continuous factors, when weights are optimised."""
 
 import math
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from solvers.space.steepness import subdivided
 
 FINE_STEPS = 4  # with fewer, neighbouring points are different runs
 
-# Odd, so that they have the middle, and with round steps.
+# Numbers of levels to try. They are odd, to include the middle, and give round steps.
 _POINTS = (10_001, 2001, 401, 201, 101, 51, 41, 21, 11, 5, 3)
 _PARTS = (1200, 600, 240, 120, 60, 24, 12, 6, 4, 2)  # of a blend, so that thirds are among them
 _MOST_GRID_POINTS = 170_000
@@ -27,6 +27,8 @@ _CORNER_WORK = 40_000
 
 @dataclass(frozen=True)
 class Lattice:
+    """A finite grid of settings that stands in for a region with continuous factors."""
+
     values: Values
     steps: int  # the fewest that any continuous factor's range is cut into
     description: str
@@ -38,9 +40,10 @@ def lattice(
     finest: int = _POINTS[0],
     curve: Model | None = None,
 ) -> Lattice | None:
-    """The finest of at most so many points, or None if even the coarsest has more.
+    """Return the finest grid over a region that has at most `most` points, or None if none has.
 
-    With a `curve`, it has up to a few times as many, where its rows change fast.
+    `finest` limits the levels of each continuous factor. With a nonlinear model as `curve`, levels
+    are added where its rows change fast, which may give a few times as many points.
     """
     factors = region.factors
     blended = [at for at in region.components if factors[at].is_continuous]
@@ -85,8 +88,11 @@ def lattice(
 
 
 def _choices(region: Region, blended: list[int], parts: int) -> tuple[list[int], list[int], range]:
-    """Return the places in `blended` of the components that `at_most` may leave out and of the
-    others, and how many of the first a blend may have."""
+    """Say which continuous components a blend may leave out under the mixture's `at_most`.
+
+    Return the positions in `blended` of the optional components, those of the others, and how many
+    optional ones a blend may have.
+    """
     places = range(len(blended))
     if region.at_most is None:
         return [], list(places), range(1)
@@ -97,6 +103,7 @@ def _choices(region: Region, blended: list[int], parts: int) -> tuple[list[int],
 
 
 def _blend_count(region: Region, blended: list[int], parts: int) -> int:
+    """Count the blends that `_blends` would return, without listing them."""
     optional, others, sizes = _choices(region, blended, parts)
     return sum(
         math.comb(len(optional), size) * math.comb(parts + len(others) - 1, parts - size)
@@ -105,7 +112,7 @@ def _blend_count(region: Region, blended: list[int], parts: int) -> int:
 
 
 def _blends(region: Region, blended: list[int], parts: int) -> Values:
-    """Return each way to share out the parts, without listing those that `at_most` rules out."""
+    """Return each way to share `parts` equal parts among the components that `at_most` allows."""
     optional, others, sizes = _choices(region, blended, parts)
     found = []
     for size in sizes:
@@ -118,7 +125,7 @@ def _blends(region: Region, blended: list[int], parts: int) -> Values:
 
 
 def _compositions(total: int, count: int) -> Values:
-    """Every way to write `total` as a sum of `count` whole numbers."""
+    """Return every way to write `total` as an ordered sum of `count` whole numbers from 0 up."""
     rows = np.zeros((1, 0), dtype=np.int64)
     for _ in range(count - 1):
         choices = total - rows.sum(axis=1) + 1
@@ -130,7 +137,11 @@ def _compositions(total: int, count: int) -> Values:
 def fine_grid(
     region: Region, model: Model, most: int = _MOST_GRID_POINTS, has_costs: bool = False
 ) -> Lattice | None:
-    """None if even one of three levels is too large, or too coarse for the model."""
+    """Return a grid over a region that is fine enough to optimise a design for this model on.
+
+    Return None if even a grid of three levels is too large, or if the grid that fits is too coarse
+    for the model.
+    """
     terms, width, is_guessed = len(model.names), model.width, model.guess_count > 1
     curve = None if model.is_polynomial else model
     # With costs or guesses the runs are picked from the grid, so its levels should be round.
@@ -148,7 +159,10 @@ def fine_grid(
 
 
 def _with_edges(grid: Lattice, region: Region, fewest: int) -> Lattice:
-    """Good runs lie at corners, which a grid misses where limits slant, and mid-way between."""
+    """Add a constrained region's corners to a grid; if it has under `fewest` points, add more.
+
+    Good runs lie at the corners, which a grid misses where limits slant, and midway between them.
+    """
     random, everything = np.random.default_rng(0), range(len(region.factors))
     drawn = region.sample(min(fewest, _MOST_DRAWN), random)
     count = _MOST_CORNERS

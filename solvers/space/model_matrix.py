@@ -1,4 +1,4 @@
-"""From a model's terms to named columns, and from factor settings to arms."""
+"""Builds the model matrix: a named column for each coefficient, and a row for each run."""
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -25,7 +25,10 @@ _MOST_SHOWN = 8  # effects for each column of a term; more arise only among four
 
 @dataclass(frozen=True)
 class _Part:
-    """One factor's share of a term: a power, or a column for each level or for all but the last."""
+    """One factor's part in a term: a power of a numeric factor, or a category's columns.
+
+    A category has a column for each level, or as a contrast for each level but the last.
+    """
 
     position: int
     factor: Factor = field(compare=False)
@@ -45,12 +48,15 @@ class _Part:
         return 1 if self.factor.is_numeric else len(self.factor.levels) - self.is_contrast
 
     def effects(self) -> Floats:
-        """Each level's effect, from the coefficients."""
+        """Return the matrix that turns this part's coefficients into each level's effect."""
         own = np.eye(self.width)
         return np.vstack([own, -np.ones(self.width)]) if self.is_contrast else own
 
     def even_scale(self) -> Floats:
-        """B with ‖Bθ‖² the mean square of the levels' effects: B² = (I + 11ᵀ)/L."""
+        """Return the matrix B for which ‖Bθ‖² is the mean square of the levels' effects.
+
+        θ has this part's coefficients. For a contrast of L levels, B² = (I + 11ᵀ)/L.
+        """
         if not self.is_contrast:
             return np.eye(self.width)
         levels = self.width + 1
@@ -59,16 +65,19 @@ class _Part:
 
 @dataclass(frozen=True)
 class _PartTable:
-    """Every column as a product of parts, in arrays. Part 0 is the constant 1."""
+    """Arrays that describe each model column as a product of parts, to evaluate it quickly.
+
+    Part 0 is the constant 1.
+    """
 
     factors: Ints
     origins: Floats
     units: Floats
     in_units: list[tuple[int, Factor]]  # the parts that need a log factor in the user's units
     functions: dict[str, Ints]  # the parts that each is applied to
-    raised: Ints  # the parts that are powers, and those
+    raised: Ints  # the parts that have a power above 1; `powers` has the exponents
     powers: Floats
-    categories: Ints  # the parts that mark a level; that level, and the one that counts as −1
+    categories: Ints  # the parts that are 1 at the level in `levels`, and −1 at that in `lasts`
     levels: Floats
     lasts: Floats
     products: Ints  # for each degree, the part of each column
@@ -108,33 +117,38 @@ class _PartTable:
 
 @dataclass(frozen=True)
 class Effects:
-    """What to report: the coefficients, and each category's last level."""
+    """The effects to report from a fit: the coefficients, and each category's last level."""
 
     names: list[str]
-    combinations: Floats  # a row for each, of the coefficients
-    distinct: int  # the two levels of a category only mirror each other
+    combinations: Floats  # a row for each effect, with its weights on the coefficients
+    distinct: int  # how many there are, counting a two-level category's mirrored pair once
 
 
 @dataclass(frozen=True)
 class TermColumns:
+    """One term of a model, such as `temp:flour`, with its columns in the model matrix."""
+
     name: str
     columns: range
-    categories: list[tuple[int, int]]  # of each that it has: its levels, and its columns
+    categories: list[tuple[int, int]]  # for each categorical factor: how many levels and columns
     is_coded: bool  # whether its numeric factors run from −1 to 1
-    is_component: bool  # of a mixture, alone
+    is_component: bool  # whether it is the main effect of a mixture's component
 
 
 class Model:
-    """Categories sum to zero: each level but the last has a column, in which the last is −1.
+    """A regression model on factors, which turns their settings into rows of the model matrix.
 
-    Numeric factors run from −1 to 1, but keep their own units if there is no intercept: centring
-    would then move the point at which the response is 0. A mixture's components always keep
-    theirs, and their sum stands in for the intercept. A factor on a log scale enters as its
-    logarithm to base 10, coded or not.
+    Categories have sum-to-zero coding: each level but the last has a column, in which the last
+    level is −1.
+
+    Numeric factors are coded from −1 to 1, but keep their own units if there is no intercept:
+    centring would then move the point at which the response is 0. A mixture's components always
+    keep their units, and their sum stands in for the intercept. A factor on a log scale enters as
+    its logarithm to base 10, coded or not.
     """
 
     is_linear = True  # in its coefficients, with equal noise
-    guess_tables: Sequence[GuessTable] = ()  # otherwise: what its rows depend on
+    guess_tables: Sequence[GuessTable] = ()  # if not linear, the guesses that its rows depend on
 
     def __init__(
         self,
@@ -143,7 +157,11 @@ class Model:
         level_counts: Sequence[int] | None = None,
         components: Sequence[int] = (),
     ) -> None:
-        """`level_counts` are those that were run, where that is known."""
+        """Build the model from `text`, which is a formula or a named model such as `quadratic`.
+
+        `level_counts` has how many levels of each factor were run, where that is known.
+        `components` has the positions of a mixture's components.
+        """
         self.text, self.factors, self.components = text, factors, tuple(components)
         counts = level_counts or [factor.level_count for factor in factors]
         self._terms = parse_model(text, tuple(factors), tuple(counts), self.components)
@@ -166,53 +184,69 @@ class Model:
 
     @property
     def guess_count(self) -> int:
+        """The number of guesses at the parameters that the rows are computed under; 1 if linear."""
         return sum(len(table.values) for table in self.guess_tables) or 1
 
     @property
     def width(self) -> int:
-        """The length of its `rows`, which have each guess's columns side by side."""
+        """The length of a model row, which has columns for each guess at the parameters."""
         return sum(table.values.size for table in self.guess_tables) or len(self.names)
 
     @property
     def used(self) -> list[int]:
-        """The positions of the factors that it has."""
+        """The positions of the factors that appear in any of the model's terms."""
         return np.flatnonzero(np.any(self.terms, axis=0)).tolist()
 
     @property
     def is_polynomial(self) -> bool:
+        """Whether the model is a polynomial in its factors, with no log, square root or link."""
         return self.is_linear and not any(part.function for part in self._parts())
 
     @property
     def is_multilinear(self) -> bool:
-        """Centred, with no powers, and with every category's effects summing to zero."""
+        """Whether the model has an intercept, and otherwise only main effects and interactions.
+
+        That rules out powers, functions and mixtures, and each category's effects must sum to zero.
+        """
         parts = (p.power == 1 and (p.factor.is_numeric or p.is_contrast) for p in self._parts())
         return self.is_polynomial and self.has_intercept and not self.components and all(parts)
 
     @property
     def degrees(self) -> Ints:
-        """Of each column: 1 for a main effect."""
+        """The polynomial degree of each model column: 0 for the intercept, 1 for a main effect."""
         return self._for_columns([sum(part.power for part in parts) for parts in self._blocks])
 
     @property
     def first_factors(self) -> Ints:
-        """The position of each column's first factor; −1 for the intercept."""
+        """For each model column, the position of its first factor; −1 for the intercept."""
         return self._for_columns([parts[0].position if parts else -1 for parts in self._blocks])
 
     def columns_within(self, factors: Collection[int]) -> int:
-        """How many columns depend on these factors alone; a mixture's constant is one."""
+        """Count the model columns that depend on no factors but those at the given positions.
+
+        The constant sum of a mixture's components counts as one such column.
+        """
         inside = [all(part.position in factors for part in parts) for parts in self._blocks]
         has_sum = bool(self.components) and self.components[0] not in factors
         return int(self._for_columns(list(map(int, inside))).sum()) + has_sum
 
     def _for_columns(self, of_blocks: list[int]) -> Ints:
+        """Repeat each block's entry once for every column in the block."""
         return np.repeat(of_blocks, [math.prod(p.width for p in parts) for parts in self._blocks])
 
     def rows(self, values: Values) -> Floats:
-        """Each run's share of the information is the outer product of its row."""
+        """Return each run's design vector, whose outer product is the run's Fisher information.
+
+        For a linear model these are the rows of the model matrix.
+        """
         return self.columns(values)
 
     def columns(self, values: Values, only: Collection[int] | None = None) -> Floats:
-        """With `only`, the parts of any other factors count as 1."""
+        """Return the model matrix at the given factor settings, with a row for each run.
+
+        With `only`, which has positions of factors, every other factor's part in a column counts as
+        1.
+        """
         table, parts = self._table, self._parts_at(values)
         if only is not None:
             parts[~np.isin(table.factors, list(only))] = 1
@@ -223,9 +257,9 @@ class Model:
         return np.asarray(columns.T)
 
     def products(self, values: Values) -> tuple[Ints, Floats]:
-        """Write each column as a product of parts that depend on one factor each.
+        """Write each model column as a product of parts that depend on one factor each.
 
-        Return the parts' factors, degree × column, with −1 for a constant; and the parts' values
+        Return the parts' factors, as degree × column with −1 for a constant; and the parts' values
         at each row of `values`.
         """
         table = self._table
@@ -233,6 +267,7 @@ class Model:
         return factors, self._parts_at(values)[table.products]
 
     def _parts_at(self, values: Values) -> Floats:
+        """Return the value of each part in `_table` at each run, as part × run."""
         table = self._table
         own = values.T[table.factors]
         # Settings far off the grid overflow, and are refused where the rows are checked.
@@ -268,19 +303,25 @@ class Model:
         return position not in self.components and (self.has_intercept or bool(self.components))
 
     def arms(self, candidates: Candidates) -> Floats:
+        """Return the design vectors of all the candidate settings, with a row for each."""
         arms = np.empty((len(candidates), self.width))
         for block in row_blocks(arms, _BLOCK_ROWS):
             arms[block] = self.rows(candidates.values(block))
         return arms
 
     def even_scale(self) -> Floats | None:
-        """B such that Bθ treats a category's levels alike; None where θ itself does."""
+        """Return a matrix that rescales the coefficients so that a category's levels count alike.
+
+        Without it, a criterion such as A would depend on which level is listed last. Return None if
+        the coefficients need no rescaling.
+        """
         if all(part.width == 1 or not part.is_contrast for part in self._parts()):
             return None
         scales = (_kronecker([part.even_scale() for part in parts]) for parts in self._blocks)
         return np.asarray(block_diag(*scales))
 
     def effects(self) -> Effects:
+        """Return the effects to report, each as a named linear combination of the coefficients."""
         names, blocks, distinct = [], [], 0
         for parts in self._blocks:
             width = math.prod(part.width for part in parts)
@@ -295,7 +336,7 @@ class Model:
         return Effects(names, np.asarray(block_diag(*blocks)), distinct)
 
     def term_columns(self) -> list[TermColumns]:
-        """Of all terms but the intercept."""
+        """Return the name and the model-matrix columns of each term but the intercept."""
         terms, end = [], 0
         for parts in self._blocks:
             start, end = end, end + math.prod(part.width for part in parts)
@@ -314,7 +355,10 @@ class Model:
         return terms
 
     def origins_that_matter(self) -> list[Factor]:
-        """The centred factors whose zero changes the model, as `a:b` without `b` does with a."""
+        """Return the numeric factors for which centring changes the model, and not just its coding.
+
+        That happens when a lower term is absent: with `a:b` but no `b`, it matters where a is zero.
+        """
         return [
             factor
             for at, factor in enumerate(self.factors)
@@ -329,9 +373,10 @@ class Model:
         return (part for parts in self._blocks for part in parts)
 
     def _blocks_of(self, term: Term) -> list[list[_Part]]:
-        """A term stands for all its cells, so it also spans the margins that the model lacks.
+        """Return the blocks of columns that a term adds to the model, each as a list of parts.
 
-        `temp:flour` alone is a slope for each flour; beside `temp` it is their differences.
+        As in R, a term also spans any of its marginal terms that the model lacks: `temp:flour`
+        alone is a slope for each flour, and beside `temp` it is the slopes' differences.
         """
         categories = [n for n, f in enumerate(self.factors) if term[n] and not f.is_numeric]
         if 2 ** len(categories) > MAX_TERMS:
@@ -349,6 +394,7 @@ class Model:
         return [self._block(margin, []) for margin in missing]
 
     def _block(self, term: Term, indicators: list[int]) -> list[_Part]:
+        """Return a term's parts. The categories in `indicators` get a column for every level."""
         variables = product(("", *FUNCTIONS), enumerate(self.factors))
         return [
             _Part(at, factor, power, not factor.is_numeric and at not in indicators, function)

@@ -1,4 +1,7 @@
-"""The mean of xxᵀ over a whole region, which is what the I criterion averages with."""
+"""Computes a model's moment matrix over a region, which the I criterion needs.
+
+The moment matrix is the mean of xxᵀ over the region, where x is the model's row at a setting.
+"""
 
 import math
 from itertools import product
@@ -22,9 +25,11 @@ _NODES_FOR_CURVES = 24  # for a model that is no polynomial
 
 
 def region_moments(model: Model, region: Region) -> tuple[Floats, Floats]:
-    """The means of x and of xxᵀ: exact, or from a sample where no rule is small enough.
+    """Return the means of the model's row x, and of xxᵀ, over all the settings in a region.
 
-    A column is a product over factors, so its means are too, over factors that are set freely.
+    They come from a cubature rule, or from a sample where no rule is small enough. A column is a
+    product over factors, so its means are products too, over the factors that can be set
+    independently.
     """
     everything = list(range(len(region.factors)))
     groups = [[at] for at in everything if at not in region.tied] + [region.tied] * bool(
@@ -50,7 +55,11 @@ def region_moments(model: Model, region: Region) -> tuple[Floats, Floats]:
 
 
 def moment_roots(model: Model, region: Region) -> Floats:
-    """Return K with KKᵀ the mean of xxᵀ. With several guesses, theirs stand one above another."""
+    """Return a square root K of the model's moment matrix: KKᵀ is the region's mean of xxᵀ.
+
+    Here x is the model's row at a setting. With several parameter guesses, their roots are stacked
+    one above another.
+    """
     if model.guess_count == 1:
         return semidefinite_root(region_moments(model, region)[1])
     sample, weights = _rule(region, list(range(len(region.factors))), _NODES_FOR_CURVES)
@@ -65,14 +74,14 @@ def moment_roots(model: Model, region: Region) -> Floats:
 
 
 def _rule(region: Region, group: list[int], nodes: int) -> tuple[Values, Floats]:
-    """Return points, and weights that add up to 1."""
+    """Return points and weights, adding up to 1, that average over the factors in `group`."""
     if (rule := _cubature(region, group, nodes)) is not None:
         return rule[0], rule[1] / rule[1].sum()
     return region.sample(_SAMPLED, np.random.default_rng(0)), np.full(_SAMPLED, 1 / _SAMPLED)
 
 
 def _cubature(region: Region, group: list[int], nodes: int) -> tuple[Values, Floats] | None:
-    """Points and weights that are exact up to degree 2·nodes − 1, unless they would be too many."""
+    """Return a cubature rule that is exact up to degree 2·nodes − 1, or None if it is too large."""
     factors = region.factors
     in_polytope = [at for at in group if at in region.coupled and factors[at].is_continuous]
     if in_polytope and len(in_polytope) < len(region.coupled):
@@ -101,7 +110,7 @@ def _cubature(region: Region, group: list[int], nodes: int) -> tuple[Values, Flo
 
 
 def _on_faces(region: Region, nodes: int) -> tuple[Floats, Floats] | None:
-    """Join the rules of the faces that `at_most` leaves. Each counts by its area."""
+    """Return a cubature rule over the faces that a mixture's `at_most` allows, weighted by area."""
     assert region.at_most is not None
     if face_count(region.lows[list(region.components)], region.at_most) > MOST_FACES:
         return None
@@ -119,7 +128,10 @@ def _on_faces(region: Region, nodes: int) -> tuple[Floats, Floats] | None:
 
 
 def _on_polytope(region: Region, nodes: int) -> tuple[Floats, Floats] | None:
-    """Cut it into simplices, and map Gauss–Jacobi points from a cube onto each."""
+    """Return a cubature rule over the region's polytope, or None if it would be too large.
+
+    The polytope is cut into simplices, and Gauss–Jacobi points are mapped from a cube onto each.
+    """
     from scipy.spatial import ConvexHull, QhullError  # slow to load
 
     origin, axes, _, _ = region.polytope
@@ -145,7 +157,7 @@ def _on_polytope(region: Region, nodes: int) -> tuple[Floats, Floats] | None:
 
 
 def vertices(region: Region) -> Floats:
-    """Of the region's polytope, in its own coordinates."""
+    """Return the corners of a constrained region, in the coordinates of `Region.polytope`."""
     from scipy.spatial import HalfspaceIntersection
 
     _, _, sides, room = region.polytope

@@ -1,4 +1,4 @@
-"""The settings that one change leads to from a run."""
+"""The moves of a local search over factor settings: the runs that one change leads to."""
 
 from collections.abc import Collection
 from itertools import combinations
@@ -15,17 +15,26 @@ MOST_OTHER_LEVELS = 24
 
 
 def has_many_levels(factor: Factor) -> bool:
-    """Whether it is moved along a line, and not from level to level."""
+    """Return whether a factor is continuous, or numeric with many levels.
+
+    A search moves such a factor along a line, rather than trying each of its levels.
+    """
     return factor.is_continuous or (factor.is_numeric and len(factor.levels) > _FEW_LEVELS)
 
 
 class Moves:
-    """A factor of few levels takes each other one. The rest move along lines through the run:
-    one factor alone, two components against each other, or two factors along an inequality.
+    """Generates the neighbours of a run within a region, for a local search over settings.
+
+    A factor with few levels takes each of its other levels. The rest move along lines through the
+    run: one factor alone, two mixture components against each other, or two factors along an
+    inequality.
     """
 
     def __init__(self, region: Region, among: Collection[int], stops: int) -> None:
-        """`stops` is the number of points that a coarse move tries on its line."""
+        """Prepare the moves of the factors at the positions `among`.
+
+        `stops` is the number of points that a coarse move tries on its line.
+        """
         self._region, self._stops, factors = region, stops, region.factors
         self.changes, self.allows = np.isin(np.arange(len(factors)), list(among)), region.allows
         free = [at for at in among if at not in region.components]
@@ -55,10 +64,15 @@ class Moves:
 
     @property
     def has_lines(self) -> bool:
+        """Whether any move slides along a line, rather than switching a factor to another level."""
         return bool(len(self._lines))
 
     def of(self, runs: Values, reach: float | None) -> tuple[Values, Flags]:
-        """Runs × moves × factors, and which are allowed. `reach` asks for steps of that share."""
+        """Return the runs' neighbours, as run × move × factor, and a mask of the allowed ones.
+
+        With `reach`, a move along a line is a step of that share of the range, in either direction.
+        With None it is coarse, and tries points along the whole line.
+        """
         moved = np.repeat(runs[:, None], len(self._shifts), axis=1)
         if len(self._shifts):
             each = np.arange(len(self._shifts))
@@ -79,7 +93,7 @@ class Moves:
         return moved, self._region.allows(moved)
 
     def shuffled(self, runs: Values, random: np.random.Generator, times: int) -> Values:
-        """After so many random coarse moves each."""
+        """Return the runs after each has made `times` random coarse moves within the region."""
         for _ in range(times if len(runs) and (len(self._shifts) or self.has_lines) else 0):
             moved, allowed = self.of(runs, None)
             each = np.arange(len(runs))
@@ -89,7 +103,7 @@ class Moves:
 
 
 def _lines(region: Region, sliding: list[int], components: list[int]) -> Floats:
-    """Each is scaled to move no factor by more than its range."""
+    """Return the directions of the line moves, each scaled to move no factor beyond its range."""
     axes, widths = np.eye(len(region.factors)), region.highs - region.lows
     pairs = sorted(combinations(range(len(components)), 2), key=lambda pair: pair[1] - pair[0])
     trades = pairs[: max(_MOST_TRADES, 2 * len(components))]

@@ -1,4 +1,8 @@
-"""Models whose information depends on their parameters: a row is ∇μ/√Var(μ) at a guess."""
+"""Nonlinear and generalised linear models, whose information depends on their parameters.
+
+A run's row is ∇μ/√Var at a guess at the parameters: the mean's gradient over the response's
+standard deviation.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,13 +33,16 @@ _OVERFLOWS = "parameters: the mean overflows"
 
 @dataclass(frozen=True)
 class Link:
-    """Guesses at a linear model for the log-odds of a chance, or for the log of a count's mean."""
+    """Guesses at the coefficients of a logistic or Poisson regression, with its family.
+
+    The model is linear in the log-odds of a probability, or in the logarithm of a count's mean.
+    """
 
     family: Family
     guesses: GuessTable
 
     def variances(self, columns: Numbers) -> Floats:
-        """Return the response's variance under each guess, which is the last axis."""
+        """Return the response's variance at each model row, with a last axis for the guesses."""
         linear = columns @ self.guesses.values.T
         with np.errstate(over="ignore"):
             is_chance = self.family == "binomial"
@@ -46,14 +53,21 @@ class Link:
             )
 
     def rows(self, columns: Numbers) -> Floats:
-        """Return each guess's rows side by side. With the canonical link, ∇μ = Var(μ)·x."""
+        """Weight model rows by the response's standard deviation, with each guess's side by side.
+
+        The results are the runs' design vectors, since with the canonical link the mean's gradient
+        is the variance times the model row.
+        """
         with np.errstate(invalid="ignore"):
             rows = np.sqrt(self.variances(columns))[..., None] * columns[..., None, :]
         return np.asarray(rows.reshape(*columns.shape[:-1], self.guesses.values.size))
 
 
 class GeneralisedModel(Model):
-    """A formula for the log-odds of a binomial response, or for the log of a Poisson one's mean."""
+    """A logistic or Poisson regression on factors, under guesses at its coefficients.
+
+    Its formula is for the log-odds of a binomial response, or for the log of a Poisson one's mean.
+    """
 
     is_linear = False
 
@@ -69,14 +83,21 @@ class GeneralisedModel(Model):
         return rows
 
     def precisions(self, values: Values) -> Floats:
-        """Return one over a run's variance on the link's scale, under the one guess."""
+        """Return each run's weight in the regression: one over its variance on the link's scale.
+
+        The model must have a single guess at its coefficients.
+        """
         variances = self._link.variances(self.columns(values))[:, 0]
         _refuse_where(~np.isfinite(variances), self.factors, values, _OVERFLOWS, self._link.guesses)
         return np.maximum(variances, 1e-30)
 
 
 class NonlinearModel(Model):
-    """Means in the factors' own units, usually one. Its columns are their parameters."""
+    """A model whose mean is a nonlinear formula in the factors and in guessed parameters.
+
+    The factors are in their own units, and the model's columns are the parameters. There may be
+    several means, each with its own guesses, but usually there is one.
+    """
 
     is_linear = False
 
@@ -108,6 +129,7 @@ class NonlinearModel(Model):
     def _rows_under(
         self, expression: Expression, table: GuessTable, guesses: Ints, values: Values
     ) -> Floats:
+        """Return the design vectors under some of a mean's guesses, side by side."""
         each, shape = np.tile(guesses, len(values)), (len(values), table.values[guesses].size)
         values = np.repeat(values, len(guesses), axis=0)
         means, gradients = expression.at(
@@ -143,6 +165,7 @@ def _refuse_where(
     table: GuessTable,
     under: str = "",
 ) -> None:
+    """Refuse the first run that `is_bad` marks, with its settings and advice on the guesses."""
     if is_bad.any():
         (settings,) = settings_of(factors, values[[is_bad.argmax()]])
         place = listed([f"{name} {level}" for name, level in settings.items()])

@@ -1,4 +1,4 @@
-"""The arms on offer, with what they mean to the user: names, settings, rows of a file."""
+"""The pool: the arms that a design chooses from, with their vectors, names and factor settings."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ from solvers.tables.dataset import Level, Role
 
 @dataclass(frozen=True)
 class Factorial:
-    """Arms that are settings of factors, and the model that makes vectors of them."""
+    """The factor settings behind a pool's arms, and the model that turns them into vectors."""
 
     candidates: Candidates
     model: Model
@@ -26,21 +26,27 @@ class Factorial:
 
 @dataclass(frozen=True)
 class Subjects:
-    """A pool's arms are each subject in turn, under each of the same `choices` of settings."""
+    """The known subjects to whom a design assigns treatments.
+
+    The pool has an arm for each subject under each of the same `choices` of settings, subject by
+    subject.
+    """
 
     names: Sequence[str]
     choices: int
-    assigned: int  # how many of the first factors are; the others are the subjects' covariates
+    assigned: int  # how many leading factors are assigned; the rest are the subjects' covariates
 
 
 @dataclass(frozen=True)
 class Pool:
+    """The arms that a design chooses from: their vectors, with any names and factor settings."""
+
     vectors: Numbers  # arm × column, or arm × row × column
     names: Sequence[str] | None = None  # by default, each arm's index as text
     columns: list[str] | None = None
     factorial: Factorial | None = None
-    rows: Ints | None = None  # of the file that it came from, as a spreadsheet counts them
-    read_as: dict[str, Role] | None = None
+    rows: Ints | None = None  # each arm's row in its file, as a spreadsheet counts rows
+    read_as: dict[str, Role] | None = None  # the role of each of that file's columns
     units: dict[str, str] = field(default_factory=dict)  # by column
     notes: list[str] = field(default_factory=list)
     is_partial: bool = False  # whether it only stands for a grid that is too large to list
@@ -56,7 +62,7 @@ class Pool:
 
     @property
     def guess_count(self) -> int:
-        """How many guesses have their columns side by side in `vectors`."""
+        """The number of parameter guesses whose columns stand side by side in the arms' vectors."""
         return self.factorial.model.guess_count if self.factorial else 1
 
     @property
@@ -64,37 +70,43 @@ class Pool:
         return [factor.name for factor in self.factors]
 
     def name(self, arm: int) -> str:
+        """Return an arm's name, which by default is its index as text."""
         return self.names[arm] if self.names else str(arm)
 
     def row(self, arm: int) -> int | None:
+        """Return an arm's row number in the file that it came from, or None if there is no file."""
         return None if self.rows is None else int(self.rows[arm])
 
     def subject(self, arm: int) -> str | None:
+        """Return the name of the subject that an arm assigns, or None if there are no subjects."""
         return self.subjects.names[arm // self.subjects.choices] if self.subjects else None
 
     def values(self, arms: Ints) -> Values | None:
-        """These arms' settings as numbers, if there are factors."""
+        """Return the given arms' factor settings as numbers, or None if the pool has no factors."""
         return self.factorial.candidates.values(arms) if self.factorial else None
 
     def points(self, arms: Ints | slice) -> Floats:
-        """Return where these arms lie: their settings as numbers, or else their vectors."""
+        """Return the given arms' coordinates: their numeric factor settings, or else vectors."""
         if self.factorial is None:
             vectors = np.asarray(self.vectors[arms], dtype=float)
             return vectors.reshape(len(vectors), math.prod(vectors.shape[1:]))
         return self.factorial.candidates.values(arms)
 
     def settings(self, arms: Ints) -> Sequence[dict[str, Level] | None]:
+        """Return each given arm's settings by factor name, or None if there are no factors."""
         if self.factorial is None:
             return [None] * len(arms)
         return settings_of(self.factors, self.factorial.candidates.values(arms))
 
     def find(self, name: str) -> int | None:
+        """Return the index of the arm with this name, or None if there is no such arm."""
         if self.names is not None:
             return self._indices.get(name)
         is_index = len(name) < 10 and name.isdecimal() and str(int(name)) == name
         return int(name) if is_index and int(name) < len(self) else None
 
     def index(self, name: str, field: str) -> int:
+        """Return the index of the arm with this name, and refuse an unknown name."""
         arm = self.find(name)
         if arm is None:
             hint = "" if self.names else f"; their names are '0' to '{len(self) - 1}'"
@@ -102,6 +114,7 @@ class Pool:
         return arm
 
     def need_factors(self, field: str) -> Factorial:
+        """Return the pool's candidate settings and model, and refuse a pool of plain vectors."""
         if self.factorial is None:
             raise InvalidProblem(f"{field}: settings need factors, and this request has arms.")
         return self.factorial
@@ -109,6 +122,10 @@ class Pool:
     def per_arm(
         self, values: Sequence[float] | Mapping[str, float], default: float, field: str
     ) -> Floats:
+        """Return an array with a number for each arm, from a full list or a mapping by arm name.
+
+        Arms that a mapping leaves out get `default`.
+        """
         if isinstance(values, Mapping):
             filled = np.full(len(self), float(default))
             for name, value in values.items():

@@ -1,4 +1,4 @@
-"""Where the factors may be set: their ranges, less what is excluded or breaks an inequality."""
+"""The design region: the factors' ranges, less what is excluded or breaks a constraint."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ _FEWEST_BLENDS = 50
 
 @dataclass(frozen=True)
 class Inequality:
-    """low ≤ Σ coefficient · setting ≤ high, in the factors' own units."""
+    """A linear constraint in the factors' own units: low ≤ Σ coefficient · setting ≤ high."""
 
     coefficients: Mapping[str, float]
     low: float | None
@@ -34,6 +34,13 @@ class Inequality:
 
 
 class Region:
+    """The set of factor settings that may be run.
+
+    It is the factors' ranges or levels, limited by linear inequalities and excluded combinations.
+    In a mixture, the `components` (positions of factors) add up to `total`, and a run has `at_most`
+    of them.
+    """
+
     def __init__(
         self,
         factors: Sequence[Factor],
@@ -58,24 +65,26 @@ class Region:
             self._check_at_most()
             sides += [(sums, total), (-sums, -total)]
         self.matrix = np.array([row for row, _ in sides]).reshape(-1, len(factors))
-        """matrix·settings ≤ bounds, where each row's sum spans 1 over the factors' ranges."""
+        """The constraints as matrix·settings ≤ bounds. Each row spans 1 over the ranges."""
         sizes = np.abs(self.matrix) @ (self.highs - self.lows)
         self.matrix /= sizes[:, None]
         self.bounds = np.array([bound for _, bound in sides], dtype=float) / sizes
         self.coupled: Ints = np.flatnonzero(self.matrix.any(axis=0))
-        """The factors that an inequality or the mixture ties to others."""
+        """The positions of the factors that appear in an inequality or in the mixture."""
 
     @property
     def is_whole_grid(self) -> bool:
+        """Whether every combination of settings is allowed, as there are no constraints."""
         return not (len(self.bounds) or self._excluded)
 
     @property
     def continuous(self) -> list[int]:
+        """The positions of the continuous factors."""
         return [at for at, factor in enumerate(self.factors) if factor.is_continuous]
 
     @property
     def middles(self) -> Values:
-        """The middle of each factor's range, as it would be set."""
+        """The middle of each factor's range. On a log scale it is rounded to a tidy setting."""
         middles: Values = (self.lows + self.highs) / 2
         for at, factor in enumerate(self.factors):
             if factor.is_log:
@@ -84,11 +93,14 @@ class Region:
 
     @property
     def tied(self) -> list[int]:
-        """The factors whose allowed settings depend on others'."""
+        """The positions of the factors in an inequality, the mixture or an exclusion."""
         return sorted({*self.coupled.tolist(), *(at for own, _ in self._excluded for at in own)})
 
     def allows(self, values: Values, slack: float = SLACK) -> Flags:
-        """The settings are the last axis. That they are within their own ranges is assumed."""
+        """Return a mask of the runs that meet all the region's constraints and exclusions.
+
+        The factors are the last axis of `values`. Each is assumed to be within its own range.
+        """
         allowed = self.meets_inequalities(values, slack)
         for columns, levels in self._excluded:
             allowed &= (values[..., columns] != levels).any(axis=-1)
@@ -97,22 +109,24 @@ class Region:
         return allowed
 
     def present(self, values: Values) -> Flags:
-        """Return which of the components are in each blend."""
+        """Return a mask of the mixture components that each run contains in more than a trace."""
         return (values > SLACK * self.total)[..., self._is_component]
 
     def has_too_many(self, values: Values) -> Flags:
-        """Return which blends have more components than `at_most`."""
+        """Return a mask of the runs that contain more mixture components than `at_most` allows."""
         if self.at_most is None:
             return np.zeros(values.shape[:-1], dtype=bool)
         return np.asarray(self.present(values).sum(axis=-1) > self.at_most)
 
     def meets_inequalities(self, values: Values, slack: float = SLACK) -> Flags:
+        """Return a mask of the runs that meet the linear inequalities and the mixture's total."""
         return np.asarray((values @ self.matrix.T <= self.bounds + slack).all(axis=-1))
 
     def rules(self, levels: Values) -> Floats:
-        """Restate `allows` for a grid whose factors take the values in these columns.
+        """Return the inequalities and exclusions as additive scores, for a search over a grid.
 
-        The result is rule × factor × level. A run is allowed if no rule's sum is above 0.
+        `levels` has a column of values for each factor, and the result is rule × factor × level. A
+        run is allowed if, for every rule, its levels' scores add up to no more than 0.
         """
         rules = np.zeros((len(self.bounds) + len(self._excluded), *levels.T.shape))
         rules[: len(self.bounds)] = self.matrix[..., None] * levels.T
@@ -125,7 +139,7 @@ class Region:
         return rules
 
     def snapped(self, values: Values, among: Sequence[int] | Ints) -> Values:
-        """With each of these factors that has levels on its nearest."""
+        """Clip settings to their ranges, and round discrete factors in `among` to their levels."""
         values = np.clip(values, self.lows, self.highs)
         if self.at_most is not None:  # what a trade leaves by rounding is no ingredient
             values *= ~self._is_component | (values > SLACK * self.total)
@@ -136,7 +150,7 @@ class Region:
         return values
 
     def sample(self, count: int, random: np.random.Generator) -> Values:
-        """Allowed settings, about uniformly. Refuses an empty region."""
+        """Draw `count` allowed settings at random, about uniformly. Refuse an empty region."""
         tried = count if self.is_whole_grid else max(4 * count, _LEAST_TRIED)
         values = self._allowed_draws(tried, random)
         if self.at_most is not None and len(values) < _FEWEST_BLENDS:
@@ -152,9 +166,9 @@ class Region:
 
     @cached_property
     def faces(self) -> list["Region"]:
-        """The convex parts of a region with `at_most`, each of which lacks some of the components.
+        """The convex parts of a mixture's region under `at_most`, each lacking some components.
 
-        Where there are over MOST_FACES, these are only some of them.
+        If there are more than MOST_FACES such parts, only some are listed.
         """
         assert self.at_most is not None
         faces, parts = [], list(self.components)
@@ -170,6 +184,7 @@ class Region:
         return faces
 
     def _allowed_draws(self, tried: int, random: np.random.Generator) -> Values:
+        """Draw `tried` random settings, and return those that the region allows."""
         values = sample_of_grid(self.factors, tried, random)
         for at in self.continuous:
             values[:, at] = random.uniform(self.lows[at], self.highs[at], tried)
@@ -192,7 +207,11 @@ class Region:
 
     @cached_property
     def polytope(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """The coupled factors' ranges as {origin + axes·y : sides·y ≤ room}, with room > 0."""
+        """The convex polytope in which the factors under inequalities or in the mixture may lie.
+
+        It is (origin, axes, sides, room), for the set {origin + axes·y : sides·y ≤ room}. The
+        origin is an interior point, so room > 0. An empty polytope is refused.
+        """
         coupled = self.coupled
         widths, count = (self.highs - self.lows)[coupled], len(coupled)
         matrix = np.vstack([self.matrix[:, coupled] * widths, np.eye(count), -np.eye(count)])
@@ -210,7 +229,7 @@ class Region:
         return origin, widths[:, None] * axes, matrix[~is_tight] @ axes, room
 
     def _walk(self, count: int, random: np.random.Generator) -> Floats:
-        """Hit and run: each chain jumps to a uniform point on a random line through it."""
+        """Sample the polytope by hit-and-run: chains jump to uniform points on random lines."""
         origin, axes, sides, room = self.polytope
         points, found = np.zeros((axes.shape[1], _CHAINS)), []
         sweep = 2 * min(len(points), 10)
@@ -225,7 +244,7 @@ class Region:
         return origin + np.hstack(found)[:, -count:].T @ axes.T
 
     def _stir(self, values: Values, random: np.random.Generator) -> None:
-        """Redraw two factors' levels at a time, where that breaks the inequalities no more.
+        """Redraw the discrete factors' levels in pairs, in place, where that adds no violation.
 
         Rounding a walk's points is not enough: with four of 30 switches on, all round to off.
         """
@@ -244,6 +263,7 @@ class Region:
             values[kept[:, None], pair], over[kept] = drawn[kept], moved[kept]
 
     def _sides(self, inequality: Inequality, number: int) -> list[tuple[Floats, float]]:
+        """Return an inequality as pairs (row, bound), each meaning row·values ≤ bound."""
         field, row = f"region[{number}]", np.zeros(len(self.factors))
         check_names(self.factors, dict.fromkeys(inequality.coefficients, 0), field, complete=False)
         for at, factor in enumerate(self.factors):
@@ -273,6 +293,7 @@ class Region:
         ]
 
     def _pattern(self, settings: Mapping[str, Level], field: str) -> tuple[list[int], Floats]:
+        """Return an excluded combination as its factors' positions and their values."""
         check_names(self.factors, settings, field, complete=False)
         named = [(at, f) for at, f in enumerate(self.factors) if f.name in settings]
         for _, factor in named:
@@ -320,7 +341,11 @@ class Region:
 
 
 def chord(room: Floats, rates: Floats) -> tuple[Floats, Floats]:
-    """The least and the greatest t with t·rates ≤ room, along the last axis."""
+    """Return where a line enters and leaves a polytope: the range of t with t·rates ≤ room.
+
+    Along the last axis, `room` has the slack in each of the polytope's inequalities, and `rates`
+    how fast a step along the line uses it up.
+    """
     with np.errstate(divide="ignore", invalid="ignore"):
         ends = np.maximum(room, 0) / rates
     low = np.where(rates < -1e-12, ends, -np.inf).max(axis=-1)
@@ -328,7 +353,10 @@ def chord(room: Floats, rates: Floats) -> tuple[Floats, Floats]:
 
 
 def _interior_point(matrix: Floats, bounds: Floats) -> tuple[Floats | None, Flags]:
-    """A point with matrix·x ≤ bounds, strictly for all rows but those that always hold as equal."""
+    """Find a point in the relative interior of matrix·x ≤ bounds, or None if that set is empty.
+
+    Also return a mask of the rows that hold as equalities throughout the set.
+    """
     from scipy.optimize import linprog  # slow to load, and only a region needs it
 
     is_tight, points = np.ones(len(bounds), dtype=bool), []

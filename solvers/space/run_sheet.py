@@ -1,4 +1,4 @@
-"""Run sheets: one row a run, with an empty `reward` column to fill in."""
+"""Writes run sheets: tables with a row for each run, and an empty `reward` column to fill in."""
 
 import numpy as np
 
@@ -13,7 +13,10 @@ from solvers.tables.sheet import Cell, Sheet, free_heading
 
 
 def arm_heading(pool: Pool) -> str | None:
-    """None on a grid, where the settings say it all."""
+    """Return the heading of a run sheet's column of arm names, or None if it needs no such column.
+
+    A grid or a region needs none, since the settings identify each run.
+    """
     if pool.factorial is None:
         return ARM
     is_listed = pool.factorial.candidates.is_table
@@ -21,7 +24,10 @@ def arm_heading(pool: Pool) -> str | None:
 
 
 def vector_headings(pool: Pool) -> list[str]:
-    """The pool's own labels, if they can stand beside the sheet's."""
+    """Return the headings of the run-sheet columns that hold the entries of the arms' vectors.
+
+    They are the pool's own labels, or `x0`, `x1` and so on if it has none or they would clash.
+    """
     labels = pool.columns or []
     if labels and len({RUN, ARM, VARIANCE, REWARD, *map(loose, labels)}) == len(labels) + 4:
         return labels
@@ -29,12 +35,15 @@ def vector_headings(pool: Pool) -> list[str]:
 
 
 def pool_headings(pool: Pool) -> list[str]:
-    """Of the columns that describe an arm: its factors, or else its one row's entries."""
+    """Return the headings of a sheet's columns for an arm's factors, or its vector's entries.
+
+    An arm whose vector has several rows gets no such columns.
+    """
     return [] if pool.vectors.ndim > 2 else pool.factor_names or vector_headings(pool)
 
 
 def describe_arms(pool: Pool, arms: Ints, variances: Floats | None = None) -> Sheet:
-    """A row for each of these arms, which says all that it takes to run or to analyse it."""
+    """Return a table of the given arms: each one's name, settings or vector, and any variance."""
     heading, has_row = arm_heading(pool), pool.vectors.ndim == 2
     headings = [*([heading] if heading else []), *pool_headings(pool)]
     rows: list[list[Cell]] = [
@@ -45,7 +54,7 @@ def describe_arms(pool: Pool, arms: Ints, variances: Floats | None = None) -> Sh
         ]
         for arm, settings in zip(arms.tolist(), pool.settings(arms), strict=True)
     ]
-    if pool.subjects is not None:  # it stands between what is assigned and the covariates
+    if pool.subjects is not None:  # the subject goes between the treatments and the covariates
         headings.insert(pool.subjects.assigned, SUBJECT)
         for row, arm in zip(rows, arms.tolist(), strict=True):
             row.insert(pool.subjects.assigned, pool.subject(arm))
@@ -55,6 +64,10 @@ def describe_arms(pool: Pool, arms: Ints, variances: Floats | None = None) -> Sh
 def write_run_sheet(
     pool: Pool, runs: Runs, variances: Floats | None, earlier: Runs | None
 ) -> Sheet:
+    """Return the run sheet of a design: numbered runs in order, with an empty `reward` column.
+
+    Any `earlier` runs that have responses come first, with their rewards filled in.
+    """
     arms, order = np.unique(runs.arms, return_inverse=True)
     described = describe_arms(pool, arms, variances)
     widths = np.array([sum(len(str(cell)) + 1 for cell in row) for row in described.rows])
@@ -74,6 +87,7 @@ def write_run_sheet(
 
 
 def _measured(pool: Pool, runs: Runs, variances: Floats | None) -> list[tuple[Cell, ...]]:
+    """Return the sheet's rows for runs that were already made, or none if they lack responses."""
     if runs.responses is None:
         return []
     rows = [list(row) for row in describe_arms(pool, np.maximum(runs.arms, 0), variances).rows]
@@ -89,6 +103,7 @@ def _measured(pool: Pool, runs: Runs, variances: Floats | None) -> list[tuple[Ce
 
 
 def check_sheet_size(runs: int, characters: int = 0) -> None:
+    """Refuse a run sheet that would have too many runs, or too many characters."""
     if runs > MAX_RUNS or characters > MAX_SHEET_BYTES // 2:
         raise ProblemTooLarge(
             f"budget: a run sheet may have at most {MAX_RUNS:,} runs and "

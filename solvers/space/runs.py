@@ -1,4 +1,4 @@
-"""Runs: what a design returns, and what an analysis takes."""
+"""Lists of runs, which a design returns and an analysis takes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,13 +13,19 @@ from solvers.space.pool import Pool
 
 
 def random_order(arms: Ints, pulls: Ints, seed: int) -> Ints:
-    """So that drift over the day is not mistaken for an effect."""
+    """Return each arm repeated by its number of pulls, in a random order.
+
+    Randomising keeps a drift over the day from being mistaken for an effect.
+    """
     return np.random.default_rng(seed).permutation(np.repeat(arms, pulls))
 
 
 @dataclass(frozen=True)
 class Runs:
-    """Each array has an entry for each run."""
+    """A list of experimental runs: each one's arm, and any settings, block and response.
+
+    Each array has an entry for each run.
+    """
 
     arms: Ints  # NOT_FOUND for settings that the pool does not have
     settings: Values | None = None  # if the pool has factors
@@ -31,6 +37,7 @@ class Runs:
 
     @classmethod
     def in_random_order(cls, pool: Pool, arms: Ints, pulls: Ints, seed: int) -> "Runs":
+        """Return runs that pull each given arm its number of times, in a random order."""
         order = random_order(arms, pulls, seed)
         return cls(order, pool.values(order))
 
@@ -38,7 +45,11 @@ class Runs:
     def in_blocks(
         cls, pool: Pool, arms: Ints, blocking: Blocking, seed: int, earlier: "Runs | None"
     ) -> "Runs":
-        """Each block together and random within; those of one size take their turns at random."""
+        """Return a blocked design's runs in a randomised order that keeps each block together.
+
+        Runs are shuffled within blocks, and blocks of equal size among themselves. The blocks are
+        numbered on from those of any `earlier` runs.
+        """
         random, sizes = np.random.default_rng(seed), blocking.sizes
         turns = np.empty(len(sizes), dtype=np.int64)
         turns[np.lexsort((random.random(len(sizes)), sizes))] = np.argsort(sizes, kind="stable")
@@ -51,30 +62,31 @@ class Runs:
 
     @property
     def elsewhere(self) -> Ints:
-        """The runs at settings outside the pool."""
+        """The indices of the runs whose settings are not among the pool's arms."""
         return np.flatnonzero(self.arms == NOT_FOUND)
 
     @property
     def counts(self) -> Floats:
-        """How many runs each entry stands for."""
+        """The number of identical runs that each entry of the list stands for; 1 by default."""
         return np.ones(len(self)) if self.repeats is None else self.repeats
 
     def each_repeat(self) -> Ints:
-        """Each entry's position, once for every run that it stands for."""
+        """Return the index of each entry, repeated once for every run that the entry stands for."""
         repeats = 1 if self.repeats is None else self.repeats.astype(np.int64)
         return np.repeat(np.arange(len(self)), repeats)
 
     def points(self, pool: Pool) -> Floats:
-        """Return where they lie: their settings as numbers, or else their vectors."""
+        """Return the runs' coordinates: their numeric factor settings, or else their vectors."""
         return pool.points(self.arms) if self.settings is None else self.settings
 
     def vectors(self, pool: Pool, which: Ints | slice = slice(None)) -> Floats:
+        """Return the design vectors (model rows) of the runs, or of those that `which` selects."""
         if pool.factorial is None or self.settings is None:
             return np.asarray(pool.vectors[self.arms[which]], dtype=float)
         return pool.factorial.model.rows(self.settings[which])
 
     def pulls(self, pool: Pool) -> Floats:
-        """Of each of the pool's arms."""
+        """Return how many of the runs were made on each of the pool's arms."""
         inside = self.arms != NOT_FOUND
         repeats = None if self.repeats is None else self.repeats[inside]
         return np.bincount(self.arms[inside], repeats, len(pool)).astype(float)

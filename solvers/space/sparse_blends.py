@@ -1,4 +1,4 @@
-"""Blends of only a few of a mixture's components. They lie on faces of its simplex."""
+"""Mixtures in which a run has only a few of the components: the faces of the simplex."""
 
 import math
 from itertools import combinations
@@ -15,10 +15,11 @@ _SEARCHED_FACES, _MOST_NODES = 20, 2000
 def sparse_blends(
     lows: Floats, highs: Floats, total: float, at_most: int, count: int, random: np.random.Generator
 ) -> Floats:
-    """Draw blends of `at_most` components each. Those that pass a high are for the caller to drop.
+    """Draw `count` random mixtures that add up to `total`, each with only `at_most` components.
 
-    The face is drawn, and then a uniform point on it. Where the highs would leave few of those, a
-    point is drawn anew on the line from its face's middle, so that the draws are only about even.
+    The components are drawn first, and then a uniform point on their face of the simplex. The
+    caller must drop any draw that exceeds `highs`. If that would leave few, such points are drawn
+    again on the line from their face's middle, so that the draws are only roughly uniform.
     """
     keys = random.random((count, len(lows))) - (lows > 0)
     is_in = keys <= np.sort(keys, axis=1)[:, at_most - 1, None]
@@ -35,7 +36,10 @@ def sparse_blends(
 
 
 def face_count(lows: Floats, at_most: int) -> int:
-    """Return the number of ways to choose the components. One with a low above 0 is always in."""
+    """Count the ways to choose `at_most` of a mixture's components.
+
+    A component whose lower limit is above 0 is always chosen.
+    """
     always = int(np.count_nonzero(lows))
     return math.comb(len(lows) - always, at_most - always)
 
@@ -43,10 +47,11 @@ def face_count(lows: Floats, at_most: int) -> int:
 def absent_sets(
     matrix: Floats, bounds: Floats, lows: Floats, highs: Floats, parts: list[int], at_most: int
 ) -> list[tuple[int, ...]]:
-    """Return the factors that each face lacks.
+    """List the sets of mixture components that a run may leave out, to keep only `at_most`.
 
-    Of over MOST_FACES faces, return some on which matrix·settings ≤ bounds can hold. Each is the
-    solution of a mixed-integer program with random costs for the components.
+    `parts` has the components' positions, and each set defines a face of the simplex. If there are
+    more than MOST_FACES, return only some on which matrix·settings ≤ bounds can hold. Each is found
+    by a mixed-integer program with random costs for the components.
     """
     optional, lacking = [at for at in parts if lows[at] == 0], len(parts) - at_most
     if face_count(lows[parts], at_most) <= MOST_FACES:

@@ -16,7 +16,11 @@ _BROKEN = 0.5
 
 
 def subdivided(region: Region, curve: Model, at: int, levels: Floats, most: float) -> Floats:
-    """Halves each gap of factor `at` across which the rows jump, up to about `most` levels."""
+    """Add levels of the factor at position `at` where a nonlinear model's rows change fast.
+
+    Each gap across which the rows jump is halved, up to about `most` levels in all. That suits a
+    dose whose range spans decades. A jump that halving never smooths is refused.
+    """
     through = region.sample(_LINES, np.random.default_rng(0))
     smooth = max(_SMOOTH, 8 / len(levels))
     for _ in range(_MOST_HALVINGS):
@@ -35,6 +39,10 @@ def subdivided(region: Region, curve: Model, at: int, levels: Floats, most: floa
 
 
 def _jumps(region: Region, curve: Model, run: Values, at: int, levels: Floats) -> Floats:
+    """Return the model rows' largest relative change between each two neighbouring levels.
+
+    The other factors stay as they are in `run`.
+    """
     line = np.tile(run, (len(levels), 1))
     line[:, at] = levels
     jumps, inside = np.zeros(len(levels) - 1), np.flatnonzero(region.allows(line))

@@ -1,4 +1,4 @@
-"""A rectangle of cells, as a file or a frame holds it, before anything is made of them."""
+"""The raw cells of a file or a data frame, before any header or column role is worked out."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +26,10 @@ _MAX_CELLS = 1.25 * MAX_NUMBERS  # room for names and margins
 
 @dataclass(frozen=True)
 class TextBlock:
-    """The text of some rows, by the column's position. A column of mere numbers may be absent."""
+    """The cells' original text for a range of rows, by column position.
+
+    A column that holds only numbers may be absent.
+    """
 
     rows: range
     columns: "dict[int, pl.Series]"
@@ -34,15 +37,20 @@ class TextBlock:
 
 @dataclass(frozen=True, eq=False)
 class Cells:
+    """A raw rectangle of cells from a file or a data frame: each cell's number, kind and text.
+
+    A kind is one of the flags in `notation`, such as EMPTY or TEXT.
+    """
+
     numbers: Numbers  # NaN where a cell holds none; single precision only if they came so
     kinds: Kinds
     text_blocks: Sequence[TextBlock]
     separator: str = ""  # of a CSV file
-    written_widths: Sequence[int] = ()  # of a CSV file's first rows, with their empty cells
+    written_widths: Sequence[int] = ()  # cells in each of a CSV file's first rows, empty or not
     headings: Sequence[str] | None = None  # of a frame or a list; a file's are among its cells
     text_columns: frozenset[int] = frozenset()  # which a frame or a list gave as text
     notes: Sequence[str] = ()
-    rows_above: int = 0  # if it is a later piece of a table
+    rows_above: int = 0  # the rows in earlier batches of the same table
     is_literal: bool = False  # a program has stated each cell's type, and which columns there are
     merged_columns: frozenset[int] = frozenset()  # in which one cell stood for several rows
 
@@ -50,9 +58,10 @@ class Cells:
     def of_columns(
         cls, columns: "Sequence[Values]", headings: Sequence[str] | None = None
     ) -> "Cells":
-        """Make cells of values that have types already. Text is read as a CSV file's would be.
+        """Make cells from columns of Python values, NumPy arrays or Polars text series.
 
-        A matrix stands for as many columns as it has.
+        Text is parsed for numbers as a CSV file's would be. A matrix stands for as many columns as
+        it has.
         """
         parts = list(map(_read_values, columns))
         edges = [0, *accumulate(part.numbers.shape[1] for part in parts)]
@@ -72,9 +81,10 @@ class Cells:
 
     @classmethod
     def joined(cls, pieces: "Iterable[Cells]", likely_rows: "Callable[[Cells], int]") -> "Cells":
-        """Put a table's pieces together as they come, so that no number is held twice.
+        """Concatenate batches of rows into one set of cells, without holding any number twice.
 
-        Room is made at once for the `likely_rows`, which are judged from the first piece.
+        `likely_rows` estimates the total number of rows from the first batch, so that room is made
+        at once.
         """
         text_blocks, text_columns, count = list[TextBlock](), frozenset[int](), 0
         for piece in pieces:
@@ -104,12 +114,14 @@ class Cells:
         )
 
     def text(self, row: int, column: int) -> str:
+        """Return one cell's text, without surrounding spaces; "" if the cell is empty."""
         block = next(block for block in self.text_blocks if row in block.rows)
         kept = block.columns.get(column)
         written = None if kept is None else kept[row - block.rows.start]
         return self._shown(written, self.numbers.item(row, column))
 
     def texts(self, column: int) -> list[str]:
+        """Return the text of every cell in a column, as a list."""
         written: list[str | None] = []
         for block in self.text_blocks:
             kept = block.columns.get(column)
@@ -117,7 +129,7 @@ class Cells:
         return list(map(self._shown, written, self.numbers[:, column].tolist()))
 
     def series(self, column: int) -> "pl.Series":
-        """Return the same as `texts`, and for a long column of text far sooner."""
+        """Return the text of every cell in a column as a Polars series."""
         import polars as pl
 
         if (self.separator or column in self.text_columns) and len(self.text_blocks) == 1:
@@ -141,6 +153,7 @@ class Cells:
 
 
 def check_cells(rows: int, columns: int, field: str) -> None:
+    """Refuse a table that has more columns or more cells than the limits allow."""
     if columns > MAX_COLUMNS + 100 or rows * columns > _MAX_CELLS:
         raise ProblemTooLarge(
             f"{field}: a table may have at most {MAX_COLUMNS:,} columns and {MAX_NUMBERS:,} cells."
@@ -148,7 +161,7 @@ def check_cells(rows: int, columns: int, field: str) -> None:
 
 
 class _Part(NamedTuple):
-    """One column, or those of a matrix."""
+    """The parsed cells of one input to `Cells.of_columns`: a column, or a matrix."""
 
     numbers: Numbers
     kinds: Kinds | int
@@ -205,7 +218,7 @@ def _is_real(cell: object) -> bool:
 
 
 def _words(cell: Any) -> str | None:
-    """Return a cell's text, or None if a float says it all. A long id would lose digits as one."""
+    """Return a cell's text, or None if a float holds it fully. A long id needs its text."""
     if cell is None or type(cell) is float:
         return None
     if _is_real(cell) and not (isinstance(cell, Integral | Decimal) and abs(float(cell)) >= 2**53):

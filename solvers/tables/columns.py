@@ -15,12 +15,12 @@ from solvers.tables.table import Table
 
 LARGEST_OUTCOME = 1e100
 _WORDS = dict.fromkeys(["true", "yes", "t"], 1.0) | dict.fromkeys(["false", "no", "f"], 0.0)
-# Unlike these, `none` and `-` are ordinary levels.
+# Texts that mean a missing value in a category. `none` and `-` are ordinary levels.
 _NO_LEVEL = ("na", "n/a", "#n/a", "nan", "null", r"\n")
 
 
 def read_outcomes(table: Table, column: int, largest: float = LARGEST_OUTCOME) -> Floats:
-    """Return a column of results, which may say yes and no. NaN where there is none."""
+    """Read a column of results as numbers, with yes and no as 1 and 0, and NaN for missing."""
     if table.has_merged_cells(column):
         table.refuse(0, column, "a result in this column is merged over rows; give each its own")
     if (outcomes := read_yes_and_no(table, column)) is not None:
@@ -33,7 +33,10 @@ def read_outcomes(table: Table, column: int, largest: float = LARGEST_OUTCOME) -
 
 
 def read_yes_and_no(table: Table, column: int) -> Floats | None:
-    """Return 1 and 0, and NaN for an empty cell; or None if the column has anything else."""
+    """Read a column of yes and no (or true and false) as 1 and 0, with NaN for a missing cell.
+
+    Return None if the column holds anything else.
+    """
     if table.seen[column] & (TEXT | NUMBER) != TEXT:
         return None
     is_word = table.kinds(column) == TEXT
@@ -45,7 +48,7 @@ def read_yes_and_no(table: Table, column: int) -> Floats | None:
 
 
 def read_labels(table: Table, column: int) -> list[str]:
-    """Return the cells as they are written. None may be empty."""
+    """Return the text of each cell in a column, and refuse an empty cell."""
     texts = table.texts(column)
     if "" in texts:
         table.refuse(texts.index(""), column, "the cell is empty")
@@ -53,7 +56,7 @@ def read_labels(table: Table, column: int) -> list[str]:
 
 
 def read_names(table: Table, column: int) -> list[str]:
-    """Return the cells, which must all differ."""
+    """Read a column of arm names, and refuse a name that is empty, too long or repeated."""
     names = table.texts(column)
     if len(set(names)) == len(names) and all(names) and max(map(len, names)) <= MAX_NAME:
         return names
@@ -71,7 +74,11 @@ def read_names(table: Table, column: int) -> list[str]:
 
 
 def read_levels(table: Table, column: int, is_stated: bool) -> Sequence[Level]:
-    """Return each row's level. A category that the user has stated is taken as it is written."""
+    """Read a categorical column, and return each row's level.
+
+    Spellings of one word, such as Rye and rye, are merged, and doubtful ones are refused. With
+    `is_stated`, the user has declared the column a category, and its text is taken as written.
+    """
     texts = table.texts(column)
     is_text = table.is_given_as_text(column) or table.unit(column)
     if not (is_text or table.seen[column] & (EMPTY | MISSING | TEXT)):
@@ -97,7 +104,10 @@ def read_levels(table: Table, column: int, is_stated: bool) -> Sequence[Level]:
 
 
 def retyped(text: str) -> str:
-    """Return the same for a level as people retype it. A spreadsheet also turns 007 into 7."""
+    """Normalise a level's text, so that it matches after a person or a spreadsheet retypes it.
+
+    Letter case, spacing and a final full stop are ignored, and 007 becomes 7.
+    """
     number, kind = read_number(text.strip())
     return loose(text).rstrip(".") if kind == TEXT else str(tidy(number))
 
@@ -113,7 +123,7 @@ def _fault_in_level(text: str, is_stated: bool) -> str | None:
 
 
 def _is_same_word(one: str, other: str) -> bool:
-    """Rye is rye, but Aa need not be AA."""
+    """Return whether two spellings are plainly one word: Rye is rye, but Aa need not be AA."""
     words = [unicodedata.normalize("NFKC", text).rstrip(".") for text in (one, other)]
     is_word = all(
         sum(map(str.isalpha, word)) > 2

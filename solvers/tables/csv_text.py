@@ -1,4 +1,7 @@
-"""The one reader of CSV. Polars splits it, a block at a time; every row and cell is kept."""
+"""Reads CSV files, detecting their encoding and separator. Polars parses them, a block at a time.
+
+Every row and cell is kept, even an empty one, so that messages can say where a cell is.
+"""
 
 import codecs
 import io
@@ -33,7 +36,7 @@ if TYPE_CHECKING:
 BLOCK = 2**23
 MAX_LINE = 2**22
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Excel's own. Among all, °C would be taken for Chinese
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Excel's; with more, °C is taken for Chinese
 _SAVE_AS_UTF8 = (
     "the file is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8 or as .xlsx."
 )
@@ -44,7 +47,11 @@ _MOST_PADDING = 20  # cells for each character, when short rows are filled up to
 
 
 def read_csv(file: BinaryIO, field: str) -> Cells:
-    """Rows are counted as a spreadsheet counts them: a line break inside a cell starts none."""
+    """Read a whole CSV file into cells, detecting its encoding and its separator.
+
+    Rows are counted as a spreadsheet counts them: a line break inside a quoted cell starts no row.
+    `field` names the file in messages.
+    """
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
     blocks = 1 if size <= BLOCK else 1.1 * size / BLOCK
@@ -53,12 +60,12 @@ def read_csv(file: BinaryIO, field: str) -> Cells:
 
 
 def csv_pieces(file: BinaryIO, field: str) -> Iterator[Cells]:
-    """The same a block at a time, for a file of any number of rows."""
+    """Yield a CSV file's cells in batches of rows, so that the file may have any number of rows."""
     return _pieces(file, field, is_whole=False)
 
 
 def _pieces(file: BinaryIO, field: str, is_whole: bool) -> Iterator[Cells]:
-    """`is_whole` says that all of them will be held at once."""
+    """Yield a CSV file's cells by block. `is_whole` says that all blocks will be held at once."""
     widths, separator, size, above, settled = list[int](), "", 0, 0, dict[int, int]()
     for block in _blocks(file, field):
         if not separator:
@@ -89,16 +96,21 @@ def _pieces(file: BinaryIO, field: str, is_whole: bool) -> Iterator[Cells]:
 
 
 def _needed_texts(texts: "Mapping[int, pl.Series]", seen: Kinds) -> "dict[int, pl.Series]":
-    """Return the columns that may be names, have words, or mix decimal marks and so are quoted."""
+    """Return the columns whose text is worth keeping in a huge file.
+
+    They are the first, which may hold names; any with words; and any that mix decimal marks, since
+    an error message will quote them.
+    """
     is_mixed = (seen & DECIMAL["."] > 0) & (seen & DECIMAL[","] > 0)
     is_needed = (seen & (TEXT | MISSING) > 0) | is_mixed
     return {at: column for at, column in texts.items() if is_needed[at] or not at}
 
 
 def _settled_kinds(seen: Kinds) -> dict[int, int]:
-    """Return the columns that have shown themselves to be whole numbers, or to have a point.
+    """Return the kind of each column that has proved to hold whole numbers, or decimal points.
 
-    How a later number is written can then change nothing. The first column may be names, though.
+    How a later number is written can then change nothing. The first column is left out, as it may
+    hold names.
     """
     point = DECIMAL["."]
     return {
@@ -111,7 +123,10 @@ def _settled_kinds(seen: Kinds) -> dict[int, int]:
 def _read_settled(
     content: bytes, separator: str, width: int, settled: Mapping[int, int]
 ) -> Cells | None:
-    """Parse the settled columns straight into numbers. None if they hold anything else here."""
+    """Parse a block with its `settled` columns read straight as numbers, which is faster.
+
+    Return None if those columns hold anything else in this block.
+    """
     import polars as pl
 
     parsed_as = {None: pl.String(), PLAIN: pl.Int64(), DECIMAL["."]: pl.Float64()}
@@ -133,17 +148,18 @@ def _read_settled(
 
 
 def _marks_in(content: bytes, separator: str) -> str:
+    """Return the decimal marks that a block's cells may hold, and a space if cells are padded."""
     marks = (m for m in ".," if m.encode() in content and (m != separator or _quotes(content, m)))
     return "".join(marks) + " " * (b" " in content and f"{separator} ".encode() in content)
 
 
 def _quotes(content: bytes, character: str) -> bool:
-    """Whether any quoted cell has it."""
+    """Return whether any quoted cell holds this character."""
     return b'"' in content and character.encode() in b"".join(content.split(b'"')[1::2])
 
 
 def _blocks(file: BinaryIO, field: str) -> Iterator[bytes]:
-    """Whole lines that end in \\n, and where the quotes pair up, whole rows."""
+    """Yield the file as UTF-8 blocks of whole lines, and of whole rows where the quotes pair up."""
     chunks = _as_utf8(file, field)
     rest, following, is_first = b"", next(chunks, b"").removeprefix(codecs.BOM_UTF8), True
     while following:
@@ -169,14 +185,14 @@ def _blocks(file: BinaryIO, field: str) -> Iterator[bytes]:
 
 
 def _as_utf8(file: BinaryIO, field: str) -> Iterator[bytes]:
-    """Yield the file in chunks. The first one that is more than ASCII tells its encoding."""
+    """Yield the file in UTF-8 chunks. The encoding is detected from the first that is not ASCII."""
     while (chunk := _read_lines(file)) and chunk.isascii():
         yield chunk
     if not chunk:
         return
     from charset_normalizer import from_bytes
 
-    # A chunk may end within a character. And a table is no prose, so nothing is too messy.
+    # A chunk may end within a character. A table is not prose, so the "mess" threshold is off.
     sample = chunk[:BLOCK].rstrip(bytes(range(128, 256))) if len(chunk) >= BLOCK else chunk
     found = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
     # By its letters alone, a lone − in UTF-8 may look more like the âˆ’ of Windows-1252.
@@ -190,7 +206,7 @@ def _as_utf8(file: BinaryIO, field: str) -> Iterator[bytes]:
 
 
 def _read_lines(file: BinaryIO) -> bytes:
-    """Read a block, and on to a line break if one is near: then it need not be cut and copied."""
+    """Read a block, and on to a line break if one is near, which saves a copy."""
     start = file.tell()
     file.seek(start + BLOCK)
     extra = len(file.readline(BLOCK // 100))
@@ -199,7 +215,10 @@ def _read_lines(file: BinaryIO) -> bytes:
 
 
 def _end_of_whole_rows(block: bytes, end: int) -> int:
-    """Before the row whose quoted cell is still open at `end`; a stray quote opens none."""
+    """Return the start of the row whose quoted cell is still open at `end`.
+
+    If no such row is near, the quote is a stray one, and `end` is returned.
+    """
     start, quotes = end, 0
     while quotes % 2 == 0 and start > max(end - MAX_LINE // 2, 0):
         above = block.rfind(b"\n", 0, start - 1) + 1
@@ -208,7 +227,7 @@ def _end_of_whole_rows(block: bytes, end: int) -> int:
 
 
 def _find_separator(block: bytes) -> tuple[str, bytes]:
-    """The separator, and the file's first block without the marks that are no part of its cells."""
+    """Return the detected separator, and the first block less any `sep=` line or `# ` marks."""
     if stated := re.match(rb'(?i)"?sep=([\t;|, ])"?[\t;|,]*\n', block):
         return stated[1].decode(), block[stated.end() - 1 :]
     # NumPy writes a header as a comment.
@@ -219,7 +238,7 @@ def _find_separator(block: bytes) -> tuple[str, bytes]:
     lines = [line for line in sample[:-1] or sample if line.strip(_SEPARATORS)][-20:]
 
     def fit(separator: str) -> float:
-        """The share of rows that it splits alike, and of cells that are then numbers."""
+        """Score a separator by the share of rows that it splits alike, and of numeric cells."""
         rows = [line.split(None if separator == " " else separator) for line in lines]
         alike = Counter(len(row) for row in rows if len(row) > 1)
         if 2 * alike.total() < len(rows) or not alike:
@@ -234,7 +253,10 @@ def _find_separator(block: bytes) -> tuple[str, bytes]:
 
 
 def _regular(block: bytes, separator: str) -> bytes:
-    """As RFC 4180 has it: no padding around quoted cells, and no quotes in others, as in 12"."""
+    """Rewrite a block to follow RFC 4180, with no padding around quoted cells.
+
+    A stray quote in an unquoted cell, as in 12" pan, becomes a NUL, which `Cells` turns back.
+    """
     import polars as pl
 
     is_padded = separator == " " and any(gap in b"\n" + block for gap in (b"  ", b" \n", b"\n "))
@@ -250,6 +272,7 @@ def _regular(block: bytes, separator: str) -> bytes:
 
 
 def _quotes_only_whole_cells(block: bytes, separator: str) -> bool:
+    """Return whether every quote in a block opens or closes a whole cell, or is doubled in one."""
     if b'"' not in block:
         return True
     characters = np.frombuffer(block, np.uint8)
@@ -260,6 +283,7 @@ def _quotes_only_whole_cells(block: bytes, separator: str) -> bool:
 
 
 def _row_widths(content: bytes, separator: str) -> list[int]:
+    """Return the number of cells in each row of a block."""
     others = bytes(set(range(256)) - set(f'\n"{separator}'.encode()))
     outline = re.sub(rb'"[^"]*"', b"", content.translate(None, others))
     return [len(row) + 1 for row in outline.split(b"\n")[:-1]]
@@ -268,6 +292,7 @@ def _row_widths(content: bytes, separator: str) -> list[int]:
 def _split(
     content: bytes, separator: str, width: int, rows_above: int, field: str
 ) -> "list[pl.Series]":
+    """Split a block into columns of text. If it is malformed, name the row that is at fault."""
     import polars as pl
 
     try:

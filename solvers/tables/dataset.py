@@ -1,4 +1,4 @@
-"""A table once it has been read: each column has a role, and values of one type."""
+"""Tables that have been fully read: each column has a role, and values of one type."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ Role = Literal[
 
 @dataclass(frozen=True)
 class Places:
-    """Says where each row stood, for messages."""
+    """Names each row's position in the user's input for messages, as `row 7` or `arms[6]`."""
 
     numbers: Ints  # from 1
     noun: str  # such as `row`; or empty for a list, whose entries are counted from 0
@@ -35,27 +35,33 @@ class Places:
 
 @dataclass(frozen=True, eq=False)
 class Column:
+    """One column of a dataset: its name, its role, and its values as numbers or as coded levels."""
+
     name: str
     role: Role
     # Numbers, or each row's position in `levels`. NaN where a row has none; empty if not used.
     values: Floats = field(default_factory=lambda: np.zeros(0))
     levels: Sequence[Level] | None = None
     unit: str | None = None
-    place: str = ""  # what follows a row's place, to make that of a cell
+    place: str = ""  # such as ", column 3 (temp)": it follows a row's position in messages
 
     @classmethod
     def of_levels(cls, name: str, role: Role, cells: Sequence[Level], place: str = "") -> "Column":
+        """Make a categorical column from each row's level, numbering levels as they appear."""
         positions = {level: at for at, level in enumerate(dict.fromkeys(cells))}
         values = np.array([positions[level] for level in cells], dtype=float)
         return cls(name, role, values, list(positions), place=place)
 
     @property
     def codes(self) -> Ints:
+        """Each row's level in a categorical column, as an integer index into `levels`."""
         return self.values.astype(np.int64)
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """A table that has been fully read: typed columns with their roles, and notes for the user."""
+
     columns: list[Column]
     places: Places
     notes: list[str] = field(default_factory=list)
@@ -68,25 +74,32 @@ class Dataset:
         return len(self.places.numbers)
 
     def all(self, *roles: Role) -> list[Column]:
+        """Return the columns that have any of these roles."""
         return [column for column in self.columns if column.role in roles]
 
     def one(self, role: Role) -> Column | None:
-        """Return the first column of this role that has been read."""
+        """Return the first column that has this role and whose values were read, or None."""
         return next((column for column in self.all(role) if len(column.values)), None)
 
     def find(self, name: str) -> Column | None:
-        """Return the column that is headed so, or so but for letter case, if it has been read."""
+        """Return the column with this heading, or None if it is absent or was not read.
+
+        If no heading matches exactly, letter case and spacing are ignored.
+        """
         return self._by_name.get(name.strip()) or self._by_name.get(loose(name))
 
     def refuse(self, row: int, column: Column, cause: str) -> NoReturn:
+        """Raise `InvalidProblem` about one cell, with its row and column before the cause."""
         raise InvalidProblem(f"{self.places(row)}{column.place}: {cause}.")
 
     @property
     def read_as(self) -> dict[str, Role]:
+        """The role of each column, by heading, which tells the user how the table was read."""
         return {column.name[:MAX_NAME]: column.role for column in self.columns}
 
     @property
     def units(self) -> dict[str, str]:
+        """The unit of measurement of each numeric column that has one, by heading."""
         return {c.name: c.unit for c in self.columns if c.unit and len(c.values) and not c.levels}
 
     @cached_property

@@ -5,10 +5,16 @@ _RISKY_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠
 
 
 def escape_cell(text: str) -> str:
-    """For text only: a number is written as it is, so that −1 stays a number."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula.
+
+    Use it for text only: a number is written as it is, so that −1 stays a number.
+    """
     return "'" + text if text.lstrip(" ").startswith(_RISKY_STARTS) else text
 
 
 def unescape_cell(cell: str) -> str:
-    """Undo `escape_cell`. A cell whose apostrophe a spreadsheet has dropped is left alone."""
+    """Remove the apostrophe that `escape_cell` puts before text that looks like a formula.
+
+    A cell whose apostrophe a spreadsheet has dropped is left alone.
+    """
     return cell[1:] if cell.startswith("'") and escape_cell(cell[1:]) == cell else cell

@@ -1,4 +1,4 @@
-"""What a column's own cells and heading show it to be: numbers, a category, names or remarks."""
+"""Infers a column's role from its own cells and heading: numbers, a category, names or remarks."""
 
 import numpy as np
 
@@ -10,7 +10,10 @@ from solvers.tables.table import Table
 
 
 def settle_by_cells(roles: Roles, names: bool | None = None) -> None:
-    """Give every open column a role. `names` says whether the first column holds them."""
+    """Give each column that has no role one from its cells: number, category, names or ignored.
+
+    `names` says whether the first column holds the rows' names; None leaves that to be inferred.
+    """
     table = roles.table
     for column in roles.open:
         is_free = column not in roles.modelled
@@ -27,7 +30,7 @@ def settle_by_cells(roles: Roles, names: bool | None = None) -> None:
             roles.of[column] = "category" if holds_words(table, column) else "number"
 
     def merit(column: int) -> tuple[bool, bool, bool]:
-        """Of several, the stated one, else words before row numbers."""
+        """Rank rival columns of names: a stated one, then a known heading, then words."""
         is_known = bool(table.headings[column]) and is_headed(table.headings[column], "names")
         return bool(names) and column == 0, is_known, bool(table.seen[column] & TEXT)
 
@@ -36,7 +39,10 @@ def settle_by_cells(roles: Roles, names: bool | None = None) -> None:
 
 
 def drop_constant_factors(roles: Roles) -> None:
-    """Ignore them, unless the model names them. If no factor is left, the names are one."""
+    """Ignore each factor that has the same value in every row, or refuse it if the model names it.
+
+    If no factor is left, the column of names becomes a categorical factor.
+    """
     table = roles.table
     for column in roles.having("number", "category"):
         if is_constant(table, column):
@@ -50,6 +56,7 @@ def drop_constant_factors(roles: Roles) -> None:
 
 
 def is_constant(table: Table, column: int) -> bool:
+    """Return whether a column has the same value in every row, ignoring letter case."""
     if not table.seen[column] & (EMPTY | MISSING | TEXT):
         values = table.raw_column(column)
         return bool((values[:9] == values[0]).all() and (values == values[0]).all())
@@ -59,7 +66,11 @@ def is_constant(table: Table, column: int) -> bool:
 
 
 def is_remarks(table: Table, column: int) -> bool:
-    """Whether it is headed so and not full of numbers, or has words in only some of the rows."""
+    """Return whether a column holds free-text remarks rather than data.
+
+    It does if it has a heading such as `notes` and is not full of numbers, or if it has words in
+    fewer than half of the rows and nothing in the rest.
+    """
     if is_headed(table.headings[column], "remarks"):
         return bool(table.seen[column] & (EMPTY | MISSING | TEXT))
     if table.seen[column] == EMPTY:
@@ -71,14 +82,17 @@ def is_remarks(table: Table, column: int) -> bool:
 
 
 def was_merged(table: Table, column: int) -> bool:
-    """Whether it has a value only at the top of each of equal groups, as merged cells do."""
+    """Return whether a column looks like merged cells: filled only at the top of equal groups."""
     filled = np.flatnonzero(table.kinds(column) != EMPTY)
     evenly = np.arange(len(filled)) * len(table)
     return 1 < len(filled) < len(table) and np.array_equal(filled * len(filled), evenly)
 
 
 def is_headed_counter(table: Table, column: int) -> bool:
-    """Whether it has whole numbers, all different, under a heading such as `run` or `sample_id`."""
+    """Return whether a column numbers the rows under a heading such as `run` or `sample_id`.
+
+    Its cells must be whole numbers that all differ.
+    """
     heading = table.headings[column]
     if not (
         is_headed(heading, "names", "id", "counter", "order") and table.has_whole_numbers(column)
@@ -87,13 +101,16 @@ def is_headed_counter(table: Table, column: int) -> bool:
     values = table.raw_column(column)
     if len(np.unique(values)) < len(values):
         return len(set(table.texts(column))) == len(values)  # long ids, which floats merge
-    # NO is also a gas.
+    # A heading alone is not enough: NO may be nitric oxide, rather than a number.
     is_dense = (np.diff(values) > 0).all() or np.ptp(values) < 2 * len(values)
     return is_headed(heading, "names", "id") or bool(is_dense)
 
 
 def role_notes(roles: Roles, are_names_plain: bool) -> list[str]:
-    """Say which columns are left out, and which may have been meant otherwise."""
+    """Return notes that tell the user which columns were not used, and which may have been misread.
+
+    With `are_names_plain`, a first column of text that was read as names needs no note.
+    """
     table, notes = roles.table, []
     columns = range(len(table.headings))
     unused = [at for at in columns if roles.of.get(at, "ignored") == "ignored"]
@@ -116,6 +133,7 @@ def role_notes(roles: Roles, are_names_plain: bool) -> list[str]:
 
 
 def _only_counts(roles: Roles, column: int) -> bool:
+    """Return whether a column with no stated role rises by exactly 1 from row to row."""
     table = roles.table
     if column in roles.stated or len(table) < 5 or not table.has_whole_numbers(column):
         return False
@@ -123,6 +141,7 @@ def _only_counts(roles: Roles, column: int) -> bool:
 
 
 def _holds_names(table: Table, column: int) -> bool:
+    """Return whether a column names the rows, by its heading or by words that all differ."""
     heading = table.headings[column]
     if len(table.headings) == 1:
         return False

@@ -1,4 +1,4 @@
-"""Cells from what a program holds: a data frame, an array, or a list of settings."""
+"""Converts Python objects to cells: data frames, arrays and lists of records."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -20,16 +20,18 @@ _CELLS_AT_ONCE = 1_000_000
 
 
 def is_frame(value: object) -> bool:
+    """Return whether a value is a data frame, such as one of pandas, Polars or Arrow."""
     import narwhals as nw
 
     return nw.dependencies.is_into_dataframe(value) or nw.dependencies.is_polars_lazyframe(value)
 
 
 def cells_of_frame(native: Any, field: str, above: Cells | None = None) -> Cells:
-    """Read a frame of pandas, Polars or Arrow. A pandas index is read too, unless it only counts.
+    """Convert a pandas, Polars or Arrow data frame to cells.
 
-    Lists of numbers in a column `x` are the columns `x_0`, `x_1` and so on. `above` is the piece
-    before, if the frame goes on from one.
+    A pandas index is read too, unless it only counts the rows. Lists of numbers in a column `x`
+    become the columns `x_0`, `x_1` and so on. `above` is the previous batch, if the frame continues
+    a table.
     """
     import narwhals as nw
 
@@ -60,6 +62,7 @@ def cells_of_frame(native: Any, field: str, above: Cells | None = None) -> Cells
 
 
 def is_list_of_numbers(arrow_type: Any) -> bool:
+    """Return whether an Arrow type is a list of integers or of floats."""
     from pyarrow import types
 
     tests = types.is_list, types.is_large_list, types.is_fixed_size_list
@@ -69,7 +72,7 @@ def is_list_of_numbers(arrow_type: Any) -> bool:
 
 
 def _vectors(column: Any, field: str, rows_above: int) -> Numbers | None:
-    """Return a column of lists of numbers as a matrix, with NaN for what is null; or else None."""
+    """Return a column of lists of numbers as a matrix (NaN for nulls), or else None."""
     import narwhals as nw
 
     is_listed = column.dtype == nw.Object and isinstance(
@@ -107,7 +110,7 @@ def _vectors(column: Any, field: str, rows_above: int) -> Numbers | None:
 
 
 def _values(column: Any) -> "Values":
-    """Return a frame's column as an array, unless floats would lose something of it."""
+    """Return a frame's column as an array, or as text or objects if floats cannot hold it."""
     import narwhals as nw
 
     dtype = column.dtype
@@ -130,7 +133,7 @@ def _values(column: Any) -> "Values":
 
 
 def frame_pieces(native: Any, field: str) -> Iterator[Cells]:
-    """Yield a frame's cells some rows at a time, without a pandas index."""
+    """Yield a data frame's cells in batches of rows, leaving out any pandas index."""
     import narwhals as nw
 
     frame, cells = nw.from_native(native).lazy().collect(), None
@@ -141,11 +144,13 @@ def frame_pieces(native: Any, field: str) -> Iterator[Cells]:
 
 
 def cells_of_array(array: Numbers) -> Cells:
+    """Convert a matrix to cells, under the headings `x0`, `x1` and so on."""
     headings = [f"x{column}" for column in range(array.shape[1])]
     return replace(Cells.of_columns(list(array.T), headings), is_literal=True)
 
 
 def cells_of_records(records: Sequence[Mapping[str, Any]], field: str) -> Cells:
+    """Convert a list of dicts to cells, with a row for each dict and a column for each key."""
     headings = list(dict.fromkeys(heading for record in records for heading in record))
     check_cells(len(records), len(headings), field)
     columns = [[record.get(heading) for record in records] for heading in headings]

@@ -1,4 +1,4 @@
-"""Which of a file's rows is its header, and where its data start. What lies above is a title."""
+"""Finds a file's header row and its first row of data. Any rows above them are a title."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -18,13 +18,19 @@ _TITLE_ROWS = 50
 
 @dataclass(frozen=True)
 class Header:
+    """The position of a file's header row (None if it has none), and of its first row of data."""
+
     row: int | None
     first_data_row: int
     is_shifted: bool = False  # R's write.table gives the row names no heading
 
 
 def find_header(cells: Cells, rows: Ints, stated: bool | None, wanted: Sequence[str]) -> Header:
-    """`rows` are those with any cell. A row that holds `wanted` headings is the header."""
+    """Find which row of a file is the header, if any, and where the data start.
+
+    `rows` has the indices of the rows that are not empty. `stated` says whether there is a header,
+    if the user has said so. A row that holds any of the `wanted` headings is the header.
+    """
     top = _Top(cells, rows[:_SAMPLE_ROWS])
     if wanted:
         keys = set(map(loose, wanted))
@@ -53,7 +59,7 @@ def find_header(cells: Cells, rows: Ints, stated: bool | None, wanted: Sequence[
 
 
 class _Top:
-    """The first rows that are not empty. Methods take positions among these."""
+    """Tests a file's first non-empty rows for a header. Methods take positions among them."""
 
     def __init__(self, cells: Cells, rows: Ints) -> None:
         self._cells, self._rows = cells, rows
@@ -69,7 +75,10 @@ class _Top:
         return Header(int(self._rows[at]), int(self._rows[at]) + 1)
 
     def no_header(self, first: int) -> Header:
-        """A short row above the others is no title if it may be an arm with cells missing."""
+        """Return where the data start in a file with no header, whose first full row is `first`.
+
+        A short row above that one is data, and not a title, if it may be an arm with cells missing.
+        """
         left = int(self.filled[first].argmax())
         is_named = not self._is_number[first:, left].any()
         widths = self._cells.written_widths
@@ -88,7 +97,7 @@ class _Top:
         return int((self.filled.sum(axis=1) >= self.width).argmax())
 
     def has_headings(self, at: int) -> bool:
-        """Whether it has words where the rows below have numbers. A mistyped cell is too few."""
+        """Return whether a row has words (not just a typo) where those below have numbers."""
         numeric = self._numeric_below(at) & self.filled[at]
         if not numeric.any():
             return not self._is_number[at].any()
@@ -98,6 +107,7 @@ class _Top:
         return 2 * labels > count or len(words) == count > 1
 
     def is_title_over_header(self, at: int) -> bool:
+        """Return whether a row of words is a title, because the next row is a better header."""
         below = at + 1
         if below >= self.title_rows or not self._numeric_below(below).any():
             return False
@@ -109,12 +119,17 @@ class _Top:
         )
 
     def has_row_names(self, first: int, column: int) -> bool:
+        """Return whether a column has distinct words or whole numbers, from row `first` down."""
         names = [self._cells.text(row, column) for row in self._rows[first:].tolist()]
         is_whole_or_text = np.isin(self._kinds[first:, column], (PLAIN, TEXT)).all()
         return bool(is_whole_or_text) and len(set(names)) == len(names)
 
     def has_numeric_headings(self, at: int) -> bool:
-        """pandas heads the columns of a plain matrix 0, 1, 2, and a spectrum has wavelengths."""
+        """Return whether a row of numbers is a header, and refuse it if that is unclear.
+
+        pandas heads the columns of a plain matrix 0, 1, 2, and a table of spectra has wavelengths
+        after a heading such as `name`.
+        """
         texts = self.texts(at)
         if is_headed(texts[0], "names"):
             return True
@@ -134,6 +149,7 @@ class _Top:
         return False
 
     def _numeric_below(self, at: int) -> Flags:
+        """Return a mask of the columns that hold mostly numbers below this row."""
         words = (self._kinds[at + 1 :] == TEXT).sum(axis=0)
         numbers = self._is_number[at + 1 :].sum(axis=0)
         return np.asarray((numbers >= words) & (numbers > 0))

@@ -1,6 +1,7 @@
-"""The headings that are known. One may settle a role, but the lack of one never changes an answer.
+"""The column headings that are recognised, and how headings are compared.
 
-So a misread table is never mended by adding a word here, but by a test of its data.
+A known heading may settle a column's role, but an unknown one must never change an answer. So mend
+a misread table with a test of its data, and not by adding a word here.
 """
 
 import re
@@ -46,16 +47,19 @@ _PATTERNS = {kind: re.compile(pattern) for kind, pattern in _KNOWN.items()}
 
 
 def loose(text: str) -> str:
-    """Return the same for text that is retyped in another letter case, width or spacing."""
+    """Normalise text for comparison, ignoring letter case, spacing and Unicode character width."""
     return " ".join(unicodedata.normalize("NFKC", without_nul(text)).casefold().split())
 
 
 def without_nul(text: str) -> str:
-    """Return text as a CSV file can hold it."""
+    """Replace each NUL character, which a CSV file cannot hold, with the replacement character."""
     return text.replace("\0", "\ufffd")
 
 
 def is_headed(heading: str, *kinds: Kind) -> bool:
-    """Whether a heading is a known one of any of these kinds: `SampleID` is as `sample id`."""
+    """Return whether a column's heading is a recognised one of any of these kinds, such as "id".
+
+    Letter case and punctuation are ignored, so `SampleID` is read as `sample id`.
+    """
     words = re.sub(r"[\s_.:-]+", " ", loose(re.sub("(?<=[a-z])(?=I[dD]$)", " ", heading))).strip()
     return any(_PATTERNS[kind].fullmatch(words) for kind in kinds)

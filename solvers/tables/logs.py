@@ -1,4 +1,4 @@
-"""A log of decisions, ours or anyone's: each row's arm and reward, and what came with them."""
+"""Reads a log of bandit decisions, from nextarm or elsewhere: arms, rewards and contexts."""
 
 import ast
 import re
@@ -31,7 +31,10 @@ _OUR_COLUMNS = ("decision", "arm", "probability", "status", "counted")
 
 @dataclass(frozen=True)
 class LogColumns:
-    """Which columns to read. One that is None is looked for under the heading of our own logs."""
+    """The headings of the columns to read from a log of bandit decisions, by role.
+
+    A column that is None is looked for under the heading that nextarm's own logs give it.
+    """
 
     arm: str
     response: str
@@ -53,13 +56,18 @@ class LogColumns:
 
 
 class Categories(NamedTuple):
+    """A categorical column of a log: each row's level as an index, and the levels' names."""
+
     codes: Ints
     levels: list[str]  # an empty one is a missing value
 
 
 @dataclass(frozen=True)
 class LoggedRows:
-    """Each array has an entry for each row. A row with no reward has NaN there."""
+    """A log of bandit decisions as arrays: each row's arm, reward, context and probability.
+
+    Each array has an entry for each row. A row with no reward has NaN for it.
+    """
 
     names: list[str]
     arms: Ints
@@ -68,10 +76,10 @@ class LoggedRows:
     vectors: Floats
     slots: Ints  # 0 where there is none
     numbers: dict[str, Floats]  # by role: `response`, `probability`, `count` and so on
-    chances: dict[str, Floats]
+    chances: dict[str, Floats]  # other policies' probabilities, by heading
     offers: list[Ints]  # the different sets of eligible arms, each ascending
-    offer_of: Ints  # −1 where all arms were eligible
-    had_chance: Flags  # in our own logs: whether each of the first arms had any
+    offer_of: Ints  # each row's index in `offers`; −1 where all arms were eligible
+    had_chance: Flags  # row × arm, for the `p_` columns of our own logs: whether it was above 0
     places: Places
     column_places: dict[str, str]  # by role
     is_ours: bool
@@ -82,15 +90,20 @@ class LoggedRows:
         return len(self.arms)
 
     def refuse(self, row: int, role: str, cause: str) -> InvalidProblem:
+        """Return an error, for the caller to raise, about a row's cell in this role's column."""
         return InvalidProblem(f"{self.places(row)}{self.column_places[role]}: {cause}.")
 
 
 def is_our_log(table: Table) -> bool:
+    """Return whether a table has the columns of a decision log that nextarm exported."""
     return all(heading in table.headings for heading in _OUR_COLUMNS)
 
 
 def read_log(pieces: Iterable[Table], columns: LogColumns) -> LoggedRows:
-    """Of our own logs, only the decisions that have been counted are read."""
+    """Read a log of bandit decisions into arrays, from the batches of its table.
+
+    From a log that nextarm exported, only the decisions that have been counted are read.
+    """
     reader = None
     for table in pieces:
         reader = reader or _Reader(table, columns)
@@ -100,6 +113,8 @@ def read_log(pieces: Iterable[Table], columns: LogColumns) -> LoggedRows:
 
 
 class _Reader:
+    """Finds a log's columns in its first batch, and then collects their values from every batch."""
+
     def __init__(self, first: Table, asked: LogColumns) -> None:
         self._first, self._asked, self._is_ours = first, asked, is_our_log(first)
         self._roles = {self._need(first, name, "ignore"): "ignored" for name in asked.ignore}
@@ -124,6 +139,7 @@ class _Reader:
         return table.need(heading, f"; set {field} to one of {listed(table.headings)}")
 
     def _take(self, heading: str, field: str, role: str | None = None) -> int:
+        """Give a role to the column with this heading, which must have no other, and return it."""
         column = self._need(self._first, heading, field)
         if self._roles.setdefault(column, role or field) != (role or field):
             raise InvalidProblem(
@@ -132,11 +148,12 @@ class _Reader:
         return column
 
     def _free(self, *headings: str) -> str | None:
-        """Return the first of these that heads a column which has no role yet."""
+        """Return the first of these headings whose column exists and has no role yet, or None."""
         found = ((heading, self._first.find(heading)) for heading in headings)
         return next((name for name, at in found if at is not None and at not in self._roles), None)
 
     def _find_single_columns(self) -> dict[str, int]:
+        """Return the position of the column for each role that takes just one, such as the arm."""
         asked, headings = self._asked, self._first.headings
         response = asked.response
         if response == REWARD and asked.count is not False:
@@ -161,7 +178,7 @@ class _Reader:
         return found
 
     def _ask_about_counts(self) -> None:
-        """Refuse to take rows for single pulls, where a heading says that they may be totals."""
+        """Ask the user about a column whose heading suggests that each row totals several pulls."""
         for heading in self._first.headings:
             if is_headed(heading, "count", "visits") and not self._is_ours and self._free(heading):
                 raise UnclearRoles(
@@ -180,7 +197,10 @@ class _Reader:
         return found
 
     def _find_visitors_columns(self) -> tuple[list[int], dict[str, tuple[int, bool]]]:
-        """Return the context's columns; and by attribute, its column and if it has categories."""
+        """Find the columns that describe the visitor: the context vector, and named attributes.
+
+        Each attribute comes with its column's position, and whether it is categorical.
+        """
         asked, table = self._asked, self._first
         context = self._numbered(asked.context, "context")
         if not asked.is_replay:
@@ -201,6 +221,7 @@ class _Reader:
         return [], found
 
     def add(self, table: Table) -> None:
+        """Check one batch of the log, and append its rows."""
         if self._is_ours:
             is_counted = read_outcomes(table, table.need("counted")) == 1
             self._uncounted += int((~is_counted).sum())
@@ -209,7 +230,10 @@ class _Reader:
             return
 
         def own(column: int) -> int:
-            """A later piece may lack an empty column that has no heading."""
+            """Return the position in this batch of a column of the first batch.
+
+            They can differ, since a batch leaves out an empty column that has no heading.
+            """
             return table.need(self._first.headings[column])
 
         parts, single = self._parts, {role: own(at) for role, at in self._single.items()}
@@ -263,6 +287,7 @@ class _Reader:
         return texts.replace_strict(own, default=-1).to_numpy().astype(np.int64)
 
     def _read_offers(self, table: Table, column: int, arms: Ints) -> Ints:
+        """Return the number of each row's set of eligible arms, or −1 where the cell is empty."""
         offers, texts = self._offers, table.series(column).to_list()
         for row, text in enumerate(texts):
             if text not in offers:
@@ -278,6 +303,7 @@ class _Reader:
         return np.array([offers[text] for text in texts])
 
     def finish(self) -> LoggedRows:
+        """Join the batches, and return the whole log."""
         first, notes = self._first, list(self._first.notes)
         if not self._rows:
             raise InvalidProblem(f"{first.field}: no decision of this log has been counted yet.")
@@ -328,7 +354,7 @@ def _refuse_any(table: Table, is_wrong: Flags, column: int, cause: str) -> None:
 
 
 def _listed_names(text: str) -> list[str]:
-    """Return the names in a list as JSON or Python writes it, or with a mark between them."""
+    """Parse a cell that lists names, as a JSON or Python list or separated by | ; or a comma."""
     if not text.startswith("["):
         mark = next((mark for mark in "|;," if mark in text), None)
         return [name.strip() for name in text.split(mark) if name.strip()]

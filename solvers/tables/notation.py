@@ -1,4 +1,4 @@
-"""What a cell's text may mean, as spreadsheets in any country write numbers."""
+"""Parses the text of cells as numbers, in the notations of any country's spreadsheets."""
 
 import math
 import re
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 Kinds = NDArray[np.uint16]
 
-# A cell's kind is one bit, so that a column is summed up by `or`.
+# A cell's kind is one bit, so that a bitwise `or` gives all the kinds in a column.
 EMPTY: Final = 1
 MISSING: Final = 2  # NA and the like
 TEXT: Final = 4
@@ -52,7 +52,10 @@ _MANY_CELLS, _SAMPLED_CELLS = 20_000, 1000
 
 
 def read_number(text: str) -> tuple[float, int]:
-    """The value and the kind of one cell."""
+    """Parse one cell's text as a number, with either decimal mark, and return its value and kind.
+
+    The kind is a flag such as PLAIN or DECIMAL[","]. Text that is not a number gives NaN and TEXT.
+    """
     readings = {mark: found for mark in ".," if (found := _SYNTAX[mark].fullmatch(text))}
     if not readings:
         return math.nan, TEXT
@@ -66,9 +69,10 @@ def read_number(text: str) -> tuple[float, int]:
 
 
 def read_numbers(columns: "Sequence[pl.Series]", may_hold: str = "., ") -> tuple[Floats, Kinds]:
-    """`read_number` for millions of cells: only the unusual numbers go through it one by one.
+    """Parse columns of text as numbers, and return matrices of the cells' values and kinds.
 
-    `may_hold` has the marks that occur, and a space if many cells are padded; each costs a pass.
+    This is a fast form of `read_number`, for millions of cells. `may_hold` has the decimal marks
+    that occur, and a space if many cells are padded; each costs a pass over the cells.
     """
     import polars as pl
 
@@ -92,6 +96,7 @@ def _has_few_texts(cells: "pl.Series") -> bool:
 
 
 def _read_each(columns: "Sequence[pl.Series]", may_hold: str) -> tuple[Floats, Kinds]:
+    """Parse every cell with Polars, and only the unusual numbers one by one with `read_number`."""
     import polars as pl
 
     def flags(series: pl.Series) -> Flags:
@@ -134,15 +139,19 @@ def _picked(cells: "pl.Series", ascending: Ints) -> "pl.Series":
 
 
 def is_almost_number(text: str) -> bool:
+    """Return whether text looks like a mistyped or decorated number, such as 1.2.3, 5% or $7."""
     return bool(_ALMOST_NUMBER.fullmatch(text))
 
 
 def written_plainly(number: float) -> str:
-    """1.1250, since a spreadsheet with decimal commas opens 1.125 as 1125."""
+    """Format a number for CSV so that no spreadsheet can take its point for a thousands mark.
+
+    1.125 is written 1.1250, since a spreadsheet with decimal commas opens 1.125 as 1125.
+    """
     text = str(number)
     return f"{text}0" if text[-4:-3] == "." and re.match(_UNCLEAR, text) else text
 
 
 def tidy(number: float) -> int | float:
-    """As a person would write it: 150, not 150.0."""
+    """Return a whole number as an int, to print as 150 and not 150.0; any other unchanged."""
     return int(number) if abs(number) <= 2**53 and number == int(number) else number

@@ -1,4 +1,4 @@
-"""What the values in a table of runs can prove about its columns."""
+"""Statistical checks that infer a column's role in a table of experimental runs from its values."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -13,15 +13,19 @@ from solvers.tables.notation import EMPTY, MISSING, TEXT
 from solvers.tables.quantities import is_date
 from solvers.tables.table import Table
 
-_MOST_ROWS = 20_000  # that are looked at
+_MOST_ROWS = 20_000  # a longer table is sampled
 _MOST_FITTED = 2000, 200  # rows and columns, in a test of an effect
-_MOST_LEVELS = 7  # that a design gives a factor by the way; a central composite one gives five
+_MOST_LEVELS = 7  # that a design may give a factor unevenly; a central composite gives five
 _BY_CHANCE = 0.07  # four plots of two runs hold a factor of two levels constant once in 16
 _WRITTEN_DIGITS = 0.015  # of a blend's total: thirds may be written 0.33
 
 
 def counts_rows(table: Table, column: int, rows: int, gone: float = 0.2) -> bool:
-    """Whether a column numbers so many rows from 0 or 1. That part may have been deleted."""
+    """Return whether a column holds row numbers: distinct whole numbers that start at 0 or 1.
+
+    The largest may exceed `rows`, the number of rows, by the share `gone`, as some rows may have
+    been deleted.
+    """
     if len(table) < 4 or not table.has_whole_numbers(column):
         return False
     values = table.raw_column(column)
@@ -31,7 +35,10 @@ def counts_rows(table: Table, column: int, rows: int, gone: float = 0.2) -> bool
 
 
 def constant_sum(amounts: Floats) -> tuple[list[int], float] | None:
-    """Return the columns that have one sum in every row, as a blend's parts do, and that sum."""
+    """Find columns that add up to the same total in every row, as a mixture's components do.
+
+    Return their positions and the total, or None if there are no such columns.
+    """
     among = np.flatnonzero(amounts.min(axis=0) >= 0)
     sample = amounts[:: 1 + len(amounts) // 500, among]
     if len(among) < 2 or len(distinct_rows(sample)[0]) <= len(among) or sample.max() > 1e40:
@@ -48,11 +55,15 @@ def constant_sum(amounts: Floats) -> tuple[list[int], float] | None:
 
 
 def usual_total(amounts: Floats) -> float:
+    """Return the median of a matrix's row sums, rounded to ten significant digits."""
     return float(f"{np.median(amounts.sum(axis=1)):.10g}")
 
 
 class Patterns:
-    """Tests of a table's columns. Of a long table, they look at a fixed sample of the rows."""
+    """Statistical checks on the columns of a table of runs, which help to infer their roles.
+
+    Columns are given by position. In a long table, the checks use a fixed sample of the rows.
+    """
 
     def __init__(self, table: Table, is_labels: Callable[[int], bool]) -> None:
         """`is_labels` says whether a column's numbers are known to be only labels."""
@@ -61,7 +72,7 @@ class Patterns:
             self._rows = np.random.default_rng(0).choice(len(table), _MOST_ROWS, replace=False)
         self._basis = cache(self._basis_of)
         self.groups = cache(self._groups)
-        """Each row's group, from 0: rows are in one if they are alike in all the given columns."""
+        """Returns each row's group, from 0. A group's rows agree in all the given columns."""
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -79,39 +90,45 @@ class Patterns:
         return np.asarray(texts.replace(spellings).rank("dense").to_numpy(), dtype=np.int64) - 1
 
     def levels(self, *columns: int) -> int:
-        """Return how many different rows these columns have."""
+        """Count the distinct values in a column, or the combinations in several columns."""
         return int(self.groups(*columns).max()) + 1
 
     def is_numeric(self, column: int) -> bool:
+        """Return whether every cell in a column is a number."""
         return not self._table.seen[column] & (EMPTY | MISSING | TEXT)
 
     def values(self, column: int) -> Floats:
+        """Return a column's numbers in the sampled rows, with NaN for any other cell."""
         return self._table.raw_column(column)[self._rows]
 
     def is_dates(self, column: int) -> bool:
+        """Return whether a column holds dates or weekdays, judging by 20 of its cells."""
         rows = self._rows[:20].tolist()
         return all(is_date(self._table.text(row, column)) for row in rows)
 
     def is_numbered(self, column: int) -> bool:
-        """Whether it has just the whole numbers from 0 or 1 to some k."""
+        """Return whether a column's values are the consecutive whole numbers from 0 or from 1."""
         if not self._table.has_whole_numbers(column):
             return False
         values = self.values(column)
         return values.min() in (0, 1) and np.ptp(values) + 1 == self.levels(column)
 
     def is_set(self, column: int) -> bool:
-        """Whether it keeps to a few levels, as a factor that is set does."""
+        """Return whether a column keeps to a few levels, as a factor that was set does."""
         return 1 < self.levels(column) <= max(len(self) / 2, min(3, len(self) - 1))
 
     def is_balanced(self, column: int) -> bool:
-        """Whether it keeps to a few levels, as evenly or as symmetrically as a design has them."""
+        """Return whether a column has a few levels, as evenly used as in a design."""
         repeats = np.bincount(self.groups(column))
         slack = len(self) // 12  # for runs that failed
         is_symmetric = np.abs(repeats - repeats[::-1]).max() <= min(slack, 1 + len(self) // 50)
         return self.is_set(column) and bool(is_symmetric or np.ptp(repeats) <= min(slack, 1))
 
     def scatters(self, column: int) -> bool:
-        """Whether it has many numbers, where a factor keeps to its levels or to its ends."""
+        """Return whether a column has many different numbers, as a measurement does.
+
+        A factor that was set keeps to a few levels, or mostly to the ends of its range.
+        """
         values = self.values(column)
         levels, repeats = np.unique(values := values[np.isfinite(values)], return_counts=True)
         if len(levels) < 5 or repeats[0] + repeats[-1] > max(2, 0.3 * len(values)):
@@ -120,7 +137,10 @@ class Patterns:
         return bool(len(levels) >= 0.8 * len(values) or is_irregular)
 
     def is_series(self, column: int) -> bool:
-        """Whether every row has the next step of a series such as 10, 20, 30 or 1, 2, 4."""
+        """Return whether a column's sorted values form a series such as 10, 20, 30 or 1, 2, 4.
+
+        Steps of exactly 1 do not count, since row numbers have them.
+        """
         values = np.sort(self.values(column))
         with np.errstate(all="ignore"):
             steps = np.diff(values), np.diff(np.log(values[values > 0]))
@@ -128,7 +148,10 @@ class Patterns:
         return is_even and bool(steps[0].all() and (steps[0] != 1).any())
 
     def follows(self, column: int, factors: Sequence[int], level: float) -> bool:
-        """Whether it depends on these factors by an F test, and yet is not fixed by them."""
+        """Return whether a column depends on the given factors, but is not fixed by them.
+
+        Dependence is judged by an F test at the significance `level`.
+        """
         is_fixed = self.levels(*factors) == self.levels(*factors, column) < len(self) - 1
         values = (
             self.values(column) if self.is_numeric(column) else self.groups(column).astype(float)
@@ -141,7 +164,11 @@ class Patterns:
         return _f_test(explained, rank - 1, float(scaled @ scaled) - explained, rows - rank) < level
 
     def mirrors(self, column: int, results: Floats, factors: Sequence[int]) -> bool:
-        """Whether it is all but the results over again, which the other factors explain too."""
+        """Return whether a column is nearly a copy of the results, and so is another response.
+
+        Its correlation with the results must be at least 0.98 in size, and the other factors must
+        explain the results too.
+        """
         results, values = results[self._rows], self.values(column)
         is_given = np.isfinite(results)
         if abs(np.mean(_standardised(results[is_given]) * _standardised(values[is_given]))) < 0.98:
@@ -150,7 +177,10 @@ class Patterns:
         return _p_value(results, others[:, :1], others) < 1e-3
 
     def held_constant(self, by: Sequence[int], factors: Sequence[int]) -> list[int]:
-        """Return the factors that never change within these columns' groups, beyond chance."""
+        """Return the factors that never change within the groups that the columns `by` define.
+
+        A factor is left out if it could well have stayed constant by chance.
+        """
         groups, count = self.groups(*by), self.levels(*by)
         firsts = np.unique(groups, return_index=True)[1][groups]
         held = []
@@ -164,7 +194,7 @@ class Patterns:
         return held
 
     def marks_centre(self, column: int, factors: Sequence[int]) -> bool:
-        """Whether it only says in which runs all the numeric factors were at their middles."""
+        """Return whether a column only flags the design's centre points."""
         if self.levels(column) != 2:
             return False
         others = [f for f in factors if f != column and self.is_numeric(f) and self.levels(f) == 3]
@@ -174,7 +204,11 @@ class Patterns:
         return len(np.unique(is_centre ^ (self.groups(column) == 1))) == 1
 
     def zigzags(self, column: int, results: Floats, factors: Sequence[int]) -> bool:
-        """Whether its levels fit plainly better than a parabola, and neither only rise nor fall."""
+        """Return whether the results go up and down along a column's numbers, as with labels.
+
+        A mean for each level must fit plainly better than a parabola, and those means must both
+        rise and fall.
+        """
         if np.bincount(self.groups(column)).min() < 2 or len(np.unique(results)) < 4:
             return False
         results, basis = results[self._rows], self._basis(tuple(factors), 2, False)
@@ -198,16 +232,19 @@ class Patterns:
         return bool(min(steps.max(), -steps.min()) > 0.2 * np.abs(steps).max())
 
     def effect(self, column: int, results: Floats, factors: Sequence[int]) -> float:
-        """Return the p-value of the column's effect on the results, given the other factors."""
+        """Return the p-value of a column's effect on the results, given the other factors."""
         known = self._model([factor for factor in factors if factor != column])
         return _p_value(results[self._rows], known, self._model([column]))
 
     def _basis_of(self, columns: tuple[int, ...], degree: int, by_groups: bool = True) -> Floats:
-        """Return orthonormal columns that span `_model`'s, so that many tests share one fit."""
+        """Return an orthonormal basis of `_model`'s matrix, for many tests to share."""
         return np.asarray(orth(self._model(columns, degree, by_groups), 1e-9), dtype=float)
 
     def _model(self, columns: Sequence[int], degree: int = 2, by_groups: bool = True) -> Floats:
-        """Return a model matrix. With `by_groups`, the numbers 1 to k count as labels."""
+        """Return a model matrix of these columns: powers of numbers, and indicators of labels.
+
+        With `by_groups`, a column of the numbers 1 to k counts as labels.
+        """
         parts, room = [np.ones((min(len(self), _MOST_FITTED[0]), 1))], _MOST_FITTED[1]
         for column in columns:
             is_labels = self._has_groups(column) if by_groups else self._is_labels(column)
@@ -219,7 +256,7 @@ class Patterns:
         return np.hstack(parts)
 
     def _has_groups(self, column: int) -> bool:
-        """Whether its numbers are labels, or may be: 1 to k, each in several rows."""
+        """Return whether a column's numbers are labels, or may be: 1 to k, each in several rows."""
         is_numbered = self.is_numbered(column) and 2 * self.levels(column) <= len(self)
         return is_numbered or self._is_labels(column)
 
@@ -238,7 +275,7 @@ def _standardised(values: Floats) -> Floats:
 
 
 def _p_value(results: Floats, known: Floats, more: Floats) -> float:
-    """Return that of the F test that `more` columns explain nothing beyond the `known` ones."""
+    """Return the p-value of the F test that `more` columns add nothing to the `known` ones."""
     rows = np.flatnonzero(np.isfinite(results[: len(known)]))
     if not len(rows):
         return 1.0
@@ -251,7 +288,7 @@ def _p_value(results: Floats, known: Floats, more: Floats) -> float:
 
 
 def _f_test(explained: float, degrees: int, left: float, left_degrees: int) -> float:
-    """Return the p-value for these sums of squares, of values whose variance is 1."""
+    """Return an F test's p-value, from the sums of squares of standardised values."""
     if min(degrees, left_degrees) < 1 or explained < 1e-18:
         return 1.0
     ratio = explained / degrees / max(left / left_degrees, 1e-100)

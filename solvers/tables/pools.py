@@ -19,13 +19,17 @@ _FEWEST_COUNTED = 6  # candidates, before 1, 2, 3, … is more likely their numb
 
 
 def read_vector_table(table: Table, stated: Stated, names: bool | None) -> tuple[Numbers, Dataset]:
-    """Return the vectors, and the dataset whose numbers are views of their columns."""
+    """Read a table in which each row is an arm's vector, perhaps with a name.
+
+    Return the matrix of vectors, and a dataset whose numeric columns are views of that matrix.
+    `names` says whether the first column holds the arms' names; None leaves that to be inferred.
+    """
     refuse_summary_rows(table)
     roles = Roles(table, stated)
     settle_by_cells(roles, names)
     is_unnamed = names is None and not roles.having("names")
     if is_unnamed and roles.of[0] == "category" and len(table.headings) > 1:
-        roles.of[0] = "names"  # and reading them says why they are none
+        roles.of[0] = "names"  # reading them then names the repeated or empty one
     if not (used := roles.having("number", "category")):
         raise InvalidProblem(
             f"{table.field}: the table has no column of numbers; for categories, give model."
@@ -43,7 +47,11 @@ def read_vector_table(table: Table, stated: Stated, names: bool | None) -> tuple
 def read_candidate_table(
     table: Table, stated: Stated, names: bool | None, results: Sequence[str]
 ) -> Dataset:
-    """Columns that are headed as one of `results` are ignored."""
+    """Read a table in which each row is a candidate run, and the columns are its factors.
+
+    Columns with any of the headings in `results` are ignored. `names` says whether the first column
+    holds the candidates' names; None leaves that to be inferred.
+    """
     if not table.has_header:
         raise InvalidProblem(
             "candidates: with model, the table needs a header that names its columns; if its "
@@ -72,6 +80,7 @@ def _names(roles: Roles) -> dict[int, list[str]]:
 
 
 def _word_hint(roles: Roles) -> str:
+    """Return the advice to add to the error about a word in a table of vectors."""
     if roles.having("category"):
         return " (for a column of categories, give model, such as linear)"
     if not roles.table.has_header:

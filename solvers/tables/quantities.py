@@ -1,4 +1,4 @@
-"""Columns of numbers that are written with a unit, a percent sign or a currency, or as times."""
+"""Parses numbers that are written with a unit, a percent sign or a currency, or as times."""
 
 import re
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,7 +11,7 @@ from solvers.tables.notation import NUMBER, PLAIN, Kinds, read_numbers
 if TYPE_CHECKING:
     import polars as pl
 
-# Python and Polars both read these.
+# These two patterns must be valid both in Python's `re` and in Polars.
 _QUANTITY = (
     r"^([-+−]?)([A-Z]{0,2}[$€£¥₹₩₽₺]|(?:USD|EUR|GBP|CHF)\s)?\s*"
     r"([-+−]?[.,]?[0-9](?:[0-9.,'’\s]*[0-9])?(?:[eE][-+−]?[0-9]+)?)\s*"
@@ -28,28 +28,33 @@ _DATE = re.compile(
 
 
 class Quantities(NamedTuple):
+    """A column of numbers parsed from text such as `20 min`, with the unit that they share."""
+
     numbers: Floats
     kinds: Kinds
     unit: str
 
 
 def is_quantity(text: str) -> bool:
-    """Whether a cell is such as `20 min`, `$1,234.50`, `12.5%` or `00:10:00`."""
+    """Return whether text is a number with a unit, or a time: `20 min`, `$7`, `12%` or `0:10`."""
     return len(text) < 60 and bool(re.match(_QUANTITY, text) or re.match(_TIME, text))
 
 
 def is_date(text: str) -> bool:
-    """Whether a cell names a day: by its date, in any usual order, or as a day of the week."""
+    """Return whether text names a day: by its date, in any usual order, or as a day of the week."""
     return len(text) < 60 and bool(_DATE.fullmatch(text))
 
 
 def read_quantities(texts: "pl.Series") -> Quantities | None:
-    """Return these cells as numbers, if all have one unit or all are times."""
+    """Parse cells such as `20 min` or `1:30:00` as numbers, and return them with their unit.
+
+    Return None unless all the cells have the same unit, or all are times.
+    """
     if re.match(_TIME, texts[0]):
         return _read_times(texts)
     sign, before, digits, after = _parts(texts, _QUANTITY)
     units = (before.fill_null("").str.strip_chars() + " " + after.fill_null("")).str.strip_chars()
-    # `$5k` and `$5 M` are no dollars.
+    # Refuse a unit on both sides: `$5k` and `$5 M` do not mean five dollars.
     if digits.null_count() or units.n_unique() > 1 or (before[0] and after[0]):
         return None
     numbers, kinds = read_numbers([sign + digits])

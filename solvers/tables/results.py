@@ -1,4 +1,4 @@
-"""Reads a table that has a row for each run: a run sheet of ours, or anyone's results."""
+"""Reads a table that has a row for each run: nextarm's own run sheet, or any other results."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -34,7 +34,7 @@ from solvers.tables.table import Mark, Table
 
 @dataclass(frozen=True)
 class Planned:
-    """The columns that a sheet has for a pool that is known."""
+    """The columns to expect in a table of runs, when the factors or arms are known beforehand."""
 
     factors: Mapping[str, Role] = field(default_factory=dict)  # each a number or a category
     vectors: Sequence[str] = ()  # or the entries of its vectors, which a sheet may leave out
@@ -44,7 +44,7 @@ class Planned:
 
 @dataclass(frozen=True)
 class Measured:
-    """The runs that have any result."""
+    """The runs of a table that have a result, with a record of the rows that were left out."""
 
     runs: Dataset
     is_kept: Flags  # for each run that was given, whether it is among them
@@ -54,7 +54,10 @@ class Measured:
 def open_sheet(
     given: str | Cells, field: str, decimal: Mark | None, wanted: Sequence[str]
 ) -> Table:
-    """Return a table of runs, whose header is the row that has the `wanted` headings."""
+    """Open CSV text or cells as a table of runs, headed by the row with the `wanted` headings.
+
+    Refuse a table that has too many runs, or a row of totals.
+    """
     if isinstance(given, str):
         given = read_csv(io.BytesIO(given.encode(errors="replace")), field)
     sheet = Table(given, field, header=True, decimal=decimal, wanted=wanted)
@@ -66,7 +69,10 @@ def open_sheet(
 
 
 def read_made_runs(table: Table, planned: Planned) -> Measured:
-    """Read runs that need no results. If some have a reward, the others must have failed."""
+    """Read a table of runs that were already made, which need not have results.
+
+    If some rows have a reward, those without one are taken to have failed, and are left out.
+    """
     reward = table.find(REWARD)
     has_rewards = reward is not None and table.seen[reward] & NUMBER
     roles = Roles(table, {"response": [REWARD] if has_rewards else []})
@@ -75,7 +81,12 @@ def read_made_runs(table: Table, planned: Planned) -> Measured:
 
 
 def read_results(table: Table, stated: Stated, planned: Planned | None) -> Measured:
-    """Read runs with their results. With no plan and no formula, the factors must be found too."""
+    """Read a table of runs with their results, and work out the role of every column.
+
+    `stated` has the headings that the request names, and `planned` the columns of a known design.
+    With neither a plan nor a formula, the factors are inferred too. If a role is in doubt, raise
+    `UnclearRoles` with questions for the user.
+    """
     for name in stated["response"]:
         table.need(name, f"; set response to the column of results ({listed(table.headings)})")
     roles = Roles(table, stated)
@@ -103,7 +114,7 @@ def read_results(table: Table, stated: Stated, planned: Planned | None) -> Measu
 
 
 def _run_order(roles: Roles) -> Column | None:
-    """Return the column that has no other use, and whose heading says that it orders the runs."""
+    """Return an otherwise unused column whose heading says that it orders the runs, or None."""
     table = roles.table
     for column, heading in enumerate(table.headings):
         is_unused = roles.of.get(column, "ignored") in ("ignored", "names")
@@ -115,7 +126,10 @@ def _run_order(roles: Roles) -> Column | None:
 
 
 def own_vectors(table: Table, stated: Stated) -> Planned | None:
-    """Return the plan of a sheet that has vectors between `arm` and `reward`, as ours do."""
+    """Find the columns of arm vectors in a run sheet, which lie between `arm` and `reward`.
+
+    Return them as the columns to expect, or None if the table is not laid out in that way.
+    """
     arm, reward, taken = table.find(ARM), table.find(REWARD), Roles(table, stated).of
     if arm is None or reward is None or arm + 1 >= reward:
         return None
@@ -127,7 +141,7 @@ def own_vectors(table: Table, stated: Stated) -> Planned | None:
 
 
 def _keep_measured(roles: Roles) -> tuple[Flags, list[str]]:
-    """Drop the rows that have no response. Return which are kept, and where the others were."""
+    """Drop the rows that have no response. Return a mask of those kept, and the rest's places."""
     table, responses = roles.table, roles.having("response")
     filled = [table.kinds(column) & (EMPTY | MISSING) == 0 for column in responses]
     for column, is_filled in zip(responses, filled, strict=True):
@@ -140,7 +154,10 @@ def _keep_measured(roles: Roles) -> tuple[Flags, list[str]]:
 
 
 def _settle_planned(roles: Roles, planned: Planned) -> dict[int, list[str]]:
-    """Give the plan's columns their roles. Return the texts that the plan's own must match."""
+    """Give the plan's columns their roles, and return the text of its names and categories.
+
+    The text is kept as written, to be matched with the plan's own names and levels.
+    """
     table, written = roles.table, {}
     names = next((at for name in planned.names if (at := table.find(name)) is not None), None)
     if names is not None:
@@ -175,7 +192,7 @@ def _settle_planned(roles: Roles, planned: Planned) -> dict[int, list[str]]:
 
 
 def _settle_unplanned(roles: Roles, first_result: int) -> None:
-    """The factors are the columns that the formula names, or else any that could be."""
+    """Choose the factors of a table with no plan: those in the formula, or all that could be."""
     table, before = roles.table, roles.open
     settle_by_cells(roles)
     for column in (column for column in before if column not in roles.modelled):

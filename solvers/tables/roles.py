@@ -1,4 +1,4 @@
-"""The roles of a table's columns while they are being settled: stated, proven or asked for."""
+"""Records each column's role while a table is read, and the questions about unclear roles."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -38,23 +38,34 @@ _MOST_WORDED = 3  # questions in a message
 
 
 class Questions:
-    """What a table leaves unclear. All is asked at once, so that one more request will do."""
+    """Collects questions for the user about columns whose roles are unclear.
+
+    They are all raised in one error, so that one more request can answer them all.
+    """
 
     def __init__(self, field: str) -> None:
         self._field, self._asked, self._doubts = field, list[Question](), list[str]()
 
     def ask(self, column: str, doubt: str, choices: Mapping[str, str]) -> None:
-        """`choices` says, for each field that would settle it, when that is the right one."""
+        """Add a question about a column's role, which the user answers by naming it in a field.
+
+        `doubt` says what is unclear. `choices` maps each field that would settle it to when that
+        field is the right one.
+        """
         self._asked.append(Question(column, list(choices)))
         ways = [f"in {name} if {when}" for name, when in choices.items()]
         self._doubts.append(f"{quoted(column[:80])} {doubt}; name it {', or '.join(ways)}")
 
     def ask_whether(self, column: str, doubt: str, *fields: str) -> None:
-        """Ask what is settled by one of these fields, though not by naming the column in it."""
+        """Add a question about a column, which the user answers by setting one of the given fields.
+
+        The answer is not the column's name, so `doubt` must itself say what to set.
+        """
         self._asked.append(Question(column, list(fields)))
         self._doubts.append(f"{quoted(column[:80])} {doubt}")
 
     def refuse_if_any(self) -> None:
+        """Raise `UnclearRoles` with all the questions collected so far, if there are any."""
         if not self._asked:
             return
         rest = [question.column for question in self._asked[_MOST_WORDED:]]
@@ -63,15 +74,22 @@ class Questions:
 
 
 class Roles:
-    """Columns are by their position in the table. One that gets no role is ignored."""
+    """The role of each column in a table, such as response, factor or block, as it is worked out.
+
+    Columns are identified by position. A column that gets no role is ignored.
+    """
 
     def __init__(self, table: Table, stated: Stated) -> None:
-        """Columns that a formula names are `modelled`, and get their roles from their cells."""
+        """Start with the roles that the request states.
+
+        Columns that a formula names are listed in `modelled`, and get their roles later, from their
+        cells.
+        """
         refuse_stray_cells(table)
         self.table, self.questions = table, Questions(table.field)
         self.of: dict[int, Role] = {}
         self.stated: dict[int, str] = {}
-        """The field that names each."""
+        """For each column that the request names, the field that names it."""
         self.modelled: list[int] = []
         self.labels: set[int] = set()
         """Covariates whose numbers are only labels, as those of days or batches are."""
@@ -90,7 +108,11 @@ class Roles:
                 raise InvalidProblem(f"{self.stated[column]}: {label} is a factor too.")
 
     def _state_blocks(self, texts: Sequence[str]) -> None:
-        """Only a column that groups the rows by itself is no factor: `rep:gen` leaves gen open."""
+        """Record the groupings in the request's `block`, such as `day` or `rep/plot`.
+
+        Only a column that is a grouping by itself gets the role of block: `rep:gen` leaves gen free
+        to be a factor.
+        """
         terms = (term for text in texts for term in _block_terms(self.table, text))
         self.blocks = list({frozenset(term): term for term in terms}.values())
         if len(self.blocks) > MOST_GROUPINGS:
@@ -103,11 +125,12 @@ class Roles:
                     self._state(column, "block", "block")  # which refuses it
 
     def add_block(self, column: int, *within: int) -> None:
-        """The column marks blocks, which are numbered anew in each group of the others."""
+        """Record that a column marks blocks, numbered anew in each group of `within`."""
         self.of[column] = "block"
         self.blocks.append((*within, column))
 
     def _state(self, column: int, field: str, role: Role) -> None:
+        """Record a role that the request states, and refuse conflicting roles for a column."""
         if (other := self.stated.setdefault(column, field)) == field:
             self.of[column] = role
         elif (other, field) == ("covariates", "categories"):
@@ -117,25 +140,31 @@ class Roles:
             raise InvalidProblem(f"{field}: {quoted(self.table.label(column))} is {cause}.")
 
     def having(self, *roles: Role) -> list[int]:
+        """Return the positions of the columns that have any of these roles, in ascending order."""
         return sorted(column for column, role in self.of.items() if role in roles)
 
     @property
     def open(self) -> list[int]:
-        """Those that have no role yet."""
+        """The positions of the columns that have no role yet."""
         return [column for column in range(len(self.table.headings)) if column not in self.of]
 
     def ask(self, column: int, doubt: str, choices: Mapping[str, str]) -> None:
+        """Add a question for the user about a column's role, and ignore the column meanwhile."""
         self.questions.ask(self.table.label(column), doubt, choices)
         self.of[column] = "ignored"
 
     def unread(self, column: int) -> Column:
-        """Return a column with its role, but none of its values."""
+        """Return a `Column` with this column's name, role and unit, but no values."""
         table = self.table
         role, place = self.of.get(column, "ignored"), table.column_place(column)
         return Column(table.label(column), role, unit=table.unit(column), place=place)
 
     def dataset(self, written: Mapping[int, Sequence[str]], notes: Sequence[str] = ()) -> Dataset:
-        """Read every column by its role. Those in `written` have these texts as their levels."""
+        """Read every column as its role requires, and return the typed dataset.
+
+        Any open questions are raised first. `written` gives the levels of some columns as text, by
+        position.
+        """
         self.questions.refuse_if_any()
         columns = [self._read(at, written.get(at)) for at in range(len(self.table.headings))]
         blocks = [self._groups(term, "block") for term in self.blocks]
@@ -149,6 +178,7 @@ class Roles:
         return Column.of_levels(name, role, list(map("\0".join, rows)), place)
 
     def can_read(self, column: int) -> bool:
+        """Return whether every cell in a column is valid for the column's role."""
         try:
             self._read(column, None)
         except InvalidProblem:
@@ -177,7 +207,10 @@ class Roles:
 
 
 def _block_terms(table: Table, text: str) -> list[tuple[int, ...]]:
-    """Return the groupings that are written so: `a/b` is a and a:b. A column's own name wins."""
+    """Return the groupings that a block term stands for: `a/b` is a and a:b.
+
+    Text that is itself a column's heading stands for that column.
+    """
     if table.find(text) is not None or not re.search("[/:`]", text):
         return [tuple(columns_named(table, [text], "block"))]
     terms: list[tuple[int, ...]] = []
@@ -189,6 +222,7 @@ def _block_terms(table: Table, text: str) -> list[tuple[int, ...]]:
 
 
 def columns_named(table: Table, headings: Iterable[str], field: str) -> list[int]:
+    """Return the positions of the columns with these headings, and refuse an unknown heading."""
     columns = []
     for heading in headings:
         # A column with no heading is asked about by its place.
@@ -203,7 +237,10 @@ def columns_named(table: Table, headings: Iterable[str], field: str) -> list[int
 
 
 def holds_words(table: Table, column: int) -> bool:
-    """Whether a column is text. One number makes it one of numbers, with mistakes."""
+    """Return whether a column holds words rather than numbers.
+
+    In a file, a single number makes it a column of numbers, in which the words are mistakes.
+    """
     if table.is_given_as_text(column):
         return bool(table.seen[column] != EMPTY)
     if table.seen[column] & NUMBER or not table.seen[column] & TEXT:
@@ -213,7 +250,10 @@ def holds_words(table: Table, column: int) -> bool:
 
 
 def refuse_stray_cells(table: Table) -> None:
-    """Most often a decimal comma between commas, which would cut a number short."""
+    """Refuse a cell that lies outside the table's columns, or in a column with no heading.
+
+    The usual cause is a decimal comma in a comma-separated file, which would cut a number short.
+    """
     for column, heading in enumerate(table.headings):
         if heading or not column or (table.has_header and table.separator != ","):
             continue

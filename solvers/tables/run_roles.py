@@ -1,4 +1,4 @@
-"""Tells a table's factors from its bookkeeping, its blocks and its other measurements."""
+"""Tells the factors in a table of runs from its bookkeeping, its blocks and other measurements."""
 
 from collections.abc import Sequence
 
@@ -25,17 +25,17 @@ _MOST_NUMBERED = 30  # people, machines or weeks
 
 
 class RunRoles:
-    """Settles the columns that are neither stated nor modelled.
+    """Infers the roles of the columns in a table of runs that neither request nor formula names.
 
-    Those among them that are numbers or categories so far stay so, unless the data says otherwise.
-    `spare` ones are no factors, but may mark plots. Those in `remarks` are never blocks by their
-    heading alone.
+    A column that was read as numbers or categories stays a factor, unless the data show it to be
+    row numbers, a measurement, a label or a block. Columns that are not factors may still mark
+    whole plots. Those in `remarks` never become blocks by their heading alone.
     """
 
     def __init__(
         self, roles: Roles, results: Floats, rows: int, remarks: Sequence[int] = ()
     ) -> None:
-        """`rows` counts those that have no result too."""
+        """`results` is the first response. `rows` counts even the rows with no result."""
         self._roles, self._table = roles, roles.table
         self._data = Patterns(roles.table, self._is_labels)
         self._results, self._rows, self._remarks = results, rows, remarks
@@ -49,6 +49,7 @@ class RunRoles:
         self.notes: list[str] = []
 
     def settle(self) -> None:
+        """Run every check on the columns, to update their roles or ask the user about them."""
         self._settle_parts_of_blocks()
         self._drop_row_numbers()
         self._ask_about_measurements()
@@ -61,7 +62,7 @@ class RunRoles:
         return self._roles.having("number", "category")
 
     def _guessed(self) -> list[int]:
-        """Return the factors that are so only for want of another role."""
+        """Return the columns that are factors only because no other role was found for them."""
         return sorted(set(self._factors) & set(self._free))
 
     def _is_labels(self, column: int) -> bool:
@@ -72,7 +73,7 @@ class RunRoles:
         return is_known and column not in self._remarks
 
     def _settle_parts_of_blocks(self) -> None:
-        """In a stated `rep/x`, x only labels the plots, or else is the factor that they were given.
+        """Decide whether x, in a stated block `rep/x`, only labels the plots or is a factor.
 
         It is a label if its heading says so, if each of its values lies in one rep, or if some
         other factor is what the plots were given.
@@ -98,7 +99,7 @@ class RunRoles:
                 self._free.remove(numbered[-1])
 
     def _drop_row_numbers(self) -> None:
-        """But 1 to n may be a dose, if the results follow it."""
+        """Read a column of 1 to n as row names, unless the results follow it like a dose."""
         counters = [c for c in self._guessed() if counts_rows(self._table, c, self._rows)]
         others = [factor for factor in self._factors if factor not in counters]
         for column in counters if others else ():
@@ -110,6 +111,7 @@ class RunRoles:
                 self._roles.ask(column, "counts the rows, and the results follow it", choices)
 
     def _ask_about_measurements(self) -> None:
+        """Ask about each column that looks measured rather than set, unless it is in a mixture."""
         data, factors = self._data, self._factors
         if len(data) < _FEWEST_RUNS or not (doubted := self._like_measurements()):
             return
@@ -126,7 +128,7 @@ class RunRoles:
             )
 
     def _like_measurements(self) -> list[int]:
-        """Return the columns that scatter beside a design, or that follow it or the results."""
+        """Return the columns that scatter beside a design, depend on it, or copy the results."""
         data, factors = self._data, self._factors
         with_levels = list(filter(data.is_set, factors[:_MOST_TESTED]))
         designed = list(filter(data.is_balanced, with_levels))
@@ -151,13 +153,13 @@ class RunRoles:
         return sorted(found)
 
     def _drop_labels_of_settings(self) -> None:
-        """Such as `+−+` for a run's settings, or a mark on the centre points."""
+        """Ignore columns that only restate the settings, such as `+−+` or a centre-point flag."""
         for column in self._guessed()[:_MOST_TESTED]:
             if self._data.marks_centre(column, self._factors) or self._names_settings(column):
                 self._roles.of[column] = "ignored"
 
     def _names_settings(self, column: int) -> bool:
-        """Whether it has one value for each combination of the other factors."""
+        """Return whether a column has just one value for each combination of the other factors."""
         data, heading = self._data, self._table.headings[column]
         others = [f for f in self._factors if f != column and not self._is_batch(f)]
         fewest = 1 if is_headed(heading, "names") else 2
@@ -169,7 +171,10 @@ class RunRoles:
         return data.levels(column) == data.levels(*others) == data.levels(*others, column)
 
     def _is_batch(self, column: int) -> bool:
-        """Whether it is known never to be a setting, and is no quantity such as a batch size."""
+        """Return whether a column marks days, batches or replicates, by its heading or its dates.
+
+        A quantity such as a batch size does not count.
+        """
         if column not in self._free or column in self._remarks:
             return False
         is_labels = not self._data.is_numeric(column) or self._data.is_numbered(column)
@@ -177,7 +182,7 @@ class RunRoles:
         return is_known or self._is_headed_block(column)
 
     def _groupings(self) -> list[int]:
-        """Return the free columns that put the runs into groups, the finest first."""
+        """Return the columns with no stated role that group the runs, the finest first."""
         table, data = self._table, self._data
         found = [
             column
@@ -190,7 +195,7 @@ class RunRoles:
         return sorted(found[:_MOST_TESTED], key=data.levels, reverse=True)
 
     def _find_blocks(self) -> None:
-        """Plots become the blocks, and any other days or batches are adjusted for."""
+        """Find the blocks: any whole plots, with other days or batches as covariates."""
         roles, groupings = self._roles, self._groupings()
         batches = list(filter(self._is_batch, groupings))
         if not set(self._factors) - set(batches):
@@ -214,10 +219,11 @@ class RunRoles:
                 roles.ask(column, "groups the runs", _BLOCK | _LABELS | _SET | _IGNORE)
 
     def _nest_blocks_in(self, outer: int) -> None:
-        """Block 1 of one replicate is not block 1 of the next, unless it was given a factor.
+        """Read blocks whose names recur in each group of the column `outer` as different blocks.
 
-        Were they the same, little is lost by telling them apart. In a Latin square they are the
-        same, and each pair has one run.
+        Block 1 of one replicate is not block 1 of the next, unless a factor is constant in it. Were
+        they the same, little is lost by telling them apart. In a Latin square they are the same,
+        and each pair has one run.
         """
         roles, data, label = self._roles, self._data, self._table.label
         if len(roles.blocks) > 1 or len(own := roles.blocks[0]) > 1:
@@ -231,7 +237,7 @@ class RunRoles:
             )
 
     def _test_for_plots(self, column: int, batches: list[int]) -> None:
-        """A column marks plots if a factor never changes within its groups."""
+        """Read a column as whole plots, or ask about it, if a factor is constant in its groups."""
         roles, data, label = self._roles, self._data, self._table.label
         by, factors = [column], self._factors
         held = data.held_constant(by, factors)
@@ -277,13 +283,16 @@ class RunRoles:
         )
 
     def _depth(self, column: int) -> int:
-        """Return 1, 2 or 3 if its heading names replicates, blocks within them or plots; else 0."""
+        """Return 1, 2 or 3 if a column's heading names replicates, blocks or plots; otherwise 0."""
         heading = self._table.headings[column].lower()
         words = enumerate(("rep", "block", "plot"), 1)
         return max((depth for depth, word in words if word in heading), default=0)
 
     def _restarts(self, column: int) -> list[int]:
-        """Return the columns in whose groups it numbers rows that other factors tell apart."""
+        """Return the columns within each of whose groups this column numbers the rows anew.
+
+        Other factors must tell those rows apart, so that the numbers add nothing.
+        """
         data, factors = self._data, self._factors
         if not data.is_numbered(column):
             return []
@@ -301,7 +310,7 @@ class RunRoles:
         return found
 
     def _settle_numbered_columns(self) -> None:
-        """The numbers 1 to k are a quantity, unless they count runs or behave as labels."""
+        """Keep a column of 1 to k as a quantity, unless it counts runs or behaves like labels."""
         roles, data = self._roles, self._data
         numbered = [c for c in roles.having("number") if c not in roles.stated]
         for column in list(filter(data.is_numbered, numbered))[:_MOST_TESTED]:
@@ -331,12 +340,13 @@ class RunRoles:
             )
 
     def _counts_repeats(self, column: int) -> bool:
-        """Whether it only numbers the repeats within crossed blocks, as a gauge study's trials."""
+        """Return whether a column only numbers the repeats in crossed blocks (a gauge study)."""
         data, blocks = self._data, self._roles.having("block")
         is_named = is_headed(self._table.headings[column], "counter", "id")
         return is_named and len(blocks) > 1 and data.levels(*blocks, column) == len(data)
 
     def _lies_in_latin_square(self, column: int) -> bool:
+        """Return whether a column is crossed with two others, as in a Latin square."""
         data, levels = self._data, self._data.levels(column)
         others = self._roles.having("number", "category", "block", "covariate")
         crossed = [c for c in others if data.levels(c) == levels < data.levels(c, column)]

@@ -1,4 +1,4 @@
-"""Rows under headings, on their way out: as CSV, as text, as HTML or as a data frame."""
+"""Tables for output, which can be written as CSV, aligned text, HTML or a data frame."""
 
 import csv
 import html
@@ -20,11 +20,13 @@ _ROWS_IN_NOTEBOOK = 60
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table for output: headings, and rows of text, numbers or None for an empty cell."""
+
     headings: Sequence[str]
     rows: Sequence[Sequence[Cell]]
 
     def to_csv(self) -> str:
-        """Text that a spreadsheet would run as a formula stays text."""
+        """Return the table as CSV, escaping text that a spreadsheet would run as a formula."""
         lines: list[str] = []
 
         class Lines(io.StringIO):
@@ -44,7 +46,10 @@ class Sheet:
         return "".join(lines)
 
     def to_text(self) -> str:
-        """Text is aligned left and numbers right. No cell is cut short, or read as escape codes."""
+        """Return the table as plain text for a terminal, with text aligned left and numbers right.
+
+        No cell is cut short, and none can act as an escape code.
+        """
         is_text = [any(isinstance(cell, str) for cell in column) for column in self._columns()]
         lines = [[show(cell) for cell in row] for row in (self.headings, *self.rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
@@ -58,6 +63,8 @@ class Sheet:
         )
 
     def to_html(self) -> str:
+        """Return the table's first rows as HTML, for display in a notebook."""
+
         def line(tag: str, cells: Sequence[Cell]) -> str:
             return "".join(f"<{tag}>{html.escape(show(cell))}</{tag}>" for cell in cells)
 
@@ -67,7 +74,10 @@ class Sheet:
         return f"<table>{head}<tbody>{body}</tbody></table>{more}"
 
     def to_frame(self, library: str) -> Any:
-        """`library` is pandas or polars. An empty column is ready to take numbers."""
+        """Return the table as a data frame of `library`, which is "pandas" or "polars".
+
+        An empty column holds NaN, so that it is ready to take numbers.
+        """
         columns = {
             heading: _one_type(column)
             for heading, column in zip(self.headings, self._columns(), strict=True)
@@ -79,6 +89,7 @@ class Sheet:
 
 
 def show(cell: Cell) -> str:
+    """Format a cell for display: a float to six significant digits, and None as a dash."""
     if cell is None:
         return "-"
     if isinstance(cell, str):
@@ -87,7 +98,7 @@ def show(cell: Cell) -> str:
 
 
 def free_heading(wanted: str, taken: Iterable[str]) -> str:
-    """`wanted`, changed until it clashes with none of the user's own headings."""
+    """Return the heading `wanted`, altered if need be so that it clashes with none in `taken`."""
     clashes = set(map(loose, taken))
     while loose(wanted) in clashes:
         wanted = "#" if wanted == "run" else f"{wanted}_"
@@ -95,6 +106,7 @@ def free_heading(wanted: str, taken: Iterable[str]) -> str:
 
 
 def _one_type(column: list[Cell]) -> list[Cell]:
+    """Return a column as floats, with None as NaN, unless it is all ints or has text."""
     if all(type(cell) is int for cell in column) or any(isinstance(cell, str) for cell in column):
         return column
     return [float("nan") if cell is None else float(cell) for cell in column]

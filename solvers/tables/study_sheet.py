@@ -1,4 +1,4 @@
-"""Reads a study's sheet as it comes back, with some of its results filled in."""
+"""Reads a study's run sheet when the user returns it with some of its results filled in."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -21,22 +21,28 @@ from solvers.tables.table import Table
 
 @dataclass(frozen=True)
 class StudyColumns:
-    """The headings of a study's own sheet."""
+    """The headings of the columns that a study writes in its run sheet, and expects back."""
 
     run: str
     results: Sequence[str]
     others: Mapping[str, Role]  # its block, its arm, and its factors or vectors
-    telling: Sequence[str]  # those of them that together say what was run
+    telling: Sequence[str]  # the headings among `others` that together identify what was run
 
 
 @dataclass(frozen=True)
 class FilledSheet:
+    """A study's run sheet as the user returned it, with the rows in which results were entered."""
+
     rows: Dataset  # those in which anything was entered
     is_entered: dict[str, Flags]  # by result. A cell that says NA is entered, and has no value
     every_row: dict[str, Floats]  # the columns of numbers, with the rows that are still empty
 
 
 def read_study_sheet(table: Table, own: StudyColumns, ignore: Sequence[str]) -> FilledSheet:
+    """Read a study's returned run sheet, and keep the rows in which any result was entered.
+
+    `own` has the headings that the study wrote, and `ignore` those of columns to skip.
+    """
     results = {name: at for name in own.results if (at := table.find(name)) is not None}
     if not results:
         table.need(own.results[0], f" ({listed(table.headings)})")
@@ -61,7 +67,10 @@ def read_study_sheet(table: Table, own: StudyColumns, ignore: Sequence[str]) -> 
 
 
 def _settle_other_columns(roles: Roles, own: StudyColumns) -> list[str]:
-    """They are remarks, unless they stand in place of the study's own. Return a note on them."""
+    """Ignore the columns that the user added, and return a note that lists them.
+
+    Refuse or ask about one that seems to stand in place of a missing column of the study's.
+    """
     table = roles.table
     others = [at for at in roles.open if table.seen[at] != EMPTY]
     lacking = {loose(h): h for h in (*own.others, *own.results) if table.find(h) is None}

@@ -1,4 +1,4 @@
-"""Rows of totals or averages under a table, which would pass for its most informative rows."""
+"""Detects rows of totals or averages under a table, which would pass for extreme rows of data."""
 
 import re
 import warnings
@@ -21,11 +21,16 @@ _LEAST_DATA = 3
 
 
 def is_summary_label(text: str) -> bool:
+    """Return whether text has a word such as "total", "mean" or "max", as a summary row does."""
     return bool(_LABEL.search(text))
 
 
 def refuse_summary_rows(table: Table, least_data: int = _LEAST_DATA) -> None:
-    """One of the last rows has such a label, and most of its numbers bear it out."""
+    """Refuse a table that ends in a row of totals, averages or other summary statistics.
+
+    Such a row is among the last few, has a label such as "Total", and most of its numbers match
+    that statistic of the rows above. The first `least_data` rows are never suspected.
+    """
     for row in range(max(len(table) - _MOST_ROWS, least_data), len(table)):
         texts = (table.text(row, column) for column in table.columns_of(row, TEXT))
         label = next(filter(is_summary_label, texts), None)
@@ -36,11 +41,12 @@ def refuse_summary_rows(table: Table, least_data: int = _LEAST_DATA) -> None:
 
 
 def _sums_up(table: Table, row: int) -> bool:
+    """Return whether most of a row's numbers equal the sum, mean or the like of the rows above."""
     numbers = table.raw_numbers()
     own = numbers[row][np.isfinite(numbers[row])]
     above = numbers[:row, np.isfinite(numbers[row])]
     with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")  # about columns with no numbers
+        warnings.simplefilter("ignore")  # NumPy warns about columns with no numbers
         statistics: list[Callable[..., Floats]] = [
             np.nansum,
             np.nanmean,

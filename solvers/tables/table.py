@@ -1,4 +1,4 @@
-"""Cells under their headings, read as numbers or as text. Each refusal says where to look."""
+"""Tables of cells under headings, read as numbers or as text, with errors that name the cell."""
 
 import re
 from collections.abc import Sequence
@@ -41,7 +41,12 @@ _LONGEST_UNIT = 16
 
 
 class Table:
-    """Empty rows and columns are left out, and so is a title, which `notes` then mentions."""
+    """A user's table, with its header found, whose columns can be read as numbers or as text.
+
+    Empty rows and columns are left out, and so is a title, which `notes` then mentions. Methods
+    take positions among the rows and columns that remain, and errors name the cell as the user sees
+    it.
+    """
 
     def __init__(
         self,
@@ -52,12 +57,17 @@ class Table:
         wanted: Sequence[str] = (),
         above: "Table | None" = None,
     ) -> None:
-        """`above` is the piece before, if the cells go on from one."""
+        """Find the header, any row of units, and the data in the cells.
+
+        `field` names the table in messages. `header` and `decimal` are inferred if None. A row with
+        any of the `wanted` headings is the header. `above` is the previous batch, if the cells
+        continue a table.
+        """
         self.field, self._cells, self._decimal = field, cells, decimal
         self.is_file, self.is_literal = cells.headings is None, cells.is_literal
         self.separator = cells.separator
         self.has_our_points = False
-        """Whether we may have written some cells, whose points then say nothing of the others."""
+        """Whether nextarm may have written some cells, with decimal points whatever the locale."""
         self.notes = list(cells.notes)
         self._rows = np.arange(len(cells.kinds))
         self._units: dict[int, str] = {} if above is None else dict(above._units)
@@ -78,7 +88,7 @@ class Table:
         self._columns = np.flatnonzero((seen != EMPTY) | [bool(heading) for heading in headings])
         self.headings = [headings[column] for column in self._columns.tolist()]
         self.seen: Kinds = seen[self._columns]
-        """The kinds of cell that each column has."""
+        """For each column, the bitwise `or` of its cells' kinds."""
         if not cells.is_literal:
             self._read_quantities()
 
@@ -87,56 +97,68 @@ class Table:
 
     @property
     def row_numbers(self) -> Ints:
-        """As a spreadsheet shows them."""
+        """The number of each data row in the user's file, as a spreadsheet shows it."""
         return self._cells.rows_above + self._rows + 1
 
     def label(self, column: int) -> str:
-        """What to call a column, also one with no heading."""
+        """Return a column's name: its heading, or `column 3` if that is missing or repeated."""
         heading = self.headings[column]
         is_clear = heading and len(self._by_heading[heading]) == 1
         return heading if is_clear else f"column {self._columns[column] + 1}"
 
     def unit(self, column: int) -> str | None:
+        """Return a column's unit of measurement, from a row of units or from its cells, or None."""
         return self._units.get(int(self._columns[column]))
 
     @property
     def places(self) -> Places:
+        """The position of each data row in the user's input, for error messages."""
         return self._places(self.row_numbers)
 
     def row_place(self, row: int) -> str:
+        """Return a row's position as an error message gives it, such as `row 7` or `arms[6]`."""
         return self._places(self._cells.rows_above + self._rows[[row]] + 1)(0)
 
     def _places(self, numbers: Ints) -> Places:
         return Places(numbers, "row" if self.is_file else "", self.field)
 
     def column_place(self, column: int) -> str:
-        """Return what follows a row's place, to make that of a cell."""
+        """Return the text that names a column in a message, such as `, column 3 (temp)`."""
         heading = printable(self.headings[column][:40])
         within = f", column {self._columns[column] + 1}" + (f" ({heading})" if heading else "")
         return within if self.is_file else f".{heading}"
 
     def refuse(self, row: int, column: int, cause: str) -> NoReturn:
+        """Raise `InvalidProblem` about one cell, with its row and column before the cause."""
         raise InvalidProblem(f"{self.row_place(row)}{self.column_place(column)}: {cause}.")
 
     def find(self, heading: str) -> int | None:
-        """The column that is headed so, or so but for letter case and spacing."""
+        """Return the position of the column with this heading, or None if there is none.
+
+        If no heading matches exactly, letter case and spacing are ignored. Two matches are refused.
+        """
         found = self._by_heading.get(heading.strip()) or self._by_loose.get(loose(heading), [])
         if len(found) > 1:
             raise InvalidProblem(f"{self.field}: more than one column is headed {quoted(heading)}.")
         return found[0] if found else None
 
     def need(self, heading: str, hint: str = "") -> int:
+        """Return the position of the column with this heading, and refuse a table with none."""
         column = self.find(heading)
         if column is None:
             raise InvalidProblem(f"{self.field}: no column is headed {quoted(heading)}{hint}.")
         return column
 
     def keep_rows(self, kept: Flags) -> None:
+        """Drop from the table, in place, every row that the mask `kept` does not mark."""
         self._rows = self._rows[kept]
         self.seen = np.bitwise_or.reduce(self._cells.kinds[self._rows], axis=0)[self._columns]
 
     def has_whole_numbers(self, column: int) -> bool:
-        """Only such as 2, or 2.0 with one decimal mark throughout."""
+        """Return whether every cell of a column is a whole number, written as 2 or as 2.0.
+
+        The column must keep to one decimal mark.
+        """
         if int(self.seen[column]) & ~PLAIN not in (0, *DECIMAL.values()):
             return False
         values = self._cells.numbers[:, self._columns[column]]
@@ -144,49 +166,66 @@ class Table:
         return not any((values[rows] % 1).any() for rows in (self._rows[:1], self._rows))
 
     def is_given_as_text(self, column: int) -> bool:
+        """Return whether a data frame or a list gave this column the type of text."""
         return int(self._columns[column]) in self._cells.text_columns
 
     def has_merged_cells(self, column: int) -> bool:
+        """Return whether a column came from a workbook with a cell merged over several rows."""
         return int(self._columns[column]) in self._cells.merged_columns
 
     def columns_of(self, row: int, kind: int) -> list[int]:
-        """Those whose cell in this row is of this kind."""
+        """Return the positions of the columns whose cell in this row is of a kind, such as TEXT."""
         return np.flatnonzero(self._cells.kinds[self._rows[row], self._columns] & kind).tolist()
 
     def raw_numbers(self) -> Floats:
-        """NaN for any other cell, and with no doubt settled."""
+        """Return all the cells as a matrix of numbers, unchecked, with NaN where a cell has none.
+
+        An ambiguous cell such as 1,250 is read as if its mark were decimal.
+        """
         numbers = self._cells.numbers[_as_slice(self._rows)][:, _as_slice(self._columns)]
         return np.asarray(numbers, dtype=float)
 
     def raw_column(self, column: int) -> Floats:
+        """Return one column as numbers, unchecked, with NaN where a cell has none."""
         numbers = self._cells.numbers[_as_slice(self._rows), self._columns[column]]
         return np.asarray(numbers, dtype=float)
 
     def kinds(self, column: int) -> Kinds:
+        """Return the kind of each cell in a column, as flags such as EMPTY, TEXT or PLAIN."""
         return self._cells.kinds[_as_slice(self._rows), self._columns[column]]
 
     def text(self, row: int, column: int) -> str:
+        """Return one cell's text, without surrounding spaces; "" if the cell is empty."""
         return self._cells.text(int(self._rows[row]), int(self._columns[column]))
 
     def texts(self, column: int) -> list[str]:
+        """Return the text of every cell in a column, as a list."""
         texts = self._cells.texts(int(self._columns[column]))
         return [texts[row] for row in self._rows.tolist()]
 
     def series(self, column: int) -> "pl.Series":
+        """Return the text of every cell in a column as a Polars series."""
         return self._cells.series(int(self._columns[column]))[_as_slice(self._rows)]
 
     def take_as_counts(self, column: int) -> None:
-        """A count is whole, so its 10,000 shows that the table's commas mark thousands."""
+        """Use the knowledge that a column holds whole counts to settle the table's decimal mark.
+
+        A count of 10,000 shows that the table's commas mark thousands.
+        """
         marks = [mark for mark, kind in UNCLEAR.items() if self.seen[column] & kind]
         if len(marks) == 1 and not self._decimal and not _decimal_marks(self._seen_anywhere):
             self._decimal = "." if marks == [","] else ","
 
     def numbers(self, columns: Sequence[int], hint: str = "", may_lack: bool = False) -> Floats:
-        """A row for each row. `hint` is for a cell that holds a word. One that lacks is NaN."""
+        """Read the given columns as a matrix of floats, and refuse any cell that is not a number.
+
+        With `may_lack`, an empty or missing cell is NaN. `hint` is added to the error about a cell
+        that holds a word.
+        """
         return np.asarray(self.matrix(columns, hint, may_lack), dtype=float)
 
     def matrix(self, columns: Sequence[int], hint: str = "", may_lack: bool = False) -> Numbers:
-        """Return the same as `numbers`, but in single precision if they came so."""
+        """Read the given columns as a matrix, as `numbers` does, but keep float32 data as it is."""
         wrong = TEXT if may_lack else EMPTY | MISSING | TEXT
         if faulty := [column for column in columns if self.seen[column] & wrong]:
             row, column = min((int((self.kinds(c) & wrong > 0).argmax()), c) for c in faulty)
@@ -207,6 +246,7 @@ class Table:
         return values
 
     def _cut_top(self, stated: bool | None, wanted: Sequence[str]) -> list[str]:
+        """Drop any title and header from the rows, and return the headings (none if no header)."""
         cells, rows = self._cells, self._rows
         header = find_header(cells, rows, stated, wanted)
         title = rows[rows < (header.first_data_row if header.row is None else header.row)]
@@ -220,7 +260,7 @@ class Table:
         return ["", *headings[:-1]] if header.is_shifted else headings
 
     def _cut_row_of_units(self) -> None:
-        """Take a first row for units if it has them over the numbers, and nothing else."""
+        """Drop the first row, and record its units, if it only gives the numeric columns' units."""
         cells, below = self._cells, self._cells.kinds[self._rows[1:200]]
         if not len(below) or (cells.kinds[row := int(self._rows[0])] & NUMBER).any():
             return
@@ -241,7 +281,7 @@ class Table:
             self.notes.append(f"Row {row + 1} was read as units.")
 
     def _read_quantities(self) -> None:
-        """Make numbers of each column whose cells share one unit. A 0 needs none."""
+        """Convert to numbers each column whose cells share one unit. A 0 may lack the unit."""
         original = self._cells
         for column in np.flatnonzero(self.seen & TEXT).tolist():
             is_text, at = self.kinds(column) == TEXT, int(self._columns[column])
@@ -264,7 +304,10 @@ class Table:
             self.seen[column] = np.bitwise_or.reduce(self.kinds(column))
 
     def _grouping_marks(self, column: int) -> list[str]:
-        """Those that mark thousands in the column's unclear cells. Refuses what stays unclear."""
+        """Return the marks that separate thousands in a column's ambiguous cells, such as 1,250.
+
+        Refuse a cell that stays ambiguous.
+        """
         seen = int(self.seen[column])
         shown = _decimal_marks(seen)
         if len({*shown, *(self._decimal or "")}) > 1 and not self.has_our_points:
@@ -284,7 +327,11 @@ class Table:
         return marks
 
     def _is_decimal(self, mark: str, seen: int) -> bool | None:
-        """Of 1.250 or 1,250, by its column, and else by the rest of the table."""
+        """Return whether the mark in a cell such as 1.250 is decimal, or None if that is unclear.
+
+        `seen` has the kinds of cell in its column. The column decides first, and then the rest of
+        the table.
+        """
         other, separator = OTHER_MARK[mark], self._cells.separator
         if self._decimal:
             return mark == self._decimal
@@ -303,6 +350,7 @@ class Table:
         return True if mark == usual or (elsewhere and not seen & PLAIN) else None
 
     def _refuse_mixed_marks(self, column: int) -> NoReturn:
+        """Refuse the first cell of a column that lacks the stated or the usual decimal mark."""
         kinds = self.kinds(column)
         uses = {mark: kinds & (DECIMAL[mark] | GROUPED[mark]) > 0 for mark in ".,"}
         everywhere = {mark: int((self._cells.kinds == DECIMAL[mark]).sum()) for mark in uses}
@@ -338,6 +386,6 @@ def _positions(texts: Sequence[str]) -> dict[str, list[int]]:
 
 
 def _as_slice(ascending: Ints) -> Ints | slice:
-    """So that picking a run of rows or columns copies nothing."""
+    """Return consecutive indices as a slice, so that indexing copies nothing."""
     is_run = len(ascending) and (np.diff(ascending) == 1).all()
     return slice(int(ascending[0]), int(ascending[-1]) + 1) if is_run else ascending

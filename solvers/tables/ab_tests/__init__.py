@@ -1,1 +1,1 @@
-"""Reads the table of a test that ran elsewhere, whose rows are units, or totals of many."""
+"""Reads the table of an A/B test that ran elsewhere. A row is one unit, or the totals of many."""

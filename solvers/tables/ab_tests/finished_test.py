@@ -1,4 +1,4 @@
-"""What a request says of a test's table, and what is read from it."""
+"""The options for reading a finished A/B test's table, and the data that reading it gives."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,35 +11,43 @@ from solvers.tables.roles import Stated
 
 @dataclass(frozen=True)
 class Asked:
-    """The mappings are by the response's name, in its `loose` form."""
+    """What a request says about how to read an A/B test's table: its responses and other columns.
+
+    The keys of `per` and `variance` are the responses' names, normalised by `loose`.
+    """
 
     responses: Sequence[str]
     columns: Stated  # `arm`, and the other roles that do not depend on the response
-    per: Mapping[str, str] = field(default_factory=dict)
+    per: Mapping[str, str] = field(default_factory=dict)  # the column of a ratio's denominators
     variance: Mapping[str, str] | str = field(default_factory=dict)
     may_be_totals: bool = True
-    cumulative: bool | None = None
+    cumulative: bool | None = None  # whether each row has the totals so far; None if not stated
     missing: Literal["zero", "skip"] | None = None
-    first_is_binary: bool | None = None
+    first_is_binary: bool | None = None  # the first response's type, if it is stated
 
 
 @dataclass(frozen=True)
 class Response:
-    """Each array has an entry for each of its `rows`."""
+    """One metric's results in an A/B test's table, as a sum for each row that reports the metric.
+
+    Each array has an entry for each of `rows`.
+    """
 
     column: Column  # its name, unit and place, without values
     rows: Ints | slice
     sums: Floats  # NaN where there is no result
     counts: Floats | None = None  # the units that each row stands for, if it is not one
-    scatter: Floats | None = None  # Σ(y − ȳ)² among those. Without it, a row counts as a whole
+    scatter: Floats | None = None  # Σ(y − ȳ)² over those units; if None, rows are compared whole
     per: Column | None = None  # the denominators of a ratio
-    is_conversions: bool = False  # in totals
+    is_conversions: bool = False  # whether the rows are totals, and the sums count conversions
 
 
 @dataclass(frozen=True)
 class FinishedTest:
+    """An A/B test as read from its table: the arms, each row's arm, and each metric's results."""
+
     dataset: Dataset  # with the values of the unit, the period, the probability and the covariates
-    names: list[str]
-    arms: Ints
+    names: list[str]  # of the arms
+    arms: Ints  # each row's arm
     responses: list[Response]
-    perhaps_periods: Sequence[Column] = ()
+    perhaps_periods: Sequence[Column] = ()  # columns between whose values the split differs

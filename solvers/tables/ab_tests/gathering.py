@@ -1,4 +1,4 @@
-"""Takes in a table a piece at a time, and keeps of each cell no more than one number."""
+"""Reads an A/B test's table in batches into a compact form, with at most one number a cell."""
 
 import re
 from collections import Counter
@@ -29,12 +29,15 @@ _HASH_BITS, _HASH_MARK, _LEAST_HASH = np.uint64(2**60 - 1), np.uint64(6 << 60), 
 
 @dataclass(eq=False)
 class Keys:
-    """A column whose role may still be open. Cells that are alike have the same key."""
+    """A table's column stored as one numeric key for each cell: its number, or its text's hash.
+
+    Equal cells have equal keys, so the column can be grouped and tested before its role is known.
+    """
 
     column: Column  # without values
     pieces: list[NDArray[np.floating]] = field(default_factory=list)
-    texts: dict[float, str] | None = field(default_factory=dict)  # by key, while they are few
-    fault: InvalidProblem | None = None  # why it is no column of numbers
+    texts: dict[float, str] | None = field(default_factory=dict)  # by key; None if too many
+    fault: InvalidProblem | None = None  # the error to raise if numbers are asked of it
     is_dates: bool = False
 
     @property
@@ -43,29 +46,33 @@ class Keys:
 
     @cached_property
     def values(self) -> Floats:
-        """A cell's number, or else its text's hash; NaN if it is empty."""
+        """Each row's key: the cell's number, or the hash of its text, or NaN if it is empty."""
         values = np.concatenate(self.pieces, dtype=float)
         self.pieces.clear()
         return values
 
     @cached_property
     def distinct(self) -> Floats:
-        """Its different keys, in order. Empty cells have none."""
+        """The column's distinct keys, in ascending order, leaving out empty cells."""
         ordered = np.sort(self.values)
         is_new = np.append(True, ordered[1:] != ordered[:-1]) & ~np.isnan(ordered)
         return ordered if is_new.all() else ordered[is_new]
 
     @cached_property
     def is_complete(self) -> bool:
+        """Whether the column has no empty cell."""
         return not np.isnan(self.values).any()
 
     @cached_property
     def is_whole(self) -> bool:
-        """Whether it has only whole numbers and texts, as labels do."""
+        """Whether the column has only whole numbers and texts, as a column of labels does."""
         return bool((self.distinct == np.floor(self.distinct)).all())
 
     def codes(self) -> Ints:
-        """Return each row's position in `distinct`, or for an empty cell one past the last."""
+        """Return each row's group number: the position of its value among the distinct values.
+
+        An empty cell gets one more than the last position.
+        """
         if len(self.distinct) <= MOST_GROUPS:
             return np.searchsorted(self.distinct, self.values)
         order, codes = np.argsort(self.values), np.empty(len(self.values), dtype=np.int64)
@@ -73,16 +80,17 @@ class Keys:
         return codes
 
     def ranks(self) -> Ints:
-        """Return each row's place among the values: numbers by size, and texts as they sort."""
+        """Return each row's rank among the column's distinct values: by size, or as texts sort."""
         order = np.argsort(np.argsort(self.labels())) if self.has_texts else None
         return self.codes() if order is None else order[self.codes()]
 
     def labels(self) -> list[str]:
+        """Return the column's distinct values as text, in the order of their group numbers."""
         texts = self.texts or {}
         return [texts.get(key) or str(tidy(key)) for key in self.distinct.tolist()]
 
     def by_day(self) -> "Keys":
-        """Return the days, if these are Unix times in seconds or milliseconds; or else itself."""
+        """Return the column as days if it holds Unix times (s or ms), or else unchanged."""
         for scale in (1, 1000) if len(self.distinct) > 100 else ():
             first, last = self.distinct[[0, -1]] / scale
             if 1e9 < first < last < min(first + 1e8, 4e9):
@@ -90,12 +98,13 @@ class Keys:
         return self
 
     def numbers(self) -> Floats:
-        """Return the values, or refuse the first cell that is no number."""
+        """Return the column's values as numbers, and refuse the first cell that is not a number."""
         if self.fault:
             raise self.fault
         return self.values
 
     def add(self, table: Table, at: int) -> None:
+        """Append the cells of the column at position `at` in the next batch of the table."""
         try:
             keys = read_outcomes(table, at, _LARGEST) if not self.fault else None
         except InvalidProblem as fault:
@@ -109,6 +118,7 @@ class Keys:
         self.pieces.append(short if np.array_equal(short, keys, equal_nan=True) else keys.copy())
 
     def _hashed(self, table: Table, at: int) -> Floats:
+        """Return the keys of a batch's column that has text. A date loses its time of day."""
         if (keys := read_yes_and_no(table, at)) is not None:
             return keys
         keys = table.raw_column(at).copy()
@@ -127,31 +137,42 @@ class Keys:
 
     @property
     def has_texts(self) -> bool:
+        """Whether any cell of the column holds text."""
         return bool(len(self.distinct)) and bool(self.distinct[-1] >= _LEAST_HASH)
 
 
 @dataclass(frozen=True)
 class Gathered:
-    names: list[str]  # of the arms: the control by default, and then the others in order
-    arms: Ints  # each row's
+    """An A/B test's table in compact form: each row's arm, and every column as numeric keys."""
+
+    names: list[str]  # of the arms, sorted so that the default control comes first
+    arms: Ints  # each row's arm
     columns: list[Keys]  # each has the role that the request states, or else is ignored
-    open: list[Keys]  # those of them whose role is not stated
+    open: list[Keys]  # the columns whose role is still to be found
     places: Places
     notes: list[str]
 
     def stated(self, role: str) -> Keys | None:
+        """Return the first column that has this role, or None if there is none."""
         return next((keys for keys in self.columns if keys.column.role == role), None)
 
     def named(self, heading: str) -> Keys:
+        """Return the column with this heading, if need be ignoring case and spacing."""
         alike = (keys for keys in self.columns if loose(keys.name) == loose(heading))
         return next((keys for keys in self.columns if keys.name == heading), None) or next(alike)
 
 
 class ArmNames:
-    """Numbered as they first appear. `Control`, `control` and `control.` are one."""
+    """Numbers the arms in a table as they first appear, and merges different spellings of a name.
+
+    `Control`, `control` and `control.` are one arm.
+    """
 
     def __init__(self, most: int, names: Sequence[str] = (), is_exact: bool = False) -> None:
-        """With `is_exact`, a program wrote the names, and two spellings are two arms."""
+        """Start with the known `names`, and allow `most` arms in all.
+
+        With `is_exact`, a program wrote the names, so two spellings are two arms.
+        """
         self._most, self._spellings = most, [Counter({name: 0}) for name in names]
         self._exact = {name.strip(): arm for arm, name in enumerate(names)}
         self._alike: Callable[[str], str] = str if is_exact else _alike
@@ -159,14 +180,18 @@ class ArmNames:
 
     @property
     def names(self) -> list[str]:
-        """Each in its commonest spelling."""
+        """The arms' names in the order of their numbers, each in its commonest spelling."""
         return [min(own, key=lambda text: (-own[text], text)) for own in self._spellings]
 
     def knows(self, text: str) -> bool:
+        """Return whether an arm's name has been seen with exactly this spelling."""
         return text in self._exact
 
     def number(self, text: str) -> int | None:
-        """Return the arm that is spelt so, which may be a new one. None if there is no room."""
+        """Return the number of the arm with this name, adding the arm if it is new.
+
+        Return None if the name is empty, or if there are too many arms to add another.
+        """
         if text not in self._exact:
             key, count = self._alike(text), len(self._spellings)
             if not text or (key not in self._loose and count == self._most):
@@ -177,6 +202,7 @@ class ArmNames:
         return self._exact[text]
 
     def read(self, table: Table, heading: str) -> Ints:
+        """Return the number of each row's arm, from the table's column with this heading."""
         column = table.need(heading, f"; set arm to one of {listed(table.headings)}")
         texts = table.series(column)
         for text in texts.unique(maintain_order=True)[: 10 * self._most]:
@@ -192,7 +218,10 @@ class ArmNames:
         return arms
 
     def _refuse_summary_row(self, table: Table, column: int, arms: Ints) -> None:
-        """A piece cannot show whether a row sums up the whole table, so its label must do."""
+        """Refuse a row such as `Total`, which would pass for an arm.
+
+        One batch cannot show whether a row sums up a long table, so there its label must do.
+        """
         if len(table) <= 2 * len(self._spellings):
             refuse_summary_rows(table, least_data=2)
             return
@@ -207,6 +236,10 @@ def _alike(name: str) -> str:
 
 
 def gather(pieces: Iterable[Table], stated: Stated, most_arms: int) -> Gathered:
+    """Read the batches of an A/B test's table into one compact table of arms and keyed columns.
+
+    `stated` has the headings that the request names for each role, including the arm's.
+    """
     names, arms, rows, notes = ArmNames(most_arms), list[Ints](), list[Ints](), list[str]()
     columns: dict[str, Keys] = {}
     free, unread = list[str](), set[str]()
@@ -243,7 +276,10 @@ def gather(pieces: Iterable[Table], stated: Stated, most_arms: int) -> Gathered:
 
 
 def _may_have_a_role(table: Table, column: int) -> bool:
-    """Rule out a measurement of many values from the first piece, so that it takes no memory."""
+    """Return whether a column with no stated role is worth keeping, judging by the first batch.
+
+    In a long table, a measurement with many values is ruled out, so that it takes no memory.
+    """
     if len(table) < MOST_GROUPS or table.seen[column] & TEXT:
         return True
     values = table.raw_column(column)
@@ -253,7 +289,7 @@ def _may_have_a_role(table: Table, column: int) -> bool:
 
 
 def _rank(name: str) -> tuple[object, ...]:
-    """Order names as people do: the control first, 2 before 10, and `a` beside `B`."""
+    """Return a key that sorts arm names: the control first, 2 before 10, and `a` before `B`."""
     text, (number, kind) = loose(name), read_number(name)
     parts = [part.zfill(30) if part.isdecimal() else part for part in re.split(r"(\d+)", text)]
     return text != "control", "control" not in text, np.inf if kind == TEXT else number, parts

@@ -1,4 +1,4 @@
-"""Settles what a test's rows stand for, and which columns say how they were assigned."""
+"""Works out what an A/B test's rows stand for, and which columns say how units were assigned."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -16,10 +16,15 @@ from solvers.tables.roles import Questions
 
 
 class Layout:
-    """Each role is that of a stated column, or of a known heading, or is proven, or asked for."""
+    """Works out the structure of an A/B test's table, from its headings and its values.
+
+    It finds the columns, if any, of unit counts, unit ids, metric names, periods and assignment
+    probabilities. Each is stated by the request, known by its heading or shown by the data;
+    otherwise the user is asked.
+    """
 
     def __init__(self, table: Gathered, results: Floats) -> None:
-        """`results` are those of the first response."""
+        """Start from the roles that the request states. `results` is the first response."""
         self.table, self._arms, self._results = table, table.arms, results
         self._open = list(table.open)
         self.questions, self.notes = Questions(table.places.field), list(table.notes)
@@ -29,11 +34,16 @@ class Layout:
         self.period = self.period.by_day() if self.period else None
         self.chances: Floats | None = None
         self.lists_results = proofs.are_frequencies(results, self._arms)
-        """Whether a row has a result, and a count of the units that had it."""
+        """Whether each row has one possible result, and a count of the units that had it."""
         self.perhaps_periods: list[Keys] = []
-        """Columns between whose values the split differs. The arm may have changed them."""
+        """Columns between whose values the split differs: periods, or effects of the arm."""
 
     def settle(self, may_be_totals: bool, cumulative: bool | None) -> None:
+        """Find an A/B table's columns of counts, units, metrics, probabilities and periods.
+
+        Doubts are added to `questions`. A doubt about whether rows are totals is raised at once,
+        since all else depends on it.
+        """
         is_unit_stated = self.unit is not None
         self.unit = self.unit or self.take_headed("unit", "unit")
         if self.count is None and may_be_totals and self.unit is None:
@@ -54,7 +64,7 @@ class Layout:
 
     @property
     def counts(self) -> Floats | None:
-        """Each row's units, if the rows are totals."""
+        """The number of units that each row stands for, or None if the rows are not totals."""
         if self.count is None:
             return None
         counts = self.count.numbers()
@@ -66,19 +76,25 @@ class Layout:
         return counts
 
     def take(self, keys: Keys, role: Role) -> Keys:
+        """Give a role to a column that has none yet, and return the column."""
         keys.column = replace(keys.column, role=role)
         self._open.remove(keys)
         return keys
 
     def take_headed(self, kind: Kind, role: Role) -> Keys | None:
+        """Give `role` to the first unassigned column with a known heading of this kind.
+
+        Return that column, or None if there is none.
+        """
         found = next(iter(self.headed(kind)), None)
         return self.take(found, role) if found else None
 
     def headed(self, *kinds: Kind) -> list[Keys]:
+        """Return the unassigned columns that have a known heading of any of these kinds."""
         return [keys for keys in self._open if is_headed(keys.name, *kinds)]
 
     def _groupings(self, by_day: bool = False) -> list[Keys]:
-        """Return the open columns of a few values that the arms share."""
+        """Return the unassigned columns with a few values that the arms share, such as days."""
         columns = map(Keys.by_day, self._open) if by_day else self._open
         return [
             keys
@@ -88,9 +104,10 @@ class Layout:
         ]
 
     def _find_count(self) -> None:
+        """Find the column that says how many units each row stands for, or ask the user."""
         results, is_one_row = self._results, len(self._arms) == len(self.table.names)
         is_yes_or_no = bool(np.isin(results[~np.isnan(results)], (0, 1)).all()) and not is_one_row
-        if self.table.stated("variance"):  # which only totals have
+        if self.table.stated("variance"):  # only rows of totals have a variance
             self.count, is_yes_or_no = self.take_headed("count", "count"), False
             if self.count:
                 return
@@ -122,6 +139,7 @@ class Layout:
         )
 
     def _find_frequencies(self) -> None:
+        """Find the column that says how many units had each row's result, or ask the user."""
         self.count = self.take_headed("count", "count")
         for keys in self._open if self.count is None else ():
             if _could_be_counts(keys) and proofs.are_tallies(keys.values):
@@ -129,6 +147,7 @@ class Layout:
                 self.questions.ask(keys.name, "could say how often each result came", choices)
 
     def _names_every_row(self, keys: Keys) -> bool:
+        """Return whether a column of a long table has a different text in each row, as ids do."""
         is_many = len(keys.distinct) == len(self._arms) > 100 * len(self.table.names)
         return is_many and keys.has_texts and not keys.is_dates
 
@@ -139,7 +158,7 @@ class Layout:
             self.questions.ask(keys.name, doubt, {"count": when, "ignore": "it does not"})
 
     def _find_unit(self) -> None:
-        """Of several columns whose values each keep to one arm, the coarsest was randomised."""
+        """Find the unit of randomisation: the coarsest column whose values each keep to one arm."""
         labels = [keys for keys in self._open if not proofs.follows_counts(keys, self.counts)]
         nestings = {keys: proofs.nesting(keys, self._arms) for keys in labels}
         nested = [keys for keys, how in nestings.items() if how and not keys.is_dates]
@@ -156,7 +175,10 @@ class Layout:
         self.unit = self.take(keys, "unit")
 
     def _ask_about_numbered_units(self) -> None:
-        """Stores that are numbered from 1 in each arm look as if they were in all of them."""
+        """Ask about a column that may number units, such as stores, from 1 again in each arm.
+
+        Such units look as if they were in all the arms.
+        """
         for keys in self._groupings():
             is_numbered = keys.distinct[-1] == len(keys.distinct) or is_headed(keys.name, "id")
             if is_numbered and len(keys.distinct) >= 4 and not is_headed(keys.name, "time"):
@@ -169,7 +191,10 @@ class Layout:
         self.questions.ask(keys.name, doubt, choices)
 
     def ask_about_clusters(self, counts: Floats, conversions: Floats) -> None:
-        """Totals by store are no totals by day: stores that differ make a test less sure."""
+        """Ask whether rows of totals are randomised clusters, if their rates vary beyond chance.
+
+        Totals by store are not like totals by day: stores that differ make a test less certain.
+        """
         if self.unit or self.period or self.metric or self.lists_results or self._groupings():
             return
         labels = [keys for keys in self._open if len(keys.distinct) == len(self._arms)]
@@ -178,7 +203,7 @@ class Layout:
             self._ask_if_unit(labels[0], "has rows whose rates differ beyond chance within an arm")
 
     def _ask_about_metrics(self) -> None:
-        """A long table has the same units once under each metric."""
+        """Ask about a column that may name metrics, with the same units repeated under each."""
         for keys in self._groupings() if self.count or self.unit else ():
             if keys.is_dates or is_headed(keys.name, "time"):
                 continue
@@ -197,7 +222,10 @@ class Layout:
                 self.questions.ask(keys.name, "may have the same units under each value", choices)
 
     def _has_each_unit_once(self, codes: Ints, rows: Floats, sums: Floats) -> bool:
-        """Whether units recur, but never within a group; in every group, or with other results."""
+        """Return whether units recur across groups but never within one, as under several metrics.
+
+        Each unit must also be in every group, or else the groups' mean results must differ widely.
+        """
         assert self.unit is not None
         units = len(self.unit.distinct)
         if 1.05 * units > len(codes) or rows.sum(axis=1).max() > units:
@@ -207,7 +235,7 @@ class Layout:
         return is_telling and len(np.unique(self.unit.codes() * len(rows) + codes)) == len(codes)
 
     def _refuse_subtotals(self, counts: Floats) -> None:
-        """Refuse rows such as those of all devices, or of all arms, whatever their label."""
+        """Refuse rows that total the others, such as all devices, whatever their label."""
         results = np.nan_to_num(self._results)
         labelled = [(keys.codes(), keys.labels()) for keys in self._groupings() if keys.has_texts]
         for codes, labels in [(self._arms, self.table.names), *labelled]:
@@ -217,11 +245,12 @@ class Layout:
                 raise InvalidProblem(f"{place}: {quoted(label)} sums up the others; delete it.")
 
     def days(self) -> Keys | None:
-        """Return the column that is most likely to be the time of a row of totals."""
+        """Return the column that most likely holds the date of each row of totals, or None."""
         days = self.period or max(self._groupings(), key=lambda k: len(k.distinct), default=None)
         return days if days and days.is_complete and days.texts is not None else None
 
     def _ask_if_cumulative(self, count: Keys) -> None:
+        """Ask whether the rows are running totals, if their counts only grow."""
         rows = np.ones(len(self._arms), dtype=bool)
         if self.metric:
             rows = self.metric.values == self.metric.distinct[0]
@@ -236,6 +265,7 @@ class Layout:
             )
 
     def _find_chances(self) -> None:
+        """Check a stated column of assignment probabilities, or look for one among the others."""
         if keys := self.table.stated("probability"):
             values = keys.numbers()
             self.refuse_any(
@@ -269,6 +299,10 @@ class Layout:
                 return
 
     def _find_period(self) -> None:
+        """Look for columns between whose values the traffic split differs, as in a ramp-up.
+
+        In totals, such a column of times becomes the period. Others go into `perhaps_periods`.
+        """
         for keys in sorted(
             self._groupings(by_day=not self.count), key=lambda keys: -len(keys.distinct)
         ):
@@ -284,13 +318,16 @@ class Layout:
     def refuse_any(
         self, is_wrong: Flags, keys: Keys, cause: str, rows: Ints | slice = slice(None)
     ) -> None:
-        """Refuse the first of these rows that is wrong, by its cell in this column."""
+        """Raise an error about the first cell of a column that the mask `is_wrong` marks.
+
+        `is_wrong` has an entry for each of `rows`. Nothing is raised if none is marked.
+        """
         if is_wrong.any():
             place = self.table.places(np.arange(len(self._arms))[rows].item(is_wrong.argmax()))
             raise InvalidProblem(f"{place}{keys.column.place}: {cause}.")
 
 
 def _could_be_counts(keys: Keys) -> bool:
-    """Whether a column has a whole number in every row, and is not headed as something else."""
+    """Return whether a column has a whole number in every row, and no heading of another kind."""
     is_whole = not keys.fault and keys.is_complete and keys.is_whole
     return is_whole and not is_headed(keys.name, "id", "counter", "time", "names")

@@ -1,4 +1,4 @@
-"""What the values in a test's table can prove about a column, whatever its heading."""
+"""Statistical checks that infer a column's role in an A/B test's table from its values alone."""
 
 from typing import Literal
 
@@ -8,23 +8,24 @@ from scipy.special import chdtrc, fdtrc
 from solvers.numerics.arrays import Floats, Ints
 from solvers.tables.ab_tests.gathering import MOST_GROUPS, Keys
 
-LEVEL = 1e-3  # of each test
+LEVEL = 1e-3  # the significance level of each test
 MANY = 10  # units in a row of totals, or in an arm
 LEAST_CHANCE = 1e-12
 _MOST_DAYS = 400  # rows of an arm that may be its days
 
 
 def by_arm(groups: Ints, arms: Ints, weights: Floats | None = None) -> Floats:
-    """Return the count of rows, or the sum of their weights, by group and arm."""
+    """Cross-tabulate rows by group and arm: return their counts, or the sums of their weights."""
     width = int(arms.max()) + 1
     sums = np.bincount(groups * width + arms, weights, (int(groups.max()) + 1) * width)
     return sums.reshape(-1, width).astype(float)
 
 
 def is_grouping(keys: Keys, in_totals: bool) -> bool:
-    """Whether it could be the days, or the metrics: every row has one of a few values.
+    """Return whether a column splits the rows into a few groups, as days or metric names do.
 
-    In totals, a time may have fractions, if the arms share its values.
+    Every row must have a whole number or a text. In a table of totals, a time may have fractions
+    too, if the arms share its values.
     """
     count = len(keys.distinct)
     is_few = 1 < count <= min(MOST_GROUPS, len(keys.values) - 1)
@@ -33,10 +34,11 @@ def is_grouping(keys: Keys, in_totals: bool) -> bool:
 
 
 def nesting(keys: Keys, arms: Ints) -> Literal["many", "few"] | None:
-    """Say whether its values repeat, each within one arm, and if so how many each arm has.
+    """Test whether a column's values repeat but each keep to one arm, as randomised units' ids do.
 
-    A few may be in several arms, as visitors who cleared their cookies are. But far fewer than if
-    each row had been assigned on its own.
+    Return "many" or "few" for how many such values each arm has, or None if the column is not
+    nested in the arms. Some values may be in several arms, as visitors who cleared their cookies
+    are, but far fewer than if each row had been assigned on its own.
     """
     is_given = ~np.isnan(keys.values)
     if not keys.is_whole or len(keys.distinct) == np.count_nonzero(is_given):
@@ -62,7 +64,11 @@ def nesting(keys: Keys, arms: Ints) -> Literal["many", "few"] | None:
 
 
 def follows_counts(keys: Keys, counts: Floats | None) -> bool:
-    """Whether it is another total, which keeps to an arm only because the arms differ in size."""
+    """Return whether a column is strongly correlated with the rows' counts of units.
+
+    Such a column is another total, whose values keep to one arm only because the arms differ in
+    size.
+    """
     if counts is None or keys.fault or not keys.is_complete:
         return False
     with np.errstate(all="ignore"):
@@ -70,9 +76,11 @@ def follows_counts(keys: Keys, counts: Floats | None) -> bool:
 
 
 def fits_as_probability(chances: Floats, arms: Ints, precision: float = np.inf) -> bool:
-    """Whether each arm's Σ 1/p is near the number of rows, as it is for the true chances.
+    """Return whether `chances` could be the probabilities with which rows got their own arms.
 
-    The sums' errors must be within `precision` of that number, or they would be near anything.
+    With the true probabilities p, each arm's sum of 1/p is near the number of rows. The sums'
+    standard errors must also be at most `precision` times that number, or the check would pass
+    anything.
     """
     if not (chances.min() >= LEAST_CHANCE and chances.max() <= 1):
         return False
@@ -84,7 +92,11 @@ def fits_as_probability(chances: Floats, arms: Ints, precision: float = np.inf) 
 
 
 def as_probability(values: Floats, arms: Ints) -> Floats | None:
-    """Return each row's chance of its own arm, if these are that, or the chance of one of two."""
+    """Read a column as assignment probabilities, and return each row's chance of its own arm.
+
+    With two arms, the column may instead hold the chance of one fixed arm. Return None if no
+    reading fits the arms that were assigned.
+    """
     readings = [values]
     if arms.max() == 1:
         readings += [np.where(arms == arm, values, 1 - values) for arm in (1, 0)]
@@ -93,7 +105,10 @@ def as_probability(values: Floats, arms: Ints) -> Floats | None:
 
 
 def weigh_alike(chances: Floats, arms: Ints, counts: Floats | None) -> bool:
-    """Whether all arms have about the same Σ 1/p, which holds even if other arms are left out."""
+    """Return whether all arms have about the same sum of inverse assignment probabilities.
+
+    That holds for the true probabilities, even if the table leaves out some of the test's arms.
+    """
     units = 1 if counts is None else counts
     sums = np.bincount(arms, units / chances)
     errors = np.sqrt(np.bincount(arms, units / chances**2))
@@ -101,13 +116,16 @@ def weigh_alike(chances: Floats, arms: Ints, counts: Floats | None) -> bool:
 
 
 def predicts_arms(chances: Floats, arms: Ints) -> bool:
-    """Whether the arms are 20 times as likely under these chances as under one split."""
+    """Return whether these probabilities explain the assigned arms better than a fixed split does.
+
+    The likelihood ratio must be over about 20.
+    """
     rows = np.bincount(arms)
     return bool(np.log(chances).sum() - rows @ np.log(rows / rows.sum()) > 3)
 
 
 def split_differs(units: Floats) -> bool:
-    """Whether the arms' shares differ between the groups, by χ² on the units by group and arm."""
+    """Test whether the traffic split differs between groups, by χ² on group × arm counts."""
     units = units[units.sum(axis=1) > 0][:, units.sum(axis=0) > 0]
     if min(units.shape) < 2:
         return False
@@ -117,10 +135,10 @@ def split_differs(units: Floats) -> bool:
 
 
 def is_outcome(keys: Keys, arms: Ints, results: Floats) -> bool:
-    """Whether it looks like another result, which the arm changes, and not like a stage.
+    """Return whether a column looks like another outcome of the test, rather than a period of it.
 
-    So does one with a value under which the results are always 0, and a yes or no that one
-    arm lacks, or whose odds differ between the arms by under four times.
+    It does if the results are always 0 under one of its values. So does a yes-or-no column with a
+    value that one arm lacks, or whose odds differ between the arms by less than four times.
     """
     codes, is_nonzero = keys.codes(), np.nan_to_num(results) != 0
     sizes, hits = np.bincount(codes), np.bincount(codes, is_nonzero)
@@ -134,7 +152,10 @@ def is_outcome(keys: Keys, arms: Ints, results: Floats) -> bool:
 
 
 def are_frequencies(results: Floats, arms: Ints) -> bool:
-    """Whether the rows list each arm's possible results, as `converted` 1 and `converted` 0 do."""
+    """Return whether the rows form a frequency table, with a row for each arm and possible result.
+
+    An example is a row with `converted` 1 and a row with `converted` 0 for each arm.
+    """
     if len(arms) > MOST_GROUPS or np.isnan(results).any():
         return False
     values, codes = np.unique(results, return_inverse=True)
@@ -147,17 +168,23 @@ def are_frequencies(results: Floats, arms: Ints) -> bool:
 
 
 def are_tallies(counts: Floats) -> bool:
-    """Whether these could say how often each result came."""
+    """Return whether a column's numbers could be the counts in a frequency table of results."""
     are_many = counts.min() >= 0 and counts.max() >= MANY
     return bool(are_many and len(counts) <= _MOST_DAYS and not _are_serial(counts))
 
 
 def _are_serial(numbers: Floats) -> bool:
+    """Return whether the numbers all differ and leave few gaps, as row numbers do."""
     return bool(len(np.unique(numbers)) == len(numbers) > np.ptp(numbers) / 1.2)
 
 
 def could_be_metrics(units: Floats, results: Floats, is_text: bool) -> bool:
-    """Whether these totals, by a column's value and by arm, could be of the same units again."""
+    """Return whether groups of totals could be different metrics on the same units.
+
+    `units` and `results` are summed by group and arm. The groups could be metrics if their counts
+    are equal. Groups with text labels also could if their counts are close and their rates are not,
+    or if they form a funnel.
+    """
     if (units == units[0]).all():
         return True
     rates = results.sum(axis=1) / np.maximum(units.sum(axis=1), 1)
@@ -167,15 +194,19 @@ def could_be_metrics(units: Floats, results: Floats, is_text: bool) -> bool:
 
 
 def subtotal(counts: Floats, results: Floats) -> int | None:
-    """Return the group whose units and results are just those of the two or more others."""
+    """Return the group whose units and results equal the sums of all the other groups, or None.
+
+    There must be at least two other groups.
+    """
     is_sum = np.isclose(2 * counts, counts.sum()) & np.isclose(2 * results, results.sum())
     return int(is_sum.argmax()) if len(counts) > 2 and is_sum.any() and results.any() else None
 
 
 def differs_by_arm(groups: Ints, arms: Ints, results: Floats) -> bool:
-    """Whether a value's rows differ between the arms in a way of their own, beyond chance.
+    """Test whether groups and arms interact in their effect on the results, by an F test.
 
-    So they do if store 7 of one arm is not store 7 of the other. This is an F test.
+    They do if the groups are numbered anew in each arm, so that store 7 of one arm is not store 7
+    of another.
     """
     is_given = ~np.isnan(results)
     groups, arms, results = groups[is_given], arms[is_given], results[is_given]
@@ -192,7 +223,7 @@ def differs_by_arm(groups: Ints, arms: Ints, results: Floats) -> bool:
 
 
 def could_count_units(counts: Floats, results: Floats, arms: Ints) -> bool:
-    """Whether these whole numbers could be how many units each row's result is for."""
+    """Return whether a column of whole numbers could be the number of units in each row."""
     rows, is_given = np.bincount(arms), ~np.isnan(results)
     if counts.min() < 0 or np.median(counts) < MANY or not is_given.all():
         return False
@@ -216,20 +247,23 @@ def could_count_units(counts: Floats, results: Floats, arms: Ints) -> bool:
 
 
 def follow_in_size(values: Floats, counts: Floats) -> bool:
-    """Whether the values rise and fall with the counts, as sums do and means do not."""
+    """Return whether values grow with the rows' unit counts, as sums do and means do not."""
     together = np.zeros(len(values), dtype=np.int64)
     rates = values / np.maximum(counts, 1)
     return _unsteadiness(rates, together) < 0.7 * _unsteadiness(values, together)
 
 
 def _unsteadiness(values: Floats, arms: Ints) -> float:
-    """Return the coefficient of variation within the arms."""
+    """Return the coefficient of variation of the values within the arms."""
     means = (np.bincount(arms, values) / np.bincount(arms))[arms]
     return float(np.sqrt(np.mean((values - means) ** 2) / max(float(np.mean(means**2)), 1e-100)))
 
 
 def could_be_cumulative(counts: Floats, arms: Ints, days: Keys | None) -> bool:
-    """Whether the counts only grow, in step in all the arms, and by more than traffic tends to."""
+    """Return whether the rows' unit counts look like running totals.
+
+    They do if they only grow, in step in all the arms, and by more than traffic tends to.
+    """
     times = np.zeros(len(arms)) if days is None else days.ranks()
     series = [np.flatnonzero(arms == arm) for arm in range(int(arms.max()) + 1)]
     series = [rows[np.lexsort((times[rows], counts[rows]))] for rows in series]
@@ -242,20 +276,21 @@ def could_be_cumulative(counts: Floats, arms: Ints, days: Keys | None) -> bool:
     in_time = [counts[rows[np.argsort(times[rows], kind="stable")]] for rows in series]
     if all(map(_only_grows, in_time)):
         return has_tripled or min(map(len, orders)) >= 6
-    # Such as 31/01 and 01/02. Devices and countries differ in size too, but have no digits.
+    # Dates such as 31/01 and 01/02 sort out of order. Devices and countries differ in size too,
+    # but their labels have no digits.
     is_time = days.is_dates or all(any(map(str.isdigit, text)) for text in days.labels())
     is_in_step = all(np.array_equal(order, orders[0]) for order in orders)
     return has_tripled and days.has_texts and is_time and is_in_step
 
 
 def _only_grows(counts: Floats) -> bool:
-    """Real totals are corrected now and then, so a step in ten may go back a little."""
+    """Return whether a series grows steadily. One step in ten may be a small correction."""
     is_steady = np.mean(np.diff(counts) >= 0) > 0.9 and (counts[1:] >= 0.95 * counts[:-1]).all()
     return bool(is_steady and counts[-1] > 1.1 * counts[0])
 
 
 def is_overdispersed(counts: Floats, conversions: Floats, arms: Ints) -> bool:
-    """Whether an arm's rows differ in their rates by more than chance allows."""
+    """Test whether conversion rates vary between an arm's rows by more than binomial chance."""
     rates = (np.bincount(arms, conversions) / np.maximum(np.bincount(arms, counts), 1))[arms]
     surprises = (conversions - counts * rates) ** 2 / np.maximum(counts * rates * (1 - rates), 1)
     degrees = len(arms) - int(arms.max()) - 1

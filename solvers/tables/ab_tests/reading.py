@@ -1,4 +1,4 @@
-"""From a test's table to its arms, how they were assigned, and each response's sums."""
+"""Reads an A/B test's table into its arms, how they were assigned, and each response's sums."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -21,6 +21,11 @@ _MOST_METRICS, _MOST_LEVELS = 20, 100
 
 
 def read_test(pieces: Iterable[Table], asked: Asked, most_arms: int) -> FinishedTest:
+    """Read a finished A/B test from the batches of its table, with a row for each unit or total.
+
+    Columns that `asked` does not name get their roles from their headings and values. If a role is
+    in doubt, raise `UnclearRoles` with questions for the user.
+    """
     first = next(tables := iter(pieces))
     headings, metrics = _response_columns(first, asked)
     spreads = [asked.variance] if isinstance(asked.variance, str) else [*asked.variance.values()]
@@ -55,7 +60,7 @@ def read_test(pieces: Iterable[Table], asked: Asked, most_arms: int) -> Finished
 
 
 def _response_columns(table: Table, asked: Asked) -> tuple[list[str], list[str]]:
-    """Return the columns of results; and in a long table, the metrics that were asked for."""
+    """Return the headings of the result columns, and the metrics asked for in a long table."""
     is_long = asked.columns.get("metric") or any(is_headed(h, "metric") for h in table.headings)
     metrics = [name for name in asked.responses if is_long and table.find(name) is None]
     headings = [name for name in asked.responses if name not in metrics] or [REWARD]
@@ -69,7 +74,7 @@ def _response_columns(table: Table, asked: Asked) -> tuple[list[str], list[str]]
 def _by_metric(
     layout: Layout, keys: Keys, wanted: Sequence[str], columns: int
 ) -> list[tuple[str, Ints | slice]]:
-    """Return each response that a column holds, with its rows."""
+    """Return the name and rows of each response in a column: one, or one for each metric."""
     if layout.metric is None:
         for name in wanted:
             raise InvalidProblem(f"response: no column is headed {quoted(name)}.")
@@ -94,6 +99,7 @@ def _by_metric(
 def _response(
     layout: Layout, asked: Asked, keys: Keys, name: str, rows: Ints | slice, is_first: bool
 ) -> Response:
+    """Read one response from its rows: as units' results, as a ratio, or as totals."""
     values, column = keys.values[rows], replace(keys.column, name=name)
     if asked.missing == "zero":
         values = np.nan_to_num(values)
@@ -129,7 +135,7 @@ def _typed(layout: Layout, keys: Keys) -> Column:
                 f"covariates: {quoted(keys.name)} has over {_MOST_LEVELS} different texts."
             )
         return replace(column, values=keys.codes().astype(float), levels=[*keys.labels(), ""])
-    # Units that have one row each need no more thought.
+    # If each unit has a single row, there is nothing to group, and its id is not needed.
     if column.role == "unit" and (
         layout.count or len(keys.distinct) < (~np.isnan(keys.values)).sum()
     ):
@@ -140,6 +146,7 @@ def _typed(layout: Layout, keys: Keys) -> Column:
 
 
 def _groups(layout: Layout, keys: Keys) -> Column:
+    """Return a column as group numbers with their labels. Refuse an empty cell."""
     if len(keys.distinct) > MOST_GROUPS:
         raise InvalidProblem(
             f"{keys.column.role}: {quoted(keys.name)} may have at most {MOST_GROUPS:,} values."

@@ -17,7 +17,7 @@ _FEWEST_SUMS = 5  # rows of each arm, for their scatter to stand in for a varian
 
 
 class Totals:
-    """One response's rows of totals."""
+    """Reads one response from rows that each total many units, as conversions, means or sums."""
 
     def __init__(self, layout: Layout, asked: Asked, keys: Keys, response: Response) -> None:
         assert response.counts is not None and layout.count is not None
@@ -28,7 +28,11 @@ class Totals:
         layout.refuse_any(np.isnan(self._values), keys, "the cell is empty", response.rows)
 
     def read(self, is_binary: bool | None) -> Response:
-        """`is_binary` is what the request says of the response's type."""
+        """Convert rows of totals to each row's sum and, if known, its sum of squared deviations.
+
+        `is_binary` is the response's type as the request states it. If it is None, the type is
+        inferred from the heading and the values.
+        """
         if spread := self._spread():
             return self._with_spread(spread)
         values, unit = self._values, "%" if "%" in self._name else self._keys.column.unit
@@ -55,6 +59,7 @@ class Totals:
         return self._as_conversions(np.round(shares * self._counts) if is_rate else values)
 
     def _say(self, reading: str) -> None:
+        """Add a note that tells the user how the response's column was read."""
         self._layout.notes.append(
             f"Each row stands for its {quoted(self._count_name)}, and {quoted(self._name)} is read "
             f"as {reading}."
@@ -74,7 +79,10 @@ class Totals:
         return replace(self._response, sums=sums, scatter=scatter, is_conversions=True)
 
     def _as_amounts(self) -> Response:
-        """With no spread, an arm's rows are compared as wholes, if they are plainly sums."""
+        """Read sums that come with no variance, whose noise must be judged from row to row.
+
+        Ask for a variance unless the values are plainly sums, and each arm has enough rows.
+        """
         arms = self._layout.table.arms[self._response.rows]
         is_known = is_headed(self._name, "amount") and not is_headed(self._name, "mean")
         are_sums = is_known or proofs.follow_in_size(self._values, self._counts)
@@ -91,6 +99,7 @@ class Totals:
         return self._response
 
     def _with_spread(self, spread: Keys) -> Response:
+        """Read means with their variances or deviations, or sums with their sums of squares."""
         values, counts, rows = self._values, self._counts, self._response.rows
         given = spread.numbers()[rows]
         given = np.where(counts <= 1, np.nan_to_num(given), given)
@@ -112,7 +121,7 @@ class Totals:
         return replace(self._response, scatter=np.maximum(scatter, 0))
 
     def _spread(self) -> Keys | None:
-        """Return the column of the response's variances, deviations or sums of squares."""
+        """Return the column of the response's variances, deviations or sums of squares, or None."""
         layout, table, stated = self._layout, self._layout.table, self._asked.variance
         is_alone = sum(keys.column.role == "response" for keys in table.columns) == 1
         if isinstance(stated, str) and not is_alone:
@@ -126,7 +135,7 @@ class Totals:
 
 
 def increments(layout: Layout, response: Response) -> Response:
-    """Return what each row of cumulative totals has added to its arm's row before."""
+    """Convert cumulative totals to increments: what each row adds to its arm's previous row."""
     assert response.counts is not None
     rows = np.arange(len(layout.table.arms))[response.rows]
     arms, counts, sums = layout.table.arms[rows], response.counts, response.sums
@@ -145,7 +154,7 @@ def increments(layout: Layout, response: Response) -> Response:
         )
     scatter, per = response.scatter, response.per
     if scatter is not None:
-        # About one mean, so that a large offset costs no digits.
+        # Take squares about the overall mean, so that a large offset costs no digits.
         offsets = sums - counts * (sums.sum() / max(counts.sum(), 1))
         squares = added(scatter + offsets**2 / np.maximum(counts, 1))
         scatter = squares - added(offsets) ** 2 / np.maximum(added(counts), 1)
