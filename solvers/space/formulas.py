@@ -153,7 +153,9 @@ class _Parser:
         sets = self._sum()
         if self._peek():
             self._unexpected()
-        terms = list(dict.fromkeys(map(self._term, [0] * self._has_intercept + sets)))
+        if self._has_intercept:
+            sets = [0, *sets]
+        terms = list(dict.fromkeys(map(self._term, sets)))
         if not terms:
             _refuse("the formula leaves no terms")
         return terms

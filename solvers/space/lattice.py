@@ -6,13 +6,15 @@ from itertools import combinations
 
 import numpy as np
 
+from solvers.errors import InvalidProblem
+from solvers.numerics.arrays import Floats
 from solvers.sizes import MAX_NUMBERS
 from solvers.space.candidates import MAX_COMBINATIONS
 from solvers.space.factors import Values
+from solvers.space.guess_table import advice
 from solvers.space.model_matrix import Model
 from solvers.space.moves import Moves
 from solvers.space.region import Region
-from solvers.space.steepness import subdivided
 
 FINE_STEPS = 4  # with fewer, neighbouring points are different runs
 
@@ -23,6 +25,12 @@ _MOST_GRID_POINTS = 170_000
 _FEWEST_POINTS = 100  # for each term
 _MOST_DRAWN, _MOST_CORNERS = 3000, 600
 _CORNER_WORK = 40_000
+
+# For adding levels where a curve is steep:
+_LINES = 3  # random settings of the other factors, at which the curve is looked at
+_MOST_HALVINGS = 30
+_SMOOTH = 0.01  # the change allowed between neighbouring levels, as a share of a column's size
+_BROKEN = 0.5  # a change that is still this large after all the halvings is a discontinuity
 
 
 @dataclass(frozen=True)
@@ -68,7 +76,7 @@ def lattice(
             if at in free:
                 levels = factor.grid(points)
                 if curve is not None:
-                    levels = subdivided(region, curve, at, levels, points * 3 ** (1 / len(free)))
+                    levels = _subdivided(region, curve, at, levels, points * 3 ** (1 / len(free)))
                     is_uneven |= len(levels) > points
             values = np.repeat(values, len(levels), axis=0)
             values[:, at] = np.resize(levels, len(values))
@@ -80,11 +88,54 @@ def lattice(
         values[:, blended] += (spare[:, None, None] * shares).reshape(len(values), -1)
         values = values.round(12)
         values = values[((region.lows <= values) & (values <= region.highs)).all(axis=1)]
-    described = [f"{points:,} levels of each continuous factor"] * bool(free)
-    described += ["more where the mean is steep"] * is_uneven
-    described += [f"blends in {parts:,} parts of what their lower limits leave"] * bool(blended)
-    steps = min([points - 1] * bool(free) + [parts] * bool(blended), default=0)
-    return Lattice(values[region.allows(values)], steps, " and ".join(described))
+    described, steps = [], []
+    if free:
+        described.append(f"{points:,} levels of each continuous factor")
+        steps.append(points - 1)
+    if is_uneven:
+        described.append("more where the mean is steep")
+    if blended:
+        described.append(f"blends in {parts:,} parts of what their lower limits leave")
+        steps.append(parts)
+    return Lattice(values[region.allows(values)], min(steps, default=0), " and ".join(described))
+
+
+def _subdivided(region: Region, curve: Model, at: int, levels: Floats, most: float) -> Floats:
+    """Add levels of the factor at position `at` where a nonlinear model's rows change fast.
+
+    Each gap across which the rows jump is halved, up to about `most` levels in all. That suits a
+    dose whose range spans decades. A jump that halving never smooths is refused.
+    """
+    through = region.sample(_LINES, np.random.default_rng(0))
+    smooth = max(_SMOOTH, 8 / len(levels))
+    for _ in range(_MOST_HALVINGS):
+        jumps = np.max([_jumps(region, curve, run, at, levels) for run in through], axis=0)
+        if not (steep := jumps > smooth).any() or len(levels) >= most:
+            return levels
+        worst = levels[jumps.argmax()]
+        levels = np.union1d(levels, (levels[:-1] / 2 + levels[1:] / 2)[steep])
+    if jumps.max() > _BROKEN:
+        factor = region.factors[at]
+        raise InvalidProblem(
+            f"mean: it, or its slope, jumps at {factor.name} {factor.level(worst):.6g}; "
+            f"{advice(curve.guess_tables)}."
+        )
+    return levels
+
+
+def _jumps(region: Region, curve: Model, run: Values, at: int, levels: Floats) -> Floats:
+    """Return the model rows' largest relative change between each two neighbouring levels.
+
+    The other factors stay as they are in `run`.
+    """
+    line = np.tile(run, (len(levels), 1))
+    line[:, at] = levels
+    jumps, inside = np.zeros(len(levels) - 1), np.flatnonzero(region.allows(line))
+    if len(inside) > 1:
+        own = curve.rows(line[inside])
+        sizes = np.maximum(np.abs(own).max(axis=0), 1e-300)
+        jumps[inside[:-1]] = (np.abs(np.diff(own, axis=0)) / sizes).max(axis=1)
+    return jumps
 
 
 def _choices(region: Region, blended: list[int], parts: int) -> tuple[list[int], list[int], range]:

@@ -340,8 +340,10 @@ class Model:
         terms, end = [], 0
         for parts in self._blocks:
             start, end = end, end + math.prod(part.width for part in parts)
+            if not parts:
+                continue
             names = (p.labels[0] if p.factor.is_numeric else p.factor.name for p in parts)
-            terms += [
+            terms.append(
                 TermColumns(
                     ":".join(names),
                     range(start, end),
@@ -351,7 +353,7 @@ class Model:
                     and parts[0].position in self.components
                     and not parts[0].function,
                 )
-            ] * bool(parts)
+            )
         return terms
 
     def origins_that_matter(self) -> list[Factor]:

@@ -32,9 +32,9 @@ def region_moments(model: Model, region: Region) -> tuple[Floats, Floats]:
     independently.
     """
     everything = list(range(len(region.factors)))
-    groups = [[at] for at in everything if at not in region.tied] + [region.tied] * bool(
-        region.tied
-    )
+    groups = [[at] for at in everything if at not in region.tied]
+    if region.tied:
+        groups.append(region.tied)
     terms = len(model.names)
     means, moments = np.ones(terms), np.ones((terms, terms))
     for group in groups if model.is_linear else [everything]:

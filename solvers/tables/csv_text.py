@@ -66,22 +66,25 @@ def csv_pieces(file: BinaryIO, field: str) -> Iterator[Cells]:
 
 def _pieces(file: BinaryIO, field: str, is_whole: bool) -> Iterator[Cells]:
     """Yield a CSV file's cells by block. `is_whole` says that all blocks will be held at once."""
-    widths, separator, size, above, settled = list[int](), "", 0, 0, dict[int, int]()
+    widths, separator, settled = list[int](), "", dict[int, int]()
+    bytes_above = rows_above = 0
     for block in _blocks(file, field):
         if not separator:
             separator, block = _find_separator(block)
-        content, size = _regular(block, separator), size * is_whole + len(block)
+        content = _regular(block, separator)
         if not widths:
             width = max(widths := _row_widths(content, separator))
-        breaks = count_marks(content, b"\n")
-        check_cells(lines := above * is_whole + breaks, width, field)
+        lines, size = count_marks(content, b"\n"), len(block)
+        if is_whole:  # then the limits apply to all the blocks together
+            lines, size = lines + rows_above, size + bytes_above
+        check_cells(lines, width, field)
         if lines * width > _MOST_PADDING * size + BLOCK:
             raise ProblemTooLarge(f"{field}: one row has {width:,} cells, far more than the rest.")
         # In a huge file, the text of numbers would take several times their memory.
         is_huge = is_whole and size > MAX_SHEET_BYTES // 4
         cells = _read_settled(content, separator, width, settled) if is_huge and settled else None
         if cells is None:
-            columns = _split(content, separator, width, above, field)
+            columns = _split(content, separator, width, rows_above, field)
             numbers, kinds = read_numbers(columns, _marks_in(content, separator))
             seen = np.bitwise_or.reduce(kinds, axis=0)
             texts = dict(enumerate(columns))
@@ -89,8 +92,9 @@ def _pieces(file: BinaryIO, field: str, is_whole: bool) -> Iterator[Cells]:
             cells = Cells(numbers, kinds, [TextBlock(range(len(kinds)), texts)])
             settled = _settled_kinds(seen)
         sample = widths[:_SAMPLE_LINES]
-        yield replace(cells, separator=separator, written_widths=sample, rows_above=above)
-        above += len(cells.kinds)
+        yield replace(cells, separator=separator, written_widths=sample, rows_above=rows_above)
+        rows_above += len(cells.kinds)
+        bytes_above += len(block)
     if not widths:
         raise InvalidProblem(f"{field}: the file is empty.")
 
@@ -150,7 +154,8 @@ def _read_settled(
 def _marks_in(content: bytes, separator: str) -> str:
     """Return the decimal marks that a block's cells may hold, and a space if cells are padded."""
     marks = (m for m in ".," if m.encode() in content and (m != separator or _quotes(content, m)))
-    return "".join(marks) + " " * (b" " in content and f"{separator} ".encode() in content)
+    is_padded = b" " in content and f"{separator} ".encode() in content
+    return "".join(marks) + (" " if is_padded else "")
 
 
 def _quotes(content: bytes, character: str) -> bool:

@@ -239,14 +239,8 @@ class RunRoles:
     def _test_for_plots(self, column: int, batches: list[int]) -> None:
         """Read a column as whole plots, or ask about it, if a factor is constant in its groups."""
         roles, data, label = self._roles, self._data, self._table.label
-        by, factors = [column], self._factors
-        held = data.held_constant(by, factors)
-        for outer in batches if not held else ():  # plots may be numbered anew in each block
-            inside = data.held_constant([outer], factors)
-            found = [f for f in data.held_constant([column, outer], factors) if f not in inside]
-            is_inner = not 0 < self._depth(column) < self._depth(outer)
-            if found and is_inner and data.levels(column, outer) > data.levels(column):
-                by, held = [column, outer], found
+        factors = self._factors
+        by, held = self._constant_factors(column, batches)
         is_known = self._is_batch(column) or is_headed(
             self._table.headings[column], "id", "counter", "time"
         )
@@ -255,15 +249,42 @@ class RunRoles:
         is_label = data.levels(*by) == data.levels(*factors) == data.levels(*by, *factors)
         if is_label and not is_known and column not in factors:
             return  # it only names the settings
-        names = listed(list(map(label, held)))
         if any(column in term for term in roles.blocks):
             return
-        for term in roles.blocks:
+        for term in roles.blocks:  # do the blocks that are known hold those factors constant too?
             is_around = is_known and data.levels(*by) < data.levels(*term)  # as around subplots
             if data.levels(*term) == data.levels(*term, *held) and not is_around:
                 if is_known or data.levels(*term, column) == data.levels(*by):
                     roles.of[column] = "ignored"  # the blocks allow for it already
                 return
+        self._add_plots(by, listed(list(map(label, held))), is_known)
+
+    def _constant_factors(self, column: int, batches: list[int]) -> tuple[list[int], list[int]]:
+        """Return the columns that define possible plots, and the factors constant in each plot.
+
+        The plots are the groups of `column`, or else its groups within one of the `batches`, since
+        plots may be numbered anew in each block.
+        """
+        data, factors = self._data, self._factors
+        by, held = [column], data.held_constant([column], factors)
+        if held:
+            return by, held
+        for outer in batches:
+            inside = data.held_constant([outer], factors)
+            found = [f for f in data.held_constant([column, outer], factors) if f not in inside]
+            is_inner = not 0 < self._depth(column) < self._depth(outer)
+            if found and is_inner and data.levels(column, outer) > data.levels(column):
+                by, held = [column, outer], found
+        return by, held
+
+    def _add_plots(self, by: list[int], names: str, is_known: bool) -> None:
+        """Make the groups of the columns `by` whole plots, or ask the user if that is doubtful.
+
+        `names` lists the factors that are constant in each plot. `is_known` says that the first
+        column's heading or dates show it to be a grouping, and not a factor.
+        """
+        roles, data, label = self._roles, self._data, self._table.label
+        column, factors = by[0], self._factors
         for term in list(roles.blocks):
             if roles.stated.keys() & term:
                 roles.ask(column, f"marks groups in which {names} never changed", _BLOCK | _IGNORE)

@@ -229,7 +229,9 @@ class Table:
         wrong = TEXT if may_lack else EMPTY | MISSING | TEXT
         if faulty := [column for column in columns if self.seen[column] & wrong]:
             row, column = min((int((self.kinds(c) & wrong > 0).argmax()), c) for c in faulty)
-            text, hint = self.text(row, column), hint * bool(self.kinds(column)[row] == TEXT)
+            text = self.text(row, column)
+            if self.kinds(column)[row] != TEXT:
+                hint = ""
             if is_quantity(text):
                 hint = f" (write a whole column in one unit, or in none){hint}".replace(") (", "; ")
             cause = f"{quoted(text[:40])} is not a number{hint}" if text else "the cell is empty"
@@ -335,7 +337,7 @@ class Table:
         other, separator = OTHER_MARK[mark], self._cells.separator
         if self._decimal:
             return mark == self._decimal
-        ours = DECIMAL["."] * self.has_our_points
+        ours = DECIMAL["."] if self.has_our_points else 0
         has_comma = seen & (DECIMAL[","] | UNCLEAR[","])
         shown = _decimal_marks(seen & ~ours if has_comma else seen)
         elsewhere = _decimal_marks(self._seen_anywhere & ~ours)
