@@ -22,7 +22,7 @@ from solvers.space.large_pool import LargePool
 from solvers.space.pool import Pool
 from solvers.tables.cells import Cells
 from solvers.tables.factor_roles import is_remarks
-from solvers.tables.summaries import refuse_summary_rows
+from solvers.tables.summary_rows import refuse_summary_rows
 from solvers.tables.table import Table
 
 _FIRST_ROWS = 100

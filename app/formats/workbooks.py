@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from app.errors import InvalidRequest, ServiceError, TooLarge
 from app.formats.json_text import parse_json
 from app.formats.xlsx import MAX_CELLS, PLAN, PLAN_HEADINGS, POOL, RUNS
-from app.formats.xlsx_marks import Marks, read_marks
+from app.formats.xlsx_metadata import SheetMetadata, read_sheet_metadata
 from solvers.quoting import listed, quoted
 from solvers.tables.cells import Cells
 from solvers.tables.notation import NUMBER
@@ -63,9 +63,9 @@ def read_workbook(file: BinaryIO, field: str, worksheet: object) -> Cells | Plan
         worksheet = worksheet or (RUNS if RUNS in sheets else None)
     name = _choose(sheets, field, worksheet)
     with _refusing_damage(field):
-        marks = read_marks(archive, name) if archive else Marks()
+        metadata = read_sheet_metadata(archive, name) if archive else SheetMetadata()
     notes = [f"The sheet {quoted(name)} was read."] if len(sheets) > 1 and not worksheet else []
-    cells = _cells(sheets[name], marks, field, notes)
+    cells = _cells(sheets[name], metadata, field, notes)
     return cells if plan is None else PlannedRuns(cells, plan)
 
 
@@ -138,10 +138,10 @@ def _choose(sheets: Mapping[str, _Worksheet], field: str, wanted: object) -> str
     return names[0]
 
 
-def _cells(sheet: _Worksheet, marks: Marks, field: str, notes: list[str]) -> Cells:
+def _cells(sheet: _Worksheet, metadata: SheetMetadata, field: str, notes: list[str]) -> Cells:
     """Convert a sheet to cells, leaving out rows of totals and noting hidden rows and columns."""
-    rows, totals = sheet.rows, _rows_of_totals(sheet.rows, marks)
-    for formula in marks.formulas:
+    rows, totals = sheet.rows, _rows_of_totals(sheet.rows, metadata)
+    for formula in metadata.formulas:
         if formula.saved is None and formula.row not in totals:
             raise InvalidRequest(
                 f"{field}: the formula in {formula.column}{formula.row} was saved with no value; "
@@ -150,9 +150,9 @@ def _cells(sheet: _Worksheet, marks: Marks, field: str, notes: list[str]) -> Cel
     for row in totals:
         rows[row - 1] = [None] * len(rows[0])
     merged = _fill_merged_cells(sheet)
-    hidden_rows = [r for r in marks.hidden_rows if r <= len(rows) and any(rows[r - 1])]
+    hidden_rows = [r for r in metadata.hidden_rows if r <= len(rows) and any(rows[r - 1])]
     places = range(1, len(rows[0]) + 1)
-    hidden_columns = [c for c in places if any(c in span for span in marks.hidden_columns)]
+    hidden_columns = [c for c in places if any(c in span for span in metadata.hidden_columns)]
     for numbers, what in (
         (sorted(totals), "Rows of totals are left out"),
         (hidden_rows, "Hidden or filtered rows are read like the rest, unless they are deleted"),
@@ -164,9 +164,9 @@ def _cells(sheet: _Worksheet, marks: Marks, field: str, notes: list[str]) -> Cel
     return replace(cells, notes=notes, merged_columns=merged)
 
 
-def _rows_of_totals(rows: _Rows, marks: Marks) -> set[int]:
+def _rows_of_totals(rows: _Rows, metadata: SheetMetadata) -> set[int]:
     """Return the rows, from 1, whose only numbers are SUBTOTALs, as under an Excel table."""
-    counts = Counter(formula.row for formula in marks.formulas if formula.is_total)
+    counts = Counter(formula.row for formula in metadata.formulas if formula.is_total)
     return {
         row
         for row, count in counts.items()

@@ -71,7 +71,7 @@ def _pieces(file: BinaryIO, field: str, is_whole: bool) -> Iterator[Cells]:
     for block in _blocks(file, field):
         if not separator:
             separator, block = _find_separator(block)
-        content = _regular(block, separator)
+        content = _normalise_quotes(block, separator)
         if not widths:
             width = max(widths := _row_widths(content, separator))
         lines, size = count_marks(content, b"\n"), len(block)
@@ -257,7 +257,7 @@ def _find_separator(block: bytes) -> tuple[str, bytes]:
     return max(_SEPARATORS, key=fit), block
 
 
-def _regular(block: bytes, separator: str) -> bytes:
+def _normalise_quotes(block: bytes, separator: str) -> bytes:
     """Rewrite a block to follow RFC 4180, with no padding around quoted cells.
 
     A stray quote in an unquoted cell, as in 12" pan, becomes a NUL, which `Cells` turns back.

@@ -9,13 +9,13 @@ from solvers.tables.roles import Roles, holds_words
 from solvers.tables.table import Table
 
 
-def settle_by_cells(roles: Roles, names: bool | None = None) -> None:
+def infer_roles_from_cells(roles: Roles, names: bool | None = None) -> None:
     """Give each column that has no role one from its cells: number, category, names or ignored.
 
     `names` says whether the first column holds the rows' names; None leaves that to be inferred.
     """
     table = roles.table
-    for column in roles.open:
+    for column in roles.unassigned:
         is_free = column not in roles.modelled
         may_name = names is None or (names and table.seen[column] & TEXT)
         if column and table.has_header and not table.headings[column]:

@@ -59,7 +59,7 @@ def usual_total(amounts: Floats) -> float:
     return float(f"{np.median(amounts.sum(axis=1)):.10g}")
 
 
-class Patterns:
+class ColumnPatterns:
     """Statistical checks on the columns of a table of runs, which help to infer their roles.
 
     Columns are given by position. In a long table, the checks use a fixed sample of the rows.
@@ -113,7 +113,7 @@ class Patterns:
         values = self.values(column)
         return values.min() in (0, 1) and np.ptp(values) + 1 == self.levels(column)
 
-    def is_set(self, column: int) -> bool:
+    def has_few_levels(self, column: int) -> bool:
         """Return whether a column keeps to a few levels, as a factor that was set does."""
         return 1 < self.levels(column) <= max(len(self) / 2, min(3, len(self) - 1))
 
@@ -122,7 +122,9 @@ class Patterns:
         repeats = np.bincount(self.groups(column))
         slack = len(self) // 12  # for runs that failed
         is_symmetric = np.abs(repeats - repeats[::-1]).max() <= min(slack, 1 + len(self) // 50)
-        return self.is_set(column) and bool(is_symmetric or np.ptp(repeats) <= min(slack, 1))
+        return self.has_few_levels(column) and bool(
+            is_symmetric or np.ptp(repeats) <= min(slack, 1)
+        )
 
     def scatters(self, column: int) -> bool:
         """Return whether a column has many different numbers, as a measurement does.
@@ -147,7 +149,7 @@ class Patterns:
         is_even = any(len(s) > 2 and np.allclose(s, s[0], rtol=0.01, atol=0) for s in steps)
         return is_even and bool(steps[0].all() and (steps[0] != 1).any())
 
-    def follows(self, column: int, factors: Sequence[int], level: float) -> bool:
+    def depends_on(self, column: int, factors: Sequence[int], level: float) -> bool:
         """Return whether a column depends on the given factors, but is not fixed by them.
 
         Dependence is judged by an F test at the significance `level`.
@@ -163,7 +165,7 @@ class Patterns:
         explained, (rows, rank) = float(np.sum((basis.T @ scaled) ** 2)), basis.shape
         return _f_test(explained, rank - 1, float(scaled @ scaled) - explained, rows - rank) < level
 
-    def mirrors(self, column: int, results: Floats, factors: Sequence[int]) -> bool:
+    def copies_results(self, column: int, results: Floats, factors: Sequence[int]) -> bool:
         """Return whether a column is nearly a copy of the results, and so is another response.
 
         Its correlation with the results must be at least 0.98 in size, and the other factors must
@@ -231,7 +233,7 @@ class Patterns:
         steps = np.diff(effects[: levels.shape[1]])
         return bool(min(steps.max(), -steps.min()) > 0.2 * np.abs(steps).max())
 
-    def effect(self, column: int, results: Floats, factors: Sequence[int]) -> float:
+    def effect_p_value(self, column: int, results: Floats, factors: Sequence[int]) -> float:
         """Return the p-value of a column's effect on the results, given the other factors."""
         known = self._model([factor for factor in factors if factor != column])
         return _p_value(results[self._rows], known, self._model([column]))

@@ -8,11 +8,11 @@ from solvers.numerics.arrays import Numbers
 from solvers.sizes import check_size
 from solvers.tables.columns import read_names
 from solvers.tables.dataset import Column, Dataset
-from solvers.tables.factor_roles import drop_constant_factors, role_notes, settle_by_cells
+from solvers.tables.factor_roles import drop_constant_factors, infer_roles_from_cells, role_notes
 from solvers.tables.headings import loose
 from solvers.tables.patterns import counts_rows
 from solvers.tables.roles import Roles, Stated
-from solvers.tables.summaries import refuse_summary_rows
+from solvers.tables.summary_rows import refuse_summary_rows
 from solvers.tables.table import Table
 
 _FEWEST_COUNTED = 6  # candidates, before 1, 2, 3, … is more likely their numbers than a setting
@@ -26,7 +26,7 @@ def read_vector_table(table: Table, stated: Stated, names: bool | None) -> tuple
     """
     refuse_summary_rows(table)
     roles = Roles(table, stated)
-    settle_by_cells(roles, names)
+    infer_roles_from_cells(roles, names)
     is_unnamed = names is None and not roles.having("names")
     if is_unnamed and roles.of[0] == "category" and len(table.headings) > 1:
         roles.of[0] = "names"  # reading them then names the repeated or empty one
@@ -36,7 +36,7 @@ def read_vector_table(table: Table, stated: Stated, names: bool | None) -> tuple
         )
     check_size(len(table), len(used), table.field)
     vectors = table.matrix(used, _word_hint(roles))
-    columns = list(map(roles.unread, range(len(table.headings))))
+    columns = list(map(roles.without_values, range(len(table.headings))))
     for at, values in zip(used, vectors.T, strict=True):
         columns[at] = replace(columns[at], role="number", values=values)
     for at, written in _names(roles).items():
@@ -60,7 +60,7 @@ def read_candidate_table(
     refuse_summary_rows(table)
     roles, reserved = Roles(table, stated), set(map(loose, results))
     roles.of |= {at: "ignored" for at, name in enumerate(table.headings) if loose(name) in reserved}
-    settle_by_cells(roles, names)
+    infer_roles_from_cells(roles, names)
     drop_constant_factors(roles)
     if names is not False and not table.is_literal and len(table) >= _FEWEST_COUNTED:
         for column in roles.having("number"):

@@ -16,19 +16,19 @@ from solvers.tables.csv_text import read_csv
 from solvers.tables.dataset import Column, Dataset, Role
 from solvers.tables.factor_roles import (
     drop_constant_factors,
+    infer_roles_from_cells,
     is_constant,
     is_headed_counter,
     is_remarks,
     role_notes,
-    settle_by_cells,
     was_merged,
 )
 from solvers.tables.headings import ARM, BLOCK, REWARD, RUN, VARIANCE, is_headed, loose
 from solvers.tables.notation import EMPTY, MISSING, NUMBER
 from solvers.tables.patterns import counts_rows
 from solvers.tables.roles import Roles, Stated
-from solvers.tables.run_roles import RunRoles
-from solvers.tables.summaries import refuse_summary_rows
+from solvers.tables.run_roles import RunRoleFinder
+from solvers.tables.summary_rows import refuse_summary_rows
 from solvers.tables.table import Mark, Table
 
 
@@ -63,7 +63,7 @@ def open_sheet(
     sheet = Table(given, field, header=True, decimal=decimal, wanted=wanted)
     if len(sheet) > MAX_RUNS:
         raise ProblemTooLarge(f"{field}: it may have at most {MAX_RUNS:,} runs.")
-    sheet.has_our_points = RUN in map(loose, sheet.headings)
+    sheet.may_have_our_decimal_points = RUN in map(loose, sheet.headings)
     refuse_summary_rows(sheet)
     return sheet
 
@@ -101,14 +101,14 @@ def read_results(table: Table, stated: Stated, planned: Planned | None) -> Measu
     # Beside a plan, what stands right of the results is the user's own remarks.
     remarks = range(first_result, len(table.headings)) if planned else range(0)
     results = read_outcomes(table, roles.having("response")[0])
-    settler = RunRoles(roles, results, len(is_kept), remarks)
-    settler.settle()
+    finder = RunRoleFinder(roles, results, len(is_kept), remarks)
+    finder.settle()
     if planned is not None:
         _ask_about_forgotten_factors(roles, first_result, len(is_kept), bool(planned.factors))
     else:
         numbering = (at for at in roles.having("names") if loose(table.headings[at]) != RUN)
         roles.of |= dict.fromkeys(numbering, "ignored")
-    notes = [*settler.notes, *(role_notes(roles, True) if planned is None else ())]
+    notes = [*finder.notes, *(role_notes(roles, True) if planned is None else ())]
     dataset = replace(roles.dataset(written, notes), run_order=_run_order(roles))
     return Measured(dataset, is_kept, left_out)
 
@@ -180,7 +180,7 @@ def _settle_planned(roles: Roles, planned: Planned) -> dict[int, list[str]]:
     block = table.find(planned.block)
     if (
         block is not None
-        and block in roles.open
+        and block in roles.unassigned
         and block not in roles.modelled
         and not roles.blocks
     ):
@@ -193,8 +193,8 @@ def _settle_planned(roles: Roles, planned: Planned) -> dict[int, list[str]]:
 
 def _settle_unplanned(roles: Roles, first_result: int) -> None:
     """Choose the factors of a table with no plan: those in the formula, or all that could be."""
-    table, before = roles.table, roles.open
-    settle_by_cells(roles)
+    table, before = roles.table, roles.unassigned
+    infer_roles_from_cells(roles)
     for column in (column for column in before if column not in roles.modelled):
         if roles.modelled and roles.of[column] in ("number", "category"):
             del roles.of[column]
@@ -211,7 +211,9 @@ def _settle_unplanned(roles: Roles, first_result: int) -> None:
 def _ask_about_forgotten_factors(roles: Roles, end: int, rows: int, has_factors: bool) -> None:
     """Ask about each column left of the results that varies, and that the plan does not have."""
     table = roles.table
-    for column in (column for column in roles.open if column < end and table.headings[column]):
+    for column in (
+        column for column in roles.unassigned if column < end and table.headings[column]
+    ):
         is_counter = is_headed_counter(table, column) or counts_rows(table, column, rows)
         if is_counter or loose(table.headings[column]) == RUN:
             roles.of[column] = "names"

@@ -144,7 +144,7 @@ class Roles:
         return sorted(column for column, role in self.of.items() if role in roles)
 
     @property
-    def open(self) -> list[int]:
+    def unassigned(self) -> list[int]:
         """The positions of the columns that have no role yet."""
         return [column for column in range(len(self.table.headings)) if column not in self.of]
 
@@ -153,7 +153,7 @@ class Roles:
         self.questions.ask(self.table.label(column), doubt, choices)
         self.of[column] = "ignored"
 
-    def unread(self, column: int) -> Column:
+    def without_values(self, column: int) -> Column:
         """Return a `Column` with this column's name, role and unit, but no values."""
         table = self.table
         role, place = self.of.get(column, "ignored"), table.column_place(column)
@@ -186,7 +186,7 @@ class Roles:
         return True
 
     def _read(self, at: int, written: Sequence[str] | None) -> Column:
-        table, column = self.table, self.unread(at)
+        table, column = self.table, self.without_values(at)
         name, role, place = column.name, column.role, column.place
         if written is not None:
             return Column.of_levels(name, role, written, place)

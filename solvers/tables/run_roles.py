@@ -10,7 +10,7 @@ from solvers.tables.columns import read_yes_and_no
 from solvers.tables.factor_roles import is_remarks
 from solvers.tables.headings import is_headed
 from solvers.tables.notation import EMPTY, TEXT
-from solvers.tables.patterns import Patterns, constant_sum, counts_rows
+from solvers.tables.patterns import ColumnPatterns, constant_sum, counts_rows
 from solvers.tables.roles import Roles
 
 _SET = {"numbers": "it is a quantity that you set"}
@@ -24,7 +24,7 @@ _FEWEST_RUNS = 6  # among which a column can show itself to be a measurement
 _MOST_NUMBERED = 30  # people, machines or weeks
 
 
-class RunRoles:
+class RunRoleFinder:
     """Infers the roles of the columns in a table of runs that neither request nor formula names.
 
     A column that was read as numbers or categories stays a factor, unless the data show it to be
@@ -37,7 +37,7 @@ class RunRoles:
     ) -> None:
         """`results` is the first response. `rows` counts even the rows with no result."""
         self._roles, self._table = roles, roles.table
-        self._data = Patterns(roles.table, self._is_labels)
+        self._data = ColumnPatterns(roles.table, self._is_labels)
         self._results, self._rows, self._remarks = results, rows, remarks
         self._free = [
             column
@@ -104,7 +104,7 @@ class RunRoles:
         others = [factor for factor in self._factors if factor not in counters]
         for column in counters if others else ():
             known = [*others, *self._roles.having("block", "covariate")]
-            if self._data.effect(column, self._results, known) >= 0.01:
+            if self._data.effect_p_value(column, self._results, known) >= 0.01:
                 self._roles.of[column] = "names"
             elif 3 * min(map(self._data.levels, others)) <= len(self._data):
                 choices = _SET | _ORDER | _IGNORE
@@ -130,7 +130,7 @@ class RunRoles:
     def _like_measurements(self) -> list[int]:
         """Return the columns that scatter beside a design, depend on it, or copy the results."""
         data, factors = self._data, self._factors
-        with_levels = list(filter(data.is_set, factors[:_MOST_TESTED]))
+        with_levels = list(filter(data.has_few_levels, factors[:_MOST_TESTED]))
         designed = list(filter(data.is_balanced, with_levels))
         guessed = [c for c in self._guessed() if c not in designed and not self._is_batch(c)]
         guessed = [c for c in guessed if not counts_rows(self._table, c, self._rows)]
@@ -142,12 +142,12 @@ class RunRoles:
         for column in guessed[:_MOST_TESTED]:
             is_numeric = data.is_numeric(column)
             is_figure = is_numeric or read_yes_and_no(self._table, column) is not None
-            if is_figure and designed and data.follows(column, designed, 0.005 / len(guessed)):
+            if is_figure and designed and data.depends_on(column, designed, 0.005 / len(guessed)):
                 found.add(column)
             if (
                 is_numeric
                 and data.scatters(column)
-                and data.mirrors(column, self._results, factors)
+                and data.copies_results(column, self._results, factors)
             ):
                 found.add(column)
         return sorted(found)
@@ -345,7 +345,7 @@ class RunRoles:
             outers = self._restarts(column) if len(self._factors) > 1 else []
             in_blocks = bool(set(outers) & set(roles.having("block", "covariate")))
             is_counter = is_headed(self._table.headings[column], "counter", "id")
-            is_idle = in_blocks and data.effect(column, self._results, others) > 0.05
+            is_idle = in_blocks and data.effect_p_value(column, self._results, others) > 0.05
             is_latin = self._lies_in_latin_square(column)
             if is_free and outers and ((is_counter and not is_latin) or is_idle):
                 self._roles.of[column] = "names"

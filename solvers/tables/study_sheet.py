@@ -72,7 +72,7 @@ def _settle_other_columns(roles: Roles, own: StudyColumns) -> list[str]:
     Refuse or ask about one that seems to stand in place of a missing column of the study's.
     """
     table = roles.table
-    others = [at for at in roles.open if table.seen[at] != EMPTY]
+    others = [at for at in roles.unassigned if table.seen[at] != EMPTY]
     lacking = {loose(h): h for h in (*own.others, *own.results) if table.find(h) is None}
     for heading in (table.headings[at] for at in others):
         bare = re.sub(r"\s*[(\[].*", "", loose(heading))

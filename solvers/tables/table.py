@@ -13,7 +13,7 @@ from solvers.numerics.arrays import Flags, Floats, Ints, Numbers
 from solvers.quoting import printable, quoted
 from solvers.tables.cells import Cells
 from solvers.tables.dataset import Places
-from solvers.tables.header import find_header
+from solvers.tables.header_row import find_header
 from solvers.tables.headings import is_headed, loose
 from solvers.tables.notation import (
     DECIMAL,
@@ -66,7 +66,7 @@ class Table:
         self.field, self._cells, self._decimal = field, cells, decimal
         self.is_file, self.is_literal = cells.headings is None, cells.is_literal
         self.separator = cells.separator
-        self.has_our_points = False
+        self.may_have_our_decimal_points = False
         """Whether nextarm may have written some cells, with decimal points whatever the locale."""
         self.notes = list(cells.notes)
         self._rows = np.arange(len(cells.kinds))
@@ -312,7 +312,7 @@ class Table:
         """
         seen = int(self.seen[column])
         shown = _decimal_marks(seen)
-        if len({*shown, *(self._decimal or "")}) > 1 and not self.has_our_points:
+        if len({*shown, *(self._decimal or "")}) > 1 and not self.may_have_our_decimal_points:
             self._refuse_mixed_marks(column)
         marks = []
         for mark in (mark for mark, kind in UNCLEAR.items() if seen & kind):
@@ -337,7 +337,7 @@ class Table:
         other, separator = OTHER_MARK[mark], self._cells.separator
         if self._decimal:
             return mark == self._decimal
-        ours = DECIMAL["."] if self.has_our_points else 0
+        ours = DECIMAL["."] if self.may_have_our_decimal_points else 0
         has_comma = seen & (DECIMAL[","] | UNCLEAR[","])
         shown = _decimal_marks(seen & ~ours if has_comma else seen)
         elsewhere = _decimal_marks(self._seen_anywhere & ~ours)

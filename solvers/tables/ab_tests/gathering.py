@@ -18,7 +18,7 @@ from solvers.tables.headings import is_headed, loose
 from solvers.tables.notation import TEXT, read_number, tidy
 from solvers.tables.quantities import is_date
 from solvers.tables.roles import Roles, Stated
-from solvers.tables.summaries import is_summary_label, refuse_summary_rows
+from solvers.tables.summary_rows import is_summary_label, refuse_summary_rows
 from solvers.tables.table import Table
 
 MOST_GROUPS = 10_000  # periods or metrics; a column with more values keeps none of its texts
@@ -28,7 +28,7 @@ _HASH_BITS, _HASH_MARK, _LEAST_HASH = np.uint64(2**60 - 1), np.uint64(6 << 60), 
 
 
 @dataclass(eq=False)
-class Keys:
+class KeyedColumn:
     """A table's column stored as one numeric key for each cell: its number, or its text's hash.
 
     Equal cells have equal keys, so the column can be grouped and tested before its role is known.
@@ -89,12 +89,12 @@ class Keys:
         texts = self.texts or {}
         return [texts.get(key) or str(tidy(key)) for key in self.distinct.tolist()]
 
-    def by_day(self) -> "Keys":
+    def by_day(self) -> "KeyedColumn":
         """Return the column as days if it holds Unix times (s or ms), or else unchanged."""
         for scale in (1, 1000) if len(self.distinct) > 100 else ():
             first, last = self.distinct[[0, -1]] / scale
             if 1e9 < first < last < min(first + 1e8, 4e9):
-                return Keys(self.column, [self.values // (86_400 * scale)], is_dates=True)
+                return KeyedColumn(self.column, [self.values // (86_400 * scale)], is_dates=True)
         return self
 
     def numbers(self) -> Floats:
@@ -142,21 +142,21 @@ class Keys:
 
 
 @dataclass(frozen=True)
-class Gathered:
+class KeyedTable:
     """An A/B test's table in compact form: each row's arm, and every column as numeric keys."""
 
     names: list[str]  # of the arms, sorted so that the default control comes first
     arms: Ints  # each row's arm
-    columns: list[Keys]  # each has the role that the request states, or else is ignored
-    open: list[Keys]  # the columns whose role is still to be found
+    columns: list[KeyedColumn]  # each has the role that the request states, or else is ignored
+    unassigned: list[KeyedColumn]  # the columns whose role is still to be found
     places: Places
     notes: list[str]
 
-    def stated(self, role: str) -> Keys | None:
+    def stated(self, role: str) -> KeyedColumn | None:
         """Return the first column that has this role, or None if there is none."""
         return next((keys for keys in self.columns if keys.column.role == role), None)
 
-    def named(self, heading: str) -> Keys:
+    def named(self, heading: str) -> KeyedColumn:
         """Return the column with this heading, if need be ignoring case and spacing."""
         alike = (keys for keys in self.columns if loose(keys.name) == loose(heading))
         return next((keys for keys in self.columns if keys.name == heading), None) or next(alike)
@@ -235,25 +235,27 @@ def _alike(name: str) -> str:
     return loose(name).removesuffix(".")
 
 
-def gather(pieces: Iterable[Table], stated: Stated, most_arms: int) -> Gathered:
+def read_keyed_table(pieces: Iterable[Table], stated: Stated, most_arms: int) -> KeyedTable:
     """Read the batches of an A/B test's table into one compact table of arms and keyed columns.
 
     `stated` has the headings that the request names for each role, including the arm's.
     """
     names, arms, rows, notes = ArmNames(most_arms), list[Ints](), list[Ints](), list[str]()
-    columns: dict[str, Keys] = {}
+    columns: dict[str, KeyedColumn] = {}
     free, unread = list[str](), set[str]()
     for table in pieces:
         own_arms = names.read(table, stated["arm"][0])
         roles = Roles(table, stated)
         for at, heading in enumerate(table.headings):
-            if roles.of.get(at) == "count" or (at in roles.open and is_headed(heading, "count")):
+            if roles.of.get(at) == "count" or (
+                at in roles.unassigned and is_headed(heading, "count")
+            ):
                 table.take_as_counts(at)
         for at in range(len(table.headings)):
             label = table.label(at)
             if not arms:
-                columns[label] = Keys(roles.unread(at))
-                if at in roles.open and table.headings[at] and _may_have_a_role(table, at):
+                columns[label] = KeyedColumn(roles.without_values(at))
+                if at in roles.unassigned and table.headings[at] and _may_have_a_role(table, at):
                     free.append(label)
                 elif roles.of.get(at, "ignored") in ("ignored", "arm"):
                     unread.add(label)
@@ -265,7 +267,7 @@ def gather(pieces: Iterable[Table], stated: Stated, most_arms: int) -> Gathered:
         rows.append(table.row_numbers.astype(np.uint32))
         notes += table.notes
     order = sorted(range(len(found := names.names)), key=lambda arm: _rank(found[arm]))
-    return Gathered(
+    return KeyedTable(
         [found[arm] for arm in order],
         np.argsort(order)[np.concatenate(arms)],
         list(columns.values()),

@@ -9,7 +9,7 @@ from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Flags, Floats, Ints
 from solvers.quoting import quoted
 from solvers.tables.ab_tests import proofs
-from solvers.tables.ab_tests.gathering import Gathered, Keys
+from solvers.tables.ab_tests.gathering import KeyedColumn, KeyedTable
 from solvers.tables.dataset import Role
 from solvers.tables.headings import Kind, is_headed
 from solvers.tables.roles import Questions
@@ -23,19 +23,19 @@ class Layout:
     otherwise the user is asked.
     """
 
-    def __init__(self, table: Gathered, results: Floats) -> None:
+    def __init__(self, table: KeyedTable, results: Floats) -> None:
         """Start from the roles that the request states. `results` is the first response."""
         self.table, self._arms, self._results = table, table.arms, results
-        self._open = list(table.open)
+        self._unassigned = list(table.unassigned)
         self.questions, self.notes = Questions(table.places.field), list(table.notes)
         self.count, self.unit, self.metric, self.period = map(
             table.stated, ("count", "unit", "metric", "period")
         )
         self.period = self.period.by_day() if self.period else None
         self.chances: Floats | None = None
-        self.lists_results = proofs.are_frequencies(results, self._arms)
+        self.is_frequency_table = proofs.is_frequency_table(results, self._arms)
         """Whether each row has one possible result, and a count of the units that had it."""
-        self.perhaps_periods: list[Keys] = []
+        self.perhaps_periods: list[KeyedColumn] = []
         """Columns between whose values the split differs: periods, or effects of the arm."""
 
     def settle(self, may_be_totals: bool, cumulative: bool | None) -> None:
@@ -56,7 +56,7 @@ class Layout:
             self._ask_about_metrics()
         if self.count and (counts := self.counts) is not None:
             self._refuse_subtotals(counts)
-            if cumulative is None and not self.lists_results:
+            if cumulative is None and not self.is_frequency_table:
                 self._ask_if_cumulative(self.count)
         self._find_chances()
         if self.period is None and self.chances is None:
@@ -75,13 +75,13 @@ class Layout:
         )
         return counts
 
-    def take(self, keys: Keys, role: Role) -> Keys:
+    def take(self, keys: KeyedColumn, role: Role) -> KeyedColumn:
         """Give a role to a column that has none yet, and return the column."""
         keys.column = replace(keys.column, role=role)
-        self._open.remove(keys)
+        self._unassigned.remove(keys)
         return keys
 
-    def take_headed(self, kind: Kind, role: Role) -> Keys | None:
+    def take_headed(self, kind: Kind, role: Role) -> KeyedColumn | None:
         """Give `role` to the first unassigned column with a known heading of this kind.
 
         Return that column, or None if there is none.
@@ -89,13 +89,13 @@ class Layout:
         found = next(iter(self.headed(kind)), None)
         return self.take(found, role) if found else None
 
-    def headed(self, *kinds: Kind) -> list[Keys]:
+    def headed(self, *kinds: Kind) -> list[KeyedColumn]:
         """Return the unassigned columns that have a known heading of any of these kinds."""
-        return [keys for keys in self._open if is_headed(keys.name, *kinds)]
+        return [keys for keys in self._unassigned if is_headed(keys.name, *kinds)]
 
-    def _groupings(self, by_day: bool = False) -> list[Keys]:
+    def _groupings(self, by_day: bool = False) -> list[KeyedColumn]:
         """Return the unassigned columns with a few values that the arms share, such as days."""
-        columns = map(Keys.by_day, self._open) if by_day else self._open
+        columns = map(KeyedColumn.by_day, self._unassigned) if by_day else self._unassigned
         return [
             keys
             for keys in columns
@@ -116,7 +116,7 @@ class Layout:
             if is_headed(keys.name, "count") and keys.values.min() >= proofs.MANY:
                 self.count = keys
                 return
-        if self.lists_results and not below:
+        if self.is_frequency_table and not below:
             self._find_frequencies()
             return
         for keys in self.headed("count") + self.headed("visits"):
@@ -130,28 +130,28 @@ class Layout:
             elif not is_yes_or_no and (is_many or (is_count and (is_within or is_one_row))):
                 self.count = self.take(keys, "count")
                 return
-        if is_yes_or_no or below or any(map(self._names_every_row, self._open)):
+        if is_yes_or_no or below or any(map(self._names_every_row, self._unassigned)):
             return
         self._ask_if_count(
             keys
-            for keys in self._open
+            for keys in self._unassigned
             if _could_be_counts(keys) and proofs.could_count_units(keys.values, results, self._arms)
         )
 
     def _find_frequencies(self) -> None:
         """Find the column that says how many units had each row's result, or ask the user."""
         self.count = self.take_headed("count", "count")
-        for keys in self._open if self.count is None else ():
-            if _could_be_counts(keys) and proofs.are_tallies(keys.values):
+        for keys in self._unassigned if self.count is None else ():
+            if _could_be_counts(keys) and proofs.could_be_frequencies(keys.values):
                 choices = {"count": "so many units had that result", "ignore": "a row is one unit"}
                 self.questions.ask(keys.name, "could say how often each result came", choices)
 
-    def _names_every_row(self, keys: Keys) -> bool:
+    def _names_every_row(self, keys: KeyedColumn) -> bool:
         """Return whether a column of a long table has a different text in each row, as ids do."""
         is_many = len(keys.distinct) == len(self._arms) > 100 * len(self.table.names)
         return is_many and keys.has_texts and not keys.is_dates
 
-    def _ask_if_count(self, columns: Iterable[Keys]) -> None:
+    def _ask_if_count(self, columns: Iterable[KeyedColumn]) -> None:
         when = "a row is the total of so many units, and the response says how many converted"
         for keys in columns:
             doubt = "could say how many units a row stands for"
@@ -159,7 +159,11 @@ class Layout:
 
     def _find_unit(self) -> None:
         """Find the unit of randomisation: the coarsest column whose values each keep to one arm."""
-        labels = [keys for keys in self._open if not proofs.follows_counts(keys, self.counts)]
+        labels = [
+            keys
+            for keys in self._unassigned
+            if not proofs.correlates_with_counts(keys, self.counts)
+        ]
         nestings = {keys: proofs.nesting(keys, self._arms) for keys in labels}
         nested = [keys for keys, how in nestings.items() if how and not keys.is_dates]
         keys = min(nested, key=lambda keys: len(keys.distinct), default=None)
@@ -182,11 +186,11 @@ class Layout:
         for keys in self._groupings():
             is_numbered = keys.distinct[-1] == len(keys.distinct) or is_headed(keys.name, "id")
             if is_numbered and len(keys.distinct) >= 4 and not is_headed(keys.name, "time"):
-                is_apart = proofs.differs_by_arm(keys.codes(), self._arms, self._results)
+                is_apart = proofs.interacts_with_arm(keys.codes(), self._arms, self._results)
                 if is_apart:
                     self._ask_if_unit(keys, "may be numbered anew in each arm")
 
-    def _ask_if_unit(self, keys: Keys, doubt: str) -> None:
+    def _ask_if_unit(self, keys: KeyedColumn, doubt: str) -> None:
         choices = {"unit": "those were assigned as wholes", "ignore": "each visitor was"}
         self.questions.ask(keys.name, doubt, choices)
 
@@ -195,9 +199,9 @@ class Layout:
 
         Totals by store are not like totals by day: stores that differ make a test less certain.
         """
-        if self.unit or self.period or self.metric or self.lists_results or self._groupings():
+        if self.unit or self.period or self.metric or self.is_frequency_table or self._groupings():
             return
-        labels = [keys for keys in self._open if len(keys.distinct) == len(self._arms)]
+        labels = [keys for keys in self._unassigned if len(keys.distinct) == len(self._arms)]
         labels = [keys for keys in labels if keys.has_texts] or [k for k in labels if k.is_whole]
         if labels and proofs.is_overdispersed(counts, conversions, self._arms):
             self._ask_if_unit(labels[0], "has rows whose rates differ beyond chance within an arm")
@@ -212,7 +216,7 @@ class Layout:
                 proofs.by_arm(codes, self._arms, each) for each in (self.counts, results)
             )
             if self.count:
-                is_long = not self.lists_results and proofs.could_be_metrics(
+                is_long = not self.is_frequency_table and proofs.could_be_metrics(
                     units, sums, keys.has_texts
                 )
             else:
@@ -240,22 +244,22 @@ class Layout:
         labelled = [(keys.codes(), keys.labels()) for keys in self._groupings() if keys.has_texts]
         for codes, labels in [(self._arms, self.table.names), *labelled]:
             units, sums = (np.bincount(codes, each).astype(float) for each in (counts, results))
-            if (found := proofs.subtotal(units, sums)) is not None and not self.lists_results:
+            if (found := proofs.subtotal(units, sums)) is not None and not self.is_frequency_table:
                 place, label = self.table.places(int((codes == found).argmax())), labels[found][:40]
                 raise InvalidProblem(f"{place}: {quoted(label)} sums up the others; delete it.")
 
-    def days(self) -> Keys | None:
+    def days(self) -> KeyedColumn | None:
         """Return the column that most likely holds the date of each row of totals, or None."""
         days = self.period or max(self._groupings(), key=lambda k: len(k.distinct), default=None)
         return days if days and days.is_complete and days.texts is not None else None
 
-    def _ask_if_cumulative(self, count: Keys) -> None:
+    def _ask_if_cumulative(self, count: KeyedColumn) -> None:
         """Ask whether the rows are running totals, if their counts only grow."""
         rows = np.ones(len(self._arms), dtype=bool)
         if self.metric:
             rows = self.metric.values == self.metric.distinct[0]
         if days := self.days():
-            days = Keys(days.column, [days.values[rows]], days.texts, is_dates=days.is_dates)
+            days = KeyedColumn(days.column, [days.values[rows]], days.texts, is_dates=days.is_dates)
         if proofs.could_be_cumulative(count.numbers()[rows], self._arms[rows], days):
             self.questions.ask_whether(
                 count.name,
@@ -276,13 +280,13 @@ class Layout:
             self.refuse_any(
                 self.chances < proofs.LEAST_CHANCE, keys, "the row had no chance of its arm"
             )
-            if found is None and not proofs.weigh_alike(values, self._arms, self.counts):
+            if found is None and not proofs.has_balanced_weights(values, self._arms, self.counts):
                 raise InvalidProblem(
                     f"probability: {quoted(keys.name)} is not each row's chance of its own arm, as "
                     "the arms do not come up as often as it says."
                 )
             return
-        for keys in self._open if not (self.count or self.period) else ():
+        for keys in self._unassigned if not (self.count or self.period) else ():
             if keys.fault or keys.is_whole or not keys.is_complete or keys.distinct[-1] > 1:
                 continue
             chances = proofs.as_probability(keys.values, self._arms)
@@ -316,7 +320,7 @@ class Layout:
                 self.perhaps_periods.append(keys)
 
     def refuse_any(
-        self, is_wrong: Flags, keys: Keys, cause: str, rows: Ints | slice = slice(None)
+        self, is_wrong: Flags, keys: KeyedColumn, cause: str, rows: Ints | slice = slice(None)
     ) -> None:
         """Raise an error about the first cell of a column that the mask `is_wrong` marks.
 
@@ -327,7 +331,7 @@ class Layout:
             raise InvalidProblem(f"{place}{keys.column.place}: {cause}.")
 
 
-def _could_be_counts(keys: Keys) -> bool:
+def _could_be_counts(keys: KeyedColumn) -> bool:
     """Return whether a column has a whole number in every row, and no heading of another kind."""
     is_whole = not keys.fault and keys.is_complete and keys.is_whole
     return is_whole and not is_headed(keys.name, "id", "counter", "time", "names")

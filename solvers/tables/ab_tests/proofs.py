@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from solvers.numerics.arrays import Floats, Ints
-from solvers.tables.ab_tests.gathering import MOST_GROUPS, Keys
+from solvers.tables.ab_tests.gathering import MOST_GROUPS, KeyedColumn
 
-LEVEL = 1e-3  # the significance level of each test
+SIGNIFICANCE = 1e-3  # of each test
 MANY = 10  # units in a row of totals, or in an arm
 LEAST_CHANCE = 1e-12
 _MOST_DAYS = 400  # rows of an arm that may be its days
@@ -21,7 +21,7 @@ def by_arm(groups: Ints, arms: Ints, weights: Floats | None = None) -> Floats:
     return sums.reshape(-1, width).astype(float)
 
 
-def is_grouping(keys: Keys, in_totals: bool) -> bool:
+def is_grouping(keys: KeyedColumn, in_totals: bool) -> bool:
     """Return whether a column splits the rows into a few groups, as days or metric names do.
 
     Every row must have a whole number or a text. In a table of totals, a time may have fractions
@@ -33,7 +33,7 @@ def is_grouping(keys: Keys, in_totals: bool) -> bool:
     return is_few and keys.is_complete and (keys.is_whole or is_shared)
 
 
-def nesting(keys: Keys, arms: Ints) -> Literal["many", "few"] | None:
+def nesting(keys: KeyedColumn, arms: Ints) -> Literal["many", "few"] | None:
     """Test whether a column's values repeat but each keep to one arm, as randomised units' ids do.
 
     Return "many" or "few" for how many such values each arm has, or None if the column is not
@@ -63,7 +63,7 @@ def nesting(keys: Keys, arms: Ints) -> Literal["many", "few"] | None:
     return None if mixed or np.median(sizes) < 2 else "few"
 
 
-def follows_counts(keys: Keys, counts: Floats | None) -> bool:
+def correlates_with_counts(keys: KeyedColumn, counts: Floats | None) -> bool:
     """Return whether a column is strongly correlated with the rows' counts of units.
 
     Such a column is another total, whose values keep to one arm only because the arms differ in
@@ -104,7 +104,7 @@ def as_probability(values: Floats, arms: Ints) -> Floats | None:
     return max(fitting, key=lambda chances: float(np.log(chances).sum()), default=None)
 
 
-def weigh_alike(chances: Floats, arms: Ints, counts: Floats | None) -> bool:
+def has_balanced_weights(chances: Floats, arms: Ints, counts: Floats | None) -> bool:
     """Return whether all arms have about the same sum of inverse assignment probabilities.
 
     That holds for the true probabilities, even if the table leaves out some of the test's arms.
@@ -131,10 +131,10 @@ def split_differs(units: Floats) -> bool:
         return False
     expected = np.outer(units.sum(axis=1), units.sum(axis=0)) / units.sum()
     degrees = (len(units) - 1) * (units.shape[1] - 1)
-    return bool(chdtrc(degrees, ((units - expected) ** 2 / expected).sum()) < LEVEL)
+    return bool(chdtrc(degrees, ((units - expected) ** 2 / expected).sum()) < SIGNIFICANCE)
 
 
-def is_outcome(keys: Keys, arms: Ints, results: Floats) -> bool:
+def is_outcome(keys: KeyedColumn, arms: Ints, results: Floats) -> bool:
     """Return whether a column looks like another outcome of the test, rather than a period of it.
 
     It does if the results are always 0 under one of its values. So does a yes-or-no column with a
@@ -151,7 +151,7 @@ def is_outcome(keys: Keys, arms: Ints, results: Floats) -> bool:
         return not np.log(4) < np.ptp(np.log(units[0] / units[1])) < np.inf
 
 
-def are_frequencies(results: Floats, arms: Ints) -> bool:
+def is_frequency_table(results: Floats, arms: Ints) -> bool:
     """Return whether the rows form a frequency table, with a row for each arm and possible result.
 
     An example is a row with `converted` 1 and a row with `converted` 0 for each arm.
@@ -167,7 +167,7 @@ def are_frequencies(results: Floats, arms: Ints) -> bool:
     return bool(rows.max() == 1 and rows.all(axis=1).mean() > 0.6)
 
 
-def are_tallies(counts: Floats) -> bool:
+def could_be_frequencies(counts: Floats) -> bool:
     """Return whether a column's numbers could be the counts in a frequency table of results."""
     are_many = counts.min() >= 0 and counts.max() >= MANY
     return bool(are_many and len(counts) <= _MOST_DAYS and not _are_serial(counts))
@@ -202,7 +202,7 @@ def subtotal(counts: Floats, results: Floats) -> int | None:
     return int(is_sum.argmax()) if len(counts) > 2 and is_sum.any() and results.any() else None
 
 
-def differs_by_arm(groups: Ints, arms: Ints, results: Floats) -> bool:
+def interacts_with_arm(groups: Ints, arms: Ints, results: Floats) -> bool:
     """Test whether groups and arms interact in their effect on the results, by an F test.
 
     They do if the groups are numbered anew in each arm, so that store 7 of one arm is not store 7
@@ -219,7 +219,7 @@ def differs_by_arm(groups: Ints, arms: Ints, results: Floats) -> bool:
     if not (degrees and within):
         return False
     ratio = np.sum(own**2) / np.mean(1 / rows) / degrees / within
-    return bool(ratio > 2 and fdtrc(degrees, len(results) - rows.size, ratio) < LEVEL / 10)
+    return bool(ratio > 2 and fdtrc(degrees, len(results) - rows.size, ratio) < SIGNIFICANCE / 10)
 
 
 def could_count_units(counts: Floats, results: Floats, arms: Ints) -> bool:
@@ -241,25 +241,25 @@ def could_count_units(counts: Floats, results: Floats, arms: Ints) -> bool:
         return bool(rows.max() <= _MOST_DAYS and np.median(counts) >= 10 * MANY)
     # Totals rise and fall with their counts.
     rates = results / np.maximum(counts, 1)
-    is_steadier = _unsteadiness(rates, arms) < 0.9 * _unsteadiness(results, arms)
-    is_level = _unsteadiness(counts, arms) < 0.1 and rows.max() <= _MOST_DAYS
+    is_steadier = _relative_deviation(rates, arms) < 0.9 * _relative_deviation(results, arms)
+    is_level = _relative_deviation(counts, arms) < 0.1 and rows.max() <= _MOST_DAYS
     return bool(is_conversions and (is_steadier or is_level or rows.max() < 5))
 
 
-def follow_in_size(values: Floats, counts: Floats) -> bool:
+def grow_with_counts(values: Floats, counts: Floats) -> bool:
     """Return whether values grow with the rows' unit counts, as sums do and means do not."""
     together = np.zeros(len(values), dtype=np.int64)
     rates = values / np.maximum(counts, 1)
-    return _unsteadiness(rates, together) < 0.7 * _unsteadiness(values, together)
+    return _relative_deviation(rates, together) < 0.7 * _relative_deviation(values, together)
 
 
-def _unsteadiness(values: Floats, arms: Ints) -> float:
+def _relative_deviation(values: Floats, arms: Ints) -> float:
     """Return the coefficient of variation of the values within the arms."""
     means = (np.bincount(arms, values) / np.bincount(arms))[arms]
     return float(np.sqrt(np.mean((values - means) ** 2) / max(float(np.mean(means**2)), 1e-100)))
 
 
-def could_be_cumulative(counts: Floats, arms: Ints, days: Keys | None) -> bool:
+def could_be_cumulative(counts: Floats, arms: Ints, days: KeyedColumn | None) -> bool:
     """Return whether the rows' unit counts look like running totals.
 
     They do if they only grow, in step in all the arms, and by more than traffic tends to.
@@ -294,4 +294,4 @@ def is_overdispersed(counts: Floats, conversions: Floats, arms: Ints) -> bool:
     rates = (np.bincount(arms, conversions) / np.maximum(np.bincount(arms, counts), 1))[arms]
     surprises = (conversions - counts * rates) ** 2 / np.maximum(counts * rates * (1 - rates), 1)
     degrees = len(arms) - int(arms.max()) - 1
-    return degrees > 0 and bool(chdtrc(degrees, surprises.sum()) < LEVEL)
+    return degrees > 0 and bool(chdtrc(degrees, surprises.sum()) < SIGNIFICANCE)

@@ -10,9 +10,9 @@ from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Ints
 from solvers.quoting import listed, quoted
 from solvers.tables.ab_tests.finished_test import Asked, FinishedTest, Response
-from solvers.tables.ab_tests.gathering import MOST_GROUPS, Keys, gather
+from solvers.tables.ab_tests.gathering import MOST_GROUPS, KeyedColumn, read_keyed_table
 from solvers.tables.ab_tests.layout import Layout
-from solvers.tables.ab_tests.totals import Totals, increments
+from solvers.tables.ab_tests.totals import TotalsReader, increments
 from solvers.tables.dataset import Column, Dataset
 from solvers.tables.headings import REWARD, is_headed, loose
 from solvers.tables.table import Table
@@ -35,7 +35,7 @@ def read_test(pieces: Iterable[Table], asked: Asked, most_arms: int) -> Finished
         "per": [*asked.per.values()],
         "variance": spreads,
     }
-    table = gather(chain([first], tables), stated, most_arms)
+    table = read_keyed_table(chain([first], tables), stated, most_arms)
     columns = list(map(table.named, headings))
     layout = Layout(table, columns[0].values)
     layout.settle(asked.may_be_totals, asked.cumulative)
@@ -72,7 +72,7 @@ def _response_columns(table: Table, asked: Asked) -> tuple[list[str], list[str]]
 
 
 def _by_metric(
-    layout: Layout, keys: Keys, wanted: Sequence[str], columns: int
+    layout: Layout, keys: KeyedColumn, wanted: Sequence[str], columns: int
 ) -> list[tuple[str, Ints | slice]]:
     """Return the name and rows of each response in a column: one, or one for each metric."""
     if layout.metric is None:
@@ -97,7 +97,7 @@ def _by_metric(
 
 
 def _response(
-    layout: Layout, asked: Asked, keys: Keys, name: str, rows: Ints | slice, is_first: bool
+    layout: Layout, asked: Asked, keys: KeyedColumn, name: str, rows: Ints | slice, is_first: bool
 ) -> Response:
     """Read one response from its rows: as units' results, as a ratio, or as totals."""
     values, column = keys.values[rows], replace(keys.column, name=name)
@@ -116,11 +116,11 @@ def _response(
         response = replace(response, sums=values, per=replace(below.column, values=sizes))
     elif response.counts is not None:
         is_binary = asked.first_is_binary if is_first else None
-        response = Totals(layout, asked, keys, response).read(is_binary)
+        response = TotalsReader(layout, asked, keys, response).read(is_binary)
     return increments(layout, response) if asked.cumulative else response
 
 
-def _typed(layout: Layout, keys: Keys) -> Column:
+def _typed(layout: Layout, keys: KeyedColumn) -> Column:
     """Return a column with the values that its role calls for."""
     column = keys.column
     if column.role == "probability" and layout.chances is not None:
@@ -145,7 +145,7 @@ def _typed(layout: Layout, keys: Keys) -> Column:
     return column
 
 
-def _groups(layout: Layout, keys: Keys) -> Column:
+def _groups(layout: Layout, keys: KeyedColumn) -> Column:
     """Return a column as group numbers with their labels. Refuse an empty cell."""
     if len(keys.distinct) > MOST_GROUPS:
         raise InvalidProblem(

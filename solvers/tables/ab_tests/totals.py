@@ -9,17 +9,17 @@ from solvers.numerics.arrays import Floats
 from solvers.quoting import quoted
 from solvers.tables.ab_tests import proofs
 from solvers.tables.ab_tests.finished_test import Asked, Response
-from solvers.tables.ab_tests.gathering import Keys
+from solvers.tables.ab_tests.gathering import KeyedColumn
 from solvers.tables.ab_tests.layout import Layout
 from solvers.tables.headings import is_headed, loose
 
 _FEWEST_SUMS = 5  # rows of each arm, for their scatter to stand in for a variance
 
 
-class Totals:
+class TotalsReader:
     """Reads one response from rows that each total many units, as conversions, means or sums."""
 
-    def __init__(self, layout: Layout, asked: Asked, keys: Keys, response: Response) -> None:
+    def __init__(self, layout: Layout, asked: Asked, keys: KeyedColumn, response: Response) -> None:
         assert response.counts is not None and layout.count is not None
         self._layout, self._asked, self._keys = layout, asked, keys
         self._counts, self._count_name = response.counts, layout.count.name
@@ -36,8 +36,8 @@ class Totals:
         if spread := self._spread():
             return self._with_spread(spread)
         values, unit = self._values, "%" if "%" in self._name else self._keys.column.unit
-        if self._layout.lists_results:
-            self._say("the result of each of them")
+        if self._layout.is_frequency_table:
+            self._note_reading("the result of each of them")
             sums, is_binary = values * self._counts, bool(np.isin(values, (0, 1)).all())
             return replace(self._response, sums=sums, scatter=0 * sums, is_conversions=is_binary)
         shares = values / 100 if unit == "%" else values
@@ -58,7 +58,7 @@ class Totals:
             self._layout.refuse_any(~is_within, self._keys, cause, self._response.rows)
         return self._as_conversions(np.round(shares * self._counts) if is_rate else values)
 
-    def _say(self, reading: str) -> None:
+    def _note_reading(self, reading: str) -> None:
         """Add a note that tells the user how the response's column was read."""
         self._layout.notes.append(
             f"Each row stands for its {quoted(self._count_name)}, and {quoted(self._name)} is read "
@@ -74,7 +74,7 @@ class Totals:
         self._layout.questions.ask(self._count_name, doubt, choices)
 
     def _as_conversions(self, sums: Floats) -> Response:
-        self._say("those that converted")
+        self._note_reading("those that converted")
         scatter = sums * (self._counts - sums) / np.maximum(self._counts, 1)
         return replace(self._response, sums=sums, scatter=scatter, is_conversions=True)
 
@@ -85,7 +85,7 @@ class Totals:
         """
         arms = self._layout.table.arms[self._response.rows]
         is_known = is_headed(self._name, "amount") and not is_headed(self._name, "mean")
-        are_sums = is_known or proofs.follow_in_size(self._values, self._counts)
+        are_sums = is_known or proofs.grow_with_counts(self._values, self._counts)
         if self._asked.cumulative or np.bincount(arms).min() < _FEWEST_SUMS or not are_sums:
             self._layout.questions.ask_whether(
                 self._name,
@@ -95,17 +95,17 @@ class Totals:
                 "if each row is a day's sum, or set count to false if it is one unit",
                 *("variance", "per"),
             )
-        self._say("their sum, whose noise is judged from row to row")
+        self._note_reading("their sum, whose noise is judged from row to row")
         return self._response
 
-    def _with_spread(self, spread: Keys) -> Response:
+    def _with_spread(self, spread: KeyedColumn) -> Response:
         """Read means with their variances or deviations, or sums with their sums of squares."""
         values, counts, rows = self._values, self._counts, self._response.rows
         given = spread.numbers()[rows]
         given = np.where(counts <= 1, np.nan_to_num(given), given)
         self._layout.refuse_any(~(given >= 0), spread, "it must be a number from 0 up", rows)
         if spread.column.role != "sum_squares":
-            self._say("their mean")
+            self._note_reading("their mean")
             is_deviation = is_headed(spread.name, "standard_deviation")
             if is_deviation:
                 spread.column = replace(spread.column, role="standard_deviation")
@@ -117,10 +117,10 @@ class Totals:
         scatter = given - values**2 / np.maximum(counts, 1)
         cause = "it is less than the square of the sum, over the count"
         self._layout.refuse_any(scatter < -1e-9 * given, spread, cause, rows)
-        self._say("their sum")
+        self._note_reading("their sum")
         return replace(self._response, scatter=np.maximum(scatter, 0))
 
-    def _spread(self) -> Keys | None:
+    def _spread(self) -> KeyedColumn | None:
         """Return the column of the response's variances, deviations or sums of squares, or None."""
         layout, table, stated = self._layout, self._layout.table, self._asked.variance
         is_alone = sum(keys.column.role == "response" for keys in table.columns) == 1

@@ -25,7 +25,7 @@ class Formula(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Marks:
+class SheetMetadata:
     """A worksheet's hidden rows, hidden columns and formulas. Rows and columns count from 1."""
 
     hidden_rows: list[int] = field(default_factory=list)
@@ -33,10 +33,10 @@ class Marks:
     formulas: list[Formula] = field(default_factory=list)
 
 
-def read_marks(archive: ZipFile, sheet_name: str) -> Marks:
+def read_sheet_metadata(archive: ZipFile, sheet_name: str) -> SheetMetadata:
     """Read one worksheet's hidden rows, hidden columns and formulas from an .xlsx archive."""
     if "xl/workbook.xml" not in archive.namelist():
-        return Marks()
+        return SheetMetadata()
     workbook = fromstring(archive.read("xl/workbook.xml"))
     sheet = next(s for s in workbook.iterfind(".//{*}sheet") if s.get("name") == sheet_name)
     link = next(value for name, value in sheet.items() if name.endswith("}id"))
@@ -63,4 +63,6 @@ def read_marks(archive: ZipFile, sheet_name: str) -> Marks:
     if is_stale and all(formula.saved in ("0", None) for formula in formulas):
         formulas = [formula._replace(saved=None) for formula in formulas]
     spans = zip(hidden(b"col", b"min"), hidden(b"col", b"max"), strict=True)
-    return Marks(hidden(b"row", b"r"), [range(low, high + 1) for low, high in spans], formulas)
+    return SheetMetadata(
+        hidden(b"row", b"r"), [range(low, high + 1) for low, high in spans], formulas
+    )

@@ -31,7 +31,7 @@ def find_header(cells: Cells, rows: Ints, stated: bool | None, wanted: Sequence[
     `rows` has the indices of the rows that are not empty. `stated` says whether there is a header,
     if the user has said so. A row that holds any of the `wanted` headings is the header.
     """
-    top = _Top(cells, rows[:_SAMPLE_ROWS])
+    top = _TopRows(cells, rows[:_SAMPLE_ROWS])
     if wanted:
         keys = set(map(loose, wanted))
         found = [len(keys & set(map(loose, top.texts(at)))) for at in range(top.title_rows)]
@@ -58,7 +58,7 @@ def find_header(cells: Cells, rows: Ints, stated: bool | None, wanted: Sequence[
     return top.no_header(first)
 
 
-class _Top:
+class _TopRows:
     """Tests a file's first non-empty rows for a header. Methods take positions among them."""
 
     def __init__(self, cells: Cells, rows: Ints) -> None:
