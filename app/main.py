@@ -4,7 +4,8 @@ import asyncio
 import logging
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Iterator
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from importlib.metadata import version
 
@@ -36,13 +37,16 @@ from app.workers import Workers
 from solvers.design.exact import kernels
 
 
-def create_app(settings: ServerSettings, notice: str = "") -> ASGIApp:
+def create_app(
+    settings: ServerSettings, notice: str = "", clock: Callable[[], float] = time.time
+) -> ASGIApp:
     """Open the database, and return the ASGI application.
 
     The database is opened here, and not when the server starts, so that a failure is one clear line
-    with no traceback. `notice` is a line of text for the top of the dashboard.
+    with no traceback. `notice` is a line of text for the top of the dashboard. `clock` gives the
+    time of what is stored, in seconds since 1970.
     """
-    store = Store(settings.database_url.get_secret_value())
+    store = Store(settings.database_url.get_secret_value(), clock)
     logging.getLogger("nextarm").info("Sessions are stored in %s", store.location)
 
     @asynccontextmanager

@@ -68,6 +68,7 @@ class DesignProblem:
     rounding: Rounding = "ceil"
     max_pulls: int | None = None  # counts existing pulls too
     prove: bool = False  # whether to prove the exact design the best, by branch and bound
+    sensitivity: bool = False  # whether the result has each arm's sensitivity
     existing: Numbers | None = None  # pulls already made, one count for each arm
     existing_elsewhere: OtherPulls | None = None
     constraints: Sequence[Constraint] = ()

@@ -61,6 +61,11 @@ class Solve:
                 f"{'prove' if problem.prove else 'precision'}: it cannot be combined with several "
                 "guesses, arms of several rows, targets by name, spend or subjects."
             )
+        if problem.sensitivity and (is_general or not self.prepared.space(problem.budget).is_plain):
+            raise InvalidProblem(
+                "sensitivity: one bound holds for every arm only if the weights are free, so it "
+                "cannot be combined with existing pulls, a ridge or limits."
+            )
         self._guess_optima: PerGuessOptima | None = None
         self._least = max(1, self.prepared.least_budget(self.criterion)) if exact else 1
 

@@ -4,6 +4,8 @@ import gc
 import logging
 import signal
 import sys
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
@@ -42,7 +44,11 @@ def run_server(server: "uvicorn.Server") -> None:
 
 
 def make_server(
-    settings: ServerSettings, host: str, port: int, notice: str = ""
+    settings: ServerSettings,
+    host: str,
+    port: int,
+    notice: str = "",
+    clock: Callable[[], float] = time.time,
 ) -> "uvicorn.Server":
     """Open the database, and return a uvicorn server for the application, not yet running.
 
@@ -68,7 +74,7 @@ def make_server(
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     for name in ("nextarm", "uvicorn"):
         logging.getLogger(name).setLevel(logging.INFO)
-    app = create_app(settings, notice)
+    app = create_app(settings, notice, clock)
     # Requests that wait for a commit live long enough to set off full collections, which would
     # walk every module's objects and pause all requests meanwhile.
     gc.freeze()

@@ -1,4 +1,4 @@
-"""The registries and the limits, in words for a form."""
+"""Lists the policies, rewards, criteria and models, with a label for each that a form can show."""
 
 import inspect
 import re
@@ -17,13 +17,15 @@ Labels = dict[str, str]
 
 
 class PolicyChoice(BaseModel):
+    """What a form must know to offer a policy."""
+
     summary: str
     options: list[str]
     needs_vectors: bool
 
 
 class Choices(BaseModel):
-    """Each is by the value that a request takes."""
+    """The values that requests take, each with its label."""
 
     policies: dict[str, PolicyChoice]
     rewards: Labels
@@ -34,6 +36,7 @@ class Choices(BaseModel):
 
 
 def choices() -> Choices:
+    """Return the choices, as the registries have them."""
     return Choices(
         policies={name: _policy(kind.options_model) for name, kind in POLICIES.items()},
         rewards=REWARD_TYPES,

@@ -1,4 +1,4 @@
-"""A first look at a table. It runs in a worker."""
+"""Lists a table's columns, so that a form can ask for their roles. This runs in a worker."""
 
 from pydantic import BaseModel, Field
 
@@ -17,10 +17,14 @@ _MOST_COLUMNS = 1000
 
 
 class ColumnsOptions(Strict):
+    """The fields of a request for a table's columns."""
+
     worksheet: Name | None = None
 
 
 class Column(BaseModel):
+    """A column's heading, and a summary of its cells."""
+
     heading: str
     is_numeric: bool
     values: list[str] | None = Field(
@@ -29,13 +33,14 @@ class Column(BaseModel):
 
 
 class Columns(BaseModel):
-    """Of a long CSV, Parquet or Arrow file, only the start is read."""
+    """A table's columns. Of a long CSV, Parquet or Arrow file, only the start is read."""
 
     columns: list[Column]
     has_plan: bool = Field(description="Whether it is a workbook that carries its plan.")
 
 
 def columns_of(submission: Submission) -> bytes:
+    """Return the JSON answer that lists the columns of an uploaded table."""
     fields, files = read_body(submission)
     options = validated(ColumnsOptions.model_validate, {**fields, **submission.options})
     if len(files) != 1:

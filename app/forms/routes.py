@@ -1,11 +1,14 @@
 """The routes that the dashboard's forms are built from."""
 
-from fastapi import APIRouter, Request, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
 
 from app.designs.routes import BINARY_TABLES, CSV, FORM, JSON, table_formats
 from app.designs.service import ESTIMATE_TIME_LIMIT
 from app.forms.choices import Choices, choices
 from app.forms.columns import Columns, ColumnsOptions, columns_of
+from app.forms.example_unit import ExampleUnit, RampQuery, example_unit
 from app.web.problems import documented
 from app.web.unparsed import csv_of, describe_request, form_of
 from app.web.uploads import uploads_of
@@ -26,6 +29,12 @@ async def list_choices() -> Choices:
     return choices()
 
 
+@router.get("/example-unit", summary="Name a made-up unit that takes part in a ramp")
+async def find_example_unit(ramp: Annotated[RampQuery, Query()]) -> ExampleUnit:
+    """Use this unit to try a ramped session by hand, since most others would get the fallback."""
+    return example_unit(ramp)
+
+
 @router.post(
     "/columns",
     summary="List a table's columns",
@@ -34,7 +43,7 @@ async def list_choices() -> Choices:
     openapi_extra=_TABLE,
 )
 async def list_columns(request: Request) -> Response:
-    """So that a person can be asked which of them holds the results."""
+    """List a table's headings, so that a form can ask what each column is."""
     content = await uploads_of(request).submit(
         request, _FORMATS, columns_of, time_limit=ESTIMATE_TIME_LIMIT
     )

@@ -1,7 +1,6 @@
 """Creating, changing and deleting sessions."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -51,7 +50,7 @@ class Sessions:
                 raise InvalidRequest(refusal)
             return False
         new, size = await asyncio.to_thread(_as_stored, spec)
-        row = name, spec.policy.type, new, size, time.time()
+        row = name, spec.policy.type, new, size, self._store.clock()
         existing = await self._store.write(lambda connection: catalog.create(connection, *row))
         if existing is None:
             return True

@@ -65,7 +65,7 @@ async def _sweep(store: Store, retry_at: dict[int, float]) -> bool:
     """
     now = time.monotonic()
     resting = [session_id for session_id, when in retry_at.items() if when > now]
-    find = partial(catalog.due, now=time.time(), limit=_SESSIONS_PER_SWEEP, excluded=resting)
+    find = partial(catalog.due, now=store.clock(), limit=_SESSIONS_PER_SWEEP, excluded=resting)
     due = await store.read(find)
     has_more = len(due) == _SESSIONS_PER_SWEEP
     if all(name is not None for _, name in due):

@@ -28,14 +28,15 @@ class Store:
     Operations on a session's state go to `writer`. Other queries use `read` and `write`.
     """
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, clock: Callable[[], float] = time.time) -> None:
         """Connect to the database at this URL and migrate it, or raise `CannotStart`."""
         self._database = Database(address)
         self.location = self._database.location
         self._migrate()
         self.top_up_disk_reserve()
         self._threads = ThreadPoolExecutor(4, "store")
-        self.writer = Writer(self._database)
+        self.clock = clock  # gives the time of what is stored; the demo's starts in the past
+        self.writer = Writer(self._database, clock)
 
     async def read(self, query: Callable[[Connection], T]) -> T:
         """Run `query` on a connection in a thread, and return its result."""

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -52,7 +52,10 @@ class GroupCommitter:
     Each of the writer's two threads has its own, as it is not thread-safe.
     """
 
-    def __init__(self, database: Database, cache: SessionCache, is_fast: bool) -> None:
+    def __init__(
+        self, database: Database, cache: SessionCache, is_fast: bool, clock: Callable[[], float]
+    ) -> None:
+        self._clock = clock
         self._database, self._cache, self._is_fast = database, cache, is_fast
 
     def commit(self, operations: Sequence[Operation[Any]], guard: CommitGuard) -> list[Any]:
@@ -140,7 +143,7 @@ class GroupCommitter:
         if not self._is_fast and sum(each.size for each in admitted.values()) > MOST_WORK:
             logs.begin_long_work()
         names, locks = {each.name for each in admitted.values()}, {}
-        now, token = time.time(), secrets.randbits(32)
+        now, token = self._clock(), secrets.randbits(32)
         for row in (row for row in rows if row.name in names):
             if (stored := self._cache.take(row)) and stored.revision == row.revision:
                 log = logs.open(row.id, stored.recent)

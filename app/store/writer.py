@@ -9,7 +9,7 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -139,9 +139,9 @@ class _Queue:
 class Writer:
     """Queues operations on sessions, and commits them in groups on a fast and a slow thread."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, clock: Callable[[], float]) -> None:
         self._database, cache = database, SessionCache()
-        fast, slow = (GroupCommitter(database, cache, is_fast) for is_fast in (True, False))
+        fast, slow = (GroupCommitter(database, cache, is_fast, clock) for is_fast in (True, False))
         self.fast = WriterThread("fast", fast, STALLED_SECONDS)
         self._slow = WriterThread("slow", slow, LONGEST_WORK_SECONDS)
         self._waiting = _Queue()

@@ -1,7 +1,6 @@
 """Creating, reading, changing and deleting studies."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -44,7 +43,7 @@ class Studies:
         found = await self._store.read(partial(studies.load, name=name))
         new = await prepare(found is not None)
         if new.first is not None:
-            row = name, new.fingerprint, new.pool, new.first, time.time()
+            row = name, new.fingerprint, new.pool, new.first, self._store.clock()
             if await self._store.write(lambda connection: studies.create(connection, *row)):
                 return True
         if (found or await self._load(name)).fingerprint != new.fingerprint:

@@ -33,7 +33,10 @@ class _Files(StaticFiles):
 
 
 def install(app: FastAPI, notice: str) -> None:
-    """`notice` stands at the top of every page. Call this after other mounts under /static."""
+    """Add the routes that serve the dashboard, with `notice` at the top of every page.
+
+    Call this after any other mount under /static, which this one would hide.
+    """
     template = Template((_FOLDER / "index.html").read_text(encoding="utf-8"))
     page = template.substitute(notice=html.escape(notice))
     plotly_files = _Files(packages=[("plotly", "package_data")])

@@ -62,6 +62,12 @@ class Ask:
         return self.slots or self.count
 
 
+def is_in_ramp(session: str, unit: str, traffic: float) -> bool:
+    """Return whether a unit takes part in a session that enrols this share of the units."""
+    digest = hashlib.blake2b(f"{session}\0{unit}".encode(), digest_size=8).digest()
+    return bool(int.from_bytes(digest) < traffic * 2**64)
+
+
 class Session(Recorded):
     """A running bandit or A/B test: it serves arms, matches rewards to them, and reports.
 
@@ -246,8 +252,7 @@ class Session(Recorded):
             return [True] * ask.count
         if ask.unit is None:
             return list((self.rng.random(ask.count) < settings.traffic).tolist())
-        digest = hashlib.blake2b(f"{self.name}\0{ask.unit}".encode(), digest_size=8).digest()
-        return [int.from_bytes(digest) < settings.traffic * 2**64]
+        return [is_in_ramp(self.name, ask.unit, settings.traffic)]
 
     def _standing(self, now: float, ask: Ask) -> list[Decision] | None:
         """Return the unit's decision that may still be served, if it has one.

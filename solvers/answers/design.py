@@ -15,6 +15,7 @@ from solvers.tables.headings import ARM, REWARD, RUN
 from solvers.tables.sheet import Sheet, show
 
 MAX_LISTED_RUNS = 100_000
+MAX_LISTED_VARIANCES = 10_000
 _MANY_ARMS = 100
 
 SETTINGS = "With factors or candidates: each factor's level."
@@ -86,6 +87,27 @@ class Allocation(Lazy):
     guesses: GuessEfficiencies | None = optional(GUESSES)
     broken_constraints: list[BrokenConstraint] = optional_list(
         "Constraints that the weights obey and the rounded-up pulls do not."
+    )
+
+
+class ArmVariance(Lazy):
+    """One arm's variance under the weights, as the design's criterion measures it."""
+
+    index: int
+    arm: str
+    row: int | None = optional(ROW)
+    variance: float = Field(
+        description="Under D and G, xᵀM⁻¹x. Under A, xᵀM⁻²x. Under E, the same in the worst "
+        "directions."
+    )
+
+
+class Sensitivity(Lazy):
+    """The proof of the weights: they are optimal if no arm's `variance` is above `bound`."""
+
+    bound: float = Field(description="Under D and G, the rank. Otherwise the design's `value`.")
+    arms: Rows[ArmVariance] = Field(
+        description=f"In the pool's order. Of a larger pool, the {MAX_LISTED_VARIANCES:,} highest."
     )
 
 
@@ -163,6 +185,7 @@ class Design(Tabular, Lazy):
     units: dict[str, str] | None = optional(UNITS)
     seed: int | None = optional("The request's `seed`.")
     run_sheet: str | None = optional("On request: the CSV that `Accept: text/csv` returns.")
+    sensitivity: Sensitivity | None = optional("On request.")
     prediction_variance: list[float | None] | None = optional(
         "On request: percentiles 0 to 100 of the scaled prediction variance xᵀM⁻¹x "
         "over the pool, for the pulls if there are any. null stands for arms that the "

@@ -89,6 +89,10 @@ class Criterion(ABC):
         """
         return None
 
+    def sensitivity_bound(self, score: float) -> float:
+        """Return the bound that no arm's sensitivity exceeds at an optimum with this score."""
+        return self.value(score)
+
     def rough_dual(self, root: Floats) -> Floats:
         """Return a dual matrix, which bounds the best score, for a design far from optimal."""
         return self.local_model(0.1).expand(root.T, root).dual

@@ -30,6 +30,10 @@ class DOptimality(SmoothCriterion):
         span = self.arms.span
         return float(span.rank * np.log(score) - 2 * log_determinant(span.orthonormal_axes))
 
+    def sensitivity_bound(self, score: float) -> float:
+        """Return the rank, which bounds xᵀM⁻¹x at the optimum (Kiefer and Wolfowitz)."""
+        return self.arms.span.rank
+
     def gradient(self, root: Floats) -> Floats:
         return _as_dual(root, _score(root))
 

@@ -14,7 +14,7 @@ from solvers.design.exact.proof import prove
 from solvers.design.exact.rounding import most_pulls, round_up
 from solvers.design.guesses import PerGuessOptima
 from solvers.design.prepared import PreparedProblem
-from solvers.design.result import AllocationResult, BrokenConstraint, DesignResult
+from solvers.design.result import AllocationResult, BrokenConstraint, DesignResult, Sensitivities
 from solvers.design.weights.certificate import Certificate
 from solvers.design.weights.optimum import Optimum
 from solvers.numerics.arrays import Ints, union
@@ -111,7 +111,15 @@ def build_answer(
         weights=weights[is_real],
         allocation=allocation and replace(allocation, pulls=allocation.pulls[is_real]),
         guesses=guess_optima.efficiencies(certificate.information, space) if guess_optima else None,
+        sensitivities=_sensitivities(optimum) if problem.sensitivity else None,
     )
+
+
+def _sensitivities(optimum: Optimum) -> Sensitivities:
+    """Return each arm's price under the weights' certificate, scaled to the textbook's units."""
+    certificate = optimum.certify(optimum.certificate.design)
+    bound = optimum.criterion.sensitivity_bound(certificate.score)
+    return Sensitivities(optimum.space.prices(certificate.dual) * bound / certificate.score, bound)
 
 
 def _exact_pulls(

@@ -63,6 +63,14 @@ class AllocationResult:
 
 
 @dataclass(frozen=True)
+class Sensitivities:
+    """The equivalence theorem's check: weights are optimal if no arm's value exceeds the bound."""
+
+    values: Floats  # one for each arm; under D, its prediction variance xᵀM⁻¹x
+    bound: float
+
+
+@dataclass(frozen=True)
 class DesignResult:
     """A solve's result: the weights, their value and proven efficiency, and any whole pulls."""
 
@@ -78,6 +86,7 @@ class DesignResult:
     weights: Floats  # in step with `support`
     allocation: AllocationResult | None
     guesses: GuessEfficiencies | None = None
+    sensitivities: Sensitivities | None = None
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,19 @@ import numpy as np
 
 from solvers.answers.design import (
     MAX_LISTED_RUNS,
+    MAX_LISTED_VARIANCES,
     Allocation,
+    ArmVariance,
     Design,
     Run,
+    Sensitivity,
     SupportArm,
     TermPower,
     power_notes,
 )
 from solvers.answers.display import Rows, finite
 from solvers.design.result import GuessEfficiencies
-from solvers.numerics.arrays import Ints
+from solvers.numerics.arrays import Ints, largest
 from solvers.numerics.least_squares import Regressors
 from solvers.plans.plan import Plan, Task
 from solvers.plans.sheets import sheet_of
@@ -78,6 +81,7 @@ def describe(plan: Plan) -> Design:
         units=pool.units or None,
         seed=spec.seed,
         run_sheet=sheet_of(plan).to_csv() if spec.run_sheet else None,
+        sensitivity=_sensitivity(plan),
         prediction_variance=_percentiles(plan) if spec.prediction_variance else None,
     )
 
@@ -87,6 +91,17 @@ def _index(plan: Plan, arm: int) -> int:
     if plan.pool.indices is not None:
         return int(plan.pool.indices[arm])
     return int(plan.pool.name(arm)) if plan.offered else arm
+
+
+def _sensitivity(plan: Plan) -> Sensitivity | None:
+    if (found := plan.result.sensitivities) is None:
+        return None
+    pool, arms = plan.pool, np.sort(largest(found.values, MAX_LISTED_VARIANCES))
+    rows = (
+        ArmVariance(index=_index(plan, arm), arm=pool.name(arm), row=pool.row(arm), variance=value)
+        for arm, value in zip(arms.tolist(), found.values[arms].tolist(), strict=True)
+    )
+    return Sensitivity(bound=found.bound, arms=Rows(rows))
 
 
 def _allocation(plan: Plan) -> Allocation | None:

@@ -42,6 +42,7 @@ def _criterion(name: str, error: type[InvalidProblem] = InvalidProblem) -> Need:
 # A refusal is headed by the first of its needs, in this order.
 _NEEDS = (
     PROVE := _option("prove"),
+    SENSITIVITY := _option("sensitivity"),
     PRECISION := _option("precision"),
     CONSTRAINTS := _option("constraints"),
     VARIANCES := _option("variances"),
@@ -115,6 +116,7 @@ _FOR_A_MODEL = (
     Method(by_weights, {*_ANY_POOL, SPEND, SUBJECTS, G, E}),
     Method(by_weights, {CENTRES, E, C, RANGES}),
     Method(by_weights, {PROVE, VARIANCES, CAPS, MANY_RUNS, LIST}),
+    Method(by_weights, {SENSITIVITY, PRECISION, G, E, C, WEIGHTS, MANY_RUNS, LIST}),
     Method(by_search, {BLOCKS, CENTRES, PLOTS, C, RANGES, UNLISTED}),
     Method(by_list_search, {BLOCKS, *_PER_ARM, C, LIST}),
     Method(by_list_search, {BLOCKS, *_PER_ARM, PLOTS, C, RANGES}),

@@ -160,6 +160,7 @@ class Request:
             rounding="exact" if self.is_exact else "ceil",
             max_pulls=spec.max_pulls,
             prove=spec.prove,
+            sensitivity=spec.sensitivity,
             solver=spec.solver,
             tolerance=spec.tolerance,
         )

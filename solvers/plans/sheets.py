@@ -14,6 +14,7 @@ MOST_RECORDED_NUMBERS = 500_000  # of a pool
 _ABOUT_THIS_REQUEST = (
     *("header", "names", "decimal", "worksheet"),
     *("existing", "run_sheet", "prediction_variance", "ignore", "numbers", "prove"),
+    "sensitivity",
 )
 
 

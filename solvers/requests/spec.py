@@ -423,6 +423,10 @@ class DesignSpec(GoalSpec):
         None, description="Fixes the order of the runs, and a spread design. The default is 0."
     )
     run_sheet: bool = Field(False, description="Add the run sheet to a JSON answer.")
+    sensitivity: bool = Field(
+        False,
+        description="Add each arm's variance, and the bound that proves the weights optimal.",
+    )
     prediction_variance: bool = Field(
         False, description="Add percentiles of the prediction variance over the pool."
     )

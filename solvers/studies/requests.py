@@ -51,7 +51,7 @@ OF_ONE_ROUND = (
 _ONLY_FOR_A_MODEL = (
     *("power", "precision", "effect", "center_points", "criterion", "targets", "constraints"),
     *("mean", "ridge", "prove", "sigma", "solver", "tolerance", "prediction_variance"),
-    *("costs", "spend", "robust"),
+    *("costs", "spend", "robust", "sensitivity"),
 )
 
 

@@ -1,6 +1,8 @@
 import os
 import signal
 import subprocess
+import time
+from datetime import datetime
 
 import pytest
 
@@ -15,10 +17,15 @@ def demo_in(folder, **settings):
 
 
 def assert_shows_each_kind_of_answer(client):
-    names = ("headline", "button", "checkout", "banner")
+    names = ("headline", "basket", "button", "checkout", "load-time", "banner")
     reports = [client.get(f"/v1/sessions/simulated-{name}").json() for name in names]
     reasons = [report["advice"]["reason"] for report in reports]
-    assert reasons == ["winner", "within_margin", "guardrail", "too_early"]
+    assert reasons == ["winner", "winner", "within_margin", "guardrail", "too_short", "too_early"]
+    snapshots = client.get("/v1/sessions/simulated-basket/history").json()["snapshots"]
+    first, last = (datetime.fromisoformat(snapshots[at]["time"]) for at in (0, -1))
+    assert (last - first).days >= 15 and abs(time.time() - last.timestamp()) < 600
+    search = client.get("/v1/studies/simulated-coffee").json()["search"]
+    assert len(search["by_round"]) == 4 and search["best_run"]["results"]["taste"] > 8
     best = client.get("/v1/studies/simulated-bread").json()["analysis"]["best"]
     assert list(best["settings"].values()) == [215, 2.25, "wheat"]
 

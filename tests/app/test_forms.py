@@ -54,3 +54,10 @@ def test_a_profile_keeps_to_the_mixture_and_to_the_limits(client):
     for point in profiles["a"]:  # b and c share the rest as 2 to 3
         assert point["mean"] == pytest.approx(point["level"] + 3.2 * (1 - point["level"]), abs=1e-3)
         assert point["lower"] < point["mean"] < point["upper"]
+
+
+def test_the_example_unit_is_inside_the_ramp(client):
+    client.put("/v1/sessions/narrow", json={"arms": ["a", "b"], "traffic": 0.01})
+    unit = client.get("/v1/example-unit?session=narrow&traffic=0.01").json()["unit"]
+    assert client.post("/v1/sessions/narrow/next", json={"unit": unit}).json()["decision"]
+    assert client.get("/v1/example-unit?session=narrow&traffic=0").json() == {"unit": None}

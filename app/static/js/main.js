@@ -2,7 +2,8 @@
 
 import { analysePage } from "./analysis/page.js";
 import { withChoices } from "./common/choices.js";
-import { comparePage } from "./sessions/compare.js";
+import { comparePage } from "./comparisons/page.js";
+import { poolPage } from "./pools/page.js";
 import { createPage } from "./sessions/create.js";
 import { sessionsPage } from "./sessions/list.js";
 import { sessionPage } from "./sessions/page.js";
@@ -16,6 +17,7 @@ const PAGES = {
   "/new": ["sessions", withChoices("New session", createPage)],
   "/session": ["sessions", sessionPage],
   "/compare": ["sessions", comparePage],
+  "/pool": ["pools", withChoices("Design on a pool of arms", poolPage)],
   "/studies": ["studies", studiesPage],
   "/plan": ["studies", withChoices("New study", planningPage)],
   "/study": ["studies", studyPage],

@@ -3,17 +3,15 @@
 import csv
 import io
 import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
 from urllib.parse import quote, urlencode
 
 from playwright.sync_api import expect
 
 MARKUP = "<b>x</b><img src=x onerror=alert(1)>"
 AWKWARD = 'it\'s "50%" & $(echo no) `id` #1?+\\ é'
-DROP = """(node, [name, text]) => {
-  const dataTransfer = new DataTransfer();
-  dataTransfer.items.add(new File([text], name));
-  node.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
-}"""
+_FILES = TemporaryDirectory(prefix="nextarm-drops-")
 
 
 def path_of(name):
@@ -46,8 +44,40 @@ def unfold(page, title):
     page.locator("summary", has_text=title).click()
 
 
+def label(page, text):
+    return page.get_by_label(text, exact=True)
+
+
 def drop(page, name, text, target=None):
-    (target or page.get_by_role("heading", level=1)).evaluate(DROP, [name, text])
+    """Drags a file from the disk onto the page, as the browser's own input and not as a script."""
+    file = Path(mkdtemp(dir=_FILES.name)) / name
+    file.write_text(text, encoding="utf-8")
+    target = target or page.locator(".drop")
+    target.scroll_into_view_if_needed()
+    box = target.bounding_box()
+    place = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+    data = {"items": [], "files": [str(file)], "dragOperationsMask": 1}
+    devtools = page.context.new_cdp_session(page)
+    for step in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", {"type": step, "data": data, **place})
+    devtools.detach()
+    return file
+
+
+def roles(page):
+    """What each column's control shows."""
+    controls = page.get_by_role("group", name="Columns").get_by_role("combobox")
+    shown = "all => all.map(each => [each.ariaLabel, each.selectedOptions[0].text])"
+    return {name.removeprefix("Role of "): role for name, role in controls.evaluate_all(shown)}
+
+
+def agree(page, verb):
+    page.get_by_role("dialog").get_by_role("button", name=verb).click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def advice(page):
+    return page.get_by_role("region", name="Advice")
 
 
 def percent(text):
@@ -114,3 +144,12 @@ def tab_to(page, target):
 def assert_fits_the_screen(page):
     """Charts follow a change of size a frame later, so this waits."""
     page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
+
+
+def assert_in_view_on_a_phone(page, *targets):
+    """The page fits a narrow screen, and none of the targets is pushed off its side."""
+    page.set_viewport_size({"width": 320, "height": 640})
+    assert_fits_the_screen(page)
+    for target in targets:
+        box = target.bounding_box()
+        assert box["x"] >= 0 and box["x"] + box["width"] <= 320

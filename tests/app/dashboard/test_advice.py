@@ -1,14 +1,19 @@
 """By how much an arm wins, whether to ship it, and doing what the page advises."""
 
+import json
+from datetime import date, timedelta
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.app.dashboard.browsing import (
+    advice,
+    agree,
     assert_fits_the_screen,
     button,
     cells,
-    drop,
     figure,
+    label,
     open_session,
     path_of,
     percent,
@@ -20,15 +25,6 @@ from tests.app.dashboard.browsing import (
 )
 
 EVEN = {"arms": ["old", "new"], "policy": {"type": "uniform"}, "seed": 1}
-
-
-def advice(page):
-    return page.get_by_role("region", name="Advice")
-
-
-def agree(page, verb):
-    page.get_by_role("dialog").get_by_role("button", name=verb).click()
-    expect(page.get_by_role("dialog")).to_have_count(0)
 
 
 def test_a_winner_is_shown_with_its_lift_and_shipped_from_the_page(page, server, client):
@@ -77,16 +73,33 @@ def test_a_broken_guardrail_leads_and_segments_follow(page, server, client):
     expect(advice(page).get_by_role("heading")).to_have_text("Do not ship “new”.")
     assert [row[-1] for row in cells(page, "The metric crash")] == ["", "broken"]
     segments = client.get(f"{path_of('harm')}/segments").json()["segments"]["os"]
-    for row, (name, segment) in zip(cells(page, "Segments"), segments.items(), strict=True):
-        assert row[0] == f"os: {name}"
+    rows = cells(page, "Segments")
+    for control, row, (name, segment) in zip(rows[::2], rows[1::2], segments.items(), strict=True):
+        assert control[:2] == [f"os: {name}", "old"]
+        assert percent(control[3]) == pytest.approx(segment["arms"][0]["mean"], abs=6e-4)
         assert percent(row[4]) == pytest.approx(segment["arms"][1]["lift"]["estimate"], abs=6e-4)
+
+    button(page, "Conclude").click()
+    expect(label(page, "Arm to serve")).to_have_value("old")
+    label(page, "Arm to serve").select_option("new")
+    expect(page.get_by_role("dialog")).to_contain_text("it does proven harm to “crash”")
+    expect(page.get_by_role("dialog")).not_to_contain_text("too early")
+    button(page, "Cancel").click()
+    client.delete(f"{path_of('harm')}/arms/old").raise_for_status()
+    button(page, "Restore “old”").click()
     expect(button(page, "Serve “old” to all")).to_be_visible()
     button(page, "Retire new").click()
     agree(page, "Retire")
     expect(advice(page).get_by_role("heading")).to_have_text("Only “old” is left.")
     expect(button(page, "Serve “old” to all")).to_be_visible()
+    retired = cells(page, "The metric crash")[1]
+    assert retired[0] == "newretired" and percent(retired[2]) == pytest.approx(0.2, abs=0.03)
+    button(page, "Serve “old” to all").click()
+    agree(page, "Conclude")
     page.set_viewport_size({"width": 320, "height": 640})
     assert_fits_the_screen(page)
+    page.goto(f"{server.url}/#/?after=harl")
+    expect(row_of(page, "harm")).to_contain_text("control kept")
 
 
 def test_a_fixed_split_is_created_forecast_and_changed(page, server, client, tolerated):
@@ -104,9 +117,16 @@ def test_a_fixed_split_is_created_forecast_and_changed(page, server, client, tol
     expect(page.get_by_role("alert")).to_contain_text("add up to 140%")
     page.get_by_label("new", exact=True).fill("10")
     assert int(days.text_content().split()[0]) > 1.5 * even
+    label(page, "Arms").fill("old\nnwe")
+    label(page, "Arms").fill("old\n")
+    label(page, "Arms").fill("old\nnew")
+    unfold(page, "Ramp and policy")
+    label(page, "Policy").select_option("thompson")
+    expect(page.get_by_text("your split is not used")).to_be_visible()
+    label(page, "Policy").select_option("uniform")
     unfold(page, "Guardrails and segments")
     button(page, "Add a guardrail").click()
-    page.get_by_label("Event").fill("crash")
+    page.get_by_label("What to watch").fill("crash")
     button(page, "Create session").click()
     expect(page.get_by_text("It may rise by 10%.")).to_be_visible()
     assert shares() == pytest.approx([0.9, 0.1])
@@ -140,6 +160,7 @@ def test_a_fixed_split_is_created_forecast_and_changed(page, server, client, tol
         0.25,
         0.05,
     )
+    assert report["metrics"]["crash"]["window"] == 172_800
     assert shares() == pytest.approx([0.5, 0.3, 0.2])
 
 
@@ -152,9 +173,9 @@ def test_a_metric_becomes_a_guardrail_once_its_direction_is_given(page, server, 
     for harm, expected in (("10", 0.1), ("", None)):
         button(page, "Settings").click()
         unfold(page, "The metric “crash”")
-        page.get_by_label("by, in %").fill(harm)
+        page.get_by_label("By over, in %").fill(harm)
         if harm:
-            page.get_by_label("Which way is good").select_option("min")
+            page.get_by_label("Rule").select_option("min")
         agree(page, "Save")
         metric = client.get(path_of("lower")).json()["metrics"]["crash"]
         assert (metric["goal"], metric.get("tolerance")) == ("min", expected)
@@ -181,26 +202,50 @@ def test_a_rate_axis_ends_at_all(page, server, client):
     assert page.get_by_role("img", name="mean reward").evaluate("n => n.layout.yaxis.range[1]") == 1
 
 
-def test_a_finished_tests_file_is_compared(page, server, client):
-    rows = [
-        f"{n};{'B' if n % 2 else 'A'};{int(n // 2 % (5 if n % 2 else 10) == 0)}"
-        for n in range(4000)
-    ]
-    page.goto(f"{server.url}/#/compare")
-    drop(page, "test.csv", "\n".join(["user_id;Variant;converted", *rows]))
-    expect(advice(page).get_by_role("heading")).to_have_text("Ship “B”.")
-    expect(advice(page).locator(".figure")).to_have_text("+100.0%")
-    page.get_by_label("Control").select_option("B")
-    expect(advice(page).locator(".figure")).to_have_text("−50.0%")
-    page.get_by_label("Intended split").fill("90, 10")
-    page.keyboard.press("Tab")
-    expect(advice(page).get_by_role("heading")).to_have_text("Do not act on these figures.")
+def test_a_new_test_says_which_way_is_better_and_guards_a_measurement(page, http):
+    page.goto(f"{http.base_url}/#/new")
+    label(page, "Name").fill("unsubscribes")
+    label(page, "Arms").fill("daily\nweekly")
+    label(page, "Lower is better").check()
+    expect(page.get_by_text("Advice can first come after a week")).to_be_visible()
+    page.get_by_label("For a short while").check()
+    page.get_by_label("Decide soonest").check()
+    unfold(page, "Guardrails and segments")
+    button(page, "Add a guardrail").click()
+    label(page, "What to watch").fill("load time")
+    label(page, "It is").select_option("measurement")
+    label(page, "Segments").fill("country")
+    unfold(page, "Ramp and policy")
+    page.get_by_label("Visitors who take part").fill("2")
+    page.reload()
+    expect(label(page, "What to watch")).to_have_value("load time")
+    assert_fits_the_screen(page)
+    button(page, "Create session").click()
+
+    expect(page.get_by_text("2% of the visitors take part")).to_be_visible()
+    decision, *answers = map(json.loads, run_commands(page))
+    assert decision["decision"] is not None
+    assert [answer["results"][0]["status"] for answer in answers] == ["accepted"] * 2
+    path = path_of("unsubscribes")
+    report = http.get(path).json()
+    assert (report["reward"]["goal"], report["duration"]) == ("min", 0)
+    wanted = {"type": "real", "aggregate": "mean", "goal": "min", "tolerance": 0.1}
+    assert wanted.items() <= report["metrics"]["load time"].items()
+    assert set(http.get(f"{path}/segments").json()["segments"]["country"]) <= {"(missing)"}
+
+    http.patch(path, json={"traffic": 1}).raise_for_status()
+    play(http, "unsubscribes", {"daily": [1, 0], "weekly": [1, 0, 0, 0, 0]})
+    expect(advice(page).get_by_role("heading")).to_have_text("Do not ship “weekly” yet.")
+    button(page, "Conclude").click()
+    expect(label(page, "Arm to serve")).to_have_value("daily")
+    label(page, "Arm to serve").select_option("weekly")
+    expect(page.get_by_role("dialog")).to_contain_text("may do harm to “load time”")
 
 
-def test_a_question_about_a_column_is_answered_in_the_form(page, server, tolerated):
-    tolerated.append("status of 422")
-    days = [f"{day},old,900{day},45{day}\n{day},new,100{day},10{day}" for day in range(3)]
-    page.goto(f"{server.url}/#/compare")
-    drop(page, "test.csv", "\n".join(["day,arm,recipients,clicks", *days]))
-    page.get_by_label("What is “recipients”?").select_option("count")
-    expect(advice(page).get_by_role("heading")).to_have_text("Ship “new”.")
+def test_a_lasting_test_says_when_advice_can_first_come(page, server, client):
+    client.put(path_of("patient"), json=EVEN)
+    open_session(page, server, "patient")
+    expect(advice(page)).to_contain_text("needs 7 days of traffic, counted from the first")
+    play(client, "patient", {"old": [1, 0], "new": [1, 0]}, rounds=2)
+    day = date.today() + timedelta(7)
+    expect(advice(page)).to_contain_text(f"can first come around {day:%b} {day.day}, ")

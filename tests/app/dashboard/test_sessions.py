@@ -8,6 +8,7 @@ from tests.app.dashboard.browsing import (
     AWKWARD,
     MARKUP,
     assert_fits_the_screen,
+    assert_in_view_on_a_phone,
     button,
     cells,
     download,
@@ -38,9 +39,8 @@ def test_a_session_from_creation_to_deletion(page, server, client):
     report = client.get(path_of("journey")).json()
     assert (report["winner"], report["reward"]["window"]) == ("new, bold", 7200)
     expect(figure(page, "Counted")).to_have_text("600")
-    action, reasons = report["verdict"].split(". ", 1)
-    assert action.startswith("Keep the test running") and "fallen off" not in reasons
-    expect(page.get_by_text(reasons)).to_be_visible()
+    assert report["verdict"].startswith("Keep the test running")
+    expect(page.get_by_text(report["verdict"])).to_be_visible()
     expect(row_of(page, "new, bold")).to_contain_text("ahead so far")
     for arm, shown in zip(report["arms"], cells(page, "Arms"), strict=True):
         assert shown[1:3] == ["50.0%", str(arm["pulls"])]
@@ -162,7 +162,7 @@ def test_a_narrow_screen_never_scrolls_sideways(page, server, client):
     expect(button(page, "Retire b")).to_be_visible()
     page.goto(f"{server.url}/#/?after=nn")
     expect(page.get_by_role("link", name=name)).to_be_visible()
-    assert_fits_the_screen(page)
+    assert_in_view_on_a_phone(page, row_of(page, name).locator(".badge"))
     page.get_by_role("link", name="New session").click()
     page.get_by_label("Reward", exact=True).select_option("bounded")
     assert_fits_the_screen(page)

@@ -9,12 +9,15 @@ from playwright.sync_api import expect
 
 from tests.app.dashboard.browsing import (
     MARKUP,
-    assert_fits_the_screen,
+    agree,
+    assert_in_view_on_a_phone,
     button,
     cells,
     download,
     drop,
     figure,
+    label,
+    roles,
     tab_to,
     traces,
     type_across,
@@ -26,10 +29,6 @@ from tests.app.dashboard.browsing import (
 def planning(page, server):
     page.goto(f"{server.url}/#/plan")
     return page
-
-
-def label(page, text):
-    return page.get_by_label(text, exact=True)
 
 
 def fill_factors(page, *rows):
@@ -100,6 +99,7 @@ def test_a_blocked_study_is_there_in_a_new_tab_and_finds_the_best_settings(plann
     drop(page, "bread.csv", as_text(sheet, ";"))
     expect(page.get_by_text("15 with results")).to_be_visible()
     expect(figure(page, "oven (°C)")).to_have_text("205")
+    expect(figure(page, "oven (°C)")).to_be_in_viewport()
     expect(figure(page, "flour")).to_have_text("seigle")
     expect(page.get_by_text("What clearly matters:")).to_contain_text(
         "oven (°C) with its curvature"
@@ -122,8 +122,7 @@ def test_a_blocked_study_is_there_in_a_new_tab_and_finds_the_best_settings(plann
     label(page, "Goal for höhe").select_option("min")
     button(page, "Save").click()
     expect(figure(page, "oven (°C)")).to_have_text("180")
-    page.set_viewport_size({"width": 320, "height": 640})
-    assert_fits_the_screen(page)
+    assert_in_view_on_a_phone(page, label(page, "höhe of run 1"))
     page.goto(address.partition("#")[0] + "#/studies?after=brea")
     assert cells(page, "Studies")[0][:3] == ["bread", "Under way", "15 of 20"]
 
@@ -135,9 +134,9 @@ def test_a_sheet_that_leaves_doubt_opens_the_choice_of_mark(page, server, client
     page.goto(f"{server.url}/#/study?name=doses")
     text = as_text([run | {"reward": "11,625"} for run in download(page, "Download CSV")])
     drop(page, "doses.csv", text)
-    expect(page.get_by_role("alert")).to_contain_text("choose the decimal mark")
+    expect(page.get_by_role("alert")).to_contain_text("Choose the decimal mark")
+    expect(label(page, "Decimal mark")).to_be_focused()
     label(page, "Decimal mark").select_option(",")
-    drop(page, "doses.csv", text)
     expect(page.get_by_text("4 with results")).to_be_visible()
     assert {run["reward"] for run in client.get("/v1/studies/doses").json()["runs"]} == {11.625}
 
@@ -162,7 +161,7 @@ def test_the_keyboard_is_enough_and_a_changed_plan_loses_its_runs(planning, tole
     page.go_back()
     assert cells(page, "Runs") == runs
     page.get_by_role("spinbutton", name="Runs").fill("9")
-    expect(page.get_by_text("The plan has changed")).to_be_visible()
+    expect(page.get_by_text("The form has changed")).to_be_visible()
     expect(button(page, "Save as a study")).to_have_count(0)
 
 
@@ -192,10 +191,7 @@ def test_a_dropped_pool_gets_an_intercept_and_rows_as_a_spreadsheet_counts(plann
     rows = "".join(f"{temp},{flour}\n" for temp in (150, 175, 200) for flour in ("blé", "rye"))
     drop(page, "pool.csv", f"temp,flour\n{rows}", label(page, "Model"))
     assert {run[1] for run in plan(page)} == {"row 2", "row 3", "row 6", "row 7"}
-    assert cells(page, "How the columns were read") == [
-        ["temp", "a factor, as numbers"],
-        ["flour", "a factor, as categories"],
-    ]
+    assert roles(page) == {"temp": "Detected: numbers", "flour": "Detected: a factor, as labels"}
     save(page, "lots")
     sheet = download(page, "Download CSV")
     for run in sheet:
@@ -208,7 +204,7 @@ def test_a_dropped_pool_gets_an_intercept_and_rows_as_a_spreadsheet_counts(plann
     entry = label(page, "result of run 1")
     entry.fill("9 cm")
     entry.press("Enter")
-    expect(page.get_by_role("alert")).to_contain_text("Run 1: “9 cm” is not a number")
+    expect(page.get_by_role("alert")).to_contain_text("Run 1, result: “9 cm” is not a number")
     expect(entry).to_have_attribute("aria-invalid", "true")
     entry.fill("failed")
     entry.press("Enter")
@@ -229,21 +225,24 @@ def test_any_table_is_analysed_and_the_last_one_dropped_wins(page, server):
     held = []
     page.route("**/v1/estimates", lambda route: held.append(route), times=1)
     with page.expect_request("**/v1/estimates"):
-        drop(page, "first.csv", table(160), page.locator(".drop"))
-    drop(page, "second.csv", table(190), page.locator(".drop"))
+        drop(page, "first.csv", table(160))
+    drop(page, "second.csv", table(190))
     expect(figure(page, "hours")).to_have_text("3")
     assert float(figure(page, "temp").text_content()) == pytest.approx(190, abs=1)
-    assert dict(cells(page, "How the columns were read")) == {
-        "Nr": "not used",
-        "temp": "a factor, as numbers",
-        "hours": "a factor, as numbers",
-        "height": "the result",
+    assert roles(page) == {
+        "Nr": "Detected: not used",
+        "temp": "Detected: numbers",
+        "hours": "Detected: numbers",
+        "height": "A result",
     }
     unfold(page, "More options")
     label(page, "Confidence, in %").fill("80")
-    label(page, "Goal").select_option("min")
+    label(page, "Goal for height").select_option("min")
     expect(figure(page, "temp")).to_have_text("150")
     expect(page.get_by_text("80% interval")).to_be_visible()
+    label(page, "Role of hours").select_option("ignore")
+    expect(figure(page, "temp")).to_have_text("150")
+    expect(figure(page, "hours")).to_have_count(0)
 
 
 def test_stop_hangs_up_on_a_slow_solve(planning):
@@ -296,11 +295,10 @@ def test_mistakes_are_named_in_the_words_of_the_form(planning, client, tolerated
     label(page, "Runs").fill("2")
     assert_refused("Runs: ")
     label(page, "Runs").fill("8")
-    unfold(page, "More options")
-    label(page, "No repeats").check()
+    page.get_by_label("No repeats").check()
     assert_refused("No repeats")
     assert "_" not in page.get_by_role("alert").text_content()
-    label(page, "No repeats").uncheck()
+    page.get_by_label("No repeats").uncheck()
     client.put("/v1/studies/taken", json={"factors": {"x": [0, 1]}, "budget": 2})
     plan(page)
     label(page, "Name").fill("taken")
@@ -310,3 +308,96 @@ def test_mistakes_are_named_in_the_words_of_the_form(planning, client, tolerated
     assert_refused("Choose a file")
     drop(page, "pool.csv", "a,b\n1,2\n3,4\n5,oops\n", label(page, "Model"))
     assert_refused("oops")
+
+
+def test_a_search_shows_its_best_by_round_and_an_entry_is_undone(page, http):
+    def enter_results():
+        runs = http.get("/v1/studies/brew").json()["runs"]
+        for run in (run for run in runs if run["taste"] is None):
+            taste = 9 - ((run["settings"]["water"] - 93) / 8) ** 2
+            label(page, f"taste of run {run['run']}").fill(f"{taste:.3f}")
+            page.keyboard.press("Enter")
+        expect(page.get_by_text(f"{len(runs)} with results")).to_be_visible()
+
+    page.goto(f"{http.base_url}/#/plan")
+    page.get_by_label("Find the best run").check()
+    fill_factors(page, ("water", "80 to 100"))
+    label(page, "What you measure").fill("taste")
+    expect(label(page, "Model")).to_be_hidden()
+    expect(label(page, "Runs in the first round")).to_have_value("5")
+    button(page, "Plan the runs").click()
+    save(page, "brew")
+    enter_results()
+    button(page, "Plan the next round").click()
+    page.get_by_role("dialog").get_by_label("Runs").fill("2")
+    agree(page, "Add runs")
+    expect(page.get_by_text("enter the results of 2 runs")).to_be_visible()
+    enter_results()
+    runs = http.get("/v1/studies/brew").json()["runs"]
+    best = [max(run["taste"] for run in runs if run["round"] <= last) for last in (1, 2)]
+    assert traces(page, "best taste by round")[1]["y"] == best and best[1] > 8.95
+
+    label(page, "taste of run 2").fill("90")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Run 2 is the best so far, with taste 90")).to_be_visible()
+    unfold(page, "Undo an entry")
+    assert cells(page, "Entries")[0][0] == f"8. Run 2: taste 90, was {runs[1]['taste']:g}"
+    button(page, "Undo entry 8").click()
+    expect(label(page, "taste of run 2")).to_have_value(f"{runs[1]['taste']:g}")
+    label(page, "taste of run 7").fill("")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("6 with results")).to_be_visible()
+
+
+def test_a_part_of_a_range_is_ruled_out_and_the_runs_are_proven_after_a_reload(planning, client):
+    page = planning
+    fill_factors(page, ("temp", "150 to 200"), ("flour", "rye, wheat"), ("salt", "1, 2"))
+    label(page, "Model").select_option("linear")
+    label(page, "Runs").fill("5")
+    unfold(page, "What cannot be run")
+    button(page, "Add a combination").click()
+    label(page, "temp from").fill("181")
+    page.get_by_role("combobox", name="flour").select_option("rye")
+    page.reload()
+    runs = plan(page)
+    assert len(runs) == 5 and max(float(run[1]) for run in runs if run[2] == "rye") <= 180
+    assert max(float(run[1]) for run in runs) == 200
+    expect(page.get_by_text("Not proven best")).to_be_visible()
+    button(page, "Try to prove them best").click()
+    expect(page.get_by_text("Proven best", exact=True)).to_be_visible()
+    save(page, "proven")
+    assert client.get("/v1/studies/proven").json()["rounds"][0]["status"] == "optimal"
+    page.goto(page.url.partition("#")[0] + "#/plan")
+    expect(label(page, "Factor").first).to_have_value("")
+
+
+def test_a_result_that_was_not_saved_stays_until_it_is(page, server, client, tolerated):
+    tolerated.append("net::ERR_")
+    client.put("/v1/studies/flaky", json={"factors": {"dose": [1, 2]}, "budget": 4})
+    page.goto(f"{server.url}/#/study?name=flaky")
+    page.route("**/results", lambda route: route.abort(), times=1)
+    label(page, "reward of run 1").click()
+    page.keyboard.type("5\n")
+    expect(page.get_by_role("alert")).to_contain_text("Run 1, reward: not saved yet")
+    page.keyboard.type("six\n7\n")
+    expect(page.get_by_text("2 with results")).to_be_visible()
+    expect(page.get_by_role("alert").get_by_role("listitem")).to_have_text(
+        ["Run 2, reward: “six” is not a number; type a number with no unit, or “failed”."]
+    )
+
+    page.get_by_role("link", name="Studies").click()
+    agree(page, "Leave")
+    page.go_back()
+    expect(label(page, "reward of run 2")).to_have_value("six")
+    button(page, "Discard").click()
+    expect(label(page, "reward of run 2")).to_have_value("")
+    rewards = [run["reward"] for run in client.get("/v1/studies/flaky").json()["runs"]]
+    assert rewards == [5, None, 7, None]
+
+
+def test_candidates_keep_ids_that_are_numbers(planning):
+    rows = "".join(f"{4700 + 13 * n},{150 + n * n % 7 * 5}\n" for n in range(8))
+    drop(planning, "lots.csv", f"id,temp\n{rows}", label(planning, "Model"))
+    planning.get_by_label("No repeats").check()
+    label(planning, "Runs").fill("8")
+    assert sorted(run[1] for run in plan(planning)) == [str(4700 + 13 * n) for n in range(8)]

@@ -4,6 +4,13 @@ import { h } from "../common/dom.js";
 import { checkbox, field, numberInput, select, showFields, textInput } from "../common/forms.js";
 
 const GOALS = { max: "Highest", min: "Lowest", target: "A target" };
+const TRANSFORMS = {
+  "": "Choose for me",
+  none: "As they are",
+  log: "Logarithm",
+  sqrt: "Square root",
+  logit: "Logit, for shares",
+};
 
 /** `others` are choices before the server's own, of which "" is for no model. */
 export function modelField({ models }, model = "linear", others = {}) {
@@ -33,6 +40,13 @@ export function goalField(goal = "max", label = "Goal") {
     nodes: [field(label, choice), typed],
     read: () => (typed.hidden ? choice.value : target.valueAsNumber),
   };
+}
+
+/** The scale on which results are fitted. One that a study has stated can only be replaced. */
+export function transformField(transform = "") {
+  const choice = select(TRANSFORMS, transform);
+  choice.options[0].hidden = Boolean(transform);
+  return { node: field("Scale of the results", choice), read: () => choice.value || undefined };
 }
 
 export const fixedBlocksCheck = (checked) =>

@@ -1,6 +1,6 @@
 // An analysis: the best settings, which factors matter, and whether the model fits.
 
-import { armColumns } from "../common/arm-columns.js";
+import { armColumns, hasNames } from "../common/arm-columns.js";
 import { card, figures, h } from "../common/dom.js";
 import { exactPercent, number, toResolution, wholePercent } from "../common/format.js";
 import { folded, radios } from "../common/forms.js";
@@ -12,8 +12,11 @@ import { termLabel, whatMatters } from "./terms.js";
 const MOST_PLOTTED_RUNS = 5000;
 const BEST_LISTED = 10;
 
-/** `show(analysis, note)` takes an estimate of one response or of several, or null. */
-export function findingsView(signal) {
+/**
+ * `show(analysis, note)` takes an estimate of one response or of several, or null. `isNamed()` is
+ * whether the candidates have names, for an analysis that does not say so itself.
+ */
+export function findingsView(signal, isNamed = () => false) {
   let shownFor, response;
   let showing = new AbortController();
   const node = h("div.stack");
@@ -33,8 +36,18 @@ export function findingsView(signal) {
       node.querySelector(":checked").focus();
     });
     choice.value = response;
-    const cards = detailCards(estimates[response], AbortSignal.any([signal, showing.signal]));
-    node.append(bestCard(analysis, estimates), ...(names.length > 1 ? [choice] : []), ...cards);
+    const named =
+      isNamed() || (hasNames(estimates[response].read_as) && Boolean(analysis.best?.row));
+    const cards = detailCards(
+      estimates[response],
+      named,
+      AbortSignal.any([signal, showing.signal]),
+    );
+    node.append(
+      bestCard(analysis, estimates, named),
+      ...(names.length > 1 ? [choice] : []),
+      ...cards,
+    );
   }
 
   function show(analysis, note) {
@@ -50,27 +63,27 @@ const wanted = ({ goal, response }) =>
   ({ max: `the highest ${response}`, min: `the lowest ${response}` })[goal] ??
   `${response} at ${goal}`;
 
-/** To about a thousandth of the factor's range. */
-function settingText(level, { low, high } = {}) {
+/** A level as text, to about a thousandth of the factor's range. */
+export function settingText(level, { low, high } = {}) {
   if (!(high > low) || String(level).length < 7) return String(level);
   return String(
     Number(level.toFixed(Math.min(Math.max(2 - Math.floor(Math.log10(high - low)), 0), 100))),
   );
 }
 
-function bestCard({ best, responses }, estimates) {
+function bestCard({ best, responses }, estimates, isNamed) {
   const all = Object.values(estimates);
   const texts = new Set(
     all.flatMap(({ reason, notes = [] }) => [reason, ...notes]).filter(Boolean),
   );
   const notes = [...texts].map((text) => h("p.hint", reworded(text)));
   if (!best) return card("Best settings", "These runs do not show which are best.", notes);
-  const candidate = best.row || !best.settings || !/^\d*$/.test(best.arm ?? "");
+  const { hasName, nameOf } = armColumns([best], isNamed);
   const settings = Object.entries(best.settings ?? {}).map(([name, level]) => [
     name,
     settingText(level, all[0].factors?.[name]),
   ]);
-  if (candidate) settings.unshift(["Candidate", armColumns([best]).cells(best)[0].textContent]);
+  if (hasName) settings.unshift(["Candidate", nameOf(best)]);
   const predicted = all.map(({ response, delta }) => {
     const of = (name) => (responses ? best[name][response] : best[name]);
     const interval = { lower: of("lower"), upper: of("upper") };
@@ -107,23 +120,28 @@ function effectsCard(estimate, signal) {
   );
 }
 
-function detailCards(estimate, signal) {
-  const { profiles, fitted } = estimate;
-  const fit = card(
+function fitCard(estimate, signal) {
+  return card(
     "Does the model fit?",
     undefined,
     h("p", fitText(estimate)),
-    fitted.length <= MOST_PLOTTED_RUNS && residualsPlot(estimate, signal),
+    estimate.fitted.length <= MOST_PLOTTED_RUNS && residualsPlot(estimate, signal),
     h("p.hint", "Each dot is what a run missed the model by. They should show no pattern."),
   );
+}
+
+function detailCards(estimate, isNamed, signal) {
+  const { profiles } = estimate;
   const response = card(
     `How ${estimate.response} responds`,
     profiles &&
       `Along each factor, from the best settings for ${estimate.response}, which the orange dot marks.`,
     profiles && responsePlots(estimate, signal),
-    folded("The best candidates", predictionsTable(estimate)),
+    folded("The best candidates", predictionsTable(estimate, isNamed)),
   );
-  // A search's fit has no terms.
+  // A search's fit has no terms, and follows its runs so closely that the residuals say nothing.
+  if (!estimate.terms.length && !estimate.coefficients.length) return [response];
+  const fit = fitCard(estimate, signal);
   return [
     response,
     estimate.terms.length ? h("div.pair.even", effectsCard(estimate, signal), fit) : fit,
@@ -177,8 +195,8 @@ const coefficientsTable = ({ coefficients }) =>
     h("td.name", termLabel(name)),
   ]);
 
-function predictionsTable({ predictions }) {
+function predictionsTable({ predictions }, isNamed) {
   const rows = predictions.filter((row) => !row.extrapolated).slice(0, BEST_LISTED);
-  const arm = armColumns(predictions);
+  const arm = armColumns(predictions, isNamed);
   return intervalTable("The best candidates", arm.headers, rows, arm.cells);
 }

@@ -1,135 +1,157 @@
 // Any table of results, analysed with no study.
 
 import { call, formOf, Problem } from "../common/api.js";
-import { card, h } from "../common/dom.js";
-import { fileDrop } from "../common/file-drop.js";
+import { h, keyedList, setText } from "../common/dom.js";
 import {
-  checkbox,
   errorLine,
   field,
   folded,
-  group,
   latestOnly,
   percentInput,
-  repeated,
   select,
   shareIn,
 } from "../common/forms.js";
-import { questionFields } from "../common/questions.js";
+import { headingsOf, likelyColumn, tableInput } from "../common/table-input.js";
 import {
-  columnsOf,
-  likelyColumn,
-  readAsTable,
-  readingFields,
-  TABLES,
-} from "../common/table-file.js";
-import { fixedBlocksCheck, goalField, modelField, responseFields } from "./fields.js";
+  fixedBlocksCheck,
+  goalField,
+  modelField,
+  responseFields,
+  transformField,
+} from "./fields.js";
 import { findingsView } from "./findings.js";
 
+const ROLES = {
+  response: "A result",
+  numbers: "A factor, as numbers",
+  categories: "A factor, as labels",
+  block: "Days, batches or plots",
+  covariates: "Measured beforehand",
+  order: "The order of the runs",
+  trials: "The number of trials",
+  ignore: "Not used",
+};
 const RESULTS = /^(reward|result|response|yield|y)$/i;
 const PREDICTED = 10;
 
 export function analysePage(choices, signal) {
-  let file, options;
-  const [reading, error, findings] = [readingFields(), errorLine(), findingsView(signal)];
+  let options;
+  const [error, findings, stated, more] = [
+    errorLine(),
+    findingsView(signal),
+    h("div.stack"),
+    h("div.stack"),
+  ];
   const confidence = percentInput(0.95, { required: true, min: 50, max: 99.99 });
-  const [asked, questions, readAs] = [h("div"), questionFields(), h("div")];
+  const chosenModel = h("p.hint");
 
-  const analyse = latestOnly(findings.node, error, async (superseded) => {
-    const stop = AbortSignal.any([signal, superseded]);
-    findings.show(null);
-    readAs.replaceChildren();
-    if (!file) return;
-    if (!options) {
-      asked.replaceChildren();
-      questions.clear();
-      const { columns, has_plan: hasPlan } = await columnsOf(file, reading.read(), stop);
-      options = hasPlan ? plannedOptions() : tableOptions(columns, choices);
-      asked.append(options.node);
-    }
+  /** Each file starts with a fresh form, so that nothing said of the last one is applied to it. */
+  async function open(stop) {
+    for (const node of [stated, more]) node.replaceChildren();
+    const { columns, has_plan: hasPlan } = await table.describe(stop);
+    const likely = likelyColumn(
+      columns,
+      RESULTS,
+      columns.findLast((column) => column.is_numeric),
+    );
+    table.columns.reset(headingsOf(columns), hasPlan ? [] : [[likely, "response"]]);
+    options = hasPlan ? plannedOptions() : tableOptions(choices);
+    stated.append(...options.nodes);
+    more.append(...options.moreNodes);
+  }
+
+  async function ask(stop) {
+    if (!options) await open(stop);
+    const request = options.read(table.read());
     if (!fields.checkValidity()) throw new Problem("Fill in the form to see the analysis.");
     const delta = Number((1 - shareIn(confidence)).toFixed(6));
-    const request = { ...options.read(), ...reading.read(), delta, top: PREDICTED, profiles: true };
-    const form = formOf({ run_sheet: file, ...questions.answered(request) });
-    const analysis = await call("POST", "v1/estimates", { form, signal: stop }).catch(
-      questions.ask,
-    );
+    const form = formOf({
+      run_sheet: table.file,
+      ...request,
+      delta,
+      top: PREDICTED,
+      profiles: true,
+    });
+    return call("POST", "v1/estimates", { form, signal: stop });
+  }
+
+  const analyse = latestOnly(findings.node, error, async (superseded) => {
+    findings.show(null);
+    setText(chosenModel, "");
+    if (!table.file) return;
+    const analysis = await ask(AbortSignal.any([signal, superseded])).catch(table.ask);
     const [first] = analysis.responses ? Object.values(analysis.responses) : [analysis];
-    const fitted = first.model && `The model: ${choices.models[first.model] ?? first.model}.`;
-    if (first.read_as)
-      readAs.append(card("How the columns were read", fitted, readAsTable(first.read_as)));
+    table.columns.showReading(first.read_as);
+    if (first.model) setText(chosenModel, `Fitted: ${choices.models[first.model] ?? first.model}.`);
     findings.show(analysis);
   });
 
-  const drop = fileDrop("Drop a CSV or .xlsx file here, or choose one", TABLES, (chosen) => {
-    [file, options] = [chosen, undefined];
-    analyse();
+  const table = tableInput({
+    roles: ROLES,
+    note: "A row for each run, with its settings and what you measured.",
+    onfile() {
+      options = undefined;
+      analyse();
+    },
   });
-  reading.node.onchange = () => (options = undefined);
-  const more = folded("More options", field("Confidence, in %", confidence), reading.node);
+  table.worksheet.onchange = () => (options = undefined);
   const fields = h(
     "form.stack",
     { onchange: analyse, onsubmit: () => false },
-    asked,
-    questions.node,
-    more,
+    table.columns.node,
+    stated,
+    chosenModel,
+    folded("More options", more, field("Confidence, in %", confidence), table.readingNode),
   );
-  // Adding or removing a row is announced as input, and no change follows it.
-  fields.oninput = ({ target }) => target.matches(".rows") && analyse();
-  const note = h("p.hint", "A row for each run, with its settings and what you measured.");
-  const asking = h("section.card.stack", h("div.field", drop.node, note), fields);
   const page = h(
     "div.workbench",
-    h("div.stack", asking, readAs),
+    h("section.card.stack", table.dropNode, fields),
     h("div.stack", error, findings.node),
   );
-  drop.catchDropsIn(page);
+  table.catchDropsIn(page);
   return page;
 }
 
 const plannedOptions = () => ({
-  node: h("p.hint", "This workbook carries its plan, which is used."),
-  read: () => ({}),
+  nodes: [h("p.hint", "This workbook carries its plan, which is used.")],
+  moreNodes: [],
+  read: (stated) => stated,
 });
 
-function tableOptions(columns, choices) {
-  const headings = columns.map(({ heading }) => heading);
-  const numeric = columns.filter((column) => column.is_numeric);
-  const likely = likelyColumn(columns, RESULTS, numeric.at(-1));
-  const responses = repeated("result", () => {
-    const taken = responses.items.map((row) => row.read()[0]);
-    const free = numeric.map(({ heading }) => heading).findLast((each) => !taken.includes(each));
-    const [column, goal] = [select(headings, taken.length ? free : likely), goalField()];
-    const node = h("div.wrapped", field("Column of results", column), goal.nodes);
-    return { node, read: () => [column.value, goal.read()] };
-  });
+function tableOptions(choices) {
+  const [goals, goalNodes] = [new Map(), h("div.stack")];
+  const showGoals = keyedList(
+    goalNodes,
+    (name) => name,
+    (name) => {
+      goals.set(name, goalField("max", `Goal for ${name}`));
+      return { node: h("div.columns", goals.get(name).nodes), update() {} };
+    },
+  );
   const model = modelField(choices, "", { "": "The simplest that fits" });
-  const [block, family] = [select([["", "Detect"], ...headings]), select(choices.families)];
-  const trials = select([["", "None"], ...headings]);
-  const labels = numeric.filter(({ values }) => values).map(({ heading }) => checkbox(heading));
-  const fixed = fixedBlocksCheck();
-  responses.add();
+  const [family, transform, fixed] = [
+    select(choices.families),
+    transformField(),
+    fixedBlocksCheck(),
+  ];
 
-  function read() {
-    if (!responses.items.length) throw new Problem("Add a result to analyse.");
-    const categories = labels.filter((each) => each.checked).map((each) => each.textContent);
+  /** The request, from the columns' `roles` and from these fields. */
+  function read({ response = [], ...roles }) {
+    showGoals(response);
+    if (!response.length) throw new Problem("Under “Columns”, mark the one that has your results.");
     return {
-      ...responseFields(responses.items.map((row) => row.read())),
+      ...roles,
+      ...responseFields(response.map((name) => [name, goals.get(name).read()])),
       model: model.read(),
-      block: block.value || undefined,
+      transform: transform.read(),
       fixed_blocks: fixed.checked || undefined,
       family: family.value,
-      trials: trials.value || undefined,
-      categories: categories.length ? categories : undefined,
     };
   }
 
-  const rest = folded(
-    "Blocks, labels and counts",
-    field("Column of days or batches", block),
-    fixed,
-    group("Numbers that are only labels", h("div.wrapped", labels)),
-    h("div.columns", field("Kind of result", family), field("Column of trials", trials)),
-  );
-  return { node: h("div.stack", responses.node, model.node, rest), read };
+  return {
+    nodes: [goalNodes, model.node],
+    moreNodes: [field("Kind of result", family), transform.node, fixed],
+    read,
+  };
 }

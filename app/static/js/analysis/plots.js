@@ -1,14 +1,12 @@
 // An estimate's plots: its effects, the response along each factor, and the residuals.
 
-import { band, fromZero, plainLabel, stillChart, themed } from "../common/charts.js";
+import { band, fromZero, plainLabel, stillChart, themed, titled } from "../common/charts.js";
 import { h } from "../common/dom.js";
 import { evidence, termLabel } from "./terms.js";
 
 const MOST_EFFECTS = 20;
 const MOST_PROFILES = 12;
 const HOVER = ",.4~r";
-
-const titled = (text) => ({ title: { text: plainLabel(text), standoff: 8 } });
 
 /** Plotly takes an interval as its two distances from the mean. */
 const errorBars = (rows, color) => ({

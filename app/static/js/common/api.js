@@ -47,9 +47,14 @@ export function formOf(fields) {
   return form;
 }
 
+/** A request's body for `call`: its fields as JSON, or in a form if a `file` is its pool. */
+export const bodyWithPool = (fields, file) =>
+  file ? { form: formOf({ ...fields, arms: file }) } : { json: fields };
+
 /**
  * The answer as JSON, or as `read(response)` gives it. The body is `json`, or a `form`.
- * `timeout` is in milliseconds, and does not run while a key is asked for.
+ * `timeout` is in milliseconds, and does not run while a key is asked for. `labels` are the page's
+ * own for the fields that a refusal may name.
  */
 export async function call(method, path, options = {}) {
   for (;;) {
@@ -83,7 +88,8 @@ export function readBlob(onProgress) {
     new Response(response.body.pipeThrough(new TransformStream({ transform }))).blob();
 }
 
-async function send(method, path, key, { json, form, accept, read = readJson, signal, timeout }) {
+async function send(method, path, key, options) {
+  const { json, form, accept, read = readJson, signal, timeout, labels } = options;
   const headers = accept ? { Accept: accept } : {};
   // A header holds bytes, and the server compares the key's UTF-8.
   if (key)
@@ -107,6 +113,6 @@ async function send(method, path, key, { json, form, accept, read = readJson, si
   // A proxy's errors are not problem details.
   const details = await response.json().catch(() => null);
   const detail = details?.detail ?? `The server answered ${response.status}.`;
-  const problem = new Problem(rewordedRefusal(detail), response.status);
+  const problem = new Problem(rewordedRefusal(detail, labels), response.status);
   throw Object.assign(problem, { questions: details?.questions });
 }

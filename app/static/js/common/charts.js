@@ -53,6 +53,17 @@ export function band(points, colour, line) {
 /** For an axis on which 0 is what the eye compares with. */
 export const fromZero = () => ({ zeroline: true, zerolinecolor: themed("edge") });
 
+export const titled = (text) => ({ title: { text: plainLabel(text), standoff: 8 } });
+
+/** For an axis that counts things over this `span`, and so must have no ticks at halves. */
+export const wholeTicks = (span) => (span <= 16 ? { dtick: Math.max(1, Math.ceil(span / 8)) } : {});
+
+/** A dashed line across the chart at this height. */
+export function levelLine(y) {
+  const line = { width: 1, dash: "dash", color: themed("muted") };
+  return { type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line };
+}
+
 /** A chart that is drawn once, and says so in its own place if it cannot be. */
 export function stillChart(description, signal, figure) {
   const { node, draw } = chart(description, signal);

@@ -5,15 +5,28 @@ import { storedKey } from "./key.js";
 
 const quote = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
-/** The key itself is never shown: the command takes it from the shell's environment. */
-export function curl(method, path, body) {
+/** A command's lines. The key itself is never shown: it is taken from the shell's environment. */
+function command(method, path, options) {
   const words = ["curl"];
   if (method !== "POST") words.push("-X", method);
   words.push(quote(new URL(path, location.href).href));
-  const lines = [words.join(" ")];
-  if (storedKey()) lines.push('-H "Authorization: Bearer $NEXTARM_ADMIN_KEY"');
-  lines.push(`-d ${quote(JSON.stringify(body))}`);
-  return lines.join(" \\\n  ");
+  const key = storedKey() ? ['-H "Authorization: Bearer $NEXTARM_ADMIN_KEY"'] : [];
+  return [words.join(" "), ...key, ...options].join(" \\\n  ");
+}
+
+export const curl = (method, path, body) =>
+  command(method, path, [`-d ${quote(JSON.stringify(body))}`]);
+
+/** A command that posts a pool's file as `arms`, from the file `name` or else from its `text`. */
+export function curlWithPool(path, fields, { name, text }) {
+  const source = name ? `"${name.replace(/["\\]/g, "\\$&")}"` : "-;filename=pool.csv";
+  const query = Object.entries(fields)
+    .filter(([, value]) => value !== undefined)
+    .map(([own, value]) => [own, typeof value === "string" ? value : JSON.stringify(value)]);
+  const posting = command("POST", `${path}?${new URLSearchParams(query)}`, [
+    `-F ${quote(`arms=@${source}`)}`,
+  ]);
+  return name ? posting : `printf '%s\\n' ${quote(text)} |\n${posting}`;
 }
 
 export function snippet(command) {

@@ -34,5 +34,5 @@ export function fileDrop(prompt, accept, onfile) {
   }
 
   input.onchange = () => take(input.files);
-  return { node, catchDropsIn };
+  return { node, catchDropsIn, clear: () => chosen.replaceChildren() };
 }

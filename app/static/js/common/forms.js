@@ -23,6 +23,14 @@ export function folded(title, ...children) {
   return node;
 }
 
+/** Brings a control into view and gives it the focus, even if it is folded away. */
+export function reveal(control) {
+  for (let fold = control.closest("details"); fold; fold = fold.parentNode.closest("details")) {
+    fold.open = true;
+  }
+  control.focus();
+}
+
 export function textInput(properties) {
   return h("input", { autocomplete: "off", spellcheck: false, ...properties });
 }
@@ -30,7 +38,16 @@ export function textInput(properties) {
 export const numberInput = (properties) =>
   h("input", { type: "number", step: "any", ...properties });
 
-/** Undefined if it is empty. */
+/** For an amount that must be above 0, which `min` cannot say. */
+export function positiveInput(properties) {
+  const input = numberInput(properties);
+  input.addEventListener("input", () =>
+    input.setCustomValidity(input.valueAsNumber <= 0 ? "Give a number above 0." : ""),
+  );
+  return input;
+}
+
+/** The number in a field, or undefined if it is empty. */
 export const numberIn = (input) => (input.value === "" ? undefined : input.valueAsNumber);
 
 /** People type per cent, and the API takes parts of 1. */
@@ -78,6 +95,15 @@ export function radios(kind, label, choices, onchange) {
   });
 }
 
+/** Radio buttons as cards, from each value's `[title, note]`. */
+export function cardChoice(label, choices, onchange) {
+  const cards = Object.entries(choices).map(([value, [title, note]]) => [
+    value,
+    h("span", h("strong", title), h("span.hint", note)),
+  ]);
+  return radios("cards", label, Object.fromEntries(cards), onchange);
+}
+
 /** Hidden fields are disabled too, so that the browser does not validate them. */
 export function showFields(fieldset, shown) {
   fieldset.hidden = fieldset.disabled = !shown;
@@ -95,11 +121,15 @@ export function repeated(noun, build) {
     announce(rows);
   });
 
+  function drop(place) {
+    items.splice(place, 1);
+    rows.children[place].remove();
+  }
+
   function add(...given) {
     const item = build(...given);
     const remove = button("button.quiet", "×", () => {
-      items.splice(items.indexOf(item), 1);
-      remove.parentNode.remove();
+      drop(items.indexOf(item));
       more.focus();
       announce(rows);
     });
@@ -109,6 +139,13 @@ export function repeated(noun, build) {
     return item;
   }
 
+  Object.defineProperty(rows, "count", {
+    get: () => items.length,
+    set(count) {
+      while (items.length < count) add();
+      while (items.length > count) drop(count);
+    },
+  });
   return { node: h("div.field", rows, h("div.buttons", more)), items, add };
 }
 

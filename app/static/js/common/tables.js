@@ -40,14 +40,24 @@ export function pager(render, size = PAGE_SIZE) {
   return { node, show };
 }
 
-/** A page at a time. `show(items, cellsOf)` takes a function that gives a row's cells. */
+/** Gives each cell its column's heading, which a narrow screen shows in place of the header row. */
+function labelled(cells, columns) {
+  const headers = columns.filter(Boolean);
+  cells.filter(Boolean).forEach((cell, place) => {
+    if (cell.matches(".number") && cell.textContent)
+      cell.dataset.heading = headers[place].textContent;
+  });
+  return cells;
+}
+
+/** A table that shows a page at a time. `show(items, cellsOf)` takes a function that gives a row's cells. */
 export function liveTable(label, columns) {
   let cells;
   const body = h("tbody");
   const pages = pager((shown) =>
     setChildren(
       body,
-      shown.map((item) => h("tr", cells(item))),
+      shown.map((item) => h("tr", labelled(cells(item), columns))),
     ),
   );
   return {
@@ -64,6 +74,13 @@ export function pagedTable(label, columns, items, cellsOf) {
   const { node, show } = liveTable(label, columns);
   show(items, cellsOf);
   return node;
+}
+
+/** A cell with a bar that is filled to this `share` of its width. */
+export function meterCell(share, isWeak = false) {
+  const filled = h(isWeak ? "span.weak" : "span");
+  filled.style.width = `${100 * share}%`;
+  return h("td.drawing", h("div.meter", { ariaHidden: true }, filled));
 }
 
 /**

@@ -1,88 +1,102 @@
-// The server names a request's fields. People know only the labels of the form.
+// The server's sentences name a request's fields. People know only the labels of the form.
+//
+// A field is named in three ways: at the start of a refusal, as in "budget: …"; in backticks and
+// brackets after the advice that it carries out, as in "(`family=binomial`)"; or by a name that no
+// English word looks like, such as "max_pulls". Nothing else in a sentence is read.
 
-// For the field that a refusal starts with.
+import { quoted } from "./format.js";
+
 const LABELS = {
+  absolute_tolerance: "Harm in points or units",
   alpha: "Confidence",
-  arm: "Column of arms",
+  arm: "Columns",
   arms: "Arms",
   attributes: "Segments",
+  block: "Columns",
   blocks: "Blocks",
   budget: "Runs",
   candidates: "Candidates",
-  categories: "Categories",
+  categories: "Columns",
   center_points: "Centre points",
   control: "Control",
+  count: "Columns",
+  covariates: "Columns",
   criterion: "Criterion",
+  decimal: "Decimal mark",
   delta: "Confidence",
   duration: "Time before any advice",
   effect: "Smallest change that matters",
-  exclude: "Combinations to rule out",
+  exclude: "What cannot be run",
   factors: "Factors",
+  fallback: "Arm for those outside the ramp",
   family: "Kind of result",
+  fixed_blocks: "Only these blocks",
   goal: "Goal",
   hard_to_change: "Hard to change",
+  header: "First row",
+  ignore: "Columns",
   margin: "Too small to matter",
   max_pulls: "No repeats",
   means: "Usual result",
+  metric: "Columns",
   metrics: "Guardrails",
   missing: "Empty results",
   mixture: "Mixture",
   model: "Model",
   name: "Name",
   noise: "Usual spread",
+  numbers: "Columns",
+  order: "Columns",
+  per: "Divided by",
+  period: "Columns",
+  "policy.horizon": "Planned decisions",
+  "policy.split": "Split",
+  "policy.type": "Policy",
   power: "Power",
-  region: "Limits",
-  response: "What you measure",
+  probability: "Columns",
+  prove: "The proof",
+  region: "What cannot be run",
+  response: "Results",
+  "reward.cap": "Largest amount that counts",
+  "reward.default": "If none comes",
+  "reward.high": "Highest",
+  "reward.low": "Lowest",
+  "reward.window": "Wait for a reward",
   run_sheet: "The sheet",
   share: "Its share",
   sigma: "Noise between repeats",
   split: "Intended split",
   table: "The file",
   time_limit: "Time limit",
+  tolerance: "May worsen by",
+  transform: "Scale of the results",
+  trials: "Columns",
+  unit: "Columns",
+  variance: "Columns",
+  worksheet: "Worksheet",
 };
-// Anywhere in a sentence, but for inside quotes, where it is the user's own text.
-const PHRASES = {
-  "reward.window": "the wait for a reward",
-  "reward.cap": "a largest amount",
-  "reward.low": "Lowest",
-  "reward.high": "Highest",
-  "reward.default": "“If none comes”",
-  "policy.split": "the split",
-  "policy.horizon": "“Planned decisions”",
-  "policy.type": "the policy",
-  "duration 0 gives": "a “Time before any advice” of 0, under Settings, gives",
-  "an absolute_tolerance": "its harm in points, under Settings",
-  "set decimal to '.' or ','": "choose the decimal mark",
-  "first send its settings as JSON": "first correct its settings in the table",
-  "the budget": "the number of runs",
-  "set fixed_blocks": "tick “Only these blocks”, by the model and goal",
-  "give a range in factors": "give the factor a range, as in 20 to 40, under Add runs",
-  "; if it is a factor, list it in numbers or in categories": "",
-  "or if one of these is no factor, give model or ignore":
-    "or if one of these is no factor, choose a Model",
-  "list it in categories": "mark it as labels",
-  "set missing to zero": "set “Empty results” to “Count as 0”",
-  "or else to skip": "or else to “Leave out”",
-  "set total": "change its total",
-  "add plots": "add blocks",
-  plots: "blocks",
-  "give intercept": "choose a model",
-  max_pulls: "“No repeats”",
-  hard_to_change: "“Hard to change”",
-  center_points: "centre points",
-  time_limit: "the time limit",
-  pulls: "runs",
-};
-const escaped = Object.keys(PHRASES).map((phrase) => phrase.replaceAll(".", "\\."));
-const PHRASE = new RegExp(`(?:\\b|(?=;))(?:${escaped.join("|")})(?!\\w)|(?<!\\w)'[^']*'`, "g");
-const FIELD = /^([a-z_]+)(?:\[(\d+)\])?(?:(?:\.[^:]*)?: | (?=\d|must))/;
+// The last kind is the user's own text, in quotes, which is passed over.
+const NAMED = / \(`([\w.]+)[^`]*`\)|\b([a-z]+(?:[_.][a-z]+)+)\b|(?<!\w)'[^']*'/g;
+const LEADING = /^([a-z_]+)(?:\[(\d+)\])?(\.[^:\s]*)?(?:[^:\s]*: | (?=\d|must))/;
 
-export const reworded = (text) => text.replace(PHRASE, (found) => PHRASES[found] ?? found);
+const labelOf = (field, own) =>
+  Object.hasOwn({ ...LABELS, ...own }, field) ? (own?.[field] ?? LABELS[field]) : undefined;
 
-export function rewordedRefusal(text) {
-  const [start, field, place] = FIELD.exec(text) ?? [];
-  if (field === "body") return reworded(text.slice(start.length));
-  if (!Object.hasOwn(LABELS, field ?? "")) return reworded(text);
+/** A note or a verdict, with the form's labels in place of the fields that it names. */
+export function reworded(text, own) {
+  return text.replace(NAMED, (found, advised, named) => {
+    const label = labelOf(advised ?? named, own);
+    if (advised) return label ? ` (see ${quoted(label)})` : "";
+    return label ? quoted(label) : found;
+  });
+}
+
+/** The same for a refusal, which begins with its field. `own` has labels that differ on a page. */
+export function rewordedRefusal(text, own) {
+  const [start, field, place, within = ""] = LEADING.exec(text) ?? [];
+  if (field === "body") return reworded(text.slice(start.length), own);
+  const label = start && (labelOf(field + within, own) ?? labelOf(field, own));
+  if (!label) return reworded(text, own);
   const row = place === undefined || field === "split" ? "" : `, row ${Number(place) + 1}`;
-  return `${LABELS[field]}${row}: ${reworded(text.slice(start.length))}`;
+  return `${label}${row}: ${reworded(text.slice(start.length), own)}`;
 }

@@ -4,9 +4,9 @@ import { call, readBlob, sessionPath } from "../common/api.js";
 import { loadChoices } from "../common/choices.js";
 import { ask } from "../common/dialogs.js";
 import { h, saveFile, setText } from "../common/dom.js";
-import { count, plural, quoted } from "../common/format.js";
+import { count, listed, plural, quoted } from "../common/format.js";
 import { actionButton, field, select } from "../common/forms.js";
-import { breaching } from "./advice.js";
+import { guardrailsOf } from "./advice.js";
 import { settingsFields } from "./settings.js";
 
 const DOWNLOAD = "Download log";
@@ -17,16 +17,19 @@ export function sessionActions(name, change, error) {
 
   function conclude(chosen) {
     const active = report.arms.filter((arm) => arm.active).map(({ arm }) => arm);
-    const advised = breaching(report).includes(report.leader) ? report.control : report.leader;
-    const choice = select(active, chosen ?? advised);
-    const warning =
-      report.advice.stop || chosen || active.length === 1
-        ? ""
-        : "It is too early to tell which is best. ";
+    const isSafe = (arm) =>
+      !["breached", "open"].some((status) => guardrailsOf(report, arm, status).length);
+    const advised = [report.advice.arm, report.control].find(
+      (arm) => active.includes(arm) && isSafe(arm),
+    );
+    const choice = select([["", "Choose"], ...active], chosen ?? advised, { required: true });
+    const warning = h("p.warning-note", { role: "status" });
+    choice.oninput = () => setText(warning, choice.value && riskOfServing(report, choice.value));
+    choice.oninput();
     const question = {
       title: "Conclude the session?",
-      text: `${warning}Everyone will get the arm that you choose, until you resume.`,
-      controls: field("Arm to serve", choice),
+      text: "Everyone will get the arm that you choose, until you resume.",
+      controls: [field("Arm to serve", choice), warning],
       verb: "Conclude",
     };
     ask(question, () => change("PATCH", [], { serve: choice.value }));
@@ -84,4 +87,23 @@ export function sessionActions(name, change, error) {
       setText(serving, report.serve === null ? "Conclude" : "Resume");
     },
   };
+}
+
+/** What speaks against serving this arm to everyone, or nothing. */
+function riskOfServing(report, arm) {
+  const { advice, arms, control } = report;
+  const [broken, open] = ["breached", "open"].map((status) =>
+    guardrailsOf(report, arm, status).map(quoted),
+  );
+  if (broken.length)
+    return `${quoted(arm)} has broken a guardrail: it does proven harm to ${listed(broken)}.`;
+  if (open.length)
+    return `${quoted(arm)} has not cleared a guardrail: it may do harm to ${listed(open)}.`;
+  if (advice.stop) return arm === advice.arm ? "" : `The advice is to serve ${quoted(advice.arm)}.`;
+  const rivals = arms.filter((each) => each.active && each.arm !== arm);
+  const isLeft = rivals.every((each) => guardrailsOf(report, each.arm, "breached").length);
+  if (isLeft) return "";
+  return arm === control
+    ? "Another arm may still prove better."
+    : "It is too early to tell whether this arm is best.";
 }

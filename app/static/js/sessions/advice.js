@@ -1,24 +1,39 @@
 // What a report advises, in a few words, and the lift that it rests on.
 
 import { badge, h } from "../common/dom.js";
-import { exactPercent, moment, quoted } from "../common/format.js";
+import { duration, exactPercent, moment, quoted } from "../common/format.js";
 import { intervalText } from "../common/tables.js";
 import { reworded } from "../common/wording.js";
 import { effectFormat, effectOf, measureOf } from "./lifts.js";
 
-// The page shows only the direct comparison, so there is no overlap to explain.
-const OWN_INTERVALS = / The arms' own intervals overlap, but [^.]*\./;
-
-// The headline has said what to do.
-const ACTION = /^(?:Keep the test running[^.]*(?:\.\d[^.]*)?|Do not act on these figures yet)\. /;
-
 const isActive = (arm) => arm.active !== false;
 
+/** The names of the guardrails at which an arm has this `status`, in a session or a comparison. */
+export function guardrailsOf({ metrics, responses }, name, status) {
+  return Object.entries(metrics ?? responses ?? {})
+    .filter(([, { arms }]) =>
+      arms.some(({ arm, guardrail }) => arm === name && guardrail === status),
+    )
+    .map(([metric]) => metric);
+}
+
 /** The names of the active arms that have breached a guardrail. */
-export function breaching({ arms, metrics = {} }) {
-  const rows = Object.values(metrics).flatMap((metric) => metric.arms);
+export function breaching({ arms, metrics, responses }) {
+  const rows = Object.values(metrics ?? responses ?? {}).flatMap((metric) => metric.arms);
   const names = new Set(rows.filter((row) => row.guardrail === "breached").map(({ arm }) => arm));
   return arms.filter((arm) => isActive(arm) && names.has(arm.arm)).map(({ arm }) => arm);
+}
+
+/**
+ * When a running session's advice can first come, or nothing once that is past or said elsewhere.
+ * `started` is about when its traffic began, if that is known.
+ */
+export function firstAdvice({ advice, serve, control, duration: needed }, started) {
+  if (serve !== null || control === null || advice.stop || advice.earliest || !needed) return "";
+  const reason = `Advice to ship needs ${duration(needed)} of traffic`;
+  if (!started) return `${reason}, counted from the first visitors.`;
+  const earliest = new Date(started).getTime() + 1000 * needed;
+  return earliest > Date.now() ? `${reason}, so it can first come around ${moment(earliest)}.` : "";
 }
 
 /** The name of the only active arm, if there is no other and it does no harm. */
@@ -40,8 +55,11 @@ export function standing(report) {
   }
   if (advice.stop) return is("Safe to stop", "good", `You can stop, and serve ${arm}.`);
   if (broken.length) return is("Guardrail broken", "bad", `Do not ship ${quoted(broken[0])}.`);
-  if (advice.reason === "guardrail")
-    return is("Guardrail open", "warning", `Do not ship ${arm} yet.`);
+  if (advice.reason === "guardrail") {
+    const headline =
+      decisions === undefined ? `${arm} is not proven safe.` : `Do not ship ${arm} yet.`;
+    return is("Guardrail open", "warning", headline);
+  }
   if (advice.reason === "doubt") return is("In doubt", "warning", "Do not act on these figures.");
   if (advice.reason === "too_short")
     return is("Too soon", "", `Keep it running until ${moment(advice.earliest)}.`);
@@ -91,6 +109,6 @@ export function adviceNodes(report) {
         h("dd.figure", lift.size),
         h("dd.muted", `${confidence} interval: ${lift.interval}`),
       ),
-    h("p.muted.reasons", reworded(report.verdict.replace(ACTION, "").replace(OWN_INTERVALS, ""))),
+    h("p.muted.reasons", reworded(report.verdict)),
   ];
 }

@@ -3,19 +3,16 @@
 import { sessionPath } from "../common/api.js";
 import { badge, card, h, keyedList, setText } from "../common/dom.js";
 import { exactPercent, number } from "../common/format.js";
-import { askingStep, metricStep } from "./first-steps.js";
-import { liftTable } from "./lifts.js";
+import { metricStep, segmentsHint } from "./first-steps.js";
+import { guardrailBadge, liftTable } from "./lifts.js";
 
-const STATUSES = {
-  clear: ["clear", "good"],
-  open: ["not known yet", "warning"],
-  breached: ["broken", "bad"],
-};
+const NO_CATEGORY = "(missing)";
 
-const activeIn = (report) => {
-  const names = new Set(report.arms.filter((arm) => arm.active).map(({ arm }) => arm));
-  return ({ arm }) => names.has(arm) || arm === report.control;
-};
+/** Returns a function that gives an arm's name, with a badge if it is retired. */
+function armTitles(report) {
+  const retired = new Set(report.arms.filter((arm) => !arm.active).map(({ arm }) => arm));
+  return ({ arm }) => h("span.badges", h("bdi", arm), retired.has(arm) && badge("retired"));
+}
 
 export function guardrailsCard() {
   const parts = h("div.stack");
@@ -38,16 +35,19 @@ function metricPart({ name }) {
     node: h("div.stack.tight", h("header", h("h3", name), rule), table.node, help),
     update({ metric, report }) {
       setText(rule, ruleOf(metric));
-      help.hidden = !report.decisions || metric.arms.some((arm) => arm.sum);
-      const text = "No such event has been counted. If there were some, send each like this:";
+      help.hidden = !report.decisions || metric.arms.some((arm) => arm.sum || arm.received);
+      const text = "No value of it has been counted. If there were some, send each like this:";
       if (!help.hidden && !help.firstChild) help.append(metricStep(report, name, text));
-      const rows = metric.arms.filter(activeIn(report)).map((arm) => ({
-        titles: [arm.arm],
+      const title = armTitles(report);
+      const rows = metric.arms.map((arm) => ({
+        titles: [title(arm)],
         arm,
         isControl: arm.arm === report.control,
-        status: arm.guardrail && badge(...STATUSES[arm.guardrail]),
+        status: guardrailBadge(arm),
       }));
-      table.show(rows, metric);
+      // A tolerance in per cent is judged on the lift, so that is shown where there is one.
+      const isRelative = metric.tolerance !== null && metric.arms.every(({ mean }) => !(mean <= 0));
+      table.show(rows, metric, isRelative ? "lift" : undefined);
     },
   };
 }
@@ -64,26 +64,29 @@ function ruleOf({ type, goal, tolerance, absolute_tolerance: absolute }) {
 
 export function segmentsCard(name) {
   const table = liftTable("Segments", ["Segment", "Arm"]);
-  const help = h("div");
+  const help = h("p.hint");
   const note = "These intervals hold together, so one that leaves out 0 can be believed.";
   const node = Object.assign(card("Segments", note, table.node, help), { hidden: true });
 
   async function load(report, get) {
     if (!Object.values(report.attributes).includes("category")) return;
     const { control, segments } = await get(sessionPath(name, "segments"));
-    const isRival = (arm) => arm.observed && arm.arm !== control;
+    const title = armTitles(report);
     const rows = Object.entries(segments).flatMap(([attribute, categories]) =>
       Object.entries(categories).flatMap(([category, { arms }]) =>
         arms
-          .filter(activeIn(report))
-          .filter(isRival)
-          .map((arm) => ({ titles: [`${attribute}: ${category}`, arm.arm], arm })),
+          .filter((arm) => arm.observed)
+          .map((arm, place) => ({
+            titles: [place ? "" : `${attribute}: ${category}`, title(arm)],
+            arm,
+            category,
+            isControl: arm.arm === control,
+          })),
       ),
     );
     node.hidden = !rows.length;
-    help.hidden = rows.some(({ titles }) => !titles[0].endsWith(": (missing)"));
-    const text = "No visitor has come with a segment. Send it when you ask for an arm:";
-    if (!help.hidden && !help.firstChild) help.append(askingStep(report, text));
+    help.hidden = rows.some(({ category }) => category !== NO_CATEGORY);
+    setText(help, `No visitor has come with a segment. ${segmentsHint(report)}`);
     table.show(rows, report.reward);
   }
 

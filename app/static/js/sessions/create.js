@@ -1,36 +1,46 @@
 // The form for a new session.
 
 import { createNew, Problem, sessionPath } from "../common/api.js";
-import { h } from "../common/dom.js";
-import { quoted } from "../common/format.js";
+import { h, setText } from "../common/dom.js";
+import { draftPage } from "../common/drafts.js";
+import { moment } from "../common/format.js";
 import {
+  cardChoice,
   errorLine,
   field,
   folded,
   form,
+  group,
   numberIn,
   numberInput,
-  percentInput,
-  repeated,
+  positiveInput,
+  radios,
   select,
-  shareIn,
   showFields,
   textInput,
 } from "../common/forms.js";
 import { sessionLink } from "../common/links.js";
 import { parseName, splitList } from "../common/typed.js";
 import { aimFields } from "./aim.js";
-import { rampField, rewardWait } from "./fields.js";
+import { newGuardrails, rampField, rewardWait } from "./fields.js";
 import { forecastCard } from "./forecast.js";
 
-const HOUR = 3600;
-const HARMS = { min: "It must not rise", max: "It must not fall" };
+const [HOUR, WEEK] = [3600, 604_800];
+const GOALS = { max: "Higher is better", min: "Lower is better" };
+const LIVES = {
+  lasting: [
+    "For good",
+    "Like a new checkout. It must win over a whole week, and not just while it is new.",
+  ],
+  brief: ["For a short while", "Like a headline or one mailing. Winning now is enough."],
+};
+const AGGREGATES = { first: "The first", mean: "Their mean", max: "The largest", sum: "Their sum" };
 
-export function createPage(choices, signal) {
+export const createPage = draftPage("session", (choices, discard) => {
   const name = textInput({ required: true, placeholder: "headline" });
   const arms = h("textarea", { required: true, rows: 3, placeholder: "control\nnew wording" });
   const [aim, reward, ramp] = [aimFields(choices), rewardFields(choices), rampField(1)];
-  const guardrails = repeated("guardrail", guardrailRow);
+  const [life, guardrails] = [lifeField(), newGuardrails()];
   const segments = textInput({ placeholder: "country, device" });
   const error = errorLine();
   const armNames = () =>
@@ -41,22 +51,24 @@ export function createPage(choices, signal) {
 
   function read() {
     if (armNames().length < 2) throw new Problem("Arms: give at least two, each on its own line.");
-    return { arms: armNames(), policy: aim.read(), reward: reward.read(), traffic: ramp.read() };
+    return {
+      arms: armNames(),
+      policy: aim.read(),
+      reward: reward.read(),
+      duration: life.read(),
+      traffic: ramp.read(),
+    };
   }
 
   async function create() {
     const [session, body] = [parseName(name.value), read()];
-    const metrics = new Map();
-    for (const [metric, rule] of guardrails.items.map((row) => row.read())) {
-      if (metrics.has(metric)) throw new Problem(`Guardrails: ${quoted(metric)} appears twice.`);
-      metrics.set(metric, { ...rule, window: body.reward.window });
-    }
     const attributes = splitList(segments.value, "Segments").map((each) => [each, "category"]);
     const more = {
-      metrics: Object.fromEntries(metrics),
+      metrics: guardrails.read(body.reward.window),
       attributes: Object.fromEntries(attributes),
     };
     await createNew(sessionPath(session), "session", { json: { ...body, ...more } });
+    discard();
     location.hash = sessionLink(session);
   }
 
@@ -66,13 +78,17 @@ export function createPage(choices, signal) {
     create,
     field("Name", name),
     field("Arms", arms, "The variants, one on each line. The first is the control."),
-    aim.nodes,
     reward.nodes,
+    life.node,
+    aim.nodes,
     h(
       "div",
       folded(
         "Guardrails and segments",
-        h("p.hint", "A guardrail is an event, such as a crash, that no arm may make much worse."),
+        h(
+          "p.hint",
+          "A guardrail is something else that you measure, and that no arm may make much worse.",
+        ),
         guardrails.node,
         field("Segments", segments, "What your backend will say of a visitor."),
       ),
@@ -82,23 +98,43 @@ export function createPage(choices, signal) {
     h(
       "div.buttons",
       h("button.primary", "Create session"),
-      h("a.button", { href: "#/" }, "Cancel"),
+      h("a.button", { href: "#/", onclick: discard }, "Cancel"),
     ),
   );
-  const forecast = forecastCard(read, signal);
+  const forecast = forecastCard(read);
 
   function update(event) {
     if (event?.target === name) return;
     aim.update(armNames());
+    life.update();
     forecast.update(reward.update());
   }
 
   update();
   return h("div.pair.creating", { oninput: update }, fields, forecast.node);
+});
+
+/** How long the winner will be kept, from which follows how long the test must run. */
+function lifeField() {
+  const [life, when] = [cardChoice("You will keep the winner", LIVES), h("p.hint")];
+  const read = () => (life.value === "lasting" ? WEEK : 0);
+  return {
+    node: group("You will keep the winner", life, when),
+    read,
+    update() {
+      const day = moment(Date.now() + 1000 * read());
+      const text = read()
+        ? `Advice can first come after a week of traffic: on ${day}, if visitors come from now on.`
+        : "Advice can come as soon as the evidence is enough.";
+      setText(when, text);
+    },
+  };
 }
 
 function rewardFields(choices) {
   const [type, wait] = [select(choices.rewards), rewardWait(HOUR, choices)];
+  const [goal, aggregate] = [radios("toggle", "Which way is better", GOALS), select(AGGREGATES)];
+  const several = h("fieldset", field("Of a visitor's several values, count", aggregate));
   const [low, high] = [numberInput({ required: true }), numberInput({ required: true })];
   const fallback = numberInput({ placeholder: "leave out" });
   const range = h(
@@ -107,7 +143,7 @@ function rewardFields(choices) {
     field("Highest", high),
     field("If none comes", fallback),
   );
-  const cap = numberInput({ min: 0, placeholder: "no limit" });
+  const cap = positiveInput({ placeholder: "no limit" });
   const capHint = "Near your largest ordinary order, so that one huge order cannot decide.";
   const capped = h("fieldset", field("Largest amount that counts", cap, capHint));
   const limits = () => ({
@@ -116,27 +152,20 @@ function rewardFields(choices) {
     default: numberIn(fallback) ?? null,
   });
   return {
-    nodes: [field("Reward", type), range, capped, wait.node],
+    nodes: [h("div.field", field("Reward", type), goal), range, capped, several, wait.node],
     update() {
       showFields(range, type.value === "bounded");
       showFields(capped, type.value === "revenue");
+      showFields(several, type.value === "real");
       return type.value;
     },
     read: () => ({
       type: type.value,
+      goal: goal.value,
       window: wait.read(),
+      ...(!several.hidden && { aggregate: aggregate.value }),
       ...(!range.hidden && limits()),
       ...(!capped.hidden && { cap: numberIn(cap) }),
     }),
-  };
-}
-
-function guardrailRow() {
-  const name = textInput({ required: true, placeholder: "crash" });
-  const [goal, tolerance] = [select(HARMS), percentInput(0.1, { required: true, max: "" })];
-  const fields = [field("Event", name), field("Rule", goal), field("By over, in %", tolerance)];
-  return {
-    node: h("div.wrapped", fields),
-    read: () => [name.value.trim(), { goal: goal.value, tolerance: shareIn(tolerance) }],
   };
 }

@@ -2,10 +2,25 @@
 
 import { Problem } from "../common/api.js";
 import { h } from "../common/dom.js";
-import { duration, number } from "../common/format.js";
-import { field, group, numberInput, percentInput, select, shareIn } from "../common/forms.js";
+import { duration, number, quoted } from "../common/format.js";
+import {
+  field,
+  group,
+  numberInput,
+  percentInput,
+  repeated,
+  select,
+  shareIn,
+  textInput,
+} from "../common/forms.js";
 
 const SECONDS = { days: 86_400, hours: 3_600, minutes: 60, seconds: 1 };
+// A visitor may have a measurement on every page, so theirs are averaged.
+const METRICS = {
+  event: ["An event, like a crash", {}],
+  measurement: ["A measurement, like a load time", { type: "real", aggregate: "mean" }],
+};
+export const HARMS = { min: "It must not rise", max: "It must not fall" };
 
 export function waitField(label, seconds, longest, hint, mayBeNone = false) {
   const first = Object.keys(SECONDS).find((name) => seconds % SECONDS[name] === 0) ?? "seconds";
@@ -13,6 +28,11 @@ export function waitField(label, seconds, longest, hint, mayBeNone = false) {
   const unit = select(Object.keys(SECONDS), first, { ariaLabel: "Unit of time" });
   return {
     node: field(label, h("div.columns", amount, unit), hint),
+    /** Shows what another such field shows. */
+    follow(other) {
+      [amount.value, unit.value] = other.typed();
+    },
+    typed: () => [amount.value, unit.value],
     read() {
       const wait = amount.valueAsNumber * SECONDS[unit.value];
       if ((wait > 0 || (mayBeNone && wait === 0)) && wait <= longest) return wait;
@@ -42,6 +62,7 @@ export function splitField(shares) {
   const fields = [...shares.keys()].map((arm, place) => field(arm, inputs[place]));
   return {
     node: group("Split, in %", h("div.wrapped", fields)),
+    inputs,
     isChanged: () => inputs.some((input) => input.value !== input.defaultValue),
     read() {
       const typed = inputs.map((input) => input.valueAsNumber);
@@ -53,5 +74,43 @@ export function splitField(shares) {
       if (typed.includes(0)) throw new Problem("Split: to give an arm nothing, retire it.");
       return typed;
     },
+  };
+}
+
+/** Rows for new guardrails. `read(window)` gives the request's `metrics`, each with that wait. */
+export function newGuardrails(taken = []) {
+  const rows = repeated("guardrail", guardrailRow);
+  function read(window) {
+    const metrics = new Map();
+    for (const [name, rule] of rows.items.map((row) => row.read())) {
+      if (metrics.has(name) || taken.includes(name)) {
+        throw new Problem(`Guardrails: ${quoted(name)} appears twice.`);
+      }
+      metrics.set(name, { ...rule, window });
+    }
+    return Object.fromEntries(metrics);
+  }
+  return { node: rows.node, read };
+}
+
+function guardrailRow() {
+  const name = textInput({ required: true, placeholder: "crash" });
+  const kind = select(Object.entries(METRICS).map(([value, [label]]) => [value, label]));
+  const [goal, tolerance] = [select(HARMS), percentInput(0.1, { required: true, max: "" })];
+  return {
+    node: h(
+      "div.field",
+      h("div.wrapped.roomy", field("What to watch", name), field("It is", kind)),
+      h("div.wrapped.roomy", field("Rule", goal), field("By over, in %", tolerance)),
+    ),
+    read: () => [
+      name.value.trim(),
+      {
+        type: "binary",
+        ...METRICS[kind.value][1],
+        goal: goal.value,
+        tolerance: shareIn(tolerance),
+      },
+    ],
   };
 }

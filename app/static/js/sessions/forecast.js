@@ -7,13 +7,12 @@ import { field, latestOnly, numberInput, showFields } from "../common/forms.js";
 
 const RUNS = 15;
 const LONGEST = 3_000_000;
-const WEEK_DAYS = 7;
-const FEWEST_DAYS = 2 * WEEK_DAYS;
+const FEWEST_DAYS = 14;
 const TYPING_PAUSE = 400;
 const DAY = 86_400;
 
 /** `readSession()` gives the body that the form stands for, or throws a Problem. */
-export function forecastCard(readSession, signal) {
+export function forecastCard(readSession) {
   let timer;
   const [rate, mean, spread] = [3, 5, 15].map((value) => numberInput({ value, min: 0 }));
   const [gain, daily] = [20, 5000].map((value) => numberInput({ value, min: 0 }));
@@ -23,13 +22,16 @@ export function forecastCard(readSession, signal) {
 
   const simulate = latestOnly(answer, failure, async (superseded) => {
     answer.replaceChildren();
-    const { arms, policy, reward, traffic } = readSession();
+    const { arms, policy, reward, duration, traffic } = readSession();
     const isRate = reward.type === "binary";
     const usual = isRate ? rate.valueAsNumber / 100 : mean.valueAsNumber;
-    const better = usual * (1 + gain.valueAsNumber / 100);
+    const better = usual * (1 + ((reward.goal === "min" ? -1 : 1) * gain.valueAsNumber) / 100);
     const perDay = daily.valueAsNumber * traffic;
-    if (!(usual > 0 && better > usual && perDay > 0) || (isRate && better >= 1)) {
-      throw new Problem("Give numbers above 0, and a rate that stays below 100%.");
+    if (
+      !(usual > 0 && better > 0 && gain.valueAsNumber > 0 && perDay > 0) ||
+      (isRate && Math.max(usual, better) >= 1)
+    ) {
+      throw new Problem("Give numbers above 0, and a rate that stays between 0 and 100%.");
     }
     const noise = isRate ? Math.sqrt(usual * (1 - usual)) : spread.valueAsNumber;
     const enough = 500 * arms.length * (noise / (better - usual)) ** 2;
@@ -39,8 +41,8 @@ export function forecastCard(readSession, signal) {
     const means = arms.map((_, place) => (place === 1 ? better : usual));
     const truth = { means, noise: isRate ? undefined : noise, horizon, runs: RUNS, seed: 1 };
     const { results } = await call("POST", "v1/simulations", {
-      json: { arms, policy, reward, per_day: Math.max(pace, 1), ...truth },
-      signal: AbortSignal.any([signal, superseded]),
+      json: { arms, policy, reward, duration, per_day: Math.max(pace, 1), ...truth },
+      signal: superseded,
     });
     const until = (label, { median_decisions: simulated }, fewestDays = 0) => {
       if (simulated === null) return [label, "very long", `over ${count(horizon)} visitors`];
@@ -53,7 +55,7 @@ export function forecastCard(readSession, signal) {
       ];
     };
     const [{ stop, winner }] = results;
-    const safe = until("Safe to stop", stop, Math.min(stop.median_days, WEEK_DAYS));
+    const safe = until("Safe to stop", stop, Math.min(stop.median_days, duration / DAY));
     answer.append(h("dl.figures", figures([safe, until("A winner", winner)])));
   });
 

@@ -1,8 +1,18 @@
 // Arms beside the control: as a lift, or as a difference where rewards can be negative.
 
-import { h } from "../common/dom.js";
+import { badge, h } from "../common/dom.js";
 import { count, toResolution } from "../common/format.js";
 import { intervalBars, intervalText, liveTable, resolutionOf } from "../common/tables.js";
+
+const GUARDRAILS = {
+  clear: ["clear", "good"],
+  open: ["not known yet", "warning"],
+  breached: ["broken", "bad"],
+};
+
+/** How an arm stands with a guardrail, or undefined if it has none. */
+export const guardrailBadge = ({ guardrail }) =>
+  guardrail ? badge(...GUARDRAILS[guardrail]) : undefined;
 
 /** `reward` has a `type`, and may have a `low`. */
 export const measureOf = ({ type, low }) => (type === "real" || low < 0 ? "difference" : "lift");
@@ -53,12 +63,9 @@ export function liftTable(label, titles, hasStatus) {
   node.classList.add("lifts");
   return {
     node,
-    show(rows, reward) {
+    show(rows, reward, measure = measureOf(reward)) {
       const arms = rows.map(({ arm }) => arm);
-      const [format, effect] = [
-        meanFormat(arms, reward.type),
-        effectCells(arms, measureOf(reward)),
-      ];
+      const [format, effect] = [meanFormat(arms, reward.type), effectCells(arms, measure)];
       show(rows, ({ titles, arm, isControl, status }) => [
         ...titles.map((title) => h("td.name", title)),
         h("td.number.optional", count(arm.observed)),

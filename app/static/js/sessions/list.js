@@ -17,7 +17,7 @@ export function sessionsPage(query, signal) {
 
   function row({ name }) {
     const [state, lift] = [h("td"), h("td.number.optional")];
-    const [created, decisions] = [h("td.optional"), h("td.number")];
+    const [created, decisions] = [h("td.optional"), h("td.number.optional")];
     rows.set(name, { state, lift, staleAt: 0 });
     const title = rowHeader(h("a", { href: sessionLink(name) }, name));
     return {
@@ -39,7 +39,7 @@ export function sessionsPage(query, signal) {
       });
       const { state, tone } = report ? standing(report) : { state: "Cannot be read" };
       setChildren(shown.state, badge(state, tone));
-      setText(shown.lift, (report && featuredLift(report)?.size) ?? "–");
+      setChildren(shown.lift, report ? liftNodes(report) : "–");
       shown.staleAt = started + Math.max(FRESH_FOR, SLOW_REPORTS * (performance.now() - started));
     }
   }
@@ -48,7 +48,7 @@ export function sessionsPage(query, signal) {
     h("th", "Session"),
     h("th", "State"),
     h("th.number.optional", "Against the control"),
-    h("th.number", "Decisions"),
+    h("th.number.optional", "Decisions"),
     h("th.optional", "Created"),
   ];
   const heading = pageHeading(
@@ -59,6 +59,14 @@ export function sessionsPage(query, signal) {
   );
   const list = { label: "Sessions", path: sessionPath(), columns, row, emptyState };
   return h("div.stack", heading, listing({ ...list, then: loadStates }, query, signal));
+}
+
+/** The lift that matters, with its arm. Once a session is concluded, that is the served arm's. */
+function liftNodes(report) {
+  const lift = featuredLift(report);
+  if (report.serve !== null && report.serve === report.control) return "control kept";
+  if (!lift || (report.serve !== null && lift.name !== report.serve)) return "–";
+  return [h("bdi.hint.clipped", lift.name), " ", lift.size];
 }
 
 function emptyState() {

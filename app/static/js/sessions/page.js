@@ -28,13 +28,8 @@ export function sessionPage(query, signal) {
   const [error, subtitle] = [errorLine(), h("p.hint")];
   const actions = sessionActions(name, change, error);
   const [charts, segments] = [trends(name, signal), segmentsCard(name)];
-  const parts = [
-    summaryCard(actions, charts.liftNode, error),
-    firstSteps(),
-    factorsCard(),
-    armsCard(change, actions),
-    guardrailsCard(),
-  ];
+  const summary = summaryCard(actions, charts, error);
+  const parts = [summary, firstSteps(), factorsCard(), armsCard(change, actions), guardrailsCard()];
   const nodes = [...parts, segments, charts].map((part) => part.node);
   const content = h("div.stack", { hidden: true }, nodes);
   const missing = Object.assign(notFound("session", "#/"), { hidden: true });
@@ -57,6 +52,7 @@ export function sessionPage(query, signal) {
       if (figures === loadedFor) return;
       await segments.load(report, get);
       await charts.load(report, get);
+      if (changes === changesBefore) summary.update(report);
       loadedFor = figures;
     } catch (problem) {
       if (problem.status !== 404) throw problem;
@@ -73,7 +69,8 @@ function describe({ policy, reward, arms, traffic }) {
     plural(arms.filter((arm) => arm.active).length, "arm"),
     policy.type === "uniform" ? "a fixed split" : "traffic follows the results",
     traffic < 1 && `${exactPercent(traffic)} of the visitors`,
-    `${reward.type} rewards, awaited for ${duration(reward.window)}`,
+    `${reward.goal === "min" ? "lower" : "higher"} is better`,
+    `rewards are awaited for ${duration(reward.window)}`,
   ];
   return parts.filter(Boolean).join(" · ");
 }

@@ -4,19 +4,20 @@ import { figures, h, setChildren, setText } from "../common/dom.js";
 import { count, number, plural, quoted } from "../common/format.js";
 import { actionButton } from "../common/forms.js";
 import { reworded } from "../common/wording.js";
-import { adviceNodes, breaching, lastArm } from "./advice.js";
+import { adviceNodes, breaching, firstAdvice, lastArm } from "./advice.js";
 
-export function summaryCard(actions, liftChart, error) {
+/** `charts` gives the chart of the lift, and when the traffic began. */
+export function summaryCard(actions, charts, error) {
   let step;
   const [advice, totals, reason] = [h("div.stack.tight"), h("dl.figures"), h("p")];
   const follow = actionButton("button.primary.wrapping", "", error, () => step.run());
   const waiting = h("details.hint", h("summary", "Why are decisions pending?"), reason);
   const words = h("div.stack", advice, h("div.buttons", follow));
-  const top = h("div.advice", words, liftChart);
+  const top = h("div.advice", words, charts.liftNode);
   return {
     node: h("section.card.stack", { ariaLabel: "Advice" }, top, totals, waiting),
     update(report) {
-      setChildren(advice, adviceNodes(report));
+      setChildren(advice, adviceNodes(report), h("p.hint", firstAdvice(report, charts.started())));
       step = nextStep(report, actions);
       follow.parentNode.hidden = !step;
       if (step) setText(follow, step.label);
@@ -40,6 +41,9 @@ function nextStep(report, actions) {
   if (advice.stop) return conclude(advice.arm);
   if (broken.length) {
     const rest = arms.filter(({ arm, active }) => active && !broken.includes(arm));
+    // The last active arm cannot be retired, so the way out is the one that it is compared with.
+    if (!rest.length)
+      return { label: `Restore ${quoted(control)}`, run: () => actions.restore(control) };
     if (rest.length === 1 && rest[0].arm === control) return conclude(control);
     return { label: `Retire ${quoted(broken[0])}`, run: () => actions.retire(broken[0]) };
   }

@@ -1,7 +1,7 @@
 // The charts of the lift, of the traffic split and of the rates, over time.
 
 import { sessionPath } from "../common/api.js";
-import { chart, plainLabel, themed } from "../common/charts.js";
+import { chart, plainLabel, themed, wholeTicks } from "../common/charts.js";
 import { h, setChildren, setText } from "../common/dom.js";
 import { radios } from "../common/forms.js";
 import { featured } from "./advice.js";
@@ -71,7 +71,8 @@ export function trends(name, signal) {
     await draw();
   }
 
-  return { node, liftNode, load };
+  const started = () => points?.find(({ total }) => total)?.time;
+  return { node, liftNode, load, started };
 }
 
 function obstacleTo(points, names) {
@@ -104,7 +105,7 @@ function horizontal(points, axis) {
   const range = positions([points[0], points.at(-1)], axis);
   return axis === "time"
     ? { type: "date", range, hoverformat: "%b %-d, %H:%M:%S" }
-    : { type: "linear", range, hoverformat: ",d" };
+    : { type: "linear", range, hoverformat: ",d", ...wholeTicks(range[1] - range[0]) };
 }
 
 function splitFigure(points, series, axis) {

@@ -54,6 +54,18 @@ function inOneUnit(amounts, name) {
 /** Undefined for a range. */
 export const levelsOf = (spec) => (Array.isArray(spec) ? spec : spec.categories);
 
+/** The levels of a range that has a `step`, or a number of `levels`. */
+export function gridOf({ low, high, step, levels, scale }) {
+  const gaps = levels ? levels - 1 : Math.floor((high - low) / step + 1e-9);
+  const at = (place) => {
+    if (step) return low + place * step;
+    return scale === "log"
+      ? low * (high / low) ** (place / gaps)
+      : low + ((high - low) * place) / gaps;
+  };
+  return Array.from({ length: gaps + 1 }, (_, place) => Number(at(place).toPrecision(12)));
+}
+
 export const isNumeric = (spec) =>
   "low" in spec || (Array.isArray(spec) && spec.every((level) => typeof level === "number"));
 

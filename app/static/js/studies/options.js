@@ -2,13 +2,21 @@
 
 import { Problem } from "../common/api.js";
 import { h } from "../common/dom.js";
-import { checkbox, field, folded, numberIn, numberInput, select } from "../common/forms.js";
+import {
+  checkbox,
+  field,
+  folded,
+  numberIn,
+  numberInput,
+  positiveInput,
+  select,
+} from "../common/forms.js";
 
 const USUAL_EFFECT = 2; // times the noise
 const ENOUGH_POWER = 0.8;
 
 export function powerFields() {
-  const [effect, sigma] = [0, 1].map(() => numberInput({ min: 0 }));
+  const [effect, sigma] = [0, 1].map(() => positiveInput());
   const fewest = checkbox(`Find the fewest runs with ${100 * ENOUGH_POWER}% power`);
   const fields = [
     field("Smallest change that matters", effect, "In the units of what you measure."),
@@ -17,6 +25,7 @@ export function powerFields() {
   ];
   return {
     node: folded("How many runs are enough?", fields),
+    isTyped: () => Boolean(effect.value || sigma.value || fewest.checked),
     findsRuns: () => fewest.checked,
     read() {
       if (Boolean(effect.value) !== Boolean(sigma.value)) {
@@ -32,7 +41,6 @@ export function rareFields({ criteria, families }) {
   const labels = Object.entries(criteria).map(([name, summary]) => [name, `${name}: ${summary}`]);
   const [criterion, family] = [select(labels), select(families)];
   const centres = numberInput({ min: 0, step: 1, placeholder: "none" });
-  const distinct = checkbox("No repeats");
   const more = h("textarea", { rows: 2, spellcheck: false, placeholder: '{"time_limit": 300}' });
 
   function readMore() {
@@ -46,19 +54,24 @@ export function rareFields({ criteria, families }) {
     return fields;
   }
 
+  // A search has no model, so these do not apply to it.
+  const ofModel = h(
+    "fieldset.stack",
+    field("Centre points", centres, "Runs at the middle, which show curvature."),
+    field("Criterion", criterion),
+  );
   const node = folded(
     "More options",
     field("Kind of result", family),
-    field("Centre points", centres, "Runs at the middle, which show curvature."),
-    distinct,
-    field("Criterion", criterion),
+    ofModel,
     field("Other fields, as JSON", more, "Any that POST /v1/designs takes."),
   );
   const read = () => ({
-    criterion: criterion.value,
     family: family.selectedIndex ? family.value : undefined,
-    center_points: numberIn(centres) || undefined,
-    max_pulls: distinct.checked ? 1 : undefined,
+    ...(!ofModel.hidden && {
+      criterion: criterion.value,
+      center_points: numberIn(centres) || undefined,
+    }),
   });
-  return { node, read, readMore };
+  return { node, ofModel, read, readMore };
 }

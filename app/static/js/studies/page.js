@@ -5,15 +5,17 @@ import { call, formOf, studyPath } from "../common/api.js";
 import { loadChoices } from "../common/choices.js";
 import { ask } from "../common/dialogs.js";
 import { card, h, notFound, pageHeading, saveFile, setChildren, setText } from "../common/dom.js";
-import { fileDrop } from "../common/file-drop.js";
 import { count, plural, quoted } from "../common/format.js";
 import { actionButton, errorLine, folded, showFailure } from "../common/forms.js";
 import { poll } from "../common/poll.js";
-import { readingFields, TABLES } from "../common/table-file.js";
+import { tableInput } from "../common/table-input.js";
 import { reworded, rewordedRefusal } from "../common/wording.js";
 import { askForAnalysis, askForRuns } from "./changes.js";
+import { entriesFold } from "./entries.js";
 import { planCard } from "./plan.js";
 import { resultsOf, runsTable } from "./runs.js";
+import { searchView } from "./search.js";
+import { forgetUnsaved } from "./unsaved.js";
 
 const SHEETS = {
   xlsx: "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
@@ -27,13 +29,12 @@ export function studyPage(query, signal) {
   let study, choices;
   let turn = Promise.resolve();
   let sending = 0;
-  const [error, entryError, subtitle, entryNote] = [
-    errorLine(),
-    errorLine(),
-    h("p.hint"),
-    h("p.hint", { role: "status" }),
-  ];
-  const [findings, plan] = [findingsView(signal), h("div")];
+  const [error, subtitle, entryNote] = [errorLine(), h("p.hint"), h("p.hint", { role: "status" })];
+  const action = (label, run, selector = "button") => actionButton(selector, label, error, run);
+  const addRuns = () => askForRuns(study, send);
+  const findings = findingsView(signal, () => study.runs.some((run) => run.arm !== undefined));
+  const search = searchView(action("Plan the next round", addRuns, "button.primary"), signal);
+  const plan = h("div");
 
   /** One at a time, so that an older answer never replaces a newer one. */
   function inTurn(work) {
@@ -52,27 +53,28 @@ export function studyPage(query, signal) {
     }
   }
 
-  async function enter(options, done) {
-    await send("POST", ["results"], options);
-    if (!content.querySelector("[aria-invalid]")) entryError.textContent = "";
-    setText(entryNote, [done, ...(study.notes ?? []).map(reworded)].join(" "));
+  async function enter(route, options, done) {
+    await send("POST", [route], options);
+    setText(entryNote, [done, ...(study.notes ?? []).map((note) => reworded(note))].join(" "));
+    entries.refresh();
   }
 
   const runs = runsTable(
-    (entry) => enter({ json: [entry] }, `Run ${entry.run} is saved.`),
-    entryError,
+    name,
+    (entry) => enter("results", { json: [entry] }, `Run ${entry.run} is saved.`),
     signal,
   );
-  const reading = readingFields();
-  const drop = fileDrop("Or drop the filled-in sheet here, or choose it", TABLES, (file) => {
-    entryNote.textContent = "";
-    const form = formOf({ run_sheet: file, ...reading.read() });
-    enter({ form }, `${quoted(file.name)} is saved.`).catch((failure) => {
-      showFailure(entryError, failure);
-      more.open ||= /decimal mark|worksheet/i.test(entryError.textContent);
-    });
+  const entries = entriesFold(
+    name,
+    (change) => enter("undo", { json: { change } }, `Entry ${change} is undone.`),
+    signal,
+  );
+  const sheet = sheetDrop(async (form, file) => {
+    setText(entryNote, "");
+    await enter("results", { form }, `${quoted(file.name)} is saved.`);
+    // Notes on the sheet must be read first, and they stand beside the table.
+    if (study.analysis && !study.notes) (study.search ? search : findings).node.scrollIntoView();
   });
-  const more = folded("More options", runs.correcting, reading.node);
 
   const download = (format) => async () => {
     const options = { accept: SHEETS[format], read: (answer) => answer.blob() };
@@ -86,15 +88,15 @@ export function studyPage(query, signal) {
     const text = "Its plan and its results will be lost for good.";
     ask({ title: `Delete ${quoted(name)}?`, text, verb: "Delete", dangerous: true }, async () => {
       await call("DELETE", studyPath(name));
+      forgetUnsaved(name);
       location.hash = "#/studies";
     });
   }
 
-  const action = (label, run) => actionButton("button", label, error, run);
   const actions = h(
     "div.buttons",
     { hidden: true },
-    action("Add runs", () => askForRuns(study, send)),
+    action("Add runs", addRuns),
     action("Model and goal", () => askForAnalysis(study, send)),
     action("Delete", remove),
   );
@@ -107,10 +109,9 @@ export function studyPage(query, signal) {
     "section.card.stack",
     h("header.heading", h("div", h("h2", "Runs"), h("p.hint", advice)), h("div.buttons", sheets)),
     runs.node,
-    entryError,
     entryNote,
-    drop.node,
-    more,
+    sheet.nodes,
+    h("div", entries.node, folded("More options", runs.correcting, sheet.readingNode)),
   );
   const content = h("div.stack");
   const missing = Object.assign(notFound("study", "#/studies"), { hidden: true });
@@ -121,11 +122,14 @@ export function studyPage(query, signal) {
     if (!latest) return;
     // The findings lead, but do not push the table away from someone who is typing in it.
     const isAnalysed = Boolean(latest.analysis);
-    if (!study)
-      content.append(...(isAnalysed ? [findings.node, runsCard] : [runsCard, findings.node]), plan);
+    if (!study) {
+      const parts = [search.node, findings.node, plan];
+      content.append(...parts.toSpliced(latest.search ? 1 : isAnalysed ? 2 : 0, 0, runsCard));
+    }
     study = latest;
     setText(subtitle, progress(study));
     runs.update(study);
+    search.show(study);
     setChildren(plan, planCard(study, choices));
     const reason = study.reason && rewordedRefusal(study.reason);
     findings.show(
@@ -149,8 +153,31 @@ export function studyPage(query, signal) {
     missing,
     content,
   );
-  drop.catchDropsIn(page);
+  sheet.catchDropsIn(page);
   return page;
+}
+
+/** Takes a filled-in sheet. One that was refused is sent again once its question is answered. */
+function sheetDrop(enter) {
+  const error = errorLine();
+
+  async function send() {
+    const { file } = table;
+    if (!file) return;
+    error.replaceChildren();
+    try {
+      await enter(formOf({ run_sheet: file, ...table.read() }), file).catch(table.ask);
+      if (file === table.file) table.forget();
+    } catch (failure) {
+      showFailure(error, failure);
+    }
+  }
+
+  const prompt = "Or drop the filled-in sheet here, or choose it";
+  const table = tableInput({ roles: { ignore: "A remark" }, prompt, onfile: send });
+  table.readingNode.onchange = table.columns.node.onchange = send;
+  const { dropNode, columns, readingNode, catchDropsIn } = table;
+  return { nodes: [dropNode, error, columns.node], readingNode, catchDropsIn };
 }
 
 function progress({ runs, plan }) {

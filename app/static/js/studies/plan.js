@@ -6,10 +6,17 @@ import { reworded } from "../common/wording.js";
 import { describeLevels } from "./levels.js";
 import { efficiencySentence, powerNodes } from "./quality.js";
 
+const MOST_LISTED = 8;
+
 const settingsText = (settings) =>
   Object.entries(settings)
     .map(([name, level]) => `${name} ${level}`)
     .join(" with ");
+
+function exclusionsText(exclude = []) {
+  const rest = exclude.length > MOST_LISTED ? [`and ${exclude.length - MOST_LISTED} more`] : [];
+  return [...exclude.slice(0, MOST_LISTED).map(settingsText), ...rest].join("; ");
+}
 
 function limitText({ coefficients, min, max }) {
   const terms = Object.entries(coefficients).map(([name, times]) =>
@@ -21,21 +28,28 @@ function limitText({ coefficients, min, max }) {
 
 export function planCard({ plan, rounds }, { models }) {
   const { factors = {}, model = "linear", mean, exclude, region, mixture } = plan;
+  const isSearch = plan.aim === "best";
   const facts = [
     ...Object.entries(factors).map(([name, spec]) => [name, describeLevels(spec)]),
-    ["Model", mean ?? ("intercept" in plan ? "The columns as they are" : (models[model] ?? model))],
-    ["Ruled out", exclude?.map(settingsText).join("; ")],
+    [
+      "Model",
+      !isSearch &&
+        (mean ?? ("intercept" in plan ? "The columns as they are" : (models[model] ?? model))),
+    ],
+    ["Ruled out", exclusionsText(exclude)],
     ["Limits", region?.map(limitText).join("; ")],
     ["Mixture", mixture && `${listed(mixture.components)} add up to ${mixture.total ?? 1}`],
     ["Hard to change", plan.hard_to_change?.join(", ")],
   ].filter(([, text]) => text);
-  const { runs, efficiency, power, notes = [] } = rounds.at(-1);
+  const { runs, status, efficiency, power, notes = [] } = rounds.at(-1);
   const round = rounds.length > 1 ? `Round ${rounds.length}: ` : "";
   return h(
     "div.pair",
     card(
       "Plan",
-      round + efficiencySentence(runs, efficiency),
+      isSearch
+        ? "A search for the best run."
+        : round + efficiencySentence(runs, status, efficiency),
       h(
         "dl.facts",
         facts.flatMap(([name, text]) => [h("dt", name), h("dd", text)]),

@@ -1,63 +1,58 @@
 // Planning a study: the form, and beside it the design, which can then be saved.
 
-import { call, createNew, formOf, studyPath } from "../common/api.js";
-import { button, card, h } from "../common/dom.js";
-import { announce, errorLine, field, form, textInput } from "../common/forms.js";
+import { bodyWithPool, call, createNew, studyPath } from "../common/api.js";
+import { h } from "../common/dom.js";
+import { draftPage } from "../common/drafts.js";
+import { plural } from "../common/format.js";
+import { errorLine, field, form, textInput } from "../common/forms.js";
 import { studyLink } from "../common/links.js";
 import { parseName } from "../common/typed.js";
+import { workbench } from "../common/workbench.js";
+import { levelsOf } from "./levels.js";
 import { planForm } from "./plan-form.js";
 import { previewCards } from "./preview.js";
+import { forgetUnsaved } from "./unsaved.js";
 
-// Kept until it is saved, so that a look at another page does not lose a half-typed plan.
-let draft;
+const PROOF_SECONDS = 15;
 
-export const planningPage = (choices) => (draft ??= workbench(choices));
-
-const bodyOf = (fields, file) =>
-  file ? { form: formOf({ ...fields, arms: file }) } : { json: fields };
-
-function workbench(choices) {
-  let showing = new AbortController();
-  const [plan, error] = [planForm(choices), errorLine()];
-  const submit = h("button.primary", "Plan the runs");
-  // Hanging up frees the server's worker.
-  const stop = Object.assign(
-    button("button", "Stop", () => showing.abort()),
-    { hidden: true },
-  );
-  const example = button("button", "Try an example", () => {
-    plan.fillInExample();
-    announce(fields);
-    fields.requestSubmit(submit);
-  });
-  const invitation = "Type your factors, and press Plan the runs. You see them before you save.";
-  const result = h("div.stack", card("No runs yet", invitation, h("div.buttons", example)));
+export const planningPage = draftPage("study", (choices, discard) => {
+  const plan = planForm(choices);
   const name = textInput({ required: true, placeholder: "bread" });
 
-  async function solve() {
+  async function solve(signal) {
     const { file, design, study } = plan.read();
-    showing.abort();
-    const { signal } = (showing = new AbortController());
-    stop.hidden = false;
-    try {
-      const request = bodyOf({ ...design, prediction_variance: true }, file);
-      const found = await call("POST", "v1/designs", { ...request, signal });
-      const saving = savingForm(bodyOf({ ...design, ...study }, file));
-      result.replaceChildren(...previewCards(design, found, saving, signal));
-      result.firstChild.focus();
-    } finally {
-      if (document.activeElement === stop) submit.focus();
-      stop.hidden = true;
+    if (study.aim === "best")
+      return [searchCard(design, savingForm({ ...design, ...study }, file))];
+
+    async function preview(request) {
+      const body = bodyWithPool({ ...request, prediction_variance: true }, file);
+      const found = await call("POST", "v1/designs", { ...body, signal }).catch(plan.table.ask);
+      plan.table.columns.showReading(found.read_as);
+      const saving = savingForm({ ...request, ...study }, file);
+      const cards = previewCards(
+        request,
+        found,
+        { saving, prove: isProvable(request) && prove },
+        signal,
+      );
+
+      async function prove() {
+        const proven = await preview({ time_limit: PROOF_SECONDS, ...request, prove: true });
+        cards[0].parentNode.replaceChildren(...proven);
+        proven[0].focus();
+      }
+      return cards;
     }
+    return preview(design);
   }
 
-  function savingForm(body) {
+  function savingForm(fields, file) {
     const refusal = errorLine();
     async function save() {
       const study = parseName(name.value);
-      await createNew(studyPath(study), "study", body);
-      showing.abort();
-      draft = undefined;
+      await createNew(studyPath(study), "study", bodyWithPool(fields, file)).catch(plan.table.ask);
+      discard();
+      forgetUnsaved(study);
       location.hash = studyLink(study);
     }
     const row = h("div.inline", name, h("button.primary", "Save as a study"));
@@ -65,21 +60,42 @@ function workbench(choices) {
     return form("form.stack", refusal, save, field("Name", row, hint), refusal);
   }
 
-  const fields = form(
-    "form.card.stack",
-    error,
+  const { node, fields } = workbench({
+    controls: plan.nodes,
+    verb: "Plan the runs",
+    invitation: [
+      "No runs yet",
+      "Type your factors, and press Plan the runs. Nothing is stored until you save.",
+    ],
+    isEmpty: plan.isEmpty,
+    fillInExample: plan.fillInExample,
+    onedit: plan.update,
     solve,
-    plan.nodes,
-    error,
-    h("div.buttons", submit, stop),
+  });
+  plan.table.catchDropsIn(fields);
+  return node;
+});
+
+/** Whether the server's proof takes this design: it needs a list of all that could be run. */
+function isProvable({ factors = {}, criterion, budget, blocks, center_points: centres, mixture }) {
+  const isListed = Object.values(factors).every(
+    (spec) => levelsOf(spec) || spec.step || spec.levels,
   );
-  fields.oninput = ({ target }) => {
-    plan.update(target);
-    example.hidden = !plan.isEmpty();
-    showing.abort();
-    if (result.contains(example)) return;
-    result.replaceChildren(card("The plan has changed", "Press Plan the runs to see its runs."));
-  };
-  plan.catchDropsIn(fields);
-  return h("div.workbench", fields, result);
+  return (
+    isListed && budget && ["D", "A", "I"].includes(criterion) && !(blocks || centres || mixture)
+  );
+}
+
+function searchCard({ budget }, saving) {
+  const first = budget ? plural(budget, "run") : "a few runs";
+  return h(
+    "section.card.stack",
+    { tabIndex: -1, ariaLabel: "The design" },
+    h("p.verdict", `The search starts with ${first} that are spread out.`),
+    h(
+      "p.muted",
+      "Save it to see them. Once you have entered their results, each further round goes where the best is likely to be.",
+    ),
+    saving,
+  );
 }

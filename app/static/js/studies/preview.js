@@ -1,49 +1,60 @@
 // A design before it is saved: how good it is, its power, and its runs.
 
-import { armColumns } from "../common/arm-columns.js";
+import { armColumns, hasNames } from "../common/arm-columns.js";
 import { stillChart } from "../common/charts.js";
-import { badge, card, h } from "../common/dom.js";
+import { card, h } from "../common/dom.js";
 import { count } from "../common/format.js";
-import { folded } from "../common/forms.js";
-import { readAsTable } from "../common/table-file.js";
+import { actionButton, errorLine, folded } from "../common/forms.js";
 import { pagedTable } from "../common/tables.js";
 import { reworded } from "../common/wording.js";
-import { efficiencySentence, powerNodes } from "./quality.js";
+import { efficiencySentence, powerNodes, statusBadge } from "./quality.js";
 import { varianceFigure } from "./variance.js";
 
-const STATUSES = {
-  optimal: ["Certified", "good"],
-  best_found: ["Best found"],
-  time_limit: ["Stopped at the time limit", "warning"],
-  inaccurate: ["Not fully converged", "warning"],
-};
-
-/** The chart lasts until `signal` aborts. */
-export function previewCards(request, design, saving, signal) {
-  const { allocation, notes = [], power, read_as: readAs } = design;
+/** `prove()`, if it is given, tries to prove the runs best. The chart lasts until `signal` aborts. */
+export function previewCards(request, design, { saving, prove }, signal) {
+  const { allocation, notes = [], power } = design;
   const isCut = design.status === "time_limit" && allocation.status !== "optimal";
   const status = isCut ? design.status : (allocation.status ?? design.status);
   const efficiency = allocation.exact_efficiency ?? allocation.efficiency;
-  const sentence = efficiencySentence(allocation.total, efficiency);
   const summary = h(
     "section.card.stack",
     { tabIndex: -1, ariaLabel: "The design" },
-    h("div.lead", h("p.verdict", sentence), badge(...STATUSES[status])),
+    h(
+      "div.lead",
+      h("p.verdict", efficiencySentence(allocation.total, status, efficiency)),
+      statusBadge(status),
+    ),
+    status !== "optimal" && proofNodes(request, prove),
     notes.map((note) => h("p.hint", reworded(note))),
     saving,
   );
   const cards = [
     summary,
-    readAs && card("How the file was read", undefined, readAsTable(readAs)),
     power && card("Power", undefined, powerNodes(power, request)),
     card("Runs", undefined, runsTable(design), varianceFold(design, !request.variances, signal)),
   ];
   return cards.filter(Boolean);
 }
 
-function runsTable({ runs, support }) {
+function proofNodes(request, prove) {
+  if (request.prove)
+    return h("p.hint", "The proof did not finish in its time. These runs may well be the best.");
+  if (!prove)
+    return h(
+      "p.hint",
+      "A proof needs listed levels and the criterion D, A or I, with no blocks or centre points.",
+    );
+  const error = errorLine();
+  const hint = h("span.hint", "It searches all designs of this size, and may find a better one.");
+  return [
+    h("div.buttons", actionButton("button", "Try to prove them best", error, prove), hint),
+    error,
+  ];
+}
+
+function runsTable({ runs, support, read_as: readAs }) {
   const rows = runs ?? support.filter((arm) => arm.pulls);
-  const arm = armColumns(rows);
+  const arm = armColumns(rows, hasNames(readAs) && rows[0].arm !== undefined);
   const own = Object.entries({ run: "Run", block: "Block", pulls: "Repeats" }).filter(
     ([name]) => name in rows[0],
   );

@@ -1,13 +1,23 @@
 // How good some planned runs are: their proven efficiency, and their power.
 
 import { termLabel } from "../analysis/terms.js";
-import { h } from "../common/dom.js";
+import { badge, h } from "../common/dom.js";
 import { boundPercent, exactPercent, number, plural, wholePercent } from "../common/format.js";
-import { pagedTable } from "../common/tables.js";
+import { meterCell, pagedTable } from "../common/tables.js";
 
 const ENOUGH = 0.8;
 
-export function efficiencySentence(runs, efficiency) {
+const STATUSES = {
+  optimal: ["Proven best", "good"],
+  best_found: ["Not proven best"],
+  time_limit: ["Stopped at the time limit", "warning"],
+  inaccurate: ["Not fully converged", "warning"],
+};
+
+export const statusBadge = (status) => badge(...STATUSES[status]);
+
+export function efficiencySentence(runs, status, efficiency) {
+  if (status === "optimal") return `No other ${plural(runs, "run")} would tell you more.`;
   const claim =
     efficiency === null
       ? "the best that the search found"
@@ -24,16 +34,11 @@ export function powerNodes(powers, { effect, sigma, delta = 0.05 }) {
   const advice = weak
     ? ` For ${weak} of ${powers.length} it is below ${wholePercent(ENOUGH)}; more runs raise it.`
     : "";
-  const cells = ({ term, power }) => {
-    const filled = h(power >= ENOUGH ? "span" : "span.weak");
-    filled.style.width = `${100 * (power ?? 0)}%`;
-    const bar = h("div.meter", { ariaHidden: true }, filled);
-    return [
-      h("td.name", termLabel(term)),
-      h("td.drawing", bar),
-      h("td.number", wholePercent(power)),
-    ];
-  };
+  const cells = ({ term, power }) => [
+    h("td.name", termLabel(term)),
+    meterCell(power ?? 0, !(power >= ENOUGH)),
+    h("td.number", wholePercent(power)),
+  ];
   const level = `with a ${exactPercent(delta)} risk of a false alarm`;
   return [
     h("p.hint", `The chance of finding ${change}, ${level}.${advice}`),

@@ -13,7 +13,13 @@ import {
   select,
   setOptions,
 } from "../common/forms.js";
-import { isNumeric, levelsOf } from "./levels.js";
+import { describeLevels, gridOf, isNumeric, levelsOf } from "./levels.js";
+
+// Only levels can be ruled out, so a continuous range is given this many when a part of it is.
+const LEVELS_OF_A_RANGE = 21;
+
+const isContinuous = (spec) => !levelsOf(spec) && !spec.step && !spec.levels;
+const withLevels = (spec) => (isContinuous(spec) ? { ...spec, levels: LEVELS_OF_A_RANGE } : spec);
 
 /** A control for each factor, which keeps its value as long as the factor is there. */
 function forEachFactor(build) {
@@ -66,8 +72,9 @@ function levelChoice(given) {
   );
   const read = ({ name, spec }) => {
     const level = levelsOf(spec).find((each) => String(each) === choice.value);
-    if (level !== undefined || !choice.value) return level;
-    throw new Problem(`Combinations to rule out: ${name} has no level ${quoted(choice.value)}.`);
+    if (!choice.value) return undefined;
+    if (level !== undefined) return [level];
+    throw new Problem(`What cannot be run: ${name} has no level ${quoted(choice.value)}.`);
   };
   let shownFor;
   return labelled(choice, read, ({ spec }) => {
@@ -78,14 +85,52 @@ function levelChoice(given) {
   });
 }
 
+/** The part of a range that is ruled out. `read` gives the levels in it. */
+function rangePart(given = "") {
+  const [from, to] = ["from", "to"].map((placeholder) =>
+    numberInput({ placeholder, value: given }),
+  );
+  function read({ name, spec }) {
+    if (from.value + to.value === "") return undefined;
+    const [least, most] = [numberIn(from) ?? -Infinity, numberIn(to) ?? Infinity];
+    const levels = gridOf(withLevels(spec)).filter((level) => least <= level && level <= most);
+    if (levels.length) return levels;
+    throw new Problem(
+      `What cannot be run: ${name} goes from ${describeLevels(withLevels(spec))}, and has no level in that part.`,
+    );
+  }
+  return labelled(h("div.columns", from, to), read, ({ name }) => {
+    [from.ariaLabel, to.ariaLabel] = [`${name} from`, `${name} to`];
+  });
+}
+
+/** Both controls are kept, since a factor is a list or a range as its levels are typed. */
+function ruledOut(given) {
+  const [list, range] = [levelChoice(given), rangePart(given)];
+  const own = ({ spec }) => (levelsOf(spec) ? list : range);
+  return {
+    node: h("div.field.either", list.node, range.node),
+    read: (factor) => own(factor).read(factor),
+    update(factor) {
+      for (const part of [list, range]) part.node.hidden = part !== own(factor);
+      own(factor).update(factor);
+    },
+  };
+}
+
+/** `read` gives every combination of levels that the row rules out. */
 function exclusionRow(given = {}) {
-  const levels = forEachFactor(({ name }) => levelChoice(given[name]));
+  const levels = forEachFactor(({ name }) => ruledOut(given[name]));
   return {
     node: levels.node,
-    update: (factors) => levels.update(factors.filter(({ spec }) => levelsOf(spec))),
+    update: levels.update,
     read() {
-      if (!levels.read().length) throw new Problem("Combinations to rule out: choose some level.");
-      return Object.fromEntries(levels.read());
+      if (!levels.read().length) {
+        throw new Problem("What cannot be run: choose a level, or a part of a range.");
+      }
+      const combine = (found, [name, own]) =>
+        found.flatMap((each) => own.map((level) => ({ ...each, [name]: level })));
+      return levels.read().reduce(combine, [{}]);
     },
   };
 }
@@ -102,7 +147,9 @@ function limitRow({ coefficients = {}, min = "", max = "" } = {}) {
     update: (factors) => weights.update(factors.filter(({ spec }) => isNumeric(spec))),
     read() {
       if (!weights.read().length || least.value + most.value === "") {
-        throw new Problem("Limits: give a multiple of some factor, and a least or a most.");
+        throw new Problem(
+          "What cannot be run: give a multiple of some factor, and a least or a most.",
+        );
       }
       const own = Object.fromEntries(weights.read());
       return { coefficients: own, min: numberIn(least), max: numberIn(most) };
@@ -112,22 +159,44 @@ function limitRow({ coefficients = {}, min = "", max = "" } = {}) {
 
 /** `plan` has those that there are already. */
 export function restrictionFields(plan = {}) {
+  let factors = [];
   const [exclusions, limits] = [repeated("combination", exclusionRow), repeated("limit", limitRow)];
   for (const settings of plan.exclude ?? []) exclusions.add(settings);
   for (const limit of plan.region ?? []) limits.add(limit);
   const all = ({ items }, before) =>
-    items.length || before ? items.map((row) => row.read()) : undefined;
+    items.length || before ? items.flatMap((row) => row.read()) : undefined;
+  const stepping = h(
+    "p.hint",
+    `A range that you restrict is then set in ${LEVELS_OF_A_RANGE} even levels. For others, type a step, as in 150 to 200 by 5.`,
+  );
   const node = folded(
     "What cannot be run",
-    h("p.hint", "Rule out a combination of listed levels."),
+    h("p.hint", "Rule out a combination of levels, or of parts of ranges, ends included."),
     exclusions.node,
+    stepping,
     h("p.hint", "Or limit a sum of numbers: for temp + 4 × minutes, type 1 and 4."),
     limits.node,
   );
+
+  /** The request's `exclude` and `region`, and the `factors` that need levels for that. */
+  function read() {
+    const exclude = all(exclusions, plan.exclude);
+    const stepped = factors
+      .filter(
+        ({ name, spec }) =>
+          isContinuous(spec) && exclude?.some((each) => Object.hasOwn(each, name)),
+      )
+      .map(({ name, spec }) => [name, withLevels(spec)]);
+    return { exclude, region: all(limits, plan.region), factors: Object.fromEntries(stepped) };
+  }
+
   return {
     node,
-    update: (factors) =>
-      [...exclusions.items, ...limits.items].forEach((row) => row.update(factors)),
-    read: () => ({ exclude: all(exclusions, plan.exclude), region: all(limits, plan.region) }),
+    read,
+    update(latest) {
+      factors = latest;
+      stepping.hidden = !exclusions.items.length || !factors.some(({ spec }) => isContinuous(spec));
+      for (const row of [...exclusions.items, ...limits.items]) row.update(factors);
+    },
   };
 }

@@ -2,77 +2,83 @@
 
 import { Problem } from "../common/api.js";
 import { h, keyedList, setChildren, setText } from "../common/dom.js";
-import { quoted } from "../common/format.js";
-import { checkbox, showFailure, textInput } from "../common/forms.js";
+import { number, quoted } from "../common/format.js";
+import { checkbox, textInput } from "../common/forms.js";
 import { pager, table } from "../common/tables.js";
 import { parseNumber } from "../common/typed.js";
+import { unsavedCells } from "./unsaved.js";
 
 const RUNS_ON_A_PAGE = 100;
 const FAILED = "failed";
 
 export const resultsOf = ({ response = "reward", trials }) => [response, trials ?? []].flat();
 
-/** `save(entry)` resolves once that one is stored. */
-export function runsTable(save, error, signal) {
+const shownResult = (run, column) => String(run[column] ?? (run.failed ? FAILED : ""));
+
+/** `enter(entry)` resolves once that one is stored. */
+export function runsTable(name, enter, signal) {
   let study, layout;
-  const unsaved = new Set();
   const body = h("tbody", { onkeydown: moveDownOnEnter });
   const frame = table("Runs", [], body);
   const showRows = keyedList(body, ({ run }) => `${run} ${layout.key}`, row);
   const pages = pager(showRows, RUNS_ON_A_PAGE);
+  const unsaved = unsavedCells(name, save, () => study && pages.show(study.runs), signal);
   const correcting = checkbox("Correct settings that came out otherwise");
   correcting.onchange = () => update(study);
-  addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault(), { signal });
 
-  /** `entryOf(text)` gives what to save. What is typed stays, marked, until it is stored. */
-  function cell(label, entryOf) {
-    const input = textInput({ ariaLabel: label });
-    input.oninput = () => unsaved.add(input);
-    async function store() {
-      const text = input.value;
-      if (!unsaved.has(input) || input.ariaBusy) return;
-      [input.ariaBusy, input.ariaInvalid, input.title] = ["true", null, ""];
-      try {
-        if (text !== input.defaultValue) await save(entryOf(text.trim()));
-        if (input.value === text) unsaved.delete(input);
-      } catch (failure) {
-        [input.ariaInvalid, input.title] = ["true", failure.message];
-        showFailure(error, failure);
-      }
-      input.ariaBusy = null;
-      if (input.value !== text && document.activeElement !== input) store();
+  function save({ run, column, isSetting }, text) {
+    const stored = study.runs.find((each) => each.run === run);
+    if (isSetting) {
+      const isNumber = typeof stored.settings[column] === "number";
+      const level = isNumber ? parseNumber(text, "The setting") : text;
+      return enter({ run, settings: { [column]: level ?? text } });
     }
-    input.onblur = store;
-    const show = (value) => {
-      input.defaultValue = value;
-      if (!unsaved.has(input)) input.value = value;
-    };
-    return { node: h("td.entry", input), show };
+    if (text) return enter({ run, [column]: parseResult(text) });
+    if (!shownResult(stored, column)) return undefined;
+    if (layout.results.some((other) => other !== column && stored[other] !== null)) {
+      throw new Problem(
+        "one of a run's several results cannot be emptied alone. Use “Undo an entry”.",
+      );
+    }
+    return enter({ run, clear: true });
   }
 
-  function row({ run, settings }) {
-    const plain = () => {
-      const node = h("td");
-      return { node, show: (value) => setText(node, String(value)) };
+  /** What is typed stays, marked if it was refused, until it is stored. */
+  function entry(cell) {
+    const input = textInput({ ariaLabel: `${cell.column} of run ${cell.run}` });
+    input.oninput = () => unsaved.type(cell, input.value);
+    input.onblur = () => unsaved.store(cell);
+    function show(stored) {
+      const edit = unsaved.get(cell);
+      if (input.value !== (edit?.text ?? stored)) input.value = edit?.text ?? stored;
+      input.ariaInvalid = edit?.fault ? "true" : null;
+    }
+    return { node: h(cell.isSetting ? "td.entry" : "td.entry.result", input), show };
+  }
+
+  function row({ run }) {
+    const plain = (selector = "td") => {
+      const node = h(selector);
+      return { node, show: (text) => setText(node, text) };
     };
-    const setting = (name) =>
-      cell(`${name} of run ${run}`, (text) => {
-        const level = typeof settings[name] === "number" ? parseNumber(text, `Run ${run}`) : text;
-        return { run, settings: { [name]: level ?? text } };
-      });
-    const result = (name) =>
-      cell(`${name} of run ${run}`, (text) => ({ run, [name]: parseResult(text, run) }));
     const cells = [
-      ...layout.own.map(([name]) => [plain(), (each) => each[name] ?? "–"]),
-      ...layout.factors.map((name) => [
-        correcting.checked ? setting(name) : plain(),
-        (each) => each.settings[name],
+      ...layout.own.map(([own]) => [plain(), (each) => String(each[own] ?? "–")]),
+      ...layout.factors.map((column) => [
+        correcting.checked ? entry({ run, column, isSetting: true }) : plain(),
+        (each) => String(each.settings[column]),
       ]),
-      ...layout.results.map((name) => [
-        result(name),
-        (each) => each[name] ?? (each.failed ? FAILED : ""),
+      ...layout.expected.map((column) => [
+        plain("td.muted"),
+        (each) => number(each.expected?.[column]?.mean),
+      ]),
+      ...layout.results.map((column) => [
+        entry({ run, column }),
+        (each) => shownResult(each, column),
       ]),
     ];
+    // On a narrow screen the headers are gone, and each cell shows its own.
+    const labels = [...layout.labels, ...layout.results];
+    cells.forEach(([own], place) => (own.node.dataset.label = labels[place]));
     const node = h(
       "tr",
       cells.map(([own]) => own.node),
@@ -90,25 +96,32 @@ export function runsTable(save, error, signal) {
       runs.some((run) => run.arm) && ["arm", "Candidate"],
     ].filter(Boolean);
     const [factors, results] = [Object.keys(runs[0].settings ?? {}), resultsOf(plan)];
-    layout = { own, factors, results, key: `${own} ${correcting.checked}` };
-    const labels = [...own.map(([, label]) => label), ...factors, ...results];
+    const expected = results.filter((column) => runs.some((run) => run.expected?.[column]));
+    const labels = [
+      ...own.map(([, label]) => label),
+      ...factors,
+      ...expected.map((column) => (results.length > 1 ? `Expected ${column}` : "Expected")),
+    ];
+    layout = { own, factors, expected, results, labels, key: `${labels} ${correcting.checked}` };
     setChildren(
       frame.querySelector("thead tr"),
       labels.map((label) => h("th", label)),
+      results.map((label) => h("th.result", label)),
     );
     correcting.hidden = !factors.length;
     pages.show(runs);
   }
 
-  return { node: h("div.stack.compact.runs", frame, pages.node), correcting, update };
+  return { node: h("div.stack.compact.runs", frame, pages.node, unsaved.node), correcting, update };
 }
 
-function parseResult(text, run) {
+function parseResult(text) {
   if (/^(failed|na|n\/a)$/i.test(text)) return null;
-  const value = parseNumber(text, `Run ${run}`);
+  const value = parseNumber(text, "The result");
   if (value !== undefined) return value;
-  const fault = text ? `${quoted(text)} is not a number` : "a result cannot be taken back";
-  throw new Problem(`Run ${run}: ${fault}; type a number with no unit, or ${quoted(FAILED)}.`);
+  throw new Problem(
+    `${quoted(text)} is not a number; type a number with no unit, or ${quoted(FAILED)}.`,
+  );
 }
 
 function moveDownOnEnter({ key, target }) {

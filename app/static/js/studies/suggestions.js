@@ -21,3 +21,6 @@ export function likelyRuns(factors, model) {
   const needed = 1 + sum(widths) + (further[model] ?? 0) + SPARE_RUNS;
   return Math.max(FEWEST_RUNS, 4 * Math.ceil(needed / 4));
 }
+
+/** For a search: two runs for each factor and two more, as the server itself would choose. */
+export const firstRoundRuns = (factors) => Math.min(Math.max(2 * factors.length + 2, 5), 20);

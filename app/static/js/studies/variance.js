@@ -1,6 +1,6 @@
 // The fraction-of-design-space plot: prediction variance against the part of the pool below it.
 
-import { themed } from "../common/charts.js";
+import { levelLine, themed } from "../common/charts.js";
 
 /** With equal noise, no design has a maximum below the rank (Kiefer and Wolfowitz). */
 export function varianceFigure({ prediction_variance: percentiles, rank }, hasEqualNoise) {
@@ -16,7 +16,6 @@ export function varianceFigure({ prediction_variance: percentiles, rank }, hasEq
       hovertemplate: "at most %{y:.4~g}<extra></extra>",
     },
   ];
-  const line = { width: 1, dash: "dash", color: themed("muted") };
   return {
     traces,
     x: {
@@ -25,6 +24,6 @@ export function varianceFigure({ prediction_variance: percentiles, rank }, hasEq
       title: { text: "Share of the candidates", standoff: 10 },
     },
     y: { range: [0, 1.15 * Math.max(rank, ...percentiles)] },
-    shapes: [{ type: "line", visible: hasEqualNoise, x0: 0, x1: 1, y0: rank, y1: rank, line }],
+    shapes: hasEqualNoise ? [levelLine(rank)] : [],
   };
 }

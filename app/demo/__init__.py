@@ -1,0 +1,1 @@
+"""What `nextarm demo` shows: made-up tests and studies, run through the public API."""
