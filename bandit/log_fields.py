@@ -13,6 +13,7 @@ from bandit.errors import InvalidInput
 from bandit.fields import StrictModel
 from solvers.fields import Headings, Name, SheetText
 from solvers.numerics.arrays import Floats
+from solvers.errors import Question, UnclearRoles
 from solvers.quoting import quoted
 from solvers.requests.python_values import plain
 from solvers.tables.cells import Cells
@@ -59,13 +60,14 @@ def tables(given: str | Pieces, decimal: Mark | None, wanted: Sequence[str]) -> 
 def missing_notes(missing: Missing | None, name: str, results: Floats) -> list[str]:
     """Return a note on how many rows of a column have no result, if any.
 
-    Raises InvalidInput if over a fifth are empty and `missing` is unset, as they may mean zero.
+    Raises UnclearRoles if over a fifth are empty and `missing` is unset, as they may mean zero.
     """
     empty, rows = int(np.isnan(results).sum()), len(results)
     if missing is None and empty > _MOST_MISSING * rows:
-        raise InvalidInput(
+        raise UnclearRoles(
             f"missing: {empty:,} of the {rows:,} cells of {quoted(name)} are empty; set missing to "
-            "zero if they are no purchase or click, or else to skip."
+            "zero if they are no purchase or click, or else to skip.",
+            [Question(name, ["missing"])],
         )
     return [f"{empty:,} rows have no result of {quoted(name)}, and are left out."] if empty else []
 

@@ -56,6 +56,9 @@ def describe(errors: Sequence[Mapping[str, Any]], document: object, root: str = 
     if error["type"] == "refused":
         return str(error["msg"])
     cause = _CAUSES.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+    least = error.get("ctx", {}).get("ge")
+    if isinstance(least, float) and 0 < least < 1e-6:  # pydantic would write out all its zeros
+        cause = f"input should be greater than 0 (by {least:g} or more)"
     if error["type"] == "value_error":
         if not path and root == "body":
             return f"{cause.rstrip('.')}."

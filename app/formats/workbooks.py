@@ -11,6 +11,7 @@ from app.errors import InvalidRequest, ServiceError, TooLarge
 from app.formats.json_text import parse_json
 from app.formats.xlsx import MAX_CELLS, PLAN, PLAN_HEADINGS, POOL, RUNS
 from app.formats.xlsx_metadata import SheetMetadata, read_sheet_metadata
+from solvers.errors import Question, UnclearRoles
 from solvers.quoting import listed, quoted
 from solvers.tables.cells import Cells
 from solvers.tables.notation import NUMBER
@@ -131,9 +132,10 @@ def _choose(sheets: Mapping[str, _Worksheet], field: str, wanted: object) -> str
         return names[0]
     names = [name for name, sheet in sheets.items() if sheet.has_table] or list(sheets)
     if len(names) > 1:
-        raise InvalidRequest(
-            f"{field}: the workbook has several sheets with data ({listed(names)}); set "
-            "worksheet to the one to read."
+        raise UnclearRoles(
+            f"{field}: the workbook has several sheets with data ({listed(names)}); name the one "
+            "to read (`worksheet`).",
+            [Question("", ["worksheet"])],
         )
     return names[0]
 
@@ -156,7 +158,10 @@ def _cells(sheet: _Worksheet, metadata: SheetMetadata, field: str, notes: list[s
     for numbers, what in (
         (sorted(totals), "Rows of totals are left out"),
         (hidden_rows, "Hidden or filtered rows are read like the rest, unless they are deleted"),
-        (hidden_columns, "Hidden columns are read like the rest, unless they are in ignore"),
+        (
+            hidden_columns,
+            "Hidden columns are read like the rest, unless you leave them out (`ignore`)",
+        ),
     ):
         if numbers:
             notes.append(f"{what}: {listed(list(map(str, numbers)))}.")

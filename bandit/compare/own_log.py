@@ -167,7 +167,7 @@ class OwnLog:
         return "context_0" in headings or not self._columns or is_confounded
 
     def _results(self, table: Table, name: str) -> Floats:
-        column = table.need(name, f"; set response to one of {listed(table.headings)}")
+        column = table.need(name, f"; choose one of {listed(table.headings)} (`response`)")
         results = read_outcomes(table, column, LARGEST_VALUE)
         return np.nan_to_num(results) if self._spec.missing == "zero" else results
 

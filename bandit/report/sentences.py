@@ -59,7 +59,7 @@ _OBSTACLES = {
     "no_rewards": ("no reward has been counted for {rival}", ""),
     "never_together": (
         "it and {rival} lack rewards from visitors who could have got either",
-        ", so keep both of them eligible",
+        ", so keep offering both of them",
     ),
     "too_few_amounts": (
         f"it and {{rival}} are compared only once each has {FEWEST_NONZERO} rewards that are not 0",
@@ -245,7 +245,7 @@ class Wording:
                 f"so advice waits for a duration of {duration(needed)} of counted traffic"
             )
         if verdict.has_dwindled:
-            yield "The traffic has fallen off: if the test is over, duration 0 gives advice now"
+            yield "Traffic has fallen off: if the test is over, ask for advice now (`duration=0`)"
 
     def _lead(self) -> str | None:
         if (lead := self.verdict.lead) is None:

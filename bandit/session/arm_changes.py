@@ -52,10 +52,14 @@ def retire_arm(experiment: Experiment, name: str) -> bool:
     arms = experiment.arms
     arm = arms.find(name)
     if arm == experiment.settings.serving:
-        raise StateConflict(f"arm {quoted(name)} is served to everyone: change serve first.")
+        raise StateConflict(
+            f"arm {quoted(name)} is served to everyone: first serve another arm, or reopen the "
+            "test (`serve`)."
+        )
     if arm == experiment.settings.fallback and experiment.settings.traffic < 1 and arms.active[arm]:
         raise StateConflict(
-            f"arm {quoted(name)} is for the units outside the ramp: change fallback first."
+            f"arm {quoted(name)} is for the units outside the ramp: first give them another arm "
+            "(`fallback`)."
         )
     if arms.live.tolist() == [arm]:
         raise StateConflict(f"arm {quoted(name)} is the last active arm: add another first.")

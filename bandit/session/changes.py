@@ -202,8 +202,9 @@ def _arms_after(experiment: Experiment, change: SessionChange) -> tuple[int, int
     is_ramped = change.traffic is not None and change.traffic < 1
     if (is_ramped or change.fallback is not None) and not arms.active[fallback]:
         raise StateConflict(
-            f"fallback is for the units outside the ramp, but {quoted(arms.names[fallback])} is "
-            "retired: name an active arm as fallback."
+            f"fallback: it is for the units outside the ramp, but {quoted(arms.names[fallback])} "
+            "is "
+            "retired: choose an active arm."
         )
     return control, serving, fallback
 

@@ -25,7 +25,8 @@ _TEST_LEVEL = 0.05  # the chance of widening the intervals of counts that scatte
 
 _SEPARATED = (
     "family: the results separate. In some group or beyond some setting every run came out 0, or "
-    "every one a success, so an estimate is infinite; add runs there, drop a term, or give ridge."
+    "every one a success, so an estimate is infinite; add runs there, drop a term, or shrink the "
+    "estimates (`ridge`)."
 )
 
 

@@ -215,8 +215,8 @@ def _on_likeliest_scale(
         return fit
     how = _SCALE_NOTES[scale.name].format(whole=full_scale(fit.responses))
     note = (
-        f"The results for {fit.name} {how} is fitted. Predictions are in their own units. To fit "
-        "them as they are, set transform to none."
+        f"The results for {fit.name} {how} is fitted. Predictions are in their own units. They "
+        "can also be fitted as they are (`transform=none`)."
     )
     return fit.refit(scale, notes=[*fit.results.notes, note])
 

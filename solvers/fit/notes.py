@@ -25,7 +25,7 @@ def reason(response: Regression) -> str | None:
     if math.isnan(fitted.noise.sigma):
         reasons.append(
             "There are no intervals: the model uses up every observation, so the noise cannot be "
-            "estimated; give sigma, or add runs."
+            "estimated; add runs, or say how large the noise is (`sigma`)."
         )
     if fitted.method == "lenth":
         reasons.append(
@@ -60,8 +60,8 @@ def chosen_model_notes(response: Regression) -> list[str]:
     names = f" in {listed(response.pool.factor_names, 30)}" if is_named(text) else ""
     why = ", chosen because it fits better than linear" if is_chosen else ""
     return [
-        f"The model is {printable(text)}{names}{why}. For another, or if one of these is no "
-        "factor, give model or ignore."
+        f"The model is {printable(text)}{names}{why}. You can choose another (`model`), or leave "
+        "out a column that is no factor (`ignore`)."
     ]
 
 
@@ -72,7 +72,8 @@ def fit_notes(response: Regression, answer: Estimate) -> list[str]:
         notes.append(f"The fit is adjusted for {names}, and predicts at the runs' average of that.")
     if spec.family == "gaussian" and set(np.unique(response.responses)[:3].tolist()) == {0, 1}:
         notes.append(
-            "The response is only ever 0 or 1. If it marks success, set family to binomial, so "
+            "The response is only ever 0 or 1. If it marks success, fit it as yes or no "
+            "(`family=binomial`), so "
             "that the predictions are chances."
         )
     if spec.ridge is not None:
@@ -88,8 +89,8 @@ def fit_notes(response: Regression, answer: Estimate) -> list[str]:
     is_share = nears_full_scale(response.responses) and response.responses.max() < whole
     if is_share and answer.best and (answer.best.mean or 0) > whole and spec.mean is None:
         notes.append(
-            f"The best is predicted above {whole:g}. If the results cannot pass that, set "
-            "transform to logit."
+            f"The best is predicted above {whole:g}. If the results cannot pass that, fit them as "
+            "shares (`transform=logit`)."
         )
     chances = [term.p_value for term in answer.terms if term.p_value is not None]
     if chances and min(*chances, misfit) > spec.delta and spec.mean is None:
@@ -156,7 +157,7 @@ def best_notes(response: Surface, best: Best | None, omitted: list[str]) -> list
     if stuck := [f.name for f, power in powers if power > 1 and not (f.is_range or f.is_stepped)]:
         notes.append(
             f"The best settings keep to the listed levels of {listed(stuck)}. To find a peak "
-            "between them, give a range in factors."
+            "between them, give a range (`factors`)."
         )
     return notes
 
@@ -191,7 +192,7 @@ def _misfit_note(response: Regression, p_value: float) -> str:
         if factor.is_numeric and 2 < len(factor.levels) <= _FEW_LABELS
         if np.array_equal(np.diff(np.sort(factor.level_values)), [1] * (len(factor.levels) - 1))
     ]
-    labels = f" If the numbers of {listed(numbered)} are only labels, list that in categories."
+    labels = f" If the numbers of {listed(numbered)} are only labels, say so (`categories`)."
     return note + labels if numbered else note
 
 

@@ -212,7 +212,8 @@ class Regression(Surface):
         if is_unstated and lacks_intercept(data, spec.sigma):
             raise InvalidProblem(
                 "intercept: the arms have none, and the rewards plainly need one, so every "
-                "estimate would be wrong; set intercept to true, or to false to fit without it."
+                "estimate would be wrong; add one (`intercept=true`), or insist on none "
+                "(`intercept=false`)."
             )
         return fitted
 

@@ -60,7 +60,7 @@ def with_drift(fit: Regression) -> Regression:
         drifting = fit.refit(
             covariates=[*fit.results.covariates, order],
             read_as=(fit.results.read_as or {}) | {order.name: "order"},
-            notes=[*fit.results.notes, f"{note} If it is no order, list {order.name} in ignore."],
+            notes=[*fit.results.notes, f"{note} If it is no order, leave it out (`ignore`)."],
         )
         test = drifting.test_columns(drifting.columns_of(order.name))
         if test and (mimicked or test.p_value < _PLAIN):
@@ -113,7 +113,7 @@ def with_plots_from_order(fit: Regression) -> Regression:
             names = listed([fit.pool.factor_names[at] for at in held])
             note = (
                 f"The runs hold {names} for {size} runs at a time, so those are fitted as whole "
-                "plots. To say otherwise, give a column of plots in block."
+                "plots. To say otherwise, name a column of plots (`block`)."
             )
             return fit.refit(blocks=results.blocks | {"plot": plots}, notes=[*results.notes, note])
     return fit
@@ -145,8 +145,8 @@ def with_plots_from_results(fit: Regression, is_nested: bool = False) -> Regress
             )
             if fit.spec.stated_blocks:
                 effect = f", which gives it p = {after:.2g}" if math.isfinite(after) else ""
-                return _noted(fit, f"{alike}. If so, add {name} to block{effect}.")
-            note = f"{alike}, so {name} is fitted as plots. To fit others, or none, give block."
+                return _noted(fit, f"{alike}. If so, mark {name} as plots (`block`){effect}.")
+            note = f"{alike}, so {name} is fitted as plots. You can name others or none (`block`)."
             return with_plots_from_results(_noted(split, note), is_nested=True)
     return fit
 

@@ -146,7 +146,8 @@ def _check_enough_runs(task: Task, scores: RunScores, hard: list[int]) -> None:
         including = f", with {' and '.join(counted)}" if counted else ""
         raise TooFewRuns(
             f"{'blocks' if blocking else 'budget'}: {spec.size} runs are too few; the model needs "
-            f"at least {needed}{further}{including}. Add runs, drop terms, or give ridge."
+            f"at least {needed}{further}{including}. Add runs, drop terms, or accept shrunken "
+            "estimates (`ridge`)."
         )
 
 

@@ -107,6 +107,6 @@ def _notes(request: Request, result: DesignResult, terms: int) -> list[str]:
     if result.rank < terms and not request.spec.omits("model", "mean"):
         notes.append(
             f"These runs tell apart only {result.rank} of the model's {terms} terms. To fit it, "
-            "add runs, or use criterion D."
+            "add runs, or plan for the model (`criterion=D`)."
         )
     return notes

@@ -11,7 +11,8 @@ from solvers.space.pool import Pool
 
 _NO_INTERCEPT = (
     "The arms have no intercept, so the response is taken to be 0 where all their numbers are. If "
-    "it is not, set intercept to true, or give a table with a model; if it is, set it to false."
+    "it is not, add one (`intercept=true`), or give a table with a model. If it is, say so "
+    "(`intercept=false`)."
 )
 
 

@@ -241,8 +241,8 @@ def _covariates(
     if is_listed or not (found := subjects_covariates(table, responses, taken)):
         return [], []
     return found, [
-        f"The columns after {SUBJECT} are taken as covariates: {listed(found)}. If some were set, "
-        "give covariates without them."
+        f"The columns after {SUBJECT} are taken as covariates: {listed(found)}. If you set some "
+        "of them, name only the others (`covariates`)."
     ]
 
 

@@ -234,7 +234,11 @@ class _Parser:
         elif self._is_call() and self._peek() not in FUNCTIONS:
             if (function := self._take()) not in ("I", "quadratic"):
                 known = "I(x^2), log(x), sqrt(x) and quadratic(x, z)"
-                hint = "; list a category in categories" if function in ("factor", "C") else ""
+                hint = (
+                    "; if its numbers are labels, say so (`categories`)"
+                    if function in ("factor", "C")
+                    else ""
+                )
                 _refuse(f"{function}() is not known; there are {known}{hint}")
             self._take()
             sets = [self._monomial()] if function == "I" else self._quadratic()
@@ -277,7 +281,7 @@ class _Parser:
         if power >= (levels := max(factor.level_count, self._level_counts[number])):
             _refuse(
                 f"{factor.name}^{power} needs at least {power + 1} levels, and {factor.name} has "
-                f"{levels}; give it a range or more levels in factors"
+                f"{levels}; give it a range or more levels (`factors`)"
             )
 
     def _main_effect(self, number: int) -> int:

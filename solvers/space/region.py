@@ -269,7 +269,10 @@ class Region:
         for at, factor in enumerate(self.factors):
             row[at] = inequality.coefficients.get(factor.name, 0)
             if row[at] and not factor.is_numeric:
-                raise InvalidProblem(f"{field}: {quoted(factor.name)} is a category; use exclude.")
+                raise InvalidProblem(
+                    f"{field}: {quoted(factor.name)} is a category; rule out a combination of its "
+                    "levels (`exclude`)."
+                )
         if not 0 < float(np.abs(row) @ (self.highs - self.lows)) < np.inf:
             raise InvalidProblem(f"{field}: its coefficients are all 0, or too large.")
         sides = (
@@ -300,7 +303,7 @@ class Region:
             if factor.is_continuous:
                 raise InvalidProblem(
                     f"{field}: {quoted(factor.name)} is continuous, so one value rules out "
-                    "nothing; give it levels, or use region."
+                    "nothing; give it levels, or rule out a range (`region`)."
                 )
         levels = (
             f.level_values[f.position(settings[f.name], f"{field}.{f.name}")] for _, f in named

@@ -157,7 +157,7 @@ def changed(study: Study, change: StudyChange) -> Study:
     try:
         refuse_far_settings(runs, pool)
     except InvalidProblem as error:
-        hint = "To keep further runs to a part of a range, use region."
+        hint = "Further runs can be kept to a part of a range (`region`)."
         raise InvalidProblem(f"{error} {hint}") from None
     # The analysis would take `Rye` for `rye`, but the runs that are stored keep their spelling.
     for factor in (factor for factor in pool.factors if factor.name in (change.factors or ())):

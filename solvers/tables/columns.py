@@ -25,7 +25,7 @@ def read_outcomes(table: Table, column: int, largest: float = LARGEST_OUTCOME) -
         table.refuse(0, column, "a result in this column is merged over rows; give each its own")
     if (outcomes := read_yes_and_no(table, column)) is not None:
         return outcomes
-    hint = " (write a result as a number, or all as yes and no; where there is none, NA)"
+    hint = "; write a result as a number, or all as yes and no, and NA where there is none"
     outcomes = table.numbers([column], hint, may_lack=True)[:, 0]
     if (too_large := np.abs(outcomes) > largest).any():
         table.refuse(int(too_large.argmax()), column, "the number is too large")
@@ -67,8 +67,8 @@ def read_names(table: Table, column: int) -> list[str]:
         if len(name) > MAX_NAME:
             table.refuse(row, column, f"an arm's name may have at most {MAX_NAME} characters")
         if name in earlier:
-            hint = "(if the column is a factor, give model and set names to false)"
-            table.refuse(row, column, f"the name {quoted(name[:40])} is used twice {hint}")
+            hint = "if the column is a factor, say so (`names=false`) and give a model"
+            table.refuse(row, column, f"the name {quoted(name[:40])} is used twice; {hint}")
         earlier.add(name)
     return names
 
@@ -94,7 +94,8 @@ def read_levels(table: Table, column: int, is_stated: bool) -> Sequence[Level]:
         if first != text and not _is_same_word(first, text):
             cause = (
                 f"{quoted(text)} is ambiguous: it differs from {quoted(first)} only in letter case "
-                "or notation; write them alike or, to keep both, list the column in categories"
+                "or notation; write them alike or, to keep both, mark the column as labels "
+                "(`categories`)"
             )
             table.refuse(texts.index(text), column, cause)
         levels[text] = first
@@ -118,7 +119,7 @@ def _fault_in_level(text: str, is_stated: bool) -> str | None:
     if len(text) > MAX_NAME:
         return f"a level may have at most {MAX_NAME} characters"
     if not is_stated and loose(text) in _NO_LEVEL:
-        return f"{quoted(text)} looks missing; if it is a level, list the column in categories"
+        return f"{quoted(text)} looks missing; if it is a level, say so (`categories`)"
     return None
 
 

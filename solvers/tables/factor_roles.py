@@ -122,12 +122,13 @@ def role_notes(roles: Roles, are_names_plain: bool) -> list[str]:
         is_plain |= are_names_plain and not column and bool(table.seen[column] & TEXT)
         if roles.of[column] == "names" and not is_plain:
             notes.append(
-                f"{label} was read as the rows' names; if it is a factor, list it in numbers or in "
-                "categories."
+                f"{label} was read as the rows' names; if it is a factor, mark it as a quantity "
+                "(`numbers`) or as labels (`categories`)."
             )
         elif roles.of[column] == "number" and heading and _only_counts(roles, column):
             notes.append(
-                f"{label} was read as a quantity; if it only counts the rows, list it in ignore."
+                f"{label} was read as a quantity; if it only counts the rows, leave it out "
+                "(`ignore`)."
             )
     return notes
 

@@ -144,7 +144,7 @@ class _TopRows:
         if all_decimals or len(texts) > 2:
             raise InvalidProblem(
                 f"row {self._rows[at] + 1}: {', '.join(texts[:3])} could be an arm or the column "
-                "numbers that pandas writes; set header to true or false."
+                "numbers that pandas writes; say whether it is a header (`header=true` or `false`)."
             )
         return False
 

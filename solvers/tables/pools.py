@@ -32,7 +32,8 @@ def read_vector_table(table: Table, stated: Stated, names: bool | None) -> tuple
         roles.of[0] = "names"  # reading them then names the repeated or empty one
     if not (used := roles.having("number", "category")):
         raise InvalidProblem(
-            f"{table.field}: the table has no column of numbers; for categories, give model."
+            f"{table.field}: the table has no column of numbers; categories need a model "
+            "(`model=linear`)."
         )
     check_size(len(table), len(used), table.field)
     vectors = table.matrix(used, _word_hint(roles))
@@ -55,7 +56,7 @@ def read_candidate_table(
     if not table.has_header:
         raise InvalidProblem(
             "candidates: with model, the table needs a header that names its columns; if its "
-            "first row is one, set header to true."
+            "first row is one, say so (`header=true`)."
         )
     refuse_summary_rows(table)
     roles, reserved = Roles(table, stated), set(map(loose, results))
@@ -82,7 +83,7 @@ def _names(roles: Roles) -> dict[int, list[str]]:
 def _word_hint(roles: Roles) -> str:
     """Return the advice to add to the error about a word in a table of vectors."""
     if roles.having("category"):
-        return " (for a column of categories, give model, such as linear)"
+        return "; a column of categories needs a model (`model=linear`)"
     if not roles.table.has_header:
-        return " (if this row is the header, set header to true)"
+        return "; if this row is the header, say so (`header=true`)"
     return "" if roles.having("names") else " (if the first column holds names, set names to true)"

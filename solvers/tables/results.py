@@ -88,7 +88,7 @@ def read_results(table: Table, stated: Stated, planned: Planned | None) -> Measu
     `UnclearRoles` with questions for the user.
     """
     for name in stated["response"]:
-        table.need(name, f"; set response to the column of results ({listed(table.headings)})")
+        table.need(name, f"; choose the results from {listed(table.headings)} (`response`)")
     roles = Roles(table, stated)
     is_kept, left_out = _keep_measured(roles)
     reward = table.find(REWARD)
@@ -136,7 +136,9 @@ def own_vectors(table: Table, stated: Stated) -> Planned | None:
     end = min([reward, *(at for at, role in taken.items() if role == "response" and at > arm)])
     columns = [at for at in range(arm + 1, end) if taken.get(at, "number") == "number"]
     headings = [table.headings[at] for at in columns if loose(table.headings[at]) != VARIANCE]
-    table.numbers(list(map(table.need, headings)), " (for a sheet of factors, give model)", True)
+    table.numbers(
+        list(map(table.need, headings)), "; a sheet of factors needs a model (`model=linear`)", True
+    )
     return Planned(vectors=headings, names=[ARM])
 
 

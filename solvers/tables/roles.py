@@ -201,7 +201,7 @@ class Roles:
             return self._groups([at], role)
         if role == "category" or (role == "covariate" and holds_words(table, at)):
             return Column.of_levels(name, role, read_levels(table, at, at in self.stated), place)
-        hint = " (if the column's values are only labels, list it in categories)"
+        hint = "; if the column's values are only labels, say so (`categories`)"
         is_guessed = role == "number" and at not in self.stated
         return replace(column, values=table.numbers([at], hint if is_guessed else "")[:, 0])
 

@@ -233,7 +233,8 @@ class RunRoleFinder:
             roles.blocks = [(outer, *own)]
             self.notes.append(
                 f"The names in {quoted(label(own[0]))} recur in each {quoted(label(outer))}, and "
-                "are read as different blocks there. If they are the same, list both in block."
+                "are read as different blocks there. If they are the same, mark both columns as "
+                "blocks (`block`)."
             )
 
     def _test_for_plots(self, column: int, batches: list[int]) -> None:

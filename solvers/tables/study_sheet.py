@@ -79,7 +79,7 @@ def _settle_other_columns(roles: Roles, own: StudyColumns) -> list[str]:
         for meant in get_close_matches(bare, lacking, 1, 0.7):
             raise InvalidProblem(
                 f"run_sheet: the column {quoted(heading)} is none of the study's; if it is "
-                f"{quoted(lacking[meant])}, head it so, or else name it in ignore."
+                f"{quoted(lacking[meant])}, head it so, or else leave it out (`ignore`)."
             )
     missing = listed([heading for heading in own.telling if loose(heading) in lacking])
     for column in others if missing else ():

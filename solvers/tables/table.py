@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, NoReturn
 
 import numpy as np
 
-from solvers.errors import InvalidProblem
+from solvers.errors import InvalidProblem, Question, UnclearRoles
 from solvers.numerics.arrays import Flags, Floats, Ints, Numbers
 from solvers.quoting import printable, quoted
 from solvers.tables.cells import Cells
@@ -233,7 +233,7 @@ class Table:
             if self.kinds(column)[row] != TEXT:
                 hint = ""
             if is_quantity(text):
-                hint = f" (write a whole column in one unit, or in none){hint}".replace(") (", "; ")
+                hint = f"; write a whole column in one unit, or in none{hint}"
             cause = f"{quoted(text[:40])} is not a number{hint}" if text else "the cell is empty"
             if not self.columns_of(row, NUMBER):
                 cause += "; if the row holds only a remark, delete it"
@@ -319,11 +319,11 @@ class Table:
             is_decimal = self._is_decimal(mark, seen)
             if is_decimal is None:
                 row = int((self.kinds(column) == UNCLEAR[mark]).argmax())
-                self.refuse(
-                    row,
-                    column,
-                    f"the {'point' if mark == '.' else 'comma'} in {quoted(self.text(row, column))}"
-                    " is ambiguous: it could mark thousands or decimals; set decimal to '.' or ','",
+                raise UnclearRoles(
+                    f"{self.row_place(row)}{self.column_place(column)}: the "
+                    f"{'point' if mark == '.' else 'comma'} in {quoted(self.text(row, column))} is "
+                    "ambiguous: it could mark thousands or decimals; set decimal to '.' or ','.",
+                    [Question(self.label(column), ["decimal"])],
                 )
             marks += [] if is_decimal else [mark]
         return marks

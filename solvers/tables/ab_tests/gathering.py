@@ -203,7 +203,7 @@ class ArmNames:
 
     def read(self, table: Table, heading: str) -> Ints:
         """Return the number of each row's arm, from the table's column with this heading."""
-        column = table.need(heading, f"; set arm to one of {listed(table.headings)}")
+        column = table.need(heading, f"; choose one of {listed(table.headings)} (`arm`)")
         texts = table.series(column)
         for text in texts.unique(maintain_order=True)[: 10 * self._most]:
             if self.number(text) is None:

@@ -42,7 +42,7 @@ def read_test(pieces: Iterable[Table], asked: Asked, most_arms: int) -> Finished
     for name, is_given in (("variance", spreads), ("cumulative", asked.cumulative)):
         if is_given and not layout.count:
             raise InvalidProblem(
-                f"{name}: it is for totals; set count to the column of their units."
+                f"{name}: it is for totals; name the column that counts their units (`count`)."
             )
 
     responses = [
@@ -67,7 +67,7 @@ def _response_columns(table: Table, asked: Asked) -> tuple[list[str], list[str]]
     if headings == [REWARD] and table.find(REWARD) is None and table.find("sum") is not None:
         headings = ["sum"]
     for name in headings:
-        table.need(name, f"; set response to one of {listed(table.headings)}")
+        table.need(name, f"; choose one of {listed(table.headings)} (`response`)")
     return headings, [name for name in metrics if name != REWARD]
 
 
