@@ -12,7 +12,7 @@ from bandit.arms.arm_set import Arms
 from bandit.arms.attributes import Attributes, AttributeValues
 from bandit.arms.choice import Batch, Choice, Cohort, Propensities, Settled, in_batches
 from bandit.arms.inputs import Numbers, Payloads, as_context
-from bandit.arms.offer import Candidate, Candidates, History, Offer, Setting, Visit
+from bandit.arms.offer import Candidate, Candidates, HistoryTable, Offer, Setting, Visit
 from bandit.errors import InvalidInput, StateConflict
 from bandit.inference.covariates import Covariates
 from bandit.inference.judge import Judge
@@ -492,7 +492,7 @@ class Experiment(Recorded):
         self.evidence.add_outside(arm, values)
         self.model.add_outside(arm, values, Setting(features, slot, candidate))
 
-    def add_history(self, history: History) -> None:
+    def add_history(self, history: HistoryTable) -> None:
         """Learn from a table of rewards that were collected elsewhere, oldest first."""
         counts = history.rewards[:, 0]
         weights = np.ones(len(counts))

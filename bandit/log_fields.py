@@ -11,9 +11,9 @@ from pydantic.json_schema import SkipJsonSchema
 
 from bandit.errors import InvalidInput
 from bandit.fields import StrictModel
+from solvers.errors import Question, UnclearRoles
 from solvers.fields import Headings, Name, SheetText
 from solvers.numerics.arrays import Floats
-from solvers.errors import Question, UnclearRoles
 from solvers.quoting import quoted
 from solvers.requests.python_values import plain
 from solvers.tables.cells import Cells

@@ -13,7 +13,7 @@ from solvers.estimate import estimate_model
 from solvers.evaluate import evaluate_runs
 from solvers.plans.description import describe
 from solvers.plans.methods import load_kernels, solve
-from solvers.plans.plan import Request
+from solvers.plans.plan import DesignRequest
 from solvers.requests.python_values import fields_of
 from solvers.requests.spec import DesignSpec, EstimateSpec, EvaluationSpec
 from solvers.stopping import Deadline, ShouldStop
@@ -55,7 +55,7 @@ class Calls:
         """
         spec = validated(DesignSpec.model_validate, fields_of(fields, pool, "arms"))
         with _one_thread():
-            load_kernels(request := Request.read(spec))
+            load_kernels(request := DesignRequest.read(spec))
             return describe(solve(request, self._after(spec.seconds_allowed)))
 
     def evaluate(self, runs: object = None, /, **fields: Any) -> Evaluation:

@@ -6,8 +6,8 @@ import numpy as np
 
 from solvers.answers.design import Evaluation, TermPower, power_notes
 from solvers.answers.display import Rows, finite
+from solvers.design.evaluation import evaluate_design
 from solvers.design.exact.without_grid import score_runs
-from solvers.design.scoring import evaluate_design
 from solvers.errors import InvalidProblem
 from solvers.fit.power import planned_power
 from solvers.numerics.arrays import Ints, distinct_rows

@@ -10,7 +10,7 @@ from solvers.design.allocation import build_answer, choose_pulls
 from solvers.design.exact.exchange import NoExactDesign
 from solvers.design.guesses import PerGuessOptima
 from solvers.design.prepared import PreparedProblem
-from solvers.design.result import DesignResult, OnProgress, Progress
+from solvers.design.result import DesignResult, OnProgress, SolveProgress
 from solvers.design.weights.optimum import Optimum
 from solvers.errors import InvalidProblem, TooFewRuns
 from solvers.problem import DesignProblem
@@ -184,7 +184,9 @@ class Solve:
         ) -> None:
             if self._on_progress is not None:
                 self._on_progress(
-                    Progress(round_, efficiency, blocking, lambda: self._checkpoint(best(), budget))
+                    SolveProgress(
+                        round_, efficiency, blocking, lambda: self._checkpoint(best(), budget)
+                    )
                 )
 
         is_exact = prepared.problem.rounding == "exact"

@@ -18,7 +18,7 @@ from solvers.design.result import DesignResult
 from solvers.design.weights.certificate import Certificate, certify_priced
 from solvers.errors import ProblemTooLarge
 from solvers.numerics.arrays import Floats, Ints, largest, union
-from solvers.numerics.blocks import Block, Blocks, PassStopped
+from solvers.numerics.blocks import Block, PassStopped, RowBlocks
 from solvers.numerics.design_space import DesignMeasure
 from solvers.numerics.information import Information
 from solvers.numerics.linalg import are_multiples
@@ -40,7 +40,7 @@ _MOST_RESTARTED = 100_000  # runs; with more, rounding loses nothing worth a sea
 
 
 @dataclass(frozen=True)
-class Round:
+class PassResult:
     """The design after one pass over a large pool, with bounds that hold for the whole pool.
 
     The result's arms are positions in `shortlist`.
@@ -88,7 +88,7 @@ class SolveInPasses:
 
     def __init__(
         self,
-        blocks: Blocks,
+        blocks: RowBlocks,
         problem_on: Callable[[Block], DesignProblem],
         pinned: Block,
         distinct: int,
@@ -110,7 +110,7 @@ class SolveInPasses:
         self._count = max(usual, self._whole.span.rank, 2 * self._needed)
         self._arms, self._always = self._first_shortlist(pinned)
 
-    def rounds(self) -> Iterator[Round]:
+    def rounds(self) -> Iterator[PassResult]:
         """Yield the best design so far after each pass over the pool, until it improves no more.
 
         All but the last have the status `time_limit`. The first is yielded even if time is up.
@@ -143,7 +143,7 @@ class SolveInPasses:
             is_done = convergence.weights_are_final and not pulls_may_gain
             result = build_answer(solve.prepared, solve.criterion, choice, budget)
             status = convergence.final_status(result, is_exact) if is_done else "time_limit"
-            yield Round(self._arms, replace(result, status=status))
+            yield PassResult(self._arms, replace(result, status=status))
             if is_done or self._should_stop():
                 return
 

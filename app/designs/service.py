@@ -15,17 +15,17 @@ from app.formats.files import csv_bytes
 from app.workers import TimeLimitExceeded, clock, save_checkpoint, send_progress
 from solvers.answers.design import Design, Evaluation
 from solvers.answers.estimate import Estimate, Estimates
-from solvers.design.result import Progress
+from solvers.design.result import SolveProgress
 from solvers.errors import SolverError
 from solvers.plans.description import describe
 from solvers.plans.methods import load_kernels, solve
-from solvers.plans.plan import Plan, Request, need_size
+from solvers.plans.plan import DesignRequest, Plan, need_size
 from solvers.plans.sheets import record_of, sheet_of
-from solvers.requests.spec import DesignSpec, EstimateSpec, EvaluationSpec, GoalSpec
+from solvers.requests.spec import DesignGoalSpec, DesignSpec, EstimateSpec, EvaluationSpec
 from solvers.stopping import Deadline
 
 View = Literal["json", "table", "csv", "xlsx"]
-Goal = TypeVar("Goal", bound=GoalSpec)
+Goal = TypeVar("Goal", bound=DesignGoalSpec)
 T = TypeVar("T")
 
 LONGEST_JOB = 2 * 3600
@@ -86,7 +86,7 @@ def design(submission: Submission, view: View = "json", needs_runs: bool = False
     spec, deadline = parse_in_time(submission, DesignSpec)
     if needs_runs:
         need_size(spec)
-    request = Request.read(spec)
+    request = DesignRequest.read(spec)
     del spec  # it holds the pool as it was parsed
     if request.large is not None:
         blocks = request.large.blocks
@@ -108,7 +108,7 @@ def design(submission: Submission, view: View = "json", needs_runs: bool = False
     return solve_in_time(request, deadline, encode)
 
 
-def solve_in_time(request: Request, deadline: Deadline, encode: Callable[[Plan], T]) -> T:
+def solve_in_time(request: DesignRequest, deadline: Deadline, encode: Callable[[Plan], T]) -> T:
     """Solve a design by its deadline, and return `encode(plan)`.
 
     Now and then the best design so far is saved as a checkpoint, in case the worker is killed.
@@ -122,7 +122,7 @@ def solve_in_time(request: Request, deadline: Deadline, encode: Callable[[Plan],
     # Checkpoints cost passes over the pool, so quick solves take none.
     due = deadline.started + deadline.seconds / 10
 
-    def on_progress(progress: Progress[Plan]) -> None:
+    def on_progress(progress: SolveProgress[Plan]) -> None:
         nonlocal due
         if progress.blocking or time.monotonic() - deadline.started > 0.2:
             send_progress({"efficiency": f"efficiency at least {progress.efficiency:.6f}"})

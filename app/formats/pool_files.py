@@ -13,7 +13,7 @@ from app.formats import arrow, npy
 from app.formats.files import file_pieces, first_bytes
 from solvers.errors import SolverError
 from solvers.numerics.arrays import Numbers
-from solvers.numerics.blocks import PART_CELLS, Blocks, Names, Part, parts_of, read_rows
+from solvers.numerics.blocks import PART_CELLS, Names, Part, RowBlocks, parts_of, read_rows
 from solvers.numerics.dask_blocks import DaskBlocks
 from solvers.quoting import listed
 from solvers.requests.pools import read_pool
@@ -68,7 +68,7 @@ class PoolFiles:
         ]
         if self.scheduler is not None:
             _connect(self.scheduler)
-        kind = Blocks if self.scheduler is None else DaskBlocks
+        kind = RowBlocks if self.scheduler is None else DaskBlocks
         return LargePool(first, kind(parts, first.vectors.shape[1]))
 
     @cached_property

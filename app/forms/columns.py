@@ -22,7 +22,7 @@ class ColumnsOptions(Strict):
     worksheet: Name | None = None
 
 
-class Column(BaseModel):
+class ColumnSummary(BaseModel):
     """A column's heading, and a summary of its cells."""
 
     heading: str
@@ -35,7 +35,7 @@ class Column(BaseModel):
 class Columns(BaseModel):
     """A table's columns. Of a long CSV, Parquet or Arrow file, only the start is read."""
 
-    columns: list[Column]
+    columns: list[ColumnSummary]
     has_plan: bool = Field(description="Whether it is a workbook that carries its plan.")
 
 
@@ -59,9 +59,9 @@ def columns_of(submission: Submission) -> bytes:
     return answer.model_dump_json().encode()
 
 
-def _column(table: Table, at: int) -> Column:
+def _column(table: Table, at: int) -> ColumnSummary:
     kinds, values = table.kinds(at), list(filter(None, dict.fromkeys(table.texts(at))))
-    return Column(
+    return ColumnSummary(
         heading=table.headings[at],
         is_numeric=bool((kinds & NUMBER > 0).sum() > (kinds & TEXT > 0).sum()),
         values=values if len(values) <= _MOST_VALUES else None,

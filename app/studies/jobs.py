@@ -16,7 +16,7 @@ from app.store.studies import NewRuns, StoredChange, StoredStudy
 from app.studies.entering import REVISIONS
 from app.studies.schemas import ChangePage
 from solvers.fields import Headings, Name, Strict
-from solvers.plans.plan import Plan, Request
+from solvers.plans.plan import DesignRequest, Plan
 from solvers.requests.spec import StudySpec
 from solvers.studies import rounds, seeking
 from solvers.studies.analysis import Findings, analyse, surrogates_of
@@ -67,7 +67,7 @@ def prepare(submission: Submission, is_taken: bool) -> PreparedStudy:
 
     if spec.aim == "best":
         return encode(seeking.first_round(spec, deadline))
-    request = Request.read(spec)
+    request = DesignRequest.read(spec)
     return solve_in_time(request, deadline, lambda plan: encode(rounds.first_round(spec, plan)))
 
 

@@ -76,7 +76,7 @@ class Setting(NamedTuple):
     candidate: Candidate | None = None
 
 
-class History(NamedTuple):
+class HistoryTable(NamedTuple):
     """A table of rewards that were collected outside the session, with their arms and features.
 
     A row is one reward, or the totals of several.

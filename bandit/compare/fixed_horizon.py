@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from scipy.optimize import brentq
 from scipy.special import stdtr, stdtrit
 
-from bandit.compare.sample import Mean
+from bandit.compare.sample import ArmMean
 from bandit.inference.boundaries import crossing
 from bandit.inference.contrast import Contrast
 
@@ -23,8 +23,8 @@ _EDGE = 1e-15
 class FixedHorizonTest:
     """The classical comparison of two arms: a score test for rates, or else Welch's t-test."""
 
-    own: Mean
-    rival: Mean
+    own: ArmMean
+    rival: ArmMean
     are_rates: bool
     is_signed: bool
 
@@ -95,7 +95,7 @@ class FixedHorizonTest:
         return (a * x - b * y - gap) / math.sqrt(a * a * noises[0] + b * b * noises[1] + 1e-300)
 
 
-def trials(rate: Mean) -> float:
+def trials(rate: ArmMean) -> float:
     """Return a weighted rate's effective sample size: the plain trials that would be as precise."""
     spread = rate.value * (1 - rate.value)
     return (
@@ -103,7 +103,7 @@ def trials(rate: Mean) -> float:
     )
 
 
-def own_interval(mean: Mean, is_rate: bool, level: float) -> tuple[float, float]:
+def own_interval(mean: ArmMean, is_rate: bool, level: float) -> tuple[float, float]:
     """Return a confidence interval for one arm's mean: Wilson's for a rate, or else Student's.
 
     `level` is the probability with which each end may fail.

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from bandit.compare.fixed_horizon import FixedHorizonTest, own_interval, trials
-from bandit.compare.sample import Mean, Sample
+from bandit.compare.sample import ArmMean, Sample
 from bandit.inference.confidence_sequences import ArmStatistics, intervals
 from bandit.inference.contrast import Contrast
 from bandit.inference.doubt import Omitted
@@ -56,7 +56,7 @@ class SampleJudge:
         is_exact = self._peeked and self.family.is_bounded
         return Guarantee("pairs", self._alpha, is_exact, None)
 
-    def _within_range(self, mean: Mean) -> Mean:
+    def _within_range(self, mean: ArmMean) -> ArmMean:
         return replace(mean, value=self.family.clip(mean.value))
 
     def mean(self, arm: int) -> float:
@@ -94,7 +94,7 @@ class SampleJudge:
         omitted = (lambda: _NOTHING_LATE) if own.left_out or other.left_out else None
         return Pair(own, other, (steps[0], steps[1]), self.family, self.sign, self._level, omitted)
 
-    def _side(self, mean: Mean, scale: float) -> Side:
+    def _side(self, mean: ArmMean, scale: float) -> Side:
         weight = scale * mean.weight
         # Bernstein's bound needs squares about one level for both arms. For the others, the split
         # did not follow the results, so a gap between the arms need not count as noise.

@@ -40,7 +40,7 @@ class _Noise:
 
 
 @dataclass(frozen=True)
-class Mean(_Noise):
+class ArmMean(_Noise):
     """One arm's weighted mean in a finished test, with the sums that give its uncertainty."""
 
     value: float
@@ -159,11 +159,11 @@ class Sample:
         self._volumes = np.bincount(periods, sizes, count)
         self._levels = np.bincount(periods, sums, count) / np.maximum(self._volumes, 1e-300)
 
-    def own_mean(self, arm: int) -> Mean | None:
+    def own_mean(self, arm: int) -> ArmMean | None:
         """Return an arm's mean, as if all arms had had the same traffic, or None with no result."""
         return self._mean(arm, None) or self._mean(arm, arm)
 
-    def pair(self, arm: int, rival: int) -> tuple[Mean, Mean] | None:
+    def pair(self, arm: int, rival: int) -> tuple[ArmMean, ArmMean] | None:
         """Return the means of an arm and a rival on the traffic that either could have got.
 
         Returns None if they shared none.
@@ -193,14 +193,14 @@ class Sample:
         weights = overlaps / np.maximum(shares[:, arm], 1e-300) * (shares[:, arm] > 0)
         return weights[rows.periods], float(self._levels @ volumes / max(volumes.sum(), 1e-300))
 
-    def _weighted_mean(self, arm: int, rival: int | None) -> Mean | None:
+    def _weighted_mean(self, arm: int, rival: int | None) -> ArmMean | None:
         weights, level = self._weights(rows := self._rows_of(arm), arm, rival)
         if (weight := float(np.sum(weights * rows.sizes))) <= 0:
             return None
         lead = float(np.sum(weights * rows.surprises)) / weight
         lost = weights[rows.is_missing] / self._usual_size
         noise = (self._of_units if rows.scatter is None else self._of_totals)(rows, weights, lead)
-        return Mean(
+        return ArmMean(
             **asdict(replace(noise, squares=noise.squares * self._inflation)),
             value=level + lead,
             level=level,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bandit.arms.choice import Cohort, Propensities, Revision
-from bandit.arms.offer import History, Setting
+from bandit.arms.offer import HistoryTable, Setting
 from bandit.inference.evidence import Evidence
 from bandit.inference.verdict import ModelEstimates, Stage
 from bandit.models.plans import PlanRequest, PullPlan
@@ -62,7 +62,7 @@ class Model(Recorded):
     def add_outside(self, arm: int, rewards: Totals, setting: Setting) -> None:
         """Update the model with an arm's rewards that were collected outside the session."""
 
-    def add_history(self, history: History, weights: Floats) -> None:
+    def add_history(self, history: HistoryTable, weights: Floats) -> None:
         """Update the model with a table of rewards that were collected outside the session.
 
         `weights` has each row's weight after any discounting.

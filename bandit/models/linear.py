@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from bandit.arms.choice import Cohort, Propensities, Revision
-from bandit.arms.offer import History, Setting, Visit
+from bandit.arms.offer import HistoryTable, Setting, Visit
 from bandit.inference.covariates import coarsened
 from bandit.inference.evidence import Evidence
 from bandit.inference.verdict import ModelEstimates, WarmUp
@@ -202,7 +202,7 @@ class LinearModel(Model):
         products[REWARD, REWARD] += rewards.scatter
         self._add(self._row_for(arm, setting.candidate), products)
 
-    def add_history(self, history: History, weights: Floats) -> None:
+    def add_history(self, history: HistoryTable, weights: Floats) -> None:
         """Update the sums with a table of outside rewards, each row with its discount weight."""
         counts, totals, scatters = history.rewards.T[:3]
         features, slots, means = history.features, history.slots, totals / counts

@@ -25,7 +25,7 @@ from bandit.spec import LONGEST_VECTOR, MOST_CONTEXT_CELLS, LoggedSessionSpec
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats, Ints, distinct_rows
 from solvers.quoting import quoted
-from solvers.tables.logs import Categories, LogColumns, read_log
+from solvers.tables.logs import CodedColumn, LogColumns, read_log
 from solvers.validation import validated
 
 # A policy learns after each block of rows, which is this part of those so far.
@@ -110,7 +110,7 @@ class _Log:
         kinds: dict[str, Kind] = {}
         whole = [np.zeros((len(self.rows), 0))]
         for name, values in self.table.attributes.items():
-            if isinstance(values, Categories):
+            if isinstance(values, CodedColumn):
                 kinds[name] = "category"
             elif (lacks := np.isnan(own := values[self.rows])).any() and not lacks.all():
                 whole.append(np.column_stack([np.where(lacks, np.nanmean(own), own), lacks]))

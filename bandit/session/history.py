@@ -8,7 +8,7 @@ from pydantic import Field, StrictBool
 
 from bandit.arms.attributes import LONGEST_CATEGORY, Attributes
 from bandit.arms.inputs import check_name
-from bandit.arms.offer import Candidate, History
+from bandit.arms.offer import Candidate, HistoryTable
 from bandit.errors import InvalidInput
 from bandit.experiment import Experiment
 from bandit.log_fields import LogFields, rewards_of
@@ -20,7 +20,7 @@ from bandit.session.observation import ObservationStatus, Text, hashed_key
 from solvers.fields import Name
 from solvers.numerics.arrays import Floats, Ints, distinct_rows
 from solvers.quoting import listed, quoted
-from solvers.tables.logs import Categories, LogColumns, LoggedRows, read_log
+from solvers.tables.logs import CodedColumn, LogColumns, LoggedRows, read_log
 
 _ROWS_AT_ONCE = 50_000
 
@@ -120,7 +120,7 @@ def _check_settings(asked: HistorySpec, spec: Recipient, log: LoggedRows) -> Non
             cause = f"{quoted(name[:200])} is not an arm of this session"
             raise log.refuse(int((log.arms == arm).argmax()), "arm", cause)
     for name, values in log.attributes.items():
-        if isinstance(values, Categories) and max(map(len, values.levels)) > LONGEST_CATEGORY:
+        if isinstance(values, CodedColumn) and max(map(len, values.levels)) > LONGEST_CATEGORY:
             raise InvalidInput(f"attributes.{name}: it may have {LONGEST_CATEGORY} characters.")
 
 
@@ -191,7 +191,7 @@ def attribute_features(attributes: Attributes, log: LoggedRows, rows: Ints, most
     """
     segments = []
     for name in attributes.categorical:
-        if isinstance(column := log.attributes.get(name), Categories):
+        if isinstance(column := log.attributes.get(name), CodedColumn):
             # The commonest come first, so that they get the limited number of segments.
             codes, places, counts = np.unique(
                 column.codes[rows], return_inverse=True, return_counts=True
@@ -212,8 +212,8 @@ def attribute_features(attributes: Attributes, log: LoggedRows, rows: Ints, most
 
 def as_history(
     experiment: Experiment, log: LoggedRows, rows: Ints, features: Floats, rewards: Floats
-) -> History:
-    """Convert these rows of a parsed log to a `History` that the experiment can learn from.
+) -> HistoryTable:
+    """Convert these rows of a parsed log to a `HistoryTable` that the experiment can learn from.
 
     In a session of candidates, this adds an arm for each new name.
     """
@@ -225,4 +225,4 @@ def as_history(
         name = log.names[arm := log.arms.item(row)]
         candidate = (name, log.vectors[row].astype("<f8").tobytes()) if are_candidates else None
         items.append((experiment.arm_of(name) if are_candidates else arm, candidate))
-    return History(items, len(items) - 1 - item_of[::-1], features, log.slots[rows], rewards)
+    return HistoryTable(items, len(items) - 1 - item_of[::-1], features, log.slots[rows], rewards)

@@ -63,7 +63,7 @@ class Journal:
         self.entries.append((change, place, first, count, *values))
         self.work += 1 + count
 
-    def give_up(self) -> None:
+    def mark_incomplete(self) -> None:
         """Mark the journal as incomplete, so that the session's whole state must be saved.
 
         Call this after any change that no kind of entry describes.

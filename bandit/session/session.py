@@ -325,7 +325,7 @@ class Session(Recorded):
         kinds = arms.have_slots, arms.were_narrowed
         choices = experiment.choose_from(self.rng, count, offer, traits, now, slot)
         if kinds != (arms.have_slots, arms.were_narrowed):
-            self.journal.give_up()
+            self.journal.mark_incomplete()
         decisions = [Decision(token, unit, each, traits or None) for each in choices]
         is_narrowed = offer.allowed is not arms.live and slot < 2
         if is_narrowed and not (choices[0].propensities and choices[-1].propensities):
@@ -393,7 +393,7 @@ class Session(Recorded):
         """Learn from a validated table of past rewards that were collected elsewhere."""
         self.advance(now)
         if (status := take_history(self.log, self.ledger, table)) == "accepted":
-            self.journal.give_up()
+            self.journal.mark_incomplete()
         return IntakeResult(status, status != "conflict")
 
     def forget(self, unit: str, among: Iterable[Decision | None] | None = None) -> None:
@@ -409,7 +409,7 @@ class Session(Recorded):
                 decision.choice = self.experiment.forget(decision.choice)
                 decision.unit = decision.traits = None
                 self.log.mark_forgotten(decision, unit)
-                self.journal.give_up()  # its entries would need what the log has just lost
+                self.journal.mark_incomplete()  # its entries would need what the log has just lost
 
     def ask_cohorts(
         self,
@@ -426,14 +426,14 @@ class Session(Recorded):
         if self.ledger.head_id is not None:
             raise StateConflict("The logged decisions must be counted first.")
         self.plan()
-        self.journal.give_up()
+        self.journal.mark_incomplete()
         return self.experiment.choose_cohorts(self.rng, count, context, eligible, traits, now)
 
     def tell_cohorts(self, cohorts: Sequence[Cohort], metric: str | None = None) -> None:
         """Count the rewards, or a metric's values, of the oldest `ask_cohorts` that lacks them."""
         names = [outcome.name for outcome in self.experiment.outcomes]
         self.experiment.count_cohorts(cohorts, names.index(metric))
-        self.journal.give_up()
+        self.journal.mark_incomplete()
 
     @property
     def due(self) -> float | None:
@@ -459,11 +459,11 @@ class Session(Recorded):
         self.journal.now = now
         for ledger in self.ledgers:
             if ledger.outcome.evidence.note_time(now):
-                self.journal.give_up()
+                self.journal.mark_incomplete()
 
     def _get_ready_to_read(self, now: float) -> None:
         self.advance(now)
-        self.journal.give_up()  # a reader brings forward sums that would have waited
+        self.journal.mark_incomplete()  # a reader brings forward sums that would have waited
 
     def segments(self, now: float) -> SegmentsReport:
         """Return the arms' results within each category of each visitor attribute."""
@@ -502,7 +502,7 @@ class Session(Recorded):
         """Change the session's settings. If any part of the change is invalid, none is made."""
         apply_change(self.experiment, change, now)
         self._open_ledgers()
-        self.journal.give_up()
+        self.journal.mark_incomplete()
 
     def add_arm(
         self,
@@ -533,12 +533,12 @@ class Session(Recorded):
     def plan(self) -> None:
         """Solve any optimal designs that the policy needs before it can choose."""
         if self.experiment.plan():
-            self.journal.give_up()
+            self.journal.mark_incomplete()
 
     def install_plan(self, plan: PullPlan) -> None:
         """Give the policy a design that was solved elsewhere, such as in a worker process."""
         self.experiment.install_plan(plan)
-        self.journal.give_up()
+        self.journal.mark_incomplete()
 
 
 def _generator_for_reading() -> np.random.Generator:

@@ -63,7 +63,7 @@ class TermTest(Lazy):
     )
 
 
-class Pair(Lazy):
+class LevelPair(Lazy):
     """A comparison of two levels of a categorical factor, by Tukey's method.
 
     The difference is on the scale of the coefficients.
@@ -180,7 +180,7 @@ class Estimate(Tabular, Lazy):
         description="The coefficients, with one for every level of a category. Their intervals "
         "hold all at once.",
     )
-    pairs: dict[str, Rows[Pair]] = Field(
+    pairs: dict[str, Rows[LevelPair]] = Field(
         {},
         description="For each category of up to 50 levels: its levels, compared in pairs. A "
         "category's intervals hold all at once.",

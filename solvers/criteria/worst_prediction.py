@@ -12,7 +12,7 @@ from solvers.criteria.trace import IOptimality, covariance_bound, dual_from_boun
 from solvers.numerics.arrays import Floats, Ints, assorted, largest, squared_norms, union
 from solvers.numerics.design_space import DesignSpace
 from solvers.numerics.information import Information
-from solvers.numerics.linalg import compressed, spanning_rows
+from solvers.numerics.linalg import qr_triangle, spanning_rows
 from solvers.numerics.vectors import Vectors
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ class _SomeTargets(GOptimality):
 
 def _mean_root(targets: Floats, shares: Floats) -> Floats:
     """Return a matrix K of few columns with KKᵀ = Σ share · zzᵀ, over the targets z."""
-    return compressed(targets * np.sqrt(shares)[:, None]).T
+    return qr_triangle(targets * np.sqrt(shares)[:, None]).T
 
 
 class _WorstPredictionModel(MinimaxModel):

@@ -22,7 +22,7 @@ from solvers.numerics.design_space import DesignSpace, information_costs
 from solvers.numerics.information import Information
 from solvers.numerics.intervals import sub_gaussian_multiplier
 from solvers.numerics.limits import PoolLimits
-from solvers.numerics.linalg import compressed
+from solvers.numerics.linalg import qr_triangle
 from solvers.numerics.span import check_entries, find_span
 from solvers.numerics.stacks import StackedVectors, unit_rows
 from solvers.numerics.vectors import Vectors
@@ -131,10 +131,10 @@ class PreparedProblem:
             check_entries(elsewhere.rows, "settings")
             weights = elsewhere.pulls * space.variance / elsewhere.variances
             rows = self.arms.informative_part(elsewhere.rows * np.sqrt(weights)[:, None])
-            root, total = compressed(root, rows), total + elsewhere.pulls.sum()
+            root, total = qr_triangle(root, rows), total + elsewhere.pulls.sum()
         if self.problem.prior is not None and len(self.problem.prior):
             rows = self.arms.informative_part(self.problem.prior * np.sqrt(space.variance))
-            root = compressed(root, rows)
+            root = qr_triangle(root, rows)
         return root, float(total)
 
     def least_budget(self, criterion: Criterion) -> int:

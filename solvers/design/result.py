@@ -90,7 +90,7 @@ class DesignResult:
 
 
 @dataclass(frozen=True)
-class Progress(Generic[Result]):
+class SolveProgress(Generic[Result]):
     """A progress report from a running solve, which can also give the best design so far."""
 
     round: int
@@ -100,9 +100,11 @@ class Progress(Generic[Result]):
     # Builds the whole answer for the best design so far, with the status `time_limit`.
     result: Callable[[], Result]
 
-    def then(self, convert: Callable[[Result], Other]) -> "Progress[Other]":
+    def then(self, convert: Callable[[Result], Other]) -> "SolveProgress[Other]":
         """Return the same progress report, with `convert` applied to the result that it builds."""
-        return Progress(self.round, self.efficiency, self.blocking, lambda: convert(self.result()))
+        return SolveProgress(
+            self.round, self.efficiency, self.blocking, lambda: convert(self.result())
+        )
 
 
 @dataclass(frozen=True)
@@ -119,4 +121,4 @@ class EvaluationResult:
     guesses: dict[str, GuessEfficiencies] | None = None  # by criterion
 
 
-OnProgress = Callable[[Progress[DesignResult]], None]
+OnProgress = Callable[[SolveProgress[DesignResult]], None]

@@ -8,7 +8,7 @@ import numpy as np
 
 from solvers.fit.desirability import merit_of_several
 from solvers.fit.explored import ExploredRegion
-from solvers.fit.settings_search import SettingsSearch
+from solvers.fit.optimum_search import OptimumSearch
 from solvers.fit.surface import Surface
 from solvers.numerics.arrays import Flags, Floats, Ints, largest
 from solvers.space.candidates import NOT_FOUND, grid_size
@@ -48,7 +48,7 @@ class Selection:
             if not (results.is_own_pool and shared.all()):
                 self.is_outside = factorial.candidates.where(self._explored.excludes)
             if results.region is not None:
-                search = SettingsSearch(results.region, self._explored, factorial.model.used)
+                search = OptimumSearch(results.region, self._explored, factorial.model.used)
                 is_whole = not (self._pool.is_partial or results.is_own_pool or search.sliding)
                 self._search = None if is_whole else search
             if self._pool.is_partial:
@@ -84,7 +84,7 @@ class Selection:
             [],
         )
 
-    def _best_settings(self, search: SettingsSearch) -> Best | None:
+    def _best_settings(self, search: OptimumSearch) -> Best | None:
         factorial, responses = self._pool.need_factors("factors"), self._responses
         model, explored = factorial.model, self._explored
 

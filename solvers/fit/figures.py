@@ -9,8 +9,8 @@ from solvers.answers.display import Rows, finite
 from solvers.answers.estimate import (
     Coefficient,
     FactorCoding,
+    LevelPair,
     Outlier,
-    Pair,
     Prediction,
     ProfilePoint,
     TermTest,
@@ -123,7 +123,7 @@ def term_tests(response: Regression) -> Rows[TermTest]:
     return rows
 
 
-def pairs(response: Regression) -> dict[str, Rows[Pair]]:
+def pairs(response: Regression) -> dict[str, Rows[LevelPair]]:
     """Compare each categorical factor's levels in pairs, by Tukey's method.
 
     That is done for factors with a main effect, averaged over the other factors.
@@ -154,7 +154,7 @@ def pairs(response: Regression) -> dict[str, Rows[Pair]]:
         chances = np.clip(chances, gaps.p_values, len(first) * gaps.p_values)
         figures = np.column_stack([gaps.estimates + side * widths for side in (-1, 1)])
         found[factor.name] = Rows(
-            Pair(first=one, second=other, difference=gap, lower=low, upper=high, p_value=p)
+            LevelPair(first=one, second=other, difference=gap, lower=low, upper=high, p_value=p)
             for (one, other), row in zip(
                 combinations(factor.levels, 2),
                 np.column_stack([gaps.estimates, figures, chances]).tolist(),

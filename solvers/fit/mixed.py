@@ -14,7 +14,7 @@ from solvers.fit.fitted import Fitted, Measurements, Noise
 from solvers.fit.linear import fit_linear, gaussian_noise, spans_constant
 from solvers.fit.reml import Groupings, RemlPoint, RestrictedLikelihood, scaled_inverse
 from solvers.numerics.arrays import Flags, Floats, Ints, squared_norms
-from solvers.numerics.linalg import compressed
+from solvers.numerics.linalg import qr_triangle
 
 _FEWEST_DEGREES = 0.9
 
@@ -86,7 +86,7 @@ class BlockNoise(Noise):
         """
         groupings, information = whitener.groupings, point.information
         spread = whitener.transposed(basis[: len(groupings.weights)])
-        loadings = [compressed(groupings.sums(k, spread)) for k in range(len(information))]
+        loadings = [qr_triangle(groupings.sums(k, spread)) for k in range(len(information))]
         inverse, among = np.zeros_like(information), np.ix_(is_separable, is_separable)
         inverse[among] = scaled_inverse(information[among])
         blind = (np.eye(len(inverse)) - inverse @ information)[:, ~is_separable]

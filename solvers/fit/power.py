@@ -17,7 +17,7 @@ from solvers.fit.terms import TermHypothesis, terms_of
 from solvers.numerics.arrays import Floats
 from solvers.numerics.least_squares import Regressors
 from solvers.requests.blocking import earlier_blocks, run_variances
-from solvers.requests.spec import GoalSpec
+from solvers.requests.spec import DesignGoalSpec
 from solvers.sizes import check_size
 from solvers.space.blocks import Blocking
 from solvers.space.pool import Pool
@@ -27,7 +27,9 @@ _PATTERNS_AT_ONCE = 4096
 _SURE = 1e6  # a noncentrality beyond which the distribution function is slow, and all but 0
 
 
-def planned_power(spec: GoalSpec, pool: Pool, parts: Sequence[Runs | None]) -> Rows[TermPower]:
+def planned_power(
+    spec: DesignGoalSpec, pool: Pool, parts: Sequence[Runs | None]
+) -> Rows[TermPower]:
     """Return the power of each term's F test, for the runs of all `parts` together.
 
     The parts, such as existing and new runs, are taken to share no block.

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import block_diag, cho_factor, cho_solve
 
 from solvers.numerics.arrays import Flags, Floats, Ints
-from solvers.numerics.linalg import compressed
+from solvers.numerics.linalg import qr_triangle
 from solvers.space.blocks import Blocking
 
 # Of log(1 + η·n), for the first term's largest group.
@@ -80,7 +80,7 @@ class RestrictedLikelihood:
         runs, self._rank, self._degrees = len(groupings.weights), basis.shape[1], degrees
         marks = np.pad(groupings.marks, ((0, len(basis) - runs), (0, 0)))
         own, prior = np.split(np.column_stack([basis, marks, residuals]), [runs])
-        self._within = compressed(groupings.whitened_by_first(None, own), prior)
+        self._within = qr_triangle(groupings.whitened_by_first(None, own), prior)
         self._between = groupings.sums(0, own) / np.sqrt(groupings.sizes)[:, None]
         self._sizes, self._counts, self._runs = groupings.sizes, groupings.counts, runs
         self._highest = np.full(len(groupings.groups), _HIGHEST_OTHER)
@@ -164,7 +164,7 @@ class RestrictedLikelihood:
 
     def _deviance(self, ratios: Floats) -> float:
         try:
-            return self._solve(ratios, compressed(self._stacked(1 + ratios[0] * self._sizes)))[0]
+            return self._solve(ratios, qr_triangle(self._stacked(1 + ratios[0] * self._sizes)))[0]
         except np.linalg.LinAlgError:
             return math.inf
 

@@ -66,7 +66,7 @@ class Part:
     read: Reader
 
 
-class Blocks:
+class RowBlocks:
     """A pool of arms that is read a block at a time, and never held whole.
 
     Solvers use it only through `fold`, a map-reduce over the blocks. This class reads in threads.
@@ -80,7 +80,7 @@ class Blocks:
         self._adds_ones = False
 
     @classmethod
-    def of_matrix(cls, matrix: Any) -> "Blocks":
+    def of_matrix(cls, matrix: Any) -> "RowBlocks":
         """Return a pool that reads from an array, a memory map or a row-major sparse matrix."""
         return cls(parts_of(matrix.shape, partial(read_rows, matrix)), matrix.shape[1])
 

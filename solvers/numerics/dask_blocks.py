@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any, TypeVar
 
-from solvers.numerics.blocks import Blocks, Part, Reader, read_rows
+from solvers.numerics.blocks import Part, Reader, RowBlocks, read_rows
 from solvers.stopping import ShouldStop
 
 T = TypeVar("T")
@@ -13,7 +13,7 @@ T = TypeVar("T")
 _MERGED_AT_ONCE = 4
 
 
-class DaskBlocks(Blocks):
+class DaskBlocks(RowBlocks):
     """A large pool of arms that is read by Dask workers.
 
     The workers also merge the results, so only the final one comes back. A pass over the pool
@@ -21,7 +21,7 @@ class DaskBlocks(Blocks):
     """
 
     @classmethod
-    def of_matrix(cls, matrix: Any) -> Blocks:
+    def of_matrix(cls, matrix: Any) -> RowBlocks:
         """Return a pool that reads from a Dask array, with one part for each chunk of rows."""
         from dask.delayed import delayed
 

@@ -7,7 +7,7 @@ import numpy as np
 from solvers.numerics.arrays import Floats, Ints, Numbers, row_blocks, squared_norms
 from solvers.numerics.information import Information
 from solvers.numerics.limits import Limits, PoolLimits
-from solvers.numerics.linalg import compressed
+from solvers.numerics.linalg import qr_triangle
 from solvers.numerics.stacks import StackedVectors, stacked_forms, stacked_product
 from solvers.numerics.vectors import Vectors
 
@@ -144,7 +144,7 @@ class DesignSpace:
         pulled, root = np.flatnonzero(pulls), self.arms.padding
         amounts = self.spending(pulled, pulls[pulled])
         for block in row_blocks(self.arms.raw[: len(pulled)]):
-            root = compressed(
+            root = qr_triangle(
                 replace(self.on(pulled[block]), base=root).weighted_rows(amounts[block])
             )
         return root

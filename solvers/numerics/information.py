@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.numerics.arrays import Floats
-from solvers.numerics.linalg import compressed, inverse_root, root_of_gram
+from solvers.numerics.linalg import inverse_root, qr_triangle, root_of_gram
 
 _SINGULAR = 1e-10  # relative to the largest singular value of the weighted arms
 _ESTIMABLE = 1e-9  # the part of a unit vector that may lie outside the range of M
@@ -29,7 +29,7 @@ class Information:
             root = inverse_root(rows)
             if _condition(root, rows) * _SINGULAR**2 < 1:
                 return cls(root, root[..., :0])
-        _, singular, right = np.linalg.svd(compressed(rows))
+        _, singular, right = np.linalg.svd(qr_triangle(rows))
         if rows.ndim == 2:
             rank = int((singular > _SINGULAR * singular[0]).sum())
             return cls(right[:rank].T / singular[:rank], right[rank:].T)

@@ -15,7 +15,7 @@ _WIDE = 48  # from so many columns, it pays to make use of a triangular shape
 _PANELS = 8
 
 
-def compressed(*blocks: Floats) -> Floats:
+def qr_triangle(*blocks: Floats) -> Floats:
     """Stack the blocks of rows, and return the triangle R of their QR factorisation.
 
     RᵀR = rowsᵀrows, so R holds the same information in few rows.
@@ -29,13 +29,13 @@ def inverse_root(rows: Floats) -> Floats:
     `rows` is a matrix or a stack of them. Raises LinAlgError if the rows are not of full rank.
     """
     if rows.ndim > 2:
-        return np.asarray(np.linalg.inv(compressed(rows)))
+        return np.asarray(np.linalg.inv(qr_triangle(rows)))
     gram = rows.T @ rows
     if (root := root_of_gram(gram, gram.dtype)) is not None:
         return root
     # Forming the product squared the condition number; QR does not.
     if len(rows) >= len(gram):
-        root, failed = lapack.dtrtri(compressed(rows))
+        root, failed = lapack.dtrtri(qr_triangle(rows))
         if not failed:
             return np.asarray(root)
     raise np.linalg.LinAlgError("The rows do not span.")

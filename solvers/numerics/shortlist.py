@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from solvers.numerics.arrays import Floats, Ints, largest, union
-from solvers.numerics.blocks import Block, Blocks
+from solvers.numerics.blocks import Block, RowBlocks
 from solvers.numerics.span import QuadraticForm
 from solvers.stopping import ShouldStop
 
@@ -32,7 +32,7 @@ class _Kept:
     merits: Floats  # ranking × arm
 
 
-def shortlist(blocks: Blocks, wanted: Sequence[SelectionRule], should_stop: ShouldStop) -> Block:
+def shortlist(blocks: RowBlocks, wanted: Sequence[SelectionRule], should_stop: ShouldStop) -> Block:
     """Read the pool once, and return every arm that at least one of the selection rules keeps."""
     counts = [count for each in wanted for count in (each.highest, each.drawn) if count]
     work = partial(_rank, wanted, counts, blocks.passes)

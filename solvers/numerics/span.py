@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Flags, Floats, Ints, Numbers, row_blocks, squared_norms
-from solvers.numerics.blocks import Block, Blocks
-from solvers.numerics.linalg import compressed, double_forms, row_forms, triangular_if_quicker
+from solvers.numerics.blocks import Block, RowBlocks
+from solvers.numerics.linalg import double_forms, qr_triangle, row_forms, triangular_if_quicker
 
 # Variances go as the square of these, and must stay inside the range of a float.
 LARGEST_ENTRY = 1e100
@@ -110,7 +110,7 @@ class Span:
         # Householder QR keeps the small columns' digits only if the large ones come first.
         graded = raw[np.argsort(-self.column_scales)]
         _, _, rotation = np.linalg.svd(graded, full_matrices=False)
-        axes: Floats = rotation.T @ np.linalg.inv(compressed(graded @ rotation.T))
+        axes: Floats = rotation.T @ np.linalg.inv(qr_triangle(graded @ rotation.T))
         return axes
 
     @cached_property
@@ -197,13 +197,13 @@ def check_entries(matrix: Numbers, field: str = "arms", first_row: int = 0) -> N
             )
 
 
-def find_span(vectors: ArrayLike | Blocks, field: str = "arms") -> Span:
+def find_span(vectors: ArrayLike | RowBlocks, field: str = "arms") -> Span:
     """Validate a pool and find its span. The rank is decided after scaling the columns.
 
     That takes one pass, or two if the columns are nearly dependent.
     """
     fold: Callable[..., Any]
-    if isinstance(vectors, Blocks):
+    if isinstance(vectors, RowBlocks):
         fold, count, columns = vectors.fold, len(vectors), vectors.columns
     else:
         count, columns = (matrix := as_matrix(vectors, field)).shape
@@ -221,7 +221,7 @@ def find_span(vectors: ArrayLike | Blocks, field: str = "arms") -> Span:
     norms = np.sqrt(squares[used])
     found = None if is_wide else _from_gram(moments[used][:, used] / np.outer(norms, norms))
     if found is None:
-        factor = fold(partial(_scaled_factor, used, norms), compressed)
+        factor = fold(partial(_scaled_factor, used, norms), qr_triangle)
         _, singular, right = np.linalg.svd(factor, full_matrices=False)
         found = singular[singular > _RANK_TOLERANCE * singular[0]], right.T
     singular, directions = found
@@ -281,9 +281,9 @@ def _scaled_factor(used: Flags, norms: Floats, whole: Block) -> Floats:
         return np.asarray(matrix[:, used] / norms)
     factors: list[tuple[int, Floats]] = []
     for block in row_blocks(matrix):
-        depth, factor = 0, compressed(matrix[block][:, used] / norms)
+        depth, factor = 0, qr_triangle(matrix[block][:, used] / norms)
         while factors and factors[-1][0] == depth:
-            factor = compressed(factors.pop()[1], factor)
+            factor = qr_triangle(factors.pop()[1], factor)
             depth += 1
         factors.append((depth, factor))
     return np.vstack([factor for _, factor in factors])

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from solvers.numerics.arrays import Flags, Floats, Ints, Numbers, union
-from solvers.numerics.linalg import compressed, spanning_rows
+from solvers.numerics.linalg import qr_triangle, spanning_rows
 from solvers.numerics.span import Span, find_span
 from solvers.numerics.vectors import Vectors
 
@@ -102,7 +102,7 @@ class StackedVectors(Vectors):
             parts = zip(self.spans, self.columns, strict=True)
             return self.stacked([span.coordinates(root[own].T).T for span, own in parts])
         rows = self._stack.reshape(len(self.spans), -1, self.span.rank)
-        return compressed(rows).mT / float(np.sqrt(rows.shape[1]))
+        return qr_triangle(rows).mT / float(np.sqrt(rows.shape[1]))
 
     def forms(self, factor: Floats, which: Ints | None = None) -> Floats:
         if which is not None and 3 * len(which) > len(self):

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from solvers.numerics.arrays import Flags, Floats, Ints, Numbers, largest, row_blocks, squared_norms
-from solvers.numerics.linalg import are_multiples, compressed, row_forms, spanning_rows
+from solvers.numerics.linalg import are_multiples, qr_triangle, row_forms, spanning_rows
 from solvers.numerics.span import QuadraticForm, Span
 
 _KEPT_CELLS = 1_000_000  # up to here, coordinates are worked out once and kept
@@ -117,7 +117,7 @@ class Vectors:
         # Only QR can tell a faint direction from one that is missing.
         factor = gram[:0]
         for block in row_blocks(self.raw):
-            factor = compressed(factor, read(block))
+            factor = qr_triangle(factor, read(block))
         _, singular, right = np.linalg.svd(factor, full_matrices=False)
         real = singular > max(1e-12, 10 * self.span.rounding_error) * singular[0]
         return np.asarray(right[real].T * singular[real])

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from solvers.design.checks import checked
-from solvers.design.result import Progress
+from solvers.design.result import SolveProgress
 from solvers.errors import InvalidProblem
 from solvers.numerics.blocks import Block
-from solvers.plans.plan import OnPlan, Plan, Request
+from solvers.plans.plan import DesignRequest, OnPlan, Plan
 from solvers.requests.runs import arms_named
 from solvers.solve_in_passes import SolveInPasses
 from solvers.stopping import ShouldStop
@@ -18,7 +18,7 @@ from solvers.stopping import ShouldStop
 IN_PASSES = "a pool so large that it is read in passes"
 
 
-def by_passes(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
+def by_passes(request: DesignRequest, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
     """Find the optimal design on a pool too large for memory, by reading it several times.
 
     Each round solves on a shortlist of arms, and offers that design to `on_plan`.
@@ -42,7 +42,7 @@ def by_passes(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Pla
         task = request.on(large.pool_of(found.shortlist))
         note = f"The pool was read in {blocks.passes} passes, and the proof is over all of it."
         plan = replace(task, notes=[*task.notes, note]).solved(found.result, offered=len(blocks))
-        on_plan(Progress(number, found.result.efficiency or 0, True, plan.stopped))
+        on_plan(SolveProgress(number, found.result.efficiency or 0, True, plan.stopped))
     return plan
 
 

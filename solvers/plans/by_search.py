@@ -12,7 +12,7 @@ from solvers.design.result import AllocationResult, DesignResult
 from solvers.design.run_scores import RunScores
 from solvers.errors import TooFewRuns
 from solvers.numerics.arrays import Ints, union
-from solvers.plans.plan import FactorSpace, OnPlan, Plan, Request, Task
+from solvers.plans.plan import DesignRequest, FactorSpace, OnPlan, Plan, Task
 from solvers.requests.blocking import (
     check_enough_plots,
     hard_factors,
@@ -31,7 +31,7 @@ _LISTED_CHOICES = 800
 _FOR_PERCENTILES = 5000  # settings, which stand for a region
 
 
-def needs_no_pool(request: Request) -> bool:
+def needs_no_pool(request: DesignRequest) -> bool:
     """Whether to search the factors' region directly, without listing its grid as a pool.
 
     That is so if the grid is too large to list, or if it is a large two-level one, where Hadamard's
@@ -46,7 +46,7 @@ def needs_no_pool(request: Request) -> bool:
     return (is_large and is_bounded and is_plain) or not space.is_listable
 
 
-def by_construction(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
+def by_construction(request: DesignRequest, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
     """Return the known orthogonal design for the request, which is optimal with no search."""
     space, runs = request.space, request.construction
     assert space is not None and runs is not None
@@ -54,7 +54,7 @@ def by_construction(request: Request, should_stop: ShouldStop, on_plan: OnPlan) 
     return _bounded(task, space, runs, runs, "construction")
 
 
-def by_search(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
+def by_search(request: DesignRequest, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
     """Find a design by coordinate exchange, which moves the runs' settings about the region.
 
     The plan's pool holds only the settings that were found.
@@ -84,7 +84,7 @@ def find_runs(task: Task, space: FactorSpace, should_stop: ShouldStop) -> tuple[
     return runs, scores
 
 
-def by_list_search(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
+def by_list_search(request: DesignRequest, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
     """Find a blocked design by exchanging runs for arms of a listed pool.
 
     Unlike a search of the region, it honours each arm's cap, cost and variance.

@@ -12,7 +12,7 @@ from solvers.errors import InvalidProblem, ProblemTooLarge
 from solvers.numerics.arrays import Floats, Ints, distinct_rows
 from solvers.numerics.span import check_entries, find_span
 from solvers.plans.by_search import on_settings
-from solvers.plans.plan import OnPlan, Plan, Request, Task
+from solvers.plans.plan import DesignRequest, OnPlan, Plan, Task
 from solvers.requests.pools import pool_of_points
 from solvers.requests.runs import refuse_far_settings
 from solvers.sizes import check_size
@@ -23,7 +23,7 @@ from solvers.stopping import ShouldStop
 MOST_EARLIER_RUNS = 20_000
 
 
-def by_spreading(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
+def by_spreading(request: DesignRequest, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
     """Find a space-filling (maximin) design: runs as far as possible from each other.
 
     They also keep away from any existing runs.
@@ -100,7 +100,7 @@ def _result(arms: Ints, distance: float, rows: Floats) -> DesignResult:
     )
 
 
-def _notes(request: Request, result: DesignResult, terms: int) -> list[str]:
+def _notes(request: DesignRequest, result: DesignResult, terms: int) -> list[str]:
     notes = []
     if result.value == 0:
         notes.append("There are too few different settings for all the runs, so some are repeats.")

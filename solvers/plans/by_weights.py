@@ -10,7 +10,7 @@ from solvers.design.exact.without_grid import least_aliased
 from solvers.numerics.arrays import Ints
 from solvers.plans.by_search import SMALL_GRID, find_runs
 from solvers.plans.description import aliasing_of
-from solvers.plans.plan import FactorSpace, OnPlan, Plan, Request, Task
+from solvers.plans.plan import DesignRequest, FactorSpace, OnPlan, Plan, Task
 from solvers.plans.refine import refined_support
 from solvers.requests.parts import MAX_SEARCHED_RUNS
 from solvers.requests.problems import pulls_elsewhere, with_region_moments
@@ -24,7 +24,7 @@ _MOST_TERMS_FOR_TIES = 48
 _FEW_LEVELS = 3
 
 
-def by_weights(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
+def by_weights(request: DesignRequest, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
     """Solve for the optimal weights on the listed pool, and for whole runs if there is a budget.
 
     The weights guide the search for the runs, and prove how efficient they are.
@@ -55,7 +55,7 @@ def by_weights(request: Request, should_stop: ShouldStop, on_plan: OnPlan) -> Pl
     return plan.stopped() if was_stopped else plan
 
 
-def _suits_search(request: Request, space: FactorSpace) -> bool:
+def _suits_search(request: DesignRequest, space: FactorSpace) -> bool:
     """Whether the runs are better found by moving their settings than by picking from the pool."""
     spec, factors = request.spec, space.region.factors
     is_free = not spec.is_per_arm and request.is_exact

@@ -8,10 +8,10 @@ from typing import Any
 import scipy
 
 from solvers.answers.design import MAX_LISTED_RUNS
-from solvers.design.result import Progress
+from solvers.design.result import SolveProgress
 from solvers.errors import InvalidProblem, ProblemTooLarge, TooFewRuns
 from solvers.plans.description import power_of
-from solvers.plans.plan import OnPlan, Plan, Request
+from solvers.plans.plan import DesignRequest, OnPlan, Plan
 from solvers.requests.parts import MAX_SEARCHED_RUNS
 from solvers.stopping import ShouldStop
 
@@ -28,7 +28,7 @@ class FewestRuns:
     otherwise runs.
     """
 
-    def __init__(self, request: Request, sized: Callable[..., Plan]) -> None:
+    def __init__(self, request: DesignRequest, sized: Callable[..., Plan]) -> None:
         """Take the request, and `sized`, which solves it with the given fields changed."""
         spec = request.spec
         assert spec.power is not None
@@ -109,7 +109,7 @@ class FewestRuns:
         if self._powers[size] < self._wanted:
             return False
         self._found = plan
-        on_found(Progress(len(self._powers), plan.result.efficiency or 0, True, plan.stopped))
+        on_found(SolveProgress(len(self._powers), plan.result.efficiency or 0, True, plan.stopped))
         return True
 
     def _sizes(self, count: int) -> list[int]:

@@ -11,7 +11,7 @@ from solvers.plans.by_search import by_construction, by_list_search, by_search, 
 from solvers.plans.by_spreading import by_spreading
 from solvers.plans.by_weights import by_weights
 from solvers.plans.fewest_runs import FewestRuns
-from solvers.plans.plan import OnPlan, Plan, Request
+from solvers.plans.plan import DesignRequest, OnPlan, Plan
 from solvers.requests.blocking import planned_blocking
 from solvers.requests.parts import MAX_SEARCHED_RUNS
 from solvers.stopping import ShouldStop
@@ -23,7 +23,7 @@ class Need:
 
     field: str
     words: str  # what a refusal calls it
-    holds: Callable[[Request], object]
+    holds: Callable[[DesignRequest], object]
     remedy: str = ""
     error: type[InvalidProblem] = InvalidProblem
 
@@ -33,7 +33,7 @@ def _option(field: str) -> Need:
 
 
 def _criterion(name: str, error: type[InvalidProblem] = InvalidProblem) -> Need:
-    def holds(request: Request) -> bool:
+    def holds(request: DesignRequest) -> bool:
         return request.criterion == name
 
     return Need("criterion", f"criterion {name}", holds, "use D, A or I", error)
@@ -98,9 +98,9 @@ _NEEDS = (
 class Method:
     """A way to solve design requests, with the features that it supports."""
 
-    solve: Callable[[Request, ShouldStop, OnPlan], Plan]
+    solve: Callable[[DesignRequest, ShouldStop, OnPlan], Plan]
     takes: set[Need]  # it supports any combination of these
-    suits: Callable[[Request], object] = lambda request: True
+    suits: Callable[[DesignRequest], object] = lambda request: True
 
 
 _PER_ARM = {CONSTRAINTS, VARIANCES, CAPS, COSTS}
@@ -134,7 +134,9 @@ METHODS = (
 )
 
 
-def solve(request: Request, should_stop: ShouldStop, on_plan: OnPlan = lambda _: None) -> Plan:
+def solve(
+    request: DesignRequest, should_stop: ShouldStop, on_plan: OnPlan = lambda _: None
+) -> Plan:
     """Find the design for a request, by the first method that supports it.
 
     `on_plan` is offered the best design so far, now and then.
@@ -149,7 +151,7 @@ def solve(request: Request, should_stop: ShouldStop, on_plan: OnPlan = lambda _:
     return FewestRuns(request, sized).solve(should_stop, on_plan)
 
 
-def load_kernels(request: Request) -> None:
+def load_kernels(request: DesignRequest) -> None:
     """Load the compiled code that `solve` will need, so that the time limit need not count that."""
     if any(need.holds(request) for need in (SPREAD, SPEND, SUBJECTS, NAMED, GUESSES, ROWS)):
         return
@@ -159,7 +161,7 @@ def load_kernels(request: Request) -> None:
         kernels.load(with_proof=request.spec.prove)
 
 
-def choose(request: Request) -> Method:
+def choose(request: DesignRequest) -> Method:
     """Return the first method that supports all the request's features, or raise InvalidProblem."""
     spec = request.spec
     if (blocking := planned_blocking(spec)) and len(blocking.sizes) == 1 and spec.existing is None:
@@ -173,7 +175,7 @@ def choose(request: Request) -> Method:
     raise _refusal(request)
 
 
-def _refusal(request: Request) -> InvalidProblem:
+def _refusal(request: DesignRequest) -> InvalidProblem:
     """Return an error that names the fewest of the request's features that cannot be combined."""
     needs = [need for need in _NEEDS if need.holds(request)]
     suitable = [method.takes for method in METHODS if method.suits(request)]

@@ -1,4 +1,4 @@
-"""A design request at each stage: as read (`Request`), on a pool (`Task`), and solved (`Plan`)."""
+"""A design at each stage: as asked (`DesignRequest`), on a pool (`Task`), and solved (`Plan`)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ import numpy as np
 
 from solvers.criteria.registry import SPREAD, find_criterion
 from solvers.design.exact.without_grid import orthogonal_design, score_runs
-from solvers.design.result import DesignResult, Progress
+from solvers.design.result import DesignResult, SolveProgress
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Ints
 from solvers.problem import DesignProblem
@@ -59,7 +59,7 @@ class FactorSpace:
 
 
 @dataclass(frozen=True)
-class Request:
+class DesignRequest:
     """A design request that has been read, before a method is chosen.
 
     It has either a `space` of factors or a `listed` pool of arms.
@@ -71,7 +71,7 @@ class Request:
     large: LargePool | None = None  # if so, `listed` has only its first arms
 
     @classmethod
-    def read(cls, spec: DesignSpec) -> "Request":
+    def read(cls, spec: DesignSpec) -> "DesignRequest":
         """Read and check a design request's factors or pool."""
         if spec.run_sheet:
             need_size(spec)
@@ -90,7 +90,7 @@ class Request:
         return cls(without_pool, None, read_pool(spec))
 
     @classmethod
-    def _of_subjects(cls, spec: DesignSpec) -> "Request":
+    def _of_subjects(cls, spec: DesignSpec) -> "DesignRequest":
         pool = subjects_pool(spec)
         assert pool.subjects is not None
         if spec.budget not in (None, count := len(pool.subjects.names)):
@@ -231,7 +231,7 @@ class Plan(Task):
         return replace(self, result=replace(self.result, status="time_limit"))
 
 
-OnPlan = Callable[[Progress[Plan]], None]
+OnPlan = Callable[[SolveProgress[Plan]], None]
 
 
 def existing_runs(spec: DesignSpec, pool: Pool) -> tuple[Runs, list[str]]:

@@ -11,7 +11,7 @@ from solvers.numerics.arrays import Floats, Ints, Numbers
 from solvers.numerics.linalg import semidefinite_root
 from solvers.problem import DesignProblem, OtherPulls
 from solvers.quoting import listed, quoted
-from solvers.requests.spec import GoalSpec
+from solvers.requests.spec import DesignGoalSpec
 from solvers.sizes import check_size
 from solvers.space.blocks import Blocking
 from solvers.space.candidates import NOT_FOUND
@@ -26,7 +26,7 @@ from solvers.space.runs import Runs
 _SAMPLED = 1000
 
 
-def planned_blocking(spec: GoalSpec) -> Blocking | None:
+def planned_blocking(spec: DesignGoalSpec) -> Blocking | None:
     """Return the block of each run that the request plans, or None if it has no blocks."""
     if spec.blocks is None:
         return None
@@ -35,7 +35,7 @@ def planned_blocking(spec: GoalSpec) -> Blocking | None:
     return Blocking.in_turn(spec.blocks.sizes, spec.blocks.variance_ratio)
 
 
-def hard_factors(spec: GoalSpec, region: Region) -> list[int]:
+def hard_factors(spec: DesignGoalSpec, region: Region) -> list[int]:
     """Return the positions of the `hard_to_change` factors among the region's factors."""
     names = [factor.name for factor in region.factors]
     for name in spec.hard_to_change or ():
@@ -59,7 +59,7 @@ def check_enough_plots(model: Model, hard: list[int], plots: int) -> None:
         )
 
 
-def earlier_blocks(spec: GoalSpec, made: Runs, which: Ints) -> Ints:
+def earlier_blocks(spec: DesignGoalSpec, made: Runs, which: Ints) -> Ints:
     """Return the block of each existing run in `which`, numbered from 0.
 
     Runs with no block labels form one block; in a split plot, each is a plot of its own.
@@ -70,7 +70,7 @@ def earlier_blocks(spec: GoalSpec, made: Runs, which: Ints) -> Ints:
 
 
 def scores_on_region(
-    spec: GoalSpec,
+    spec: DesignGoalSpec,
     problem: DesignProblem,
     pool: Pool,
     region: Region,
@@ -94,7 +94,11 @@ def scores_on_region(
 
 
 def scores_on_list(
-    spec: GoalSpec, problem: DesignProblem, pool: Pool, blocking: Blocking | None, made: Runs | None
+    spec: DesignGoalSpec,
+    problem: DesignProblem,
+    pool: Pool,
+    blocking: Blocking | None,
+    made: Runs | None,
 ) -> RunScores:
     """Return the scorer of designs whose runs are picked from a listed pool.
 
@@ -136,7 +140,9 @@ def rows_and_precisions(problem: DesignProblem, pool: Pool, runs: Runs) -> tuple
     return runs.vectors(pool), 1 / variances
 
 
-def _after(spec: GoalSpec, problem: DesignProblem, pool: Pool, made: Runs | None) -> DesignProblem:
+def _after(
+    spec: DesignGoalSpec, problem: DesignProblem, pool: Pool, made: Runs | None
+) -> DesignProblem:
     """Return the problem with the existing runs added, as rows whitened within their own blocks."""
     earlier = None
     if made is not None and len(made):

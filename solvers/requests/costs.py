@@ -7,7 +7,7 @@ import numpy as np
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Flags, Floats
 from solvers.quoting import listed, quoted
-from solvers.requests.spec import GoalSpec
+from solvers.requests.spec import DesignGoalSpec
 from solvers.space.factors import Factor, Values
 from solvers.space.pool import Pool
 from solvers.space.runs import Runs
@@ -15,7 +15,7 @@ from solvers.tables.headings import RUN
 from solvers.tables.notation import TEXT, read_number
 
 
-def read_costs(spec: GoalSpec, pool: Pool) -> Floats | None:
+def read_costs(spec: DesignGoalSpec, pool: Pool) -> Floats | None:
     """Return the cost of one pull of each of the pool's arms, or None if no costs are given."""
     if (given := spec.costs) is None:
         return None
@@ -33,7 +33,7 @@ def read_costs(spec: GoalSpec, pool: Pool) -> Floats | None:
     return costs
 
 
-def costs_of_runs(spec: GoalSpec, pool: Pool, runs: Runs) -> Floats:
+def costs_of_runs(spec: DesignGoalSpec, pool: Pool, runs: Runs) -> Floats:
     """Return the cost of each run. Costs by factor also cover settings outside the pool."""
     if isinstance(spec.costs, dict) and pool.factorial and _is_by_factor(spec.costs, pool):
         return _by_factor(spec.costs, pool.factors, runs.points(pool))

@@ -15,7 +15,7 @@ from solvers.errors import InvalidProblem, ProblemTooLarge
 from solvers.numerics.arrays import Floats
 from solvers.quoting import listed, quoted
 from solvers.requests.parts import WEIGHT, Parameters, Prior
-from solvers.requests.spec import MAX_PARAMETERS, GoalSpec, PoolSpec
+from solvers.requests.spec import MAX_PARAMETERS, DesignGoalSpec, PoolSpec
 from solvers.sizes import MAX_GUESSES
 from solvers.space.expressions import factors_in
 from solvers.space.guess_table import GuessTable
@@ -47,7 +47,7 @@ def read_guesses(
     mean. `is_mean` says that `names` are a nonlinear mean's parameters, which must all be given.
     """
     guesses = _by_name(parameters, names)
-    is_worst = isinstance(spec, GoalSpec) and spec.robust == "worst"
+    is_worst = isinstance(spec, DesignGoalSpec) and spec.robust == "worst"
     parts, count = [], 0
     for number, guess in enumerate(guesses):
         field = f"parameters[{number}]" if isinstance(parameters, list) else "parameters"
@@ -63,7 +63,7 @@ def read_guesses(
         check_guess_count(count := count + len(values))
     values, weights = map(np.concatenate, zip(*parts, strict=True))
     weights = np.maximum(weights / weights.sum(), 1e-100)
-    if isinstance(spec, GoalSpec):
+    if isinstance(spec, DesignGoalSpec):
         return GuessTable(list(names), values, weights)
     return GuessTable(list(names), (weights @ values)[None], np.ones(1))
 

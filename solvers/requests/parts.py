@@ -136,7 +136,7 @@ class RepeatedRun(MadeRun):
     )
 
 
-class Observation(MadeRun):
+class MeasuredRun(MadeRun):
     """A run and its measured result."""
 
     reward: Response | None = Field(

@@ -24,7 +24,7 @@ from solvers.requests.regions import (
     read_model,
     read_region,
 )
-from solvers.requests.spec import AnalysisSpec, GoalSpec, PoolSpec, StudySpec
+from solvers.requests.spec import AnalysisSpec, DesignGoalSpec, PoolSpec, StudySpec
 from solvers.sizes import MAX_NAME, MAX_NUMBERS, check_size
 from solvers.space.candidates import (
     MAX_COMBINATIONS,
@@ -77,7 +77,9 @@ def read_pool(spec: PoolSpec, any_powers: bool = False) -> Pool:
         pool = replace(read_vectors(spec.arms.matrix, "arms"), names=spec.arms.names)
     else:
         pool = read_vectors(spec.arms, "arms")
-    if pool.vectors.ndim > 2 and (not isinstance(spec, GoalSpec) or isinstance(spec, StudySpec)):
+    if pool.vectors.ndim > 2 and (
+        not isinstance(spec, DesignGoalSpec) or isinstance(spec, StudySpec)
+    ):
         raise InvalidProblem(
             "arms: those of several rows can be planned but not analysed; to estimate, give each "
             "row as an arm."

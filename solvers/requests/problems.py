@@ -18,7 +18,7 @@ from solvers.requests.guesses import read_guesses
 from solvers.requests.parts import WeightLimit
 from solvers.requests.pools import read_vectors
 from solvers.requests.runs import planned_columns, runs_in_dataset
-from solvers.requests.spec import GoalSpec, PoolSpec
+from solvers.requests.spec import DesignGoalSpec, PoolSpec
 from solvers.sizes import check_size
 from solvers.space.factors import values_of
 from solvers.space.guess_table import GuessTable, guess_names
@@ -36,7 +36,7 @@ from solvers.tables.table import Table
 
 
 def read_problem(
-    spec: GoalSpec, pool: Pool, runs: int, spend: float | None = None
+    spec: DesignGoalSpec, pool: Pool, runs: int, spend: float | None = None
 ) -> DesignProblem:
     """Build the numerical design problem that a request states on this pool.
 
@@ -101,7 +101,7 @@ def _weighted(vectors: Numbers, link: Link | None, field: str) -> Numbers:
     return rows
 
 
-def _named_columns(spec: GoalSpec, pool: Pool, names: Sequence[Sequence[str]]) -> Flags:
+def _named_columns(spec: DesignGoalSpec, pool: Pool, names: Sequence[Sequence[str]]) -> Flags:
     """Mark the columns that `targets` names, under each guess. A term names all its columns."""
     known = {name: [name] for own in names for name in own}
     if pool.factorial and not isinstance(model := pool.factorial.model, NonlinearModel):
@@ -166,7 +166,7 @@ def pulls_elsewhere(runs: Runs, pool: Pool, every: bool = False) -> OtherPulls |
     )
 
 
-def read_targets(spec: GoalSpec, pool: Pool) -> Pool | None:
+def read_targets(spec: DesignGoalSpec, pool: Pool) -> Pool | None:
     """Return the points whose predictions matter (`targets`) as vectors, or None if not given."""
     given = spec.targets
     if given is None:
@@ -193,7 +193,7 @@ def read_targets(spec: GoalSpec, pool: Pool) -> Pool | None:
     return targets
 
 
-def limit_notes(spec: GoalSpec, problem: DesignProblem) -> list[str]:
+def limit_notes(spec: DesignGoalSpec, problem: DesignProblem) -> list[str]:
     """Warn of each constraint on a mean that can never bind, as a total may have been meant."""
     notes = []
     for number, (limit, read) in enumerate(

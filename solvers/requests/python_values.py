@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from solvers.answers.design import Run
 from solvers.errors import InvalidProblem
-from solvers.numerics.blocks import Blocks
+from solvers.numerics.blocks import RowBlocks
 from solvers.numerics.dask_blocks import DaskBlocks
 from solvers.numerics.span import as_matrix
 from solvers.sizes import is_within_limits
@@ -68,7 +68,7 @@ def _as_large_pool(value: Any, field: str) -> LargePool | None:
         return None
     # A made-up row stands for the first, as reading one could start work on a cluster.
     first = as_matrix(np.zeros((min(1, value.shape[0]), *value.shape[1:]), value.dtype), field)
-    blocks = (DaskBlocks if is_dask else Blocks).of_matrix(value.tocsr() if is_sparse else value)
+    blocks = (DaskBlocks if is_dask else RowBlocks).of_matrix(value.tocsr() if is_sparse else value)
     return LargePool(Pool(first + 1), blocks)
 
 

@@ -9,7 +9,7 @@ from solvers.errors import InvalidProblem
 from solvers.quoting import quoted
 from solvers.requests.guesses import check_guess_count, parameter_names, read_guesses
 from solvers.requests.parts import MAX_LEVELS, Categories, LevelList, Mean, Range
-from solvers.requests.spec import GoalSpec, PoolSpec
+from solvers.requests.spec import DesignGoalSpec, PoolSpec
 from solvers.sizes import MAX_NAME, MAX_RANK, check_size
 from solvers.space.candidates import CandidateList
 from solvers.space.factors import Factor
@@ -99,7 +99,7 @@ def means_of(spec: PoolSpec) -> list[Mean]:
     """Return the request's nonlinear curves: its `means`, its one `mean`, or none."""
     if spec.mean is not None:
         return [Mean(mean=spec.mean, parameters=spec.parameters or {})]
-    return (spec.means or []) if isinstance(spec, GoalSpec) else []
+    return (spec.means or []) if isinstance(spec, DesignGoalSpec) else []
 
 
 def _with_guesses(spec: PoolSpec, means: Sequence[Mean]) -> list[tuple[str, GuessTable]]:

@@ -45,8 +45,8 @@ from solvers.requests.parts import (
     Categories,
     LevelList,
     Mean,
+    MeasuredRun,
     Mixture,
-    Observation,
     Parameters,
     Range,
     RegionLimit,
@@ -249,7 +249,7 @@ Money = Annotated[float, Field(gt=0, le=1e50)]
 WeightLimits = Annotated[list[WeightLimit], Field(max_length=MOST_CONSTRAINTS), FirstError]
 
 
-class GoalSpec(PoolSpec):
+class DesignGoalSpec(PoolSpec):
     """The fields shared by design and evaluation requests: a pool, and what makes a design good."""
 
     means: Annotated[list[Mean], Field(min_length=1, max_length=MAX_MEANS), FirstError] | None = (
@@ -372,7 +372,7 @@ class GoalSpec(PoolSpec):
         return self
 
 
-class DesignSpec(GoalSpec):
+class DesignSpec(DesignGoalSpec):
     """A request for an optimal design: what can be run, the criterion, and how many runs."""
 
     criterion: str = Field(
@@ -496,7 +496,7 @@ class DesignSpec(GoalSpec):
         return self.size > 0 or not self.omits("precision", "power", "spend", "subjects")
 
 
-class EvaluationSpec(GoalSpec):
+class EvaluationSpec(DesignGoalSpec):
     """A request to score an existing design against the best one on the same pool."""
 
     pulls: Pulls | None = Field(
@@ -626,7 +626,7 @@ class EstimateSpec(AnalysisSpec):
     """A request to fit a model to results, given as observations or as a table."""
 
     observations: (
-        Annotated[list[Observation], Field(min_length=1, max_length=MAX_RUNS), FirstError] | None
+        Annotated[list[MeasuredRun], Field(min_length=1, max_length=MAX_RUNS), FirstError] | None
     ) = Field(None, description="The runs, each with its measured `reward`.")
     run_sheet: SheetText | AnyCells | None = Field(
         None, description="Instead of `observations`: the text of a table with a row for each run."
@@ -674,7 +674,7 @@ def applicable(plan: Mapping[str, Any], kind: type[PoolSpec]) -> dict[str, Any]:
 
     Fields that mean nothing to it, or something else, such as a design's `sigma`, are dropped.
     """
-    parts = (DesignSpec, GoalSpec, PoolSpec, ResponseSpec)
+    parts = (DesignSpec, DesignGoalSpec, PoolSpec, ResponseSpec)
     shared = {name for part in parts if issubclass(kind, part) for name in part.model_fields}
     others = StudySpec.model_fields.keys() - shared
     fields = {name: value for name, value in plan.items() if name not in others}

@@ -9,7 +9,7 @@ from solvers.errors import InvalidProblem, ProblemTooLarge
 from solvers.quoting import listed, quoted
 from solvers.requests.pools import modelled_columns, pool_of
 from solvers.requests.regions import means_of, read_factors, read_model, read_region
-from solvers.requests.spec import MAX_SUBJECTS, GoalSpec
+from solvers.requests.spec import MAX_SUBJECTS, DesignGoalSpec
 from solvers.sizes import check_size
 from solvers.space.candidates import Points
 from solvers.space.factors import Factor
@@ -26,7 +26,7 @@ MAX_TREATMENTS = 2000
 _LEVELS_OF_A_RANGE = 21
 
 
-def subjects_pool(spec: GoalSpec) -> Pool:
+def subjects_pool(spec: DesignGoalSpec) -> Pool:
     """Return a pool with an arm for every pair of a subject and a treatment."""
     assigned = list(spec.factors or ())
     dataset = _read_table(spec, assigned)
@@ -63,7 +63,7 @@ def subjects_pool(spec: GoalSpec) -> Pool:
     )
 
 
-def _read_table(spec: GoalSpec, assigned: Sequence[str]) -> Dataset:
+def _read_table(spec: DesignGoalSpec, assigned: Sequence[str]) -> Dataset:
     given = spec.subjects
     assert given is not None
     cells = cells_of_records(given, "subjects") if isinstance(given, list) else given
@@ -96,7 +96,7 @@ def _names(dataset: Dataset) -> list[str]:
 
 
 def _formula(
-    spec: GoalSpec, assigned: Sequence[Factor], covariates: Sequence[Factor]
+    spec: DesignGoalSpec, assigned: Sequence[Factor], covariates: Sequence[Factor]
 ) -> str | None:
     """Return the model's formula with the covariates added, unless it already names one.
 

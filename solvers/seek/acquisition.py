@@ -11,7 +11,7 @@ from solvers.fit.desirability import merit_of_several
 from solvers.fit.gaussian_process import Coding, Posterior
 from solvers.fit.surrogate import TAIL_DEGREES, Surrogate, in_chunks
 from solvers.numerics.arrays import Floats, largest, squared_norms
-from solvers.seek.search_space import History, SearchSpace
+from solvers.seek.search_space import RunsSoFar, SearchSpace
 
 _FANTASIES = 32  # simulated sets of results for the pending runs
 _DRAWS = 8  # in each fantasy, where the improvement has no formula
@@ -118,7 +118,7 @@ class ExpectedImprovement(Acquisition):
         drawn = [means + errors[:, None] * draws for (means, errors), draws in pairs]
         return np.asarray(self._merit_of_warped(drawn).max(axis=1))
 
-    def gains_over(self, run: Floats, space: SearchSpace, history: History) -> Floats:
+    def gains_over(self, run: Floats, space: SearchSpace, history: RunsSoFar) -> Floats:
         """Return posterior draws of how much the best allowed settings improve on `run`.
 
         The gains are in the response's own units, or for several responses in desirability.

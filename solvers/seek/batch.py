@@ -10,7 +10,7 @@ from solvers.errors import InvalidProblem
 from solvers.fit.surrogate import in_chunks
 from solvers.numerics.arrays import Floats, largest
 from solvers.seek.acquisition import Acquisition, ExpectedImprovement
-from solvers.seek.search_space import History, SearchSpace
+from solvers.seek.search_space import RunsSoFar, SearchSpace
 from solvers.stopping import ShouldStop
 
 _SHORTLIST = 800
@@ -27,14 +27,18 @@ _CROWDED = 0.02  # a hundredth of a range: a round's runs are kept at least this
 _MOST_EXPLORATION = 64
 
 
-class Batch:
+class BatchChooser:
     """Chooses a round of runs greedily, by an acquisition function.
 
     Each chosen run counts as pending for the next, which keeps the round's runs apart.
     """
 
     def __init__(
-        self, space: SearchSpace, acquisition: Acquisition, history: History, max_pulls: int | None
+        self,
+        space: SearchSpace,
+        acquisition: Acquisition,
+        history: RunsSoFar,
+        max_pulls: int | None,
     ) -> None:
         self._space, self._acquisition, self._max_pulls = space, acquisition, max_pulls
         self._exploration, self._chosen = 1.0, list[Floats]()

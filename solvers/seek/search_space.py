@@ -111,7 +111,7 @@ class SearchSpace:
 
 
 @dataclass(frozen=True)
-class History:
+class RunsSoFar:
     """The settings of a search's runs so far, and which of them were measured or have failed."""
 
     points: Floats

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from solvers.errors import InvalidProblem, ProblemTooLarge
-from solvers.numerics.blocks import Block, Blocks
+from solvers.numerics.blocks import Block, RowBlocks
 from solvers.quoting import quoted
 from solvers.sizes import MAX_WIDTH, check_size, is_within_limits
 from solvers.space.pool import Pool
@@ -17,7 +17,7 @@ class LargePool:
     """A pool of arms that is read in batches, from files, a sparse matrix or a Dask array."""
 
     first: Pool  # some arms, which show what the columns are and whether arms have names
-    blocks: Blocks
+    blocks: RowBlocks
 
     def __post_init__(self) -> None:
         count, columns = len(self.blocks), self.blocks.columns

@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from solvers.numerics.arrays import Floats, row_blocks
-from solvers.numerics.linalg import compressed, semidefinite_root
+from solvers.numerics.linalg import qr_triangle, semidefinite_root
 from solvers.numerics.stacks import guess_columns
 from solvers.space.factors import Values
 from solvers.space.guess_table import guess_names
@@ -68,7 +68,7 @@ def moment_roots(model: Model, region: Region) -> Floats:
     for block in row_blocks(sample, 2000):
         rows = model.rows(sample[block]) * np.sqrt(weights[block])[:, None]
         for own in columns:
-            root = compressed(roots[own].T, rows[:, own]).T
+            root = qr_triangle(roots[own].T, rows[:, own]).T
             roots[own, : len(root)] = root
     return roots
 

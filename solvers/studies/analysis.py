@@ -21,11 +21,11 @@ from solvers.quoting import listed
 from solvers.requests.results import Results, analysis_pool, results_in
 from solvers.requests.runs import runs_in_dataset
 from solvers.requests.spec import AnalysisSpec
-from solvers.seek.search_space import History
+from solvers.seek.search_space import RunsSoFar
 from solvers.space.pool import Pool
 from solvers.space.runs import Runs
 from solvers.studies.records import Study
-from solvers.studies.search_summary import Search, summarise_search
+from solvers.studies.search_summary import SearchSummary, summarise_search
 from solvers.tables.results import Measured
 
 _PREDICTIONS = 100
@@ -60,7 +60,7 @@ class Findings(NamedTuple):
 
     analysis: Estimate | Estimates | None  # of the responses that have enough results
     reason: str | None  # why any is lacking
-    search: Search | None = None
+    search: SearchSummary | None = None
 
 
 def analyse(study: Study) -> Findings:
@@ -113,9 +113,9 @@ def surrogates_of(study: Study) -> list[Surrogate]:
     return _fits(study, ready, Surrogate)
 
 
-def history_of(study: Study, pool: Pool, runs: Runs) -> History:
+def history_of(study: Study, pool: Pool, runs: Runs) -> RunsSoFar:
     """Return the settings of a study's runs, and which of them were measured or have failed."""
-    return History(
+    return RunsSoFar(
         runs.points(pool),
         np.array([run.is_measured for run in study.runs], dtype=bool),
         np.array([run.has_failed for run in study.runs], dtype=bool),

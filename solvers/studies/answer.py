@@ -9,7 +9,7 @@ from solvers.answers.estimate import Estimate, Estimates
 from solvers.fields import optional, optional_list
 from solvers.studies.analysis import Findings
 from solvers.studies.records import EXPECTED, Expectation, Round, Study
-from solvers.studies.search_summary import Search
+from solvers.studies.search_summary import SearchSummary
 from solvers.tables.dataset import Level
 from solvers.tables.sheet import free_heading
 
@@ -47,7 +47,7 @@ class StudyReport(BaseModel):
     analysis: Estimate | Estimates | None = Field(
         description="The analysis of the results so far; null until the model can be fitted."
     )
-    search: Search | None = optional(
+    search: SearchSummary | None = optional(
         "With the aim `best`, once there is a result: the best run, and what may be left to gain."
     )
     reason: str | None = optional("Why the analysis, or that of some response, is missing.")

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from solvers.errors import InvalidProblem
 from solvers.numerics.linalg import semidefinite_root
 from solvers.plans.methods import choose
-from solvers.plans.plan import Request
+from solvers.plans.plan import DesignRequest
 from solvers.requests.guesses import sobol_shares
 from solvers.requests.spec import DesignSpec
 from solvers.space.run_sheet import vector_headings
@@ -60,7 +60,7 @@ class FittedGuesses:
         """Return the study with the estimate, if there is one, as its plan's `parameters`."""
         return study if self.estimate is None else study.with_fields(parameters=self.estimate)
 
-    def request(self, spec: DesignSpec) -> Request:
+    def request(self, spec: DesignSpec) -> DesignRequest:
         """Return a design request that averages over the drawn parameters.
 
         If too few draws are usable, or no method supports them, the request is `spec` as it is.
@@ -68,15 +68,17 @@ class FittedGuesses:
         usable = [draw for draw in self.draws if _is_usable(spec, draw)]
         if len(usable) >= _FEWEST_DRAWS:
             with suppress(InvalidProblem):
-                choose(request := Request.read(spec.model_copy(update={"parameters": usable})))
+                choose(
+                    request := DesignRequest.read(spec.model_copy(update={"parameters": usable}))
+                )
                 return request
-        return Request.read(spec)
+        return DesignRequest.read(spec)
 
 
 def _is_usable(spec: DesignSpec, guess: Guess) -> bool:
     """Whether the model can take a drawn guess, which may be impossible, as a negative ED50 is."""
     try:
-        request = Request.read(spec.model_copy(update={"parameters": guess}))
+        request = DesignRequest.read(spec.model_copy(update={"parameters": guess}))
         if request.space is not None and not request.space.is_listable:
             return False
         request.pool()

@@ -14,7 +14,7 @@ from solvers.numerics.arrays import Floats
 from solvers.requests.regions import read_region
 from solvers.requests.spec import AnalysisSpec
 from solvers.seek.acquisition import ExpectedImprovement
-from solvers.seek.search_space import History, SearchSpace
+from solvers.seek.search_space import RunsSoFar, SearchSpace
 from solvers.studies.records import RunRecord, Study
 from solvers.tables.dataset import Level
 
@@ -41,7 +41,7 @@ class RoundBest(BaseModel):
     results: dict[str, float]
 
 
-class Gain(BaseModel):
+class RemainingGain(BaseModel):
     """An estimate of how much the best possible settings would improve on the best run's true mean.
 
     It is in the response's own units, or for several responses in desirability, from 0 to 1.
@@ -55,13 +55,13 @@ class Gain(BaseModel):
     )
 
 
-class Search(BaseModel):
+class SearchSummary(BaseModel):
     """The progress of a search for the best settings: its best run, and what is left to gain."""
 
     summary: str
     best_run: BestRun
     by_round: list[RoundBest]
-    gain: Gain | None = Field(
+    gain: RemainingGain | None = Field(
         description="How much better other settings may be; null until every response can be "
         "fitted."
     )
@@ -69,8 +69,8 @@ class Search(BaseModel):
 
 @np.errstate(all="ignore")
 def summarise_search(
-    study: Study, spec: AnalysisSpec, history: History, surrogates: Sequence[Surrogate]
-) -> Search | None:
+    study: Study, spec: AnalysisSpec, history: RunsSoFar, surrogates: Sequence[Surrogate]
+) -> SearchSummary | None:
     """Sum up a search: its best run, the best by round, and how much may be left to gain.
 
     It is None until some run has every response. Runs outside the region count only if none is
@@ -92,7 +92,7 @@ def summarise_search(
     best = leaders[max(leaders)]
     is_fitted = len(surrogates) == len(study.responses)
     gain = _gain(history, best, surrogates) if is_fitted else None
-    return Search(
+    return SearchSummary(
         summary=" ".join(
             [
                 _best_words(best, spec),
@@ -123,7 +123,9 @@ def _results(run: RunRecord) -> dict[str, float]:
     return {name: value for name, value in run.results.items() if value is not None}
 
 
-def _gain(history: History, best: RunRecord, surrogates: Sequence[Surrogate]) -> Gain | None:
+def _gain(
+    history: RunsSoFar, best: RunRecord, surrogates: Sequence[Surrogate]
+) -> RemainingGain | None:
     first, random = surrogates[0], np.random.default_rng(0)
     space = SearchSpace(first.pool, first.results.region, random)
     gains = ExpectedImprovement(surrogates, random).gains_over(
@@ -131,7 +133,7 @@ def _gain(history: History, best: RunRecord, surrogates: Sequence[Surrogate]) ->
     )
     if not np.isfinite(gains).all():
         return None
-    return Gain(likely=np.median(gains), upper=np.quantile(gains, 1 - first.spec.delta))
+    return RemainingGain(likely=np.median(gains), upper=np.quantile(gains, 1 - first.spec.delta))
 
 
 def _best_words(best: RunRecord, spec: AnalysisSpec) -> str:
@@ -141,7 +143,9 @@ def _best_words(best: RunRecord, spec: AnalysisSpec) -> str:
     return f"Run {best.run} is the best so far, with {results}."
 
 
-def _gain_words(spec: AnalysisSpec, gain: Gain | None, columns: Sequence[Floats]) -> list[str]:
+def _gain_words(
+    spec: AnalysisSpec, gain: RemainingGain | None, columns: Sequence[Floats]
+) -> list[str]:
     """Put the possible gain into sentences. `columns` has the runs' results for each response."""
     if gain is None:
         return []

@@ -15,7 +15,7 @@ from solvers.requests.pools import pool_to_predict, refuse_if_given
 from solvers.requests.regions import read_region
 from solvers.requests.spec import DesignSpec, StudySpec
 from solvers.seek.acquisition import ExpectedImprovement, VarianceReduction
-from solvers.seek.batch import Batch
+from solvers.seek.batch import BatchChooser
 from solvers.seek.search_space import SearchSpace
 from solvers.space.candidates import NOT_FOUND
 from solvers.space.pool import Pool
@@ -90,7 +90,7 @@ def with_round(
         else VarianceReduction(space.coding, space.points)
     )
     sizes = blocking.sizes.tolist() if blocking else [spec.size]
-    points = Batch(space, acquisition, history, spec.max_pulls).choose(
+    points = BatchChooser(space, acquisition, history, spec.max_pulls).choose(
         sizes, hard_factors(spec, region) if region else [], should_stop
     )
     blocks = np.repeat(np.arange(len(sizes)), sizes)

@@ -55,7 +55,7 @@ class LogColumns:
     chances: Sequence[str] = ()  # other policies' probabilities
 
 
-class Categories(NamedTuple):
+class CodedColumn(NamedTuple):
     """A categorical column of a log: each row's level as an index, and the levels' names."""
 
     codes: Ints
@@ -72,7 +72,7 @@ class LoggedRows:
     names: list[str]
     arms: Ints
     context: Floats
-    attributes: dict[str, Floats | Categories]
+    attributes: dict[str, Floats | CodedColumn]
     vectors: Floats
     slots: Ints  # 0 where there is none
     numbers: dict[str, Floats]  # by role: `response`, `probability`, `count` and so on
@@ -312,10 +312,10 @@ class _Reader:
         whole = {key: np.concatenate(self._parts.pop(key)) for key in list(self._parts)}
         slots = whole.pop("slot", np.full(self._rows, np.nan))
         slots = np.nan_to_num(slots + (slots == 0).any()).astype(np.int64)  # some count from 0
-        attributes: dict[str, Floats | Categories] = {}
+        attributes: dict[str, Floats | CodedColumn] = {}
         for name, (_, is_category) in self._attributes.items():
             values = whole["attribute", name]
-            attributes[name] = Categories(values, [*self._levels[name]]) if is_category else values
+            attributes[name] = CodedColumn(values, [*self._levels[name]]) if is_category else values
         roles = {**dict.fromkeys(self._shares, "probability"), **self._roles}
         return LoggedRows(
             *(self._arms.names, whole["arms"], whole["context"], attributes, whole["vectors"]),

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from solvers.design.scoring import evaluate_design
+from solvers.design.evaluation import evaluate_design
 from solvers.errors import InvalidProblem
 from solvers.numerics.limits import Constraint
 from solvers.problem import DesignProblem

@@ -11,12 +11,12 @@ import nextarm
 from solvers import solve_in_passes
 from solvers.errors import InvalidProblem
 from solvers.numerics import blocks
-from solvers.numerics.blocks import Blocks
+from solvers.numerics.blocks import RowBlocks
 from solvers.numerics.shortlist import SelectionRule, shortlist
 from solvers.numerics.span import QuadraticForm, find_span
 from solvers.plans.description import describe
 from solvers.plans.methods import solve
-from solvers.plans.plan import Request
+from solvers.plans.plan import DesignRequest
 from solvers.requests.spec import DesignSpec
 from solvers.space.large_pool import LargePool
 from solvers.space.pool import Pool
@@ -42,7 +42,7 @@ def _everything_is_large(monkeypatch):
 
 
 def large(matrix):
-    return LargePool(Pool(matrix[:9]), Blocks.of_matrix(matrix))
+    return LargePool(Pool(matrix[:9]), RowBlocks.of_matrix(matrix))
 
 
 def variances(matrix, answer, by="weight"):
@@ -103,7 +103,7 @@ def test_a_subset_that_is_longer_than_a_shortlist():
 def test_a_design_that_is_cut_short_still_has_a_true_bound():
     spec = DesignSpec(arms=large(GAUSSIAN), criterion="A")
     best, kept = nextarm.design(GAUSSIAN, criterion="A").value, []
-    found = describe(solve(Request.read(spec), lambda: bool(kept), kept.append))
+    found = describe(solve(DesignRequest.read(spec), lambda: bool(kept), kept.append))
     assert found.status == "time_limit"
     assert 0 < found.efficiency <= best / found.value < 1
     assert describe(kept[0].result()).value == found.value
@@ -114,7 +114,7 @@ def test_time_may_run_out_at_any_moment(fields):
     best = nextarm.design(GAUSSIAN, criterion="A").value
     for questions in count():
         asked = count()
-        request = Request.read(DesignSpec(arms=large(GAUSSIAN), criterion="A", **fields))
+        request = DesignRequest.read(DesignSpec(arms=large(GAUSSIAN), criterion="A", **fields))
         found = describe(solve(request, lambda a=asked, q=questions: next(a) >= q, lambda _: None))
         assert 0 < found.efficiency <= best / found.value + 1e-6
         if found.status == "optimal":
@@ -131,7 +131,7 @@ def test_a_column_of_ones_in_the_first_rows_is_no_intercept():
 
 def test_a_pass_keeps_exactly_the_highest():
     rng = np.random.default_rng(1)
-    pool = Blocks.of_matrix(GAUSSIAN)
+    pool = RowBlocks.of_matrix(GAUSSIAN)
     span, factor = find_span(pool), rng.normal(size=(4, 2))
     kept = shortlist(pool, [SelectionRule(QuadraticForm(span, factor, 6000), 25)], lambda: False)
     forms = np.square(GAUSSIAN @ span.transform @ factor).sum(axis=1)

@@ -63,7 +63,7 @@ def _too_small(criterion: Criterion, guidance: Guidance, budget: float) -> NoExa
     return NoExactDesign(f"budget is too small: no design of {budget} runs {aim}; {advice}.")
 
 
-class Search(Protocol):
+class LocalSearch(Protocol):
     """A local search that improves an exact design, given as a count of pulls for each arm."""
 
     def run(
@@ -87,7 +87,7 @@ class Exchange(ABC):
     """
 
     _work = _WORK
-    _search: Search
+    _search: LocalSearch
     _most: Ints  # pulls of each candidate
     _start_work: float
 

@@ -11,7 +11,7 @@ from solvers.design.exact.exchange import Exchange
 from solvers.design.exact.tabu import Allowance
 from solvers.numerics.arrays import Floats, Ints, largest, union
 from solvers.numerics.design_space import DesignSpace, Subproblem
-from solvers.numerics.linalg import compressed, inverse_root
+from solvers.numerics.linalg import inverse_root, qr_triangle
 
 if TYPE_CHECKING:
     from scipy.optimize import LinearConstraint
@@ -165,7 +165,7 @@ class GeneralSearch:
     ) -> Ints:
         """Search from `pulls`, on a few hundred arms at a time, and return the best design met."""
         odds = self.weights + 0.01 / len(pulls)
-        typical = compressed(self.candidates.completed().weighted_rows(odds))
+        typical = qr_triangle(self.candidates.completed().weighted_rows(odds))
         pulls, patience = pulls.copy(), _PATIENCE + 2 * shakes
         while True:
             window = self._window(pulls, odds, random)
@@ -176,7 +176,7 @@ class GeneralSearch:
             base = self.candidates.on(held).weighted_rows(staying[held]) if len(held) else part.base
             search = _WindowSearch(
                 criterion,
-                replace(part, base=compressed(base, typical * np.sqrt(_TRACE))),
+                replace(part, base=qr_triangle(base, typical * np.sqrt(_TRACE))),
                 typical,
                 self.shares[window],
                 self.most[window],

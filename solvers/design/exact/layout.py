@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.numerics.arrays import Flags, Floats, Ints, Numbers
-from solvers.numerics.linalg import compressed
+from solvers.numerics.linalg import qr_triangle
 
 NO_BLOCKS = 1e300  # the `SearchGoal.prior` under which blocks have no effect
 
@@ -75,7 +75,7 @@ class SearchGoal(NamedTuple):
     def of(cls, base: Floats, loadings: Floats | None, sizes: Ints | list[int]) -> "SearchGoal":
         """Build the search's objective for unconstrained runs in blocks of these sizes."""
         loadings = base[:, :0] if loadings is None else loadings
-        loadings = compressed(loadings.T).T if len(loadings.T) > len(base) else loadings
+        loadings = qr_triangle(loadings.T).T if len(loadings.T) > len(base) else loadings
         starts = np.cumsum([0, *sizes])
         return cls(_packed(base), _packed(loadings), starts, np.ones(starts[-1], dtype=bool))
 

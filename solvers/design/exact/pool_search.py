@@ -7,7 +7,7 @@ from solvers.design.exact.layout import RunOptions, SearchGoal
 from solvers.design.exact.tabu import Allowance, gains_of_moves, run_tabu_search, step_work
 from solvers.numerics.arrays import Floats, Ints, largest, squared_norms
 from solvers.numerics.design_space import Subproblem
-from solvers.numerics.linalg import compressed, inverse_root
+from solvers.numerics.linalg import inverse_root, qr_triangle
 
 FEW_RUNS = 40  # in a design this small, every repeat of an arm may move
 _MOST_RUNS = 150  # in a larger design, only the runs that add least may move
@@ -29,7 +29,7 @@ class PoolSearch:
         # A trace of information in every direction lets the search pass through singular designs.
         typical = candidates.completed().weighted_rows(odds / odds.sum())
         ridge = (1e-6 if allows_singular else 1e-9) / budget
-        self._base = compressed(candidates.base, typical * np.sqrt(ridge))
+        self._base = qr_triangle(candidates.base, typical * np.sqrt(ridge))
         self._typical_root = inverse_root(typical)
 
     def run(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.numerics.arrays import Floats, Ints
-from solvers.numerics.linalg import compressed
+from solvers.numerics.linalg import qr_triangle
 from solvers.stopping import ShouldStop
 
 _SLICE = 50_000_000  # of the kernel's counted work: about 20 ms
@@ -76,11 +76,11 @@ class _Search:
     ) -> None:
         self._rows, self._should_stop, self._total = rows, should_stop, int(pulls.sum())
         self._most = np.minimum(most, self._total)
-        self._base = compressed(base)
+        self._base = qr_triangle(base)
         self._loadings = np.zeros((0, 0))
         if loadings is not None:
             scaled = loadings.T / np.abs(loadings).max()  # or the squared trace might overflow
-            self._loadings = np.ascontiguousarray(compressed(scaled))
+            self._loadings = np.ascontiguousarray(qr_triangle(scaled))
         self._most_rows = _MOST_WORK // (rows.shape[1] + 12) ** 2
         self.pulls, self._weights = pulls, pulls.astype(float)
         self.best = self._price()
@@ -114,7 +114,7 @@ class _Search:
         """Price every row at the weights, bound every design by that, and return their score."""
         support, d = np.flatnonzero(self._weights), self._rows.shape[1]
         weighted = self._rows[support] * np.sqrt(self._weights[support, None])
-        triangle = compressed(weighted, self._base)
+        triangle = qr_triangle(weighted, self._base)
         inverse = np.linalg.inv(triangle)
         if len(self._loadings):
             score = 1 / float(np.sum((self._loadings @ inverse) ** 2))

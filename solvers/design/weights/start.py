@@ -10,7 +10,7 @@ from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats, Ints, assorted, largest, union
 from solvers.numerics.design_space import DesignMeasure, DesignSpace
 from solvers.numerics.limits import Limits
-from solvers.numerics.linalg import compressed, inverse_root
+from solvers.numerics.linalg import inverse_root, qr_triangle
 from solvers.stopping import ShouldStop
 
 FEW_ARMS = 100  # a pool this small is its own working set
@@ -165,7 +165,7 @@ def _capped_design(
         mean *= 1 - share
         mean[arms] += share * weights
         added = space.on(arms).weighted_rows(weights) * np.sqrt(share)
-        factor = compressed(factor * np.sqrt(1 - share), added)
+        factor = qr_triangle(factor * np.sqrt(1 - share), added)
         if should_stop():
             break
 

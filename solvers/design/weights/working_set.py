@@ -17,7 +17,7 @@ from solvers.design.weights.support import (
 )
 from solvers.numerics.arrays import Floats, Ints, assorted, largest, union
 from solvers.numerics.design_space import DesignMeasure, DesignSpace, Subproblem
-from solvers.numerics.linalg import compressed
+from solvers.numerics.linalg import qr_triangle
 from solvers.stopping import ShouldStop, Status
 
 _MOST_ROUNDS = 300
@@ -206,5 +206,5 @@ def _with_others_fixed(whole: Subproblem, weights: Floats, free: Ints) -> tuple[
         bounds=(limits.bounds - whole.limits.matrix @ held) / mass,
         caps=None if limits.caps is None else limits.caps / mass,
     )
-    base = compressed(whole.weighted_rows(held))
+    base = qr_triangle(whole.weighted_rows(held))
     return replace(part, rows=part.rows * np.sqrt(mass), base=base, limits=limits), mass

@@ -5,7 +5,7 @@ import numpy as np
 from solvers.design.weights.engines.gradient import Ascent, Point
 from solvers.design.weights.engines.projection import project
 from solvers.numerics.arrays import Floats, squared_norms
-from solvers.numerics.linalg import compressed
+from solvers.numerics.linalg import qr_triangle
 from solvers.stopping import ShouldStop
 
 _STIFFNESS = 3  # with more, the centre settles in fewer moves, but each takes more steps
@@ -46,7 +46,7 @@ class SmoothedWorstVariance:
         """
         score, used = self.score_of_root(root), self._shares > 0
         scales = np.sqrt(score * self._shares[used] / self._variances[used])
-        return root @ compressed(self._whitened[used] * scales[:, None]).T
+        return root @ qr_triangle(self._whitened[used] * scales[:, None]).T
 
     def dual(self, root: Floats) -> Floats:
         """Return a dual matrix that bounds the best score under true G-optimality.

@@ -27,7 +27,7 @@ _ROUNDING = 1e-7
 _UNKNOWN = 1e6  # the loss where a slope cannot be predicted
 
 
-class SettingsSearch:
+class OptimumSearch:
     """A multi-start search for the settings that maximise a score, within the range of the runs.
 
     Factors with a range, which are listed in `sliding`, move by sequential quadratic programming.
