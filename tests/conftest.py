@@ -7,14 +7,39 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 
 import app.quick_start  # noqa: F401
-from tests.postgres import Postgres, find_programs
+from tests.postgres import DATABASES, Postgres, find_programs
 from tests.server import Server
 
 Server.forks = True
 
 
 def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="run the slow tests too")
     parser.addoption("--no-skips", action="store_true", help="fail the run if a test is skipped")
+
+
+def runs_slow_tests(config):
+    return any(map(config.getoption, ["slow", "file_or_dir", "keyword", "markexpr"]))
+
+
+def pytest_report_header(config):
+    return [] if runs_slow_tests(config) else ["The slow tests are left out; --slow runs them too."]
+
+
+def pytest_xdist_auto_num_workers(config):
+    # The slow tests often wait for servers, so two processes more keep the cores busy.
+    return os.cpu_count() + 2 if config.getoption("slow") else None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if {"browser", "postgres"} & set(
+            item.fixturenames
+        ) or item.path.parent.name == "production":
+            item.add_marker("slow")
+    if not runs_slow_tests(config):
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
 def pytest_collection_finish():
@@ -37,7 +62,7 @@ def postgres():
         yield running
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=DATABASES)
 def database_url(request, tmp_path):
     """An empty database of each kind."""
     if request.param == "sqlite":

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import psycopg
+import pytest
 from alembic import command
 from sqlalchemy import MetaData, Table, create_engine
 
@@ -16,6 +17,7 @@ from app.store.schema import alembic_config
 from tests.server import free_port
 
 PASSWORD = "pg-secret-5531"
+DATABASES = ["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)]
 
 
 def find_programs():

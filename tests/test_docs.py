@@ -17,6 +17,7 @@ def name(page):
 
 
 @pytest.mark.parametrize("page", EXAMPLES, ids=name)
+@pytest.mark.slow
 def test_the_examples_run(page, tmp_path):
     with Server(tmp_path) as server:
         assert run_page(page, server, tmp_path)

@@ -21,6 +21,7 @@ LOTS = {
 }
 
 
+@pytest.mark.slow
 def test_the_answers_are_those_of_http(tmp_path):
     design = nextarm.design(**BREAD, budget=12, run_sheet=True)
     sheet = design.run_sheet.replace(",\n", ",1\n").replace(",1\n", ",2\n", 3)
@@ -150,6 +151,7 @@ def run_python(code, folder):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_it_needs_no_pandas_and_works_beside_a_package_called_app(tmp_path):
     (tmp_path / "app").mkdir()
     (tmp_path / "app/__init__.py").write_text("OWNER = 'the user'")

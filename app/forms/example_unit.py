@@ -12,8 +12,10 @@ class RampQuery(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    session: str = Field(max_length=200)
-    traffic: float = Field(ge=0, le=1, description="The share of the units that take part.")
+    session: str = Field(max_length=200, description="The session's name.", examples=["headline"])
+    traffic: float = Field(
+        ge=0, le=1, description="The share of the units that take part.", examples=[0.1]
+    )
 
 
 class ExampleUnit(BaseModel):

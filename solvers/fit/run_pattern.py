@@ -145,7 +145,7 @@ def with_plots_from_results(fit: Regression, is_nested: bool = False) -> Regress
             )
             if fit.spec.stated_blocks:
                 effect = f", which gives it p = {after:.2g}" if math.isfinite(after) else ""
-                return _noted(fit, f"{alike}. If so, mark {name} as plots (`block`){effect}.")
+                return _noted(fit, f"{alike}. If so, add {name} to the blocks (`block`){effect}.")
             note = f"{alike}, so {name} is fitted as plots. You can name others or none (`block`)."
             return with_plots_from_results(_noted(split, note), is_nested=True)
     return fit

@@ -86,4 +86,8 @@ def _word_hint(roles: Roles) -> str:
         return "; a column of categories needs a model (`model=linear`)"
     if not roles.table.has_header:
         return "; if this row is the header, say so (`header=true`)"
-    return "" if roles.having("names") else " (if the first column holds names, set names to true)"
+    return (
+        ""
+        if roles.having("names")
+        else "; if the first column names the arms, say so (`names=true`)"
+    )

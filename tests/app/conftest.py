@@ -1,5 +1,6 @@
 import pytest
 
+from tests.postgres import DATABASES
 from tests.server import Server
 
 
@@ -16,7 +17,7 @@ def client(server):
         yield http
 
 
-@pytest.fixture(scope="session", params=["sqlite", "postgresql"])
+@pytest.fixture(scope="session", params=DATABASES)
 def http(request, tmp_path_factory):
     """A client of a real server, on each kind of database: one suite covers both."""
     settings = {}

@@ -40,6 +40,7 @@ def assert_traffic_follows_changes(client):
 @pytest.mark.parametrize(
     "sent", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda sent: sent.name
 )
+@pytest.mark.slow
 def test_the_demo_shows_results_and_leaves_nothing_behind(tmp_path, sent):
     demo = demo_in(tmp_path, admin_key="the-key-of-the-real-server")
     try:
@@ -61,6 +62,7 @@ def test_the_demo_shows_results_and_leaves_nothing_behind(tmp_path, sent):
     assert not list(tmp_path.glob("nextarm*"))
 
 
+@pytest.mark.slow
 def test_a_server_that_has_the_port_gets_no_simulated_traffic(tmp_path, server, client):
     demo = demo_in(tmp_path)
     command = [*demo.command[:-1], str(server.port)]

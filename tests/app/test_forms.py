@@ -10,6 +10,7 @@ from solvers.criteria.registry import CRITERIA
 from solvers.space.nonlinear import Family
 
 
+@pytest.mark.slow
 def test_the_choices_are_all_that_requests_take(client):
     choices = client.get("/v1/choices").json()
     assert (list(choices["policies"]), list(choices["criteria"])) == ([*POLICIES], [*CRITERIA])

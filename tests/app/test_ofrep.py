@@ -139,6 +139,7 @@ def test_properties_that_are_meant_for_other_flags_are_passed_over(client, flags
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed")
+@pytest.mark.slow
 def test_the_javascript_provider_does_too(server, client, tmp_path):
     sessions = typed_flags(client, "node")
     folder = shutil.copytree(Path(__file__).with_name("openfeature_js"), tmp_path / "js")

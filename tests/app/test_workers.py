@@ -117,6 +117,7 @@ async def test_closing_ends_running_jobs(workers, tmp_path):
     await until(lambda: has_ended(pid))
 
 
+@pytest.mark.slow
 async def test_no_process_outlives_a_killed_parent(tmp_path):
     path = tmp_path / "pid"
     script = f"from tests.app.worker_jobs import *; run_a_spinning_job({str(path)!r})"

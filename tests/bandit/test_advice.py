@@ -27,6 +27,7 @@ def report_on(day, season, seed=0):
 
 
 @pytest.mark.parametrize("trap", TRAPS)
+@pytest.mark.slow
 def test_an_arm_that_only_looks_better_at_first_is_not_advised(trap):
     season, worse = TRAPS[trap]
     advised = [season.first_advice(seed).arm for seed in range(20)]
@@ -41,6 +42,7 @@ def test_a_steady_lift_is_advised_soon_after_a_week(lift, views, most_days):
 
 @pytest.mark.parametrize("rates", [weeks.TWO_BY_TWO, weeks.THREE_BY_THREE], ids=["2×2", "3×3"])
 @pytest.mark.parametrize("duration", [None, 0])
+@pytest.mark.slow
 def test_factors_that_interact_end_with_the_best_pairing(rates, duration):
     season = weeks.interacting(rates, duration=duration)
     assert {season.first_advice(seed).arm for seed in range(4)} == {len(rates) - 1}
@@ -73,7 +75,7 @@ def test_the_verdict_says_what_to_do_and_never_passes_a_winner_so_far_for_advice
     assert report.verdict.startswith(
         "Keep the test running for at least another 5 days. 'b' is the winner on the traffic so far"
     )
-    assert "duration 0" not in report.verdict and "duration 0" in running.report(4 * DAY).verdict
+    assert "duration=0" not in report.verdict and "duration=0" in running.report(4 * DAY).verdict
     assert running.report(4 * DAY).advice.earliest == pytest.approx(9 * DAY)
     configure(running, duration=0)
     assert running.report(2 * DAY).verdict.startswith("Ship 'b'. 'b' is the winner, named")

@@ -117,7 +117,7 @@ def test_empty_amounts_are_not_guessed_at():
         (totals((9, 3), (9, 4)), {"control": "z"}, "control: 'z' is not one of the arms"),
         (totals((9, 3), (9, 4)), {"split": [1]}, "split must have a share for each"),
         ("arm,reward\na,1\na,0\n", {}, "nothing to compare"),
-        ("group,reward\na,1\nb,0\n", {}, "set arm to one of group, reward"),
+        ("group,reward\na,1\nb,0\n", {}, "choose one of group, reward .`arm`"),
         ("arm,reward\na,1\n,0\n", {}, "row 3, column 1"),
         ("arm,reward\na,1\nb,2\n", {"reward": {"type": "binary"}}, "row 3, column 2"),
         ("arm,reward\na,1\nb,0\n", {"tolerance": 0.1}, "goal: 'reward' has a tolerance"),

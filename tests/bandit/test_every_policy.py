@@ -115,6 +115,7 @@ def test_the_spec_survives_saving(driver):
     assert SessionSpec.model_validate_json(spec.model_dump_json()) == spec
 
 
+@pytest.mark.slow
 def test_it_finds_the_best_arm(driver):
     driver.run(20, 5)
     late = driver.run(30, 50)[-500:]
@@ -127,6 +128,7 @@ def test_it_finds_the_best_arm(driver):
 
 
 @pytest.mark.parametrize("name", [name for name in SPECS if "revenue" not in name])
+@pytest.mark.slow
 def test_a_test_of_min_mirrors_one_of_max(name):
     """Each vector's entries add up to 1, so a linear model can mirror a rate too."""
     spec = SPECS[name].model_copy(update={"duration": 0.0})
@@ -163,6 +165,7 @@ def test_the_lowest_cost_is_found(name):
     assert spec.policy.type == "uniform" or late.count(2) > 150
 
 
+@pytest.mark.slow
 def test_a_restored_session_continues_identically(driver):
     def history(reload):
         run, seen, waiting = Driver(driver.experiment.spec), [], []
@@ -187,6 +190,7 @@ def test_a_restored_session_continues_identically(driver):
     assert history(reload=True) == history(reload=False)
 
 
+@pytest.mark.slow
 def test_probabilities_are_valid(driver):
     for _ in range(8):
         choices = driver.choose(20)
@@ -203,6 +207,7 @@ def test_probabilities_are_valid(driver):
 
 
 @pytest.mark.parametrize("rounds", [0, 10])
+@pytest.mark.slow
 def test_a_retired_arm_is_never_served_but_takes_its_rewards(driver, rounds):
     driver.run(rounds)
     waiting = driver.choose(20)
@@ -215,6 +220,7 @@ def test_a_retired_arm_is_never_served_but_takes_its_rewards(driver, rounds):
     assert "c" not in (report.leader, report.winner)
 
 
+@pytest.mark.slow
 def test_an_ineligible_arm_is_never_served(driver):
     if not driver.experiment.policy.takes_eligible:
         with pytest.raises(InvalidInput, match="eligible"):
@@ -227,6 +233,7 @@ def test_an_ineligible_arm_is_never_served(driver):
         driver.run(1)
 
 
+@pytest.mark.slow
 def test_an_added_arm_is_explored(driver):
     driver.run(10)
     driver.add_arm()
@@ -245,6 +252,7 @@ def test_a_burst_before_any_reward_is_spread(driver):
     assert driver.experiment.arms.pending.tolist() == pulls.tolist()
 
 
+@pytest.mark.slow
 def test_the_cut_of_the_outcomes_does_not_matter(driver):
     driver.run(5)
     outcomes = driver.outcomes(driver.choose(40) + driver.choose(40))
@@ -270,6 +278,7 @@ def assert_close(found, expected):
         assert found == expected
 
 
+@pytest.mark.slow
 def test_a_late_reward_leaves_the_sums_of_a_timely_one(driver):
     driver.run(3)
     outcomes = driver.outcomes(driver.choose(15))

@@ -133,6 +133,7 @@ def test_three_slots_come_close_to_the_best_slate():
     assert shares[-200:].mean() > 0.9
 
 
+@pytest.mark.slow
 def test_the_default_earns_what_linucb_does_on_the_digits():
     images, labels = load_digits(return_X_y=True)
     rows, earned = np.random.default_rng(0).integers(len(labels), size=900), {}

@@ -153,6 +153,7 @@ EXTREMES = [0.0, 1.0, -1.0, 0.1, 5.0, 1e15, -1e15, 1e-15, 1e-160, 1e-320]
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", SPECS)
+@pytest.mark.slow
 def test_extreme_input_in_any_order_never_breaks_a_session(name):
     for seed in range(2):
         abuse(SPECS[name], seed, steps=50)

@@ -225,6 +225,7 @@ def test_one_lucky_click_does_not_lead(rng):
 
 
 @pytest.mark.parametrize("policy", ["thompson", "top_two"])
+@pytest.mark.slow
 def test_forgetting_follows_a_swap(policy):
     forgetful, steady = (
         np.mean(

@@ -32,6 +32,7 @@ def information(vectors, counts):
     ("policy", "expected"),
     [({"type": "linucb"}, 103), ({"type": "linucb", "beta": "theory"}, 252), ({}, 556)],
 )
+@pytest.mark.slow
 def test_regret_round_a_circle(policy, expected):
     means = CIRCLE[:, 1]
     regrets = [

@@ -74,6 +74,7 @@ def test_covariates_are_cuped_and_narrow_the_interval():
 
 
 @pytest.mark.parametrize("make", finished_tests.EQUAL_ARMS, ids=lambda make: make.__name__)
+@pytest.mark.slow
 def test_equal_arms_rarely_have_a_winner(make):
     tests = [make(rng(seed)) for seed in range(100)]
     assert not any(nextarm.compare(table, **fields).winner for table, fields in tests[:20])

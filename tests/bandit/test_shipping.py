@@ -21,6 +21,7 @@ from tests.bandit.untidy import tell
 from tests.bandit.worlds import UNIFORM, configure, session
 
 
+@pytest.mark.slow
 def test_harm_just_past_the_tolerance_is_rarely_shipped_whatever_the_drift():
     reports = (
         guarded_test(seed, 1.11, drift=lambda part: 1 + 2 * part, lag=2)[0] for seed in range(25)
@@ -175,6 +176,7 @@ def test_a_number_shrinks_every_interval_by_what_it_explains(offset):
     assert widths[1] / widths[0] == pytest.approx([0.19**0.5] * 3, abs=0.04)
 
 
+@pytest.mark.slow
 def test_null_segments_rarely_show_an_effect():
     assert sum(any_null_segment_shows(seed, looks=3) for seed in range(15)) <= 1
 
@@ -216,6 +218,7 @@ def test_the_default_policy_proves_a_level_that_is_far_better():
     assert np.median([views_to_prove_a_level(seed, 0.18) for seed in range(5)]) < 35_000
 
 
+@pytest.mark.slow
 def test_combinations_lose_far_less_than_names():
     regrets = [
         sum(multivariate(seed, additive_rates(seed), 100_000, as_names)[1] for seed in range(5))
@@ -224,6 +227,7 @@ def test_combinations_lose_far_less_than_names():
     assert regrets[0] < regrets[1] / 2
 
 
+@pytest.mark.slow
 def test_the_best_combination_and_its_levels_win_and_equal_ones_never_do():
     rates = 0.05 + 0.03 * (np.indices([4, 3, 3]).reshape(3, -1).T == [2, 1, 0]).sum(axis=1)
     running, _ = multivariate(0, rates, 2_000_000, until_advised=True)

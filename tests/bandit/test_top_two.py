@@ -40,6 +40,7 @@ def test_totals_alone_can_prove_nothing_so_nothing_is_spent_on_proof():
     assert shares(running) == pytest.approx([0.01, 0.99])
 
 
+@pytest.mark.slow
 def test_it_decides_sooner_than_thompson_and_loses_less():
     rates, pace = [0.03, 0.04], {"batch": 100, "growth": 0.1}
     times, regrets = {}, {}

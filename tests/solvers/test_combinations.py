@@ -79,6 +79,7 @@ def check_obeys(request, design):
 
 
 @pytest.mark.parametrize("seeds", [range(first, first + 40) for first in (0, 40, 80)], ids=str)
+@pytest.mark.slow
 def test_options_are_obeyed_together_or_refused_by_name(seeds):
     solved = 0
     for request in map(drawn, seeds):
@@ -195,6 +196,7 @@ def test_an_exact_design_is_called_optimal_only_once_that_is_proven():
     assert nextarm.design(quadratic_grid(3), budget=14).allocation.status is None
 
 
+@pytest.mark.slow
 def test_many_varieties_in_fixed_pairs_can_all_be_compared():
     varieties = {"variety": [f"v{n}" for n in range(160)]}
     design = nextarm.design(factors=varieties, blocks={"sizes": [2] * 160, "variance_ratio": None})

@@ -221,6 +221,7 @@ def test_a_blocked_mixture_with_bounds_and_an_inequality():
 
 
 @pytest.mark.parametrize("hard", [None, ["temp"], BLEND["components"]])
+@pytest.mark.slow
 def test_a_mixture_beside_a_process_factor(hard):
     blocks = hard and {"sizes": [2] * 7}
     design = nextarm.design(
@@ -396,6 +397,7 @@ def test_a_narrow_peak_gets_its_share_of_the_repeats(size):
 
 
 @pytest.mark.parametrize(("limit", "rank"), [({"max": 4}, 31), ({"min": 4, "max": 4}, 30)])
+@pytest.mark.slow
 def test_a_few_of_many_switches(limit, rank):
     switches = factors(30, (0, 1))
     region = [{"coefficients": dict.fromkeys(switches, 1), **limit}]

@@ -22,6 +22,7 @@ def each_of(cases):
 
 
 @each_of([*sorted(ALONE * 3), *PAIRS])
+@pytest.mark.slow
 def test_the_certificate_holds_when_worked_out_from_the_answer(seed, features):
     problem = made_up(seed, features, arms=20, runs=10)
     reference, result = Reference(problem), solve_design(problem)
@@ -40,6 +41,7 @@ def test_cvxpy_finds_the_same_value(seed, features):
 
 
 @each_of([*ALONE, *PAIRS[::3]])
+@pytest.mark.slow
 def test_small_exact_designs_equal_enumeration(seed, features):
     problem = made_up(seed + 200, features, arms=7, runs=8, exact=True)
     reference = Reference(problem)

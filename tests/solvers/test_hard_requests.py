@@ -16,6 +16,7 @@ from tests.solvers.pools import gaussian
 from tests.solvers.reference import dense, equivalence_bound
 
 
+@pytest.mark.slow
 def test_a_hundred_constraints_on_a_million_settings_take_memory_like_the_pools():
     factors = {f"f{n}": list(range(10)) for n in range(6)}
     limits = [{"where": {f"f{n % 6}": n // 6}, "max": 0.3} for n in range(60)]

@@ -55,6 +55,7 @@ def variances(matrix, answer, by="weight"):
 
 @pytest.mark.parametrize("criterion", "DAGIE")
 @pytest.mark.parametrize("matrix", POOLS.values(), ids=POOLS)
+@pytest.mark.slow
 def test_the_value_is_that_of_the_whole_pool(matrix, criterion):
     found, whole = (nextarm.design(pool, criterion=criterion) for pool in (large(matrix), matrix))
     assert (found.status, found.arm_count, found.rank) == ("optimal", len(matrix), whole.rank)
@@ -110,6 +111,7 @@ def test_a_design_that_is_cut_short_still_has_a_true_bound():
 
 
 @pytest.mark.parametrize("fields", [{}, {"budget": 20}], ids=["weights", "pulls"])
+@pytest.mark.slow
 def test_time_may_run_out_at_any_moment(fields):
     best = nextarm.design(GAUSSIAN, criterion="A").value
     for questions in count():

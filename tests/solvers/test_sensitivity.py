@@ -16,6 +16,7 @@ def solved(arms, criterion, **options):
 
 @pytest.mark.parametrize("options", [{}, {"budget": 50}, {"budget": 9, "rounding": "exact"}])
 @pytest.mark.parametrize("criterion", "DGAE")
+@pytest.mark.slow
 def test_the_variances_are_the_textbooks_and_touch_the_bound(criterion, options):
     arms = np.random.default_rng(1).normal(size=(300, 4)) * [1, 10, 0.3, 2]
     design, inverse, variances = solved(arms, criterion, **options)

@@ -52,6 +52,7 @@ def test_levels_and_allowed_pairs_come_equally_often_and_a_log_factor_in_equal_r
 
 
 @pytest.mark.parametrize("at_most", [None, 2])
+@pytest.mark.slow
 def test_blends_keep_to_their_region_and_beat_the_best_of_many_random_designs(at_most):
     mixture = {"components": list("abc"), "at_most": at_most}
     x = settings(spread(mixture=mixture, region=[{"coefficients": {"a": 1}, "max": 0.7}], budget=9))

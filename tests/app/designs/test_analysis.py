@@ -22,6 +22,7 @@ def run_sheet(client, **body):
 
 
 @pytest.mark.parametrize("sigma", [0.5, None])
+@pytest.mark.slow
 def test_estimates_and_intervals_match_the_formulas(client, sigma):
     found = estimate(client, arms=QUADRATIC, observations=OBSERVED, sigma=sigma, delta=0.1)
     pool = np.array(QUADRATIC)
@@ -49,7 +50,7 @@ def test_what_was_not_observed_is_null(client):
 def test_with_no_degrees_of_freedom_there_are_no_intervals_but_a_reason(client):
     found = estimate(client, arms=[[1]], observations=[{"arm": "0", "reward": 2}])
     assert found["predictions"] == [{"arm": "0", "mean": 2, "lower": None, "upper": None}]
-    assert found["covariance"] is None and "give sigma" in found["reason"]
+    assert found["covariance"] is None and "noise is (`sigma`)" in found["reason"]
 
 
 def test_noisy_arms_count_for_less(client):

@@ -58,6 +58,7 @@ def test_a_pool_may_come_down_a_pipe_with_options_in_files(nextarm, tmp_path):
     assert json.loads(printed(nextarm(*args, input=npy(QUADRATIC))))["value"] == pytest.approx(49)
 
 
+@pytest.mark.slow
 def test_plan_run_and_analyse(nextarm, tmp_path):
     sheet = tmp_path / "runs.csv"
     exact = ["--budget", "12", "--rounding", "exact", "--exclude", "temp=200,flour=rye"]
@@ -88,6 +89,7 @@ def test_bad_input_exits_with_one_line(nextarm, tmp_path, args, line):
     assert line in message
 
 
+@pytest.mark.slow
 def test_a_terminal_sees_progress_and_the_time_limit_holds(nextarm, tmp_path):
     np.save(tmp_path / "pool.npy", np.random.default_rng(0).normal(size=(4000, 60)))
     screen, terminal = pty.openpty()
@@ -99,6 +101,7 @@ def test_a_terminal_sees_progress_and_the_time_limit_holds(nextarm, tmp_path):
     os.close(terminal)
 
 
+@pytest.mark.slow
 def test_a_filled_in_sheet_is_replaced_only_by_force(nextarm, tmp_path):
     sheet = tmp_path / "runs.csv"
     sheet.write_text("run,temp,flour,reward\n1,150,rye,7.5\n")
@@ -111,6 +114,7 @@ def test_a_filled_in_sheet_is_replaced_only_by_force(nextarm, tmp_path):
     assert forced.stderr.decode().startswith(f"{len(sheet.read_text().splitlines()) - 1} runs")
 
 
+@pytest.mark.slow
 def test_a_workbook_needs_nothing_retyped(nextarm, tmp_path):
     people = ["--factor", "operator=1,2,3", "--categories", "operator", "--factor", "oven='1','2'"]
     printed(nextarm("design", *people, "--budget", "12", "-o", "runs.xlsx"))
@@ -128,6 +132,7 @@ def test_a_workbook_needs_nothing_retyped(nextarm, tmp_path):
     assert len(printed(more).splitlines()) == 4
 
 
+@pytest.mark.slow
 def test_a_split_plot_a_mixture_and_a_curve(nextarm):
     plot = [
         "--factor",
@@ -146,6 +151,7 @@ def test_a_split_plot_a_mixture_and_a_curve(nextarm):
     assert "value -2," in printed(nextarm("design", "--factor", "x=0:10", *curve))
 
 
+@pytest.mark.slow
 def test_a_scorecard_takes_every_response_and_a_question_names_its_options(nextarm, tmp_path):
     rows = "".join(f"{day},a,900{day},45{day},90\n{day},b,1000,10{day},99\n" for day in range(3))
     (tmp_path / "test.csv").write_text("day,arm,recipients,clicks,left\n" + rows)

@@ -211,6 +211,7 @@ def test_prediction_variance_runs_from_its_least_to_the_g_value(client):
     ],
     ids=lambda value: value[:40],
 )
+@pytest.mark.slow
 def test_bad_input_is_refused_by_field_and_cause(client, body, detail):
     assert detail in refusal(client.post("/v1/designs", content=body))
 

@@ -59,6 +59,7 @@ def solves_a_small_pool(client):
     return client.post("/v1/designs", json={"arms": QUADRATIC}).status_code == 200
 
 
+@pytest.mark.slow
 def test_a_time_limit_in_the_middle_of_cvxpy_gives_a_design_with_a_true_bound(client):
     url = "/v1/designs?solver=cvxpy&time_limit=0.5&budget=500"
     found = answer(client.post(url, content=npy(POOL), headers=NPY))
@@ -128,6 +129,7 @@ def test_a_broken_upload_leaves_no_file(server):
     assert not any(path.is_file() for path in Path(server.environment["TMPDIR"]).rglob("*"))
 
 
+@pytest.mark.slow
 def test_no_worker_outlives_a_killed_server(tmp_path):
     server = Server(tmp_path, preload=True)
     server.environment["TMPDIR"] = str(tmp_path)
@@ -139,6 +141,7 @@ def test_no_worker_outlives_a_killed_server(tmp_path):
         wait_for(lambda: all(has_ended(process.pid) for process in family))
 
 
+@pytest.mark.slow
 def test_with_no_design_by_twice_the_limit_the_answer_says_so(client):
     """Parsing this body alone takes several times the two seconds that any limit allows."""
     body = b'{"time_limit": 0.01, "arms": [' + b",".join([b"[1.5,2.5,3,4,5,6]"] * 4_000_000) + b"]}"

@@ -61,6 +61,7 @@ def _either_way(request, monkeypatch):
 
 @pytest.mark.usefixtures("_either_way")
 @pytest.mark.parametrize("kind", WRITERS)
+@pytest.mark.slow
 def test_a_folder_is_one_pool(kind, tmp_path):
     write_parts(tmp_path, kind)
     prefix = "" if kind == "npy" else "p"
@@ -74,6 +75,7 @@ def test_a_folder_is_one_pool(kind, tmp_path):
 
 
 @pytest.mark.usefixtures("_either_way")
+@pytest.mark.slow
 def test_columns_are_matched_by_heading_and_faults_name_their_file(tmp_path):
     write_parts(tmp_path, "parquet")
     last, rows = tmp_path / "part-10.parquet", FRAME[600:]
@@ -114,6 +116,7 @@ def test_names_may_not_repeat_from_file_to_file(tmp_path):
     assert design(tmp_path, ignore=["id"])["arm_count"] == 900
 
 
+@pytest.mark.slow
 def test_an_evaluation_takes_a_folder_and_existing_is_given_once(tmp_path):
     (folder := tmp_path / "pool").mkdir()
     write_parts(folder, "parquet")
@@ -170,6 +173,7 @@ def planted_file(tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 def test_one_file_past_the_limit_is_read_in_passes(planted_file):
     check_planted(found := design(planted_file))
     assert "3 passes" in found["notes"][-1]
@@ -184,6 +188,7 @@ def die_once(block, marks, block_id=None):
     return block
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_design_though_a_worker_is_killed(planted_file, tmp_path):
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=2, local_directory=tmp_path, **options) as cluster:
@@ -201,6 +206,7 @@ def test_a_cluster_gives_the_same_design_though_a_worker_is_killed(planted_file,
         assert len(list(marks.iterdir())) > 3  # three passes, and the read that was lost
 
 
+@pytest.mark.slow
 def test_ctrl_c_gives_the_best_design_so_far(tmp_path):
     arms = np.random.default_rng(0).normal(size=(10_000, 90))
     np.save(tmp_path / "pool.npy", arms)

@@ -133,7 +133,7 @@ def test_vectors_with_no_intercept_say_so_and_a_fit_that_needs_one_is_refused(cl
 
     runs = OVENS.assign(run=range(9), arm=range(9))[["run", "arm", "temp", "pressure"]]
     sheet = fill_in(runs.assign(reward="").to_csv(index=False), oven)
-    assert "set intercept to true" in refusal(
+    assert "add one (`intercept=true`)" in refusal(
         client.post("/v1/estimates", json={"run_sheet": sheet})
     )
     assert estimate(client, sheet, intercept=True)["theta"] == pytest.approx(

@@ -26,6 +26,7 @@ def test_its_sheet_reads_back_in_an_evaluation_and_an_estimate(client):
     assert best["settings"] == {"rate": pytest.approx(2e-4, rel=1e-4), "gas": "argon"}
 
 
+@pytest.mark.slow
 def test_a_study_begins_with_it_and_adds_rounds_of_any_kind(client):
     path = "/v1/studies/films"
     assert client.put(path, json=PLAN | {"model": "quadratic"}).status_code == 201

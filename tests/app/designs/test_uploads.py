@@ -41,6 +41,7 @@ async def test_a_body_of_unstated_length_is_cut_off_at_the_limit(post, monkeypat
     assert "the limit for this format" in refusal(await post(), 413)
 
 
+@pytest.mark.slow
 async def test_room_for_uploads_is_shared_and_comes_back(post, monkeypatch):
     monkeypatch.setattr(uploads, "MAX_STORED_BYTES", len(npy(QUADRATIC)) - 1)
     assert "Too many large uploads" in refusal(await post(), 503)

@@ -60,6 +60,7 @@ def test_http(client, value, kind, body):
 
 
 @pytest.mark.parametrize("name", ["named JSON", "CSV", "parquet of embeddings", "arrow.stream"])
+@pytest.mark.slow
 def test_the_shell(value, name, tmp_path):
     """Each start costs a second, and past the first bytes the shell shares all with HTTP."""
     (tmp_path / "pool").write_bytes(BODIES[name][1])
@@ -108,6 +109,7 @@ def test_studies(client):
     assert one["runs"] == other["runs"]
 
 
+@pytest.mark.slow
 def test_comparisons_replays_history_and_columns(client):
     random = np.random.default_rng(0)
     log = pd.DataFrame(

@@ -130,9 +130,9 @@ def test_a_bad_cell_is_refused_by_row_and_column_wherever_it_is(header, mistake)
         ("a,b,c\n1,2,\n3,4,\n", r"row 2, column 3 \(c\): the cell is empty"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "row 3, column 3"),
         ("a,b,c\n1,2,3\nx,y,z\n4,5,6\n", "row 3, column 1"),
-        ("a,b\n5%,1\n7,2\n", "'5%' is not a number .write a whole column in one unit"),
-        ("a,b\n5 min,1\n7 h,2\n", "'5 min' is not a number .write a whole column in one unit"),
-        ("a,b,c\n1,rye,2\n3,oat,4\n5,rye,6\n", r"row 2, column 2 \(b\): 'rye'.*give model"),
+        ("a,b\n5%,1\n7,2\n", "'5%' is not a number; write a whole column in one unit"),
+        ("a,b\n5 min,1\n7 h,2\n", "'5 min' is not a number; write a whole column in one unit"),
+        ("a,b,c\n1,rye,2\n3,oat,4\n5,rye,6\n", r"row 2, column 2 \(b\): 'rye'.*`model=linear`"),
         ("arm,x,y\na,1,\nb,2,3\nc,4,5\n", r"row 2, column 3 \(y\): the cell is empty"),
         ("arm,x,y\na,,\nb,2,3\nc,4,5\n", r"row 2, column 2 \(x\): the cell is empty"),
         ("a;b\n1;950\n2;1.250\n3;980\n", "row 3, column 2 .* '1.250' is ambiguous.*decimal"),
@@ -150,7 +150,7 @@ def test_a_bad_cell_is_refused_by_row_and_column_wherever_it_is(header, mistake)
         (NAMED + ",1,1,1\n", "row 4, column 1: the arm's name is empty"),
         ('1,"1,250"\n2,3\n', "could mark thousands or decimals"),
         (SEMICOLONS + "1.5;1;1\n", "row 4, column 1: '1.5' does not use the decimal mark"),
-        ("0,1,2\n1,1,1\n2,0,1\n", "set header to true or false"),
+        ("0,1,2\n1,1,1\n2,0,1\n", "`header=true` or `false`"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(text, cause):
@@ -315,6 +315,7 @@ def test_a_bad_npy_file_is_refused(content, cause):
 
 
 @pytest.mark.parametrize("seed", range(20))
+@pytest.mark.slow
 def test_any_text_that_a_csv_writer_quotes_comes_back_across_blocks(seed, monkeypatch):
     monkeypatch.setattr(csv_text, "BLOCK", 300)
     rng = np.random.default_rng(seed)

@@ -47,6 +47,7 @@ def post_pool(client, content, headers=XLSX, **query):
 
 
 @pytest.mark.parametrize("headers", [XLSX, CSV, {}])
+@pytest.mark.slow
 def test_a_workbook_is_read_as_its_csv_would_be(client, headers):
     text = "".join(",".join(map(str, row)) + "\n" for row in POOL)
     assert answer(post_pool(client, book(lots=POOL), headers)) == answer(
@@ -63,7 +64,7 @@ def test_titles_margins_and_numbers_as_text_change_only_the_rows(client):
 
 def test_of_two_tables_one_must_be_chosen(client):
     content = book(old=POOL[:4], new=POOL)
-    assert "(old, new); set worksheet" in refusal(post_pool(client, content))
+    assert "(old, new); name the one to read (`worksheet`)" in refusal(post_pool(client, content))
     assert answer(post_pool(client, content, worksheet="New"))["arm_count"] == 5
     assert "'newer' is not one of" in refusal(post_pool(client, content, worksheet="newer"))
 
@@ -218,7 +219,7 @@ def test_hidden_rows_and_columns_are_mentioned(client):
         sheet.row_dimensions[3].hidden = sheet.column_dimensions["B"].hidden = True
 
     notes = " ".join(answer(estimate(client, results_with(hide)))["notes"])
-    assert "unless they are deleted: 3." in notes and "unless they are in ignore: 2." in notes
+    assert "unless they are deleted: 3." in notes and "leave them out (`ignore`): 2." in notes
 
 
 def test_strict_ooxml_is_read(client):

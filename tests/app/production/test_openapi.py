@@ -59,8 +59,13 @@ def test_every_example_works(own_server):
                 for parameter in operation.get("parameters", [])
                 if parameter["in"] == "path"
             }
+            query = {
+                parameter["name"]: parameter["schema"]["examples"][0]
+                for parameter in operation.get("parameters", [])
+                if parameter["in"] == "query" and parameter.get("required")
+            }
             for body in json_examples(operation):
-                answer = http.request(method, path.format(**names), json=body)
+                answer = http.request(method, path.format(**names), params=query, json=body)
                 assert answer.is_success, (method, path, answer.text)
 
 

@@ -16,6 +16,7 @@ RATES = {
 }
 
 
+@pytest.mark.slow
 def test_a_steady_lead_is_advised_after_a_week_and_a_novelty_is_not(database_url, tmp_path):
     rng = np.random.default_rng(0)
 

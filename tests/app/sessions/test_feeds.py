@@ -13,6 +13,7 @@ from tests.server import Server
 CSV = {"content-type": "text/csv"}
 
 
+@pytest.mark.slow
 def test_the_manuals_feed_starts_from_history_survives_a_kill_and_is_replayed(tmp_path):
     with Server(tmp_path) as server:
         *_, printed = run_page(ROOT / "docs" / "start" / "feed.md", server, tmp_path)

@@ -48,6 +48,7 @@ def test_a_price_test(new_session, rng):
 
 
 @pytest.mark.parametrize("change", ["retire", "conclude"])
+@pytest.mark.slow
 def test_units_that_come_back_to_another_arm(new_session, change):
     session, units = new_session(), range(150)
     first = [session.next(unit=unit)["arm"] for unit in units]

@@ -1,12 +1,14 @@
 """Every policy finds the best arm, on a server that is killed halfway."""
 
 import numpy as np
+import pytest
 
 from tests.app.sessions.driver import SessionDriver
 from tests.app.sessions.every_policy import BODIES, rewarder
 from tests.server import Server
 
 
+@pytest.mark.slow
 def test_every_policy_finds_the_best_arm_through_a_kill(tmp_path):
     rng = np.random.default_rng(0)
 

@@ -146,6 +146,7 @@ def test_a_session_of_factors_serves_settings(new_session, policy):
 @pytest.mark.parametrize(
     "body", [{}, {"policy": {"type": "ucb"}}, {"reward": {"type": "revenue"}}], ids=str
 )
+@pytest.mark.slow
 def test_an_exported_log_gives_its_sessions_lifts(http, new_session, body):
     session, random = new_session(["a", "=b", "c"], **body), np.random.default_rng(0)
     amount = 1 if "reward" not in body else 17.5
@@ -220,6 +221,7 @@ def test_a_forgotten_unit_leaves_only_its_sums(http, new_session, policy):
     assert session.next(unit=unit, eligible=["a"])["decision"] != first["decision"]
 
 
+@pytest.mark.slow
 def test_no_file_holds_a_forgotten_unit_and_the_shell_compares_the_log(tmp_path):
     with Server(tmp_path) as server, server.client() as http:
         session = SessionDriver(http, "s").create(arms=["a", "b"], attributes={"team": "category"})

@@ -112,6 +112,7 @@ def test_results_and_rounds_that_come_at_once_are_all_kept(http):
     assert set(study.read()["analysis"]["best"]["mean"]) == {"height", "crust"}
 
 
+@pytest.mark.slow
 def test_a_workbook_goes_out_and_comes_back(http):
     study = Study(http, PLAN | {"factors": BREAD["factors"] | {"flour": ["=blé", "rye"]}})
     sent = http.get(f"{study.path}/runs", headers={"accept": xlsx.MEDIA_TYPE}).content
@@ -200,6 +201,7 @@ def test_a_shift_between_rounds_is_fitted(http):
     assert found["sigma"] < 0.2 and "shifted" in found["notes"][0]
 
 
+@pytest.mark.slow
 def test_a_curves_further_runs_follow_its_fit(http):
     curve = {"mean": "top*dose/(half + dose)", "parameters": {"top": 1, "half": 40}}
     study = Study(http, curve | {"factors": {"dose": {"low": 0, "high": 150}}, "budget": 4})
@@ -207,6 +209,7 @@ def test_a_curves_further_runs_follow_its_fit(http):
     assert min(run["settings"]["dose"] for run in study.add(budget=4)) < 3
 
 
+@pytest.mark.slow
 def test_an_uncertain_fit_spreads_a_curves_further_runs_within_the_spend(http):
     curve = {"mean": "top*dose/(half + dose)", "parameters": {"top": 1, "half": 20}}
     plan = curve | {"factors": {"dose": {"low": 0, "high": 150, "levels": 76}}, "budget": 6}
@@ -245,7 +248,7 @@ def test_a_bad_request_is_named_and_stores_nothing(http):
         ("runs", {}, "budget: say how many"),
         ("runs", {"budget": 2, "model": "salt"}, "'salt' is not a factor"),
         ("runs", {"budget": 2, "factors": {"salt": [1, 2]}}, "not one of the plan's factors"),
-        ("runs", {"budget": 2, "factors": {"temp": [199, 199.5, 200]}}, "use region"),
+        ("runs", {"budget": 2, "factors": {"temp": [199, 199.5, 200]}}, "a range (`region`)"),
         ("runs", {"budget": 2, "factors": {"flour": ["rye", "oat"]}}, "not one of the levels"),
     ]:
         assert cause in refusal(study.post(route, body)), body
@@ -367,6 +370,7 @@ def test_a_round_may_replace_the_constraints(http):
     assert len(runs) == 4 and all(run["settings"]["flour"] != "rye" for run in runs)
 
 
+@pytest.mark.slow
 def test_a_search_says_what_it_expects_and_takes_its_runs_back_as_results(http):
     factors = {"temp": {"low": 150, "high": 200}, "flour": ["rye", "wheat"]}
     study = Study(http, {"aim": "best", "factors": factors})

@@ -12,6 +12,7 @@ QUICK = {"batch": 100, "growth": 0.15}
 
 
 @pytest.mark.parametrize("drift", untidy.DRIFTS)
+@pytest.mark.slow
 def test_drift_makes_no_winner_and_no_gap(drift):
     runs = [untidy.drifting(drift, 0, seed, pace=QUICK) for seed in range(20)]
     for seen in zip(*runs, strict=True):
@@ -27,6 +28,7 @@ def test_drift_hides_no_winner(drift):
 
 
 @pytest.mark.parametrize("policy", [{}, THOMPSON])
+@pytest.mark.slow
 def test_weekends_do_not_inflate_the_lift(policy):
     reports = [untidy.weekly(seed, policy) for seed in range(20)]
     lifts = [report.arms[1].mean / report.arms[0].mean - 1 for report in reports]
@@ -36,6 +38,7 @@ def test_weekends_do_not_inflate_the_lift(policy):
 
 @pytest.mark.parametrize("policy", [{}, THOMPSON, UNIFORM])
 @pytest.mark.parametrize("reward", [{}, {"cap": 300}])
+@pytest.mark.slow
 def test_the_cheap_arm_does_not_win_a_price_test(policy, reward):
     winners = [untidy.price_test(seed, 2000, policy, **reward) for seed in range(20)]
     assert winners.count(0) <= 1
@@ -90,6 +93,7 @@ def test_two_set_prices_that_are_far_apart_are_not_taken_for_a_tail():
 
 @pytest.mark.parametrize("policy", ["ucb", "klucb"])
 @pytest.mark.parametrize("rise", [2, 0.5])
+@pytest.mark.slow
 def test_rates_that_move_make_no_winner_for_a_policy_with_no_randomness(policy, rise):
     pace = {"batch": 50, "growth": 0.05}
     runs = [
@@ -129,6 +133,7 @@ def test_a_cap_limits_what_a_decision_counts_for_and_makes_the_verdict_exact():
 
 @pytest.mark.parametrize("by", ["unit", "decision"])
 @pytest.mark.parametrize("change", ["retire", "conclude"])
+@pytest.mark.slow
 def test_a_unit_that_moved_counts_for_the_arm_that_it_left(change, by):
     reports = [untidy.returning(seed, change, by) for seed in range(10)]
     assert [report.winner for report in reports] == [None] * 10
@@ -137,6 +142,7 @@ def test_a_unit_that_moved_counts_for_the_arm_that_it_left(change, by):
 
 
 @pytest.mark.parametrize("policy", [{}, UNIFORM, {"type": "klucb"}])
+@pytest.mark.slow
 def test_an_arm_that_is_only_quicker_loses_its_title(policy):
     days = untidy.slow_converter(
         0, daily=2400, quick=(0.2, 0.1), slow=(0, 0.15), days=24, policy=policy
@@ -152,6 +158,7 @@ def test_an_arm_that_is_only_quicker_loses_its_title(policy):
     assert "'b' come late" in reports[9].verdict and "the 7 days that" in reports[9].verdict
 
 
+@pytest.mark.slow
 def test_and_the_slower_arm_wins_in_the_end():
     *_, (day, running) = untidy.slow_converter(1)
     assert running.report(day * DAY).winner == "b"
@@ -189,6 +196,7 @@ def test_a_window_that_defines_the_metric_ignores_what_comes_after_it():
 
 
 @pytest.mark.parametrize("policy", [{}, UNIFORM, {"type": "etc", "m": 5000}])
+@pytest.mark.slow
 def test_cancelling_one_arms_misses_wins_nothing(policy):
     for seed in range(2):
         winners, report = untidy.uneven_cancels(seed, 10_000, rate=0.5, policy=policy)
@@ -404,6 +412,7 @@ def test_a_window_that_is_still_too_short_ends_no_doubt():
 
 
 @pytest.mark.parametrize("policy", [{}, UNIFORM])
+@pytest.mark.slow
 def test_noise_does_not_add_up_along_arms_that_replace_each_other(policy):
     reports = [untidy.rotating(seed, policy) for seed in range(12)]
     arms = [arm for report in reports for arm in report.arms if arm.observed >= 200]

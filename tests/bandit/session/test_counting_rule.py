@@ -61,6 +61,7 @@ class PlainRule:
     [{"type": "binary"}, {"type": "real"}, {"type": "real", "default": 5}, {"type": "revenue"}],
     ids=str,
 )
+@pytest.mark.slow
 def test_the_ledger_agrees_with_the_plain_rule(reward, seed):
     rng = np.random.default_rng(seed)
     spec = SessionSpec(arms=ARMS, seed=seed, reward={**reward, "window": WINDOW})

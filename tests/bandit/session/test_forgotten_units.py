@@ -74,6 +74,7 @@ def test_forgetting_the_first_visitor_changes_no_forecast(policy, rng):
 @pytest.mark.parametrize("policy", POLICIES)
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("others", [0, 40, 23])
+@pytest.mark.slow
 def test_a_new_category_inherits_nothing_from_a_forgotten_one(policy, order, others, rng):
     running = session(2, policy, sticky=False, attributes={"c": "category"})
     asks = [Ask(unit="v", attributes={"c": "only"})] * 40 + [Ask(attributes={"c": "fr"})] * others

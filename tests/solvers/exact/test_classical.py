@@ -46,6 +46,7 @@ def test_conference_matrices(order):
 
 
 @pytest.mark.parametrize("runs", range(8, 49, 4))
+@pytest.mark.slow
 def test_main_effects_are_orthogonal_and_where_they_can_be_clear_of_pairs(runs):
     for count in (2, runs // 2 - 1, runs // 2, runs - 3, runs - 1):
         design = nextarm.design(factors=factors(count), budget=runs)
@@ -214,6 +215,7 @@ def test_a_budget_that_holds_the_full_factorial_gets_it():
 
 
 @pytest.mark.parametrize(("count", "log_det"), [(6, 21.193269), (12, 50.206066)])
+@pytest.mark.slow
 def test_definitive_screening(count, log_det):
     model = ". + " + " + ".join(f"I(f{n}^2)" for n in range(count))
     design = nextarm.design(factors=factors(count, (-1, 0, 1)), model=model, budget=2 * count + 1)

@@ -59,6 +59,7 @@ def allowed_designs(problem):
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize("option", OPTIONS)
+@pytest.mark.slow
 def test_finds_the_best_design_of_a_tiny_pool(option, criterion, short_search):
     options = OPTIONS[option] | ({"targets": TINY[:1] + TINY[3]} if criterion == "c" else {})
     problem = DesignProblem(TINY, criterion, **options)
@@ -93,6 +94,7 @@ def test_finds_the_face_centred_composite_design_in_any_order(seed):
 
 @pytest.mark.parametrize("criterion", "DGAEI")
 @pytest.mark.parametrize("kind", AWKWARD)
+@pytest.mark.slow
 def test_is_never_singular_with_as_few_runs_as_the_rank(kind, criterion, monkeypatch):
     monkeypatch.setattr(exchange.Exchange, "_work", 5000)
     arms = AWKWARD[kind](0)
@@ -126,6 +128,7 @@ def test_a_large_subset_meets_the_optimality_condition(short_search):
     assert pulls.max() == 1 and result.allocation.efficiency > 0.9999
 
 
+@pytest.mark.slow
 def test_a_subset_of_a_fine_grid_moves_every_cluster(short_search):
     arms = polynomial(np.linspace(-1, 1, 8001), 4)
     result, _ = exact(arms, "A", budget=400, max_pulls=1)

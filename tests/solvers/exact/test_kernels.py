@@ -16,12 +16,14 @@ def printed(code):
     return done.stdout.strip(), done.stderr
 
 
+@pytest.mark.slow
 def test_weights_and_constructions_never_load_the_compiler():
     weights = "nextarm.design([[1, -1], [1, 0], [1, 1]], budget=10)"
     construction = "nextarm.design(factors=dict.fromkeys('abc', [0, 1]), budget=8)"
     assert printed(f"{weights}; {construction}; print('numba' in sys.modules)")[0] == "False"
 
 
+@pytest.mark.slow
 def test_a_later_process_compiles_nothing():
     kernels.load()
     design = "nextarm.design([[1, -1], [1, 0.3], [1, 1]], budget=5, prove=True, criterion='A')"

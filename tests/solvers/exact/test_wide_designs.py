@@ -20,6 +20,7 @@ def chosen_rows(arms, result):
     return np.repeat(arms, dense(result, arms, result.allocation.pulls).astype(int), axis=0)
 
 
+@pytest.mark.slow
 def test_a_subset_of_a_wide_pool_is_proven_and_beats_greedy():
     arms = gaussian(20_000, 384)
     result = solve_design(DesignProblem(arms, budget=500, rounding="exact", max_pulls=1))

@@ -32,6 +32,7 @@ def test_a_balanced_split_plot_gets_the_exact_tests_whatever_the_plots_variance(
     assert min(block_sigmas) == 0 < max(block_sigmas)
 
 
+@pytest.mark.slow
 def test_an_uneven_split_plot_rarely_names_a_false_effect():
     plan, runs, _ = planned("uneven split plot")
     called = [(p_values(runs, 0, 1, seed, **plan)["h1"] or 1) < 0.05 for seed in range(300)]

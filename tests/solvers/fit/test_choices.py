@@ -56,6 +56,7 @@ def test_the_best_settings_are_no_farther_out_than_the_runs():
 
 
 @pytest.mark.parametrize("kind", ["lognormal", "Poisson"])
+@pytest.mark.slow
 def test_the_best_settings_interval_holds_for_skewed_results(kind):
     assert np.mean([hard_cases.interval_misses(kind, seed) for seed in range(45)]) < 0.07
 
@@ -107,7 +108,7 @@ def test_plots_within_blocks_get_the_classical_tests_whether_stated_or_not():
     ):
         variety = terms(nextarm.estimate(runs, **fields))["variety"]
         assert (variety.denominator_df, variety.f) == pytest.approx((10, classical.F["variety"]))
-    assert "add block:variety to block" in nextarm.estimate(runs, block="block").notes[1]
+    assert "add block:variety to the blocks" in nextarm.estimate(runs, block="block").notes[1]
 
 
 def test_a_split_split_plot_gets_the_classical_tests():
@@ -211,7 +212,7 @@ def test_a_ridge_fits_more_terms_than_runs():
 def test_tanks_that_are_numbered_within_each_diet_are_no_crossed_blocks():
     runs = crossed(diet=["old", "new"], tank=[1, 2, 3], fish=range(8))[["diet", "tank"]]
     runs["reward"] = np.repeat(5 * noise(6, 3), 8) + noise(48)
-    assert "add tank:diet to block" in " ".join(nextarm.estimate(runs, block="tank").notes)
+    assert "add tank:diet to the blocks" in " ".join(nextarm.estimate(runs, block="tank").notes)
     (diet,) = nextarm.estimate(runs, block="diet:tank").terms
     assert diet.denominator_df == pytest.approx(4)
 

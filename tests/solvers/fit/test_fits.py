@@ -26,6 +26,7 @@ def cube(factors):
 
 
 @pytest.mark.parametrize("gap", GAPS, ids=lambda gap: gap.__name__)
+@pytest.mark.slow
 def test_random_fits_agree(gap):
     assert max(map(gap, range(4))) < 1e-6
 
@@ -124,7 +125,9 @@ def test_a_factor_that_matters_is_not_dropped_in_silence():
 
 def test_notes_point_to_categories_and_to_a_family():
     people = pd.DataFrame({"operator": [1, 2, 3] * 3, "reward": [5, 9, 4] * 3 + noise(9, 0.1)})
-    assert "list that in categories" in " ".join(nextarm.estimate(people, model="linear").notes)
+    assert "labels, say so (`categories`)" in " ".join(
+        nextarm.estimate(people, model="linear").notes
+    )
     doses = pd.DataFrame({"dose": range(8), "reward": [0, 0, 1, 0, 1, 0, 1, 1]})
     words = doses.assign(reward=doses.reward.map({0: "No", 1: "yes"}))
     assert nextarm.estimate(words).theta == nextarm.estimate(doses).theta
@@ -133,6 +136,7 @@ def test_notes_point_to_categories_and_to_a_family():
     assert 0 < best.lower < best.mean < best.upper < 1
 
 
+@pytest.mark.slow
 def test_a_fit_is_refused_exactly_where_the_results_separate():
     refused = []
     for seed in range(40):

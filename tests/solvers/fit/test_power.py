@@ -106,6 +106,7 @@ def test_with_nothing_left_to_measure_the_noise_there_is_no_power():
     assert powers(found) == {"group": None} and "no power" in " ".join(found.notes)
 
 
+@pytest.mark.slow
 def test_the_analysis_finds_a_hard_factor_as_often_as_promised():
     plan, runs, expected = planned("split plot")
     found = [p_values(runs, runs.h1, 1, seed, **plan)["h1"] < 0.05 for seed in range(300)]
@@ -124,6 +125,7 @@ def test_the_analysis_finds_a_hard_factor_as_often_as_promised():
         ({"power": 0.8, "max_pulls": 3}, "6 runs reach only"),
     ],
 )
+@pytest.mark.slow
 def test_refusals(fields, cause):
     with pytest.raises(nextarm.InvalidProblem, match=cause):
         nextarm.design(**GROUPS | fields)

@@ -35,6 +35,7 @@ def emax_information(doses, weights, ed50):
     return rows.T @ (rows * weights[:, None])
 
 
+@pytest.mark.slow
 def test_the_logistic_check_values():
     answer = nextarm.design(**LOGISTIC, parameters=PRIOR)
     assert answer.status == "optimal"

@@ -61,6 +61,7 @@ def test_the_likelihoods_slopes_are_its_derivatives():
 
 
 @pytest.mark.parametrize(("name", "loss"), [("Hartmann 3", 0.05), ("noisy mixture", 1.5)])
+@pytest.mark.slow
 def test_it_finds_a_peak_that_is_no_quadratic_and_its_claims_hold(name, loss):
     process = PROCESSES[name]
     study = searched(process, seed=1, runs=40)
@@ -120,6 +121,7 @@ def test_it_seeks_a_minimum_or_a_target(goal):
     assert best == pytest.approx(0 if goal == "min" else goal, abs=0.003)
 
 
+@pytest.mark.slow
 def test_several_responses_seek_their_compromise():
     def results_of(run):
         return {"gloss": run["x0"] + bowl(run | {"x0": 0.7})["reward"], "cost": run["x0"]}

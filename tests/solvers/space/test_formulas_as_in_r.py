@@ -14,6 +14,7 @@ from tests.solvers.space.formula_cases import (
 FRAME = pd.DataFrame(SETTINGS)
 
 
+@pytest.mark.slow
 def test_random_formulas_span_what_formulaics_do():
     for formula in map(random_formula, range(300)):
         in_python = formula.replace("x^", "x**").replace("z^", "z**")

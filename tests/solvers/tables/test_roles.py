@@ -21,6 +21,7 @@ def questions(call, *args, **fields):
 
 
 @pytest.mark.parametrize("name", TRAPS)
+@pytest.mark.slow
 def test_a_table_gets_the_right_answer_or_a_question_whatever_its_headings_and_order(name):
     case = TRAPS[name]
     right, same = gist(case.stated()), {column: column for column in case.table}

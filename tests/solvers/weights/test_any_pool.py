@@ -38,6 +38,7 @@ def solve(arms, criterion, **options):
     [*(("newton", name) for name in CRITERIA), *(("gradient", name) for name in "DGAI")],
 )
 @pytest.mark.parametrize("kind", POOLS)
+@pytest.mark.slow
 def test_solves_certified_within_the_support_bound(kind, solver, criterion):
     arms = POOLS[kind](0)
     result = solve(arms, criterion, solver=solver)
@@ -57,6 +58,7 @@ def test_solves_certified_within_the_support_bound(kind, solver, criterion):
     "kind",
     ["wild units", "raw cubic", "dummies with an intercept", "heavy tails", "sphere", "wine"],
 )
+@pytest.mark.slow
 def test_the_engines_agree(kind, criterion):
     arms = POOLS[kind](1)
     newton, gradient, conic = (

@@ -51,6 +51,7 @@ def check(problem):
 @pytest.mark.parametrize("solver", ["newton", "cvxpy"])
 @pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize("option", OPTIONS)
+@pytest.mark.slow
 def test_options_agree_with_a_direct_model(option, criterion, solver):
     targets = ARMS[:1] - ARMS[1:2] if criterion == "c" else None
     check(DesignProblem(ARMS, criterion, targets, solver=solver, **OPTIONS[option]))

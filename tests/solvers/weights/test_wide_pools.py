@@ -30,6 +30,7 @@ WIDE = {
 
 @pytest.mark.parametrize("criterion", "DAI")
 @pytest.mark.parametrize("kind", WIDE)
+@pytest.mark.slow
 def test_a_wide_pool_meets_the_equivalence_theorem(kind, criterion):
     arms = WIDE[kind]()
     result = solve_design(DesignProblem(arms, criterion))
@@ -39,6 +40,7 @@ def test_a_wide_pool_meets_the_equivalence_theorem(kind, criterion):
 
 @pytest.mark.parametrize("criterion", "DAI")
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_it_agrees_with_newton_under_caps_variances_and_existing_pulls(seed, criterion):
     random = np.random.default_rng(seed)
     arms = gaussian(500, 12, seed)
