@@ -69,7 +69,7 @@ def missing_notes(missing: Missing | None, name: str, results: Floats) -> list[s
             "zero if they are no purchase or click, or else to skip.",
             [Question(name, ["missing"])],
         )
-    return [f"{empty:,} rows have no result of {quoted(name)}, and are left out."] if empty else []
+    return [f"Rows with no result of {quoted(name)} are left out: {empty:,}."] if empty else []
 
 
 class LogFields(StrictModel):

@@ -141,7 +141,7 @@ class Replay(Described, Tabular):
                 (
                     label(each.policy),
                     *(getattr(each, name) for name in figures),
-                    round(each.effective_size),
+                    int(each.effective_size),
                 )
                 for each in self.results
             ],

@@ -308,7 +308,7 @@ class _Reader:
         if not self._rows:
             raise InvalidProblem(f"{first.field}: no decision of this log has been counted yet.")
         if self._uncounted:
-            notes.append(f"{self._uncounted:,} decisions were not counted yet, and are left out.")
+            notes.append(f"Decisions that were not counted yet are left out: {self._uncounted:,}.")
         whole = {key: np.concatenate(self._parts.pop(key)) for key in list(self._parts)}
         slots = whole.pop("slot", np.full(self._rows, np.nan))
         slots = np.nan_to_num(slots + (slots == 0).any()).astype(np.int64)  # some count from 0
