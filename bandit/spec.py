@@ -32,7 +32,7 @@ from solvers.errors import InvalidProblem
 from solvers.fields import Levels
 from solvers.numerics.arrays import Floats
 from solvers.quoting import quoted
-from solvers.requests.spec import FactorLevels
+from solvers.requests.pool_spec import FactorLevels
 from solvers.validation import WHOLE_NUMBER
 
 DEFAULT_POLICY = "top_two"

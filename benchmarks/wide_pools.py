@@ -18,8 +18,8 @@ import nextarm
 from benchmarks.solver_speed import pricing_pass, seconds, solver_seconds
 from solvers.numerics.arrays import Floats
 from solvers.problem import DesignProblem
+from solvers.requests.pool_spec import PoolSpec
 from solvers.requests.pools import read_pool
-from solvers.requests.spec import PoolSpec
 from solvers.solve import solve_design
 from tests.solvers.pools import SEVEN_CATEGORIES, correlated, gaussian
 from tests.solvers.reference import greedy_subset

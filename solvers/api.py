@@ -14,8 +14,9 @@ from solvers.evaluate import evaluate_runs
 from solvers.plans.description import describe
 from solvers.plans.methods import load_kernels, solve
 from solvers.plans.plan import DesignRequest
+from solvers.requests.analysis_spec import EstimateSpec
+from solvers.requests.design_spec import DesignSpec, EvaluationSpec
 from solvers.requests.python_values import fields_of
-from solvers.requests.spec import DesignSpec, EstimateSpec, EvaluationSpec
 from solvers.stopping import Deadline, ShouldStop
 from solvers.validation import validated
 

@@ -15,10 +15,10 @@ from solvers.fit.regression import Regression
 from solvers.fit.surface import Surface
 from solvers.numerics.span import check_entries
 from solvers.quoting import quoted
+from solvers.requests.analysis_spec import MAX_PREDICTIONS, AnalysisSpec, EstimateSpec
 from solvers.requests.model_notes import model_notes
 from solvers.requests.results import Results, results_in_request
 from solvers.requests.runs import left_out_notes
-from solvers.requests.spec import MAX_PREDICTIONS, AnalysisSpec, EstimateSpec
 from solvers.space.candidates import NOT_FOUND
 from solvers.space.factors import settings_of
 from solvers.space.pool import Pool

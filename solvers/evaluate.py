@@ -14,12 +14,12 @@ from solvers.numerics.arrays import Ints, distinct_rows
 from solvers.quoting import listed, quoted
 from solvers.requests.blocking import hard_factors, scores_on_list, scores_on_region
 from solvers.requests.costs import costs_of_runs, read_costs, refuse_free_runs
+from solvers.requests.design_spec import EvaluationSpec
 from solvers.requests.model_notes import model_notes
 from solvers.requests.pools import is_listable, pool_of, pool_of_points, read_pool, refuse_if_given
 from solvers.requests.problems import pulls_elsewhere, read_problem, with_region_moments
 from solvers.requests.regions import read_model, read_region
 from solvers.requests.runs import read_pulls, refuse_far_settings
-from solvers.requests.spec import EvaluationSpec
 from solvers.requests.subjects import subjects_pool
 from solvers.sizes import MAX_RUNS
 from solvers.space.blocks import Blocking

@@ -20,9 +20,9 @@ _COMMANDS = {
 # For each command that works on files: the request model whose fields become its options, and the
 # module that its worker needs.
 _REQUESTS = {
-    "design": ("solvers.requests.spec:DesignSpec", "app.designs.service"),
-    "estimate": ("solvers.requests.spec:EstimateSpec", "app.designs.service"),
-    "evaluate": ("solvers.requests.spec:EvaluationSpec", "app.designs.service"),
+    "design": ("solvers.requests.design_spec:DesignSpec", "app.designs.service"),
+    "estimate": ("solvers.requests.analysis_spec:EstimateSpec", "app.designs.service"),
+    "evaluate": ("solvers.requests.design_spec:EvaluationSpec", "app.designs.service"),
     "compare": ("bandit.compare.spec:ComparisonSpec", "app.comparisons.service"),
     "replay": ("bandit.replays.spec:ReplaySpec", "app.replays.service"),
 }

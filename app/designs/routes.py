@@ -16,7 +16,8 @@ from app.web.unparsed import BINARY, csv_of, describe_request, form_of
 from app.web.uploads import uploads_of
 from solvers.answers.design import Design, Evaluation
 from solvers.answers.estimate import Estimate, Estimates
-from solvers.requests.spec import DesignSpec, EstimateSpec, EvaluationSpec
+from solvers.requests.analysis_spec import EstimateSpec
+from solvers.requests.design_spec import DesignSpec, EvaluationSpec
 
 JSON, CSV, XLSX = "application/json", "text/csv", xlsx.MEDIA_TYPE
 FORM, NPY = form.MEDIA_TYPE, npy.MEDIA_TYPE

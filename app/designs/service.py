@@ -21,7 +21,8 @@ from solvers.plans.description import describe
 from solvers.plans.methods import load_kernels, solve
 from solvers.plans.plan import DesignRequest, Plan, need_size
 from solvers.plans.sheets import record_of, sheet_of
-from solvers.requests.spec import DesignGoalSpec, DesignSpec, EstimateSpec, EvaluationSpec
+from solvers.requests.analysis_spec import EstimateSpec
+from solvers.requests.design_spec import DesignGoalSpec, DesignSpec, EvaluationSpec
 from solvers.stopping import Deadline
 
 View = Literal["json", "table", "csv", "xlsx"]

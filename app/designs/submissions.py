@@ -20,14 +20,9 @@ from app.formats.pool_files import PoolFiles
 from app.formats.workbooks import PlannedRuns
 from solvers.errors import ProblemTooLarge
 from solvers.numerics.arrays import count_marks
-from solvers.requests.spec import (
-    MAX_TIME_LIMIT,
-    POOL_FIELDS,
-    EstimateSpec,
-    PoolSpec,
-    StudySpec,
-    applicable,
-)
+from solvers.requests.analysis_spec import EstimateSpec, StudySpec, applicable
+from solvers.requests.design_spec import MAX_TIME_LIMIT
+from solvers.requests.pool_spec import POOL_FIELDS, PoolSpec
 from solvers.sizes import MAX_ARMS, MAX_SHEET_BYTES, is_within_limits
 from solvers.tables.cells import Cells
 from solvers.validation import validated

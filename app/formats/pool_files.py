@@ -16,8 +16,8 @@ from solvers.numerics.arrays import Numbers
 from solvers.numerics.blocks import PART_CELLS, Names, Part, RowBlocks, parts_of, read_rows
 from solvers.numerics.dask_blocks import DaskBlocks
 from solvers.quoting import listed
+from solvers.requests.pool_spec import PoolSpec
 from solvers.requests.pools import read_pool
-from solvers.requests.spec import PoolSpec
 from solvers.space.large_pool import LargePool
 from solvers.space.pool import Pool
 from solvers.tables.cells import Cells

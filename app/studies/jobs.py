@@ -17,7 +17,7 @@ from app.studies.entering import REVISIONS
 from app.studies.schemas import ChangePage
 from solvers.fields import Headings, Name, Strict
 from solvers.plans.plan import DesignRequest, Plan
-from solvers.requests.spec import StudySpec
+from solvers.requests.analysis_spec import StudySpec
 from solvers.studies import rounds, seeking
 from solvers.studies.analysis import Findings, analyse, surrogates_of
 from solvers.studies.answer import report

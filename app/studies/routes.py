@@ -26,7 +26,7 @@ from app.web.problems import documented
 from app.web.unparsed import BINARY, csv_of, describe_request, form_of
 from app.web.uploads import uploads_of
 from bandit.fields import Name
-from solvers.requests.spec import StudySpec
+from solvers.requests.analysis_spec import StudySpec
 from solvers.studies.answer import StudyReport
 from solvers.studies.entries import Result
 from solvers.studies.requests import RoundSpec, StudyChange

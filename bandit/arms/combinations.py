@@ -9,8 +9,8 @@ from bandit.fields import LONGEST_NAME
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats, Ints
 from solvers.quoting import printable, quoted
+from solvers.requests.pool_spec import FactorLevels, PoolSpec
 from solvers.requests.regions import read_model, read_region
-from solvers.requests.spec import FactorLevels, PoolSpec
 from solvers.space.candidates import Grid
 from solvers.space.factors import settings_of
 from solvers.tables.dataset import Level

@@ -33,6 +33,7 @@ _MOST_FACTORS = _MOST_LEVELS = 50
 
 
 def column_names(pool: Pool) -> list[str]:
+    """Return the name of each column of the model matrix."""
     return pool.factorial.model.names if pool.factorial else vector_headings(pool)
 
 

@@ -19,10 +19,10 @@ from solvers.fit.run_pattern import (
 from solvers.fit.scales import PLAIN, Scale, full_scale, nears_full_scale, scale_for
 from solvers.numerics.arrays import Floats, Ints
 from solvers.numerics.least_squares import Regressors
+from solvers.requests.analysis_spec import AnalysisSpec
 from solvers.requests.parts import MAX_LEVELS
 from solvers.requests.pools import pool_of
 from solvers.requests.results import Results, with_model
-from solvers.requests.spec import AnalysisSpec
 from solvers.space.blocks import Blocking, combined
 from solvers.space.candidates import Points
 from solvers.space.formulas import FormulaParts, is_named, spelt

@@ -17,7 +17,7 @@ from solvers.fit.terms import TermHypothesis, terms_of
 from solvers.numerics.arrays import Floats
 from solvers.numerics.least_squares import Regressors
 from solvers.requests.blocking import earlier_blocks, run_variances
-from solvers.requests.spec import DesignGoalSpec
+from solvers.requests.design_spec import DesignGoalSpec
 from solvers.sizes import check_size
 from solvers.space.blocks import Blocking
 from solvers.space.pool import Pool

@@ -20,9 +20,9 @@ from solvers.fit.terms import terms_of
 from solvers.numerics.arrays import Floats, Ints, distinct_rows
 from solvers.numerics.intervals import simultaneous_multiplier
 from solvers.numerics.span import find_span
+from solvers.requests.analysis_spec import AnalysisSpec
 from solvers.requests.problems import prior_rows
 from solvers.requests.results import Results
-from solvers.requests.spec import AnalysisSpec
 from solvers.sizes import MAX_RANK, check_size
 from solvers.space.blocks import Blocking, combined, lies_within
 from solvers.space.nonlinear import NonlinearModel

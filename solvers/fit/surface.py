@@ -10,8 +10,8 @@ from solvers.errors import InvalidProblem
 from solvers.fit.fitted import Explained
 from solvers.fit.scales import Scale, scale_for
 from solvers.numerics.arrays import Floats, Ints
+from solvers.requests.analysis_spec import AnalysisSpec
 from solvers.requests.results import Results
-from solvers.requests.spec import AnalysisSpec
 
 _DOMAINS = {
     "log": "above 0; where some are 0, use sqrt",

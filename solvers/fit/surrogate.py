@@ -12,8 +12,8 @@ from solvers.fit.gaussian_process import Coding, Kernel, Observed, Posterior, li
 from solvers.fit.scales import DISTRIBUTIONS, PLAIN, Scale, yeo_johnson
 from solvers.fit.surface import Surface
 from solvers.numerics.arrays import Floats, Ints, largest
+from solvers.requests.analysis_spec import AnalysisSpec
 from solvers.requests.results import Results
-from solvers.requests.spec import AnalysisSpec
 from solvers.space.blocks import combined
 from solvers.space.pool import Pool
 

@@ -14,12 +14,12 @@ from solvers.numerics.arrays import Ints
 from solvers.problem import DesignProblem
 from solvers.requests.blocking import planned_blocking
 from solvers.requests.costs import read_costs, refuse_free_runs
+from solvers.requests.design_spec import DesignSpec
 from solvers.requests.model_notes import model_notes
 from solvers.requests.pools import is_listable, large_with_intercept, pool_of, read_pool
 from solvers.requests.problems import guess_tables, limit_notes, pulls_elsewhere, read_problem
 from solvers.requests.regions import read_model, read_region
 from solvers.requests.runs import read_pulls, refuse_other_totals
-from solvers.requests.spec import DesignSpec
 from solvers.requests.subjects import subjects_pool
 from solvers.space.candidates import NOT_FOUND, Points
 from solvers.space.factors import Values

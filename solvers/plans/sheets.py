@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from solvers.plans.plan import Plan
-from solvers.requests.spec import DesignSpec
+from solvers.requests.design_spec import DesignSpec
 from solvers.space.pool import Pool
 from solvers.space.run_sheet import check_sheet_size, describe_arms, write_run_sheet
 from solvers.tables.sheet import Sheet, free_heading

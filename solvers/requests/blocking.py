@@ -11,7 +11,7 @@ from solvers.numerics.arrays import Floats, Ints, Numbers
 from solvers.numerics.linalg import semidefinite_root
 from solvers.problem import DesignProblem, OtherPulls
 from solvers.quoting import listed, quoted
-from solvers.requests.spec import DesignGoalSpec
+from solvers.requests.design_spec import DesignGoalSpec
 from solvers.sizes import check_size
 from solvers.space.blocks import Blocking
 from solvers.space.candidates import NOT_FOUND

@@ -7,7 +7,7 @@ import numpy as np
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Flags, Floats
 from solvers.quoting import listed, quoted
-from solvers.requests.spec import DesignGoalSpec
+from solvers.requests.design_spec import DesignGoalSpec
 from solvers.space.factors import Factor, Values
 from solvers.space.pool import Pool
 from solvers.space.runs import Runs

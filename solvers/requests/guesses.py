@@ -14,8 +14,9 @@ import scipy
 from solvers.errors import InvalidProblem, ProblemTooLarge
 from solvers.numerics.arrays import Floats
 from solvers.quoting import listed, quoted
+from solvers.requests.design_spec import DesignGoalSpec
 from solvers.requests.parts import WEIGHT, Parameters, Prior
-from solvers.requests.spec import MAX_PARAMETERS, DesignGoalSpec, PoolSpec
+from solvers.requests.pool_spec import MAX_PARAMETERS, PoolSpec
 from solvers.sizes import MAX_GUESSES
 from solvers.space.expressions import factors_in
 from solvers.space.guess_table import GuessTable

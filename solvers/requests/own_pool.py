@@ -8,11 +8,11 @@ import numpy as np
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import distinct_rows
 from solvers.quoting import listed
+from solvers.requests.analysis_spec import AnalysisSpec
 from solvers.requests.parts import MAX_COMPONENTS, Mixture
 from solvers.requests.pools import pool_of, with_intercept
 from solvers.requests.regions import components, read_factors, read_model, region_of
 from solvers.requests.runs import conditions_in
-from solvers.requests.spec import AnalysisSpec
 from solvers.space.candidates import CandidateList
 from solvers.space.factors import Factor, Values
 from solvers.space.pool import Pool

@@ -14,8 +14,11 @@ from solvers.fields import ParsedVectors
 from solvers.numerics.arrays import Numbers
 from solvers.numerics.intercept import columns_of_ones
 from solvers.numerics.span import as_arms, as_matrix
+from solvers.requests.analysis_spec import AnalysisSpec, StudySpec
+from solvers.requests.design_spec import DesignGoalSpec
 from solvers.requests.guesses import parameter_names
 from solvers.requests.parts import MAX_LEVELS
+from solvers.requests.pool_spec import PoolSpec
 from solvers.requests.regions import (
     components,
     inequalities,
@@ -24,7 +27,6 @@ from solvers.requests.regions import (
     read_model,
     read_region,
 )
-from solvers.requests.spec import AnalysisSpec, DesignGoalSpec, PoolSpec, StudySpec
 from solvers.sizes import MAX_NAME, MAX_NUMBERS, check_size
 from solvers.space.candidates import (
     MAX_COMBINATIONS,

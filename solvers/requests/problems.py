@@ -14,11 +14,12 @@ from solvers.numerics.stacks import unit_rows
 from solvers.problem import DesignProblem, Guesses, OtherPulls
 from solvers.quoting import listed, quoted
 from solvers.requests.costs import read_costs
+from solvers.requests.design_spec import DesignGoalSpec
 from solvers.requests.guesses import read_guesses
 from solvers.requests.parts import WeightLimit
+from solvers.requests.pool_spec import PoolSpec
 from solvers.requests.pools import read_vectors
 from solvers.requests.runs import planned_columns, runs_in_dataset
-from solvers.requests.spec import DesignGoalSpec, PoolSpec
 from solvers.sizes import check_size
 from solvers.space.factors import values_of
 from solvers.space.guess_table import GuessTable, guess_names

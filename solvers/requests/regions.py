@@ -7,9 +7,10 @@ import numpy as np
 
 from solvers.errors import InvalidProblem
 from solvers.quoting import quoted
+from solvers.requests.design_spec import DesignGoalSpec
 from solvers.requests.guesses import check_guess_count, parameter_names, read_guesses
 from solvers.requests.parts import MAX_LEVELS, Categories, LevelList, Mean, Range
-from solvers.requests.spec import DesignGoalSpec, PoolSpec
+from solvers.requests.pool_spec import PoolSpec
 from solvers.sizes import MAX_NAME, MAX_RANK, check_size
 from solvers.space.candidates import CandidateList
 from solvers.space.factors import Factor

@@ -9,6 +9,7 @@ import numpy as np
 from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Flags, Floats, Ints
 from solvers.quoting import listed, quoted
+from solvers.requests.analysis_spec import AnalysisSpec, EstimateSpec
 from solvers.requests.covariates import subjects_covariates, with_covariates_held
 from solvers.requests.own_pool import pool_of_settings, pool_of_vectors
 from solvers.requests.pools import modelled_columns, pool_of, pool_to_predict, stated_columns
@@ -22,7 +23,6 @@ from solvers.requests.runs import (
     runs_in_dataset,
     runs_in_list,
 )
-from solvers.requests.spec import AnalysisSpec, EstimateSpec
 from solvers.space.candidates import Points, nearest
 from solvers.space.factors import Factor
 from solvers.space.formulas import response_in

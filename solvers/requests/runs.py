@@ -9,7 +9,7 @@ from solvers.errors import InvalidProblem
 from solvers.numerics.arrays import Floats, Ints
 from solvers.quoting import listed, quoted
 from solvers.requests.parts import MadeRun, RepeatedRun
-from solvers.requests.spec import PoolSpec
+from solvers.requests.pool_spec import PoolSpec
 from solvers.space.candidates import NOT_FOUND
 from solvers.space.factors import Factor, Values, values_of
 from solvers.space.pool import Pool

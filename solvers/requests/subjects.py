@@ -7,9 +7,9 @@ import numpy as np
 
 from solvers.errors import InvalidProblem, ProblemTooLarge
 from solvers.quoting import listed, quoted
+from solvers.requests.design_spec import MAX_SUBJECTS, DesignGoalSpec
 from solvers.requests.pools import modelled_columns, pool_of
 from solvers.requests.regions import means_of, read_factors, read_model, read_region
-from solvers.requests.spec import MAX_SUBJECTS, DesignGoalSpec
 from solvers.sizes import check_size
 from solvers.space.candidates import Points
 from solvers.space.factors import Factor

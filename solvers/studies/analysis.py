@@ -18,9 +18,9 @@ from solvers.fit.surrogate import Surrogate
 from solvers.numerics.arrays import Flags, Floats
 from solvers.numerics.span import find_span
 from solvers.quoting import listed
+from solvers.requests.analysis_spec import AnalysisSpec
 from solvers.requests.results import Results, analysis_pool, results_in
 from solvers.requests.runs import runs_in_dataset
-from solvers.requests.spec import AnalysisSpec
 from solvers.seek.search_space import RunsSoFar
 from solvers.space.pool import Pool
 from solvers.space.runs import Runs

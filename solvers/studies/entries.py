@@ -12,10 +12,10 @@ from solvers.errors import InvalidProblem
 from solvers.fields import Count, FirstError, Levels, PositiveCount, Strict
 from solvers.numerics.arrays import Floats
 from solvers.quoting import listed, quoted
+from solvers.requests.analysis_spec import AnalysisSpec
 from solvers.requests.parts import Response
 from solvers.requests.results import analysis_pool
 from solvers.requests.runs import check_counts, refuse_far_settings, refuse_other_totals
-from solvers.requests.spec import AnalysisSpec
 from solvers.space.factors import check_names
 from solvers.space.pool import Pool
 from solvers.space.runs import Runs

@@ -10,8 +10,8 @@ from solvers.errors import InvalidProblem
 from solvers.numerics.linalg import semidefinite_root
 from solvers.plans.methods import choose
 from solvers.plans.plan import DesignRequest
+from solvers.requests.design_spec import DesignSpec
 from solvers.requests.guesses import sobol_shares
-from solvers.requests.spec import DesignSpec
 from solvers.space.run_sheet import vector_headings
 from solvers.studies.analysis import regression_of
 from solvers.studies.records import Study

@@ -11,7 +11,8 @@ from pydantic import BaseModel, Field
 from solvers.answers.design import POWER, SETTINGS, TermPower
 from solvers.fields import optional, optional_list
 from solvers.quoting import printable
-from solvers.requests.spec import Aim, PoolSpec, applicable
+from solvers.requests.analysis_spec import Aim, applicable
+from solvers.requests.pool_spec import PoolSpec
 from solvers.space.factors import Factor
 from solvers.stopping import Status
 from solvers.tables.dataset import Column, Dataset, Level, Places, Role

@@ -19,21 +19,12 @@ from solvers.fields import (
     Strict,
 )
 from solvers.quoting import quoted
+from solvers.requests.analysis_spec import AIM, Aim, Goals, StudySpec
+from solvers.requests.design_spec import MAX_TIME_LIMIT, Money, WeightLimits
 from solvers.requests.parts import Blocks, Parameters
+from solvers.requests.pool_spec import Exclusions, FactorLevels, RegionLimits
 from solvers.requests.results import check_response_in_model
 from solvers.requests.runs import refuse_far_settings
-from solvers.requests.spec import (
-    AIM,
-    MAX_TIME_LIMIT,
-    Aim,
-    Exclusions,
-    FactorLevels,
-    Goals,
-    Money,
-    RegionLimits,
-    StudySpec,
-    WeightLimits,
-)
 from solvers.studies.analysis import planned_runs
 from solvers.studies.records import MAX_STUDY_RUNS, Study
 

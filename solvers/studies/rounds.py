@@ -11,12 +11,13 @@ from solvers.plans.description import FURTHER_RUNS, describe
 from solvers.plans.plan import Plan
 from solvers.plans.sheets import MOST_RECORDED_NUMBERS, record_of
 from solvers.quoting import quoted
+from solvers.requests.analysis_spec import StudySpec
 from solvers.requests.blocking import earlier_blocks
+from solvers.requests.design_spec import DesignSpec
 from solvers.requests.parts import MadeRun
 from solvers.requests.regions import read_region
 from solvers.requests.results import analysis_pool
 from solvers.requests.runs import refuse_far_settings, refuse_other_totals, runs_in_list
-from solvers.requests.spec import DesignSpec, StudySpec
 from solvers.space.candidates import NOT_FOUND
 from solvers.space.factors import settings_of
 from solvers.space.pool import Pool

@@ -11,8 +11,8 @@ from solvers.fit.desirability import merit_of_several
 from solvers.fit.scales import full_scale, nears_full_scale
 from solvers.fit.surrogate import Surrogate
 from solvers.numerics.arrays import Floats
+from solvers.requests.analysis_spec import AnalysisSpec
 from solvers.requests.regions import read_region
-from solvers.requests.spec import AnalysisSpec
 from solvers.seek.acquisition import ExpectedImprovement
 from solvers.seek.search_space import RunsSoFar, SearchSpace
 from solvers.studies.records import RunRecord, Study

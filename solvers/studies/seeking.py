@@ -10,10 +10,11 @@ from solvers.errors import InvalidProblem
 from solvers.fit.surrogate import Surrogate, coding_of
 from solvers.numerics.arrays import Floats, Ints
 from solvers.plans.plan import existing_runs
+from solvers.requests.analysis_spec import StudySpec
 from solvers.requests.blocking import hard_factors, planned_blocking
+from solvers.requests.design_spec import DesignSpec
 from solvers.requests.pools import pool_to_predict, refuse_if_given
 from solvers.requests.regions import read_region
-from solvers.requests.spec import DesignSpec, StudySpec
 from solvers.seek.acquisition import ExpectedImprovement, VarianceReduction
 from solvers.seek.batch import BatchChooser
 from solvers.seek.search_space import SearchSpace

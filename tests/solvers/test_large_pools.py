@@ -17,7 +17,7 @@ from solvers.numerics.span import QuadraticForm, find_span
 from solvers.plans.description import describe
 from solvers.plans.methods import solve
 from solvers.plans.plan import DesignRequest
-from solvers.requests.spec import DesignSpec
+from solvers.requests.design_spec import DesignSpec
 from solvers.space.large_pool import LargePool
 from solvers.space.pool import Pool
 

@@ -59,6 +59,7 @@ def trace_gain(trace: float, ratio: float, core: Pair, forms: Pair) -> float:
 
 @inner
 def dot(left: Floats, right: Floats) -> float:
+    """Return the dot product of two vectors."""
     total = 0.0
     for at in range(len(left)):
         total += left[at] * right[at]
@@ -67,12 +68,14 @@ def dot(left: Floats, right: Floats) -> float:
 
 @inner
 def add_multiple(out: Floats, factor: float, vector: Floats) -> None:
+    """Add factor · vector to `out`, in place."""
     for at in range(len(out)):
         out[at] += factor * vector[at]
 
 
 @inner
 def set_multiple(out: Floats, factor: float, vector: Floats) -> None:
+    """Write factor · vector into `out`."""
     for at in range(len(out)):
         out[at] = factor * vector[at]
 

@@ -58,6 +58,7 @@ def uniform(random: Ints) -> float:
 
 @inner
 def copy(source: Ints, target: Ints) -> None:
+    """Copy a design's levels, a row for each run, into `target`."""
     for run in range(source.shape[0]):
         for factor in range(source.shape[1]):
             target[run, factor] = source[run, factor]

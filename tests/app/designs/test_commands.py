@@ -15,7 +15,8 @@ from typer.testing import CliRunner
 
 from app.cli.options import with_options
 from bandit.compare.spec import ComparisonSpec
-from solvers.requests.spec import DesignSpec, EstimateSpec
+from solvers.requests.analysis_spec import EstimateSpec
+from solvers.requests.design_spec import DesignSpec
 from tests.app.designs.support import BREAD, QUADRATIC, fill_in, loaf, npy
 
 FACTORS = ["--factor", "temp=150:200:3", "--factor", "flour=rye,wheat", "--model", "quadratic"]

@@ -19,8 +19,8 @@ from app.formats import arrow
 from app.formats.files import file_pieces, read_file
 from app.formats.pool_files import PoolFiles
 from solvers.errors import InvalidProblem, ProblemTooLarge, SolverError
+from solvers.requests.pool_spec import PoolSpec
 from solvers.requests.pools import read_pool
-from solvers.requests.spec import PoolSpec
 from solvers.tables.frames import cells_of_frame
 from solvers.tables.table import Table
 from tests.app.designs.support import ARROW_WRITERS, npy, parquet

@@ -12,8 +12,8 @@ from app.formats.json_pool import parse_with_pool
 from app.formats.json_text import parse_json
 from solvers.errors import SolverError
 from solvers.fields import ParsedVectors
+from solvers.requests.design_spec import DesignSpec
 from solvers.requests.pools import read_pool
-from solvers.requests.spec import DesignSpec
 from solvers.validation import validated
 
 SOUND = [

@@ -11,8 +11,8 @@ from app.formats.files import read_file
 from app.formats.npy import read_npy
 from solvers import sizes
 from solvers.errors import InvalidProblem, ProblemTooLarge
+from solvers.requests.pool_spec import PoolSpec
 from solvers.requests.pools import read_pool
-from solvers.requests.spec import PoolSpec
 from solvers.tables import csv_text
 
 POOL = [[1, -0.5, 1250], [1, 0, 2.25], [2.5, 1, -3]]

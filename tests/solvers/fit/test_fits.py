@@ -131,7 +131,7 @@ def test_notes_point_to_categories_and_to_a_family():
     doses = pd.DataFrame({"dose": range(8), "reward": [0, 0, 1, 0, 1, 0, 1, 1]})
     words = doses.assign(reward=doses.reward.map({0: "No", 1: "yes"}))
     assert nextarm.estimate(words).theta == nextarm.estimate(doses).theta
-    assert "family to binomial" in " ".join(nextarm.estimate(doses).notes)
+    assert "(`family=binomial`)" in " ".join(nextarm.estimate(doses).notes)
     best = nextarm.estimate(doses, family="binomial").best
     assert 0 < best.lower < best.mean < best.upper < 1
 

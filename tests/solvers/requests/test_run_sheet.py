@@ -8,8 +8,8 @@ import pytest
 
 import nextarm
 from solvers.errors import InvalidProblem, ProblemTooLarge
+from solvers.requests.analysis_spec import EstimateSpec
 from solvers.requests.results import results_in_request
-from solvers.requests.spec import EstimateSpec
 
 FACTORS = {"temp": [150, 200], "flour": ["rye", "wheat"]}
 SHEET = "run,temp,flour,reward\n1,150.5,rye,1.5\n2,200,wheat,-2\n"

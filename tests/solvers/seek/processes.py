@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from solvers.requests.spec import StudySpec
+from solvers.requests.analysis_spec import StudySpec
 from solvers.studies import rounds, seeking
 from solvers.studies.requests import RoundSpec
 

@@ -8,8 +8,8 @@ import pytest
 
 import nextarm
 from nextarm import InvalidProblem
+from solvers.requests.pool_spec import PoolSpec
 from solvers.requests.regions import read_region
-from solvers.requests.spec import PoolSpec
 from tests.solvers.seek.processes import extended, measured, started
 
 NAMES = list("abcd")
