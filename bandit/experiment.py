@@ -179,7 +179,8 @@ class Experiment(Recorded):
             )
         if slots > len(offer.allowed):
             raise InvalidInput(
-                f"slots: each needs another arm, and there are {len(offer.allowed)} for {slots}."
+                f"slots: each of the {slots} needs an arm of its own, and the request offers "
+                f"{len(offer.allowed)}; offer more, or ask for fewer slots."
             )
 
     def fallback_arms(self, offer: Offer, count: int) -> list[int]:

@@ -63,8 +63,8 @@ class Solve:
             )
         if problem.sensitivity and (is_general or not self.prepared.space(problem.budget).is_plain):
             raise InvalidProblem(
-                "sensitivity: one bound holds for every arm only if the weights are free, so it "
-                "cannot be combined with existing pulls, a ridge or limits."
+                "sensitivity: with existing pulls, a ridge or limits, no one bound holds for every "
+                "arm; leave it out."
             )
         self._guess_optima: PerGuessOptima | None = None
         self._least = max(1, self.prepared.least_budget(self.criterion)) if exact else 1

@@ -74,6 +74,7 @@ def design(
 def _summarise(answer: "EncodedDesign", is_in_file: bool) -> None:
     """Print a design's size, quality and notes to standard error, as the table would show them."""
     from solvers.answers.display import at_least
+    from solvers.quoting import printable
 
     if is_in_file or answer.status != "optimal":
         size = f"{answer.runs:,} runs" if answer.runs else "weights"
@@ -82,6 +83,9 @@ def _summarise(answer: "EncodedDesign", is_in_file: bool) -> None:
         if answer.least_distance is not None:
             quality = f"least distance {answer.least_distance:.4g}"
         typer.echo(f"{size}, {quality}{status}", err=True)
+    if known := {term: power for term, power in answer.power.items() if power is not None}:
+        term = min(known, key=known.__getitem__)
+        typer.echo(f"The least power is {known[term]:.2f}, for {printable(term)}.", err=True)
     for note in answer.notes:
         typer.echo(note, err=True)
 

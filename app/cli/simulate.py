@@ -187,7 +187,7 @@ def _table(result: "SimulationResult") -> str:
         "most served",
         "winner",
         "wrongly",
-        "median to it",
+        "to a winner",
         "to a stop",
     ]
     return (

@@ -54,6 +54,7 @@ class EncodedDesign(EncodedAnswer):
     efficiency: float | None
     runs: int | None
     least_distance: float | None
+    power: dict[str, float | None]  # by term; empty unless the request gave an `effect`
 
 
 def deadline_for(started: float, time_limit: float) -> tuple[Deadline, float]:
@@ -104,7 +105,8 @@ def design(submission: Submission, view: View = "json", needs_runs: bool = False
             content = _as_text(found, view)
         runs = found.allocation.total if found.allocation else None
         figures = found.shown_status, found.shown_efficiency, runs, found.least_distance
-        return EncodedDesign(content, found.notes, *figures)
+        power = {each.term: each.power for each in found.power or ()}
+        return EncodedDesign(content, found.notes, *figures, power)
 
     return solve_in_time(request, deadline, encode)
 

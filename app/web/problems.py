@@ -116,11 +116,12 @@ async def refusal(request: Request, error: Exception) -> Response:
 
 async def _routing_failure(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
+    allowed = _allowed(request) if error.status_code == 405 else None
     detail = {
         404: "No such route; /docs lists them.",
-        405: f"This route does not take {request.method}; /docs lists the methods.",
+        405: f"This route takes {allowed}, and not {request.method}.",
     }.get(error.status_code, error.detail)
-    headers = {"Allow": _allowed(request)} if error.status_code == 405 else error.headers
+    headers = error.headers if allowed is None else {"Allow": allowed}
     return problem(error.status_code, detail, headers)
 
 

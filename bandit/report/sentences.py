@@ -92,7 +92,7 @@ _BASES = {
     "pairs": _DIRECTLY,
     "intervals": "only the rewards since the means last moved decide",
     "model": "the model decides, in which the arms share their rewards",
-    "rotation": "only the rotation decides, in which all arms took turns",
+    "rotation": "only the first phase decides, in which all arms took turns",
 }
 _ASSUMPTIONS = {
     "linear_means": "the means are linear in the vectors",
@@ -279,6 +279,11 @@ class Wording:
         if self.reward.family.has_heavy_tail and obstacle.kind.startswith("chance"):
             reason += _UNSEEN
             remedy = "; a test with a reward.cap ends sooner"
+        elif obstacle.kind == "chance" and self.settings.margin is None:
+            remedy = (
+                "; if the arms are equal, the test ends only once you say how small a difference "
+                "does not matter, in the reward's own units (`margin`)"
+            )
         return reason.format(rival=self._name(obstacle.rival)), remedy
 
     def _unevenness(self, objection: Objection) -> str:
@@ -376,11 +381,12 @@ class Wording:
 def _unfinished(stage: Stage) -> tuple[str, str]:
     match stage:
         case Rotation(committed=None, pulls_each=pulls):
-            return f"the rotation does not have {pulls:,} rewards for each arm yet", ""
+            return f"the arms take turns until each has {pulls:,} rewards", ""
         case Rotation():
             return (
-                "the rotation ended without proving it the best",
-                ", and etc now serves only that arm; a larger m would tell more",
+                "the exploring ended without proving it the best",
+                ", and the policy now serves only that arm; more tries of each would tell more "
+                "(`policy.m`)",
             )
         case Phases(survivors=survivors) if len(survivors) == 1:
             return "all active arms have the same vector, so there is nothing to tell apart", ""

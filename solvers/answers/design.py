@@ -271,7 +271,13 @@ class Design(Tabular, Lazy):
         if self.runs and (len(arms) > _MANY_ARMS or one.subject is not None):
             arms = Rows(arm for arm in arms if arm.pulls)
         summary = "\n".join([*self._summary(), *self.notes])
-        return [summary, arms.to_sheet(shown), *_shown(self.power)]
+        sections: list[Section] = [summary, arms.to_sheet(shown), *_shown(self.power)]
+        if proof := self.sensitivity:
+            sections += [
+                f"The weights are optimal if no arm's variance is above {show(proof.bound)}:",
+                proof.arms.to_sheet(["arm", "variance"]),
+            ]
+        return sections
 
 
 def _shown(power: Rows[TermPower] | None) -> list[Sheet]:

@@ -152,7 +152,7 @@ def best_notes(response: Surface, best: Best | None, omitted: list[str]) -> list
         f.name for at, f in enumerate(model.factors) if at not in (*model.used, *model.components)
     )
     if idle := [name for name in others if name not in omitted]:
-        notes.append(f"The model leaves out {listed(idle)}, so it has no best setting for those.")
+        notes.append(f"The model leaves out {listed(idle)}, so any setting will do there.")
     powers = zip(model.factors, np.max(model.terms, axis=0), strict=True)
     if stuck := [f.name for f, power in powers if power > 1 and not (f.is_range or f.is_stepped)]:
         notes.append(

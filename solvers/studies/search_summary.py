@@ -20,6 +20,7 @@ from solvers.tables.dataset import Level
 
 _SLACK = 0.005  # of a region's limit, by which a run may have missed it
 _PRIOR_TRIALS = 10
+_NOTICEABLE_LUCK = 0.02  # of the range of the results
 _NEGLIGIBLE = 1e-4  # of the results' range
 
 
@@ -96,6 +97,7 @@ def summarise_search(
         summary=" ".join(
             [
                 _best_words(best, spec),
+                *(_luck_words(history, best, surrogates[0], columns) if is_fitted else []),
                 *_gain_words(spec, gain, columns),
                 *_surprise_warnings(study, spec),
             ]
@@ -141,6 +143,21 @@ def _best_words(best: RunRecord, spec: AnalysisSpec) -> str:
     suffix = f" of {trials:g}" if trials else ""
     results = " and ".join(f"{name} {best.results[name]:.6g}{suffix}" for name in spec.responses)
     return f"Run {best.run} is the best so far, with {results}."
+
+
+def _luck_words(
+    history: RunsSoFar, best: RunRecord, surrogate: Surrogate, columns: Sequence[Floats]
+) -> list[str]:
+    """Say what the best run's settings would average, if noise has put its one result far from it.
+
+    The gain is measured from that average, so a reader must not add it to the result.
+    """
+    if len(columns) > 1 or surrogate.spec.trials is not None:
+        return []
+    mean, result = surrogate.means(history.points[[best.run - 1]]).item(), _results(best)
+    if abs(mean - result[surrogate.name]) <= _NOTICEABLE_LUCK * np.ptp(columns[0]):
+        return []
+    return [f"That is partly noise: its settings probably average about {mean:.4g}."]
 
 
 def _gain_words(

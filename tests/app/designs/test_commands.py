@@ -11,6 +11,7 @@ import openpyxl
 import pytest
 import typer
 from pydantic import Field
+from scipy import stats
 from typer.testing import CliRunner
 
 from app.cli.options import with_options
@@ -112,7 +113,19 @@ def test_a_filled_in_sheet_is_replaced_only_by_force(nextarm, tmp_path):
         assert (refused.returncode, b"--force" in refused.stderr) == (1, True)
         assert "7.5" in sheet.read_text()
     forced = nextarm(*plan, "--force")
-    assert forced.stderr.decode().startswith(f"{len(sheet.read_text().splitlines()) - 1} runs")
+    summary = forced.stderr.decode().splitlines()[-1]  # a first run also says that it compiles
+    assert summary.startswith(f"{len(sheet.read_text().splitlines()) - 1} runs")
+
+
+@pytest.mark.slow
+def test_what_was_asked_for_is_printed(nextarm):
+    switches = ["--factor", "a=-1,1", "--factor", "b=-1,1"]
+    saved = nextarm("design", *switches, "--budget", "8", "--effect", "2", "-o", "runs.csv")
+    # Each estimate is 1 with variance 1/8, and the noise has 5 degrees of freedom.
+    power = stats.ncf.sf(stats.f.isf(0.05, 1, 5), 1, 5, 8)
+    assert f"The least power is {power:.2f}" in saved.stderr.decode()
+    line = printed(nextarm("design", "--arms", "[[1,-1],[1,0],[1,1]]", "--sensitivity"))
+    assert line.partition("is above 2:")[2].split()[-6:] == ["0", "2", "1", "1", "2", "2"]
 
 
 @pytest.mark.slow
