@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import nextarm
 from bandit.fields import DAY, HOUR, WEEK
 from bandit.session.session import Session
 from tests.bandit import weeks, worlds
@@ -65,6 +66,16 @@ def test_a_good_weekend_does_not_clear_a_guardrail():
 @pytest.mark.parametrize("goal", ["max", "min"])
 def test_all_the_guards_hold_together(goal):
     assert not weeks.everything_at_once(0, goal)
+
+
+def test_equal_measurements_are_told_that_only_a_margin_ends_the_test():
+    rng, reward = np.random.default_rng(0), {"type": "real", "goal": "min"}
+    session = nextarm.Session(arms=["a", "b"], reward=reward, duration=0, seed=0)
+    for _ in range(400):
+        session.observe(decision=session.next().decision, reward=rng.normal(300, 10))
+    assert "(`margin`)" in session.report().verdict
+    session.configure(margin=10)
+    assert session.report().advice.stop and "(`margin`)" not in session.report().verdict
 
 
 def test_the_verdict_says_what_to_do_and_never_passes_a_winner_so_far_for_advice():

@@ -118,13 +118,14 @@ def test_a_filled_in_sheet_is_replaced_only_by_force(nextarm, tmp_path):
 
 
 @pytest.mark.slow
-def test_what_was_asked_for_is_printed(nextarm):
+def test_what_was_asked_for_is_printed(nextarm, tmp_path):
     switches = ["--factor", "a=-1,1", "--factor", "b=-1,1"]
     saved = nextarm("design", *switches, "--budget", "8", "--effect", "2", "-o", "runs.csv")
     # Each estimate is 1 with variance 1/8, and the noise has 5 degrees of freedom.
     power = stats.ncf.sf(stats.f.isf(0.05, 1, 5), 1, 5, 8)
     assert f"The least power is {power:.2f}" in saved.stderr.decode()
-    line = printed(nextarm("design", "--arms", "[[1,-1],[1,0],[1,1]]", "--sensitivity"))
+    (tmp_path / "line.json").write_text('{"arms": [[1, -1], [1, 0], [1, 1]]}')
+    line = printed(nextarm("design", "line.json", "--sensitivity"))
     assert line.partition("is above 2:")[2].split()[-6:] == ["0", "2", "1", "1", "2", "2"]
 
 

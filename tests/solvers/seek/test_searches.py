@@ -1,5 +1,6 @@
 """Searches for the best settings, in every kind of space."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -200,6 +201,16 @@ def test_a_slip_is_pointed_out():
         started(factors=ranges(1), existing=earlier(PEAK), budget=1), lambda _: {"reward": 99}
     )
     assert "Run 11 gave reward 99, where about" in analyse(study).search.summary
+
+
+def test_a_best_result_that_is_partly_noise_is_said_to_be():
+    noise = np.random.default_rng(0).normal(0, 1, 40)
+    noisy = {x: 3 * x + error for x, error in zip(np.linspace(0, 1, 40), noise, strict=True)}
+    search = analyse(started(factors=ranges(1), existing=earlier(noisy))).search
+    said = float(re.search(r"average about ([\d.]*\d)", search.summary)[1])
+    truth = 3 * search.best_run.settings["x0"]
+    assert abs(said - truth) < abs(search.best_run.results["reward"] - truth) / 2
+    assert "noise" not in analyse(started(factors=ranges(1), existing=earlier(PEAK))).search.summary
 
 
 def test_the_best_run_is_one_that_the_region_allows():
