@@ -31,7 +31,8 @@ class Best:
 class Selection:
     """Ranks a pool's arms by their predicted responses, and finds the best arm or settings.
 
-    The winner's intervals hold for every candidate at once, so picking it does not invalidate them.
+    The confidence intervals at the best point are simultaneous over all the candidates, so they
+    stay valid although that point was picked for its prediction.
     """
 
     def __init__(self, responses: Sequence[Surface]) -> None:

@@ -33,10 +33,10 @@ def desirability(means: Floats, goal: Goal, low: float, high: float) -> Floats:
 def merit_of_several(
     goals: Sequence[Goal], seen: Sequence[Floats]
 ) -> Callable[[Sequence[Floats]], Floats]:
-    """Return a function that scores all the responses' means together. Higher is better.
+    """Return a function that gives one score to all the responses' means. Higher is better.
 
-    The score of several responses is the geometric mean of their desirabilities, so that none can
-    be given up for the others. Each is scaled by the range of its `seen` values.
+    For several responses, the score is the geometric mean of their desirabilities (ratings from 0
+    to 1). Each response is rated over the range of its values in `seen`.
     """
     if len(goals) == 1:
         return lambda means: merit(means[0], goals[0])

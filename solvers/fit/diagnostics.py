@@ -24,10 +24,10 @@ def least_sigma(data: Measurements) -> float:
 def explained(
     data: Measurements, residuals: Floats, room: Floats, sigma: float | None, has_constant: bool
 ) -> Explained:
-    """Return a fit's R², adjusted R² and predicted R².
+    """Return a fit's R², adjusted R² and predicted (leave-one-out) R².
 
-    They are 1 − RSS/TSS, 1 − σ²/(TSS/its df) and 1 − PRESS/TSS, where PRESS = Σ (residual/room)²
-    and `room` is 1 − leverage. TSS is about the mean, or about 0 if the model has no constant.
+    `room` is 1 − leverage for each run. The total sum of squares is taken about the mean, or about
+    0 if the model has no constant.
     """
     middle = np.average(data.responses, weights=data.weights) if has_constant else 0
     total = float(data.weights @ (data.responses - middle) ** 2)

@@ -16,12 +16,12 @@ _SAMPLED = 5000
 class ExploredRegion:
     """The region that the runs cover, outside which a prediction is an extrapolation.
 
-    It is bounded by each factor's range in the runs, the categories that were run, and the runs'
-    range in any direction that they hardly span, as where settings rose together or kept a sum.
+    A point is inside if its numeric settings are within the runs' ranges, its categories were run,
+    and it keeps any near-linear relation among the runs' settings, such as a constant sum.
 
-    With `is_round`, it also reaches no farther from the runs' centre than the farthest run, in
-    units of each factor's half range. That cuts the corners of a composite or a Box–Behnken design,
-    and keeps those that a fractional factorial skips: predicting them is its purpose.
+    With `is_round`, a point must also be no farther from the runs' centre than the farthest run.
+    That excludes the corners of a composite or Box–Behnken design, but not those that a fractional
+    factorial skips.
     """
 
     def __init__(self, factorial: Factorial, settings: Values, is_round: bool = False) -> None:
@@ -63,7 +63,10 @@ class ExploredRegion:
                 self.radius = float(farthest)
 
     def distances(self, values: Values) -> Floats:
-        """Return each row of settings' distance from the runs' centre, in half ranges."""
+        """Return the distance of each row of settings from the centre of the runs.
+
+        Each factor is measured in units of half its range in the runs.
+        """
         return np.sqrt(squared_norms((values - self.centre) / self.units))
 
     def excludes(self, values: Values) -> Flags:

@@ -54,7 +54,8 @@ def _coding(factor: Factor) -> FactorCoding:
 def covariance(response: Regression) -> list[list[float | None]] | None:
     """Return the covariance matrix of the model's coefficients, with None for unknown entries.
 
-    The whole is None if the residuals give no σ, or if the matrix would be too large.
+    Return None in place of the matrix if the residuals give no estimate of the noise, or if there
+    are too many coefficients.
     """
     fitted, width = response.fitted, response.pool.vectors.shape[1]
     if fitted.method == "lenth" or math.isnan(fitted.noise.sigma) or width > MAX_RANK:
@@ -167,9 +168,10 @@ def pairs(response: Regression) -> dict[str, Rows[LevelPair]]:
 
 
 def predictions(response: Surface, arms: Ints, count: float, is_outside: Flags) -> Rows[Prediction]:
-    """Return the predicted mean and its interval at each of `arms`.
+    """Return the predicted mean response and its confidence interval at each of `arms`.
 
-    The intervals allow for `count` comparisons, and `is_outside` marks the extrapolated arms.
+    The intervals are widened to hold for `count` points at once. `is_outside` marks the pool's arms
+    that lie outside the range of the runs.
     """
     pool = response.pool
     blocks = np.array_split(arms, 1 + len(arms) // _PREDICTED_AT_ONCE)
@@ -191,7 +193,10 @@ def predictions(response: Surface, arms: Ints, count: float, is_outside: Flags) 
 
 
 def for_each_run(figures: Floats, response: Surface) -> list[float | None]:
-    """Spread a figure for each measured run over all the runs given, with None for the others."""
+    """Expand an array with a number for each measured run into a list over all the input's runs.
+
+    A run gets None if it was not measured, or if its number is not finite.
+    """
     results = response.results
     every = np.full(len(results.is_kept), None, dtype=object)
     is_finite = np.isfinite(figures)
@@ -218,7 +223,8 @@ def outlying_runs(response: Surface) -> Rows[Outlier]:
 def profiles(response: Surface, best: Values) -> dict[str, list[ProfilePoint]]:
     """Return the predicted mean along each factor, with the other factors at their best settings.
 
-    A profile keeps to the allowed region that was run. The intervals hold for all settings at once.
+    Only points that are allowed and within the range of the runs are included. Their confidence
+    intervals hold for all settings at once.
     """
     results = response.results
     factorial, settings = response.pool.need_factors("profiles"), results.runs.settings

@@ -1,7 +1,8 @@
-"""The input and the output that every kind of regression shares.
+"""The data that every kind of regression takes, and the results that each returns.
 
-A fit's scores s are its coefficients in an orthonormal basis, so they are uncorrelated. To whiten a
-linear combination of the coefficients is to find the row a for which its estimate is aᵀs.
+Two terms are used here. A fit's scores s are its coefficients in an orthonormal basis, so they are
+uncorrelated. A linear combination of the coefficients is whitened by rewriting it as weights a on
+the scores, so that its estimate is aᵀs.
 """
 
 import math
@@ -60,9 +61,9 @@ class FTest:
 
 @dataclass(frozen=True)
 class Noise:
-    """The noise's standard deviation σ and its degrees of freedom, which give standard errors.
+    """A fit's noise level σ and its degrees of freedom, from which standard errors are computed.
 
-    This base class is for independent runs, whose fit's scores have the covariance σ²·I.
+    This base class assumes independent runs of standard deviation σ.
     """
 
     sigma: float  # NaN if nothing measures it
@@ -71,20 +72,25 @@ class Noise:
     def errors(self, whitened: Floats) -> tuple[Floats, Floats]:
         """Return each estimate's standard error, and the degrees of freedom of that error.
 
-        An estimate is given as a row of `whitened`: its weights on the fit's uncorrelated scores.
+        Each row of `whitened` is one estimate, written as weights on the fit's coefficients in an
+        orthonormal basis.
         """
         return self.sigma * np.sqrt(squared_norms(whitened)), np.full(len(whitened), self.degrees)
 
     def relative_covariance(self, whitened: Floats) -> Floats:
-        """Return the covariance matrix, over σ², of some estimates given as for `errors`."""
+        """Return the covariance matrix of some estimates, divided by the noise variance σ².
+
+        Each row of `whitened` is one estimate, written as weights on the fit's coefficients in an
+        orthonormal basis.
+        """
         return whitened @ whitened.T
 
     def independent_parts(self, whitened: Floats) -> tuple[Floats, float] | None:
-        """Return a matrix that decorrelates the contrasts, and their F test's denominator df.
+        """Return a matrix that decorrelates some contrasts, and their F test's denominator df.
 
-        The matrix mixes them into q estimates of variance 1. If these have νᵢ degrees of freedom
-        each, the F of the same mean has 2E/(E − q), where E = Σ νᵢ/(νᵢ − 2). The result is None if
-        the noise of some part is not known.
+        The matrix turns the contrasts into q uncorrelated estimates of variance 1. If those have ν₁
+        … ν_q degrees of freedom, the denominator has 2E/(E − q), where E = Σ νᵢ/(νᵢ − 2); or the
+        least νᵢ, if that is 2 or less. Return None if any standard error is unknown or 0.
         """
         _, axes = np.linalg.eigh(self.relative_covariance(whitened))
         errors, degrees = self.errors(axes.T @ whitened)
@@ -153,9 +159,10 @@ class Fitted:
         return Contrasts(*figures)
 
     def test(self, rows: Floats) -> FTest | None:
-        """Return Wald's F test that the contrasts in `rows` are all 0, or None if there is none.
+        """Return Wald's F test that the contrasts in `rows` are all 0.
 
-        Only as many as the runs determine are tested.
+        Only the part of the hypothesis that the runs can estimate is tested. Return None if there
+        is no such part, or if its standard error is unknown.
         """
         whitened = self.fit.whiten(self.fit.estimable(self._padded(rows)))
         if (parts := self.noise.independent_parts(whitened)) is None:
@@ -164,13 +171,19 @@ class Fitted:
         return FTest(float(np.mean(standardized**2)), len(whitened), parts[1])
 
     def sum_of_squares(self, rows: Floats) -> float:
-        """Return these contrasts' type III sum of squares, (Lθ)ᵀ·(L·(XᵀX)⁻¹·Lᵀ)⁻¹·Lθ."""
+        """Return the type III sum of squares for the hypothesis that these contrasts are all 0.
+
+        It is NaN if the fit has no sums of squares, or if the runs estimate none of the contrasts.
+        """
         if self.plain is None or not len(rows := self.fit.estimable(self._padded(rows))):
             return math.nan
         parts = np.linalg.lstsq(self.plain.whiten(rows), self.fit.means(rows))[0]
         return float(parts @ parts)
 
     def _padded(self, rows: Numbers) -> Floats:
-        """Pad rows with zeros for the columns of blocks and covariates, which is their average."""
+        """Extend model rows to the fit's width, with zeros in the block and covariate columns.
+
+        Those columns are centred, so the zeros give a prediction at their average.
+        """
         missing = len(self.fit.theta) - rows.shape[1]
         return np.pad(rows, ((0, 0), (0, missing))) if missing else rows

@@ -44,7 +44,8 @@ class Coding:
 class Kernel:
     """A Gaussian process's covariance function, with the variances of run and block noise.
 
-    The letters beside the fields are those of the module's formula.
+    It is the sum of a constant, a linear, a quadratic and a Matérn 5/2 kernel. The letters beside
+    the fields refer to the formula at the top of this module.
     """
 
     numbers: int  # how many of the inputs are numeric
@@ -59,8 +60,8 @@ class Kernel:
     def of(cls, coding: Coding, logs: Floats | None = None) -> "Kernel":
         """Build a kernel from the logarithms of its parameters, by default their prior means.
 
-        `logs` has those of `quadratic`, `rest`, the two noises, a common slope and decay, and then
-        each input's multiple of those two.
+        The order in `logs` is `quadratic`, `rest`, `noise`, `block_noise`, a common slope, a common
+        decay, each input's multiplier of that slope, and each input's multiplier of that decay.
         """
         values = np.exp(_prior(len(coding))[0] if logs is None else logs)
         quadratic, rest, noise, block_noise, slope, decay = values[:6].tolist()
@@ -132,8 +133,8 @@ class Observed:
 class Posterior:
     """A Gaussian process's posterior, given the runs so far.
 
-    Pending runs get several simulated results, or fantasies, and each fantasy has its own mean.
-    With L·Lᵀ the runs' covariance, the scores are s = L⁻¹y. The mean at x is sᵀ·L⁻¹·k(runs, x).
+    Runs that have no result yet can be given several sets of simulated results, called fantasies.
+    Each fantasy has its own posterior mean, and all share one covariance.
     """
 
     kernel: Kernel
@@ -156,13 +157,19 @@ class Posterior:
         return cls(kernel, inputs, np.asarray(root, float), np.asarray(scores, float))
 
     def at(self, inputs: Floats) -> tuple[Floats, Floats]:
-        """Return the posterior mean at each row in each fantasy, and its standard deviation."""
+        """Return the posterior means and standard deviations at these rows of inputs.
+
+        The means have a column for each fantasy (a set of simulated results for pending runs).
+        """
         whitened = self._whitened(inputs)
         variances = self.kernel.diagonal(inputs) - squared_norms(whitened.T)
         return whitened.T @ self.scores, np.sqrt(np.maximum(variances, 1e-12))
 
     def means(self, inputs: Floats) -> Floats:
-        """Return the posterior mean at each row, in the first fantasy. It is quicker than `at`."""
+        """Return the posterior mean at each row of inputs, without the cost of its uncertainty.
+
+        If pending runs have several sets of simulated results, the first set is used.
+        """
         return self.kernel(inputs, self.inputs) @ self._weights
 
     def covariance(self, first: Floats, second: Floats) -> Floats:
@@ -170,9 +177,10 @@ class Posterior:
         return self.kernel(first, second) - self._whitened(first).T @ self._whitened(second)
 
     def with_pending(self, inputs: Floats, surprises: Floats) -> "Posterior":
-        """Return the posterior given further runs, whose results are simulated as they are pending.
+        """Return the posterior after adding runs that have no result yet, with simulated results.
 
-        `surprises` has a standard normal draw for each such run in each fantasy.
+        `surprises` holds the standard normal draws behind those results: a row for each new run,
+        and a column for each simulation.
         """
         known, whitened = len(self.inputs), self._whitened(inputs)
         noise = self.kernel.noise + 10 * self.kernel.jitter
@@ -184,7 +192,7 @@ class Posterior:
         return Posterior(self.kernel, every, root, np.vstack([scores, surprises]))
 
     def left_out(self) -> tuple[Floats, Floats]:
-        """Return each run's leave-one-out residual, as it is and in standard errors."""
+        """Return the runs' leave-one-out residuals, and the same divided by standard errors."""
         precisions = cho_solve((self.root, True), np.eye(len(self.root))).diagonal()
         return self._weights / precisions, self._weights / np.sqrt(precisions)
 
@@ -199,7 +207,7 @@ class Posterior:
 
 
 def likeliest_kernel(coding: Coding, observed: Observed) -> tuple[Kernel, float]:
-    """Fit the kernel's parameters by maximum a posteriori. Return it, and its log density."""
+    """Return the maximum a posteriori kernel for these runs, and its log posterior density."""
     from scipy.optimize import minimize  # slow to load
 
     middles, spreads = _prior(len(coding))
@@ -241,7 +249,8 @@ def _matern(distances: Floats) -> Floats:
 def _misfit(kernel: Kernel, observed: Observed) -> tuple[float, Floats]:
     """Return the negative log marginal likelihood, and its gradient in the parameters' logs.
 
-    Each slope is ½·tr((K⁻¹ − ααᵀ)·∂K), where K is the runs' covariance and α = K⁻¹y.
+    Each derivative is ½·tr((K⁻¹ − ααᵀ)·∂K), where K is the runs' covariance matrix, y their results
+    and α = K⁻¹y.
     """
     inputs, count = observed.inputs, kernel.numbers
     weighted, plain, distances = kernel.parts(inputs, inputs)

@@ -89,7 +89,10 @@ def fit_likelihood(
 
 
 def _pearson(data: Measurements, family: Family, means: Floats, rank: int) -> FTest | None:
-    """Return Pearson's χ²/df test of the groups' totals, or None if the counts are too small."""
+    """Return Pearson's χ² goodness-of-fit test on the totals of repeated runs, as F = χ²/df.
+
+    Return None if no degree of freedom is left, or if the expected counts are too small.
+    """
     (observed, weights), (expected, _) = data.group_means(data.responses), data.group_means(means)
     variances = np.maximum(DISTRIBUTIONS[family].variance(expected), _LEAST_VARIANCE)
     degrees = len(weights) - rank
@@ -102,9 +105,10 @@ def _pearson(data: Measurements, family: Family, means: Floats, rank: int) -> FT
 
 @dataclass(frozen=True)
 class _Point:
-    """The model at θ, as the weighted least squares that approximates it there.
+    """One iterate of a likelihood fit: parameters θ, and the model linearised around them.
 
-    A ridge's rows follow those of the runs, in all but `means`.
+    The linearisation is a weighted least-squares problem. Every array of the runs except `means`
+    has extra entries at its end for any ridge prior.
     """
 
     theta: Floats
@@ -125,7 +129,10 @@ class _Likelihood:
         self._family = DISTRIBUTIONS[family]
 
     def maximum(self) -> _Point:
-        """Return the maximum, found from afar by a trust region and polished by Fisher scoring."""
+        """Return the maximum-likelihood fit, or raise `CannotFit` if it does not converge.
+
+        A trust-region method gets near the maximum, and Fisher scoring refines it.
+        """
         point = self._at(self._near_the_peak())
         for _ in range(_MOST_STEPS):
             step = Fit(point.rows, point.working, point.variances)
@@ -178,16 +185,19 @@ class _Likelihood:
         return np.asarray(found.x)
 
     def _runs_away(self, theta: Floats, step: Floats) -> bool:
-        """Whether a parameter is diverging: far from its guess, and still on the move.
+        """Whether a parameter is diverging: over 1,000 times its guess, and still changing.
 
-        An ED50 does so when the results lie on a straight line.
+        For example, a dose-response curve's ED50 diverges if the results lie on a straight line.
         """
         guesses = 0 * theta if self._curve is None else np.abs(self._curve.guesses)
         is_far = (guesses > 0) & (np.abs(theta) > 1000 * guesses)
         return bool((is_far & (np.abs(step) > 0.01 * np.abs(theta))).any())
 
     def _along(self, point: _Point, step: Floats) -> _Point | None:
-        """Take the step, halved until the deviance does not rise. Return None if it always does."""
+        """Do a line search: halve `step` until the deviance does not rise, and return that point.
+
+        Return None if every length that is tried raises the deviance.
+        """
         for halvings in range(_MOST_HALVINGS):
             moved = self._at(point.theta + step / 2**halvings)
             if moved.deviance <= point.deviance * (1 + 1e-13):
@@ -224,8 +234,10 @@ class _Likelihood:
         )
 
     def _check_finite(self, point: _Point, rank: int) -> None:
-        """Refuse separated data, where only runs that are fitted with certainty bear on an
-        estimate.
+        """Raise `CannotFit` if the data are separated, so that some estimate would be infinite.
+
+        That is so if a coefficient rests only on runs whose fitted variance is nearly 0, as at a
+        probability of 0 or 1.
         """
         in_doubt = self._family.variance(point.means) * self._data.weights > _CERTAIN
         if self._is_gaussian or in_doubt.all():

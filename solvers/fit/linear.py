@@ -53,7 +53,7 @@ def gaussian_noise(data: Measurements, fit: Fit, sigma: float | None) -> Noise:
 def spans_constant(data: Measurements, fit: Fit) -> bool:
     """Whether the model's columns span a constant, as they do with an intercept or a mixture.
 
-    Nearly is enough, since a blend's thirds may be written as 0.33.
+    A small error is tolerated, since a mixture's thirds may be written as 0.33.
     """
     ones = np.sqrt(data.weights / data.weights.sum())
     return bool(np.linalg.norm(fit.basis[: len(ones)].T @ ones) > 1 - 1e-4)
@@ -76,9 +76,11 @@ def lacks_intercept(data: Measurements, sigma: float | None) -> bool:
 
 
 def _lenths_noise(data: Measurements, fit: Fit) -> Noise | None:
-    """Lenth's pseudo standard error of m uncorrelated effects c, on m/3 degrees of freedom.
+    """Estimate the noise of a saturated design from its small effects, by Lenth's method.
 
-    With s = 1.5·median|c|, it is 1.5 times the median of the |c| below 2.5·s.
+    The pseudo standard error is 1.5 times the median absolute effect, after dropping effects above
+    3.75 times the median of them all. With m effects, it has m/3 degrees of freedom. Return None if
+    the method does not apply, as when the effects are too few or are correlated.
     """
     varies = np.ptp(data.rows, axis=0) > 0
     if fit.rank < len(varies) or varies.sum() < _FEWEST_EFFECTS or varies.all():

@@ -22,8 +22,7 @@ _FEWEST_DEGREES = 0.9
 class Whitener:
     """Decorrelates runs that share random effects, so that least squares applies to them.
 
-    It applies a matrix W with WᵀW = V⁻¹, where σ²·V is the runs' covariance: first for the first
-    random term, and then for all the others.
+    It multiplies by a whitening matrix W with WᵀW = V⁻¹, where σ²·V is the runs' covariance matrix.
     """
 
     def __init__(self, groupings: Groupings, ratios: Floats) -> None:
@@ -33,7 +32,7 @@ class Whitener:
         self._kept = 1 / np.sqrt(1 + singular**2)
 
     def whitened(self, rows: Floats) -> Floats:
-        """Return the rows decorrelated: W·rows."""
+        """Multiply rows, one for each run, by the whitening matrix, which decorrelates the runs."""
         return self._others(self._first(rows))
 
     def transposed(self, rows: Floats) -> Floats:
@@ -59,8 +58,9 @@ class Whitener:
 class BlockNoise(Noise):
     """The standard errors of a mixed model, with Satterthwaite's degrees of freedom.
 
-    Let J be REML's expected information about the variance ratios η. If r has the rates at which an
-    estimate's log variance grows with each η, and g = r − t/ν, then 1/df = 1/ν + gᵀJ⁻¹g.
+    An estimate's df satisfy 1/df = 1/ν + gᵀJ⁻¹g, with g = r − t/ν. Here ν is the residual df, J is
+    REML's expected information about the variance ratios η, r is the gradient of the estimate's log
+    variance in η, and t is `RemlPoint.traces`.
     """
 
     loadings: list[Floats]  # each term's G, with r = ‖Ga‖²/‖a‖²
@@ -123,9 +123,8 @@ class BlockNoise(Noise):
 def fit_mixed(data: Measurements, terms: Mapping[str, Ints], sigma: float | None) -> Fitted:
     """Fit a linear mixed model by REML, with a random intercept for each grouping in `terms`.
 
-    The estimates keep each variance ratio at 0 or above, but their standard errors take the
-    likeliest ratio whatever its sign. That keeps a balanced design's tests exact: with a ratio held
-    at 0, a few plots would count as many independent runs.
+    The coefficients are estimated with every variance component at 0 or above. Their standard
+    errors allow negative components, which keeps the tests of a balanced design exact.
     """
     plain = fit_linear(data, sigma, is_blocked=True)
     if math.isnan(plain.noise.sigma):

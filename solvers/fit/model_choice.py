@@ -68,7 +68,11 @@ def fit_response(spec: AnalysisSpec, results: Results, name: str) -> Regression:
 def _best_among(
     fit: Regression, scales: list[tuple[Scale, float]], larger: list[Model]
 ) -> Regression:
-    """Choose the transform, then the model; and the model again if whole plots are found."""
+    """Return the fit with the best of these response transforms and larger models.
+
+    The transform is chosen first, and then the model. If the results reveal a split-plot structure,
+    the model is chosen again with that structure.
+    """
     linear = _on_likeliest_scale(fit, scales, larger)
     chosen = with_plots_from_results(_with_more_terms(linear, larger))
     if (found := chosen.results).blocks is linear.results.blocks:
@@ -108,7 +112,11 @@ def _larger_models(fit: Regression) -> Iterator[Model]:
 
 
 def _with_more_terms(linear: Regression, larger: list[Model]) -> Regression:
-    """Move to each larger model in turn whose added terms are significant."""
+    """Select a model by forward F tests, starting from the linear one, and return its fit.
+
+    Each model in `larger` replaces the current one if it contains it and its added terms are
+    significant.
+    """
     level, chosen = _LEANING if linear.results.is_own_pool else _PLANNED, linear
     for model in larger:
         known = set(chosen.pool.columns or ())
@@ -120,7 +128,11 @@ def _with_more_terms(linear: Regression, larger: list[Model]) -> Regression:
 
 
 def _if_testable(linear: Regression, model: Model) -> Regression | None:
-    """Fit `model`, or return None if that leaves no degree of freedom among runs or plots."""
+    """Refit with `model`, or return None if the runs are too few to estimate and test it.
+
+    Every coefficient must be estimable, with a residual degree of freedom to spare, and no more
+    variance components may be unknown than in `linear`.
+    """
     with suppress(InvalidProblem):
         larger = linear.refit(pool=with_model(linear.pool, model))
         fit, unknown = larger.fitted.fit, list(larger.fitted.components.values()).count(None)
@@ -164,7 +176,10 @@ def _with_large_effects(chosen: Regression) -> Regression:
 
 
 def _scales(fit: Regression) -> list[tuple[Scale, float]]:
-    """Return the transforms worth trying, each with the log-likelihood margin it must win by."""
+    """Return the response transforms to try, among log, square root and logit.
+
+    Each comes with the margin by which its log-likelihood must beat that of no transform.
+    """
     spec, results = fit.spec, fit.responses
     is_open = spec.transform is None and spec.family == "gaussian" and spec.sigma is None
     is_open &= fit.results.runs.variances is None
@@ -194,10 +209,11 @@ def _exceeds_full_scale(fit: Regression) -> bool:
 def _on_likeliest_scale(
     fit: Regression, scales: list[tuple[Scale, float]], larger: list[Model]
 ) -> Regression:
-    """Refit under the transform of highest likelihood, as Box and Cox choose it.
+    """Refit under the response transform of highest likelihood, as in the Box–Cox method.
 
-    The restricted log-likelihood is −ν/2·log RSS + ν·mean log slope, on ν degrees of freedom. It is
-    taken under the largest model, so that an interaction is not mistaken for the need to transform.
+    Each transform's margin in `scales` is subtracted from its restricted log-likelihood. They are
+    compared under the largest model, so that an interaction is not mistaken for a need to
+    transform.
     """
     runs = np.arange(0, len(fit.which), 1 + len(fit.which) // _MOST_SCALED_RUNS)
     if not scales or (noise := _noise_space(fit, larger, runs)) is None:
@@ -224,7 +240,11 @@ def _on_likeliest_scale(
 def _noise_space(
     fit: Regression, larger: list[Model], runs: Ints
 ) -> tuple[Floats, Blocking, int] | None:
-    """Return the largest model's basis within the finest blocks, and the degrees that it leaves."""
+    """Return what is needed to compute residuals under the largest model that the runs can test.
+
+    That is an orthonormal basis of the model's columns with block means removed, the finest
+    blocking, and the residual degrees of freedom. Return None if every model leaves too few.
+    """
     blocks = [*fit.fixed_blocks.values(), *fit.random_blocks.values(), 0 * fit.which]
     blocking = Blocking(combined(max(blocks, key=np.max)[runs]), None)
     settings, others = fit.results.runs.settings, fit.data.rows[runs, fit.width :]

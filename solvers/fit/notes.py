@@ -105,7 +105,10 @@ def outlier_notes(answer: Estimate) -> list[str]:
 
 
 def _better_runs(response: Regression, answer: Estimate) -> list[str]:
-    """Point to repeated runs that beat the best prediction, as a factorial's centre can."""
+    """Return a note if repeated runs at some settings average better than the predicted best.
+
+    The centre points of a factorial design can do so, if the model lacks curvature.
+    """
     settings, best, groups = response.results.runs.settings, answer.best, response.data.groups
     if settings is None or best is None or best.mean is None:
         return []

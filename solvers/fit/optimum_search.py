@@ -103,7 +103,7 @@ class OptimumSearch:
         return drawn
 
     def _on_other_faces(self, run: Values) -> Values:
-        """Return the run with some or all of a component traded for one that it lacks."""
+        """Return variants of a mixture run, with all or part of a component moved to a new one."""
         absent = self._absent(run)
         present = [at for at in self._region.components if at in self.sliding and at not in absent]
         trades = list(product(present, absent, _TRADED))
@@ -114,7 +114,10 @@ class OptimumSearch:
         return traded
 
     def _absent(self, run: Values) -> list[int]:
-        """Return the sliding components that a run lacks, if it may not have them all."""
+        """Return the indices of the adjustable mixture components that are absent from a run.
+
+        The list is empty unless the mixture limits how many components a run may have.
+        """
         if self._region.at_most is None:
             return []
         parts = zip(self._region.components, self._region.present(run[0]), strict=True)
@@ -205,7 +208,10 @@ class OptimumSearch:
         return self._is_near(values, _ROUNDING) & (over <= _ROUNDING).all(axis=1) & is_close
 
     def _rounded(self, run: Values) -> Values:
-        """Round a run to the digits that the search is sure of, unless that would break a limit."""
+        """Round a run's continuous settings to 7 significant digits of their ranges.
+
+        If that would break a linear constraint, 9 or 11 digits are kept.
+        """
         for digits in (7, 9, 11):
             rounded = run.copy()
             for at in self.sliding:

@@ -110,7 +110,10 @@ def term_powers(
 
 
 def _span(term: TermHypothesis, rows: Floats) -> float:
-    """Return how far a term moves the response when its coefficients are ±1."""
+    """Return the range of a term's effect on the response when its coefficients are ±1.
+
+    It converts an effect, stated as a change in the response, into the size of a coefficient.
+    """
     if term.coded_span is not None:
         return term.coded_span
     widest = float(np.ptp(rows[:, term.columns], axis=0).max()) or 1.0
@@ -118,9 +121,10 @@ def _span(term: TermHypothesis, rows: Floats) -> float:
 
 
 def _least_favourable(term: TermHypothesis, root: Floats) -> float:
-    """Return the noncentrality ‖root·β‖² of the effect that is hardest to detect.
+    """Return the smallest noncentrality of a term's F test, over effects of unit size.
 
-    In each category, β has one level at 1, one at −1 and the rest at 0.
+    In such an effect β, each categorical factor has one level at 1, one at −1 and the rest at 0.
+    Its noncentrality is ‖root·β‖².
     """
     patterns: Any = sparse.eye_array(1, format="csr")
     for levels, columns in term.categories:

@@ -126,7 +126,10 @@ class Regression(Surface):
         return outliers(self.fitted, self.spec.delta)
 
     def half_widths(self, found: Contrasts, count: float) -> Floats:
-        """Return the half widths of intervals for contrasts, so that `count` hold all at once."""
+        """Return the half widths of simultaneous confidence intervals for the contrasts `found`.
+
+        `count` is the number of intervals that must all hold at once.
+        """
         rank, delta = min(self.fitted.fit.rank, self.width), self.spec.delta / self.alternatives
         return found.errors * simultaneous_multiplier(count, rank, delta, found.degrees)
 
@@ -137,7 +140,10 @@ class Regression(Surface):
         return self.scale.mean(self._family.mean(linear), spread)
 
     def _blocks(self, rows: Floats) -> tuple[dict[str, Ints], dict[str, Ints]]:
-        """Return the fixed terms and the random ones, each as the measured runs' groups."""
+        """Split the blocking terms into fixed effects and random effects, and return the two.
+
+        Each is a dict from a term's name to the group number of every measured run.
+        """
         spec, terms = self.spec, _distinct_terms(self.results.blocks, self.which)
         if spec.family != "gaussian" or spec.mean is not None:
             # These have no random terms, and a level for each plot holds those of the blocks.
@@ -189,10 +195,10 @@ class Regression(Surface):
         )
 
     def _prior(self) -> Floats | None:
-        """Return the ridge's rows, if there is one.
+        """Return the rows that a ridge penalty adds to the model matrix, or None if there is none.
 
-        A mixture's components are shrunk towards each other and not to 0, as they hold the
-        intercept.
+        A mixture's components carry the intercept, so their coefficients are shrunk towards each
+        other and not towards 0.
         """
         prior = prior_rows(self.spec, self.pool)
         if prior is not None and (blend := [t for t in terms_of(self.pool) if t.is_blend]):
@@ -218,7 +224,10 @@ class Regression(Surface):
         return fitted
 
     def _repeats(self, rows: Floats) -> Ints:
-        """Number the groups of repeats: runs that are alike to the model, in the same blocks."""
+        """Return a group number for each measured run, which it shares with its replicates.
+
+        Replicates are runs that the model cannot tell apart, and that lie in the same blocks.
+        """
         factorial, settings = self.pool.factorial, self.results.runs.settings
         if self._is_pool and factorial and len(factorial.model.used) == len(self.pool.factors):
             return self.which
@@ -242,7 +251,11 @@ class Regression(Surface):
 
 
 def _distinct_terms(blocks: Mapping[str, Ints], runs: Ints) -> dict[str, Ints]:
-    """Drop each term that has one group or one run in each, or that repeats an earlier term."""
+    """Return the blocking terms that carry information, each as the group numbers of `runs`.
+
+    A term is dropped if it has a single group, has one run in every group, or groups the runs as an
+    earlier term does.
+    """
     terms: dict[str, Ints] = {}
     for name, every in blocks.items():
         groups = combined(every[runs])

@@ -1,7 +1,9 @@
-"""The variances of random terms, by restricted maximum likelihood (REML).
+"""Estimates the variances of a mixed model's random terms, by restricted maximum likelihood (REML).
 
-Var(y) = σ²·V, with V = I + Σ ηₖ·ZₖZₖᵀ, where Zₖ marks the groups of term k. With weights, the runs
-are first scaled by their roots. P = V⁻¹ − V⁻¹X·(XᵀV⁻¹X)⁻¹·XᵀV⁻¹ leaves ν degrees of freedom.
+The responses y have covariance σ²·V, with V = I + Σ ηₖ·ZₖZₖᵀ. Zₖ has an indicator column for each
+group of term k, and ηₖ is that term's variance divided by σ². X is the model matrix, ν the residual
+degrees of freedom, and P = V⁻¹ − V⁻¹X·(XᵀV⁻¹X)⁻¹·XᵀV⁻¹. Weighted runs are first multiplied by the
+square roots of their weights.
 """
 
 import math
@@ -24,9 +26,10 @@ _ROUNDING = 1e-9
 
 
 class Groupings:
-    """The groups of runs that each random term makes, such as blocks and plots.
+    """How each random term of a mixed model, such as blocks or plots, groups the runs.
 
-    The first term has the most groups, so its indicator columns are never built.
+    The term with the most groups comes first. It is handled through group sums, and only the other
+    terms get indicator columns.
     """
 
     def __init__(self, groups: Sequence[Ints], weights: Floats) -> None:
@@ -39,9 +42,10 @@ class Groupings:
         """The other terms' Z, side by side."""
 
     def whitened_by_first(self, ratio: float | None, rows: Floats) -> Floats:
-        """Decorrelate the rows for the first random term, whose variance ratio η is `ratio`.
+        """Remove from the rows the correlation that the first random term causes between runs.
 
-        That is (I + η·ZZᵀ)^(−1/2)·rows. With None, its groups' means are subtracted.
+        `ratio` is that term's variance divided by the noise variance. With None, the term is
+        treated as fixed, and its groups' means are subtracted.
         """
         return Blocking(self.groups[0], ratio).whitened(rows / self.roots, self.weights)
 
@@ -65,17 +69,19 @@ class RemlPoint:
 class RestrictedLikelihood:
     """The restricted (REML) likelihood of a mixed model, as a function of its variance ratios.
 
-    It keeps only the runs' parts within and between the first term's groups. A ratio may be below
-    0, as long as every contrast of the residuals keeps a positive variance.
+    A ratio is a random term's variance divided by the noise variance. It may be negative, as long
+    as the residuals' covariance stays positive definite. For speed, the data are reduced once to
+    their parts within and between the groups of the first term.
     """
 
     def __init__(
         self, groupings: Groupings, basis: Floats, residuals: Floats, degrees: float
     ) -> None:
-        """Take the `basis` and `residuals` of a fit with no random terms, in units of σ.
+        """Set up the likelihood from a fit of the same model with no random terms.
 
-        Any prior's rows come last. `degrees` is the residual degrees of freedom, or ∞ if σ is
-        known.
+        `basis` is an orthonormal basis of its model matrix, and `residuals` are divided by its
+        noise level σ. In both, the rows of any ridge prior come last. `degrees` is the residual
+        degrees of freedom, or ∞ if σ is known.
         """
         runs, self._rank, self._degrees = len(groupings.weights), basis.shape[1], degrees
         marks = np.pad(groupings.marks, ((0, len(basis) - runs), (0, 0)))
@@ -113,10 +119,7 @@ class RestrictedLikelihood:
         return residual, self._runs - len(self._sizes) - axes.shape[1]
 
     def at(self, ratios: Floats) -> RemlPoint:
-        """Evaluate the REML deviance, and what its derivatives need, at these variance ratios.
-
-        With the first term whitened and X projected out, P is the inverse of a small matrix.
-        """
+        """Evaluate the REML deviance, and what its derivatives need, at these variance ratios."""
         growth, rank = 1 + ratios[0] * self._sizes, self._rank
         axes, triangle = np.linalg.qr(self._stacked(growth))
         deviance, inverse = self._solve(ratios, triangle)
@@ -150,7 +153,11 @@ class RestrictedLikelihood:
         return np.vstack([self._within, self._between / np.sqrt(growth)[:, None]])
 
     def _solve(self, ratios: Floats, triangle: Floats) -> tuple[float, Floats]:
-        """Return the deviance, and the inverse of the covariance of the triangle's lower rows."""
+        """Return the REML deviance at these variance ratios, and an inverse covariance matrix.
+
+        `triangle` is the R of a QR factorisation of the data, decorrelated for the first random
+        term. The covariance is that of its rows below the model's, which hold the residuals.
+        """
         rank = self._rank
         marks, residuals = triangle[rank:, rank:-1], triangle[rank:, -1]
         unit = np.eye(len(marks))
@@ -169,7 +176,10 @@ class RestrictedLikelihood:
             return math.inf
 
     def _separable(self, groupings: Groupings) -> Flags:
-        """Mark each term whose variance can be estimated beside σ and the earlier terms'."""
+        """Return a mask of the random terms whose variance the runs can estimate.
+
+        A term fails if its variance cannot be told apart from the noise's and the earlier terms'.
+        """
         information = self.at(np.zeros(len(groupings.groups))).information
         is_separable = np.zeros(len(information), dtype=bool)
         for term, groups in enumerate(groupings.groups):
@@ -180,7 +190,10 @@ class RestrictedLikelihood:
         return is_separable
 
     def _climb(self, point: RemlPoint, lowest: Floats) -> RemlPoint:
-        """Maximise by Fisher scoring on the variances. In a balanced design, one step is exact."""
+        """Maximise the REML likelihood from `point` by Fisher scoring, and return the maximum.
+
+        The variance ratios stay at or above `lowest`. In a balanced design, one step is exact.
+        """
         for _ in range(_MOST_STEPS):
             step = self._step(point, lowest)
             for halvings in range(_MOST_HALVINGS):
@@ -195,7 +208,10 @@ class RestrictedLikelihood:
         return point
 
     def _step(self, point: RemlPoint, lowest: Floats) -> Floats:
-        """Return the change of η at which the squares would be as large as they are expected."""
+        """Return one Fisher-scoring step for the variance ratios, from `point`.
+
+        A ratio is held if the runs cannot estimate it, or if it is at `lowest` and would fall.
+        """
         is_known = self._degrees == math.inf
         variance = 1.0 if is_known else point.squares / self._degrees
         slopes = point.term_squares - variance * point.traces

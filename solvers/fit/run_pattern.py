@@ -1,6 +1,7 @@
-"""Detects structure that the request did not state: whole plots, a drift, or a shift of rounds.
+"""Detects structure in the runs that the request did not state, and refits to allow for it.
 
-Each function returns the fit with what it has found, and a note on that; or the fit as it was.
+That is a split-plot structure, a drift over time, or a shift between a study's rounds. Each `with_`
+function returns a new fit with a note for the user, or the same fit if it finds nothing.
 """
 
 import math
@@ -34,8 +35,8 @@ _MOST_EXPLAINED, _MOST_EXPLAINED_IN_A_LIST = 0.98, 0.85
 def with_drift(fit: Regression) -> Regression:
     """Refit with the run order as a covariate, if the table has one and a drift could matter.
 
-    It matters if the results follow the order, or if some term does, which randomising would
-    prevent.
+    A drift matters if the results are correlated with the order, or if a model term is, as when the
+    runs were not randomised.
     """
     order, runs = fit.results.run_order, len(fit.which)
     if order is None or fit.degrees_of_freedom < 2 or fit.width > _MOST_COLUMNS:
@@ -69,7 +70,7 @@ def with_drift(fit: Regression) -> Regression:
 
 
 def _terms_like(fit: Regression, times: Floats) -> list[str]:
-    """Return the terms that go with the order more than they would by chance."""
+    """Return the names of the model terms that are significantly correlated with the run order."""
     rows = fit.data.rows[:, : fit.width]
     centred = rows - rows.mean(axis=0)
     sizes = np.sqrt(squared_norms(centred.T) * (times @ times))
@@ -120,11 +121,11 @@ def with_plots_from_order(fit: Regression) -> Regression:
 
 
 def with_plots_from_results(fit: Regression, is_nested: bool = False) -> Regression:
-    """Refit as a split plot if runs that share a block and a factor's level have results too alike.
+    """Refit as a split plot if the results suggest that a factor was set once for several runs.
 
-    That happens if the factor was set once in each block, and then its test needs that random term.
-    Blocks that the request states are fitted as given, and only a note is added. `is_nested` looks
-    for subplots, within plots that were found in this way.
+    The evidence is an interaction of that factor with the blocks, which then becomes a random term.
+    If the request states the blocks, the fit is kept and only gets a note. `is_nested` marks the
+    recursive call, which looks for subplots within the plots just found.
     """
     if not _may_have_plots(fit) or not (fit.fixed_blocks or fit.random_blocks):
         return fit
@@ -152,7 +153,7 @@ def with_plots_from_results(fit: Regression, is_nested: bool = False) -> Regress
 
 
 def _has_plots(fit: Regression) -> bool:
-    """Whether some factor never changes within the blocks, so that they are its plots."""
+    """Whether the fit is already a split plot: some factor is constant within random blocks."""
     settings = fit.results.runs.settings
     assert settings is not None
     columns = settings[fit.which].T
@@ -160,7 +161,10 @@ def _has_plots(fit: Regression) -> bool:
 
 
 def _possible_plots(fit: Regression) -> Iterator[tuple[float, str, str, Ints]]:
-    """Yield the p of each block-by-factor interaction, its name, its factor and its groups."""
+    """Test each block-by-factor interaction that could be the whole plots of a split plot.
+
+    Yield its p-value, its name (such as `day:temp`), the factor's name, and each run's plot number.
+    """
     settings, terms = fit.results.runs.settings, fit.fixed_blocks | fit.random_blocks
     assert settings is not None
     for at in fit.pool.need_factors("factors").model.used:
@@ -184,7 +188,10 @@ def _possible_plots(fit: Regression) -> Iterator[tuple[float, str, str, Ints]]:
 
 
 def _within(fit: Regression, rows: Floats, groups: Ints) -> tuple[float, int]:
-    """Return the RSS and its degrees of freedom, were each group given a level of its own."""
+    """Regress the response on `rows`, with a separate intercept for each of `groups`.
+
+    Return the residual sum of squares and its degrees of freedom.
+    """
     scaled = np.column_stack(
         [rows / np.maximum(np.abs(rows).max(axis=0), 1e-300), fit.data.responses]
     )
@@ -202,7 +209,11 @@ def _p_value(fit: Regression, factor: str) -> float:
 
 
 def _may_have_plots(fit: Regression) -> bool:
-    """Whether to look for unstated whole plots. A study has none, as it planned its own runs."""
+    """Whether to search this fit for a split-plot structure that the request did not state.
+
+    Only small linear fits with factors and no stated variances are searched. A study never is, as
+    it planned its own runs.
+    """
     is_linear = fit.method != "maximum_likelihood" and fit.results.runs.variances is None
     is_small = len(fit.results.runs) <= _MOST_RUNS and fit.width <= _MOST_COLUMNS
     has_factors = 0 < len(fit.pool.factors) <= _MOST_FACTORS

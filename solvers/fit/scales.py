@@ -64,9 +64,10 @@ class Scale:
     log_slope: Callable[[Floats], Floats]  # of `forward`, for comparing likelihoods
 
     def mean(self, middles: Floats, spreads: Floats | float) -> Floats:
-        """Return the mean in the response's own units of a normal variable on this scale.
+        """Return the back-transformed mean of a variable that is normal on the transformed scale.
 
-        That is E back(middle + spread·Z); back(middle) alone would be the median.
+        `middles` and `spreads` are its mean and standard deviation on that scale. Transforming
+        `middles` alone back would give the median.
         """
         if self is PLAIN:
             return middles

@@ -54,7 +54,7 @@ class Surface(ABC):
     def intervals(self, points: Floats, count: float) -> Floats:
         """Return the predicted mean and its interval at each point, as rows of mean, lower, upper.
 
-        `count` is how many points they were picked from, for intervals that hold all at once.
+        `count` is the number of candidate points for which the intervals should hold at once.
         """
 
     @abstractmethod

@@ -56,9 +56,8 @@ def in_chunks(points: Floats) -> list[Floats]:
 class Surrogate(Surface):
     """A Gaussian process fitted to one response, to guide a search for the best settings.
 
-    Its intervals are credible intervals, each for one point alone. It is fitted under `warp`, a
-    transform that compresses very bad results if that fits better: they would otherwise dominate
-    the fit, and it is the good ones that matter.
+    Its intervals are pointwise credible intervals. The response is first transformed by `warp`,
+    which compresses very bad results if that fits better, so that they do not dominate the fit.
     """
 
     method = "gaussian_process"
@@ -99,9 +98,9 @@ class Surrogate(Surface):
         return self._intervals(points, self.noise)
 
     def outliers(self) -> tuple[Ints, Floats]:
-        """Return the run farthest from the fit and its t statistic, if it is an outlier.
+        """Return at most one outlier, the worst-fitting run: its position and its t statistic.
 
-        It is judged by a kernel fitted without it, which it cannot have bent towards itself.
+        The kernel is refitted without that run before the test, so that the run cannot mask itself.
         """
         scores = self.posterior.left_out()[1]
         run, tuning = np.abs(scores).argmax(axis=0, keepdims=True), self._tuning_runs()
@@ -129,7 +128,10 @@ class Surrogate(Surface):
         )
 
     def _likeliest(self, observed: Observed) -> tuple[Scale, Kernel, Observed]:
-        """Try each warp with its own likeliest kernel, and compare them with their Jacobians."""
+        """Choose the response transform and the kernel that together fit the results best.
+
+        Return the transform, the kernel and the transformed training data.
+        """
         runs, tried = self._tuning_runs(), []
         for warp in self._warps():
             warped = replace(observed, results=warp.forward(self.responses))
@@ -140,7 +142,10 @@ class Surrogate(Surface):
         return max(tried, key=lambda each: each[0])[1:]
 
     def _tuning_runs(self) -> Ints:
-        """Return all the runs; or, of very many, the best and an even share of the others."""
+        """Return the indices of the runs on which the kernel's hyperparameters are fitted.
+
+        That is all of them, or if there are too many, the best ones and an evenly spaced sample.
+        """
         count, half = len(self.which), _MOST_TUNING_RUNS // 2
         if count <= _MOST_TUNING_RUNS:
             return np.arange(count)
@@ -157,7 +162,11 @@ class Surrogate(Surface):
         return [_standardised(scale, results) for scale in scales]
 
     def _on_the_scale(self, variance: float) -> float:
-        """Return a noise's standard deviation at a typical result, on the stated scale."""
+        """Convert a noise variance of the Gaussian process to a standard deviation for the user.
+
+        The result is on the scale of the request's transform. With no such transform, it is in the
+        response's own units, near the median result.
+        """
         middle = np.median(self.warp.forward(self.responses))
         if self.scale is not PLAIN:
             return math.sqrt(variance) * float(self.scale.forward(self.responses).std())

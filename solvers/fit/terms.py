@@ -1,4 +1,4 @@
-"""A model's terms, each as the hypothesis that it has no effect."""
+"""Lists a model's terms, each with the contrasts that test whether it has an effect."""
 
 from dataclasses import dataclass, field
 
@@ -37,9 +37,10 @@ class TermHypothesis:
 
 
 def terms_of(pool: Pool) -> list[TermHypothesis]:
-    """Return the terms of a pool's model that can be tested.
+    """Return the terms of a pool's model that can be tested for an effect.
 
-    For vectors they are the columns but the intercept, and for a nonlinear mean its parameters.
+    If the arms are plain vectors, each column except the intercept is a term. In a nonlinear model,
+    each parameter is one.
     """
     if pool.factorial is None:
         named = zip(vector_headings(pool), columns_of_ones(pool.vectors), strict=True)

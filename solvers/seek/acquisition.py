@@ -39,9 +39,10 @@ class Acquisition(ABC):
 
 
 class VarianceReduction(Acquisition):
-    """The acquisition function before any results: how much a run lowers the variance overall.
+    """An acquisition function that scores a run by how much it lowers the overall uncertainty.
 
-    That is Σ Cov(f(x), f(z))² / Var(y(x)) over a sample of z, which spreads runs and balances them.
+    It is used before there are results to fit, and spreads the runs out. The score is the fall in a
+    Gaussian process's posterior variance, summed over a sample of reference points.
     """
 
     def __init__(self, coding: Coding, points: Floats) -> None:
@@ -61,9 +62,10 @@ class VarianceReduction(Acquisition):
 class ExpectedImprovement(Acquisition):
     """The expected improvement of a run on the best so far, as an acquisition function.
 
-    It is averaged over simulated results (fantasies) of the pending runs. The best so far is the
-    highest posterior mean among the runs, since the highest result is partly luck. Where the noise
-    σ would drown the uncertainty s, the value is multiplied by 1 − σ/√(σ² + s²).
+    The best so far is the highest posterior mean among the runs, since the highest result is partly
+    luck. The value is averaged over simulated results of the pending runs. It is then multiplied by
+    1 − σ/√(σ² + s²), which discounts points whose posterior standard deviation s is small beside
+    the noise σ.
     """
 
     def __init__(self, surrogates: Sequence[Surrogate], random: np.random.Generator) -> None:

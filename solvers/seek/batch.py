@@ -72,9 +72,10 @@ class BatchChooser:
         return np.array(chosen)
 
     def _gaps(self, points: Floats) -> Floats:
-        """Return each point's distance from this round's nearest run, in its most different input.
+        """Return each point's distance from the nearest run already chosen for this round.
 
-        Listed arms are all different, however close they are.
+        It is the largest difference in any scaled input (Chebyshev distance). It is infinite if no
+        run is chosen yet, or if the runs come from a fixed list of arms.
         """
         if self._space.is_listed or not self._chosen:
             return np.full(len(points), np.inf)
@@ -105,9 +106,10 @@ class BatchChooser:
         return np.asarray(starts[scores.argmax()])
 
     def _score(self, points: Floats) -> Floats:
-        """Return each point's acquisition value, reduced for a repeat or near failed runs.
+        """Return each point's acquisition value, after penalties.
 
-        It is −1 for a point that has reached `max_pulls`.
+        A point is penalised if it repeats a run, lies near failed runs, or crowds a run of this
+        round. One that has already been run `max_pulls` times gets −1.
         """
         keys = self._keys(points)
         pulls = np.array([self._pulls.get(key, 0) for key in keys])

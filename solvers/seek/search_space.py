@@ -46,16 +46,20 @@ class SearchSpace:
         self.points = drawn[random.permutation(distinct_rows(drawn)[0])]
 
     def holding(self, points: Floats, run: Floats, hard: Sequence[int]) -> Floats:
-        """Copy `run`'s `hard` factors into the points. Return `run` and those still allowed."""
+        """Return candidate runs that share `run`'s settings of the hard-to-change factors `hard`.
+
+        They are `run` itself, and those of `points` that the region allows with those settings.
+        """
         assert self.region is not None
         held = points.copy()
         held[:, hard] = run[list(hard)]
         return np.vstack([run, held[self.region.allows(held)]])
 
     def climbed(self, score: Score, starts: Floats, hard: Sequence[int] = ()) -> Floats:
-        """Return the starts after a local search that raises their `score`, rounded to few digits.
+        """Improve each starting point by a local search on `score`, and return the rounded results.
 
-        A move changes one factor, or trades between two. The `hard` factors are held.
+        A step changes one factor, or shifts an amount between two. The factors in `hard` stay
+        fixed. With a fixed list of arms, the starts are returned unchanged.
         """
         if self.region is None or self.is_listed:
             return starts
@@ -84,9 +88,10 @@ class SearchSpace:
         return np.asarray(rounded[is_enough.argmax(axis=0), np.arange(len(runs))])
 
     def allowed(self, points: Floats) -> Floats:
-        """Snap earlier runs to the factors' levels, and return those in the region, as starts.
+        """Snap points to the factors' levels, and return those that the region allows.
 
-        A listed pool has no local search, and gets none.
+        They are starting points for the local search, so with a fixed list of arms none is
+        returned.
         """
         if self.region is None or self.is_listed:
             return points[:0]
@@ -121,8 +126,8 @@ class RunsSoFar:
     def success_chance(self, coding: Coding, points: Floats) -> Floats:
         """Estimate the chance that a run at each point gives a result, and does not fail.
 
-        It is the share of the runs that did not fail, weighted by 1/distance⁴. A chance below 0.9
-        is returned as nearly 0, so that such a point is chosen last.
+        The estimate is the share of successes among the runs so far, weighted by 1/distance⁴. A
+        chance below 0.9 is returned as nearly 0, so that such a point is chosen last.
         """
         if not self.has_failed.any():
             return np.ones(len(points))
