@@ -60,9 +60,9 @@ class Run(Lazy):
 
 
 class Allocation(Lazy):
-    """The design as whole numbers of pulls (runs): how many in all, and how good they are.
+    """A summary of the design in whole runs (pulls): how many there are, and how good they are.
 
-    `value` and `efficiency` are those of the pulls, not of the fractional weights.
+    `value` and `efficiency` describe these whole runs, and not the design's fractional weights.
     """
 
     rounding: Rounding
@@ -91,7 +91,10 @@ class Allocation(Lazy):
 
 
 class ArmVariance(Lazy):
-    """One arm's variance under the weights, as the design's criterion measures it."""
+    """One arm's value of the design's sensitivity function.
+
+    Under the D and G criteria, that is the variance of the prediction at the arm.
+    """
 
     index: int
     arm: str
@@ -103,7 +106,10 @@ class ArmVariance(Lazy):
 
 
 class Sensitivity(Lazy):
-    """The proof of the weights: they are optimal if no arm's `variance` is above `bound`."""
+    """The check that a design's weights are optimal, by the general equivalence theorem.
+
+    They are optimal if no arm's `variance` is above `bound`.
+    """
 
     bound: float = Field(description="Under D and G, the rank. Otherwise the design's `value`.")
     arms: Rows[ArmVariance] = Field(
@@ -206,8 +212,9 @@ class Design(Tabular, Lazy):
 
     @property
     def shown_status(self) -> Status:
-        """The status to report: the exact design's if there is one, and otherwise the weights'. An
-        unproven exact design whose solve ran out of time has `time_limit`.
+        """The solver status to show the user: the exact design's if any, or else the weights'.
+
+        It is `time_limit` if the solve ran out of time and the exact design is not proven optimal.
         """
         own = self.allocation.status if self.allocation else None
         return (
@@ -218,7 +225,10 @@ class Design(Tabular, Lazy):
 
     @property
     def shown_efficiency(self) -> float | None:
-        """The efficiency bound to report: the whole pulls' if there are any, else the weights'."""
+        """The proven lower bound on the design's efficiency, to show the user.
+
+        It is that of the whole runs if the design has them, or else that of the fractional weights.
+        """
         if self.allocation is None:
             return self.efficiency
         return self.allocation.exact_efficiency or self.allocation.efficiency

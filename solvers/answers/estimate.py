@@ -33,7 +33,7 @@ _SCALES = {"binomial": "log odds", "poisson": "logarithm"}
 class Coefficient(Lazy):
     """One coefficient of the fitted model, with its standard error, interval and p-value.
 
-    The figures are all null if the runs cannot tell it apart from the other coefficients.
+    All its numbers are null if the runs cannot tell it apart from the other coefficients.
     """
 
     name: str
@@ -110,7 +110,7 @@ class Outlier(Lazy):
 class Prediction(Lazy):
     """The predicted mean response at one arm or setting, with its confidence interval.
 
-    The figures are all null where the runs do not determine the mean.
+    `mean`, `lower` and `upper` are null where the runs do not determine the mean.
     """
 
     arm: str | None = optional(_ARM)

@@ -62,7 +62,8 @@ def check_enough_plots(model: Model, hard: list[int], plots: int) -> None:
 def earlier_blocks(spec: DesignGoalSpec, made: Runs, which: Ints) -> Ints:
     """Return the block of each existing run in `which`, numbered from 0.
 
-    Runs with no block labels form one block; in a split plot, each is a plot of its own.
+    If the runs have no block labels, they all form one block; but with hard-to-change factors, each
+    run is a block of its own.
     """
     if made.blocks is None:
         return np.arange(len(which)) if spec.hard_to_change else np.zeros(len(which), np.int64)
@@ -77,9 +78,9 @@ def scores_on_region(
     blocking: Blocking | None,
     made: Runs | None,
 ) -> RunScores:
-    """Return the scorer of designs whose runs may be anywhere in the region.
+    """Return a `RunScores`, which evaluates the criterion for runs anywhere in the region.
 
-    A random sample of the region stands in for the problem's arms.
+    The problem's arms are replaced by a random sample of the region.
     """
     model, middle, root = pool.need_factors("factors").model, None, None
     sample = region.sample(4 * len(model.names) + _SAMPLED, np.random.default_rng(0))
@@ -100,7 +101,7 @@ def scores_on_list(
     blocking: Blocking | None,
     made: Runs | None,
 ) -> RunScores:
-    """Return the scorer of designs whose runs are picked from a listed pool.
+    """Return a `RunScores`, which evaluates the criterion for runs chosen from a pool's arms.
 
     It takes each run as a row with one number, the index of its arm.
     """
@@ -128,8 +129,9 @@ def run_variances(runs: Runs, of_arms: Numbers | None) -> Floats:
 
 
 def rows_and_precisions(problem: DesignProblem, pool: Pool, runs: Runs) -> tuple[Floats, Floats]:
-    """Return each run's model vector x and precision w, so that its information is w·xxᵀ. They are
-    kept apart because a block's effect adds to the linear predictor xᵀθ.
+    """Return each run's model vector x and its precision w, so that its information is w·xxᵀ.
+
+    The vector is not scaled by √w, because a block's effect adds to the unscaled linear predictor.
     """
     variances = run_variances(runs, problem.variances)
     if pool.factorial and isinstance(model := pool.factorial.model, GeneralisedModel):
@@ -143,7 +145,10 @@ def rows_and_precisions(problem: DesignProblem, pool: Pool, runs: Runs) -> tuple
 def _after(
     spec: DesignGoalSpec, problem: DesignProblem, pool: Pool, made: Runs | None
 ) -> DesignProblem:
-    """Return the problem with the existing runs added, as rows whitened within their own blocks."""
+    """Return the design problem with the runs already `made` included as fixed information.
+
+    If the design has blocks, those runs are first decorrelated within their own blocks.
+    """
     earlier = None
     if made is not None and len(made):
         (rows, precisions), counts = rows_and_precisions(problem, pool, made), made.counts

@@ -61,7 +61,10 @@ def refuse_free_runs(pool: Pool, costs: Floats) -> None:
 
 
 def _costing(pool: Pool, costs: Floats, marks: Flags) -> str:
-    """Say what the first marked arm costs, for a refusal."""
+    """Return a phrase for an error message, such as "a run at temp 150 costs 0".
+
+    It describes the first arm for which `marks` is true.
+    """
     arm = int(marks.argmax())
     (settings,) = pool.settings(np.array([arm]))
     place = listed([f"{name} {level}" for name, level in (settings or {}).items()])
@@ -96,7 +99,10 @@ def _by_factor(
 
 
 def _value(factor: Factor, level: str, field: str) -> float:
-    """Return the stored value of a level named by a JSON key, which is text even for a number."""
+    """Return a factor's internal value for the level that a key of `costs` names.
+
+    JSON keys are always text, so a numeric level is parsed first.
+    """
     if factor.is_continuous:
         raise InvalidProblem(f"{field}: it is continuous, so give one cost for each unit of it.")
     number, kind = read_number(level)

@@ -113,7 +113,10 @@ class DesignGoalSpec(PoolSpec):
 
     @property
     def seconds_allowed(self) -> float:
-        """The time limit in seconds. For a pool read in passes, the default is the maximum."""
+        """The solve's time limit in seconds.
+
+        If the request gives none and the pool is too large for memory, it is the maximum allowed.
+        """
         is_large = isinstance(self.arms, LargePool) and not self.arms.fits_in_memory
         is_default = "time_limit" not in self.model_fields_set
         return MAX_TIME_LIMIT if is_large and is_default else self.time_limit
@@ -274,7 +277,10 @@ class DesignSpec(DesignGoalSpec):
 
     @property
     def counts_runs(self) -> bool:
-        """Whether some field is about whole runs, so that the design is exact by default."""
+        """Whether the request needs an exact design (whole runs, not weights) by default.
+
+        It does with blocks, a spend, subjects, a limit on a total, `prove` or space filling.
+        """
         has_totals = any(limit.counts_runs for limit in self.constraints or ())
         return (
             has_totals

@@ -42,10 +42,11 @@ def parameter_names(mean: str, parameters: Parameters | None) -> list[str]:
 def read_guesses(
     spec: PoolSpec, parameters: Parameters | None, names: Sequence[str], is_mean: bool
 ) -> GuessTable:
-    """Turn `parameters` into weighted points, with each prior replaced by quadrature nodes.
+    """Turn `parameters` into a table of weighted parameter values, with priors as quadrature nodes.
 
-    A coefficient with no guess is 0. An analysis needs only a starting point, and gets the points'
-    mean. `is_mean` says that `names` are a nonlinear mean's parameters, which must all be given.
+    For an analysis, which needs only a starting point, the table has just their weighted mean. A
+    coefficient with no guess is 0; but with `is_mean`, `names` are the parameters of a nonlinear
+    curve, and all must be given.
     """
     guesses = _by_name(parameters, names)
     is_worst = isinstance(spec, DesignGoalSpec) and spec.robust == "worst"
@@ -108,7 +109,10 @@ def _check_names(
 
 
 def _points(guess: Sequence[float | Prior], is_worst: bool, field: str) -> tuple[Floats, Floats]:
-    """Return points that stand for one guess with its priors, and their weights."""
+    """Expand one parameter guess into a grid or sample of values, and return it with its weights.
+
+    Parameters that have a prior vary from row to row, and those given as numbers stay fixed.
+    """
     priors = {at: value for at, value in enumerate(guess) if isinstance(value, Prior)}
     is_normal = np.array([prior.sd is not None for prior in priors.values()], dtype=bool)
     if is_worst and is_normal.any():

@@ -60,8 +60,9 @@ _MOST_PREDICTED = 2000
 def read_pool(spec: PoolSpec, any_powers: bool = False) -> Pool:
     """Return every arm that a request offers, from its `arms`, `factors` or `candidates`.
 
-    A grid of factors must be small enough to list. With `any_powers`, a formula may have powers
-    that the planned levels could not estimate, since an analysis goes by the levels that were run.
+    A grid of factors must be small enough to list. `any_powers` lets the formula have a term such
+    as x² even if x has too few planned levels for it. An analysis needs that, as more may have been
+    run.
     """
     if (region := read_region(spec)) is not None:
         allows = region.allows if len(region.bounds) else None
@@ -156,9 +157,9 @@ def with_intercept(pool: Pool) -> Pool:
 
 
 def large_with_intercept(large: LargePool) -> LargePool:
-    """Add a first column of ones to a pool that is read in passes, unless it already has one.
+    """Add a first column of ones to a pool that is read in blocks, unless it already has one.
 
-    If its first arms have such a column, checking the rest takes a pass.
+    If the first arms have a column of ones, the whole pool is read once to check the others.
     """
     blocks, may_have_ones = large.blocks, columns_of_ones(large.first.vectors).any()
     if may_have_ones and blocks.fold(lambda b: columns_of_ones(b.rows), lambda a, b: a & b).any():
@@ -235,9 +236,10 @@ def _candidate_table(spec: PoolSpec) -> Pool:
 
 
 def stated_columns(spec: PoolSpec, table: Table) -> Stated:
-    """Return the columns that the request lists in `ignore`, `numbers` and `categories`.
+    """Return the column names that the request lists in `ignore`, `numbers` and `categories`.
 
-    An analysis may have two tables, a pool and results, and then a column need be in only one.
+    If an analysis has both a pool table and a results table, names that `table` lacks are dropped,
+    since they may belong to the other.
     """
     stated = {name: getattr(spec, name) or [] for name in ("ignore", "numbers", "categories")}
     if not (isinstance(spec, AnalysisSpec) and spec.table is not None):
@@ -248,7 +250,7 @@ def stated_columns(spec: PoolSpec, table: Table) -> Stated:
 def modelled_columns(spec: PoolSpec) -> Stated:
     """Return the columns that the request's formula names, under the key `model` or `mean`.
 
-    A named model such as `quadratic` names none, as it takes all there are.
+    The list is empty for a named model such as `quadratic`, which uses every factor.
     """
     if means := means_of(spec):
         names = (factors_in(own.mean, parameter_names(own.mean, own.parameters)) for own in means)

@@ -41,8 +41,8 @@ def read_problem(
 ) -> DesignProblem:
     """Build the numerical design problem that a request states on this pool.
 
-    `runs` is the number of runs, or 0 if that is not stated. If it is stated, `spend` becomes one
-    more constraint.
+    `runs` is the number of runs, or 0 if that is not known. If both `runs` and `spend` are given,
+    the limit on the total cost becomes one more constraint.
     """
     check_size(len(pool), len(spec.constraints or ()), "constraints")
     link, costs = _link_on_vectors(spec, pool), read_costs(spec, pool)
@@ -89,7 +89,10 @@ def _link_on_vectors(spec: PoolSpec, pool: Pool) -> Link | None:
 
 
 def _weighted(vectors: Numbers, link: Link | None, field: str) -> Numbers:
-    """Scale the vectors by the family's weight at each guess, if there is a family."""
+    """Weight the vectors for a logistic or Poisson model, once for each guess at its coefficients.
+
+    With no `link`, the model is linear, and the vectors are returned unchanged.
+    """
     if link is None:
         return vectors
     count, columns = link.guesses.values.shape
@@ -103,7 +106,11 @@ def _weighted(vectors: Numbers, link: Link | None, field: str) -> Numbers:
 
 
 def _named_columns(spec: DesignGoalSpec, pool: Pool, names: Sequence[Sequence[str]]) -> Flags:
-    """Mark the columns that `targets` names, under each guess. A term names all its columns."""
+    """Return a mask of the coefficients that the request's `targets` lists by name.
+
+    A term's name selects all its coefficients. `names` has the coefficients' names under each
+    parameter guess, and the mask covers those lists end to end.
+    """
     known = {name: [name] for own in names for name in own}
     if pool.factorial and not isinstance(model := pool.factorial.model, NonlinearModel):
         known |= {t.name: [model.names[at] for at in t.columns] for t in model.term_columns()}
@@ -150,9 +157,9 @@ def with_region_moments(problem: DesignProblem, model: Model, region: Region) ->
 
 
 def pulls_elsewhere(runs: Runs, pool: Pool, every: bool = False) -> OtherPulls | None:
-    """Return the runs at settings outside the pool as vectors with counts, or None if none are.
+    """Return the runs whose settings match no arm of the pool, as model vectors with counts.
 
-    With `every`, all the runs are returned in that form.
+    With `every`, all the runs are returned in that form. Return None if there are no such runs.
     """
     which = np.arange(len(runs)) if every else runs.elsewhere
     if runs.repeats is not None:
@@ -195,7 +202,10 @@ def read_targets(spec: DesignGoalSpec, pool: Pool) -> Pool | None:
 
 
 def limit_notes(spec: DesignGoalSpec, problem: DesignProblem) -> list[str]:
-    """Warn of each constraint on a mean that can never bind, as a total may have been meant."""
+    """Return a warning for each constraint whose `min` or `max` every design would meet.
+
+    Those fields limit a mean over the runs, so the user may have meant a total.
+    """
     notes = []
     for number, (limit, read) in enumerate(
         zip(spec.constraints or (), problem.constraints, strict=False)
@@ -214,7 +224,11 @@ def limit_notes(spec: DesignGoalSpec, problem: DesignProblem) -> list[str]:
 def _constraint(
     limit: WeightLimit, pool: Pool, runs: int, is_spent: bool, field: str
 ) -> Constraint:
-    """Read one constraint. A limit on a total becomes one on the mean, if the runs are counted."""
+    """Convert one of the request's `constraints` to the solver's `Constraint`.
+
+    A limit on a total is divided by `runs`, to become a limit on the mean. With `is_spent`, the
+    number of runs depends on their cost, so the total is kept as it is.
+    """
     coefficients, low, high = _coefficients(limit, pool, field), limit.min, limit.max
     for side, share, total in (("max", high, "at_most"), ("min", low, "at_least")):
         if limit.where is not None and share is not None and share > 1:

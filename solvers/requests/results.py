@@ -65,7 +65,10 @@ def results_in_request(spec: EstimateSpec) -> Results:
 
 
 def analysis_pool(spec: AnalysisSpec, most_listed: float = math.inf) -> Pool:
-    """Return the arms that an analysis predicts, as model vectors with no family's weights."""
+    """Return the pool of arms at which an analysis predicts the response.
+
+    Its model vectors are unweighted, even for a logistic or Poisson model.
+    """
     return pool_to_predict(_unweighted(spec), most_listed)
 
 
@@ -115,7 +118,10 @@ def check_response_in_model(model: str | None, responses: Sequence[str]) -> None
 
 
 def _unweighted(spec: AnalysisSpec) -> AnalysisSpec:
-    """Drop the request's family, which weights a design's vectors but must not weight a fit's."""
+    """Return a copy of the request with the Gaussian family, so that its pool is not weighted.
+
+    A logistic or Poisson design weights the model vectors, but a fit needs them as they are.
+    """
     return spec.model_copy(update={"family": "gaussian"})
 
 
@@ -206,7 +212,10 @@ def _stated_roles(
 
 
 def _model_roles(spec: EstimateSpec, stated: dict[str, list[str]]) -> dict[str, list[str]]:
-    """Return the columns that the formula and the mixture name, as changes to `stated`."""
+    """Return the columns that the request's formula and mixture name, keyed by request field.
+
+    The result is meant to be merged into `stated`, the columns that the other fields name.
+    """
     roles = {name: list(own) for name, own in modelled_columns(spec).items()}
     if spec.mixture:
         field = "mixture" if any(roles.values()) else "numbers"
@@ -232,7 +241,11 @@ def _for_a_typical_subject(results: Results, covariates: list[str]) -> Results:
 def _covariates(
     spec: EstimateSpec, table: Table, responses: Sequence[str]
 ) -> tuple[list[str], list[str]]:
-    """Return the covariates' headings and any note: as stated, or found in a sheet of subjects."""
+    """Return the headings of the covariate columns, and any note for the user about them.
+
+    They are the request's `covariates`, or else those found in a run sheet that assigns treatments
+    to subjects.
+    """
     if spec.covariates is not None:
         return spec.covariates, []
     taken = [*(spec.factors or ()), *(spec.numbers or ()), *(spec.ignore or ())]
@@ -247,9 +260,10 @@ def _covariates(
 
 
 def _on_own_pool(spec: EstimateSpec) -> EstimateSpec:
-    """Drop the request's factors, so that the pool comes from the table's rows.
+    """Return the request without `factors`, so that the pool is built from the table's rows.
 
-    That is for a formula that also has covariates. Which factors are categories is kept.
+    This is needed when the formula also names covariates. The categorical factors are moved to
+    `categories`, so that they stay categorical.
     """
     own = (name for name in spec.categories or () if name in (spec.factors or ()))
     region = read_region(spec.model_copy(update={"categories": list(own)}))
@@ -299,7 +313,7 @@ def _as_it_was_run(pool: Pool, runs: Runs) -> Pool:
 
 
 def _levels_run(factor: Factor, values: Floats) -> int:
-    """Count a factor's levels in the runs, taking a value near a planned level for that level."""
+    """Count a factor's distinct levels in the runs, merging values near one planned level."""
     if not factor.is_numeric:
         return len(factor.levels)
     distinct = np.unique(values)

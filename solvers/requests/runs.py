@@ -63,7 +63,7 @@ def read_pulls(
 def arms_named(
     given: Mapping[str, int] | Sequence[RepeatedRun] | str | Cells, field: str, spec: PoolSpec
 ) -> set[str]:
-    """Return the names of the arms that `read_pulls` will look up."""
+    """Return the set of arm names that occur in runs given as counts, as a list or as a sheet."""
     if isinstance(given, Mapping):
         return set(given)
     if isinstance(given, str | Cells):
@@ -162,7 +162,10 @@ def _numbered(labels: Sequence[str | None]) -> Ints:
 
 
 def _arms_at(settings: Values, named: Ints, pool: Pool) -> Ints:
-    """Return the arm at each run's settings. Its name decides only among arms that match them."""
+    """Return the index of the pool's arm that has each run's settings, or `NOT_FOUND`.
+
+    `named` has the arm that each run names, which is used only if its settings agree.
+    """
     candidates = pool.need_factors("settings").candidates
     slack = [_SHOWN_DIGITS * f.half_width * f.is_numeric for f in candidates.factors]
     agrees = (np.abs(candidates.values(np.maximum(named, 0)) - settings) <= slack).all(axis=1)
@@ -182,7 +185,11 @@ def setting_values(dataset: Dataset, column: Column, factor: Factor) -> Floats:
 
 
 def _positions(dataset: Dataset, column: Column, options: Sequence[str], what: str) -> Ints:
-    """Return each row's position in `options`: as written, or as retyped where only one fits."""
+    """Return the index in `options` of each row's text in a column.
+
+    A text with no exact match is compared ignoring case and spacing. It is refused unless exactly
+    one option then matches.
+    """
     texts = [str(level).strip() for level in column.levels or ()]
     exact = {option.strip(): at for at, option in enumerate(options)}
     alike: dict[str, list[int]] = {}

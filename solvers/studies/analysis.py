@@ -56,7 +56,7 @@ def planned_runs(study: Study) -> tuple[Pool, Runs]:
 
 
 class Findings(NamedTuple):
-    """The outcome of analysing a study: its fits, why any is missing, and a search's progress."""
+    """A study's analysis: its fits, the reason for any missing fit, and any search's progress."""
 
     analysis: Estimate | Estimates | None  # of the responses that have enough results
     reason: str | None  # why any is lacking
@@ -91,9 +91,9 @@ def analyse(study: Study) -> Findings:
 
 
 def regression_of(study: Study) -> Regression | None:
-    """Return the regression of a study's single response, or None if there is none to be had.
+    """Fit and return the regression of a study's single response.
 
-    That is so with a list of responses, or too few results.
+    Return None if the plan gives a list of responses, or if the results cannot be fitted yet.
     """
     if isinstance(study.plan.fields.get("response"), list):
         return None
@@ -123,7 +123,10 @@ def history_of(study: Study, pool: Pool, runs: Runs) -> RunsSoFar:
 
 
 def pool_of_study(study: Study, spec: AnalysisSpec) -> Pool:
-    """Return the arms that a study predicts. A Gaussian process is slower, so it gets fewer."""
+    """Return the pool of arms at which a study's analysis predicts the response.
+
+    A search for the best settings lists fewer of them, since its Gaussian process is slower.
+    """
     return analysis_pool(spec, _MOST_SEARCHED_ARMS if study.aim == "best" else math.inf)
 
 
@@ -147,7 +150,11 @@ def _fits(
 
 
 def _ready_responses(study: Study) -> list[str]:
-    """Return the responses whose measured runs can estimate all that the planned runs could."""
+    """Return the names of the responses that have enough results to be analysed.
+
+    A response has enough once the model matrix of its measured runs has the same rank as that of
+    all the planned runs.
+    """
     pool, runs = planned_runs(study)
     rows = runs.vectors(pool)
     rank = _rank(rows)

@@ -17,10 +17,9 @@ from solvers.tables.sheet import free_heading
 class StudyRun(BaseModel):
     """One run of a study, with its settings and its results so far.
 
-    Each result stands under its response's name, by default `reward`, and is null until it is
-    entered.
-
-    With the aim `best`, `expected` has what each response was expected to be.
+    Each result is a field named after its response, by default `reward`, and is null until it is
+    entered. In a search for the best settings (the aim `best`), `expected` has each response's
+    prediction from when the run was planned.
     """
 
     model_config = ConfigDict(extra="allow")

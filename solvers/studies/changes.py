@@ -1,4 +1,4 @@
-"""Records what each entry of results changed in a study's runs, so that it can be undone."""
+"""Records how each submission of results changed a study's runs, so that it can be undone."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,9 +12,9 @@ from solvers.tables.sheet import free_heading
 
 
 class RunChange(BaseModel):
-    """What an entry of results changed in one run: the new values, and those that they replaced.
+    """The values that one submission of results changed in one run, new and old.
 
-    A result that is absent is unmeasured, and one that is null has failed.
+    A result that is absent means that the run was unmeasured, and null means that it failed.
     """
 
     run: int
@@ -23,7 +23,7 @@ class RunChange(BaseModel):
 
 
 class Revision(BaseModel):
-    """A study's run before and after an entry of results, kept for undo. Its JSON is stored."""
+    """One run of a study before and after results were entered, stored as JSON to allow undo."""
 
     before: RunRecord
     after: RunRecord

@@ -32,7 +32,8 @@ _MOST_REPLACED = 20
 class Result(Strict):
     """The results of one run, as they are sent to a study.
 
-    Each stands under its response's name, by default `reward`. null marks the run as failed.
+    Give each result as a field named after its response, by default `reward`. A result of null
+    marks the run as failed.
     """
 
     model_config = ConfigDict(extra="allow")
@@ -61,7 +62,10 @@ class Result(Strict):
     @model_validator(mode="before")
     @classmethod
     def _without_what_was_expected(cls, given: Any) -> Any:
-        """Drop `expected`, which is no result, from a run copied out of the study's report."""
+        """Drop the predictions (`expected`) from a run that was copied out of the study's report.
+
+        They would otherwise be read as results.
+        """
         if not isinstance(given, dict) or "round" not in given:
             return given
         return {
@@ -124,10 +128,11 @@ def entries_in_list(study: Study, document: object) -> Entries:
 
 
 def enter(run: RunRecord, entry: Entry) -> tuple[RunRecord, list[str]]:
-    """Merge an entry into a run, remembering the values that it replaces.
+    """Merge newly entered results and settings into a run, keeping the old values as history.
 
-    Return the new run, and the columns in which the entry was ignored because it is an old copy of
-    a value that has since been corrected.
+    Return the updated run, and the names of the columns that were skipped. A column is skipped if
+    the entry comes from an old copy of the run, and would bring back a value that has been
+    corrected.
     """
     replaced, kept = dict(run.replaced), []
 
@@ -174,7 +179,11 @@ def numbered_run(study: Study, number: int, place: str) -> RunRecord:
 def checked(
     study: Study, spec: AnalysisSpec, pool: Pool, entries: list[Entry], places: Sequence[str]
 ) -> list[Entry]:
-    """Return the entries, after refusing repeated runs, stray settings and impossible counts."""
+    """Validate a submission's entries against the study, and return them unchanged.
+
+    Refuse a run that is unknown or given twice, a block in a study with none, settings far outside
+    their range or their mixture's total, and impossible counts.
+    """
     seen, after = set[int](), []
     for entry, place in zip(entries, places, strict=True):
         if entry.run in seen:

@@ -31,9 +31,10 @@ class FittedGuesses:
 
     @classmethod
     def of(cls, study: Study, request: RoundSpec) -> "FittedGuesses":
-        """Fit the study's results so far, and draw parameter guesses from the estimate's error.
+        """Fit the study's results so far, and draw parameter values that reflect their uncertainty.
 
-        The result is empty for a linear model, before a fit, or if the round changes the model.
+        The result is empty if the model is linear, the results cannot be fitted yet, or the round
+        does not need guesses or changes the model.
         """
         fields = study.plan.fields
         is_curved = "mean" in fields or fields.get("family", "gaussian") != "gaussian"
@@ -61,9 +62,10 @@ class FittedGuesses:
         return study if self.estimate is None else study.with_fields(parameters=self.estimate)
 
     def request(self, spec: DesignSpec) -> DesignRequest:
-        """Return a design request that averages over the drawn parameters.
+        """Return a design request whose criterion averages over the drawn parameter values.
 
-        If too few draws are usable, or no method supports them, the request is `spec` as it is.
+        If too few draws are valid, or no design method supports them, `spec` keeps its own
+        parameters.
         """
         usable = [draw for draw in self.draws if _is_usable(spec, draw)]
         if len(usable) >= _FEWEST_DRAWS:
@@ -76,7 +78,10 @@ class FittedGuesses:
 
 
 def _is_usable(spec: DesignSpec, guess: Guess) -> bool:
-    """Whether the model can take a drawn guess, which may be impossible, as a negative ED50 is."""
+    """Whether the model can be evaluated at these parameter values.
+
+    A random draw may be impossible, such as a negative ED50 in a dose-response curve.
+    """
     try:
         request = DesignRequest.read(spec.model_copy(update={"parameters": guess}))
         if request.space is not None and not request.space.is_listable:

@@ -140,16 +140,17 @@ class Study:
         return replace(self, plan=plan)
 
     def request(self, kind: type[Spec], without: tuple[str, ...] = (), **more: Any) -> Spec:
-        """Build a request of type `kind` from the study's plan, less `without` and plus `more`."""
+        """Build a request of type `kind` from the fields of the study's plan.
+
+        The fields named in `without` are left out, and those in `more` are added.
+        """
         fields = {n: v for n, v in applicable(self.plan.fields, kind).items() if n not in without}
         if self.pool is not None:
             fields["arms"] = self.pool.dataset(fields.get("categories"))
         return validated(kind.model_validate, fields | more)
 
     def own_heading(self, wanted: str) -> str:
-        """Return the heading for a built-in column such as `run`, altered if a factor has that
-        name.
-        """
+        """Return the heading of a built-in column such as `run`, altered if a factor has it."""
         settings = self.runs[0].settings
         return free_heading(wanted, settings or (self.pool.headings[1:] if self.pool else ()))
 

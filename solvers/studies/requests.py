@@ -47,7 +47,11 @@ _ONLY_FOR_A_MODEL = (
 
 
 class StudyChange(Strict):
-    """A change to a study's plan. Each field that is given replaces the plan's."""
+    """A request to change a study's plan, such as its model or its goal.
+
+    Each field that you give replaces the plan's value, and null changes nothing. `factors` changes
+    only the factors that it names.
+    """
 
     model: Formula | None = None
     parameters: Parameters | None = None
@@ -65,9 +69,11 @@ class StudyChange(Strict):
 
 
 class RoundSpec(StudyChange):
-    """A request for a further round of runs in a study, with the fields of a design request.
+    """A request to add a round of runs to a study.
 
-    Fields about the round's size apply to it alone, and the others replace the plan's.
+    `budget`, `spend`, `power`, `center_points`, `blocks` and `settings` apply to this round only.
+    Design fields such as `model` or `region` replace the value in the study's plan, for later
+    rounds too. `factors` changes only the factors that it names, and null changes nothing.
     """
 
     round: PositiveCount | None = Field(
@@ -113,7 +119,7 @@ class RoundSpec(StudyChange):
 
 
 def check_study(spec: StudySpec) -> None:
-    """Refuse a request for a new study whose faults show before any design is solved."""
+    """Validate a request for a new study, as far as is possible before its design is solved."""
     if spec.aim == "best":
         _refuse_in_a_search({name: getattr(spec, name) for name in spec.model_fields_set})
     elif not spec.has_size:
@@ -126,7 +132,10 @@ def check_study(spec: StudySpec) -> None:
 
 
 def changed(study: Study, change: StudyChange) -> Study:
-    """Return the study with its plan changed, unless its runs could then not be analysed."""
+    """Return a copy of the study whose plan has the requested changes.
+
+    Raise `InvalidProblem` if the runs so far could not be analysed under the new plan.
+    """
     passing = (*OF_ONE_ROUND, "round", "settings")
     fields = {name: value for name, value in change.stated.items() if name not in passing}
     if "model" in fields and study.runs[0].settings is None:
@@ -158,7 +167,10 @@ def changed(study: Study, change: StudyChange) -> Study:
 
 
 def check_room(runs: int, aim: Aim, added: int = 0) -> None:
-    """Refuse a study of too many `runs` in all, or a search's round of too many `added` ones."""
+    """Raise `ProblemTooLarge` if a study would have too many `runs` in all.
+
+    A search for the best settings has a lower limit, and another on the runs `added` in one round.
+    """
     if runs > MAX_STUDY_RUNS:
         raise ProblemTooLarge(f"budget: a study may have at most {MAX_STUDY_RUNS:,} runs.")
     if aim == "best" and (runs > MAX_SEARCH_RUNS or added > MAX_SEARCH_ROUND):

@@ -57,7 +57,7 @@ def first_round(spec: StudySpec, plan: Plan) -> Study:
 def further_request(study: Study, request: RoundSpec) -> DesignSpec:
     """Return the design request for a study's next round, with its runs so far as `existing`.
 
-    Runs that are still to be made count as made. Those that failed do not.
+    `existing` includes the runs that have no result yet, and leaves out those that failed.
     """
     fields = {name: value for name, value in request.stated.items() if name in OF_ONE_ROUND}
     planned = study.plan.fields.get("blocks")

@@ -74,8 +74,8 @@ def summarise_search(
 ) -> SearchSummary | None:
     """Sum up a search: its best run, the best by round, and how much may be left to gain.
 
-    It is None until some run has every response. Runs outside the region count only if none is
-    inside.
+    Return None until some run has a result for every response. Runs outside the allowed region are
+    left out, unless there are no others.
     """
     runs = [run for run in study.runs if None not in map(run.results.get, study.responses)]
     if not runs:
@@ -112,7 +112,11 @@ def summarise_search(
 
 
 def _results_by_response(runs: Sequence[RunRecord], spec: AnalysisSpec) -> Floats:
-    """Return a row of results for each response. A share of few trials is shrunk to the mean."""
+    """Return the runs' results as a matrix, with a row for each response.
+
+    Counts out of `trials` become rates. These are shrunk towards the overall rate, so that a run
+    with few trials does not win by luck.
+    """
     results = np.array([[run.results[name] for run in runs] for name in spec.responses], float)
     if spec.trials is None:
         return results
@@ -163,7 +167,10 @@ def _luck_words(
 def _gain_words(
     spec: AnalysisSpec, gain: RemainingGain | None, columns: Sequence[Floats]
 ) -> list[str]:
-    """Put the possible gain into sentences. `columns` has the runs' results for each response."""
+    """Return sentences that say how much better than the best run other settings might be.
+
+    `columns` has the runs' results for each response.
+    """
     if gain is None:
         return []
     results, is_alone = columns[0], len(columns) == 1
@@ -184,7 +191,10 @@ def _gain_words(
 
 
 def _surprise_warnings(study: Study, spec: AnalysisSpec) -> list[str]:
-    """Warn of the latest results that missed their prediction by over 2.5 times its interval."""
+    """Return warnings about the last two results that were far from their predictions.
+
+    Far is over 2.5 times the width of the prediction interval, and over 5% of the prediction.
+    """
     found = []
     for run in study.runs if spec.family == "gaussian" else ():
         for name, expected in (run.expected or {}).items():

@@ -109,7 +109,10 @@ def with_round(
 
 
 def _arms_at(points: Floats, pool: Pool, made: Runs) -> Ints:
-    """Return the listed arm at each point; of several alike, the one that was run least."""
+    """Return the index of the pool's arm at each point.
+
+    Among arms with the same settings, the one that has been run least is chosen.
+    """
     coding, pulls, arms = coding_of(pool), Counter(made.arms.tolist()), []
     every = coding.of(pool.points(slice(None)))
     for inputs in coding.of(points):

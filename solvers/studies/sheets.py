@@ -101,7 +101,10 @@ def _check_arms(sheet: Dataset, pool: Pool, runs: Sequence[RunRecord]) -> None:
 
 
 def _nearest_known(run: RunRecord, factor: Factor, value: float) -> tuple[float, Level]:
-    """Return how far a setting is from the nearest that its run has had, and that one."""
+    """Compare a setting with the current and earlier values of that factor in this run.
+
+    Return the distance to the nearest of them, in half ranges of the factor, and that value.
+    """
     earlier = (old for old in run.replaced.get(factor.name, ()) if old is not None)
     known = [(run.settings or {})[factor.name], *earlier]
     gaps = [abs(factor.value(level, factor.name) - value) / factor.half_width for level in known]
@@ -111,9 +114,10 @@ def _nearest_known(run: RunRecord, factor: Factor, value: float) -> tuple[float,
 def _levels_in(
     sheet: Dataset, column: Column, factor: Factor, runs: Sequence[RunRecord]
 ) -> list[Level]:
-    """Return a factor's level in each row, refusing one far from any that its run has had.
+    """Read a factor's level from each row of a returned run sheet.
 
-    That shows a wrong sheet, or one of which only some columns were sorted.
+    Refuse a level that is far from every value recorded for that run. Such a level suggests the
+    wrong sheet, or one in which only some columns were sorted.
     """
     levels, values = [], setting_values(sheet, column, factor).tolist()
     for row, (value, run) in enumerate(zip(values, runs, strict=True)):
@@ -129,9 +133,10 @@ def _levels_in(
 
 
 def _refuse_another_plan(study: Study, pool: Pool, filled: FilledSheet, heading: str) -> None:
-    """Refuse a sheet in which the same other value stands for a planned level throughout.
+    """Refuse a run sheet that seems to belong to a study with other factor levels.
 
-    Settings that merely came out a little off would scatter.
+    The sign is that a planned level is always replaced by one same value, such as 155 for every
+    150. Settings that merely missed their target would vary.
     """
     numbers, shifts, count = filled.every_row[heading].tolist(), [], 0
     for factor in (f for f in pool.factors if f.is_numeric and f.name in filled.every_row):
