@@ -203,7 +203,10 @@ def _read_array(matrix: Numbers) -> _Part:
 
 
 def _precision(parts: Sequence[_Part]) -> type[np.floating[Any]]:
-    """Return single precision if some numbers have it, and the others lose nothing in it."""
+    """Return the float type in which to store these columns: float32 or float64.
+
+    It is float32 if some column already is float32 or float16, and the others convert exactly.
+    """
     others = [part.numbers for part in parts if part.numbers.dtype.char not in "ef"]
     with np.errstate(over="ignore"):
         is_single = len(others) < len(parts) and all(
@@ -218,7 +221,10 @@ def _is_real(cell: object) -> bool:
 
 
 def _words(cell: Any) -> str | None:
-    """Return a cell's text, or None if a float holds it fully. A long id needs its text."""
+    """Return a Python value as a cell's text, or None if it is None or an ordinary number.
+
+    An integer too large for a float to hold exactly, such as a long id, is returned as text.
+    """
     if cell is None or type(cell) is float:
         return None
     if _is_real(cell) and not (isinstance(cell, Integral | Decimal) and abs(float(cell)) >= 2**53):

@@ -100,10 +100,10 @@ def _pieces(file: BinaryIO, field: str, is_whole: bool) -> Iterator[Cells]:
 
 
 def _needed_texts(texts: "Mapping[int, pl.Series]", seen: Kinds) -> "dict[int, pl.Series]":
-    """Return the columns whose text is worth keeping in a huge file.
+    """Return only the columns whose original text must be kept, to save memory in a huge file.
 
-    They are the first, which may hold names; any with words; and any that mix decimal marks, since
-    an error message will quote them.
+    Those are the first column, which may hold names, columns with words, and columns that mix
+    decimal points and commas, which an error message will quote.
     """
     is_mixed = (seen & DECIMAL["."] > 0) & (seen & DECIMAL[","] > 0)
     is_needed = (seen & (TEXT | MISSING) > 0) | is_mixed
@@ -111,10 +111,10 @@ def _needed_texts(texts: "Mapping[int, pl.Series]", seen: Kinds) -> "dict[int, p
 
 
 def _settled_kinds(seen: Kinds) -> dict[int, int]:
-    """Return the kind of each column that has proved to hold whole numbers, or decimal points.
+    """Return the columns that later blocks of a CSV file can parse directly as numbers.
 
-    How a later number is written can then change nothing. The first column is left out, as it may
-    hold names.
+    The dict maps a column's position to its notation so far: whole numbers, or numbers with a
+    decimal point. The first column is left out, as it may hold names.
     """
     point = DECIMAL["."]
     return {
@@ -127,9 +127,9 @@ def _settled_kinds(seen: Kinds) -> dict[int, int]:
 def _read_settled(
     content: bytes, separator: str, width: int, settled: Mapping[int, int]
 ) -> Cells | None:
-    """Parse a block with its `settled` columns read straight as numbers, which is faster.
+    """Parse a block of CSV, reading the columns in `settled` directly as numbers for speed.
 
-    Return None if those columns hold anything else in this block.
+    Return None if one of those columns has a cell that is not a finite number of its expected kind.
     """
     import polars as pl
 
@@ -152,7 +152,10 @@ def _read_settled(
 
 
 def _marks_in(content: bytes, separator: str) -> str:
-    """Return the decimal marks that a block's cells may hold, and a space if cells are padded."""
+    """Return which of "." and "," may occur in a CSV block's cells, as a string.
+
+    The string also has a space if any separator is followed by one.
+    """
     marks = (m for m in ".," if m.encode() in content and (m != separator or _quotes(content, m)))
     is_padded = b" " in content and f"{separator} ".encode() in content
     return "".join(marks) + (" " if is_padded else "")
@@ -164,7 +167,10 @@ def _quotes(content: bytes, character: str) -> bool:
 
 
 def _blocks(file: BinaryIO, field: str) -> Iterator[bytes]:
-    """Yield the file as UTF-8 blocks of whole lines, and of whole rows where the quotes pair up."""
+    """Yield a CSV file as blocks of UTF-8 bytes, each ending at a line break.
+
+    Where possible, a block does not end inside a quoted cell.
+    """
     chunks = _as_utf8(file, field)
     rest, following, is_first = b"", next(chunks, b"").removeprefix(codecs.BOM_UTF8), True
     while following:
@@ -211,7 +217,7 @@ def _as_utf8(file: BinaryIO, field: str) -> Iterator[bytes]:
 
 
 def _read_lines(file: BinaryIO) -> bytes:
-    """Read a block, and on to a line break if one is near, which saves a copy."""
+    """Read the next block of a file, extended to the end of its last line if that is near."""
     start = file.tell()
     file.seek(start + BLOCK)
     extra = len(file.readline(BLOCK // 100))
@@ -220,9 +226,10 @@ def _read_lines(file: BinaryIO) -> bytes:
 
 
 def _end_of_whole_rows(block: bytes, end: int) -> int:
-    """Return the start of the row whose quoted cell is still open at `end`.
+    """Return an offset at which to cut a CSV block, given that `end` is inside an open quote.
 
-    If no such row is near, the quote is a stray one, and `end` is returned.
+    It is the start of the row in which the quote opened. If no such row is near, the quote is taken
+    to be a stray one, and `end` is returned.
     """
     start, quotes = end, 0
     while quotes % 2 == 0 and start > max(end - MAX_LINE // 2, 0):
@@ -243,7 +250,10 @@ def _find_separator(block: bytes) -> tuple[str, bytes]:
     lines = [line for line in sample[:-1] or sample if line.strip(_SEPARATORS)][-20:]
 
     def fit(separator: str) -> float:
-        """Score a separator by the share of rows that it splits alike, and of numeric cells."""
+        """Score a candidate separator on the sample lines. Higher is better.
+
+        It scores well if it gives most rows the same number of cells, and many numeric cells.
+        """
         rows = [line.split(None if separator == " " else separator) for line in lines]
         alike = Counter(len(row) for row in rows if len(row) > 1)
         if 2 * alike.total() < len(rows) or not alike:

@@ -30,7 +30,10 @@ def infer_roles_from_cells(roles: Roles, names: bool | None = None) -> None:
             roles.of[column] = "category" if holds_words(table, column) else "number"
 
     def merit(column: int) -> tuple[bool, bool, bool]:
-        """Rank rival columns of names: a stated one, then a known heading, then words."""
+        """Return a sort key for choosing which of several columns holds the rows' names.
+
+        The user's choice ranks highest, then a heading such as `name`, then a column with text.
+        """
         is_known = bool(table.headings[column]) and is_headed(table.headings[column], "names")
         return bool(names) and column == 0, is_known, bool(table.seen[column] & TEXT)
 

@@ -59,7 +59,10 @@ def find_header(cells: Cells, rows: Ints, stated: bool | None, wanted: Sequence[
 
 
 class _TopRows:
-    """Tests a file's first non-empty rows for a header. Methods take positions among them."""
+    """The first non-empty rows of a file, with tests for which of them is the header.
+
+    The methods take a row's index among these rows, and not its position in the file.
+    """
 
     def __init__(self, cells: Cells, rows: Ints) -> None:
         self._cells, self._rows = cells, rows
@@ -77,7 +80,8 @@ class _TopRows:
     def no_header(self, first: int) -> Header:
         """Return where the data start in a file with no header, whose first full row is `first`.
 
-        A short row above that one is data, and not a title, if it may be an arm with cells missing.
+        Shorter rows above `first` are skipped as a title, unless they look like data with cells
+        missing.
         """
         left = int(self.filled[first].argmax())
         is_named = not self._is_number[first:, left].any()
@@ -125,10 +129,10 @@ class _TopRows:
         return bool(is_whole_or_text) and len(set(names)) == len(names)
 
     def has_numeric_headings(self, at: int) -> bool:
-        """Return whether a row of numbers is a header, and refuse it if that is unclear.
+        """Return whether a row of numbers is a header. Raise `InvalidProblem` if that is unclear.
 
-        pandas heads the columns of a plain matrix 0, 1, 2, and a table of spectra has wavelengths
-        after a heading such as `name`.
+        It is a header if it begins with a heading such as `name`, as in a table of spectra, or if
+        it is pandas' default 0, 1, 2, … above rows of decimals.
         """
         texts = self.texts(at)
         if is_headed(texts[0], "names"):

@@ -139,7 +139,10 @@ class _Reader:
         return table.need(heading, f"; set {field} to one of {listed(table.headings)}")
 
     def _take(self, heading: str, field: str, role: str | None = None) -> int:
-        """Give a role to the column with this heading, which must have no other, and return it."""
+        """Assign a role to the column with this heading, and return the column's position.
+
+        Refuse a column that is missing, or that already has another role.
+        """
         column = self._need(self._first, heading, field)
         if self._roles.setdefault(column, role or field) != (role or field):
             raise InvalidProblem(
@@ -188,7 +191,11 @@ class _Reader:
                 )
 
     def _numbered(self, stated: Sequence[str] | None, role: str) -> list[int]:
-        """Return the stated columns, or else those such as `context_0`, `context_1` and so on."""
+        """Assign `role` to the columns that hold a vector, and return their positions.
+
+        They are the `stated` headings, or by default a numbered series such as `context_0`,
+        `context_1`.
+        """
         if stated is not None:
             return [self._take(heading, role) for heading in stated]
         found: list[int] = []
@@ -230,7 +237,7 @@ class _Reader:
             return
 
         def own(column: int) -> int:
-            """Return the position in this batch of a column of the first batch.
+            """Convert a column's position in the log's first batch to its position in this batch.
 
             They can differ, since a batch leaves out an empty column that has no heading.
             """

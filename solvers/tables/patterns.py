@@ -66,7 +66,10 @@ class ColumnPatterns:
     """
 
     def __init__(self, table: Table, is_labels: Callable[[int], bool]) -> None:
-        """`is_labels` says whether a column's numbers are known to be only labels."""
+        """Sample the table's rows if it is long, for the checks to use.
+
+        `is_labels(column)` says whether a column is known to be categorical, even if it is numeric.
+        """
         self._table, self._rows, self._is_labels = table, np.arange(len(table)), is_labels
         if len(table) > _MOST_ROWS:
             self._rows = np.random.default_rng(0).choice(len(table), _MOST_ROWS, replace=False)
@@ -118,7 +121,10 @@ class ColumnPatterns:
         return 1 < self.levels(column) <= max(len(self) / 2, min(3, len(self) - 1))
 
     def is_balanced(self, column: int) -> bool:
-        """Return whether a column has a few levels, as evenly used as in a design."""
+        """Return whether a column has a few levels, used as in a designed experiment.
+
+        The levels' counts must be about equal, or symmetric about the middle level.
+        """
         repeats = np.bincount(self.groups(column))
         slack = len(self) // 12  # for runs that failed
         is_symmetric = np.abs(repeats - repeats[::-1]).max() <= min(slack, 1 + len(self) // 50)
@@ -206,10 +212,10 @@ class ColumnPatterns:
         return len(np.unique(is_centre ^ (self.groups(column) == 1))) == 1
 
     def zigzags(self, column: int, results: Floats, factors: Sequence[int]) -> bool:
-        """Return whether the results go up and down along a column's numbers, as with labels.
+        """Return whether the results rise and fall irregularly along a numeric column.
 
-        A mean for each level must fit plainly better than a parabola, and those means must both
-        rise and fall.
+        That suggests that its numbers are labels. A separate mean for each level must fit
+        significantly better than a parabola, and those means must both rise and fall.
         """
         if np.bincount(self.groups(column)).min() < 2 or len(np.unique(results)) < 4:
             return False
@@ -239,7 +245,7 @@ class ColumnPatterns:
         return _p_value(results[self._rows], known, self._model([column]))
 
     def _basis_of(self, columns: tuple[int, ...], degree: int, by_groups: bool = True) -> Floats:
-        """Return an orthonormal basis of `_model`'s matrix, for many tests to share."""
+        """Return an orthonormal basis of the model matrix for a regression on these columns."""
         return np.asarray(orth(self._model(columns, degree, by_groups), 1e-9), dtype=float)
 
     def _model(self, columns: Sequence[int], degree: int = 2, by_groups: bool = True) -> Floats:

@@ -143,7 +143,10 @@ def own_vectors(table: Table, stated: Stated) -> Planned | None:
 
 
 def _keep_measured(roles: Roles) -> tuple[Flags, list[str]]:
-    """Drop the rows that have no response. Return a mask of those kept, and the rest's places."""
+    """Drop the table's rows that have no response.
+
+    Return a mask of the rows that were kept, and a label such as `row 7` for each that was dropped.
+    """
     table, responses = roles.table, roles.having("response")
     filled = [table.kinds(column) & (EMPTY | MISSING) == 0 for column in responses]
     for column, is_filled in zip(responses, filled, strict=True):
@@ -156,9 +159,10 @@ def _keep_measured(roles: Roles) -> tuple[Flags, list[str]]:
 
 
 def _settle_planned(roles: Roles, planned: Planned) -> dict[int, list[str]]:
-    """Give the plan's columns their roles, and return the text of its names and categories.
+    """Assign roles to the columns that a known design expects in its table of runs.
 
-    The text is kept as written, to be matched with the plan's own names and levels.
+    Return the raw text of the columns of arm names and categories, by position, so that the caller
+    can match it with the design's own names and levels.
     """
     table, written = roles.table, {}
     names = next((at for name in planned.names if (at := table.find(name)) is not None), None)
@@ -194,7 +198,10 @@ def _settle_planned(roles: Roles, planned: Planned) -> dict[int, list[str]]:
 
 
 def _settle_unplanned(roles: Roles, first_result: int) -> None:
-    """Choose the factors of a table with no plan: those in the formula, or all that could be."""
+    """Decide which columns are factors, in a table of runs whose design is not known.
+
+    They are the columns that the formula names, or with no formula, all that could be factors.
+    """
     table, before = roles.table, roles.unassigned
     infer_roles_from_cells(roles)
     for column in (column for column in before if column not in roles.modelled):
@@ -211,7 +218,11 @@ def _settle_unplanned(roles: Roles, first_result: int) -> None:
 
 
 def _ask_about_forgotten_factors(roles: Roles, end: int, rows: int, has_factors: bool) -> None:
-    """Ask about each column left of the results that varies, and that the plan does not have."""
+    """Ask the user about columns that may be factors which the request forgot to list.
+
+    Those are the unassigned columns left of the results that vary, other than row numbers and
+    remarks.
+    """
     table = roles.table
     for column in (
         column for column in roles.unassigned if column < end and table.headings[column]

@@ -49,17 +49,17 @@ class Questions:
     def ask(self, column: str, doubt: str, choices: Mapping[str, str]) -> None:
         """Add a question about a column's role, which the user answers by naming it in a field.
 
-        `doubt` says what is unclear. `choices` maps each field that would settle it to when that
-        field is the right one.
+        `doubt` is the text that says what is unclear. `choices` maps each request field that could
+        name the column to the case in which it applies, as in `{"ignore": "it is only a remark"}`.
         """
         self._asked.append(Question(column, list(choices)))
         ways = [f"in {name} if {when}" for name, when in choices.items()]
         self._doubts.append(f"{quoted(column[:80])} {doubt}; name it {', or '.join(ways)}")
 
     def ask_whether(self, column: str, doubt: str, *fields: str) -> None:
-        """Add a question about a column, which the user answers by setting one of the given fields.
+        """Add a question about a column, which the user answers by setting one of `fields`.
 
-        The answer is not the column's name, so `doubt` must itself say what to set.
+        `doubt` is the whole text after the column's name, so it must also say what to set.
         """
         self._asked.append(Question(column, list(fields)))
         self._doubts.append(f"{quoted(column[:80])} {doubt}")
@@ -108,10 +108,10 @@ class Roles:
                 raise InvalidProblem(f"{self.stated[column]}: {label} is a factor too.")
 
     def _state_blocks(self, texts: Sequence[str]) -> None:
-        """Record the groupings in the request's `block`, such as `day` or `rep/plot`.
+        """Record the groupings of runs in the request's `block`, such as `day` or `rep/plot`.
 
-        Only a column that is a grouping by itself gets the role of block: `rep:gen` leaves gen free
-        to be a factor.
+        A column gets the role of block only if it is a grouping on its own. So in `rep:variety`,
+        `variety` can still be a factor.
         """
         terms = (term for text in texts for term in _block_terms(self.table, text))
         self.blocks = list({frozenset(term): term for term in terms}.values())
@@ -125,7 +125,10 @@ class Roles:
                     self._state(column, "block", "block")  # which refuses it
 
     def add_block(self, column: int, *within: int) -> None:
-        """Record that a column marks blocks, numbered anew in each group of `within`."""
+        """Give a column the role of block, nested in the columns `within` if there are any.
+
+        Nested blocks with the same label are different blocks in different outer groups.
+        """
         self.of[column] = "block"
         self.blocks.append((*within, column))
 
@@ -207,9 +210,10 @@ class Roles:
 
 
 def _block_terms(table: Table, text: str) -> list[tuple[int, ...]]:
-    """Return the groupings that a block term stands for: `a/b` is a and a:b.
+    """Parse a blocking term into its groupings, each a tuple of column positions.
 
-    Text that is itself a column's heading stands for that column.
+    `a:b` is one grouping by both columns. `a/b` nests b in a, and gives the two groupings a and
+    a:b. Text that matches a heading is that column, whatever characters it has.
     """
     if table.find(text) is not None or not re.search("[/:`]", text):
         return [tuple(columns_named(table, [text], "block"))]
@@ -237,9 +241,10 @@ def columns_named(table: Table, headings: Iterable[str], field: str) -> list[int
 
 
 def holds_words(table: Table, column: int) -> bool:
-    """Return whether a column holds words rather than numbers.
+    """Return whether a column should be read as text rather than as numbers.
 
-    In a file, a single number makes it a column of numbers, in which the words are mistakes.
+    A column that a data frame types as text is text. In a file, one numeric cell is enough to make
+    the column numeric, and any words in it are then errors.
     """
     if table.is_given_as_text(column):
         return bool(table.seen[column] != EMPTY)

@@ -1,4 +1,4 @@
-"""Tells the factors in a table of runs from its bookkeeping, its blocks and other measurements."""
+"""Infers which columns in a table of runs are factors, blocks, measurements or mere labels."""
 
 from collections.abc import Sequence
 
@@ -27,15 +27,18 @@ _MOST_NUMBERED = 30  # people, machines or weeks
 class RunRoleFinder:
     """Infers the roles of the columns in a table of runs that neither request nor formula names.
 
-    A column that was read as numbers or categories stays a factor, unless the data show it to be
-    row numbers, a measurement, a label or a block. Columns that are not factors may still mark
-    whole plots. Those in `remarks` never become blocks by their heading alone.
+    Each numeric or categorical column is taken for a factor, unless its data show it to be row
+    numbers, a measurement, a label or a block. Unclear columns become questions for the user.
     """
 
     def __init__(
         self, roles: Roles, results: Floats, rows: int, remarks: Sequence[int] = ()
     ) -> None:
-        """`results` is the first response. `rows` counts even the rows with no result."""
+        """Prepare to infer the roles that `roles` leaves open.
+
+        `results` has the first response's values, and `rows` is the number of rows, including those
+        with no result. The columns in `remarks` never become blocks by their heading alone.
+        """
         self._roles, self._table = roles, roles.table
         self._data = ColumnPatterns(roles.table, self._is_labels)
         self._results, self._rows, self._remarks = results, rows, remarks
@@ -73,10 +76,10 @@ class RunRoleFinder:
         return is_known and column not in self._remarks
 
     def _settle_parts_of_blocks(self) -> None:
-        """Decide whether x, in a stated block `rep/x`, only labels the plots or is a factor.
+        """Decide whether each column in a nested block term, as x in `rep/x`, is also a factor.
 
-        It is a label if its heading says so, if each of its values lies in one rep, or if some
-        other factor is what the plots were given.
+        x only labels blocks if its heading says so, if each of its values occurs in one rep only,
+        or if another factor is constant within its groups. Otherwise it stays a factor.
         """
         roles, data = self._roles, self._data
         for term in roles.blocks:
@@ -99,7 +102,7 @@ class RunRoleFinder:
                 self._free.remove(numbered[-1])
 
     def _drop_row_numbers(self) -> None:
-        """Read a column of 1 to n as row names, unless the results follow it like a dose."""
+        """Treat a column that counts 1 to n as row names, unless it affects the results."""
         counters = [c for c in self._guessed() if counts_rows(self._table, c, self._rows)]
         others = [factor for factor in self._factors if factor not in counters]
         for column in counters if others else ():
@@ -128,7 +131,11 @@ class RunRoleFinder:
             )
 
     def _like_measurements(self) -> list[int]:
-        """Return the columns that scatter beside a design, depend on it, or copy the results."""
+        """Return the columns that seem to have been measured, rather than set as factors.
+
+        Such a column has many irregular values while the others have few levels, or depends on the
+        designed factors, or is nearly a copy of the results.
+        """
         data, factors = self._data, self._factors
         with_levels = list(filter(data.has_few_levels, factors[:_MOST_TESTED]))
         designed = list(filter(data.is_balanced, with_levels))
@@ -159,7 +166,7 @@ class RunRoleFinder:
                 self._roles.of[column] = "ignored"
 
     def _names_settings(self, column: int) -> bool:
-        """Return whether a column has just one value for each combination of the other factors."""
+        """Return whether a column is just a label for each combination of the other factors."""
         data, heading = self._data, self._table.headings[column]
         others = [f for f in self._factors if f != column and not self._is_batch(f)]
         fewest = 1 if is_headed(heading, "names") else 2
@@ -195,7 +202,11 @@ class RunRoleFinder:
         return sorted(found[:_MOST_TESTED], key=data.levels, reverse=True)
 
     def _find_blocks(self) -> None:
-        """Find the blocks: any whole plots, with other days or batches as covariates."""
+        """Find the columns that group the runs, and give them the role of block or covariate.
+
+        A grouping within which some factor is constant becomes the whole plots of a split plot. A
+        column of days or batches becomes the block if there is none yet, and otherwise a covariate.
+        """
         roles, groupings = self._roles, self._groupings()
         batches = list(filter(self._is_batch, groupings))
         if not set(self._factors) - set(batches):
@@ -219,11 +230,11 @@ class RunRoleFinder:
                 roles.ask(column, "groups the runs", _BLOCK | _LABELS | _SET | _IGNORE)
 
     def _nest_blocks_in(self, outer: int) -> None:
-        """Read blocks whose names recur in each group of the column `outer` as different blocks.
+        """Nest the blocks in the column `outer`, if their labels recur in several of its groups.
 
-        Block 1 of one replicate is not block 1 of the next, unless a factor is constant in it. Were
-        they the same, little is lost by telling them apart. In a Latin square they are the same,
-        and each pair has one run.
+        Block 1 of one replicate is then distinct from block 1 of the next. This is skipped if a
+        factor is constant within each label, or if the nested blocks would average under two runs,
+        as in a Latin square.
         """
         roles, data, label = self._roles, self._data, self._table.label
         if len(roles.blocks) > 1 or len(own := roles.blocks[0]) > 1:
@@ -238,7 +249,11 @@ class RunRoleFinder:
             )
 
     def _test_for_plots(self, column: int, batches: list[int]) -> None:
-        """Read a column as whole plots, or ask about it, if a factor is constant in its groups."""
+        """Check whether a column marks the whole plots of a split plot, and record them if so.
+
+        It does if some factor is constant within each of its groups. In an unclear case, the user
+        is asked.
+        """
         roles, data, label = self._roles, self._data, self._table.label
         factors = self._factors
         by, held = self._constant_factors(column, batches)
@@ -311,9 +326,10 @@ class RunRoleFinder:
         return max((depth for depth, word in words if word in heading), default=0)
 
     def _restarts(self, column: int) -> list[int]:
-        """Return the columns within each of whose groups this column numbers the rows anew.
+        """Return the grouping columns within which this column just counts the rows: 1, 2, 3, ….
 
-        Other factors must tell those rows apart, so that the numbers add nothing.
+        A grouping qualifies only if the count adds nothing, as when other factors already tell its
+        rows apart.
         """
         data, factors = self._data, self._factors
         if not data.is_numbered(column):
@@ -332,7 +348,11 @@ class RunRoleFinder:
         return found
 
     def _settle_numbered_columns(self) -> None:
-        """Keep a column of 1 to k as a quantity, unless it counts runs or behaves like labels."""
+        """Decide whether each numeric column with the values 1 to k is really a quantity.
+
+        One that only counts runs becomes row names. If its numbers may be labels, such as those of
+        machines, the user is asked. Any other stays a numeric factor.
+        """
         roles, data = self._roles, self._data
         numbered = [c for c in roles.having("number") if c not in roles.stated]
         for column in list(filter(data.is_numbered, numbered))[:_MOST_TESTED]:
@@ -362,7 +382,10 @@ class RunRoleFinder:
             )
 
     def _counts_repeats(self, column: int) -> bool:
-        """Return whether a column only numbers the repeats in crossed blocks (a gauge study)."""
+        """Return whether a column only numbers the repeats within each combination of blocks.
+
+        An example is the trial number for each part and operator in a gauge study.
+        """
         data, blocks = self._data, self._roles.having("block")
         is_named = is_headed(self._table.headings[column], "counter", "id")
         return is_named and len(blocks) > 1 and data.levels(*blocks, column) == len(data)

@@ -67,9 +67,10 @@ def read_study_sheet(table: Table, own: StudyColumns, ignore: Sequence[str]) -> 
 
 
 def _settle_other_columns(roles: Roles, own: StudyColumns) -> list[str]:
-    """Ignore the columns that the user added, and return a note that lists them.
+    """Ignore the columns that the user added to a study's run sheet, and return a note on them.
 
-    Refuse or ask about one that seems to stand in place of a missing column of the study's.
+    Refuse one whose heading looks like a misspelling of an expected column. If the sheet lacks
+    columns that identify the study, ask the user about the added ones.
     """
     table = roles.table
     others = [at for at in roles.unassigned if table.seen[at] != EMPTY]

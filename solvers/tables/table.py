@@ -208,9 +208,9 @@ class Table:
         return self._cells.series(int(self._columns[column]))[_as_slice(self._rows)]
 
     def take_as_counts(self, column: int) -> None:
-        """Use the knowledge that a column holds whole counts to settle the table's decimal mark.
+        """Infer the table's decimal mark, if still unknown, from a column that holds whole counts.
 
-        A count of 10,000 shows that the table's commas mark thousands.
+        For example, a count of 10,000 shows that the table's commas separate thousands.
         """
         marks = [mark for mark, kind in UNCLEAR.items() if self.seen[column] & kind]
         if len(marks) == 1 and not self._decimal and not _decimal_marks(self._seen_anywhere):
@@ -329,10 +329,10 @@ class Table:
         return marks
 
     def _is_decimal(self, mark: str, seen: int) -> bool | None:
-        """Return whether the mark in a cell such as 1.250 is decimal, or None if that is unclear.
+        """Return whether `mark` in a cell such as 1.250 is a decimal mark, or None if unclear.
 
-        `seen` has the kinds of cell in its column. The column decides first, and then the rest of
-        the table.
+        A stated decimal mark decides first, then the other cells of the column, and then the rest
+        of the table. `seen` has the flags for the notations that occur in the column.
         """
         other, separator = OTHER_MARK[mark], self._cells.separator
         if self._decimal:
@@ -352,7 +352,10 @@ class Table:
         return True if mark == usual or (elsewhere and not seen & PLAIN) else None
 
     def _refuse_mixed_marks(self, column: int) -> NoReturn:
-        """Refuse the first cell of a column that lacks the stated or the usual decimal mark."""
+        """Raise an error about the first cell of a column that uses the wrong decimal mark.
+
+        The right mark is the one that the user stated, or else the column's commonest.
+        """
         kinds = self.kinds(column)
         uses = {mark: kinds & (DECIMAL[mark] | GROUPED[mark]) > 0 for mark in ".,"}
         everywhere = {mark: int((self._cells.kinds == DECIMAL[mark]).sum()) for mark in uses}

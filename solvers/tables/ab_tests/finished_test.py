@@ -11,9 +11,10 @@ from solvers.tables.roles import Stated
 
 @dataclass(frozen=True)
 class Asked:
-    """What a request says about how to read an A/B test's table: its responses and other columns.
+    """A request's options for reading an A/B test's table, such as which columns hold the results.
 
-    The keys of `per` and `variance` are the responses' names, normalised by `loose`.
+    `per` and `variance` map a response's name, normalised by `loose`, to the heading of its column
+    of denominators or of variances.
     """
 
     responses: Sequence[str]

@@ -118,7 +118,11 @@ class KeyedColumn:
         self.pieces.append(short if np.array_equal(short, keys, equal_nan=True) else keys.copy())
 
     def _hashed(self, table: Table, at: int) -> Floats:
-        """Return the keys of a batch's column that has text. A date loses its time of day."""
+        """Convert one batch of a column that holds text to numeric keys, one for each cell.
+
+        Yes and no become 1 and 0, numbers stay as they are, and other text is hashed. Dates are
+        hashed without their time of day.
+        """
         if (keys := read_yes_and_no(table, at)) is not None:
             return keys
         keys = table.raw_column(at).copy()
@@ -218,9 +222,9 @@ class ArmNames:
         return arms
 
     def _refuse_summary_row(self, table: Table, column: int, arms: Ints) -> None:
-        """Refuse a row such as `Total`, which would pass for an arm.
+        """Refuse a summary row such as `Total`, which would otherwise be read as one more arm.
 
-        One batch cannot show whether a row sums up a long table, so there its label must do.
+        In a short table, the row's numbers are checked too. In a long one, only its label is.
         """
         if len(table) <= 2 * len(self._spellings):
             refuse_summary_rows(table, least_data=2)
@@ -278,9 +282,10 @@ def read_keyed_table(pieces: Iterable[Table], stated: Stated, most_arms: int) ->
 
 
 def _may_have_a_role(table: Table, column: int) -> bool:
-    """Return whether a column with no stated role is worth keeping, judging by the first batch.
+    """Return whether to keep a column that the request does not name, judging by the first batch.
 
-    In a long table, a measurement with many values is ruled out, so that it takes no memory.
+    To save memory, a long table drops columns of fractional numbers, unless they could be
+    probabilities or are headed as a variance or the like.
     """
     if len(table) < MOST_GROUPS or table.seen[column] & TEXT:
         return True

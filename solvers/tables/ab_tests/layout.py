@@ -41,8 +41,8 @@ class Layout:
     def settle(self, may_be_totals: bool, cumulative: bool | None) -> None:
         """Find an A/B table's columns of counts, units, metrics, probabilities and periods.
 
-        Doubts are added to `questions`. A doubt about whether rows are totals is raised at once,
-        since all else depends on it.
+        An unclear column adds a question for the user to `questions`. If it is unclear whether each
+        row is one unit or a total of many, `UnclearRoles` is raised at once.
         """
         is_unit_stated = self.unit is not None
         self.unit = self.unit or self.take_headed("unit", "unit")
@@ -158,7 +158,11 @@ class Layout:
             self.questions.ask(keys.name, doubt, {"count": when, "ignore": "it does not"})
 
     def _find_unit(self) -> None:
-        """Find the unit of randomisation: the coarsest column whose values each keep to one arm."""
+        """Find the column that identifies the unit of randomisation, such as a user or a store.
+
+        Among the columns whose repeated values each occur in only one arm, it is the one with the
+        fewest values. If it has very few, the user is asked.
+        """
         labels = [
             keys
             for keys in self._unassigned
@@ -179,9 +183,9 @@ class Layout:
         self.unit = self.take(keys, "unit")
 
     def _ask_about_numbered_units(self) -> None:
-        """Ask about a column that may number units, such as stores, from 1 again in each arm.
+        """Ask the user about a column that may hold unit ids which restart at 1 in each arm.
 
-        Such units look as if they were in all the arms.
+        Store 7 of one arm would then be mistaken for store 7 of another.
         """
         for keys in self._groupings():
             is_numbered = keys.distinct[-1] == len(keys.distinct) or is_headed(keys.name, "id")
@@ -195,9 +199,10 @@ class Layout:
         self.questions.ask(keys.name, doubt, choices)
 
     def ask_about_clusters(self, counts: Floats, conversions: Floats) -> None:
-        """Ask whether rows of totals are randomised clusters, if their rates vary beyond chance.
+        """Ask the user whether each row of totals is a randomised cluster, such as a store.
 
-        Totals by store are not like totals by day: stores that differ make a test less certain.
+        The question is asked if the conversion rates within an arm vary by more than chance, since
+        clusters that differ make a test less certain.
         """
         if self.unit or self.period or self.metric or self.is_frequency_table or self._groupings():
             return
@@ -226,9 +231,10 @@ class Layout:
                 self.questions.ask(keys.name, "may have the same units under each value", choices)
 
     def _has_each_unit_once(self, codes: Ints, rows: Floats, sums: Floats) -> bool:
-        """Return whether units recur across groups but never within one, as under several metrics.
+        """Return whether groups of rows look like different metrics measured on the same units.
 
-        Each unit must also be in every group, or else the groups' mean results must differ widely.
+        Units must recur across the groups, and never within one. In addition, either every unit is
+        in every group, or the groups' mean results differ more than twofold.
         """
         assert self.unit is not None
         units = len(self.unit.distinct)
@@ -303,9 +309,10 @@ class Layout:
                 return
 
     def _find_period(self) -> None:
-        """Look for columns between whose values the traffic split differs, as in a ramp-up.
+        """Look for columns that mark periods with different traffic splits, as in a ramp-up.
 
-        In totals, such a column of times becomes the period. Others go into `perhaps_periods`.
+        In a table of totals, such a column of dates or times is taken as the period. Any other is
+        only recorded as a candidate, in `perhaps_periods`.
         """
         for keys in sorted(
             self._groupings(by_day=not self.count), key=lambda keys: -len(keys.distinct)
@@ -332,6 +339,9 @@ class Layout:
 
 
 def _could_be_counts(keys: KeyedColumn) -> bool:
-    """Return whether a column has a whole number in every row, and no heading of another kind."""
+    """Return whether a column could hold counts: whole numbers in every row.
+
+    A heading that suggests ids, row numbers, times or names rules it out.
+    """
     is_whole = not keys.fault and keys.is_complete and keys.is_whole
     return is_whole and not is_headed(keys.name, "id", "counter", "time", "names")

@@ -34,11 +34,11 @@ def is_grouping(keys: KeyedColumn, in_totals: bool) -> bool:
 
 
 def nesting(keys: KeyedColumn, arms: Ints) -> Literal["many", "few"] | None:
-    """Test whether a column's values repeat but each keep to one arm, as randomised units' ids do.
+    """Test whether a column looks like the ids of randomised units: each repeats in one arm only.
 
-    Return "many" or "few" for how many such values each arm has, or None if the column is not
-    nested in the arms. Some values may be in several arms, as visitors who cleared their cookies
-    are, but far fewer than if each row had been assigned on its own.
+    Return "many" or "few" for the number of such ids in each arm, or None if the test fails. A few
+    ids may occur in several arms, if they are far fewer than assigning each row at random would
+    give.
     """
     is_given = ~np.isnan(keys.values)
     if not keys.is_whole or len(keys.distinct) == np.count_nonzero(is_given):
@@ -64,10 +64,9 @@ def nesting(keys: KeyedColumn, arms: Ints) -> Literal["many", "few"] | None:
 
 
 def correlates_with_counts(keys: KeyedColumn, counts: Floats | None) -> bool:
-    """Return whether a column is strongly correlated with the rows' counts of units.
+    """Return whether a column's correlation with the rows' counts of units is above 0.7.
 
-    Such a column is another total, whose values keep to one arm only because the arms differ in
-    size.
+    Such a column holds another total, and so must not be mistaken for unit ids.
     """
     if counts is None or keys.fault or not keys.is_complete:
         return False
@@ -135,10 +134,11 @@ def split_differs(units: Floats) -> bool:
 
 
 def is_outcome(keys: KeyedColumn, arms: Ints, results: Floats) -> bool:
-    """Return whether a column looks like another outcome of the test, rather than a period of it.
+    """Return whether a column looks like another outcome of the test, rather than a time period.
 
-    It does if the results are always 0 under one of its values. So does a yes-or-no column with a
-    value that one arm lacks, or whose odds differ between the arms by less than four times.
+    One sign is that the results are always 0 at one of its values. A column of 0 and 1 is also
+    taken for an outcome, unless every arm has both values and their odds differ more than fourfold
+    between arms.
     """
     codes, is_nonzero = keys.codes(), np.nan_to_num(results) != 0
     sizes, hits = np.bincount(codes), np.bincount(codes, is_nonzero)
@@ -179,11 +179,11 @@ def _are_serial(numbers: Floats) -> bool:
 
 
 def could_be_metrics(units: Floats, results: Floats, is_text: bool) -> bool:
-    """Return whether groups of totals could be different metrics on the same units.
+    """Return whether groups of rows of totals could be different metrics on the same units.
 
-    `units` and `results` are summed by group and arm. The groups could be metrics if their counts
-    are equal. Groups with text labels also could if their counts are close and their rates are not,
-    or if they form a funnel.
+    `units` and `results` are summed by group and arm. The answer is yes if all groups have the same
+    unit counts. If the groups have text labels, it is also yes for close counts with different
+    rates, or for a funnel, in which one group's results are another's units.
     """
     if (units == units[0]).all():
         return True

@@ -60,7 +60,10 @@ def read_test(pieces: Iterable[Table], asked: Asked, most_arms: int) -> Finished
 
 
 def _response_columns(table: Table, asked: Asked) -> tuple[list[str], list[str]]:
-    """Return the headings of the result columns, and the metrics asked for in a long table."""
+    """Split the requested responses into column headings and metric names, and return both lists.
+
+    Metric names occur in a long-format table, where a column says which metric each row holds.
+    """
     is_long = asked.columns.get("metric") or any(is_headed(h, "metric") for h in table.headings)
     metrics = [name for name in asked.responses if is_long and table.find(name) is None]
     headings = [name for name in asked.responses if name not in metrics] or [REWARD]
@@ -74,7 +77,10 @@ def _response_columns(table: Table, asked: Asked) -> tuple[list[str], list[str]]
 def _by_metric(
     layout: Layout, keys: KeyedColumn, wanted: Sequence[str], columns: int
 ) -> list[tuple[str, Ints | slice]]:
-    """Return the name and rows of each response in a column: one, or one for each metric."""
+    """Return the name and the rows of each response that a column of results holds.
+
+    That is one response over all rows, unless another column says which metric each row holds.
+    """
     if layout.metric is None:
         for name in wanted:
             raise InvalidProblem(f"response: no column is headed {quoted(name)}.")
@@ -121,7 +127,11 @@ def _response(
 
 
 def _typed(layout: Layout, keys: KeyedColumn) -> Column:
-    """Return a column with the values that its role calls for."""
+    """Convert a column of keys to a `Column`, with the values that the analysis needs of it.
+
+    Periods, unit ids and text covariates become group numbers. Probabilities and other covariates
+    become numbers. A column with any other role gets no values.
+    """
     column = keys.column
     if column.role == "probability" and layout.chances is not None:
         return replace(column, values=layout.chances)

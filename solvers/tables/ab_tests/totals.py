@@ -79,9 +79,10 @@ class TotalsReader:
         return replace(self._response, sums=sums, scatter=scatter, is_conversions=True)
 
     def _as_amounts(self) -> Response:
-        """Read sums that come with no variance, whose noise must be judged from row to row.
+        """Read a response whose rows are sums, such as revenue, with no column of variances.
 
-        Ask for a variance unless the values are plainly sums, and each arm has enough rows.
+        The noise will be estimated from the differences between rows. So the user is asked for a
+        variance if an arm has too few rows, or if the values may not be plain sums.
         """
         arms = self._layout.table.arms[self._response.rows]
         is_known = is_headed(self._name, "amount") and not is_headed(self._name, "mean")
@@ -99,7 +100,11 @@ class TotalsReader:
         return self._response
 
     def _with_spread(self, spread: KeyedColumn) -> Response:
-        """Read means with their variances or deviations, or sums with their sums of squares."""
+        """Read rows of totals whose variability is given in the column `spread`.
+
+        The rows hold means if that column has variances or standard deviations, and sums if it has
+        sums of squares.
+        """
         values, counts, rows = self._values, self._counts, self._response.rows
         given = spread.numbers()[rows]
         given = np.where(counts <= 1, np.nan_to_num(given), given)
