@@ -7,10 +7,9 @@ _PAUSE_SECONDS = 0.02
 
 
 def yield_gil(size: int) -> None:
-    """Sleep briefly, so that other threads can run, if a step handles over 1 MiB (`size` bytes).
+    """Sleep briefly to let other threads take the GIL, if `size` is over 1 MiB.
 
-    A request for a decision needs the GIL a dozen times, and would otherwise wait out a long step
-    for each.
+    Call it between steps of heavy work on `size` bytes, so that quick requests are not held up.
     """
     if size > _LONG_STEP_BYTES:
         time.sleep(_PAUSE_SECONDS)

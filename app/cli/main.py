@@ -70,7 +70,10 @@ def _run() -> None:
 
 
 def _prepared(command: Callable[..., None], request: str, service: str) -> Callable[..., None]:
-    """Return the command with its request's fields as options, and get its worker ready."""
+    """Return the command with an option for each field of its request model.
+
+    Also import the module `service` and start the fork server, so that workers have it loaded.
+    """
     from app.cli.options import with_options
     from app.workers import share_imports
 

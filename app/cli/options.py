@@ -18,9 +18,10 @@ _FILES = ("arms", "candidates", "run_sheet", "pulls", "observations", "totals", 
 
 
 def with_options(command: Callable[..., None], request: type[BaseModel]) -> Callable[..., None]:
-    """Return the command with an option for each field of the request, for Typer to read.
+    """Wrap a command so that Typer sees an option for each field of the request model.
 
-    The command's first parameter gets the fields that were given; the others are its own.
+    The wrapper passes the fields that the user gave as a dict, in the command's first parameter.
+    The command's other parameters stay ordinary arguments and options.
     """
     fields = {name: field for name, field in request.model_fields.items() if name not in _FILES}
     syntaxes = {name: _syntax_of(name, field) for name, field in fields.items()}

@@ -9,9 +9,9 @@ _SUFFIXES = {".csv": "csv", ".json": "json", ".xlsx": "xlsx"}
 
 
 def check_output(output: Path | None, force: bool) -> None:
-    """Refuse to write .xls or .ods, or to overwrite a file that has content without `force`.
+    """Refuse an output path that ends in .xls or .ods, or that would overwrite a non-empty file.
 
-    A run sheet is filled in where it lies, so writing over it could lose the measurements.
+    `force` allows overwriting. The check protects a run sheet that the user has already filled in.
     """
     if output is None:
         return

@@ -1,10 +1,10 @@
-"""The demo's clock, which lets its tests run for days before anyone looks."""
+"""The demo's clock, which can be set back so that its A/B tests get days of history."""
 
 import time
 
 
 class Clock:
-    """Tells the time, less a lag that the demo shortens as it plays its history."""
+    """A callable that returns the Unix time `lag` seconds ago, so the demo can act in the past."""
 
     def __init__(self) -> None:
         self.lag = 0.0  # seconds

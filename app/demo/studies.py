@@ -1,4 +1,4 @@
-"""The demo's made-up studies: one that explains a loaf, and one that seeks the best coffee."""
+"""The demo's made-up studies: a designed bread experiment, and a search for the best coffee."""
 
 import math
 import random
@@ -35,7 +35,7 @@ _FURTHER_ROUNDS, _RUNS_A_ROUND = 4, 3
 
 
 def bake_bread(client: httpx.Client) -> None:
-    """Plan a study in four blocks, and enter all its results."""
+    """Create the demo's bread study, in four blocks, and enter made-up results for all its runs."""
     noise = random.Random(1)
     runs = client.put(_BREAD, json=_BREAD_PLAN).raise_for_status().json()["runs"]
     days = {run["block"]: noise.gauss(0, 0.2) for run in runs}
@@ -53,7 +53,10 @@ def _height(settings: dict[str, Any]) -> float:
 
 
 def brew_coffee(client: httpx.Client) -> None:
-    """Run some rounds of a search, and leave the last one for the user to fill in."""
+    """Create the demo's search for the best coffee, and play some rounds with made-up results.
+
+    The last round is left without results, for the user to fill in.
+    """
     noise = random.Random(1)
     study = client.put(_COFFEE, json=_COFFEE_PLAN).raise_for_status().json()
     for _ in range(_FURTHER_ROUNDS):

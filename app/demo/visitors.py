@@ -30,7 +30,7 @@ class Scenario:
     """The same true means, for each of the session's metrics."""
 
     def is_measured(self, metric: str | None) -> bool:
-        """Return whether a metric, or with None the reward, is a measurement and not an event."""
+        """Return whether a metric has real values, rather than yes or no. None means the reward."""
         outcome = self.options["metrics"][metric] if metric else self.options.get("reward", {})
         return bool(outcome.get("type") == "real")
 
@@ -152,5 +152,8 @@ class Visitors:
 
 
 def _mean_of(arm: str, means: dict[str, float]) -> float:
-    """Return an arm's true mean. One that the user has added gets its own, near the others'."""
+    """Return an arm's true mean in the demo.
+
+    An arm that is not in `means`, as one the user added, gets 0.6 to 1.4 times the highest of them.
+    """
     return means.get(arm) or max(means.values()) * random.Random(arm).uniform(0.6, 1.4)

@@ -26,7 +26,10 @@ BINARY_TABLES = dict.fromkeys((XLSX, *arrow.MEDIA_TYPES), BINARY)
 
 
 def table_formats(format: Format) -> dict[str, Format]:
-    """Map the media type of each kind of table to `format`, and that of a form to "form"."""
+    """Return a dict from each accepted media type to the way that its body is read.
+
+    CSV and the binary table formats map to `format`, and a multipart form to "form".
+    """
     return {**dict.fromkeys((CSV, *BINARY_TABLES), format), FORM: "form"}
 
 

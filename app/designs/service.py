@@ -48,7 +48,7 @@ class EncodedAnswer:
 
 @dataclass(frozen=True)
 class EncodedDesign(EncodedAnswer):
-    """An encoded design, with the summary figures that HTTP headers and the command line show."""
+    """An encoded design, with its status, efficiency and size for HTTP headers and the terminal."""
 
     status: str
     efficiency: float | None
@@ -58,9 +58,10 @@ class EncodedDesign(EncodedAnswer):
 
 
 def deadline_for(started: float, time_limit: float) -> tuple[Deadline, float]:
-    """Set the worker's kill time, and return the solver's deadline and that kill time.
+    """Return the solver's deadline, and the later time at which its worker will be killed.
 
-    Until a design is saved as a checkpoint, being killed answers that the limit was too short.
+    This also registers that kill time. If the worker is killed before it has saved a design, the
+    caller gets `TimeLimitExceeded`.
     """
     kill = started + _KILL_FACTOR * max(time_limit, _SHORTEST_LIMIT)
     too_short = TimeLimitExceeded(

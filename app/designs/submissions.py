@@ -96,7 +96,10 @@ def value_types(annotation: Any) -> set[Any]:
 
 
 def _types_of_field(name: str) -> set[Any]:
-    """Return what the field of this name takes, in the first kind of request that has one."""
+    """Return the Python types that the request field with this name accepts; none if unknown.
+
+    The field is looked up in the study, estimate, comparison and replay requests, in that order.
+    """
     found = StudySpec.model_fields.get(name) or EstimateSpec.model_fields.get(name)
     if found is None:
         # Imported late, since a design's start would otherwise wait for it.
@@ -237,9 +240,10 @@ def read_document(body: BinaryIO, parser: Parser = parse_json) -> Any:
 
 
 def _merged_with_plan(fields: Mapping[str, Any], plan: dict[str, Any]) -> dict[str, Any]:
-    """Return a workbook's saved plan, with the request's own fields replacing the plan's.
+    """Merge a request's fields over the design request (`plan`) that was saved in a workbook.
 
-    If the request brings another pool, at most the plan's model still applies.
+    If the request brings a different pool of arms, the saved fields are dropped, except for those
+    that describe the model when neither side has `factors`.
     """
     stated = {name: value for name, value in fields.items() if value is not None or not plan}
     if stated.keys() & POOL_FIELDS and not ("factors" in stated and "factors" in plan):

@@ -87,7 +87,7 @@ class _Reader(ABC):
 
     @abstractmethod
     def _memory_limit(self) -> AbstractContextManager[None]:
-        """Return the context in which one batch is unpacked."""
+        """Return a context manager that applies any memory limit while one batch is unpacked."""
 
     def pieces(self) -> Iterator[Cells]:
         """Yield the file's cells in batches of rows. Refuse a file that has no rows."""
@@ -188,7 +188,7 @@ class _LimitedReader(_Reader):
     """Reads an untrusted file, and checks its size both as the file states it and as it unpacks."""
 
     def __init__(self, file: BinaryIO, field: str, is_whole: bool) -> None:
-        """`is_whole` says that the caller will hold all the pieces at once."""
+        """Set up the reader. `is_whole` says that the caller will keep every batch in memory."""
         super().__init__(file, field)
         self._is_whole = is_whole
 
@@ -198,7 +198,10 @@ class _LimitedReader(_Reader):
         return pa.BufferReader(mapped(self._file))
 
     def _keeps_unnamed_index(self, stored_name: str) -> bool:
-        """Keep the index if its labels all differ, which only the whole table can show."""
+        """Return whether to keep an unnamed pandas index as a column.
+
+        It is kept only if the whole table is being read, and the index's labels are all different.
+        """
         import pyarrow as pa
 
         if not self._is_whole:
@@ -243,7 +246,10 @@ class _LocalReader(_Reader):
 
 
 def _most_bytes(field: str) -> int:
-    """Return the size to which this field's file may unpack. A sheet of runs has a lower limit."""
+    """Return the limit in bytes on the decompressed size of the file in this request field.
+
+    A run sheet has a lower limit than a pool of arms or a table of data.
+    """
     return MAX_UNPACKED_BYTES if field in (*_POOLS, "table") else MAX_UNPACKED_SHEET_BYTES
 
 
@@ -279,7 +285,10 @@ def _rows_at_once(rows: int, cells: int, columns: int) -> int:
 
 
 def _count_cells(column: Any) -> int:
-    """Count the cells in an Arrow column. Each list, even a null one, counts as the longest."""
+    """Return how many table cells an Arrow column will expand to.
+
+    A column of lists of numbers counts as its number of rows times the length of its longest list.
+    """
     import pyarrow.compute as pc
 
     column = getattr(column, "storage", column)
@@ -290,7 +299,10 @@ def _count_cells(column: Any) -> int:
 
 
 def _plain(column: Any) -> Any:
-    """Convert an Arrow column to a simple type, whose size in memory shows how much it holds."""
+    """Convert an Arrow column to a simple type, decoding dictionary and extension types.
+
+    Dates and times become text. The result's size in memory then shows how much data it holds.
+    """
     import pyarrow as pa
     from pyarrow import types
 

@@ -42,7 +42,7 @@ class PoolFiles:
 
     @property
     def needs_parts(self) -> bool:
-        """Whether the pool must be read in parts at any size: with several files, or Dask."""
+        """Whether even a small pool must be read in parts: it has several files, or uses Dask."""
         return len(self.paths) > 1 or self.scheduler is not None
 
     def first_rows(self, worksheet: object) -> Cells | Numbers:
@@ -82,13 +82,17 @@ class PoolFiles:
 
     @cached_property
     def _with_rows(self) -> Sequence[Path]:
-        """The paths, less any empty Parquet files (as a filter leaves), unless all are empty."""
+        """The pool's paths, leaving out Parquet files with no rows unless every file is one."""
         empty = {p for p, sizes in self._row_groups.items() if sizes is not None and not sum(sizes)}
         return [path for path in self.paths if path not in empty] or self.paths
 
     @cached_property
     def _has_index(self) -> bool:
-        """Whether the files have a pandas index that names the arms, without restarting."""
+        """Whether the files have an unnamed pandas index that can serve as the arms' names.
+
+        Its labels must all differ in the first rows of the first two files, so an index that
+        restarts in each file does not count.
+        """
         labels = []
         for path in self._with_rows[:2]:
             with _opened(path) as file:
@@ -102,7 +106,10 @@ class PoolFiles:
 
 
 class _Reader:
-    """Reads each file of a pool with the first file's column roles. Dask workers get a copy."""
+    """Reads each file of a pool, giving its columns the roles that they have in the first file.
+
+    It is pickled and sent to Dask workers.
+    """
 
     def __init__(self, first: Pool, spec: PoolSpec, has_index: bool) -> None:
         self._has_index = has_index

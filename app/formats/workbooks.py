@@ -72,7 +72,10 @@ def read_workbook(file: BinaryIO, field: str, worksheet: object) -> Cells | Plan
 
 @contextmanager
 def _refusing_damage(field: str) -> Iterator[None]:
-    """Turn any failure to read a workbook into a refusal, even a Rust panic (no `Exception`)."""
+    """Within this context, turn any failure to read a workbook into an error for the user.
+
+    That includes a panic in calamine's Rust code, which is not an `Exception`.
+    """
     try:
         yield
     except (ServiceError, KeyboardInterrupt):
@@ -91,7 +94,10 @@ def _too_wide(field: str) -> TooLarge:
 
 
 def _read_sheets(file: BinaryIO, field: str) -> dict[str, _Worksheet]:
-    """Return the sheets by name, less empty and hidden ones. Our plan and pool may be hidden."""
+    """Read a workbook's visible, non-empty worksheets, and return them by name.
+
+    The plan and pool sheets that nextarm writes are read even if they are hidden.
+    """
     import python_calamine as calamine
 
     sheets, room = {}, MAX_CELLS

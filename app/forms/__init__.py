@@ -1,1 +1,1 @@
-"""What a client needs to fill in a form: the choices that there are, and a file's columns."""
+"""Routes that help a client to build its forms: the valid options, and a file's columns."""

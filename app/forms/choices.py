@@ -17,7 +17,7 @@ Labels = dict[str, str]
 
 
 class PolicyChoice(BaseModel):
-    """What a form must know to offer a policy."""
+    """A bandit policy as a form lists it: its summary, its options and whether it needs vectors."""
 
     summary: str
     options: list[str]
@@ -25,7 +25,7 @@ class PolicyChoice(BaseModel):
 
 
 class Choices(BaseModel):
-    """The values that requests take, each with its label."""
+    """The policies, reward types, criteria, models and families on offer, each with a label."""
 
     policies: dict[str, PolicyChoice]
     rewards: Labels
@@ -36,7 +36,7 @@ class Choices(BaseModel):
 
 
 def choices() -> Choices:
-    """Return the choices, as the registries have them."""
+    """Return the available policies, reward types, criteria, models and families, with labels."""
     return Choices(
         policies={name: _policy(kind.options_model) for name, kind in POLICIES.items()},
         rewards=REWARD_TYPES,

@@ -1,4 +1,7 @@
-"""Finds a made-up unit that takes part in a ramped session, for commands that a person tries."""
+"""Finds a made-up visitor id that is enrolled in a session which takes only part of the traffic.
+
+The id is for example commands that a person tries by hand.
+"""
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -8,7 +11,7 @@ _MOST_TRIED = 5000  # a few milliseconds, and nearly always enough for a ramp of
 
 
 class RampQuery(BaseModel):
-    """A session's name and its ramp, which together decide who takes part."""
+    """A session's name and the share of visitors that it enrols, which decide who is enrolled."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -19,13 +22,16 @@ class RampQuery(BaseModel):
 
 
 class ExampleUnit(BaseModel):
-    """A unit that takes part in the session."""
+    """A made-up visitor id (`unit`) within the share of traffic that a session enrols."""
 
     unit: str | None = Field(description="null if the ramp is too small to find one.")
 
 
 def example_unit(ramp: RampQuery) -> ExampleUnit:
-    """Return the first of visitor-1, visitor-2 and so on that takes part."""
+    """Return the first of the ids visitor-1, visitor-2, … that the session would enrol.
+
+    The answer's `unit` is None if none of the first 5,000 would be enrolled.
+    """
     units = (f"visitor-{number}" for number in range(1, _MOST_TRIED + 1))
     inside = (unit for unit in units if is_in_ramp(ramp.session, unit, ramp.traffic))
     return ExampleUnit(unit=next(inside, None))

@@ -31,7 +31,11 @@ async def list_choices() -> Choices:
 
 @router.get("/example-unit", summary="Name a made-up unit that takes part in a ramp")
 async def find_example_unit(ramp: Annotated[RampQuery, Query()]) -> ExampleUnit:
-    """Use this unit to try a ramped session by hand, since most others would get the fallback."""
+    """Returns a made-up visitor id that a session with this name and `traffic` would enrol.
+
+    Use it as `unit` to try a session by hand while only a small share of visitors take part. Most
+    other ids would just get the fallback arm.
+    """
     return example_unit(ramp)
 
 

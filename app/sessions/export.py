@@ -36,7 +36,10 @@ _STATUSES = {
 
 
 class _OutcomeColumn(NamedTuple):
-    """The column of the reward or of a metric, with its settings when the export began."""
+    """The column for the reward or a metric in a CSV export of the decision log.
+
+    It holds that outcome's settings as they were when the export began.
+    """
 
     name: str | None
     first: int
@@ -45,14 +48,20 @@ class _OutcomeColumn(NamedTuple):
     least: float  # a lower value counts as this
 
     def value(self, decision: Decision, answer: Answer) -> float | None:
-        """Return the decision's cell: the value received, or the default once it is counted."""
+        """Return a decision's reward or metric value for the export, or None for an empty cell.
+
+        A decision that got no value has the default, once it has been counted in the results.
+        """
         is_counted = self.first < decision.number <= self.counted and not answer.excluded
         value = answer.value(self.default if is_counted else None)
         return None if value is None else max(value, self.least)
 
 
 class _EligibleColumn:
-    """The column of the arms that each decision could have had. It takes the decisions in order."""
+    """Builds the export's column that lists the arms which were eligible for each decision.
+
+    It keeps state from row to row, so it must be given the decisions in order.
+    """
 
     def __init__(self, arms: Arms) -> None:
         self._names, (first, switches) = list(arms.names), arms.switches()

@@ -195,10 +195,10 @@ def _checked(**properties: object) -> Audience:
 
 
 def _check_one_type(samples: dict[type, Any]) -> None:
-    """Refuse a session whose values differ in type, before any decision is logged.
+    """Refuse to serve a session as a feature flag if its arms' values differ in type.
 
-    A provider would show its fallback instead of a value of the wrong type, so the visitor would
-    not see the arm that was logged.
+    An OpenFeature client replaces a value of the wrong type by its own default, so the visitor
+    would not see the arm that was logged.
     """
     found = sorted({_FLAG_TYPES[each] for each in samples if each in _FLAG_TYPES})
     if float in samples and abs(samples.get(int, 0)) > sys.float_info.max:

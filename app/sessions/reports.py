@@ -31,7 +31,10 @@ _MOST_COPIES = 8  # of sessions, waiting to be turned into answers
 
 @dataclass(frozen=True)
 class _SessionCopy:
-    """A copy of a session's state, taken once every decision past its window has been counted."""
+    """A copy of a session's state, from which a report can be built without holding its lock.
+
+    It is taken after counting every decision whose time to receive a reward has run out.
+    """
 
     id: int
     name: str

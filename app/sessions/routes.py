@@ -128,7 +128,7 @@ async def change(
 async def arms(
     reports: Reader, name: SessionName, query: Annotated[ArmsQuery, Query()]
 ) -> Response:
-    """Returns the figures of every arm, active or retired, in the order in which they were added.
+    """Returns the results of every arm, active or retired, in the order in which they were added.
 
     Use it to see the arms that were retired long ago, which the report leaves out.
     """

@@ -107,14 +107,21 @@ def _refusal_of_new(spec: SessionSpec) -> str | None:
 
 
 def _as_stored(spec: SessionSpec) -> tuple[StoredSpec, int]:
-    """Return a spec in its stored form, and the bytes that it and a new state will take."""
+    """Serialise a session's spec, and return it with the bytes that the new session will take.
+
+    That size is the spec's plus that of the session's initial state.
+    """
     text = spec.model_dump_json()
     yield_gil(len(text))
     return StoredSpec(text, STATE_FORMAT), len(text) + first_state_bytes(spec)
 
 
 def _is_same(stored: StoredSpec, spec: SessionSpec, body: dict[str, Any]) -> bool:
-    """Return whether a request describes the stored session, under the defaults of its format."""
+    """Return whether a request to create a session has the same settings as the stored session.
+
+    If that session is from an older storage format, the request is read with that format's
+    defaults.
+    """
     if stored.format < STATE_FORMAT:
         try:
             spec = NewSession.model_validate({**body, "policy": policy_as_of(stored.format, body)})

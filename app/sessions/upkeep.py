@@ -27,12 +27,18 @@ _BEHIND: Any = object()
 
 
 def advance(locked: LockedSession) -> bool:
-    """Count one batch of a session's decisions that are due, and return whether more are."""
+    """Add one batch of a session's finished decisions to its results. Return whether more are due.
+
+    A decision is finished once it has its reward, or its time to receive one has run out.
+    """
     return locked.session.advance(locked.now, STEP)
 
 
 async def when_caught_up(writer: Writer, operation: Operation[T]) -> T:
-    """Run an operation once every decision past its reward window has been counted."""
+    """Bring a session's results up to date, then run an operation on it and return the result.
+
+    Finished decisions that are not yet counted are counted first, a batch in each transaction.
+    """
 
     def action(locked: LockedSession) -> T:
         result: T = _BEHIND if advance(locked) else operation.action(locked)

@@ -99,9 +99,10 @@ def _delete_some(connection: Connection, key: Column[Any], low: object, high: ob
 def decisions_of(
     connection: Connection, unit: str, limit: int
 ) -> dict[tuple[int, str | None], list[int]]:
-    """Return the numbers of up to `limit` of a unit's decisions, by their session's id and name.
+    """Find up to `limit` decisions that were made for a unit (visitor), across all sessions.
 
-    A deleted session's name is None.
+    Return a dict from (session id, session name) to decision numbers. A deleted session's name is
+    None.
     """
     is_its = decisions.c.unit.between(unit_key(0, unit), unit_key(2**32 - 1, unit))
     numbers = defaultdict(list)

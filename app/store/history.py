@@ -27,11 +27,11 @@ _ADD = bulk_insert(snapshots, ("key", "snapshot"))
 
 
 def snapshot_of(session: Session, now: float, has_lifts: bool = True) -> dict[str, Any] | None:
-    """Return each arm's pulls, observations and mean so far, as one point of the history.
+    """Return each arm's pulls, observations and mean so far, as one point of a session's history.
 
-    With `has_lifts`, it also holds each arm's comparison with the control. If the session has had
-    too many arms, it covers only the active ones, and lists them under `arms`. If even those are
-    too many, return None.
+    With `has_lifts`, each arm's comparison with the control is included. A session with many arms
+    gets only its active ones, listed under `arms`. Return None if even the active arms are too
+    many.
     """
     arms = session.experiment.arms
     if not arms.are_few:
@@ -86,9 +86,10 @@ def snapshot_writes(changed: Sequence[StoredSession], now: float) -> Writes:
 
 
 def _next_due(events: int) -> float:
-    """Return the number of events at which the next snapshot is due, given that at the last.
+    """Return the event count at which the next snapshot is due, given the count at the last one.
 
-    A young session's means are mostly noise, so its steps are at least 4·√events, up to 100.
+    Events are decisions and counted rewards. The gap is 2% of the count plus 10, or in a young
+    session, whose means are mostly noise, 4·√count up to 100 if that is more.
     """
     return events and max(events * _GROWTH + _LEAST_STEP, events + min(4 * math.sqrt(events), 100))
 

@@ -75,8 +75,8 @@ class RecentDecisions:
 class SessionLog:
     """One session's decision log within a transaction, as a `bandit.session.log.Log`.
 
-    Rows are fetched when first needed, and changes are held in memory until the commit. In its
-    lookups, None means that the row is known not to exist.
+    Rows are fetched when first needed, and changes are held in memory until the commit. In the
+    dicts that cache rows, a value of None means that the row is known not to exist.
     """
 
     def __init__(self, logs: "TransactionLogs", session: int, recent: "RecentDecisions") -> None:
@@ -135,9 +135,11 @@ class SessionLog:
         return found
 
     def expect(self, work: int) -> None:
-        """Add to the work expected of this session, and ask for more time if it is too much.
+        """Add `work` to this session's total in the transaction, and act if it passes `MOST_WORK`.
 
-        Each session has its own allowance, so that none sends another to the slow thread.
+        Past that limit, the writer's fast thread raises `TooHeavy`, and the slow thread extends the
+        transaction's timeout. The limit is per session, so one session's work does not move another
+        to the slow thread.
         """
         self._expected += work
         if work and self._expected > MOST_WORK:
@@ -161,7 +163,8 @@ class SessionLog:
 class TransactionLogs:
     """The decision logs of all the sessions in one transaction, which share their queries.
 
-    `is_fast` says that this is the writer's fast thread, where too much work raises `TooHeavy`.
+    `is_fast` says that the transaction runs in the writer's thread for light work, where too much
+    work raises `TooHeavy`.
     """
 
     def __init__(
@@ -184,7 +187,7 @@ class TransactionLogs:
         return self._logs[session]
 
     def fetch(self, wanted: Iterable[tuple[SessionLog, Mentions]]) -> None:
-        """Load the decisions and receipts that requests refer to into their sessions' logs.
+        """Load the decisions and observation ids that requests refer to into their sessions' logs.
 
         It takes one query for each kind of lookup, however many sessions ask.
         """
@@ -215,7 +218,11 @@ class TransactionLogs:
             self._logs[session].receipted[name] = Receipt(fingerprint, number)
 
     def begin_long_work(self) -> None:
-        """Extend the transaction's timeout; or in the fast thread, raise `TooHeavy`."""
+        """Extend the transaction's timeout before heavy work.
+
+        In the writer's thread for light work, raise `TooHeavy` instead, so that the operation is
+        moved to the other thread.
+        """
         if self._is_fast:
             raise TooHeavy
         if not self._is_long:
@@ -225,7 +232,10 @@ class TransactionLogs:
     def latest_of_arms(
         self, session: int, units: Collection[str]
     ) -> tuple[dict[str, dict[int, int]], int]:
-        """Return each unit's latest stored decision for each arm, and how many rows were read."""
+        """Look up the number of each unit's latest stored decision for each arm.
+
+        Return a dict of {unit: {arm: number}}, and the count of rows that the query covered.
+        """
         lookup = _LATEST_OF_ARMS_IF_FEW if self._is_fast else _LATEST_OF_ARMS
         found: dict[str, dict[int, int]] = {unit: {} for unit in units}
         keys, rows = [unit_key(session, unit) for unit in units], 0

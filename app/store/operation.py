@@ -1,4 +1,7 @@
-"""A request's work on a session, and the rule for which work is too heavy for the fast thread."""
+"""Defines `Operation`, one request's work on a session, and decides which operations are heavy.
+
+The writer runs heavy operations in a separate thread, so that they do not delay quick ones.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -34,8 +37,8 @@ class LockedSession:
 class Operation(NamedTuple, Generic[T]):
     """A function to run on the named session within a transaction, with hints for the writer.
 
-    `action` may refuse the request, with a ServiceError or BanditError, only while the session is
-    in a consistent state: the transaction goes on to commit the other operations.
+    `action` may refuse the request by raising a ServiceError or BanditError. It must then leave the
+    session consistent, because the transaction still commits, for the sake of the other operations.
     """
 
     name: str
@@ -47,14 +50,17 @@ class Operation(NamedTuple, Generic[T]):
 
 
 class TooHeavy(Exception):
-    """An operation was not run, as it is too much work for the writer's fast thread."""
+    """Raised when an operation is too much work for the writer's fast thread.
+
+    The writer then runs it in the slow thread, where it delays no quick request.
+    """
 
 
 class SessionBusy(Exception):
-    """An operation was not run, and the writer should try it again soon.
+    """Raised when an operation cannot run on its session now, and the writer should retry it soon.
 
-    Another server holds or has changed its session, or the session has had its share of this
-    transaction's time.
+    Either another server has locked or changed the session, or the session has used up its time in
+    this transaction.
     """
 
 
@@ -66,10 +72,10 @@ def no_such_session(name: str) -> NotFound:
 def too_heavy(
     operations: Mapping[int, Operation[Any]], sizes: Mapping[str, int], unloaded: Sequence[str]
 ) -> set[int]:
-    """Return the keys of the operations that do not fit in one transaction of the fast thread.
+    """Return the keys of the operations that exceed the work limit of one quick transaction.
 
-    The lightest are admitted first. An operation's work grows with its own size and with its
-    session's, which `sizes` gives in bytes. The sessions named in `unloaded` also cost a load.
+    The lightest operations are admitted first. Work grows with an operation's size and with its
+    session's size in bytes (`sizes`). Sessions in `unloaded` add the cost of loading them.
     """
     loading = {name: sizes[name] / _BYTES_LOADED_PER_DECISION for name in unloaded}
     work = {

@@ -39,7 +39,10 @@ def to_row(session: int, decision: Decision) -> tuple[Any, ...]:
 
 
 def personal_part(session: int, decision: Decision) -> tuple[Any, ...]:
-    """Return a decision's values for `PERSONAL_COLUMNS`, which forgetting a unit rewrites."""
+    """Return a decision's values for the columns that hold a visitor's personal data.
+
+    These are `PERSONAL_COLUMNS`, which are rewritten when the visitor is erased.
+    """
     choice, traits = decision.choice, decision.traits
     unit = None if decision.unit is None else unit_key(session, decision.unit)
     visitor = (
@@ -51,9 +54,10 @@ def personal_part(session: int, decision: Decision) -> tuple[Any, ...]:
 
 
 def answer_of(decision: Decision) -> tuple[Any, ...]:
-    """Return a decision's values for `ANSWER_COLUMNS`, which an observation rewrites.
+    """Return a decision's values for the columns that record its reward and its metrics.
 
-    The reward has columns of its own. The metrics, numbered from 0, are packed into one.
+    These are `ANSWER_COLUMNS`, which are rewritten when an observation arrives. All the metrics are
+    packed into the last one.
     """
     own = decision.answers[REWARD]
     metrics = len(decision.answers) > 1 and [
@@ -102,10 +106,10 @@ def read_decisions(connection: Connection, session_id: int, numbers: range) -> l
 def read_numbers(
     connection: Connection, session_id: int, numbers: range, wanted: Wanted
 ) -> list[int]:
-    """Return the numbers, within a range, of a session's decisions that fit `wanted`.
+    """Return the numbers, within a range, of a session's decisions that pass the filter `wanted`.
 
-    The database does the filtering, except on a metric's answers, which are packed where it cannot
-    read them.
+    A filter on the reward runs in SQL. One on a metric runs in Python, as metrics are stored
+    packed.
     """
     key, first = decisions.c.key, number_key(session_id, 0)
     query = select(key - first, decisions.c.metrics).where(
@@ -125,7 +129,10 @@ def read_numbers(
 
 @lru_cache(maxsize=256)
 def _pack_split(split: Propensities) -> tuple[bytes | None, bytes]:
-    """Return the offered arms and their probabilities as bytes. Arms 0, 1, … are given as None."""
+    """Encode a decision's eligible arms and their probabilities as two byte strings.
+
+    The first is None if the arms are simply 0 to n − 1.
+    """
     is_first = split.arms[-1] == len(split.arms) - 1
     offered = None if is_first else split.arms.astype("<i4").tobytes()
     return offered, split.shares.astype("<f8").tobytes()

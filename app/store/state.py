@@ -63,9 +63,10 @@ def _leave_to_a_worker(request: PlanRequest) -> PullPlan:
 
 @dataclass
 class StateHeader:
-    """The part of a session's state that its own row holds, including the journal's tail.
+    """The bookkeeping for a session's saved state, which is kept in its row of `sessions`.
 
-    The field names are stored, so they must not change.
+    It includes `tail`, the newest part of the journal of changes since the state was last saved in
+    full. The field names are stored, so they must not change.
     """
 
     format: int = STATE_FORMAT
@@ -138,7 +139,11 @@ class StoredSession:
         )
 
     def _catch_up(self, connection: Connection, log: SessionLog, latest: StateHeader) -> bool:
-        """Replay the journal up to `latest`. Return False if it does not continue this state."""
+        """Update this cached session by replaying the journal entries that other servers added.
+
+        Return False, with nothing changed, if the stored state `latest` does not follow on from
+        this one.
+        """
         own, journal = self.header, self.session.journal
         if own.saved != latest.saved:
             return False

@@ -102,9 +102,9 @@ class Store:
     async def page(
         self, query: Callable[..., Sequence[Row[*tuple[Any, ...]]]], after: str, limit: int
     ) -> tuple[list[dict[str, Any]], str | None]:
-        """Return one page of a query's rows, in order of name, and the next page's `after`.
+        """Return up to `limit` of a query's rows whose names come after `after`, and a cursor.
 
-        That is None on the last page.
+        The cursor is the `after` for the next page, or None on the last page.
         """
         rows = await self.read(partial(query, after=after, limit=limit + 1))
         following = rows[limit - 1].name if len(rows) > limit else None

@@ -1,6 +1,6 @@
-"""Queries on studies, their runs and their history of changes.
+"""Database queries on studies, their runs and their history of entered results.
 
-Every change locks its study's row first, so concurrent changes take turns.
+Every write locks its study's row first, so concurrent writes take turns.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -49,7 +49,10 @@ class NewRuns:
 
 @dataclass(frozen=True)
 class StoredChange:
-    """One request that entered results, with its runs before and after as JSON in `revisions`."""
+    """A stored record of one request that entered results in a study, kept so it can be undone.
+
+    `revisions` is a JSON list of the affected runs, each as it was before and after.
+    """
 
     number: int
     time: float
@@ -93,7 +96,10 @@ def create(
 
 
 def extend(connection: Connection, seen: StoredStudy, more: NewRuns) -> bool:
-    """Replace a study's plan and append runs. Return False if it was replanned since `seen`."""
+    """Replace a study's plan and append new runs, and return whether that was done.
+
+    Nothing is written if the study was deleted, or its plan was changed, after `seen` was read.
+    """
     is_as_seen = and_(studies.c.id == seen.id, studies.c.revision == seen.revision)
     values = {
         "revision": seen.revision + 1,
@@ -132,7 +138,10 @@ def write_runs(
 
 
 def add_change(connection: Connection, study_id: int, revisions: str, now: float) -> int:
-    """Append an entry to a study's history of changes, and return the entry's number."""
+    """Record a submission of results in a study's undo history, and return its number, from 1.
+
+    `revisions` is a JSON list of the affected runs, each as it was before and after.
+    """
     last = connection.scalar(select(func.max(study_changes.c.key)).where(_changes_of(study_id)))
     key: int = (last or number_key(study_id, 0)) + 1
     row = {"key": key, "time": now, "undone": False, "revisions": revisions}
@@ -141,7 +150,10 @@ def add_change(connection: Connection, study_id: int, revisions: str, now: float
 
 
 def find_change(connection: Connection, study_id: int, number: int | None) -> StoredChange | None:
-    """Return a study's change by its number; or for None, the latest that is not undone."""
+    """Return the record of a study's submission of results with this number, or None if absent.
+
+    If `number` is None, return the latest submission that has not been undone.
+    """
     key = study_changes.c.key
     wanted = ~study_changes.c.undone if number is None else key == number_key(study_id, number)
     query = select(study_changes).where(_changes_of(study_id), wanted).order_by(key.desc()).limit(1)
@@ -150,7 +162,7 @@ def find_change(connection: Connection, study_id: int, number: int | None) -> St
 
 
 def mark_undone(connection: Connection, study_id: int, number: int) -> None:
-    """Record that a study's change with this number has been undone."""
+    """Mark a study's submission of results with this number as undone."""
     is_it = study_changes.c.key == number_key(study_id, number)
     connection.execute(update(study_changes).where(is_it).values(undone=True))
 
@@ -158,7 +170,10 @@ def mark_undone(connection: Connection, study_id: int, number: int) -> None:
 def page_of_changes(
     connection: Connection, study_id: int, after: int, limit: int
 ) -> tuple[list[StoredChange], bool]:
-    """Return up to `limit` of a study's changes after number `after`, and whether more follow."""
+    """Return a page of a study's history of entered results, and whether more pages follow.
+
+    The page has up to `limit` records, starting after the one numbered `after`.
+    """
     found, size = list[StoredChange](), 0
     while change := find_change(connection, study_id, after + len(found) + 1):
         if len(found) == limit or size > _PAGE_CHARACTERS:
@@ -176,7 +191,7 @@ def page(connection: Connection, after: str, limit: int) -> Sequence[Row[*tuple[
 
 
 def remove(connection: Connection, name: str) -> bool:
-    """Delete a study with its runs and changes, and return whether it existed."""
+    """Delete a study with its runs and its undo history, and return whether it existed."""
     forget = delete(studies).where(studies.c.name == name).returning(studies.c.id, studies.c.runs)
     if (row := connection.execute(forget).first()) is not None:
         connection.execute(delete(study_runs).where(_runs_of(row.id, row.runs)))

@@ -88,7 +88,7 @@ class GroupCommitter:
     def _run_locked(
         self, operations: Operations, taken: Taken, outcomes: dict[int, Any], guard: CommitGuard
     ) -> None:
-        """Lock the sessions, do the work, and commit."""
+        """Run the operations and commit them, with their sessions locked from start to end."""
         with self._database.write(guard) as connection:
             write_all(connection, self._prepare(connection, operations, taken, outcomes))
 
@@ -115,10 +115,11 @@ class GroupCommitter:
                 write_all(connection, writes)
 
     def _confirm(self, taken: Taken, doubt: CommitInDoubt) -> None:
-        """Find out what became of a commit that got no answer, and raise unless it was stored.
+        """Check a commit that got no reply, and raise unless it is known to have been stored.
 
-        Locking the rows waits for that transaction to end. Their revisions then tell: the old ones
-        mean a rollback, the new ones a commit, and any others leave it in doubt.
+        This waits for that transaction to end, and reads the sessions' revision numbers. The old
+        numbers raise `DatabaseUnavailable`, the new ones mean success, and anything else raises
+        `doubt` again.
         """
         changed = {row: held for row, held in taken.items() if held.revision != row.revision}
         found = set()
@@ -168,7 +169,11 @@ class GroupCommitter:
     def _refusals(
         self, connection: Connection, operations: Operations, rows: Sequence[SessionRow]
     ) -> dict[int, Exception]:
-        """Return an exception for each operation whose session is missing, busy or too heavy."""
+        """Return an exception for each operation that cannot run in this transaction, by its key.
+
+        Its session may be missing or locked by another transaction, or it may be too much work for
+        the writer's fast thread.
+        """
         sizes = {row.name: row.size for row in rows}
         missed = {place: each.name for place, each in operations.items() if each.name not in sizes}
         existing = {each[0] for each in _EXISTING.run(connection, list(set(missed.values())))}
@@ -184,10 +189,10 @@ class GroupCommitter:
     def _apply(
         self, operations: Operations, locks: Mapping[str, LockedSession], outcomes: dict[int, Any]
     ) -> None:
-        """Run the operations in order, and put each one's result or refusal in `outcomes`.
+        """Run the operations in order, and put each one's result or exception in `outcomes`.
 
-        An operation's size does not always show its cost. So in the fast thread, once a session has
-        used up its time, its other operations wait for the next transaction.
+        In the writer's fast thread, each session has a time allowance. Once that is spent, its
+        remaining operations get `SessionBusy`, to be retried in a later transaction.
         """
         spent: dict[str, float] = defaultdict(float)
         last = time.perf_counter()

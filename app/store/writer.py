@@ -183,10 +183,10 @@ class Writer:
         self._fast_task = None
 
     async def _gather(self) -> None:
-        """Let the event loop run until it brings no more requests, so that the group is large.
+        """Wait briefly while requests keep arriving, so that one transaction commits more.
 
-        The loop and the fast thread cannot hold the GIL at once. Taking turns costs less than
-        competing for it, and one large transaction costs less than two small ones.
+        One large transaction costs less than two small ones. Waiting also keeps the event loop and
+        the writer's thread from competing for the GIL.
         """
         deadline, seen = time.monotonic() + _LONGEST_GATHERING_SECONDS, 0
         while seen < (seen := len(self._waiting.requests)) and time.monotonic() < deadline:

@@ -17,7 +17,7 @@ REVISIONS = TypeAdapter(list[Revision])
 
 
 def enter_all(connection: Connection, study_id: int, given: Sequence[Entry]) -> list[str] | None:
-    """Apply entered results to a study's runs as they now stand, and record the change.
+    """Merge submitted results into a study's stored runs, and record that in its undo history.
 
     Return notes for the user, or None if the study has been deleted.
     """
@@ -49,9 +49,10 @@ def enter_all(connection: Connection, study_id: int, given: Sequence[Entry]) -> 
 
 
 def undo(connection: Connection, study_id: int, number: int | None) -> list[str] | None:
-    """Undo a study's change by its number; or for None, the latest that is not yet undone.
+    """Undo a study's submission of results: the one with this number, or by default the latest.
 
-    Return notes for the user, or None if the study has been deleted.
+    Return notes for the user, or None if the study has been deleted. Raise `Conflict` if a later
+    submission has replaced the same values.
     """
     if not studies.lock(connection, study_id):
         return None

@@ -72,7 +72,10 @@ def prepare(submission: Submission, is_taken: bool) -> PreparedStudy:
 
 
 def add_round(stored: StoredStudy, request: RoundSpec) -> NewRuns | None:
-    """Design a study's next round of runs, or return None if it already has this very round."""
+    """Design a study's next round of runs, and return them with the updated plan.
+
+    Return None if the request repeats one whose round has already been added.
+    """
     started, study = time.monotonic(), _parsed(stored)
     made = study.plan.rounds
     if request.round not in (None, len(made) + 1):
@@ -124,7 +127,7 @@ def describe(name: str, stored: StoredStudy, notes: list[str], lacking: str | No
 
 
 def describe_changes(changes: list[StoredChange], has_more: bool) -> bytes:
-    """Return one page of a study's history of changes as JSON."""
+    """Return one page of a study's history of entered results, as JSON."""
     entries = [
         {
             "change": change.number,
@@ -162,9 +165,9 @@ def _new_runs(study: Study, known: int) -> NewRuns:
 
 
 def _fingerprint(submission: Submission) -> bytes:
-    """Return a hash of a request's fields and files.
+    """Return a hash of a request's fields and files, by which a repeat of it is recognised.
 
-    It covers what was sent, and not what that is taken to mean, which a later version may change.
+    The input is hashed before defaults are filled in, since a later version may change those.
     """
     is_matrix = submission.format == "npy"
     fields, files = ({}, {"arms": submission.body}) if is_matrix else read_body(submission)

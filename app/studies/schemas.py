@@ -1,4 +1,4 @@
-"""The queries and answers for listing studies, and for listing and undoing a study's changes."""
+"""The queries and answers for listing studies, and for listing and undoing entered results."""
 
 from datetime import datetime
 
@@ -27,7 +27,7 @@ class StudyPage(BaseModel):
 
 
 class StudyEntry(BaseModel):
-    """A request that entered, corrected or cleared results."""
+    """One record in a study's history: a request that entered, corrected or cleared results."""
 
     change: int = Field(description="The entry's number, from 1, by which it can be undone.")
     time: datetime
@@ -36,7 +36,7 @@ class StudyEntry(BaseModel):
 
 
 class ChangesQuery(BaseModel):
-    """The query parameters that select one page of a study's changes."""
+    """The query parameters that select one page of a study's history of entered results."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -45,14 +45,14 @@ class ChangesQuery(BaseModel):
 
 
 class ChangePage(BaseModel):
-    """One page of a study's entries of results, the oldest first."""
+    """One page of a study's history of entered results, the oldest first."""
 
     changes: list[StudyEntry]
     next: int | None = Field(description=_NEXT)
 
 
 class Undo(Strict):
-    """A request to undo one entry of results."""
+    """A request to undo one earlier submission of results to a study."""
 
     change: int | None = Field(
         None,

@@ -23,10 +23,10 @@ _TRIES = 10
 
 
 class Studies:
-    """The service for stored studies.
+    """Creates, reports on, extends and deletes studies: experiments stored with their results.
 
-    A worker does the slow part of a request with nothing locked, and one transaction then stores
-    the outcome.
+    Slow steps, such as designing runs or fitting a model, run in a worker process with no database
+    lock held. Anything to be saved is then written in one transaction.
     """
 
     def __init__(self, store: Store, workers: Workers) -> None:
@@ -66,8 +66,8 @@ class Studies:
     async def report(self, name: str, notes: list[str] | None = None) -> bytes:
         """Return a study's report as JSON, with these notes added.
 
-        If no worker can analyse the study, the report comes without an analysis. An error would
-        invite the client to retry a change that has been stored.
+        If no worker is available, the report has no analysis. Raising an error instead would make
+        the client retry a request that has already been stored.
         """
         stored, notes = await self._load(name), notes or []
         try:
@@ -92,12 +92,12 @@ class Studies:
         return notes + _found(await self._store.write(write), name)
 
     async def undo(self, name: str, number: int | None) -> list[str]:
-        """Undo an entry of results, by default the latest, and return notes for the user."""
+        """Undo a submission of results, by default the latest, and return notes for the user."""
         write = partial(entering.undo, study_id=await self._id(name), number=number)
         return _found(await self._store.write(write, number is not None), name)
 
     async def changes(self, name: str, after: int, limit: int) -> bytes:
-        """Return one page of a study's entries of results, as JSON."""
+        """Return one page of a study's history of entered results, as JSON."""
         study_id = await self._id(name)
         read = partial(studies.page_of_changes, study_id=study_id, after=after, limit=limit)
         return await asyncio.to_thread(jobs.describe_changes, *await self._store.read(read))

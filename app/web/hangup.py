@@ -11,7 +11,10 @@ T = TypeVar("T")
 
 
 async def cancel_on_disconnect(request: Request, work: Awaitable[T]) -> T:
-    """Await `work`, and cancel it if the client goes away. Read the request's body first."""
+    """Await `work`; if the client disconnects first, cancel it and raise `ClientDisconnect`.
+
+    The caller must already have read the request's body.
+    """
 
     async def hung_up() -> None:
         while (await request.receive())["type"] != "http.disconnect":

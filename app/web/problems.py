@@ -57,7 +57,10 @@ class Problem(BaseModel):
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """Return a route's OpenAPI `responses` for these error statuses, and those of every route."""
+    """Return the OpenAPI `responses` that describe a route's errors.
+
+    They cover the given statuses, and 401, 403, 422 and 503, which every route lists.
+    """
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     return {
         status: {"description": _MEANINGS[status], "content": content}
@@ -126,9 +129,10 @@ async def _routing_failure(request: Request, error: Exception) -> Response:
 
 
 def _allowed(request: Request) -> str:
-    """Return the Allow header for a request's path, with the methods of all its routes.
+    """Return the value of the Allow header: the methods of all the routes on the request's path.
 
-    Starlette would name only the first route's. A path that no route takes is a static file.
+    Starlette would name only the first route's. A path with no route is a static file, and allows
+    GET and HEAD.
     """
     scope = {"type": "http", "path": request.scope["path"], "headers": []}
     routes = [route for route in request.app.routes if not isinstance(route, Mount)]

@@ -81,7 +81,7 @@ class Workers:
     def stop_early(self) -> bool:
         """Ask the running jobs to return their best answers so far, and return whether any ran.
 
-        Those workers' clocks stay run out, so they are of no use for further timed jobs.
+        The request is permanent: any later timed job in those workers would also stop at once.
         """
         return sum(worker.signal(STOP_SIGNAL) for worker in self._busy) > 0
 

@@ -1,6 +1,7 @@
-"""Upgrading a session from storage format 1, which named its winner by a betting test.
+"""Upgrades a stored session from storage format 1 to the current format.
 
-That format kept no sums for pairs of arms, so they are rebuilt from the decision log.
+Format 1 named its winner by another test, and kept no sums for comparing pairs of arms. Those are
+rebuilt from the decision log.
 """
 
 import math
@@ -65,10 +66,10 @@ def _as_format_2(state: Record) -> Record:
 
 
 def _replay(connection: Connection, session_id: int, session: Session) -> None:
-    """Rebuild the comparison of the arms from the log, a page at a time.
+    """Rebuild the statistics that compare a session's arms, by replaying its decision log.
 
-    Rewards that have no decision in the log, such as totals from outside, are added by their
-    counts.
+    Rewards that have no decision in the log, such as imported totals, are added as a count and a
+    sum for each arm.
     """
     experiment = session.experiment
     evidence, logged = experiment.evidence, Sums(len(experiment.arms))
@@ -91,7 +92,10 @@ def _replay(connection: Connection, session_id: int, session: Session) -> None:
 
 
 def _replay_pending(connection: Connection, session_id: int, ledger: Ledger) -> None:
-    """Tell the ledger of the decisions that have not been counted yet."""
+    """Rebuild the session's record of decisions that are not yet counted, from the stored log.
+
+    `ledger` learns which of them still wait for a reward, and the rewards that the others received.
+    """
     for page in format_2.pages(connection, session_id, range(ledger.counted + 1, ledger.made + 1)):
         for decision in page:
             ledger.note_received(decision, 1)
@@ -115,7 +119,11 @@ def _delays(connection: Connection, session_id: int, until: float) -> dict[int, 
 
 
 def _count(session: Session, page: list[Decision], delays: dict[int, float]) -> None:
-    """Add one page of decisions to the comparison, with late rewards as later corrections."""
+    """Add one page of logged decisions to the statistics that compare the session's arms.
+
+    A reward that came late is first counted as the default and then corrected. `delays` has each
+    arm's estimated delay.
+    """
     experiment, ledger = session.experiment, session.ledger
     evidence, fading, default = experiment.evidence, experiment.reward.fading, ledger.default
     for split in dict.fromkeys(decision.choice.propensities for decision in page):

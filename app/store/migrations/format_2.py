@@ -139,7 +139,7 @@ def pages(connection: Connection, session_id: int, numbers: range) -> Iterator[l
 
 
 def _outcome(old: Record) -> Record:
-    """Return the format 2 record of the reward or a metric in the current layout."""
+    """Convert the stored state of the reward or a metric from format 2 to the current layout."""
     changeable = old.keys() & {"window", "goal", "tolerance", "absolute_tolerance"}
     changes = {name: old[name] for name in changeable}
     evidence = {**old["arms"], **old["comparison"], "next_serial": old["settled"]}
@@ -151,7 +151,10 @@ def _outcome(old: Record) -> Record:
 
 
 def _pair_sums(old: Record) -> Record:
-    """Return the parts of an outcome's evidence whose columns have changed."""
+    """Convert the running sums that compare pairs of arms from format 2 to the current layout.
+
+    Return only the converted entries, to be merged over the `old` record.
+    """
     parts: Record = {}
     for name in ("whole", "faded"):
         if memory := old[name]:
@@ -169,9 +172,10 @@ def _pair_sums(old: Record) -> Record:
 
 
 def _columns(old: Floats) -> Floats:
-    """Return format 2's sums for pairs of arms with the current columns.
+    """Rearrange a format 2 array of sums for pairs of arms into the current columns.
 
-    The sum of square roots was not kept, so it is estimated as if the rewards were lognormal.
+    Format 2 did not keep the sum of the rewards' square roots, so that is estimated as if the
+    rewards were lognormal.
     """
     sums = {name: old[..., at] for at, name in enumerate(_OLD_SUMS)}
     with np.errstate(all="ignore"):
@@ -183,7 +187,10 @@ def _columns(old: Floats) -> Floats:
 
 
 def _filled(blank: Any, old: Any) -> Any:
-    """Return the keys of a blank record, with the old record's values where it has them."""
+    """Return the nested dict `blank`, with its values replaced by those that `old` has.
+
+    A key that has been renamed is looked up under its old name. Keys only in `old` are dropped.
+    """
     if not (isinstance(blank, dict) and blank and isinstance(old, dict)):
         return old
     keys = {key: key if key in old else _OLD_KEYS.get(key) for key in blank}
@@ -193,16 +200,21 @@ def _filled(blank: Any, old: Any) -> Any:
 
 
 def _summed(ledger: Ledger, part: Record | None) -> int:
-    """Return how many decisions were already in the sums of this part of a format 2 record.
+    """Return how many decisions format 2 had already added to the running sums in `part`.
 
-    The others waited in a buffer, which begins with the serial number of the first of them.
+    Later decisions waited in a buffer, whose first eight bytes give this count. With no buffer, it
+    is the number of decisions counted.
     """
     lines = part and part["held"]["lines"]
     return int(struct.unpack_from("<q", lines)[0]) if lines else ledger.counted
 
 
 def _recount(connection: Connection, session_id: int, session: Session, summed: list[int]) -> None:
-    """Read the log once, to rebuild the sums by period and find the values not yet summed."""
+    """Replay the decision log to rebuild the sums by period of time, which format 2 lacked.
+
+    `summed` says how many decisions each outcome's old sums covered. The later counted ones are
+    queued to be added.
+    """
     ledgers = session.ledgers
     scratches = [_scratch(ledger.outcome.evidence) for ledger in ledgers]
     waiting: list[list[Settled]] = [[] for _ in ledgers]
@@ -229,7 +241,10 @@ def _recount(connection: Connection, session_id: int, session: Session, summed: 
 
 
 def _scratch(evidence: Evidence) -> Evidence:
-    """Return an empty `Evidence` for the same arms, in which to recount the sums by period."""
+    """Return a temporary `Evidence` (the sums that compare arms) into which to replay the log.
+
+    It has the arms and totals of `evidence` but no sums by period, and never names a winner.
+    """
     scratch = Evidence(evidence.arms, evidence.spec, evidence.alpha, evidence.randomised)
     scratch.names_winners, scratch.periods.length = False, evidence.periods.length
     scratch.tally.restore(evidence.tally.record())

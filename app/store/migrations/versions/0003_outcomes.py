@@ -90,9 +90,9 @@ def _put_units_names_first(connection: sa.Connection) -> None:
 
 
 def _cap_shares(connection: sa.Connection) -> None:
-    """Lower to 1 any larger share in a study's constraints, as format 3 refuses those.
+    """Cap at 1 the `max` of each stored study constraint that limits a share of the runs.
 
-    Such a share meant the same as 1.
+    A larger value had the same effect as 1, and format 3 refuses it.
     """
     change = sa.text("UPDATE studies SET plan = :plan WHERE id = :id")
     for study_id, text in connection.execute(sa.text("SELECT id, plan FROM studies")).all():
