@@ -1,6 +1,5 @@
 """Entering a study's results and undoing them, each within one transaction."""
 
-import time
 from collections.abc import Sequence
 
 from pydantic import TypeAdapter
@@ -16,7 +15,9 @@ from solvers.studies.records import RunRecord
 REVISIONS = TypeAdapter(list[Revision])
 
 
-def enter_all(connection: Connection, study_id: int, given: Sequence[Entry]) -> list[str] | None:
+def enter_all(
+    connection: Connection, study_id: int, given: Sequence[Entry], now: float
+) -> list[str] | None:
     """Merge submitted results into a study's stored runs, and record that in its undo history.
 
     Return notes for the user, or None if the study has been deleted.
@@ -38,7 +39,7 @@ def enter_all(connection: Connection, study_id: int, given: Sequence[Entry]) -> 
     if revisions:
         _write(connection, study_id, revisions)
         text = REVISIONS.dump_json(revisions, exclude_defaults=True).decode()
-        number = studies.add_change(connection, study_id, text, time.time())
+        number = studies.add_change(connection, study_id, text, now)
         corrected = [r for r in revisions if r.before.results.items() - r.after.results.items()]
         if len(corrected) > 1:
             notes.append(
