@@ -24,9 +24,10 @@ Pair = tuple[float, float, float]
 
 @inner
 def update_of(weight: float, new_weight: float, total: float) -> Pair:
-    """Return the 2 × 2 matrix S of the rank-two update that a move makes to the information.
+    """Return the 2 × 2 core of the rank-two update to the information matrix when one run changes.
 
-    The run's weight goes from `weight` to `new_weight`, in a block whose weights sum to `total`.
+    The run's weight (1 / variance) goes from `weight` to `new_weight`, in a block whose weights sum
+    to `total`. The core is symmetric, so only three entries are returned.
     """
     gain = new_weight - weight
     share = 1 / (total + gain)
@@ -36,10 +37,10 @@ def update_of(weight: float, new_weight: float, total: float) -> Pair:
 
 @inner
 def woodbury(update: Pair, forms: Pair) -> tuple[float, Pair]:
-    """Return the factor by which a rank-two update changes det M, and the core of the new inverse.
+    """Return the two parts of Woodbury's identity for a rank-two update M + USUᵀ of a matrix M.
 
-    By Woodbury's identity the core is (S⁻¹ + G)⁻¹, for S the `update` and G the `forms`. It is
-    returned multiplied by that factor, which spares a division.
+    `update` is S and `forms` is G = UᵀM⁻¹U, both symmetric 2 × 2 matrices given as three entries.
+    The results are the ratio of the new determinant to the old, and (S⁻¹ + G)⁻¹ times that ratio.
     """
     (dd, du, uu), (a, b, c) = update, forms
     size = dd * uu - du * du
@@ -49,9 +50,10 @@ def woodbury(update: Pair, forms: Pair) -> tuple[float, Pair]:
 
 @inner
 def trace_gain(trace: float, ratio: float, core: Pair, forms: Pair) -> float:
-    """Return the factor by which a move improves a sum of variances: the old sum over the new.
+    """Return the factor by which changing one run improves a sum of variances: old sum / new sum.
 
-    `ratio` and `core` come from `woodbury`. The `forms` are those of AKKᵀA.
+    The old sum is `trace` = tr(KᵀM⁻¹K), for the information matrix M. `ratio` and `core` come from
+    `woodbury`, and `forms` is UᵀM⁻¹KKᵀM⁻¹U for the update's two vectors U.
     """
     left = trace * ratio - (core[0] * forms[0] + 2 * core[1] * forms[1] + core[2] * forms[2])
     return trace * ratio / left if left > 0 else 0.0
@@ -123,7 +125,8 @@ def read_row(options: RunOptions, levels: Ints, row: Floats) -> float:
 def evaluate(options: RunOptions, goal: SearchGoal, tables: Tables) -> None:
     """Score the current design from scratch, and store the score and the constraints' totals.
 
-    It leaves the Cholesky factor L of M = LLᵀ, and the rows of (L⁻¹K)ᵀ, in `tables.scratch`.
+    Two by-products are left in `tables.scratch`: the Cholesky factor L of the information matrix
+    and, for a sum-of-variances criterion with loadings K, the matrix (L⁻¹K)ᵀ.
     """
     rows, mean, lower, terms = tables.rows, tables.vectors[0], tables.scratch[0], len(goal.base)
     for term in range(terms):
@@ -196,11 +199,11 @@ def invert(goal: SearchGoal, tables: Tables) -> None:
 
 @inner
 def project(options: RunOptions, tables: Tables, count: int, runs: range) -> None:
-    """Compute the inner products of some work vectors with each move's change to a run's row.
+    """Compute the dot products of work vectors with each candidate change to a run's model row.
 
-    It does so for these `runs`, and the first `count` of `tables.vectors`. A product is `along`
-    less the run's offset. On a list, consecutive runs with the same hard setting share their
-    options, and only the first of them has its `along` filled in.
+    This covers the given `runs`, and the first `count` of `tables.vectors`. Each product is stored
+    in two parts, as `tables.along` minus `tables.offsets`. When runs are picked from a list,
+    consecutive runs with the same hard-to-change setting share the first one's `along`.
     """
     vectors, along, sums = tables.vectors, tables.along, tables.sums[: len(runs)]
     for which in range(count):
@@ -224,10 +227,11 @@ def project(options: RunOptions, tables: Tables, count: int, runs: range) -> Non
 
 @inner
 def renew(options: RunOptions, tables: Tables, run: int, source: int) -> None:
-    """Recompute the tables' entries for all the moves of one run, whose settings have changed.
+    """Recompute the cached terms that rate each candidate change to one run, after it has changed.
 
-    On a list, its `squares` are derived from those of a `source` run, which are for the row in the
-    last of the `vectors`. With a source of −1 they are computed from scratch.
+    When runs are picked from a list, `tables.squares` is updated from the entries of the run
+    `source`. The model row that those entries were computed for must be in `tables.vectors[5]`.
+    With a `source` of −1, they are computed from scratch.
     """
     levels, row, squares = tables.settings[run], tables.rows[run], tables.squares
     for move in range(len(options.moves)):
@@ -297,8 +301,8 @@ def refresh(options: RunOptions, goal: SearchGoal, tables: Tables) -> None:
 def follow(options: RunOptions, goal: SearchGoal, tables: Tables, run: int, block: int) -> bool:
     """Update the search's tables after one run's settings have changed, by a rank-two update.
 
-    The run's own moves are left to `renew`. Return False if det M changes so much that the update
-    would lose digits; then `refresh`.
+    The caller must then call `renew` for that run. Return False, and leave the job to `refresh`, if
+    the information matrix changes so much that the update would be inaccurate.
     """
     vectors, centred, is_trace = tables.vectors, tables.centred, len(tables.matrices) > 1
     change, before, count = vectors[4], vectors[5], 2 * len(tables.matrices)

@@ -42,9 +42,9 @@ class DeterminantTracker:
         return self.variances
 
     def gains(self, leaving: Ints) -> Singles:
-        """Return the gain from moving one pull from each `leaving` arm (row) to each arm (column).
+        """Return the benefit of moving a pull from each `leaving` arm (row) to any arm (column).
 
-        A gain is the relative change in the score, times the rank.
+        It is measured as the relative increase in the determinant of the information matrix.
         """
         _, ratios = self._ratios(leaving, self._rows[leaving] @ self._inverse)
         ratios -= 1
@@ -65,9 +65,9 @@ class DeterminantTracker:
         blas.sger(-share, direction, direction, a=self._inverse, overwrite_a=1)
 
     def _ratios(self, leaving: Ints, directions: Singles) -> tuple[Singles, Singles]:
-        """For each swap of a row x for a row y, return xᵀM⁻¹y and the ratio of determinants.
+        """Return xᵀM⁻¹y and the ratio of new to old det M, for each swap of a run x for an arm y.
 
-        det M′/det M = (1 − xᵀM⁻¹x)(1 + yᵀM⁻¹y) + (xᵀM⁻¹y)².
+        M is the information matrix, and the ratio is (1 − xᵀM⁻¹x)(1 + yᵀM⁻¹y) + (xᵀM⁻¹y)².
         """
         cross = directions @ self._rows.T
         ratios = np.square(cross)
@@ -151,7 +151,7 @@ def _tracker(rows: Singles, spread: Floats | None) -> DeterminantTracker:
 
 
 def _shortlist(whole: DeterminantTracker, pulls: Ints, most: Ints) -> Ints:
-    """Return the arms of the runs that add least, and the best few replacements for each."""
+    """Return the arms to try swaps among: the least useful in the design, and substitutes."""
     pulled = np.flatnonzero(pulls)
     leaving = pulled[largest(-whole.prices[pulled], _MOST_LEAVING)]
     arms = [leaving]

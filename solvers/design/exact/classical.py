@@ -64,7 +64,10 @@ def fraction_sizes(model: Model) -> list[int]:
 
 
 def _fractions(model: Model, budget: int) -> Iterator[Ints]:
-    """Yield the largest regular fraction that divides the budget, and the largest within it."""
+    """Yield regular fractional factorials for a budget of runs.
+
+    The sizes tried are the largest that divides the budget, and the largest that fits within it.
+    """
     levels, possible = array_levels(model), fraction_sizes(model)
     terms = tuple(tuple(np.flatnonzero(term).tolist()) for term in model.terms)
     # The field of 4 elements packs four-level factors best, but only that of 2 gives 32 runs.
@@ -95,7 +98,11 @@ def _from_hadamard(factors: int, budget: int) -> Iterator[Ints]:
 
 
 def _least_aliased(columns: Ints, count: int) -> Ints:
-    """Drop the column with the largest inner products with pairs, until `count` are left."""
+    """Return `count` columns of a two-level design that are little aliased with interactions.
+
+    It repeatedly drops the column that is most correlated with products of two others. If there are
+    too many columns to compare, it returns the first `count`.
+    """
     if columns.shape[1] > _MOST_CHOSEN_FROM:
         return columns[:, :count]
     values = columns.astype(float)

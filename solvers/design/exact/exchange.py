@@ -74,7 +74,7 @@ class LocalSearch(Protocol):
         allowance: Allowance,
         shakes: int,
     ) -> Ints:
-        """Search from `pulls`, and return the best design met.
+        """Improve the design `pulls` by local search, and return the best design found.
 
         `shakes` sets the effort: about how many fruitless random restarts to allow.
         """
@@ -92,7 +92,7 @@ class Exchange(ABC):
     _start_work: float
 
     def __init__(self, criterion: Criterion, guidance: Guidance, budget: float) -> None:
-        """`budget` is a number of pulls or, with costs, the spending."""
+        """Set up the search. `budget` is a number of pulls or, with costs, the amount to spend."""
         self._criterion, self._guidance, self._budget = criterion, guidance, budget
         self._random = np.random.default_rng(0)
         self._narrowed = criterion.narrowed(guidance.information, None)
@@ -127,17 +127,22 @@ class Exchange(ABC):
 
     @abstractmethod
     def _random_start(self, afresh: bool, daring: bool) -> Ints:
-        """Draw a start: by the optimal weights if `afresh`, and else near the best design.
+        """Return a random starting design for a local search, as a count of pulls for each arm.
 
-        A `daring` start is likelier to use arms that have no weight.
+        With `afresh` it is drawn using the optimal weights, and otherwise it is a perturbed copy of
+        the best design so far. With `daring`, arms of zero optimal weight are likelier to be drawn.
         """
 
     @abstractmethod
     def _spanning(self, priorities: Floats) -> Ints:
-        """Return one pull each of arms that span as much as the budget allows, by priority."""
+        """Return one pull for each of a linearly independent set of arms, and 0 for the others.
+
+        A design includes these pulls to avoid being singular. `priorities` may guide the choice of
+        arms.
+        """
 
     def _totals(self) -> "LinearConstraint":
-        """Return what the pulls must add up to."""
+        """Return the integer program's constraint that the pulls add up to the budget."""
         from scipy.optimize import LinearConstraint
 
         return LinearConstraint(self._costs, self._budget, self._budget)
@@ -145,7 +150,8 @@ class Exchange(ABC):
     def explore(self, should_stop: ShouldStop) -> None:
         """Run local searches from many starts, and keep the best design in `best`.
 
-        It ends when that is proven optimal, or is found again and again, or the work is spent.
+        The loop ends when that design is proven optimal, when several starts have led to its score,
+        or when the limit on work or time is reached.
         """
         allowance = Allowance(self._work, should_stop)
         guide, starts = self._criterion.guide(), self._guidance.starts
@@ -190,7 +196,7 @@ class Exchange(ABC):
             self._improve(self.best, allowance)
 
     def _improve(self, pulls: Ints, allowance: Allowance, shakes: int = 3) -> bool:
-        """Search from these pulls, and say whether that ends as well as the best design."""
+        """Run a local search from `pulls`. Return whether it ties or beats the best design."""
         found = self._search.run(self._narrowed, pulls, self._random, allowance, shakes)
         return self._consider(found)
 
@@ -224,7 +230,7 @@ class Exchange(ABC):
     def _consider(self, pulls: Ints) -> bool:
         """Keep a design if it is the best so far, and return whether it is as good as the best.
 
-        It is judged by the true criterion, without the search's shortcuts.
+        The design is scored by the full criterion, not the cheaper relaxation that the search uses.
         """
         weights, pulled = pulls * self._costs / self._budget, np.flatnonzero(pulls)
         if not (len(pulled) and self._candidates.limits.allow(weights, leeway=0)):
@@ -292,7 +298,12 @@ class PlainExchange(Exchange):
         return apportion(self._weights, self._budget, least, self._most)
 
     def _random_start(self, afresh: bool, daring: bool) -> Ints:
-        """Keep some pulls, add what it takes to span, and draw the rest by the guiding weights."""
+        """Return a random starting design for a local search, as a count of pulls for each arm.
+
+        It keeps part of the rounded optimal weights or of the best design so far, adds arms to
+        avoid a singular design, and draws the remaining pulls at random, favouring arms of high
+        weight.
+        """
         weights, random, budget = self._weights, self._random, self._budget
         if afresh or self.best is None:
             kept = np.floor(weights * max(budget - 3 * int((weights > 0).sum()), 0)).astype(int)

@@ -27,7 +27,10 @@ _TRACE = 1e-9  # of the typical information, which lets the search pass through 
 
 
 class GeneralExchange(Exchange):
-    """The exchange algorithm for problems with costs, subjects, several guesses or several rows."""
+    """The exchange algorithm for exact designs that the compiled search cannot handle.
+
+    Those have costs, subjects to assign, several guesses at the model, or several rows per arm.
+    """
 
     _work = 5e5
 
@@ -93,7 +96,7 @@ class GeneralExchange(Exchange):
         return self._filled(pulls, odds / random.exponential(size=len(odds)))
 
     def _filled(self, pulls: Ints, priorities: Floats) -> Ints:
-        """Add pulls by priority, in even turns, until the budget affords no more."""
+        """Add pulls to the arms in turn, in order of priority, until the budget is used up."""
         order = np.argsort(-priorities, kind="stable")
         left = self._budget * _AFFORDABLE - float(pulls @ self._costs)
         while len(order := order[(pulls < self._most)[order] & (self._costs[order] <= left)]):
@@ -106,7 +109,11 @@ class GeneralExchange(Exchange):
         return pulls
 
     def _assigned(self) -> Ints:
-        """Take the subjects in a random order, and give each the treatment that is most behind."""
+        """Assign one treatment to each subject, keeping the totals close to the optimal weights.
+
+        Subjects are taken in a random order, and each gets the treatment that is furthest below its
+        due share. The result is a count of pulls, 0 or 1, for each pair of subject and treatment.
+        """
         shares = np.where(self._most > 0, self._ideal, -np.inf).reshape(-1, self._choices or 1)
         pulls, behind = np.zeros(shares.shape, dtype=np.int64), np.zeros(shares.shape[1])
         for subject in self._random.permutation(len(shares)).tolist():
@@ -125,7 +132,7 @@ class GeneralExchange(Exchange):
 
 @dataclass(frozen=True)
 class _Moves:
-    """A list of moves. Each takes `fewer` pulls from the arm `out`, and gives `more` to `into`."""
+    """Candidate exchanges: each takes `fewer` pulls from arm `out` and adds `more` to `into`."""
 
     out: Ints
     fewer: Ints
@@ -136,7 +143,10 @@ class _Moves:
         return _Moves(self.out[which], self.fewer[which], self.into[which], self.more[which])
 
     def change(self, per_pull: Floats) -> Floats:
-        """Return each move's change in Σ per_pull·pulls. The arms are the last axis."""
+        """Return how much each exchange would change a total, such as the design's cost.
+
+        `per_pull` has what one pull of each arm adds to the total, with the arms on its last axis.
+        """
         return per_pull[..., self.into] * self.more - per_pull[..., self.out] * self.fewer
 
 
@@ -144,8 +154,8 @@ class _Moves:
 class GeneralSearch:
     """A tabu search for exact designs under any criterion, which also handles costs and subjects.
 
-    A move may trade several cheap pulls for an expensive one. The Newton engine's local model rates
-    every move roughly, and the best few are then scored exactly.
+    An exchange may trade several cheap pulls for an expensive one. Each step ranks all exchanges by
+    a second-order approximation of the criterion, and scores the best few exactly.
     """
 
     candidates: Subproblem
@@ -163,7 +173,10 @@ class GeneralSearch:
         allowance: Allowance,
         shakes: int,
     ) -> Ints:
-        """Search from `pulls`, on a few hundred arms at a time, and return the best design met."""
+        """Improve the design `pulls` by tabu search, and return the best design found.
+
+        A large pool is searched a few hundred arms at a time.
+        """
         odds = self.weights + 0.01 / len(pulls)
         typical = qr_triangle(self.candidates.completed().weighted_rows(odds))
         pulls, patience = pulls.copy(), _PATIENCE + 2 * shakes
@@ -204,7 +217,7 @@ class GeneralSearch:
 
 @dataclass(frozen=True)
 class _WindowSearch:
-    """One tabu search on a window of the arms, while the other arms' pulls stay fixed."""
+    """One tabu search that exchanges pulls within a subset of the arms, leaving the rest fixed."""
 
     criterion: Criterion
     arms: Subproblem
@@ -259,7 +272,11 @@ class _WindowSearch:
         return np.asarray(np.maximum(beyond, 0).sum(axis=0))
 
     def _moves(self, pulls: Ints) -> _Moves:
-        """List the swaps; with money, also trades of one for several, additions and removals."""
+        """List the candidate changes to a design: each transfer of one pull from an arm to another.
+
+        With a limit on spending, a transfer may take or add several pulls, and pulls may also be
+        simply added or removed.
+        """
         pulled, room = np.flatnonzero(pulls), self.most - pulls
         is_pair = (self.owners[pulled, None] == self.owners) & (room > 0)
         is_pair[np.arange(len(pulled)), pulled] = False
@@ -283,10 +300,12 @@ class _WindowSearch:
         return _Moves(*listed[:, listed[1] <= pulls[listed[0].astype(np.int64)]].astype(np.int64))
 
     def _rough_gains(self, moves: _Moves, rows: Floats, runs: int) -> Floats:
-        """Estimate each move's gain, by a ratio that is exact for a trace and arms of one row.
+        """Estimate how much each candidate exchange of pulls would improve the criterion.
 
-        With prices g and leverages h, the gain is ((1 − hᵢ)gⱼ + Hᵢⱼ − (1 + hⱼ)gᵢ) over
-        (1 + hⱼ)(1 − hᵢ) + hᵢⱼ², where H is the Hessian, whose diagonal is 2gh.
+        The formula is exact for a sum of variances on arms of one row. From arm i to arm j it is
+        ((1 − hᵢ)gⱼ + Hᵢⱼ − (1 + hⱼ)gᵢ) / ((1 + hⱼ)(1 − hᵢ) + hᵢⱼ²), where g and H are the
+        criterion's gradient and Hessian in the weights, and h has the leverages, found from
+        Hᵢᵢ = 2gᵢhᵢ.
         """
         # A little of a good design's information keeps the slopes of a poor one within reason.
         root = inverse_root(np.concatenate([rows, self.typical * np.sqrt(0.2 / (runs + 1))], -2))
@@ -303,7 +322,7 @@ class _WindowSearch:
         return np.asarray(gains / (stays * adds + overlap + 1e-3))
 
     def _scores_after(self, moves: _Moves, root: Floats) -> Floats:
-        """Return the moves' exact log scores."""
+        """Return the log of the design's exact score after each candidate exchange of pulls."""
         ends = np.concatenate([moves.out, moves.into])
         grams = np.moveaxis(self.arms.on(ends).grams(root), -1, 0)
         grams *= (np.append(-moves.fewer, moves.more) * self.shares[ends]).reshape(

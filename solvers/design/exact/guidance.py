@@ -1,4 +1,4 @@
-"""Guide a search for an exact design by the optimal weights: where to start, and what to try."""
+"""Uses the optimal weights to choose the starts and candidate arms of a search for whole pulls."""
 
 import math
 from collections.abc import Sequence
@@ -18,8 +18,10 @@ _TIE = 1e-6  # of the highest price
 
 @dataclass(frozen=True)
 class Guidance:
-    """What the optimal weights tell a search for an exact design: where to start, which arms to
-    try, and a score that cannot be beaten."""
+    """Hints for an exact-design search, taken from the optimal continuous weights.
+
+    They are starting designs, a ranking of the arms to try, and an upper bound on the score.
+    """
 
     space: DesignSpace
     design: DesignMeasure  # rounded for the first start, and drawn from for the others

@@ -81,11 +81,11 @@ class SearchGoal(NamedTuple):
 
 
 class Tables(NamedTuple):
-    """The working state of the compiled search: the design, and what is needed to rate each move.
+    """The working arrays of the compiled search: the design, and cached terms to rate each change.
 
-    A = M⁻¹ is the inverse information matrix, and K has a trace criterion's loadings. A first axis
-    of two is for Q = A and for Q = AKKᵀA. δ is a move's change to its run's row, and u is that row
-    less its block's mean.
+    In the fields' comments, a move is a candidate change to one run, δ is its effect on the run's
+    model row, and u is that row minus its block's mean. Q is the inverse information matrix M⁻¹. A
+    sum-of-variances criterion with loadings K adds a second Q, M⁻¹KKᵀM⁻¹, along the first axis.
     """
 
     settings: Ints  # run × factor

@@ -29,9 +29,10 @@ def search_list(
 ) -> Ints:
     """Search a list of arms for the best design in blocks. Return each run's arm, block by block.
 
-    The runs come from `arms` or, with `hard` factors, from combinations of those arms' hard and
-    easy settings. `most` caps each arm's runs. The objective takes an arm's index as its only
-    setting. Where `fixed` is not −1 it is the run's arm, which may then exceed its cap.
+    Runs are picked from `arms`. With hard-to-change factors (`hard`), those arms' hard and easy
+    settings may also be recombined. `most` caps each arm's runs. `fixed` has an entry for each run:
+    an arm that the run must use, even beyond the cap, or −1 to let the search choose. `objective`
+    must take an arm's index as a run's only setting.
     """
     random, budget, is_free = np.random.default_rng(0), len(fixed), fixed < 0
     limits = PoolLimits.of(constraints, None, len(most))
@@ -96,9 +97,10 @@ def search_list(
 def _by_hard_setting(
     candidates: Candidates, arms: Ints, hard: Sequence[int], random: np.random.Generator
 ) -> Ints:
-    """Return a table of arms, hard setting × easy setting, for the settings among these arms.
+    """Return a table of arms, with a row for each setting of the hard-to-change factors.
 
-    It has NOT_FOUND where a combination is not a candidate.
+    It has a column for each setting of the other factors. The settings are those found among
+    `arms`, and a combination that is not a candidate gets NOT_FOUND.
     """
     values = candidates.values(arms)
     is_hard = np.isin(np.arange(values.shape[1]), hard)

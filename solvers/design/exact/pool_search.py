@@ -22,7 +22,10 @@ class PoolSearch:
     def __init__(
         self, candidates: Subproblem, odds: Floats, budget: int, most: Ints, allows_singular: bool
     ) -> None:
-        """`odds` are the arms' chances in a random draw: near the optimal weights, but never 0."""
+        """Set up a search among the `candidates`, with at most `most` pulls of each.
+
+        `odds` are the arms' relative chances when a run is redrawn at random. None may be 0.
+        """
         self._budget, self._most, self._odds = budget, most, odds
         self._limits, self._least_ratio = candidates.limits, 0.0 if allows_singular else 1e-6
         self._rows = candidates.rows / np.sqrt(budget)
@@ -40,9 +43,9 @@ class PoolSearch:
         allowance: Allowance,
         shakes: int,
     ) -> Ints:
-        """Search from `pulls`, and return the best design met.
+        """Improve the design `pulls` by tabu search, and return the best design found.
 
-        That design breaks the constraints only if every design met did.
+        The result breaks the constraints only if every design that was visited did.
         """
         if isinstance(criterion, WorstCaseCriterion):
             return self._by_worst_case(criterion, pulls, random, allowance)
@@ -62,7 +65,11 @@ class PoolSearch:
         random: np.random.Generator,
         allowance: Allowance,
     ) -> Ints:
-        """Run tabu search for G or E: a mean of the variances picks the moves to score exactly."""
+        """Run a tabu search for a minimax criterion (G or E), and return the best pulls found.
+
+        Each step ranks all exchanges by a weighted mean of the variances, and computes the exact
+        worst variance for only the best few.
+        """
         best, best_score, best_step, pulls = pulls, 0.0, 0, pulls.copy()
         enters_from, leaves_from = np.zeros((2, len(pulls)), dtype=np.int64)
         step, strictness = 0, 1.0
@@ -108,7 +115,10 @@ class PoolSearch:
         return np.concatenate([self._rows[pulled] * np.sqrt(pulls[pulled])[:, None], self._base])
 
     def _moving(self, criterion: Criterion, pulls: Ints, repeats: int) -> tuple[Ints, Ints]:
-        """Return the arm of each run that may move, and the pulls that stay."""
+        """Split a design into the runs that the search may exchange and the pulls that stay fixed.
+
+        Return the arm of each exchangeable run, and each arm's count of fixed pulls.
+        """
         counts = pulls if repeats > 1 and self._budget <= FEW_RUNS else np.minimum(pulls, repeats)
         runs = np.repeat(np.arange(len(pulls)), counts)
         if len(runs) > _MOST_RUNS:
@@ -119,7 +129,10 @@ class PoolSearch:
     def _problem(
         self, root: Floats, spread: Floats | None, runs: Ints, staying: Ints
     ) -> tuple[RunOptions, SearchGoal, Ints]:
-        """Set out the search in the coordinates of `root`, where M is near I."""
+        """Build the compiled search's inputs: the candidate rows, the objective and the start.
+
+        Rows are multiplied by `root`, which brings the information matrix close to the identity.
+        """
         limits, known = self._limits, self._rows_of(staying) @ root
         costs = limits.matrix / self._budget
         options = RunOptions.of_list(
@@ -133,7 +146,10 @@ class PoolSearch:
 
 
 def _change_of_inverse(leaving: Floats, entering: Floats) -> tuple[Floats, Floats]:
-    """Return g and l, where M⁻¹ goes from I to I − ggᵀ + llᵀ as one row takes another's place."""
+    """Return the vectors g and l that update an inverse information matrix when a run is replaced.
+
+    The inverse goes from the identity to I − ggᵀ + llᵀ. Each result has a row for each exchange.
+    """
     gain = entering / np.sqrt(1 + squared_norms(entering))[:, None]
     loss = leaving - gain * np.vecdot(gain, leaving)[:, None]
     return gain, loss / np.sqrt(np.maximum(1 - np.vecdot(loss, leaving), 1e-12))[:, None]

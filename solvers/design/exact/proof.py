@@ -1,8 +1,9 @@
 """Proves an exact design optimal, or finds a better one, by branch and bound.
 
-The score is concave and homogeneous in M, so its tangent at any M ≻ 0 bounds it: every design n
-scores at most a constant plus Σ nᵢpᵢ. A row's price p is s·xᵀM⁻¹x/d for D, and s²·|KᵀM⁻¹x|² for a
-trace, where s is the score of M. That holds however far M is from the optimum.
+The score is concave and homogeneous in the information matrix M, so its tangent at any M ≻ 0 is an
+upper bound: a design with nᵢ pulls of each arm scores at most a constant plus Σ nᵢpᵢ. The *price*
+pᵢ is the score's derivative in nᵢ. For a row x of d columns and the score s, it is s·xᵀM⁻¹x/d under
+D, and s²·|KᵀM⁻¹x|² under a sum of variances tr(KᵀM⁻¹K).
 """
 
 import math
@@ -43,7 +44,7 @@ def prove(
 
     The design `pulls` must not be singular. Pulls n, with 0 ≤ n ≤ `most`, have the information
     matrix M = baseᵀbase + Σ nᵢxᵢxᵢᵀ. The score is det(M)^(1/d) for d columns, or 1/tr(KᵀM⁻¹K) for
-    `loadings` K. The pool is priced once even if `should_stop` says so from the start.
+    `loadings` K. A bound on efficiency is returned even if `should_stop` is true from the start.
     """
     from solvers.design.exact.proof_kernel import TIE
 
@@ -63,7 +64,7 @@ def prove(
 
 
 class _Search:
-    """The state of branch and bound: the best design, and the root node's weights and prices."""
+    """A branch-and-bound search's state: the best exact design, and the continuous relaxation."""
 
     def __init__(
         self,
@@ -86,7 +87,7 @@ class _Search:
         self.best = self._price()
 
     def solve_root(self) -> float:
-        """Optimise the root node's continuous weights by column generation. Return its bound."""
+        """Solve the continuous relaxation, and return its upper bound on any design's score."""
         bound = self._bound
         for _ in range(20):
             joining = self._by_price[self._weights[self._by_price] == 0][:_BATCH]
@@ -103,15 +104,19 @@ class _Search:
     def lower_ceiling(self, ceiling: float) -> tuple[float, int]:
         """Try to prove that no design scores above `ceiling`, or find one that does.
 
-        Only rows whose root prices allow such a design are searched. Return the ceiling that was
-        proven (∞ if the search was stopped), and the number of nodes.
+        Arms that the continuous relaxation rules out of such a design are skipped. Return the upper
+        bound that was proven (∞ if the search was stopped), and the number of nodes visited.
         """
         kept = self._by_price[: self._most_rows]
         is_allowed = self._prices[kept] >= self._margin - (self._bound - ceiling)
         return self._run(kept[is_allowed], ceiling, False)
 
     def _price(self) -> float:
-        """Price every row at the weights, bound every design by that, and return their score."""
+        """Return the score of the current continuous weights, and store the bound that they give.
+
+        It also stores the score's derivative in each arm's weight (the arm's price). The upper
+        bound on every design's score comes from that tangent.
+        """
         support, d = np.flatnonzero(self._weights), self._rows.shape[1]
         weighted = self._rows[support] * np.sqrt(self._weights[support, None])
         triangle = qr_triangle(weighted, self._base)
@@ -141,7 +146,10 @@ class _Search:
         return score
 
     def _run(self, kept: Ints, ceiling: float, is_root: bool) -> tuple[float, int]:
-        """Run the kernel on some rows. Return its ceiling (inf if unfinished), and its nodes."""
+        """Run the compiled branch and bound on the arms `kept`, and store what it finds.
+
+        Return the upper bound on the score that it proved (∞ if stopped), and the nodes visited.
+        """
         from solvers.design.exact import proof_kernel as kernel
 
         # The kernel finds the marginal price soonest if it meets the rows near it first.

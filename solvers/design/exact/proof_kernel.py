@@ -27,9 +27,10 @@ class Tree(NamedTuple):
 
 @inner
 def _settle(node: Floats, size: int, total: float) -> tuple[int, float]:
-    """Drop the excluded arms, and fit the weights to the limits.
+    """Tidy a branch-and-bound node: drop arms capped at 0, and fit its weights to their bounds.
 
-    Return how many arms remain, and the pulls left above the lower limits: -1 if none fit.
+    Return how many arms remain, and how many pulls are left once every arm has its minimum. The
+    second number is −1 if the node is infeasible.
     """
     kept, left, room, missing = 0, total, 0.0, total
     for i in range(size):
@@ -55,9 +56,11 @@ def _settle(node: Floats, size: int, total: float) -> tuple[int, float]:
 
 @inner
 def _whiten(tree: Tree, node: Floats, size: int) -> tuple[float, float]:
-    """Fill `whitened` and `loaded` afresh, by Gram–Schmidt, so that no error builds up.
+    """Recompute the arms' vectors in coordinates where a node's information matrix is the identity.
 
-    Return the score of the node's weights, and the factor that makes |z|² or |y|² a price.
+    It fills `tree.whitened` and `tree.loaded` from scratch, by Gram–Schmidt. Return the score of
+    the node's weights, and the factor that turns a column's squared length into the score's
+    derivative in that arm's weight.
     """
     z, y, d, k = tree.whitened, tree.loaded, tree.rows.shape[1], len(tree.loadings)
     for i in range(size + k):
@@ -91,7 +94,7 @@ def _whiten(tree: Tree, node: Floats, size: int) -> tuple[float, float]:
 
 @inner
 def _products(columns: Floats, size: int, arm: int, products: Floats) -> None:
-    """Find each column's inner product with an arm's."""
+    """Write the dot products of column `arm` with the first `size` columns into `products`."""
     products[:size] = 0.0
     for a in range(len(columns)):
         factor = columns[a, arm]
@@ -101,7 +104,10 @@ def _products(columns: Floats, size: int, arm: int, products: Floats) -> None:
 
 @inner
 def _update(columns: Floats, size: int, arm: int, scale: float, by: Floats, out: Floats) -> None:
-    """Subtract scale·by[i] times an arm's column from each column i, and find its square."""
+    """Subtract scale·by[i] times column `arm` from each column i, in place.
+
+    Each column's new squared length is written into `out`.
+    """
     out[:size] = 0.0
     for a in range(len(columns)):
         factor = scale * columns[a, arm]
@@ -112,10 +118,12 @@ def _update(columns: Floats, size: int, arm: int, scale: float, by: Floats, out:
 
 @inner
 def _exchange(tree: Tree, node: Floats, size: int) -> None:
-    """Move the best amount of weight to the highest-priced arm i, from the arm j that gains most.
+    """Improve a node's continuous weights by one vertex-exchange step between two arms.
 
-    With g = zᵀz and p = yᵀy (or g for D), a step t gains about t·slope − t²·bend/2, where
-    slope = pᵢ − pⱼ and bend = gᵢpⱼ + gⱼpᵢ − 2gᵢⱼpᵢⱼ. For D that is det M's exact change.
+    Weight goes to the arm i with the largest derivative p of the score, from the arm j that makes
+    the score rise most. A step t raises it by about t·slope − t²·bend/2, where slope = pᵢ − pⱼ,
+    bend = gᵢpⱼ + gⱼpᵢ − 2gᵢⱼpᵢⱼ, and g and p are inner products of the columns of `tree.whitened`
+    and `tree.loaded`. For D-optimality p is g, and the formula is exact for the determinant.
     """
     z, y, is_trace = tree.whitened, tree.loaded, len(tree.loadings) > 0
     g, gi, gains = tree.work[0], tree.work[1], tree.work[4]
@@ -161,7 +169,11 @@ def _largest(values: Floats, size: int) -> int:
 
 @inner
 def _best_fill(node: Floats, size: int, prices: Floats, left: float) -> tuple[float, float]:
-    """Return the largest Σ nᵢ·priceᵢ within the limits, and the marginal price of a pull."""
+    """Maximise Σ pulls · prices within a node's bounds on each arm, by filling arms greedily.
+
+    `left` pulls are to be placed above the lower bounds. Return the maximum, and the marginal value
+    in `prices`, at which those pulls run out.
+    """
     low, margin = -1.0, math.inf
     for i in range(size):
         if low < prices[i] < margin:
@@ -180,12 +192,14 @@ def _best_fill(node: Floats, size: int, prices: Floats, left: float) -> tuple[fl
 def proof(
     tree: Tree, depth: int, rounds: int, best: float, ceiling: float, work: int
 ) -> tuple[int, int, float, float, int]:
-    """Run a slice of branch and bound, looking for an exact design that scores above `ceiling`.
+    """Run branch and bound for a while, looking for an exact design that scores above `ceiling`.
 
-    It pauses after about `work` multiplications. `depth` nodes are open, and the last has had
-    `rounds` of exchanges. Return those two, the best score and the ceiling, to resume from, and how
-    many nodes were begun. At depth 0 no design beats both the ceiling and the best score. A full
-    stack raises the ceiling to its node's bound.
+    It pauses after about `work` multiplications, and returns (depth, rounds, best, ceiling, nodes
+    begun). Pass the first four back to resume. `depth` counts the open nodes, `rounds` the passes
+    of weight optimisation on the current one, and `best` is the best score so far.
+
+    A depth of 0 means that it has finished: no design scores above both `ceiling` and `best`. If
+    the stack is too full to split a node, `ceiling` is raised to that node's upper bound.
     """
     is_trace, d, begun = len(tree.loadings) > 0, tree.rows.shape[1], 0
     variances, prices, merits = tree.work[0], tree.work[2 if is_trace else 0], tree.work[4]

@@ -46,7 +46,7 @@ def regular_fraction(levels: tuple[int, ...], terms: Terms, base: int, runs: int
 
 
 class _Space:
-    """Vectors over a field of q elements, each as the number whose digits in base q they are."""
+    """All vectors of one length over a field of q elements, each coded as an integer in base q."""
 
     def __init__(self, base: int, size: int) -> None:
         self.field, self.dimension = finite_field(base), exponent(size, base)
@@ -55,7 +55,7 @@ class _Space:
         self._digits = self.vectors[:, None] // self.places % base
 
     def sums(self, first: Ints, second: Ints) -> Ints:
-        """Return the table of sums, with a row for each of the first vectors."""
+        """Add each vector in `first` (a row each) to each in `second`, over the finite field."""
         if self.field.size % 2 == 0:
             return first[:, None] ^ second
         digits = zip(self._digits[first].T, self._digits[second].T, self.places, strict=True)
@@ -66,7 +66,10 @@ class _Space:
         return np.asarray(self.field.products[:, self._digits[vector]] @ self.places)
 
     def levels(self, basis: Sequence[int]) -> Ints:
-        """Return each run's level: the number whose digits are its products with these vectors."""
+        """Return a factor's level in each run of the array, given the factor's generating vectors.
+
+        The level's base-q digits are the run's dot products with those vectors, over the field.
+        """
         levels = np.zeros_like(self.vectors)
         for vector in basis:
             parts = self.field.products[self._digits[vector], self._digits].T
@@ -75,7 +78,7 @@ class _Space:
 
 
 def _fewest_runs(levels: Sequence[int], strength: int) -> int:
-    """Return Rao's lower bound on the runs of an array of this strength."""
+    """Return Rao's lower bound on the number of runs in an orthogonal array of this strength."""
     *others, most = sorted(levels)
     contrasts = [1] + [0] * (strength // 2)  # of the terms of each degree
     for count in others if strength % 2 else levels:
@@ -85,7 +88,11 @@ def _fewest_runs(levels: Sequence[int], strength: int) -> int:
 
 
 def _preferences(space: _Space, factors: int) -> Iterator[Ints | None]:
-    """Yield ways to choose among the free vectors, each as a cost for every vector."""
+    """Yield the orders in which to try generating vectors, for the greedy search for a fraction.
+
+    Each is an array with a cost for every vector, where the cheapest is picked first. None means to
+    pick the vector that adds the least aliasing.
+    """
     yield None  # the fewest short words: the least aberration, but it runs out of room soonest
     # Lexicodes, which for two levels pack about as many as can be. The first repeats no run.
     yield np.where(np.isin(space.vectors, space.places), 0, space.vectors)
@@ -106,7 +113,10 @@ def _preferences(space: _Space, factors: int) -> Iterator[Ints | None]:
 def _assign(
     space: _Space, levels: Sequence[int], terms: Terms, resolution: int, preference: Ints | None
 ) -> list[list[int]] | None:
-    """Give each factor in turn its vectors. Return None if one finds none that is free."""
+    """Greedily choose each factor's generating vectors, for a regular fraction of this resolution.
+
+    Return None if some factor has no choice left that keeps the model's terms orthogonal.
+    """
     zero = space.vectors[:1]
     # ways[n, v] counts the ways in which v is a sum from n of the factors so far.
     ways: Floats = np.zeros((space.dimension + 1, len(space.vectors)))
@@ -146,7 +156,11 @@ def _assign(
 
 
 def _turns(levels: Sequence[int], terms: Terms) -> dict[int, list[list[int]]]:
-    """Order the factors, most levels first, each with its partners in the terms it completes."""
+    """Return the factors in the order to assign them, most levels first, with their interactions.
+
+    Each factor maps to the interactions in which it comes last, each as a list of the other
+    factors.
+    """
     order = sorted(range(len(levels)), key=lambda factor: -levels[factor])
     turns: dict[int, list[list[int]]] = {factor: [] for factor in order}
     for term in terms:

@@ -11,8 +11,8 @@ from solvers.numerics.design_space import DesignMeasure
 def round_up(optimum: Optimum, budget: float, tolerance: float) -> tuple[Certificate, Ints]:
     """Round budget × weight up to whole pulls. Return the weights' certificate, and the pulls.
 
-    A weight of ¼ that was found as 0.2500001 would cost a 26th pull of 100. Such weights are moved
-    onto their multiples of 1/budget, provided that the moved design is proven as well.
+    A weight of ¼ that was computed as 0.2500001 would cost a 26th pull of 100. So such weights are
+    first snapped to multiples of 1/budget, provided that the proven efficiency stays good enough.
     """
     certificate = optimum.certificate
     design = certificate.design
@@ -32,9 +32,9 @@ def round_up(optimum: Optimum, budget: float, tolerance: float) -> tuple[Certifi
 
 
 def _snapped(weights: Floats, budget: float, reach: float) -> Floats | None:
-    """Move each weight that is within `reach` pulls of a whole number onto it.
+    """Adjust the weights so that each budget × weight within `reach` of an integer equals it.
 
-    Return None if that would save no pull, or the weights could not sum to 1.
+    Return None if this would save no pull when rounding up, or the weights could not sum to 1.
     """
     pulls = budget * weights
     whole = np.round(pulls)

@@ -26,14 +26,17 @@ class RunChoices:
 
 
 class CoordinateGrid:
-    """A grid of levels for coordinate exchange, in which a move changes one factor of one run.
+    """A grid of levels for coordinate exchange, in which each step changes one factor of one run.
 
-    Each factor takes one of a few levels, whatever the others are. A move costs only the terms that
-    its factor is in.
+    Each factor has a short list of levels, independent of the other factors. Rating a change needs
+    only the model terms that contain its factor.
     """
 
     def __init__(self, model: Model, region: Region, is_hard: Flags, stops: int, fixed: Values):
-        """A factor of many levels is cut to `stops` of them. `fixed` runs may lie off the grid."""
+        """Build the grid, with at most `stops` levels for a continuous or many-levelled factor.
+
+        The settings of the `fixed` runs are added too, though no other run can be moved to them.
+        """
         spread = region.snapped(np.linspace(region.lows, region.highs, stops), range(len(is_hard)))
         levels = [
             np.unique(spread[:, at]) if has_many_levels(factor) else factor.level_values
@@ -66,8 +69,8 @@ class CoordinateGrid:
     def suits(model: Model, region: Region) -> bool:
         """Whether coordinate exchange on a coarse grid suits this model and region.
 
-        A grid would miss the slanting edge of a constraint or a mixture, and only a polynomial's
-        terms are products of one part for each factor.
+        The model must be a polynomial. The region must have no mixture, and no inequality on a
+        continuous or many-levelled factor, since a grid would miss its slanting edge.
         """
         is_slanted = any(has_many_levels(region.factors[at]) for at in region.coupled)
         return model.is_polynomial and not (is_slanted or region.components)
@@ -104,7 +107,10 @@ def on_list(
 
 
 def nearby(objective: Objective, moves: Moves, runs: Values, reach: float | None) -> RunChoices:
-    """Set up a local search in which each run may stay, or make one move of about this `reach`."""
+    """Set up a local search in which each run may stay as it is or change to a nearby setting.
+
+    `reach` is the step, as a share of a factor's range. None tries points across the whole range.
+    """
     moved, is_allowed = moves.of(runs, reach)
     lists = np.concatenate([runs[:, None], moved], axis=1)
     is_allowed = np.column_stack([np.ones(len(runs), dtype=bool), is_allowed])

@@ -1,7 +1,7 @@
-"""The compiled search for exact designs: tabu search, restarted after random *shakes*.
+"""The compiled search for exact designs: tabu search, restarted after random perturbations.
 
-A shake draws a few runs' settings anew. Where single moves gain no more, the search swaps runs
-between blocks, or changes a whole plot's hard-to-change factors.
+A *move* changes one run's settings, and a *shake* redraws a few runs at random. When no move helps,
+the search also swaps runs between blocks, or changes a whole plot's hard-to-change factors.
 """
 
 import math
@@ -97,7 +97,7 @@ def is_allowed(options: RunOptions, settings: Ints, run: int) -> bool:
 def score_moves(
     options: RunOptions, goal: SearchGoal, tables: Tables, run: int, block: int, gains: Floats
 ) -> None:
-    """Write into `gains` the factor by which each move of one run would improve the criterion.
+    """Write into `gains` the factor by which each change to one run would improve the criterion.
 
     The criterion is the determinant of the information matrix, or one over a sum of variances.
     """
@@ -137,10 +137,11 @@ def choose(
     record: float,
     strictness: float,
 ) -> tuple[int, int, int]:
-    """Rate every move of every run, and return the best allowed one as (block, run, move).
+    """Rate every candidate change to every run, and return the best as (block, run, move index).
 
-    The run is −1 if there is none. Each gain is lowered by `strictness` times its violation of the
-    constraints. A move that is tabu counts only if it gains more than `record`.
+    The run is −1 if no change is allowed. A change's rating is the factor by which it improves the
+    criterion, minus `strictness` times its violation of the constraints. A change that would undo a
+    recent one is allowed only if its rating exceeds `record`.
     """
     best, found = _NEVER / 2, (0, -1, 0)
     for block in range(len(goal.starts) - 1):
@@ -201,10 +202,10 @@ def take(options: RunOptions, tables: Tables, run: int, move: int, tenure: int) 
 def tabu_search(
     options: RunOptions, goal: SearchGoal, tables: Tables, effort: SearchLimits
 ) -> float:
-    """Run one tabu search: keep making the best move that undoes no recent one.
+    """Run one tabu search: keep making the best change to a run that undoes no recent change.
 
-    It ends after `patience` moves without a new best. The settings are left at the best design met,
-    whose merit is returned.
+    It ends after `effort.patience` steps without a new best design. It leaves the best design in
+    `tables.settings` and returns its score, which is hugely negative if it breaks the constraints.
     """
     state, power = tables.state, len(goal.base) if goal.loadings.size else 1
     # The price of breaking a constraint adapts, so the search weaves along the boundary.
@@ -236,9 +237,9 @@ def tabu_search(
 
 @inner
 def swap_between_blocks(options: RunOptions, goal: SearchGoal, tables: Tables) -> bool:
-    """Swap the two runs in different blocks that gain most by it. Return whether any gained.
+    """Make the swap of two runs in different blocks that most improves the design.
 
-    For runs i and j, the rank-two update has δ = xⱼ − xᵢ and u = uᵢ − uⱼ.
+    Return False, and change nothing, if no swap improves it.
     """
     evaluate(options, goal, tables)
     invert(goal, tables)
@@ -272,7 +273,11 @@ def swap_between_blocks(options: RunOptions, goal: SearchGoal, tables: Tables) -
 def swap_forms(
     by_rows: Floats, by_centred: Floats, rows: Floats, centred: Floats, i: int, j: int
 ) -> tuple[float, float, float]:
-    """Return the three quadratic forms that rate a swap of runs i and j between their blocks."""
+    """Return the products δᵀQδ, δᵀQu and uᵀQu that rate a swap of runs i and j across blocks.
+
+    δ is rows[j] − rows[i], and u is centred[i] − centred[j]. `by_rows` and `by_centred` are those
+    two arrays multiplied by the matrix Q, such as the inverse information matrix.
+    """
     square = cross = own = 0.0
     for term in range(rows.shape[1]):
         change, gap = by_rows[j, term] - by_rows[i, term], centred[i, term] - centred[j, term]
@@ -304,9 +309,9 @@ def set_level(
 def change_plots(
     options: RunOptions, goal: SearchGoal, tables: Tables, score: float, effort: SearchLimits
 ) -> bool:
-    """Try every level of each whole plot's hard-to-change factors, and keep the changes that gain.
+    """Try every level of each whole plot's hard-to-change factors, and keep improvements.
 
-    Return whether any did.
+    Return whether the design improved.
     """
     settings, best = tables.settings, score
     for block in range(len(goal.starts) - 1):
@@ -357,7 +362,8 @@ def search(
 ) -> tuple[float, int]:
     """Improve an exact design in place, by tabu searches with random perturbations in between.
 
-    Return its merit, and the number of perturbations since that last rose.
+    Return the best design's score, which is hugely negative if it breaks the constraints, and the
+    number of perturbations since the score last rose.
     """
     has_plots, best, idle = not len(options.levels), _NEVER, 0
     for factor in range(len(options.levels)):

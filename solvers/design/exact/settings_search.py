@@ -29,7 +29,7 @@ Chooser = Callable[[Values, Flags], RunChoices]
 
 @dataclass(frozen=True)
 class AllowedChanges:
-    """The changes that a search may make to a design: which runs may move, and by which moves."""
+    """What a search may change in a design: which runs are free, and the settings they may take."""
 
     coarse: Chooser
     is_free: Flags  # of the runs: the others' easy settings stay
@@ -84,7 +84,7 @@ class SettingsSearch:
         return best
 
     def refined(self, design: Values) -> Values:
-        """Return the design improved by ever smaller moves of its continuous settings."""
+        """Return the design with its continuous settings fine-tuned, by ever smaller steps."""
         allowed = self._allowed
         if any(moves is not None and moves.has_lines for moves in (allowed.easy, allowed.hard)):
             for halvings in range(_STEEP_HALVINGS if allowed.is_steep else _HALVINGS):
@@ -97,7 +97,7 @@ class SettingsSearch:
         return design
 
     def _set_allowance(self, design: Values) -> None:
-        """Set the allowance, and how many runs are searched at a time."""
+        """Set the search's limit on work, and how many runs it takes at a time, for a design."""
         options = self._allowed.coarse(design, np.arange(len(design)) < self._most_runs).options
         moves = max(options.terms.size + len(options.moves), options.rows.shape[2], 1)
         self._most_runs = min(max(_MOST_NUMBERS // moves, 10), _MOST_RUNS)
@@ -105,7 +105,10 @@ class SettingsSearch:
         self._allowance.work = min(max(_WORK, _STEPS_PER_RUN * len(design) * step), _MOST_WORK)
 
     def _parts(self, runs: int) -> list[Flags]:
-        """Deal the runs, in whole blocks, into parts that are searched in turn."""
+        """Split the runs at random into groups to search one at a time, and return a mask for each.
+
+        The runs of a block stay together.
+        """
         blocking = self._objective.blocking
         blocks = np.arange(runs) if blocking is None else blocking.blocks
         number = min(-(-runs // self._most_runs), max((blocks[-1] + 1) // 2, 1))
@@ -113,7 +116,7 @@ class SettingsSearch:
         return [parts == part for part in range(number)]
 
     def _improved(self, design: Values, choices: Chooser, shakes: int) -> Values:
-        """Return the design after a tabu search, which takes many runs a part at a time."""
+        """Return the design improved by tabu search. A large one is searched in parts."""
         design, parts = design.copy(), self._parts(len(design))
         rounds = 1 if len(parts) == 1 or not shakes else 3
         for turn, is_active in enumerate(parts * rounds):
@@ -135,7 +138,10 @@ class SettingsSearch:
         return design
 
     def _descended(self, design: Values, reach: float | None) -> Values:
-        """Make moves of this reach for as long as they gain."""
+        """Return the design after hill climbing, in steps of `reach` times each factor's range.
+
+        With None, each step tries points across the whole range.
+        """
         objective, easy = self._objective, self._allowed.easy
         assert easy is not None
 
@@ -153,7 +159,10 @@ class SettingsSearch:
         return design
 
     def _with_plots_moved(self, design: Values, reach: float | None) -> Values:
-        """Give each plot in turn the best move of its hard factors."""
+        """Return the design with each whole plot's hard-to-change factors at their best neighbour.
+
+        The plots are taken one at a time. `reach` is the step, as a share of a factor's range.
+        """
         hard, blocking = self._allowed.hard, self._objective.blocking
         if hard is None or blocking is None:
             return design

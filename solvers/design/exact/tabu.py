@@ -1,6 +1,6 @@
-"""Run the compiled tabu search in slices, between which it can be stopped.
+"""Runs the compiled tabu search in short bursts, so that it can be stopped between them.
 
-Its allowance of work is counted and not timed, so the same request gives the same design.
+The limit on work counts operations rather than time, so the same request gives the same design.
 """
 
 from dataclasses import dataclass
@@ -38,10 +38,9 @@ def step_work(options: RunOptions, goal: SearchGoal) -> float:
 
 
 def shakes_at(start: int) -> int:
-    """Return the effort for start number `start` of a multi-start search, which grows with it.
+    """Return how many fruitless random perturbations in a row to allow on restart number `start`.
 
-    The effort is how many random perturbations in a row may find nothing better. An easy problem is
-    settled by its first few starts, so those get little.
+    The number grows from 1 to 12, since an easy problem is settled by its first few starts.
     """
     return min(max(2 * start - 2, 1), 12)
 
@@ -58,8 +57,8 @@ def run_tabu_search(
     """Run the compiled tabu search from the design `start`, and return the best settings found.
 
     It ends after `shakes` random perturbations in a row have found nothing better, or when the
-    allowance is spent. With 0 shakes it makes only moves that gain. `swaps` lets runs change
-    blocks.
+    `allowance` of work runs out. With `shakes` of 0 it is plain hill climbing. `swaps` lets runs
+    change blocks.
     """
     from solvers.design.exact.search_kernel import SearchLimits, search
 
@@ -84,10 +83,11 @@ def run_tabu_search(
 def gains_of_moves(
     options: RunOptions, goal: SearchGoal, settings: Ints, strictness: float
 ) -> Floats:
-    """Return the factor by which each move of each run would improve the criterion, run × move.
+    """Return the factor by which each candidate change to each run would improve the criterion.
 
-    The criterion is a determinant, or one over a sum of variances. A move that is not allowed gets
-    less than −10²⁹⁹. One that breaks constraints loses `strictness` times the violation.
+    The result has a row for each run. The criterion is a determinant, or one over a sum of
+    variances. A forbidden change gets less than −10²⁹⁹, and one that breaks constraints is
+    penalised by `strictness` times the violation.
     """
     from solvers.design.exact.search_kernel import SearchLimits, search
 

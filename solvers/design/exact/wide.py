@@ -77,7 +77,7 @@ def _drawn(design: DesignMeasure, budget: int, most: Ints, random: np.random.Gen
 
 
 def _made_to_span(guidance: Guidance, pulls: Ints, budget: int, most: Ints) -> Ints:
-    """Return the pulls with some moved to other arms, so that they span as much as they can."""
+    """Return the pulls with a few moved to other arms, so that the design has the highest rank."""
     space = guidance.space
     spanning = spanning_arms(space, np.flatnonzero(pulls))
     if len(space.base):
