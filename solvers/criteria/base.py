@@ -41,7 +41,8 @@ class ConicModel:
 class Criterion(ABC):
     """An optimality criterion, such as D or A, which scores a design's information matrix.
 
-    Higher scores are better. See the module's docstring for *score*, *root*, *dual* and *price*.
+    A higher score is better, and the ratio of two designs' scores is their relative efficiency. The
+    module's docstring defines the terms that the methods use.
     """
 
     name: ClassVar[str]
@@ -83,18 +84,24 @@ class Criterion(ABC):
         return np.array([self.score_of_root(root) for root in roots])
 
     def dual(self, information: Information) -> Floats | None:
-        """Return the score's gradient at a design as a dual matrix, which bounds the best score.
+        """Return F, where FFᵀ is the score's gradient at a design, or None if there is none.
 
-        Return None if the score has no gradient there.
+        F gives an upper bound: every information matrix M scores at most tr(FᵀMF).
         """
         return None
 
     def sensitivity_bound(self, score: float) -> float:
-        """Return the bound that no arm's sensitivity exceeds at an optimum with this score."""
+        """Return the equivalence theorem's bound on the arms' sensitivities, at an optimal score.
+
+        An arm's sensitivity is the criterion's derivative with respect to its weight.
+        """
         return self.value(score)
 
     def rough_dual(self, root: Floats) -> Floats:
-        """Return a dual matrix, which bounds the best score, for a design far from optimal."""
+        """Return a matrix F for which every information matrix M scores at most tr(FᵀMF).
+
+        It is derived from a design that may be far from optimal, so the bound may be loose.
+        """
         return self.local_model(0.1).expand(root.T, root).dual
 
     def equivalent(self, space: DesignSpace) -> "Criterion":
@@ -122,9 +129,9 @@ class Criterion(ABC):
 
     @abstractmethod
     def score_of_root(self, root: Floats) -> float:
-        """Return a design's score, given a square root of its inverse information matrix M.
+        """Return a design's score, given `root` with root·rootᵀ the inverse information matrix.
 
-        root·rootᵀ need only invert M on what has to be estimated.
+        For a singular design, a generalised inverse will do.
         """
 
     @abstractmethod
@@ -137,7 +144,7 @@ class Criterion(ABC):
 
     @abstractmethod
     def local_model(self, looseness: float) -> LocalModel:
-        """Return the second-order model of the criterion that the Newton engine steps on.
+        """Return a second-order approximation of the criterion, for Newton's method on the weights.
 
         `looseness` is roughly how far the starting design's efficiency falls short of 1.
         """
@@ -168,7 +175,8 @@ class WorstCaseCriterion(Criterion):
     def scores_after(self, root: Floats, gain: Floats, loss: Floats) -> Floats:
         """Return the exact score after each of several exchanges of one run for another.
 
-        An exchange makes M⁻¹ = I − ggᵀ + llᵀ, where g is its row of `gain` and l of `loss`.
+        Each exchange has a row g in `gain` and a row l in `loss`. In the coordinates of `root`, it
+        changes the inverse information matrix from the identity to I − ggᵀ + llᵀ.
         """
 
 
@@ -183,9 +191,11 @@ class SmoothCriterion(Criterion):
 
     @property
     def variance_loadings(self) -> Floats | None:
-        """The combinations of coefficients (columns of K) whose variances the criterion adds up.
+        """The combinations of coefficients whose variances the criterion sums, or None.
 
-        The score is then 1/tr(KᵀM⁻¹K). With None, a search for exact designs maximises det M.
+        They are the columns of a matrix K, and the score is 1/tr(KᵀM⁻¹K) for the information matrix
+        M. The result is None for a criterion that is not such a sum; a search for exact designs
+        then maximises det M.
         """
         return None
 
@@ -194,7 +204,8 @@ class SmoothCriterion(Criterion):
 
     @abstractmethod
     def gradient(self, root: Floats) -> Floats:
-        """Return a factor F of the score's gradient, FFᵀ, with respect to the information matrix.
+        """Return a matrix F for which FFᵀ is the score's gradient in the information matrix.
 
-        It is taken at M = (root·rootᵀ)⁻¹. F is also a dual, so it bounds the best score.
+        The gradient is taken at the matrix (root·rootᵀ)⁻¹. It also gives an upper bound: every
+        information matrix M scores at most tr(FᵀMF).
         """

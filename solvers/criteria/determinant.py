@@ -31,7 +31,7 @@ class DOptimality(SmoothCriterion):
         return float(span.rank * np.log(score) - 2 * log_determinant(span.orthonormal_axes))
 
     def sensitivity_bound(self, score: float) -> float:
-        """Return the rank, which bounds xᵀM⁻¹x at the optimum (Kiefer and Wolfowitz)."""
+        """Return the rank, which no arm's scaled prediction variance exceeds at a D-optimum."""
         return self.arms.span.rank
 
     def gradient(self, root: Floats) -> Floats:

@@ -27,7 +27,10 @@ class PerGuessCriterion(ABC):
     """An optimality criterion that scores a design separately under each guess at the model."""
 
     def __init__(self, combinations: Floats) -> None:
-        """`combinations` is K, guess × rank × count, filled out with columns of zeros."""
+        """Take the combinations of coefficients to estimate, as the columns of a matrix per guess.
+
+        The array is guess × rank × combination, padded with zero columns where a guess has fewer.
+        """
         self.combinations = combinations
 
     @abstractmethod
@@ -39,9 +42,10 @@ class PerGuessCriterion(ABC):
 
     @abstractmethod
     def spread(self, root: Floats) -> Floats:
-        """Return a factor Q of the gradient of each guess's log score, of norm 1.
+        """Return a matrix Q for each guess at the model, which gives its log score's gradient.
 
-        The derivative with respect to the weight of an arm x is ‖xᵀ root Q‖².
+        The derivative with respect to the weight of an arm x is ‖xᵀ root Q‖², where root·rootᵀ is
+        the inverse information matrix. Q has a Frobenius norm of 1.
         """
 
     @abstractmethod
@@ -61,10 +65,12 @@ class PerGuessCriterion(ABC):
 
     @abstractmethod
     def curvature(self, whitened: Floats, gains: Floats, shares: Floats, of_loss: bool) -> Floats:
-        """Return the Hessian, with respect to the arms' weights, of the loss over all guesses.
+        """Return the Hessian, in the arms' weights, of a loss summed over the guesses at the model.
 
-        That is the loss of the average score; or if `of_loss`, Σ share · φ · Hessian(1/φ) over the
-        guesses' scores φ. `whitened` is rows·root, and `gains` is that times `spread`.
+        Each guess counts by its entry in `shares`. Without `of_loss`, the loss is that of the
+        average criterion. With `of_loss`, as for maximin, each guess's loss is 1 / score, scaled to
+        be 1 at this design. `whitened` has the arms' rows in coordinates where the information
+        matrix is the identity, and `gains` is `whitened` times the result of `spread`.
         """
 
     @abstractmethod
@@ -82,17 +88,18 @@ class PerGuessCriterion(ABC):
 
     @abstractmethod
     def log_polars(self, dual: Floats) -> Floats:
-        """Return the log of each guess's polar function, which scales a matrix into a valid dual.
+        """Return, for each guess at the model, the log of its score's polar function at `dual`.
 
-        It is the largest a with a·φ(M) ≤ tr(dualᵀ M dual) for every information matrix M, where φ
-        is the score.
+        The polar is the largest a with a·score(M) ≤ tr(dualᵀ M dual) for every information matrix
+        M. Dividing `dual` by √a therefore makes that trace an upper bound on the score.
         """
 
     @abstractmethod
     def mean_polar(self, log_polars: Floats, weights: Floats) -> float:
-        """Combine the guesses' log polar functions into that of their average score.
+        """Return the log polar function of the average score, given that of each guess's score.
 
-        The bound is then against the sum of the guesses' traces.
+        The polar is the largest a for which a · score never exceeds Σ tr(dualᵀ M dual), summed over
+        the guesses' information matrices M. It rescales a dual solution into a bound on the score.
         """
 
 
@@ -115,7 +122,10 @@ class Determinants(PerGuessCriterion):
         return basis[:, : columns.shape[1]] * (1 - self._unused.sum(axis=1))[:, None], triangle
 
     def _log_det(self, columns: Floats) -> Floats:
-        """Return log det of columnsᵀcolumns, in the caller's units."""
+        """Return log det(columnsᵀcolumns) for each guess, corrected for the combinations' scaling.
+
+        The constructor made the combinations orthonormal, and the correction undoes that.
+        """
         gram = columns.mT @ columns + self._unused
         return np.asarray(np.linalg.slogdet(gram)[1] + self._log_sizes)
 
@@ -244,13 +254,18 @@ def under_each_guess(
 def guess_prices(gains: Floats) -> Floats:
     """Return the derivative of each guess's log score with respect to each arm's weight.
 
-    The result is guess × arm. `gains` is the arms' rows times the factor of that gradient.
+    The result is guess × arm. `gains` is the arms' rows times F, where FFᵀ is the log score's
+    gradient in the information matrix.
     """
     return np.asarray(np.einsum("gark,gark->ga", gains, gains))
 
 
 def _paired(left: Floats, right: Floats, weights: Floats) -> Floats:
-    """Return the upper triangle of Σ weight · (lᵢ·lⱼ)(rᵢ·rⱼ), over guesses and two arms' rows."""
+    """Return an arms × arms matrix for a Hessian: entry (i, j) is Σ weight · (lᵢ·lⱼ)(rᵢ·rⱼ).
+
+    lᵢ and rᵢ are arm i's rows in `left` and `right`. The sum is over the guesses at the model and
+    over all pairs of the two arms' rows. Only the upper triangle is filled in.
+    """
     (guesses, arms, rows, rank), count = left.shape, right.shape[-1]
     right = right * np.sqrt(weights)[:, None, None, None]
     # Narrow rows are multiplied out, so that one large product sums over all guesses.

@@ -17,10 +17,9 @@ if TYPE_CHECKING:
 
 
 class EOptimality(WorstCaseCriterion):
-    """E-optimality, which maximises the smallest eigenvalue of the information matrix M.
+    """E-optimality, which maximises the smallest eigenvalue of the information matrix.
 
-    The eigenvalue is in the caller's units: the score is the largest t with M ⪰ t·KKᵀ, where K
-    holds the caller's axes.
+    The eigenvalue is taken in the arms' original units, not in the solver's whitened coordinates.
     """
 
     name = "E"

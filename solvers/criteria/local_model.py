@@ -1,4 +1,4 @@
-"""Second-order models of the criteria, on which the interior-point (Newton) engine steps."""
+"""Second-order approximations of the criteria, for the interior-point (Newton) optimiser."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -23,13 +23,13 @@ class Expansion:
 
 
 class LocalModel(ABC):
-    """A second-order model of a criterion around the current weights, for the Newton engine.
+    """A second-order approximation of a criterion around the current weights, for Newton's method.
 
-    The arms' *prices* are the score's scaled derivatives with respect to their weights. After a
-    step dw, they are about `aim(...)` − `curvature()`·dw.
+    `prices` is the score's scaled gradient in the arms' weights. After a step dw, it is about
+    `aim(...)` − `curvature()`·dw.
 
-    A smooth criterion needs only `expand` and `curvature`. A minimax criterion also keeps slack
-    variables and multipliers of its own, `pairs` of each, and moves them along with the weights.
+    A smooth criterion needs only `expand` and `curvature`. A minimax criterion also keeps `pairs`
+    slack variables and as many multipliers, and updates them along with the weights.
     """
 
     pairs = 0
@@ -51,7 +51,7 @@ class LocalModel(ABC):
         """
 
     def aim(self, target: float, corrected: bool) -> Floats:
-        """Return the arms' prices (derivatives) for a Newton step towards a barrier parameter.
+        """Return the gradient in the arms' weights to use for one interior-point Newton step.
 
         The step aims to make each of the model's slack × multiplier products equal `target`.
         `corrected` adds Mehrotra's second-order term from the last call of `follow`.
@@ -99,7 +99,7 @@ class MinimaxModel(LocalModel):
         self.pairs, self._looseness, self._scale = losses, looseness, 0.0
 
     def _move_to(self, losses: Floats) -> float:
-        """Take the losses at a new point, and return the worst."""
+        """Record the losses at a new iterate, adjust the slacks, and return the largest loss."""
         worst = float(losses.max())
         self._shortfalls = 1 - losses / worst
         if not self._scale:

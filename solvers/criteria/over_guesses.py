@@ -26,7 +26,10 @@ class RobustCriterion(Criterion):
     arms: StackedVectors
 
     def __init__(self, arms: StackedVectors, each: PerGuessCriterion, references: Floats) -> None:
-        """`references` has a log score for each guess, which is subtracted from that guess's."""
+        """Take the arms, the criterion to apply under each guess, and a baseline for each guess.
+
+        `references` has the baselines, which are subtracted from the guesses' log scores.
+        """
         super().__init__(arms)
         self.each, self.references = each, references
 
@@ -61,7 +64,11 @@ class RobustCriterion(Criterion):
         return cp.hstack([loss for loss, _ in parts]), [limit for _, limit in parts]
 
     def _conic_dual(self, limits: "list[cp.Constraint]", root: Floats) -> tuple[Floats, Floats]:
-        """Return the constraints' multipliers as a dual that is not yet scaled, and its polars."""
+        """Read the dual matrices from CVXPY's solved constraints, one for each guess at the model.
+
+        Also return the log of each one's polar function, which the caller uses to rescale them into
+        an upper bound on the score.
+        """
         rank = root.shape[-1]
         factors = [semidefinite_root(np.array(own.dual_value)[:rank, :rank]) for own in limits]
         dual = root @ np.array(factors)
@@ -93,7 +100,11 @@ class AverageOverGuesses(RobustCriterion, SmoothCriterion):
         self.weights = weights
 
     def mean(self, root: Floats) -> tuple[Floats, Floats]:
-        """Return a design's mean score over the guesses, and each one's share of its gradient."""
+        """Return a design's mean score over the guesses at the model, and each guess's influence.
+
+        The influence is the derivative of the mean's logarithm with respect to the guess's log
+        score.
+        """
         log_score, shares = self.each.mean(
             self.each.log_scores(root) - self.references, self.weights
         )

@@ -131,10 +131,10 @@ def covariance_bound(
 
 
 def dual_from_bound(inverts: "cp.Constraint", root: Floats, loadings: Floats) -> Floats:
-    """Turn the multiplier of a solved `covariance_bound` constraint into a dual matrix, which
-    bounds the best score of a sum-of-variances criterion.
+    """Read from a solved CVXPY problem a matrix F that bounds a sum-of-variances criterion.
 
-    The score is 1 / tr(KᵀM⁻K) with K the `loadings`, and the bound follows by Cauchy–Schwarz.
+    Every information matrix M then has the score 1 / tr(KᵀM⁻K) ≤ tr(FᵀMF), by Cauchy–Schwarz, where
+    K is `loadings`. `inverts` is the constraint that `covariance_bound` returned.
     """
     factor = root @ semidefinite_root(np.array(inverts.dual_value)[: len(root), : len(root)])
     dual: Floats = factor / np.linalg.norm(factor.T @ loadings, "nuc")

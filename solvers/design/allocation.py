@@ -116,7 +116,10 @@ def build_answer(
 
 
 def _sensitivities(optimum: Optimum) -> Sensitivities:
-    """Return each arm's price under the weights' certificate, scaled to the textbook's units."""
+    """Return the equivalence theorem's sensitivity function at each arm, and its upper bound.
+
+    For D-optimality, these are each arm's prediction variance and the number of coefficients.
+    """
     certificate = optimum.certify(optimum.certificate.design)
     bound = optimum.criterion.sensitivity_bound(certificate.score)
     return Sensitivities(optimum.space.prices(certificate.dual) * bound / certificate.score, bound)

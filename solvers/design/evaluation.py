@@ -27,8 +27,9 @@ def evaluate_design(
 ) -> EvaluationResult:
     """Score a given design, as a count of pulls for each arm, under every criterion that applies.
 
-    Efficiencies are against the best weights for the problem's targets, variances and constraints.
-    With costs, its `spend` is what the design costs, and they are against the best for that.
+    Each efficiency compares the design with the optimal weights for the problem's targets,
+    variances and constraints. If arms have costs, `problem.spend` must be the design's total cost,
+    and the comparison is with the optimal weights for that amount.
     """
     for field in ("budget", "precision", "max_pulls", "existing"):
         if getattr(problem, field) is not None:

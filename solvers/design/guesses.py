@@ -59,9 +59,10 @@ class PerGuessOptima:
         return WorstOverGuesses(self.average.arms, self.average.each, self.ceilings)
 
     def discounted(self, optimum: Optimum, tolerance: float) -> Optimum:
-        """Lower a maximin design's proven efficiency by the error in each guess's optimum.
+        """Return a maximin result whose proven efficiency allows for inexact per-guess optima.
 
-        The true optima may lie a little below their `ceilings`.
+        Each guess's best score is known only to within a factor, so the efficiency is multiplied by
+        the worst such factor. If it then misses `tolerance`, the status is no longer `optimal`.
         """
         proof = optimum.certificate
         proof = replace(proof, efficiency=proof.efficiency * self.efficiency)

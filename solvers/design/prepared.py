@@ -164,8 +164,8 @@ class PreparedProblem:
     def error_bound(self, information: Information, budget: float) -> float:
         """Bound the errors of all the targets' predictions at once, with probability 1 − delta.
 
-        It is the largest half-width of the simultaneous intervals, for a total information of
-        `budget` times `information`. It is ∞ where no such bound is known.
+        The result is the largest half-width of the simultaneous confidence intervals, for a design
+        whose information matrix is `budget` times `information`. It is ∞ if no bound is known.
         """
         if not self.takes(GOptimality):
             return math.inf

@@ -64,7 +64,10 @@ class AllocationResult:
 
 @dataclass(frozen=True)
 class Sensitivities:
-    """The equivalence theorem's check: weights are optimal if no arm's value exceeds the bound."""
+    """Each arm's sensitivity, and the bound that none exceeds if the weights are optimal.
+
+    This is the check of the equivalence theorem of optimal design.
+    """
 
     values: Floats  # one for each arm; under D, its prediction variance xᵀM⁻¹x
     bound: float

@@ -25,8 +25,8 @@ class RunScores:
     """Scores any list of runs under a problem's criterion, allowing for blocks and earlier runs.
 
     The information matrix of N runs is M = (XᵀV⁻¹X + earlier information)/N, with X their model
-    matrix and V their covariance. The problem's arms need only span what the runs can. Under fixed
-    blocks the columns are centred, so that the criteria judge the contrasts alone.
+    matrix and V their covariance. The runs need not be among the problem's arms, but must lie in
+    their span. With fixed block effects the columns are centred, so the intercept is not scored.
     """
 
     def __init__(
@@ -37,7 +37,10 @@ class RunScores:
         blocking: Blocking | None,
         middle: Floats | None = None,
     ) -> None:
-        """`precisions` are one over the runs' variances. `middle` is the region's mean row."""
+        """Set up the scorer, with functions from runs' settings to model rows and 1 / variances.
+
+        `middle` is the mean model row over the region, used for centring when blocks are fixed.
+        """
         self.problem, self.blocking = problem, blocking
         self._rows, self._precisions = rows, precisions
         self._has_fixed_blocks = blocking is not None and blocking.ratio is None

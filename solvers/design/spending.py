@@ -1,4 +1,4 @@
-"""Limits on the pulls, restated for weights that are shares of the spending.
+"""Restates limits on pulls as limits on each arm's share of the money, for designs with costs.
 
 An arm with the share v of `spend` gets v·spend/cost pulls. So a limit on a total is linear in v,
 and so is one on a mean: Σ a·pulls ≤ b·Σ pulls is Σ v·(a − b)/cost ≤ 0.

@@ -24,8 +24,8 @@ def spread_in_region(
 ) -> Values:
     """Return a space-filling design of `count` runs in the region, far from the `earlier` runs too.
 
-    A continuous factor that no constraint ties has evenly spaced settings, as in a Latin hypercube.
-    The levels of any other such factor come equally often.
+    A factor that is in no constraint is balanced: its levels are used about equally often or, if it
+    is continuous and there are no earlier runs, its settings are evenly spaced (a Latin hypercube).
     """
     random, factors = np.random.default_rng(seed), region.factors
     sample = region.sample(max(_SAMPLED, 2 * count), random)
@@ -70,7 +70,7 @@ def _levels(
     random: np.random.Generator,
     should_stop: ShouldStop,
 ) -> Floats:
-    """Return one free factor's settings for all the runs, in no particular order."""
+    """Return `count` settings of an unconstrained factor, spread over its range or levels."""
     factor, levels = region.factors[at], region.factors[at].level_values
     even = np.linspace(region.lows[at], region.highs[at], count)
     if count == 1:
@@ -92,8 +92,10 @@ def _dealt(
     random: np.random.Generator,
     should_stop: ShouldStop,
 ) -> Floats:
-    """Return `count` rows of `options`, the combinations of the factors `among`, so that with the
-    earlier runs each is used about equally often."""
+    """Pick `count` rows of `options`, so that each is used about equally often.
+
+    The rows are combinations of settings of the factors `among`. Uses by `earlier` runs count too.
+    """
     factors = [region.factors[at] for at in among]
     cube, made = Cube.of_factors(factors, range(len(among))), earlier[:, among]
     arms = Points(factors, options).find(made)

@@ -28,11 +28,10 @@ _GAIN = 1e-9
 class MaximinSearch:
     """A local search that moves runs apart, towards a maximin-distance design.
 
-    Each step takes one of the most crowded runs, and makes the best of several changes to it.
-
-    A swap trades one group of settings with another run, so each factor keeps the levels that it
-    was dealt. A move gives the `moved` factors new settings. Those keep apart along each factor
-    by a second sum, of 1/gap².
+    Each step takes a run, usually one with a close neighbour, and makes the best of several changes
+    of one kind. A *swap* trades a group of factors' settings with another run, which keeps their
+    levels balanced. A *move* gives the `moved` factors new settings, with a penalty for coming
+    close to another run in any single factor.
     """
 
     def __init__(
@@ -45,7 +44,11 @@ class MaximinSearch:
         sample: Values,
         random: np.random.Generator,
     ) -> None:
-        """`sample` has allowed settings, from all over the region."""
+        """Set up a search from `runs`. `sample` has allowed settings from all over the region.
+
+        `swapped` lists the groups of factors whose settings may be traded between runs, and `moved`
+        the factors that may take new settings. The `earlier` runs stay fixed.
+        """
         self._region, self._sample, self._random = region, sample, random
         self._cube = Cube.of_factors(region.factors, range(len(region.factors)))
         self._count, self._values = len(runs), np.vstack([runs, earlier])
@@ -105,9 +108,10 @@ class MaximinSearch:
         return np.append(closest, self._random.integers(count, size=max(count // 16, 2)))
 
     def _swap(self, run: int, group: list[int], coordinates: Ints, is_forced: bool) -> int:
-        """Trade the group's settings with the best partner, and return the work that it took.
+        """Swap a run's settings of the factors `group` with the run that best spreads the design.
 
-        The trade must gain unless it `is_forced`, which is how the search leaves a local optimum.
+        The swap is made only if it helps, unless `is_forced`, which lets the search leave a local
+        optimum. Return the number of pairs of runs compared, as a measure of work.
         """
         points, own = self._points, self._points[:, coordinates]
         partners = self._partners(run, own)
@@ -132,9 +136,9 @@ class MaximinSearch:
         return len(partners) * len(points)
 
     def _partners(self, run: int, own: Floats) -> Ints:
-        """Return runs to try a swap with, whose settings in the group differ from this run's.
+        """Return runs to try a swap with, whose coordinates in `own` differ from this run's.
 
-        Half are the most alike, as small changes gain most often, and half are drawn at random.
+        If there are many, half of those returned are the most similar, and half are random.
         """
         differences = np.abs(own[: self._count] - own[run]).sum(axis=1)
         others = self._random.permutation(np.flatnonzero(differences > 0))
@@ -144,7 +148,10 @@ class MaximinSearch:
         return np.append(others[alike], others[: _PARTNERS // 2])
 
     def _move(self, run: int) -> int:
-        """Move the run to the best of some settings near and far. Return the work that it took."""
+        """Give a run the nearby or random setting that best spreads the design, if any improves it.
+
+        Return a measure of the work done, in pairs of runs compared.
+        """
         random, now, moved = self._random, self._values[[run]], self._moved
         drawn = np.repeat(now, _DRAWS, axis=0)
         drawn[:, moved] = self._sample[random.integers(len(self._sample), size=_DRAWS)][:, moved]
@@ -160,14 +167,21 @@ class MaximinSearch:
         return squares.size + (_STEP + squares.size * len(self._spaced)) // 3
 
     def _crowding(self, squares: Floats) -> Floats:
-        """Return Σ (usual distance / distance)^p along the last axis. It overwrites `squares`."""
+        """Return a penalty for close neighbours: the sum of (typical distance / distance)¹⁶.
+
+        `squares` has the squared distances, and is overwritten. The sum is along its last axis.
+        """
         terms = np.divide(self._scale, np.maximum(squares, self._scale / 100, out=squares), squares)
         for _ in range(_SQUARINGS):
             terms *= terms
         return np.asarray(terms.sum(axis=-1))
 
     def _tightness(self, places: Floats, run: int) -> Floats:
-        """Return Σ 1/gap² over the other runs and the factors. A tie counts as a small gap."""
+        """Return a penalty for each candidate position of a run, for nearing others in one factor.
+
+        It is Σ 1/gap² over the other runs and the factors, with a little added to each gap so that
+        equal settings give a finite penalty.
+        """
         sums = np.zeros(len(places))
         for own, others in zip(places.T, np.delete(self._places, run, axis=0).T, strict=True):
             gaps = np.abs(own[:, None] - others[~np.isnan(others)]) + _TIE
@@ -175,10 +189,11 @@ class MaximinSearch:
         return sums
 
     def _along(self, values: Values) -> Floats:
-        """Return where runs lie along each factor alone, in units of the least gap that is wanted.
+        """Return each run's position on each factor's axis, in units of the smallest wanted gap.
 
-        Half of the scale is the region's quantiles: in a mixture, few blends have much of anything.
-        A component that `at_most` leaves out is nowhere, since many runs must lack it.
+        A position averages the setting's share of the range and its quantile in the region, since a
+        mixture's settings bunch near 0. A component that a run leaves out under the mixture's
+        `at_most` gets NaN, so that such runs do not count as close.
         """
         places = np.empty((len(values), len(self._spaced)))
         for own, at, quantiles in zip(places.T, self._spaced, self._quantiles, strict=True):

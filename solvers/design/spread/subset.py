@@ -26,9 +26,9 @@ def deal(
 ) -> Ints:
     """Choose the arms of `count` further runs, so that they lie far apart and repeat evenly.
 
-    No arm is repeated while another has fewer `pulls`. `points` gives arms' coordinates, and
-    `elsewhere` has those of earlier runs that are at no arm. If there are too many arms to search
-    in the time, a random sample of them is searched.
+    No arm is repeated while another has fewer `pulls`. `points` returns arms' coordinates, and
+    `elsewhere` has the coordinates of earlier runs outside the pool. If there are very many arms,
+    only a random sample of them is searched.
     """
     pulls, dealt = pulls.copy(), [np.arange(0)]
     while count >= len(least := np.flatnonzero(pulls == pulls.min())):
@@ -55,8 +55,8 @@ def farthest_apart(
 ) -> Ints:
     """Return the indices of `count` points that are far from each other and from `earlier` ones.
 
-    Each start takes the point that is farthest from those so far, again and again, as Kennard and
-    Stone do. Then each run in turn moves to the point that is farthest from the others.
+    It picks points greedily, each the farthest from those so far (Kennard–Stone), and then improves
+    them by exchanges. The best result of several starts is returned.
     """
     room = _nearest(points, earlier)[0] if len(earlier) else np.full(len(points), np.inf)
     sweep = count * (_STEP + points.size + 4 * len(points))
@@ -82,7 +82,10 @@ class _Subset:
     def __init__(
         self, points: Floats, room: Floats, first: int, count: int, should_stop: ShouldStop
     ) -> None:
-        """`room` is each point's squared distance from the earlier runs."""
+        """Pick `count` points greedily, from `first` on, each the farthest from those so far.
+
+        `room` is each point's squared distance from the nearest earlier run.
+        """
         self._points, self._norms, self._room = points, squared_norms(points), room
         self._gaps, self._owners = room.copy(), np.full(len(points), -1)
         self._is_free = np.ones(len(points), dtype=bool)
@@ -96,7 +99,10 @@ class _Subset:
             self._place(run, self._farthest())
 
     def improve(self, should_stop: ShouldStop) -> bool:
-        """Offer each run the best of the free points, and return whether any has moved."""
+        """Replace each chosen point by an unchosen one, where that is farther from the others.
+
+        Return whether any was replaced.
+        """
         has_moved = False
         for run, old in enumerate(self.chosen.tolist()):
             if len(self.chosen) == 1 or should_stop():

@@ -1,7 +1,9 @@
-"""Certificates of efficiency, by duality.
+"""Proves lower bounds on a design's efficiency, by convex duality.
 
-A dual matrix gives each arm a price. The highest total price of any allowed weights bounds the best
-score from above, and so bounds a design's efficiency from below.
+A *dual* is a matrix F with score(M) ≤ tr(FᵀMF) for every information matrix M. It gives each arm x
+a *price* ‖xᵀF‖². No design scores more than the largest Σ weight · price over the allowed weights
+(plus a constant for existing pulls). A design's efficiency is therefore at least its score divided
+by that bound.
 """
 
 from dataclasses import dataclass
@@ -19,9 +21,10 @@ _NEAR = 0.1  # arms this close to the marginal price are priced exactly too
 
 @dataclass(frozen=True)
 class Pricing:
-    """An upper bound on the best score, from pricing the arms with a dual matrix.
+    """An upper bound on every design's score, with a measure of which arms would improve a design.
 
-    It also says how far each arm's price is above the marginal one: such arms are worth adding.
+    Both come from the arms' *prices*: the slopes, in each arm's weight, of a linear upper bound on
+    the score. An arm whose `surplus` is positive is worth adding.
     """
 
     bound: float  # no allowed design scores more
@@ -47,7 +50,11 @@ class Certificate:
 
 
 def price(subproblem: Subproblem, dual: Floats) -> Pricing:
-    """Bound the best score of any design on a subproblem's arms, by pricing them with a dual."""
+    """Return an upper bound on the score of any design on a subproblem's arms, by convex duality.
+
+    `dual` is a matrix F with score(M) ≤ tr(FᵀMF) for every information matrix M. The bound is the
+    largest value of the right side over the allowed weights.
+    """
     limits = subproblem.limits
     prices = subproblem.prices(dual)
     vertex = limits.maximise(prices) if limits.has_rows else None
@@ -64,10 +71,11 @@ def price(subproblem: Subproblem, dual: Floats) -> Pricing:
 def certify(
     criterion: Criterion, space: DesignSpace, design: DesignMeasure, dual: Floats, working: Ints
 ) -> Certificate:
-    """Prove a lower bound on a design's efficiency over the whole pool, from a dual matrix.
+    """Prove a lower bound on a design's efficiency over the whole pool, by convex duality.
 
-    The bound holds whatever produced the dual. The constraints' multipliers are fitted on the
-    `working` arms, and arms that cannot come near the highest prices are skipped.
+    `dual` is any matrix F with score(M) ≤ tr(FᵀMF) for every information matrix M. The constraints'
+    Lagrange multipliers are fitted on the `working` arms. Arms whose ‖xᵀF‖² is sure to be too small
+    to affect the bound are skipped.
     """
     local = price(space.on(working), dual)
     limits = space.limits
@@ -104,9 +112,10 @@ def certify_priced(
     dual: Floats,
     multipliers: Floats,
 ) -> Certificate:
-    """Prove a lower bound on a design's efficiency, from a dual and the constraints' multipliers.
+    """Prove a lower bound on a design's efficiency, given the dual matrix and Lagrange multipliers.
 
-    Unlike `certify` it prices every arm, which suits a wide pool, where few could be skipped.
+    Unlike `certify`, it evaluates every arm. That suits a pool with many columns, where few arms
+    could be skipped.
     """
     prices, limits = space.prices(dual), space.limits
     fixed = float(np.square(space.base @ dual).sum())

@@ -101,10 +101,10 @@ class FirstOrderSearch:
         return self._reduced(best, on_round)
 
     def _equal_weights(self) -> Certificate | None:
-        """Certify equal weights, which are often optimal on a full factorial.
+        """Return the equal-weight design with its proven efficiency, as the search's start.
 
-        Constraints move them as little as they can. Return None if they are singular, or cannot be
-        made to meet the constraints.
+        Under caps or constraints, the weights are adjusted to obey them. Return None if that fails,
+        or if the design is singular.
         """
         space, caps = self._space, self._space.limits.caps
         weights = np.ones(len(space.arms)) if caps is None else caps.copy()
@@ -130,9 +130,10 @@ class FirstOrderSearch:
         )
 
     def _round(self, latest: Certificate, weights: Floats | None) -> Certificate | None:
-        """Climb on one working set, and certify the result. Return None if every start is singular.
+        """Run gradient ascent on a subset of the arms, and return the result with its efficiency.
 
-        `weights` is None in the first round, where `latest` has equal weights.
+        Return None if no nonsingular start is found. `weights` is None in the first round, when
+        `latest` is the equal-weight design.
         """
         space, gap = self._space, 1 - latest.efficiency
         self._rounds += 1
@@ -159,7 +160,7 @@ class FirstOrderSearch:
     def _climb(
         self, subproblem: Subproblem, start: Floats, goal: float, steps: int
     ) -> Point | None:
-        """Take gradient steps on a working set, until its gap meets the goal or they run out."""
+        """Run gradient ascent until the optimality gap is within `goal`, or `steps` run out."""
         smooth = self._smooth
         ascent = Ascent(smooth, subproblem)
         if not isinstance(smooth, SmoothedWorstVariance):
@@ -175,9 +176,12 @@ class FirstOrderSearch:
         return is_large and self._tolerance < 1 - best.efficiency < 10 * _NEARLY_PROVEN
 
     def _on_a_sample(self, dense: Certificate) -> Optimum | None:
-        """Solve again on a random sample of a large support, or return None if that cannot help.
+        """Look for an optimal design that uses fewer arms than the design `dense`.
 
-        If more arms tie than M has entries, as on a grid, a sample of them is likely to do.
+        It solves again on a random sample of that design's arms. This tends to work when very many
+        arms are equally good, as on a grid. Return None if the design is small already, if there
+        are caps or constraints, or if gradient ascent on the sample misses the tolerance. The
+        caller must check the status of any other result.
         """
         design, space, bound = dense.design, self._space, support_bound(self._space.rank)
         # Gradient steps need more arms to spare than Newton's do.
@@ -221,7 +225,10 @@ class FirstOrderSearch:
         return None if projected is None else projected[0]
 
     def _working_set(self, latest: Certificate, weights: Floats) -> Ints:
-        """Return the arms that have weight, and those whose prices are close to theirs."""
+        """Return the arms to optimise next: those that have weight, and the most promising others.
+
+        An unused arm is promising if the score's derivative in its weight is near the used arms'.
+        """
         surplus = np.where(weights > 0, -np.inf, latest.pricing.surplus)
         if self._space.limits.caps is not None:
             surplus[self._space.limits.caps == 0] = -np.inf
@@ -236,7 +243,10 @@ class FirstOrderSearch:
     def _certify(
         self, design: DesignMeasure, information: Information, multipliers: Floats
     ) -> Certificate:
-        """Prove a design, with multipliers in the units of the log score's gradient."""
+        """Return a design with a proven lower bound on its efficiency.
+
+        `multipliers` are the constraints' Lagrange multipliers for maximising the log of the score.
+        """
         smooth, root = self._smooth, information.root
         dual = (
             smooth.dual(root)

@@ -28,7 +28,8 @@ class Optimum:
     def certify(self, design: DesignMeasure) -> Certificate:
         """Prove a lower bound on the efficiency of another design that is close to this optimum.
 
-        It uses that design's own gradient as the dual where that is reliable, and else this one's.
+        The bound comes from the criterion's gradient at that design or, where that is unreliable,
+        from this optimum's own dual solution.
         """
         own, criterion = self.certificate, self.criterion
         implied = criterion.dual(self.space.information(design))

@@ -1,8 +1,8 @@
-"""A starting design for E-optimality on a wide pool, so close that Newton needs one round.
+"""Finds a nearly E-optimal starting design for a pool with many columns.
 
 The optimum has nearly all eigenvalues equal, on about rank²/2 arms. Gradient steps on a smoothed
-score find the arms that may matter. Douglas–Rachford splitting, on one factorisation, then decides
-which of them do.
+score shortlist the arms, and Douglas–Rachford splitting then picks among them. Newton's method
+usually needs only one round from there.
 """
 
 import numpy as np
@@ -21,9 +21,10 @@ _COST_STEP, _RELAXATION = 0.2, 1.7  # tuned on Gaussian pools
 
 
 class _PowerMean:
-    """A smooth stand-in for the smallest eigenvalue, which it tends to as the power p grows.
+    """A differentiable approximation of E-optimality's score, the smallest eigenvalue.
 
-    The score is (tr (KᵀM⁻¹K)ᵖ)^(−1/p), where K has the `axes`.
+    It is (tr (KᵀM⁻¹K)ᵖ)^(−1/p), for the information matrix M and the `axes` K, and becomes exact as
+    the power p grows.
     """
 
     def __init__(self, axes: Floats, power: float) -> None:
@@ -101,7 +102,10 @@ class _Splitting:
         self._amounts[start.arms] += start.weights * self._lengths[start.arms]
 
     def run(self, arms: Ints, steps: int, should_stop: ShouldStop) -> tuple[DesignMeasure, Floats]:
-        """Take some steps on these arms alone. Return the weights, and a multiple of the dual."""
+        """Run `steps` Douglas–Rachford iterations on these arms, and return the design reached.
+
+        The second result is the dual solution, up to scale, from which an efficiency can be proven.
+        """
         rows = self._space.rows(arms) @ self._root / np.sqrt(self._lengths[arms, None])
         units, amounts, costs = (
             a.astype(np.float32) for a in (rows, self._amounts[arms], self._costs[arms])

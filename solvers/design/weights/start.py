@@ -64,9 +64,9 @@ def find_start(criterion: Criterion, space: DesignSpace, should_stop: ShouldStop
 
 
 def trial_start(criterion: Criterion, space: DesignSpace, arms: Ints) -> Start | None:
-    """Return a start with equal weights on arms that may be the optimum's whole support.
+    """Return a starting design with equal weights on `arms`, a guess at those the optimum uses.
 
-    Return None if they cannot estimate what is asked. The space must have no limits.
+    Return None if they cannot estimate what is asked. The problem must have no caps or constraints.
     """
     arms = union(arms)
     design = DesignMeasure(arms, np.full(len(arms), 1 / len(arms)))
@@ -84,12 +84,15 @@ def start_from(design: DesignMeasure, space: DesignSpace) -> Start:
 
 
 def _open(space: DesignSpace, merits: Floats) -> Floats:
-    """Return the merits, with −1 for each arm that may have no weight."""
+    """Return the per-arm values `merits`, with −1 for each arm whose weight is capped at 0."""
     return merits if space.limits.caps is None else np.where(space.limits.caps > 0, merits, -1.0)
 
 
 def _shortlist(space: DesignSpace) -> Ints:
-    """Return arms of high leverage, and a random sample: on a grid the former are all corners."""
+    """Return the first arms to consider: those of highest leverage, plus a random sample.
+
+    The sample adds variety, since on a grid the arms of highest leverage are all corners.
+    """
     leverage = space.arms.lengths if space.gains is None else space.arms.lengths * space.gains
     leverage = _open(space, leverage)
     count = max(FEW_ARMS, (16 + min(space.rank // 4, 25)) * space.rank)
@@ -100,7 +103,10 @@ def _shortlist(space: DesignSpace) -> Ints:
 
 
 def spanning_arms(space: DesignSpace, shortlist: Ints) -> Ints:
-    """Return as few arms as span all that the allowed arms do, trying the `shortlist` first."""
+    """Return a minimal set of arms that spans the same space as all the allowed arms.
+
+    Arms in `shortlist` are tried first.
+    """
     floor = 0.01
     shortlist = shortlist[:: 1 + len(shortlist) // max(1000, 3 * space.rank)]
     while True:
@@ -122,7 +128,10 @@ def spanning_arms(space: DesignSpace, shortlist: Ints) -> Ints:
 def _rough_design(
     guide: SmoothCriterion, space: DesignSpace, arms: Ints, anchor: Ints, should_stop: ShouldStop
 ) -> DesignMeasure:
-    """Take some steps of the multiplicative algorithm, ignoring limits. Keep the heaviest arms."""
+    """Return a rough design on `arms`, from a few steps of the multiplicative algorithm.
+
+    Caps and constraints are ignored. Only the arms of most weight, and the `anchor` arms, are kept.
+    """
     weights = np.full(len(arms), 1 / len(arms))
     if len(arms) <= FEW_ARMS:
         return DesignMeasure(arms, weights)
@@ -147,7 +156,7 @@ def _rough_design(
 def _capped_design(
     guide: SmoothCriterion, space: DesignSpace, anchor: Ints, should_stop: ShouldStop
 ) -> DesignMeasure:
-    """Return a start whose arms are filled to their caps, as some Frank–Wolfe steps suggest."""
+    """Return a starting design that obeys the arms' caps, found by some Frank–Wolfe steps."""
     limits = space.limits
     assert limits.caps is not None
     reserved = np.zeros(len(space.arms))
@@ -184,8 +193,8 @@ def _capped_design(
 def _feasible_design(space: DesignSpace, shortlist: Ints) -> DesignMeasure:
     """Return weights that obey the constraints and estimate as much as any such weights can.
 
-    They are the mean of vertices of the feasible set, each of which reaches a new direction. Raises
-    InvalidProblem if no weights obey the constraints.
+    They are the mean of several vertices of the feasible set, each picked to raise the design's
+    rank. Raises InvalidProblem if no weights obey the constraints.
     """
     arms = _with_room_under_caps(space, shortlist)
     vertices: list[DesignMeasure] = []
@@ -231,7 +240,10 @@ def _reach(forms: Floats) -> Floats:
 
 
 def _with_room_under_caps(space: DesignSpace, arms: Ints) -> Ints:
-    """Return these arms, and as many more as it takes for their caps to leave a choice."""
+    """Return these arms, plus more of high leverage if their caps on weight add up to under 2.
+
+    Weights sum to 1, so tighter caps would leave the optimiser little choice.
+    """
     limits = space.limits
     if limits.caps is not None and limits.caps[arms].sum() < 2:
         leverage = np.where(limits.caps > 0, space.arms.lengths, -1)
@@ -246,7 +258,11 @@ def _generate_columns(
     prices: Floats,
     solve: Callable[[Limits, Floats], tuple[Floats, Floats] | None],
 ) -> Ints:
-    """Column generation: add the arms that the multipliers favour, until there are none."""
+    """Return `arms` plus the pool's other arms that a linear program needs, by column generation.
+
+    `solve` solves the program on some arms, with `prices` as its objective's coefficients. Arms
+    whose reduced cost shows that they would improve it are added, until none is left.
+    """
     for _ in range(_MOST_ROUNDS):
         few = space.limits.on(arms)
         if (solved := solve(few, prices[arms])) is None:

@@ -69,7 +69,10 @@ def subjects_weights(
 def _ascend(
     criterion: SmoothCriterion, space: DesignSpace, tolerance: float, should_stop: ShouldStop
 ) -> Optimum:
-    """Optimise by mirror ascent: multiply each weight by exp(rate · price), and restore limits."""
+    """Optimise each subject's shares of the treatments by mirror ascent (exponentiated gradient).
+
+    Each step multiplies every weight by exp(rate · gradient), and projects back onto the limits.
+    """
     arms = np.arange(len(space.arms))
     whole = space.on(arms)
     spanning = whole.completed() if criterion.allows_singular else whole
@@ -77,7 +80,11 @@ def _ascend(
     barred, count = np.where(is_open, 0, -np.inf), len(is_open)
 
     def moved(logs: Floats, pull: Floats, worth: float) -> tuple[Floats, Certificate] | None:
-        """Take one step and certify it, or return None. A price of `worth` adds 1 to a log."""
+        """Add the step `pull` to the log shares, and project them back onto the limits.
+
+        Return the new log shares and their proven efficiency, or None if the projection fails or
+        the design scores 0. `worth` is the factor by which the gradient was divided to give `pull`.
+        """
         if (projected := _within(whole.limits, barred + logs + pull.reshape(logs.shape))) is None:
             return None
         logs, multipliers = projected
@@ -120,9 +127,11 @@ def _ascend(
 
 
 def _within(limits: Limits, logs: Floats) -> tuple[Floats, Floats] | None:
-    """Return the nearest allowed log shares, subject × treatment, and the rows' multipliers.
+    """Project each subject's log shares of the treatments onto the linear constraints.
 
-    Nearest is by relative entropy, whose dual Newton's method solves. None if that fails.
+    The projection minimises relative entropy, by Newton's method. Return the new log shares
+    (subject × treatment) and the constraints' Lagrange multipliers, or None if it does not
+    converge.
     """
     multipliers = np.zeros(len(limits.bounds))
     matrix = limits.matrix.reshape(len(multipliers), *logs.shape)

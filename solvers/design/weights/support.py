@@ -96,9 +96,9 @@ def support_bound(rank: int) -> int:
 def reduce_support(subproblem: Subproblem, weights: Floats) -> Floats:
     """Return weights with no less information on fewer arms, by Carathéodory's theorem.
 
-    The matrices xxᵀ of the remaining arms are linearly independent. Each constraint keeps its
-    total, which may take one more arm, and arms at their caps stay. Stacked arms are left as they
-    are, since their information has too many entries for any arm to be spared.
+    Arms are dropped while their matrices xxᵀ are linearly dependent. Each constraint's total is
+    preserved, and arms at their caps keep their weight. With several rows per arm, or several
+    guesses at the model, the weights are returned unchanged.
     """
     if isinstance(subproblem, StackedSubproblem):
         return weights

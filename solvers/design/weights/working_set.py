@@ -28,8 +28,9 @@ _MOST_FREE = 4000  # arms whose weights may change in a round; the engine's matr
 class WorkingSetSearch:
     """Finds optimal weights by column generation.
 
-    Each round solves on a small working set of arms, and then prices the whole pool. That proves a
-    bound on the efficiency, and shows which arms to bring in next.
+    Each round optimises on a small working set of arms, and then evaluates the criterion's
+    derivative for the whole pool. That proves a bound on the efficiency, and shows which arms to
+    add next.
     """
 
     def __init__(
@@ -124,7 +125,10 @@ class WorkingSetSearch:
         return certify(self._criterion, self._space, design, solution.dual, working)
 
     def _free_positions(self, working: Ints, latest: Certificate) -> Ints:
-        """Return where the arms stand whose weights may change: all, unless they are too many."""
+        """Return the positions in `working` of the arms whose weights this round may change.
+
+        That is all of them, unless there are too many. Then those furthest from optimal are chosen.
+        """
         caps, free = self._space.limits.caps, np.arange(len(working))
         weights = latest.design.weights_on(working)
         if len(working) <= self._movable:
@@ -150,7 +154,10 @@ class WorkingSetSearch:
         return free
 
     def _next_working_set(self, latest: Certificate, drop: bool) -> Ints:
-        """Add the arms of highest price to the working set, and if `drop`, remove unused ones."""
+        """Return the next round's arms: the current ones, plus those that would help most.
+
+        With `drop`, current arms that have little weight and little promise are left out.
+        """
         if len(self._space.arms) <= FEW_ARMS:
             return self._space.limits.open_arms if self._start.is_trial else latest.working
         priced, surplus = latest.priced, latest.pricing.surplus

@@ -1,1 +1,1 @@
-"""Engines, which find the best weights on a working set of arms."""
+"""Numerical optimisers (engines) that find a design's best weights on a small set of arms."""

@@ -11,7 +11,7 @@ from solvers.stopping import ShouldStop
 
 @dataclass(frozen=True)
 class Solution:
-    """The weights that an engine found on a set of arms, and a dual matrix to prove them with."""
+    """The weights that an optimiser found, and the dual solution that bounds their efficiency."""
 
     weights: Floats
     dual: Floats
@@ -19,9 +19,9 @@ class Solution:
 
 @dataclass(frozen=True)
 class Effort:
-    """How accurately an engine should solve, how far off its start is, and when it must stop.
+    """Options for optimising weights: the accuracy wanted, the start's accuracy, and when to stop.
 
-    A gap is 1 less the proven efficiency.
+    Accuracy is measured by the gap, which is 1 minus the proven efficiency.
     """
 
     looseness: float  # roughly the gap of the starting weights
@@ -35,7 +35,10 @@ class SolveFunction(Protocol):
     def __call__(
         self, criterion: Criterion, subproblem: Subproblem, start: Floats, effort: Effort
     ) -> Solution | None:
-        """Return the best weights found, or None. The subproblem's arms and base must span."""
+        """Optimise the weights from `start`, and return the best found, or None on failure.
+
+        The subproblem must allow a nonsingular information matrix.
+        """
 
 
 @dataclass(frozen=True)

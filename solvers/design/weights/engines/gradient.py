@@ -1,7 +1,8 @@
-"""Projected gradient ascent, scaled by the Hessian's diagonal, with spectral step lengths.
+"""Optimises a design's weights by projected gradient ascent, with Barzilai–Borwein step lengths.
 
-A step costs two triangular matrix products, where Newton's costs the cube of the support. Arms in
-many dimensions are nearly orthogonal, so the diagonal is most of the Hessian and few steps do.
+A step costs two triangular matrix products, whereas a Newton step is cubic in the number of arms.
+Steps are scaled by the Hessian's diagonal. Arms in many dimensions are nearly orthogonal, so that
+is close to the whole Hessian, and few steps are needed.
 """
 
 from collections import deque
@@ -103,7 +104,10 @@ class Ascent:
     def _towards(
         self, point: Point, moved: Floats, multipliers: Floats, floor: float, rows: Numbers
     ) -> Point | None:
-        """Backtrack from the `moved` weights until the log score reaches `floor`, or give up."""
+        """Run a backtracking line search from the `moved` weights back towards the current `point`.
+
+        Return the first iterate whose log score reaches `floor`, or None if none does.
+        """
         noise = 100 * float(np.finfo(rows.dtype).eps)
         for halvings in range(_MOST_HALVINGS):
             self.steps += 1
@@ -133,8 +137,8 @@ def diagonal_curvature(
 ) -> Floats:
     """Approximate the diagonal of the negative Hessian of the log score in the weights.
 
-    Leaving out a term of rank one, it is an arm's price times its variance xᵀM⁻¹x for criterion D,
-    and twice that for A.
+    For D-optimality, each entry is the arm's gradient (`prices`) times its prediction variance. For
+    A-optimality it is twice that. A term of rank one is ignored.
     """
     curvature = prices * variances / criterion.step_power
     return np.asarray(np.maximum(curvature, 1e-3 * float(weights @ curvature) + 1e-300))

@@ -59,10 +59,10 @@ class _Step:
 
 
 class _Iterate:
-    """The iterate of the interior-point method, which follows the central path.
+    """The primal and dual variables of the interior-point method that optimises the weights.
 
     `primal` holds the weights, the room under the caps and the inequalities' slacks, and `dual`
-    their multipliers. The rows of `matrix` are Σw = 1 and then the limits' rows.
+    their multipliers. The rows of `matrix` are Σw = 1 and then the linear constraints.
     """
 
     def __init__(
@@ -104,7 +104,7 @@ class _Iterate:
         return abs(total - 1) <= FEASIBLE and self.subproblem.limits.allow(self.weights / total)
 
     def gap(self) -> float:
-        """Return 1 less the efficiency that the present multipliers prove on the working set."""
+        """Return the relative duality gap: 1 minus the efficiency proven on the current arms."""
         point, limits = self.point, self.subproblem.limits
         prices, bound = point.prices, 0.0
         if limits.has_rows:

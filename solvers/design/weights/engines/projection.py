@@ -37,10 +37,9 @@ def project_within(
 ) -> tuple[Floats, Floats] | None:
     """Take a gradient step from the weights, and project it onto the weights that obey the limits.
 
-    Return the new weights, and the multipliers μ of the linear constraints. The weights are
-    `project`'s at the prices less μᵀ·matrix. The dual is concave and piecewise quadratic in μ, so a
-    few Newton steps from the given μ solve it. Return None if they do not, as when no weights meet
-    the constraints.
+    `prices` is the gradient, and `reach` has each arm's step length. Return the new weights and the
+    linear constraints' Lagrange multipliers, which Newton's method finds from the given
+    `multipliers`. Return None if it does not converge, as when no weights meet the constraints.
     """
     if not limits.has_rows:
         return project(weights, prices, reach, limits.caps), multipliers
@@ -75,7 +74,10 @@ def project_within(
 
 
 def _dual_step(hessian: Floats, slope: Floats, room: Floats) -> Floats:
-    """Raise slopeᵀs − sᵀHs/2 subject to s ≥ −room, holding each entry that reaches its limit."""
+    """Return a step s that roughly maximises slopeᵀs − sᵀ·hessian·s/2, subject to s ≥ −room.
+
+    This is an active-set method in which an entry that reaches its limit stays there.
+    """
     step, is_free = np.zeros(len(slope)), (room > 0) | (slope > 0)
     while is_free.any():
         free = np.flatnonzero(is_free)

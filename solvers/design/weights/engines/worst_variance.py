@@ -13,11 +13,12 @@ _CUT = 0.5  # between moves of the centre, the gap falls to this share of the un
 
 
 class SmoothedWorstVariance:
-    """A differentiable stand-in for G-optimality, so that gradient ascent can solve it.
+    """A differentiable approximation of G-optimality, so that gradient ascent can solve it.
 
-    G's score is 1 / max v, over the targets' variances v = zᵀM⁻¹z. Here the score φ has −log φ
-    equal to the largest πᵀlog v − ‖π − centre‖²/2ρ over shares π of the targets. If the centre is
-    the optimal multipliers, φ has G's own optimum, and `minimise` moves it towards them.
+    G-optimality minimises the largest of the targets' prediction variances v. This minimises the
+    largest πᵀlog v − ‖π − centre‖²/2ρ over probability vectors π on the targets, where ρ sets the
+    smoothing. The two have the same optimum when `centre` is G's optimal Lagrange multipliers, and
+    `minimise` moves it towards those.
     """
 
     step_power = 0.5
@@ -40,18 +41,20 @@ class SmoothedWorstVariance:
         return self._score
 
     def gradient(self, root: Floats) -> Floats:
-        """Return a factor F of the smoothed score's gradient in the information matrix.
+        """Return F, where FFᵀ is the smoothed score's gradient in the information matrix M.
 
-        In the class's notation, FFᵀ = φ · Σ π M⁻¹zzᵀM⁻¹ / v.
+        FFᵀ = score · Σ π M⁻¹zzᵀM⁻¹ / v, over the targets z with their multipliers π and variances
+        v.
         """
         score, used = self.score_of_root(root), self._shares > 0
         scales = np.sqrt(score * self._shares[used] / self._variances[used])
         return root @ qr_triangle(self._whitened[used] * scales[:, None]).T
 
     def dual(self, root: Floats) -> Floats:
-        """Return a dual matrix that bounds the best score under true G-optimality.
+        """Return a matrix F that gives an upper bound on the unsmoothed G-optimality score.
 
-        It is the gradient, with one over the shares' mean variance in place of the smoothed score.
+        That score is at most tr(FᵀMF) for every information matrix M. F is a multiple of
+        `gradient`.
         """
         gradient = self.gradient(root)
         return gradient / float(np.sqrt(self._score * (self._shares @ self._variances)))
