@@ -32,7 +32,7 @@ class Question:
     """A table's column whose role is ambiguous, with the request fields that could settle it.
 
     To answer, name the column in one of the fields in `roles`. A few fields, such as `decimal` and
-    `missing`, take a setting instead. `column` is empty if the doubt is about the whole file.
+    `missing`, take a setting instead. `column` is empty if the question is about the whole file.
     """
 
     column: str

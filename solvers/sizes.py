@@ -14,9 +14,11 @@ MAX_SHEET_BYTES = 64 * 2**20
 
 
 def check_size(arms: int, columns: int, field: str, stacked: int = 1) -> None:
-    """Raise ProblemTooLarge, naming `field`, if an arms × columns matrix exceeds the limits.
+    """Raise ProblemTooLarge if a matrix with `arms` rows and `columns` columns is over the limits.
 
-    `stacked` is how many rows or parameter guesses of each arm stand side by side in `columns`.
+    The limits are on the rows, the columns, the number of entries and the largest possible rank.
+    `field` is the request field to name in the message. If each row is really several vectors laid
+    end to end (one per guess at the parameters, say), `stacked` is their number.
     """
     for count, limit, what in (
         (arms, MAX_ARMS, "arms"),

@@ -145,7 +145,10 @@ class Solve:
         return enough
 
     def _budget_for(self, optimum: Optimum, budget: int, precision: float) -> int:
-        """Scale a budget to reach the precision. The error bound falls as 1/√budget."""
+        """Return the budget at which these weights would reach `precision`, or refuse if too large.
+
+        It scales the given `budget`, since the error bound falls as 1/√budget.
+        """
         excess = self.prepared.error_bound(optimum.certificate.information, budget) / precision
         if excess > math.sqrt(self.prepared.most_budget / budget):
             raise self._out_of_reach(precision, self.prepared.most_budget)

@@ -1,11 +1,11 @@
-"""Designs on a pool that is too large for memory, by column generation.
+"""Finds designs on a pool that is too large for memory, by column generation.
 
 Each round solves on a shortlist of arms, and then reads the whole pool once (a *pass*) to find the
 arms that would improve the design most.
 
-An answer depends on the pool only through the highest values of three quadratic forms: the arms'
-prices under the dual, and their variances under the weights and under the pulls. Once the arms with
-those values are on the shortlist, every bound worked out there holds for the whole pool.
+The reported bounds depend on the pool only through three maxima over its arms: of the criterion's
+derivative in an arm's weight, and of the prediction variance under the weights and under the pulls.
+Once the arms that attain those are on the shortlist, its bounds hold for the whole pool.
 """
 
 from collections.abc import Callable, Iterator
@@ -76,7 +76,11 @@ class _Convergence:
         self._pulls_score = pulls_score
 
     def final_status(self, result: DesignResult, is_exact: bool) -> Status:
-        """Return the last round's status. Proven weights are optimal even if time ran out."""
+        """Return the finished solve's status: `optimal`, `inaccurate` or `time_limit`.
+
+        Weights that meet the tolerance are `optimal` even if time ran out, unless an exact design
+        was asked for.
+        """
         is_proven = self.gap <= self._tolerance
         if result.status == "time_limit" and (is_exact or not is_proven):
             return "time_limit"
@@ -94,9 +98,10 @@ class SolveInPasses:
         distinct: int,
         should_stop: ShouldStop,
     ) -> None:
-        """`problem_on` states the problem on a shortlist, which always has the `pinned` arms.
+        """Find the pool's span and a first shortlist of arms, which takes a few reads of the pool.
 
-        `distinct` is the least number of different arms that the budget needs.
+        `problem_on` builds the design problem for a shortlist. Every shortlist includes the
+        `pinned` arms. `distinct` is the least number of different arms that the budget needs.
         """
         self._blocks, self._problem_on, self._should_stop = blocks, problem_on, should_stop
         self._needed = distinct + len(pinned)
@@ -172,10 +177,10 @@ class SolveInPasses:
         return Solve(problem, self._should_stop, None)
 
     def _first_shortlist(self, pinned: Block) -> tuple[Block, Ints]:
-        """Return the first shortlist, and the arms that every shortlist must keep so as to span.
+        """Return the first shortlist of arms, and the indices of the arms that all shortlists keep.
 
-        It has the arms of highest leverage, and a sample drawn by leverage. Each direction has the
-        same total leverage, so such a sample seldom misses one.
+        The shortlist has the arms of highest leverage, and a sample drawn by leverage. The kept
+        arms are the `pinned` ones, and enough others to span the pool.
         """
         span, arms = self._whole.span, pinned
         missing: Floats = np.eye(span.rank)
@@ -191,8 +196,9 @@ class SolveInPasses:
     ) -> tuple[Solve, ChosenDesign]:
         """Read the pool once, and renew the shortlist with the arms that would help most.
 
-        Return a solve on the new shortlist, and the same design there with its bound over the whole
-        pool. `is_proven` says that an earlier pass has already priced these weights.
+        Return a `Solve` for the new shortlist, and the same design re-indexed to it, with an
+        efficiency that holds for the whole pool. `is_proven` says that an earlier pass has already
+        checked these weights against the whole pool.
         """
         optimum, old = choice.optimum, self._arms
         space, proof, count = optimum.space, optimum.certificate, self._count
@@ -241,7 +247,10 @@ class SolveInPasses:
 
     @staticmethod
     def _runs_of(choice: ChosenDesign | None) -> list[Ints]:
-        """Return the design as the arm of each run, to start a search from, unless it is huge."""
+        """Return starts for an exchange search: a list with this design, as the arm of each run.
+
+        The list is empty if there is no design in whole pulls, or if it has too many runs.
+        """
         if choice is None or choice.pulls is None or choice.pulls.sum() > _MOST_RESTARTED:
             return []
         return [np.repeat(choice.support, choice.pulls)]

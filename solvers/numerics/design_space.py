@@ -1,4 +1,4 @@
-"""Design measures, and the sets of arms and limits over which they are optimised."""
+"""Types for an approximate design (weights on arms), and for the set of designs allowed."""
 
 from dataclasses import dataclass, replace
 
@@ -46,7 +46,11 @@ class Subproblem:
         return Information.of(self.weighted_rows(weights))
 
     def prices(self, dual: Floats) -> Floats:
-        """Return each arm's price ‖xᵀ dual‖²: what weight on its vector x adds to a dual bound."""
+        """Return ‖xᵀ dual‖² for each arm's vector x, which solvers call the arm's price.
+
+        If dual·dualᵀ is the criterion's gradient in the information matrix, this is the criterion's
+        derivative with respect to the arm's weight.
+        """
         return squared_norms(self.rows @ dual)
 
     def grams(self, root: Floats) -> Floats:
@@ -64,8 +68,8 @@ class Subproblem:
     def completed(self) -> "Subproblem":
         """Return a copy whose information matrix can be inverted, even if the arms do not span.
 
-        It has made-up information in the directions that no arm reaches. Whatever the arms can
-        estimate keeps its variance.
+        It adds artificial prior information in the directions that no arm covers. The variance of
+        anything that the arms can estimate is unchanged.
         """
         unseen = self.information(np.ones(self.limits.matrix.shape[1])).null_space
         return replace(self, base=np.concatenate([self.base, unseen.mT], axis=-2))
@@ -98,8 +102,8 @@ class DesignSpace:
     """All the designs that a problem allows: its whole pool of arms, and the limits on weights.
 
     Weights w give the information matrix M = baseᵀbase + Σ wₓ gainₓ xxᵀ. `base` stands for existing
-    pulls, and an arm's gain allows for its noise variance and its cost. With costs, a weight is a
-    share of the spending, and the budget is an amount of money.
+    pulls, and an arm's gain is proportional to 1 / (noise variance × cost). With costs, a weight is
+    a share of the spending, and the budget is an amount of money.
     """
 
     arms: Vectors
@@ -176,8 +180,11 @@ class DesignSpace:
         return not limited and self.gains is None and not len(self.base)
 
     def per_pull(self, score: float, spent: float = 1.0) -> float:
-        """Convert a criterion's score to the caller's units: per pull, existing ones included, and
-        with the true noise variance. `spent` is the sum of the design's weights."""
+        """Convert a criterion's internal score to a score per pull, at the true noise variance.
+
+        Existing pulls count towards the number of pulls. `spent` is the sum of the design's
+        weights.
+        """
         return score / (self.variance * (self.earlier + spent))
 
     def rows(self, arms: Ints | slice) -> Floats:
@@ -197,9 +204,11 @@ class DesignSpace:
         return self.on(design.arms).information(design.weights)
 
     def prices(self, dual: Floats, arms: Ints | None = None) -> Floats:
-        """Return each arm's price, gain · ‖xᵀ dual‖²: what weight on it adds to a dual bound.
+        """Return ‖xᵀ dual‖² for each arm's vector x, scaled for the arm's noise variance and cost.
 
-        Only the given arms are priced, or the whole pool if there are none.
+        Solvers call this the arm's price. If dual·dualᵀ is the criterion's gradient in the
+        information matrix, it is the criterion's derivative with respect to the arm's weight.
+        `arms` selects some arms; the default is the whole pool.
         """
         forms = self.arms.forms(dual, arms)
         if self.gains is None:

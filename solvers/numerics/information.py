@@ -61,7 +61,10 @@ class Information:
 
 
 def _condition(root: Floats, rows: Floats) -> float:
-    """Return tr M · tr M⁻¹, a bound on the condition number; for a stack, the largest."""
+    """Return tr M · tr M⁻¹, which bounds the condition number of M = rowsᵀrows.
+
+    For a stack of matrices, return the largest.
+    """
     if rows.ndim == 2:
         return float(np.vdot(root, root) * np.vdot(rows, rows))
     return float((np.square(root).sum(axis=(1, 2)) * np.square(rows).sum(axis=(1, 2))).max())

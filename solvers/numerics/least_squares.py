@@ -83,7 +83,10 @@ class Fit(Regressors):
         return self.residual / math.sqrt(degrees) if degrees else None
 
     def determined_columns(self) -> Ints:
-        """Return the indices of the coefficients that may be estimable alone. No other one is."""
+        """Return the indices of the coefficients that might be estimable on their own.
+
+        This is a quick screen: a coefficient that is left out is certainly not estimable.
+        """
         span = self._span
         return np.flatnonzero(span.column_scales)[squared_norms(span.directions) > 0.999]
 

@@ -69,7 +69,10 @@ class Limits:
         return bool((excess <= np.maximum(leeway, FEASIBLE * np.abs(self.matrix) @ weights)).all())
 
     def fill(self, prices: Floats) -> tuple[Ints, Floats]:
-        """Maximise Σ price · weight under the caps alone. Return the arms and their weights."""
+        """Maximise Σ prices · weights over weights that sum to 1 and obey the caps.
+
+        The linear constraints are ignored. Return the arms that are used, and their weights.
+        """
         return fill(prices, self.caps)
 
     def maximise(self, prices: Floats) -> tuple[Floats, Floats] | None:
@@ -91,10 +94,10 @@ class Limits:
         return None if solved is None or self.allow(solved[0], 1e-11) else solved
 
     def with_hidden_equalities(self) -> "Limits | None":
-        """Return the limits with each inequality that must be tight marked as an equality.
+        """Return the limits with each inequality that can only hold exactly marked as an equality.
 
-        Return None if there is no such inequality. Caps on groups that add up to 1 are an example:
-        they leave the weights no interior.
+        Return None if there is none. For example, if two groups cover all the arms and each may
+        have at most half the weight, then each must have exactly half.
         """
         is_open = ~self.is_equality
         if not is_open.any():
@@ -115,7 +118,11 @@ class Limits:
     def _linear_program(
         self, prices: Floats, excesses: Floats, most: float = np.inf
     ) -> tuple[Floats, Floats] | None:
-        """Maximise prices·w. Each column of `excesses` adds a variable in [0, most] of cost 1."""
+        """Maximise prices·w over the allowed weights w. Return w and the Lagrange multipliers.
+
+        Each column of `excesses` adds a variable in [0, most] that relaxes the constraints, at a
+        cost of 1 per unit. Return None if the solver fails, as when no weights are allowed.
+        """
         from scipy.optimize import linprog  # slow to load, and only constraints need it
 
         equal, scale = self.is_equality, float(np.abs(prices).max()) or 1.0
@@ -231,9 +238,10 @@ class PoolLimits:
         return total
 
     def fill(self, prices: Floats) -> tuple[Ints, Floats]:
-        """Maximise Σ price · weight, ignoring the linear constraints but not the caps or subjects.
+        """Maximise Σ prices · weights under the caps, ignoring the linear constraints.
 
-        Return the arms that are used, and their weights.
+        If treatments are being assigned to subjects, each subject's equal share goes to its best
+        allowed arm. Return the arms that are used, and their weights.
         """
         if self.choices is None:
             return fill(prices, self.caps)

@@ -84,11 +84,10 @@ class Span:
         return np.asarray(inside)
 
     def informative_part(self, rows: Floats) -> Floats:
-        """Return rows, in the span's coordinates, that hold what observations tell about it.
+        """Return rows whose Gram matrix is the information that observations give about this span.
 
-        The observations' weighted `rows` may reach outside the span. The coefficients out there are
-        nuisance parameters, and use some information up. So the result is C − QQᵀC, where C has the
-        rows' coordinates, and Q is a basis of the columns of the part outside.
+        The result is in the span's coordinates. If the observations' weighted `rows` reach outside
+        the span, the coefficients there are nuisance parameters, and their effect is projected out.
         """
         coordinates = self.coordinates(rows)
         if self.contains(rows).all():
@@ -100,9 +99,10 @@ class Span:
         return coordinates
 
     def axes(self, scale: Floats | None = None) -> Floats:
-        """Return a basis of the span that is orthonormal in raw units, as columns of coordinates.
+        """Return a basis of the span that is orthonormal in the vectors' original units.
 
-        With `scale` B, the units are those in which the coefficients are Bθ.
+        Each column is a basis vector, written in whitened coordinates. With `scale`, the units are
+        those in which the coefficients θ become scale·θ.
         """
         if self.rank == len(self.column_scales):
             return self.transform.T if scale is None else (scale @ self.transform).T
@@ -115,7 +115,10 @@ class Span:
 
     @cached_property
     def orthonormal_axes(self) -> Floats:
-        """A basis of the span that is orthonormal in raw units, as columns of coordinates."""
+        """A basis of the span that is orthonormal in the vectors' original units.
+
+        Each column is a basis vector, written in whitened coordinates.
+        """
         return self.axes()
 
     @property
@@ -139,7 +142,10 @@ class QuadraticForm:
     """
 
     def __init__(self, span: Span, factor: Floats, count: int = 0) -> None:
-        """Give `count` only for a pass in threads: it is the number of vectors over all calls."""
+        """Prepare the form for `factor`, which is given in the span's whitened coordinates.
+
+        If it will be applied to a large pool from several threads, give the pool's size as `count`.
+        """
         self._is_in_threads = count > 0
         self._ill_conditioned = span if span.is_ill_conditioned else None
         fused = factor if span.is_ill_conditioned else span.transform @ factor
@@ -198,9 +204,10 @@ def check_entries(matrix: Numbers, field: str = "arms", first_row: int = 0) -> N
 
 
 def find_span(vectors: ArrayLike | RowBlocks, field: str = "arms") -> Span:
-    """Validate a pool and find its span. The rank is decided after scaling the columns.
+    """Return the linear span of a pool of vectors: its rank, and a transform that whitens it.
 
-    That takes one pass, or two if the columns are nearly dependent.
+    Columns are scaled to equal length first, so the rank does not depend on their units. Raises
+    InvalidProblem, naming `field`, if the entries are not finite, too large, too small or all zero.
     """
     fold: Callable[..., Any]
     if isinstance(vectors, RowBlocks):
@@ -248,7 +255,10 @@ def _on_one_block(block: Block, work: Callable[[Block], Any], merge: object) -> 
 
 
 def _checked_moments(field: str, only_squares: bool, block: Block) -> tuple[Floats, Flags]:
-    """Return Σ xxᵀ or only its diagonal, and which columns are not all zeros."""
+    """Return Σ xxᵀ over a block's rows x, and a mask of the columns that are not all zeros.
+
+    With `only_squares`, only the sum's diagonal is returned. NaN and huge entries are refused.
+    """
     matrix = block.rows
     with np.errstate(all="ignore"):  # bad entries show in the squares
         if only_squares:

@@ -1,4 +1,4 @@
-"""Vectors that have several rows each, or other rows under each of several guesses."""
+"""Pools in which an arm has several model rows, or different rows under each guess at the model."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -29,7 +29,11 @@ class StackedVectors(Vectors):
         coefficient_scale: Floats | None = None,
         region_root: Floats | None = None,
     ) -> None:
-        """`raw` is arm × row × column. It and `region_root` have the guesses' columns in turn."""
+        """Wrap the array `raw` (arm × row × column), given a span for each guess at the model.
+
+        The columns of `raw` are those of the first guess, then the second, and so on. `region_root`
+        follows the same order.
+        """
         self.raw, self.spans, self.coefficient_scale = raw, spans, coefficient_scale
         self.span, self._region_root = max(spans, key=lambda span: span.rank), region_root
         self.columns = guess_columns([len(span.column_scales) for span in spans])
@@ -46,7 +50,10 @@ class StackedVectors(Vectors):
         coefficient_scale: Floats | None,
         region_root: Floats | None,
     ) -> "StackedVectors":
-        """Build the pool from raw arms, finding the span of each guess's `widths` of columns."""
+        """Build the pool from raw arms, and find its span under each guess at the model.
+
+        The guesses' columns stand side by side in `raw`, and `widths` says how many each has.
+        """
         spans = [find_span(_flat(raw[..., columns])) for columns in guess_columns(widths)]
         return cls(raw, spans, coefficient_scale, region_root)
 

@@ -28,9 +28,10 @@ class Vectors:
         region_root: Floats | None = None,
         stands_for: int | None = None,
     ) -> None:
-        """`is_pool` says that the span is that of these very vectors.
+        """Wrap the vectors `raw`, to be read in the whitened coordinates of `span`.
 
-        If they are a shortlist, `stands_for` is the size of the whole pool.
+        `is_pool` says that `span` was computed from these same vectors. If they are a shortlist
+        from a larger pool, `stands_for` is that pool's size.
         """
         self.stands_for = stands_for or len(raw)
         self.is_pool, self._region_root = is_pool, region_root
@@ -68,8 +69,8 @@ class Vectors:
     def spanning(self, which: Ints, floor: float) -> tuple[Ints, Floats]:
         """Pick a linearly independent subset of the vectors `which` that spans as much as they do.
 
-        Return its positions in `which`, and a basis of the directions that they all miss. A
-        direction counts only if a vector reaches more than `floor` in it.
+        Return its positions in `which`, and a basis of the directions orthogonal to it. A vector
+        counts as independent only if its new component is longer than `floor`.
         """
         if not len(which):
             return which, np.eye(self.span.rank)
@@ -109,7 +110,10 @@ class Vectors:
         return root / np.sqrt(squared_norms(root.T))
 
     def _root_of(self, read: Callable[[slice], Floats]) -> Floats:
-        """Return K with KKᵀ = Σ xxᵀ, whose columns are orthogonal and none is mere rounding."""
+        """Return a square root K of Σ xxᵀ, over the vectors x that `read` returns in blocks.
+
+        K's columns are orthogonal, and directions that are only rounding error are dropped.
+        """
         gram = np.asarray(sum(rows.T @ rows for rows in map(read, row_blocks(self.raw))))
         eigenvalues, eigenvectors = np.linalg.eigh(gram)
         if eigenvalues[0] > 1e-4 * eigenvalues[-1]:
@@ -131,9 +135,10 @@ class Vectors:
         return self._forms(factor, which)
 
     def _all_forms(self, factor: Floats) -> Floats:
-        """Return every vector's form, reusing the last result if the factor is a multiple of its.
+        """Return ‖xᵀ factor‖² for every vector x, caching the result.
 
-        That is common: D's prices, the variances and at first the lengths are all proportional.
+        If the next factor is a multiple of this one, as is common under D-optimality, the cached
+        values are just rescaled.
         """
         size = float(np.linalg.norm(factor)) or 1.0
         last = self._last_forms

@@ -21,7 +21,7 @@ IN_PASSES = "a pool so large that it is read in passes"
 def by_passes(request: DesignRequest, should_stop: ShouldStop, on_plan: OnPlan) -> Plan:
     """Find the optimal design on a pool too large for memory, by reading it several times.
 
-    Each round solves on a shortlist of arms, and offers that design to `on_plan`.
+    Each round solves on a shortlist of arms, and reports that design to the callback `on_plan`.
     """
     spec, large = request.spec, request.large
     assert large is not None

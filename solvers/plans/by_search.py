@@ -120,9 +120,10 @@ def by_list_search(request: DesignRequest, should_stop: ShouldStop, on_plan: OnP
 
 
 def _worth_listing(task: Task, most: Ints, should_stop: ShouldStop) -> Ints:
-    """Return the arms to search among.
+    """Return the arms that the search for a blocked design should consider.
 
-    Of a large pool, they are those of the best unblocked design, and a random sample of others.
+    That is all the allowed arms of a small pool. For a large pool, it is those of the best
+    unblocked design, plus a random sample.
     """
     arms, count = np.flatnonzero(most), max(_LISTED_CHOICES, 2 * task.spec.size)
     if len(arms) <= count:
@@ -161,9 +162,10 @@ def _check_found(task: Task, scores: RunScores, runs: Values, should_stop: Shoul
 
 
 def on_settings(task: Task, space: FactorSpace, values: Values) -> tuple[Task, Ints, int]:
-    """Return the task with its pool replaced by the distinct settings in `values`.
+    """Return the task with its pool replaced by the distinct rows of settings in `values`.
 
-    Each row's arm is returned too, and the size of the whole grid (0 if the settings are on none).
+    Two more results follow: each row's index in the new pool, and the size of the full factorial
+    grid, which is 0 if the settings do not lie on a grid.
     """
     pool = pool_of_points(space.model, space.region, values)
     if task.spec.prediction_variance:
@@ -176,9 +178,9 @@ def on_settings(task: Task, space: FactorSpace, values: Values) -> tuple[Task, I
 def _bounded(
     task: Task, space: FactorSpace, runs: Values, optimal: Values | None, solver: str
 ) -> Plan:
-    """Return the plan of these runs, with its efficiency bounded by Hadamard's inequality.
+    """Build the solved `Plan` for these runs, with an efficiency proven by Hadamard's inequality.
 
-    The shares of the `optimal` runs, if there are any, are reported as the best weights.
+    If an `optimal` set of runs is known, its proportions are reported as the optimal weights.
     """
     spec, model, name = task.spec, space.model, find_criterion(task.spec.criterion).name
     weighted = runs if optimal is None else optimal

@@ -63,14 +63,14 @@ def by_spreading(request: DesignRequest, should_stop: ShouldStop, on_plan: OnPla
 
 
 def _names_arms(existing: object) -> bool:
-    """Return whether runs are given by their arms' names, which only the whole pool can read."""
+    """Return whether any existing run is identified by its arm rather than by factor settings."""
     if isinstance(existing, list):
         return any(run.settings is None for run in existing)
     return isinstance(existing, dict)
 
 
 def _earlier(task: Task) -> Runs:
-    """Return the existing runs, with an entry for each."""
+    """Return the runs that were already made, with a separate entry for each repeat."""
     pool, made = task.pool, task.made or Runs(np.arange(0))
     if made.counts.sum() > MOST_EARLIER_RUNS:
         raise ProblemTooLarge(
@@ -83,7 +83,10 @@ def _earlier(task: Task) -> Runs:
 
 
 def _result(arms: Ints, distance: float, rows: Floats) -> DesignResult:
-    """Return a spread design's result: its value is the least distance, its rank that of `rows`."""
+    """Build the result of a space-filling design, whose value is the least distance between runs.
+
+    `arms` has each run's arm, and the rank reported is that of `rows`.
+    """
     support, pulls = np.unique(arms, return_counts=True)
     return DesignResult(
         criterion=SPREAD,

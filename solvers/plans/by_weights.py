@@ -66,7 +66,11 @@ def _suits_search(request: DesignRequest, space: FactorSpace) -> bool:
 
 
 def _off_grid(task: Task, space: FactorSpace, grid: Lattice, should_stop: ShouldStop) -> Task:
-    """Add the settings between the grid's points at which the weights do better."""
+    """Return the task with better settings, found between the grid's points, added to its pool.
+
+    It also notes which grid the efficiency is proven against. No settings are added for a coarse
+    grid, a maximin design, or a request with values for each arm.
+    """
     note = (
         f"The efficiency is proven against a grid with {grid.description}, together with the "
         "settings in this answer."
@@ -84,7 +88,7 @@ def _off_grid(task: Task, space: FactorSpace, grid: Lattice, should_stop: Should
 
 
 def _refined(task: Task, space: FactorSpace, grid: Lattice, should_stop: ShouldStop) -> Values:
-    """Return the settings of the optimal weights, moved off the grid to where they do best."""
+    """Return the settings that the optimal design uses, fine-tuned between the grid's points."""
     problem, made = task.problem, task.made if task.problem.budget else None
     # The targets of G would be the few settings of each small solve.
     is_like_d = problem.criterion.upper() == "G" and problem.targets is None
@@ -103,7 +107,10 @@ def _refined(task: Task, space: FactorSpace, grid: Lattice, should_stop: ShouldS
 
 
 def _classical_starts(task: Task) -> list[Ints]:
-    """Return the classical designs that the grid has all the runs of."""
+    """Return textbook designs, such as fractional factorials, from which to start the search.
+
+    Each is given as the arm of each run. A design with a run that is not in the pool is left out.
+    """
     factorial, budget = task.pool.need_factors("factors"), task.spec.budget
     is_plain = isinstance(factorial.candidates, Grid) and factorial.model.is_linear
     if not is_plain or budget is None or task.made is not None:

@@ -144,7 +144,10 @@ def power_of(plan: Plan) -> Rows[TermPower] | None:
 
 
 def _planned(plan: Plan) -> Runs:
-    """Return the runs; or with no blocks, each arm once with its pulls or its weight."""
+    """Return the design as `Runs`: one entry per run if it has blocks, and else one per arm.
+
+    An arm's entry carries its number of pulls or, if the design has no size, its weight.
+    """
     if plan.spec.blocks:
         return plan.runs
     arms, whole = plan.result.support, plan.result.allocation
@@ -172,7 +175,7 @@ def _runs(plan: Plan) -> Rows[Run] | None:
 
 
 def _notes(plan: Plan) -> list[str]:
-    """Say what an experimenter would otherwise find out only after the runs."""
+    """Return advice for the user about a design, such as that it cannot estimate every term."""
     notes = [] if plan.spec.is_spread else _model_notes(plan)
     if plan.made is not None and plan.made.responses is not None:
         notes.append(FURTHER_RUNS)
@@ -221,9 +224,9 @@ def _on_guesses(found: GuessEfficiencies) -> str:
 
 
 def _outlying_row_notes(plan: Plan) -> list[str]:
-    """Warn if the design leans on outlying rows of a table.
+    """Return a warning if 5% or more of the design goes to outlying rows of a table of candidates.
 
-    An optimal design seeks out extremes, and so finds any typing error.
+    An optimal design favours extreme values, so it tends to pick any row with a typing error.
     """
     pool, planned = plan.pool, _planned(plan)
     is_grid = pool.factorial and not pool.factorial.candidates.is_table

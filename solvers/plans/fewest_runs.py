@@ -29,7 +29,7 @@ class FewestRuns:
     """
 
     def __init__(self, request: DesignRequest, sized: Callable[..., Plan]) -> None:
-        """Take the request, and `sized`, which solves it with the given fields changed."""
+        """Take the request, and `sized`: a function that solves it with some fields overridden."""
         spec = request.spec
         assert spec.power is not None
         self._request, self._spec, self._sized, self._wanted = request, spec, sized, spec.power
@@ -42,9 +42,9 @@ class FewestRuns:
         self._found: Plan | None = None
 
     def solve(self, should_stop: ShouldStop, on_found: OnPlan) -> Plan:
-        """Return the smallest design found that has the power.
+        """Return the smallest design found that reaches the requested statistical power.
 
-        Each design that has it, each smaller than the last, is passed to `on_found` on the way.
+        Along the way, `on_found` is called with each new smallest design that reaches it.
         """
         most = MAX_SEARCHED_RUNS // max(self._pattern) if self._pattern else MAX_LISTED_RUNS
         request, space = self._request, self._request.space
@@ -69,9 +69,12 @@ class FewestRuns:
         return self._found.stopped() if size else self._found
 
     def _next_size(self, short: int, enough: int, last: int) -> int:
-        """Return the next size to try, between `short` and `enough`, or 0 when the search is done.
+        """Return the next design size to try, or 0 when the search is done.
 
-        The guess takes the runs to grow as (z(δ/2) + z(power))², as they do for a normal test.
+        `short` is the largest size known to lack the power, and `enough` the smallest known to have
+        it. The guess extrapolates from the `last` size's power, by the sample-size formula for a
+        z-test. Once `short` and `enough` are adjacent, a few smaller sizes may be tried, as power
+        is uneven in small designs.
         """
         if enough - short <= 1:
             below = range(enough - 1, max(enough - 2 - _FURTHER_TRIES, 0), -1)

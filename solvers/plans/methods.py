@@ -139,7 +139,7 @@ def solve(
 ) -> Plan:
     """Find the design for a request, by the first method that supports it.
 
-    `on_plan` is offered the best design so far, now and then.
+    `on_plan` is called now and then with a progress report, which can give the best design so far.
     """
     if request.spec.power is None or request.spec.is_spread or request.large:
         return choose(request).solve(request, should_stop, on_plan)

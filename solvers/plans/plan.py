@@ -200,9 +200,10 @@ class Task:
         return task, np.asarray(arms[places])
 
     def solved(self, result: DesignResult, arms: Ints | None = None, offered: int = 0) -> "Plan":
-        """Return the plan made of this task and its result.
+        """Return the `Plan` that combines this task with its result.
 
-        `arms` gives each run's arm in the order of the blocks, and `offered` is as in `Plan`.
+        For a blocked design, `arms` gives each run's arm, block by block. If the task's pool is
+        only part of a grid or of a larger pool, `offered` is the size of the whole.
         """
         return Plan(
             self.spec, self.pool, self.problem, self.made, self.notes, result, arms, offered

@@ -29,9 +29,10 @@ def refined_support(
 ) -> Values:
     """Return the optimal design's support points, moved off the grid to where they do better.
 
-    Weights are solved on each point and its neighbours, and the point moves to their weighted mean,
-    with ever closer neighbours. `problem` is on the grid, and asks for weights alone. The result is
-    only a suggestion: the caller's solve proves it.
+    Each round optimises weights on the points and their neighbours, moves each point to the
+    weighted mean of its neighbourhood, and then shrinks the neighbourhoods. `problem` must be
+    stated on the grid, and ask for weights alone. The caller must solve again to prove the result's
+    efficiency.
     """
 
     def solve(values: Values) -> tuple[Floats, float]:

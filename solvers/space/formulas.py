@@ -288,7 +288,10 @@ class _Parser:
         return self._variable(str(number), {number: 1})
 
     def _variable(self, spelling: str, powers: dict[int, int]) -> int:
-        """Register a variable with its powers of the factors, and return its bit."""
+        """Register a variable such as `x` or `I(x*z)`, and return the bit that stands for it.
+
+        A term is a bit mask of its variables. `powers` has each factor's exponent in the variable.
+        """
         bit = self._bits.setdefault(spelling, 1 << len(self._bits))
         self._powers[bit] = powers
         return bit

@@ -139,10 +139,10 @@ def _jumps(region: Region, curve: Model, run: Values, at: int, levels: Floats) -
 
 
 def _choices(region: Region, blended: list[int], parts: int) -> tuple[list[int], list[int], range]:
-    """Say which continuous components a blend may leave out under the mixture's `at_most`.
+    """Say which continuous components a blend may omit, when a mixture limits how many it has.
 
-    Return the positions in `blended` of the optional components, those of the others, and how many
-    optional ones a blend may have.
+    Return the positions in `blended` of the optional components, those of the required ones, and
+    the range of how many optional ones a blend may contain.
     """
     places = range(len(blended))
     if region.at_most is None:
@@ -163,7 +163,10 @@ def _blend_count(region: Region, blended: list[int], parts: int) -> int:
 
 
 def _blends(region: Region, blended: list[int], parts: int) -> Values:
-    """Return each way to share `parts` equal parts among the components that `at_most` allows."""
+    """Return every way to divide `parts` equal portions among a mixture's components, one per row.
+
+    Blends that contain more components than the region's `at_most` are left out.
+    """
     optional, others, sizes = _choices(region, blended, parts)
     found = []
     for size in sizes:
@@ -210,9 +213,10 @@ def fine_grid(
 
 
 def _with_edges(grid: Lattice, region: Region, fewest: int) -> Lattice:
-    """Add a constrained region's corners to a grid; if it has under `fewest` points, add more.
+    """Return the grid with corners of a constrained region added, since good runs often lie there.
 
-    Good runs lie at the corners, which a grid misses where limits slant, and midway between them.
+    If the grid has under `fewest` points, random points and midpoints from the corners are added
+    too.
     """
     random, everything = np.random.default_rng(0), range(len(region.factors))
     drawn = region.sample(min(fewest, _MOST_DRAWN), random)

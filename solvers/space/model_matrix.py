@@ -25,9 +25,10 @@ _MOST_SHOWN = 8  # effects for each column of a term; more arise only among four
 
 @dataclass(frozen=True)
 class _Part:
-    """One factor's part in a term: a power of a numeric factor, or a category's columns.
+    """One factor's contribution to a model term: a power of a number, or a category's columns.
 
-    A category has a column for each level, or as a contrast for each level but the last.
+    A categorical factor has a column for each level. If it is coded as a contrast, the last level
+    has none.
     """
 
     position: int
@@ -65,9 +66,9 @@ class _Part:
 
 @dataclass(frozen=True)
 class _PartTable:
-    """Arrays that describe each model column as a product of parts, to evaluate it quickly.
+    """Lookup arrays for computing the model matrix quickly.
 
-    Part 0 is the constant 1.
+    Each column is a product of *parts*, each a function of one factor. Part 0 is the constant 1.
     """
 
     factors: Ints
@@ -231,7 +232,7 @@ class Model:
         return int(self._for_columns(list(map(int, inside))).sum()) + has_sum
 
     def _for_columns(self, of_blocks: list[int]) -> Ints:
-        """Repeat each block's entry once for every column in the block."""
+        """Expand a list with a value for each group of model columns to a value per column."""
         return np.repeat(of_blocks, [math.prod(p.width for p in parts) for parts in self._blocks])
 
     def rows(self, values: Values) -> Floats:
@@ -267,7 +268,10 @@ class Model:
         return factors, self._parts_at(values)[table.products]
 
     def _parts_at(self, values: Values) -> Floats:
-        """Return the value of each part in `_table` at each run, as part × run."""
+        """Evaluate the one-factor functions whose products are the model's columns.
+
+        The result has a row for each function in `_table`, and a column for each run.
+        """
         table = self._table
         own = values.T[table.factors]
         # Settings far off the grid overflow, and are refused where the rows are checked.
@@ -396,7 +400,11 @@ class Model:
         return [self._block(margin, []) for margin in missing]
 
     def _block(self, term: Term, indicators: list[int]) -> list[_Part]:
-        """Return a term's parts. The categories in `indicators` get a column for every level."""
+        """Return the parts, one for each factor, whose product gives a model term's columns.
+
+        Categorical factors in `indicators` get a column for every level, and the others get
+        contrasts.
+        """
         variables = product(("", *FUNCTIONS), enumerate(self.factors))
         return [
             _Part(at, factor, power, not factor.is_numeric and at not in indicators, function)

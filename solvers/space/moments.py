@@ -27,9 +27,8 @@ _NODES_FOR_CURVES = 24  # for a model that is no polynomial
 def region_moments(model: Model, region: Region) -> tuple[Floats, Floats]:
     """Return the means of the model's row x, and of xxᵀ, over all the settings in a region.
 
-    They come from a cubature rule, or from a sample where no rule is small enough. A column is a
-    product over factors, so its means are products too, over the factors that can be set
-    independently.
+    They come from a cubature rule, or from a random sample if the rule would be too large. For a
+    linear model, factors that can be set independently are integrated separately.
     """
     everything = list(range(len(region.factors)))
     groups = [[at] for at in everything if at not in region.tied]

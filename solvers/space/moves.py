@@ -1,4 +1,4 @@
-"""The moves of a local search over factor settings: the runs that one change leads to."""
+"""Generates the neighbours of a run's factor settings, for local searches."""
 
 from collections.abc import Collection
 from itertools import combinations
@@ -15,9 +15,9 @@ MOST_OTHER_LEVELS = 24
 
 
 def has_many_levels(factor: Factor) -> bool:
-    """Return whether a factor is continuous, or numeric with many levels.
+    """Return whether a factor is continuous, or numeric with more than seven levels.
 
-    A search moves such a factor along a line, rather than trying each of its levels.
+    A search adjusts such a factor by numeric steps, rather than trying each of its levels.
     """
     return factor.is_continuous or (factor.is_numeric and len(factor.levels) > _FEW_LEVELS)
 
@@ -25,15 +25,15 @@ def has_many_levels(factor: Factor) -> bool:
 class Moves:
     """Generates the neighbours of a run within a region, for a local search over settings.
 
-    A factor with few levels takes each of its other levels. The rest move along lines through the
-    run: one factor alone, two mixture components against each other, or two factors along an
-    inequality.
+    A factor with few levels is switched to its other levels. The rest take numeric steps in fixed
+    directions: one factor alone, one mixture component up and another down, or a combination that
+    runs parallel to an inequality's boundary.
     """
 
     def __init__(self, region: Region, among: Collection[int], stops: int) -> None:
-        """Prepare the moves of the factors at the positions `among`.
+        """Prepare to generate neighbours that differ in the factors at the positions `among`.
 
-        `stops` is the number of points that a coarse move tries on its line.
+        `stops` is how many evenly spaced points to try in a direction when no step size is given.
         """
         self._region, self._stops, factors = region, stops, region.factors
         self.changes, self.allows = np.isin(np.arange(len(factors)), list(among)), region.allows
@@ -64,14 +64,17 @@ class Moves:
 
     @property
     def has_lines(self) -> bool:
-        """Whether any move slides along a line, rather than switching a factor to another level."""
+        """Whether any factor is varied by numeric steps, rather than by switching among its levels.
+
+        That is so for continuous factors, numeric ones with many levels, and mixture components.
+        """
         return bool(len(self._lines))
 
     def of(self, runs: Values, reach: float | None) -> tuple[Values, Flags]:
-        """Return the runs' neighbours, as run × move × factor, and a mask of the allowed ones.
+        """Return the runs' neighbours, as run × neighbour × factor, and a mask of the allowed ones.
 
-        With `reach`, a move along a line is a step of that share of the range, in either direction.
-        With None it is coarse, and tries points along the whole line.
+        `reach` is the size of a numeric step, as a share of the factor's range, and is tried both
+        ways. With None, evenly spaced points are tried from one edge of the region to the other.
         """
         moved = np.repeat(runs[:, None], len(self._shifts), axis=1)
         if len(self._shifts):
@@ -93,7 +96,7 @@ class Moves:
         return moved, self._region.allows(moved)
 
     def shuffled(self, runs: Values, random: np.random.Generator, times: int) -> Values:
-        """Return the runs after each has made `times` random coarse moves within the region."""
+        """Return the runs after a random walk of `times` steps within the region."""
         for _ in range(times if len(runs) and (len(self._shifts) or self.has_lines) else 0):
             moved, allowed = self.of(runs, None)
             each = np.arange(len(runs))
@@ -103,7 +106,10 @@ class Moves:
 
 
 def _lines(region: Region, sliding: list[int], components: list[int]) -> Floats:
-    """Return the directions of the line moves, each scaled to move no factor beyond its range."""
+    """Return the directions in which a search may step a run's numeric settings, one per row.
+
+    Each is scaled so that a step of 1 changes no factor by more than the width of its range.
+    """
     axes, widths = np.eye(len(region.factors)), region.highs - region.lows
     pairs = sorted(combinations(range(len(components)), 2), key=lambda pair: pair[1] - pair[0])
     trades = pairs[: max(_MOST_TRADES, 2 * len(components))]

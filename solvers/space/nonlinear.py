@@ -129,7 +129,11 @@ class NonlinearModel(Model):
     def _rows_under(
         self, expression: Expression, table: GuessTable, guesses: Ints, values: Values
     ) -> Floats:
-        """Return the design vectors under some of a mean's guesses, side by side."""
+        """Return each run's design vectors under the chosen parameter guesses, side by side.
+
+        A design vector is the mean's gradient in the parameters over the response's standard
+        deviation.
+        """
         each, shape = np.tile(guesses, len(values)), (len(values), table.values[guesses].size)
         values = np.repeat(values, len(guesses), axis=0)
         means, gradients = expression.at(
@@ -165,7 +169,7 @@ def _refuse_where(
     table: GuessTable,
     under: str = "",
 ) -> None:
-    """Refuse the first run that `is_bad` marks, with its settings and advice on the guesses."""
+    """Raise InvalidProblem if `is_bad` marks any run, naming the first such run's settings."""
     if is_bad.any():
         (settings,) = settings_of(factors, values[[is_bad.argmax()]])
         place = listed([f"{name} {level}" for name, level in settings.items()])

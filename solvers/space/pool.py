@@ -28,8 +28,8 @@ class Factorial:
 class Subjects:
     """The known subjects to whom a design assigns treatments.
 
-    The pool has an arm for each subject under each of the same `choices` of settings, subject by
-    subject.
+    Each subject may get any of the same `choices` treatments. The pool has an arm for every pair of
+    subject and treatment, ordered by subject.
     """
 
     names: Sequence[str]

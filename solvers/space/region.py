@@ -166,9 +166,10 @@ class Region:
 
     @cached_property
     def faces(self) -> list["Region"]:
-        """The convex parts of a mixture's region under `at_most`, each lacking some components.
+        """Split a mixture region that allows only `at_most` components per run into convex regions.
 
-        If there are more than MOST_FACES such parts, only some are listed.
+        Each one fixes a set of components at 0. If there are more than MOST_FACES, only some are
+        listed.
         """
         assert self.at_most is not None
         faces, parts = [], list(self.components)
@@ -244,9 +245,11 @@ class Region:
         return origin + np.hstack(found)[:, -count:].T @ axes.T
 
     def _stir(self, values: Values, random: np.random.Generator) -> None:
-        """Redraw the discrete factors' levels in pairs, in place, where that adds no violation.
+        """Randomise the levels of the constrained discrete factors in some runs, in place.
 
-        Rounding a walk's points is not enough: with four of 30 switches on, all round to off.
+        Two factors are redrawn at a time. A redraw is kept only if it breaks the inequalities no
+        more than before. Rounding continuous samples is not enough: if only four of 30 switches may
+        be on, they all round to off.
         """
         listed = [at for at in self.coupled.tolist() if not self.factors[at].is_continuous]
         over = values @ self.matrix.T - self.bounds - SLACK

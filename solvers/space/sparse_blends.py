@@ -17,9 +17,9 @@ def sparse_blends(
 ) -> Floats:
     """Draw `count` random mixtures that add up to `total`, each with only `at_most` components.
 
-    The components are drawn first, and then a uniform point on their face of the simplex. The
-    caller must drop any draw that exceeds `highs`. If that would leave few, such points are drawn
-    again on the line from their face's middle, so that the draws are only roughly uniform.
+    Each draw picks its components, and then uniform amounts of them. A draw may exceed the upper
+    limits `highs`, and the caller must drop it. If most would, they are pulled in towards the
+    middle of the allowed amounts, so the result is then only roughly uniform.
     """
     keys = random.random((count, len(lows))) - (lows > 0)
     is_in = keys <= np.sort(keys, axis=1)[:, at_most - 1, None]
