@@ -74,7 +74,7 @@ def test_equal_measurements_are_told_that_only_a_margin_ends_the_test():
     for _ in range(400):
         session.observe(decision=session.next().decision, reward=rng.normal(300, 10))
     assert "(`margin`)" in session.report().verdict
-    session.configure(margin=10)
+    session.change(margin=10)
     assert session.report().advice.stop and "(`margin`)" not in session.report().verdict
 
 
