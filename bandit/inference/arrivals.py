@@ -51,9 +51,9 @@ class _Moments(Sums):
 
 
 class Arrivals(Recorded):
-    """Statistics of delayed and missing feedback: each arm's late rewards and lost decisions.
+    """Per-arm statistics of rewards that came late, and of decisions left out with no reward.
 
-    Late rewards are tracked from when the window was last made long enough for them.
+    The statistics of late rewards are reset once a longer reward window has stopped them.
     """
 
     _losses: Stored[Sums]  # each arm's settled decisions, and how many of them were left out
@@ -82,7 +82,7 @@ class Arrivals(Recorded):
         self.trial = record["trial"] and WindowTrial(**record["trial"])
 
     def forget_late(self) -> None:
-        """Reset the statistics of late rewards, and end any window trial."""
+        """Reset the statistics of late rewards, and end any trial period of a new reward window."""
         size = len(self._losses.count)
         self._late_delays = _Moments(size)
         self._late_since = self.now
@@ -123,16 +123,20 @@ class Arrivals(Recorded):
         self.is_tidy = self.is_tidy and not (regained or revision.late_amount)
 
     def note_window(self, window: float, now: float) -> None:
-        """Record a change of the reward window, and start a trial if it covers the mean delay."""
+        """Record a new reward window, and start a trial period to see if it stops late rewards.
+
+        No trial starts if no reward has been late, or if the window is below their mean delay.
+        """
         count, self.trial, self.now = self._late_delays.count.sum(), None, now
         if count and window >= (mean := self._late_delays.total.sum() / count):
             period = float(min(window, _PATIENCE * mean))
             self.trial = WindowTrial(window, period, self.now + period)
 
     def is_cured(self) -> bool:
-        """Return whether the window trial has ended with almost no more late rewards.
+        """Return whether a new reward window's trial period has ended with almost no late rewards.
 
-        A trial that has ended otherwise is extended, or dropped if the new window is too short.
+        If late rewards still came, the trial is extended. It is dropped instead if they were too
+        slow even for the new window.
         """
         trial = self.trial
         if trial is None or self.now < trial.until:
@@ -145,11 +149,11 @@ class Arrivals(Recorded):
         return self.trial is trial
 
     def to_come(self, arm: int, beside: int | None = None) -> float:
-        """Estimate how many late rewards an arm is still owed, for each one that it has had.
+        """Estimate the ratio of an arm's late rewards still to come to those that have arrived.
 
-        That is the traffic too recent to have had its late rewards, over the older traffic.
-        "Recent" is taken on the long side, as the mean delay plus two standard deviations. With
-        `beside`, only the traffic that the arm shared with that rival counts.
+        The estimate is the arm's recent traffic divided by its older traffic, where "recent" means
+        within the mean delay plus two standard deviations. With `beside`, only the traffic that the
+        arm shared with that rival counts.
         """
         count = self._late_delays.count.item(arm)
         if not (count and (mean := self._late_delays.total.item(arm) / count)):
@@ -208,10 +212,10 @@ class Timeline(Recorded):
     def shared(
         self, counts: Mapping[int, float], until: float, times: Sequence[float]
     ) -> list[float]:
-        """Return the cumulative traffic that some arms had in common, by each of `times`.
+        """Return how many decisions some arms had in common, cumulatively, by each of `times`.
 
-        At each moment, the common traffic is that of the arm with the least. `counts` has each
-        arm's decisions up to the latest time, `until`.
+        In each interval, the common number is the smallest that any of the arms got. `counts` has
+        each arm's decisions up to the latest time, `until`.
         """
         curves = []
         for arm, count in counts.items():
@@ -229,9 +233,10 @@ def _next_after(count: float) -> float:
 
 
 class Omissions(Recorded):
-    """Running sums of the values that were late, refused or lost to a change of arm.
+    """Running sums of the rewards that the statistics missed, used to check a lead for bias.
 
-    They are kept by cause, for each arm and each pair. Most sessions have none, and keep none.
+    A reward is missed if it comes late, if its decision already has one, or if its visitor was
+    moved to another arm. Sums are kept by cause, for each arm and each pair of arms.
     """
 
     _by_arm: Stored[dict[Omission, Floats]]  # Σx and Σx²
@@ -243,7 +248,7 @@ class Omissions(Recorded):
         self._by_arm, self._by_pair, self.moves_cost = {}, {}, False
 
     def note(self, cause: Omission, choice: Choice, amount: float) -> None:
-        """Add one decision's omitted amount to the sums of its arm and of that arm's pairs."""
+        """Add the amount that one decision's reward missed to its arm's sums for this `cause`."""
         if cause not in self._by_arm:
             self._by_arm[cause] = np.zeros((len(self._arms), 2))
             self._by_pair[cause] = np.zeros((len(self._slots.arms), len(self._slots.arms), 2))
@@ -269,9 +274,10 @@ class Omissions(Recorded):
         self._by_pair = {cause: cleared(sums, slots) for cause, sums in self._by_pair.items()}
 
     def of_pair(self, slots: list[int], besides: list[int], weight: float) -> ByCause:
-        """Return the late and lost values of each side of a comparison, by cause.
+        """Return, by cause, the sums of late or lost rewards on each side of a comparison of arms.
 
-        The comparison pools the pairs of arms in (slots[k], besides[k]), and is scaled by `weight`.
+        The comparison pools the pairs of arms at the indices (slots[k], besides[k]) of the pairwise
+        arrays. The sums are scaled by `weight`.
         """
         return {
             cause: (
@@ -283,7 +289,7 @@ class Omissions(Recorded):
         }
 
     def of_arms(self, arm: int, rival: int, weights: Sequence[float]) -> ByCause:
-        """Return, by cause, two arms' overall omissions, each scaled by that arm's weight."""
+        """Return, by cause, the sums of two arms' late or lost rewards, scaled by `weights`."""
         return {
             cause: (_weighted(sums[arm], weights[0]), _weighted(sums[rival], weights[1]))
             for cause, sums in self._by_arm.items()

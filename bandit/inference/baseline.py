@@ -1,8 +1,8 @@
 """The baseline c that is subtracted from each reward to reduce variance (a control variate).
 
 It is the mean of the earlier rewards, plus an effect δ that the visitor's attributes predict
-(CUPED). Both are held fixed over blocks of decisions, so that a late reward finds its decision's
-own c here, and the log need not keep it.
+(CUPED). Both are held fixed over blocks of consecutive decisions. A late reward can therefore look
+up the baseline that its decision had, and the log need not store it.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,10 +24,10 @@ Effects = Callable[[Choice], float]
 
 
 def block_of(serial: int) -> int:
-    """Return the index of the block that holds decision number `serial`.
+    """Return the index of the block of consecutive decisions that holds decision `serial`.
 
-    The decisions of a block share one baseline. There are four blocks for each doubling of their
-    number.
+    A block's decisions share one baseline (control variate). Blocks grow with the traffic: there
+    are four for each doubling of the number of decisions.
     """
     shift = _shift(serial)
     return (shift << _BLOCK_BITS) + (serial >> shift)
@@ -46,20 +46,20 @@ def _shift(serial: int) -> int:
 class Baseline(Recorded):
     """The mean of earlier rewards, which is subtracted from new ones to reduce variance.
 
-    It is frozen for each block of decisions, and excludes the attributes' effects. Each audience
-    (all visitors, or one segment) has a row.
+    It is held fixed over each block of consecutive decisions, and excludes what the visitors'
+    attributes predict. Each row tracks one group of visitors: all of them, or one segment.
     """
 
     _rows: Stored[Floats]  # each has the count and the sum so far, and then each block's mean
 
     def __init__(self, family: RewardFamily, sign: int, first: int, rows: int = 1) -> None:
-        """`first` is the serial of the first decision that will be counted."""
+        """Create an empty running mean for each of `rows` groups, from decision `first` on."""
         self._family, self._first = family, first
         self._worst = family.low if sign > 0 else family.high
         self._rows = np.zeros((rows, _FIRST_BLOCK))
 
     def grow(self, rows: int) -> None:
-        """Add empty rows for new audiences, up to `rows` in all."""
+        """Add empty running means for new groups of visitors, up to `rows` in all."""
         added = np.full((rows - len(self._rows), self._rows.shape[1]), _UNSET)
         added[:, :_FIRST_BLOCK] = 0
         self._rows = np.vstack([self._rows, added])
@@ -74,9 +74,10 @@ class Baseline(Recorded):
     def increments(
         self, cohorts: Sequence[Cohort], effects: Effects | None, row: int = 0
     ) -> dict[Propensities | None, list[Increment]]:
-        """Subtract the baseline from a batch's rewards, and return the terms that compare arms.
+        """Subtract the baseline from a batch's rewards, and return their sums by traffic split.
 
-        The terms are grouped by traffic split. The rewards also update the running mean.
+        The sums are ready to be added to the arms' pairwise comparisons. The rewards also update
+        the running mean that later baselines come from.
         """
         shifts = [effects(each.choice) for each in cohorts] if effects else [0.0] * len(cohorts)
         size = total = 0.0
@@ -103,10 +104,11 @@ class Baseline(Recorded):
         self._rows[row, _TOTAL] += total
 
     def _mean(self, serial: int, count: float, total: float, row: int) -> float:
-        """Return the baseline of a decision's block, which is fixed when it is first asked for.
+        """Return the baseline (mean of earlier rewards) for the block that holds this decision.
 
-        An exact bound needs a baseline that is known beforehand. So the very first rewards are
-        centred on their own mean only if they are unbounded, or come as one long batch.
+        It is fixed on first use. If there are no earlier rewards, it is this batch's own mean.
+        Bounded rewards take their worst possible value instead, unless the batch outruns its block,
+        since an exact bound needs a baseline that was known beforehand.
         """
         block = _FIRST_BLOCK + block_of(serial - self._first)
         if (missing := block + 1 - self._rows.shape[1]) > 0:

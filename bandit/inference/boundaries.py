@@ -40,7 +40,10 @@ class Noise(NamedTuple):
 
 
 class Boundary(ABC):
-    """A time-uniform bound: a sum of zero-mean terms ever exceeds it with probability `level`."""
+    """A confidence sequence's boundary: a limit on how far a running sum can stray by chance.
+
+    A sum of zero-mean terms crosses it, at any time at all, with probability at most `level`.
+    """
 
     @abstractmethod
     def evidence(self, distance: float, noise: Noise) -> float:
@@ -48,7 +51,7 @@ class Boundary(ABC):
 
     @abstractmethod
     def radius(self, noise: Noise) -> float:
-        """Return the size of sum at which the boundary is crossed, given the sum's noise."""
+        """Return how far from 0 a running sum with this noise must be to cross the boundary."""
 
 
 class BernsteinMixture(Boundary):
@@ -70,7 +73,7 @@ class BernsteinMixture(Boundary):
 
     def radius(self, noise: Noise) -> float:
         scaled = noise.variance / self._scale**2
-        # Where one bet alone is twice enough.
+        # An upper bracket for the root: here one term of the mixture alone crosses the boundary.
         beyond = self._scale * min(
             (penalty * scaled - prior - self._log_level + 1) / bet
             for bet, penalty, prior in _MIXTURE
@@ -79,12 +82,12 @@ class BernsteinMixture(Boundary):
 
 
 class NormalMixture(Boundary):
-    """The normal-mixture boundary, which is approximate, for unbounded rewards.
+    """The normal-mixture confidence-sequence boundary for unbounded rewards. It is approximate.
 
-    For n rewards, a sum of squares V, a largest term b and an error level ε, the radius is (√V +
-    2b)·√((1 + 1000/n)·log((1 + n/1000)/4ε²)). Skewed amounts make V too small at first, just when
-    the mean is, hence the 1000 and the 2b. Noise that is known to have light tails takes 100 and no
-    b.
+    For n rewards, a sum of squares V, a largest term b and an error level ε, the radius is
+    (√V + 2b)·√((1 + 1000/n)·log((1 + n/1000)/4ε²)). The 1000 and the 2b widen it early on, when
+    skewed rewards understate both the mean and V. If the noise is known to have light tails, 100
+    replaces 1000 and b is dropped.
     """
 
     def __init__(self, count: float, level: float, has_light_tails: bool = False) -> None:
@@ -99,12 +102,11 @@ class NormalMixture(Boundary):
 
 
 class HeavyTailMixture(Boundary):
-    """A normal-mixture boundary for revenue with no cap, widened for unseen large orders.
+    """A confidence-sequence boundary for uncapped revenue, widened for large orders not yet seen.
 
     For n orders, a sum of squares V and an error level ε, the radius is √((w·√V + 4b)² + (350·m)²),
-    with w = √((1 + 200/n)·log((1 + n/200)/4ε²)). The unseen orders matter in the arm that looks
-    worse. So b is that arm's largest term and m its mean order, and its part of V allows for the
-    tail that its amounts suggest.
+    with w = √((1 + 200/n)·log((1 + n/200)/4ε²)). Here b is the largest term and m the mean order of
+    the arm that looks worse, since its unseen orders could reverse the result.
     """
 
     def __init__(self, orders: float, level: float) -> None:
@@ -119,7 +121,10 @@ class HeavyTailMixture(Boundary):
 
 
 def with_unseen_orders(radius: Radius, mean_order: Radius) -> Radius:
-    """Widen a confidence radius to allow for unseen orders of about 100 times the mean."""
+    """Widen a confidence radius for revenue, to allow for huge purchases that are not yet seen.
+
+    It allows for purchases of about 100 times the mean one.
+    """
     widened: Radius = (radius**2 + (_UNSEEN_ORDERS * mean_order) ** 2) ** 0.5
     return widened
 

@@ -128,7 +128,7 @@ def normal_radius(count: Floats, level: float) -> Floats:
 
 
 def _bisect(is_inside: Callable[[Floats], Flags], outside: Floats, inside: Floats) -> Floats:
-    """Find an interval's ends by bisection from the outside, so that any error widens it."""
+    """Find intervals' ends by bisection, and return the outer bracket so that errors widen them."""
     step = inside - outside
     for _ in range(_BISECTIONS):
         step = step / 2

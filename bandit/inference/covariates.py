@@ -21,15 +21,16 @@ _ONE, _REWARD, _FIRST = range(3)
 
 
 def coarsened(value: float) -> float:
-    """Round to three significant digits, so that a stored origin is no visitor's exact value."""
+    """Round to three significant digits, so that a visitor's exact value is not stored."""
     return float(f"{value:.3g}")
 
 
 class Covariates(Recorded):
-    """The CUPED regression of earlier rewards on visitors' attributes, refitted for each block.
+    """The CUPED regression of earlier rewards on visitors' attributes, refitted periodically.
 
-    A number has two columns, its value and whether it is missing, and a segment has one. Only
-    columns that plainly matter are used, so that attributes which predict nothing cost nothing.
+    A numeric attribute has two columns, its value and a missing flag, and each category has a
+    one-hot column. Only columns that clearly predict the reward are used, so that the others add no
+    noise.
     """
 
     _products: Stored[Floats]  # Σzzᵀ, where z is 1, the reward and the visitor's columns
@@ -39,7 +40,7 @@ class Covariates(Recorded):
     _fits: Stored[Floats]  # by block: the constant, the largest effect, and the coefficients
 
     def __init__(self, numbers: int, first: int) -> None:
-        """`numbers` counts the numeric attributes, and `first` is the first decision's serial."""
+        """Create an empty regression on `numbers` numeric attributes, from decision `first` on."""
         self._numbers, self._first = numbers, first
         self._products = np.zeros((_FIRST + 2 * numbers,) * 2)
         self._origins, self._ends = [None] * (numbers + 1), []
@@ -47,7 +48,7 @@ class Covariates(Recorded):
         self._last_fit: tuple[int, list[float]] = -1, []
 
     def is_due(self, serial: int) -> bool:
-        """Return whether this decision begins a new block, for which the regression is refitted."""
+        """Return whether the regression must be refitted before decision `serial` is counted."""
         return block_of(serial - self._first) >= len(self._fits)
 
     def effect(self, choice: Choice) -> float:
@@ -82,7 +83,7 @@ class Covariates(Recorded):
         self._last_fit = -1, []
 
     def _columns(self, choice: Choice) -> list[tuple[int, float]]:
-        """Return the places and values of the visitor's columns that are not 0."""
+        """Return the visitor's row of the regression in sparse form, as (column, value) pairs."""
         found = []
         for at, value in enumerate(choice.numbers or [None] * self._numbers):
             origin, place = self._origins[at], _FIRST + 2 * at
@@ -118,7 +119,10 @@ class Covariates(Recorded):
         self._ends = [float(min(seen)), float(max(seen))]
 
     def _fit(self, block: int) -> None:
-        """Fit the rewards so far, for this block. Any that was skipped has no effects."""
+        """Fit the regression to the rewards so far, and store it for this block of decisions.
+
+        Earlier blocks that were never fitted get zero coefficients.
+        """
         products, done = self._products, len(self._fits)
         self._fits = np.pad(
             self._fits, ((0, block + 1 - done), (0, len(products) - self._fits.shape[1]))

@@ -65,10 +65,10 @@ def doubts_about(
 
 
 def _uneven_loss(own: Side, rival: Side, level: float, room: tuple[float, ...]) -> Doubt | None:
-    """Return a doubt if one arm's decisions are provably left out more often than the other's.
+    """Return the worst-case bias if two arms lose decisions at provably unequal rates, or None.
 
-    At worst, the arm lost its worst rewards or the rival its best. `room` is how much worse and
-    how much better than the mean those can be.
+    The worst case is that the arm lost its worst rewards, or the rival its best. `room` is how much
+    worse and how much better than the mean a reward can be.
     """
     lost, kept = own.left_out + rival.left_out, own.kept + rival.kept
     if lost <= 0 or min(own.left_out + own.kept, rival.left_out + rival.kept) <= 0:
@@ -90,9 +90,10 @@ def _uneven_loss(own: Side, rival: Side, level: float, room: tuple[float, ...]) 
 def _uneven_moves(
     own: Terms, rival: Terms, sides: tuple[Side, Side], level: float, room: tuple[float, ...]
 ) -> Doubt | None:
-    """Return a doubt if one arm's units provably move to another arm, with their rewards, more.
+    """Return the worst-case bias if two arms lose visitors to other arms unequally, or None.
 
-    `room` is how much worse and how much better than the default those rewards can be.
+    A visitor who is reassigned takes any later reward along. The imbalance must be beyond chance.
+    `room` is how much worse and how much better than the default such a reward can be.
     """
     excess, counts = own.total - rival.total, [side.kept + side.left_out for side in sides]
     if not (room[excess < 0] and _is_beyond_chance(excess, own.squares + rival.squares, level)):
@@ -108,10 +109,10 @@ def _is_beyond_chance(excess: float, variance: float, level: float) -> bool:
 def _slower_rival(
     own: Terms, rival: Terms, to_come: Callable[[], tuple[float, float]], sign: int
 ) -> Doubt | None:
-    """Return a doubt if late values, past or expected, favour the rival by two standard errors.
+    """Return the possible bias from late rewards if they favour the rival, or else None.
 
-    The bar is low, as a rival that looks beaten gets little traffic to prove it with. The
-    allowance is what it is still owed beyond the arm, and two standard errors more.
+    They favour it if those that came, or those expected, do so by two standard errors. The bias is
+    the rival's expected advantage from rewards still to come, plus two standard errors.
     """
     if not (own.squares or rival.squares):
         return None
@@ -125,6 +126,9 @@ def _slower_rival(
 def _excess(
     own: Terms, rival: Terms, sign: int, scales: tuple[float, float] = (1.0, 1.0)
 ) -> tuple[float, float]:
-    """Return by how much the scaled terms favour the rival, and two standard errors of that."""
+    """Return the rival's advantage in these sums of missed rewards, and twice its standard error.
+
+    The arm's sum and the rival's are first multiplied by their `scales`.
+    """
     variance = scales[0] ** 2 * own.squares + scales[1] ** 2 * rival.squares
     return sign * (scales[1] * rival.total - scales[0] * own.total), 2 * math.sqrt(variance)

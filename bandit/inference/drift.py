@@ -1,8 +1,8 @@
-"""Detects a change in the arms' means over time, for sessions that have no pair sums.
+"""Detects a change in the arms' means over time, where arms are not compared pair by pair.
 
-There, arms are compared by their own means, which is fair only while those are constant: an arm
-that was pulled after the rates rose looks better than one that was pulled before. So once the
-means are seen to move, the arms' intervals start afresh.
+Such sessions compare the arms' overall means, which is fair only while those are constant: an arm
+that was pulled after the rates rose looks better than one that was pulled before. So once a change
+is detected, the arms' intervals start afresh.
 """
 
 import math
@@ -26,10 +26,9 @@ _FEWEST_BETWEEN_LOOKS = 8
 class DriftDetector(Recorded):
     """Detects a shift in the arms' mean rewards over time, and then restarts their statistics.
 
-    It is a CUSUM test of recursive residuals: each reward less the mean of its arm's earlier ones.
-
-    The residuals are summed with memories of many lengths. It sees each reward as it was first
-    counted, since late ones would make the newest decisions look worse than the rest.
+    It is a CUSUM test on each reward minus the mean of its arm's earlier ones, run at many time
+    scales. It ignores late corrections to rewards, which would make the newest decisions look worse
+    than the rest.
     """
 
     restarts: Stored[int]
@@ -68,9 +67,9 @@ class DriftDetector(Recorded):
         self._clear()
 
     def count(self, cohorts: Sequence[Cohort], following: int) -> None:
-        """Add a batch of rewards and test for a shift.
+        """Add a batch of rewards, and test whether the arms' means have shifted.
 
-        `following` is the next decision's serial.
+        `following` is the number of the next decision, from which a restart would apply.
         """
         for choice, _, rewards in cohorts:
             if rewards and choice.serial >= self._since:
@@ -100,7 +99,10 @@ class DriftDetector(Recorded):
             self._fresh.add(arm, rewards)
 
     def _look(self, following: int) -> None:
-        """Test the residuals, every √n/2 rewards: a false lead takes longer than that to build."""
+        """Test for a shift in the arms' means, and restart their statistics if there is one.
+
+        After n rewards, the test is skipped until about √n/2 more have come.
+        """
         if (count := self._unseen[2]) < self._look_after:
             return
         self._faded *= np.exp(-count / _MEMORIES) ** _FADING_POWERS

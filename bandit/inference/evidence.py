@@ -28,7 +28,10 @@ from solvers.numerics.arrays import Floats, Ints
 
 
 class _Memory(Recorded):
-    """One set of sums, whole or discounted: the pairs', and rewards with no probabilities."""
+    """The sums from which the arms' adjusted means are found, either all-time or discounted.
+
+    It holds the pairwise sums, and the sums of rewards whose arm probabilities are unknown.
+    """
 
     pairs: Stored[PairSums]
     unpaired: Stored[Sums]
@@ -43,8 +46,9 @@ class _Memory(Recorded):
 class Evidence(Recorded):
     """The running statistics of one reward or metric, from which the arms are compared.
 
-    Under a deterministic policy it keeps no pair sums, and its means are the raw ones. The sums by
-    segment and for CUPED are its *details*: no policy needs them, so they can be added later.
+    It has each arm's own sums, and under a randomised policy, weighted sums for each pair of arms.
+    Per-segment and CUPED sums are added separately, by `count_details`, since no policy needs them
+    at once.
     """
 
     tally: Stored[Tally]
@@ -74,7 +78,7 @@ class Evidence(Recorded):
         fades: bool = False,
         first: int = 0,
     ) -> None:
-        """`first` is the serial of the first decision that will be counted."""
+        """Create empty statistics for one reward or metric, counted from decision `first` on."""
         self.arms, self.spec, self.family, self.alpha = arms, spec, spec.family, alpha
         self.randomised = self.names_winners = randomised
         self.tally, self.recent = Tally(len(arms)), Sums(len(arms)) if fades else None
@@ -129,7 +133,7 @@ class Evidence(Recorded):
         if self.compares_pairs:
             self.admit(arms.live.tolist(), control, serial)
         elif self.randomised and len(arms.live) == MOST_COMPARED_ARMS + 1 and self.has_pairs:
-            self.drift.restart(serial)  # nothing has watched the means so far
+            self.drift.restart(serial)  # drift was not tracked while pairs were compared
         self.slots.note_rivals([arm for arm in self.slots.arms if arms.active[arm]], len(arms.live))
 
     def admit(self, arms: Sequence[int], control: int, serial: int) -> None:
@@ -175,7 +179,10 @@ class Evidence(Recorded):
         return self.covariates is not None or self.segments is not None
 
     def count_details(self, cohorts: Sequence[Cohort]) -> None:
-        """Add a batch that `count` has had to the per-segment sums and the CUPED regression."""
+        """Add a batch of rewards to the per-segment sums and the CUPED regression.
+
+        The batch must already have been passed to `count`.
+        """
         if self.segments is not None:
             self.segments.count(cohorts, self._effects)
         if self.covariates:
@@ -268,15 +275,18 @@ class Evidence(Recorded):
             self.covariates.revise(revision)
 
     def note_omission(self, cause: Omission, choice: Choice, amount: float) -> None:
-        """Record an amount of this decision's that came late, was refused or was lost."""
+        """Record an amount of reward that a decision missed, for the check on a lead's bias.
+
+        `cause` says whether it came late, was refused as a second value, or went to another arm.
+        """
         self._omissions.note(cause, choice, amount)
         if cause != "moved":
             self.arrivals.is_tidy = False
 
     def note_that_moves_cost(self) -> None:
-        """Record that a unit's change of arm has cost a decision its reward.
+        """Record that a decision has missed a reward because its visitor was given another arm.
 
-        From then on, a lead is doubted if one arm's units move more often than the other's.
+        From then on, leads are checked for bias from one arm losing more visitors than another.
         """
         self._omissions.moves_cost, self.arrivals.is_tidy = True, False
 
@@ -297,14 +307,17 @@ class Evidence(Recorded):
             self._faded.unpaired.fade(factor)
 
     def note_time(self, now: float) -> bool:
-        """Set the present time, and return whether that ended or extended a window trial."""
+        """Set the present time, and return whether that ended or extended a window's trial period.
+
+        A trial follows a change of the reward window, to see whether late rewards have stopped.
+        """
         self.arrivals.now, trial = now, self.arrivals.trial
         if trial and self.arrivals.is_cured():
             self._forget_late()
         return self.arrivals.trial is not trial
 
     def _forget_late(self) -> None:
-        """Reset the statistics of late rewards. Wins that they put in doubt must be proven anew."""
+        """Reset the statistics of late rewards, and cancel the wins that they could explain."""
         self.standings.drop_doubted()
         self.arrivals.forget_late()
         self._omissions.forget("late")
@@ -353,7 +366,7 @@ class Evidence(Recorded):
         )
 
     def pooled_pair(self, pairs: Sequence[tuple[int, int]], level: float) -> Pair | None:
-        """Return one comparison that adds up several (arm, rival) pairs, or None with no sums.
+        """Return a comparison that pools several (arm, rival) pairs, or None if none is tracked.
 
         No arm may be in two of the pairs.
         """
@@ -372,7 +385,10 @@ class Evidence(Recorded):
 
     def _omitted(self, pairs: Sequence[tuple[int, int]], weight: float) -> Omitted:
         def to_come() -> tuple[float, float]:
-            """Return each side's late values to come, from the pair that is worst for the arm."""
+            """Return each side's ratio of late rewards still to come to those that arrived.
+
+            Each ratio is taken from the pooled pair that is least favourable to the arm.
+            """
             own, rivals = (min, max)[:: self.sign]
             owed = self.arrivals.to_come
             return own(owed(*pair) for pair in pairs), rivals(owed(*pair[::-1]) for pair in pairs)
@@ -395,10 +411,10 @@ class Evidence(Recorded):
         return part
 
     def unbeaten_from(self, arm: int, among: Sequence[int]) -> int:
-        """Return `arm`, or if another of `among` has provably beaten it, the end of that chain.
+        """Return `arm`, or if it has provably been beaten, an arm of `among` that is better.
 
-        This lets direct comparisons overrule a model, which can be wrong for good, as when factors
-        interact.
+        It steps from each arm to one that beat it, until it reaches an unbeaten arm. This lets
+        direct comparisons overrule a misspecified model.
         """
         if not self.compares_pairs:
             return arm
@@ -423,8 +439,9 @@ class Evidence(Recorded):
     def means(self, among: Ints, remembered: bool = False) -> tuple[Floats, Floats]:
         """Return these arms' effective counts, and their means adjusted for unequal traffic.
 
-        Rewards with no known split are pooled in by their count. An arm that shared no traffic has
-        its raw mean, and one with no rewards has 0. With `remembered`, old rewards are discounted.
+        Rewards whose arm probabilities are unknown are averaged in unweighted. An arm that never
+        ran beside another has its raw mean, and one with no rewards has 0. With `remembered`, old
+        rewards are discounted by the policy's `half_life`.
         """
         memory = self._all[-1 if remembered else 0]
         counts, totals = memory.raw.count[among], memory.raw.total[among]

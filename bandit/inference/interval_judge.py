@@ -18,8 +18,8 @@ _REACH = 3.0  # σ: how far a reward that was lost is taken to lie from its mean
 class IntervalJudge(Judge):
     """Names an arm the winner while its confidence interval is wholly better than all others'.
 
-    The intervals are of the rewards since the means were last seen to move; or under `etc`, of
-    those of the rotation, in which all arms met the same changes.
+    The intervals use the rewards since the last detected shift in the means. Under
+    explore-then-commit, they use the rewards of the exploration phase.
     """
 
     @property
@@ -50,7 +50,7 @@ class IntervalJudge(Judge):
 
     @cached_property
     def _merits(self) -> tuple[list[float], list[float]]:
-        """The worst and the best that each mean can be, signed so that higher is better."""
+        """The lower and upper confidence bounds on the arms' means, signed so higher is better."""
         lower, upper = self._ends
         if self.sign > 0:
             return lower, upper
@@ -114,7 +114,10 @@ class IntervalJudge(Judge):
         return sum(doubt.allowance for doubt in doubts) / shared
 
     def _doubts(self, arm: int, rival: int) -> list[Doubt]:
-        """Return the doubts about a lead, as if the two arms' split had never changed."""
+        """Return the biases from late or missing rewards that could explain the arm's lead.
+
+        It assumes that the two arms' shares of the traffic never changed.
+        """
         arrivals, family = self.evidence.arrivals, self.family
         if arrivals.is_tidy or not (
             shared := min(arrivals.decisions(arm), arrivals.decisions(rival))
@@ -149,6 +152,6 @@ class SurvivorJudge(IntervalJudge):
         return last if all(self._has_beaten(last, rival) for rival in self.rivals(last)) else None
 
     def _has_beaten(self, arm: int, rival: int) -> bool:
-        """Return whether doubts take under half of the estimated lead. Phases keep no bound."""
+        """Return whether any bias from late or lost rewards is under half of the arm's lead."""
         allowance = self.allowance(arm, rival)
         return not allowance or allowance < self.sign * (self.mean(arm) - self.mean(rival)) / 2

@@ -26,7 +26,7 @@ _ENOUGH_TO_LEAD = 10
 
 
 def fewest_to_lead(most: float) -> float:
-    """Return how many results an arm needs to be the leader, if no arm has more than `most`."""
+    """Return the minimum sample size for an arm to lead, given the largest arm's size `most`."""
     return min(_ENOUGH_TO_LEAD, most / _ENOUGH_TO_LEAD)
 
 
@@ -56,7 +56,7 @@ class Judge(ABC):
     def obstacle(self, leader: int) -> Obstacle:
         """Return the reason why the leading arm is not yet the winner.
 
-        Doubts about late or lost rewards, and a policy's unfinished plan, are checked elsewhere.
+        It does not cover bias from late or lost rewards, or a policy that is still exploring.
         """
 
     @abstractmethod
@@ -69,9 +69,9 @@ class Judge(ABC):
 
     @abstractmethod
     def risk(self, arm: int) -> float:
-        """Return an upper bound on how much better than this arm any active rival could be.
+        """Return an upper confidence bound on how much better than this arm a rival could be.
 
-        Like the margin, it is a fraction of the mean, or in reward units if those can be negative.
+        It is a fraction of the mean, or in the reward's units if rewards can be negative.
         """
 
     @abstractmethod
@@ -80,7 +80,7 @@ class Judge(ABC):
 
     @abstractmethod
     def allowance(self, arm: int, rival: int) -> float:
-        """Return the most that late or lost rewards could take from the arm's lead in the mean."""
+        """Return the most by which late or lost rewards could have inflated the arm's lead."""
 
     @abstractmethod
     def _find_winner(self) -> int | None: ...
@@ -165,9 +165,10 @@ class Judge(ABC):
         return self._live_intervals if is_live else self._own_intervals(among)
 
     def _own_intervals(self, among: Ints) -> Bounds:
-        """Compute the intervals, widened to cover both the raw and the reported mean.
+        """Return the confidence intervals of these arms' means, as lower and upper ends.
 
-        With pair sums, each also covers the whole interval of the raw mean.
+        Each is widened to contain the reported mean. Where arms are compared pair by pair, it spans
+        the intervals of both the raw and the adjusted mean.
         """
         evidence, family, level = self.evidence, self.family, self.alpha / len(self.arms)
         counts, means = evidence.means(among)

@@ -29,7 +29,7 @@ class LevelComparison:
     def pair(self, factor: int, level: int, rival: int) -> Pair | None:
         """Compare two levels of a factor, pooling all pairs of arms that differ only in them.
 
-        Returns None if there are no pair sums, or no such arms.
+        Returns None if there are no such arms, or the session does not compare arms in pairs.
         """
         if not self._evidence.compares_pairs:
             return None
@@ -43,7 +43,7 @@ class LevelComparison:
         return self._pairs[key]
 
     def best_level(self, factor: int) -> int | None:
-        """Return the factor's level that has provably beaten all its other active ones, or None."""
+        """Return the factor's level that has provably beaten every other active level, or None."""
         active = self._active_levels(factor)
         for level in active:
             pairs = (self.pair(factor, level, rival) for rival in active if rival != level)
@@ -52,9 +52,10 @@ class LevelComparison:
         return None
 
     def unbeaten_neighbours(self, arm: int, factor: int) -> dict[int, float]:
-        """Return the arms that differ from `arm` only in this factor, by a level not yet beaten.
+        """Return the arms that differ from `arm` only in this factor, and are still in contention.
 
-        Each is mapped to the lead of `arm`'s level over its level, in standard errors.
+        An arm is in contention until `arm`'s level has provably beaten its level. The result maps
+        each such arm to the z-score by which its level trails.
         """
         levels, scores = self._levels[arm], {}
         for rival in set(self._active_levels(factor)) - {levels.item(factor)}:

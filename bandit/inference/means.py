@@ -14,20 +14,18 @@ _TINY = 1e-100
 _RIDGE = 1e-10  # for rewards with no noise, whose differences fix the means only up to a shift
 _NOISE = 4.0
 _LEVELLING_ROUNDS = 8
-_LEVEL_ENOUGH = 0.01  # a correction so small leaves far less than itself
+_LEVEL_ENOUGH = 0.01  # after a correction this small, the remaining error is negligible
 
 
 def adjusted_means(sums: PairSums, family: RewardFamily) -> tuple[Floats, Floats]:
     """Return each compared arm's effective count, and its mean adjusted for unequal traffic.
 
-    Both are indexed by the arm's slot in the pair sums.
+    Both arrays are indexed by the arm's row in `sums`. The means are a weighted least-squares fit
+    to the arms' pairwise differences, on the reward's link scale (logit, log or identity), shifted
+    to keep the overall mean. Under a constant traffic split they equal the raw means.
 
-    In the notation of `pair_sums.Side`, arm i's mean beside j is Yᵢⱼ/Nᵢⱼ. The means θ fit the
-    pairs' differences by least squares with weights W, on the family's link scale, and are shifted
-    so that ΣθᵢNᵢⱼ = ΣYᵢⱼ. What is fitted is the step from each arm's mean over all its pairs, so θ
-    is the raw mean under a constant split.
-
-    The effective count is the largest Nᵢⱼ²/Σa², and 0 for an arm that shared no traffic.
+    The effective count is the arm's largest Kish sample size in any pair, or 0 if it never ran
+    beside another arm.
     """
     kept = sums["kept"]
     linked = np.minimum(kept, kept.T) > FORGOTTEN
@@ -43,7 +41,7 @@ def adjusted_means(sums: PairSums, family: RewardFamily) -> tuple[Floats, Floats
 
 
 def _typical_reward(sums: PairSums, family: RewardFamily) -> float:
-    """The size of a reward that is not 0."""
+    """Return the scale of a non-zero reward: the mean purchase for revenue, or else the range."""
     if not family.is_amount:
         return family.high - family.low
     return max(float(sums["total"].sum() / max(sums["nonzero_weight"].sum(), _TINY)), _TINY)
@@ -57,14 +55,14 @@ def _steps(
     pair_means: Floats,
     means: Floats,
 ) -> Floats:
-    """Return the step on the link scale that reconciles each arm's mean with its pairs.
+    """Return the correction to each arm's mean that best fits the arms' pairwise differences.
 
-    The steps x minimise ΣWᵢⱼ·(xᵢ − xⱼ − dᵢⱼ)² + Σrᵢ·xᵢ².
+    The corrections x are on the link scale, and minimise ΣWᵢⱼ·(xᵢ − xⱼ − dᵢⱼ)² + Σrᵢ·xᵢ². Wᵢⱼ is
+    the traffic that two arms shared, and dᵢⱼ is their direct difference minus their difference in
+    `means`. The ridge r is a prior that each arm's visitors were much like the others'.
 
-    dᵢⱼ is how much the pair's own difference exceeds that of `means`. Its noise would add up
-    along a chain of arms that replaced each other, so among n pairs d is shrunk by
-    1 − max(4, 2·log n)·σ²/d². The ridge r is a prior that an arm's audience was not far from the
-    others', unless d shows that it was.
+    Noise in d would add up along a chain of arms that replaced each other. So among n pairs, a d
+    with the variance σ² is shrunk by the factor 1 − max(4, 2·log n)·σ²/d².
     """
     # Half a typical reward, spread over the pair's thinner side.
     padding = _typical_reward(sums, family) / (2 * np.minimum(counts, counts.T) + 1)
@@ -95,7 +93,10 @@ def _groups(linked: Flags) -> Floats:
 
 
 def _levelled(family: RewardFamily, means: Floats, steps: Floats, weights: Floats) -> Floats:
-    """Apply the steps, and shift the means so that each row of `weights` keeps its average."""
+    """Return the means moved by `steps` on the link scale, with their weighted average kept.
+
+    Each row of `weights` gives the average that is kept for that arm's group of arms.
+    """
     averaging = weights / (weights.sum(axis=1, keepdims=True) + _TINY)
     target = family.link(family.clip_each(averaging @ means), _TINY)
     steps = steps - averaging @ steps

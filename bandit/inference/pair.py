@@ -1,4 +1,4 @@
-"""The anytime-valid comparison of two arms. One boundary gives the lift, winner and risk."""
+"""The anytime-valid comparison of two arms: their difference, lift, and whether one has won."""
 
 import math
 from collections.abc import Callable
@@ -24,10 +24,10 @@ _MOST_UNSEEN_SQUARES = 50
 
 
 class Pair:
-    """The comparison of an arm with a rival, on the traffic that either could have got.
+    """The anytime-valid comparison of two arms, over visitors who could have been given either.
 
-    `sign` is −1 if lower values are better, and `level` is the chance ε that any one bound ever
-    fails. `lead`, `score` and `risk` are signed by the goal, while `contrast` is not.
+    `sign` is −1 if lower values are better, and `level` is the probability that any one bound ever
+    fails. `lead`, `score` and `risk` take that direction into account, and `contrast` does not.
     """
 
     def __init__(
@@ -52,7 +52,7 @@ class Pair:
 
     @property
     def overlaps(self) -> bool:
-        """Whether both arms have rewards from traffic that either could have got."""
+        """Whether both arms have rewards from visitors who could have been given either arm."""
         return min(self._own.kept, self._rival.kept, self._own.weight) > FORGOTTEN
 
     @property
@@ -75,7 +75,7 @@ class Pair:
         return self.lead / math.sqrt(self.variance) if self.variance else 0.0
 
     def is_ahead(self, allowance: float = 0.0) -> bool:
-        """Return whether the arm is provably better, after taking `allowance` from its lead."""
+        """Return whether the arm is provably better, even with `allowance` taken off its lead."""
         if not self.is_ready:
             return False
         return self._boundary.evidence(self.lead - allowance, self._noise(self._sign > 0)) > 0
@@ -96,10 +96,11 @@ class Pair:
         return sum(doubt.allowance for doubt in self.doubts)
 
     def contrast(self) -> Contrast | None:
-        """Return the difference and lift with their intervals, or None with no shared traffic.
+        """Return the arm's difference and lift over the rival, with confidence intervals.
 
-        In the notation of `Side`, the estimate is Yᵢⱼ/Nᵢⱼ − Yⱼᵢ/Nⱼᵢ, and the bounds are (Sᵢⱼ − Sⱼᵢ
-        ± u(Qᵢⱼ + Qⱼᵢ))/W, where u is the boundary's radius.
+        The estimate is the difference of the importance-weighted means. The interval is the
+        difference of the baseline-subtracted reward sums, plus or minus the boundary's radius,
+        divided by the shared traffic. Returns None if the arms shared no traffic.
         """
         if not self.overlaps:
             return None
@@ -119,16 +120,17 @@ class Pair:
 
     @property
     def _totals(self) -> tuple[float, float]:
-        """Each arm's estimated total reward on the shared traffic: C + S, unbiased for Σm·μ."""
+        """Unbiased estimates of the arm's and the rival's total rewards on their shared traffic."""
         return self._own.baseline + self._own.surprise, self._own.baseline + self._rival.surprise
 
     def _radius(self, is_own_higher: bool) -> float:
         return self._boundary.radius(self._noise(is_own_higher))
 
     def _noise(self, is_own_higher: bool, factors: tuple[float, float] = (1.0, 1.0)) -> Noise:
-        """Return the noise of the two sides' difference, with each times its factor.
+        """Return the variability of the difference of the two arms' sums, each scaled by a factor.
 
-        It is for showing that one of them is the higher, as the other may have unseen orders.
+        For uncapped revenue, the arm that is claimed to be lower (see `is_own_higher`) is given
+        extra variance, since it may have large purchases that are not yet seen.
         """
         squares, steps = self._squares, self._steps
         if not self._family.has_heavy_tail:
@@ -161,9 +163,10 @@ class Pair:
         return math.tan(lower), math.inf if upper == _RIGHT_ANGLE else math.tan(upper)
 
     def _against(self, own: float, rival: float, above: float, below: float) -> float:
-        """Test the ratio ρ = above/below, and return a score that is positive if it is ruled out.
+        """Return a score that is positive if the data rule out ρ as the ratio of the arms' means.
 
-        The test is |own − ρ·rival| > k·u((Qᵢⱼ + ρ²Qⱼᵢ)/k²), with k = max(1, |ρ|).
+        Here ρ = above/below, and `own` and `rival` are the arms' total rewards. The ratio is ruled
+        out if own − ρ·rival lies outside the confidence boundary.
         """
         scale = max(abs(above), below)
         own_factor, rival_factor = below / scale, above / scale
@@ -173,9 +176,9 @@ class Pair:
         )
 
     def risk(self) -> float:
-        """Return an upper bound on how much better than the arm the rival could be.
+        """Return an upper confidence bound on how much better than the arm the rival could be.
 
-        Like the margin, it is a fraction of the mean, or in reward units if those can be negative.
+        It is a fraction of the mean, or in the reward's units if rewards can be negative.
         """
         if not self.is_ready:
             return math.inf
@@ -191,7 +194,8 @@ class Pair:
     def risk_is_within(self, margin: float) -> bool:
         """Return whether the rival is provably no more than `margin` better than the arm.
 
-        This is `risk() <= margin` without a root search. Doubts alone must not fill the margin.
+        It is a faster form of `risk() <= margin`. It is also False if the possible bias from late
+        or lost rewards alone exceeds the margin.
         """
         if not self.is_ready:
             return False
@@ -204,9 +208,10 @@ class Pair:
         return is_within and self._against(own, rival, 1.0, limit) > 0
 
     def _worst_totals(self) -> tuple[float, float, int]:
-        """Return the totals that a margin is a part of, with the doubts going the rival's way.
+        """Return both arms' total rewards, with any bias credited to the rival, and a sign.
 
-        Where those are the failures, the sign that comes with them is the goal's opposite.
+        The bias is the most that late or lost rewards could cause. The sign is 1 if a higher total
+        is better. For success rates above 50%, the totals count failures, and the sign is flipped.
         """
         (own, rival), sign = self._totals, self._sign
         rival += sign * self.allowance
@@ -216,7 +221,10 @@ class Pair:
 
 
 def _with_tail(side: Side, other: Side, step: float) -> Noise:
-    """Return a side's noise, with the squares that its amounts' skew suggests, if they are more."""
+    """Return the variability of one arm's revenue, raised to what its purchases' skew implies.
+
+    A sample that lacks its rare large purchases would otherwise understate the variance.
+    """
     squares, ratio = max(side.squares, 0.0), side.kept_squares / max(side.kept, FORGOTTEN)
     if side.nonzero_weight <= FORGOTTEN:  # it has sold nothing, so its orders are as the other's
         return Noise(squares, step, ratio * other.total / max(other.nonzero_weight, FORGOTTEN))

@@ -12,7 +12,7 @@ _MATERIAL = 0.5  # standard deviations of a lead; late rewards that could move i
 class PairJudge(Judge):
     """Names as winner the arm that has beaten every active rival in a direct comparison.
 
-    The last active arm must have beaten at least one retired arm.
+    If only one arm is active, it must have beaten at least one retired arm.
     """
 
     @property

@@ -1,4 +1,4 @@
-"""Assigns arms to rows of the pair sums, whose size is quadratic, so only a few arms get one."""
+"""Assigns arms to the rows and columns of the arm × arm arrays that compare them in pairs."""
 
 from collections.abc import Sequence
 
@@ -59,7 +59,7 @@ class PairSlots(Recorded):
     def note_rivals(self, arms: list[int], count: int) -> None:
         """Record that `count` arms are active at once, for the multiple-comparison correction.
 
-        `arms` are those of the active arms that have slots.
+        `arms` lists the active arms that have a row in the pairwise sums.
         """
         slots = [self.of[arm] for arm in arms]
         pairs = np.ix_(slots, slots)
@@ -71,7 +71,10 @@ class PairSlots(Recorded):
         return slot if slot is not None and serial >= self._since[slot] else None
 
     def factors(self, split: Propensities, serial: int) -> Floats:
-        """Return a decision's weight in each sum of each pair, as `pair_factors` gives it."""
+        """Return the weights with which a decision under this split enters the pairwise sums.
+
+        The axes are the arm, the rival and the kind of sum.
+        """
         is_settled = serial >= self.settled_from
         last, factors = self._last_factors
         if split is not last or not is_settled:
@@ -101,7 +104,7 @@ class PairSlots(Recorded):
                     sums.note_step(factors, slot, weight * increment.reach)
 
     def probabilities(self, split: Propensities, serial: int) -> Floats:
-        """Return each compared arm's probability of being chosen in this decision, by slot."""
+        """Return each arm's probability in this decision, in the row order of the pairwise sums."""
         shares = split.probabilities
         return np.array(
             [

@@ -1,8 +1,9 @@
-"""Inverse-propensity-weighted sums that compare two arms on traffic that either could have got.
+"""Inverse-propensity-weighted sums that compare two arms on visitors who could have got either.
 
-A counted decision has probabilities p, arm A, reward y and a baseline c. For each ordered pair
-(i, j), let m = min(pᵢ, pⱼ) and a = m/pᵢ. Then a·[A = i] has mean m, as its mirror image has, so
-both arms are weighed on the same visitors, whatever the policy did and however the rates drift.
+A decision has the arms' probabilities p, a chosen arm, a reward y and a baseline c. For each
+ordered pair of arms (i, j), let m = min(pᵢ, pⱼ). A reward of arm i gets the weight a = m/pᵢ, so
+each arm's expected weight in the decision is m. Both arms are thus measured on the same visitors,
+whatever the policy did and however the rates drift.
 """
 
 from collections.abc import Iterable
@@ -41,7 +42,7 @@ class Side(NamedTuple):
 
     @classmethod
     def of(cls, rewards: Totals | None, left_out: float, baseline: float, effect: float) -> "Side":
-        """Return the unweighted sums (m = a = 1) of some rewards and left-out decisions."""
+        """Return the unweighted sums of one arm's rewards, and of its decisions that had none."""
         if rewards is None:
             return cls(left_out=left_out, left_out_squares=left_out)
         size, total, nonzero = rewards.size, rewards.total, rewards.nonzero
@@ -73,9 +74,10 @@ _TINY = np.finfo(float).tiny
 
 
 def pair_factors(probabilities: Floats) -> Floats:
-    """Return the weight that a decision under this split has in each sum of each ordered pair.
+    """Return the weights with which a decision enters the sums that compare each pair of arms.
 
-    The axes are the arm's slot, the rival's slot, and the fields of `Side`.
+    `probabilities` has each arm's chance in that decision. The result's axes are the arm, the
+    rival, and the kind of sum (the fields of `Side`).
     """
     size = len(probabilities)
     factors = np.empty((4, size, size))
@@ -88,22 +90,23 @@ def pair_factors(probabilities: Floats) -> Floats:
 
 
 def ratios_in(factors: Floats) -> Floats:
-    """Extract each ordered pair's importance weight a from the result of `pair_factors`."""
+    """Extract the arm × rival matrix of importance weights from the result of `pair_factors`."""
     return factors[..., _COLUMNS["kept"]]
 
 
 def side_factors(overlaps: Floats, ratios: Floats) -> Floats:
     """Return the weight that a decision has in each of the sums that compare two arms.
 
-    `overlaps` is m and `ratios` is a, as `Side` defines them. Its fields are a new last axis.
+    `overlaps` is the smaller of the two arms' probabilities, and `ratios` is the importance weight.
+    The result has a new last axis, with an entry for each field of `Side`.
     """
     return np.stack([overlaps, ratios, ratios * ratios, np.sign(overlaps)], -1).take(_FACTORS, -1)
 
 
 class PairSums(Recorded):
-    """The weighted reward sums (a `Side`) of every ordered pair of compared arms.
+    """The importance-weighted reward sums of every ordered pair of arms, as arm × arm arrays.
 
-    It also keeps each side's largest single term a·|y − c|, for unbounded rewards.
+    It also keeps the largest single term of each sum, which bounds for unbounded rewards need.
     """
 
     _values: Stored[Floats]  # the last axis has the fields of `Side`, in their order
@@ -122,7 +125,7 @@ class PairSums(Recorded):
         return sums
 
     def __getitem__(self, field: str) -> Floats:
-        """Return the matrix of one field of `Side`, for all pairs."""
+        """Return the arm × rival matrix of the sum with this name, such as `weight` or `total`."""
         return self._values[..., _COLUMNS[field]]
 
     def adjusted_totals(self) -> Floats:
@@ -132,13 +135,13 @@ class PairSums(Recorded):
         return totals
 
     def side(self, slot: int, beside: int) -> Side:
-        """Return the sums of the arm in `slot`, in its comparison with the arm in `beside`."""
+        """Return the reward sums of the arm at index `slot`, compared with the arm at `beside`."""
         return Side._make(self._values[slot, beside].tolist())
 
     def pooled(self, slots: list[int], besides: list[int]) -> tuple[Side, float]:
         """Add up the sums of several pairs of arms, and return them with their largest term.
 
-        The pairs are the slots (slots[k], besides[k]).
+        The pairs are at the array indices (slots[k], besides[k]).
         """
         side = Side._make(self._values[slots, besides].sum(axis=0).tolist())
         return side, float(self.largest_step[slots, besides].max())
@@ -146,10 +149,10 @@ class PairSums(Recorded):
     def add(
         self, factors: Floats, sides: Iterable[tuple[int | None, Side]], weight: float = 1.0
     ) -> None:
-        """Add decisions that were made under one split, whose `pair_factors` are given.
+        """Add the rewards of decisions that were made under one traffic split to every pair's sums.
 
-        `sides` has each arm's slot and unweighted sums. An arm with no slot adds only to the sums
-        that take every decision.
+        `factors` has that split's weights, from `pair_factors`. `sides` has each arm's row index
+        and unweighted sums. An arm whose index is None adds only to the sums over all decisions.
         """
         rows = np.zeros((len(factors), 1, len(_FACTORS)))
         size = baseline = effect = 0.0
@@ -165,7 +168,10 @@ class PairSums(Recorded):
         self.version += 1
 
     def note_step(self, factors: Floats, slot: int, surprise: float) -> None:
-        """Update the largest terms of an arm's pairs with one reward's distance from baseline."""
+        """Update the largest term seen in each of an arm's pairwise sums, given one more reward.
+
+        `slot` is the arm's row, and `surprise` is the reward's distance from its baseline.
+        """
         steps = self.largest_step[slot]
         np.maximum(steps, ratios_in(factors)[slot] * surprise, out=steps)
 
@@ -199,13 +205,13 @@ class Increment(NamedTuple):
 
     @classmethod
     def of(cls, cohort: Cohort, baseline: float, effect: float) -> "Increment":
-        """Return the terms of a group of rewards, after subtracting this baseline."""
+        """Return the unweighted sums of a group of one arm's rewards, centred on this baseline."""
         side = Side.of(cohort.rewards, cohort.left_out, baseline, effect)
         return cls(cohort.choice.arm, side, _reach(cohort.rewards, baseline))
 
     @classmethod
     def revising(cls, revision: Revision, baseline: float, effect: float) -> "Increment":
-        """Return the terms that replace a decision's old reward with its new one."""
+        """Return the change in an arm's sums when one of its rewards is corrected."""
         old, new = (None if y is None else Totals.of([y]) for y in (revision.old, revision.new))
         before, after = (Side.of(y, y is None, baseline, effect) for y in (old, new))
         change = Side._make([now - then for now, then in zip(after, before, strict=True)])

@@ -45,9 +45,9 @@ class Difference(NamedTuple):
 
 
 class _Run(Recorded):
-    """The latest decisions that share a period and a split, summed by slot.
+    """A buffer of per-arm sums for the latest decisions that share a period and a traffic split.
 
-    That is far cheaper than adding each one to every pair.
+    Adding them to every pair of arms at once is far cheaper than adding each decision.
     """
 
     period: Stored[int]
@@ -65,13 +65,17 @@ class _Run(Recorded):
         self.split: Propensities | None = None  # one that is known to have these chances
 
     def is_offered(self, firsts: Ints, seconds: Ints) -> Flags:
-        """Whether both slots of each pair could be chosen."""
+        """Return, for each pair of arms, whether both had a chance of being chosen."""
         is_offered = np.array(self.chances) >= _LEAST_CHANCE
         both: Flags = is_offered[firsts] & is_offered[seconds]
         return both
 
     def sums(self, firsts: Ints, seconds: Ints) -> Floats:
-        """Return d, v, h and n for each of these pairs of slots."""
+        """Return, for each pair of arms, the four sums that estimate their difference in mean.
+
+        They are the inverse-propensity-weighted difference (d), its terms' squares (v), the inverse
+        probabilities (h) and the number of decisions (n).
+        """
         weights = 1 / np.maximum(self.chances, _LEAST_CHANCE)
         terms = np.empty((len(weights), 4))
         terms[:, _D], terms[:, _V] = weights * self.surprises, weights**2 * self.squares
@@ -82,10 +86,10 @@ class _Run(Recorded):
 
 
 class Periods(Recorded):
-    """Sums that compare each pair of arms period by period, to show how a lead changes.
+    """Sums that compare each pair of arms in each period of time, to show how a lead changes.
 
-    Periods begin as hours. As they age, neighbours are merged, so that their number is bounded. A
-    stretch of time that ends within a period takes its part of that period's sums.
+    A new period lasts an hour at most. Older neighbours are merged, so that their number is
+    bounded. A query that covers part of a period gets a proportional part of its sums.
     """
 
     # By period: its start and end, its first serial, and all its decisions with their Σ(y − c)².
@@ -138,7 +142,7 @@ class Periods(Recorded):
         self._sums = np.concatenate([self._sums, np.zeros((1, *self._sums.shape[1:]))])
 
     def _merge(self) -> None:
-        """Merge the two neighbours that are the shortest together, for their age."""
+        """Merge the two adjacent time periods that are shortest together, relative to their age."""
         starts, ends = self._periods[:-1, _START], self._periods[1:, _END]
         at = int(((ends - starts) / (np.maximum(self.latest - ends, 0) + WEEK)).argmin())
         self._periods[at, _END] = ends[at]
@@ -168,7 +172,7 @@ class Periods(Recorded):
         self._periods[period, _SQUARES] += squares
 
     def _run_for(self, split: Propensities, serial: int, period: int) -> _Run:
-        """Return the run, begun anew unless it is of this split and period already."""
+        """Return the buffer for decisions of this traffic split and period, flushing any other."""
         run, is_settled = self._run, serial >= self._slots.settled_from
         if split is run.split and period == run.period and is_settled:
             return run
@@ -188,7 +192,10 @@ class Periods(Recorded):
             run.begin(0, [])
 
     def _sums_of(self, place: int) -> Floats:
-        """Return a pair's d, v, h and n by period, with those of the run."""
+        """Return the sums that compare one pair of arms, with a row for each period of time.
+
+        They include the decisions that are still buffered.
+        """
         sums = self._sums[:, place].copy()
         if (run := self._run).chances:
             firsts, seconds = _pairs(len(run.chances))
@@ -196,10 +203,10 @@ class Periods(Recorded):
         return sums
 
     def start(self, pair: tuple[int, int] | None) -> float:
-        """Return the time of the first decision that could have chosen either arm of a pair.
+        """Return the time of the first decision in which both arms of a pair could be chosen.
 
-        With None, it is the time of the first decision of all. If there has been none, it is the
-        latest time.
+        If `pair` is None, it is the time of the very first decision. If there has been no such
+        decision, it is the latest time seen.
         """
         if pair is None:
             return self._periods.item(0, _START) if len(self._periods) else self.latest
@@ -207,7 +214,10 @@ class Periods(Recorded):
         return self.latest if place is None else min(self._met.item(place), self.latest)
 
     def decisions(self, pair: tuple[int, int] | None, times: Floats) -> Floats:
-        """Count the decisions since each of `times` that a pair shared; or with None, all."""
+        """Count the decisions since each of `times` in which both arms of `pair` could be chosen.
+
+        If `pair` is None, every decision counts.
+        """
         place = None if pair is None else self._place(*pair)
         counts = self._periods[:, _DECISIONS] if place is None else self._sums_of(place)[:, _N]
         found: Floats = self._parts_after(times, self.start(pair)) @ counts
@@ -228,9 +238,9 @@ class Periods(Recorded):
         return Difference(sign * difference / count, math.sqrt(variance) / count)
 
     def _parts_after(self, times: Floats, first: float) -> Floats:
-        """Return the part of each period that lies at or after each time, a row a time.
+        """Return a times × periods matrix of the fraction of each period that follows each time.
 
-        A period's decisions are taken to be spread evenly, but none before the `first` time.
+        A period's decisions are taken to be spread evenly over it, with none before `first`.
         """
         starts = np.maximum(self._periods[:, _START], first)
         ends = np.maximum(np.minimum(self._periods[:, _END], self.latest), starts)
@@ -238,7 +248,10 @@ class Periods(Recorded):
         return np.where(times[:, None] <= starts, 1.0, np.maximum(parts, 0.0))
 
     def _place(self, arm: int, rival: int) -> int | None:
-        """Return a pair's place: slots (1, 0), (2, 0), (2, 1), …, so that new slots append."""
+        """Return the index of two arms' pair in the per-pair arrays, or None if it is not tracked.
+
+        Pairs are in lower-triangle order, (1, 0), (2, 0), (2, 1), …, so new arms' pairs come last.
+        """
         if arm not in self._slots.of or rival not in self._slots.of:
             return None
         second, first = sorted((self._slots.of[arm], self._slots.of[rival]))
@@ -247,6 +260,6 @@ class Periods(Recorded):
 
 @cache
 def _pairs(slots: int) -> tuple[Ints, Ints]:
-    """Return the first and the second slot of each pair."""
+    """Return the indices (i, j), with i > j, of every pair among `slots` arms, as two arrays."""
     firsts, seconds = np.tril_indices(slots, -1)
     return firsts, seconds

@@ -36,7 +36,10 @@ class EvenSplitEstimate(Recorded):
         self.weighted_rewards = 0.0
 
     def amend(self, choice: Choice, count: float, total: float) -> None:
-        """Add a count and a sum of rewards for decisions like this one, or a correction of them."""
+        """Add `count` decisions like `choice`, whose rewards sum to `total`, to the running sums.
+
+        Either number may be negative, to correct an earlier reward.
+        """
         if not choice.even_share:
             return
         weight = choice.even_share / choice.probability
@@ -48,18 +51,22 @@ class EvenSplitEstimate(Recorded):
 
 
 class PersonalisationSums(Recorded):
-    """Pair sums that compare a personalising policy with serving each single arm to everyone.
+    """Running sums that compare a personalising policy with serving one arm to everyone.
 
-    The policy is treated as an arm that every decision got. In the notation of `pair_sums`, m =
-    min(pⱼ, the floor's share), so the policy's weight a is m, and arm j's is m/pⱼ. Since m is all
-    but constant, visitors count alike whichever arm suited them.
+    The policy is treated as one more arm, which every decision got. It is compared with each real
+    arm by inverse propensity weighting. The weights are scaled to the minimum share that every arm
+    gets, so that visitors count alike whichever arm suited them.
     """
 
     _sums: Stored[Floats]
     _largest_steps: Stored[Floats]
 
     def __init__(self, arms: int, floor: float, family: RewardFamily) -> None:
-        """`floor` is the one that the session began with, so that a decision's m never changes."""
+        """Create empty sums for this many arms.
+
+        `floor` is the evenly split fraction of the traffic that the session began with. It is kept
+        fixed, so that a decision's weight never changes.
+        """
         self._floor, self._family = max(floor, _LEAST_FLOOR), family
         self._sums = np.zeros((arms, 2, len(Side._fields)))
         self._largest_steps = np.zeros((arms, 2))

@@ -26,11 +26,11 @@ _ROUNDING = 1e-6  # seconds
 
 
 def counted_time(evidence: Evidence, pair: tuple[int, int] | None, duration: float) -> float:
-    """Return for how many seconds a pair of arms, or with None the test, has had real traffic.
+    """Return for how many seconds a pair of arms, or the whole test if None, had normal traffic.
 
-    A day counts if it has over half of the mean day's decisions, either of all days or of those
-    since. So a pause and the first days of a ramp do not, but the days after a launch's peak do.
-    For a `duration` under a day, that is the length of a day.
+    A day counts if it has over half the mean daily decisions, where the mean is over all days or
+    over the days from then on, whichever is lower. That leaves out pauses and the start of a
+    ramp-up. If `duration` is under a day, it is used as the length of a day.
     """
     periods = evidence.periods
     start = periods.start(pair)
@@ -62,7 +62,7 @@ def novelty_period(duration: float) -> float:
 def missing_time(evidence: Evidence, arm: int, rivals: list[int], duration: float) -> float:
     """Return how many more seconds of traffic the arm needs to have run for `duration`.
 
-    The time is counted beside whichever rival it has shared the least with.
+    Only time in which it ran beside a rival counts, and the rival with the least decides.
     """
     if rivals and evidence.compares_pairs:
         missing = duration - min(counted_time(evidence, (arm, each), duration) for each in rivals)
@@ -72,7 +72,7 @@ def missing_time(evidence: Evidence, arm: int, rivals: list[int], duration: floa
 
 
 def over_whole_weeks(evidence: Evidence, arm: int, rival: int) -> float | None:
-    """Return a lower bound on the arm's gain over the rival, across the latest whole weeks.
+    """Return a lower confidence bound on the arm's lead over a rival in the latest whole weeks.
 
     Returns None if the two have not been compared for a week.
     """
@@ -141,12 +141,12 @@ class StabilityChecks:
         return False
 
     def _rivals(self) -> list[int]:
-        """Return the active arms that have pair sums with this one, which the checks need."""
+        """Return the other active arms, or an empty list if arms are not compared pair by pair."""
         live = self.evidence.arms.live.tolist() if self.evidence.compares_pairs else []
         return [rival for rival in live if rival != self.arm]
 
     def _halves(self, rival: int) -> tuple[float, float]:
-        """Return the start and the middle of the pair's time."""
+        """Return the start time and the midpoint of the arm's comparison with this rival."""
         start = self.evidence.periods.start((self.arm, rival))
         return start, (start + self.evidence.periods.latest) / 2
 

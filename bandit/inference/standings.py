@@ -17,9 +17,10 @@ _ROUNDING_MARGIN = 0.999
 
 
 class Standings(Recorded):
-    """The table of which arm has beaten which, and after how many decisions.
+    """The table of which arm has provably beaten which, and after how many decisions.
 
-    A win starts when the lower bound of an arm's lead passes 0, and stands until the lead is gone.
+    A win is recorded when the lower confidence bound of an arm's lead passes 0. It is kept for as
+    long as the estimated lead stays positive.
     """
 
     # The decisions that were settled when the row's arm beat the column's; 0 if it has not.
@@ -45,10 +46,10 @@ class Standings(Recorded):
         changed: set[int],
         step: float = math.inf,
     ) -> None:
-        """Record new wins and drop lost ones, after the `changed` arms have had rewards.
+        """Update which arms have provably beaten which, after the `changed` arms got rewards.
 
-        A `step` promises that no lead has moved by more than that and that no sum of squares has
-        fallen, which often lets the check be skipped.
+        A finite `step` is the most by which any lead has changed, and implies that no variance has
+        fallen. The check is skipped if so small a change cannot alter any result.
         """
         self._headroom -= step
         if self._headroom > 0:
@@ -87,7 +88,7 @@ class Standings(Recorded):
     def beaten_at(self, arm: int, rival: int) -> int:
         """Return how many decisions had been counted when the arm beat the rival, or else 0.
 
-        Doubts about late or lost rewards are not considered.
+        It ignores any bias from late or lost rewards.
         """
         slot, beside = self._slots.of.get(arm), self._slots.of.get(rival)
         return 0 if slot is None or beside is None else int(self._beaten_at.item(slot, beside))
@@ -106,8 +107,8 @@ class Standings(Recorded):
     def has_beaten(self, arm: int, rival: int) -> bool:
         """Return whether the arm has provably beaten the rival.
 
-        If late or lost rewards raise a doubt, the lead must be proven at present, allowing for
-        them.
+        If late or lost rewards could have biased the result, an earlier win is not enough: the lead
+        must be significant now, with that bias subtracted.
         """
         if not self.beaten_at(arm, rival):
             return False

@@ -1,4 +1,4 @@
-"""A session's findings and its policy's progress, as plain data for the report to word."""
+"""Plain data types for a session's findings and its policy's progress, used to write reports."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -116,7 +116,7 @@ class Wait(NamedTuple):
 
 
 class Discrepancy(NamedTuple):
-    """A figure in the report that seems to contradict the winner, and so needs explaining."""
+    """A result that seems to contradict the winner, such as a rival with a better mean."""
 
     kind: Literal[
         "overtaken", "better_control", "unbeaten_control", "better_mean", "reaches_zero", "overlap"
