@@ -31,10 +31,10 @@ class Draw(NamedTuple):
 
 
 class Model(Recorded):
-    """The base class of a policy's model, which by itself adds nothing to the reward statistics.
+    """The base class of what a policy learns from rewards. By itself it learns nothing.
 
-    A model with state of its own overrides the event methods, such as `count` and `revise`. Each is
-    called after the `Evidence` has had the same event.
+    A subclass with state of its own overrides the event methods, such as `count` and `revise`. Each
+    is called after the session's shared reward statistics have been updated.
     """
 
     def __init__(self, evidence: Evidence) -> None:
@@ -43,14 +43,15 @@ class Model(Recorded):
     def prepare(self) -> None:
         """Refresh any stored state that is stale, such as a fit, before a decision is made.
 
-        Choosing must itself change nothing that is stored, since a replay of the journal calls this
-        but does not choose again.
+        Such changes must be made here and not while choosing, since recovery from the journal calls
+        this method but does not choose again.
         """
 
     def decided(self, pulls: Mapping[int, int], mark: int) -> None:
         """Record how many decisions each arm has just been given.
 
-        It is called only for planned decisions, which have a `mark`, and in sessions with context.
+        It is called for every decision of a session with context. Otherwise it is called only for
+        the model's own planned pulls, whose plan `mark` identifies.
         """
 
     def count(self, cohorts: Sequence[Cohort]) -> None:
@@ -76,7 +77,7 @@ class Model(Recorded):
     def forget(self, context: Floats, freed: Sequence[int]) -> None:
         """Erase any exact copy of a visitor's context, for a request to delete their data.
 
-        `freed` has the positions of the one-hot features whose categories were erased with them.
+        `freed` has the positions of the one-hot features of categories that only this visitor had.
         """
 
     def arms_changed(self, arm: int) -> None:
@@ -98,7 +99,7 @@ class Model(Recorded):
         return None
 
     def stage(self) -> Stage:
-        """Return the progress of the model's warm-up, rotation or phases, if it has any."""
+        """Return the progress of any planned exploration, such as elimination phases, or None."""
         return None
 
 

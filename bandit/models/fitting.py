@@ -1,12 +1,12 @@
 """Fits the linear model's shared weights, with prior variances learnt by empirical Bayes.
 
-For an item with the vector v, and a visitor with the features x, the mean reward is
+For an item (an arm with the vector v) and a visitor with the features x, the mean reward is
 
-    a·(1, v) + b·x + vᵀΠx + the slot's level + the item's own level + its own slopes·x.
+    a·(1, v) + b·x + vᵀΠx + the ranked position's effect + the item's own intercept and slopes·x.
 
-Features are standardised. Each group of weights has a normal prior about 0, whose variance is
-learnt from the marginal likelihood. The items' own weights are integrated out, which leaves each
-item with one weighted observation of its level, and with what it says of the slopes.
+The weights a, b and Π are shared by all items, and features are standardised. Each group of weights
+has a zero-mean normal prior, whose variance is learnt from the marginal likelihood. The items' own
+weights are random effects, and are integrated out.
 """
 
 import math
@@ -38,8 +38,8 @@ _Map = Callable[[Floats], Floats]
 class SharedFit(Recorded):
     """The linear model's fitted weights that all arms share, with their uncertainty.
 
-    They are in the features' own units, on the columns z of `item_sums`. A `sigma` of 0 means that
-    there is no fit yet.
+    They are in the features' own units, with a column for each column of `ItemSums`. A `sigma` of 0
+    means that there is no fit yet.
     """
 
     weights: Stored[Floats]  # a row for each of (1, v), and a column for each of z
@@ -59,19 +59,19 @@ class SharedFit(Recorded):
         return cls(np.zeros((size, width)), np.zeros((size, 0)), np.zeros(width), np.zeros(width))
 
     def insert_columns(self, places: list[int]) -> None:
-        """Insert zero weights at these places, for features that were added to the sums."""
+        """Insert zero weights at these column indices, for features newly added to the model."""
         for name in ("weights", "centre", "scales"):
             setattr(self, name, np.insert(getattr(self, name), places, 0, axis=-1))
 
     def move_origin(self, step: Floats) -> None:
-        """Adjust the intercepts for a shift of the sums' origin, so that no prediction changes."""
+        """Adjust the intercepts for data recentred by `step`, so that no prediction changes."""
         self.weights[:, ONE] += self.weights @ step
         self.weights[0, ONE] -= step[REWARD]
         self.centre = self.centre - step
 
 
 class WarmUpPrior(NamedTuple):
-    """The information from a designed warm-up, which replaces the fit's prior and intercept."""
+    """What a linear fit needs to use a policy's planned first pulls in place of a prior."""
 
     basis: Floats  # from (1, v) to coordinates in which the warm-up's pulls have unit variance
     rows: Ints  # the items that lie in its span
@@ -82,7 +82,7 @@ class WarmUpPrior(NamedTuple):
 
 
 class _Items(NamedTuple):
-    """Standardised moments, in which the reward is apart from the other columns."""
+    """The fit's input for each arm: its standardised vector, mean reward and feature moments."""
 
     vectors: Floats
     levels: Floats  # each item's mean reward
@@ -118,7 +118,7 @@ def fit_shared(
 
 
 class _Fitter:
-    """Standardises the sums, and alternates between fitting weights and prior variances."""
+    """Fits the linear model by empirical Bayes, alternating between weights and prior variances."""
 
     def __init__(self, sums: ItemSums, rows: Ints, design: WarmUpPrior | None) -> None:
         self._sums, self._design, raw = sums, design, sums.moments(rows)
@@ -156,7 +156,11 @@ class _Fitter:
         self._is_named = np.array([bool(sums.names[row]) for row in rows.tolist()])
 
     def fit(self, before: SharedFit, known: float | None, spare: float | None) -> SharedFit:
-        """Fit the weights and the variances in turn. One round will do after a recent fit."""
+        """Fit the weights and their prior variances in alternation, and return the result.
+
+        It starts from the fit `before`, and takes only one round if that fit is recent. `known` is
+        the noise's standard deviation if known, and `spare` a fallback for it.
+        """
         is_recent = before.sigma and self._count < 2 * before.count
         variances = before.variances.copy() if before.sigma else self._first_variances()
         sigma = known or (before.sigma if is_recent else self._spread or spare)
@@ -180,13 +184,16 @@ class _Fitter:
         return math.sqrt(squares / freedom)
 
     def _own_levels(self, variances: Variances) -> tuple[Floats, Floats]:
-        """Return the mean and the variance of each item's own level, before its own rewards."""
+        """Return the prior mean and variance of each arm's own intercept (its random effect)."""
         counts, residuals = self._inherited.T
         spreads = self._is_named * variances.level / (1 + variances.level * counts)
         return spreads * residuals, spreads
 
     def _without_own_weights(self, variances: Variances) -> tuple[_Items, Floats]:
-        """Integrate the items' own weights out. Return the weight of each one's level too."""
+        """Integrate out the per-arm random effects, and return the adjusted data of each arm.
+
+        Also returns each arm's regression weight, which is the precision of its mean reward.
+        """
         items, (expected, spreads) = self._items, self._own_levels(variances)
         items = items._replace(levels=items.levels - expected)
         if variances.slopes and items.moments.shares is None:
@@ -229,10 +236,9 @@ class _Fitter:
     def _slope_variance(
         self, solved: "_Solved", expected: Floats, spreads: Floats, sigma: float
     ) -> float:
-        """Estimate the prior variance of the items' own slopes.
+        """Estimate the prior variance of the per-arm random slopes, by empirical Bayes.
 
-        An item's scores are treated as the number of equal terms that matches their mean and
-        variance.
+        Each arm's sum of squared scores is approximated by a scaled χ² of equal mean and variance.
         """
         items, mask, named = self._items, self._is_feature, self._is_named
         moments, weights = items.moments, 1 / (items.noises + spreads)
@@ -281,7 +287,10 @@ class _Fitter:
 
 
 class _Solved:
-    """The shared weights, in standardised units, for items whose own are integrated out."""
+    """Solves for the weights that all arms share, once per-arm random effects are integrated out.
+
+    It works in standardised units.
+    """
 
     def __init__(
         self, items: _Items, weights: Floats, is_feature: Flags, design: WarmUpPrior | None
@@ -303,7 +312,7 @@ class _Solved:
         self._axes: tuple[Floats, Floats] | None = None
 
     def solve(self, variances: Variances, sigma: float) -> None:
-        """Find the weights, and put the variances of their groups into `variances`."""
+        """Solve for the shared weights, and update each group's prior variance in `variances`."""
         size, features = self._size, self._size + np.flatnonzero(self._is_feature)
         vector = np.arange(0) if self._design else np.arange(1, size)
         self._prior[size:] = 1.0  # which stays for the slots
@@ -324,7 +333,7 @@ class _Solved:
         self.residuals = self.items.levels - predicted
 
     def _learn_group(self, group: Ints, sigma: float) -> float:
-        """Learn one group's variance, with the other weights integrated out."""
+        """Estimate the prior variance of one group of weights, with the others integrated out."""
         others = np.ones(len(self._pull), dtype=bool)
         others[group] = False
         links = self._gram[others][:, group]
@@ -338,10 +347,11 @@ class _Solved:
         return variance
 
     def _add_products(self, sigma: float) -> float:
-        """Learn the products' variance, and if it is not 0, solve for them and the rest together.
+        """Fit the arm × visitor interaction weights, and return their estimated prior variance.
 
-        Their information is close to a Kronecker product, which gives that variance and guides
-        conjugate gradients. So no matrix of the products' number squared is ever made.
+        If that variance is 0 they are left out. Otherwise they are solved for jointly with the
+        other weights, by conjugate gradients with a Kronecker-product preconditioner, so that their
+        full precision matrix is never formed.
         """
         items, weights, mask = self.items, self._weights, self._is_feature
         moments, vectors, size = items.moments, items.vectors[:, 1:], self._size
@@ -367,7 +377,7 @@ class _Solved:
         spreads = 1 / (information + 1 / variance)
 
         def curvature(products: Floats) -> Floats:
-            """Multiply by the products' precision, with the other weights integrated out."""
+            """Multiply interaction weights by their precision matrix, marginal over the others."""
             slopes = vectors @ products
             levels = weights * np.vecdot(moments.means, slopes)
             pulled = moments.times(slopes)
@@ -400,13 +410,13 @@ class _Solved:
         return float(self.items.squares - explained + self._weights @ self.residuals**2 + penalty)
 
     def unexplained_levels(self) -> Floats:
-        """Return the fraction of each item's level that the shared weights cannot fit."""
+        """Return 1 minus the leverage of each arm's mean reward in the regression."""
         return np.asarray(1 - self._weights * np.vecdot(self._rows @ self._covariance, self._rows))
 
     def unexplained_slopes(self, traces: Floats) -> Floats:
-        """Return roughly the fraction of each item's slopes that the shared weights cannot fit.
+        """Return roughly the fraction of each arm's slopes that the shared weights cannot absorb.
 
-        `traces` has the trace of each item's information about its slopes.
+        `traces` has the trace of each arm's information matrix for its slopes.
         """
         left: Floats = 1 - traces / traces.sum()
         if self._axes:
@@ -418,7 +428,10 @@ class _Solved:
         return left
 
     def level_root(self) -> Floats:
-        """Return a root of the covariance of the weights on (1, v), at an average visitor."""
+        """Return a square root of the covariance of the intercept and the arm features' weights.
+
+        It is for the average visitor.
+        """
         covariance = self._covariance[: self._size, : self._size].copy()
         covariance[1:, 1:] += self._product_spreads
         sizes, axes = np.linalg.eigh(covariance)
@@ -444,7 +457,7 @@ def _conjugate_gradients(multiply: _Map, guide: _Map, target: Floats) -> Floats:
 
 
 def _standardising(vectors: Floats) -> Floats:
-    """Return the matrix that centres and scales the columns of (1, v), but for the first."""
+    """Return the matrix that standardises the columns of `vectors`, except the leading 1s."""
     means, ranges = vectors.mean(axis=0), np.ptp(vectors, axis=0)
     ranges *= ranges > np.maximum(_ROUNDING * np.abs(means), _SMALLEST_SQUARE**0.5)
     scales = _inverse(np.maximum(vectors.std(axis=0), ranges / 4) * (ranges > 0))

@@ -11,9 +11,9 @@ from solvers.numerics.arrays import Floats, Ints
 
 
 def pooled_prior(hits: float, views: float, events: float) -> tuple[float, float]:
-    """Return a prior for success rates: the rate of all arms together, and its weight in views.
+    """Return a prior for success rates: the rate of all arms together, and its weight in trials.
 
-    The weight is the number of views in which the rarer outcome would occur `events` times.
+    The weight is the number of trials in which the rarer outcome would occur `events` times.
     """
     rate = (hits + 0.5) / (views + 1)
     return rate, events / min(rate, 1 - rate)
@@ -23,10 +23,10 @@ class IndependentArms(Model):
     """A model in which each arm's posterior depends only on its own count, mean and spread."""
 
     def known(self, allowed: Ints) -> Ints:
-        """Return those of the arms that have enough rewards for a posterior.
+        """Return those of the allowed arms that have enough rewards for a posterior.
 
-        Where amounts may be rare and large, an arm needs a few that are not 0. That wait ends
-        once the best seller would have sold `LONGEST_WAIT` times in its place.
+        If rewards may be rare and large, an arm needs ten that are not 0. That is waived once its
+        pulls would have given `LONGEST_WAIT` of them, at the highest rate that any arm has.
         """
         if isinstance(self.family, Binary):
             return allowed
@@ -41,10 +41,10 @@ class IndependentArms(Model):
     def chances(
         self, rng: np.random.Generator, known: Ints, prior_events: float = 0.0
     ) -> Floats | None:
-        """Return each arm's posterior probability of being best, or None while σ is unknown.
+        """Return each arm's posterior probability of being best, or None if the noise is unknown.
 
-        Rates have a uniform prior; or with `prior_events`, one at the pooled rate r that is worth
-        `prior_events`/min(r, 1 − r) views.
+        Binary rewards have a uniform prior. With `prior_events`, the prior is instead centred on
+        all arms' pooled rate r, and is worth `prior_events`/min(r, 1 − r) trials.
         """
         counts, means = self.evidence.means(known, remembered=True)
         means = self.evidence.merits(means)

@@ -1,11 +1,11 @@
 """The linear model's sufficient statistics: sums of products, in a row for each item.
 
-An item is an arm's name with a vector. A candidate that comes back with another vector is a new
-item, which inherits what was learnt of the name. A reward is summed as zzᵀ, where
+An item is an arm's name with a feature vector. An arm that comes back with another vector is a new
+item, which inherits what was learnt under that name. Each reward adds zzᵀ to its item's sums, where
 
-    z = (1, the reward, a flag for each slot after the first, the visitor's features) − origin.
+    z = (1, the reward, a flag for each ranked position but the first, visitor features) − origin.
 
-Sums can be revised and faded, and do not depend on the order of the rewards.
+The sums can be corrected and discounted, and do not depend on the order of the rewards.
 """
 
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ _LEAST_UNIT = 0.5
 
 
 class Moments(NamedTuple):
-    """Some items' reward counts, and the means and centred sums of products of their data."""
+    """Some arms' reward counts, and the means and scatter matrices of their regression data."""
 
     counts: Floats
     means: Floats
@@ -38,13 +38,13 @@ class Moments(NamedTuple):
     shares: Floats | None  # if so, the part of that one which stands for each item's
 
     def times(self, weights: Floats) -> Floats:
-        """Multiply each item's scatter matrix by that item's row of `weights`."""
+        """Multiply each arm's scatter matrix by that arm's row of `weights`."""
         if self.shares is None:
             return np.asarray((self.scatters @ weights[:, :, None])[:, :, 0])
         return np.asarray(self.shares[:, None] * (weights @ self.scatters[0]))
 
     def total(self, weights: Floats) -> Floats:
-        """Return the weighted sum of the items' scatter matrices."""
+        """Return the weighted sum of the arms' scatter matrices."""
         if self.shares is None:
             return np.tensordot(weights, self.scatters, 1)
         return np.asarray((weights @ self.shares) * self.scatters[0])
@@ -53,8 +53,8 @@ class Moments(NamedTuple):
 class ItemSums(Recorded):
     """The linear model's sufficient statistics: Σzzᵀ for each item (an arm with a vector).
 
-    z holds a 1, the reward, the slots' flags and the visitor's features, less an origin. The origin
-    follows the mean, so that a large offset costs no digits.
+    z holds a 1, the reward, flags for the ranked position, and the visitor's features. An origin
+    near the mean is subtracted from z, so that large values lose no precision.
     """
 
     names: Stored[list[str]]  # by row. It is empty for a row that stands for many merged items
@@ -140,16 +140,16 @@ class ItemSums(Recorded):
         return row
 
     def keep_rows(self, kept: Ints) -> None:
-        """Delete all rows but these. The caller must take the deleted ones out of `pooled`."""
+        """Delete all rows but these. The caller must subtract the deleted sums from `pooled`."""
         self.names = [self.names[row] for row in kept.tolist()]
         for part in self._BY_ROW:
             setattr(self, part, getattr(self, part)[kept])
         self._index()
 
     def point(self, features: Floats | None, reward: float = 0.0, slot: int = 0) -> Floats:
-        """Return the data vector z of one reward: a 1, the reward, slot flags and features.
+        """Return one reward's regression row: a 1, the reward, position flags and the features.
 
-        Missing features are 0, and features that have no column yet are left out.
+        The origin is subtracted. Missing features are 0, and those with no column yet are left out.
         """
         z = -self.origin
         z[ONE], z[REWARD] = 1.0, reward - self.origin.item(REWARD)
@@ -161,7 +161,7 @@ class ItemSums(Recorded):
         return z
 
     def points(self, features: Floats, rewards: Floats, slots: Ints) -> Floats:
-        """Return the data vectors z of many rewards, as `point` would, in a row each."""
+        """Return a regression row for each reward: a 1, the reward, position flags, features."""
         points, first = np.zeros((len(rewards), self.width)), FIRST + self.slots
         points[:, ONE], points[:, REWARD] = 1.0, rewards
         points[:, first : first + features.shape[1]] = features[:, : self.width - first]
@@ -171,7 +171,7 @@ class ItemSums(Recorded):
         return points
 
     def add(self, row: int, products: Floats) -> None:
-        """Add a matrix of summed products, Σzzᵀ, to one item's row."""
+        """Add a matrix of summed outer products of regression rows to one arm's statistics."""
         if self.unit != 1:
             products = products / self.unit
         if self.pooled is not None:
@@ -180,9 +180,9 @@ class ItemSums(Recorded):
         self.sums[row] += products
 
     def make_room(self, features: int, slot: int) -> list[int]:
-        """Add any columns needed for this many features and this slot, and return their places.
+        """Add any columns needed for this many features and for the ranked position `slot`.
 
-        The places are as `np.insert` takes them.
+        Returns the indices at which columns were inserted, as `np.insert` takes them.
         """
         slots = max(min(slot, LAST_SLOT) - 1 - self.slots, 0)
         more = max(FIRST + self.slots + features - self.width, 0)
@@ -197,13 +197,13 @@ class ItemSums(Recorded):
         return places
 
     def fade(self, factor: float) -> None:
-        """Discount all the sums by this factor. Small discounts are saved up, for speed."""
+        """Discount all the sums by this factor. Small discounts are deferred, for speed."""
         self.unit *= factor
         if self.unit < _LEAST_UNIT:
             self.apply_fading()
 
     def apply_fading(self) -> None:
-        """Apply the discount that has been saved up to the sums."""
+        """Multiply the sums by the discount factor that `fade` has deferred."""
         if self.unit != 1:
             for part in (self.sums, self.inherited, self.pooled):
                 if part is not None:
@@ -211,7 +211,7 @@ class ItemSums(Recorded):
             self.unit = 1.0
 
     def whole(self) -> Floats:
-        """Return the summed products Σzzᵀ of all the items together."""
+        """Return the regression's matrix of sums of products, added up over all the arms."""
         return self.sums[: len(self)].sum(axis=0) if self.pooled is None else self.pooled
 
     def move_origin(self, moved: Floats) -> None:
@@ -224,9 +224,9 @@ class ItemSums(Recorded):
         self._drop_rounding(before, _ROUNDING)
 
     def remove_group(self, mark: int) -> None:
-        """Remove from the sums the effect of one category, whose one-hot column is `mark`.
+        """Remove the effect of one visitor category, whose one-hot column is `mark`, from the sums.
 
-        Each item's mean for that category is taken out. Only zeroing the column would credit the
+        Each arm's mean for that category is subtracted. Merely zeroing the column would credit the
         category's rewards to the visitors who have no category.
         """
         before, counts = self._squares().copy(), self.sums[:, ONE, mark].copy()
@@ -248,7 +248,10 @@ class ItemSums(Recorded):
         return self.sums.diagonal(0, 1, 2) if self.pooled is None else self.pooled.diagonal()[None]
 
     def _drop_rounding(self, before: Floats, least: float) -> None:
-        """Empty the columns whose squares have all but cancelled, lest a fit scale them up."""
+        """Zero the columns of the sums that hold only rounding error after a subtraction.
+
+        Those are the columns whose sum of squares is at most `least` times what it was `before`.
+        """
         is_gone = self._squares() <= least * before
         is_gone |= is_gone[:, :1]
         cells = is_gone[:, :, None] | is_gone[:, None, :]
@@ -272,5 +275,5 @@ class ItemSums(Recorded):
 
 
 def _freedom(counts: Floats) -> Floats:
-    """Return about how many rewards show an item's scatter. A faded count may be below 1."""
+    """Return each arm's degrees of freedom, about count − 1, but positive for any count above 0."""
     return np.maximum(counts - 1, 0) + 1e-3 * counts

@@ -1,8 +1,8 @@
 """The linear model behind `soft_ucb`, `lints`, `linucb` and `epsilon_greedy`.
 
-The shared weights are fitted anew as the rewards grow. An arm's own weights are the posterior of
-what those leave unexplained, and follow each of its rewards at once. So a decision costs as much as
-the arms on offer, and no more for those that are not.
+The weights that all arms share are refitted periodically as rewards come. Each arm also has weights
+of its own, which model the residuals and are updated with each of its rewards. The cost of a
+decision thus depends only on the arms that the request may choose from.
 """
 
 import math
@@ -148,7 +148,10 @@ class LinearModel(Model):
         return Forecast(means, own, shared, fit.sigma, counts)
 
     def _own_part(self, fit: SharedFit, rows: Ints, z: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return what these items' own weights add at z, its variances, and their counts."""
+        """Return what each arm's own weights add to its prediction for the regression row `z`.
+
+        Also returns the variance of that term, and the arm's count of rewards.
+        """
         sums = self.sums
         counts = np.maximum(sums.sums[:, ONE, ONE][rows], 0.0)
         if self.arms.are_candidates:
@@ -159,7 +162,7 @@ class LinearModel(Model):
         return variances * self._residuals(fit, rows, sums.sums[rows, ONE]), variances, counts
 
     def _residuals(self, fit: SharedFit, rows: Ints | int, totals: Floats) -> Floats:
-        """Return the sum of each item's residuals under the shared weights."""
+        """Return the sum of each arm's residuals from the weights that all arms share."""
         explained = np.vecdot(self.sums.vectors[rows] @ fit.weights, totals)
         residuals: Floats = totals[..., REWARD] - explained
         return residuals + self.sums.inherited[rows, 1] if self.arms.are_candidates else residuals
@@ -171,9 +174,9 @@ class LinearModel(Model):
 
     @property
     def prior_worth(self) -> float:
-        """The number of rewards that the prior on an arm's own weights is equivalent to.
+        """The strength of the prior on an arm's own weights, as an equivalent number of rewards.
 
-        That is for an average visitor.
+        It is measured at the average visitor.
         """
         variances = self.fit.widened
         return 1 / (variances.level + variances.slopes * np.count_nonzero(self.fit.scales))
@@ -244,7 +247,7 @@ class LinearModel(Model):
         return sums.point(features, reward, slot)
 
     def _row_for(self, arm: int, candidate: tuple[str, bytes] | None) -> int:
-        """Return the name's latest item, after beginning one if its vector is new."""
+        """Return the arm's row in the model's sums, adding one if the arm or its vector is new."""
         sums = self.sums
         if candidate is None:
             name = self.arms.names[arm]
@@ -274,7 +277,7 @@ class LinearModel(Model):
             self._own_slopes = None
 
     def _follow_mean(self) -> None:
-        """Move the origin to the mean, once that is far off beside the spread."""
+        """Recentre the sums on the data's mean, if that is over a standard deviation away."""
         sums = self.sums
         if (count := (whole := sums.whole()).item(ONE, ONE)) < TINY:
             return
@@ -343,7 +346,7 @@ class LinearModel(Model):
     def shares(self) -> Propensities | None:
         """Return the traffic split to report, or None if the policy should compute it.
 
-        Where each request has its own split, this is the split of the last thousand or so
+        If the split depends on the visitor, this gives the arms' shares of the last thousand or so
         decisions.
         """
         live = self.arms.live
@@ -371,12 +374,15 @@ class LinearModel(Model):
         return ModelEstimates(means, None, self._about_zero(thetas))
 
     def _latest_fit(self) -> SharedFit:
-        """Return a fit that has had every reward so far, and leave the stored one as it is."""
+        """Return a fit to all the rewards so far, without replacing the stored fit."""
         is_current = self.fit.sigma and self.fitted_at == self.evidence.updates
         return self.fit if is_current else self._fresh_fit()
 
     def coefficients(self) -> tuple[Floats, Floats]:
-        """Return each arm's intercept and slopes, and each slot's effect, from a fresh fit."""
+        """Return each arm's intercept and slopes, and the effect of each position in a ranking.
+
+        They come from a fit to all the rewards so far.
+        """
         fit, rows = self._latest_fit(), self._rows()
         by_slot = np.append(0.0, fit.weights[0, FIRST : FIRST + self.sums.slots])
         return self._about_zero(self._thetas(fit, rows)), by_slot
@@ -385,12 +391,15 @@ class LinearModel(Model):
         return np.array([self.sums.rows.get(name, NO_ITEM) for name in self.arms.names])
 
     def _about_zero(self, thetas: Floats) -> Floats:
-        """Convert weights on z to an intercept (for the first slot) and the features' slopes."""
+        """Convert each arm's weights on centred data to an intercept and slopes on raw features.
+
+        The intercept is that of the first ranked position.
+        """
         slopes = thetas[:, FIRST + self.sums.slots :]
         return np.column_stack([thetas[:, ONE] - thetas @ self.sums.origin, slopes])
 
     def _thetas(self, fit: SharedFit, rows: Ints) -> Floats:
-        """Return each arm's whole weights on z, given its row."""
+        """Return each arm's regression coefficients: the shared weights plus the arm's own."""
         sums = self.sums
         if self.arms.are_candidates:
             thetas = sums.vectors[rows] @ fit.weights
@@ -405,7 +414,7 @@ class LinearModel(Model):
 
 
 class _OwnSlopes:
-    """The posterior of each item's own level and slopes, redone when the item has had a reward."""
+    """A cache of the posterior of each arm's own intercept and slopes in the linear model."""
 
     def __init__(self, sums: ItemSums, fit: SharedFit) -> None:
         self._sums, self.fit = sums, fit
@@ -420,7 +429,10 @@ class _OwnSlopes:
         self.known: set[int] = set()
 
     def _renewed(self, rows: Ints) -> Floats:
-        """Return each item's weights, above the transposed root of their covariance."""
+        """Return these arms' posteriors, first recomputing any that are stale.
+
+        Each is a matrix: the mean weights, and below them a transposed root of their covariance.
+        """
         if len(self._posteriors) < len(self._sums):
             more = np.empty(
                 (len(self._sums.sums) - len(self._posteriors), *self._posteriors.shape[1:])
@@ -450,7 +462,10 @@ class _OwnSlopes:
         return posteriors[:, 0], posteriors[:, 1:]
 
     def at(self, rows: Ints, z: Floats) -> tuple[Floats, Floats]:
-        """Return what the items' own weights add to a prediction at z, and its variances."""
+        """Return the term that each arm's own weights add to its prediction, and its variance.
+
+        `z` is the visitor's regression row.
+        """
         found = self._renewed(rows).reshape(-1, len(z)).dot(z).reshape(len(rows), -1)
         errors = found[:, 1:]
         # Only a context far outside all earlier ones can reach this limit.

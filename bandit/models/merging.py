@@ -1,7 +1,7 @@
-"""Keeps the model's size bounded while candidates come and go, by merging old items into a few.
+"""Bounds the linear model's size while arms come and go, by merging old arms into a few rows.
 
-The merged rows have no weights of their own. Their vectors have the old items' mean and covariance,
-and their rewards pull the shared weights just as the old items' did at the present fit.
+The merged rows have no per-arm weights. Their vectors have the old arms' mean and covariance, and
+their rewards affect the shared weights as the old arms' did, at the present fit.
 """
 
 import numpy as np
@@ -15,14 +15,15 @@ _SPARE_ROWS = 2_000
 
 
 def is_crowded(sums: ItemSums) -> bool:
-    """Return whether the model holds so many outdated items that they should be merged."""
+    """Return whether the linear model has so many rows for outdated arms that they need merging."""
     return len(sums) - min(len(sums.rows), MOST_NAMES) > _SPARE_ROWS
 
 
 def merge_old_items(sums: ItemSums, fit: SharedFit) -> None:
-    """Replace the model's outdated items with a few summary rows, to bound its size.
+    """Replace the linear model's outdated rows with a few summary rows, to bound its size.
 
-    Outdated items are arms' superseded vectors, and the arms that were rewarded longest ago.
+    A row is outdated if its arm has since changed vector, or is not among the `MOST_NAMES` arms
+    that were rewarded most recently.
     """
     latest = np.flatnonzero(sums.is_latest)
     kept = np.sort(latest[np.argsort(sums.last_used[latest], kind="stable")[-MOST_NAMES:]])
@@ -35,7 +36,10 @@ def merge_old_items(sums: ItemSums, fit: SharedFit) -> None:
 
 
 def _merged(sums: ItemSums, old: Ints, fit: SharedFit) -> list[tuple[Floats, Floats]]:
-    """Return the new rows' vectors and sums, and take the old ones out of the pooled sums."""
+    """Return a few (vector, sums) rows that stand in for the model's `old` rows in later fits.
+
+    If the model keeps pooled sums, the old rows are subtracted from them.
+    """
     moments, vectors, level = sums.moments(old), sums.vectors[old], fit.variances.level
     counts, means, (earlier, residuals) = moments.counts, moments.means, sums.inherited[old].T
     spreads = level / (1 + level * earlier) * [bool(sums.names[row]) for row in old.tolist()]

@@ -22,7 +22,7 @@ _MOST_PLANNED = 1e15
 
 
 class PhaseRule(ABC):
-    """The parts in which phased elimination policies differ: design, phase size and test."""
+    """The interface that gives each elimination phase its design, its size and the arms to drop."""
 
     @abstractmethod
     def pool(self, survivors: Ints) -> Ints:
@@ -53,7 +53,7 @@ class PhaseRule(ABC):
 class PhasedModel(Model):
     """The state of phased elimination: the surviving arms, and the phase's planned pulls.
 
-    Each phase halves the precision ε, and is judged on its own planned pulls alone.
+    Each phase halves the tolerated error, and drops arms using only its own planned pulls.
     """
 
     survivors: Stored[Ints]

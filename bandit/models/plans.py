@@ -1,6 +1,6 @@
-"""Pulls that are planned in advance: by an optimal design, and as quotas to be filled.
+"""Plans how often to pull each arm by an optimal design, and tracks the pulls against the plan.
 
-Designs are solved apart from the session, perhaps in a worker.
+Designs are solved apart from the session, perhaps in a worker process.
 """
 
 import hashlib
@@ -69,7 +69,11 @@ class PlanRequest:
 
 
 def _differences(contenders: Floats) -> Floats:
-    """Vectors whose largest variance is at least that of every difference of two contenders."""
+    """Return the pairwise differences of these vectors, whose variances a design is to minimise.
+
+    With many vectors, it returns twice their deviations from the mean instead. The largest variance
+    among those is an upper bound on that of any difference.
+    """
     if len(contenders) > _MOST_PAIRED_CONTENDERS:
         # By the triangle inequality, and without the square of the contenders' number.
         doubled: Floats = 2 * (contenders - contenders.mean(axis=0))
@@ -91,10 +95,11 @@ def _g_optimal(pool: Floats, targets: Floats | None) -> Floats:
 def serve_greedily(
     index: Callable[[int, float], float], arms: Ints, pulls: Floats, count: int
 ) -> list[int]:
-    """Choose `count` arms one by one, each time the arm with the highest index.
+    """Choose `count` arms one by one, each time the arm with the highest score.
 
-    `index` is given a position in `arms` and that arm's pulls, which start at `pulls` and grow with
-    each choice. Ties go to the fewest pulls, then to the first arm.
+    `index` returns the score, given a position in `arms` and that arm's number of pulls. The
+    numbers start at `pulls` and grow with each choice. Ties go to the fewest pulls, then to the
+    first arm.
     """
     queue = [(-index(place, made), made, place) for place, made in enumerate(pulls.tolist())]
     if count == 1:
@@ -123,9 +128,9 @@ def serve_plan(planned: Floats, made: Floats, allowed: Ints, count: int) -> list
 
 
 class Quota(Sums):
-    """Tracks a plan of pulls: how many each arm is to get, how many are pending, their rewards.
+    """Tracks each arm's planned pulls: how many are wanted, how many are pending, and the rewards.
 
-    A pull whose reward is left out is issued again.
+    A pull that ends with no reward to count is made again.
     """
 
     planned: Stored[Floats]
@@ -152,7 +157,10 @@ class Quota(Sums):
             self.amend(cohort.choice.arm, cohort.rewards.size, cohort.rewards.total)
 
     def fill(self, arm: int, rewards: Totals) -> None:
-        """Count outside rewards, at their mean, towards an arm's planned pulls not yet issued."""
+        """Let rewards from outside the session stand in for an arm's planned pulls not yet made.
+
+        Each pull that is filled in this way counts at the mean of those rewards.
+        """
         used = min(rewards.size, max(self.planned[arm] - self.count[arm] - self.pending[arm], 0))
         self.amend(arm, used, rewards.total * used / rewards.size)
 

@@ -20,8 +20,8 @@ _PLANNED, _EXTRA = 1, 2
 class RotationModel(Model):
     """The state of explore-then-commit: the rewards gathered while the arms take turns.
 
-    The planned pulls decide which arm to commit to. Extra pulls, which are made while those wait
-    for their rewards, only help to name a winner.
+    Only the planned pulls decide which arm to commit to. While their rewards are awaited, the arms
+    go on taking turns, and those extra pulls count only towards proving a winner.
     """
 
     quota: Stored[Quota]

@@ -36,11 +36,11 @@ class Variances(Recorded):
         return replace(self)
 
     def widened(self, untested_slopes: int, rewards_per_arm: float) -> "Variances":
-        """Return the variances with those of the items' own weights inflated, for exploration.
+        """Return a copy with larger prior variances for the per-arm weights, to explore more.
 
         Too narrow a prior stops the exploring that would correct it, while too wide a one costs
-        little. For the same reason, slopes are at first assumed to matter. `untested_slopes` is
-        their number.
+        little. If there are `untested_slopes`, the slopes get extra variance, which shrinks as
+        `rewards_per_arm` grows.
         """
         slopes = _SLOPE_WIDENING * self.slopes
         if untested_slopes:

@@ -1,4 +1,4 @@
-"""The pulls of a small G-optimal design, which a linear model can take in place of a prior."""
+"""A linear policy's warm-up: first pulls that follow a G-optimal design, and replace a prior."""
 
 import math
 
@@ -27,7 +27,10 @@ class DesignedWarmUp(Recorded):
     pulls: Stored[Floats]  # each arm's planned ones
 
     def __init__(self, evidence: Evidence, is_exact: bool) -> None:
-        """With `is_exact`, the means are taken to be exactly linear in the arms' vectors."""
+        """Create a warm-up that has no design yet.
+
+        With `is_exact`, the arms' means are taken to be exactly linear in their vectors.
+        """
         self._evidence, self._arms, self._is_exact = evidence, evidence.arms, is_exact
         self.design, self.pulls = None, np.zeros(len(self._arms))
         self._request: PlanRequest | None = None
@@ -51,7 +54,7 @@ class DesignedWarmUp(Recorded):
         self._request = self._span = None
 
     def arms_changed(self, arm: int) -> None:
-        """Follow the addition or retirement of an arm, and drop the design if it is outdated."""
+        """Update the warm-up after an arm was added or retired, dropping its design if outdated."""
         arms, grown = self._arms, (0, len(self._arms) - len(self.pulls))
         self.pulls, self._request, self._span = np.pad(self.pulls, grown), None, None
         if self.design is None:
@@ -86,10 +89,10 @@ class DesignedWarmUp(Recorded):
         )
 
     def as_prior(self, sums: ItemSums) -> WarmUpPrior:
-        """Return the warm-up in the form that the fit uses in place of a prior.
+        """Return the warm-up's pulls in the form that the linear fit uses in place of a prior.
 
-        Planned pulls that were discounted, or could not be made, count at their arm's long-run
-        mean.
+        Planned pulls that are missing, or whose weight has been discounted, are filled in with
+        their arm's all-time mean.
         """
         arms, tally, basis = self._arms, self._evidence.tally, self._basis()
         assert self._span is not None

@@ -70,7 +70,10 @@ class PolicyOptions(StrictModel):
             raise refusal(f"reward.sigma is required for {what} with {traits.family.name} rewards.")
 
     def check_gap(self, traits: SessionTraits, gap: float) -> None:
-        """Raise a validation error unless σ is known and `gap` fits in the rewards' range."""
+        """Raise a validation error if `gap`, the assumed lead of the best arm, cannot be used.
+
+        The noise's standard deviation must be known, and the gap must fit in the rewards' range.
+        """
         self.require_fixed_sigma(traits, "policy.gap")
         low, high = traits.family.limits
         if gap > high - low:
@@ -99,9 +102,10 @@ class LinearOptions(ModelOptions):
 
 
 class TrafficConstraints(NamedTuple):
-    """The demands that guardrails and the stopping advice make on a policy's traffic split.
+    """What a policy must allow for in its traffic split, besides the rewards.
 
-    They name the control, and the arms that have breached a guardrail or have one still open.
+    That is the control arm, the arms with a breached or an undecided guardrail, and whether the
+    test still needs traffic on every arm before it can stop.
     """
 
     control: int = 0
@@ -147,9 +151,10 @@ class Policy(Recorded, ABC, Generic[Options, Beliefs]):
     def select(
         self, rng: np.random.Generator, count: int, allowed: Ints, visit: Visit | None
     ) -> Draw:
-        """Choose `count` times among the allowed arms, by the policy's own rule.
+        """Choose an arm for each of `count` decisions, by the policy's own rule.
 
-        `allowed` is the very array `arms.live`, unless the request's `eligible` narrows it.
+        `allowed` has the arms to choose from. Unless the request narrows them, it is the same
+        object as `arms.live`, so `is` can test for that.
         """
 
     @abstractmethod
@@ -173,9 +178,9 @@ class Policy(Recorded, ABC, Generic[Options, Beliefs]):
         return changes
 
     def options_with(self, arm: int, share: float | None) -> dict[str, Any]:
-        """Return the options to change when an arm is added or brought back with this `share`.
+        """Return the policy options that change when an arm is added with this traffic `share`.
 
-        Only a fixed split takes a share, so by default one raises InvalidInput.
+        Only a fixed split takes a share, so this default raises InvalidInput if one is given.
         """
         if share is not None:
             raise InvalidInput(f"share is for a fixed split, not for {self.options.type}.")
@@ -184,11 +189,11 @@ class Policy(Recorded, ABC, Generic[Options, Beliefs]):
     def keep_split(self, split: Propensities, until: float) -> None:
         """Cache a traffic split, to be served until `until` rewards have been counted.
 
-        Only a policy that caches its splits is asked to.
+        It does nothing in a policy that has no cache.
         """
 
     def take_new_split(self) -> KeptSplit | None:
-        """Return any split that `choose` has cached since the last call, for the journal."""
+        """Return the traffic split cached since the last call, or None, so that it can be saved."""
         return None
 
     def drop_cache(self) -> None:

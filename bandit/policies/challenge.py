@@ -1,4 +1,4 @@
-"""Extra traffic for the leader's rivals, which Thompson sampling starves before a test can end."""
+"""Gives the leader's rivals extra traffic: Thompson sampling gives too little to prove a winner."""
 
 import math
 from collections.abc import Mapping
@@ -14,10 +14,10 @@ _TIE = 1e-9
 
 
 def readiness(evidence: Evidence, arms: Ints, groups: int) -> float:
-    """Return how much of the rivals' extra traffic to use so far, from 0 to 1.
+    """Return a factor from 0 to 1 that phases in the extra traffic for the leader's rivals.
 
-    It reaches 1 at 100 events (non-zero rewards, or the rarer of two outcomes) for each of
-    `groups`.
+    It grows with the arms' events, and reaches 1 at 100 times `groups`. An event is a non-zero
+    reward, or for binary rewards, the rarer of the two outcomes.
     """
     events, counts = (
         sum(sums[arms].tolist()) for sums in (evidence.tally.nonzero, evidence.tally.count)
@@ -44,11 +44,11 @@ def by_closeness(arms: list[int], scores: Mapping[int, float]) -> Floats | None:
 def challengers(
     evidence: Evidence, arms: Ints, weights: Floats, awaits_stop: bool
 ) -> Floats | None:
-    """Return each arm's share of the traffic that tests the leader against its rivals.
+    """Return each arm's share of the extra traffic that tests the leader against its rivals.
 
-    The leader is the arm with the most weight. The traffic goes to the closest rivals that it has
-    not beaten. With `awaits_stop`, half of it is split evenly over all rivals, or all of it once
-    they are beaten. Returns None if there is no rival to test.
+    The leader is the arm with the most weight, and the traffic favours its closest unbeaten rivals.
+    With `awaits_stop`, half is spread evenly over all rivals instead, and all of it once every
+    rival is beaten. Returns None if there is no rival to test.
     """
     if len(arms) == 1 or not evidence.has_pairs:
         return None  # totals from outside prove nothing, however the traffic is split

@@ -71,7 +71,7 @@ class PhasedPolicy(Policy[Options, PhasedModel], PhaseRule):
 
 
 class EliminationOptions(PhasedOptions):
-    """Pulls only the arms still in the running, by their G-optimal design, until one is left."""
+    """Phased elimination: pulls the remaining arms by a G-optimal design, until one is left."""
 
     type: Literal["elimination"] = "elimination"
 
@@ -97,8 +97,10 @@ class Elimination(PhasedPolicy[EliminationOptions]):
 
 
 class RageOptions(PhasedOptions):
-    """Pulls whichever arms best tell the survivors apart. It finds the best arm soonest, and
-    does not mind the reward lost meanwhile."""
+    """The RAGE policy: pulls whichever arms best tell apart those that could still be the best.
+
+    It finds the best arm soonest, whatever reward is lost meanwhile.
+    """
 
     type: Literal["rage"] = "rage"
 

@@ -61,9 +61,10 @@ class LinearThompson(LinearSampling[LinTsOptions]):
         return self._challenged(allowed, best_of_draws(means + sigma * errors))
 
     def _challenged(self, allowed: Ints, chances: Floats) -> Floats:
-        """Mix in traffic for the leader's rivals, which sampling drops before they are proven poor.
+        """Return the arms' probabilities with extra traffic mixed in for the leader's rivals.
 
-        The model may be wrong about a combination, so each must be beaten directly as well.
+        This applies only to multivariate tests. Their model may be wrong about a combination, so
+        each rival needs enough traffic to be beaten in a direct comparison.
         """
         combinations, evidence, arms = self.traits.combinations, self.evidence, allowed.tolist()
         if combinations is None or not evidence.compares_pairs:

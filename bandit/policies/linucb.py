@@ -22,7 +22,10 @@ _TIE = 1e-9
 
 
 class LinUcbOptions(LinearOptions):
-    """Serves the highest prediction plus `beta` standard errors. Deterministic."""
+    """LinUCB: serves the arm whose predicted reward plus `beta` standard errors is highest.
+
+    It is deterministic.
+    """
 
     type: Literal["linucb"] = "linucb"
     beta: Annotated[float, Field(strict=True, ge=0, le=1e6)] | Literal["theory"] | None = None
@@ -79,7 +82,7 @@ class LinUcb(Policy[LinUcbOptions, LinearModel]):
         worths = (forecast.counts + self.model.prior_worth).tolist()
 
         def index(place: int, made: float) -> float:
-            """Return an arm's upper bound, with each pending pull as informative as the average."""
+            """Return an arm's upper confidence bound, narrowed for pulls that await rewards."""
             growth = max(made - counts[place], 0.0) / worths[place]
             return float(means[place] + widths[place] / math.sqrt(1 + growth))
 
@@ -107,7 +110,10 @@ class LinUcb(Policy[LinUcbOptions, LinearModel]):
 def _correlated_burst(
     forecast: Forecast, radius: float, pending: Floats, pulls: Floats, count: int
 ) -> list[int]:
-    """Choose `count` positions in turn, each pull narrowing the bounds of all similar arms."""
+    """Choose `count` arms in turn by upper confidence bound, and return their positions.
+
+    Each choice counts as a pending pull, which narrows the bounds of all similar arms.
+    """
     means, own, factors = forecast[:3]
     assert factors is not None
     covariance, own = np.eye(factors.shape[1]), own / (1 + own * pending)

@@ -1,4 +1,4 @@
-"""Every policy, by its `type`. Schemas, the command line and the shared tests read this."""
+"""The table from each policy's `type` name to its class, read by schemas and the command line."""
 
 from bandit.policies.base import AnyPolicy
 from bandit.policies.elimination import Elimination, Rage

@@ -40,8 +40,8 @@ Options = TypeVar("Options", bound=PolicyOptions)
 class SamplingPolicy(Policy[Options, Beliefs]):
     """The base of policies that draw arms at random, by weights mixed with an even split.
 
-    Among K eligible arms, the probabilities are (1 − floor)·weights + floor/K. Each eligible set
-    has its own split, since one cut down from all arms' would not know which of the rest is best.
+    Among K eligible arms, the probabilities are (1 − floor)·weights + floor/K. The weights are
+    computed separately for each set of eligible arms.
     """
 
     randomised = True
@@ -125,10 +125,10 @@ class SamplingPolicy(Policy[Options, Beliefs]):
     def _constrained_weights(
         self, rng: np.random.Generator, allowed: Ints, visit: Visit | None
     ) -> Floats | None:
-        """Return the arms' weights, adjusted for the guardrails.
+        """Return the policy's weights for the allowed arms, adjusted for the guardrails.
 
-        An arm that has breached one gets no weight. While the leader's is open, the control gets at
-        least half, since clearing it takes the control's traffic as much as the leader's.
+        An arm that has breached a guardrail gets no weight. While the leader has an undecided one,
+        the control gets at least half, since deciding it needs data on both arms.
         """
         control, breached, still_open, _ = self.constraints
         if not (breached or still_open):
@@ -147,9 +147,9 @@ class SamplingPolicy(Policy[Options, Beliefs]):
         return weights
 
     def prior_views(self, arms: Ints) -> float:
-        """Return how many views each arm's prior is worth.
+        """Return the strength of each arm's prior, as an equivalent number of rewards.
 
-        A strong prior lets a split last longer.
+        The stronger the prior, the longer a traffic split may stay cached.
         """
         return 0.0
 

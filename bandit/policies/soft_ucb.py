@@ -23,8 +23,11 @@ _TEMPERATURE = 0.06  # of the top arm's standard error
 
 
 class SoftUcbOptions(ModelOptions, SamplingOptions):
-    """Mostly serves the highest upper bound under a linear model, and gives close rivals a share.
-    The default with a context, with candidates, and for vectors with attributes."""
+    """Mostly serves the arm with the highest upper confidence bound under a linear model.
+
+    Close rivals get a share too. It is the default with a context, with candidates, and for vectors
+    with attributes.
+    """
 
     type: Literal["soft_ucb"] = "soft_ucb"
     floor: Share = 0.01
@@ -63,10 +66,10 @@ class SoftUcb(LinearSampling[SoftUcbOptions]):
         return weights
 
     def _skew(self, forecast: Forecast) -> float:
-        """Return the weight of the variance in a bound, as in Bernstein's.
+        """Return the coefficient of the Bernstein-style variance term in a rate's upper bound.
 
-        Where successes are rare, a few misses say far less than a normal error would suggest. That
-        matters less the likelier the best arm is to succeed, as no rival can then be far above it.
+        It is largest when successes are rare, since a few failures then say less than a normal
+        approximation suggests. It falls to 0 as the mean predicted rate reaches 50%.
         """
         rates, shift = forecast.means.tolist(), int(self.evidence.sign < 0)
         usual, best = sum(rates) / len(rates) + shift, max(rates) + shift

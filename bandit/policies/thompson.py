@@ -21,7 +21,10 @@ _SHARPENING_POWER = 1.5
 
 
 class ThompsonOptions(SamplingOptions):
-    """Serves each arm as often as it is likely to be the best. It is slow to name a winner."""
+    """Thompson sampling: serves each arm with its probability of being the best.
+
+    It is slow to name a winner.
+    """
 
     type: Literal["thompson"] = "thompson"
 
@@ -52,7 +55,7 @@ class Thompson(SamplingPolicy[Options, IndependentArms]):
         return weights
 
     def known_arm_shares(self, rng: np.random.Generator, known: Ints) -> Floats | None:
-        """Return the traffic shares of arms that all have a posterior, or None with no σ."""
+        """Return traffic shares for arms that have a posterior, or None if the noise is unknown."""
         return self.model.chances(rng, known)
 
 
@@ -86,10 +89,11 @@ class TopTwo(Thompson[TopTwoOptions]):
         return pooled_prior(hits, views, _PRIOR_EVENTS)[1]
 
     def known_arm_shares(self, rng: np.random.Generator, known: Ints) -> Floats | None:
-        """Mix the arms' sharpened probabilities of being best with traffic for the leader's rivals.
+        """Return traffic shares: sharpened Thompson sampling, plus some for the leader's rivals.
 
-        The shares are (1 − β)·w + β·h, where w ∝ probability^1.5 and h is from `challengers`. β
-        grows to the option `challenge` as the first rewards come.
+        The shares are (1 − β)·w + β·h. Here w is proportional to each arm's probability of being
+        best raised to 1.5, and h favours the closest rivals. β grows from 0 to the option
+        `challenge` as the first rewards come.
         """
         if not self.evidence.compares_pairs:
             return super().known_arm_shares(rng, known)

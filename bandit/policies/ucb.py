@@ -21,9 +21,9 @@ Index = Callable[[float, float, float], float]
 
 
 class IndexPolicy(Policy[Options, IndependentArms]):
-    """Serves the arm with the highest upper bound, which is its index.
+    """The base of policies that serve the arm with the highest upper confidence bound (index).
 
-    Pending pulls narrow an index as counted ones do, but never change its mean.
+    Pulls that still await their rewards narrow an arm's bound, but do not change its mean.
     """
 
     @abstractmethod
@@ -139,7 +139,7 @@ class Ucb(IndexPolicy[UcbOptions]):
 
 
 class KlUcbOptions(PolicyOptions):
-    """Serves the highest rate that an arm's rewards leave plausible. Deterministic."""
+    """KL-UCB: serves the arm with the highest upper confidence bound on its rate. Deterministic."""
 
     type: Literal["klucb"] = "klucb"
     default_duration: ClassVar[float] = 0.0

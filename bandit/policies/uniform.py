@@ -21,7 +21,10 @@ _EVEN = 1e-9
 
 
 class UniformOptions(PolicyOptions):
-    """A fixed split. It names a winner soonest, and loses the most reward meanwhile."""
+    """A fixed traffic split, as in a classic A/B test.
+
+    It names a winner soonest, and loses the most reward meanwhile.
+    """
 
     type: Literal["uniform"] = "uniform"
     split: Shares | None = None
