@@ -28,7 +28,7 @@ _REVIEWS_IN_PERIOD = 60
 
 
 class _Stop(NamedTuple):
-    """An arm that is good enough so far, and how it fares in the checks over time."""
+    """An arm that the test could stop with, and any waiting time or stability check in the way."""
 
     arm: int
     missing: float = 0.0  # seconds of `duration`
@@ -41,11 +41,11 @@ class _Stop(NamedTuple):
 
 
 class Adviser(Recorded):
-    """Decides whether a test can stop, and with which arm.
+    """Decides whether an A/B test can stop, and which arm to ship.
 
-    A winner is a statement about the traffic so far. Advice is about the traffic to come, so it
-    also needs the session's `duration` and the checks over time. Once given, it holds until the
-    evidence speaks against it.
+    The arm must be the proven winner, or within `margin` of every rival. If the session has a
+    minimum `duration`, the test must have run that long and the lead must be stable over time. Once
+    given, the advice holds until the evidence speaks against it.
     """
 
     advised: Stored[int | None]  # the arm that has passed all the checks, if one has
@@ -57,13 +57,13 @@ class Adviser(Recorded):
 
     @property
     def awaits_stop(self) -> bool:
-        """Whether the test has a `duration` and no advice yet, so that every arm needs traffic."""
+        """Whether the test has a minimum `duration`, and has not yet been advised to stop."""
         return self._settings.duration > 0 and self.advised is None
 
     def is_due(self, evidence: Evidence) -> bool:
-        """Return whether it is time for another `review` of the advice.
+        """Return whether it is time to recompute the advice on whether the test can stop.
 
-        That is about once a minute, from when the test has run for its `duration`.
+        It is recomputed about once a minute, after the test has run for its minimum `duration`.
         """
         periods, duration = evidence.periods, self._settings.duration
         if not duration or periods.latest - periods.start(None) < duration:
@@ -81,7 +81,7 @@ class Adviser(Recorded):
             self.advised = self.arm_to_stop_with(judge)
 
     def arm_to_stop_with(self, judge: Judge) -> int | None:
-        """Return the arm that the test can stop with, or None. It is far cheaper than `verdict`."""
+        """Return the arm that it is safe to end the test with, or None if there is none yet."""
         if not ((stop := self._stop(judge)) and stop.passes_checks):
             return None
         statuses = self._guardrails.statuses([stop.arm], self.advised).get(stop.arm, {})
@@ -122,7 +122,8 @@ class Adviser(Recorded):
     def verdict(self, judge: Judge, arms: list[int], last_decision: float, now: float) -> Verdict:
         """Return the session's findings: the leader, any winner, and whether the test can stop.
 
-        It weighs the reward's evidence, the checks over time, and the guardrails of `arms`.
+        They rest on the reward's statistics, the lead's stability over time, and the guardrail
+        metrics of `arms`.
         """
         control, winner, stop = self._settings.control, judge.winner, self._stop(judge)
         leader, objection = stop.arm if stop else judge.leader, judge.objection()
@@ -188,7 +189,10 @@ def _wait(judge: Judge, missing: float, last_decision: float, now: float) -> Wai
 
 
 def _sufficient_arm(judge: Judge, margin: float | None) -> int | None:
-    """Return the winner; or else the leader, once no rival can be more than `margin` better."""
+    """Return an arm that is good enough to ship, or None.
+
+    That is the proven winner, or else a leader that no rival can beat by more than `margin`.
+    """
     if judge.winner is not None:
         # Under a policy that forgets, another leader says that the means have changed.
         return judge.winner if judge.leader == judge.winner else None
@@ -225,7 +229,7 @@ def _obstacle(judge: Judge, leader: int) -> Obstacle:
 
 
 def _discrepancies(judge: Judge, winner: int, control: int) -> Iterator[Discrepancy]:
-    """Yield the figures in the report that seem to contradict the winner."""
+    """Yield the results that seem to contradict the winner, such as a rival's better mean."""
     rivals = judge.rivals(winner)
     if judge.leader is not None and judge.leader != winner:
         yield Discrepancy("overtaken", judge.leader)
@@ -245,7 +249,11 @@ def _discrepancies(judge: Judge, winner: int, control: int) -> Iterator[Discrepa
 
 
 def _substitute(judge: Judge, control: int, guardrails: Statuses) -> int | None:
-    """Return the control if no other arm is left, or an arm that is safe and has beaten it."""
+    """Return an arm to ship in place of a leader that has breached a guardrail, or None.
+
+    It is the control if every other active arm has breached one. Otherwise it is an arm that has
+    cleared its guardrails and beaten the control.
+    """
     live: list[int] = judge.arms.live.tolist()
     rest = [a for a in live if "breached" not in guardrails.get(a, {}).values()]
     if rest == [control]:
@@ -259,6 +267,6 @@ def _substitute(judge: Judge, control: int, guardrails: Statuses) -> int | None:
 
 
 def _gain(judge: Judge, arm: int, rival: int) -> Interval | None:
-    """Return by how much the arm is better than its rival."""
+    """Return the arm's advantage in mean over a rival, as an interval; positive is better."""
     contrast = judge.contrast(arm, rival)
     return contrast and contrast.difference.signed(judge.sign)

@@ -39,7 +39,7 @@ Solver = Callable[[PlanRequest], PullPlan]
 
 
 class _Request(NamedTuple):
-    """What the decisions of one request share."""
+    """The inputs that one request's decisions share: allowed arms, visitor data, rank, time."""
 
     allowed: Ints
     visit: Visit | None
@@ -70,7 +70,10 @@ class Experiment(Recorded):
     _added_metrics: Stored[list[Any]]  # each one's name, its fields, and the decisions before it
 
     def __init__(self, spec: SessionSpec, solve: Solver = PlanRequest.solve) -> None:
-        """`solve` finds the designs that some policies need before they can choose."""
+        """Create an experiment with no data yet, from a session's description.
+
+        `solve` computes the optimal designs that some policies need before they can choose.
+        """
         self.spec, self._solve, traits, start = spec, solve, spec.traits(), spec.with_defaults()
         kind, half_life = POLICIES[spec.policy.type], getattr(spec.policy, "half_life", None)
         self.arms = arms = Arms(spec.arm_names(), spec.arm_vectors(), spec.vector_size or 0)
@@ -156,7 +159,7 @@ class Experiment(Recorded):
         eligible: Sequence[str] | None = None,
         candidates: Mapping[str, Numbers] | None = None,
     ) -> Offer:
-        """Validate a request's context, and its eligible arms or candidates, as an `Offer`."""
+        """Validate a request, and return the arms that it may choose from, with its context."""
         features, size = as_context(context, self.spec.context_size), self.spec.vector_size
         if size is None:
             if candidates is not None:
@@ -171,7 +174,7 @@ class Experiment(Recorded):
         return Offer(np.arange(len(candidates)), features, Candidates.of(candidates, size))
 
     def check_slots(self, slots: int, offer: Offer) -> None:
-        """Raise InvalidInput unless the policy can fill this many slots from the offer's arms."""
+        """Raise InvalidInput unless the policy can rank `slots` different arms for this request."""
         if not (self.policy.randomised or self.spec.policy.takes_context):
             raise InvalidInput(
                 f"slots cannot be used with policy {self.spec.policy.type}, which would take a "
@@ -213,7 +216,7 @@ class Experiment(Recorded):
         now: float,
         slot: int = 0,
     ) -> list[Choice]:
-        """Choose an arm for each of `count` decisions, from an offer that is already validated."""
+        """Choose an arm for each of `count` decisions, from a request's already validated arms."""
         if not 1 <= count <= LARGEST_BATCH:
             raise InvalidInput(f"count must be from 1 to {LARGEST_BATCH:,}, not {count}.")
         request, choices = self._request(offer, traits, now, slot), []
@@ -297,7 +300,7 @@ class Experiment(Recorded):
         return own if context is None else np.concatenate([context, own])
 
     def arm_of(self, name: str) -> int:
-        """Return the index of the arm with this name, adding an arm for a new candidate.
+        """Return the index of the arm with this name, first adding the arm if the name is new.
 
         Once the limit on arms is reached, new names share arm 0, `(other)`.
         """
@@ -375,7 +378,10 @@ class Experiment(Recorded):
         return TrafficConstraints(self.settings.control, *statuses, self.adviser.awaits_stop)
 
     def _issue(self, draw: Draw, pulls: Mapping[int, int], request: _Request) -> list[Choice]:
-        """Record a draw's pulls, and return one choice for each arm, all with the same serial."""
+        """Record the decisions that a policy has just drawn, and return a `Choice` for each arm.
+
+        `pulls` has each arm's number of decisions. Every choice gets the first decision's number.
+        """
         serial, is_concluded = self.decisions, self.settings.serving is not None
         features, candidates = request.visit or (None, None)
         split = draw.source if isinstance(draw.source, Propensities) else None
@@ -424,13 +430,16 @@ class Experiment(Recorded):
             self._learn(batch)
 
     def count_cohorts(self, cohorts: Sequence[Cohort], outcome: int = REWARD) -> None:
-        """Learn from the rewards, or a metric's values, of decisions from `choose_cohorts`."""
+        """Learn from the rewards, or a metric's values, of decisions that were made in bulk."""
         count = self._learn if outcome == REWARD else self.outcomes[outcome].count
         if cohorts:
             count(Batch.of(cohorts))
 
     def _learn(self, batch: Batch) -> None:
-        """Count the reward, and let the policy's model and the adviser learn from it."""
+        """Add a batch of rewards to the statistics and the policy's model.
+
+        The advice on whether the test can stop is recomputed too, if that is due.
+        """
         for choice, size, _ in batch.cohorts:
             self.arms.pending[choice.arm] -= size
         if fading := self.reward.fading:
@@ -478,8 +487,8 @@ class Experiment(Recorded):
     ) -> None:
         """Learn from an arm's rewards, or a metric's values, that were collected elsewhere.
 
-        They all share one context and slot. With no `traits`, the visitors are in no category, so
-        their rewards apply to all.
+        They all share one context and one ranked position (`slot`). `traits` has the visitors'
+        attributes. Without it, the rewards inform the predictions for every category of visitor.
         """
         if outcome != REWARD:
             self.outcomes[outcome].evidence.add_outside(arm, values)
@@ -549,13 +558,13 @@ class Experiment(Recorded):
             self.model.install_plan(plan)
 
     def judge(self) -> Judge:
-        """Return a `Judge` of the rewards so far, which gives the leader, winner and risks."""
+        """Return an object that finds the leading arm and the winner from the rewards so far."""
         # Without pair sums, an arm's own mean would have the effect of its slots in it.
         is_relative = self.has_context or (self.arms.have_slots and not self.policy.randomised)
         return judge_of(self.evidence, is_relative, self.model.stage(), self.model.estimates)
 
     def reporter(self, rng: np.random.Generator) -> Reporter:
-        """Return a `Reporter` for the present state."""
+        """Return an object that builds the report from the experiment's present state."""
         self._heed_guardrails()
         serving = self.settings.serving
         return Reporter(

@@ -30,7 +30,7 @@ class StrictModel(BaseModel):
 
 
 def refusal(sentence: str) -> PydanticCustomError:
-    """Return a validation error whose message is shown as it is. It must name its field."""
+    """Return a Pydantic error whose message is exactly `sentence`, which must name the field."""
     return PydanticCustomError("refused", "{sentence}", {"sentence": sentence})
 
 

@@ -41,7 +41,10 @@ _OBSERVATIONS = TypeAdapter(requests.Observations).validator.validate_python
 
 
 def _checked(check: Callable[[Any], T], given: object) -> T:
-    """Validate a caller's values. Only if that fails are arrays and the like made plain first."""
+    """Validate a caller's values with `check`, and return the result.
+
+    If that fails, NumPy arrays and the like are converted to plain data, and it is tried again.
+    """
     try:
         return check(given)
     except ValidationError:
@@ -51,7 +54,7 @@ def _checked(check: Callable[[Any], T], given: object) -> T:
 def _in_turn(
     method: Callable[Concatenate["InProcessSession", P], T],
 ) -> Callable[Concatenate["InProcessSession", P], T]:
-    """Wrap a method to hold the session's lock, and to raise refusals as InvalidProblem."""
+    """Decorate a method to hold the session's lock, and re-raise BanditError as InvalidProblem."""
 
     @wraps(method)
     def guarded(self: "InProcessSession", /, *args: P.args, **fields: P.kwargs) -> T:

@@ -30,13 +30,13 @@ _MOST_MISSING = 0.2
 
 @dataclass(frozen=True)
 class Pieces:
-    """A table that is read in chunks, as it may not fit in memory. Each `read()` starts anew."""
+    """A table that may not fit in memory. Each call of `read()` yields all its chunks afresh."""
 
     read: Callable[[], Iterator[Cells]]
 
 
 def as_field(value: Any) -> Any:
-    """Convert a Python argument to a request's value: a frame to `Pieces`, or else plain data."""
+    """Convert a Python argument for a request: a data frame to a chunked table, else plain data."""
     return Pieces(lambda: frame_pieces(value, "table")) if is_frame(value) else plain(value)
 
 

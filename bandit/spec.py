@@ -63,7 +63,7 @@ def _arms_form(arms: object) -> str | None:
 
 
 def _check_policy_fields(policy: Any) -> Any:
-    """Say which options a policy takes, which the general error for an unknown field cannot."""
+    """Raise a validation error for an unknown policy type or option, listing the valid ones."""
     if not isinstance(policy, dict):
         return policy
     kind = policy.get("type")
@@ -121,7 +121,10 @@ else:
 
 
 def no_guardrail(metric: str) -> str:
-    """Return the error message for a guardrail in a session of candidates, which has no control."""
+    """Return the error message that refuses a guardrail where requests bring their own arms.
+
+    Such a session has no control arm to compare with.
+    """
     return f"metrics.{metric}: a tolerance is against the control, and candidates have none."
 
 
@@ -293,7 +296,7 @@ class SessionSpec(StrictModel):
         return [name for name, each in self.metrics.items() if each.is_guardrail and not each.goal]
 
     def check_margin(self, margin: float | None) -> None:
-        """Raise InvalidInput if the margin is a fraction of the mean, and is above 1."""
+        """Raise InvalidInput if `margin` is above 1 for a reward whose margins are relative."""
         if margin is not None and margin > 1 and not self.reward.family.is_signed:
             raise InvalidInput(
                 f"margin is a part of the mean for {self.reward.type} rewards, so it must be from "
@@ -363,7 +366,7 @@ class SessionSpec(StrictModel):
 
     @property
     def most_candidates(self) -> int:
-        """The number of candidates that get their own statistics. Later ones share `(other)`."""
+        """The most arms brought by requests that get their own statistics; the rest are pooled."""
         return min(MOST_VECTORS, MOST_SEGMENT_CELLS // max(self._most_segments, 1))
 
     @cached_property
@@ -387,8 +390,8 @@ class SessionSpec(StrictModel):
     def first_context_size(self) -> int | None:
         """The length of a visitor's feature vector when the session starts, or None without one.
 
-        To the context, a numeric attribute adds two entries, as it may be missing, and a
-        categorical one adds one at first.
+        It is `context_size`, plus, if the policy uses attributes, two for each numeric attribute
+        (its value and a missing flag) and one for each categorical attribute.
         """
         if not self.personalises:
             return self.context_size

@@ -1,1 +1,1 @@
-"""A session's arms, what a request offers and says of its visitor, and the choices made."""
+"""A session's arms, the arms and visitor data of each request, and the choices that are made."""

@@ -28,7 +28,10 @@ class Arms(Recorded):
     _switches: Stored[bytes]  # int64 pairs: the decisions so far, and an arm that came or went
 
     def __init__(self, names: list[str], vectors: Floats, candidate_size: int = 0) -> None:
-        """A `candidate_size` means that each request brings its arms, as vectors that long."""
+        """Create the set of arms from their names and feature vectors.
+
+        If `candidate_size` is above 0, each request brings its own arms, as vectors of that length.
+        """
         self.names, self.are_candidates = names, candidate_size > 0
         self.vector_size = candidate_size or vectors.shape[1]
         self.vectors = vectors  # of length 0 for arms that are only names
@@ -87,7 +90,11 @@ class Arms(Recorded):
 
     @property
     def first_listed(self) -> int:
-        """The index of the first arm that reports list: 1 to hide an empty `(other)`, else 0."""
+        """The index of the first arm to show in reports, which is 0 or 1.
+
+        Where requests bring their own arms, arm 0 pools those beyond the limit on arms. It is
+        hidden until it has been used.
+        """
         return int(self.are_candidates and not self.have_overflowed)
 
     def note_switch(self, arm: int, decisions: int | None = None) -> None:

@@ -70,9 +70,10 @@ class Attributes(Recorded):
         return traits
 
     def segments_of(self, traits: AttributeValues) -> tuple[int, ...]:
-        """Count a visitor in, and return their segment for each categorical attribute.
+        """Return a visitor's segment index for each categorical attribute, and count the visitor.
 
-        A new category gets a segment of its own up to the limit, and then joins `(other)`.
+        A segment is one category, such as country = FR. A new category gets its own segment until
+        the attribute has too many, and after that goes into the shared segment `(other)`.
         """
         found = []
         for name in self._known:
@@ -81,9 +82,9 @@ class Attributes(Recorded):
         return tuple(found)
 
     def segments_of_many(self, name: str, categories: Sequence[str], counts: Ints) -> Ints:
-        """Return the segment of each of one attribute's categories, and count its visitors in.
+        """Return the segment index of each of an attribute's categories, adding any new segments.
 
-        `counts` has the number of visitors of each category.
+        `counts` has the number of visitors in each category, which is added to its segment's count.
         """
         segments = np.array([self._segment(name, each or MISSING) for each in categories], int)
         np.add.at(self._visitors, segments, counts)
@@ -152,7 +153,7 @@ def _number(name: str, value: object) -> float:
 
 
 def _category(name: str, value: object) -> str:
-    """Return a category as text, so that 7, 7.0 and "7" are one, as are true and "true"."""
+    """Convert an attribute's value to text, so that 7, 7.0 and "7" name the same category."""
     if isinstance(value, int | float):
         value = json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value)
     if not isinstance(value, str) or len(value) > LONGEST_CATEGORY:

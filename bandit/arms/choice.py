@@ -121,7 +121,7 @@ class Cohort(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Consecutive decisions whose rewards are added to the statistics in one step."""
+    """Consecutive decisions with their rewards, which are added to the statistics in one step."""
 
     cohorts: Sequence[Cohort]
     until: float  # the time of the last of them
@@ -133,9 +133,10 @@ class Batch(NamedTuple):
 
 
 def in_batches(settled: Sequence[Settled], next_cut: Callable[[Choice], Cut]) -> Iterator[Batch]:
-    """Split decisions into batches, and within each, group identical choices as a `Cohort`.
+    """Split decisions and their rewards into batches, grouping identical choices within each.
 
-    `next_cut` is given a batch's first decision, and says where that batch must end.
+    `next_cut` is called with a batch's first decision, and returns the decision number and the time
+    at which the next batch must begin.
     """
     if len(settled) == 1:  # as when each reward comes by itself
         ((choice, reward),) = settled
@@ -185,9 +186,9 @@ class Revision(NamedTuple):
 
     @property
     def late_amount(self) -> float:
-        """The amount by which a late reward changed a value that was already counted, or else 0.
+        """The new reward minus the old one if this correction came late, and otherwise 0.
 
-        It is 0 too if the decision had been left out, since that is tracked as a missing value.
+        It is also 0 if the decision had been left out of the statistics until now.
         """
         count, total = self.change
         return total if self.late and not count else 0.0

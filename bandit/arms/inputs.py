@@ -49,7 +49,7 @@ def as_vector(vector: Numbers | None, vectors: Floats) -> Floats:
 
 
 def zero_tiny_entries(vectors: Floats) -> Floats:
-    """Return the vectors with entries below 1e-90 set to 0, so that those cannot add rank."""
+    """Return the vectors with entries smaller than 1e-90 set to 0, so that they add no rank."""
     return np.where(np.abs(vectors) < 1e-90, 0.0, vectors)
 
 

@@ -1,4 +1,4 @@
-"""What a request offers and says of its visitor, and the same for imported past rewards."""
+"""Data types for a request's available arms and visitor features, and for imported past rewards."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeVar
@@ -45,31 +45,31 @@ class Candidates(NamedTuple):
         return cls(list(given), vectors)
 
     def at(self, place: int) -> Candidate:
-        """Return the candidate at this position, in the form that a `Choice` stores."""
+        """Return the name and the vector's bytes of the candidate arm at this position."""
         return self.names[place], self.vectors[place].tobytes()
 
 
 class Offer(NamedTuple):
-    """The validated arms that one request may be served, and its context."""
+    """The arms that one request may choose from, and the visitor's context, after validation."""
 
     allowed: Ints  # arms, ascending; or places among the `candidates`
     context: Floats | None = None
     candidates: Candidates | None = None
 
     def without(self, taken: int) -> "Offer":
-        """Return the same offer less one arm, which an earlier slot has taken."""
+        """Return a copy with this arm removed from those that the request may choose from."""
         return Offer(self.allowed[self.allowed != taken], self.context, self.candidates)
 
 
 class Visit(NamedTuple):
-    """The inputs that a contextual policy gets for one request: features, and any candidates."""
+    """A contextual policy's input for one request: visitor features, and any candidate arms."""
 
     features: Floats | None  # the context, and then the attributes as numbers
     candidates: Candidates | None = None
 
 
 class Setting(NamedTuple):
-    """The circumstances in which an arm was shown: visitor's features, slot and candidate."""
+    """How an arm was shown: to which visitor features, at which rank, and as which candidate."""
 
     features: Floats | None = None
     slot: int = 0  # from 1, or 0 if there were no slots
@@ -93,11 +93,11 @@ class HistoryTable(NamedTuple):
         return Totals.pooled(self.rewards[rows])
 
     def rows_of_items(self) -> Iterator[Ints]:
-        """Yield the row numbers of each entry of `items` in turn."""
+        """Yield, for each distinct arm in the table, the indices of its rows."""
         return iter(split_by_group(np.arange(len(self.item_of)), self.item_of))
 
 
 def split_by_group(values: Array, groups: Ints) -> list[Array]:
-    """Return the values of group 0, of group 1 and so on, each in their original order."""
+    """Split `values` into one array for each group number in `groups`, keeping their order."""
     in_order = values[np.argsort(groups, kind="stable")]
     return np.split(in_order, np.cumsum(np.bincount(groups))[:-1])

@@ -133,9 +133,9 @@ def _of_test(spec: ComparisonSpec, test: FinishedTest) -> Comparison:
 
 
 def _first_things_first(spec: ComparisonSpec, test: FinishedTest) -> list[Response]:
-    """Order the responses: first those with a stated goal, and guardrails last.
+    """Return the response columns in order: those with a stated goal first, and guardrails last.
 
-    A request that lists several responses keeps its own order.
+    If the request itself lists several responses, their order is kept.
     """
     if len(spec.responses) > 1:
         return test.responses
@@ -152,7 +152,11 @@ def _first_things_first(spec: ComparisonSpec, test: FinishedTest) -> list[Respon
 
 
 def _disagree(one: ResponseResult, other: ResponseResult) -> bool:
-    """Return whether two analyses differ in their winner, or by more than an interval."""
+    """Return whether two analyses of the same test reach different conclusions.
+
+    They do if their winners differ, or if an arm's difference from the control in the second lies
+    outside its confidence interval in the first.
+    """
     pairs = [
         (a["difference"], b["difference"]) for a, b in zip(one.figures, other.figures, strict=True)
     ]
@@ -193,9 +197,10 @@ def _control(spec: ComparisonSpec, names: list[str]) -> int:
 
 
 def _with_named_split(spec: ComparisonSpec, names: list[str]) -> ComparisonSpec:
-    """Return the request with its `split` keyed by the arms' names, where that is needed.
+    """Return the request with its intended traffic `split` as a dict from arm name to share.
 
-    A table's arms have no order, except that the control comes first.
+    A list of equal shares, or of the wrong length, is left as it is. A table's arms have no order,
+    so an uneven list is refused unless it is the control's share and then equal ones.
     """
     split, control = spec.split, names[_control(spec, names)]
     if isinstance(split, dict):

@@ -96,7 +96,7 @@ class FixedHorizonTest:
 
 
 def trials(rate: ArmMean) -> float:
-    """Return a weighted rate's effective sample size: the plain trials that would be as precise."""
+    """Return a weighted rate's effective sample size: how many unweighted trials are as precise."""
     spread = rate.value * (1 - rate.value)
     return (
         spread * rate.weight**2 / rate.squares if min(spread, rate.squares) > 1e-12 else rate.count

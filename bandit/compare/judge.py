@@ -22,7 +22,10 @@ _NOTHING_LATE = Omitted({}, lambda: (0.0, 0.0), None)
 
 
 class _Adjusted(Real):
-    """A family for adjusted results: the means stay in range, but single units' terms may not."""
+    """A bounded reward type treated as unbounded, for data that were reweighted or adjusted.
+
+    After an adjustment such as CUPED the means stay in range, but one unit's value may not.
+    """
 
     def __init__(self, family: RewardFamily) -> None:
         super().__init__(None)
@@ -36,9 +39,10 @@ class _Adjusted(Real):
 
 
 class SampleJudge:
-    """Finds a finished test's leader, winner and intervals, as a `Judge` does for a session.
+    """Finds a finished A/B test's leading arm, its winner if any, and the confidence intervals.
 
-    If the test was `peeked` at, it uses confidence sequences, and otherwise fixed-horizon tests.
+    If the results were `peeked` at while the test ran, it uses confidence sequences. Otherwise it
+    uses fixed-horizon tests.
     """
 
     def __init__(self, sample: Sample, spec: OutcomeSpec, alpha: float, peeked: bool) -> None:
@@ -64,7 +68,7 @@ class SampleJudge:
         return self.family.clip(own.value) if own else math.nan
 
     def own_interval(self, arm: int) -> tuple[float, float]:
-        """Return the confidence interval of an arm's mean. All arms' intervals hold together."""
+        """Return the confidence interval of an arm's mean, corrected for the number of arms."""
         if (mean := self._sample.own_mean(arm)) is None:
             return math.nan, math.nan
         mean, level = self._within_range(mean), self._alpha / len(self._arms)
@@ -137,7 +141,7 @@ class SampleJudge:
         return look.p_value() if look else None
 
     def allowance(self, arm: int, rival: int) -> float:
-        """Return the most that rows with no result could take from the arm's lead."""
+        """Return the most by which missing results could have inflated the arm's lead."""
         return pair.allowance / pair.weight if (pair := self._pair(arm, rival)) else 0.0
 
     def _rivals(self, arm: int) -> list[int]:
@@ -171,9 +175,9 @@ class SampleJudge:
         return arm if has_won else None
 
     def risk(self, arm: int) -> float:
-        """Return an upper bound on how much better than this arm any rival could be.
+        """Return an upper confidence bound on how much better than this arm any rival could be.
 
-        Like the margin, it is a fraction of the mean, or in reward units if those can be negative.
+        It is a fraction of the mean, or in the reward's units if rewards can be negative.
         """
         return max(self._risk(arm, rival) for rival in self._rivals(arm))
 

@@ -31,10 +31,10 @@ from solvers.validation import validated
 
 
 class OwnLog:
-    """Analyses a log that a nextarm session exported, by counting its decisions again.
+    """Analyses the decision log that a nextarm session exported, as that session would have.
 
-    It reads the log once to find the results' types and the kind of policy, and once for each
-    response.
+    It reads the log once to infer the responses' types and whether the policy was randomised, and
+    then once more for each response.
     """
 
     def __init__(self, spec: ComparisonSpec, first: Table) -> None:
@@ -64,16 +64,19 @@ class OwnLog:
 
     @property
     def is_plain_table(self) -> bool:
-        """Whether to analyse the log as an ordinary table of units, and not as its session did.
+        """Whether the request needs the exported log to be analysed as an ordinary A/B test table.
 
-        That is needed if the request sets `peeked` to false, or gives columns roles such as `unit`.
+        It does if it sets `peeked` to false, or names a column for a role such as `unit`.
         """
         spec = self._spec
         roles = (name for name in (*COLUMN_FIELDS, "per") if name != "ignore")
         return not spec.peeked or any(getattr(spec, name) for name in roles)
 
     def as_plain_table(self) -> tuple[ComparisonSpec, Iterator[Table]]:
-        """Return a request and table chunks that present the counted decisions as plain units."""
+        """Convert the log to an ordinary A/B test table, and return its request and its chunks.
+
+        The table has a row for each decision that the session had counted.
+        """
         spec = self._spec
         if self._has_many_arms:
             raise InvalidInput(
@@ -161,7 +164,7 @@ class OwnLog:
 
     @property
     def _is_relative(self) -> bool:
-        """Whether an arm's own rewards depend on where and to whom the policy showed it."""
+        """Whether the arms' raw means are confounded by who saw each arm, or at which position."""
         headings = self._first.headings
         is_confounded = "slot" in headings and not self._is_randomised
         return "context_0" in headings or not self._columns or is_confounded
@@ -174,7 +177,7 @@ class OwnLog:
     def _batches(
         self, name: str, family: RewardFamily, next_cut: Callable[[int], int]
     ) -> Iterator[list[Cohort]]:
-        """Yield the cohorts that can be counted together."""
+        """Yield the log's counted decisions in batches, grouped by arm and traffic split."""
         done = 0
         for table in tables(self._spec):
             arms, results = self._arms.read(table, "arm"), self._results(table, name)
@@ -192,7 +195,7 @@ class OwnLog:
             done += len(table)
 
     def _shares(self, table: Table) -> Floats:
-        """Return each row's probability of each arm, which are all 0 if it was not randomised."""
+        """Return a matrix of each arm's logged probability in each row; unrandomised rows are 0."""
         if self._has_many_arms:
             return np.zeros((len(table), 0))
         shares = np.nan_to_num(table.numbers(self._columns, may_lack=True))

@@ -1,9 +1,10 @@
 """Estimates each arm's mean and its variance, for one response of a finished test.
 
-A row has a sum y, and a size x: 1, or its units, or a ratio's denominator. As in a session's pair
-sums it weighs a = m/p, where p is its chance of its own arm and m the least of the compared arms'.
-An arm's mean is Σa·y/Σa·x. Its variance is that of the units' Σa·(y − mean·x), which is the delta
-method for a ratio, and the cluster-robust error for units of many rows.
+Each row has a result y and a size x, which is 1, a count of units, or a ratio's denominator. Its
+importance weight is a = m/p, where p is the probability of the row's arm and m is the smallest
+probability among the compared arms. An arm's mean is Σa·y/Σa·x. The variance comes from each unit's
+Σa·(y − mean·x). That is the delta method for a ratio, and the cluster-robust variance for units
+that have many rows.
 """
 
 from collections.abc import Sequence
@@ -27,7 +28,10 @@ Array = TypeVar("Array", Floats, Ints)
 
 @dataclass(frozen=True)
 class _Noise:
-    """Sums over an arm's independent units, scaled as if each had the average size."""
+    """The sums of weights and squared errors from which the variance of an arm's mean is found.
+
+    They are over the arm's independent units, and are scaled by the average unit's size.
+    """
 
     count: float  # Kish's (Σa)²/Σa²
     weight_squares: float  # Σa²
@@ -58,7 +62,7 @@ class ArmMean(_Noise):
 
 @dataclass(frozen=True)
 class _Rows:
-    """An arm's rows."""
+    """One arm's rows of a finished test's table, as arrays of results, sizes, periods and so on."""
 
     sums: Floats  # 0 where there is no result
     surprises: Floats  # less the period's mean, and less what the covariates predict
@@ -112,7 +116,7 @@ class Sample:
             surprises -= values @ _slopes(values, surprises, units)
 
         def rows_of(arm: int) -> _Rows:
-            """Select an arm's rows. They are not kept, since copies would add up in memory."""
+            """Return one arm's rows of the table. They are not cached, to save memory."""
             own = np.flatnonzero(arms == arm)
             own_sums, own_sizes, own_periods = sums[own], _picked(sizes, own), _picked(periods, own)
             return _Rows(
@@ -160,13 +164,13 @@ class Sample:
         self._levels = np.bincount(periods, sums, count) / np.maximum(self._volumes, 1e-300)
 
     def own_mean(self, arm: int) -> ArmMean | None:
-        """Return an arm's mean, as if all arms had had the same traffic, or None with no result."""
+        """Return an arm's mean, reweighted for unequal traffic, or None if it has no results."""
         return self._mean(arm, None) or self._mean(arm, arm)
 
     def pair(self, arm: int, rival: int) -> tuple[ArmMean, ArmMean] | None:
-        """Return the means of an arm and a rival on the traffic that either could have got.
+        """Return two arms' means over the visitors who could have been given either of them.
 
-        Returns None if they shared none.
+        Returns None if there were no such visitors.
         """
         is_same = self._chances is not None or self.arm_count == 2
         own, other = (
@@ -175,7 +179,7 @@ class Sample:
         return (own, other) if own and other else None
 
     def _weights(self, rows: _Rows, arm: int, rival: int | None) -> tuple[Floats, float]:
-        """Return each row's importance weight a, and the weighted mean of all the arms."""
+        """Return each row's importance weight, and all arms' mean under the same weighting."""
         shares = self._shares
         if rows.chances is not None:
             chances, level = rows.chances, self._levels.item()  # there are no periods
@@ -260,14 +264,17 @@ class Sample:
 
 
 def _picked(values: Array, rows: Ints) -> Array:
-    """Return these rows, without a copy if one entry stands for all."""
+    """Return `values[rows]`, without copying if `values` is one number broadcast to an array."""
     return values[: len(rows)] if values.strides == (0,) else values[rows]
 
 
 def _centred(
     covariates: Sequence[Column], rows: Ints | slice, periods: Ints, is_missing: Flags
 ) -> Floats:
-    """Return the covariates as columns with mean 0 in each period, which empty cells get too."""
+    """Return the covariates as a matrix whose columns are scaled, and centred within each period.
+
+    A categorical covariate gets a column for each level. Missing cells are 0, which is the mean.
+    """
     width = sum(len(each.levels) if each.levels else 1 for each in covariates)
     if width * len(periods) > MAX_NUMBERS:
         raise InvalidProblem(
@@ -289,7 +296,10 @@ def _centred(
 
 
 def _slopes(covariates: Floats, surprises: Floats, units: Ints | None) -> Floats:
-    """Return CUPED's θ: the least-squares slopes of the units' results, over all arms together."""
+    """Return the CUPED coefficients: a least-squares regression of the results on the covariates.
+
+    It pools all the arms, and first sums the rows of each unit.
+    """
     if units is not None:
         covariates = np.column_stack([np.bincount(units, column) for column in covariates.T])
         surprises = np.bincount(units, surprises).astype(float)

@@ -18,8 +18,9 @@ from solvers.answers.display import finite
 
 @dataclass(frozen=True)
 class ResponseResult:
-    """A finished test's analysis of one response: its judge, and each arm's figures.
+    """The analysis of one response column of a finished A/B test.
 
+    `figures` has each arm's counts, mean and lift, and `judge` gives the leader and the winner.
     Arms are given by index.
     """
 
@@ -50,9 +51,10 @@ class ResponseResult:
         return status_by_contrast(self.spec, contrast, judge.mean(control), hidden)
 
     def risk(self) -> float | None:
-        """Return an upper bound on how much better than the leader a rival could be, or None.
+        """Return an upper confidence bound on how much better than the leader a rival could be.
 
-        Like the margin, it is a fraction of the mean, or in reward units if those can be negative.
+        It is a fraction of the mean, or in the reward's units if rewards can be negative. Returns
+        None if there is no leader or no bound.
         """
         if (leader := self.judge.leader) is None or self.has_context:
             return None
@@ -73,7 +75,10 @@ class Finding:
 
     @classmethod
     def of(cls, score: ResponseResult, others: Sequence[ResponseResult]) -> "Finding":
-        """Work out the advice for one response, with the guardrails among it and `others`."""
+        """Decide whether to ship the leader of the response `score`, and return that advice.
+
+        Any guardrail among `score` and the `others` can block it.
+        """
         judge, risk, margin = score.judge, score.risk(), score.margin
         guardrails = [each for each in (score, *others) if each.spec.is_guardrail]
         statuses = {

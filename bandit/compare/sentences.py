@@ -73,7 +73,10 @@ class ComparisonWording:
         return f"There is no winner on {on}. {name} leads{lead}, but {self._obstacle(leader)}"
 
     def _lead(self, arm: int) -> str | None:
-        """Say by how much the arm leads the control, or if it is that, the runner-up."""
+        """Return text on the arm's lead over the control, or None if it is not ahead.
+
+        If the arm is itself the control, the text is about its lead over the runner-up.
+        """
         score, judge = self.finding.score, self.finding.score.judge
         rivals = [a for a, own in enumerate(score.figures) if a != arm and own["mean"] is not None]
         if not rivals or score.has_context:
@@ -122,7 +125,10 @@ class ComparisonWording:
                 yield f"{name} {verb} the guardrail{'s' if rules[1:] else ''} {', '.join(rules)}"
 
     def _on_others(self) -> Iterator[str]:
-        """Say where a response that is no guardrail plainly speaks against the advised arm."""
+        """Yield a warning for each other response on which the arm to ship is provably worse.
+
+        Guardrails are skipped, since they have sentences of their own.
+        """
         arm = self.finding.score.judge.leader
         if not self.finding.stop:
             return

@@ -19,9 +19,10 @@ _LEAST_STEP = 50
 def guardrail_status(
     spec: MetricSpec, judge: Judge, arm: int, control: int, by_weeks: bool
 ) -> GuardrailStatus:
-    """Return whether an arm has cleared or breached one guardrail, or that it is still open.
+    """Return an arm's status on one guardrail metric: `clear`, `breached` or `open` (undecided).
 
-    With `by_weeks`, harm that shows over the latest whole weeks also keeps it from being clear.
+    With `by_weeks`, the arm is clear only if it is also within tolerance over the latest whole
+    weeks.
     """
     if (contrast := judge.contrast(arm, control)) is None:
         return "open"
@@ -33,13 +34,13 @@ def guardrail_status(
 def status_by_contrast(
     spec: MetricSpec, contrast: Contrast | None, usual: float, hidden: float, seen: float = 0.0
 ) -> GuardrailStatus:
-    """Return a guardrail's status, from an arm's contrast with the control on that metric.
+    """Return a guardrail's status, from an arm's difference and lift over the control.
 
-    It is `clear` once the harm is proven within either tolerance, `breached` once it is proven
-    beyond both, and otherwise `open`.
+    It is `clear` once the harm is proven within either tolerance (relative or absolute), `breached`
+    once it is proven beyond both, and otherwise `open`.
 
-    `usual` is the control's mean. Harm that late or lost values may have `hidden`, and harm that
-    was `seen` in another way, count against being clear.
+    `usual` is the control's mean. `hidden` is further harm that late or lost values could conceal,
+    and `seen` is a separate bound on the harm. Either can keep the status from being `clear`.
     """
     if contrast is None:
         return "open"
@@ -79,8 +80,9 @@ class Guardrails(Recorded):
     def statuses(self, arms: list[int], advised: int | None) -> Statuses:
         """Return each guardrail's status for each of these arms, apart from the control.
 
-        An arm that is `advised` has passed the check over whole weeks. It is not asked again, since
-        the control then gets too little traffic to pass it with.
+        `advised` is the arm that the test has been advised to stop with, if any. It skips the check
+        over whole weeks, which it has passed, and for which the control now gets too little
+        traffic.
         """
         control, by_weeks = self._settings.control, self._settings.duration >= WEEK
         found: Statuses = {arm: {} for arm in arms if arm != control}
@@ -93,7 +95,7 @@ class Guardrails(Recorded):
         return found
 
     def missing_time(self, arm: int) -> float:
-        """Return how many more seconds of traffic the arm's guardrails need, for the `duration`."""
+        """Return how many more seconds the arm's guardrail metrics need to reach the `duration`."""
         control, duration, missing = self._settings.control, self._settings.duration, 0.0
         if arm != control:
             for metric, _ in self._guarded():
@@ -119,7 +121,7 @@ class Guardrails(Recorded):
         self._due = [-1.0]  # which is stale even if no guardrail is left
 
     def renew(self, arms: list[int], advised: int | None) -> None:
-        """Recompute which of these arms have breached a guardrail, and which have one open."""
+        """Recompute which of these arms have breached a guardrail, and which have one undecided."""
         statuses = self.statuses(arms, advised)
         self.breached = [arm for arm, own in statuses.items() if "breached" in own.values()]
         self.open = [arm for arm, own in statuses.items() if "open" in own.values()]

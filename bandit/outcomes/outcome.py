@@ -1,4 +1,4 @@
-"""Counts the values of one outcome, which is the reward or a metric, into its statistics."""
+"""Adds the values of a session's reward, or of one of its metrics, to the running statistics."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -36,9 +36,10 @@ _SAME_SPLIT = 0
 
 
 class Backlog(Recorded):
-    """A queue of decisions whose values wait to be summed, since a batch is far cheaper.
+    """A queue of decisions whose values wait to be added to the statistics in one cheap batch.
 
-    It serves only sums that no policy needs. Its record holds no more of a choice than they use.
+    It is used only for statistics that no policy needs. When saved, it keeps only the fields of
+    each decision that those statistics use.
     """
 
     def __init__(self) -> None:
@@ -78,7 +79,8 @@ class Backlog(Recorded):
 class Fading(Recorded):
     """Exponential discounting of old rewards, for a policy with a `half_life`.
 
-    Weights halve with every `half_life` decisions, in small steps so that batches share one.
+    A reward's weight halves with every `half_life` decisions. It falls in small steps, so that all
+    the decisions of a batch have the same weight.
     """
 
     _step: Stored[int]
@@ -134,7 +136,10 @@ class Outcome(Recorded):
         half_life: float | None = None,
         first: int = 0,
     ) -> None:
-        """`name` is None for the reward. `first` is the serial of the first decision to count."""
+        """Create the empty statistics of a metric, or of the reward if `name` is None.
+
+        `first` is the number of the first decision to count.
+        """
         self.name, self.family, self.first = name, spec.family, first
         self.evidence = Evidence(arms, spec, alpha, randomised, bool(half_life), first)
         self.evidence.names_winners = randomised and name is None
@@ -184,9 +189,9 @@ class Outcome(Recorded):
             self.catch_up()
 
     def count(self, batch: Batch) -> list[Cohort]:
-        """Add a batch of values to the statistics now, and return the groups that were used.
+        """Add a batch of values to the statistics now, and return the groups of decisions added.
 
-        Decisions that were made after the session was concluded are not used.
+        Decisions that were made after the test was concluded are skipped.
         """
         evidence, cohorts = self.evidence, batch.cohorts
         if not batch.settled or (evidence.covariates and evidence.covariates.is_due(self.counted)):
@@ -234,8 +239,8 @@ class Outcome(Recorded):
     ) -> Revision | None:
         """Replace a decision's counted value, and return the `Revision` that was applied.
 
-        Returns None for a decision made after the conclusion, which is in no statistic. `delay` is
-        the seconds that a late value took, or None for a change that is in time.
+        Returns None if the decision was made after the test was concluded, since no statistic has
+        it. `delay` is the seconds that a late value took, or None for a change that is in time.
         """
         self.catch_up()
         is_late = delay is not None and new is not None
@@ -249,7 +254,7 @@ class Outcome(Recorded):
         return revision
 
     def received(self) -> Floats:
-        """Return the sum of each arm's values so far, counted or not."""
+        """Return the sum of each arm's values so far, including any not yet in the statistics."""
         self.catch_up()
         # With no value waiting, what is left in that sum is rounding.
         return self.evidence.tally.total + self.uncounted.total * (self.uncounted.count > 0)
@@ -261,7 +266,10 @@ def judge_of(
     stage: Stage = None,
     estimate: Callable[[], ModelEstimates | None] = lambda: None,
 ) -> Judge:
-    """Return the `Judge` that suits the policy: randomised, deterministic or eliminating."""
+    """Return the object that finds the leader and winner, by the rule that suits the policy.
+
+    Randomised, deterministic and phased-elimination policies each have their own rule.
+    """
     if isinstance(stage, Phases):
         return SurvivorJudge(evidence, has_context, stage, estimate)
     kind = PairJudge if evidence.randomised else IntervalJudge

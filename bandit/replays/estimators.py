@@ -35,12 +35,12 @@ class ValueEstimate(NamedTuple):
 def estimate_value(rewards: Floats, rows: WeightedRows, alpha: float) -> ValueEstimate:
     """Estimate a policy's mean reward from a log, by IPS, SNIPS and the doubly robust method.
 
-    The interval is about SNIPS. It allows for any reward in the log's range on the traffic that the
-    log cannot show.
+    The confidence interval is built around the SNIPS (self-normalised) estimate. Some of the
+    policy's traffic may go to arms that the log gave no chance. The interval allows for any reward
+    in the log's range on that unsupported traffic.
 
-    The weights' mean is the part of the policy's traffic that the log could have had. What it
-    clearly lacks is unsupported. A smaller lack may be a rare row of great weight that is still
-    unseen, and counts towards the variance as one.
+    If the importance weights sum to clearly less than expected, the shortfall is unsupported too. A
+    smaller shortfall is treated as one unseen row of large weight, which adds to the variance.
     """
     weights, count = rows.weights, len(rewards)
     total, squares, earned = (
@@ -68,10 +68,10 @@ def estimate_value(rewards: Floats, rows: WeightedRows, alpha: float) -> ValueEs
 
 
 def _interval(rewards: Floats, weights: Floats, size: float, alpha: float) -> tuple[float, float]:
-    """Return the wider at each end of the delta method's interval and of a score interval.
+    """Return a confidence interval for the importance-weighted mean of the rewards.
 
-    The first is too narrow while the rows of great weight have had none of the rare rewards. The
-    second takes the variance that the log's rewards would have about each mean, as Wilson's does.
+    It spans both the delta method's interval and a Wilson-style score interval for the effective
+    sample `size`. The former alone is too narrow if the heavily weighted rows lack rare rewards.
     """
     z, mean = float(-ndtri(alpha / 2)), float(weights @ rewards / weights.sum())
     reach = z * float(np.linalg.norm(weights * (rewards - mean)) / weights.sum())

@@ -1,4 +1,4 @@
-"""Runs each policy along a log, and weights each row by the policy's probability of its arm."""
+"""Off-policy evaluation: runs each policy over a log, and importance-weights the logged rewards."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -106,7 +106,7 @@ class _Log:
             )
 
     def _visitors(self) -> Floats:
-        """Return the context as numbers: a category is a 0 or 1, and so is a missing number."""
+        """Return the visitors' feature matrix, with one-hot categories and missing-value flags."""
         kinds: dict[str, Kind] = {}
         whole = [np.zeros((len(self.rows), 0))]
         for name, values in self.table.attributes.items():
@@ -122,7 +122,7 @@ class _Log:
         return np.hstack([*whole, attribute_features(attributes, self.table, self.rows, room)])
 
     def _arms_vectors(self) -> Floats:
-        """Return each arm's last vector. One that was never served gets the average."""
+        """Return each arm's last logged feature vector, or the mean one if it was never served."""
         logged = self.table.vectors[self.rows]
         if logged.shape[1] > LONGEST_VECTOR:
             raise InvalidInput(f"vector: it may have {LONGEST_VECTOR} columns.")
@@ -174,10 +174,10 @@ class _Log:
 
     @cached_property
     def _predictions(self) -> tuple[Floats, Floats, Floats]:
-        """Return each arm's slopes and levels by fold, and the level of each row's slot.
+        """The cross-fitted linear reward models that the doubly robust estimate uses.
 
-        A row's model is fitted to the other fold. An arm's mean there is its level, plus its
-        slopes times the row's features, plus the slot's level.
+        The arrays are the slopes and the intercepts, by fold and arm, and each row's effect of its
+        ranked position. Each fold's model is fitted to the rows of the other fold.
         """
         places, size = np.arange(len(self.rows)), self._features.shape[1]
         thetas, levels = np.zeros((_FOLDS, len(self._all_arms), 1 + size)), np.zeros(len(places))
@@ -191,7 +191,7 @@ class _Log:
         return thetas[..., 1:], thetas[..., 0], levels
 
     def _predicted(self, places: Ints, arms: Ints, shares: Floats) -> Floats:
-        """Return the models' mean reward in these rows, under one split."""
+        """Return each of these rows' predicted reward if `arms` were served with these `shares`."""
         (slopes, levels, own), folds = self._predictions, places % _FOLDS
         varying = np.vecdot((shares @ slopes[:, arms])[folds], self._features[places])
         return np.asarray(own[places] + (levels[:, arms] @ shares)[folds] + varying)
@@ -231,7 +231,11 @@ class _Log:
     def _splits(
         self, policy: PolicyOptions | FixedArm, learner: Experiment | None
     ) -> Iterator[tuple[Ints, Ints, tuple[Ints, Floats]]]:
-        """Yield rows that are alike to the policy, the arms on offer, and its split of them."""
+        """Run a policy over the log, and yield its arm probabilities for each group of like rows.
+
+        Each item is (rows, eligible arms, (arms, probabilities)). A policy that learns is given the
+        logged rewards after each block of rows.
+        """
         rng, table = np.random.default_rng(self._spec.seed), self.table
         learns = learner is not None and not isinstance(policy, UniformOptions)
         size = learner.spec.context_size or 0 if learner else 0

@@ -39,7 +39,10 @@ def _kind(policy: Any) -> str:
 
 
 def _spelt_out(policies: Any) -> Any:
-    """Allow the short forms `soft_ucb`, `arm=NAME` and `column=NAME`, in a list or with commas."""
+    """Expand policies written as `soft_ucb`, `arm=NAME` or `column=NAME` into a list of dicts.
+
+    They may be given as a list, or as one string with commas.
+    """
     policies = policies.split(",") if isinstance(policies, str) else policies
 
     def whole(policy: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Builds a session's report from its state, which it leaves as it is."""
+"""Builds a session's report from its state, without changing that state."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

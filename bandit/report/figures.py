@@ -1,4 +1,4 @@
-"""Computes the numbers of a report: for arms, metrics, segments, factors and personalising."""
+"""Computes a report's numbers: results by arm, metric, segment and factor, and for the policy."""
 
 import math
 from collections.abc import Iterator
@@ -53,9 +53,10 @@ def figures(judge: Judge, among: Ints, control: int) -> list[dict[str, Any]]:
 def outcome_figures(
     outcome: Outcome, judge: Judge, among: Ints, control: int
 ) -> list[dict[str, Any]]:
-    """Return each arm's report row for one outcome, as the fields of `OutcomeFigures`.
+    """Return each arm's report row for the reward or a metric, as a dict of `OutcomeFigures`.
 
-    It adds the sum of the values received, and the number refused, to what `figures` gives.
+    A row has the count, mean, interval and lift, the sum of all values received, and the number of
+    values refused because their decision already had one.
     """
     extras = outcome.received()[among].tolist(), outcome.conflicts[among].tolist()
     return [
@@ -65,7 +66,7 @@ def outcome_figures(
 
 
 def effects(contrast: Contrast | None) -> dict[str, Any]:
-    """Convert a contrast to the `difference` and `lift` fields of a report's row."""
+    """Convert a comparison of two arms to the `difference` and `lift` fields of a report's row."""
     return {
         "difference": contrast and _effect(contrast.difference),
         "lift": contrast and _effect(contrast.lift),
@@ -85,7 +86,10 @@ def _effect(interval: Interval) -> Effect:
 def metric_report(
     metric: Outcome, main: Judge, among: Ints, control: int, statuses: Statuses
 ) -> MetricReport:
-    """Return one metric's part of the report. `main` is the judge of the session's reward."""
+    """Return one metric's part of the report: its settings, and the results of the arms `among`.
+
+    `main` is the analysis of the session's reward, and `statuses` has the guardrails' statuses.
+    """
     spec = metric.spec
     assert isinstance(spec, MetricSpec)
     metric.catch_up()
@@ -107,9 +111,9 @@ def metric_report(
 def segment_reports(
     whole: Judge, attributes: Attributes, attribute: str, control: int
 ) -> Iterator[tuple[str, Segment]]:
-    """Yield each category of a visitor attribute, with the arms' figures within it.
+    """Yield each category of a visitor attribute, with each arm's mean and lift within it.
 
-    `alpha` is divided among the segments of all attributes.
+    The error level `alpha` is divided among the categories of all attributes (Bonferroni).
     """
     count = len(whole.evidence.segments or ())
     among, alpha = union(whole.arms.live, np.array([control])), whole.alpha / max(count, 1)

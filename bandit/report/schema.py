@@ -22,8 +22,8 @@ class Described(BaseModel):
 class Effect(Described):
     """An estimated difference or lift against the control, with its confidence interval.
 
-    The intervals of all arms hold together with probability 1 − `alpha`, however often they are
-    read. A value is `null` if the data cannot give it yet.
+    With probability 1 − `alpha`, all arms' intervals contain their true values, however often they
+    are read. A value is `null` if the data cannot give it yet.
     """
 
     estimate: float | None
@@ -74,7 +74,7 @@ class ArmFigures(Described):
 
 
 class OutcomeFigures(ArmFigures):
-    """One arm's results on the reward or a metric, with the values not yet or never counted."""
+    """One arm's results on the reward or a metric, plus how much was received and refused."""
 
     received: float
     """The sum of all the arm's values so far, whether or not they are counted yet."""
@@ -132,7 +132,8 @@ class Segment(Described):
 class SegmentsReport(Described):
     """The arms' results within each category of each visitor attribute.
 
-    The intervals of all the segments' lifts hold together, with probability 1 − `alpha`.
+    With probability 1 − `alpha`, the intervals of all the segments' lifts contain their true
+    values.
     """
 
     control: str | None

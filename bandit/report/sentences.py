@@ -112,7 +112,7 @@ _UNSTEADY = {
 
 @dataclass(frozen=True)
 class Wording:
-    """Writes the sentences of a report's `verdict`, from the findings and the figures."""
+    """Writes a report's `verdict` in plain sentences, from the session's findings and numbers."""
 
     verdict: Verdict
     report: Report
@@ -255,7 +255,7 @@ class Wording:
         return f"{self._name(lead.rival)} by {amount}{direction}"
 
     def _terms(self) -> str:
-        """Describe the reward's window and any cap, since those could change the answer."""
+        """Return a phrase that states the reward's time window and any cap on revenue."""
         cap = f" and revenue capped at {figure(self.reward.cap)}" if self.reward.cap else ""
         return f"with a reward window of {duration(self.reward.window)}{cap}"
 
@@ -315,7 +315,7 @@ class Wording:
             yield f"At the conclusion {self._name(then)} was the winner, but rewards came since"
 
     def _on_breaches(self) -> Iterator[str]:
-        """Yield sentences on breached guardrails, the leader's first, and on a substitute."""
+        """Yield sentences on the arms that breached guardrails, and on any arm to ship instead."""
         verdict = self.verdict
         for arm in sorted(verdict.breaching, key=lambda arm: arm != verdict.leader)[:_MOST_NAMED]:
             names = self._guardrails(arm, "breached")
@@ -352,7 +352,10 @@ class Wording:
         yield f"{self._name(leader)} has not cleared {names}{remedy}"
 
     def _on_conflicts(self) -> Iterator[str]:
-        """Say where many values were dropped because only a decision's first one counts."""
+        """Yield a warning for each reward or metric that had many of its values dropped.
+
+        A value is dropped if its decision already has one.
+        """
         outcomes: list[tuple[str, str, Sequence[OutcomeFigures]]] = [
             ("the reward", self.reward.type, self.report.arms),
             *((quoted(name), each.type, each.arms) for name, each in self.report.metrics.items()),

@@ -1,4 +1,4 @@
-"""The families of rewards: which values each can take, and on what scale its means move."""
+"""The reward types (binary, bounded, real, revenue): their valid values and link functions."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar
@@ -59,10 +59,11 @@ class RewardFamily(ABC):
 
     @abstractmethod
     def link(self, means: Floats, padding: Floats | float) -> Floats:
-        """Map means to the scale on which a change of audience shifts all arms equally.
+        """Apply the reward type's link function (logit, log or identity) to these means.
 
-        This is the link function of a generalised linear model: logit, log or identity. `padding`,
-        in the rewards' units, keeps a mean at the edge of its range finite.
+        On that scale, a change in the mix of visitors is taken to shift all arms equally.
+        `padding`, in the rewards' units, keeps the result finite for a mean at the edge of its
+        range.
         """
 
     @abstractmethod
@@ -74,7 +75,7 @@ class RewardFamily(ABC):
         """Move each mean by a step on the link scale: link⁻¹(link(means) + steps)."""
 
     def likely_shift(self, spread: float) -> float:
-        """Return how far audiences typically differ, on the link scale.
+        """Return the typical difference in mean between two groups of visitors, on the link scale.
 
         `spread` is the rewards' standard deviation.
         """
@@ -95,9 +96,9 @@ class RewardFamily(ABC):
         return min(mean - self.low, reach), reach
 
     def counts_failures(self, mean: float) -> bool:
-        """Return whether the margin is a fraction of the failure rate, not of this mean.
+        """Return whether a relative margin applies to the failure rate, 1 − mean, and not the mean.
 
-        That holds for success rates above 50%, so that 93% cannot pass as "within 5%" of 95%.
+        It does for success rates above 50%, so that 93% cannot pass as "within 5%" of 95%.
         """
         return False
 
@@ -172,7 +173,7 @@ def growth(steps: Floats) -> Floats:
 
 
 class Bounded(RewardFamily):
-    """Rewards that lie in a known range, so that the error levels are proven bounds."""
+    """Rewards that lie in a known range, for which confidence bounds need no approximation."""
 
     name = "bounded"
     is_bounded = True

@@ -18,7 +18,7 @@ class Totals(NamedTuple):
 
     size: float
     total: float
-    scatter: float  # Σ(y − mean)², so that a large offset costs no digits
+    scatter: float  # Σ(y − mean)², so that a large mean loses no precision
     nonzero: float
     least: float
     greatest: float
@@ -103,7 +103,7 @@ class Sums(Recorded):
 class Tally(Sums):
     """Each arm's running count, sum, sum of squared deviations and number of non-zero rewards.
 
-    Squares are taken about the mean (Welford's method), so that a large offset costs no digits.
+    Squares are taken about the mean (Welford's method), so that a large mean loses no precision.
     """
 
     scatter: Stored[Floats]
@@ -151,9 +151,9 @@ class Tally(Sums):
         self.nonzero[arm] -= reward != 0
 
     def sigmas(self, among: Ints) -> Floats:
-        """Estimate these arms' standard deviations: the larger of the own and the pooled one.
+        """Estimate each arm's standard deviation, as the larger of its own and the pooled one.
 
-        While no arm's rewards have varied, the spread between the arms stands in for it.
+        If no arm's rewards have varied yet, the spread between the arms is used instead.
         """
         freedom, scatter = np.maximum(self.count - 1, 0), self.scatter.sum()
         if scatter <= self.rounding():

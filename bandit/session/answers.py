@@ -1,4 +1,4 @@
-"""Applies a reward or a cancellation to its decision, and to the same unit's earlier ones."""
+"""Applies a reward or a cancellation to its decision, and to the same visitor's earlier ones."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
@@ -13,7 +13,10 @@ _REVISION_WORK = 10  # in plain decisions: a counted value is replaced in each s
 
 
 class Answers:
-    """Records rewards and cancellations on logged decisions, for one outcome, and in its ledger."""
+    """Applies incoming rewards (or one metric's values) and cancellations to logged decisions.
+
+    It also updates the counts of waiting decisions, and corrects any that were already counted.
+    """
 
     def __init__(self, ledger: Ledger, log: Log, now: float) -> None:
         self._ledger, self._log, self._now, self._place = ledger, log, now, ledger.place
@@ -22,11 +25,11 @@ class Answers:
     def prepare(
         self, passed_back: Sequence[Decision], by_unit: Sequence[Decision]
     ) -> Iterator[int]:
-        """Prefetch the units' earlier decisions that incoming values may also apply to.
+        """Prefetch the visitors' earlier decisions that incoming rewards may also apply to.
 
-        Yields how many decisions each step back reaches, and tells the log what work to expect.
-        `passed_back` has the decisions whose values also count for earlier ones, and `by_unit`
-        those that `carried_out` will be called on.
+        It goes back one decision at a time, and yields how many decisions each step reaches.
+        `passed_back` has the decisions whose rewards also count for earlier ones. `by_unit` has the
+        latest decisions of visitors whose rewards name no decision.
         """
         if not self._is_sticky:
             cancelled = [each for each in by_unit if self._is_cancelled(each)]
@@ -38,7 +41,7 @@ class Answers:
             yield len(step)
 
     def expect_revisions(self, decisions: Sequence[Decision]) -> None:
-        """Tell the log to expect the extra work of revising those decisions already counted."""
+        """Warn the log of the work of correcting those of `decisions` that are already counted."""
         counted = self._ledger.counted
         self._log.expect(_REVISION_WORK * sum(each.number <= counted for each in decisions))
 
@@ -74,10 +77,10 @@ class Answers:
         return "late" if is_late else "accepted", is_held
 
     def _pass_back(self, decision: Decision, reward: float, by_unit: bool) -> None:
-        """Give the value to the unit's earlier decisions too, or they would count as misses.
+        """Credit a reward to the same visitor's earlier decisions too, so they are not failures.
 
-        A value that names its decision stops where the unit had moved by `eligible`: it is about
-        the page that it names, and not about the one before.
+        If the reward named a decision, and not just the visitor, it is not passed back beyond a
+        request whose `eligible` list made the visitor change arm.
         """
         for later, earlier in self._steps_back(decision):
             is_taken = self._takes(earlier.answers[self._place], reward)
@@ -89,9 +92,10 @@ class Answers:
                 self._write(earlier, reward, inherited=True)
 
     def _steps_back(self, decision: Decision) -> Iterator[tuple[Decision, Decision]]:
-        """Yield each decision with the unit's one before it, for as far as a value could reach.
+        """Yield (later, earlier) pairs of a visitor's decisions, going back from `decision`.
 
-        What a unit does after it has been served the concluded arm says nothing of the test.
+        It stops where a reward can no longer apply to the earlier one, such as when the later one
+        was made after the test was concluded.
         """
         chain = islice(history(self._log, decision), MOST_EARLIER_DECISIONS + 1)
         for later, earlier in pairwise(chain):
@@ -101,9 +105,10 @@ class Answers:
             yield later, earlier
 
     def _passes_on(self, earlier: Decision) -> bool:
-        """Whether a value may still be needed at or before this decision.
+        """Return whether a visitor's new reward could still apply to this or an earlier decision.
 
-        A final value has been given to all before it, unless a move by `eligible` stopped it.
+        It cannot if this decision has a final reward, which was already passed back to the earlier
+        ones. A change of arm forced by `eligible` may have stopped that, and is an exception.
         """
         answer = earlier.answers[self._place]
         if self._spec.accumulates or answer.reward is None:

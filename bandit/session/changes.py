@@ -92,7 +92,10 @@ class MetricChange(StrictModel):
     default: Number | None = None
 
     def given(self) -> dict[str, Any]:
-        """Return the fields that the request set, without those in which `null` means nothing."""
+        """Return the fields that the request set, as a dict.
+
+        A `null` is dropped, except for the two tolerances and `default`, where it has a meaning.
+        """
         return {
             name: value
             for name, value in self.model_dump(exclude_unset=True).items()
@@ -183,7 +186,11 @@ def apply_change(experiment: Experiment, change: SessionChange, now: float) -> N
 
 
 def _arms_after(experiment: Experiment, change: SessionChange) -> tuple[int, int | None, int]:
-    """Return the control, the arm that everyone gets, and the fallback."""
+    """Return the control, concluded and fallback arms as they will be after this change.
+
+    The concluded arm is the one served to everyone, or None. The fallback is served to visitors
+    outside the test. An unknown or unusable arm raises an error.
+    """
     arms, settings = experiment.arms, experiment.settings
     control, serving, fallback = settings.control, settings.serving, settings.fallback
     for field in ("control", "serve", "fallback"):
@@ -210,7 +217,10 @@ def _arms_after(experiment: Experiment, change: SessionChange) -> tuple[int, int
 
 
 def _checked_changes(metric: Outcome, fields: dict[str, Any]) -> dict[str, Any]:
-    """Return the changeable fields. Others may repeat their values, so that a retry is safe."""
+    """Validate a change to a metric, and return those of its fields that can be changed.
+
+    Any other field must repeat its present value, or InvalidInput is raised.
+    """
     name, spec = str(metric.name), metric.spec
     for field, value in fields.items():
         if field not in _CHANGEABLE and value != getattr(spec, field):

@@ -125,7 +125,10 @@ def _check_settings(asked: HistorySpec, spec: Recipient, log: LoggedRows) -> Non
 
 
 def _totals(log: LoggedRows, values: Floats, rows: Ints, family: RewardFamily) -> Floats:
-    """Return the `Totals` of each of these rows, and refuse those that no rewards have."""
+    """Return a matrix of reward statistics (`Totals`), with a row for each of these log rows.
+
+    A row whose values are impossible for the reward's type raises an error.
+    """
     if "count" not in log.numbers:
         if "variance" in log.numbers:
             raise InvalidInput(

@@ -63,10 +63,10 @@ _UNKNOWN = _Taken("unknown")
 def take_in(
     log: Log, ledgers: Mapping[str | None, Ledger], items: Sequence[Observation], now: float
 ) -> list[_Taken]:
-    """Match observations to their decisions and record them: all, or none if one is invalid.
+    """Match observations to their decisions, record them, and return each one's status.
 
-    `ledgers` is keyed by metric name, with None for the reward. No ledger may be behind, so that
-    every decision past its window has been counted.
+    If any is invalid, none is recorded. `ledgers` has each metric's tracker of waiting decisions by
+    name, and the reward's under None. Every decision past its window must already be counted.
     """
     named = _named(log, ledgers[None].experiment, items)
     intakes: dict[str | None, _Intake] = {}
@@ -111,7 +111,7 @@ def take_in(
 
 
 def _named(log: Log, experiment: Experiment, items: Sequence[Observation]) -> list[Decision | None]:
-    """The decision that each item names by its id or unit, if there is one."""
+    """Return the logged decision that each observation names by its id or visitor, or None."""
     mentions = Mentions.of(items)
     if mentions.ids:
         log.receipts(mentions.ids)  # all at once, for later
@@ -141,7 +141,10 @@ def _named(log: Log, experiment: Experiment, items: Sequence[Observation]) -> li
 
 
 def _latest_of_candidate(log: Log, latest: Decision, name: str) -> Decision | None:
-    """Look among a unit's recent decisions for a name that has found no room among the arms."""
+    """Return a visitor's most recent decision that served the named candidate, or None.
+
+    This is for names beyond the limit on arms, which have no arm index to look up.
+    """
     for decision in islice(history(log, latest), MOST_EARLIER_DECISIONS):
         log.expect(1)
         if decision.choice.candidate and decision.choice.candidate[0] == name:
@@ -159,7 +162,7 @@ def _is_reward_by_unit(item: Observation) -> bool:
 
 
 class _Intake:
-    """The items of a request that are for one outcome."""
+    """Validates and records those of a request's observations that are for one reward or metric."""
 
     def __init__(self, ledger: Ledger, log: Log, now: float) -> None:
         self._ledger, self._log = ledger, log
@@ -220,7 +223,7 @@ class _Intake:
             self._check_setting(item, arm)
 
     def _check_setting(self, item: Observation, arm: int) -> None:
-        """Check what an observation from outside says of the visitor and of the arm."""
+        """Validate the context, attributes and vector of a pull made outside the session."""
         experiment, arms = self._experiment, self._experiment.arms
         if item.metric is None or item.context is not None:
             as_context(item.context, None if item.metric else experiment.spec.context_size)
@@ -232,7 +235,7 @@ class _Intake:
                 raise InvalidInput(f"vector differs from the one that {quoted(item.arm)} has.")
 
     def _arm(self, arm: str) -> int:
-        """Return an arm's index, or `_NO_ARM` for a candidate that has none."""
+        """Return the named arm's index, or `_NO_ARM` for a candidate that is not yet an arm."""
         arms = self._experiment.arms
         if (index := _index_of(arms, arm)) is not None:
             return index
@@ -242,7 +245,10 @@ class _Intake:
         return _NO_ARM
 
     def prepare(self) -> Iterator[int]:
-        """Prefetch the decisions that `apply` needs, yielding how many each step back reaches."""
+        """Prefetch the logged decisions that the observations may change.
+
+        It goes back through the visitors' histories, and yields how many decisions each step finds.
+        """
         self._find_oldest_open()
         named, passed_back, by_unit = [], [], []
         for _, item, decision in self.entries:
@@ -278,7 +284,7 @@ class _Intake:
         return self._ledger.open[arm][0] if arm in self._ledger.open else 0
 
     def _find_oldest_open(self) -> None:
-        """Fetch the oldest open decisions of each named arm, as many as the items could answer."""
+        """Fetch the oldest decisions awaiting rewards, for observations that name only an arm."""
         for arm, count in self._by_arm.items():
             needed = count + self._named_per_arm[arm]
             self._oldest_open[arm] = deque(self._ledger.oldest_open(self._log, arm, needed))
@@ -322,7 +328,7 @@ class _Intake:
         return _Taken(status, decision.number if is_evidence else _NOWHERE)
 
     def _note_conflict(self, decision: Decision, item: Observation) -> None:
-        """Count a value that came second to another, but not its retries."""
+        """Record that a value was refused as its decision already had one; retries count once."""
         held = self._ledger.value(decision)
         if item.reward is None or held is None:
             return

@@ -1,8 +1,7 @@
-"""The changes to a session since a store last saved it, in a few bytes each.
+"""A compact journal of the changes to a session since it was last saved in full.
 
-What a session has learnt follows from its decisions and their values, in order. So a store can
-save the whole record only now and then. In between it appends these entries, and `replay` makes
-the same changes again.
+A store saves the session's whole state only now and then, and in between appends these entries.
+Replaying them on the saved state makes the same changes again.
 """
 
 from enum import IntEnum
@@ -54,7 +53,10 @@ class Journal:
         return bool(self.entries) or not self.is_whole
 
     def add(self, change: Change, place: int, first: int, count: int, *values: object) -> None:
-        """Append an entry about `count` decisions from number `first`, for outcome `place`."""
+        """Append a journal entry about `count` decisions, numbered from `first`.
+
+        `place` is the index of the reward or metric that it concerns.
+        """
         if not self.is_whole:
             return
         if self.now != self._dated:

@@ -1,8 +1,8 @@
 """Handles delayed feedback: decisions are counted in the order in which they were made.
 
-A click comes in seconds and a miss never does, so counting rewards as they arrive would
-overstate every rate. A decision is settled by its observation or by its window, and is counted
-once it and all before it are settled.
+A click is reported in seconds and a non-click never is, so counting rewards as they arrive would
+overstate every rate. A decision is settled once its reward comes or its window ends. It is counted
+once it and all earlier decisions are settled.
 """
 
 from collections.abc import Sequence
@@ -34,7 +34,8 @@ class DecisionClock(Recorded):
     def stamp(self, now: float) -> float:
         """Return the timestamp for a decision made at `now`: no earlier than the previous one.
 
-        The exception is a clock that has been set back by over five minutes, which is believed.
+        If `now` is over five minutes earlier, the clock is taken to have been reset, and `now` is
+        used.
         """
         if self.latest_time > now + _MOST_SKEW:
             self.latest_time = self.set_back_at = now
@@ -42,7 +43,7 @@ class DecisionClock(Recorded):
         return self.latest_time
 
     def corrected(self, time: float) -> float:
-        """Return a decision's timestamp, corrected if a clock that was ahead had set it.
+        """Return a decision's timestamp, corrected if the clock was running ahead at the time.
 
         Such a decision is dated to the moment when the clock was set back.
         """
@@ -67,7 +68,7 @@ class Ledger(Recorded):
     def __init__(
         self, experiment: Experiment, place: int, clock: DecisionClock, journal: Journal
     ) -> None:
-        """`place` is the outcome's among the experiment's."""
+        """Start tracking the decisions of one outcome, whose index is `place` (0 is the reward)."""
         self.experiment, self.place, self._clock = experiment, place, clock
         self.outcome, self._journal = experiment.outcomes[place], journal
         self.default, self.family = self.outcome.spec.default, self.outcome.family
@@ -81,7 +82,7 @@ class Ledger(Recorded):
 
     @property
     def counted(self) -> int:
-        """The number of decisions, from the first on, that are counted for this outcome."""
+        """The number of decisions, from the first on, that this reward or metric has processed."""
         return self.outcome.counted
 
     @property
@@ -102,16 +103,20 @@ class Ledger(Recorded):
         return not (decision.choice.concluded or decision.answers[self.place].excluded)
 
     def note_received(self, decision: Decision, sign: int) -> None:
-        """Add (`sign` 1) or remove (−1) a decision's value in the sum of uncounted values.
+        """Add a decision's value to the sum of values received but not yet in the statistics.
 
-        A report shows that sum, so that a reward is visible before it is counted.
+        A `sign` of −1 removes it instead. Reports show that sum, so that a reward is visible at
+        once.
         """
         answer = decision.answers[self.place]
         if answer.reward and answer.reply is not Reply.IGNORED:
             self.add_received(decision, sign, self.family.counted(answer.reward))
 
     def add_received(self, decision: Decision, sign: int, amount: float) -> None:
-        """Add or remove an amount in the arm's sum of uncounted values, and journal that."""
+        """Add `sign` × `amount` to the arm's sum of values received but not yet in the statistics.
+
+        The change is also written to the journal.
+        """
         self.outcome.uncounted.amend(decision.choice.arm, sign, sign * amount)
         self._journal.add(Change.RECEIVED, self.place, decision.number, 1, sign, amount)
 
@@ -154,7 +159,7 @@ class Ledger(Recorded):
         self._journal.add(Change.CONFLICT, self.place, decision.number, 1, held, refused)
 
     def note_move(self, decision: Decision) -> None:
-        """Record that a request's `eligible` has moved this decision's unit to another arm."""
+        """Record that this decision's visitor later changed arm, because a request ruled it out."""
         if decision.number > self.outcome.first:
             self.outcome.evidence.note_omission("moved", decision.choice, 1.0)
             self._journal.add(Change.MOVED, self.place, decision.number, 1)
@@ -228,7 +233,7 @@ class Ledger(Recorded):
         """Return the seconds since the decision if a value that comes now is late, or else None."""
         answer = decision.answers[self.place]
         start = self._clock.corrected(decision.time) if answer.reopened is None else answer.reopened
-        # These two were counted early, through no fault of their own.
+        # A reopened decision, or one with an inherited value, may be counted within its window.
         has_window = answer.reopened is not None or answer.inherited
         if decision.number > self.counted or (has_window and now - start < self.window):
             return None
@@ -247,7 +252,7 @@ class Ledger(Recorded):
 
     @property
     def due(self) -> float | None:
-        """The time at which the next decision can be counted, or None if none is pending."""
+        """The time at which the oldest pending decision can be counted, or None if none waits."""
         if self.head_id is None:
             return None
         return 0.0 if self.head_time is None else self.head_time + self.window

@@ -59,7 +59,7 @@ class Decision:
     choice: Choice
     traits: AttributeValues | None = None
     previous: int | None = None  # the number of the unit's decision before this one
-    by_eligible: bool = False  # that one could have stood, had its arm been eligible
+    by_eligible: bool = False  # the unit changed arm because its previous one was not eligible
     # What its request offered, where neither the choice's split nor the active arms say that: the
     # eligible arms, or the candidates' names. It is empty in all but the request's first decision.
     offered: Offered | None = None
@@ -99,8 +99,8 @@ def number_in(decision_id: str) -> int:
 class Receipt(NamedTuple):
     """The record of an observation that had an `id`, by which a retry is recognised.
 
-    `number` is that of the decision which holds the reward. It is 0 for a reward from outside, and
-    −1 if no reward was taken.
+    `number` identifies the decision that got the reward. It is 0 for a reward from outside the
+    session, and −1 if no reward was taken.
     """
 
     fingerprint: bytes
@@ -108,9 +108,9 @@ class Receipt(NamedTuple):
 
 
 class Wanted(NamedTuple):
-    """A filter for searching the log: one arm's decisions with given replies for an outcome.
+    """A filter for the log: one arm's decisions whose feedback is in one of the states `replies`.
 
-    Excluded decisions never match.
+    `outcome` is the index of the reward or metric. Decisions excluded from it never match.
     """
 
     arm: int
@@ -141,10 +141,10 @@ class Log(Protocol):
         """Return those of the decision numbers whose decisions match the filter, in order."""
 
     def receipts(self, ids: Collection[str]) -> Mapping[str, Receipt | None]:
-        """Fetch the receipts of these observation ids, with None for any that is new."""
+        """Fetch the stored record of each of these observation ids, or None if the id is new."""
 
     def add_receipt(self, observation_id: str, receipt: Receipt) -> None:
-        """Store the receipt of an observation."""
+        """Store the record that an observation id was seen, so that a retry can be recognised."""
 
     def latest_by_unit(self, units: Collection[str]) -> Mapping[str, Decision | None]:
         """Fetch each unit's most recent decision, with None for a unit that has had none."""
@@ -153,7 +153,7 @@ class Log(Protocol):
         """Return, for each unit, the number of its latest decision for each arm that it has had."""
 
     def expect(self, work: int) -> None:
-        """Warn the log of work that a request's size does not show, in units of one decision.
+        """Warn the log that a request will need extra `work`, measured in decisions processed.
 
         A log may raise an error to refuse long work, so call this before changing anything.
         """
@@ -206,11 +206,10 @@ def history(log: Log, latest: Decision) -> Iterator[Decision]:
 def fetch_earlier(
     log: Log, decisions: Sequence[Decision], leads_on: Callable[[Decision], bool], steps: int
 ) -> Iterator[list[Decision]]:
-    """Follow many decisions back through their units' histories, with one read for each step.
+    """Yield the previous decisions of these decisions' visitors, one step back at a time.
 
-    Each of up to `steps` steps tells the log of its work, and yields the earlier decisions for
-    which `leads_on` is true, each once for every walk that reaches it. Only those are followed
-    further.
+    Each of up to `steps` steps is one read of the log. Only decisions for which `leads_on` is true
+    are yielded and followed further. A decision appears once for each walk that reaches it.
     """
     for _ in range(steps):
         if not (numbers := [each.previous for each in decisions if each.previous]):
@@ -230,10 +229,10 @@ class MemoryLog:
         self.cleared = 0  # the decisions up to this one may be gone
 
     def clear_up_to(self, number: int, keeps_units: bool) -> None:
-        """Free memory by dropping the decisions up to `number`, and their receipts.
+        """Free memory by dropping the decisions up to `number`, and their observations' ids.
 
-        They must have been counted. With `keeps_units`, those that have a unit stay, so that the
-        unit keeps its arm.
+        They must already be counted. With `keeps_units`, decisions that name a visitor are kept, so
+        that the visitor keeps the same arm.
         """
         for old in range(self.cleared + 1, number + 1):
             if (decision := self._numbered.get(old)) and not (keeps_units and decision.unit):
@@ -245,7 +244,7 @@ class MemoryLog:
             self._receipts = {k: r for k, r in held if r.number <= 0 or r.number in self._numbered}
 
     def contents(self) -> tuple[Collection[Decision], Mapping[str, Receipt]]:
-        """Return all the decisions and receipts that the log holds."""
+        """Return all the log's decisions, and its records of the observation ids already seen."""
         return self._numbered.values(), self._receipts
 
     def add(self, decisions: Collection[Decision]) -> None:
@@ -255,7 +254,7 @@ class MemoryLog:
                 self._latest[decision.unit] = decision
 
     def mark_changed(self, decision: Decision) -> None:
-        """Do nothing, since the log holds the very object that was changed."""
+        """Do nothing: an in-memory log holds the decision itself, so changes need no saving."""
 
     def mark_forgotten(self, decision: Decision, unit: str) -> None:
         self._latest.pop(unit, None)
@@ -274,7 +273,7 @@ class MemoryLog:
         return found
 
     def expect(self, work: int) -> None:
-        """Accept any amount of work, since no other session waits for this one."""
+        """Ignore a warning of extra work: an in-memory log never refuses a long request."""
 
     def search(self, numbers: range, wanted: Wanted) -> list[int]:
         return [number for number in numbers if wanted.fits(self._numbered[number])]

@@ -50,7 +50,7 @@ ArmTexts = Annotated[
 
 
 class ArmNumber(str):
-    """An arm that was given as a whole number: its name, or if no arm has that name, its index."""
+    """An arm given as an integer, which is read as a name if an arm has it, or else as an index."""
 
 
 def _keep_numbers_apart(given: object, as_text: ValidatorFunctionWrapHandler) -> str:
@@ -75,10 +75,7 @@ _ARM_ONLY = frozenset(
 
 
 def hashed_key(key: str) -> str:
-    """Hash an observation's id for storage, since ids often hold a unit's name, which is private.
-
-    A unit can then be forgotten without a trace in the receipts.
-    """
+    """Hash an observation's id for storage, since ids often contain a visitor's identity."""
     return hashlib.blake2b(key.encode(), digest_size=12).hexdigest()
 
 

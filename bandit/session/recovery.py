@@ -15,8 +15,7 @@ from bandit.session.session import Session
 def replay(session: Session, entries: Sequence[Entry]) -> None:
     """Apply journal entries to a session that was restored to where the entries begin.
 
-    From the log, this reads only what each decision was made with. The answers there may be newer
-    than an entry, so entries carry the values that were counted.
+    Rewards are taken from the entries and not from the decision log, whose rewards may be newer.
     """
     named = [range(first, first + count) for _, _, first, count, *_ in entries]
     found = session.log.by_number(set[int]().union(*named))

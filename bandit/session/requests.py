@@ -60,7 +60,7 @@ class NextRequest(Audience):
     )
 
     def ask(self, count: int = 1, slots: int = 0) -> Ask:
-        """Convert the request to the `Ask` that `Session.serve` takes."""
+        """Convert the validated request to the session's internal form of it, an `Ask`."""
         visitor = self.unit, self.context, self.eligible, self.attributes
         return Ask(count, *visitor, False, self.candidates, slots)
 
@@ -93,7 +93,7 @@ class BatchRequest(NextRequest):
         return self
 
     def asks(self) -> list[Ask]:
-        """Convert the batch to the list of `Ask`s that `Session.serve` takes."""
+        """Convert the batch to a list of the session's internal requests (`Ask`)."""
         return [
             Ask(
                 1,
@@ -186,7 +186,7 @@ class TableReading(BaseModel):
 
 
 class ObservationsAnswer(BaseModel):
-    """The answer to sending rewards: what became of each, and what counting waits for."""
+    """The answer to sending rewards: each one's status, and the oldest decision still waiting."""
 
     results: list[ObservationResult] = Field(
         description="One for each observation, in order; or one for a whole table."
@@ -253,7 +253,7 @@ class DatedAdvice(Advice):
 
 
 class SessionReport(Report):
-    """A session's report: its findings, how far counting has got, and its settings."""
+    """A session's report: its findings, how many decisions are still pending, and its settings."""
 
     advice: DatedAdvice
     name: str

@@ -1,4 +1,4 @@
-"""The session that the server, the simulator and `nextarm.Session` all drive."""
+"""A running bandit or A/B test, as used by the server, the simulator and `nextarm.Session`."""
 
 import hashlib
 import json
@@ -71,9 +71,9 @@ def is_in_ramp(session: str, unit: str, traffic: float) -> bool:
 class Session(Recorded):
     """A running bandit or A/B test: it serves arms, matches rewards to them, and reports.
 
-    It adds a log of decisions, returning units and reward windows to an `Experiment`. `now` is
-    always in seconds, on any one clock. A method that raises a BanditError has taken none of its
-    input.
+    It wraps an `Experiment`, and adds a decision log, the same arm for returning visitors, and time
+    limits for rewards. `now` is always in seconds, on any one clock. A method that raises a
+    BanditError has applied none of its input.
     """
 
     experiment: Stored[Experiment]
@@ -82,7 +82,11 @@ class Session(Recorded):
     def __init__(
         self, spec: SessionSpec, solve: Solver = PlanRequest.solve, name: str = ""
     ) -> None:
-        """`solve` finds optimal designs. `name` decides which units `traffic` enrols."""
+        """Create a session with no decisions yet, and a log in memory.
+
+        `solve` computes the optimal designs that some policies need. `name` is hashed with each
+        visitor's id to decide who takes part when `traffic` is below 1.
+        """
         self.spec, self.name, self.journal = spec, name, Journal()
         self.log: Log = MemoryLog()
         self.experiment = Experiment(spec, solve)
@@ -93,7 +97,7 @@ class Session(Recorded):
         self.rng = np.random.Generator(np.random.PCG64(spec.seed))
 
     def _open_ledgers(self) -> None:
-        """Give a ledger to each outcome that has none."""
+        """Create a tracker of pending decisions for the reward and each metric that lacks one."""
         places = range(len(self.ledgers), len(self.experiment.outcomes))
         self.ledgers += [Ledger(self.experiment, at, self.clock, self.journal) for at in places]
 
@@ -177,7 +181,7 @@ class Session(Recorded):
         return served
 
     def _prepare(self, asks: Sequence[Ask]) -> None:
-        """Fetch the decisions that these requests need, and announce the work of a batch."""
+        """Prefetch the visitors' earlier decisions, and warn the log of the requests' cost."""
         units = [ask.unit for ask in asks if ask.unit is not None]
         latest, experiment = self.log.latest_by_unit(units) if units else {}, self.experiment
         if len(asks) > 1 or (asks and asks[0].slots):
@@ -194,7 +198,7 @@ class Session(Recorded):
                 self.log.expect(len(step) * len(self.ledgers))
 
     def _checked(self, asks: Sequence[Ask]) -> list[tuple[Offer, AttributeValues]]:
-        """Check the requests, and return each one's offer and attributes."""
+        """Validate the requests, and return each one's available arms and visitor attributes."""
         experiment, checked, characters, names = self.experiment, [], 0, 0
         for place, ask in enumerate(asks):
             try:
@@ -232,9 +236,9 @@ class Session(Recorded):
             )
 
     def _not_enrolled(self, offer: Offer, slots: int) -> list[NotEnrolled]:
-        """Return the arms for a visitor who takes no part.
+        """Return the fallback arms to serve to a visitor who is not enrolled in the test.
 
-        Among candidates these are the first, so that a backend can keep its own order for them.
+        If the request brought its own candidates, the first ones are served, in the caller's order.
         """
         arms = self.experiment.fallback_arms(offer, slots or 1)
         return [
@@ -243,9 +247,9 @@ class Session(Recorded):
         ]
 
     def _admitted(self, ask: Ask) -> list[bool]:
-        """Return whether each decision is enrolled.
+        """Return, for each decision of a request, whether it is enrolled in the test.
 
-        Units are hashed, so more `traffic` only adds.
+        A visitor with an id is enrolled by its hash, so raising `traffic` never drops anyone.
         """
         settings = self.experiment.settings
         if settings.traffic == 1 or settings.serving is not None:
@@ -255,9 +259,10 @@ class Session(Recorded):
         return [is_in_ramp(self.name, ask.unit, settings.traffic)]
 
     def _standing(self, now: float, ask: Ask) -> list[Decision] | None:
-        """Return the unit's decision that may still be served, if it has one.
+        """Return a returning visitor's earlier decision to serve again, as a list of one, or None.
 
-        A unit that goes to and fro between pages with different eligible arms keeps one on each.
+        If the request lists eligible arms, it is the latest of the visitor's recent decisions whose
+        arm is among them. A cancelled decision is reopened.
         """
         latest = None if ask.unit is None else self.log.latest_by_unit((ask.unit,))[ask.unit]
         if latest is None or not self.spec.sticky:
@@ -301,7 +306,7 @@ class Session(Recorded):
     def _fill_slots(
         self, now: float, ask: Ask, offer: Offer, traits: AttributeValues, token: int
     ) -> list[Decision]:
-        """Make a decision for each slot in turn, among the arms that earlier slots have left."""
+        """Choose a ranked list of different arms, with one decision for each position in turn."""
         made: list[Decision] = []
         for slot in range(1, ask.slots + 1):
             made += self._decide(now, 1, ask, offer, traits, token, slot)
@@ -359,7 +364,10 @@ class Session(Recorded):
                 ledger.note_move(before)
 
     def _exclude_pending(self, latest: Decision) -> None:
-        """Leave out a unit's uncounted decisions, whose windows the conclusion has cut short."""
+        """Exclude a visitor's uncounted decisions from the statistics, once the test is concluded.
+
+        The visitor has now been served the final arm, so later rewards say nothing about them.
+        """
         for decision in islice(history(self.log, latest), MOST_EARLIER_DECISIONS):
             if not self._is_cut(decision):
                 return
@@ -368,10 +376,7 @@ class Session(Recorded):
             self.log.mark_changed(decision)
 
     def _is_cut(self, decision: Decision) -> bool:
-        """Return whether a decision was made before the conclusion and is still uncounted.
-
-        Its window is then cut short if its unit comes back.
-        """
+        """Return whether a decision predates the test's conclusion, and is still uncounted."""
         is_pending = any(decision.number > ledger.counted for ledger in self.ledgers)
         return is_pending and not decision.choice.concluded
 
@@ -397,9 +402,9 @@ class Session(Recorded):
         return IntakeResult(status, status != "conflict")
 
     def forget(self, unit: str, among: Iterable[Decision | None] | None = None) -> None:
-        """Erase a unit's id, attributes and context from the log. Its rewards still count.
+        """Erase a visitor's id, attributes and context from the log. The rewards still count.
 
-        With `among`, only those of its decisions are cleared, so that many can be taken in steps.
+        With `among`, only those decisions are cleared, so that a long history can be done in parts.
         """
         if among is None:
             latest = self.log.latest_by_unit((unit,))[unit]
@@ -430,7 +435,10 @@ class Session(Recorded):
         return self.experiment.choose_cohorts(self.rng, count, context, eligible, traits, now)
 
     def tell_cohorts(self, cohorts: Sequence[Cohort], metric: str | None = None) -> None:
-        """Count the rewards, or a metric's values, of the oldest `ask_cohorts` that lacks them."""
+        """Count the rewards, or a metric's values, of simulated decisions from `ask_cohorts`.
+
+        Batches must be given in the order in which they were made.
+        """
         names = [outcome.name for outcome in self.experiment.outcomes]
         self.experiment.count_cohorts(cohorts, names.index(metric))
         self.journal.mark_incomplete()
@@ -441,9 +449,10 @@ class Session(Recorded):
         return min((due for each in self.ledgers if (due := each.due) is not None), default=None)
 
     def advance(self, now: float, limit: int = sys.maxsize) -> bool:
-        """Count the decisions that are answered or past their window, and return if more are due.
+        """Add to the statistics the decisions that have their rewards or are past their window.
 
-        At most `limit` are counted for the reward, and as many for each metric.
+        At most `limit` are added for the reward, and as many for each metric. Returns whether more
+        are ready.
         """
         if now != self.journal.now:
             self.note_time(now)
@@ -463,7 +472,7 @@ class Session(Recorded):
 
     def _get_ready_to_read(self, now: float) -> None:
         self.advance(now)
-        self.journal.mark_incomplete()  # a reader brings forward sums that would have waited
+        self.journal.mark_incomplete()  # reading sums the backlogs early, which no entry records
 
     def segments(self, now: float) -> SegmentsReport:
         """Return the arms' results within each category of each visitor attribute."""
@@ -473,7 +482,7 @@ class Session(Recorded):
     def segments_in_turn(
         self, now: float
     ) -> tuple[str | None, dict[str, Iterator[tuple[str, Segment]]]]:
-        """Return the control's name, and for each attribute its segments' results, lazily."""
+        """Return the control's name, and per attribute an iterator of its categories' results."""
         self._get_ready_to_read(now)
         experiment, control = self.experiment, self.experiment.settings.control
         experiment.reward.catch_up()

@@ -26,7 +26,7 @@ class Environment:
 
     @property
     def smallest_batch(self) -> int:
-        """The smallest useful batch of decisions: for binary rewards, enough for a few clicks."""
+        """The smallest useful batch size: for binary rewards, enough for a few successes."""
         if self._fixed_means is None or not isinstance(self._family, Binary):
             return 1
         rarer = np.minimum(self._fixed_means, 1 - self._fixed_means).max()
@@ -57,7 +57,10 @@ def _(
 def _(
     family: Bounded, rng: np.random.Generator, mean: float, noise: float | None, count: int
 ) -> Totals:
-    """Beta draws, by default with half the spread that the mean allows."""
+    """Draw `count` bounded rewards from a scaled Beta distribution, and return their totals.
+
+    Their standard deviation is `noise`, or by default half the most that the mean allows.
+    """
     span = family.high - family.low
     place = (mean - family.low) / span
     weight = 3.0 if noise is None else max(place * (1 - place) * (span / noise) ** 2 - 1, 1e-3)
@@ -76,7 +79,11 @@ def _(
 def _(
     family: Revenue, rng: np.random.Generator, mean: float, noise: float | None, count: int
 ) -> Totals:
-    """Orders of exponential size, by as few buyers as the spread takes; or if it is less, gamma."""
+    """Draw `count` revenues with this mean and standard deviation, and return their totals.
+
+    If the deviation exceeds the mean, a revenue is either 0 or an exponential amount. Otherwise it
+    is gamma distributed.
+    """
     shape = max((mean / (noise or 1.0)) ** 2, _TINY)
     if shape >= 1:
         return Totals.of(family.clip_each(rng.gamma(shape, mean / shape, count)))

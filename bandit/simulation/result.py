@@ -16,7 +16,7 @@ class RegretCurve(Described):
 
 
 class CallTimes(Described):
-    """How often, how soon and how wrongly the runs made a call: a winner, or advice to stop."""
+    """How often, how soon and how reliably simulated runs named a winner, or advised stopping."""
 
     named: float
     """The part of the runs that made the call within the horizon."""

@@ -1,4 +1,4 @@
-"""The loop that plays a session against a source of rewards."""
+"""The simulation loop, which asks a session for decisions and feeds it simulated rewards."""
 
 import math
 from collections import deque
@@ -81,7 +81,11 @@ class SimulatedTraffic:
             yield batch
 
     def _largest_batch(self, made: int, duration: float) -> int:
-        """Limit a batch's size early in a test, as a large one would leave days that look idle."""
+        """Return the most decisions that the next simulated batch may have.
+
+        Until twice the test's `duration` has passed, it is the traffic of a quarter of a day, or of
+        a quarter of `duration` if that is shorter. Larger batches would leave days with no traffic.
+        """
         assert self.per_day is not None
         is_young = made < self.per_day * 2 * duration / DAY
         step = min(duration, DAY) / DAY / _BATCHES_A_DAY
