@@ -88,7 +88,9 @@ class Studies:
         """Store the results that `read` parses from the request, and return notes for the user."""
         stored = await self._load(name)
         given, notes = await read(stored)
-        write = partial(entering.enter_all, study_id=stored.id, given=given, now=self._store.clock())
+        write = partial(
+            entering.enter_all, study_id=stored.id, given=given, now=self._store.clock()
+        )
         return notes + _found(await self._store.write(write), name)
 
     async def undo(self, name: str, number: int | None) -> list[str]:
