@@ -5,11 +5,13 @@ import logging
 import subprocess
 import sys
 import time
+import warnings
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from pydantic.warnings import UnsupportedFieldAttributeWarning
 from starlette.types import ASGIApp
 
 from app.comparisons import routes as comparison_routes
@@ -69,6 +71,8 @@ def create_app(
             app.state.traffic = Traffic(store, planner)
             yield
 
+    # FastAPI causes this warning and silences it, but not for a model that is built on first use.
+    warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
     app = FastAPI(
         title="nextarm",
         version=version("nextarm"),

@@ -84,7 +84,7 @@ def _refusing_damage(field: str) -> Iterator[None]:
         if "limit exceeded" in str(error):  # calamine's own, which has no class of its own
             raise _too_wide(field) from None
         raise InvalidRequest(
-            f"{field}: the file is not an .xlsx, .xls or .ods workbook, or is damaged, or has a "
+            f"{field}: it is not an .xlsx, .xls or .ods workbook, or is damaged, or has a "
             "password; with curl, send it with --data-binary."
         ) from None
 

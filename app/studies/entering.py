@@ -40,6 +40,9 @@ def enter_all(
         _write(connection, study_id, revisions)
         text = REVISIONS.dump_json(revisions, exclude_defaults=True).decode()
         number = studies.add_change(connection, study_id, text, now)
+        moved = [f"run {r.after.run}" for r in revisions if r.before.settings != r.after.settings]
+        if moved and any(r.before.results != r.after.results for r in revisions):
+            notes.append(f"This also changed the settings of {listed(moved)}.")
         corrected = [r for r in revisions if r.before.results.items() - r.after.results.items()]
         if len(corrected) > 1:
             notes.append(

@@ -140,8 +140,8 @@ class ComparisonWording:
             contrast = score.judge.contrast(arm, rival)
             if contrast and contrast.difference.signed(score.spec.sign).upper < 0:
                 yield (
-                    f"But on {_described(score)}, it is worse than {self._name(rival)}; give that "
-                    "a tolerance to make it count"
+                    f"But on {_described(score)}, it is worse than {self._name(rival)}; to make "
+                    "that count, say how much it may worsen (`tolerance`)"
                 )
 
 

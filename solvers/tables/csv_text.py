@@ -37,9 +37,7 @@ BLOCK = 2**23
 MAX_LINE = 2**22
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Excel's; with more, °C is taken for Chinese
-_SAVE_AS_UTF8 = (
-    "the file is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8 or as .xlsx."
-)
+_SAVE_AS_UTF8 = "it is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8 or as .xlsx."
 _SEPARATORS = "\t;|, "  # the first wins a tie
 _SAMPLE_LINES = 200
 _QUOTED = r'"(?:[^"]|"")*"'

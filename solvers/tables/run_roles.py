@@ -133,8 +133,8 @@ class RunRoleFinder:
     def _like_measurements(self) -> list[int]:
         """Return the columns that seem to have been measured, rather than set as factors.
 
-        Such a column has many irregular values while the others have few levels, or depends on the
-        designed factors, or is nearly a copy of the results.
+        Such a column has many irregular values while the others have few levels, or stands after
+        the results, or depends on the designed factors, or is nearly a copy of the results.
         """
         data, factors = self._data, self._factors
         with_levels = list(filter(data.has_few_levels, factors[:_MOST_TESTED]))
@@ -146,6 +146,7 @@ class RunRoleFinder:
         if len(scattered) > len(with_levels):  # as in observations, or a space-filling design
             scattered = []
         found = {c for c in scattered if len(with_levels) > 1 or not data.is_series(c)}
+        found |= set(self._after_the_results(designed))
         for column in guessed[:_MOST_TESTED]:
             is_numeric = data.is_numeric(column)
             is_figure = is_numeric or read_yes_and_no(self._table, column) is not None
@@ -158,6 +159,25 @@ class RunRoleFinder:
             ):
                 found.add(column)
         return sorted(found)
+
+    def _after_the_results(self, designed: Sequence[int]) -> list[int]:
+        """Return the numeric columns right of the results that may be further results.
+
+        Sheets tend to have their factors first. These columns have more levels than any designed
+        factor on the left, and do not use them equally often.
+        """
+        data, result = self._data, min(self._roles.having("response"))
+        if not (levels := [data.levels(column) for column in designed if column < result]):
+            return []
+        return [
+            column
+            for column in self._guessed()
+            if column > result
+            and data.is_numeric(column)
+            and data.levels(column) > max(levels)
+            and np.ptp(np.bincount(data.groups(column)))
+            and not self._is_batch(column)
+        ]
 
     def _drop_labels_of_settings(self) -> None:
         """Ignore columns that only restate the settings, such as `+−+` or a centre-point flag."""

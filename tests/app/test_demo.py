@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import time
@@ -57,7 +58,7 @@ def test_the_demo_shows_results_and_leaves_nothing_behind(tmp_path, sent):
         assert demo.process.wait(60) == 0
     finally:
         demo.process.kill()
-    assert "Traceback" not in demo.log.read_text()
+    assert not re.search("Traceback|Warning", demo.log.read_text())
     # Nor was the database in NEXTARM_DATABASE_URL ever opened.
     assert not list(tmp_path.glob("nextarm*"))
 

@@ -2,6 +2,7 @@
 
 import { analysePage } from "./analysis/page.js";
 import { withChoices } from "./common/choices.js";
+import { filePage } from "./common/drafts.js";
 import { comparePage } from "./comparisons/page.js";
 import { poolPage } from "./pools/page.js";
 import { createPage } from "./sessions/create.js";
@@ -16,12 +17,12 @@ const PAGES = {
   "/": ["sessions", sessionsPage],
   "/new": ["sessions", withChoices("New session", createPage)],
   "/session": ["sessions", sessionPage],
-  "/compare": ["sessions", comparePage],
+  "/compare": ["sessions", filePage(comparePage)],
   "/pool": ["pools", withChoices("Design on a pool of arms", poolPage)],
   "/studies": ["studies", studiesPage],
   "/plan": ["studies", withChoices("New study", planningPage)],
   "/study": ["studies", studyPage],
-  "/analyse": ["studies", withChoices("Analyse a table", analysePage)],
+  "/analyse": ["studies", withChoices("Analyse a table", filePage(analysePage))],
 };
 let visit = new AbortController();
 

@@ -45,7 +45,7 @@ def page(browser, tolerated):
 
     context.on("console", note_message)
     context.on("weberror", lambda found: errors.append(str(found.error)))
-    context.on("dialog", lambda dialog: (errors.append("a script ran"), dialog.dismiss()))
+    context.on("dialog", lambda dialog: (errors.append(f"{dialog.type} dialog"), dialog.dismiss()))
     context.on("request", note_request)
     yield page
     context.close()

@@ -110,7 +110,7 @@ def test_a_fixed_split_is_created_forecast_and_changed(page, server, client, tol
     page.get_by_label("Name", exact=True).fill("ramp")
     page.get_by_label("Arms", exact=True).fill("old\nnew")
     page.get_by_label("A fixed split").check()
-    days = figure(page, "A winner")
+    days = figure(page, "A proven lead")
     even = int(days.text_content().split()[0])
     page.get_by_label("old", exact=True).fill("90")
     button(page, "Create session").click()

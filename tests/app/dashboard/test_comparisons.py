@@ -41,8 +41,13 @@ def test_a_finished_test_gets_its_roles_and_a_scorecard(comparing):
         "crashed": "Detected: not used",
     }
 
+    expect(advice(page)).to_contain_text("“converted” decides. Not used: “crashed”.")
+
     label(page, "Role of crashed").select_option("response")
     crashed = page.get_by_role("group", name="crashed")
+    crashed.get_by_label("Better is").select_option("min")
+    expect(advice(page)).to_contain_text("“B” is worse on “crashed”.")
+    crashed.get_by_label("Better is").select_option("")
     crashed.get_by_label("May worsen by").fill("10")
     page.keyboard.press("Tab")
     expect(page.get_by_role("alert")).to_contain_text("say which way is better")
@@ -81,4 +86,20 @@ def test_each_question_opens_the_control_that_answers_it(comparing, tolerated):
     drop(page, "sales.csv", "\n".join(["arm,bought", *sales]))
     expect(label(page, "Empty results")).to_be_focused()
     label(page, "Empty results").select_option("zero")
+    expect(headline).to_have_text("Ship “B”.")
+
+
+def test_it_asks_between_two_likely_results_and_keeps_what_was_said(comparing, tolerated):
+    page, headline = comparing, advice(comparing).get_by_role("heading")
+    drop(page, "test.csv", visitors().replace("crashed", "orders"))
+    expect(page.get_by_role("alert")).to_contain_text("mark the arm, and the result that decides")
+    label(page, "Role of orders").select_option("main")
+    expect(advice(page).locator(".figure")).to_have_text("+200.0%")
+
+    page.get_by_role("link", name="Pools").click()
+    page.go_back()
+    expect(label(page, "Role of orders")).to_have_value("main")
+    tolerated.append("beforeunload")
+    with page.expect_event("dialog"):
+        page.evaluate("setTimeout(() => location.reload())")
     expect(headline).to_have_text("Ship “B”.")

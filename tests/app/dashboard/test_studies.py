@@ -191,7 +191,10 @@ def test_a_dropped_pool_gets_an_intercept_and_rows_as_a_spreadsheet_counts(plann
     rows = "".join(f"{temp},{flour}\n" for temp in (150, 175, 200) for flour in ("blé", "rye"))
     drop(page, "pool.csv", f"temp,flour\n{rows}", label(page, "Model"))
     assert {run[1] for run in plan(page)} == {"row 2", "row 3", "row 6", "row 7"}
-    assert roles(page) == {"temp": "Detected: numbers", "flour": "Detected: a factor, as labels"}
+    assert roles(page) == {
+        "temp": "Detected: a factor, as numbers",
+        "flour": "Detected: a factor, as labels",
+    }
     save(page, "lots")
     sheet = download(page, "Download CSV")
     for run in sheet:
@@ -231,8 +234,8 @@ def test_any_table_is_analysed_and_the_last_one_dropped_wins(page, server):
     assert float(figure(page, "temp").text_content()) == pytest.approx(190, abs=1)
     assert roles(page) == {
         "Nr": "Detected: not used",
-        "temp": "Detected: numbers",
-        "hours": "Detected: numbers",
+        "temp": "Detected: a factor, as numbers",
+        "hours": "Detected: a factor, as numbers",
         "height": "A result",
     }
     unfold(page, "More options")

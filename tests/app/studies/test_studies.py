@@ -287,7 +287,8 @@ def test_every_entry_is_listed_and_can_be_undone(http):
     first = study.enter(sheet := fill_in(study.sheet(), lambda row: row["run"]))["runs"]
     study.enter(sheet)  # which changes nothing, and so is no entry
     slip = [{"run": 1, "reward": 50, "settings": {"temp": planned + 1}}, {"run": 2, "reward": None}]
-    assert "undo change 2" in study.enter(slip)["notes"][0]
+    moved, replaced = study.enter(slip)["notes"]
+    assert "the settings of run 1." in moved and "undo change 2" in replaced
     assert rewards(study.enter({"run": 3, "clear": True}))[:4] == [50, None, None, 4]
     assert "failed" not in study.read()["runs"][2] and rewards(study.enter(sheet))[2] is None
 

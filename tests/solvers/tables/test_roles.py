@@ -93,6 +93,7 @@ def test_a_measurement_of_few_values_or_beside_no_design_is_asked_about():
     for given in (
         table.assign(extra=(table.y // 3.5).clip(15)),
         table.assign(extra=np.where(table.y > 60, "yes", "no")),
+        table.assign(extra=random.integers(90, 96, len(table))),  # unrelated, but after the result
         spread.assign(extra=2 * spread.y + random.normal(0, 0.1, 20)),
     ):
         assert "extra" in questions(nextarm.estimate, given, response="y")

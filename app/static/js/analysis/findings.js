@@ -71,12 +71,19 @@ export function settingText(level, { low, high } = {}) {
   );
 }
 
+// Factors are typed only into a new study, so no advice here may point to that field.
+const NOT_HERE = { factors: null };
+
 function bestCard({ best, responses }, estimates, isNamed) {
-  const all = Object.values(estimates);
-  const texts = new Set(
-    all.flatMap(({ reason, notes = [] }) => [reason, ...notes]).filter(Boolean),
+  // With several results, a note that is not true of all says which it is about.
+  const [all, about] = [Object.values(estimates), new Map()];
+  for (const { response, reason, notes = [] } of all) {
+    for (const text of [reason, ...notes].filter(Boolean))
+      about.set(text, [...(about.get(text) ?? []), response]);
+  }
+  const notes = [...about].map(([text, names]) =>
+    h("p.hint", names.length < all.length && `${names.join(", ")}: `, reworded(text, NOT_HERE)),
   );
-  const notes = [...texts].map((text) => h("p.hint", reworded(text)));
   if (!best) return card("Best settings", "These runs do not show which are best.", notes);
   const { hasName, nameOf } = armColumns([best], isNamed);
   const settings = Object.entries(best.settings ?? {}).map(([name, level]) => [
@@ -160,7 +167,8 @@ function fitText({
   const scale = transform === "none" ? "" : ` on the ${transform} scale`;
   const rough = (figure) => `about ${number(Number(figure.toPrecision(2)))}${scale}`;
   const sentences = [
-    explained !== null && `It explains ${wholePercent(explained)} of the variation.`,
+    explained !== null &&
+      `It explains ${explained > 0.99 ? "over 99%" : wholePercent(explained)} of the variation.`,
     sigma !== null && `One run varies by ${rough(sigma)}.`,
     blockSigma && `Blocks vary by ${rough(blockSigma)}.`,
     misfit?.p_value < delta && "It misses something: repeated runs agree better than it does.",

@@ -101,6 +101,10 @@ function roleRow(heading, labels, onchosen) {
   const choice = select({ "": "Detect", ...labels }, "", { ariaLabel: `Role of ${heading}` });
   const doubt = h("p.hint");
 
+  // Numbers are a factor on one page, and part of a vector on another.
+  const detected = (role) =>
+    (role === "number" && labels.numbers?.toLowerCase()) || READ_AS[role] || role;
+
   function say(unstated, question = "") {
     setText(choice.options[0], unstated);
     setText(doubt, question);
@@ -114,7 +118,7 @@ function roleRow(heading, labels, onchosen) {
   return {
     node: h("div", h("bdi", heading), choice, doubt),
     choice,
-    showReading: (role) => say(choice.value ? "Detect" : `Detected: ${READ_AS[role] ?? role}`),
+    showReading: (role) => say(choice.value ? "Detect" : `Detected: ${detected(role)}`),
     ask(roles) {
       const ways = roles.map((role) => quoted(labels[role]));
       say("Choose", `It could be ${ways.join(" or ")}.`);

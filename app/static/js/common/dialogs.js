@@ -1,6 +1,7 @@
 // Asks before an action that changes what visitors get, or loses data.
 
 import { button, h } from "./dom.js";
+import { askBeforeReload } from "./drafts.js";
 import { errorLine, form } from "./forms.js";
 
 /**
@@ -20,7 +21,14 @@ export function ask({ title, text, verb, controls, dangerous }, action) {
   };
   const content = [h("h2", title), text && h("p", text), controls, error, buttons].flat();
   const dialog = h("dialog.card", { ariaLabel: title }, form("form.stack", error, agree, content));
-  dialog.onclose = () => dialog.remove();
+  const open = new AbortController();
+  askBeforeReload(dialog, open.signal);
+  dialog.onclose = () => {
+    open.abort();
+    dialog.remove();
+  };
+  // Back would take the dialog away with its page, and no `close` would follow.
+  addEventListener("hashchange", dialog.onclose, { signal: open.signal });
   document.getElementById("page").append(dialog);
   dialog.showModal();
 }

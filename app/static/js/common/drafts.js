@@ -36,6 +36,27 @@ export function draftPage(key, build) {
   };
 }
 
+/**
+ * A page about a dropped file, which `build(choices, signal)` makes once. A reload would lose the
+ * file, so once something has been said about it, the browser asks first.
+ */
+export function filePage(build) {
+  let page;
+  return (choices) => {
+    page ??= askBeforeReload(build(choices, new AbortController().signal));
+    return page;
+  };
+}
+
+/** Has the browser ask before a reload once `node` is edited, until any `signal` aborts. */
+export function askBeforeReload(node, signal) {
+  const ask = (event) => event.preventDefault();
+  node.addEventListener("input", ({ target }) => {
+    if (target.type !== "file") addEventListener("beforeunload", ask, { signal });
+  });
+  return node;
+}
+
 addEventListener("pagehide", () => {
   for (const [key, page] of pages) {
     const controls = [...page.querySelector("form").querySelectorAll(KEPT)];

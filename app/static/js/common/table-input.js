@@ -93,6 +93,8 @@ export function tableInput({ roles, onfile, note, prompt = PROMPT, alsoAccepts =
 
 export const headingsOf = (columns) => columns.map(({ heading }) => heading);
 
-/** The heading that `pattern` matches, or else that of the `fallback` column. */
-export const likelyColumn = (columns, pattern, fallback) =>
-  (columns.find(({ heading }) => pattern.test(heading)) ?? fallback)?.heading;
+/** The one heading that `pattern` matches, or if it matches none, that of the `fallback` column. */
+export function likelyColumn(columns, pattern, fallback) {
+  const [first = fallback, ...others] = columns.filter(({ heading }) => pattern.test(heading));
+  return others.length ? undefined : first?.heading;
+}

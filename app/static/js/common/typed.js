@@ -8,7 +8,7 @@ const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 export function parseNumber(text, label) {
   if (/^[-+]?[1-9]\d{0,2},\d{3}$/.test(text)) {
     throw new Problem(
-      `${label}: the comma in ${text} may mark decimals or thousands; write it with a point or with neither.`,
+      `${label ? `${label}: ` : ""}the comma in ${text} may mark decimals or thousands; write it with a point or with neither.`,
     );
   }
   const plain = text.replace("−", "-").replace(",", ".");

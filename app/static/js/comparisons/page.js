@@ -21,7 +21,7 @@ const ROLES = {
   arm: "The arm",
   main: "The result that decides",
   response: "Another result",
-  unit: "The visitor or other unit",
+  unit: "The visitor's id",
   count: "The visitors in the row",
   period: "A day or stage",
   covariates: "Measured beforehand",
@@ -68,12 +68,15 @@ export function comparePage(_, signal) {
   const compare = latestOnly(answer, error, async (superseded) => {
     answer.replaceChildren();
     if (!table.file) return;
+    const isNewFile = !columns;
     const comparison = await ask(AbortSignal.any([signal, superseded])).catch((failure) =>
       table.ask(failure, options?.controlFor),
     );
     table.columns.showReading(comparison.read_as);
     options.follow(comparison);
     answer.append(...comparisonCards(comparison, options.hasGoal));
+    // On a phone the answer is below the whole form.
+    if (isNewFile) answer.firstChild.scrollIntoView({ block: "nearest" });
   });
 
   const table = tableInput({

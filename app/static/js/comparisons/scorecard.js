@@ -1,7 +1,7 @@
 // A finished test's answer: the advice, and a scorecard of every result against the control.
 
 import { badge, card, h } from "../common/dom.js";
-import { exactPercent } from "../common/format.js";
+import { exactPercent, listed, quoted } from "../common/format.js";
 import { intervalBars, intervalText, pagedTable } from "../common/tables.js";
 import { reworded } from "../common/wording.js";
 import { adviceNodes } from "../sessions/advice.js";
@@ -41,13 +41,43 @@ export function comparisonCards(comparison, hasGoal) {
       ? " Each interval holds alone, so among many results one may seem to move by chance."
       : "";
   return [
-    h("section.card.stack.tight", { ariaLabel: "Advice" }, adviceNodes(report), notes),
+    h(
+      "section.card.stack.tight",
+      { ariaLabel: "Advice" },
+      adviceNodes(report),
+      basis(report, results, hasGoal),
+      notes,
+    ),
     card(
       "Scorecard",
       `Each result against the control, “${report.control}”.${caution}`,
       scorecard(results, hasGoal),
     ),
     card("Arms", `On ${report.response}.`, arms.node),
+  ];
+}
+
+/** Says what the advice rests on, and what it leaves out. */
+function basis({ response, read_as: roles, advice }, results, hasGoal) {
+  const unused = Object.keys(roles ?? {}).filter((heading) => roles[heading] === "ignored");
+  const isHarmed = ({ response: name, arms, reward, goal, tolerance }) => {
+    const own = arms.find(({ arm }) => arm === advice.arm);
+    const sign = signOf(effectOf(own, measureOf(reward)));
+    return tolerance === undefined && hasGoal(name) && sign === (goal === "max" ? -1 : 1);
+  };
+  const harmed = results.slice(1).filter(isHarmed);
+  const names = (headings) => listed(headings.map(quoted));
+  return [
+    harmed.length > 0 &&
+      h(
+        "p.warning-note",
+        `${quoted(advice.arm)} is worse on ${names(harmed.map((each) => each.response))}. The advice ignores that until you say how much it may worsen.`,
+      ),
+    unused.length > 0 &&
+      h(
+        "p",
+        `${quoted(response)} decides. Not used: ${names(unused)}. You can change that under “Columns”.`,
+      ),
   ];
 }
 
@@ -99,9 +129,11 @@ function ruleOf({ goal, tolerance }, hasGoal) {
   return hasGoal ? `${goal === "min" ? "lower" : "higher"} is better` : "";
 }
 
+const signOf = ({ lower, upper }) => (lower > 0 ? 1 : upper < 0 ? -1 : 0);
+
 /** What the interval shows. With no `goal`, a change is neither good nor bad. */
-function finding({ lower, upper }, goal) {
-  const sign = lower > 0 ? 1 : upper < 0 ? -1 : 0;
+function finding(effect, goal) {
+  const sign = signOf(effect);
   if (!sign) return badge("no clear change");
   if (!goal) return badge(sign > 0 ? "higher" : "lower");
   return sign > 0 === (goal === "max") ? badge("better", "good") : badge("worse", "bad");

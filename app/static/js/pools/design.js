@@ -25,6 +25,8 @@ const MEANINGS = {
 const MOST_NAMED_TICKS = 12;
 
 /** `download()` saves the run sheet. The chart lasts until `signal` aborts. */
+const ROUNDED_UP = "An arm's pulls are the budget S times its weight λ, rounded up.";
+
 export function designCards(design, command, download, signal) {
   const support = new Map(design.support.map((arm) => [arm.index, arm]));
   const arms = design.sensitivity.arms.map((arm) => ({
@@ -36,7 +38,11 @@ export function designCards(design, command, download, signal) {
   const naming = armColumns(arms, hasNames(design.read_as), "Arm");
   return [
     summaryCard(design, download),
-    card("Weights and pulls", undefined, armsTable(design, arms, naming)),
+    card(
+      "Weights and pulls",
+      design.allocation?.rounding === "ceil" && ROUNDED_UP,
+      armsTable(design, arms, naming),
+    ),
     proofCard(design, arms, naming, signal),
     card("The same from a shell", undefined, snippet(command)),
   ];

@@ -58,7 +58,7 @@ export function standing(report) {
   if (advice.reason === "guardrail") {
     const headline =
       decisions === undefined ? `${arm} is not proven safe.` : `Do not ship ${arm} yet.`;
-    return is("Guardrail open", "warning", headline);
+    return is("Not proven safe", "warning", headline);
   }
   if (advice.reason === "doubt") return is("In doubt", "warning", "Do not act on these figures.");
   if (advice.reason === "too_short")

@@ -48,7 +48,7 @@ function badgesOf({ arm, active }, report) {
   return [
     breaches && badge("breaks a guardrail", "bad"),
     !breaches && arm === winner && (advice.stop ? badge("winner", "good") : badge("ahead so far")),
-    !breaches && arm === leader && arm !== winner && badge("leads"),
+    !breaches && arm === leader && arm !== winner && badge(advice.stop ? "advised" : "leads"),
     arm === serve && badge("served to all"),
     !active && badge("retired"),
   ];

@@ -2,7 +2,7 @@
 
 import { sessionPath } from "../common/api.js";
 import { badge, card, h, keyedList, setText } from "../common/dom.js";
-import { exactPercent, number } from "../common/format.js";
+import { duration, exactPercent, number, plural } from "../common/format.js";
 import { metricStep, segmentsHint } from "./first-steps.js";
 import { guardrailBadge, liftTable } from "./lifts.js";
 
@@ -34,7 +34,7 @@ function metricPart({ name }) {
   return {
     node: h("div.stack.tight", h("header", h("h3", name), rule), table.node, help),
     update({ metric, report }) {
-      setText(rule, ruleOf(metric));
+      setText(rule, ruleOf(metric) + waitOf(metric));
       help.hidden = !report.decisions || metric.arms.some((arm) => arm.sum || arm.received);
       const text = "No value of it has been counted. If there were some, send each like this:";
       if (!help.hidden && !help.firstChild) help.append(metricStep(report, name, text));
@@ -51,6 +51,11 @@ function metricPart({ name }) {
     },
   };
 }
+
+const waitOf = ({ pending, window }) =>
+  pending
+    ? ` ${plural(pending, "decision")} will be counted once their values are final, which takes up to ${duration(window)}.`
+    : "";
 
 function ruleOf({ type, goal, tolerance, absolute_tolerance: absolute }) {
   const limits = [

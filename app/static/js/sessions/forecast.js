@@ -56,7 +56,7 @@ export function forecastCard(readSession) {
     };
     const [{ stop, winner }] = results;
     const safe = until("Safe to stop", stop, Math.min(stop.median_days, duration / DAY));
-    answer.append(h("dl.figures", figures([safe, until("A winner", winner)])));
+    answer.append(h("dl.figures", figures([safe, until("A proven lead", winner)])));
   });
 
   const note = "If the second arm is better by this gain. Half of such tests end sooner.";

@@ -47,7 +47,10 @@ export function entriesFold(name, undo, signal) {
 const valueText = (value) => (value === undefined ? "empty" : value === null ? "failed" : value);
 
 function describe(runs) {
-  if (runs.length > MOST_DESCRIBED) return `Results of ${plural(runs.length, "run")}`;
+  if (runs.length > MOST_DESCRIBED) {
+    const columns = new Set(runs.flatMap(({ entered }) => Object.keys(entered)));
+    return `Results of ${plural(runs.length, "run")} (${[...columns].join(", ")})`;
+  }
   const changes = ({ entered, replaced }) =>
     Object.keys({ ...entered, ...replaced }).map(
       (column) =>

@@ -117,7 +117,7 @@ export function runsTable(name, enter, signal) {
 
 function parseResult(text) {
   if (/^(failed|na|n\/a)$/i.test(text)) return null;
-  const value = parseNumber(text, "The result");
+  const value = parseNumber(text);
   if (value !== undefined) return value;
   throw new Problem(
     `${quoted(text)} is not a number; type a number with no unit, or ${quoted(FAILED)}.`,
