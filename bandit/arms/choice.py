@@ -38,7 +38,7 @@ class Propensities:
 
     @classmethod
     def over(cls, arms: Ints, weights: Floats | None = None) -> "Propensities":
-        """Return probabilities in proportion to `weights`, or equal ones if there are none."""
+        """Return each arm's chance of being chosen: in proportion to `weights`, or else equal."""
         if weights is None:
             return cls(arms, np.full(len(arms), 1 / len(arms)))
         return cls(arms, weights / weights.sum())

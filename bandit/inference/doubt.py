@@ -65,7 +65,7 @@ def doubts_about(
 
 
 def _uneven_loss(own: Side, rival: Side, level: float, room: tuple[float, ...]) -> Doubt | None:
-    """Return the worst-case bias if two arms lose decisions at provably unequal rates, or None.
+    """Return the worst-case bias if two arms' decisions are left out unevenly, or else None.
 
     The worst case is that the arm lost its worst rewards, or the rival its best. `room` is how much
     worse and how much better than the mean a reward can be.

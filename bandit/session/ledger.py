@@ -230,7 +230,7 @@ class Ledger(Recorded):
         self._journal.add(Change.OLDEST, self.place, decision.number, 1)
 
     def delay(self, decision: Decision, now: float) -> float | None:
-        """Return the seconds since the decision if a value that comes now is late, or else None."""
+        """Return the seconds since the decision if a reward that comes now is late, else None."""
         answer = decision.answers[self.place]
         start = self._clock.corrected(decision.time) if answer.reopened is None else answer.reopened
         # A reopened decision, or one with an inherited value, may be counted within its window.

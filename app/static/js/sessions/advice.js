@@ -99,13 +99,15 @@ export function featuredLift(report) {
 export function adviceNodes(report) {
   const [{ state, tone, headline }, lift] = [standing(report), featuredLift(report)];
   const confidence = exactPercent(1 - (report.alpha ?? 0.05));
+  // A large gain under “Do not ship” must not be read as the whole story.
+  const scope = breaching(report).includes(lift?.name) ? ", on the reward alone" : "";
   const direction = report.reward.goal === "min" ? ", where lower is better" : "";
   return [
     h("div.lead", h("h2.headline", headline), badge(state, tone)),
     lift &&
       h(
         "dl.lift",
-        h("dt", `${quoted(lift.name)} against ${quoted(report.control)}${direction}`),
+        h("dt", `${quoted(lift.name)} against ${quoted(report.control)}${scope}${direction}`),
         h("dd.figure", lift.size),
         h("dd.muted", `${confidence} interval: ${lift.interval}`),
       ),
