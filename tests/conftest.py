@@ -7,6 +7,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 
 import app.quick_start  # noqa: F401
+from solvers.design.exact import kernels
 from tests.postgres import DATABASES, Postgres, find_programs
 from tests.server import Server
 
@@ -20,6 +21,13 @@ def pytest_addoption(parser):
 
 def runs_slow_tests(config):
     return any(map(config.getoption, ["slow", "file_or_dir", "keyword", "markexpr"]))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart():
+    # Once and before the workers start, or each server would compile while a test waits for it.
+    if not kernels.is_compiled():
+        kernels.load()
 
 
 def pytest_report_header(config):
