@@ -201,7 +201,7 @@ def test_large_sessions_serve_and_learn(arms, vector, context, rng):
         ({"candidates": {"a": [1, 2]}}, "'a' has 2 numbers, but this session's vector_size is 1"),
         ({"candidates": {"a": [1e16]}}, "candidates"),
         ({"candidates": {"a": [1]}, "eligible": ["a"]}, "eligible cannot be used"),
-        ({"candidates": {"a": [1]}, "slots": 2}, "there are 1 for 2"),
+        ({"candidates": {"a": [1]}, "slots": 2}, "each of the 2 .* offers 1;"),
         ({"candidates": {"a": [1]}, "unit": "u"}, '"sticky": false'),
         ({"candidates": {"a": [1]}, "count": 2}, "either count or requests"),
     ],

@@ -37,7 +37,7 @@ def test_the_manuals_feed_starts_from_history_survives_a_kill_and_is_replayed(tm
     assert uniform["upper"] < answer.json()["logged"]
     for rival in (uniform, lints):
         assert rival["estimators"]["ips"] > 0 and rival["policy"]["type"] in printed
-        assert f"{round(rival['effective_size']):,}" in printed
+        assert f"{int(rival['effective_size']):,}" in printed
 
 
 def test_python_and_http_give_the_same_answers(new_session):
