@@ -7,14 +7,16 @@ from playwright.sync_api import expect, sync_playwright
 from tests.server import Server
 
 expect.set_options(timeout=30_000)
+# The headless shell opens no window for each test, and so takes far less time.
+_PROGRAMS = "chromium-headless-shell", "chromium", "chromium-browser"
 
 
 # Not for the whole run: Playwright's event loop would keep other tests from starting their own.
 @pytest.fixture(scope="module")
 def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    program = next(filter(None, map(shutil.which, _PROGRAMS)), None)
     if not program:
-        pytest.skip("Chromium is not installed (no chromium on PATH)")
+        pytest.skip("Chromium is not installed (no chromium-headless-shell or chromium on PATH)")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
 

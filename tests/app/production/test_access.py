@@ -105,9 +105,10 @@ def test_a_link_from_another_site_opens_the_docs(client):
     ],
 )
 def test_unsafe_settings_stop_the_start_with_one_line(tmp_path, host, settings, advice):
+    quick = {"preload": False} if settings else {}  # one case shows that preloading adds no line
     done = subprocess.run(
         [sys.executable, "-m", "app", "serve", "--host", host, "--port", "0"],
-        env=clean_environment(**{"database_url": f"sqlite:///{tmp_path}/db", **settings}),
+        env=clean_environment(**{"database_url": f"sqlite:///{tmp_path}/db", **quick, **settings}),
         capture_output=True,
         text=True,
         timeout=60,
