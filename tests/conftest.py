@@ -42,9 +42,8 @@ def pytest_xdist_auto_num_workers(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        if {"browser", "postgres"} & set(
-            item.fixturenames
-        ) or item.path.parent.name == "production":
+        needs_a_program = {"browser", "postgres"} & set(item.fixturenames)
+        if needs_a_program or item.path.parent.name == "production":
             item.add_marker("slow")
     if not runs_slow_tests(config):
         items[:] = [item for item in items if not item.get_closest_marker("slow")]

@@ -7,8 +7,8 @@ from typing import Any
 import httpx
 
 from app.demo.clock import Clock
+from bandit.fields import DAY
 
-DAY = 86_400
 _STEPS_A_DAY = 3
 _WEEKEND_BOOST = 1.15  # rates move with the week, as real ones do
 _DEVICES = {"phone": 0.8, "tablet": 1.0, "desktop": 1.2}  # how much likelier each is to act

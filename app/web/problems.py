@@ -119,13 +119,12 @@ async def refusal(request: Request, error: Exception) -> Response:
 
 async def _routing_failure(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    allowed = _allowed(request) if error.status_code == 405 else None
-    detail = {
-        404: "No such route; /docs lists them.",
-        405: f"This route takes {allowed}, and not {request.method}.",
-    }.get(error.status_code, error.detail)
-    headers = error.headers if allowed is None else {"Allow": allowed}
-    return problem(error.status_code, detail, headers)
+    if error.status_code == 405:
+        allowed = _allowed(request)
+        detail = f"This route takes {allowed}, and not {request.method}."
+        return problem(405, detail, {"Allow": allowed})
+    detail = "No such route; /docs lists them." if error.status_code == 404 else error.detail
+    return problem(error.status_code, detail, error.headers)
 
 
 def _allowed(request: Request) -> str:

@@ -79,7 +79,7 @@ export function analysePage(choices, signal) {
     findings.show(null);
     setText(chosenModel, "");
     if (!table.file) return;
-    const analysis = await ask(AbortSignal.any([signal, superseded])).catch(table.ask);
+    const analysis = await ask(superseded).catch(table.ask);
     const [first] = analysis.responses ? Object.values(analysis.responses) : [analysis];
     table.columns.showReading(first.read_as);
     if (first.model) setText(chosenModel, `Fitted: ${choices.models[first.model] ?? first.model}.`);

@@ -79,7 +79,8 @@ const LABELS = {
 const NAMED = / \(`([\w.]+)[^`]*`\)|\b([a-z]+(?:[_.][a-z]+)+)\b|(?<!\w)'[^']*'/g;
 const LEADING = /^([a-z_]+)(?:\[(\d+)\])?(\.[^:\s]*)?(?:[^:\s]*: | (?=\d|must))/;
 
-const labelOf = (field, own) => new Map(Object.entries({ ...LABELS, ...own })).get(field);
+const labelOf = (field, own = {}) =>
+  [own, LABELS].find((labels) => Object.hasOwn(labels, field))?.[field];
 
 /** A note or a verdict, with the form's labels in place of the fields that it names. */
 export function reworded(text, own) {

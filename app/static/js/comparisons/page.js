@@ -36,7 +36,7 @@ const RESULTS = /^(reward|convert|conversion|click|bought|purchase|order|revenue
 const EMPTY = { "": "Leave out, if they are few", zero: "Count as 0", skip: "Leave out" };
 const TOTALS = { "": "Detect", false: "Each row's own", true: "The totals so far" };
 
-export function comparePage(_, signal) {
+export function comparePage() {
   let columns, options;
   const [error, answer, stated, more] = [
     errorLine(),
@@ -69,7 +69,7 @@ export function comparePage(_, signal) {
     answer.replaceChildren();
     if (!table.file) return;
     const isNewFile = !columns;
-    const comparison = await ask(AbortSignal.any([signal, superseded])).catch((failure) =>
+    const comparison = await ask(superseded).catch((failure) =>
       table.ask(failure, options?.controlFor),
     );
     table.columns.showReading(comparison.read_as);

@@ -3,17 +3,13 @@
 import { armColumns, hasNames } from "../common/arm-columns.js";
 import { levelLine, plainLabel, stillChart, themed, titled, wholeTicks } from "../common/charts.js";
 import { snippet } from "../common/curl.js";
-import { badge, card, figures, h } from "../common/dom.js";
+import { card, figures, h } from "../common/dom.js";
 import { boundPercent, count, exactPercent, number, percent, plural } from "../common/format.js";
 import { actionButton, errorLine } from "../common/forms.js";
 import { meterCell, pagedTable } from "../common/tables.js";
 import { reworded } from "../common/wording.js";
+import { statusBadge } from "../studies/quality.js";
 
-const STATUSES = {
-  optimal: ["Proven optimal", "good"],
-  time_limit: ["Stopped at the time limit", "warning"],
-  inaccurate: ["Not fully converged", "warning"],
-};
 const PREDICTION =
   "An arm's variance is that of its prediction, xᵀM⁻¹x, and the bound is the number of independent columns (Kiefer and Wolfowitz).";
 const MEANINGS = {
@@ -23,10 +19,9 @@ const MEANINGS = {
   E: "An arm's variance is measured in the worst directions, and the bound is the variance in those directions.",
 };
 const MOST_NAMED_TICKS = 12;
-
-/** `download()` saves the run sheet. The chart lasts until `signal` aborts. */
 const ROUNDED_UP = "An arm's pulls are the budget S times its weight λ, rounded up.";
 
+/** `download()` saves the run sheet. The chart lasts until `signal` aborts. */
 export function designCards(design, command, download, signal) {
   const support = new Map(design.support.map((arm) => [arm.index, arm]));
   const arms = design.sensitivity.arms.map((arm) => ({
@@ -75,7 +70,7 @@ function summaryCard(design, download) {
   return h(
     "section.card.stack",
     { tabIndex: -1, ariaLabel: "The design" },
-    h("div.lead", h("h2.headline", headline), badge(...STATUSES[design.status])),
+    h("div.lead", h("h2.headline", headline), statusBadge(design.status, "Proven optimal")),
     notes.map((note) => h("p.hint", reworded(note))),
     h("dl.figures", figures(shown)),
     allocation &&

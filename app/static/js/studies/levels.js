@@ -54,6 +54,8 @@ function inOneUnit(amounts, name) {
 /** Undefined for a range. */
 export const levelsOf = (spec) => (Array.isArray(spec) ? spec : spec.categories);
 
+export const isContinuous = (spec) => !levelsOf(spec) && !spec.step && !spec.levels;
+
 /** The levels of a range that has a `step`, or a number of `levels`. */
 export function gridOf({ low, high, step, levels, scale }) {
   const gaps = levels ? levels - 1 : Math.floor((high - low) / step + 1e-9);

@@ -8,7 +8,7 @@ import { errorLine, field, form, textInput } from "../common/forms.js";
 import { studyLink } from "../common/links.js";
 import { parseName } from "../common/typed.js";
 import { workbench } from "../common/workbench.js";
-import { levelsOf } from "./levels.js";
+import { isContinuous } from "./levels.js";
 import { planForm } from "./plan-form.js";
 import { previewCards } from "./preview.js";
 import { forgetUnsaved } from "./unsaved.js";
@@ -78,9 +78,7 @@ export const planningPage = draftPage("study", (choices, discard) => {
 
 /** Whether the server's proof takes this design: it needs a list of all that could be run. */
 function isProvable({ factors = {}, criterion, budget, blocks, center_points: centres, mixture }) {
-  const isListed = Object.values(factors).every(
-    (spec) => levelsOf(spec) || spec.step || spec.levels,
-  );
+  const isListed = !Object.values(factors).some(isContinuous);
   return (
     isListed && budget && ["D", "A", "I"].includes(criterion) && !(blocks || centres || mixture)
   );

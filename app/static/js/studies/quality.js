@@ -8,13 +8,14 @@ import { meterCell, pagedTable } from "../common/tables.js";
 const ENOUGH = 0.8;
 
 const STATUSES = {
-  optimal: ["Proven best", "good"],
   best_found: ["Not proven best"],
   time_limit: ["Stopped at the time limit", "warning"],
   inaccurate: ["Not fully converged", "warning"],
 };
 
-export const statusBadge = (status) => badge(...STATUSES[status]);
+/** `proven` is what to call a design that is optimal. */
+export const statusBadge = (status, proven = "Proven best") =>
+  status === "optimal" ? badge(proven, "good") : badge(...STATUSES[status]);
 
 export function efficiencySentence(runs, status, efficiency) {
   if (status === "optimal") return `No other ${plural(runs, "run")} would tell you more.`;

@@ -13,12 +13,11 @@ import {
   select,
   setOptions,
 } from "../common/forms.js";
-import { describeLevels, gridOf, isNumeric, levelsOf } from "./levels.js";
+import { describeLevels, gridOf, isContinuous, isNumeric, levelsOf } from "./levels.js";
 
 // Only levels can be ruled out, so a continuous range is given this many when a part of it is.
 const LEVELS_OF_A_RANGE = 21;
 
-const isContinuous = (spec) => !levelsOf(spec) && !spec.step && !spec.levels;
 const withLevels = (spec) => (isContinuous(spec) ? { ...spec, levels: LEVELS_OF_A_RANGE } : spec);
 
 /** A control for each factor, which keeps its value as long as the factor is there. */
